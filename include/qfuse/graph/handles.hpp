@@ -1,0 +1,222 @@
+// Nodes and values: small read-only handles into a graph, valid while that graph lives.
+#pragma once
+
+#include "qfuse/graph/storage.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+/// Ids are small, dense and never reused. They mean the same in every copy of a graph.
+enum class NodeId : std::uint32_t {};
+enum class ValueId : std::uint32_t {};
+
+class Node;
+struct Use;
+
+namespace detail {
+
+struct Access;
+
+/// A handle that converts to false stands for nothing, and answers every question with "none".
+class Handle {
+public:
+  Handle() : graph_(&empty()) {}
+
+  explicit operator bool() const { return id_ != nothing; }
+  [[nodiscard]] const std::string& name() const { return details().name; }
+
+protected:
+  Handle(const Storage& graph, Id id) : graph_(&graph), id_(id) {}
+
+  [[nodiscard]] const Vertex& vertex() const { return graph_->at(id_); }
+  [[nodiscard]] const Details& details() const { return *vertex().details; }
+  /// Absent inputs are edges from `nothing`, which has no uses or outputs for all that.
+  [[nodiscard]] std::size_t fan_out() const { return *this ? graph_->fan_out(id_) : 0; }
+
+  const Storage* graph_;
+  Id id_ = nothing;
+
+private:
+  friend Access;
+
+  [[gnu::noinline]] static const Storage& empty() {
+    static const Storage storage;
+    return storage;
+  }
+};
+
+} // namespace detail
+
+/// A tensor that flows through the graph. `Value{}` is an absent input.
+class Value : public detail::Handle {
+public:
+  Value() = default;
+
+  [[nodiscard]] ValueId id() const { return static_cast<ValueId>(id_); }
+  [[nodiscard]] const Type& type() const { return details().type; }
+  [[nodiscard]] ElementType element_type() const { return type().element; }
+  [[nodiscard]] const std::optional<Shape>& shape() const { return type().shape; }
+
+  /// The extent along an axis, negative ones counting from the end; `dynamic` if it is not known.
+  [[nodiscard]] std::int64_t extent(std::int64_t axis) const {
+    const std::int64_t count = rank();
+    axis += axis < 0 ? count : 0;
+    const auto& extents = shape();
+    return extents && axis >= 0 && axis < count ? (*extents)[static_cast<std::size_t>(axis)]
+                                                : dynamic;
+  }
+
+  /// The number of axes; `dynamic` if it is not known.
+  [[nodiscard]] std::int64_t rank() const {
+    const auto& extents = shape();
+    return extents ? static_cast<std::int64_t>(extents->size()) : dynamic;
+  }
+
+  /// The contents, or null unless the value is a constant.
+  [[nodiscard]] const Tensor* constant() const { return details().constant.get(); }
+
+  [[nodiscard]] Node producer() const;
+  [[nodiscard]] bool is_graph_input() const { return vertex().role == detail::Role::input; }
+  [[nodiscard]] bool is_graph_output() const { return vertex().exported != 0; }
+
+  /// Counts inputs of nodes, captures by bodies, and graph outputs.
+  [[nodiscard]] std::size_t use_count() const { return fan_out(); }
+  /// One of those uses. Its node is null if it is a graph output.
+  [[nodiscard]] Use use(std::size_t index) const;
+  /// The uses by nodes, as a list that later edits leave alone.
+  [[nodiscard]] std::vector<Use> readers() const;
+
+  friend bool operator==(Value a, Value b) { return a.id_ == b.id_; }
+
+private:
+  friend Node;
+  friend detail::Access;
+  using Handle::Handle;
+};
+
+/// One application of an operator.
+class Node : public detail::Handle {
+public:
+  Node() = default;
+
+  [[nodiscard]] NodeId id() const { return static_cast<NodeId>(id_); }
+  [[nodiscard]] Op op() const { return detail::OpAccess::make(vertex().op, vertex().custom_op); }
+
+  [[nodiscard]] bool is(Op other) const {
+    return vertex().op == detail::OpAccess::id(other) && (other.is_standard() || op() == other);
+  }
+
+  /// The version of a domain that the node's graph imports, or 0.
+  [[nodiscard]] std::int64_t opset(std::string_view domain = "") const {
+    const auto found = graph_->opsets.find(domain);
+    return found == graph_->opsets.end() ? 0 : found->second;
+  }
+
+  [[nodiscard]] std::size_t input_count() const { return vertex().arity; }
+  /// Null if the input is absent.
+  [[nodiscard]] Value input(std::size_t port) const { return {*graph_, graph_->input(id_, port)}; }
+  [[nodiscard]] std::vector<Value> inputs() const {
+    std::vector<Value> values;
+    values.reserve(input_count());
+    for (std::size_t port = 0; port < input_count(); ++port) {
+      values.push_back(input(port));
+    }
+    return values;
+  }
+
+  [[nodiscard]] std::size_t output_count() const { return fan_out(); }
+  [[nodiscard]] Value output(std::size_t port = 0) const {
+    return {*graph_, port < output_count() ? graph_->output(id_, port) : detail::nothing};
+  }
+  [[nodiscard]] std::vector<Value> outputs() const {
+    std::vector<Value> values;
+    values.reserve(output_count());
+    for (std::size_t port = 0; port < output_count(); ++port) {
+      values.push_back(output(port));
+    }
+    return values;
+  }
+
+  [[nodiscard]] const Attributes& attributes() const { return details().attributes; }
+
+  /// An attribute's value, or null if it is not set or has another type.
+  template <AttributeType T> [[nodiscard]] const T* attribute(std::string_view name) const {
+    for (const Attribute& attribute : attributes()) {
+      if (attribute.name() == name) {
+        return attribute.get<T>();
+      }
+    }
+    return nullptr;
+  }
+
+  /// As in `node.attribute<std::int64_t>("group", 1)`.
+  template <AttributeType T>
+  [[nodiscard]] T attribute(std::string_view name, std::type_identity_t<T> otherwise) const {
+    const T* value = attribute<T>(name);
+    return value == nullptr ? std::move(otherwise) : *value;
+  }
+
+  friend bool operator==(Node a, Node b) { return a.id_ == b.id_; }
+
+private:
+  friend Value;
+  friend detail::Access;
+  using Handle::Handle;
+};
+
+/// A place where a value is read. A port past the node's inputs is a capture by one of its bodies.
+struct Use {
+  Node node;
+  std::size_t port = 0;
+};
+
+inline Node Value::producer() const { return {*graph_, vertex().producer}; }
+
+inline Use Value::use(std::size_t index) const {
+  if (index >= use_count()) {
+    return {};
+  }
+  const detail::Id reader = graph_->reader(id_, index);
+  return {{*graph_, reader == detail::sink ? detail::nothing : reader},
+          graph_->reader_port(id_, index)};
+}
+
+inline std::vector<Use> Value::readers() const {
+  std::vector<Use> uses;
+  for (std::size_t index = 0; index < use_count(); ++index) {
+    if (const Use found = use(index); found.node) {
+      uses.push_back(found);
+    }
+  }
+  return uses;
+}
+
+namespace detail {
+
+/// Goes between handles and the storage behind them.
+struct Access {
+  static Node node(const Storage& graph, Id id) { return {graph, id}; }
+  static Value value(const Storage& graph, Id id) { return {graph, id}; }
+  static Id id(const Handle& handle) { return handle.id_; }
+  static const Storage& storage(const Handle& handle) { return *handle.graph_; }
+  static const Vertex& vertex(const Handle& handle) { return handle.vertex(); }
+};
+
+/// What lists and messages call a node: its name, or else that of its first output.
+inline const std::string& label(Node node) {
+  return node.name().empty() ? node.output().name() : node.name();
+}
+
+/// As in "Conv node 'stem'".
+inline std::string describe(Node node) {
+  return printable(node.op().name()) + " node " + in_quotes(label(node));
+}
+
+} // namespace detail
+} // namespace qfuse

@@ -1,0 +1,124 @@
+// An immutable array. Copies share its bytes, which may lie in a mapped file or a runtime's buffer.
+#pragma once
+
+#include "qfuse/graph/element.hpp"
+#include "qfuse/graph/type.hpp"
+#include "qfuse/support/error.hpp"
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+static_assert(std::endian::native == std::endian::little, "qfuse needs a little-endian processor");
+
+class Tensor {
+public:
+  Tensor() = default;
+
+  /// Takes elements in row-major order.
+  template <detail::Element T> Tensor(Shape shape, std::vector<T> elements) {
+    auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
+    *this = Tensor(detail::element_type_of<T>, std::move(shape), std::as_bytes(std::span(*owner)),
+                   owner);
+  }
+
+  /// Refers to bytes that `owner` keeps alive. They are copied only if they are misaligned.
+  Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
+         std::shared_ptr<const void> owner)
+      : type_(type), shape_(std::move(shape)), bytes_(bytes), owner_(std::move(owner)) {
+    const auto count = detail::element_count(shape_);
+    const std::size_t bits = detail::bit_width(type);
+    size_ = static_cast<std::size_t>(count.value_or(0));
+    if (!count || (type != ElementType::string && bytes.size() != (size_ * bits + 7) / 8)) {
+      throw ModelError(std::to_string(bytes.size()) + " bytes of data do not fit " +
+                       to_string(Type{type, shape_}));
+    }
+    if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
+      auto copy = std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end());
+      bytes_ = *copy;
+      owner_ = std::move(copy);
+    }
+  }
+
+  template <detail::Element T> static Tensor scalar(T element) {
+    return {Shape{}, std::vector<T>{element}};
+  }
+
+  /// A one-dimensional tensor.
+  template <detail::Element T = std::int64_t> static Tensor list(std::vector<T> elements) {
+    Shape shape{static_cast<std::int64_t>(elements.size())};
+    return {std::move(shape), std::move(elements)};
+  }
+
+  [[nodiscard]] ElementType element_type() const { return type_; }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  /// The number of elements.
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+  /// The elements in place. T must be their type.
+  template <detail::Element T> [[nodiscard]] std::span<const T> view() const {
+    if (type_ != detail::element_type_of<T>) {
+      throw ModelError("a tensor of " + to_string(type_) + " was read as " +
+                       to_string(detail::element_type_of<T>));
+    }
+    return {reinterpret_cast<const T*>(bytes_.data()), size_};
+  }
+
+  /// One element, converted.
+  template <detail::Element T> [[nodiscard]] T at(std::size_t index) const {
+    if (index >= size_) {
+      throw ModelError("a tensor of shape " + to_string(shape_) + " has no element " +
+                       std::to_string(index));
+    }
+    return detail::with_element(type_, [&]<detail::Element From>(From) {
+      return detail::convert<T>(view<From>()[index]);
+    });
+  }
+
+  /// All elements, converted.
+  template <detail::Element T> [[nodiscard]] std::vector<T> to_vector() const {
+    std::vector<T> result(size_);
+    detail::with_element(type_, [&]<detail::Element From>(From) {
+      T* out = result.data();
+      for (const From element : view<From>()) {
+        *out++ = detail::convert<T>(element);
+      }
+    });
+    return result;
+  }
+
+  /// The same numbers as another element type.
+  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
+    return type == type_ ? *this : detail::with_element(type, [this]<detail::Element To>(To) {
+      return Tensor(shape_, this->template to_vector<To>());
+    });
+  }
+
+  [[nodiscard]] Tensor reshaped(Shape shape) const {
+    return {type_, std::move(shape), bytes_, owner_};
+  }
+
+  /// The same type, shape and bits.
+  friend bool operator==(const Tensor& a, const Tensor& b) {
+    return a.type_ == b.type_ && a.shape_ == b.shape_ && a.bytes_.size() == b.bytes_.size() &&
+           (a.bytes_.empty() || std::memcmp(a.bytes_.data(), b.bytes_.data(), a.bytes_.size()) == 0);
+  }
+
+private:
+  ElementType type_ = ElementType::unknown;
+  Shape shape_;
+  std::size_t size_ = 0;
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+} // namespace qfuse

@@ -1,0 +1,209 @@
+// Graph to ModelProto.
+#pragma once
+
+#include "qfuse/model/attribute_proto.hpp"
+#include "qfuse/model/model.hpp"
+#include "qfuse/model/names.hpp"
+#include "qfuse/model/onnx.hpp"
+#include "qfuse/model/residue.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An initializer whose data has not been copied into it.
+struct PendingData {
+  onnx::TensorProto* proto;
+  const Tensor* tensor;
+};
+
+/// The oldest IR version that may hold an opset, and initializers that are not inputs.
+inline std::int64_t least_ir_version(std::int64_t opset) {
+  constexpr std::array<std::int64_t, 9> first_opsets = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 4 + (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
+}
+
+class Exporter {
+public:
+  enum class Purpose : std::uint8_t {
+    /// All that the model holds.
+    file,
+    /// What shape inference needs and may believe. Weights have no data.
+    inference,
+  };
+
+  /// The data of the initializers is left out, and listed in `pending`.
+  Exporter(const Model& model, Purpose purpose, const Names& names)
+      : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
+        proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
+    write_graph(storage_of(model.graph), names, *proto.mutable_graph());
+    write_opsets(*proto.mutable_opset_import());
+    const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
+    proto.set_ir_version(std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
+  }
+
+private:
+  /// Shape inference reads constants such as axes and target shapes, which are this small.
+  static constexpr std::size_t small_constant = 1024;
+
+  void write_opsets(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& list) const {
+    for (const auto& [domain, version] : opsets_) {
+      auto& entry = *list.Add();
+      entry.set_domain(domain);
+      entry.set_version(version);
+    }
+  }
+
+  void write_graph(const Storage& graph, const Names& names, onnx::GraphProto& out) {
+    out = parsed<onnx::GraphProto>(graph.residue);
+    if (out.name().empty()) {
+      out.set_name("graph");
+    }
+    for (const Id input : graph.inputs) {
+      declare(graph, input, names, *out.add_input());
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      const Vertex& vertex = graph.at(id);
+      if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
+        write_constant(graph, id, names, out);
+      }
+    }
+    for (const Id node : topological_order(graph)) {
+      write_node(graph, node, names, *out.add_node());
+      for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
+        if (const Id value = graph.output(node, port); is_declared(graph, value, names)) {
+          declare(graph, value, names, *out.add_value_info());
+        }
+      }
+    }
+    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
+      declare(graph, graph.operand(sink, port), names, *out.add_output());
+    }
+  }
+
+  /// A type that onnx cannot infer is always written, so that it is not lost.
+  bool is_declared(const Storage& graph, Id id, const Names& names) {
+    const Value value = Access::value(graph, id);
+    if (value.is_graph_output() || names[id].empty()) {
+      return false;
+    }
+    const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
+    const bool inferable = schemas_[value.producer().op()] != nullptr;
+    return inferable ? in_file && purpose_ == Purpose::file
+                     : in_file || value.element_type() != ElementType::unknown;
+  }
+
+  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
+    const Details& details = *graph.at(id).details;
+    const bool known = details.type.element != ElementType::unknown;
+    if (purpose_ == Purpose::file || !known) {
+      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
+    }
+    if (known && !out.has_type()) {
+      write_type(details.type, *out.mutable_type());
+    }
+    out.set_name(std::string(names[id]));
+  }
+
+  void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
+    const Details& details = *graph.at(id).details;
+    const Tensor& tensor = *details.constant;
+    if (purpose_ == Purpose::inference && tensor.size() > small_constant) {
+      auto& info = *out.add_value_info();
+      info.set_name(std::string(names[id]));
+      write_type(details.type, *info.mutable_type());
+      return;
+    }
+    auto& initializer = *out.add_initializer();
+    initializer = parsed<onnx::TensorProto>(std::string(ValueResidue::of(details).tensor));
+    initializer.set_name(std::string(names[id]));
+    write_header(tensor, initializer);
+    if (purpose_ == Purpose::inference || tensor.bytes().size() <= small_constant ||
+        tensor.element_type() == ElementType::string) {
+      write_data(tensor, initializer);
+    } else {
+      pending.push_back({&initializer, &tensor});
+    }
+  }
+
+  void write_node(const Storage& graph, Id id, const Names& names, onnx::NodeProto& out) {
+    const Node node = Access::node(graph, id);
+    const Details& details = *graph.at(id).details;
+    if (!details.residue.empty()) {
+      out = parsed<onnx::NodeProto>(details.residue);
+    }
+    const Op op = node.op();
+    out.set_op_type(details.definition ? define(op, *details.definition) : std::string(op.type()));
+    if (!op.domain().empty()) {
+      out.set_domain(std::string(op.domain()));
+      opsets_.emplace(op.domain(), 1);
+    }
+    if (!names[id].empty()) {
+      out.set_name(std::string(names[id]));
+    }
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      out.add_input(std::string(names[graph.operand(id, port)]));
+    }
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      out.add_output(std::string(names[graph.output(id, port)]));
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      auto& written = *out.add_attribute();
+      write_attribute(attribute, written);
+      if (attribute.body() != nullptr) {
+        const Storage& body = storage_of(*attribute.body());
+        written.set_type(onnx::AttributeProto::GRAPH);
+        write_graph(body, Names(body, &names, id), *written.mutable_g());
+      }
+    }
+  }
+
+  /// Adds a local function, unless an equal one has been added, and returns its name.
+  std::string define(Op op, const Graph& definition) {
+    const Storage& body = storage_of(definition);
+    const Names names(body);
+    onnx::FunctionProto function;
+    function.set_domain(std::string(op.domain()));
+    function.set_name(std::string(op.type()));
+    for (const Id input : body.inputs) {
+      function.add_input(std::string(names[input]));
+    }
+    for (const Id node : topological_order(body)) {
+      write_node(body, node, names, *function.add_node());
+    }
+    for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
+      function.add_output(std::string(names[body.operand(sink, port)]));
+    }
+    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
+    if (fresh) {
+      const auto clashes = [&](const onnx::FunctionProto& other) {
+        return other.domain() == function.domain() && other.name() == entry->second;
+      };
+      for (int number = 2; std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
+        entry->second = function.name() + "_" + std::to_string(number++);
+      }
+      function.set_name(entry->second);
+      write_opsets(*function.mutable_opset_import());
+      *proto.add_functions() = std::move(function);
+    }
+    return entry->second;
+  }
+
+  Purpose purpose_;
+  Opsets opsets_;
+  Schemas schemas_;
+  /// The name of each added function, by its bytes.
+  std::map<std::string, std::string> functions_;
+
+public:
+  onnx::ModelProto proto;
+  std::vector<PendingData> pending;
+};
+
+} // namespace qfuse::detail

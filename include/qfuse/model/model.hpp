@@ -1,0 +1,38 @@
+// An ONNX model in memory.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+
+#include <concepts>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+struct Envelope {
+  /// The ModelProto without its graph and opsets: metadata, local functions and unknown fields.
+  std::string residue;
+  /// The files that the model was read from.
+  std::vector<std::filesystem::path> sources;
+};
+
+} // namespace detail
+
+/// A graph and all that surrounds it in a file. Copies share their weights.
+struct Model {
+  Graph graph{};
+  detail::Envelope envelope{};
+};
+
+/// A function that instantiates rules is a template on this, so that only its callers compile them.
+template <class M>
+concept IsModel = std::same_as<M, Model>;
+
+/// Shapes for a model's inputs, by name.
+using InputShapes = std::map<std::string, Shape, std::less<>>;
+
+} // namespace qfuse

@@ -1,0 +1,159 @@
+// Writing a model.
+#pragma once
+
+#include "qfuse/model/encoding.hpp"
+#include "qfuse/model/exporter.hpp"
+#include "qfuse/model/model.hpp"
+#include "qfuse/support/file.hpp"
+#include "qfuse/support/hash.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace qfuse {
+
+struct SaveOptions {
+  /// Put the weights in a file of their own even if the model is under 2 GB.
+  bool external_data = false;
+  /// Allow the path to be one that the model was loaded from.
+  bool overwrite_source = false;
+};
+
+namespace detail {
+
+inline Exporter export_model(const Model& model) {
+  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
+}
+
+inline bool needs_external_data(const Exporter& exported) {
+  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size() + 16;
+  }
+  return size > limits::message_bytes;
+}
+
+inline bool is_source(const Model& model, const std::filesystem::path& path) {
+  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
+                     [&](const auto& source) { return same_file(source, path); });
+}
+
+inline void refuse_source(const Model& model, const std::filesystem::path& path) {
+  if (is_source(model, path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is the input model or its data; choose another path");
+  }
+}
+
+/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
+/// contents, an earlier model at `path` keeps its own data until it is replaced.
+inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+  Digest digest;
+  for (const PendingData& data : exported.pending) {
+    digest.add(data.tensor->bytes());
+  }
+  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
+  AtomicFile file(path.parent_path() / name);
+  std::size_t offset = 0;
+  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
+    const std::size_t size = tensor->bytes().size();
+    // Runtimes can map a large tensor only if it starts on a page.
+    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    file.write(std::string(padding, '\0'));
+    file.write(as_text(tensor->bytes()));
+    proto->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] : {std::pair{"location", name},
+                                     std::pair{"offset", std::to_string(offset + padding)},
+                                     std::pair{"length", std::to_string(size)}}) {
+      auto& entry = *proto->add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    offset += padding + size;
+  }
+  file.commit();
+  return name;
+}
+
+/// Removes the data that `write_external_data` wrote for earlier models at `path`.
+inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
+                              const std::string& current) {
+  const std::string stem = path.filename().string() + ".";
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(std::filesystem::absolute(path).parent_path(), ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(stem) && name != current &&
+        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
+        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
+      std::filesystem::remove(entry.path(), ignored);
+    }
+  }
+}
+
+/// The bytes that a model takes on disk, its external data included.
+inline std::size_t stored_size(const Model& model) {
+  Exporter exported = export_model(model);
+  if (!needs_external_data(exported)) {
+    return Encoding(exported).size();
+  }
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size();
+  }
+  return size;
+}
+
+} // namespace detail
+
+inline detail::onnx::ModelProto to_proto(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  for (const auto& [proto, tensor] : exported.pending) {
+    detail::write_data(*tensor, *proto);
+  }
+  return std::move(exported.proto);
+}
+
+/// The bytes of a model that is under 2 GB.
+inline std::string serialize(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  const detail::Encoding encoding(exported);
+  std::string bytes;
+  bytes.reserve(encoding.size());
+  for (const std::string_view piece : encoding.pieces()) {
+    bytes += piece;
+  }
+  return bytes;
+}
+
+/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
+/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
+inline std::size_t save(const Model& model, const std::filesystem::path& path,
+                        const SaveOptions& options = {}) {
+  if (!options.overwrite_source) {
+    detail::refuse_source(model, path);
+  }
+  detail::AtomicFile file(path);
+  detail::Exporter exported = detail::export_model(model);
+  std::string data_name;
+  std::size_t data_size = 0;
+  if (options.external_data || detail::needs_external_data(exported)) {
+    data_name = detail::write_external_data(exported, path);
+    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+  }
+  const detail::Encoding encoding(exported);
+  for (const std::string_view piece : encoding.pieces()) {
+    file.write(piece);
+  }
+  file.commit();
+  detail::remove_stale_data(model, path, data_name);
+  return encoding.size() + data_size;
+}
+
+} // namespace qfuse

@@ -1,0 +1,165 @@
+// Naming parts of a match, and reading them afterwards.
+#pragma once
+
+#include "qfuse/pattern/context.hpp"
+#include "qfuse/pattern/predicates.hpp"
+#include "qfuse/support/fixed_string.hpp"
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace qfuse::detail {
+
+template <FixedString> struct CaptureName {};
+
+/// What the names of pattern P stand for, by their index in its traits.
+template <Pattern P> struct Bindings {
+  static constexpr const Captures& table = P::traits.captures;
+  static_assert(!table.overflowed, "qfuse: a pattern can have at most 24 capture names");
+  static_assert(!table.shares_a_range,
+                "qfuse: a name inside a repeated step is a range, and cannot be used twice");
+
+  std::array<Id, table.size> single{};
+  [[no_unique_address]] std::array<std::vector<Id>, table.ranges_before(table.size)> ranges{};
+
+  /// A capture, in the type that it has in `Part`, which is P or a part of it.
+  template <Pattern Part, FixedString Name> [[nodiscard]] auto get(const Storage& graph) const {
+    constexpr const Captures& own = Part::traits.captures;
+    constexpr std::size_t place = own.find(Name.view());
+    constexpr bool known = place < own.size && own.list[place].count != Count::hidden;
+    static_assert(known, "qfuse: the pattern has no capture of this name");
+    if constexpr (known) {
+      constexpr std::size_t index = table.find(Name.view());
+      const auto handle = [&](Id id) {
+        if constexpr (own.list[place].node) {
+          return Access::node(graph, table.list[index].node ? id : graph.at(id).producer);
+        } else {
+          return Access::value(graph, id);
+        }
+      };
+      if constexpr (own.list[place].count == Count::many) {
+        std::vector<decltype(handle(nothing))> handles;
+        for (const Id id : ranges[table.ranges_before(index)]) {
+          handles.push_back(handle(id));
+        }
+        return handles;
+      } else if constexpr (own.list[place].count == Count::optional) {
+        return single[index] == nothing ? std::nullopt : std::optional(handle(single[index]));
+      } else {
+        return handle(single[index]);
+      }
+    } else {
+      return Value{};
+    }
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// Names what P matches. A name that stands twice means the same thing in both places.
+template <detail::FixedString Name, Pattern P = any> struct as : detail::PatternTag {
+  static_assert(!P::traits.skippable, "qfuse: a step that may cover no node cannot be named; name "
+                                      "what is inside it, as in maybe<as<\"x\", P>>");
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = P::traits;
+    all.captures.add({.name = Name.view(), .node = all.node}, true);
+    all.clause = false;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return P::match(context, at, [&] { return bind(context, at, next); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    return P::step(context, at,
+                   [&](detail::Id link) { return bind(context, at, [&] { return next(link); }); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    return P::advance(context, from, [&](detail::Id to) {
+      return bind(context, context.cursor(to), [&] { return next(to); });
+    });
+  }
+
+  static std::string wanted() { return "the same " + detail::in_quotes(Name.view()); }
+  static std::string found(Value value) { return detail::in_quotes(value.name()); }
+
+private:
+  template <detail::Matching C, detail::Next K>
+  static bool bind(C context, detail::Cursor at, const K& next) {
+    constexpr const detail::Captures& table = C::Bindings::table;
+    constexpr std::size_t index = table.find(Name.view());
+    constexpr detail::Capture capture = table.list[index];
+    const detail::Id id = capture.node ? at.node : at.value;
+    if constexpr (capture.count == detail::Count::many) {
+      const bool matched = next();
+      if (C::collects && matched) {
+        context.bindings().ranges[table.ranges_before(index)].push_back(id);
+      }
+      return matched;
+    } else {
+      detail::Id& slot = context.bindings().single[index];
+      const detail::Id before = capture.shared ? slot : detail::nothing;
+      return context.template require<as>(before == detail::nothing || before == id, at, [&] {
+        slot = id;
+        if (next()) {
+          return true;
+        }
+        slot = before;
+        return false;
+      });
+    }
+  }
+};
+
+/// P, matched in a way for which a function of the named captures returns true.
+template <Pattern P, auto Predicate, detail::FixedString... Names>
+struct such_that : detail::PatternTag {
+  static constexpr detail::Traits traits = P::traits;
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return P::match(context, at, [&] { return check(context, at, next); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    return P::step(context, at,
+                   [&](detail::Id link) { return check(context, at, [&] { return next(link); }); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    return P::advance(context, from, [&](detail::Id to) {
+      return check(context, context.cursor(to), [&] { return next(to); });
+    });
+  }
+
+  static std::string wanted() {
+    std::string list;
+    (detail::append_item(list, detail::in_quotes(Names.view())), ...);
+    return "a predicate on " + list + " to hold";
+  }
+  static std::string found(Value /*value*/) { return "that it does not"; }
+
+private:
+  template <detail::Matching C, detail::Next K>
+  static bool check(C context, detail::Cursor at, const K& next) {
+    constexpr const detail::Captures& table = C::Bindings::table;
+    static_assert(((table.list[table.find(Names.view())].count != detail::Count::many) && ...),
+                  "qfuse: such_that<> cannot read a capture inside a repeated step");
+    const bool holds = Predicate(context.bindings().template get<P, Names>(context.graph())...);
+    return context.template require<such_that>(holds, at, next);
+  }
+};
+
+/// Names a capture, as in `match["conv"_c]`.
+template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator""_c() { return {}; }
+
+} // namespace qfuse::pattern

@@ -1,0 +1,207 @@
+// The protocol between patterns.
+//
+// A pattern is an empty type with `traits` and three static functions. Each calls `next` once for
+// every way in which it matches, until `next` returns true, and undoes its captures otherwise. So
+// any choice is tried again when something later fails, and nothing is allocated until all is won.
+//
+//   match(context, cursor, next())          the pattern holds here
+//   step(context, cursor, next(value))      it holds here, and a chain goes on at its input `value`
+//   advance(context, value, next(output))   it holds at a reader of `value`, which gives `output`
+#pragma once
+
+#include "qfuse/graph/handles.hpp"
+#include "qfuse/pattern/traits.hpp"
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Where a pattern is tried: a value, and the node that produces it, if any.
+struct Cursor {
+  Id node;
+  Id value;
+};
+
+/// What a match does beside deciding. What is off costs nothing.
+namespace mode {
+inline constexpr unsigned collects = 1; ///< Fills range captures.
+inline constexpr unsigned records = 2;  ///< Lists the matched nodes.
+inline constexpr unsigned traces = 4;   ///< Keeps the reason for failing.
+} // namespace mode
+
+/// The failure that came after the most successes, which is the one that a reader wants to hear of.
+struct Trace {
+  std::size_t depth = 0;
+  std::size_t best_depth = 0;
+  std::size_t step = 0;
+  Id value = nothing;
+  std::string wanted;
+  std::string found;
+
+  void fail(std::size_t at_step, Id at, const std::string& wish, const std::string& fact) {
+    if (depth < best_depth) {
+      return;
+    }
+    if (depth > best_depth || at_step != step || at != value || fact != found) {
+      wanted.clear();
+    }
+    if (wanted != wish) {
+      append_item(wanted, wish, " or ");
+    }
+    best_depth = depth;
+    step = at_step;
+    value = at;
+    found = fact;
+  }
+};
+
+template <class F>
+concept Next = std::predicate<const F&>;
+template <class F>
+concept NextAt = std::predicate<const F&, Id>;
+
+template <class C>
+concept Matching = requires(const C context) { context.cursor(nothing); };
+
+template <class State, unsigned Mode>
+  requires std::is_class_v<State>
+struct Context {
+  using Bindings = decltype(State::bindings);
+  static constexpr bool collects = (Mode & mode::collects) != 0;
+  static constexpr bool records = (Mode & mode::records) != 0;
+
+  State* state;
+  /// Where `previous` reports what it met, inside a step.
+  Id* link = nullptr;
+  /// The number of the step, for explanations.
+  std::size_t step = 0;
+
+  [[nodiscard]] const Storage& graph() const { return *state->graph; }
+  [[nodiscard]] Bindings& bindings() const { return state->bindings; }
+  [[nodiscard]] Cursor cursor(Id value) const { return {graph().at(value).producer, value}; }
+  [[nodiscard]] Node node(Cursor at) const { return Access::node(graph(), at.node); }
+  [[nodiscard]] Value value(Cursor at) const { return Access::value(graph(), at.value); }
+
+  [[nodiscard]] Context linked(Id* to) const { return {state, to, step}; }
+  [[nodiscard]] Context in_step(std::size_t number) const { return {state, nullptr, number}; }
+  template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
+    return {state, link, step};
+  }
+  /// For a part that succeeds before the whole has, and so must leave nothing behind.
+  [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
+
+  /// Goes on if `holds`. P words the failure.
+  template <class P, Next K> bool require(bool holds, Cursor at, const K& next) const {
+    if constexpr ((Mode & mode::traces) == 0) {
+      return holds && next();
+    } else {
+      Trace& trace = *state->trace;
+      if (!holds) {
+        trace.fail(step, at.value, P::wanted(), P::found(value(at)));
+        return false;
+      }
+      ++trace.depth;
+      const bool matched = next();
+      --trace.depth;
+      return matched;
+    }
+  }
+
+  /// Notes a node of a match that has succeeded.
+  bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
+    if constexpr (records) {
+      state->nodes->push_back(node);
+    }
+    return true;
+  }
+};
+
+inline constexpr auto accept = [](auto... /*position*/) { return true; };
+
+/// Gives a pattern that covers one node its `step` and `advance`.
+template <class Self> struct Atom : PatternTag {
+  template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
+    if constexpr (Self::traits.links) {
+      Id link = nothing;
+      return Self::match(context.linked(&link), at, [&] { return next(link); });
+    } else {
+      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); });
+    }
+  }
+
+  template <Matching C, NextAt K> static bool advance(C context, Id from, const K& next) {
+    const Storage& graph = context.graph();
+    const std::size_t uses = from == nothing ? 0 : graph.fan_out(from);
+    for (std::size_t slot = 0; slot < uses; ++slot) {
+      const Id reader = graph.reader(from, slot);
+      for (std::size_t port = 0; port < graph.fan_out(reader); ++port) {
+        const Cursor at{reader, graph.output(reader, port)};
+        if (step(context, at, [&](Id link) {
+              return context.template require<OnThePath>(link == from, at,
+                                                         [&] { return next(at.value); });
+            })) {
+          return true;
+        }
+      }
+    }
+    return context.template require<SomeReader>(uses > graph.at(from).exported,
+                                                context.cursor(from), [] { return false; });
+  }
+
+  /// What stands at a value, in a few words.
+  static std::string found(Value value) {
+    if (const Node producer = value.producer()) {
+      return std::string(producer.op().name());
+    }
+    if (value.constant() != nullptr) {
+      return "a constant";
+    }
+    return value ? "an input" : "nothing";
+  }
+
+private:
+  struct OnThePath {
+    static std::string wanted() { return "the previous step at its input"; }
+    static std::string found(Value /*value*/) { return "it at another port"; }
+  };
+  struct SomeReader {
+    static std::string wanted() { return "a reader"; }
+    static std::string found(Value /*value*/) { return "none"; }
+  };
+};
+
+/// A pattern that only asks `Self::holds(context, cursor)`.
+template <class Self, bool OfNode = false> struct Test : Atom<Self> {
+  static constexpr Traits traits = OfNode ? as_clause({}) : Traits{};
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    return context.template require<Self>(Self::holds(context, at), at, next);
+  }
+};
+
+/// Matches each of some patterns at one place.
+template <Pattern... Parts> struct Each {
+  template <Matching C, Next K> static bool match(C /*context*/, Cursor /*at*/, const K& next) {
+    return next();
+  }
+};
+template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    if constexpr (sizeof...(Rest) == 0) {
+      return First::match(context, at, next);
+    } else {
+      return First::match(context, at, [&] { return Each<Rest...>::match(context, at, next); });
+    }
+  }
+};
+
+/// Whether a part that was only tried must be matched again, once the whole has, for what it leaves.
+template <class C, class P>
+concept Replayed =
+    C::records || (C::collects && P::traits.captures.ranges_before(P::traits.captures.size) != 0);
+
+} // namespace qfuse::detail

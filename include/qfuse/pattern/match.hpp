@@ -1,0 +1,129 @@
+// Matching a pattern at a node, and saying why it does not match. Includes the whole language.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/pattern/capture.hpp"
+#include "qfuse/pattern/chain.hpp"
+#include "qfuse/pattern/context.hpp"
+#include "qfuse/pattern/logic.hpp"
+#include "qfuse/pattern/look_ahead.hpp"
+#include "qfuse/pattern/op.hpp"
+#include "qfuse/pattern/operands.hpp"
+#include "qfuse/pattern/predicates.hpp"
+#include "qfuse/pattern/repetition.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What a pattern captured.
+template <Pattern P> class Match {
+public:
+  Match(Node root, detail::Bindings<P> bindings) : root_(root), bindings_(std::move(bindings)) {}
+
+  /// The node at which the pattern was matched.
+  [[nodiscard]] Node root() const { return root_; }
+
+  /// A Node if every mention of the name is an operator, and otherwise a Value; in a std::optional
+  /// if the pattern can match without it; in a std::vector if it stands in a repeated step.
+  template <detail::FixedString Name> auto operator[](detail::CaptureName<Name> /*name*/) const {
+    return bindings_.template get<P, Name>(detail::Access::storage(root_));
+  }
+
+private:
+  Node root_;
+  detail::Bindings<P> bindings_;
+};
+
+/// Whatever a caller passes on to its `where<>` predicates.
+template <class E>
+concept Environment = std::is_class_v<E>;
+
+namespace detail {
+
+struct NoEnvironment {};
+
+template <Pattern P, Environment E> struct MatchState {
+  const Storage* graph;
+  const E* environment;
+  std::vector<Id>* nodes;
+  Trace* trace;
+  Bindings<P> bindings{};
+};
+
+template <Pattern P, unsigned Mode, Environment E>
+std::optional<Match<P>> search(const Storage& graph, Id node, const E& environment,
+                               std::vector<Id>* nodes, Trace* trace) {
+  MatchState<P, E> state{&graph, &environment, nodes, trace};
+  const Context<MatchState<P, E>, Mode> context{&state};
+  std::size_t port = 0;
+  do {
+    if (P::match(context, {node, graph.output(node, port)}, accept)) {
+      return Match<P>(Access::node(graph, node), std::move(state.bindings));
+    }
+  } while (P::traits.any_output && ++port < graph.fan_out(node));
+  return std::nullopt;
+}
+
+template <Pattern P, unsigned Mode, Environment E>
+[[gnu::flatten]] std::optional<Match<P>> search_inlined(const Storage& graph, Id node,
+                                                        const E& environment,
+                                                        std::vector<Id>* nodes) {
+  return search<P, Mode>(graph, node, environment, nodes, nullptr);
+}
+
+/// Inlining the continuations makes straight code of a pattern. It also copies what follows each
+/// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
+template <Pattern P, unsigned Mode, Environment E>
+std::optional<Match<P>> match_at(const Storage& graph, Id node, const E& environment,
+                                 std::vector<Id>* nodes) {
+  if constexpr (P::traits.exits <= 8) {
+    return search_inlined<P, Mode>(graph, node, environment, nodes);
+  } else {
+    return search<P, Mode>(graph, node, environment, nodes, nullptr);
+  }
+}
+
+template <Pattern P> inline constexpr auto root_table = [] {
+  std::array<bool, 256> table{};
+  for (std::uint32_t id = 0; id <= first_custom_op; ++id) {
+    table[id] = P::traits.roots.contains(id);
+  }
+  return table;
+}();
+
+} // namespace detail
+
+/// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
+template <Pattern P, Environment E = detail::NoEnvironment>
+std::optional<Match<P>> match(Node node, const E& environment = {}) {
+  if (!detail::root_table<P>[detail::Access::vertex(node).op]) {
+    return std::nullopt;
+  }
+  return detail::match_at<P, detail::mode::collects>(
+      detail::Access::storage(node), detail::Access::id(node), environment, nullptr);
+}
+
+/// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". Of all the
+/// ways that were tried, it tells of the one that came furthest. Empty if P matches.
+template <Pattern P, Environment E = detail::NoEnvironment>
+std::optional<std::string> why_not(Node node, const E& environment = {}) {
+  detail::Trace trace;
+  if (node && detail::search<P, detail::mode::traces>(detail::Access::storage(node),
+                                                      detail::Access::id(node), environment,
+                                                      nullptr, &trace)) {
+    return std::nullopt;
+  }
+  if (trace.wanted.empty()) {
+    return "found no node, input or reader to try";
+  }
+  return (trace.step == 0 ? "" : "step " + std::to_string(trace.step) + " ") + "wanted " +
+         trace.wanted + ", found " + trace.found;
+}
+
+} // namespace qfuse

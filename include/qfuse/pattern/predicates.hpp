@@ -1,0 +1,187 @@
+// Patterns that test one value or one node, and look no further.
+#pragma once
+
+#include "qfuse/pattern/context.hpp"
+#include "qfuse/pattern/literal.hpp"
+#include "qfuse/support/fixed_string.hpp"
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace qfuse::detail {
+
+/// Stands for the environment while asking what a predicate takes.
+struct AnyEnvironment {
+  template <class T>
+    requires std::is_class_v<T>
+  operator const T&() const;
+};
+
+template <class F, class Subject>
+concept PredicateOn = std::predicate<F, Subject> || std::predicate<F, Subject, AnyEnvironment>;
+
+struct OneUse : Test<OneUse> {
+  static bool holds(Matching auto context, Cursor at) {
+    return context.graph().fan_out(at.value) == 1 && at.value != nothing;
+  }
+  static std::string wanted() { return "a single use"; }
+  static std::string found(Value value) { return std::to_string(value.use_count()) + " uses"; }
+};
+
+template <FixedString Name> const Attribute* find_attribute(Node node) {
+  return AttributeAccess::find(node.attributes(), symbol<Name>());
+}
+
+template <FixedString Name, Literal Wanted, bool IsDefault>
+struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Attribute* attribute = find_attribute<Name>(context.node(at));
+    return attribute == nullptr ? IsDefault && at.node != nothing : Wanted.equals(*attribute);
+  }
+  static std::string wanted() { return std::string(Name.view()) + " = " + Wanted.to_text(); }
+  static std::string found(Value value) {
+    const Attribute* attribute = find_attribute<Name>(value.producer());
+    return attribute == nullptr ? "it unset" : to_text(*attribute);
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// Any value that is present.
+struct any : detail::Test<any> {
+  static bool holds(detail::Matching auto /*context*/, detail::Cursor at) {
+    return at.value != detail::nothing;
+  }
+  static std::string wanted() { return "a value"; }
+};
+
+/// An optional input that is left out.
+struct absent : detail::Test<absent> {
+  static bool holds(detail::Matching auto /*context*/, detail::Cursor at) {
+    return at.value == detail::nothing;
+  }
+  static std::string wanted() { return "no input"; }
+};
+
+/// A value whose contents are known.
+struct constant : detail::Test<constant> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    return context.value(at).constant() != nullptr;
+  }
+  static std::string wanted() { return "a constant"; }
+};
+
+/// A constant whose elements all equal a number, to the precision of their type.
+template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    const Tensor* tensor = context.value(at).constant();
+    return tensor != nullptr && detail::is_filled_with(*tensor, Number.number());
+  }
+  static std::string wanted() { return "the constant " + Number.to_text(); }
+  static std::string found(Value value) {
+    return value.constant() != nullptr ? "another" : detail::Test<splat>::found(value);
+  }
+};
+
+struct graph_input : detail::Test<graph_input> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    return context.value(at).is_graph_input();
+  }
+  static std::string wanted() { return "a graph input"; }
+};
+
+struct graph_output : detail::Test<graph_output> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    return context.value(at).is_graph_output();
+  }
+  static std::string wanted() { return "a graph output"; }
+};
+
+/// A value of one of these element types.
+template <ElementType... Types> struct element : detail::Test<element<Types...>> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    const ElementType type = context.value(at).element_type();
+    return ((type == Types) || ...);
+  }
+  static std::string wanted() {
+    std::string list;
+    (detail::append_item(list, to_string(Types), " or "), ...);
+    return list;
+  }
+  static std::string found(Value value) { return to_string(value.element_type()); }
+};
+
+/// A value known to have from `Least` to `Most` axes.
+template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank<Least, Most>> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    const std::int64_t axes = context.value(at).rank();
+    return axes >= std::int64_t{Least} && axes <= std::int64_t{Most};
+  }
+  static std::string wanted() {
+    return "rank " + std::to_string(Least) + (Most == Least ? "" : " to " + std::to_string(Most));
+  }
+  static std::string found(Value value) { return to_string(value.type()); }
+};
+
+/// A value known to have this shape, in which `dynamic` stands for any extent.
+template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    const Value value = context.value(at);
+    [[maybe_unused]] std::int64_t axis = -1;
+    return value.rank() == std::int64_t{sizeof...(Extents)} &&
+           ((++axis, Extents == dynamic || value.extent(axis) == Extents) && ...);
+  }
+  static std::string wanted() { return "shape " + to_string(Shape{Extents...}); }
+  static std::string found(Value value) { return to_string(value.type()); }
+};
+
+/// A node on which an attribute is set.
+template <detail::FixedString Name> struct has_attribute : detail::Test<has_attribute<Name>, true> {
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    return detail::find_attribute<Name>(context.node(at)) != nullptr;
+  }
+  static std::string wanted() { return "the attribute " + std::string(Name.view()); }
+  static std::string found(Value /*value*/) { return "it unset"; }
+};
+
+/// A node with an attribute set to a number, a string or a list such as `ints<0, 2, 1>`.
+template <detail::FixedString Name, detail::Literal Wanted>
+using attribute = detail::AttributeIs<Name, Wanted, false>;
+
+/// The same for an attribute's default value, which it also has when it is not set.
+template <detail::FixedString Name, detail::Literal Default>
+using default_attribute = detail::AttributeIs<Name, Default, true>;
+
+template <std::int64_t... Numbers>
+inline constexpr detail::Literal ints = detail::Literal::list({Numbers...});
+
+/// A Node or a Value that satisfies a function. The function may take the environment that was
+/// passed to `match` as a second argument. `Wanted` words a failure.
+template <auto Predicate, detail::FixedString Wanted = "a predicate to hold">
+struct where : detail::Test<where<Predicate, Wanted>, detail::PredicateOn<decltype(Predicate), Node>> {
+  static constexpr bool of_node = detail::PredicateOn<decltype(Predicate), Node>;
+  static_assert(of_node || detail::PredicateOn<decltype(Predicate), Value>,
+                "qfuse: where<> needs a function that takes a Node or a Value and returns bool");
+
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    const auto ask = [&](auto subject) -> bool {
+      if constexpr (std::predicate<decltype(Predicate), decltype(subject)>) {
+        return subject && Predicate(subject);
+      } else {
+        return subject && Predicate(subject, *context.state->environment);
+      }
+    };
+    if constexpr (of_node) {
+      return ask(context.node(at));
+    } else {
+      return ask(context.value(at));
+    }
+  }
+  static std::string wanted() { return std::string(Wanted.view()); }
+};
+
+} // namespace qfuse::pattern

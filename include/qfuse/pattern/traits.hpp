@@ -1,0 +1,224 @@
+// What is known of a pattern at compile time: where it can match and what it captures.
+#pragma once
+
+#include "qfuse/graph/standard_ops.hpp"
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+namespace qfuse::detail {
+
+/// A set of operator ids. All custom operators share one.
+struct OpSet {
+  std::array<std::uint64_t, 4> words{};
+
+  static constexpr OpSet all() {
+    constexpr std::uint64_t full = ~std::uint64_t{0};
+    return {{full << first_standard_op, full, full, full}};
+  }
+
+  constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
+  [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
+    return (words[id / 64] >> id % 64 & 1U) != 0;
+  }
+
+  friend constexpr OpSet operator|(OpSet a, const OpSet& b) {
+    for (std::size_t i = 0; i < a.words.size(); ++i) {
+      a.words[i] |= b.words[i];
+    }
+    return a;
+  }
+  friend constexpr OpSet operator&(OpSet a, const OpSet& b) {
+    for (std::size_t i = 0; i < a.words.size(); ++i) {
+      a.words[i] &= b.words[i];
+    }
+    return a;
+  }
+};
+
+/// How many things a name stands for after a match. A `hidden` name occurs only under a negation.
+enum class Count : std::uint8_t { hidden, optional, one, many };
+
+struct Capture {
+  std::string_view name;
+  Count count = Count::one;
+  /// Every mention names an operator, so the capture is a Node and not a Value.
+  bool node = false;
+  /// The name occurs twice on one path, so its second mention compares.
+  bool shared = false;
+};
+
+struct Captures {
+  static constexpr std::size_t capacity = 24;
+
+  std::array<Capture, capacity> list{};
+  std::size_t size = 0;
+  bool overflowed = false;
+  bool shares_a_range = false;
+
+  /// The index of a name, or `size`.
+  [[nodiscard]] constexpr std::size_t find(std::string_view name) const {
+    std::size_t index = 0;
+    while (index < size && list[index].name != name) {
+      ++index;
+    }
+    return index;
+  }
+
+  /// How many of the first `end` captures are ranges.
+  [[nodiscard]] constexpr std::size_t ranges_before(std::size_t end) const {
+    std::size_t ranges = 0;
+    for (std::size_t i = 0; i < end; ++i) {
+      ranges += list[i].count == Count::many ? 1U : 0U;
+    }
+    return ranges;
+  }
+
+  /// Adds a mention that holds together with the others, or else as an alternative to them.
+  constexpr void add(const Capture& capture, bool together) {
+    const std::size_t index = find(capture.name);
+    if (index == capacity) {
+      overflowed = true;
+    } else if (index == size) {
+      list[size++] = capture;
+    } else {
+      Capture& known = list[index];
+      const Count most = known.count < capture.count ? capture.count : known.count;
+      const bool sometimes = !together && known.count != capture.count && most == Count::one;
+      known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
+               known.shared || capture.shared || together};
+      shares_a_range = shares_a_range || (together && most == Count::many);
+    }
+  }
+
+  constexpr void add(const Captures& other, bool together) {
+    for (std::size_t i = 0; i < other.size; ++i) {
+      add(other.list[i], together);
+    }
+    overflowed = overflowed || other.overflowed;
+    shares_a_range = shares_a_range || other.shares_a_range;
+  }
+
+  /// The effect of standing under a negation, an optional step or a repetition.
+  constexpr void place_under(Count context) {
+    for (std::size_t i = 0; i < size; ++i) {
+      Count& count = list[i].count;
+      const bool keeps = count == Count::hidden || (count == Count::many && context != Count::hidden);
+      count = keeps ? count : context;
+      shares_a_range = shares_a_range || (count == Count::many && list[i].shared);
+    }
+  }
+};
+
+struct Traits {
+  /// The operators at which the pattern can match.
+  OpSet roots = OpSet::all();
+  Captures captures{};
+  /// It matches only what a node produces.
+  bool node = false;
+  /// Inside `op<>` it speaks of the node itself, and not of the next operand.
+  bool clause = false;
+  /// It holds a `previous` that no chain has claimed.
+  bool links = false;
+  /// As a step of a chain it can cover no node, or several.
+  bool skippable = false;
+  bool spans = false;
+  /// It can begin, or end, with a wildcard.
+  bool open_front = false;
+  bool open_back = false;
+  /// At the root it must be tried at every output of a node.
+  bool any_output = false;
+  /// How many copies of what follows it a full inlining would make.
+  std::uint32_t exits = 1;
+};
+
+inline constexpr std::uint32_t many_exits = 1U << 15U;
+
+/// Parts that all hold, wherever each of them applies.
+constexpr Traits together(std::initializer_list<const Traits*> parts) {
+  Traits all;
+  for (const Traits* part : parts) {
+    all.captures.add(part->captures, true);
+    all.links = all.links || part->links;
+    all.exits = all.exits * part->exits < many_exits ? all.exits * part->exits : many_exits;
+  }
+  return all;
+}
+
+/// Parts that all hold at one place.
+constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
+  Traits all = together(parts);
+  all.clause = parts.size() != 0;
+  for (const Traits* part : parts) {
+    all.roots = all.roots & part->roots;
+    all.node = all.node || part->node;
+    all.clause = all.clause && part->clause;
+    all.skippable = all.skippable || part->skippable;
+    all.spans = all.spans || part->spans;
+    all.open_front = all.open_front || part->open_front;
+    all.open_back = all.open_back || part->open_back;
+    all.any_output = all.any_output || part->any_output;
+  }
+  return all;
+}
+
+/// Parts of which one holds.
+constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
+  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0};
+  for (const Traits* part : parts) {
+    any.captures.add(part->captures, false);
+    any.roots = any.roots | part->roots;
+    any.node = any.node && part->node;
+    any.clause = any.clause && part->clause;
+    any.links = any.links || part->links;
+    any.skippable = any.skippable || part->skippable;
+    any.spans = any.spans || part->spans;
+    any.open_front = any.open_front || part->open_front;
+    any.open_back = any.open_back || part->open_back;
+    any.any_output = any.any_output || part->any_output;
+    any.exits = any.exits + part->exits < many_exits ? any.exits + part->exits : many_exits;
+  }
+  for (std::size_t i = 0; i < any.captures.size; ++i) {
+    Capture& capture = any.captures.list[i];
+    for (const Traits* part : parts) {
+      if (capture.count == Count::one && part->captures.find(capture.name) == part->captures.size) {
+        capture.count = Count::optional;
+      }
+    }
+  }
+  return any;
+}
+
+/// A statement about a node's operands or attributes.
+constexpr Traits as_clause(Traits traits) {
+  traits.node = traits.clause = true;
+  return traits;
+}
+
+/// A part that is tested to its end before the match goes on.
+constexpr Traits tested_apart(Traits traits, Count context) {
+  traits.captures.place_under(context);
+  traits.exits = 1;
+  return traits;
+}
+
+template <bool Open> constexpr void require_anchors() {
+  static_assert(!Open, "qfuse: through<> has nothing to anchor it; put a step that must match on "
+                       "each side of it");
+}
+
+struct PatternTag {};
+
+} // namespace qfuse::detail
+
+namespace qfuse {
+
+/// A type of the pattern language, or a struct derived from one.
+template <class P>
+concept Pattern = std::derived_from<P, detail::PatternTag>;
+
+} // namespace qfuse

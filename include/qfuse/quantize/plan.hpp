@@ -1,0 +1,58 @@
+// A plan says where Q/DQ goes and why. Rules, overrides and searches make plans; one inserter
+// consumes them. Its ids are those of the prepared model that it was made for, and of any copy.
+#pragma once
+
+#include "qfuse/graph/handles.hpp"
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct Plan {
+  /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
+  /// integers.
+  struct Input {
+    NodeId node;
+    std::size_t port;
+    std::string rule;
+  };
+
+  /// A value is quantized where it is produced, so every use sees the result, graph outputs too.
+  struct Output {
+    ValueId value;
+    std::string rule;
+  };
+
+  /// Two values get one scale, and so do all that are tied to either. It covers the ranges of those
+  /// that do not inherit it.
+  struct Tie {
+    ValueId value;
+    ValueId with;
+    /// `value` takes the scale and adds nothing to its range, as the output of a Reshape does.
+    bool inherits;
+    std::string rule;
+  };
+
+  /// The runtime fuses a node into the kernel of a quantized one, so it needs no Q/DQ of its own.
+  struct Fusion {
+    NodeId node;
+    NodeId into;
+    std::string rule;
+  };
+
+  /// A node stays float.
+  struct Exclusion {
+    NodeId node;
+    std::string rule;
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<Tie> ties;
+  std::vector<Fusion> fusions;
+  std::vector<Exclusion> exclusions;
+};
+
+} // namespace qfuse

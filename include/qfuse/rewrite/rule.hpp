@@ -1,0 +1,135 @@
+// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+#pragma once
+
+#include "qfuse/pattern/match.hpp"
+#include "qfuse/rewrite/span.hpp"
+#include "qfuse/support/fixed_string.hpp"
+
+#include <boost/hana/at.hpp>
+#include <boost/hana/flatten.hpp>
+#include <boost/hana/tuple.hpp>
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
+template <Pattern P> struct RuleMatch : Match<P>, MatchedNodes {};
+
+namespace detail {
+
+struct RuleTag {};
+
+template <FixedString Name, Pattern P, std::copy_constructible Action> struct RuleOf : RuleTag {
+  using pattern_type = P;
+  static constexpr std::string_view name = Name.view();
+
+  Action action;
+
+  /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
+  template <Environment Subject>
+  bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
+    auto found = match_at<P, mode::collects | mode::records>(graph, node, subject, &scratch);
+    if (!found) {
+      return false;
+    }
+    const RuleMatch<P> match{std::move(*found), {graph, scratch}};
+    bool accepted = true;
+    if constexpr (std::is_void_v<decltype(action(match, subject))>) {
+      action(match, subject);
+    } else {
+      accepted = action(match, subject);
+    }
+    scratch.clear();
+    return accepted;
+  }
+};
+
+} // namespace detail
+
+template <class R>
+concept Rule = std::derived_from<R, detail::RuleTag>;
+
+/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
+template <detail::FixedString Name, Pattern P, std::copy_constructible Action>
+constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
+  return {{}, std::move(action)};
+}
+
+template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
+
+namespace detail {
+
+template <Rule R> constexpr RuleSet<R> as_set(const R& one) { return RuleSet<R>(one); }
+template <Rule... Rules> constexpr RuleSet<Rules...> as_set(const RuleSet<Rules...>& set) {
+  return set;
+}
+
+template <class T>
+concept RuleOrSet = requires(const T& part) { as_set(part); };
+
+/// For each operator, the rules that can match at it, as a bit mask.
+template <Rule... Rules> struct Dispatch {
+  static constexpr std::size_t words = (sizeof...(Rules) + 63) / 64;
+
+  static constexpr auto table = [] {
+    const std::array<OpSet, sizeof...(Rules)> roots = {Rules::pattern_type::traits.roots...};
+    std::array<std::array<std::uint64_t, words>, first_custom_op + 1> masks{};
+    for (std::size_t index = 0; index < roots.size(); ++index) {
+      for (std::size_t word = 0; word < roots[index].words.size(); ++word) {
+        for (std::uint64_t ops = roots[index].words[word]; ops != 0; ops &= ops - 1) {
+          const std::size_t op = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
+          if (op < masks.size()) {
+            masks[op][index / 64] |= std::uint64_t{1} << index % 64;
+          }
+        }
+      }
+    }
+    return masks;
+  }();
+
+  /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
+  template <std::copy_constructible Attempt>
+  static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
+    for (std::size_t word = 0; word < words; ++word) {
+      for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
+        const std::size_t index = word * 64 + static_cast<std::size_t>(std::countr_zero(mask));
+        if (select(set, index, attempt, std::index_sequence_for<Rules...>{})) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+private:
+  // The compiler makes a jump table of this.
+  template <std::copy_constructible Attempt, std::size_t... I>
+  static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
+                     std::index_sequence<I...> /*indices*/) {
+    bool fired = false;
+    static_cast<void>(((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
+    return fired;
+  }
+};
+
+} // namespace detail
+
+/// Joins rules and rule sets into one set. Where several rules match, the first goes first.
+template <detail::RuleOrSet... Parts> constexpr auto rules(const Parts&... parts) {
+  if constexpr ((Rule<Parts> && ...)) {
+    return RuleSet<Parts...>(parts...);
+  } else {
+    return boost::hana::flatten(boost::hana::make_tuple(detail::as_set(parts)...));
+  }
+}
+
+} // namespace qfuse

@@ -1,0 +1,148 @@
+// The part of a graph that a match covers, and its boundary.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/support/error.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// The nodes that the operator patterns of a rule matched, look-ahead aside.
+class MatchedNodes {
+public:
+  MatchedNodes(const detail::Storage& graph, std::span<const detail::Id> ids)
+      : graph_(&graph), ids_(ids) {}
+
+  /// Each node once, in the order of their ids.
+  [[nodiscard]] std::vector<Node> nodes() const {
+    std::vector<Node> nodes;
+    nodes.reserve(ids_.size());
+    for (const detail::Id id : ids_) {
+      nodes.push_back(detail::Access::node(*graph_, id));
+    }
+    std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    return nodes;
+  }
+
+private:
+  const detail::Storage* graph_;
+  std::span<const detail::Id> ids_;
+};
+
+namespace detail {
+
+struct Span {
+  /// Producers first.
+  std::vector<Node> nodes;
+  /// The outputs of the nodes that no other matched node reads.
+  std::vector<Value> results;
+
+  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
+  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
+    if (matched.empty()) {
+      throw RewriteError("the match holds no node to fuse");
+    }
+    const auto index_of = [&](Value value) {
+      const Node node = value.producer();
+      const auto found = std::lower_bound(matched.begin(), matched.end(), node,
+                                          [](Node a, Node b) { return a.id() < b.id(); });
+      const bool inside = found != matched.end() && *found == node;
+      return inside ? static_cast<std::size_t>(found - matched.begin()) : matched.size();
+    };
+    struct Mark {
+      bool inner = false;
+      bool seen = false;
+    };
+    std::vector<Mark> marks(matched.size() + 1);
+    marks.back().seen = true;
+    for (const Node node : matched) {
+      for (std::size_t port = 0; port < node.input_count(); ++port) {
+        marks[index_of(node.input(port))].inner = true;
+      }
+    }
+    std::vector<std::pair<Node, std::size_t>> path;
+    for (std::size_t last = 0; last < matched.size(); ++last) {
+      if (!marks[last].inner) {
+        add_results(matched[last]);
+        path.emplace_back(matched[last], 0);
+      }
+      while (!path.empty()) {
+        auto& [node, port] = path.back();
+        if (port == node.input_count()) {
+          nodes.push_back(node);
+          path.pop_back();
+        } else if (const Value input = node.input(port++);
+                   std::find(boundary.begin(), boundary.end(), input) == boundary.end() &&
+                   !std::exchange(marks[index_of(input)].seen, true)) {
+          path.emplace_back(input.producer(), 0);
+        }
+      }
+    }
+  }
+
+  /// What the nodes read from outside the span, each once, in the order of first use.
+  [[nodiscard]] std::vector<Value> inputs() const {
+    std::vector<Value> outside;
+    std::unordered_map<Id, Id> known{{nothing, nothing}};
+    for (const Node node : nodes) {
+      for (const Value input : node.inputs()) {
+        if (known.emplace(Access::id(input), nothing).second) {
+          outside.push_back(input);
+        }
+      }
+      for (const Value output : node.outputs()) {
+        known.emplace(Access::id(output), nothing);
+      }
+    }
+    return outside;
+  }
+
+  /// A copy of the span without names, so that equal spans give equal graphs.
+  [[nodiscard]] Body as_graph(const std::vector<Value>& parameters) const {
+    auto graph = std::make_shared<Graph>();
+    Storage& copy = storage_of(*graph);
+    copy.opsets = Access::storage(nodes.front()).opsets;
+    std::unordered_map<Id, Id> twin{{nothing, nothing}};
+    for (const Value parameter : parameters) {
+      copy.inputs.push_back(twin[Access::id(parameter)] = copy.add_vertex(Role::input));
+    }
+    for (const Node node : nodes) {
+      const Id added = copy.add_node(node.op());
+      copy.at(added).details->attributes = node.attributes();
+      copy.at(added).details->definition = Access::vertex(node).details->definition;
+      for (const Value input : node.inputs()) {
+        copy.push_input(added, twin.at(Access::id(input)));
+      }
+      for (const Value output : node.outputs()) {
+        const Id value = twin[Access::id(output)] = copy.add_output(added);
+        copy.at(value).omitted = Access::vertex(output).omitted;
+      }
+    }
+    for (const Value result : results) {
+      copy.push_input(sink, twin.at(Access::id(result)));
+    }
+    return graph;
+  }
+
+private:
+  void add_results(Node last) {
+    for (std::size_t port = 0; port < last.output_count(); ++port) {
+      const Value output = last.output(port);
+      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
+        results.push_back(output);
+      }
+    }
+  }
+};
+
+} // namespace detail
+} // namespace qfuse

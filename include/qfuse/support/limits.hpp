@@ -1,0 +1,16 @@
+// Bounds on input, checked before anything is allocated for it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace qfuse::detail::limits {
+
+inline constexpr std::size_t rank = 64;
+inline constexpr std::int64_t tensor_elements = std::int64_t{1} << 40;
+/// If, Loop and Scan bodies inside one another.
+inline constexpr std::size_t body_depth = 24;
+/// Protocol Buffers cannot parse more; larger models keep their weights in external data.
+inline constexpr std::size_t message_bytes = (std::size_t{1} << 31) - 1;
+
+} // namespace qfuse::detail::limits

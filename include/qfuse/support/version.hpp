@@ -1,0 +1,10 @@
+// The version of qfuse. CMake reads it from here.
+#pragma once
+
+#include <string_view>
+
+namespace qfuse {
+
+inline constexpr std::string_view version = "0.1.0";
+
+} // namespace qfuse
