@@ -1,0 +1,36 @@
+"""Make a virtual environment with the pinned peers of requirements.txt. Needs Python 3.11.
+
+PyPI's PyTorch brings gigabytes of CUDA libraries on Linux. To do without them, run this with a
+Python that has a CPU build of the pinned PyTorch: the environment then shares its packages.
+"""
+
+import argparse
+import subprocess
+import sys
+import venv
+from importlib.util import find_spec
+from pathlib import Path
+
+REQUIREMENTS = Path(__file__).with_name("requirements.txt")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to make the environment")
+    folder = parser.parse_args().folder
+    if sys.version_info[:2] != (3, 11):
+        parser.error("the pinned packages need Python 3.11")
+
+    python = folder / "bin" / "python"
+    if not python.exists():
+        has_torch = find_spec("torch") is not None
+        venv.create(folder, system_site_packages=has_torch, symlinks=True, with_pip=True)
+    install = [python, "-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS]
+    status = subprocess.run(install, check=False).returncode
+    if status == 0:
+        print(f"Run the benchmarks with {python}")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

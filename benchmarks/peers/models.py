@@ -1,0 +1,137 @@
+"""Export benchmark models, each as NAME.onnx with NAME.calibration.npz and NAME.evaluation.npz."""
+
+import argparse
+import shutil
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from huggingface_hub import hf_hub_download
+
+import networks
+import samples
+from feeds import Array, ModelFiles
+from samples import ImageFormat, Samples
+
+DEMO = Path(__file__).resolve().parents[2] / "examples" / "demo"
+MINILM = "Xenova/all-MiniLM-L6-v2"
+HALVES = (0.5, 0.5, 0.5)
+IMAGENET = ImageFormat()
+
+
+class Weights(Enum):
+    """What a model's use asks of its weights."""
+
+    PRETRAINED = auto()  # Its accuracy is measured.
+    EITHER = auto()  # Its speed and placement are; pretrained weights are taken if they can be had.
+    RANDOM = auto()  # Only its structure matters.
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """How to make one image model."""
+
+    architecture: str
+    weights: Weights
+    form: ImageFormat = IMAGENET
+    dynamo: bool = False
+    evaluation_feeds: int = 64
+
+
+CLASSIFIERS = {
+    "resnet18": Classifier("resnet18.a1_in1k", Weights.PRETRAINED),
+    "resnet50": Classifier("resnet50.a1_in1k", Weights.PRETRAINED),
+    "resnet18_dynamo": Classifier("resnet18.a1_in1k", Weights.PRETRAINED, dynamo=True),
+    "resnet50_dynamo": Classifier("resnet50.a1_in1k", Weights.PRETRAINED, dynamo=True),
+    "vit_b16": Classifier(
+        "vit_b16", Weights.PRETRAINED, ImageFormat(224, HALVES, HALVES), evaluation_feeds=32
+    ),
+    "resnet34": Classifier("resnet34.a1_in1k", Weights.EITHER),
+    "mobilenetv2": Classifier("mobilenetv2_100.ra_in1k", Weights.EITHER),
+    "efficientnet_b0": Classifier("efficientnet_b0.ra_in1k", Weights.EITHER),
+    "densenet121": Classifier("densenet121.ra_in1k", Weights.EITHER),
+    "googlenet": Classifier("googlenet", Weights.RANDOM),
+    "inception_v3": Classifier("inception_v3", Weights.RANDOM, ImageFormat(299, HALVES, HALVES)),
+    "inception_v4": Classifier("inception_v4", Weights.RANDOM, ImageFormat(299, HALVES, HALVES)),
+    "dpn92": Classifier("dpn92", Weights.RANDOM),
+}
+NAMES = [*CLASSIFIERS, "minilm", "fashion"]
+
+
+def build(classifier: Classifier, images: Array) -> tuple[torch.nn.Module, str]:
+    """The network, and which weights it got."""
+    if classifier.weights is not Weights.RANDOM:
+        try:
+            return networks.pretrained(classifier.architecture), "pretrained"
+        except OSError as error:
+            if classifier.weights is Weights.PRETRAINED:
+                raise
+            print(f"{classifier.architecture}: no pretrained weights ({type(error).__name__})")
+    return networks.untrained(classifier.architecture, images), "random"
+
+
+def export_classifier(classifier: Classifier, path: Path) -> Samples:
+    """Write the model at batch 1, with a metadata entry `weights` that says which it has."""
+    data = samples.photographs(classifier.form, classifier.evaluation_feeds)
+    images = data.calibration["image"]
+    network, weights = build(classifier, images)
+    with torch.no_grad():
+        torch.onnx.export(
+            network,
+            (torch.from_numpy(images[0]),),
+            path,
+            input_names=["image"],
+            output_names=["logits"],
+            opset_version=18 if classifier.dynamo else 17,  # Dynamo has nothing below 18.
+            dynamo=classifier.dynamo,
+            external_data=False,
+            verbose=False,
+        )
+    model = onnx.load(path)
+    model.metadata_props.add(key="weights", value=weights)
+    onnx.save(model, path)
+    print(f"{path.stem}: {weights} weights")
+    return data
+
+
+def export(files: ModelFiles, fashion_mnist: Path) -> None:
+    """Write one model and its samples."""
+    if files.name == "minilm":
+        shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), files.model)
+        data = samples.text(MINILM)
+    elif files.name == "fashion":
+        shutil.copyfile(DEMO / "fashion.onnx", files.model)
+        data = samples.fashion(DEMO, fashion_mnist)
+    else:
+        data = export_classifier(CLASSIFIERS[files.name], files.model)
+    np.savez(files.calibration, **data.calibration)
+    np.savez(files.evaluation, **data.evaluation)
+    if data.labels is not None:
+        np.save(files.labels, data.labels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="folder to fill")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(NAMES)}")
+    parser.add_argument(
+        "--fashion-mnist",
+        type=Path,
+        default=Path("/usr/share/datasets/fashion-mnist"),
+        help="folder of the IDX files (default: that of Debian's dataset-fashion-mnist)",
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in NAMES]:
+        parser.error(f"no model named {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names or NAMES:
+        export(ModelFiles(arguments.folder, name), arguments.fashion_mnist)
+        print(f"{name}: written", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Run a model, and score its output against the float model's or against labels."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from feeds import Array, Feed
+
+LINEAR_OPERATORS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+
+
+def run(model: Path, feeds: list[Feed], *, optimized: bool) -> Array:
+    """The first output for all feeds, joined along the batch axis.
+
+    Optimized means default session options. Otherwise the graph runs exactly as it is written.
+    """
+    options = onnxruntime.SessionOptions()
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return np.concatenate([session.run(None, feed)[0] for feed in feeds])
+
+
+def quantized_layers(model: Path) -> int:
+    """How many linear operators take both of their operands from a DequantizeLinear."""
+    nodes = onnx.load(model).graph.node
+    dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    return sum(
+        node.op_type in LINEAR_OPERATORS and set(node.input[:2]) <= dequantized for node in nodes
+    )
+
+
+def sqnr(reference: Array, output: Array) -> float:
+    """The signal-to-quantization-noise ratio over all feeds, in dB."""
+    signal = reference.astype(np.float64)
+    with np.errstate(divide="ignore"):
+        return float(10 * np.log10(np.sum(signal**2) / np.sum((signal - output) ** 2)))
+
+
+def top1(labels: Array, logits: Array) -> float:
+    """The share of samples whose largest logit is at their label."""
+    return float(np.mean(logits.argmax(-1) == labels))
+
+
+def embedding_cosine(reference: Array, output: Array, mask: Array) -> float:
+    """The mean cosine between sentence embeddings, each the mean of its unpadded tokens."""
+
+    def embed(tokens: Array) -> Array:
+        pooled = np.sum(tokens.astype(np.float64) * mask[..., None], axis=1)
+        unit: Array = pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
+        return unit
+
+    return float(np.mean(np.sum(embed(reference) * embed(output), axis=1)))
