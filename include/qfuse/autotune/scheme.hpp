@@ -1,0 +1,78 @@
+// A scheme says where Q/DQ goes in a pattern, by indices that hold in each of its regions.
+#pragma once
+
+#include "qfuse/autotune/sha256.hpp"
+#include "qfuse/support/text.hpp"
+
+#include <array>
+#include <cmath>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <set>
+#include <string>
+
+namespace qfuse::detail {
+
+/// The latency of what was never measured.
+inline constexpr double unmeasured = std::numeric_limits<double>::infinity();
+
+struct InsertionPoint {
+  enum class Kind : std::uint8_t {
+    /// Input `port` of node `index`.
+    node_input,
+    /// Input `port` of child `index`, for each reader in that child.
+    child_input,
+    /// Output `port` of node `index`, for each reader.
+    node_output,
+    /// Output `port` of child `index`, for each reader.
+    child_output,
+  };
+
+  Kind kind = Kind::node_input;
+  std::size_t index = 0;
+  std::size_t port = 0;
+
+  [[nodiscard]] bool is_output() const { return kind >= Kind::node_output; }
+  friend auto operator<=>(const InsertionPoint&, const InsertionPoint&) = default;
+};
+
+using Points = std::set<InsertionPoint>;
+
+struct Scheme {
+  Points points{};
+  /// Of the whole model.
+  double latency_ms = unmeasured;
+  /// The model did not run, or fell below the accuracy floor.
+  bool error = false;
+  /// When it was measured, in ISO 8601. Empty if it was not.
+  std::string timestamp{};
+
+  [[nodiscard]] bool profiled() const { return error || std::isfinite(latency_ms); }
+  friend bool operator==(const Scheme&, const Scheme&) = default;
+};
+
+/// How many points are in one set and not in the other.
+inline std::size_t scheme_distance(const Points& a, const Points& b) {
+  std::size_t shared = 0;
+  for (const InsertionPoint& point : a) {
+    shared += b.count(point);
+  }
+  return a.size() + b.size() - 2 * shared;
+}
+
+/// ModelOpt's name for a scheme: a digest of text such as "[(0, 0)]|[]|[(None, 1, 0)]".
+inline std::string scheme_hash(const Points& points) {
+  using Kind = InsertionPoint::Kind;
+  std::array<std::string, 3> lists;
+  for (const InsertionPoint& point : points) {
+    append_item(lists.at(point.is_output() ? 2 : static_cast<std::size_t>(point.kind)),
+                (point.kind == Kind::node_output ? "(None, " : "(") + std::to_string(point.index) +
+                    (point.kind == Kind::child_output ? ", None, " : ", ") +
+                    std::to_string(point.port) + ")");
+  }
+  return sha256("[" + lists[0] + "]|[" + lists[1] + "]|[" + lists[2] + "]").substr(0, 32);
+}
+
+} // namespace qfuse::detail

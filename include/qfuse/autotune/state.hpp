@@ -1,0 +1,103 @@
+// What a search leaves behind: a state to resume from, and a cache for other models.
+// adapters/yaml.hpp stores both.
+#pragma once
+
+#include "qfuse/autotune/scheme.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+struct PatternSchemes {
+  std::string signature;
+  /// The number of nodes.
+  std::size_t size = 0;
+  std::vector<Scheme> schemes{};
+
+  friend bool operator==(const PatternSchemes&, const PatternSchemes&) = default;
+};
+
+/// How one placement fared against another.
+struct Trial {
+  enum class Verdict : std::uint8_t { not_faster, faster, failed, inaccurate };
+
+  /// A digest of the two placements, and of why they met.
+  std::string key{};
+  Verdict verdict = Verdict::not_faster;
+  double latency_ms = unmeasured;
+  /// The other placement's latency at that time.
+  double rival_ms = unmeasured;
+  std::string timestamp{};
+
+  friend bool operator==(const Trial&, const Trial&) = default;
+};
+
+} // namespace detail
+
+/// Good schemes for patterns, which spare a search on another model most of its measurements.
+struct PatternCache {
+  /// A scheme that differs from a faster one in fewer points than this is not kept.
+  std::size_t minimum_distance = 4;
+  /// 0 is no limit.
+  std::size_t max_entries_per_pattern = 32;
+  std::vector<detail::PatternSchemes> patterns{};
+
+  friend bool operator==(const PatternCache&, const PatternCache&) = default;
+};
+
+/// A search is a function of its seed and of its trials' verdicts. So it resumes by starting again,
+/// and looks up each trial here before it measures.
+struct TuningState {
+  /// Stands for the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
+  std::string fingerprint{};
+  std::vector<detail::Trial> trials{};
+
+  // The rest follows from the trials, and is what ModelOpt's layout holds.
+  double baseline_ms = detail::unmeasured;
+  double performance_threshold = 1;
+  /// The signature of the pattern that is being tuned, if any.
+  std::string current_pattern{};
+  std::vector<detail::PatternSchemes> patterns{};
+
+  friend bool operator==(const TuningState&, const TuningState&) = default;
+};
+
+namespace detail {
+
+/// Adds schemes to a cache, which keeps the fastest that work and differ enough.
+inline void remember(PatternCache& cache, const PatternSchemes& found) {
+  auto entry = std::find_if(cache.patterns.begin(), cache.patterns.end(),
+                            [&](const auto& other) { return other.signature == found.signature; });
+  if (entry == cache.patterns.end()) {
+    entry = cache.patterns.insert(entry, {found.signature, found.size});
+  }
+  std::vector<Scheme> all = std::exchange(entry->schemes, {});
+  all.insert(all.end(), found.schemes.begin(), found.schemes.end());
+  std::stable_sort(all.begin(), all.end(),
+                   [](const Scheme& a, const Scheme& b) { return a.latency_ms < b.latency_ms; });
+  std::vector<Scheme>& kept = entry->schemes;
+  for (Scheme& scheme : all) {
+    const auto is_close = [&](const Scheme& other) {
+      return scheme_distance(scheme.points, other.points) <
+             std::max<std::size_t>(cache.minimum_distance, 1);
+    };
+    if (!scheme.error && std::none_of(kept.begin(), kept.end(), is_close)) {
+      kept.push_back(std::move(scheme));
+      if (kept.size() == cache.max_entries_per_pattern) {
+        break;
+      }
+    }
+  }
+  if (kept.empty()) {
+    cache.patterns.erase(entry);
+  }
+}
+
+} // namespace detail
+} // namespace qfuse
