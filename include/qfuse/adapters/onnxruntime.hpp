@@ -72,8 +72,9 @@ private:
       output_names.push_back(name.c_str());
     }
     std::vector<Tensor> results;
-    for (Ort::Value& value : session_->Run(Ort::RunOptions{nullptr}, input_names.data(), inputs.data(),
-                                           inputs.size(), output_names.data(), output_names.size())) {
+    for (Ort::Value& value :
+         session_->Run(Ort::RunOptions{nullptr}, input_names.data(), inputs.data(), inputs.size(),
+                       output_names.data(), output_names.size())) {
       results.push_back(wrap(std::move(value), feed));
     }
     return results;
@@ -97,7 +98,8 @@ private:
         return entry.second.reshaped(info.GetShape());
       }
     }
-    return {type, info.GetShape(), bytes, std::make_shared<Result>(Result{session_, std::move(value)})};
+    return {type, info.GetShape(), bytes,
+            std::make_shared<Result>(Result{session_, std::move(value)})};
   }
 
   std::unique_ptr<TemporaryFolder> folder_;

@@ -1,0 +1,111 @@
+// qfuse quantize: a float model to an INT8 Q/DQ model.
+#include "calibration_options.hpp"
+#include "placement_options.hpp"
+#include "verbs.hpp"
+
+#include "qfuse/model/load.hpp"
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace qfuse::cli {
+namespace {
+
+std::filesystem::path default_output(const std::filesystem::path& model) {
+  std::string name = model.filename().string();
+  if (const std::size_t suffix = name.find(".onnx"); suffix != std::string::npos) {
+    name.erase(suffix, 5);
+  }
+  return model.parent_path() / (name + ".quant.onnx");
+}
+
+struct Quantize {
+  std::string model;
+  std::string output;
+  std::string written_cache;
+  PlacementOptions placement;
+  CalibrationOptions calibration;
+
+  void check_words() const {
+    if (!calibration.given()) {
+      throw CLI::RequiredError("--calibration-data, --calibration-stats or --calibration-cache");
+    }
+  }
+
+  void check_outputs(const Model& input, const std::filesystem::path& path) const {
+    for (const std::filesystem::path& written : {path, std::filesystem::path(written_cache)}) {
+      if (!written.empty()) {
+        detail::refuse_source(input, written);
+        calibration.check_output(written);
+      }
+    }
+    if (!written_cache.empty() &&
+        std::filesystem::weakly_canonical(std::filesystem::absolute(written_cache)) ==
+            std::filesystem::weakly_canonical(std::filesystem::absolute(path))) {
+      throw FileError("the model and the cache would both go to " +
+                      detail::in_quotes(written_cache));
+    }
+  }
+
+  [[nodiscard]] Calibrated quantized(Model input, const QuantizeOptions& options) const {
+    if (!calibration.cache.empty()) {
+      Ranges ranges = load_calibration_cache(calibration.cache);
+      return {quantize(std::move(input), ranges, *options.target, options.plan), std::move(ranges)};
+    }
+    if (!calibration.stats.empty()) {
+      const Statistics statistics = calibration.statistics(input);
+      return quantize(std::move(input), statistics, options);
+    }
+    return quantize(std::move(input), Runtime(), SampleFiles(calibration.data), options);
+  }
+
+  void run(Console& console) const {
+    check_words();
+    const std::filesystem::path path =
+        output.empty() ? default_output(model) : std::filesystem::path(output);
+    Model input = load(model);
+    check_outputs(input, path);
+    std::size_t before = 0;
+    for (const std::filesystem::path& source : input.envelope.sources) {
+      before += std::filesystem::file_size(source);
+    }
+    const QuantizeOptions options{.target = placement.target(),
+                                  .plan = placement.plan_options(),
+                                  .method = calibration.method,
+                                  .threads = calibration.threads,
+                                  .progress = console.progress()};
+    const Calibrated result = quantized(std::move(input), options);
+    const std::string cache =
+        written_cache.empty() ? "" : detail::format_calibration_cache(result.ranges);
+    Console::stop_if_interrupted();
+    const std::size_t after = save(result.model, path);
+    if (!written_cache.empty()) {
+      detail::write_file(written_cache, cache);
+    }
+    if (!result.warning.empty()) {
+      console.warn(result.warning);
+    }
+    console.say("Wrote " + detail::printable(path.string()) + " for " + options.target->name() +
+                ": " + std::to_string(result.quantized_layers) + " of " +
+                std::to_string(result.layers) + " layers quantized, " + file_size(before) + " -> " +
+                file_size(after));
+  }
+};
+
+} // namespace
+
+void add_quantize(CLI::App& app, Console& console) {
+  const auto job = std::make_shared<Quantize>();
+  CLI::App& verb = *app.add_subcommand("quantize", "Turn a float model into an INT8 Q/DQ model");
+  verb.add_option("model", job->model, "The float model")->required();
+  verb.add_option("-o,--output", job->output, "Where to write; MODEL.quant.onnx by default");
+  job->calibration.add_to(verb);
+  verb.add_option("--write-calibration-cache", job->written_cache,
+                  "Also write the scales as a TensorRT cache");
+  job->placement.add_to(verb);
+  verb.callback([job, &console] { job->run(console); });
+}
+
+} // namespace qfuse::cli

@@ -1,0 +1,116 @@
+// From a float model and samples to a Q/DQ model, in one call or by way of statistics.
+#pragma once
+
+#include "qfuse/calibrate/statistics.hpp"
+#include "qfuse/quantize/quantize.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+inline constexpr Method default_method = Method::max;
+} // namespace detail
+
+struct QuantizeOptions {
+  /// `onnxruntime_cpu()` unless set.
+  std::optional<Target> target{};
+  /// What to leave out, and shapes for dynamic inputs.
+  PlanOptions plan{};
+  Method method = detail::default_method;
+  /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+struct CalibrateOptions {
+  InputShapes shapes{};
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+struct Calibrated : Quantized {
+  /// Those that decided the scales.
+  Ranges ranges{};
+};
+
+namespace detail {
+
+template <IsModel M> Calibrated finish(M prepared, Plan plan, const Target& target, Ranges ranges) {
+  Model result = apply_plan(std::move(prepared), plan, target, ranges);
+  return {summarized(std::move(result), std::move(plan)), std::move(ranges)};
+}
+
+template <IsModel M>
+Calibrated quantize_on(const Workbench& bench, M model, const Target& target,
+                       const QuantizeOptions& options) {
+  Placement placed = place(std::move(model), target, options.plan);
+  Ranges ranges =
+      measure_ranges(bench, placed.model, measured_values(placed.model.graph, placed.plan),
+                     options.method, target.format().symmetric);
+  return finish<M>(std::move(placed.model), std::move(placed.plan), target, std::move(ranges));
+}
+
+/// Every floating-point value that is not a constant, so that any plan finds its ranges.
+inline std::vector<Value> activations(const Graph& graph) {
+  std::vector<Value> values;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Value value = graph[static_cast<ValueId>(id)];
+    if (is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0) {
+      values.push_back(value);
+    }
+  }
+  return values;
+}
+
+inline void require_same_model(const Statistics& statistics, const Model& model) {
+  if (statistics.fingerprint != fingerprint(model.graph)) {
+    throw DataError("the statistics were collected on another model, or another version of this "
+                    "one; calibrate this model");
+  }
+}
+
+} // namespace detail
+
+/// Places Q/DQ for a target, and takes the scales from one pass over the samples.
+/// Move the model in, and weights that are folded away are freed early.
+template <IsModel M, Runner R, SampleSource S>
+Calibrated quantize(M model, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                                options.progress);
+  using Built = std::conditional_t<IsModel<M>, Target, M>;
+  return detail::quantize_on(bench, std::move(model),
+                             options.target ? *options.target : onnxruntime_cpu<Built>(), options);
+}
+
+/// Statistics of every activation, from one pass over the samples.
+template <IsModel M, Runner R, SampleSource S>
+Statistics calibrate(M model, const R& runner, const S& samples,
+                     const CalibrateOptions& options = {}) {
+  const detail::Workbench bench(model, runner, samples, options.shapes, options.threads,
+                                options.progress);
+  const std::uint64_t fingerprint = detail::fingerprint(model.graph);
+  const Model common = detail::normalized(std::move(model));
+  Statistics statistics = detail::observe(bench, common, detail::activations(common.graph), true);
+  statistics.fingerprint = fingerprint;
+  return statistics;
+}
+
+/// Quantizes from statistics of the same model, with no runner.
+template <IsModel M>
+Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {}) {
+  detail::require_same_model(statistics, model);
+  using Built = std::conditional_t<IsModel<M>, Target, M>;
+  const Target target = options.target ? *options.target : onnxruntime_cpu<Built>();
+  Placement placed = place(std::move(model), target, options.plan);
+  Ranges ranges =
+      detail::ranges_of(statistics, detail::measured_values(placed.model.graph, placed.plan),
+                        options.method, target.format().symmetric);
+  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target,
+                           std::move(ranges));
+}
+
+} // namespace qfuse

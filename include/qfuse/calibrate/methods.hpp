@@ -1,0 +1,158 @@
+// How a range follows from a distribution.
+#pragma once
+
+#include "qfuse/calibrate/distribution.hpp"
+#include "qfuse/support/error.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+namespace qfuse {
+
+enum class Method : std::uint8_t {
+  /// The extremes.
+  max,
+  /// The cut that loses least information, by NVIDIA's measure.
+  entropy,
+  /// All but the largest 0.001% of the numbers.
+  percentile,
+  /// The least squared error, from rounding and clipping together.
+  mse,
+};
+
+namespace detail {
+
+/// The histogram of |x|, up to the bin of the largest.
+inline std::vector<double> magnitudes(const Distribution& seen) {
+  std::vector<double> counts(static_cast<std::size_t>(seen.peak() / seen.bin_width()) + 1);
+  for (std::size_t bin = 0; bin < counts.size(); ++bin) {
+    counts[bin] =
+        static_cast<double>(seen.counts[bin]) + static_cast<double>(seen.counts[bins + bin]);
+  }
+  counts.front() += static_cast<double>(seen.counts[zero_slots]);
+  return counts;
+}
+
+/// The first bin at which the running count reaches a share of the whole.
+inline std::size_t percentile_cut(std::vector<double> counts, double share = 0.99999) {
+  std::partial_sum(counts.begin(), counts.end(), counts.begin());
+  return static_cast<std::size_t>(
+      std::lower_bound(counts.begin(), counts.end(), share * counts.back()) - counts.begin());
+}
+
+/// The number of bins to keep that minimizes KL(P || Q). P is those bins with the tail added to the
+/// last. Q is them without the tail, in 128 groups, each spread evenly over its non-empty bins.
+/// Q is constant within a group, so running sums give each cut in 128 steps.
+inline std::size_t entropy_cut(std::vector<double> counts) {
+  constexpr std::size_t groups = 128;
+  if (counts.size() <= groups) {
+    return counts.size();
+  }
+  counts[0] = counts[1];
+  const auto x_log_x = [](double x) { return x > 0 ? x * std::log(x) : 0; };
+  struct Sums {
+    double mass = 0;
+    double filled = 0;
+    double information = 0;
+  };
+  std::vector<Sums> below(1);
+  for (const double count : counts) {
+    const Sums last = below.back();
+    below.push_back(
+        {last.mass + count, last.filled + (count > 0 ? 1 : 0), last.information + x_log_x(count)});
+  }
+  const double total = below.back().mass;
+  std::size_t best = counts.size();
+  double least = std::numeric_limits<double>::infinity();
+  for (std::size_t cut = groups; cut <= counts.size(); ++cut) {
+    const double tail = total - below[cut].mass;
+    // The tail would land where Q is 0, and the divergence be infinite.
+    if (counts[cut - 1] == 0) {
+      continue;
+    }
+    double sum = below[cut - 1].information + x_log_x(counts[cut - 1] + tail);
+    for (std::size_t group = 0; group < groups; ++group) {
+      const Sums& from = below[(group * cut + groups - 1) / groups];
+      const Sums& to = below[((group + 1) * cut + groups - 1) / groups];
+      if (const double mass = to.mass - from.mass; mass > 0) {
+        sum -=
+            (mass + (group + 1 == groups ? tail : 0)) * std::log(mass / (to.filled - from.filled));
+      }
+    }
+    if (const double divergence = sum / total + std::log(below[cut].mass / total);
+        divergence <= least + 1e-12) {
+      least = std::min(least, divergence);
+      best = cut;
+    }
+  }
+  return best;
+}
+
+/// The squared error of clipping one side at each edge, in bin widths. A count lies mid-bin.
+inline std::vector<double> clipping_errors(const Distribution& seen, std::size_t side) {
+  std::vector<double> errors(bins + 1);
+  double count = 0;
+  double distance = 0;
+  for (std::size_t edge = bins; edge-- > 0;) {
+    const auto here = static_cast<double>(seen.counts[side + edge]);
+    errors[edge] = errors[edge + 1] + 2 * distance + count + here / 4;
+    distance += count + here / 2;
+    count += here;
+  }
+  return errors;
+}
+
+/// Rounding costs step^2 / 12 for each number but zero, which is exact. `caution` weighs clipping
+/// against that.
+inline Range least_squares_range(const Distribution& seen, bool symmetric, double caution = 1) {
+  const std::vector<double> above = clipping_errors(seen, 0);
+  const std::vector<double> under = clipping_errors(seen, bins);
+  const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);
+  const auto error = [&](std::size_t low, std::size_t high) {
+    const double step = static_cast<double>(low + high) / (symmetric ? 254 : 255);
+    return count * step * step / 12 + caution * (under[low] + above[high]);
+  };
+  const auto best_edge = [](const auto& error_at) {
+    std::size_t best = 0;
+    for (std::size_t edge = 1; edge <= bins; ++edge) {
+      best = error_at(edge) < error_at(best) ? edge : best;
+    }
+    return best;
+  };
+  std::size_t high = best_edge([&](std::size_t edge) { return error(edge, edge); });
+  std::size_t low = high;
+  // The error is convex, so improving each end in turn settles within a few rounds.
+  for (int round = 0; round < 4 && !symmetric; ++round) {
+    low = best_edge([&](std::size_t edge) { return error(edge, high); });
+    high = best_edge([&](std::size_t edge) { return error(low, edge); });
+  }
+  return {
+      std::max(seen.range.min, 0 - static_cast<float>(static_cast<double>(low) * seen.bin_width())),
+      std::min(seen.range.max, static_cast<float>(static_cast<double>(high) * seen.bin_width()))};
+}
+
+inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
+  if (method == Method::max || seen.peak() == 0) {
+    return seen.range;
+  }
+  if (seen.counts.empty()) {
+    throw DataError("these statistics have no histograms, so they serve only the max method");
+  }
+  if (method == Method::mse) {
+    return least_squares_range(seen, symmetric);
+  }
+  const std::size_t cut =
+      method == Method::entropy ? entropy_cut(magnitudes(seen)) : percentile_cut(magnitudes(seen));
+  // Nearly all zeros give a cut that leaves nothing; the extremes serve better then.
+  const auto edge = static_cast<float>(static_cast<double>(cut) * seen.bin_width());
+  return cut == 0 ? seen.range
+                  : Range{std::max(seen.range.min, -edge), std::min(seen.range.max, edge)};
+}
+
+} // namespace detail
+} // namespace qfuse

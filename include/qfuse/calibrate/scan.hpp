@@ -1,0 +1,156 @@
+// The two loops that see every activation. They are written on the compiler's vector types, so they
+// are fast at any level of optimization, and use AVX2 where the processor turns out to have it.
+#pragma once
+
+#include "qfuse/quantize/range.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace qfuse::detail {
+
+/// Bins on each side of zero.
+inline constexpr std::size_t bins = 2048;
+/// Zeros, and what is ignored, are spread over a counter a lane: one counter would be a bottleneck.
+inline constexpr std::size_t lanes = 8;
+inline constexpr std::size_t zero_slots = 2 * bins;
+inline constexpr std::size_t ignored_slots = zero_slots + lanes;
+/// Positive bins, negative bins, zeros, and what is ignored.
+inline constexpr std::size_t slots = ignored_slots + lanes;
+
+/// Masks are infinite, or as good as: the type's lowest number. Neither they nor NaN are measured.
+inline constexpr float mask_size = 0x1p100F;
+
+template <std::size_t Lanes> struct Vectors;
+template <> struct Vectors<4> {
+  using Floats = float __attribute__((vector_size(16)));
+  using Ints = std::int32_t __attribute__((vector_size(16)));
+};
+template <> struct Vectors<8> {
+  using Floats = float __attribute__((vector_size(32)));
+  using Ints = std::int32_t __attribute__((vector_size(32)));
+};
+
+template <std::size_t Lanes> struct Scan {
+  using Floats = typename Vectors<Lanes>::Floats;
+  using Ints = typename Vectors<Lanes>::Ints;
+
+  static constexpr std::size_t block = 32;
+
+  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
+                                           Floats& high) {
+    Floats x;
+    std::memcpy(&x, at, sizeof x);
+    x = (x < limit) & (x > -limit) ? x : Floats{};
+    low = x < low ? x : low;
+    high = x > high ? x : high;
+  }
+
+  /// The size is a multiple of `block`, here and below.
+  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
+                                              Range& range) {
+    Floats low{};
+    Floats high{};
+    Floats other_low{};
+    Floats other_high{};
+    const float* const end = numbers.data() + numbers.size();
+    for (const float* at = numbers.data(); at != end; at += 2 * Lanes) {
+      widen(at, limit, low, high);
+      widen(at + Lanes, limit, other_low, other_high);
+    }
+    for (std::size_t lane = 0; lane < Lanes; ++lane) {
+      range.min = std::min({range.min, low[lane], other_low[lane]});
+      range.max = std::max({range.max, high[lane], other_high[lane]});
+    }
+  }
+
+  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
+                                           float bins_per_unit, std::uint64_t* counts) {
+    constexpr std::size_t batch = 512;
+    Ints lane{};
+    for (std::size_t i = 0; i < Lanes; ++i) {
+      lane[i] = static_cast<std::int32_t>(i);
+    }
+    const Ints zero = lane + static_cast<std::int32_t>(zero_slots);
+    const Ints ignored = lane + static_cast<std::int32_t>(ignored_slots);
+    std::array<std::uint32_t, batch> buffer; // NOLINT(*-member-init): filled before it is read.
+    std::uint32_t* const found = buffer.data();
+    for (std::size_t start = 0; start < numbers.size(); start += batch) {
+      const float* const at = numbers.data() + start;
+      const std::size_t count = std::min(batch, numbers.size() - start);
+      for (std::size_t i = 0; i < count; i += Lanes) {
+        Floats x;
+        std::memcpy(&x, at + i, sizeof x);
+        const Floats size = x < 0 ? -x : x;
+        const Ints measured = size < limit;
+        const Ints bin =
+            __builtin_convertvector((measured ? size : Floats{}) * bins_per_unit, Ints) +
+            ((x < 0) & static_cast<std::int32_t>(bins));
+        const Ints slot = measured ? (x == 0 ? zero : bin) : ignored;
+        std::memcpy(found + i, &slot, sizeof slot);
+      }
+      for (std::size_t i = 0; i < count; i += 4) {
+        ++counts[found[i]];
+        ++counts[found[i + 1]];
+        ++counts[found[i + 2]];
+        ++counts[found[i + 3]];
+      }
+    }
+  }
+};
+
+#if defined(__x86_64__)
+[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
+                                                  Range& range) {
+  Scan<8>::extremes(numbers, limit, range);
+}
+
+[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
+                                               float bins_per_unit, std::uint64_t* counts) {
+  Scan<8>::tally(numbers, limit, bins_per_unit, counts);
+}
+#endif
+
+/// The numbers past the last whole block, filled up with some that are ignored.
+inline std::array<float, Scan<4>::block> last_block(std::span<const float> numbers) {
+  std::array<float, Scan<4>::block> block{};
+  block.fill(mask_size);
+  const auto rest = numbers.last(numbers.size() % block.size());
+  std::copy(rest.begin(), rest.end(), block.begin());
+  return block;
+}
+
+inline std::span<const float> whole_blocks(std::span<const float> numbers) {
+  return numbers.first(numbers.size() - numbers.size() % Scan<4>::block);
+}
+
+/// Widens a range to hold zero and the numbers smaller than `limit` in size.
+inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
+  Scan<4>::extremes(last_block(numbers), limit, range);
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) {
+    extremes_avx2(whole_blocks(numbers), limit, range);
+    return;
+  }
+#endif
+  Scan<4>::extremes(whole_blocks(numbers), limit, range);
+}
+
+/// Counts each number in one of `slots` counters. Those under `limit` must fall within the bins.
+inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
+                        std::uint64_t* counts) {
+  Scan<4>::tally(last_block(numbers), limit, bins_per_unit, counts);
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) {
+    tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
+    return;
+  }
+#endif
+  Scan<4>::tally(whole_blocks(numbers), limit, bins_per_unit, counts);
+}
+
+} // namespace qfuse::detail

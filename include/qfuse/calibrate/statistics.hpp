@@ -1,0 +1,155 @@
+// What one pass over the samples learns of a model's activations.
+#pragma once
+
+#include "qfuse/calibrate/methods.hpp"
+#include "qfuse/calibrate/workbench.hpp"
+#include "qfuse/quantize/scales.hpp"
+#include "qfuse/support/hash.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+using Distributions = std::map<std::string, Distribution, std::less<>>;
+
+inline void add_to_digest(Digest& digest, const Tensor& tensor) {
+  digest.add(to_string(Type{tensor.element_type(), tensor.shape()}));
+  digest.add(tensor.bytes());
+}
+
+inline std::uint64_t fingerprint(const Graph& graph);
+
+inline std::uint64_t fingerprint(const Attribute& attribute) {
+  Digest digest;
+  digest.add(attribute.name());
+  if (const auto* integer = attribute.get<std::int64_t>()) {
+    digest.add(static_cast<std::uint64_t>(*integer));
+  } else if (const auto* number = attribute.get<float>()) {
+    digest.add(std::as_bytes(std::span(number, 1)));
+  } else if (const auto* text = attribute.get<std::string>()) {
+    digest.add(*text);
+  } else if (const auto* integers = attribute.get<Ints>()) {
+    digest.add(std::as_bytes(std::span(*integers)));
+  } else if (const auto* numbers = attribute.get<Floats>()) {
+    digest.add(std::as_bytes(std::span(*numbers)));
+  } else if (const auto* tensor = attribute.get<Tensor>()) {
+    add_to_digest(digest, *tensor);
+  } else if (attribute.body() != nullptr) {
+    digest.add(fingerprint(*attribute.body()));
+  }
+  return digest.value();
+}
+
+/// Covers operators, attributes, the names that connect them and the weights. It is a sum, so the
+/// order of the nodes does not count; nor do their names, metadata, or where the weights are
+/// stored.
+inline std::uint64_t fingerprint(const Graph& graph) {
+  std::uint64_t sum = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    Digest digest;
+    if (const Node node = graph[static_cast<NodeId>(id)]) {
+      digest.add(node.op().name());
+      for (const auto& ends : {node.inputs(), node.outputs()}) {
+        digest.add(ends.size());
+        for (const Value value : ends) {
+          digest.add(value.name());
+        }
+      }
+      std::uint64_t attributes = 0;
+      for (const Attribute& attribute : node.attributes()) {
+        attributes += fingerprint(attribute);
+      }
+      digest.add(attributes);
+      sum += digest.value();
+    } else if (const Value value = graph[static_cast<ValueId>(id)];
+               value.constant() != nullptr && value.use_count() > 0) {
+      digest.add(value.name());
+      add_to_digest(digest, *value.constant());
+      sum += digest.value();
+    }
+  }
+  return sum;
+}
+
+} // namespace detail
+
+/// The extremes and histograms of a model's activations. They serve every target and method.
+struct Statistics {
+  /// Ties them to the model that they were collected on.
+  std::uint64_t fingerprint = 0;
+  std::uint64_t feeds = 0;
+  detail::Distributions tensors;
+
+  /// Adds those of other samples. The result equals that of one run over all.
+  void merge(const Statistics& other) {
+    if (feeds != 0 && other.fingerprint != fingerprint) {
+      throw DataError("the statistics are of different models; collect them all on one");
+    }
+    fingerprint = other.fingerprint;
+    feeds += other.feeds;
+    for (const auto& [name, seen] : other.tensors) {
+      tensors[name].merge(seen);
+    }
+  }
+
+  friend bool operator==(const Statistics&, const Statistics&) = default;
+};
+
+namespace detail {
+
+/// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
+inline Statistics observe(const Workbench& bench, const Model& model,
+                          const std::vector<Value>& values, bool histograms) {
+  std::vector<ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) {
+    ids.push_back(value.id());
+  }
+  const Probe probe(bench, model, ids);
+  std::vector<std::vector<Distribution>> shares(bench.threads());
+  Statistics statistics;
+  statistics.feeds =
+      bench.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
+        const std::vector<Tensor> tensors = probe(feed);
+        shares[worker].resize(tensors.size());
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+          shares[worker][i].add(tensors[i], histograms);
+        }
+      });
+  for (std::vector<Distribution>& share : shares) {
+    for (std::size_t i = 0; i < share.size(); ++i) {
+      statistics.tensors[range_name(values[i])].merge(std::move(share[i]));
+    }
+  }
+  return statistics;
+}
+
+/// `symmetric` is that of the target's format.
+inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
+                        Method method, bool symmetric) {
+  Ranges ranges;
+  for (const Value value : values) {
+    const auto seen = statistics.tensors.find(range_name(value));
+    if (seen == statistics.tensors.end()) {
+      throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
+                      "; collect them again with this version of qfuse");
+    }
+    ranges[seen->first] = range_of(seen->second, method, symmetric);
+  }
+  return ranges;
+}
+
+inline Ranges measure_ranges(const Workbench& bench, const Model& model,
+                             const std::vector<Value>& values, Method method, bool symmetric) {
+  return ranges_of(observe(bench, model, values, method != Method::max), values, method, symmetric);
+}
+
+} // namespace detail
+} // namespace qfuse

@@ -1,0 +1,208 @@
+// A runner and samples with their types erased, and passes over the samples on several threads.
+#pragma once
+
+#include "qfuse/calibrate/runner.hpp"
+#include "qfuse/calibrate/samples.hpp"
+#include "qfuse/rewrite/editor.hpp"
+#include "qfuse/support/progress.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Handles the feed at `index`. No two threads have the same `worker` number.
+using FeedWork = std::function<void(std::size_t worker, std::size_t index, const Feed& feed)>;
+
+/// Threads that take feeds from the one that reads them, which stays at most one feed ahead.
+class Crew {
+public:
+  Crew(std::size_t size, const FeedWork& work) : size_(size), work_(&work) {}
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() { dismiss(); }
+
+  /// Returns false once a worker has failed.
+  bool give(std::size_t index, const Feed& feed) {
+    if (threads_.size() < size_) {
+      threads_.emplace_back([this, worker = threads_.size()] { serve(worker); });
+    }
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return !waiting_ || failure_; });
+    waiting_.emplace(index, feed);
+    changed_.notify_all();
+    return !failure_;
+  }
+
+  void finish() {
+    dismiss();
+    if (failure_) {
+      std::rethrow_exception(failure_);
+    }
+  }
+
+private:
+  void serve(std::size_t worker) {
+    for (std::unique_lock lock(mutex_);;) {
+      changed_.wait(lock, [this] { return waiting_ || closed_; });
+      if (!waiting_ || failure_) {
+        return;
+      }
+      const auto [index, feed] = *std::exchange(waiting_, std::nullopt);
+      changed_.notify_all();
+      lock.unlock();
+      std::exception_ptr failure;
+      try {
+        (*work_)(worker, index, feed);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      lock.lock();
+      failure_ = failure_ ? failure_ : failure;
+      changed_.notify_all();
+    }
+  }
+
+  void dismiss() {
+    {
+      const std::lock_guard lock(mutex_);
+      closed_ = true;
+    }
+    changed_.notify_all();
+    for (std::thread& thread : std::exchange(threads_, {})) {
+      thread.join();
+    }
+  }
+
+  std::size_t size_;
+  const FeedWork* work_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<std::pair<std::size_t, Feed>> waiting_;
+  std::exception_ptr failure_;
+  bool closed_ = false;
+  std::vector<std::thread> threads_;
+};
+
+using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
+
+inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
+
+/// All that is needed to run versions of one model. The runner and the source must outlive it.
+class Workbench {
+public:
+  /// No `threads` means one for each processor.
+  template <Runner R, SampleSource S>
+  Workbench(const Model& model, const R& runner, const S& source, const InputShapes& shapes = {},
+            std::size_t threads = 1, Progress progress = {})
+      : samples_(source, model, shapes),
+        threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
+        progress_(std::move(progress)) {
+    open_ = [&runner](const Model& version, const SessionOptions& options) -> AnySession {
+      using Opened = decltype(runner.open(version, options));
+      return [session = std::make_shared<Opened>(runner.open(version, options))](const Feed& feed) {
+        return session->run(feed);
+      };
+    };
+  }
+
+  [[nodiscard]] const Samples& samples() const { return samples_; }
+  [[nodiscard]] std::size_t threads() const { return threads_; }
+  [[nodiscard]] const Progress& progress() const { return progress_; }
+
+  /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
+  [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
+    return open_(model, {.threads = 1, .optimize = optimize});
+  }
+
+  /// Does `work` on the first `limit` feeds, and returns how many there were.
+  std::size_t pass(std::string_view task, const FeedWork& work,
+                   std::size_t limit = all_feeds) const { // NOLINT(*-nodiscard)
+    const std::size_t total = std::min(samples_.expected(), limit);
+    std::size_t count = 0;
+    Crew crew(threads_, work);
+    samples_.read([&](const Feed& feed) {
+      report(progress_, task, count, count < total ? total : 0);
+      if (threads_ == 1) {
+        work(0, count, feed);
+      } else if (!crew.give(count, feed)) {
+        return false;
+      }
+      return ++count < limit;
+    });
+    crew.finish();
+    return count;
+  }
+
+private:
+  Samples samples_;
+  std::size_t threads_;
+  Progress progress_;
+  std::function<AnySession(const Model&, const SessionOptions&)> open_;
+};
+
+/// A session that returns chosen values of a model, be they inputs, outputs or inner ones.
+class Probe {
+public:
+  Probe(const Workbench& bench, Model model, const std::vector<ValueId>& values,
+        bool optimize = true) {
+    std::vector<std::size_t> places(model.graph.id_limit(), all_feeds);
+    std::size_t count = 0;
+    for (const Value output : model.graph.outputs()) {
+      places[static_cast<std::size_t>(output.id())] = count++;
+    }
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const ValueId id : values) {
+        const Value value = model.graph[id];
+        std::size_t& place = places[static_cast<std::size_t>(id)];
+        if (place == all_feeds && !value.is_graph_input()) {
+          if (value.name().empty()) {
+            edit.rename(value, "qfuse.probe." + std::to_string(count));
+          }
+          edit.add_output(value);
+          place = count++;
+        }
+        sources_.push_back({place, value.is_graph_input() ? value.name() : ""});
+      }
+    });
+    outputs_ = count;
+    session_ = bench.open(model, optimize);
+  }
+
+  [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
+    const std::vector<Tensor> outputs = session_(feed);
+    if (outputs.size() != outputs_) {
+      throw RunError("the runner gave " + std::to_string(outputs.size()) +
+                     " outputs for a model with " + std::to_string(outputs_));
+    }
+    std::vector<Tensor> chosen;
+    chosen.reserve(sources_.size());
+    for (const auto& [place, input] : sources_) {
+      chosen.push_back(place == all_feeds ? feed.at(input) : outputs[place]);
+    }
+    return chosen;
+  }
+
+private:
+  struct Source {
+    std::size_t place;
+    std::string input;
+  };
+
+  std::vector<Source> sources_;
+  std::size_t outputs_ = 0;
+  AnySession session_;
+};
+
+} // namespace qfuse::detail
