@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,8 @@ inline std::vector<std::string> with_usual_names(const std::vector<std::string>&
 /// The words after the program's name, as the parser wants them.
 inline std::vector<std::string> translate(const std::vector<std::string>& given) {
   std::vector<std::string> words = with_usual_names(given);
-  const auto take = [&words](const std::string& name, bool has_value) -> std::optional<std::string> {
+  const auto take = [&words](const std::string& name,
+                             bool has_value) -> std::optional<std::string> {
     const auto found = std::find(words.begin(), words.end(), name);
     if (found == words.end()) {
       return std::nullopt;

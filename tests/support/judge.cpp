@@ -39,7 +39,8 @@ void check_same(const Model& before, const Model& after, [[maybe_unused]] double
 }
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
-double sqnr_db(const Model& before, const Model& after, const std::vector<Feed>& feeds, bool optimize) {
+double sqnr_db(const Model& before, const Model& after, const std::vector<Feed>& feeds,
+               bool optimize) {
   auto reference = OnnxRuntime::open(before, {.optimize = false});
   auto candidate = OnnxRuntime::open(after, {.optimize = optimize});
   std::vector<std::pair<double, double>> energy(before.graph.outputs().size(), {1e-20, 1e-40});
@@ -73,8 +74,9 @@ std::size_t count_after_fusion(const Model& model, const std::string& type) {
   options.SetOptimizedModelFilePath(path.c_str());
   const detail::OnnxRuntimeSession session(model, options);
   const auto fused = detail::parse_proto(detail::MappedFile(path).text());
-  return static_cast<std::size_t>(std::count_if(fused.graph().node().begin(), fused.graph().node().end(),
-                                                [&](const auto& node) { return node.op_type() == type; }));
+  return static_cast<std::size_t>(
+      std::count_if(fused.graph().node().begin(), fused.graph().node().end(),
+                    [&](const auto& node) { return node.op_type() == type; }));
 }
 #endif
 

@@ -12,7 +12,8 @@ void check_valid(const Model& model);
 
 /// Fails the test unless `after` is valid, has the interface of `before`, and gives its outputs
 /// within `least_db` on noise. Without ONNX Runtime the outputs are not compared.
-void check_same(const Model& before, const Model& after, double least_db = 100, bool optimize = false);
+void check_same(const Model& before, const Model& after, double least_db = 100,
+                bool optimize = false);
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
 /// The signal-to-noise ratio of the worst output, in dB. `optimize` applies to `after`.

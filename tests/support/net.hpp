@@ -55,7 +55,8 @@ public:
     return constant(noise(random, shape, 1 / std::sqrt(static_cast<float>(fan_in))));
   }
 
-  Node node(Op op, const std::vector<Value>& inputs, std::size_t outputs, Attributes attributes = {}) {
+  Node node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+            Attributes attributes = {}) {
     const Node added = edit_.add_node(op, inputs, outputs, std::move(attributes));
     std::string name = std::string(op.type()) + std::to_string(++nodes_);
     edit_.rename(added, name);
@@ -79,7 +80,8 @@ public:
   }
   Value batch_norm(Value x, std::int64_t channels = 16) {
     const auto near_one = [&] { return constant(noise(random, {channels}, 0.2F, 1)); };
-    return op("BatchNormalization", {x, near_one(), weight({channels}), weight({channels}), near_one()},
+    return op("BatchNormalization",
+              {x, near_one(), weight({channels}), weight({channels}), near_one()},
               {{"epsilon", 0.1}});
   }
 
@@ -102,7 +104,8 @@ private:
 };
 
 /// Noise for each input of a model. A dynamic extent is 1.
-inline std::vector<Feed> random_feeds(const Model& model, std::size_t count = 4, unsigned seed = 7) {
+inline std::vector<Feed> random_feeds(const Model& model, std::size_t count = 4,
+                                      unsigned seed = 7) {
   std::mt19937 random(seed);
   std::vector<Feed> feeds(count);
   for (Feed& feed : feeds) {
@@ -124,7 +127,8 @@ inline std::size_t count(const Model& model, Op op) {
 /// The node with a name, or null.
 inline Node node_named(const Model& model, const std::string& name) {
   const auto nodes = model.graph.nodes();
-  const auto found = std::find_if(nodes.begin(), nodes.end(), [&](Node node) { return node.name() == name; });
+  const auto found =
+      std::find_if(nodes.begin(), nodes.end(), [&](Node node) { return node.name() == name; });
   return found == nodes.end() ? Node{} : *found;
 }
 

@@ -100,7 +100,8 @@ inline Graph open_body(Node owner, const Graph& body) {
   Storage& inner = storage_of(copy);
   inner.opsets = outer.opsets;
   for (const Id capture : inner.captures) {
-    const Id source = outer.operand(Access::id(owner), owner.input_count() + inner.at(capture).port);
+    const Id source =
+        outer.operand(Access::id(owner), owner.input_count() + inner.at(capture).port);
     inner.at(capture).details->type = outer.at(source).details->type;
     inner.at(capture).details->constant = outer.at(source).details->constant;
   }

@@ -156,7 +156,9 @@ public:
   /// A node's outputs, or a value's uses.
   [[nodiscard]] std::size_t fan_out(Id id) const { return out(id).size(); }
   [[nodiscard]] Id output(Id node, std::size_t port) const { return out(node)[port].get_target(); }
-  [[nodiscard]] Id reader(Id value, std::size_t slot) const { return out(value)[slot].get_target(); }
+  [[nodiscard]] Id reader(Id value, std::size_t slot) const {
+    return out(value)[slot].get_target();
+  }
   [[nodiscard]] std::size_t reader_port(Id value, std::size_t slot) const {
     return out(value)[slot].get_property().port;
   }

@@ -79,9 +79,8 @@ public:
       throw ModelError("a tensor of shape " + to_string(shape_) + " has no element " +
                        std::to_string(index));
     }
-    return detail::with_element(type_, [&]<detail::Element From>(From) {
-      return detail::convert<T>(view<From>()[index]);
-    });
+    return detail::with_element(
+        type_, [&]<detail::Element From>(From) { return detail::convert<T>(view<From>()[index]); });
   }
 
   /// All elements, converted.
@@ -110,7 +109,8 @@ public:
   /// The same type, shape and bits.
   friend bool operator==(const Tensor& a, const Tensor& b) {
     return a.type_ == b.type_ && a.shape_ == b.shape_ && a.bytes_.size() == b.bytes_.size() &&
-           (a.bytes_.empty() || std::memcmp(a.bytes_.data(), b.bytes_.data(), a.bytes_.size()) == 0);
+           (a.bytes_.empty() ||
+            std::memcmp(a.bytes_.data(), b.bytes_.data(), a.bytes_.size()) == 0);
   }
 
 private:

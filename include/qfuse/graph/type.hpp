@@ -17,9 +17,33 @@ namespace qfuse {
 
 /// Numbered as in ONNX. `unknown` also stands for what is not a tensor, such as a sequence.
 enum class ElementType : std::uint8_t {
-  unknown, float32, uint8, int8, uint16, int16, int32, int64, string, boolean, float16, float64,
-  uint32, uint64, complex64, complex128, bfloat16, float8e4m3fn, float8e4m3fnuz, float8e5m2,
-  float8e5m2fnuz, uint4, int4, float4e2m1, float8e8m0, uint2, int2,
+  unknown,
+  float32,
+  uint8,
+  int8,
+  uint16,
+  int16,
+  int32,
+  int64,
+  string,
+  boolean,
+  float16,
+  float64,
+  uint32,
+  uint64,
+  complex64,
+  complex128,
+  bfloat16,
+  float8e4m3fn,
+  float8e4m3fnuz,
+  float8e5m2,
+  float8e5m2fnuz,
+  uint4,
+  int4,
+  float4e2m1,
+  float8e8m0,
+  uint2,
+  int2,
 };
 
 /// Extents, outermost first. One that is not known is `dynamic`.
@@ -42,13 +66,13 @@ struct ElementFacts {
 };
 
 inline constexpr std::array<ElementFacts, 27> element_facts = {{
-    {"unknown", 0},      {"float32", 32},       {"uint8", 8},      {"int8", 8},
-    {"uint16", 16},      {"int16", 16},         {"int32", 32},     {"int64", 64},
-    {"string", 0},       {"bool", 8},           {"float16", 16},   {"float64", 64},
-    {"uint32", 32},      {"uint64", 64},        {"complex64", 64}, {"complex128", 128},
-    {"bfloat16", 16},    {"float8e4m3fn", 8},   {"float8e4m3fnuz", 8},
-    {"float8e5m2", 8},   {"float8e5m2fnuz", 8}, {"uint4", 4},      {"int4", 4},
-    {"float4e2m1", 4},   {"float8e8m0", 8},     {"uint2", 2},      {"int2", 2},
+    {"unknown", 0},        {"float32", 32},     {"uint8", 8},          {"int8", 8},
+    {"uint16", 16},        {"int16", 16},       {"int32", 32},         {"int64", 64},
+    {"string", 0},         {"bool", 8},         {"float16", 16},       {"float64", 64},
+    {"uint32", 32},        {"uint64", 64},      {"complex64", 64},     {"complex128", 128},
+    {"bfloat16", 16},      {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
+    {"float8e5m2fnuz", 8}, {"uint4", 4},        {"int4", 4},           {"float4e2m1", 4},
+    {"float8e8m0", 8},     {"uint2", 2},        {"int2", 2},
 }};
 
 /// The element type with ONNX's number, or `unknown`.

@@ -44,7 +44,8 @@ public:
     pieces_[1] = own(serialized(graph));
     size_ += pieces_[1].size();
     exported.proto.clear_graph();
-    pieces_[0] = own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
+    pieces_[0] =
+        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
     size_ += pieces_[0].size();
     require_fit(size_);
   }

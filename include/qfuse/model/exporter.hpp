@@ -26,7 +26,8 @@ struct PendingData {
 /// The oldest IR version that may hold an opset, and initializers that are not inputs.
 inline std::int64_t least_ir_version(std::int64_t opset) {
   constexpr std::array<std::int64_t, 9> first_opsets = {10, 11, 12, 15, 19, 21, 23, 24, 25};
-  return 4 + (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
+  return 4 +
+         (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
 }
 
 class Exporter {
@@ -45,7 +46,8 @@ public:
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
     const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
-    proto.set_ir_version(std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
+    proto.set_ir_version(
+        std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
   }
 
 private:
@@ -185,7 +187,8 @@ private:
       const auto clashes = [&](const onnx::FunctionProto& other) {
         return other.domain() == function.domain() && other.name() == entry->second;
       };
-      for (int number = 2; std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
+      for (int number = 2;
+           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
         entry->second = function.name() + "_" + std::to_string(number++);
       }
       function.set_name(entry->second);

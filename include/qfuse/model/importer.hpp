@@ -128,7 +128,8 @@ private:
     return node;
   }
 
-  /// A value of this graph, which is captured first if it belongs to an enclosing one; or `nothing`.
+  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
+  /// `nothing`.
   Id find(const std::string& text) {
     if (const auto known = values_.find(text); known != values_.end()) {
       return known->second;
@@ -156,7 +157,8 @@ private:
     for (const std::string& input : proto.input()) {
       const Id value = input.empty() ? nothing : find(input);
       if (value == nothing && !input.empty()) {
-        throw ModelError(describe(proto) + " reads " + in_quotes(input) + ", which nothing defines");
+        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
+                         ", which nothing defines");
       }
       storage().push_input(node, value);
     }
@@ -232,7 +234,8 @@ private:
       for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
         const Id producer = storage().at(storage().operand(node, port)).producer;
         if (producer != nothing && storage().at(producer).rank == 0) {
-          throw ModelError("the graph has a cycle through " + describe(Access::node(storage(), node)));
+          throw ModelError("the graph has a cycle through " +
+                           describe(Access::node(storage(), node)));
         }
         rank = std::max(rank, storage().at(producer).rank);
       }

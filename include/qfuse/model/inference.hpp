@@ -27,13 +27,14 @@ inline void refine(Type& known, Type found) {
     found.shape = std::move(known.shape);
   } else if (known.shape && known.shape->size() == found.shape->size()) {
     std::transform(found.shape->begin(), found.shape->end(), known.shape->begin(),
-                   found.shape->begin(), [](auto now, auto before) { return now == dynamic ? before : now; });
+                   found.shape->begin(),
+                   [](auto now, auto before) { return now == dynamic ? before : now; });
   }
   known = std::move(found);
 }
 
-/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a node
-/// that its schema ties together still tell each other their element type.
+/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a
+/// node that its schema ties together still tell each other their element type.
 inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& schema) {
   std::vector<std::pair<Id, const std::string*>> ends;
   const auto add = [&](Id value, std::size_t port, const auto& formals) {
@@ -50,7 +51,8 @@ inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& s
   }
   std::unordered_map<std::string_view, ElementType> bound;
   for (const auto& [value, variable] : ends) {
-    if (const ElementType type = graph.at(value).details->type.element; type != ElementType::unknown) {
+    if (const ElementType type = graph.at(value).details->type.element;
+        type != ElementType::unknown) {
       bound.emplace(*variable, type);
     }
   }
@@ -84,7 +86,8 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
   for (const Node node : graph.nodes()) {
     const Id id = Access::id(node);
     for (std::size_t port = 0; port < node.output_count(); ++port) {
-      if (const auto type = found.find(written->output(static_cast<int>(port))); type != found.end()) {
+      if (const auto type = found.find(written->output(static_cast<int>(port)));
+          type != found.end()) {
         refine(storage.at(storage.output(id, port)).details->type, read_type(*type->second));
       }
     }
@@ -107,12 +110,14 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
 inline void infer_once(Model& model, bool follow_shape_arithmetic) {
   Exporter skeleton(model, Exporter::Purpose::inference, Names(storage_of(model.graph)));
   try {
-    onnx::shape_inference::InferShapes(skeleton.proto, onnx::OpSchemaRegistry::Instance(),
-                                       onnx::ShapeInferenceOptions(false, 0, follow_shape_arithmetic));
+    onnx::shape_inference::InferShapes(
+        skeleton.proto, onnx::OpSchemaRegistry::Instance(),
+        onnx::ShapeInferenceOptions(false, 0, follow_shape_arithmetic));
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
-    throw ModelError("the model's types or shapes contradict each other: " + first_line(error.what()));
+    throw ModelError("the model's types or shapes contradict each other: " +
+                     first_line(error.what()));
   }
   absorb_types(model.graph, skeleton.proto.graph());
 }
@@ -142,7 +147,8 @@ inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& 
     bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
                 (!input.shape() || input.rank() == std::ssize(shape));
     for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
-      fits = input.extent(axis) == dynamic || input.extent(axis) == shape[static_cast<std::size_t>(axis)];
+      fits = input.extent(axis) == dynamic ||
+             input.extent(axis) == shape[static_cast<std::size_t>(axis)];
     }
     if (!fits) {
       throw OptionError("the shape " + to_string(shape) + " does not fit input " + in_quotes(name) +

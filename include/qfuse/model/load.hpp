@@ -38,7 +38,8 @@ inline std::string diagnose(std::string_view bytes) {
       {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
   }};
   for (const Signature& signature : signatures) {
-    if (bytes.size() > signature.offset && bytes.substr(signature.offset).starts_with(signature.mark)) {
+    if (bytes.size() > signature.offset &&
+        bytes.substr(signature.offset).starts_with(signature.mark)) {
       return "it is " + std::string(signature.advice);
     }
   }
@@ -135,7 +136,8 @@ inline Model parse(std::string_view bytes) { return from_proto(detail::parse_pro
 inline Model load(const std::filesystem::path& path) {
   try {
     auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
+    Model model =
+        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
     model.envelope.sources.push_back(std::filesystem::absolute(path));
     return model;
   } catch (const ModelError& error) {

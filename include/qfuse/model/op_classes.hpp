@@ -13,7 +13,8 @@ struct copy_op
     : op<"Flatten|Transpose|Concat|Split|Squeeze|Unsqueeze|Identity|Expand|ReverseSequence|Reshape|"
          "Tile|Slice|Gather|GatherElements|GatherND|ScatterElements|ScatterND|OneHot"> {};
 
-/// What TensorRT compiles into one generated kernel. Relu, Clip and BatchNormalization have their own.
+/// What TensorRT compiles into one generated kernel. Relu, Clip and BatchNormalization have their
+/// own.
 struct pointwise_op
     : op<"Add|Sub|Mul|Div|Pow|Min|Max|Equal|Greater|GreaterOrEqual|Less|LessOrEqual|And|Or|Xor|Not|"
          "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot|BitShift|Cast|Neg|Abs|Sign|Sqrt|Log|Exp|Floor|"
@@ -21,9 +22,10 @@ struct pointwise_op
          "InstanceNormalization|CumSum"> {};
 
 /// Builds or applies a mask, where one rounding step can flip a decision. Never a reason for Q/DQ.
-struct mask_op
-    : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equal|Greater|GreaterOrEqual|Less|"
-         "LessOrEqual|IsNaN|IsInf|Sign|Abs|Where|Unique|NonZero|Min|Max|ArgMin|ArgMax"> {};
+struct mask_op : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equal|Greater|"
+                    "GreaterOrEqual|Less|"
+                    "LessOrEqual|IsNaN|IsInf|Sign|Abs|Where|Unique|NonZero|Min|Max|ArgMin|ArgMax"> {
+};
 
 struct pool_op : op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool"> {};
 

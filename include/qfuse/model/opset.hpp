@@ -53,17 +53,19 @@ inline void to_resize_13(Editor& edit, Node node) {
   const bool nearest = node.attribute<std::string>("mode", "nearest") == "nearest";
   bool shrinks = false;
   if (nearest && node.is("Resize")) {
-    const Floats factors = scales.constant() != nullptr ? scales.constant()->to_vector<float>() : Floats{};
+    const Floats factors =
+        scales.constant() != nullptr ? scales.constant()->to_vector<float>() : Floats{};
     shrinks = std::any_of(factors.begin(), factors.end(), [](float factor) { return factor < 1; });
-    if (factors.empty() ||
-        (shrinks && std::any_of(factors.begin(), factors.end(), [](float factor) { return factor > 1; }))) {
+    if (factors.empty() || (shrinks && std::any_of(factors.begin(), factors.end(),
+                                                   [](float factor) { return factor > 1; }))) {
       // Either rounding is needed, by axis: enlarge first, then shrink.
       const Value one = edit.add_constant(Tensor::scalar(1.0F));
       Value result = node.input(0);
       for (const bool down : {false, true}) {
-        result = edit.add("Resize", {result, {}, edit.add(down ? Op("Min") : Op("Max"), {scales, one})},
-                          {{"coordinate_transformation_mode", "asymmetric"},
-                           {"nearest_mode", down ? "ceil" : "floor"}});
+        result =
+            edit.add("Resize", {result, {}, edit.add(down ? Op("Min") : Op("Max"), {scales, one})},
+                     {{"coordinate_transformation_mode", "asymmetric"},
+                      {"nearest_mode", down ? "ceil" : "floor"}});
       }
       edit.replace(node, result);
       return;
@@ -83,7 +85,8 @@ inline void to_softmax_13(Editor& edit, Node node) {
     edit.set_attribute(node, {"axis", axis});
     return;
   }
-  const Value rows = edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
+  const Value rows =
+      edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
   edit.rename(rows.producer(), node.name());
   edit.replace(node.output(), edit.add("Reshape", {rows, edit.add("Shape", {x})}));
 }
@@ -111,7 +114,8 @@ template <IsModel M> void to_13(M& model) {
       }),
       rule<"top-k-10", before<10, "TopK">>([](const auto& match, Editor& edit) {
         const Node node = match.root();
-        edit.set_input(node, 1, edit.add_constant(Tensor::list({node.attribute<std::int64_t>("k", 0)})));
+        edit.set_input(node, 1,
+                       edit.add_constant(Tensor::list({node.attribute<std::int64_t>("k", 0)})));
         edit.remove_attribute(node, "k");
       }),
       rule<"dropout-12", before<12, "Dropout">>([](const auto& match, Editor& edit) {
@@ -134,7 +138,8 @@ template <IsModel M> void to_13(M& model) {
       }),
       rule<"resize-11", before<11, "Upsample|Resize">>(
           [](const auto& match, Editor& edit) { to_resize_13(edit, match.root()); }),
-      rule<"resize-13", op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
+      rule<"resize-13",
+           op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
           [](const auto& match, Editor& /*edit*/) {
             refuse(match.root(), "tf_half_pixel_for_nn has no later form");
           }),
@@ -152,14 +157,16 @@ template <IsModel M> void to_13(M& model) {
 }
 
 template <IsModel M> void to_19(M& model) {
-  using reduction = before<18, "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|"
-                               "ReduceMin|ReduceProd|ReduceSumSquare">;
+  using reduction =
+      before<18, "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|"
+                 "ReduceMin|ReduceProd|ReduceSumSquare">;
   const auto steps = rules(
-      rule<"batch-norm-14", before<14, "BatchNormalization">>([](const auto& match, Editor& /*edit*/) {
-        if (match.root().output_count() > 1) {
-          refuse(match.root(), "it is in training mode");
-        }
-      }),
+      rule<"batch-norm-14", before<14, "BatchNormalization">>(
+          [](const auto& match, Editor& /*edit*/) {
+            if (match.root().output_count() > 1) {
+              refuse(match.root(), "it is in training mode");
+            }
+          }),
       rule<"roi-align-16", before<16, "RoiAlign">>([](const auto& match, Editor& edit) {
         edit.set_attribute(match.root(), {"coordinate_transformation_mode", "output_half_pixel"});
       }),
@@ -183,9 +190,9 @@ inline bool may_change(const google::protobuf::RepeatedPtrField<onnx::NodeProto>
                              "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
     const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
     return (listed && find_schema(op, from) != find_schema(op, to)) ||
-           std::any_of(node.attribute().begin(), node.attribute().end(), [&](const auto& attribute) {
-             return may_change(attribute.g().node(), from, to);
-           });
+           std::any_of(
+               node.attribute().begin(), node.attribute().end(),
+               [&](const auto& attribute) { return may_change(attribute.g().node(), from, to); });
   });
 }
 
@@ -195,7 +202,8 @@ inline void set_opset(Model& model, std::int64_t opset) {
     for (auto& entry : *function.mutable_opset_import()) {
       if (entry.domain().empty() || entry.domain() == "ai.onnx") {
         if (may_change(function.node(), {{"", entry.version()}}, {{"", opset}})) {
-          throw ModelError("cannot raise the opset of the local function " + in_quotes(function.name()) +
+          throw ModelError("cannot raise the opset of the local function " +
+                           in_quotes(function.name()) +
                            "; inline it, or export the model at opset " + std::to_string(opset));
         }
         entry.set_version(opset);
@@ -217,7 +225,8 @@ template <IsModel M> void require_opset(M& model, std::int64_t least) {
   }
   if (opset < upgrade::oldest) {
     throw ModelError("the model's opset " + std::to_string(opset) + " is older than " +
-                     std::to_string(upgrade::oldest) + "; export it again, or use onnx.version_converter");
+                     std::to_string(upgrade::oldest) +
+                     "; export it again, or use onnx.version_converter");
   }
   if (least > 13 && newest_opset() < upgrade::furthest) {
     throw ModelError("this needs opset 19, and the linked onnx knows only up to " +

@@ -68,9 +68,9 @@ inline std::string write_external_data(Exporter& exported, const std::filesystem
     file.write(std::string(padding, '\0'));
     file.write(as_text(tensor->bytes()));
     proto->set_data_location(onnx::TensorProto::EXTERNAL);
-    for (const auto& [key, value] : {std::pair{"location", name},
-                                     std::pair{"offset", std::to_string(offset + padding)},
-                                     std::pair{"length", std::to_string(size)}}) {
+    for (const auto& [key, value] :
+         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
+          std::pair{"length", std::to_string(size)}}) {
       auto& entry = *proto->add_external_data();
       entry.set_key(key);
       entry.set_value(value);
@@ -86,8 +86,8 @@ inline void remove_stale_data(const Model& model, const std::filesystem::path& p
                               const std::string& current) {
   const std::string stem = path.filename().string() + ".";
   std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(std::filesystem::absolute(path).parent_path(), ignored)) {
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(path).parent_path(), ignored)) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with(stem) && name != current &&
         name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&

@@ -1,4 +1,5 @@
-// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies neither.
+// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
+// neither.
 #pragma once
 
 #include "qfuse/graph/tensor.hpp"
@@ -71,7 +72,8 @@ private:
   }
 
   /// The low `width` bytes of each number in a repeated field.
-  template <std::ranges::range Field> static std::string packed(const Field& field, std::size_t width) {
+  template <std::ranges::range Field>
+  static std::string packed(const Field& field, std::size_t width) {
     std::string bytes(static_cast<std::size_t>(field.size()) * width, '\0');
     char* out = bytes.data();
     for (const auto number : field) {

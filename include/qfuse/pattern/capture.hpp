@@ -160,6 +160,8 @@ private:
 };
 
 /// Names a capture, as in `match["conv"_c]`.
-template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator""_c() { return {}; }
+template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator""_c() {
+  return {};
+}
 
 } // namespace qfuse::pattern

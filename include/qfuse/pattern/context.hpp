@@ -199,7 +199,8 @@ template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
   }
 };
 
-/// Whether a part that was only tried must be matched again, once the whole has, for what it leaves.
+/// Whether a part that was only tried must be matched again, once the whole has, for what it
+/// leaves.
 template <class C, class P>
 concept Replayed =
     C::records || (C::collects && P::traits.captures.ranges_before(P::traits.captures.size) != 0);

@@ -18,7 +18,8 @@ namespace qfuse::detail {
 
 inline std::string to_text(double number) {
   std::array<char, 32> text{};
-  return {text.data(), static_cast<std::size_t>(std::snprintf(text.data(), text.size(), "%g", number))};
+  return {text.data(),
+          static_cast<std::size_t>(std::snprintf(text.data(), text.size(), "%g", number))};
 }
 
 inline std::string to_text(const Ints& numbers) {
@@ -48,7 +49,8 @@ struct Literal {
 
   Kind kind = Kind::list;
   std::size_t size = 0;
-  /// Integers or characters. A real is kept as its bits, since not every compiler takes it as it is.
+  /// Integers or characters. A real is kept as its bits, since not every compiler takes it as it
+  /// is.
   std::array<std::int64_t, 32> items{};
 
   constexpr Literal() = default;
@@ -105,7 +107,8 @@ struct Literal {
     return false;
   }
   return with_element(tensor.element_type(), [&]<Element T>(T) {
-    const double wanted = is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
+    const double wanted =
+        is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
     const auto elements = tensor.view<T>();
     return std::all_of(elements.begin(), elements.end(),
                        [&](T element) { return convert<double>(element) == wanted; });

@@ -1,4 +1,5 @@
-// Patterns that ask what reads a value. What they see is no part of the match, so it is never fused.
+// Patterns that ask what reads a value. What they see is no part of the match, so it is never
+// fused.
 #pragma once
 
 #include "qfuse/pattern/chain.hpp"
@@ -67,7 +68,9 @@ template <Pattern P> struct only_read_by : detail::Atom<only_read_by<P>> {
     return true;
   }
   static std::string wanted() { return "uses by nodes alone"; }
-  static std::string found(Value value) { return value.is_graph_output() ? "a graph output" : "none"; }
+  static std::string found(Value value) {
+    return value.is_graph_output() ? "a graph output" : "none";
+  }
 
 private:
   template <detail::Matching C> static bool all(C context, detail::Id value) {

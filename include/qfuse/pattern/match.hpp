@@ -71,9 +71,8 @@ std::optional<Match<P>> search(const Storage& graph, Id node, const E& environme
 }
 
 template <Pattern P, unsigned Mode, Environment E>
-[[gnu::flatten]] std::optional<Match<P>> search_inlined(const Storage& graph, Id node,
-                                                        const E& environment,
-                                                        std::vector<Id>* nodes) {
+[[gnu::flatten]] std::optional<Match<P>>
+search_inlined(const Storage& graph, Id node, const E& environment, std::vector<Id>* nodes) {
   return search<P, Mode>(graph, node, environment, nodes, nullptr);
 }
 
@@ -89,7 +88,8 @@ std::optional<Match<P>> match_at(const Storage& graph, Id node, const E& environ
   }
 }
 
-template <Pattern P> inline constexpr auto root_table = [] {
+template <Pattern P>
+inline constexpr auto root_table = [] {
   std::array<bool, 256> table{};
   for (std::uint32_t id = 0; id <= first_custom_op; ++id) {
     table[id] = P::traits.roots.contains(id);

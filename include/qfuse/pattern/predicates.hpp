@@ -162,7 +162,8 @@ inline constexpr detail::Literal ints = detail::Literal::list({Numbers...});
 /// A Node or a Value that satisfies a function. The function may take the environment that was
 /// passed to `match` as a second argument. `Wanted` words a failure.
 template <auto Predicate, detail::FixedString Wanted = "a predicate to hold">
-struct where : detail::Test<where<Predicate, Wanted>, detail::PredicateOn<decltype(Predicate), Node>> {
+struct where
+    : detail::Test<where<Predicate, Wanted>, detail::PredicateOn<decltype(Predicate), Node>> {
   static constexpr bool of_node = detail::PredicateOn<decltype(Predicate), Node>;
   static_assert(of_node || detail::PredicateOn<decltype(Predicate), Value>,
                 "qfuse: where<> needs a function that takes a Node or a Value and returns bool");

@@ -107,7 +107,8 @@ struct Captures {
   constexpr void place_under(Count context) {
     for (std::size_t i = 0; i < size; ++i) {
       Count& count = list[i].count;
-      const bool keeps = count == Count::hidden || (count == Count::many && context != Count::hidden);
+      const bool keeps =
+          count == Count::hidden || (count == Count::many && context != Count::hidden);
       count = keeps ? count : context;
       shares_a_range = shares_a_range || (count == Count::many && list[i].shared);
     }

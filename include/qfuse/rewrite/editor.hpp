@@ -61,7 +61,8 @@ public:
       journal_.append_input(id, checked(input));
       if (const Node producer = input.producer()) {
         const std::uint64_t below = detail::Access::vertex(producer).rank;
-        rank = std::max({rank, anchor_ == 0 ? below + detail::Storage::rank_stride : below, anchor_});
+        rank =
+            std::max({rank, anchor_ == 0 ? below + detail::Storage::rank_stride : below, anchor_});
       }
     }
     for (std::size_t port = 0; port < outputs; ++port) {
@@ -119,8 +120,8 @@ public:
     }
   }
 
-  /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks a
-  /// name or a type it gets those of `old`.
+  /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
+  /// a name or a type it gets those of `old`.
   void replace(Value old, Value with) { redirect(old, with, true); }
 
   /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.
@@ -164,7 +165,8 @@ public:
   }
 
   /// Puts `op(source, more...)` in front of every use of `source`.
-  Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {}) {
+  Value insert_after(Value source, Op op, std::vector<Value> more = {},
+                     Attributes attributes = {}) {
     const Value inserted = add_behind(source, op, std::move(more), std::move(attributes));
     redirect(source, inserted, false);
     return inserted;
@@ -208,8 +210,8 @@ private:
   [[nodiscard]] Value value(detail::Id id) const { return detail::Access::value(storage(), id); }
 
   [[nodiscard]] detail::Id checked(const detail::Handle& handle) const {
-    if (handle && (&detail::Access::storage(handle) != &storage() ||
-                   detail::Access::vertex(handle).dead)) {
+    if (handle &&
+        (&detail::Access::storage(handle) != &storage() || detail::Access::vertex(handle).dead)) {
       throw RewriteError(detail::in_quotes(handle.name()) + " was removed, or is of another graph");
     }
     return detail::Access::id(handle);

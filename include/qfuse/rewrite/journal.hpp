@@ -209,7 +209,8 @@ private:
     while (!pending.empty()) {
       const Id next = pending.back();
       pending.pop_back();
-      entries_.push_back({Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
+      entries_.push_back(
+          {Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
       for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
         const Id value = graph_->output(next, port);
         for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {

@@ -159,8 +159,9 @@ bool change_bodies(Transaction& edit, Node owner, const Change& change) {
       continue;
     }
     if (Graph body = open_body(owner, *attribute.body()); change(body)) {
-      edit.set_attribute(owner, AttributeAccess::make(attribute.name(),
-                                                      std::make_shared<const Graph>(std::move(body))));
+      edit.set_attribute(
+          owner,
+          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
       changed = true;
     }
   }
@@ -195,7 +196,8 @@ private:
   Driver(Graph& graph, const RuleSet<Rules...>& set, const RewriteOptions& options,
          RewriteReport& report)
       : graph_(storage_of(graph)), set_(set), options_(options), report_(report), edit_(graph),
-        tally_(names, options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
+        tally_(names,
+               options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
 
   bool sweep() {
     bool changed = false;
@@ -222,7 +224,8 @@ private:
     constexpr std::array<std::uint32_t, 5> owners = {
         standard_op_id("If"), standard_op_id("Loop"), standard_op_id("Scan"),
         standard_op_id("SequenceMap"), first_custom_op};
-    return op == owners[0] || op == owners[1] || op == owners[2] || op == owners[3] || op == owners[4];
+    return op == owners[0] || op == owners[1] || op == owners[2] || op == owners[3] ||
+           op == owners[4];
   }
 
   bool visit_bodies(Id node) {
@@ -232,10 +235,11 @@ private:
   }
 
   bool visit(Id node) {
-    return Dispatch<Rules...>::first(set_, graph_.at(node).op, [&](const auto& rule, std::size_t index) {
-      edit_.work_at(Access::node(graph_, node));
-      return conclude(rule.apply(graph_, node, static_cast<Editor&>(edit_), matched_), index);
-    });
+    return Dispatch<Rules...>::first(
+        set_, graph_.at(node).op, [&](const auto& rule, std::size_t index) {
+          edit_.work_at(Access::node(graph_, node));
+          return conclude(rule.apply(graph_, node, static_cast<Editor&>(edit_), matched_), index);
+        });
   }
 
   bool conclude(bool accepted, std::size_t rule) {
@@ -262,15 +266,18 @@ private:
 } // namespace detail
 
 /// Applies rules to a graph and to the bodies in it, producers first, until none fires. The result
-/// depends on nothing but the graph and the rules. If a rule throws, its own changes are taken back.
+/// depends on nothing but the graph and the rules. If a rule throws, its own changes are taken
+/// back.
 template <Rule... Rules>
-RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set, const RewriteOptions& options = {}) {
+RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set,
+                      const RewriteOptions& options = {}) {
   RewriteReport report;
   detail::Driver<Rules...>::run(graph, set, options, report);
   return report;
 }
 
-template <Rule R> RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options = {}) {
+template <Rule R>
+RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options = {}) {
   return rewrite(graph, rules(one), options);
 }
 

@@ -37,7 +37,7 @@ template <FixedString Name, Pattern P, std::copy_constructible Action> struct Ru
   /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
   template <Environment Subject>
   bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
-    auto found = match_at<P, mode::collects | mode::records>(graph, node, subject, &scratch);
+    auto found = match_at < P, mode::collects | mode::records > (graph, node, subject, &scratch);
     if (!found) {
       return false;
     }
@@ -116,7 +116,8 @@ private:
   static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
                      std::index_sequence<I...> /*indices*/) {
     bool fired = false;
-    static_cast<void>(((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
+    static_cast<void>(
+        ((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
     return fired;
   }
 };

@@ -1,0 +1,122 @@
+// A plan for people and for programs: each decision with the rule behind it.
+#pragma once
+
+#include "qfuse/quantize/placement.hpp"
+#include "qfuse/support/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+struct Decision {
+  Node node;
+  std::string_view kind;
+  /// The tensor concerned, or empty.
+  std::string_view tensor;
+  /// The other tensor of a tie, or the node that this one is fused into.
+  std::string_view with;
+  std::string_view rule;
+  /// The port of a quantized input.
+  std::size_t port = 0;
+};
+
+/// In the order of the nodes.
+inline std::vector<Decision> decisions(const Placement& placement) {
+  const Graph& graph = placement.model.graph;
+  std::vector<Decision> all;
+  for (const auto& [node, port, rule] : placement.plan.inputs) {
+    const Value value = graph[node].input(port);
+    all.push_back({graph[node],
+                   value.constant() != nullptr ? "quantize-weight" : "quantize-input",
+                   value.name(),
+                   {},
+                   rule,
+                   port});
+  }
+  for (const auto& [node, into, rule] : placement.plan.fusions) {
+    all.push_back({graph[node], "fuse", {}, label(graph[into]), rule});
+  }
+  for (const auto& [value, rule] : placement.plan.outputs) {
+    all.push_back({graph[value].producer(), "quantize-output", graph[value].name(), {}, rule});
+  }
+  for (const auto& [value, with, inherits, rule] : placement.plan.ties) {
+    const Node node = graph[inherits ? value : with].producer();
+    all.push_back({node, inherits ? "inherit-scale" : "share-scale", graph[value].name(),
+                   graph[with].name(), rule});
+  }
+  for (const auto& [node, rule] : placement.plan.exclusions) {
+    all.push_back({graph[node], "keep-float", {}, {}, rule});
+  }
+  std::vector<std::size_t> position(graph.id_limit());
+  std::size_t next = 0;
+  for (const Node node : graph.nodes()) {
+    position[Access::id(node)] = ++next;
+  }
+  std::stable_sort(all.begin(), all.end(), [&](const Decision& a, const Decision& b) {
+    return position[Access::id(a.node)] < position[Access::id(b.node)];
+  });
+  return all;
+}
+
+inline std::array<std::string, 5> table_row(const Decision& decision) {
+  std::string subject = printable(decision.tensor);
+  if (!decision.with.empty()) {
+    subject += (subject.empty() ? "into " : " ~ ") + printable(decision.with);
+  }
+  return {printable(label(decision.node)), printable(decision.node.op().name()),
+          std::string(decision.kind), printable(decision.rule), subject};
+}
+
+} // namespace detail
+
+/// One line for each decision, under a heading.
+template <std::same_as<Placement> P> std::string to_table(const P& placement) {
+  std::vector<std::array<std::string, 5>> rows = {
+      {"NODE", "OPERATOR", "DECISION", "RULE", "TENSOR"}};
+  for (const detail::Decision& decision : detail::decisions(placement)) {
+    rows.push_back(detail::table_row(decision));
+  }
+  std::array<std::size_t, 5> widths{};
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], std::min<std::size_t>(row[column].size(), 60));
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    const std::size_t columns = row.back().empty() ? row.size() - 1 : row.size();
+    for (std::size_t column = 0; column < columns; ++column) {
+      const std::size_t gap = std::max(widths[column], row[column].size()) - row[column].size() + 2;
+      text += row[column] + (column + 1 < columns ? std::string(gap, ' ') : "\n");
+    }
+  }
+  return text;
+}
+
+/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
+/// "with"}]}
+template <std::same_as<Placement> P> std::string to_json(const P& placement) {
+  using detail::json_string;
+  std::string list;
+  for (const detail::Decision& decision : detail::decisions(placement)) {
+    std::string entry = "\n  {\"node\": " + json_string(detail::label(decision.node)) +
+                        ", \"op\": " + json_string(decision.node.op().name()) +
+                        ", \"decision\": " + json_string(decision.kind) +
+                        ", \"rule\": " + json_string(decision.rule);
+    if (decision.kind == "quantize-input" || decision.kind == "quantize-weight") {
+      entry += ", \"port\": " + std::to_string(decision.port);
+    }
+    entry += decision.tensor.empty() ? "" : ", \"tensor\": " + json_string(decision.tensor);
+    entry += decision.with.empty() ? "" : ", \"with\": " + json_string(decision.with);
+    detail::append_item(list, entry + "}", ",");
+  }
+  return "{\"decisions\": [" + list + "\n]}\n";
+}
+
+} // namespace qfuse

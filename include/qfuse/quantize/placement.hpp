@@ -1,0 +1,68 @@
+// From a float model to a plan.
+#pragma once
+
+#include "qfuse/model/inference.hpp"
+#include "qfuse/model/names.hpp"
+#include "qfuse/model/opset.hpp"
+#include "qfuse/passes/fold_constants.hpp"
+#include "qfuse/quantize/selection.hpp"
+#include "qfuse/quantize/target.hpp"
+
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace qfuse {
+
+/// A model made ready for a target, which still computes the same, and the plan for it.
+struct Placement {
+  Model model;
+  Plan plan;
+};
+
+namespace detail {
+
+/// What all targets need: Q/DQ with an axis, weights as constants, and a name for every value.
+/// Values that survive keep their names, so that ranges can be keyed by them.
+template <IsModel M> Model normalized(M model) {
+  require_opset(model, 13);
+  fold_constants(model);
+  settle_names(model.graph);
+  return model;
+}
+
+/// `keep_float` are excluded on top of the options.
+template <IsModel M>
+Plan make_plan(const M& prepared, const Target& target, const PlanOptions& options = {},
+               std::span<const NodeId> keep_float = {}) {
+  std::optional<Model> shaped;
+  if (!options.shapes.empty()) {
+    shaped = specialized(prepared, options.shapes);
+  }
+  const M& model = shaped ? *shaped : prepared;
+  Planner planner = PlannerAccess::make(model.graph);
+  apply_selection(model, options, planner);
+  PlannerAccess::run_as(planner, "kept-float");
+  for (const NodeId node : keep_float) {
+    planner.exclude(model.graph[node]);
+  }
+  target.decide(planner);
+  return PlannerAccess::take(planner);
+}
+
+} // namespace detail
+
+/// Decides where Q/DQ goes. It needs no data.
+template <IsModel M>
+Placement place(M model, const Target& target, const PlanOptions& options = {}) {
+  detail::check_selection(model, options);
+  M prepared = detail::normalized(std::move(model));
+  if (target.prepare) {
+    target.prepare(prepared);
+    detail::settle_names(prepared.graph);
+  }
+  Plan plan = detail::make_plan(prepared, target, options);
+  return {std::move(prepared), std::move(plan)};
+}
+
+} // namespace qfuse

@@ -1,0 +1,219 @@
+// What a placement rule acts on: the plan so far, and what earlier rules found out.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/model/op_classes.hpp"
+#include "qfuse/pattern/match.hpp"
+#include "qfuse/quantize/plan.hpp"
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What rules tell one another about a node or a value.
+enum class Fact : std::uint8_t {
+  copy,             ///< A node that wildcards see through.
+  shape_arithmetic, ///< A node that computes with extents, where rounding would change a shape.
+  excluded,         ///< A node that stays float.
+  requested,        ///< A node that the user named, so it is quantized even if it gains nothing.
+  quantized,        ///< A node with a quantized input, or a value that has a Q/DQ pair.
+  after_quantized,  ///< A node whose output comes from a quantized kernel, perhaps through copies.
+  before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
+  ends_partition,   ///< A node after which nothing more is fused.
+};
+
+namespace detail {
+struct PlannerAccess;
+} // namespace detail
+
+/// Each decision is recorded under the name of the rule that is running.
+class Planner {
+public:
+  template <std::derived_from<detail::Handle> H>
+  [[nodiscard]] bool has(H subject, Fact fact) const {
+    return (notes(subject).facts & bit(fact)) != 0;
+  }
+
+  template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
+    if (subject) {
+      notes(subject).facts |= bit(fact);
+    }
+  }
+
+  /// Keeps a node float.
+  void exclude(Node node) {
+    if (node && !has(node, Fact::excluded)) {
+      mark(node, Fact::excluded);
+      plan_.exclusions.push_back({node.id(), std::string(rule_)});
+    }
+  }
+
+  /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
+  void skip(Node node) {
+    if (!has(node, Fact::requested)) {
+      exclude(node);
+    }
+  }
+
+  /// Quantizes a node's data inputs: both operands of a linear operator, the variable operands of
+  /// an arithmetic one, and otherwise the first. Does nothing, and returns false, unless all can
+  /// be.
+  bool quantize(Node node) {
+    const bool linear = match<pattern::linear_op>(node).has_value();
+    const bool every =
+        match<pattern::op<"Add|Sub|Mul|Div|Sum|Mean|Concat|Einsum">>(node).has_value();
+    const std::size_t ports = every ? node.input_count() : 1U + (linear ? 1U : 0U);
+    const auto is_data = [&](std::size_t port) {
+      return linear || node.input(port).constant() == nullptr;
+    };
+    bool any = false;
+    for (std::size_t port = 0; port < ports; ++port) {
+      if (is_data(port) && !admits(node, port)) {
+        return false;
+      }
+      any = any || is_data(port);
+    }
+    if (!any || has(node, Fact::quantized)) {
+      return false;
+    }
+    for (std::size_t port = 0; port < ports; ++port) {
+      if (is_data(port)) {
+        quantize_input(node, port);
+      }
+    }
+    return true;
+  }
+
+  /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
+  bool quantize_input(Node node, std::size_t port) {
+    if (!admits(node, port)) {
+      return false;
+    }
+    mark(node, Fact::quantized);
+    mark(node.input(port), Fact::quantized);
+    plan_.inputs.push_back({node.id(), port, std::string(rule_)});
+    return true;
+  }
+
+  /// Quantizes a node's output for every use.
+  bool quantize_output(Value value) {
+    if (!value.producer() || !is_float(value)) {
+      return false;
+    }
+    mark(value, Fact::quantized);
+    plan_.outputs.push_back({value.id(), std::string(rule_)});
+    return true;
+  }
+
+  /// Gives two values one scale, which covers both.
+  void share_scale(Value value, Value with) {
+    plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
+  }
+
+  /// Gives a value the scale of another.
+  void inherit_scale(Value value, Value from) {
+    plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
+  }
+
+  /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
+  /// partition.
+  void fuse(Node node, Node head) {
+    notes(node).partition = detail::Access::id(head);
+    if (node != head) {
+      plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
+    }
+  }
+
+  /// The head of the partition that a node is in, or null.
+  [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
+
+  /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
+  void set_backbone(Node node, Node head) { notes(node).backbone = detail::Access::id(head); }
+  [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
+
+  /// The number of nodes on the longest path from the graph's inputs to this one.
+  [[nodiscard]] std::size_t depth(Node node) const { return notes(node).depth; }
+
+private:
+  friend detail::PlannerAccess;
+
+  struct Notes {
+    unsigned facts = 0;
+    std::uint32_t depth = 0;
+    detail::Id partition = detail::nothing;
+    detail::Id backbone = detail::nothing;
+  };
+
+  explicit Planner(const Graph& graph)
+      : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
+        notes_(graph.id_limit()) {
+    for (const detail::Id node : order_) {
+      for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
+        const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
+        notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
+      }
+    }
+  }
+
+  static unsigned bit(Fact fact) { return 1U << static_cast<unsigned>(fact); }
+
+  static bool is_float(Value value) {
+    return value.element_type() == ElementType::float32 ||
+           value.element_type() == ElementType::float16;
+  }
+
+  /// What holds for every target. Scalars and vectors are parameters and extents, and not data.
+  [[nodiscard]] bool admits(Node node, std::size_t port) const {
+    const Value value = node.input(port);
+    const bool data = (value.rank() != 0 && value.rank() != 1) || match<pattern::linear_op>(node);
+    return is_float(value) && data && !has(node, Fact::excluded) &&
+           !match<pattern::mask_op>(node) && !node.is("QuantizeLinear") &&
+           !value.producer().is("DequantizeLinear") &&
+           !has(value.producer(), Fact::shape_arithmetic);
+  }
+
+  [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
+    return notes_[detail::Access::id(subject)];
+  }
+  Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
+  [[nodiscard]] Node at(detail::Id id) const { return detail::Access::node(*graph_, id); }
+
+  const detail::Storage* graph_;
+  std::vector<detail::Id> order_;
+  std::vector<Notes> notes_;
+  std::string_view rule_;
+  Plan plan_;
+};
+
+namespace detail {
+
+struct PlannerAccess {
+  static Planner make(const Graph& graph) { return Planner(graph); }
+  static const Storage& graph(const Planner& planner) { return *planner.graph_; }
+  static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
+  static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
+  static Plan take(Planner& planner) { return std::move(planner.plan_); }
+};
+
+template <Fact F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {
+  return plan.has(subject, F);
+}
+
+} // namespace detail
+
+namespace pattern {
+
+/// In a placement rule, a node of which an earlier rule noted a fact.
+template <Fact F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
+
+/// The same for a value.
+template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
+
+} // namespace pattern
+} // namespace qfuse

@@ -1,0 +1,167 @@
+// From ranges to the scale and zero point of each activation in a plan.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/quantize/format.hpp"
+#include "qfuse/quantize/plan.hpp"
+#include "qfuse/quantize/range.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline constexpr std::string_view widened_suffix = "/float32";
+
+/// The name for a float32 copy of a float16 value. Both have one range.
+inline std::string widened_name(Value half) { return half.name() + std::string(widened_suffix); }
+
+/// The key of a value in `Ranges`.
+inline std::string range_name(Value value) {
+  const std::string& name = value.name();
+  return name.ends_with(widened_suffix) ? name.substr(0, name.size() - widened_suffix.size())
+                                        : name;
+}
+
+/// What a Relu or a Clip confines its result to. Other nodes have no bounds.
+inline Range bounds_of(Node node) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const auto bound = [node](std::size_t port, float otherwise) {
+    const Tensor* given = node.is("Clip") ? node.input(port).constant() : nullptr;
+    return given != nullptr && given->size() == 1 ? given->at<float>(0) : otherwise;
+  };
+  return {bound(1, node.is("Relu") ? 0 : -infinity), bound(2, infinity)};
+}
+
+/// The least scale that `type` can hold and that is not below `scale`. The product of two is
+/// normal.
+inline float storable_scale(double scale, ElementType type) {
+  if (type != ElementType::float16) {
+    return static_cast<float>(std::max(scale, 0x1p-60));
+  }
+  Float16 half = Float16::from(static_cast<float>(std::clamp(scale, 0x1p-24, 65504.0)));
+  if (half.value() < scale && half.value() < 65504) {
+    ++half.bits;
+  }
+  return half.value();
+}
+
+struct Affine {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+};
+
+/// The range is widened to hold 0, which must be exact. An empty one gives scale 1.
+inline Affine affine_for(Range range, const Format& format, ElementType real) {
+  const double low = std::min(range.min, 0.0F);
+  const double high = std::max(range.max, 0.0F);
+  const std::int32_t lowest = format.activations == ElementType::uint8 ? 0 : -128;
+  const double step = format.symmetric ? std::max(-low, high) / 127 : (high - low) / 255;
+  const float scale = step == 0 ? 1 : storable_scale(step, real);
+  const double offset =
+      format.symmetric ? 128 : std::clamp(std::nearbyint(-low / scale), 0.0, 255.0);
+  return {scale, lowest + static_cast<std::int32_t>(offset)};
+}
+
+/// The activations of a plan, gathered into the groups that share a scale.
+class ScaleGroups {
+public:
+  ScaleGroups(const Graph& graph, const Plan& plan) : leaders_(graph.id_limit()) {
+    std::iota(leaders_.begin(), leaders_.end(), Id{0});
+    constexpr unsigned paired = 1;
+    constexpr unsigned tied = 2;
+    constexpr unsigned inherits = 4;
+    constexpr unsigned needed = 8;
+    std::vector<unsigned> marks(graph.id_limit());
+    const auto id_of = [](Value value) {
+      if (!value) {
+        throw OptionError("the plan was made for another model");
+      }
+      return Access::id(value);
+    };
+    for (const Plan::Input& input : plan.inputs) {
+      const Value value = graph[input.node].input(input.port);
+      marks[id_of(value)] |= value.constant() == nullptr ? paired : 0;
+    }
+    for (const Plan::Output& output : plan.outputs) {
+      marks[id_of(graph[output.value])] |= paired;
+    }
+    for (const Plan::Tie& tie : plan.ties) {
+      marks[id_of(graph[tie.value])] |= tie.inherits ? tied | inherits : tied;
+      marks[id_of(graph[tie.with])] |= tied;
+      leaders_[leader(static_cast<Id>(tie.value))] = leader(static_cast<Id>(tie.with));
+    }
+    for (Id id = 0; id < marks.size(); ++id) {
+      if ((marks[id] & paired) != 0) {
+        paired_.push_back(graph[static_cast<ValueId>(id)]);
+        marks[leader(id)] |= needed;
+      }
+    }
+    for (Id id = 0; id < marks.size(); ++id) {
+      if ((marks[id] & (paired | tied)) != 0 && (marks[id] & inherits) == 0 &&
+          (marks[leader(id)] & needed) != 0) {
+        measured_.push_back(graph[static_cast<ValueId>(id)]);
+      }
+    }
+  }
+
+  /// The values that get a Q/DQ pair, in the order of their ids.
+  [[nodiscard]] const std::vector<Value>& paired() const { return paired_; }
+  /// The values whose ranges decide the scales.
+  [[nodiscard]] const std::vector<Value>& measured() const { return measured_; }
+
+  /// The id that stands for a value's group.
+  Id leader(Id id) {
+    while (leaders_[id] != id) {
+      id = leaders_[id] = leaders_[leaders_[id]];
+    }
+    return id;
+  }
+
+  /// The range of each group, at its leader's id.
+  std::vector<Range> pooled(const Ranges& ranges) {
+    std::vector<Range> pools(leaders_.size());
+    for (const Value value : measured_) {
+      const Range range = range_of(value, ranges);
+      Range& pool = pools[leader(Access::id(value))];
+      pool = {std::min(pool.min, range.min), std::max(pool.max, range.max)};
+    }
+    return pools;
+  }
+
+private:
+  static Range range_of(Value value, const Ranges& ranges) {
+    auto found = ranges.find(value.name());
+    found = found != ranges.end() ? found : ranges.find(range_name(value));
+    if (found == ranges.end()) {
+      throw DataError("there is no range for tensor " + in_quotes(range_name(value)) +
+                      "; calibrate this model for this target, or exclude the nodes that read it");
+    }
+    const Range range = found->second;
+    if (!std::isfinite(range.min) || !std::isfinite(range.max) || range.min > range.max) {
+      throw DataError("the range of tensor " + in_quotes(found->first) +
+                      " is not finite, or is reversed");
+    }
+    // A symmetric range, as from a TensorRT cache, would waste half the integers after a Relu.
+    const Range bounds = bounds_of(value.producer());
+    return {std::max(range.min, bounds.min), std::min(range.max, bounds.max)};
+  }
+
+  std::vector<Id> leaders_;
+  std::vector<Value> paired_;
+  std::vector<Value> measured_;
+};
+
+/// The values whose ranges a plan needs.
+inline std::vector<Value> measured_values(const Graph& graph, const Plan& plan) {
+  return ScaleGroups(graph, plan).measured();
+}
+
+} // namespace qfuse::detail

@@ -1,0 +1,27 @@
+// The built-in targets.
+#pragma once
+
+#include "qfuse/quantize/onnxruntime.hpp"
+#include "qfuse/quantize/tensorrt.hpp"
+
+#include <concepts>
+#include <string_view>
+
+namespace qfuse {
+
+/// "onnxruntime", "tensorrt" or "dla".
+template <std::same_as<Target> T = Target> T target_named(std::string_view name) {
+  if (name == "onnxruntime") {
+    return onnxruntime_cpu<T>();
+  }
+  if (name == "tensorrt") {
+    return tensorrt<T>();
+  }
+  if (name == "dla") {
+    return dla<T>();
+  }
+  throw OptionError("there is no target " + detail::in_quotes(name) +
+                    "; choose onnxruntime, tensorrt or dla");
+}
+
+} // namespace qfuse
