@@ -83,6 +83,20 @@ inline std::optional<Ints> reduced_axes(Node node) {
   return normal_axes(axes, rank);
 }
 
+/// Whether a Reduce operator takes its axes as an input at an opset, and not as an attribute.
+inline bool takes_axes_as_input(Op reduction, std::int64_t opset) {
+  return opset >= (reduction == "ReduceSum" ? 13 : 18);
+}
+
+/// Adds a reduction that keeps its rank, at the opset of the graph.
+inline Value add_reduction(Editor& edit, Op reduction, Value data, Ints axes) {
+  if (takes_axes_as_input(reduction, edit.graph().opset())) {
+    const Value list = edit.add_constant(Tensor::list(std::move(axes)), "axes");
+    return edit.add(reduction, {data, list}, {{"keepdims", 1}});
+  }
+  return edit.add(reduction, {data}, {{"axes", std::move(axes)}, {"keepdims", 1}});
+}
+
 /// The `perm` of a Transpose, if it is known and valid.
 inline std::optional<Ints> permutation(Node transpose) {
   const std::int64_t rank = transpose.input(0).rank();
@@ -113,6 +127,31 @@ inline Ints inverse(const Ints& perm) {
     result[static_cast<std::size_t>(perm[axis])] = static_cast<std::int64_t>(axis);
   }
   return result;
+}
+
+inline bool is_identity(const Ints& perm) { return perm == consecutive(std::ssize(perm)); }
+
+/// The type that a Transpose gives.
+inline Type permuted_type(const Type& type, const Ints& perm) {
+  const bool known = type.shape && type.shape->size() == perm.size();
+  return {type.element, known ? permuted(*type.shape, perm) : Shape(perm.size(), dynamic)};
+}
+
+/// Gives a value that now holds something else a new type, and takes away its name and whatever
+/// the file declared for it.
+inline void repurpose(Editor& edit, Value value, Type type) {
+  edit.rename(value, "");
+  edit.set_type(value, {});
+  edit.set_type(value, std::move(type));
+}
+
+/// Puts `op(value, more...)` in front of every use of a value, under that value's name and type.
+inline Value succeed(Editor& edit, Value value, Op op, std::vector<Value> more,
+                     Attributes attributes = {}) {
+  const Value heir = edit.insert_after(value, op, std::move(more), std::move(attributes));
+  edit.rename(heir, value.name());
+  edit.set_type(heir, value.type());
+  return heir;
 }
 
 /// Whether only the first of a node's outputs is used.

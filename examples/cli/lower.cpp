@@ -1,0 +1,78 @@
+// qfuse lower: a Q/DQ model to integer operators.
+#include "rewrite_summary.hpp"
+#include "verbs.hpp"
+
+#include "qfuse/model/load.hpp"
+#include "qfuse/model/save.hpp"
+#include "qfuse/passes/lower.hpp"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::cli {
+namespace {
+
+/// One line for each operator and reason, with the first node that it holds for.
+void say_float_nodes(Console& console, const LowerReport& report) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
+  for (const auto& node : report.left_in_float) {
+    groups[{node.op, node.reason}].push_back(node.name);
+  }
+  if (!groups.empty()) {
+    console.say("left in float:");
+  }
+  for (const auto& [kind, names] : groups) {
+    const std::string example =
+        detail::in_quotes(names.front()) + (names.size() > 1 ? ", ..." : "");
+    console.say(counted_line(names.size(),
+                             detail::printable(kind.first) + " (" + example + "): " + kind.second));
+  }
+}
+
+struct LowerCommand {
+  std::string source;
+  std::string output;
+  LowerOptions options;
+
+  void run(Console& console) const {
+    Model model = load(source);
+    detail::refuse_source(model, output);
+    const std::size_t nodes = model.graph.nodes().size();
+    const LowerReport report = lower(model, options);
+    Console::stop_if_interrupted();
+    const std::size_t size = save(model, output);
+    say_rules(console, report.rewrites);
+    say_float_nodes(console, report);
+    const auto lowers = [](const auto& rule) { return !rule.first.starts_with("fold-"); };
+    if (std::none_of(report.rewrites.fired.begin(), report.rewrites.fired.end(), lowers)) {
+      console.warn(report.left_in_float.empty()
+                       ? "nothing was lowered: no operator reads a DequantizeLinear; quantize the "
+                         "model first"
+                       : "nothing was lowered: no Q/DQ group has an integer form");
+    }
+    console.say("wrote " + detail::printable(output) + ": " + std::to_string(nodes) + " nodes -> " +
+                std::to_string(model.graph.nodes().size()) + ", " + file_size(size));
+  }
+};
+
+} // namespace
+
+void add_lower(CLI::App& app, Console& console) {
+  const auto command = std::make_shared<LowerCommand>();
+  CLI::App* verb = app.add_subcommand("lower", "Turn a Q/DQ model into integer operators");
+  verb->add_option("model", command->source, "The Q/DQ model")->required();
+  verb->add_option("-o,--output", command->output, "Where to write the result")->required();
+  CLI::Option* channels_last = verb->add_flag("--channels-last", command->options.channels_last,
+                                              "Run convolutions and pools in NHWC");
+  verb->add_flag("--standard-only", command->options.standard_only,
+                 "Emit nothing from com.microsoft")
+      ->excludes(channels_last);
+  verb->add_flag("--unsigned-weights", command->options.unsigned_weights,
+                 "Store weights as uint8: slower, but never saturates on x86 without VNNI");
+  verb->callback([command, &console] { command->run(console); });
+}
+
+} // namespace qfuse::cli

@@ -1,0 +1,26 @@
+// What `simplify` and `lower` say of the rules that fired.
+#pragma once
+
+#include "console.hpp"
+
+#include "qfuse/rewrite/rewrite.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+namespace qfuse::cli {
+
+/// A count in a column, and what was counted.
+inline std::string counted_line(std::size_t count, const std::string& what) {
+  const std::string number = std::to_string(count);
+  return std::string(6 - std::min<std::size_t>(number.size(), 6), ' ') + number + "  " + what;
+}
+
+inline void say_rules(Console& console, const RewriteReport& report) {
+  for (const auto& [name, times] : report.fired) {
+    console.say(counted_line(times, name));
+  }
+}
+
+} // namespace qfuse::cli

@@ -1,0 +1,140 @@
+// Turns a Q/DQ model into integer operators that ONNX Runtime runs.
+#pragma once
+
+#include "qfuse/model/inference.hpp"
+#include "qfuse/model/model.hpp"
+#include "qfuse/passes/channels_last.hpp"
+#include "qfuse/passes/fold_constants.hpp"
+#include "qfuse/passes/lower_layers.hpp"
+#include "qfuse/passes/lower_movement.hpp"
+#include "qfuse/passes/lower_operators.hpp"
+#include "qfuse/passes/lower_options.hpp"
+#include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/support/error.hpp"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+struct LowerReport {
+  /// A node that reads a DequantizeLinear and still computes in float.
+  struct FloatNode {
+    /// Its name, or else that of its first output.
+    std::string name;
+    std::string op;
+    std::string reason;
+  };
+
+  RewriteReport rewrites;
+  /// Producers first.
+  std::vector<FloatNode> left_in_float;
+};
+
+namespace detail::lowering {
+
+/// What the rules share. Its list is right after a run in which none of them fired.
+struct Context {
+  LowerOptions options;
+  std::vector<LowerReport::FloatNode> left_in_float{};
+  /// The latest obstacle at the node that is being visited.
+  Obstacle latest{};
+};
+
+/// The action that calls a lowering function, and declines if that meets an obstacle.
+struct Attempt {
+  Context* context;
+  Obstacle (*lower)(Editor&, Node, const LowerOptions&);
+
+  template <Pattern P> bool operator()(const RuleMatch<P>& match, Editor& edit) const {
+    context->latest = lower(edit, match.root(), context->options);
+    return context->latest.empty();
+  }
+};
+
+inline void note_obstacle(Context& context, Node node) {
+  Obstacle reason = std::exchange(context.latest, {});
+  if (reason.empty()) {
+    reason = match<op<"Conv|MatMul|Gemm|Add|Mul|Concat">>(node)
+                 ? "not all of its operands are quantized"
+                 : "it has no integer form";
+  }
+  context.left_in_float.push_back(
+      {label(node), std::string(node.op().name()), std::string(reason)});
+}
+
+template <FixedString Names> using unary = op<Names, dequantized, more_inputs>;
+template <FixedString Names> using binary = op<Names, dequantized, dequantized, more_inputs>;
+using concat = op<"Concat", every_input<dequantized>>;
+using float_reader = all_of<any_op<some_input<dequantized>>, none_of<op<"QuantizeLinear">>>;
+
+template <IsModel M> RewriteReport run(M& model, Context& context) {
+  const auto by = [&](decltype(Attempt::lower) function) { return Attempt{&context, function}; };
+  const auto lowerings = rules(
+      // Q(DQ(x)) = x
+      rule<"drop-round-trip", op<"QuantizeLinear", input<0, dequantized>, where<is_round_trip>>>(
+          [](const auto& match, Editor& edit) {
+            edit.replace(match.root().output(), match.root().input(0).producer().input(0));
+          }),
+      // Shape(DQ(x)) = Shape(x)
+      rule<"lower-shape", unary<"Shape|Size">>([](const auto& match, Editor& edit) {
+        edit.set_input(match.root(), 0, match.root().input(0).producer().input(0));
+      }),
+      // layer(average(DQ(x))) ≈ layer(DQ(Q(average(DQ(x))))), on the grid of x
+      rule<"round-average", all_of<average, input<0, dequantized>>>(by(round_average)),
+      // f(DQ(x)) = DQ(f(x))
+      rule<"transpose-weight", unary<"Transpose">>(by(transpose_weight)),
+      rule<"lower-movement", all_of<selection, input<0, dequantized>>>(by(lower_selection)),
+      rule<"lower-uniform-concat", concat>(by(lower_uniform_concat)),
+      rule<"lower-clamp", unary<"Relu|Clip">>(by(lower_clamp)),
+      rule<"lower-pad", unary<"Pad">>(by(lower_pad)),
+      // Q(f(DQ(x), ...)) = the integer kernel of f(x, ...), within one step
+      rule<"lower-conv", binary<"Conv">>(by(lower_layer)),
+      rule<"lower-matmul", binary<"MatMul">>(by(lower_layer)),
+      rule<"lower-gemm", binary<"Gemm">>(by(lower_layer)),
+      rule<"lower-arithmetic", binary<"Add|Mul">>(by(lower_plainly)),
+      rule<"lower-concat", concat>(by(lower_plainly)),
+      rule<"lower-sigmoid", unary<"Sigmoid">>(by(lower_plainly)),
+      rule<"lower-leaky-relu", unary<"LeakyRelu">>(by(lower_leaky_relu)),
+      rule<"lower-softmax", unary<"Softmax">>(by(lower_softmax)),
+      rule<"lower-average-pool", unary<"AveragePool">>(by(lower_average_pool)),
+      rule<"lower-global-average", unary<"GlobalAveragePool|ReduceMean">>(by(lower_global_average)),
+      // Never fires: it is reached when all the others have declined.
+      rule<"left-in-float", float_reader>([&](const auto& match, Editor& /*edit*/) {
+        note_obstacle(context, match.root());
+        return false;
+      }));
+  return rewrite(model.graph, lowerings);
+}
+
+} // namespace detail::lowering
+
+/// Replaces each group of operators between DequantizeLinear and QuantizeLinear by integer
+/// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
+/// inputs and outputs.
+template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {}) {
+  if (options.channels_last && options.standard_only) {
+    throw OptionError(
+        "the standard domain has no channels-last operators; ask for one or the other");
+  }
+  LowerReport report;
+  // Folding and a change of layout can each bring a DQ to a node that can take it in.
+  for (bool changed = true; changed;) {
+    report.rewrites += detail::fold_constants(model);
+    detail::lowering::Context context{options};
+    RewriteReport round = detail::lowering::run(model, context);
+    if (round.total() != 0) {
+      infer_shapes(model);
+    }
+    if (options.channels_last) {
+      round += detail::to_channels_last(model);
+    }
+    changed = round.total() != 0;
+    report.rewrites += round;
+    report.left_in_float = std::move(context.left_in_float);
+  }
+  return report;
+}
+
+} // namespace qfuse

@@ -1,0 +1,78 @@
+// Rewrites that leave a model's results as they are, up to float rounding.
+#pragma once
+
+#include "qfuse/model/model.hpp"
+#include "qfuse/passes/cancel_transposes.hpp"
+#include "qfuse/passes/drop_no_ops.hpp"
+#include "qfuse/passes/fold_batch_norm.hpp"
+#include "qfuse/passes/fold_constants.hpp"
+#include "qfuse/passes/pool_to_reduce.hpp"
+#include "qfuse/support/error.hpp"
+#include "qfuse/support/text.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+enum class Pass : std::uint8_t {
+  fold_constants,
+  fold_batch_norm,
+  drop_no_ops,
+  cancel_transposes,
+  pool_to_reduce,
+};
+
+struct SimplifyOptions {
+  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
+                              Pass::cancel_transposes};
+};
+
+namespace detail {
+
+inline constexpr std::array<std::string_view, 5> pass_names = {
+    "fold-constants", "fold-batch-norm", "drop-no-ops", "cancel-transposes", "pool-to-reduce"};
+
+template <IsModel M> RewriteReport run_pass(M& model, Pass pass) {
+  switch (pass) {
+  case Pass::fold_constants: return fold_constants(model);
+  case Pass::fold_batch_norm: return fold_batch_norm(model);
+  case Pass::drop_no_ops: return drop_no_ops(model);
+  case Pass::cancel_transposes: return cancel_transposes(model);
+  case Pass::pool_to_reduce: return pool_to_reduce(model);
+  }
+  throw OptionError("there is no pass number " + std::to_string(static_cast<int>(pass)));
+}
+
+} // namespace detail
+
+/// The pass with a name such as "fold-constants".
+inline Pass pass_named(std::string_view name) {
+  std::string known;
+  for (std::size_t index = 0; index < detail::pass_names.size(); ++index) {
+    if (detail::pass_names[index] == name) {
+      return static_cast<Pass>(index);
+    }
+    detail::append_item(known, detail::pass_names[index]);
+  }
+  throw OptionError("there is no pass " + detail::in_quotes(name) + "; choose from " + known);
+}
+
+/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
+/// and outputs.
+template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {}) {
+  RewriteReport report;
+  const std::size_t count = options.passes.size();
+  for (std::size_t turn = 0, settled = 0; settled < count; ++turn) {
+    const RewriteReport found = detail::run_pass(model, options.passes[turn % count]);
+    settled = found.total() == 0 ? settled + 1 : 1;
+    report += found;
+  }
+  return report;
+}
+
+} // namespace qfuse
