@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse::detail {
+namespace qfuse::detail::tuning {
 
 /// A leaf of this many nodes is refined, and a piece of this many grows no further.
 inline constexpr std::size_t large_region = 10;
@@ -246,4 +246,4 @@ inline std::vector<RegionPattern> find_patterns(const RegionTree& tree) {
   return patterns;
 }
 
-} // namespace qfuse::detail
+} // namespace qfuse::detail::tuning

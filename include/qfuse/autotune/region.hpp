@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse::detail {
+namespace qfuse::detail::tuning {
 
 /// The nodes of a graph, numbered in topological order. Regions hold these numbers.
 class NodeOrder {
@@ -185,4 +185,4 @@ private:
   std::vector<Region> regions_;
 };
 
-} // namespace qfuse::detail
+} // namespace qfuse::detail::tuning

@@ -13,6 +13,7 @@ namespace qfuse::detail {
 
 /// A line for each region, with its pattern and its first and last node; then one for each pattern.
 inline std::string describe_regions(const Graph& graph) {
+  using namespace tuning;
   const auto counted = [](std::size_t count, const std::string& noun) {
     return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
   };

@@ -13,7 +13,7 @@
 #include <set>
 #include <string>
 
-namespace qfuse::detail {
+namespace qfuse::detail::tuning {
 
 /// The latency of what was never measured.
 inline constexpr double unmeasured = std::numeric_limits<double>::infinity();
@@ -75,4 +75,4 @@ inline std::string scheme_hash(const Points& points) {
   return sha256("[" + lists[0] + "]|[" + lists[1] + "]|[" + lists[2] + "]").substr(0, 32);
 }
 
-} // namespace qfuse::detail
+} // namespace qfuse::detail::tuning

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-namespace qfuse::detail {
+namespace qfuse::detail::tuning {
 namespace signatures {
 
 using commutative_op =
@@ -101,4 +101,4 @@ inline std::string signature(const RegionTree& tree, RegionId id) {
   return "COMPOSITE(" + nodes + (nodes.empty() ? "" : "|") + children + ")";
 }
 
-} // namespace qfuse::detail
+} // namespace qfuse::detail::tuning

@@ -12,7 +12,7 @@
 #include <vector>
 
 namespace qfuse {
-namespace detail {
+namespace detail::tuning {
 
 struct PatternSchemes {
   std::string signature;
@@ -38,7 +38,7 @@ struct Trial {
   friend bool operator==(const Trial&, const Trial&) = default;
 };
 
-} // namespace detail
+} // namespace detail::tuning
 
 /// Good schemes for patterns, which spare a search on another model most of its measurements.
 struct PatternCache {
@@ -46,7 +46,7 @@ struct PatternCache {
   std::size_t minimum_distance = 4;
   /// 0 is no limit.
   std::size_t max_entries_per_pattern = 32;
-  std::vector<detail::PatternSchemes> patterns{};
+  std::vector<detail::tuning::PatternSchemes> patterns{};
 
   friend bool operator==(const PatternCache&, const PatternCache&) = default;
 };
@@ -56,19 +56,21 @@ struct PatternCache {
 struct TuningState {
   /// Stands for the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
   std::string fingerprint{};
-  std::vector<detail::Trial> trials{};
+  std::vector<detail::tuning::Trial> trials{};
+  /// The schemes of the state that ModelOpt wrote, if the search began with one.
+  std::vector<detail::tuning::PatternSchemes> inherited{};
 
   // The rest follows from the trials, and is what ModelOpt's layout holds.
-  double baseline_ms = detail::unmeasured;
+  double baseline_ms = detail::tuning::unmeasured;
   double performance_threshold = 1;
   /// The signature of the pattern that is being tuned, if any.
   std::string current_pattern{};
-  std::vector<detail::PatternSchemes> patterns{};
+  std::vector<detail::tuning::PatternSchemes> patterns{};
 
   friend bool operator==(const TuningState&, const TuningState&) = default;
 };
 
-namespace detail {
+namespace detail::tuning {
 
 /// Adds schemes to a cache, which keeps the fastest that work and differ enough.
 inline void remember(PatternCache& cache, const PatternSchemes& found) {
@@ -99,5 +101,5 @@ inline void remember(PatternCache& cache, const PatternSchemes& found) {
   }
 }
 
-} // namespace detail
+} // namespace detail::tuning
 } // namespace qfuse

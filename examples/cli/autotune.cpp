@@ -1,0 +1,319 @@
+// qfuse autotune: searches for the fastest placement by measuring.
+#include "calibration_options.hpp"
+#include "placement_options.hpp"
+#include "verbs.hpp"
+
+#include "qfuse/adapters/trtexec.hpp"
+#include "qfuse/adapters/yaml.hpp"
+#include "qfuse/autotune/autotune.hpp"
+#include "qfuse/model/load.hpp"
+
+#include <chrono>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::cli {
+namespace {
+
+using Path = std::filesystem::path;
+
+struct Mode {
+  std::size_t schemes;
+  std::size_t warmup_runs;
+  std::size_t timing_runs;
+};
+
+const std::map<std::string, Mode> modes = {
+    {"quick", {30, 10, 50}}, {"default", {50, 50, 100}}, {"extensive", {200, 50, 200}}};
+
+/// One glob a line. Blank lines, and those that start with '#', are skipped.
+std::vector<std::string> read_globs(const Path& path) {
+  std::string text(detail::MappedFile(path).text());
+  if (constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+      text.starts_with(byte_order_mark)) {
+    text.erase(0, byte_order_mark.size());
+  }
+  std::vector<std::string> globs;
+  for (std::string& line : CLI::detail::split(text, '\n')) {
+    if (!CLI::detail::trim(line).empty() && !line.starts_with('#')) {
+      globs.push_back(line);
+    }
+  }
+  if (globs.empty()) {
+    throw DataError("the node filter " + detail::in_quotes(path.string()) + " lists no names");
+  }
+  return globs;
+}
+
+Path resolved(const Path& path) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+}
+
+struct Autotune {
+  std::string model;
+  std::string output;
+  std::string output_folder;
+  std::string state_file;
+  std::string pattern_cache;
+  std::string qdq_baseline;
+  std::string node_filter;
+  PlacementOptions placement;
+  CalibrationOptions calibration;
+  std::optional<double> min_sqnr;
+
+  std::string mode = "default";
+  std::optional<std::size_t> schemes;
+  std::optional<std::size_t> warmup_runs;
+  std::optional<std::size_t> timing_runs;
+  std::optional<double> time_budget;
+  std::uint64_t seed = 0;
+  std::size_t timing_threads = 1;
+
+  bool use_trtexec = false;
+  std::string trtexec;
+  std::string timing_cache;
+  std::vector<std::string> plugins;
+  std::string trtexec_arguments;
+  std::optional<double> trtexec_timeout;
+
+  static bool on_trtexec(const Target& target) { return target.name() != "onnxruntime"; }
+
+  [[nodiscard]] Path model_path() const {
+    return output.empty() ? Path(output_folder) / "optimized_final.onnx" : Path(output);
+  }
+
+  /// Empty if no state is kept.
+  [[nodiscard]] Path state_path() const {
+    return state_file.empty() && !output_folder.empty()
+               ? Path(output_folder) / "autotuner_state.yaml"
+               : Path(state_file);
+  }
+
+  [[nodiscard]] Path cache_path() const {
+    Path path = state_path();
+    return path.replace_filename(path.stem().string() + "_pattern_cache" +
+                                 path.extension().string());
+  }
+
+  void check_words(const Target& target) const {
+    if (output.empty() && output_folder.empty()) {
+      throw CLI::RequiredError("--output or --output-dir");
+    }
+    if (!calibration.given()) {
+      throw CLI::RequiredError("--calibration-data, --calibration-stats or --calibration-cache");
+    }
+    if (min_sqnr && (!calibration.cache.empty() || !calibration.stats.empty())) {
+      throw CLI::ValidationError(
+          "--min-sqnr", "runs the model, so it needs --calibration-data and no stored ranges");
+    }
+    if (calibration.data.empty() && !on_trtexec(target)) {
+      throw CLI::ValidationError("--calibration-data", "ONNX Runtime needs a sample to time");
+    }
+    if (!on_trtexec(target) &&
+        (use_trtexec || !trtexec.empty() || !timing_cache.empty() || !plugins.empty() ||
+         !trtexec_arguments.empty() || trtexec_timeout)) {
+      throw CLI::ValidationError("--target", "trtexec and its options need tensorrt or dla");
+    }
+    if (on_trtexec(target) && timing_threads != 1) {
+      throw CLI::ValidationError("--timing-threads", "it applies only to --target onnxruntime");
+    }
+  }
+
+  void check_outputs(const Model& input, const SearchOptions& search) const {
+    if (!output_folder.empty()) {
+      std::filesystem::create_directories(output_folder);
+    }
+    std::vector<Path> written = {model_path()};
+    if (!state_path().empty()) {
+      written.insert(written.end(), {state_path(), cache_path()});
+    }
+    if (!timing_cache.empty()) {
+      written.emplace_back(timing_cache);
+    }
+    std::vector<Path> taken = {pattern_cache, node_filter, trtexec};
+    taken.insert(taken.end(), plugins.begin(), plugins.end());
+    for (const Path& path : written) {
+      detail::refuse_source(input, path);
+      if (search.qdq_baseline) {
+        detail::refuse_source(*search.qdq_baseline, path);
+      }
+      calibration.check_output(path);
+      for (const Path& other : taken) {
+        if (!other.empty() &&
+            (detail::same_file(path, other) || resolved(path) == resolved(other))) {
+          throw FileError("cannot write " + detail::in_quotes(path.string()) +
+                          ": it is also an input, or another output; choose another path");
+        }
+      }
+      taken.push_back(path);
+    }
+  }
+
+  [[nodiscard]] SearchOptions search_options() const {
+    SearchOptions search{.schemes_per_pattern = schemes.value_or(modes.at(mode).schemes),
+                         .timing_runs = timing_runs.value_or(modes.at(mode).timing_runs),
+                         .seed = seed};
+    if (time_budget) {
+      search.time_budget.emplace(*time_budget);
+    }
+    if (!node_filter.empty()) {
+      search.node_filter = read_globs(node_filter);
+    }
+    if (!pattern_cache.empty()) {
+      search.cache = load_pattern_cache(pattern_cache);
+    }
+    if (!qdq_baseline.empty()) {
+      search.qdq_baseline = load(qdq_baseline);
+    }
+    if (!state_path().empty()) {
+      search.checkpoint = [path = state_path()](const TuningState& state) { save(state, path); };
+    }
+    return search;
+  }
+
+  [[nodiscard]] Trtexec trtexec_benchmark(const QuantizeOptions& options) const {
+    TrtexecOptions settings{.timing_runs = timing_runs.value_or(modes.at(mode).timing_runs),
+                            .timing_cache = timing_cache,
+                            .plugins = {plugins.begin(), plugins.end()},
+                            .progress = options.progress};
+    settings.program = trtexec.empty() ? settings.program : Path(trtexec);
+    settings.warmup =
+        std::chrono::milliseconds(10 * warmup_runs.value_or(modes.at(mode).warmup_runs));
+    settings.timeout =
+        trtexec_timeout ? std::chrono::duration<double>(*trtexec_timeout) : settings.timeout;
+    settings.arguments = CLI::detail::split_up(trtexec_arguments);
+    CLI::detail::remove_quotes(settings.arguments);
+    return Trtexec(std::move(settings));
+  }
+
+  [[nodiscard]] Tuned tuned(const Model& input, const QuantizeOptions& options,
+                            const SearchOptions& search, Console& console) const {
+    namespace tuning = detail::tuning;
+    const Runtime runtime;
+    std::optional<SampleFiles> samples;
+    std::optional<detail::Workbench> bench;
+    if (!calibration.data.empty()) {
+      bench.emplace(input, runtime, samples.emplace(calibration.data), options.plan.shapes,
+                    options.threads, options.progress);
+    }
+    const auto ranges = [&](const Model& prepared, const std::vector<Value>& values) {
+      return calibration.ranges(input, prepared, values, *options.target, options.plan.shapes,
+                                console);
+    };
+    const auto tune_by = [&](const Benchmark auto& benchmark) {
+      return tuning::tune(input, *options.target, ranges, bench ? &*bench : nullptr,
+                          tuning::erase_benchmark(benchmark), options, search);
+    };
+    try {
+      return on_trtexec(*options.target)
+                 ? tune_by(trtexec_benchmark(options))
+                 : tune_by(RunnerBenchmark(runtime, bench->samples().first(),
+                                           {timing_threads,
+                                            warmup_runs.value_or(modes.at(mode).warmup_runs),
+                                            timing_threads == 1}));
+    } catch (const tuning::StateMismatch& error) {
+      throw DataError("cannot resume from " + detail::in_quotes(state_path().string()) + ": " +
+                      error.what());
+    }
+  }
+
+  void run(Console& console) const {
+    const QuantizeOptions options{.target = placement.target(),
+                                  .plan = placement.plan_options(),
+                                  .method = calibration.method,
+                                  .min_sqnr = min_sqnr,
+                                  .threads = calibration.threads,
+                                  .progress = console.progress()};
+    check_words(*options.target);
+    const Model input = load(model);
+    SearchOptions search = search_options();
+    check_outputs(input, search);
+    if (std::filesystem::exists(state_path())) {
+      search.state = load_tuning_state(state_path());
+    }
+    const Tuned result = tuned(input, options, search, console);
+    Console::stop_if_interrupted();
+    const std::size_t after = save(result.model, model_path());
+    if (!state_path().empty()) {
+      save(result.cache, cache_path());
+    }
+    if (!result.warning.empty()) {
+      console.warn(result.warning);
+    }
+    const auto ms = [](double latency) {
+      return std::isfinite(latency) ? fixed(latency, 3) + " ms" : "unusable";
+    };
+    console.say("Tuned " + ms(result.latency_ms) + ", float " + ms(result.float_ms) + ", rules " +
+                ms(result.rules_ms) + "; " + std::to_string(result.measurements) + " measurements");
+    console.say("Wrote " + detail::printable(model_path().string()) + " for " +
+                options.target->name() + ": " + std::to_string(result.quantized_layers) + " of " +
+                std::to_string(result.layers) + " layers quantized, " +
+                file_size(detail::stored_size(input)) + " -> " + file_size(after));
+  }
+};
+
+void add_benchmark_options(CLI::App& verb, Autotune& job) {
+  const CLI::Range count(1, 1'000'000);
+  verb.add_option("--warmup-runs", job.warmup_runs, "Runs before timing, of at most 10 ms each")
+      ->check(CLI::Range(0, 1'000'000));
+  verb.add_option("--timing-runs", job.timing_runs, "The most turns of a model in one trial")
+      ->check(count);
+  verb.add_option("--timing-threads", job.timing_threads,
+                  "ONNX Runtime's threads in a timed run; 1 by default")
+      ->check(CLI::Range(1, 1024));
+  verb.add_option("--trtexec", job.trtexec,
+                  "The trtexec that times TensorRT's targets; the one in PATH by default");
+  verb.add_flag("--use-trtexec", job.use_trtexec,
+                "What TensorRT's targets do anyway; for ModelOpt's command lines");
+  verb.add_option("--trtexec-timeout", job.trtexec_timeout,
+                  "Seconds for one measurement; 1800 by default")
+      ->check(CLI::PositiveNumber);
+  verb.add_option("--timing-cache", job.timing_cache, "TensorRT's timing cache");
+  verb.add_option("--plugin-libraries", job.plugins, "TensorRT plugins to load");
+  verb.add_option("--trtexec-benchmark-args", job.trtexec_arguments,
+                  "More arguments for trtexec, in one word");
+}
+
+} // namespace
+
+void add_autotune(CLI::App& app, Console& console) {
+  const auto job = std::make_shared<Autotune>();
+  CLI::App& verb = *app.add_subcommand("autotune", "Search for the fastest placement by measuring");
+  verb.add_option("model", job->model, "The float model")->required();
+  verb.add_option("-o,--output", job->output, "Where to write the model");
+  verb.add_option("--output-dir", job->output_folder,
+                  "A folder for the model, the state and the cache");
+  job->calibration.add_to(verb);
+  job->placement.add_to(verb);
+  verb.add_option("--min-sqnr", job->min_sqnr, "A floor for the worst output, in dB")
+      ->check(CLI::Range(-1000.0, 1000.0));
+  verb.add_option("--mode", job->mode, "How long to search")
+      ->check(CLI::IsMember(modes))
+      ->capture_default_str();
+  verb.add_option("-s,--schemes-per-region", job->schemes,
+                  "The most schemes to measure for one pattern")
+      ->check(CLI::Range(0, 1'000'000));
+  verb.add_option("--time-budget", job->time_budget,
+                  "Seconds after which no new placement is tried")
+      ->check(CLI::NonNegativeNumber);
+  verb.add_option("--seed", job->seed, "Decides the random mutations");
+  verb.add_option("--state-file", job->state_file,
+                  "Save the state here, and resume from it; the pattern cache goes beside it");
+  verb.add_option("--pattern-cache", job->pattern_cache, "Start from what another search found");
+  verb.add_option("--qdq-baseline", job->qdq_baseline, "Also try the placement of this Q/DQ model");
+  verb.add_option("--node-filter-list", job->node_filter,
+                  "A file of globs; only patterns with such a node are tuned");
+  add_benchmark_options(verb, *job);
+  verb.callback([job, &console] { job->run(console); });
+}
+
+} // namespace qfuse::cli

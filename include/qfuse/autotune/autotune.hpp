@@ -1,0 +1,157 @@
+// Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
+#pragma once
+
+#include "qfuse/autotune/benchmark.hpp"
+#include "qfuse/autotune/options.hpp"
+#include "qfuse/autotune/search.hpp"
+#include "qfuse/calibrate/calibrate.hpp"
+#include "qfuse/calibrate/fidelity.hpp"
+
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// If nothing beats the float model, `model` is the one that was given.
+struct Tuned : Quantized {
+  double latency_ms = 0;
+  double float_ms = 0;
+  /// That of what `quantize` gives with the same options. Infinite if it failed.
+  double rules_ms = 0;
+  /// Trials that this call held, without those that it found in the state.
+  std::size_t measurements = 0;
+  /// The cache that was given, and what this search adds to it.
+  PatternCache cache{};
+};
+
+namespace detail::tuning {
+
+/// Gives ranges for some values of the prepared model.
+using RangeSource = std::function<Ranges(const Model&, const std::vector<Value>&)>;
+
+inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
+  Digest digest;
+  digest.add(std::bit_cast<std::uint64_t>(floor));
+  for (const auto& entry : ranges) {
+    digest.add(std::bit_cast<std::uint64_t>(entry.second));
+  }
+  return digest.value();
+}
+
+/// `bench` is needed only for an accuracy floor.
+template <IsModel M>
+Tuned tune(const M& model, const Target& target, const RangeSource& range_source,
+           const Workbench* bench, AnyBenchmark benchmark, const QuantizeOptions& options,
+           const SearchOptions& search_options) {
+  if (options.min_sqnr && bench == nullptr) {
+    throw OptionError("an accuracy floor needs samples to measure on");
+  }
+  if (options.effort != Effort::fast) {
+    throw OptionError("autotuning keeps the weights as they are, so it has no effort but 'fast'");
+  }
+  SearchSpace space(model, target, options.plan);
+  Search<M> search(space, search_options, benchmark.name);
+  Ranges ranges;
+  if (options.min_sqnr) {
+    Calibrated held = refine(*bench, model, target, options);
+    space.start_from(std::move(held.plan));
+    ranges = std::move(held.ranges);
+  }
+  ranges.merge(range_source(space.prepared(), space.measured()));
+  // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
+  ScaleGroups(space.prepared().graph, space.rule_plan()).pooled(ranges);
+
+  Arena arena{.build =
+                  [&](const Plan& plan) {
+                    return plan.inputs.empty()
+                               ? model
+                               : apply_plan<M>(space.prepared(), plan, target, ranges);
+                  },
+              .benchmark = std::move(benchmark),
+              .progress = options.progress};
+  std::optional<Referee> referee;
+  if (options.min_sqnr) {
+    referee.emplace(*bench, model);
+    arena.is_accurate = [&](const Model& trial) {
+      return (options.metric
+                  ? options.metric(trial)
+                  : referee->sqnr(trial, target.format().run_optimized)) >= *options.min_sqnr;
+    };
+    arena.accuracy_terms = accuracy_terms(*options.min_sqnr, ranges);
+  }
+  SearchResult found = std::move(search).run(arena);
+
+  Tuned tuned{summarized(arena.build(found.plan), found.plan),
+              found.latency_ms,
+              found.float_ms,
+              found.rules_ms,
+              found.measurements,
+              std::move(found.cache)};
+  if (found.plan.inputs.empty() && !space.switches().empty()) {
+    tuned.warning = std::string("no layer is quantized: no placement that was tried ") +
+                    (options.min_sqnr ? "meets the accuracy floor and " : "") +
+                    "is faster than float";
+  }
+  if (!found.first_failure.empty()) {
+    append_item(tuned.warning, "some trials failed, the first because " + found.first_failure,
+                "; ");
+  }
+  return tuned;
+}
+
+template <IsModel M> Target target_of(const QuantizeOptions& options) {
+  using Built = std::conditional_t<IsModel<M>, Target, M>;
+  return options.target ? *options.target : onnxruntime_cpu<Built>();
+}
+
+template <IsModel M>
+Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
+              const QuantizeOptions& options, const SearchOptions& search) {
+  const Target target = target_of<M>(options);
+  const auto measure = [&](const Model& prepared, const std::vector<Value>& values) {
+    return measure_ranges(bench, prepared, values, options.method, target.format().symmetric);
+  };
+  return tune(model, target, measure, &bench, std::move(benchmark), options, search);
+}
+
+} // namespace detail::tuning
+
+/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
+/// result is never measured slower than the float model or the target's own plan.
+template <IsModel M, Runner R, SampleSource S, Benchmark B>
+Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                                options.progress);
+  return detail::tuning::tune_on(bench, model, detail::tuning::erase_benchmark(benchmark), options,
+                                 search);
+}
+
+/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
+template <IsModel M, Runner R, SampleSource S>
+  requires std::copy_constructible<R>
+Tuned autotune(const M& model, const R& runner, const S& samples,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  const RunnerBenchmark benchmark(runner,
+                                  detail::Samples(samples, model, options.plan.shapes).first());
+  return autotune(model, runner, samples, benchmark, options, search);
+}
+
+/// The same from ranges that are already known. A placement that lacks one counts as failed.
+template <IsModel M, Benchmark B>
+Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune(
+      model, detail::tuning::target_of<M>(options), [&ranges](const auto&...) { return ranges; },
+      nullptr, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+} // namespace qfuse

@@ -1,0 +1,68 @@
+// Whether a stored state belongs to the search that is about to start.
+#pragma once
+
+#include "qfuse/autotune/partition.hpp"
+#include "qfuse/autotune/signature.hpp"
+#include "qfuse/autotune/state.hpp"
+#include "qfuse/quantize/target.hpp"
+#include "qfuse/support/hash.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+namespace qfuse::detail::tuning {
+
+/// Lets a caller that knows the state's file add its name.
+struct StateMismatch : DataError {
+  using DataError::DataError;
+};
+
+/// A digest of the graph's structure and weights, and one of the target and the benchmark.
+inline std::string search_fingerprint(const NodeOrder& order, const Target& target,
+                                      const std::string& benchmark) {
+  Digest model;
+  std::unordered_set<ValueId> weights;
+  for (std::size_t index = 0; index < order.size(); ++index) {
+    model.add(static_cast<std::uint64_t>(order[index].id()));
+    model.add(signatures::of_node(order[index], order, {}));
+    for (const Value input : order[index].inputs()) {
+      model.add(static_cast<std::uint64_t>(input.id()));
+      model.add(to_string(input.type()));
+      if (input.constant() != nullptr && weights.insert(input.id()).second) {
+        model.add(input.constant()->bytes());
+      }
+    }
+  }
+  Digest setup;
+  setup.add(target.name());
+  setup.add(target.format().float_weights ? 1U : 0U);
+  setup.add(benchmark);
+  return hex(model.value(), 16) + "-" + hex(setup.value(), 16);
+}
+
+/// ModelOpt's state has no fingerprint, so there it is enough that one of its patterns occurs.
+inline void refuse_foreign_state(const TuningState& state, const std::string& fingerprint,
+                                 const std::vector<RegionPattern>& patterns) {
+  const auto occurs = [&patterns](const PatternSchemes& stored) {
+    return std::any_of(patterns.begin(), patterns.end(), [&](const RegionPattern& pattern) {
+      return pattern.signature == stored.signature;
+    });
+  };
+  const bool same_model =
+      state.fingerprint.empty()
+          ? state.patterns.empty() ||
+                std::any_of(state.patterns.begin(), state.patterns.end(), occurs)
+          : state.fingerprint.starts_with(fingerprint.substr(0, fingerprint.find('-')));
+  if (!same_model || (!state.fingerprint.empty() && state.fingerprint != fingerprint)) {
+    throw StateMismatch(std::string("the state comes from a search ") +
+                        (same_model ? "with another target or benchmark"
+                                    : "on another model, or for another target or input shape") +
+                        "; start a new state, and reuse this one's pattern cache");
+  }
+}
+
+} // namespace qfuse::detail::tuning
