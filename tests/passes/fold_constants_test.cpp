@@ -1,5 +1,7 @@
 #include "qfuse/passes/fold_constants.hpp"
 
+#include "qfuse/model/load.hpp"
+#include "qfuse/model/save.hpp"
 #include "support/judge.hpp"
 
 #include <doctest/doctest.h>
@@ -88,6 +90,58 @@ TEST_CASE("Of a dynamic shape, only the static extents fold") {
   CHECK(detail::fold_constants(model).count("fold-extent") == 1);
   CHECK(model.graph.outputs()[0].constant() == nullptr);
   CHECK(model.graph.outputs()[1].constant()->at<std::int64_t>(0) == 6);
+}
+
+TEST_CASE("An extent that onnx infers but a runtime does not give is not folded") {
+  Net net;
+  const Attributes overhang{{"kernel_shape", Ints{1}}, {"strides", Ints{2}}, {"ceil_mode", 1}};
+  const Value pooled = net.relu(net.op("MaxPool", {net.input({1, 1, 4})}, overhang));
+  const Value sure = net.op("MaxPool", {net.input({1, 1, 5}, "y")}, overhang);
+  CHECK(nodes_left(net.finish({net.op("Shape", {pooled}), net.op("Shape", {sure})})) == 3);
+}
+
+/// Makes a graph's only output that of an If on "x", with `body` as both branches.
+void choose(detail::onnx::GraphProto& graph, const detail::onnx::GraphProto& body,
+            const std::string& name) {
+  auto& choice = *graph.add_node();
+  choice.set_op_type("If");
+  choice.add_input("x");
+  choice.add_output(name);
+  for (const char* branch : {"then_branch", "else_branch"}) {
+    auto& attribute = *choice.add_attribute();
+    attribute.set_name(branch);
+    attribute.set_type(detail::onnx::AttributeProto::GRAPH);
+    *attribute.mutable_g() = body;
+  }
+  graph.clear_output();
+  *graph.add_output() = body.output(0);
+  graph.mutable_output(0)->set_name(name);
+}
+
+TEST_CASE("A body folds its own constants unless it is nested, and copies no weight from outside") {
+  Net branch;
+  const Value own =
+      branch.op("Transpose", {branch.edit().add_constant(noise(branch.random, {32, 32}), "own")});
+  const Value outer = branch.op("Transpose", {branch.input({32, 32}, "c1")});
+  auto body = to_proto(branch.finish({branch.op("Add", {outer, own})})).graph();
+  body.clear_input();
+  std::size_t folds = 2;
+  SUBCASE("one level") {}
+  SUBCASE("two levels") {
+    detail::onnx::GraphProto middle;
+    middle.set_name("middle");
+    choose(middle, body, "inner");
+    body = middle;
+    folds = 0;
+  }
+  Net net;
+  net.input({}, "x", ElementType::boolean);
+  auto proto = to_proto(net.finish({net.weight({32, 32})}));
+  choose(*proto.mutable_graph(), body, "chosen");
+  const Model before = from_proto(proto);
+  Model after = before;
+  CHECK(detail::fold_constants(after).total() == folds);
+  check_same(before, after);
 }
 
 TEST_CASE("Identity does not copy a weight") {

@@ -61,8 +61,10 @@ public:
     }
     LayoutRegion region(entry, perm);
     const std::vector<NodeId> nodes = region.nodes();
+    region.trim();
     if (!region.gains()) {
       region.keep_only_what_is_transposed();
+      region.trim();
       if (!region.gains()) {
         searched.insert(nodes.begin(), nodes.end());
         return false;

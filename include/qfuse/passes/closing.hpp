@@ -31,7 +31,7 @@ inline bool commutes_with_q(Use use) {
 }
 
 /// The uses that one look ahead may visit, which keeps lowering linear.
-inline constexpr std::size_t look_ahead_limit = 1024;
+inline constexpr std::size_t look_ahead_limit = 256;
 
 /// The uses at which a value arrives after any number of steps for which `passes` holds, except
 /// those that need only its shape. Nothing if there are too many.

@@ -30,13 +30,18 @@ inline const Tensor& operand(Node node, std::size_t port = 0) {
 inline bool affordable(Node node, const Shape& shape) {
   std::int64_t allowed = most_growth;
   std::unordered_set<ValueId> counted;
+  bool captures = false;
   for (const Value input : node.inputs()) {
+    captures =
+        captures || (input.constant() != nullptr && Access::vertex(input).role == Role::captured);
     if (input.constant() != nullptr && input.use_count() <= most_copies &&
         counted.insert(input.id()).second) {
       allowed += static_cast<std::int64_t>(input.constant()->size());
     }
   }
   const auto count = element_count(shape);
+  // An enclosing graph keeps its weights, of which each body would get a copy. Lists may fold.
+  allowed = captures ? std::int64_t{limits::rank} : allowed;
   return shape.size() <= limits::rank && count && *count <= allowed;
 }
 

@@ -4,6 +4,7 @@
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/passes/arithmetic.hpp"
+#include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/evaluate.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
@@ -111,7 +112,7 @@ struct Compute {
   }
 };
 
-template <IsModel M> RewriteReport run(M& model, Folder& folder) {
+template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
   const auto by = [&](evaluate::Result (*compute)(Node)) { return Compute{&folder, compute}; };
   const auto folds = rules(
       // Identity(c) = c, with no second copy
@@ -148,18 +149,33 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder) {
       rule<"fold-shape", shape_query>(by(shape_of)),
       rule<"fold-size", op<"Size", where<is_static>>>(by(size_of)),
       rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by(part_of_shape)));
-  return rewrite(model.graph, folds);
+  return with_sure_shapes(model, [&] { return rewrite(model.graph, folds, options); });
+}
+
+inline bool has_nested_bodies(const Graph& graph) {
+  for (const Node node : graph.nodes()) {
+    for (const Attribute& attribute : node.attributes()) {
+      const auto inner =
+          attribute.body() != nullptr ? attribute.body()->nodes() : std::vector<Node>();
+      if (std::any_of(inner.begin(), inner.end(), has_body)) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 } // namespace folding
 
 /// Replaces nodes whose results are known by constants, which take the names of those results.
-template <IsModel M> RewriteReport fold_constants(M& model) {
+template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions options = {}) {
+  // ONNX Runtime 1.24 can fail to load nested Ifs once constants in them have been folded.
+  options.bodies = options.bodies && !folding::has_nested_bodies(model.graph);
   folding::Folder folder(model.graph);
-  RewriteReport report = folding::run(model, folder);
+  RewriteReport report = folding::run(model, folder, options);
   for (int round = 0; round < folding::most_rounds && folder.take_news(); ++round) {
     infer_shapes(model);
-    report += folding::run(model, folder);
+    report += folding::run(model, folder, options);
   }
   return report;
 }

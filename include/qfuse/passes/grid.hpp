@@ -112,7 +112,7 @@ inline std::optional<Grid> activation_grid(Node node) {
 }
 
 inline constexpr Obstacle odd_activation =
-    "an operand is not 8-bit with one constant float32 scale and zero point";
+    "an operand is not 8-bit with one constant float32 scale between 1e-38 and 1e30";
 
 /// The contents of a constant, or of Q(constant), which is how training leaves its weights.
 inline std::optional<Tensor> known_integers(Value value) {

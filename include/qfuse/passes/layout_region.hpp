@@ -107,6 +107,26 @@ public:
     }
   }
 
+  /// Lets go of nodes at the edge that would only move a Transpose to where there are no fewer
+  /// bytes, such as a first Q and a last DQ.
+  void trim() {
+    for (std::vector<NodeId> pending = nodes(); !pending.empty();) {
+      std::set<NodeId> neighbours;
+      for (const NodeId id : pending) {
+        if (const auto found = members_.find(id);
+            found != members_.end() && is_needless(found->second)) {
+          const Node node = found->second.node;
+          neighbours.insert(node.input(0).producer().id());
+          for (const Use use : node.output().readers()) {
+            neighbours.insert(use.node.id());
+          }
+          members_.erase(found);
+        }
+      }
+      pending.assign(neighbours.begin(), neighbours.end());
+    }
+  }
+
   /// Whether changing the layout leaves fewer Transposes, which move no more elements.
   [[nodiscard]] bool gains() const {
     Balance balance;
@@ -173,20 +193,47 @@ private:
     Ints perm;
   };
 
+  /// A dynamic extent counts as 1.
+  static double size_of(Value value) {
+    double size = 1;
+    for (const std::int64_t extent : *value.shape()) {
+      size *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+    }
+    return size;
+  }
+
+  static double bits_of(Value value) {
+    return size_of(value) * static_cast<double>(bit_width(value.element_type()));
+  }
+
   struct Balance {
     std::int64_t transposes = 0;
     double elements = 0;
 
-    /// A dynamic extent counts as 1.
     void add(int count, Value moved) {
-      double size = 1;
-      for (const std::int64_t extent : *moved.shape()) {
-        size *= static_cast<double>(std::max<std::int64_t>(extent, 1));
-      }
       transposes += count;
-      elements += count * size;
+      elements += count * size_of(moved);
     }
   };
+
+  [[nodiscard]] bool is_needless(const Member& member) const {
+    const Value operand = member.node.input(0);
+    const Value result = member.node.output();
+    if (member.adaptation.ports != std::vector<std::size_t>{0} || member.node.output_count() != 1 ||
+        !is_inside(result) || operand.constant() != nullptr) {
+      return false;
+    }
+    const bool first = !is_inside(operand) && !operand.producer().is("Transpose") &&
+                       operand.use_count() == 1 && bits_of(result) <= bits_of(operand);
+    const bool may_be_last = bits_of(result) >= bits_of(operand);
+    for (std::size_t index = 0; index < result.use_count(); ++index) {
+      const Use use = result.use(index);
+      if (use.node.is("Transpose") || (!first && is_inside(use))) {
+        return false;
+      }
+    }
+    return first || may_be_last;
+  }
 
   [[nodiscard]] bool is_entry(Value value) const {
     return transposition(value.producer(), perm_.size()) == perm_;

@@ -4,6 +4,7 @@
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/passes/channels_last.hpp"
+#include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/fold_constants.hpp"
 #include "qfuse/passes/lower_layers.hpp"
 #include "qfuse/passes/lower_movement.hpp"
@@ -105,7 +106,7 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
         note_obstacle(context, match.root());
         return false;
       }));
-  return rewrite(model.graph, lowerings);
+  return with_sure_shapes(model, [&] { return rewrite(model.graph, lowerings); });
 }
 
 } // namespace detail::lowering
@@ -128,7 +129,7 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {
       infer_shapes(model);
     }
     if (options.channels_last) {
-      round += detail::to_channels_last(model);
+      round += detail::with_sure_shapes(model, [&] { return detail::to_channels_last(model); });
     }
     changed = round.total() != 0;
     report.rewrites += round;

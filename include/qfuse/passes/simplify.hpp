@@ -3,6 +3,7 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/passes/cancel_transposes.hpp"
+#include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/drop_no_ops.hpp"
 #include "qfuse/passes/fold_batch_norm.hpp"
 #include "qfuse/passes/fold_constants.hpp"
@@ -68,7 +69,8 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
   RewriteReport report;
   const std::size_t count = options.passes.size();
   for (std::size_t turn = 0, settled = 0; settled < count; ++turn) {
-    const RewriteReport found = detail::run_pass(model, options.passes[turn % count]);
+    const RewriteReport found = detail::with_sure_shapes(
+        model, [&] { return detail::run_pass(model, options.passes[turn % count]); });
     settled = found.total() == 0 ? settled + 1 : 1;
     report += found;
   }
