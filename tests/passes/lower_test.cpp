@@ -72,6 +72,14 @@ TEST_CASE("Float weights behind Q/DQ and a Transpose are stored as integers") {
         "Q QLinearMatMul DQ");
 }
 
+TEST_CASE("Weights that are tiny beside their bias get a scale at which it fits") {
+  QuantizedNet net;
+  net.type = ElementType::int8;
+  const Value weight = net.stored({4, 16, 1, 1}, 0, 1e-9F, ElementType::uint8, {130});
+  const Value y = net.op("Conv", {net.fake(net.input()), weight, net.weight({4})});
+  CHECK(lowered(net.finish({net.fake(y)})) == "Q QLinearConv DQ");
+}
+
 TEST_CASE("Unsigned weights do not saturate") {
   QuantizedNet net;
   const Tensor full({16, 4}, std::vector<std::int8_t>(64, 127));
@@ -120,7 +128,8 @@ TEST_CASE("A layer that no kernel fits stays, and the report says why") {
   }
   SUBCASE("a float weight") { CHECK(says(reason(conv(net.weight(shape))), "not all")); }
   SUBCASE("a large bias") {
-    CHECK(says(reason(conv(net.stored(shape, 0, 1e-12F), net.weight({16}))), "32-bit"));
+    const Value bias = net.constant(Tensor::list(Floats(16, 1e9F)));
+    CHECK(says(reason(conv(net.stored(shape, 0, 0.01F), bias)), "32-bit"));
   }
   SUBCASE("a float use") {
     const Value y = net.quantized_conv(x);

@@ -54,7 +54,12 @@ public:
   void emit(Editor& edit) const {
     std::vector<Value> in;
     append_operand(edit, in, x_);
-    append_operand(edit, in, w_);
+    if (coarse_weight_) {
+      in.push_back(edit.add_constant(*coarse_weight_, w_.source.input(0).name()));
+      append(in, parameters_of(edit, w_));
+    } else {
+      append_operand(edit, in, w_);
+    }
     const Value stored =
         node_.input(2).producer() ? node_.input(2).producer().input(0) : node_.input(2);
     const Value bias = bias_ ? edit.add_constant(*bias_, stored.name()) : Value{};
@@ -140,41 +145,59 @@ private:
     std::vector<double> units(static_cast<std::size_t>(channels));
     const double beta = node_.attribute<float>("beta", 1);
     for (std::size_t channel = 0; channel < units.size(); ++channel) {
-      units[channel] = std::nearbyint(beta * (*reals)[channel % reals->size()] / unit(channel));
+      units[channel] = beta * (*reals)[channel % reals->size()] / unit(channel);
     }
-    if (!leaves_room(units)) {
+    if (!make_room(units)) {
       return "its bias does not fit the 32-bit accumulator";
+    }
+    for (double& number : units) {
+      number = std::nearbyint(number);
     }
     bias_ = Tensor::list(std::move(units)).cast(ElementType::int32);
     return {};
   }
 
-  /// Whether no input makes a sum overflow because of the bias. The weight is read only for that.
-  [[nodiscard]] bool leaves_room(std::vector<double> bias) const {
-    const auto within = [&](double limit) {
-      return std::all_of(bias.begin(), bias.end(),
-                         [=](double sum) { return std::fabs(sum) <= limit; });
-    };
-    if (within(0x1p30)) {
+  /// A channel whose weights are tiny beside its bias could overflow the accumulator. It gets a
+  /// coarser scale, provided that no input can then move its result by a quarter of a step.
+  bool make_room(std::vector<double>& bias) {
+    constexpr double half_of_int32 = 0x1p30;
+    const auto fits = [](double units) { return std::fabs(units) <= half_of_int32; };
+    if (std::all_of(bias.begin(), bias.end(), fits)) {
       return true;
     }
     const auto weight = known_integers(w_.source.input(0));
-    if (!weight) {
+    if (!weight || !y_ || weight->size() == 0) {
       return false;
     }
-    const Ints zeros = grid_of(w_.source)->zeros;
-    const auto run = static_cast<std::size_t>(
-        extent_product(weight->shape(), channel_axis() + 1, std::ssize(weight->shape())));
-    const auto elements = weight->to_vector<std::int16_t>();
-    const std::vector<double> signs = bias;
+    Ints old_zeros = grid_of(w_.source)->zeros;
+    old_zeros.resize(bias.size(), std::int64_t{old_zeros[0]});
+    Grid coarse = w_;
+    coarse.axis = channel_axis();
+    coarse.zeros.resize(bias.size(), w_.zeros[0]);
+    coarse.scales.resize(bias.size(), w_.scales[0]);
+    std::vector<double> factors(bias.size());
+    for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+      factors[channel] =
+          std::max(std::exp2(std::ceil(std::log2(std::fabs(bias[channel]) / half_of_int32))), 1.0);
+      coarse.scales[channel] *= static_cast<float>(factors[channel]);
+      bias[channel] /= factors[channel];
+    }
+    if (!coarse.is_usable() || !std::all_of(bias.begin(), bias.end(), fits)) {
+      return false;
+    }
+    auto elements = weight->to_vector<std::int16_t>();
+    const std::size_t run = coarse.run(*weight);
+    std::vector<double> errors(bias.size());
     for (std::size_t i = 0; i < elements.size(); ++i) {
       const std::size_t channel = i / run % bias.size();
-      const std::int64_t factor = elements[i] - zeros[channel % zeros.size()];
-      const bool rising = (factor > 0) == (signs[channel] > 0);
-      bias[channel] +=
-          static_cast<double>(factor * ((rising ? x_.highest() : x_.lowest()) - x_.zeros[0]));
+      const auto steps = static_cast<double>(elements[i] - old_zeros[channel]);
+      const double fewer = std::nearbyint(steps / factors[channel]);
+      errors[channel] += std::fabs(steps - fewer * factors[channel]) * 255 * unit(channel);
+      elements[i] = static_cast<std::int16_t>(fewer + static_cast<double>(coarse.zeros[channel]));
     }
-    return within(std::numeric_limits<std::int32_t>::max());
+    coarse_weight_ = Tensor(weight->shape(), std::move(elements)).cast(coarse.type);
+    w_ = std::move(coarse);
+    return *std::max_element(errors.begin(), errors.end()) <= y_->scales[0] / 4;
   }
 
   void finish(Editor& edit, Value result) const {
@@ -206,6 +229,7 @@ private:
   bool standard_only_;
   std::optional<Grid> y_;
   Grid w_;
+  std::optional<Tensor> coarse_weight_;
   std::optional<Tensor> bias_;
   Obstacle obstacle_;
 };
