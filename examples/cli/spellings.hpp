@@ -23,7 +23,8 @@ inline std::vector<std::string> with_usual_names(const std::vector<std::string>&
   bool options_ended = false;
   for (const std::string& word : words) {
     options_ended = options_ended || word == "--";
-    if (options_ended || !(word.starts_with("--") || word == "-m")) {
+    const bool passed_on = !usual.empty() && usual.back() == "--trtexec-benchmark-args";
+    if (options_ended || passed_on || !(word.starts_with("--") || word == "-m")) {
       usual.push_back(word);
       continue;
     }

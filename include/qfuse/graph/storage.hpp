@@ -83,6 +83,8 @@ struct Vertex {
   bool omitted = false;
   /// A node's explicit inputs. Further in-edges carry what its bodies capture.
   std::uint32_t arity = 0;
+  /// Those up to the last one that is present.
+  std::uint32_t present = 0;
   /// A computed value's node.
   std::uint32_t producer = nothing;
   /// Which output of its producer a value is, or which capture of the body's owner.
@@ -150,7 +152,7 @@ public:
     return in(node)[port].get_property().slot;
   }
   [[nodiscard]] Id input(Id node, std::size_t port) const {
-    return port < at(node).arity ? operand(node, port) : nothing;
+    return port < at(node).present ? operand(node, port) : nothing;
   }
 
   /// A node's outputs, or a value's uses.
@@ -194,7 +196,7 @@ public:
 
   void push_input(Id node, Id value) {
     push_operand(node, value);
-    ++at(node).arity;
+    note_input(node, at(node).arity++);
   }
 
   /// Takes back `push_input`.
@@ -202,7 +204,7 @@ public:
     detach(node, operand_count(node) - 1);
     adjacency_.m_edges.erase(in(node).back().get_iter());
     in(node).pop_back();
-    --at(node).arity;
+    note_input(node, --at(node).arity);
   }
 
   /// Makes an operand read `value`, as its last use.
@@ -213,6 +215,7 @@ public:
     edge->get_property().slot = narrow(fan_out(value));
     in(node)[port] = {value, edge};
     out(value).emplace_back(node, edge);
+    note_input(node, port);
     at(value).exported += node == sink ? 1 : 0;
   }
 
@@ -233,6 +236,15 @@ private:
   [[nodiscard]] const Edges& out(Id id) const { return adjacency_.m_vertices[id].m_out_edges; }
   Edges& in(Id id) { return adjacency_.m_vertices[id].m_in_edges; }
   Edges& out(Id id) { return adjacency_.m_vertices[id].m_out_edges; }
+
+  void note_input(Id node, std::size_t port) {
+    std::uint32_t& present = at(node).present;
+    const bool gained = port < at(node).arity && operand(node, port) != nothing;
+    present = std::min(gained ? std::max(present, narrow(port + 1)) : present, at(node).arity);
+    while (present > 0 && operand(node, present - 1) == nothing) {
+      --present;
+    }
+  }
 
   void detach(Id node, std::size_t port) {
     const Id value = operand(node, port);

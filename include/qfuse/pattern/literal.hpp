@@ -74,7 +74,7 @@ struct Literal {
     return kind == Kind::real ? std::bit_cast<double>(items[0]) : static_cast<double>(items[0]);
   }
 
-  [[nodiscard]] bool equals(const Attribute& attribute) const {
+  [[nodiscard, gnu::noinline]] bool equals(const Attribute& attribute) const {
     const auto holds_items = [this](const auto* sequence) {
       return sequence != nullptr &&
              std::equal(sequence->begin(), sequence->end(), items.data(), items.data() + size);

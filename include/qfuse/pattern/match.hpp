@@ -40,10 +40,6 @@ private:
   detail::Bindings<P> bindings_;
 };
 
-/// Whatever a caller passes on to its `where<>` predicates.
-template <class E>
-concept Environment = std::is_class_v<E>;
-
 namespace detail {
 
 struct NoEnvironment {};
@@ -71,7 +67,7 @@ std::optional<Match<P>> search(const Storage& graph, Id node, const E& environme
 }
 
 template <Pattern P, unsigned Mode, Environment E>
-[[gnu::flatten]] std::optional<Match<P>>
+[[gnu::flatten]] inline std::optional<Match<P>>
 search_inlined(const Storage& graph, Id node, const E& environment, std::vector<Id>* nodes) {
   return search<P, Mode>(graph, node, environment, nodes, nullptr);
 }
@@ -79,8 +75,8 @@ search_inlined(const Storage& graph, Id node, const E& environment, std::vector<
 /// Inlining the continuations makes straight code of a pattern. It also copies what follows each
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
 template <Pattern P, unsigned Mode, Environment E>
-std::optional<Match<P>> match_at(const Storage& graph, Id node, const E& environment,
-                                 std::vector<Id>* nodes) {
+inline std::optional<Match<P>> match_at(const Storage& graph, Id node, const E& environment,
+                                        std::vector<Id>* nodes) {
   if constexpr (P::traits.exits <= 8) {
     return search_inlined<P, Mode>(graph, node, environment, nodes);
   } else {
@@ -97,12 +93,21 @@ inline constexpr auto root_table = [] {
   return table;
 }();
 
+template <Pattern P> bool can_match_at(std::uint8_t op) {
+  constexpr std::uint32_t only = P::traits.roots.sole_member();
+  if constexpr (only != 0) {
+    return op == only;
+  } else {
+    return root_table<P>[op];
+  }
+}
+
 } // namespace detail
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-std::optional<Match<P>> match(Node node, const E& environment = {}) {
-  if (!detail::root_table<P>[detail::Access::vertex(node).op]) {
+inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+  if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
   return detail::match_at<P, detail::mode::collects>(

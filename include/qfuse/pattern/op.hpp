@@ -103,13 +103,7 @@ struct AnyOp : Test<AnyOp> {
 /// No input is present past the listed ones, so a rule cannot lose one that it did not know of.
 template <std::size_t Listed> struct AtMostInputs : Test<AtMostInputs<Listed>, true> {
   static bool holds(Matching auto context, Cursor at) {
-    const Storage& graph = context.graph();
-    for (std::size_t port = Listed; port < graph.at(at.node).arity; ++port) {
-      if (graph.operand(at.node, port) != nothing) {
-        return false;
-      }
-    }
-    return true;
+    return context.graph().at(at.node).present <= Listed;
   }
   static std::string wanted() { return "at most " + std::to_string(Listed) + " inputs"; }
   static std::string found(Value value) { return std::to_string(value.producer().input_count()); }
@@ -153,7 +147,7 @@ private:
     if constexpr (listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...)) {
       return Each<Which, Clause<Index, Parts>...>{};
     } else {
-      return Each<Which, Clause<Index, Parts>..., AtMostInputs<listed>>{};
+      return Each<Which, AtMostInputs<listed>, Clause<Index, Parts>...>{};
     }
   }
 };

@@ -169,20 +169,24 @@ struct where
                 "qfuse: where<> needs a function that takes a Node or a Value and returns bool");
 
   static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const auto ask = [&](auto subject) -> bool {
-      if constexpr (std::predicate<decltype(Predicate), decltype(subject)>) {
-        return subject && Predicate(subject);
-      } else {
-        return subject && Predicate(subject, *context.state->environment);
-      }
-    };
     if constexpr (of_node) {
-      return ask(context.node(at));
+      return ask(context.node(at), *context.state->environment);
     } else {
-      return ask(context.value(at));
+      return ask(context.value(at), *context.state->environment);
     }
   }
   static std::string wanted() { return std::string(Wanted.view()); }
+
+private:
+  // A matcher is inlined whole, and that must not take in all that a predicate calls.
+  template <std::derived_from<detail::Handle> Subject, Environment E>
+  [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
+    if constexpr (std::predicate<decltype(Predicate), Subject>) {
+      return subject && Predicate(subject);
+    } else {
+      return subject && Predicate(subject, environment);
+    }
+  }
 };
 
 } // namespace qfuse::pattern

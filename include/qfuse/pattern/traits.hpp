@@ -4,11 +4,13 @@
 #include "qfuse/graph/standard_ops.hpp"
 
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
+#include <type_traits>
 
 namespace qfuse::detail {
 
@@ -24,6 +26,17 @@ struct OpSet {
   constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
   [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
     return (words[id / 64] >> id % 64 & 1U) != 0;
+  }
+
+  /// The only member, or 0.
+  [[nodiscard]] constexpr std::uint32_t sole_member() const {
+    int members = 0;
+    std::size_t id = 0;
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      members += std::popcount(words[i]);
+      id = words[i] == 0 ? id : i * 64 + static_cast<std::size_t>(std::countr_zero(words[i]));
+    }
+    return members == 1 ? static_cast<std::uint32_t>(id) : 0;
   }
 
   friend constexpr OpSet operator|(OpSet a, const OpSet& b) {
@@ -217,6 +230,10 @@ struct PatternTag {};
 } // namespace qfuse::detail
 
 namespace qfuse {
+
+/// Whatever a caller passes on to its `where<>` predicates.
+template <class E>
+concept Environment = std::is_class_v<E>;
 
 /// A type of the pattern language, or a struct derived from one.
 template <class P>

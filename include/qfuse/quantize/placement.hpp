@@ -26,7 +26,8 @@ namespace detail {
 /// Values that survive keep their names, so that ranges can be keyed by them.
 template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
-  fold_constants(model);
+  // Bodies stay float, so folding there would only copy the weights that they share.
+  fold_constants(model, {.bodies = false});
   settle_names(model.graph);
   return model;
 }

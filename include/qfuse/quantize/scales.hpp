@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
+#include "qfuse/quantize/bounds.hpp"
 #include "qfuse/quantize/format.hpp"
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/quantize/range.hpp"
@@ -10,7 +11,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <numeric>
 #include <string>
 #include <string_view>
@@ -28,16 +28,6 @@ inline std::string range_name(Value value) {
   const std::string& name = value.name();
   return name.ends_with(widened_suffix) ? name.substr(0, name.size() - widened_suffix.size())
                                         : name;
-}
-
-/// What a Relu or a Clip confines its result to. Other nodes have no bounds.
-inline Range bounds_of(Node node) {
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  const auto bound = [node](std::size_t port, float otherwise) {
-    const Tensor* given = node.is("Clip") ? node.input(port).constant() : nullptr;
-    return given != nullptr && given->size() == 1 ? given->at<float>(0) : otherwise;
-  };
-  return {bound(1, node.is("Relu") ? 0 : -infinity), bound(2, infinity)};
 }
 
 /// The least scale that `type` can hold and that is not below `scale`. The product of two is
@@ -149,9 +139,7 @@ private:
       throw DataError("the range of tensor " + in_quotes(found->first) +
                       " is not finite, or is reversed");
     }
-    // A symmetric range, as from a TensorRT cache, would waste half the integers after a Relu.
-    const Range bounds = bounds_of(value.producer());
-    return {std::max(range.min, bounds.min), std::min(range.max, bounds.max)};
+    return narrowed(range, value);
   }
 
   std::vector<Id> leaders_;

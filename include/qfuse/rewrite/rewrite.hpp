@@ -24,6 +24,8 @@ namespace qfuse {
 struct RewriteOptions {
   /// Visit each of the present nodes once, for rules whose result would match again.
   bool once = false;
+  /// Also rewrite the bodies of If, Loop and Scan.
+  bool bodies = true;
   /// Rewrites in one graph after which the rules are taken not to converge.
   /// 0 means 1,000 and 32 more for each node.
   std::size_t max_rewrites = 0;
@@ -206,7 +208,8 @@ private:
       if (!graph_.is_live_node(node)) {
         continue;
       }
-      const bool within = may_have_bodies(graph_.at(node).op) && visit_bodies(node);
+      const bool within =
+          options_.bodies && may_have_bodies(graph_.at(node).op) && visit_bodies(node);
       if (visit(node) || within) {
         changed = true;
         for (const Id affected : affected_) {

@@ -19,6 +19,9 @@
 #include <system_error>
 #include <utility>
 
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+
 namespace qfuse::detail {
 
 [[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,

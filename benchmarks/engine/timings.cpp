@@ -1,0 +1,43 @@
+// Times planning and rewriting on residual chains.
+#include "graphs.hpp"
+
+#include "qfuse/quantize/quantize.hpp"
+
+#include <benchmark/benchmark.h>
+
+namespace qfuse::benchmarks {
+
+/// From a loaded model to a plan, the preparation and its copy of the graph included.
+inline void place_for_tensorrt(benchmark::State& state) {
+  const Model model{residual_chain(static_cast<std::size_t>(state.range(0)))};
+  const Target target = tensorrt();
+  while (state.KeepRunning()) {
+    state.counters["inputs"] = static_cast<double>(place(model, target).plan.inputs.size());
+  }
+}
+
+inline void fuse_conv_relu(benchmark::State& state) {
+  using namespace pattern;
+  const auto fuse =
+      rule<"fuse", chain<as<"conv", op<"Conv">>, op<"Relu">>>([](const auto& match, Editor& edit) {
+        edit.fuse(match, "com.microsoft::FusedConv", match["conv"_c].inputs());
+      });
+  const Graph original = residual_chain(10'000);
+  Graph graph;
+  while (state.KeepRunning()) {
+    state.PauseTiming();
+    graph = original;
+    state.ResumeTiming();
+    state.counters["rewrites"] = static_cast<double>(rewrite(graph, fuse).total());
+  }
+}
+
+BENCHMARK(place_for_tensorrt)
+    ->RangeMultiplier(10)
+    ->Range(10'000, 1'000'000)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK(fuse_conv_relu)->Unit(benchmark::kMillisecond);
+
+} // namespace qfuse::benchmarks
+
+BENCHMARK_MAIN();

@@ -1,0 +1,36 @@
+# How qfuse's own programs are built. Nothing here reaches a project that only uses the library.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+if(NOT TARGET qfuse::samples OR NOT TARGET qfuse::yaml)
+  message(FATAL_ERROR "qfuse's command and tests need libzip and yaml-cpp. "
+    "For the library alone, set QFUSE_BUILD_COMMAND and QFUSE_BUILD_TESTS to OFF.")
+endif()
+
+add_library(qfuse-settings INTERFACE)
+target_link_libraries(qfuse-settings INTERFACE qfuse::qfuse qfuse::samples qfuse::yaml)
+# The headers of an imported target count as the system's, and would hide their warnings.
+set_target_properties(qfuse::engine PROPERTIES IMPORTED_NO_SYSTEM ON)
+target_include_directories(qfuse-settings SYSTEM INTERFACE "${QFUSE_BOOST_INCLUDE_DIR}")
+target_compile_options(qfuse-settings INTERFACE
+  -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion $<$<BOOL:${QFUSE_WARNINGS_AS_ERRORS}>:-Werror>)
+if(TARGET qfuse::onnxruntime)
+  target_link_libraries(qfuse-settings INTERFACE qfuse::onnxruntime)
+  target_compile_definitions(qfuse-settings INTERFACE QFUSE_HAS_ONNXRUNTIME)
+endif()
+if(QFUSE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(qfuse-settings INTERFACE ${sanitizers})
+  target_link_options(qfuse-settings INTERFACE ${sanitizers})
+endif()
+
+add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL
+  cmake/prebuilt/targets.cpp cmake/prebuilt/passes.cpp)
+target_link_libraries(qfuse-prebuilt PUBLIC qfuse-settings)
+target_compile_options(qfuse-prebuilt INTERFACE "SHELL:-include \"${PROJECT_SOURCE_DIR}/cmake/prebuilt/prebuilt.hpp\"")

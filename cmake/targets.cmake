@@ -1,0 +1,69 @@
+# Defines qfuse's targets over the headers in `qfuse_include_dir`, for a build and for an installed
+# package alike. A target exists only if its dependencies are found. `qfuse_missing` names what
+# qfuse::qfuse lacks.
+#
+#   qfuse::engine       graph, pattern and rewrite     Boost
+#   qfuse::qfuse        all but adapters/              onnx, protobuf
+#   qfuse::onnxruntime  adapters/onnxruntime.hpp       ONNX Runtime
+#   qfuse::samples      adapters/sample_files.hpp      libzip
+#   qfuse::yaml         adapters/yaml.hpp              yaml-cpp
+
+function(qfuse_define name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "INCLUDE;LINK")
+  if(NOT TARGET qfuse::${name} AND NOT "${ARGN}" MATCHES "-NOTFOUND")
+    add_library(qfuse::${name} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(qfuse::${name} INTERFACE ${arg_INCLUDE})
+    target_link_libraries(qfuse::${name} INTERFACE ${arg_LINK})
+  endif()
+endfunction()
+
+set(qfuse_missing "")
+if(TARGET qfuse::qfuse)
+  return()
+endif()
+
+find_path(QFUSE_BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp HINTS ${Boost_INCLUDE_DIRS})
+if(NOT QFUSE_BOOST_INCLUDE_DIR)
+  set(qfuse_missing "Boost's headers")
+  return()
+endif()
+qfuse_define(engine INCLUDE "${qfuse_include_dir}" "${QFUSE_BOOST_INCLUDE_DIR}")
+target_compile_features(qfuse::engine INTERFACE cxx_std_20)
+
+find_package(Threads QUIET)
+find_package(Protobuf CONFIG QUIET)
+if(NOT TARGET protobuf::libprotobuf)
+  find_package(Protobuf MODULE QUIET)
+endif()
+if(TARGET protobuf::libprotobuf AND NOT TARGET onnx)
+  find_package(ONNX CONFIG QUIET)
+endif()
+if(TARGET ONNX::onnx)
+  set(qfuse_onnx ONNX::onnx ONNX::onnx_proto)
+elseif(TARGET onnx)
+  set(qfuse_onnx onnx onnx_proto)
+else()
+  set(qfuse_missing "onnx and protobuf")
+  return()
+endif()
+qfuse_define(qfuse LINK qfuse::engine ${qfuse_onnx} protobuf::libprotobuf Threads::Threads)
+
+# conda-forge's libraries need their environment's libstdc++, which may be newer than the compiler's.
+get_filename_component(qfuse_onnx_libraries "${ONNX_DIR}/../.." ABSOLUTE)
+if(EXISTS "${qfuse_onnx_libraries}/../conda-meta" AND EXISTS "${qfuse_onnx_libraries}/libstdc++.so.6")
+  target_link_libraries(qfuse::qfuse INTERFACE "${qfuse_onnx_libraries}/libstdc++.so.6")
+endif()
+
+find_path(QFUSE_ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+find_library(QFUSE_ONNXRUNTIME_LIBRARY onnxruntime)
+qfuse_define(onnxruntime INCLUDE "${QFUSE_ONNXRUNTIME_INCLUDE_DIR}"
+             LINK qfuse::qfuse "${QFUSE_ONNXRUNTIME_LIBRARY}")
+
+find_path(QFUSE_ZIP_INCLUDE_DIR zip.h)
+find_library(QFUSE_ZIP_LIBRARY zip)
+qfuse_define(samples INCLUDE "${QFUSE_ZIP_INCLUDE_DIR}" LINK qfuse::qfuse "${QFUSE_ZIP_LIBRARY}")
+
+find_path(QFUSE_YAML_INCLUDE_DIR yaml-cpp/yaml.h)
+find_library(QFUSE_YAML_LIBRARY yaml-cpp)
+qfuse_define(yaml INCLUDE "${QFUSE_YAML_INCLUDE_DIR}" LINK qfuse::qfuse "${QFUSE_YAML_LIBRARY}")

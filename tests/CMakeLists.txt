@@ -1,0 +1,52 @@
+find_path(QFUSE_DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
+
+# Most of the time goes into compiling what the tests share, so they make three large units.
+add_executable(qfuse-tests support/main.cpp)
+function(qfuse_test_unit name)
+  list(TRANSFORM ARGN APPEND "/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "support/main.cpp$")
+  target_sources(qfuse-tests PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
+endfunction()
+qfuse_test_unit(engine graph pattern rewrite)
+qfuse_test_unit(models support model passes quantize)
+qfuse_test_unit(measuring calibrate autotune adapters)
+set_target_properties(qfuse-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_include_directories(qfuse-tests PRIVATE .)
+target_include_directories(qfuse-tests SYSTEM PRIVATE "${QFUSE_DOCTEST_INCLUDE_DIR}")
+target_compile_definitions(qfuse-tests PRIVATE
+  DOCTEST_CONFIG_SUPER_FAST_ASSERTS QFUSE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_compile_options(qfuse-tests PRIVATE -O0)
+target_link_libraries(qfuse-tests PRIVATE qfuse-prebuilt)
+
+set(demo "${PROJECT_SOURCE_DIR}/examples/demo")
+function(qfuse_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRINTS" "COMMAND")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0")
+  if(arg_PRINTS)
+    set_tests_properties(${name} PROPERTIES
+      PASS_REGULAR_EXPRESSION "${arg_PRINTS}" FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+  endif()
+endfunction()
+
+foreach(folder graph pattern rewrite model passes quantize calibrate autotune adapters)
+  qfuse_test(${folder} COMMAND qfuse-tests "--source-file=*/tests/${folder}/*")
+endforeach()
+
+qfuse_test(demo COMMAND qfuse-demo "${demo}" PRINTS "8 of 8 layers")
+qfuse_test(custom_fusion COMMAND custom_fusion "${demo}/fashion.onnx" fused.onnx
+           PRINTS "[1-9] fused.*step 1 wanted Conv, found Add")
+qfuse_test(custom_target COMMAND custom_target "${demo}/fashion.onnx" PRINTS "Relu +fuse +kernel")
+if(TARGET one_call)
+  qfuse_test(one_call COMMAND one_call "${demo}/fashion.onnx" "${demo}/calibration.npy" int8.onnx
+             PRINTS "8 of 8 layers")
+endif()
+if(TARGET qfuse-cli)
+  qfuse_test(command COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" $<TARGET_FILE:qfuse-cli>
+             "${demo}" $<TARGET_EXISTS:qfuse::onnxruntime>)
+endif()
+qfuse_test(mistakes COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/compile/mistakes.sh"
+           "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}/include" "-I${QFUSE_BOOST_INCLUDE_DIR}")

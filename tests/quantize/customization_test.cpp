@@ -1,0 +1,89 @@
+#include "support/plans.hpp"
+
+#include "qfuse/quantize/explain.hpp"
+#include "qfuse/quantize/picture.hpp"
+
+namespace qfuse::testing::customization_test {
+
+using namespace pattern;
+
+TEST_CASE("a user adds a backbone, a copy operator and an exclusion, and removes a rule") {
+  Net n;
+  const Value swish = n.op("HardSwish", {n.conv(n.input())});
+  const Value shuffled = n.op("DepthToSpace", {n.relu(n.conv(swish, 64))}, {{"blocksize", 2}});
+  const Value pool = n.op("MaxPool", {shuffled}, halve);
+  const Value strided = n.op("Conv", {pool, n.weight({16, 16, 2, 2})}, halve);
+  const Value row = n.linear(n.op("Flatten", {strided}), 256, 16);
+  const Model model = n.finish({row});
+
+  const Decisions usual(model, tensorrt());
+  CHECK(usual.ports(swish) == "0");
+  CHECK_FALSE(usual.is_fused(pool));
+  CHECK(usual.ports(strided) == "01");
+  CHECK(usual.ports(row).empty());
+
+  Target target = tensorrt();
+  target.add(backbone<"conv-swish", chain<op<"Conv">, op<"HardSwish">>>)
+      .add(copy_operator<"shuffle", op<"DepthToSpace">>)
+      .add(exclusion<"strided", op<"Conv", attribute<"strides", ints<2, 2>>>>)
+      .remove("gemv");
+  const Decisions custom(model, target);
+  CHECK(custom.is_fused(swish));
+  CHECK(custom.is_fused(pool));
+  CHECK(custom.excluded_by(strided) == "strided");
+  CHECK(custom.ports(row) == "01");
+  CHECK_THROWS_WITH_AS(target.remove("gemv"), doctest::Contains("has no rule 'gemv'"), OptionError);
+}
+
+TEST_CASE("a new target") {
+  Target target = basic_target("mine", {.activations = ElementType::uint8, .symmetric = false});
+  target.add(Stage::place, rule<"conv", op<"Conv">>([](const auto& match, Planner& plan) {
+               plan.quantize(match.root());
+             }));
+  Net n;
+  const Model model = n.finish({n.linear(n.conv(n.input()), 8, 8)});
+  const Quantized result = quantize_within(model, target);
+  CHECK(result.quantized_layers == 1);
+  CHECK(result.layers == 2);
+  check_same(model, result.model, 30);
+}
+
+TEST_CASE("the user's lists") {
+  Net n;
+  const Value first = n.conv(n.input());
+  const Value narrow = n.conv(n.conv(first, 4), 4, 4);
+  const Value product = n.linear(n.op("Reshape", {narrow, n.ints({8, 32})}));
+  n.edit().rename(first.producer(), "stem (1)");
+  const Model model = n.finish({product});
+  const auto chosen = [&](const PlanOptions& options) {
+    const Decisions d(model, tensorrt(), options);
+    return d.ports(first) + "," + d.ports(narrow) + "," + d.ports(product);
+  };
+  CHECK(chosen({}) == "01,,01");
+  CHECK(chosen({.nodes_to_exclude = {"stem (1)"}}) == ",,01");
+  CHECK(chosen({.nodes_to_exclude = {"Mat.*\\d"}}) == "01,,");
+  CHECK(chosen({.nodes_to_quantize = {"Conv"}}) == ",01,");
+  CHECK(chosen({.op_types_to_exclude = {"Conv"}}) == ",,01");
+  CHECK(chosen({.op_types_to_quantize = {"Conv"}}) == "01,,");
+  CHECK_THROWS_WITH_AS(chosen({.nodes_to_exclude = {"tem"}}), doctest::Contains("'tem'"),
+                       OptionError);
+  CHECK_THROWS_AS(chosen({.nodes_to_quantize = {"("}}), OptionError);
+  CHECK_THROWS_WITH_AS(chosen({.op_types_to_exclude = {"matmul"}}),
+                       doctest::Contains("did you mean 'MatMul'"), OptionError);
+}
+
+TEST_CASE("explanations name each rule, and keep names text") {
+  Net n;
+  const Value conv = n.conv(n.input({1, 16, 8, 8}, "a\"\n\\&"));
+  const Placement placed = place(n.finish({n.conv(n.relu(conv))}), tensorrt());
+  CHECK(to_table(placed).c_str() ==
+        doctest::Contains("Conv1  Conv      quantize-input   linear         a\"\\u000a\\&\n"));
+  CHECK(to_json(placed).c_str() ==
+        doctest::Contains(R"("rule": "linear", "port": 0, "tensor": "a\"\u000a\\&")"));
+  CHECK(to_json(placed).c_str() ==
+        doctest::Contains(R"("decision": "fuse", "rule": "fuse-backbone", "with": "Conv1")"));
+  CHECK(to_dot(placed).c_str() == doctest::Contains(R"(label="a\"\\u000a\\&amp;")"));
+  CHECK(to_dot(placed).c_str() == doctest::Contains("subgraph cluster"));
+}
+
+} // namespace qfuse::testing::customization_test

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Uses qfuse from outside the checkout in all three ways, on Debian's packages: vendoring.sh BUILD
+# FetchContent clones the checkout, so it sees what is committed.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=$(cd "$1" && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+cp "$root/examples/demo/fashion.onnx" model.onnx
+cp -r "$root/examples/vendored" project
+
+echo "The single header: the README's program, and a second unit"
+mkdir qfuse
+cp "$root/single_include/qfuse/qfuse.hpp" qfuse/
+awk '/^```cpp/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >main.cpp
+echo '#include <qfuse/qfuse.hpp>' >other.cpp
+g++ -std=c++20 -O2 -Wall -Wextra -Werror -I. main.cpp other.cpp -lonnx -lonnx_proto -lprotobuf -pthread
+./a.out model.onnx fused.onnx | grep '^[1-9]'
+
+echo "An installed package and its command"
+cmake --install "$build" --prefix installed >/dev/null
+installed/bin/qfuse explain model.onnx | grep -c quantize-weight
+cmake -S project -B found "-DCMAKE_PREFIX_PATH=$work/installed" >/dev/null
+cmake --build found >/dev/null
+found/count_layers model.onnx | grep '^8 layers'
+
+echo "FetchContent, which builds nothing of qfuse's own"
+git init --quiet --bare qfuse.git
+git -C qfuse.git fetch --quiet --update-shallow "$root" HEAD:refs/heads/main
+cmake -S project -B fetched "-DQFUSE_URL=file://$work/qfuse.git" >/dev/null
+cmake --build fetched >/dev/null
+fetched/count_layers model.onnx | grep '^8 layers'
+[ "$(find fetched -name '*.o' | wc -l)" -eq 1 ]
