@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -25,12 +26,28 @@ struct Quantize {
   std::string model;
   std::string output;
   std::string written_cache;
+  std::string effort = "fast";
+  std::optional<double> min_sqnr;
   PlacementOptions placement;
   CalibrationOptions calibration;
 
-  void check_words() const {
+  void check_words(Console& console) const {
     if (!calibration.given()) {
       throw CLI::RequiredError("--calibration-data, --calibration-stats or --calibration-cache");
+    }
+    const bool stored = !calibration.cache.empty() || !calibration.stats.empty();
+    if (stored && (effort == "best" || min_sqnr)) {
+      throw CLI::ValidationError(
+          min_sqnr ? "--min-sqnr" : "--effort best",
+          "runs the model, so it needs --calibration-data and no stored ranges");
+    }
+    if (effort == "best" && !written_cache.empty()) {
+      throw CLI::ValidationError(
+          "--write-calibration-cache",
+          "--effort best rescales tensors, so its ranges do not fit the float model");
+    }
+    if (stored && !calibration.data.empty()) {
+      console.warn("the ranges come from the stored file, so --calibration-data is not used");
     }
   }
 
@@ -62,7 +79,7 @@ struct Quantize {
   }
 
   void run(Console& console) const {
-    check_words();
+    check_words(console);
     const std::filesystem::path path =
         output.empty() ? default_output(model) : std::filesystem::path(output);
     Model input = load(model);
@@ -74,6 +91,8 @@ struct Quantize {
     const QuantizeOptions options{.target = placement.target(),
                                   .plan = placement.plan_options(),
                                   .method = calibration.method,
+                                  .effort = effort == "best" ? Effort::best : Effort::fast,
+                                  .min_sqnr = min_sqnr,
                                   .threads = calibration.threads,
                                   .progress = console.progress()};
     const Calibrated result = quantized(std::move(input), options);
@@ -86,6 +105,13 @@ struct Quantize {
     }
     if (!result.warning.empty()) {
       console.warn(result.warning);
+    }
+    for (const std::string& node : result.kept_float) {
+      console.say("Left float for accuracy: " + detail::printable(node));
+    }
+    if (result.score) {
+      console.say("The worst output has " + fixed(*result.score, 1) +
+                  " dB on the calibration samples");
     }
     console.say("Wrote " + detail::printable(path.string()) + " for " + options.target->name() +
                 ": " + std::to_string(result.quantized_layers) + " of " +
@@ -104,6 +130,12 @@ void add_quantize(CLI::App& app, Console& console) {
   job->calibration.add_to(verb);
   verb.add_option("--write-calibration-cache", job->written_cache,
                   "Also write the scales as a TensorRT cache");
+  verb.add_option("--effort", job->effort,
+                  "'best' spends up to 30 passes over the samples on accuracy")
+      ->check(CLI::IsMember({"fast", "best"}))
+      ->capture_default_str();
+  verb.add_option("--min-sqnr", job->min_sqnr,
+                  "Leave layers float until the worst output has this many dB");
   job->placement.add_to(verb);
   verb.callback([job, &console] { job->run(console); });
 }

@@ -3,13 +3,13 @@
 
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/save.hpp"
-#include "qfuse/support/file.hpp"
 
 #include <onnxruntime_cxx_api.h>
 
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -25,16 +25,16 @@ inline Ort::Env& onnxruntime_environment() {
 
 class OnnxRuntimeSession {
 public:
-  OnnxRuntimeSession(const Model& model, const Ort::SessionOptions& options) {
-    if (needs_external_data(export_model(model))) {
-      folder_ = std::make_unique<TemporaryFolder>();
-      const auto path = folder_->path() / "model.onnx";
-      save(model, path);
-      *session_ = Ort::Session(onnxruntime_environment(), path.c_str(), options);
-    } else {
-      const std::string bytes = serialize(model);
-      *session_ = Ort::Session(onnxruntime_environment(), bytes.data(), bytes.size(), options);
+  OnnxRuntimeSession(const Model& model, Ort::SessionOptions& options) {
+    Exporter exported = export_model(model);
+    lend_weights(exported, options);
+    const Encoding encoding(exported);
+    std::string bytes;
+    bytes.reserve(encoding.size());
+    for (const std::string_view piece : encoding.pieces()) {
+      bytes += piece;
     }
+    loaded_->session = Ort::Session(onnxruntime_environment(), bytes.data(), bytes.size(), options);
     for (const Value output : model.graph.outputs()) {
       outputs_.push_back(output.name());
     }
@@ -50,21 +50,56 @@ public:
   }
 
 private:
+  struct Loaded {
+    std::vector<Tensor> weights;
+    Ort::Session session{nullptr};
+  };
+
   struct Result {
-    std::shared_ptr<Ort::Session> session;
+    std::shared_ptr<Loaded> owner;
     Ort::Value value;
   };
 
+  static Ort::Value refer_to(const Tensor& tensor) {
+    return Ort::Value::CreateTensor(
+        Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault),
+        const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(), tensor.shape().data(),
+        tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.element_type()));
+  }
+
+  /// Hands over the main graph's large weights where they lie, which saves two copies of each and
+  /// lifts the limit of 2 GB.
+  void lend_weights(Exporter& exported, Ort::SessionOptions& options) {
+    std::unordered_set<const onnx::TensorProto*> outermost;
+    for (const auto& initializer : exported.proto.graph().initializer()) {
+      outermost.insert(&initializer);
+    }
+    std::vector<std::string> names;
+    std::vector<Ort::Value> values;
+    std::erase_if(exported.pending, [&](const PendingData& data) {
+      if (!outermost.contains(data.proto) || data.tensor->bytes().size() < 1U << 14U ||
+          !is_numeric(data.tensor->element_type())) {
+        return false;
+      }
+      data.proto->set_data_location(onnx::TensorProto::EXTERNAL);
+      auto& place = *data.proto->add_external_data();
+      place.set_key("location");
+      place.set_value("lent");
+      names.push_back(data.proto->name());
+      values.push_back(refer_to(loaded_->weights.emplace_back(*data.tensor)));
+      return true;
+    });
+    if (!names.empty()) {
+      options.AddExternalInitializers(names, values);
+    }
+  }
+
   std::vector<Tensor> run_or_throw(const Feed& feed) {
-    const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
     std::vector<const char*> input_names;
     std::vector<Ort::Value> inputs;
     for (const auto& [name, tensor] : feed) {
       input_names.push_back(name.c_str());
-      inputs.push_back(Ort::Value::CreateTensor(
-          memory, const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(),
-          tensor.shape().data(), tensor.shape().size(),
-          static_cast<ONNXTensorElementDataType>(tensor.element_type())));
+      inputs.push_back(refer_to(tensor));
     }
     std::vector<const char*> output_names;
     output_names.reserve(outputs_.size());
@@ -73,8 +108,8 @@ private:
     }
     std::vector<Tensor> results;
     for (Ort::Value& value :
-         session_->Run(Ort::RunOptions{nullptr}, input_names.data(), inputs.data(), inputs.size(),
-                       output_names.data(), output_names.size())) {
+         loaded_->session.Run(Ort::RunOptions{nullptr}, input_names.data(), inputs.data(),
+                              inputs.size(), output_names.data(), output_names.size())) {
       results.push_back(wrap(std::move(value), feed));
     }
     return results;
@@ -99,11 +134,10 @@ private:
       }
     }
     return {type, info.GetShape(), bytes,
-            std::make_shared<Result>(Result{session_, std::move(value)})};
+            std::make_shared<Result>(Result{loaded_, std::move(value)})};
   }
 
-  std::unique_ptr<TemporaryFolder> folder_;
-  std::shared_ptr<Ort::Session> session_ = std::make_shared<Ort::Session>(nullptr);
+  std::shared_ptr<Loaded> loaded_ = std::make_shared<Loaded>();
   std::vector<std::string> outputs_;
 };
 

@@ -1,18 +1,30 @@
 // From a float model and samples to a Q/DQ model, in one call or by way of statistics.
 #pragma once
 
+#include "qfuse/calibrate/refinement.hpp"
 #include "qfuse/calibrate/statistics.hpp"
 #include "qfuse/quantize/quantize.hpp"
 
+#include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse {
 namespace detail {
-inline constexpr Method default_method = Method::max;
+inline constexpr Method default_method = Method::mse;
 } // namespace detail
+
+enum class Effort : std::uint8_t {
+  /// One pass over the samples.
+  fast,
+  /// Further passes equalize channels, correct biases, choose ranges and leave the worst layers
+  /// float.
+  best,
+};
 
 struct QuantizeOptions {
   /// `onnxruntime_cpu()` unless set.
@@ -20,6 +32,12 @@ struct QuantizeOptions {
   /// What to leave out, and shapes for dynamic inputs.
   PlanOptions plan{};
   Method method = detail::default_method;
+  Effort effort = Effort::fast;
+  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
+  /// samples.
+  std::optional<double> min_sqnr{};
+  /// If set, `min_sqnr` is a floor for this figure instead.
+  Metric metric{};
   /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
   std::size_t threads = 0;
   Progress progress{};
@@ -34,6 +52,10 @@ struct CalibrateOptions {
 struct Calibrated : Quantized {
   /// Those that decided the scales.
   Ranges ranges{};
+  /// The nodes that were left float for the sake of accuracy, the most sensitive first.
+  std::vector<std::string> kept_float{};
+  /// With a floor, the figure that was reached.
+  std::optional<double> score{};
 };
 
 namespace detail {
@@ -44,8 +66,30 @@ template <IsModel M> Calibrated finish(M prepared, Plan plan, const Target& targ
 }
 
 template <IsModel M>
+Calibrated refine(const Workbench& bench, const M& model, const Target& target,
+                  const QuantizeOptions& options) {
+  if (options.min_sqnr && !std::isfinite(*options.min_sqnr)) {
+    throw OptionError("the floor must be a finite number");
+  }
+  Refinement<M> search(bench, model, place(model, target, options.plan), target, options.plan,
+                       options.method);
+  if (options.effort == Effort::best) {
+    search.improve();
+  }
+  std::optional<double> score;
+  if (options.min_sqnr) {
+    score = search.keep_floor(*options.min_sqnr, options.metric);
+  }
+  return {summarized(search.recipe().template cook<M>(search.plan(), target), search.plan()),
+          search.recipe().ranges, search.kept_float(), score};
+}
+
+template <IsModel M>
 Calibrated quantize_on(const Workbench& bench, M model, const Target& target,
                        const QuantizeOptions& options) {
+  if (options.effort == Effort::best || options.min_sqnr) {
+    return refine(bench, model, target, options);
+  }
   Placement placed = place(std::move(model), target, options.plan);
   Ranges ranges =
       measure_ranges(bench, placed.model, measured_values(placed.model.graph, placed.plan),
@@ -102,6 +146,10 @@ Statistics calibrate(M model, const R& runner, const S& samples,
 /// Quantizes from statistics of the same model, with no runner.
 template <IsModel M>
 Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {}) {
+  if (options.effort == Effort::best || options.min_sqnr) {
+    throw OptionError(
+        "more effort and a floor both run the model, so they need samples and not statistics");
+  }
   detail::require_same_model(statistics, model);
   using Built = std::conditional_t<IsModel<M>, Target, M>;
   const Target target = options.target ? *options.target : onnxruntime_cpu<Built>();

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -82,11 +83,48 @@ private:
   std::vector<T> sums_;
 };
 
+/// Whether a tensor is a classifier's result: a few rows, each a set of probabilities.
+inline bool is_distribution(const Tensor& tensor) {
+  if (tensor.element_type() != ElementType::float32 || tensor.shape().empty() ||
+      tensor.shape().back() < 2) {
+    return false;
+  }
+  const auto width = static_cast<std::size_t>(tensor.shape().back());
+  if (tensor.size() > 64 * width) {
+    return false;
+  }
+  for (std::span rest = tensor.view<float>(); !rest.empty(); rest = rest.subspan(width)) {
+    double sum = 0;
+    for (const float share : rest.first(width)) {
+      sum += share < 0 ? 2 : share;
+    }
+    if (!(std::fabs(sum - 1) < 1e-3)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline Tensor logarithms(const Tensor& shares) {
+  std::vector<float> numbers = shares.to_vector<float>();
+  for (float& number : numbers) {
+    number = std::log(std::max(number, 0.0F) + 1e-12F);
+  }
+  return {shares.shape(), std::move(numbers)};
+}
+
+/// Behind a Softmax, one undecided sample makes nearly all the noise, and a choice that rests on it
+/// is luck. Every sample has a say if probabilities are compared by their logarithms.
+enum class Probabilities : std::uint8_t { as_they_are, as_logits };
+
 inline std::vector<Energy> energies_of(const std::vector<Tensor>& want,
-                                       const std::vector<Tensor>& got) {
+                                       const std::vector<Tensor>& got,
+                                       Probabilities view = Probabilities::as_they_are) {
   std::vector<Energy> energies(want.size());
   for (std::size_t i = 0; i < want.size(); ++i) {
-    energies[i] = energy_of(want[i], i < got.size() ? got[i] : Tensor());
+    energies[i] = view == Probabilities::as_logits && is_distribution(want[i])
+                      ? energy_of(logarithms(want[i]), logarithms(got.at(i)))
+                      : energy_of(want[i], got.at(i));
   }
   return energies;
 }
@@ -99,6 +137,12 @@ inline double worst_db(const std::vector<Energy>& outputs) {
   return worst;
 }
 
+struct Verdict {
+  std::vector<Energy> outputs;
+  /// The SQNR of each feed's worst output.
+  std::vector<double> feeds;
+};
+
 /// Compares versions of a model with the original. It keeps the original's outputs for as many
 /// feeds as fit a fixed allowance, and computes the others again.
 class Referee {
@@ -106,19 +150,27 @@ public:
   Referee(const Workbench& bench, const Model& original)
       : bench_(&bench), original_(bench.open(original)) {}
 
-  /// For each output, over the first `limit` feeds.
-  std::vector<Energy> energies(const AnySession& candidate, std::size_t limit = all_feeds) {
+  /// Over the first `limit` feeds. `optimize` is how the target runs the model.
+  Verdict judge(const Model& candidate, bool optimize, std::size_t limit = all_feeds,
+                Probabilities view = Probabilities::as_they_are) {
+    const AnySession session = bench_->open(candidate, optimize);
     OrderedSum<Energy> total;
+    Verdict verdict;
     const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
-      total.add(index, energies_of(reference(index, feed), candidate(feed)));
+      const std::vector<Energy> outputs = energies_of(reference(index, feed), session(feed), view);
+      total.add(index, outputs);
+      const std::lock_guard lock(mutex_);
+      verdict.feeds.resize(std::max(verdict.feeds.size(), index + 1));
+      verdict.feeds[index] = worst_db(outputs);
     };
     bench_->pass("comparing", work, limit);
-    return total.sums();
+    verdict.outputs = total.sums();
+    return verdict;
   }
 
-  /// The worst output's signal-to-noise ratio in dB. `optimize` is how the target runs the model.
+  /// The worst output's signal-to-noise ratio in dB.
   double sqnr(const Model& candidate, bool optimize, std::size_t limit = all_feeds) {
-    return worst_db(energies(bench_->open(candidate, optimize), limit));
+    return worst_db(judge(candidate, optimize, limit).outputs);
   }
 
   std::vector<Tensor> reference(std::size_t index, const Feed& feed) {

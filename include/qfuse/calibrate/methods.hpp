@@ -21,7 +21,8 @@ enum class Method : std::uint8_t {
   entropy,
   /// All but the largest 0.001% of the numbers.
   percentile,
-  /// The least squared error, from rounding and clipping together.
+  /// The least squared error, from rounding and clipping together. Clipping counts twice,
+  /// since its errors all have one sign and unseen samples reach further.
   mse,
 };
 
@@ -109,7 +110,7 @@ inline std::vector<double> clipping_errors(const Distribution& seen, std::size_t
 
 /// Rounding costs step^2 / 12 for each number but zero, which is exact. `caution` weighs clipping
 /// against that.
-inline Range least_squares_range(const Distribution& seen, bool symmetric, double caution = 1) {
+inline Range least_squares_range(const Distribution& seen, bool symmetric, double caution = 2) {
   const std::vector<double> above = clipping_errors(seen, 0);
   const std::vector<double> under = clipping_errors(seen, bins);
   const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);

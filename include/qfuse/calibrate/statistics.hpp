@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -112,12 +113,14 @@ inline Statistics observe(const Workbench& bench, const Model& model,
   for (const Value value : values) {
     ids.push_back(value.id());
   }
-  const Probe probe(bench, model, ids);
+  // With nothing to record, the samples are still checked.
+  const std::optional<Probe> probe =
+      ids.empty() ? std::nullopt : std::optional(Probe(bench, model, ids));
   std::vector<std::vector<Distribution>> shares(bench.threads());
   Statistics statistics;
   statistics.feeds =
       bench.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
-        const std::vector<Tensor> tensors = probe(feed);
+        const std::vector<Tensor> tensors = probe ? (*probe)(feed) : std::vector<Tensor>();
         shares[worker].resize(tensors.size());
         for (std::size_t i = 0; i < tensors.size(); ++i) {
           shares[worker][i].add(tensors[i], histograms);

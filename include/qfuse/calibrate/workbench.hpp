@@ -145,6 +145,20 @@ public:
     return count;
   }
 
+  /// Does `count` independent jobs.
+  void spread(std::string_view task, std::size_t count,
+              const std::function<void(std::size_t)>& job) const {
+    const FeedWork work = [&](std::size_t, std::size_t index, const Feed&) { job(index); };
+    Crew crew(threads_, work);
+    for (std::size_t index = 0; index < count; ++index) {
+      report(progress_, task, index, count);
+      if (!crew.give(index, {})) {
+        break;
+      }
+    }
+    crew.finish();
+  }
+
 private:
   Samples samples_;
   std::size_t threads_;

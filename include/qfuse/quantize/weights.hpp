@@ -6,6 +6,7 @@
 #include "qfuse/quantize/scales.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -23,20 +24,29 @@ struct WeightLayout {
   std::size_t outer = 1;
   std::size_t channels = 1;
   std::size_t inner = 1;
-  /// The largest integer that the reader's kernel can take.
-  int limit = 127;
+  /// The elements of one kernel of a Conv, which lie side by side. For other readers, 1.
+  std::size_t taps = 1;
+  /// Without VNNI, x86 adds the products of two neighbours along the reduction axis in 16 bits.
+  /// That holds 255 * 128, so it is enough to bound the sum of two such weights, and not each by
+  /// half. Depthwise kernels widen first.
+  enum class Pairs : std::uint8_t { none, neighbours, any } pairs = Pairs::none;
 
   WeightLayout(Node reader, std::size_t port, const Format& format) {
     const Shape& shape = reader.input(port).constant()->shape();
     const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
                            reader.attribute<std::int64_t>("group", 1) == shape[0] && shape[0] > 1;
-    limit = format.saturates && !depthwise ? 64 : 127;
     if (port == 1 && shape.size() >= 2) {
       axis = channel_axis(reader, shape.size(), format);
     }
     for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
       std::size_t& part = !axis || i > *axis ? inner : (i < *axis ? outer : channels);
       part *= static_cast<std::size_t>(shape[static_cast<std::size_t>(i)]);
+    }
+    if (reader.is("Conv") && axis && inner > 0) {
+      taps = inner / static_cast<std::size_t>(shape[1]);
+    }
+    if (format.saturates && !depthwise) {
+      pairs = axis == 0 || (axis && shape.size() == 2) ? Pairs::neighbours : Pairs::any;
     }
   }
 
@@ -75,18 +85,81 @@ inline std::vector<float> least_scales(std::span<const float> bias, float input_
   return least;
 }
 
-inline std::vector<float> channel_maxima(std::span<const float> weights,
-                                         const WeightLayout& layout) {
-  std::vector<float> maxima(layout.channels);
-  const float* next = weights.data();
-  for (std::size_t block = 0; block < layout.outer; ++block) {
-    for (float& most : maxima) {
-      for (std::size_t i = 0; i < layout.inner; ++i, ++next) {
-        most = std::isfinite(*next) ? std::max(most, std::fabs(*next)) : INFINITY;
+/// Sizes order as their bits do, with infinity and NaN on top, and integers compare faster.
+inline std::uint32_t size_bits(float number) {
+  return std::bit_cast<std::uint32_t>(number) & 0x7fffffffU;
+}
+
+/// Raises each channel's entry to the size of its weights, and of their sums with those that lie
+/// `distance` further on, in the same run if there are runs.
+inline void raise_maxima(std::span<const float> weights, const WeightLayout& layout,
+                         std::size_t distance, std::uint32_t* maxima) {
+  const float* const end = weights.data() + weights.size();
+  for (const float* run = weights.data(); run != end;) {
+    for (std::size_t channel = 0; channel < layout.channels; ++channel, run += layout.inner) {
+      const std::size_t room =
+          layout.axis == 0 ? layout.inner : static_cast<std::size_t>(end - run);
+      const std::size_t paired =
+          distance == 0 || distance >= room ? 0 : std::min(layout.inner, room - distance);
+      std::uint32_t most = maxima[channel];
+      for (std::size_t i = 0; i < paired; ++i) {
+        most = std::max(most, std::max(size_bits(run[i]), size_bits(run[i] + run[i + distance])));
       }
+      for (std::size_t i = paired; i < layout.inner; ++i) {
+        // A Conv reduces over channels within taps, so the last of one tap meets the first of the
+        // next.
+        const bool wraps = distance > 1 && i + 1 < layout.inner;
+        most = std::max(
+            {most, size_bits(run[i]), wraps ? size_bits(run[i] + run[i + 1 - paired]) : 0});
+      }
+      maxima[channel] = most;
     }
   }
+}
+
+/// What 127 has to stand for in each channel. Rounding moves a weight by less than 1, so a pair
+/// within 127 ends within 128.
+inline std::vector<float> channel_maxima(std::span<const float> weights,
+                                         const WeightLayout& layout) {
+  using Pairs = WeightLayout::Pairs;
+  std::vector<std::uint32_t> bits(layout.channels);
+  const std::size_t distance = layout.axis == 0 ? layout.taps : layout.channels;
+  raise_maxima(weights, layout, layout.pairs == Pairs::neighbours ? distance : 0, bits.data());
+  std::vector<float> maxima;
+  maxima.reserve(bits.size());
+  for (const std::uint32_t most : bits) {
+    maxima.push_back(std::bit_cast<float>(most) * (layout.pairs == Pairs::any ? 2.0F : 1.0F));
+  }
   return maxima;
+}
+
+/// Adding and taking away 1.5 * 2^23 rounds to nearest, ties to even.
+inline float nearest_integer(float number) { return (number + 0x1.8p23F) - 0x1.8p23F; }
+
+/// Rounds a kernel so that its errors sum to at most half a step, by taking the weights that are
+/// nearest to a tie the other way. Neighbouring pixels are alike, so that sum is what shows in the
+/// output. `errors` is room for one number a tap.
+inline void round_kernel(const float* weights, float scale, std::span<float> errors,
+                         std::int8_t* integers) {
+  float sum = 0;
+  for (std::size_t tap = 0; tap < errors.size(); ++tap) {
+    const float exact = weights[tap] / scale;
+    const float rounded = nearest_integer(exact);
+    integers[tap] = static_cast<std::int8_t>(rounded);
+    sum += errors[tap] = rounded - exact;
+  }
+  const float sign = std::copysign(1.0F, sum);
+  for (auto turns = static_cast<int>(nearest_integer(sum * sign)); turns > 0; --turns) {
+    std::size_t chosen = 0;
+    float most = 0;
+    for (std::size_t tap = 0; tap < errors.size(); ++tap) {
+      chosen = errors[tap] * sign > most ? tap : chosen;
+      most = std::max(most, errors[tap] * sign);
+    }
+    integers[chosen] =
+        static_cast<std::int8_t>(std::clamp(integers[chosen] - static_cast<int>(sign), -127, 127));
+    errors[chosen] = 0;
+  }
 }
 
 /// No scale is below its entry in `least`, which may be empty.
@@ -104,18 +177,22 @@ inline QuantizedWeight quantize_weight(Value weight, const WeightLayout& layout,
     smallest = most > 0 ? std::min(smallest, most) : smallest;
   }
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
-    const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / layout.limit;
+    const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
     scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
                                      weight.element_type());
   }
   std::vector<std::int8_t> integers(floats.size());
   const float* in = floats.view<float>().data();
   std::int8_t* out = integers.data();
+  std::vector<float> errors(layout.taps);
   for (std::size_t block = 0; block < layout.outer; ++block) {
     for (const float scale : scales) {
-      for (std::size_t i = 0; i < layout.inner; ++i) {
-        // Adding and taking away 1.5 * 2^23 rounds to nearest, ties to even.
-        *out++ = static_cast<std::int8_t>((*in++ / scale + 0x1.8p23F) - 0x1.8p23F);
+      const float* const end = in + layout.inner;
+      for (; layout.taps > 1 && in != end; in += layout.taps, out += layout.taps) {
+        round_kernel(in, scale, errors, out);
+      }
+      while (in != end) {
+        *out++ = static_cast<std::int8_t>(nearest_integer(*in++ / scale));
       }
     }
   }
