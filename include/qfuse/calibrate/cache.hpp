@@ -62,7 +62,7 @@ inline Ranges parse_calibration_cache(std::string_view text) {
             digits.data() + digits.size()) {
       refuse("is not a name, a colon and eight hexadecimal digits");
     }
-    // TensorRT leaves out leading zeros, which only an absurd scale or zero itself has.
+    // Only zero, or an absurd scale, has leading zeros that a writer might leave out.
     if (digits.size() < 8 && bits != 0) {
       refuse("is cut short; copy the file again");
     }

@@ -77,9 +77,9 @@ public:
     }
     // The last one may have been more than was needed, and so have made room for others.
     std::vector<NodeId> chosen = first(enough);
-    for (std::size_t i = enough - 1; i-- > kept_.size();) {
+    for (std::size_t end = enough; end > kept_.size() + 1; --end) {
       std::vector<NodeId> fewer = chosen;
-      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
+      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(end - 2));
       if (const double figure = score(fewer); figure >= floor) {
         chosen = std::move(fewer);
         reached = figure;
