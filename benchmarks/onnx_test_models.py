@@ -103,7 +103,9 @@ def main() -> int:
     parser.add_argument("qfuse", type=Path, help="the command to test")
     parser.add_argument("-k", default="", help="only the models whose name contains this")
     parser.add_argument(
-        "--constant-inputs", action="store_true", help="make the inputs constants, so that they fold"
+        "--constant-inputs",
+        action="store_true",
+        help="make the inputs constants, so that they fold",
     )
     arguments = parser.parse_args()
     qfuse = arguments.qfuse.resolve()

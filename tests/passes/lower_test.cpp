@@ -221,8 +221,9 @@ TEST_CASE("A layer finds its Q past a clamp and a pool, and a Shape does not hol
   QuantizedNet net;
   const Value y = net.op(
       "MaxPool", {net.relu(net.quantized_conv(net.fake(net.input({dynamic, 16, 8, 8}))))}, halve);
-  CHECK(lowered(net.finish({net.fake(net.op("Reshape", {y, net.op("Shape", {y})}))})) ==
-        "Q QLinearConv Clip MaxPool Shape Reshape DQ");
+  const Value output = net.fake(net.op("Reshape", {y, net.op("Shape", {y})}));
+  net.edit().set_type(output, {ElementType::float32, Shape{dynamic, 16, 4, 4}});
+  CHECK(lowered(net.finish({output})) == "Q QLinearConv Clip MaxPool Shape Reshape DQ");
 }
 
 TEST_CASE("Before opset 12, MaxPool stays in float") {
