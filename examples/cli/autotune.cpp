@@ -18,6 +18,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -52,6 +53,26 @@ std::vector<std::string> read_globs(const Path& path) {
     throw DataError("the node filter " + detail::in_quotes(path.string()) + " lists no names");
   }
   return globs;
+}
+
+/// Splits at spaces outside quotes, and drops the quotes. Nothing else has a meaning.
+std::vector<std::string> split_words(const std::string& text) {
+  std::vector<std::string> words(1);
+  char quote = 0;
+  for (const char next : text) {
+    if (quote == 0 ? next == '"' || next == '\'' : next == quote) {
+      quote = quote == 0 ? next : '\0';
+    } else if (quote == 0 && next == ' ') {
+      words.emplace_back();
+    } else {
+      words.back() += next;
+    }
+  }
+  if (quote != 0) {
+    throw CLI::ValidationError("--trtexec-benchmark-args", "a quote is not closed");
+  }
+  std::erase(words, "");
+  return words;
 }
 
 Path resolved(const Path& path) {
@@ -129,8 +150,11 @@ struct Autotune {
   }
 
   void check_outputs(const Model& input, const SearchOptions& search) const {
-    if (!output_folder.empty()) {
-      std::filesystem::create_directories(output_folder);
+    if (std::error_code error; !output_folder.empty()) {
+      std::filesystem::create_directories(output_folder, error);
+      if (error) {
+        detail::fail_on_file("create the folder", output_folder, error.value());
+      }
     }
     std::vector<Path> written = {model_path()};
     if (!state_path().empty()) {
@@ -190,8 +214,7 @@ struct Autotune {
         std::chrono::milliseconds(10 * warmup_runs.value_or(modes.at(mode).warmup_runs));
     settings.timeout =
         trtexec_timeout ? std::chrono::duration<double>(*trtexec_timeout) : settings.timeout;
-    settings.arguments = CLI::detail::split_up(trtexec_arguments);
-    CLI::detail::remove_quotes(settings.arguments);
+    settings.arguments = split_words(trtexec_arguments);
     return Trtexec(std::move(settings));
   }
 
@@ -253,7 +276,7 @@ struct Autotune {
       return std::isfinite(latency) ? fixed(latency, 3) + " ms" : "unusable";
     };
     console.say("Tuned " + ms(result.latency_ms) + ", float " + ms(result.float_ms) + ", rules " +
-                ms(result.rules_ms) + "; " + std::to_string(result.measurements) + " measurements");
+                ms(result.rules_ms) + "; new measurements: " + std::to_string(result.measurements));
     console.say("Wrote " + detail::printable(model_path().string()) + " for " +
                 options.target->name() + ": " + std::to_string(result.quantized_layers) + " of " +
                 std::to_string(result.layers) + " layers quantized, " +

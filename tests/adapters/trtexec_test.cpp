@@ -72,6 +72,8 @@ TEST_CASE("a trtexec that hangs is ended by the timeout, or by the caller") {
   StandIn program("exec sleep 600");
   program.options.timeout = std::chrono::milliseconds(1);
   CHECK_THROWS_WITH_AS(program(), doctest::Contains("timeout"), RunError);
+  program.options.timeout = std::chrono::duration<double>(NAN);
+  CHECK_THROWS_AS(program(), OptionError);
   program.options.timeout = std::chrono::hours(1);
   program.options.progress = [](auto...) { return false; };
   CHECK_THROWS_AS(program(), Interrupted);

@@ -149,6 +149,8 @@ TEST_CASE("a failing trial is marked and passed over, and a failing baseline end
   CHECK(first_conv_gains(result.model) == 19);
   CHECK(std::isinf(result.rules_ms));
   CHECK(result.warning.find("no tactic") != std::string::npos);
+  CHECK(tuned(blocks(1), saving_to(state)).warning.find("records it as failed") !=
+        std::string::npos);
   const auto& schemes = state.patterns.at(0).schemes;
   CHECK(
       std::any_of(schemes.begin(), schemes.end(), [](const auto& scheme) { return scheme.error; }));
@@ -178,6 +180,8 @@ TEST_CASE("options and ranges that cannot work are refused before any measuremen
   const Model model = blocks(1);
   const Cost never = [](const Model& /*trial*/) -> double { throw std::logic_error("measured"); };
   CHECK_THROWS_AS(tuned(model, {.performance_threshold = 0.5}, never), OptionError);
+  CHECK_THROWS_AS(tuned(model, {.time_budget = std::chrono::duration<double>(NAN)}, never),
+                  OptionError);
   CHECK_THROWS_AS(autotune(model, Ranges(), never), DataError);
   CHECK_THROWS_AS(autotune(model, ranges_for(model), never, {.min_sqnr = 20}), OptionError);
   CHECK_THROWS_AS(autotune(model, ranges_for(model), never, {.effort = Effort::best}), OptionError);

@@ -95,7 +95,11 @@ struct TrtexecOptions {
 
 class Trtexec {
 public:
-  explicit Trtexec(TrtexecOptions options = {}) : options_(std::move(options)) {}
+  explicit Trtexec(TrtexecOptions options = {}) : options_(std::move(options)) {
+    if (!(options_.timeout.count() > 0)) {
+      throw OptionError("trtexec's timeout must be a number of seconds above 0");
+    }
+  }
 
   /// Builds an engine, and returns its median latency in milliseconds.
   double operator()(const Model& model) const {

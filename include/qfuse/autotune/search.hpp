@@ -44,6 +44,9 @@ public:
     if (!(options.performance_threshold >= 1) || !std::isfinite(options.performance_threshold)) {
       throw OptionError("the performance threshold is a factor, and must be at least 1");
     }
+    if (options.time_budget && !(options.time_budget->count() >= 0)) {
+      throw OptionError("the time budget must be a number of seconds, 0 or more");
+    }
     const std::vector<RegionPattern> patterns = find_patterns(tree_);
     state_.fingerprint = search_fingerprint(tree_.order(), space.target(), benchmark_name);
     refuse_foreign_state(options.state, state_.fingerprint, patterns);

@@ -78,7 +78,7 @@ public:
 
   /// Trials held, without those that were looked up.
   [[nodiscard]] std::size_t measurements() const { return measurements_; }
-  /// Why the first of those failed, if one did.
+  /// Why the first trial that failed did so.
   [[nodiscard]] const std::string& first_failure() const { return first_failure_; }
 
   /// Names the present step in reports of progress.
@@ -130,6 +130,9 @@ private:
     }
     const std::string key = hex(digest.value(), 16);
     if (const auto found = record_.find(key); found != record_.end()) {
+      if (found->second.verdict == Trial::Verdict::failed && first_failure_.empty()) {
+        first_failure_ = "the state records it as failed; start a new state to try it again";
+      }
       return found->second;
     }
     Trial trial = measure();
