@@ -138,6 +138,24 @@ TEST_CASE("a winner that is not confirmed gives way to the start") {
   CHECK(result.cache.patterns.at(0).schemes.at(0).points.empty());
 }
 
+TEST_CASE("one lucky session does not confirm a winner") {
+  const Model model = blocks(1);
+  int sessions = 0;
+  bool confirming = false;
+  const auto benchmark = [&](const Model& trial) {
+    sessions += confirming ? 1 : 0;
+    return [ms = sessions > 2 ? 20 : first_conv_gains(trial)] { return ms; };
+  };
+  const auto progress = [&](std::string_view task, auto...) {
+    confirming = task.starts_with("confirming");
+    return true;
+  };
+  const Tuned result = autotune(model, ranges_for(model), benchmark,
+                                {.target = tensorrt(), .progress = progress}, quick());
+  CHECK(sessions == 4);
+  CHECK(result.plan.inputs.empty());
+}
+
 TEST_CASE("a failing trial is marked and passed over, and a failing baseline ends the search") {
   TuningState state;
   const Tuned result = tuned(blocks(1), saving_to(state), [](const Model& trial) {

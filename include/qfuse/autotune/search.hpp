@@ -85,7 +85,9 @@ public:
     state_.current_pattern.clear();
 
     umpire_->announce("confirming the winner", 0, 0);
-    confirm(best, start, start.digest == plain.digest ? rules : plain);
+    // Short turns share one session, so its luck does not show in their spread.
+    confirm(best, start, start.digest == plain.digest ? rules : plain,
+            arena.benchmark.short_turns ? 3 : 1);
     if (options_->checkpoint) {
       options_->checkpoint(state_);
     }
@@ -289,21 +291,26 @@ private:
     return found == cached_.end() ? std::vector<Scheme>() : found->second;
   }
 
-  /// Many small wins may have been luck. The winner must beat the start, and not lose to the other.
-  void confirm(Candidate& best, const Candidate& start, const Candidate& other) {
-    for (const Candidate* rival : {&start, &other}) {
-      if (best.digest == start.digest || best.digest == rival->digest ||
-          !std::isfinite(rival->latency_ms)) {
-        continue;
-      }
+  /// Many small wins may have been luck. The winner must beat the start in each of `heats` pairs of
+  /// new sessions, and not lose to the other start.
+  void confirm(Candidate& best, const Candidate& start, const Candidate& other, std::size_t heats) {
+    std::string purpose = "confirmation";
+    std::vector<double> ratios;
+    for (; ratios.size() < heats && best.digest != start.digest; purpose += " again") {
       umpire_->close_sessions();
-      const Trial trial = umpire_->meet("confirmation", best, *rival);
-      if (rival == &start) {
-        best.latency_ms = start.latency_ms * trial.latency_ms / trial.rival_ms;
-        best = trial.verdict == Trial::Verdict::faster ? best : start;
-      } else if (trial.latency_ms > trial.rival_ms) {
-        best = other;
+      const Trial trial = umpire_->meet(purpose, best, start);
+      if (trial.verdict == Trial::Verdict::faster) {
+        ratios.push_back(trial.latency_ms / trial.rival_ms);
+        best.latency_ms = start.latency_ms * median_of(ratios);
+      } else {
+        best = start;
       }
+    }
+    if (best.digest != start.digest && best.digest != other.digest &&
+        std::isfinite(other.latency_ms)) {
+      umpire_->close_sessions();
+      const Trial trial = umpire_->meet("confirmation", best, other);
+      best = trial.latency_ms > trial.rival_ms ? other : best;
     }
   }
 
