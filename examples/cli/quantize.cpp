@@ -106,8 +106,12 @@ struct Quantize {
     if (!result.warning.empty()) {
       console.warn(result.warning);
     }
+    std::string kept;
     for (const std::string& node : result.kept_float) {
-      console.say("Left float for accuracy: " + detail::printable(node));
+      detail::append_item(kept, detail::printable(node));
+    }
+    if (!kept.empty()) {
+      console.say("Left float for accuracy: " + kept);
     }
     if (result.score) {
       console.say("The worst output has " + fixed(*result.score, 1) +
