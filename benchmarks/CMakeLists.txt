@@ -6,3 +6,8 @@ target_link_libraries(qfuse-timings PRIVATE qfuse-prebuilt benchmark::benchmark)
 # Needs valgrind's headers.
 add_executable(qfuse-instructions engine/instructions.cpp)
 target_link_libraries(qfuse-instructions PRIVATE qfuse::engine)
+
+if(TARGET qfuse::onnxruntime)
+  add_executable(plain_inference plain_inference.cpp)
+  target_link_libraries(plain_inference PRIVATE qfuse-settings)
+endif()

@@ -107,8 +107,8 @@ def export(files: ModelFiles, fashion_mnist: Path) -> None:
         data = samples.fashion(DEMO, fashion_mnist)
     else:
         data = export_classifier(CLASSIFIERS[files.name], files.model)
-    np.savez(files.calibration, **data.calibration)
-    np.savez(files.evaluation, **data.evaluation)
+    np.savez(files.calibration, allow_pickle=False, **data.calibration)
+    np.savez(files.evaluation, allow_pickle=False, **data.evaluation)
     if data.labels is not None:
         np.save(files.labels, data.labels)
 

@@ -2460,7 +2460,7 @@ concept Environment = std::is_class_v<E>;
 
 /// A type of the pattern language, or a struct derived from one.
 template <class P>
-concept Pattern = std::derived_from<P, detail::PatternTag>;
+concept Pattern = std::is_base_of_v<detail::PatternTag, P>;
 
 } // namespace qfuse
 
@@ -2511,10 +2511,14 @@ struct Trace {
   }
 };
 
+/// Out of line, or each matcher would hold a copy of the vector's growth for each node.
+[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+
+// Each rule checks these on many lambdas, and std::predicate is far slower to compile.
 template <class F>
-concept Next = std::predicate<const F&>;
+concept Next = requires(const F& next) { !next(); };
 template <class F>
-concept NextAt = std::predicate<const F&, Id>;
+concept NextAt = requires(const F& next) { !next(nothing); };
 
 template <class C>
 concept Matching = requires(const C context) { context.cursor(nothing); };
@@ -2566,7 +2570,7 @@ struct Context {
   /// Notes a node of a match that has succeeded.
   bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
     if constexpr (records) {
-      state->nodes->push_back(node);
+      append(*state->nodes, node);
     }
     return true;
   }
@@ -3061,7 +3065,7 @@ private:
     if constexpr (capture.count == detail::Count::many) {
       const bool matched = next();
       if (C::collects && matched) {
-        context.bindings().ranges[table.ranges_before(index)].push_back(id);
+        detail::append(context.bindings().ranges[table.ranges_before(index)], id);
       }
       return matched;
     } else {
@@ -3942,36 +3946,38 @@ template <Pattern P, Environment E> struct MatchState {
   Bindings<P> bindings{};
 };
 
-template <Pattern P, unsigned Mode, Environment E>
-std::optional<Match<P>> search(const Storage& graph, Id node, const E& environment,
-                               std::vector<Id>* nodes, Trace* trace) {
+template <unsigned Mode, Pattern P, Environment E>
+bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
+            std::vector<Id>* nodes, Trace* trace) {
   MatchState<P, E> state{&graph, &environment, nodes, trace};
   const Context<MatchState<P, E>, Mode> context{&state};
   std::size_t port = 0;
   do {
     if (P::match(context, {node, graph.output(node, port)}, accept)) {
-      return Match<P>(Access::node(graph, node), std::move(state.bindings));
+      found.single = state.bindings.single;
+      found.ranges = std::move(state.bindings.ranges);
+      return true;
     }
   } while (P::traits.any_output && ++port < graph.fan_out(node));
-  return std::nullopt;
-}
-
-template <Pattern P, unsigned Mode, Environment E>
-[[gnu::flatten]] inline std::optional<Match<P>>
-search_inlined(const Storage& graph, Id node, const E& environment, std::vector<Id>* nodes) {
-  return search<P, Mode>(graph, node, environment, nodes, nullptr);
+  return false;
 }
 
 /// Inlining the continuations makes straight code of a pattern. It also copies what follows each
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
-template <Pattern P, unsigned Mode, Environment E>
-inline std::optional<Match<P>> match_at(const Storage& graph, Id node, const E& environment,
-                                        std::vector<Id>* nodes) {
-  if constexpr (P::traits.exits <= 8) {
-    return search_inlined<P, Mode>(graph, node, environment, nodes);
-  } else {
-    return search<P, Mode>(graph, node, environment, nodes, nullptr);
-  }
+template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= 8;
+
+template <unsigned Mode, Pattern P, Environment E>
+  requires is_inlined_whole<P>
+[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                      const E& environment, std::vector<Id>* nodes) {
+  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+}
+
+template <unsigned Mode, Pattern P, Environment E>
+  requires(!is_inlined_whole<P>)
+bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
+              std::vector<Id>* nodes) {
+  return search<Mode>(found, graph, node, environment, nodes, nullptr);
 }
 
 template <Pattern P>
@@ -4000,8 +4006,12 @@ inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
-  return detail::match_at<P, detail::mode::collects>(
-      detail::Access::storage(node), detail::Access::id(node), environment, nullptr);
+  detail::Bindings<P> found;
+  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
+                                                detail::Access::id(node), environment, nullptr)) {
+    return std::nullopt;
+  }
+  return Match<P>(node, std::move(found));
 }
 
 /// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". Of all the
@@ -4009,9 +4019,10 @@ inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
 template <Pattern P, Environment E = detail::NoEnvironment>
 std::optional<std::string> why_not(Node node, const E& environment = {}) {
   detail::Trace trace;
-  if (node && detail::search<P, detail::mode::traces>(detail::Access::storage(node),
-                                                      detail::Access::id(node), environment,
-                                                      nullptr, &trace)) {
+  detail::Bindings<P> found;
+  if (node && detail::search<detail::mode::traces>(found, detail::Access::storage(node),
+                                                   detail::Access::id(node), environment, nullptr,
+                                                   &trace)) {
     return std::nullopt;
   }
   if (trace.wanted.empty()) {
@@ -5179,9 +5190,7 @@ private:
     for (const Id node : topological_order(graph)) {
       write_node(graph, node, names, *out.add_node());
       for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
-        if (const Id value = graph.output(node, port); is_declared(graph, value, names)) {
-          declare(graph, value, names, *out.add_value_info());
-        }
+        write_value_info(graph, graph.output(node, port), names, out);
       }
     }
     for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
@@ -5189,16 +5198,23 @@ private:
     }
   }
 
-  /// A type that onnx cannot infer is always written, so that it is not lost.
-  bool is_declared(const Storage& graph, Id id, const Names& names) {
+  /// A type that onnx cannot infer is always written, so that it is not lost. For inference every
+  /// value gets an entry, if only an empty one: onnx crashes on some inputs that have none.
+  void write_value_info(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
     const Value value = Access::value(graph, id);
     if (value.is_graph_output() || names[id].empty()) {
-      return false;
+      return;
     }
     const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
     const bool inferable = schemas_[value.producer().op()] != nullptr;
-    return inferable ? in_file && purpose_ == Purpose::file
-                     : in_file || value.element_type() != ElementType::unknown;
+    if (inferable ? in_file && purpose_ == Purpose::file
+                  : in_file || value.element_type() != ElementType::unknown) {
+      declare(graph, id, names, *out.add_value_info());
+    } else if (purpose_ == Purpose::inference) {
+      auto& unknown = *out.add_value_info();
+      unknown.set_name(std::string(names[id]));
+      unknown.mutable_type();
+    }
   }
 
   void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
@@ -5209,6 +5225,8 @@ private:
     }
     if (known && !out.has_type()) {
       write_type(details.type, *out.mutable_type());
+    } else if (purpose_ == Purpose::inference) {
+      out.mutable_type();
     }
     out.set_name(std::string(names[id]));
   }
@@ -6247,7 +6265,11 @@ namespace detail {
 
 struct RuleTag {};
 
-template <FixedString Name, Pattern P, std::copy_constructible Action> struct RuleOf : RuleTag {
+/// A function or a lambda. What it takes shows only when it is called.
+template <class F>
+concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
+
+template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
 
@@ -6256,11 +6278,12 @@ template <FixedString Name, Pattern P, std::copy_constructible Action> struct Ru
   /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
   template <Environment Subject>
   bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
-    auto found = match_at < P, mode::collects | mode::records > (graph, node, subject, &scratch);
-    if (!found) {
+    Bindings<P> found;
+    constexpr unsigned for_a_rule = mode::collects | mode::records;
+    if (!match_at<for_a_rule>(found, graph, node, subject, &scratch)) {
       return false;
     }
-    const RuleMatch<P> match{std::move(*found), {graph, scratch}};
+    const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
     bool accepted = true;
     if constexpr (std::is_void_v<decltype(action(match, subject))>) {
       action(match, subject);
@@ -6275,10 +6298,10 @@ template <FixedString Name, Pattern P, std::copy_constructible Action> struct Ru
 } // namespace detail
 
 template <class R>
-concept Rule = std::derived_from<R, detail::RuleTag>;
+concept Rule = std::is_base_of_v<detail::RuleTag, R>;
 
 /// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, std::copy_constructible Action>
+template <detail::FixedString Name, Pattern P, detail::Callable Action>
 constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
   return {{}, std::move(action)};
 }
@@ -6316,7 +6339,7 @@ template <Rule... Rules> struct Dispatch {
   }();
 
   /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
-  template <std::copy_constructible Attempt>
+  template <Callable Attempt>
   static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
     for (std::size_t word = 0; word < words; ++word) {
       for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
@@ -6331,7 +6354,7 @@ template <Rule... Rules> struct Dispatch {
 
 private:
   // The compiler makes a jump table of this.
-  template <std::copy_constructible Attempt, std::size_t... I>
+  template <Callable Attempt, std::size_t... I>
   static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
                      std::index_sequence<I...> /*indices*/) {
     bool fired = false;
@@ -6593,7 +6616,7 @@ private:
         });
   }
 
-  bool conclude(bool accepted, std::size_t rule) {
+  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
     if (accepted && edit_.try_commit(affected_)) {
       tally_.count(rule);
       return true;
@@ -9865,7 +9888,9 @@ public:
     state_.current_pattern.clear();
 
     umpire_->announce("confirming the winner", 0, 0);
-    confirm(best, start, start.digest == plain.digest ? rules : plain);
+    // Short turns share one session, so its luck does not show in their spread.
+    confirm(best, start, start.digest == plain.digest ? rules : plain,
+            arena.benchmark.short_turns ? 3 : 1);
     if (options_->checkpoint) {
       options_->checkpoint(state_);
     }
@@ -10069,21 +10094,26 @@ private:
     return found == cached_.end() ? std::vector<Scheme>() : found->second;
   }
 
-  /// Many small wins may have been luck. The winner must beat the start, and not lose to the other.
-  void confirm(Candidate& best, const Candidate& start, const Candidate& other) {
-    for (const Candidate* rival : {&start, &other}) {
-      if (best.digest == start.digest || best.digest == rival->digest ||
-          !std::isfinite(rival->latency_ms)) {
-        continue;
-      }
+  /// Many small wins may have been luck. The winner must beat the start in each of `heats` pairs of
+  /// new sessions, and not lose to the other start.
+  void confirm(Candidate& best, const Candidate& start, const Candidate& other, std::size_t heats) {
+    std::string purpose = "confirmation";
+    std::vector<double> ratios;
+    for (; ratios.size() < heats && best.digest != start.digest; purpose += " again") {
       umpire_->close_sessions();
-      const Trial trial = umpire_->meet("confirmation", best, *rival);
-      if (rival == &start) {
-        best.latency_ms = start.latency_ms * trial.latency_ms / trial.rival_ms;
-        best = trial.verdict == Trial::Verdict::faster ? best : start;
-      } else if (trial.latency_ms > trial.rival_ms) {
-        best = other;
+      const Trial trial = umpire_->meet(purpose, best, start);
+      if (trial.verdict == Trial::Verdict::faster) {
+        ratios.push_back(trial.latency_ms / trial.rival_ms);
+        best.latency_ms = start.latency_ms * median_of(ratios);
+      } else {
+        best = start;
       }
+    }
+    if (best.digest != start.digest && best.digest != other.digest &&
+        std::isfinite(other.latency_ms)) {
+      umpire_->close_sessions();
+      const Trial trial = umpire_->meet("confirmation", best, other);
+      best = trial.latency_ms > trial.rival_ms ? other : best;
     }
   }
 
@@ -10857,13 +10887,16 @@ private:
   std::vector<T> sums_;
 };
 
-/// Whether each row of a tensor is a set of probabilities.
+/// Whether a tensor is a classifier's result: a few rows, each a set of probabilities.
 inline bool is_distribution(const Tensor& tensor) {
   if (tensor.element_type() != ElementType::float32 || tensor.shape().empty() ||
       tensor.shape().back() < 2) {
     return false;
   }
   const auto width = static_cast<std::size_t>(tensor.shape().back());
+  if (tensor.size() > 64 * width) {
+    return false;
+  }
   for (std::span rest = tensor.view<float>(); !rest.empty(); rest = rest.subspan(width)) {
     double sum = 0;
     for (const float share : rest.first(width)) {
@@ -12786,9 +12819,9 @@ public:
     }
     // The last one may have been more than was needed, and so have made room for others.
     std::vector<NodeId> chosen = first(enough);
-    for (std::size_t i = enough - 1; i-- > kept_.size();) {
+    for (std::size_t end = enough; end > kept_.size() + 1; --end) {
       std::vector<NodeId> fewer = chosen;
-      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
+      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(end - 2));
       if (const double figure = score(fewer); figure >= floor) {
         chosen = std::move(fewer);
         reached = figure;
@@ -12926,8 +12959,11 @@ private:
     const double plain = costs.open + costs.run * static_cast<double>(statistics_.feeds);
     const double offers = 7 * (2 * open + run * static_cast<double>(verdict_.feeds.size()));
     const double budget = std::max(21 * plain - offers, 6 * plain);
-    const double feeds = std::clamp((budget / static_cast<double>(nodes.size()) - open) / run,
-                                    std::min(2 + open / run / 4, 16.0), 16.0);
+    nodes.resize(std::min(nodes.size(), std::max<std::size_t>(64, nodes.size() / 3)));
+    // Where a session is dear to open, more feeds cost little more.
+    const double feeds =
+        std::clamp((budget / static_cast<double>(nodes.size()) - open) / run,
+                   std::min(2 + open / run / 4, 16.0), std::min(2 + open / run, 16.0));
     nodes.resize(std::min(nodes.size(),
                           static_cast<std::size_t>(budget / (open + std::floor(feeds) * run))));
     return measure_nodes(nodes, static_cast<std::size_t>(feeds));
@@ -14438,7 +14474,7 @@ inline Ranges parse_calibration_cache(std::string_view text) {
             digits.data() + digits.size()) {
       refuse("is not a name, a colon and eight hexadecimal digits");
     }
-    // TensorRT leaves out leading zeros, which only an absurd scale or zero itself has.
+    // Only zero, or an absurd scale, has leading zeros that a writer might leave out.
     if (digits.size() < 8 && bits != 0) {
       refuse("is cut short; copy the file again");
     }
@@ -14524,6 +14560,15 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
     schema->Verify(node);
   } catch (const std::exception& error) {
     throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
+  }
+  // Only an input that its schema calls optional may be left out.
+  const auto& formals = schema->inputs();
+  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
+    if (node.input(static_cast<int>(port)).empty() &&
+        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
+      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
+                       " is empty");
+    }
   }
   // Shape inference divides by these.
   constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",

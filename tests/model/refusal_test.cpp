@@ -54,6 +54,15 @@ TEST_CASE("a malformed graph is refused") {
   check_refused(graph("y = Neg(x)", 999), "opset 999");
 }
 
+TEST_CASE("values without a type do not crash inference") {
+  const Model model = model_from(
+      "g (float[2, 2] x) => (float[2, 2] y) { a = my.Thing(x)  y = EyeLike<dtype = 1>(a) }");
+  CHECK(model.graph.nodes().size() == 2);
+  auto proto = proto_from("g (float[2] x) => (float[4] y) { y = Concat<axis = 0>(x, x) }");
+  proto.mutable_graph()->mutable_node(0)->set_input(0, "");
+  check_refused(proto.SerializeAsString(), "input 0 is empty");
+}
+
 TEST_CASE("bodies nest only as deeply as the limit") {
   std::string body = "y = Neg(x)";
   for (std::size_t depth = 0; depth <= detail::limits::body_depth; ++depth) {

@@ -79,9 +79,7 @@ private:
     for (const Id node : topological_order(graph)) {
       write_node(graph, node, names, *out.add_node());
       for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
-        if (const Id value = graph.output(node, port); is_declared(graph, value, names)) {
-          declare(graph, value, names, *out.add_value_info());
-        }
+        write_value_info(graph, graph.output(node, port), names, out);
       }
     }
     for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
@@ -89,16 +87,23 @@ private:
     }
   }
 
-  /// A type that onnx cannot infer is always written, so that it is not lost.
-  bool is_declared(const Storage& graph, Id id, const Names& names) {
+  /// A type that onnx cannot infer is always written, so that it is not lost. For inference every
+  /// value gets an entry, if only an empty one: onnx crashes on some inputs that have none.
+  void write_value_info(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
     const Value value = Access::value(graph, id);
     if (value.is_graph_output() || names[id].empty()) {
-      return false;
+      return;
     }
     const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
     const bool inferable = schemas_[value.producer().op()] != nullptr;
-    return inferable ? in_file && purpose_ == Purpose::file
-                     : in_file || value.element_type() != ElementType::unknown;
+    if (inferable ? in_file && purpose_ == Purpose::file
+                  : in_file || value.element_type() != ElementType::unknown) {
+      declare(graph, id, names, *out.add_value_info());
+    } else if (purpose_ == Purpose::inference) {
+      auto& unknown = *out.add_value_info();
+      unknown.set_name(std::string(names[id]));
+      unknown.mutable_type();
+    }
   }
 
   void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
@@ -109,6 +114,8 @@ private:
     }
     if (known && !out.has_type()) {
       write_type(details.type, *out.mutable_type());
+    } else if (purpose_ == Purpose::inference) {
+      out.mutable_type();
     }
     out.set_name(std::string(names[id]));
   }

@@ -33,6 +33,15 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
   } catch (const std::exception& error) {
     throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
   }
+  // Only an input that its schema calls optional may be left out.
+  const auto& formals = schema->inputs();
+  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
+    if (node.input(static_cast<int>(port)).empty() &&
+        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
+      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
+                       " is empty");
+    }
+  }
   // Shape inference divides by these.
   constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
                                                         "group", "blocksize"};

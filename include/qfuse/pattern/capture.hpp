@@ -102,7 +102,7 @@ private:
     if constexpr (capture.count == detail::Count::many) {
       const bool matched = next();
       if (C::collects && matched) {
-        context.bindings().ranges[table.ranges_before(index)].push_back(id);
+        detail::append(context.bindings().ranges[table.ranges_before(index)], id);
       }
       return matched;
     } else {

@@ -59,10 +59,14 @@ struct Trace {
   }
 };
 
+/// Out of line, or each matcher would hold a copy of the vector's growth for each node.
+[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+
+// Each rule checks these on many lambdas, and std::predicate is far slower to compile.
 template <class F>
-concept Next = std::predicate<const F&>;
+concept Next = requires(const F& next) { !next(); };
 template <class F>
-concept NextAt = std::predicate<const F&, Id>;
+concept NextAt = requires(const F& next) { !next(nothing); };
 
 template <class C>
 concept Matching = requires(const C context) { context.cursor(nothing); };
@@ -114,7 +118,7 @@ struct Context {
   /// Notes a node of a match that has succeeded.
   bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
     if constexpr (records) {
-      state->nodes->push_back(node);
+      append(*state->nodes, node);
     }
     return true;
   }

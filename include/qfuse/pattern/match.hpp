@@ -52,36 +52,38 @@ template <Pattern P, Environment E> struct MatchState {
   Bindings<P> bindings{};
 };
 
-template <Pattern P, unsigned Mode, Environment E>
-std::optional<Match<P>> search(const Storage& graph, Id node, const E& environment,
-                               std::vector<Id>* nodes, Trace* trace) {
+template <unsigned Mode, Pattern P, Environment E>
+bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
+            std::vector<Id>* nodes, Trace* trace) {
   MatchState<P, E> state{&graph, &environment, nodes, trace};
   const Context<MatchState<P, E>, Mode> context{&state};
   std::size_t port = 0;
   do {
     if (P::match(context, {node, graph.output(node, port)}, accept)) {
-      return Match<P>(Access::node(graph, node), std::move(state.bindings));
+      found.single = state.bindings.single;
+      found.ranges = std::move(state.bindings.ranges);
+      return true;
     }
   } while (P::traits.any_output && ++port < graph.fan_out(node));
-  return std::nullopt;
-}
-
-template <Pattern P, unsigned Mode, Environment E>
-[[gnu::flatten]] inline std::optional<Match<P>>
-search_inlined(const Storage& graph, Id node, const E& environment, std::vector<Id>* nodes) {
-  return search<P, Mode>(graph, node, environment, nodes, nullptr);
+  return false;
 }
 
 /// Inlining the continuations makes straight code of a pattern. It also copies what follows each
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
-template <Pattern P, unsigned Mode, Environment E>
-inline std::optional<Match<P>> match_at(const Storage& graph, Id node, const E& environment,
-                                        std::vector<Id>* nodes) {
-  if constexpr (P::traits.exits <= 8) {
-    return search_inlined<P, Mode>(graph, node, environment, nodes);
-  } else {
-    return search<P, Mode>(graph, node, environment, nodes, nullptr);
-  }
+template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= 8;
+
+template <unsigned Mode, Pattern P, Environment E>
+  requires is_inlined_whole<P>
+[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                      const E& environment, std::vector<Id>* nodes) {
+  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+}
+
+template <unsigned Mode, Pattern P, Environment E>
+  requires(!is_inlined_whole<P>)
+bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
+              std::vector<Id>* nodes) {
+  return search<Mode>(found, graph, node, environment, nodes, nullptr);
 }
 
 template <Pattern P>
@@ -110,8 +112,12 @@ inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
-  return detail::match_at<P, detail::mode::collects>(
-      detail::Access::storage(node), detail::Access::id(node), environment, nullptr);
+  detail::Bindings<P> found;
+  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
+                                                detail::Access::id(node), environment, nullptr)) {
+    return std::nullopt;
+  }
+  return Match<P>(node, std::move(found));
 }
 
 /// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". Of all the
@@ -119,9 +125,10 @@ inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
 template <Pattern P, Environment E = detail::NoEnvironment>
 std::optional<std::string> why_not(Node node, const E& environment = {}) {
   detail::Trace trace;
-  if (node && detail::search<P, detail::mode::traces>(detail::Access::storage(node),
-                                                      detail::Access::id(node), environment,
-                                                      nullptr, &trace)) {
+  detail::Bindings<P> found;
+  if (node && detail::search<detail::mode::traces>(found, detail::Access::storage(node),
+                                                   detail::Access::id(node), environment, nullptr,
+                                                   &trace)) {
     return std::nullopt;
   }
   if (trace.wanted.empty()) {

@@ -237,6 +237,6 @@ concept Environment = std::is_class_v<E>;
 
 /// A type of the pattern language, or a struct derived from one.
 template <class P>
-concept Pattern = std::derived_from<P, detail::PatternTag>;
+concept Pattern = std::is_base_of_v<detail::PatternTag, P>;
 
 } // namespace qfuse

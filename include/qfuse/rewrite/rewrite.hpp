@@ -245,7 +245,7 @@ private:
         });
   }
 
-  bool conclude(bool accepted, std::size_t rule) {
+  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
     if (accepted && edit_.try_commit(affected_)) {
       tally_.count(rule);
       return true;

@@ -28,7 +28,11 @@ namespace detail {
 
 struct RuleTag {};
 
-template <FixedString Name, Pattern P, std::copy_constructible Action> struct RuleOf : RuleTag {
+/// A function or a lambda. What it takes shows only when it is called.
+template <class F>
+concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
+
+template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
 
@@ -37,11 +41,12 @@ template <FixedString Name, Pattern P, std::copy_constructible Action> struct Ru
   /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
   template <Environment Subject>
   bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
-    auto found = match_at < P, mode::collects | mode::records > (graph, node, subject, &scratch);
-    if (!found) {
+    Bindings<P> found;
+    constexpr unsigned for_a_rule = mode::collects | mode::records;
+    if (!match_at<for_a_rule>(found, graph, node, subject, &scratch)) {
       return false;
     }
-    const RuleMatch<P> match{std::move(*found), {graph, scratch}};
+    const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
     bool accepted = true;
     if constexpr (std::is_void_v<decltype(action(match, subject))>) {
       action(match, subject);
@@ -56,10 +61,10 @@ template <FixedString Name, Pattern P, std::copy_constructible Action> struct Ru
 } // namespace detail
 
 template <class R>
-concept Rule = std::derived_from<R, detail::RuleTag>;
+concept Rule = std::is_base_of_v<detail::RuleTag, R>;
 
 /// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, std::copy_constructible Action>
+template <detail::FixedString Name, Pattern P, detail::Callable Action>
 constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
   return {{}, std::move(action)};
 }
@@ -97,7 +102,7 @@ template <Rule... Rules> struct Dispatch {
   }();
 
   /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
-  template <std::copy_constructible Attempt>
+  template <Callable Attempt>
   static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
     for (std::size_t word = 0; word < words; ++word) {
       for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
@@ -112,7 +117,7 @@ template <Rule... Rules> struct Dispatch {
 
 private:
   // The compiler makes a jump table of this.
-  template <std::copy_constructible Attempt, std::size_t... I>
+  template <Callable Attempt, std::size_t... I>
   static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
                      std::index_sequence<I...> /*indices*/) {
     bool fired = false;
