@@ -20,7 +20,7 @@ std::size_t equalized(const Model& before) {
       moments[layer.input()].front() = {1, 0, 1e4, 300};
     }
   }
-  detail::equalize::run(after.graph, {}, layers, moments);
+  detail::equalize::run(after.graph, {}, layers, moments, 0.5);
   check_same(before, after);
   const std::vector<Node> nodes = after.graph.nodes();
   return static_cast<std::size_t>(std::count_if(nodes.begin(), nodes.end(), [](Node node) {

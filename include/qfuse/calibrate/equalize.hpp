@@ -265,12 +265,16 @@ inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vect
 }
 
 /// Folds gains into the constants around a closed space, at no cost in speed.
-inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments) {
+inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments, double worth) {
   const auto is_measured = [&](const Filter& layer) { return moments.contains(layer.input()); };
   if (!space.is_closed() || !std::all_of(space.readers.begin(), space.readers.end(), is_measured)) {
     return false;
   }
-  const std::vector<double> gains = choose_gains(space.readers, moments, 0.9);
+  const bool depthwise =
+      std::all_of(space.readers.begin(), space.readers.end(), [](const Filter& layer) {
+        return layer.weight().size() == layer.taps() * layer.outputs();
+      });
+  const std::vector<double> gains = choose_gains(space.readers, moments, depthwise ? 0.9 : worth);
   if (gains.empty()) {
     return true;
   }
@@ -296,11 +300,10 @@ inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments
   return true;
 }
 
-/// Puts a Mul in front of the matrix products that read a value, if that at least halves their
-/// noise.
+/// Puts a Mul in front of the matrix products that read a value, if that is worth it.
 inline void insert_gains(Graph& graph, const Channels& channels, const std::vector<Filter>& layers,
-                         ChannelMoments& moments) {
-  const std::vector<double> gains = choose_gains(layers, moments, 0.5);
+                         ChannelMoments& moments, double worth) {
+  const std::vector<double> gains = choose_gains(layers, moments, worth);
   if (gains.empty()) {
     return;
   }
@@ -322,8 +325,10 @@ inline void insert_gains(Graph& graph, const Channels& channels, const std::vect
 
 /// Equalizes the inputs of these layers, and keeps `moments` true. The model computes the same, and
 /// its nodes keep their ids. Says whether it changed anything.
+/// A dense layer reads features that the samples may never wake, and that would clip once
+/// amplified. So its input is equalized only if that promises to leave under `worth` of the noise.
 inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layers,
-                ChannelMoments& moments) {
+                ChannelMoments& moments, double worth = 1.0 / 16) {
   std::map<Channels, std::vector<Filter>> by_input;
   for (const Filter& layer : layers) {
     by_input[layer.input()].push_back(layer);
@@ -337,14 +342,14 @@ inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layer
   }
   for (const auto& [channels, readers] : by_input) {
     if (!visited.contains(channels.value)) {
-      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments)) {
+      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments, worth)) {
         for (const Value value : space.values) {
           settled.insert(value.id());
         }
       }
     }
     if (channels.last && !settled.contains(channels.value)) {
-      insert_gains(graph, channels, readers, moments);
+      insert_gains(graph, channels, readers, moments, worth);
     }
   }
   return graph.id_limit() != size_before;
