@@ -37,7 +37,7 @@ void run(Ort::Session& session, const qfuse::Feed& feed) {
 
 } // namespace
 
-int main(int argc, char** argv) { // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {
   if (argc != 3) {
     std::cerr << "usage: plain_inference MODEL SAMPLES\n";
     return 2;

@@ -2,6 +2,7 @@ find_path(QFUSE_DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 
 # Most of the time goes into compiling what the tests share, so they make three large units.
 add_executable(qfuse-tests support/main.cpp)
+set_source_files_properties(support/main.cpp PROPERTIES UNITY_GROUP engine)
 function(qfuse_test_unit name)
   list(TRANSFORM ARGN APPEND "/*.cpp")
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})

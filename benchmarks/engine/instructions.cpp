@@ -67,7 +67,7 @@ inline bool count_all() {
 
 } // namespace qfuse::benchmarks
 
-int main() { // NOLINT(bugprone-exception-escape)
+int main() {
   if (!qfuse::benchmarks::count_all()) {
     std::cerr << "a pattern and its hand-written matcher disagree\n";
     return 1;

@@ -2,6 +2,7 @@
 // without this each unit that uses one would compile it again. A large program can do the same.
 #pragma once
 
+#include "qfuse/calibrate/calibrate.hpp"
 #include "qfuse/passes/lower.hpp"
 #include "qfuse/passes/simplify.hpp"
 #include "qfuse/quantize/quantize.hpp"
@@ -24,5 +25,7 @@ extern template RewriteReport detail::fold_scale_and_bias<Model>(Model&);
 
 extern template RewriteReport simplify<Model>(Model&, const SimplifyOptions&);
 extern template LowerReport lower<Model>(Model&, const LowerOptions&);
+extern template Calibrated detail::refine<Model>(const Workbench&, const Model&, const Target&,
+                                                 const QuantizeOptions&);
 
 } // namespace qfuse

@@ -71,7 +71,7 @@ int report(Console& console, Exit code, const std::string& message) {
 } // namespace
 } // namespace qfuse::cli
 
-int main(int argc, char** argv) { // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {
   using namespace qfuse::cli;
   static_cast<void>(std::signal(SIGINT, on_signal));
   static_cast<void>(std::signal(SIGTERM, on_signal));

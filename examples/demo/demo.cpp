@@ -26,7 +26,7 @@ inline double kilobytes(const Model& model) {
 inline std::vector<Tensor> read_rows(const std::filesystem::path& path, ElementType type,
                                      const Shape& row) {
   std::vector<Tensor> rows;
-  SampleFiles(path).for_each({{"row", Type{type, row}}}, [&](const Feed& feed) {
+  SampleFiles(path).read({{"row", Type{type, row}}}, [&](const Feed& feed) {
     rows.push_back(feed.at("row"));
     return true;
   });

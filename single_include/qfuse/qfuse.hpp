@@ -428,7 +428,6 @@ constexpr bool is_numeric(ElementType type) {
 /// Calls `visit` with a zero of the C++ type that stands for `type`.
 template <std::invocable<float> Visit> auto with_element(ElementType type, const Visit& visit) {
   switch (type) {
-  // NOLINTBEGIN(bugprone-branch-clone): the types differ.
   case ElementType::float32: return visit(float{});
   case ElementType::float64: return visit(double{});
   case ElementType::float16: return visit(Float16{});
@@ -442,7 +441,6 @@ template <std::invocable<float> Visit> auto with_element(ElementType type, const
   case ElementType::uint16: return visit(std::uint16_t{});
   case ElementType::uint32: return visit(std::uint32_t{});
   case ElementType::uint64: return visit(std::uint64_t{});
-  // NOLINTEND(bugprone-branch-clone)
   default: throw ModelError("qfuse cannot compute with " + to_string(type) + " elements");
   }
 }
@@ -2551,7 +2549,8 @@ struct Context {
   [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
 
   /// Goes on if `holds`. P words the failure.
-  template <class P, Next K> bool require(bool holds, Cursor at, const K& next) const {
+  template <class P, Next K>
+  [[nodiscard]] bool require(bool holds, Cursor at, const K& next) const {
     if constexpr ((Mode & mode::traces) == 0) {
       return holds && next();
     } else {
@@ -5538,7 +5537,7 @@ public:
   explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
-  ~Journal() { roll_back(); } // NOLINT(bugprone-exception-escape): undoing allocates nothing.
+  ~Journal() { roll_back(); }
 
   [[nodiscard]] Storage& graph() const { return *graph_; }
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
@@ -7510,7 +7509,7 @@ inline constexpr double exact_integers = 0x1p53;
 /// `numbers` as a tensor, unless one is NaN or does not fit an integer type.
 inline Result narrowed(ElementType type, const Shape& shape, std::vector<double> numbers) {
   const Tensor wide(shape, std::move(numbers));
-  const Tensor result = wide.cast(type);
+  Tensor result = wide.cast(type);
   const bool whole = !is_floating(type) && type != ElementType::boolean;
   const std::vector<double> kept = whole ? result.to_vector<double>() : std::vector<double>();
   const auto wanted = wide.view<double>();
@@ -10713,8 +10712,9 @@ public:
   }
 
   /// Does `work` on the first `limit` feeds, and returns how many there were.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
   std::size_t pass(std::string_view task, const FeedWork& work,
-                   std::size_t limit = all_feeds) const { // NOLINT(*-nodiscard)
+                   std::size_t limit = all_feeds) const {
     const std::size_t total = std::min(samples_.expected(), limit);
     std::size_t count = 0;
     Crew crew(threads_, work);
@@ -11445,12 +11445,16 @@ inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vect
 }
 
 /// Folds gains into the constants around a closed space, at no cost in speed.
-inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments) {
+inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments, double worth) {
   const auto is_measured = [&](const Filter& layer) { return moments.contains(layer.input()); };
   if (!space.is_closed() || !std::all_of(space.readers.begin(), space.readers.end(), is_measured)) {
     return false;
   }
-  const std::vector<double> gains = choose_gains(space.readers, moments, 0.9);
+  const bool depthwise =
+      std::all_of(space.readers.begin(), space.readers.end(), [](const Filter& layer) {
+        return layer.weight().size() == layer.taps() * layer.outputs();
+      });
+  const std::vector<double> gains = choose_gains(space.readers, moments, depthwise ? 0.9 : worth);
   if (gains.empty()) {
     return true;
   }
@@ -11476,11 +11480,10 @@ inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments
   return true;
 }
 
-/// Puts a Mul in front of the matrix products that read a value, if that at least halves their
-/// noise.
+/// Puts a Mul in front of the matrix products that read a value, if that is worth it.
 inline void insert_gains(Graph& graph, const Channels& channels, const std::vector<Filter>& layers,
-                         ChannelMoments& moments) {
-  const std::vector<double> gains = choose_gains(layers, moments, 0.5);
+                         ChannelMoments& moments, double worth) {
+  const std::vector<double> gains = choose_gains(layers, moments, worth);
   if (gains.empty()) {
     return;
   }
@@ -11502,8 +11505,10 @@ inline void insert_gains(Graph& graph, const Channels& channels, const std::vect
 
 /// Equalizes the inputs of these layers, and keeps `moments` true. The model computes the same, and
 /// its nodes keep their ids. Says whether it changed anything.
+/// A dense layer reads features that the samples may never wake, and that would clip once
+/// amplified. So its input is equalized only if that promises to leave under `worth` of the noise.
 inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layers,
-                ChannelMoments& moments) {
+                ChannelMoments& moments, double worth = 1.0 / 16) {
   std::map<Channels, std::vector<Filter>> by_input;
   for (const Filter& layer : layers) {
     by_input[layer.input()].push_back(layer);
@@ -11517,14 +11522,14 @@ inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layer
   }
   for (const auto& [channels, readers] : by_input) {
     if (!visited.contains(channels.value)) {
-      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments)) {
+      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments, worth)) {
         for (const Value value : space.values) {
           settled.insert(value.id());
         }
       }
     }
     if (channels.last && !settled.contains(channels.value)) {
-      insert_gains(graph, channels, readers, moments);
+      insert_gains(graph, channels, readers, moments, worth);
     }
   }
   return graph.id_limit() != size_before;

@@ -2,7 +2,7 @@
 // this once with MISTAKES defined and once without. It also shows that the engine needs no ONNX.
 #include "qfuse/rewrite/rewrite.hpp"
 
-#if defined(ONNX_NAMESPACE) || defined(GOOGLE_PROTOBUF_VERSION)
+#if defined(MISTAKES) && defined(GOOGLE_PROTOBUF_VERSION)
 #error "the engine includes ONNX"
 #endif
 

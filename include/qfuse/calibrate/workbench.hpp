@@ -127,8 +127,9 @@ public:
   }
 
   /// Does `work` on the first `limit` feeds, and returns how many there were.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
   std::size_t pass(std::string_view task, const FeedWork& work,
-                   std::size_t limit = all_feeds) const { // NOLINT(*-nodiscard)
+                   std::size_t limit = all_feeds) const {
     const std::size_t total = std::min(samples_.expected(), limit);
     std::size_t count = 0;
     Crew crew(threads_, work);

@@ -115,7 +115,6 @@ constexpr bool is_numeric(ElementType type) {
 /// Calls `visit` with a zero of the C++ type that stands for `type`.
 template <std::invocable<float> Visit> auto with_element(ElementType type, const Visit& visit) {
   switch (type) {
-  // NOLINTBEGIN(bugprone-branch-clone): the types differ.
   case ElementType::float32: return visit(float{});
   case ElementType::float64: return visit(double{});
   case ElementType::float16: return visit(Float16{});
@@ -129,7 +128,6 @@ template <std::invocable<float> Visit> auto with_element(ElementType type, const
   case ElementType::uint16: return visit(std::uint16_t{});
   case ElementType::uint32: return visit(std::uint32_t{});
   case ElementType::uint64: return visit(std::uint64_t{});
-  // NOLINTEND(bugprone-branch-clone)
   default: throw ModelError("qfuse cannot compute with " + to_string(type) + " elements");
   }
 }

@@ -21,7 +21,7 @@ inline constexpr double exact_integers = 0x1p53;
 /// `numbers` as a tensor, unless one is NaN or does not fit an integer type.
 inline Result narrowed(ElementType type, const Shape& shape, std::vector<double> numbers) {
   const Tensor wide(shape, std::move(numbers));
-  const Tensor result = wide.cast(type);
+  Tensor result = wide.cast(type);
   const bool whole = !is_floating(type) && type != ElementType::boolean;
   const std::vector<double> kept = whole ? result.to_vector<double>() : std::vector<double>();
   const auto wanted = wide.view<double>();

@@ -99,7 +99,8 @@ struct Context {
   [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
 
   /// Goes on if `holds`. P words the failure.
-  template <class P, Next K> bool require(bool holds, Cursor at, const K& next) const {
+  template <class P, Next K>
+  [[nodiscard]] bool require(bool holds, Cursor at, const K& next) const {
     if constexpr ((Mode & mode::traces) == 0) {
       return holds && next();
     } else {

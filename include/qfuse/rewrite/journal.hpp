@@ -17,7 +17,7 @@ public:
   explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
-  ~Journal() { roll_back(); } // NOLINT(bugprone-exception-escape): undoing allocates nothing.
+  ~Journal() { roll_back(); }
 
   [[nodiscard]] Storage& graph() const { return *graph_; }
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
