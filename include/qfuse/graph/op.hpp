@@ -17,6 +17,16 @@ struct OpAccess;
 inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
 
 inline constexpr std::string_view domain_separator = "::";
+
+/// Where the separator stands in a name, or the name's size. Under -fsanitize=undefined, g++ does
+/// not take string_view::find for a constant expression.
+constexpr std::size_t domain_length(std::string_view name) {
+  std::size_t length = 0;
+  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
+    ++length;
+  }
+  return length;
+}
 } // namespace detail
 
 /// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
@@ -31,7 +41,7 @@ public:
     if (id_ == 0) {
       custom_ = {name, N - 1};
       id_ = detail::first_custom_op;
-      if (custom_.find(detail::domain_separator) == std::string_view::npos) {
+      if (detail::domain_length(custom_) == custom_.size()) {
         detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
       }
     }
@@ -59,7 +69,7 @@ public:
   }
 
   [[nodiscard]] constexpr std::string_view domain() const {
-    return custom_.substr(0, custom_.find(detail::domain_separator));
+    return custom_.substr(0, detail::domain_length(custom_));
   }
 
   [[nodiscard]] constexpr std::string_view type() const {

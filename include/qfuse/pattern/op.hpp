@@ -40,7 +40,7 @@ struct OpList {
       } else {
         set.insert(first_custom_op);
         ++custom_count;
-        misspelt = misspelt || name.find(domain_separator) == std::string_view::npos;
+        misspelt = misspelt || domain_length(name) == name.size();
       }
     });
   }
