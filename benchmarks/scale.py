@@ -53,9 +53,14 @@ def write(
 
 def measure(program: Path, folder: Path, verb: str, *more: str) -> tuple[float, float]:
     """Processor seconds and peak megabytes of one run."""
-    output = [] if verb == "explain" else ["-o", "out.onnx"]
-    ranges = ["--calibration-cache", "ranges"] if verb == "quantize" else []
-    words = [verb, "model.onnx", "--quiet", *output, *ranges, *more]
+    cache = ["--calibration-cache", "ranges"]
+    usual = {
+        "explain": [],
+        "quantize": ["-o", "out.onnx", *cache],
+        "calibrate": ["-o", "statistics", "--calibration-data", "samples.npy"],
+        "compare": ["out.onnx", "--data", "samples.npy"],
+    }
+    words = [verb, "model.onnx", *usual.get(verb, ["-o", "out.onnx"]), "--quiet", *more]
     # GNU time starts the command, because a child's peak memory begins at its parent's.
     timer = ["/usr/bin/time", "-f", "%U %S %M", "-o", "usage"]
     subprocess.run([*timer, program, *words], cwd=folder, stdout=subprocess.DEVNULL, check=True)
@@ -90,7 +95,8 @@ def heavy(program: Path, folder: Path, layers: int = 45, width: int = 4096) -> N
     nodes = [helper.make_node("MatMul", [f"t{i}", f"w{i}"], [f"t{i + 1}"]) for i in range(layers)]
     write(folder, nodes, weights, [1, width])
     size = (folder / "weights").stat().st_size / 1e6
-    for verb in "explain", "simplify", "lower", "quantize":
+    np.save(folder / "samples.npy", block[:2] * 64)
+    for verb in "explain", "simplify", "lower", "quantize", "calibrate", "compare":
         seconds, peak = measure(program, folder, verb)
         onnx.checker.check_model(folder / ("model.onnx" if verb == "explain" else "out.onnx"))
         print(f"{verb} of {size:.0f} MB: {seconds:.1f} s, peak {peak / size:.2f} times its size")

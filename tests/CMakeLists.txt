@@ -37,7 +37,7 @@ foreach(folder graph pattern rewrite model passes quantize calibrate autotune ad
   qfuse_test(${folder} COMMAND qfuse-tests "--source-file=*/tests/${folder}/*")
 endforeach()
 
-qfuse_test(demo COMMAND qfuse-demo "${demo}" PRINTS "8 of 8 layers")
+qfuse_test(demo COMMAND qfuse-demo "${demo}" PRINTS "8 of 8 layers.*(int8 +9[0-9]|not measured)")
 qfuse_test(custom_fusion COMMAND custom_fusion "${demo}/fashion.onnx" fused.onnx
            PRINTS "[1-9] fused.*step 1 wanted Conv, found Add")
 qfuse_test(custom_target COMMAND custom_target "${demo}/fashion.onnx" PRINTS "Relu +fuse +kernel")

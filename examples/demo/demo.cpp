@@ -27,7 +27,7 @@ inline std::vector<Tensor> read_rows(const std::filesystem::path& path, ElementT
                                      const Shape& row) {
   std::vector<Tensor> rows;
   SampleFiles(path).read({{"row", Type{type, row}}}, [&](const Feed& feed) {
-    rows.push_back(feed.at("row"));
+    rows.push_back(feed.at("row").cast(type));
     return true;
   });
   return rows;
