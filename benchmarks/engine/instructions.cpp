@@ -19,8 +19,9 @@ template <std::invocable Work> auto counted(const std::string& name, const Work&
   return result;
 }
 
+/// Both kinds of matcher are inlined whole, so that neither loses to the size of this unit.
 template <std::uint32_t (*Matcher)(Node)>
-[[gnu::noinline]] std::uint64_t scan(const std::vector<Node>& nodes) {
+[[gnu::noinline, gnu::flatten]] std::uint64_t scan(const std::vector<Node>& nodes) {
   std::uint64_t sum = 0;
   for (const Node node : nodes) {
     sum += Matcher(node);
