@@ -15042,6 +15042,16 @@ public:
   [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
   [[nodiscard]] std::size_t size() const { return size_; }
 
+  /// The pieces, joined.
+  [[nodiscard]] std::string bytes() const {
+    std::string joined;
+    joined.reserve(size_);
+    for (const std::string_view piece : pieces_) {
+      joined += piece;
+    }
+    return joined;
+  }
+
 private:
   static void require_fit(std::size_t size) {
     if (size > limits::message_bytes) {
@@ -15193,13 +15203,7 @@ inline detail::onnx::ModelProto to_proto(const Model& model) {
 /// The bytes of a model that is under 2 GB.
 inline std::string serialize(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
-  const detail::Encoding encoding(exported);
-  std::string bytes;
-  bytes.reserve(encoding.size());
-  for (const std::string_view piece : encoding.pieces()) {
-    bytes += piece;
-  }
-  return bytes;
+  return detail::Encoding(exported).bytes();
 }
 
 /// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.

@@ -53,6 +53,16 @@ public:
   [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
   [[nodiscard]] std::size_t size() const { return size_; }
 
+  /// The pieces, joined.
+  [[nodiscard]] std::string bytes() const {
+    std::string joined;
+    joined.reserve(size_);
+    for (const std::string_view piece : pieces_) {
+      joined += piece;
+    }
+    return joined;
+  }
+
 private:
   static void require_fit(std::size_t size) {
     if (size > limits::message_bytes) {

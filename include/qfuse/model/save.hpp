@@ -123,13 +123,7 @@ inline detail::onnx::ModelProto to_proto(const Model& model) {
 /// The bytes of a model that is under 2 GB.
 inline std::string serialize(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
-  const detail::Encoding encoding(exported);
-  std::string bytes;
-  bytes.reserve(encoding.size());
-  for (const std::string_view piece : encoding.pieces()) {
-    bytes += piece;
-  }
-  return bytes;
+  return detail::Encoding(exported).bytes();
 }
 
 /// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
