@@ -8,9 +8,11 @@
 #include "qfuse/model/load.hpp"
 #include "qfuse/model/save.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <string>
 #include <string_view>
@@ -22,6 +24,17 @@ inline void model(std::string_view bytes) { serialize(parse(bytes)); }
 inline void samples(std::string_view bytes) {
   const detail::NpyHeader header = detail::parse_npy_header(bytes, bytes.size());
   detail::npy_elements(header, bytes.substr(header.offset), 0, header.data_size() / header.width());
+}
+
+/// The same through a file, which may also be an archive, for a model of one input.
+inline void archive(std::string_view bytes) {
+  static const detail::TemporaryFolder folder;
+  const auto path = folder.path() / "samples.npz";
+  std::ofstream(path, std::ios::binary) << bytes;
+  const InputTypes inputs = {{"x", {ElementType::float32, Shape{dynamic, 2, dynamic}}}};
+  const SampleFiles files(path);
+  std::size_t feeds = std::min<std::size_t>(files.count(inputs), 100);
+  files.read(inputs, [&](const Feed& /*feed*/) { return feeds-- > 0; });
 }
 
 inline void cache(std::string_view bytes) {
@@ -46,6 +59,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto target = std::map<std::string, void (*)(std::string_view)>{
       {"model", fuzz::model},
       {"samples", fuzz::samples},
+      {"archive", fuzz::archive},
       {"cache", fuzz::cache},
       {"statistics", fuzz::statistics},
       {"tuning", fuzz::tuning}}.at(std::getenv("QFUSE_FUZZ"));
