@@ -9,7 +9,7 @@ import onnxruntime
 
 import scores
 from feeds import ModelFiles, read_feeds
-from tuning import latencies, qfuse
+from latency import latencies, qfuse
 
 
 def float_convs(model: Path) -> int:

@@ -14,23 +14,23 @@ from pathlib import Path
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where to make the environment")
-    folder = parser.parse_args().folder
-    if sys.version_info[:2] != (3, 11):
-        parser.error("the pinned packages need Python 3.11")
-
+def install(folder: Path) -> Path:
+    """Make or update the environment, and return its Python."""
     python = folder / "bin" / "python"
     if not python.exists():
+        if sys.version_info[:2] != (3, 11):
+            raise SystemExit("the pinned packages need Python 3.11")
         has_torch = find_spec("torch") is not None
         venv.create(folder, system_site_packages=has_torch, symlinks=True, with_pip=True)
-    install = [python, "-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS]
-    status = subprocess.run(install, check=False).returncode
-    if status == 0:
-        print(f"Run the benchmarks with {python}")
-    return status
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", REQUIREMENTS], check=True)
+    return python
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to make the environment")
+    print(f"Run the benchmarks with {install(parser.parse_args().folder)}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

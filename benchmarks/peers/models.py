@@ -38,6 +38,7 @@ class Classifier:
     weights: Weights
     form: ImageFormat = IMAGENET
     dynamo: bool = False
+    folded: bool = True  # The exporter folds BatchNormalization into Conv.
     evaluation_feeds: int = 64
 
 
@@ -46,6 +47,7 @@ CLASSIFIERS = {
     "resnet50": Classifier("resnet50.a1_in1k", Weights.PRETRAINED),
     "resnet18_dynamo": Classifier("resnet18.a1_in1k", Weights.PRETRAINED, dynamo=True),
     "resnet50_dynamo": Classifier("resnet50.a1_in1k", Weights.PRETRAINED, dynamo=True),
+    "resnet50_unfolded": Classifier("resnet50.a1_in1k", Weights.PRETRAINED, folded=False),
     "vit_b16": Classifier(
         "vit_b16", Weights.PRETRAINED, ImageFormat(224, HALVES, HALVES), evaluation_feeds=32
     ),
@@ -87,6 +89,7 @@ def export_classifier(classifier: Classifier, path: Path) -> Samples:
             output_names=["logits"],
             opset_version=18 if classifier.dynamo else 17,  # Dynamo has nothing below 18.
             dynamo=classifier.dynamo,
+            do_constant_folding=classifier.folded,
             external_data=False,
             verbose=False,
         )

@@ -1,8 +1,12 @@
-"""What the scripts that drive the peers share: their command line and their source of samples."""
+"""What the scripts that drive the peers share: a command line, samples and a stopwatch."""
 
 import argparse
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import onnxruntime
 from onnxruntime.quantization import CalibrationDataReader
 
 from feeds import Feed, read_feeds
@@ -25,6 +29,25 @@ class FeedReader(CalibrationDataReader):
         self.remaining = iter(self.feeds)
 
 
+@contextmanager
+def stopwatch() -> Iterator[None]:
+    """Prints how long its block took, in the form that speed.py reads."""
+    start = time.perf_counter()
+    yield
+    print(f"\nseconds: {time.perf_counter() - start}", flush=True)
+
+
+def limit_threads(count: int) -> None:
+    """Neither peer has a setting for the threads of its sessions, so their default is changed."""
+    construct = onnxruntime.SessionOptions.__init__
+
+    def limited(options: onnxruntime.SessionOptions) -> None:
+        construct(options)
+        options.intra_op_num_threads = count
+
+    onnxruntime.SessionOptions.__init__ = limited
+
+
 def command_line(description: str | None) -> argparse.ArgumentParser:
     """A parser with the arguments that every peer takes."""
     parser = argparse.ArgumentParser(description=description)
@@ -33,4 +56,5 @@ def command_line(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("output", type=Path, help="quantized model")
     parser.add_argument("--feeds", type=int, help="use only this many feeds")
     parser.add_argument("--method", choices=("max", "entropy"), default="max")
+    parser.add_argument("--threads", type=int, default=0, help="default: all cores")
     return parser

@@ -9,27 +9,29 @@ from pathlib import Path
 
 from modelopt.onnx.quantization import quantize
 
-from peer import FeedReader, command_line
+from peer import FeedReader, command_line, limit_threads, stopwatch
 
 
 def main() -> None:
     arguments = command_line(__doc__).parse_args()
+    limit_threads(arguments.threads)
     reader = FeedReader(arguments.calibration, arguments.feeds)
     shapes = [f"{name}:{'x'.join(map(str, x.shape))}" for name, x in reader.get_first().items()]
     with tempfile.TemporaryDirectory() as folder:
         # ModelOpt rewrites its input, and leaves intermediate files beside its output.
         copy, result = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         shutil.copyfile(arguments.model, copy)
-        quantize(
-            str(copy),
-            quantize_mode="int8",
-            calibration_data_reader=reader,
-            calibration_method=arguments.method,
-            calibration_shapes=",".join(shapes),
-            calibration_eps=["cpu"],
-            high_precision_dtype="fp32",  # Its default of float16 would add an error of its own.
-            output_path=str(result),
-        )
+        with stopwatch():
+            quantize(
+                str(copy),
+                quantize_mode="int8",
+                calibration_data_reader=reader,
+                calibration_method=arguments.method,
+                calibration_shapes=",".join(shapes),
+                calibration_eps=["cpu"],
+                high_precision_dtype="fp32",  # The default, float16, adds an error of its own.
+                output_path=str(result),
+            )
         shutil.move(result, arguments.output)
 
 

@@ -7,7 +7,7 @@ import onnx
 from onnxruntime import quantization
 from onnxruntime.quantization import CalibrationMethod, QuantFormat, QuantType
 
-from peer import FeedReader, command_line
+from peer import FeedReader, command_line, limit_threads, stopwatch
 from scores import LINEAR_OPERATORS
 
 PER_CHANNEL_OPSET = 13
@@ -36,7 +36,8 @@ def main() -> None:
     parser.add_argument("--reduce-range", action="store_true", help="give weights 7 bits")
     parser.add_argument("--linear-only", action="store_true", help="only Conv, Gemm and the like")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    limit_threads(arguments.threads)
+    with tempfile.TemporaryDirectory() as folder, stopwatch():
         quantization.quantize_static(
             prepare(arguments.model, Path(folder)),
             arguments.output,
