@@ -85,6 +85,38 @@ TEST_CASE("an Add that joins a partition's result to another value leads a point
   CHECK(d.ports(plain).empty());
 }
 
+TEST_CASE("the residual stream of a transformer stays float") {
+  Net n;
+  const Value stream = n.relu(n.input({1, 16, 32}));
+  const Value first = n.op("Add", {n.linear(n.relu(stream)), stream});
+  const Value second = n.op("Add", {first, n.linear(n.relu(first))});
+  const Decisions d = decide(n, {n.relu(second)});
+  CHECK(d.ports(first) == "0");
+  CHECK(d.ports(second) == "1");
+}
+
+TEST_CASE("an activation has no Q/DQ in front, and does not hide a quantized node from a pool") {
+  Net n;
+  const Value clip = n.op("Clip", {n.conv(n.input())});
+  const Value after_clip = n.op("GlobalAveragePool", {clip});
+  const Value after_sum = n.op("GlobalAveragePool", {n.relu(n.op("Add", {n.conv(clip), clip}))});
+  const Decisions d = decide(n, {n.relu(after_clip), n.relu(after_sum)});
+  CHECK(d.ports(clip).empty());
+  CHECK(d.ports(after_clip) == "0");
+  CHECK(d.ports(after_sum) == "0");
+}
+
+TEST_CASE("a mean reads the pair that its input has, and asks for none") {
+  Net n;
+  const Value x = n.relu(n.input());
+  const Value y = n.conv(x);
+  const Value shared = n.op("ReduceMean", {x});
+  const Value alone = n.op("ReduceMean", {y});
+  const Decisions d = decide(n, {n.relu(shared), n.relu(alone)});
+  CHECK(d.ports(shared) == "0");
+  CHECK(d.ports(alone).empty());
+}
+
 TEST_CASE("GELU and LayerNorm stay whole") {
   Net n;
   const Value x = n.linear(n.input({1, 16, 32}));

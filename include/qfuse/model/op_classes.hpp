@@ -23,9 +23,8 @@ struct pointwise_op
 
 /// Builds or applies a mask, where one rounding step can flip a decision. Never a reason for Q/DQ.
 struct mask_op : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equal|Greater|"
-                    "GreaterOrEqual|Less|"
-                    "LessOrEqual|IsNaN|IsInf|Sign|Abs|Where|Unique|NonZero|Min|Max|ArgMin|ArgMax"> {
-};
+                    "GreaterOrEqual|Less|LessOrEqual|IsNaN|IsInf|Sign|Abs|Where|Unique|NonZero|"
+                    "Min|Max|ArgMin|ArgMax"> {};
 
 struct pool_op : op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool"> {};
 

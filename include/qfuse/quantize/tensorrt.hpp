@@ -104,10 +104,24 @@ using unplaced = none_of<in_partition, marked<Fact::quantized>>;
 using follows_pointwise =
     any_op<every_input<one_of<constant, all_of<pointwise_op, none_of<in_partition>>>>>;
 
-using pointwise_head = all_of<
-    op<"Add|Mul", variable, variable,
-       some_input<one_of<marked<Fact::after_quantized>, pool_op, op<"BatchNormalization|Mul">>>>,
-    none_of<in_partition, follows_pointwise, gated_mul, graph_output>>;
+/// What can write integers at no cost.
+using integer_source = one_of<marked<Fact::after_quantized>, pool_op, op<"BatchNormalization|Mul">>;
+
+using pointwise_head = all_of<op<"Add|Mul", variable, variable, some_input<integer_source>>,
+                              none_of<in_partition, follows_pointwise, gated_mul, graph_output>>;
+
+/// An Add leaves float what is float anyway, such as a transformer's residual stream, whose few
+/// large channels no one scale can cover.
+inline bool quantize_head(Node head, Planner& plan) {
+  const auto is_float_anyway = [&](Value input) {
+    return input.producer() && !plan.has(input, Fact::quantized) &&
+           !match<integer_source>(input.producer(), plan);
+  };
+  if (head.is("Add") && (is_float_anyway(head.input(0)) || is_float_anyway(head.input(1)))) {
+    return plan.quantize_input(head, is_float_anyway(head.input(0)) ? 1 : 0);
+  }
+  return plan.quantize(head);
+}
 
 using pool = op<"MaxPool|AveragePool|GlobalAveragePool">;
 using after_quantized = one_of<marked<Fact::after_quantized>, marked<Fact::quantized>>;
@@ -171,14 +185,19 @@ template <std::same_as<Target> T> void add_leftovers(T& target) {
   using layer_norm_input =
       chain<in_partition, repeat<0, 10, marked<Fact::copy>>, op<"LayerNormalization">>;
   using leftover =
-      all_of<one_of<op<"Resize|Clip|BatchNormalization|HardSwish|LRN">, gated_mul>, unplaced>;
+      all_of<one_of<op<"Resize|BatchNormalization|HardSwish|LRN">, gated_mul>, unplaced>;
   using feeds_quantized =
       one_of<marked_value<Fact::quantized>, marked_value<Fact::before_quantized>>;
+  using pool_by_quantized = one_of<all_of<pool, feeds_quantized>,
+                                   chain<after_quantized, maybe<op<"Relu|Clip">>, copies, pool>>;
   target
-      .add(Stage::place, rules(rule<"pointwise-head", pointwise_head>(QuantizeRoot{}),
-                               rule<"into-layer-norm", layer_norm_input>(QuantizeRoot{}),
-                               rule<"leftover", leftover>(QuantizeRoot{}),
-                               rule<"requested", marked<Fact::requested>>(QuantizeRoot{})))
+      .add(Stage::place,
+           rules(rule<"pointwise-head", pointwise_head>([](const auto& match, Planner& plan) {
+                   return quantize_head(match.root(), plan);
+                 }),
+                 rule<"into-layer-norm", layer_norm_input>(QuantizeRoot{}),
+                 rule<"leftover", leftover>(QuantizeRoot{}),
+                 rule<"requested", marked<Fact::requested>>(QuantizeRoot{})))
       .add(Stage::place,
            rule<"copy-into-quantized", all_of<marked<Fact::copy>, feeds_quantized>>(
                [](const auto& match, Planner& plan) {
@@ -188,12 +207,9 @@ template <std::same_as<Target> T> void add_leftovers(T& target) {
                }),
            Direction::consumers_first)
       .add(Stage::place,
-           rule<"pool",
-                all_of<pool, unplaced,
-                       one_of<feeds_quantized,
-                              input<0, one_of<after_quantized, chain<after_quantized, copies,
-                                                                     marked<Fact::copy>>>>>>>(
-               QuantizeRoot{}));
+           rules(rule<"pool", all_of<pool_by_quantized, unplaced>>(QuantizeRoot{}),
+                 rule<"mean", op<"ReduceMean", input<0, marked_value<Fact::quantized>>>>(
+                     QuantizeRoot{})));
 }
 
 template <std::same_as<Target> T> void add_concat_sharing(T& target) {
