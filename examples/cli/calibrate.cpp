@@ -28,7 +28,7 @@ struct Calibrate {
     Console::stop_if_interrupted();
     save_statistics(statistics, output);
     console.say("Wrote " + detail::printable(output) + ": " +
-                std::to_string(statistics.tensors.size()) + " tensors over " +
+                std::to_string(detail::Recorded::in(statistics).size()) + " tensors over " +
                 std::to_string(statistics.feeds) + " feeds");
   }
 };

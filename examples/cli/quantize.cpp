@@ -5,11 +5,13 @@
 
 #include "qfuse/model/load.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse::cli {
 namespace {
@@ -20,6 +22,25 @@ std::filesystem::path default_output(const std::filesystem::path& model) {
     name.erase(suffix, 5);
   }
   return model.parent_path() / (name + ".quant.onnx");
+}
+
+void list_float_nodes(const Calibrated& result, Console& console) {
+  const auto spared = std::count_if(
+      result.plan.exclusions.begin(), result.plan.exclusions.end(),
+      [](const Plan::Exclusion& exclusion) { return exclusion.rule == detail::outliers_rule; });
+  const auto list = [&](const std::string& heading, auto from, auto to) {
+    std::string names;
+    for (; from != to; ++from) {
+      detail::append_item(names, detail::printable(*from));
+    }
+    if (!names.empty()) {
+      console.say(heading + names);
+    }
+  };
+  const std::vector<std::string>& nodes = result.kept_float;
+  list("Left float for accuracy: ", nodes.begin(), nodes.end() - spared);
+  list("Left float, since outliers would round the rest of an input away: ", nodes.end() - spared,
+       nodes.end());
 }
 
 struct Quantize {
@@ -96,23 +117,16 @@ struct Quantize {
                                   .threads = calibration.threads,
                                   .progress = console.progress()};
     const Calibrated result = quantized(std::move(input), options);
-    const std::string cache =
-        written_cache.empty() ? "" : detail::format_calibration_cache(result.ranges);
     Console::stop_if_interrupted();
-    const std::size_t after = save(result.model, path);
+    // The cache comes first, since it may refuse a name, and then no model should appear.
     if (!written_cache.empty()) {
-      detail::write_file(written_cache, cache);
+      save_calibration_cache(result.ranges, written_cache);
     }
+    const std::size_t after = save(result.model, path);
     if (!result.warning.empty()) {
       console.warn(result.warning);
     }
-    std::string kept;
-    for (const std::string& node : result.kept_float) {
-      detail::append_item(kept, detail::printable(node));
-    }
-    if (!kept.empty()) {
-      console.say("Left float for accuracy: " + kept);
-    }
+    list_float_nodes(result, console);
     if (result.score) {
       console.say("The worst output has " + fixed(*result.score, 1) +
                   " dB on the calibration samples");

@@ -14,9 +14,10 @@ namespace qfuse::testing::calibrate_test {
 TEST_CASE("statistics quantize the model that they are of, with no runner, and no other") {
   Net net;
   const Model model = net.finish({net.conv(net.input())});
-  Statistics statistics{detail::fingerprint(model.graph), 1, {}};
+  Statistics statistics;
+  statistics.fingerprint = detail::fingerprint(model.graph);
   CHECK_THROWS_WITH_AS(quantize(model, statistics), doctest::Contains("lack tensor"), DataError);
-  statistics.tensors["x"].add(Tensor::list<float>({-1, 2}), true);
+  detail::Recorded::in(statistics)["x"].add(Tensor::list<float>({-1, 2}), true);
   const Calibrated result =
       quantize(model, statistics, {.target = tensorrt(), .method = Method::max});
   CHECK(result.ranges == Ranges{{"x", {-1, 2}}});

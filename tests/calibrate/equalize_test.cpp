@@ -1,4 +1,3 @@
-#include "qfuse/calibrate/bias.hpp"
 #include "qfuse/calibrate/equalize.hpp"
 
 #include "support/judge.hpp"
@@ -16,11 +15,11 @@ std::size_t equalized(const Model& before) {
   for (const Node node : after.graph.nodes()) {
     if (const detail::Filter layer(node); layer) {
       layers.push_back(layer);
-      moments[layer.input()].assign(layer.input().count, {1, 0, 1, 3});
-      moments[layer.input()].front() = {1, 0, 1e4, 300};
+      moments[layer.input()].assign(layer.input().count, {1, 0, 1, {3, 3}});
+      moments[layer.input()].front() = {1, 0, 1e4, {300, 300}};
     }
   }
-  detail::equalize::run(after.graph, {}, layers, moments, 0.5);
+  detail::equalize::run(after.graph, {}, layers, moments);
   check_same(before, after);
   const std::vector<Node> nodes = after.graph.nodes();
   return static_cast<std::size_t>(std::count_if(nodes.begin(), nodes.end(), [](Node node) {
@@ -74,16 +73,20 @@ TEST_CASE("a matrix product takes gains from a LayerNormalization, or else from 
   }
 }
 
-TEST_CASE("a corrected bias gives the exact result for the mean input") {
-  Net net;
-  const Value weight = net.constant(Tensor({2, 1}, Floats{127, 0.25F}));
-  const Value product = net.op("MatMul", {net.input({1, 2}), weight});
-  net.op("Add", {net.constant(Tensor::list<float>({1})), product});
-  const std::vector<detail::Moments> inputs = {{1, 5}, {1, 8}};
-  CHECK(detail::bias_correction(detail::Filter(product.producer()), inputs, {})->bias ==
-        Tensor::list<float>({3}));
-  net.relu(product);
-  CHECK(!detail::bias_correction(detail::Filter(product.producer()), inputs, {}));
+TEST_CASE("gains pass through a gated product, but never into its gate") {
+  for (const bool gates_itself : {false, true}) {
+    Net net;
+    const Value x = net.conv(net.input());
+    const Value gate = net.op("Sigmoid", {gates_itself ? x : net.input({1, 16, 1, 1}, "z")});
+    CHECK(equalized(net.finish({net.conv(net.op("Mul", {gate, x}))})) == (gates_itself ? 0 : 2));
+  }
+}
+
+TEST_CASE("a quiet channel keeps room for what woke another in only half of the samples") {
+  using detail::equalize::fill_of;
+  CHECK(fill_of({{1, 0, 0, {64, 64}}, {1, 0, 0, {32, 24}}, {}}) ==
+        std::vector{1.0, 41.0 / 64, 1.0 / 64});
+  CHECK(fill_of({{1, 0, 0, {64, 64}}, {1, 0, 0, {32, 0}}, {}}) == std::vector{1.0, 1.0, 33.0 / 64});
 }
 
 } // namespace qfuse::testing::equalize_test

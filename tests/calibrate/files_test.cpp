@@ -16,6 +16,15 @@ TEST_CASE("a cache holds the bits of each scale, and names with colons and space
   CHECK_THROWS_AS(detail::format_calibration_cache({{"a\nb", {}}}), DataError);
 }
 
+TEST_CASE("a saved cache loads as symmetric ranges, and one that is refused leaves no file") {
+  const detail::TemporaryFolder folder;
+  const std::filesystem::path path = folder.path() / "scales.cache";
+  CHECK_THROWS_AS(save_calibration_cache({{"a\nb", {}}}, path), DataError);
+  CHECK(!std::filesystem::exists(path));
+  save_calibration_cache({{"x", {-0.5F, 1}}}, path);
+  CHECK(load_calibration_cache(path) == Ranges{{"x", {-1, 1}}});
+}
+
 TEST_CASE("a cache may have Windows line ends, a byte-order mark, blank lines and capitals") {
   CHECK(detail::parse_calibration_cache(
             "\xef\xbb\xbf\r\nTRT-100300-MinMaxCalibration\r\n \r\nx: 3C010204 ") ==
@@ -39,14 +48,15 @@ Model tiny(float factor = 2, float alpha = 0.5F) {
   return net.finish({net.op("LeakyRelu", {scaled}, {{"alpha", alpha}})});
 }
 
-Statistics tiny_statistics() {
-  Statistics statistics{detail::fingerprint(tiny().graph), 1, {}};
-  statistics.tensors["x"].add(Tensor::list<float>({-1, 0, 0.25F, 3}), true);
+Statistics tiny_statistics(const Model& model = tiny()) {
+  Statistics statistics;
+  statistics.fingerprint = detail::fingerprint(model.graph);
+  statistics.feeds = 1;
+  detail::Recorded::in(statistics)["x"].add(Tensor::list<float>({-1, 0, 0.25F, 3}), true);
   return statistics;
 }
 
 TEST_CASE("statistics of the first format still load, with the fingerprint that they had") {
-
   CHECK(load_statistics(QFUSE_TEST_DATA "/statistics_v1.stats") == tiny_statistics());
 }
 
@@ -65,7 +75,7 @@ TEST_CASE("statistics that are cut short, altered or newer are refused") {
 TEST_CASE("statistics of a model with another weight or attribute do not merge") {
   for (const Model& other : {tiny(3), tiny(2, 0.25F)}) {
     Statistics statistics = tiny_statistics();
-    CHECK_THROWS_AS(statistics.merge({detail::fingerprint(other.graph), 1, {}}), DataError);
+    CHECK_THROWS_AS(statistics.merge(tiny_statistics(other)), DataError);
   }
 }
 

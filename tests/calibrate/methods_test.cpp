@@ -143,10 +143,33 @@ TEST_CASE("mse is within 5% of the least error that really rounding and clipping
       CHECK(found <= 1.05 * error({seen.range.min, static_cast<float>(tenths) / 10}));
     }
   }
-  Floats one_outlier(1'000'000, 0.1F);
+  Floats one_outlier(1'000'000);
+  for (std::size_t i = 0; i < one_outlier.size(); ++i) {
+    one_outlier[i] = static_cast<float>(i) * 1e-7F;
+  }
   one_outlier[0] = 1;
   CHECK(detail::range_of(of(one_outlier), Method::mse, true).max ==
         doctest::Approx(2 / (2 + 1e6 / 12 / 127 / 127)).epsilon(0.001));
+}
+
+TEST_CASE("mse puts the level of a plain background on an integer") {
+  for (const float level : {0.111F, 0.207F, -0.093F}) {
+    Floats numbers = skewed(50'000);
+    const Range without = detail::range_of(of(numbers), Method::mse, true);
+    numbers.resize(100'000, level);
+    const Range range = detail::range_of(of(numbers), Method::mse, true);
+    const float steps = level / (range.max / 127);
+    CHECK(std::fabs(steps - std::round(steps)) < 0.12F);
+    CHECK(range.max <= 1.2F * without.max);
+  }
+}
+
+TEST_CASE("mse keeps whole numbers exact") {
+  Floats pixels;
+  for (int i = 0; i < 25'600; ++i) {
+    pixels.push_back(static_cast<float>(i % 256));
+  }
+  CHECK(detail::range_of(of(pixels), Method::mse, false) == Range{0, 255});
 }
 
 TEST_CASE("every method takes a dead tensor, a constant one and one that is nearly all zeros") {

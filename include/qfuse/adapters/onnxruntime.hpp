@@ -28,12 +28,7 @@ public:
   OnnxRuntimeSession(const Model& model, Ort::SessionOptions& options) {
     Exporter exported = export_model(model);
     lend_weights(exported, options);
-    const Encoding encoding(exported);
-    std::string bytes;
-    bytes.reserve(encoding.size());
-    for (const std::string_view piece : encoding.pieces()) {
-      bytes += piece;
-    }
+    const std::string bytes = Encoding(exported).bytes();
     loaded_->session = Ort::Session(onnxruntime_environment(), bytes.data(), bytes.size(), options);
     for (const Value output : model.graph.outputs()) {
       outputs_.push_back(output.name());

@@ -1,90 +1,88 @@
-// Rounded weights shift a layer's output by (W' - W) E[x]. The bias can take that back.
+// Rounding shifts the mean of each channel of a layer's result. The bias can take that back.
 #pragma once
 
 #include "qfuse/calibrate/channels.hpp"
-#include "qfuse/quantize/weights.hpp"
+#include "qfuse/calibrate/twins.hpp"
 #include "qfuse/rewrite/editor.hpp"
 
+#include <cmath>
 #include <cstddef>
-#include <cstdint>
-#include <optional>
+#include <map>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// A constant to put in place of a bias, for as long as `layer` is quantized.
-struct BiasCorrection {
-  NodeId layer;
-  NodeId node;
-  std::size_t port;
-  Tensor bias;
-};
+/// The mean error of each output channel of some layers.
+using Shifts = std::map<NodeId, std::vector<double>>;
 
 /// Where a layer's bias is, or can go: its own third input, or the Add that alone reads a MatMul.
-inline Use bias_place(Node layer) {
+/// Nowhere, if what stands there is not one constant for each channel.
+inline Use bias_place(const Filter& layer) {
   using namespace pattern;
-  if (!layer.is("MatMul")) {
-    return {layer, 2};
+  Use place{layer.layer(), 2};
+  if (place.node.is("MatMul")) {
+    const Value result = place.node.output();
+    const Use reader = result.use(0);
+    if (result.use_count() != 1 || !match<op<"Add", either_order<any, constant>>>(reader.node)) {
+      return {};
+    }
+    place = {reader.node, 1 - reader.port};
   }
-  const Use reader = layer.output().use(0);
-  const bool adds =
-      layer.output().use_count() == 1 && match<op<"Add", either_order<any, constant>>>(reader.node);
-  return adds ? Use{reader.node, 1 - reader.port} : Use{};
-}
-
-inline std::optional<BiasCorrection>
-bias_correction(const Filter& layer, const std::vector<Moments>& inputs, const Format& format) {
-  const Node node = layer.layer();
-  const auto [holder, port] = bias_place(node);
-  const Value old = holder.input(port);
+  const Value old = place.node.input(place.port);
   const bool is_row = old.constant() != nullptr && old.constant()->size() == layer.outputs() &&
                       std::cmp_equal(old.extent(-1), layer.outputs());
-  if (!holder || (old && !is_row)) {
-    return std::nullopt;
-  }
-  const std::vector<double> means = means_of(inputs);
-  const QuantizedWeight stored = quantize_weight(node.input(1), WeightLayout(node, 1, format), {});
-  const std::int8_t* integers = stored.integers.view<std::int8_t>().data();
-  const float* weights = layer.weight().view<float>().data();
-  std::vector<double> bias =
-      old ? old.constant()->to_vector<double>() : std::vector<double>(layer.outputs());
-  layer.for_each([&](std::size_t index, std::size_t in, std::size_t out) {
-    bias[out] += (weights[index] - integers[index] * double{stored.scales[out]}) * means[in];
-  });
-  const Shape shape = old ? old.constant()->shape() : Shape{std::ssize(bias)};
-  return BiasCorrection{node.id(), holder.id(), port,
-                        Tensor(shape, std::move(bias)).cast(ElementType::float32)};
+  return !old || is_row ? place : Use{};
 }
 
-inline std::vector<BiasCorrection> bias_corrections(const std::vector<Filter>& layers,
-                                                    const ChannelMoments& moments,
-                                                    const Format& format) {
-  std::vector<BiasCorrection> corrections;
+/// Measures them on the first `limit` feeds, so they cover the rounding of the input as well as of
+/// the weight, and the effect of padding.
+template <IsModel M>
+Shifts measure_shifts(const Workbench& bench, const M& prepared, const Plan& plan,
+                      const Target& target, const Ranges& ranges, std::vector<Filter> layers,
+                      std::size_t limit) {
+  std::erase_if(layers, [](const Filter& layer) { return !bias_place(layer).node; });
+  if (layers.empty()) {
+    return {};
+  }
+  std::vector<NodeId> nodes;
+  nodes.reserve(layers.size());
   for (const Filter& layer : layers) {
-    if (auto correction = bias_correction(layer, moments.at(layer.input()), format)) {
-      corrections.push_back(std::move(*correction));
-    }
+    nodes.push_back(layer.layer().id());
   }
-  return corrections;
+  const Twins twins = with_twins<M>(prepared, plan, target, ranges, nodes, Results::exact);
+  std::vector<Channels> errors;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    errors.push_back({twins.errors[i], layers[i].input().last, layers[i].outputs()});
+  }
+  const ChannelMoments moments =
+      observe_channels(bench, twins.model, errors, limit, target.format().run_optimized);
+  Shifts shifts;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    shifts[nodes[i]] = means_of(moments.at(errors[i]));
+  }
+  return shifts;
 }
 
-/// Makes the corrections of the layers whose weights a plan quantizes.
-inline void correct_biases(Graph& graph, const Plan& plan,
-                           const std::vector<BiasCorrection>& corrections) {
-  std::vector<bool> rounded(graph.id_limit());
-  for (const Plan::Input& input : plan.inputs) {
-    if (input.port == 1) {
-      rounded[static_cast<std::size_t>(input.node)] = true;
-    }
-  }
+/// Takes the shifts out of the layers whose weights a plan quantizes.
+inline void correct_biases(Graph& graph, const Plan& plan, const Shifts& shifts) {
   edit_graph(graph, [&](Editor& edit) {
-    for (const auto& [layer, id, port, bias] : corrections) {
-      if (const Node node = graph[id]; rounded[static_cast<std::size_t>(layer)]) {
-        const Value old = node.input(port);
-        edit.set_input(node, port,
-                       edit.add_constant(bias, old ? old.name() : label(node) + "/bias"));
+    for (const Plan::Input& input : plan.inputs) {
+      const auto shift = shifts.find(input.node);
+      if (input.port != 1 || shift == shifts.end()) {
+        continue;
       }
+      const auto [node, port] = bias_place(Filter(graph[input.node]));
+      const Value old = node.input(port);
+      std::vector<float> bias =
+          old ? old.constant()->to_vector<float>() : std::vector<float>(shift->second.size());
+      for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+        bias[channel] -= static_cast<float>(shift->second[channel]);
+      }
+      const Shape shape = old ? old.constant()->shape() : Shape{std::ssize(bias)};
+      edit.set_input(
+          node, port,
+          edit.add_constant({shape, std::move(bias)}, old ? old.name() : label(node) + "/bias"));
     }
   });
 }

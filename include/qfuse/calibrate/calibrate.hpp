@@ -52,7 +52,8 @@ struct CalibrateOptions {
 struct Calibrated : Quantized {
   /// Those that decided the scales.
   Ranges ranges{};
-  /// The nodes that were left float for the sake of accuracy, the most sensitive first.
+  /// The nodes that were left float for the sake of accuracy. The plan's exclusions give the
+  /// reasons: "outliers", or "kept-float" for those that a search chose, which come first.
   std::vector<std::string> kept_float{};
   /// With a floor, the figure that was reached.
   std::optional<double> score{};
@@ -60,9 +61,16 @@ struct Calibrated : Quantized {
 
 namespace detail {
 
-template <IsModel M> Calibrated finish(M prepared, Plan plan, const Target& target, Ranges ranges) {
+/// All that the default effort does once it has statistics.
+template <IsModel M>
+Calibrated finish(M prepared, Plan plan, const Target& target, const Statistics& statistics,
+                  const QuantizeOptions& options) {
+  Ranges ranges = ranges_of(statistics, measured_values(prepared.graph, plan), options.method,
+                            target.format().symmetric);
+  spare_outliers(prepared.graph, plan, options.plan, options.method, statistics, ranges);
+  std::vector<std::string> spared = spared_nodes(prepared.graph, plan);
   Model result = apply_plan(std::move(prepared), plan, target, ranges);
-  return {summarized(std::move(result), std::move(plan)), std::move(ranges)};
+  return {summarized(std::move(result), std::move(plan)), std::move(ranges), std::move(spared)};
 }
 
 template <IsModel M>
@@ -80,8 +88,9 @@ Calibrated refine(const Workbench& bench, const M& model, const Target& target,
   if (options.min_sqnr) {
     score = search.keep_floor(*options.min_sqnr, options.metric);
   }
-  return {summarized(search.recipe().template cook<M>(search.plan(), target), search.plan()),
-          search.recipe().ranges, search.kept_float(), score};
+  const Recipe& recipe = search.recipe();
+  return {summarized(recipe.cook<M>(target), recipe.plan), recipe.ranges, search.kept_float(),
+          score};
 }
 
 template <IsModel M>
@@ -91,10 +100,10 @@ Calibrated quantize_on(const Workbench& bench, M model, const Target& target,
     return refine(bench, model, target, options);
   }
   Placement placed = place(std::move(model), target, options.plan);
-  Ranges ranges =
-      measure_ranges(bench, placed.model, measured_values(placed.model.graph, placed.plan),
-                     options.method, target.format().symmetric);
-  return finish<M>(std::move(placed.model), std::move(placed.plan), target, std::move(ranges));
+  const Statistics statistics =
+      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
+              options.method != Method::max);
+  return finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics, options);
 }
 
 /// Every floating-point value that is not a constant, so that any plan finds its ranges.
@@ -154,11 +163,8 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
   using Built = std::conditional_t<IsModel<M>, Target, M>;
   const Target target = options.target ? *options.target : onnxruntime_cpu<Built>();
   Placement placed = place(std::move(model), target, options.plan);
-  Ranges ranges =
-      detail::ranges_of(statistics, detail::measured_values(placed.model.graph, placed.plan),
-                        options.method, target.format().symmetric);
-  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target,
-                           std::move(ranges));
+  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics,
+                           options);
 }
 
 } // namespace qfuse

@@ -5,6 +5,7 @@
 #include "qfuse/pattern/match.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -29,14 +30,18 @@ struct Moments {
   double count = 0;
   double sum = 0;
   double squares = 0;
-  double peak = 0;
+  /// The largest size in the feeds of even number, and in the others.
+  std::array<double, 2> peaks{};
 
   Moments& operator+=(const Moments& other) {
-    *this = {count + other.count, sum + other.sum, squares + other.squares,
-             std::max(peak, other.peak)};
+    *this = {count + other.count,
+             sum + other.sum,
+             squares + other.squares,
+             {std::max(peaks[0], other.peaks[0]), std::max(peaks[1], other.peaks[1])}};
     return *this;
   }
 
+  [[nodiscard]] double peak() const { return std::max(peaks[0], peaks[1]); }
   [[nodiscard]] double mean() const { return count > 0 ? sum / count : 0; }
   [[nodiscard]] double variance() const {
     return count > 0 ? std::max(squares / count - mean() * mean(), 0.0) : 0;
@@ -64,7 +69,8 @@ inline std::size_t channel_run(const Tensor& tensor, const Channels& channels) {
   return channels.last ? 1 : tensor.size() / static_cast<std::size_t>(shape[0]) / channels.count;
 }
 
-inline void add_moments(const Tensor& tensor, const Channels& channels, Moments* moments) {
+inline void add_moments(const Tensor& tensor, const Channels& channels, std::size_t feed,
+                        Moments* moments) {
   const std::size_t run = channel_run(tensor, channels);
   if (run == 0) {
     return;
@@ -73,12 +79,14 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, Moments*
   for (const float* const end = next + tensor.size(); next != end;) {
     for (std::size_t channel = 0; channel < channels.count; ++channel) {
       Moments seen{static_cast<double>(run)};
+      double peak = 0;
       for (const float* const stop = next + run; next != stop; ++next) {
         const double number = std::fabs(*next) < 0x1p100F ? *next : 0;
         seen.sum += number;
         seen.squares += number * number;
-        seen.peak = std::max(seen.peak, std::fabs(number));
+        peak = std::max(peak, std::fabs(number));
       }
+      seen.peaks[feed % 2] = peak;
       moments[channel] += seen;
     }
   }
@@ -96,7 +104,7 @@ inline std::vector<double> means_of(const std::vector<Moments>& channels) {
 /// One pass over the first `limit` feeds.
 inline ChannelMoments observe_channels(const Workbench& bench, const Model& model,
                                        const std::vector<Channels>& wanted,
-                                       std::size_t limit = all_feeds) {
+                                       std::size_t limit = all_feeds, bool optimize = true) {
   ChannelMoments moments;
   for (const Channels& channels : wanted) {
     moments[channels].resize(channels.count);
@@ -105,7 +113,7 @@ inline ChannelMoments observe_channels(const Workbench& bench, const Model& mode
   for (const auto& entry : moments) {
     ids.push_back(entry.first.value);
   }
-  const Probe probe(bench, model, ids);
+  const Probe probe(bench, model, ids, optimize);
   OrderedSum<Moments> total;
   const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
     const std::vector<Tensor> tensors = probe(feed);
@@ -113,7 +121,7 @@ inline ChannelMoments observe_channels(const Workbench& bench, const Model& mode
     std::vector<Moments> seen;
     for (const auto& [channels, unused] : moments) {
       seen.resize(seen.size() + channels.count);
-      add_moments(*tensor++, channels, &seen[seen.size() - channels.count]);
+      add_moments(*tensor++, channels, index, &seen[seen.size() - channels.count]);
     }
     total.add(index, std::move(seen));
   };

@@ -29,6 +29,14 @@ using elementwise = op<"Relu|LeakyRelu|Identity">;
 using spatial = one_of<op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool">,
                        op<"Flatten", default_attribute<"axis", 1>>>;
 
+/// The x of x * gate, as in squeeze-and-excitation, or null.
+inline Value gated_operand(Node node) {
+  using gate = op<"Sigmoid|HardSigmoid">;
+  const auto found =
+      match<op<"Mul", either_order<gate, as<"x", all_of<data, none_of<gate>>>>>>(node);
+  return found ? (*found)["x"_c] : Value{};
+}
+
 /// Values whose channels must all be scaled alike, with the constants that make them and the layers
 /// that read them.
 class Space {
@@ -124,6 +132,10 @@ private:
       return !match<op<"Mul", either_order<data, splat<0.5>>>>(node) && has_channels(value) &&
              add_term(node, constant_port(node), broadcast);
     }
+    if (const Value gated = gated_operand(node)) {
+      include(gated);
+      return has_channels(gated) && gated.rank() == value.rank();
+    }
     if (match<op<"Add", either_order<data, parameter>>>(node)) {
       const Value rest = node.input(1 - constant_port(node));
       include(rest);
@@ -145,7 +157,8 @@ private:
       return use.port == 0 && layer.input().count == seed_.count &&
              (layer.input().last == seed_.last || use.node.input(0).rank() == 2);
     }
-    if (!passes_through(use.node) && !match<op<"Add", either_order<data, parameter>>>(use.node)) {
+    if (!passes_through(use.node) && gated_operand(use.node) != use.node.input(use.port) &&
+        !match<op<"Add", either_order<data, parameter>>>(use.node)) {
       return false;
     }
     include(use.node.output());
@@ -165,7 +178,7 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   std::vector<double> inverse(gains.size());
   std::vector<double> power(gains.size());
   for (std::size_t channel = 0; channel < gains.size(); ++channel) {
-    peak = std::max(peak, seen[channel].peak * gains[channel]);
+    peak = std::max(peak, seen[channel].peak() * gains[channel]);
     inverse[channel] = 1 / gains[channel];
     // The bias takes back what the mean adds, though never all of it.
     const double mean = seen[channel].mean();
@@ -190,6 +203,26 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   return noise;
 }
 
+/// The share of a tensor's range that each channel may need. Other samples will reach further,
+/// above all in a channel that these hardly woke. How far, the samples tell: any channel is given
+/// room for the largest surprise that one half of them would have been to the other.
+inline std::vector<double> fill_of(const std::vector<Moments>& seen) {
+  double peak = 0;
+  double surprise = 0;
+  for (const Moments& channel : seen) {
+    const auto [low, high] = std::minmax(channel.peaks[0], channel.peaks[1]);
+    peak = std::max(peak, high);
+    surprise = std::max(surprise, high - 2 * low);
+  }
+  std::vector<double> fill;
+  fill.reserve(seen.size());
+  for (const Moments& channel : seen) {
+    const double reach = 1.25 * channel.peak() + surprise + peak / 64;
+    fill.push_back(reach < peak ? reach / peak : 1);
+  }
+  return fill;
+}
+
 /// The gains that promise the least noise in these layers, or none unless they leave under `worth`
 /// of it.
 inline std::vector<double> choose_gains(const std::vector<Filter>& layers,
@@ -198,16 +231,10 @@ inline std::vector<double> choose_gains(const std::vector<Filter>& layers,
   std::vector<double> before;
   for (const Filter& layer : layers) {
     const std::vector<Moments>& seen = moments.at(layer.input());
+    const std::vector<double> own = fill_of(seen);
     fill.resize(seen.size());
-    Moments all;
-    for (const Moments& channel : seen) {
-      all += channel;
-    }
-    for (std::size_t channel = 0; channel < seen.size(); ++channel) {
-      // Other samples will reach further, above all in a channel that these hardly woke.
-      const double share = all.peak > 0 ? seen[channel].peak / all.peak : 1;
-      fill[channel] = std::max(fill[channel], std::min(1.0, 1.25 * share + 1.0 / 64));
-    }
+    std::transform(own.begin(), own.end(), fill.begin(), fill.begin(),
+                   [](double a, double b) { return std::max(a, b); });
     before.push_back(predicted_noise(layer, seen, std::vector<double>(seen.size(), 1)));
   }
   std::vector<double> best;
@@ -259,30 +286,31 @@ inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vect
   for (std::size_t channel = 0; channel < seen.size(); ++channel) {
     seen[channel].sum *= gains[channel];
     seen[channel].squares *= gains[channel] * gains[channel];
-    seen[channel].peak *= gains[channel];
+    for (double& peak : seen[channel].peaks) {
+      peak *= gains[channel];
+    }
   }
   return seen;
 }
 
 /// Folds gains into the constants around a closed space, at no cost in speed.
-inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments, double worth) {
-  const auto is_measured = [&](const Filter& layer) { return moments.contains(layer.input()); };
-  if (!space.is_closed() || !std::all_of(space.readers.begin(), space.readers.end(), is_measured)) {
+inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments) {
+  if (!space.is_closed()) {
     return false;
   }
-  const bool depthwise =
-      std::all_of(space.readers.begin(), space.readers.end(), [](const Filter& layer) {
-        return layer.weight().size() == layer.taps() * layer.outputs();
-      });
-  const std::vector<double> gains = choose_gains(space.readers, moments, depthwise ? 0.9 : worth);
+  std::vector<Filter> measured = space.readers;
+  std::erase_if(measured, [&](const Filter& layer) { return !moments.contains(layer.input()); });
+  const std::vector<double> gains = choose_gains(measured, moments, 0.9);
   if (gains.empty()) {
     return true;
   }
   std::set<Channels> changed;
+  for (const Filter& layer : measured) {
+    changed.insert(layer.input());
+  }
   edit_graph(graph, [&](Editor& edit) {
     for (const Filter& layer : space.readers) {
       scale_weight(edit, layer, gains, true);
-      changed.insert(layer.input());
     }
     for (const Filter& layer : space.sources) {
       scale_weight(edit, layer, gains, false);
@@ -300,10 +328,10 @@ inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments
   return true;
 }
 
-/// Puts a Mul in front of the matrix products that read a value, if that is worth it.
+/// Puts a Mul in front of the matrix products that read a value, if that halves their noise.
 inline void insert_gains(Graph& graph, const Channels& channels, const std::vector<Filter>& layers,
-                         ChannelMoments& moments, double worth) {
-  const std::vector<double> gains = choose_gains(layers, moments, worth);
+                         ChannelMoments& moments) {
+  const std::vector<double> gains = choose_gains(layers, moments, 0.5);
   if (gains.empty()) {
     return;
   }
@@ -325,10 +353,8 @@ inline void insert_gains(Graph& graph, const Channels& channels, const std::vect
 
 /// Equalizes the inputs of these layers, and keeps `moments` true. The model computes the same, and
 /// its nodes keep their ids. Says whether it changed anything.
-/// A dense layer reads features that the samples may never wake, and that would clip once
-/// amplified. So its input is equalized only if that promises to leave under `worth` of the noise.
 inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layers,
-                ChannelMoments& moments, double worth = 1.0 / 16) {
+                ChannelMoments& moments) {
   std::map<Channels, std::vector<Filter>> by_input;
   for (const Filter& layer : layers) {
     by_input[layer.input()].push_back(layer);
@@ -342,14 +368,14 @@ inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layer
   }
   for (const auto& [channels, readers] : by_input) {
     if (!visited.contains(channels.value)) {
-      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments, worth)) {
+      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments)) {
         for (const Value value : space.values) {
           settled.insert(value.id());
         }
       }
     }
     if (channels.last && !settled.contains(channels.value)) {
-      insert_gains(graph, channels, readers, moments, worth);
+      insert_gains(graph, channels, readers, moments);
     }
   }
   return graph.id_limit() != size_before;

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
@@ -108,15 +109,63 @@ inline std::vector<double> clipping_errors(const Distribution& seen, std::size_t
   return errors;
 }
 
-/// Rounding costs step^2 / 12 for each number but zero, which is exact. `caution` weighs clipping
-/// against that.
-inline Range least_squares_range(const Distribution& seen, bool symmetric, double caution = 2) {
+/// Numbers that repeat, as over a plain background, in a bin that towers over its neighbours.
+struct Spike {
+  /// The middle of the bin, in bin widths.
+  double size;
+  double count;
+};
+
+/// Those within `low` bins under zero and `high` above it.
+inline std::vector<Spike> spikes_of(const Distribution& seen, double total, std::size_t low,
+                                    std::size_t high) {
+  std::vector<Spike> spikes;
+  for (const auto& [side, edge] : {std::pair(std::size_t{0}, high), std::pair(bins, low)}) {
+    const auto at = [&, first = side](std::size_t bin) {
+      return bin < bins ? static_cast<double>(seen.counts[first + bin]) : 0;
+    };
+    for (std::size_t bin = 2; bin < edge; ++bin) {
+      if (const double excess = at(bin) - (at(bin - 2) + at(bin + 2));
+          excess > std::max(total / 2048, 16.0)) {
+        spikes.push_back({static_cast<double>(bin) + 0.5, excess});
+      }
+    }
+  }
+  return spikes;
+}
+
+/// The factor, up to 1.2, by which to widen a step so that spikes fall near integers. All numbers
+/// of a spike err alike, which no sum or pool averages out, so their error counts eightfold.
+inline double best_stretch(const std::vector<Spike>& spikes, double total, double step) {
+  double best = 1;
+  double least = std::numeric_limits<double>::infinity();
+  for (int thousandths = 0; thousandths <= 200 && !spikes.empty(); ++thousandths) {
+    const double stretch = 1 + thousandths / 1000.0;
+    const double wider = step * stretch;
+    double error = total * wider * wider / 12;
+    for (const auto& [size, count] : spikes) {
+      // Where in its bin a spike lies is not known, so within half a bin it may be exact.
+      const double miss = std::max(std::fabs(size - std::round(size / wider) * wider) - 0.5, 0.0);
+      error += 8 * count * miss * miss;
+    }
+    best = error < least ? stretch : best;
+    least = std::min(least, error);
+  }
+  return best;
+}
+
+/// Rounding costs step^2 / 12 for each number but zero, which is exact. Clipping counts twice. The
+/// range is widened by `headroom`, and then to suit any spikes.
+inline Range least_squares_range(const Distribution& seen, bool symmetric, double headroom = 1) {
+  if (seen.peak() == 0) {
+    return seen.range;
+  }
   const std::vector<double> above = clipping_errors(seen, 0);
   const std::vector<double> under = clipping_errors(seen, bins);
   const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);
   const auto error = [&](std::size_t low, std::size_t high) {
     const double step = static_cast<double>(low + high) / (symmetric ? 254 : 255);
-    return count * step * step / 12 + caution * (under[low] + above[high]);
+    return count * step * step / 12 + 2 * (under[low] + above[high]);
   };
   const auto best_edge = [](const auto& error_at) {
     std::size_t best = 0;
@@ -132,9 +181,13 @@ inline Range least_squares_range(const Distribution& seen, bool symmetric, doubl
     low = best_edge([&](std::size_t edge) { return error(edge, high); });
     high = best_edge([&](std::size_t edge) { return error(low, edge); });
   }
-  return {
-      std::max(seen.range.min, 0 - static_cast<float>(static_cast<double>(low) * seen.bin_width())),
-      std::min(seen.range.max, static_cast<float>(static_cast<double>(high) * seen.bin_width()))};
+  const double width = seen.bin_width();
+  const double bottom = std::max<double>(seen.range.min, 0 - static_cast<double>(low) * width);
+  const double top = std::min<double>(seen.range.max, static_cast<double>(high) * width);
+  const double step = symmetric ? std::max(-bottom, top) / 127 : (top - bottom) / 255;
+  const double stretch =
+      headroom * best_stretch(spikes_of(seen, count, low, high), count, headroom * step / width);
+  return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
 }
 
 inline Range range_of(const Distribution& seen, Method method, bool symmetric) {

@@ -1,13 +1,13 @@
-// Spends further passes over the samples on accuracy. A change stays only if it measures better.
+// Spends further passes over the samples on accuracy.
 #pragma once
 
 #include "qfuse/calibrate/equalize.hpp"
+#include "qfuse/calibrate/outliers.hpp"
 #include "qfuse/calibrate/sensitivity.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <functional>
-#include <iterator>
 #include <set>
 #include <string>
 #include <utility>
@@ -20,269 +20,282 @@ using Metric = std::function<double(const Model& candidate)>;
 
 namespace detail {
 
+inline bool is_layer(Node node) { return match<pattern::linear_op>(node).has_value(); }
+
+/// A site for each quantized layer, and then two for the other nodes: those that round a tensor of
+/// their own, and those that read one which a layer needs as integers anyway. Where results are
+/// quantized, a float node between two layers would spare nothing, so those two sites are empty.
+inline std::vector<Site> layers_and_others(const Graph& graph, const Plan& plan) {
+  std::set<ValueId> layer_inputs;
+  for (const Plan::Input& input : plan.inputs) {
+    if (is_layer(graph[input.node])) {
+      layer_inputs.insert(graph[input.node].input(input.port).id());
+    }
+  }
+  std::vector<Site> sites;
+  Site own;
+  Site shared;
+  for (const auto& [id, part] : split_by_node(graph, plan)) {
+    const Node node = graph[id];
+    const bool shares = std::all_of(part.inputs.begin(), part.inputs.end(), [&](const auto& input) {
+      return layer_inputs.contains(node.input(input.port).id());
+    });
+    if (is_layer(node)) {
+      sites.push_back({{id}});
+    } else if (plan.outputs.empty() && is_floating(node.output().element_type())) {
+      (shares ? shared : own).nodes.push_back(id);
+    }
+  }
+  sites.push_back(std::move(own));
+  sites.push_back(std::move(shared));
+  return sites;
+}
+
+/// What is worth leaving float, from the measured `layers_and_others`: up to `allowance` layers
+/// that each make twice the noise of an average one, and other nodes where that gains half a dB.
+inline std::vector<NodeId> worth_leaving_float(std::vector<Site> sites, std::size_t allowance) {
+  const std::vector<Site> others(sites.end() - 2, sites.end());
+  sites.resize(sites.size() - 2);
+  sort_noisiest_first(sites);
+  double noise = 0;
+  for (const Site& site : sites) {
+    noise += site.noise;
+  }
+  std::vector<NodeId> nodes;
+  while (nodes.size() < allowance) {
+    const Site& worst = sites[nodes.size()];
+    if (worst.noise * static_cast<double>(sites.size() - nodes.size()) <= 2 * noise) {
+      break;
+    }
+    noise -= worst.noise;
+    nodes.push_back(worst.nodes.front());
+  }
+  for (const Site& site : others) {
+    if (site.noise > noise / 8) {
+      nodes.insert(nodes.end(), site.nodes.begin(), site.nodes.end());
+    }
+  }
+  return nodes;
+}
+
 template <IsModel M> class Refinement {
 public:
-  /// `reference` is the float model as it was given.
+  /// Starts from what the default effort gives. `reference` is the float model as it was given.
   Refinement(const Workbench& bench, const M& reference, Placement placed, const Target& target,
              const PlanOptions& options, Method method)
-      : bench_(&bench), target_(&target), options_(&options), referee_(bench, reference),
-        recipe_{std::move(placed.model)}, plan_(std::move(placed.plan)), whole_plan_(plan_) {
-    statistics_ = observe(bench, recipe_.prepared, reachable_values(graph(), plan_), true);
-    recipe_.ranges = ranges_by(
-        statistics_, [&](const Distribution& seen) { return range_of(seen, method, symmetric()); });
+      : bench_(&bench), target_(&target), options_(&options), method_(method),
+        referee_(bench, reference), recipe_{std::move(placed.model), std::move(placed.plan)},
+        fusions_(recipe_.plan.fusions) {
+    statistics_ = calibrate(recipe_);
+    spare(recipe_);
   }
 
-  /// Costs at most about 30 times plain inference over the samples.
+  /// Costs at most 30 times plain inference over the samples, and keeps the result only if it
+  /// measures better.
   void improve() {
-    trial_feeds_ = std::clamp<std::size_t>(statistics_.feeds / 2, 16, 128);
-    verdict_ = judge(recipe_, plan_, trial_feeds_);
-    equalize_and_correct();
-    try_ranges();
-    leave_worst_float();
+    const std::size_t trial_feeds = std::clamp<std::size_t>(statistics_.feeds / 2, 16, 128);
+    const auto figure = [&](const Recipe& recipe) {
+      return sqnr(recipe, trial_feeds, Probabilities::as_logits);
+    };
+    const double start = figure(recipe_);
+    Recipe even = recipe_;
+    equalize(even);
+    even.shifts = measure_shifts<M>(*bench_, even.prepared, even.plan, *target_, even.ranges,
+                                    even.filters(), trial_feeds);
+    std::vector<NodeId> kept = worst_nodes(even);
+    leave_float(even, kept);
+    const double reached = figure(even);
+    // Where all that gains little, the float nodes may do better by themselves.
+    if (reached < start + 1 && !kept.empty()) {
+      Recipe plain = recipe_;
+      const std::size_t limit = plain.prepared.graph.id_limit();
+      std::erase_if(kept, [&](NodeId node) { return static_cast<std::size_t>(node) >= limit; });
+      leave_float(plain, kept);
+      if (figure(plain) > std::max(start, reached)) {
+        recipe_ = std::move(plain);
+        return;
+      }
+    }
+    if (reached > start) {
+      recipe_ = std::move(even);
+    }
   }
 
   /// Leaves the most sensitive nodes float until the metric, or else the SQNR, reaches `floor`.
   /// Returns the figure that it reached.
   double keep_floor(double floor, const Metric& metric) {
-    view_ = Probabilities::as_they_are;
-    const auto score = [&](const std::vector<NodeId>& nodes) {
-      const Plan plan = plan_without(nodes);
-      return metric ? metric(recipe_.cook<M>(plan, *target_))
-                    : worst_db(judge(recipe_, plan, all_feeds).outputs);
+    const auto score = [&] {
+      return metric ? metric(recipe_.cook<M>(*target_))
+                    : sqnr(recipe_, all_feeds, Probabilities::as_they_are);
     };
-    double reached = score(kept_);
+    double reached = score();
     if (reached >= floor) {
       return reached;
     }
-    verdict_ = judge(recipe_, plan_, 128);
-    std::vector<NodeId> ranked = kept_;
-    for (const Sensitivity& entry : measure_nodes(suspects(graph(), plan_, statistics_), 8)) {
-      ranked.push_back(entry.node);
-    }
+    const std::size_t before = recipe_.kept.size();
+    const std::vector<NodeId> ranked = all_nodes_ranked();
+    const auto score_without = [&](const std::vector<NodeId>& nodes) {
+      leave_float(recipe_, nodes);
+      return score();
+    };
     const auto first = [&](std::size_t count) {
       return std::vector<NodeId>(ranked.begin(),
                                  ranked.begin() + static_cast<std::ptrdiff_t>(count));
     };
-    if (reached = score(ranked); !(reached >= floor)) {
+    if (reached = score_without(ranked); !(reached >= floor)) {
       throw OptionError("the floor of " + std::to_string(floor) +
                         " is out of reach: with every layer float the model scores " +
                         std::to_string(reached) + "; ask for less");
     }
     std::size_t enough = ranked.size();
-    for (std::size_t too_few = kept_.size(); too_few + 1 < enough;) {
+    for (std::size_t too_few = before; too_few + 1 < enough;) {
       const std::size_t middle = (too_few + enough) / 2;
-      const double figure = score(first(middle));
+      const double figure = score_without(first(middle));
       (figure >= floor ? enough : too_few) = middle;
       reached = figure >= floor ? figure : reached;
     }
     // The last one may have been more than was needed, and so have made room for others.
     std::vector<NodeId> chosen = first(enough);
-    for (std::size_t end = enough; end > kept_.size() + 1; --end) {
+    for (std::size_t end = enough; end > before + 1; --end) {
       std::vector<NodeId> fewer = chosen;
       fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(end - 2));
-      if (const double figure = score(fewer); figure >= floor) {
+      if (const double figure = score_without(fewer); figure >= floor) {
         chosen = std::move(fewer);
         reached = figure;
       }
     }
-    plan_ = plan_without(chosen);
-    kept_ = std::move(chosen);
+    leave_float(recipe_, chosen);
     return reached;
   }
 
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
-  [[nodiscard]] const Plan& plan() const { return plan_; }
 
   /// The nodes that were left float for accuracy.
   [[nodiscard]] std::vector<std::string> kept_float() const {
     std::vector<std::string> names;
-    for (const NodeId node : kept_) {
-      names.push_back(without_equalized_suffix(label(graph()[node])));
+    for (const NodeId node : recipe_.kept) {
+      names.push_back(without_equalized_suffix(label(recipe_.prepared.graph[node])));
+    }
+    for (const std::string& name : spared_nodes(recipe_.prepared.graph, recipe_.plan)) {
+      names.push_back(without_equalized_suffix(name));
     }
     return names;
   }
 
 private:
-  [[nodiscard]] const Graph& graph() const { return recipe_.prepared.graph; }
   [[nodiscard]] bool symmetric() const { return target_->format().symmetric; }
 
-  static Ranges ranges_by(const Statistics& statistics,
-                          const std::function<Range(const Distribution&)>& method) {
-    Ranges ranges;
-    for (const auto& [name, seen] : statistics.tensors) {
-      ranges[name] = method(seen);
-    }
-    return ranges;
+  /// Gives a recipe its ranges.
+  Statistics calibrate(Recipe& recipe) const {
+    const std::vector<Value> values = reachable_values(recipe.prepared.graph, recipe.plan);
+    Statistics statistics = observe(*bench_, recipe.prepared, values, true);
+    recipe.ranges = ranges_of(statistics, values, method_, symmetric());
+    return statistics;
   }
 
-  Verdict judge(const Recipe& recipe, const Plan& plan, std::size_t feeds) {
-    return referee_.judge(recipe.cook<M>(plan, *target_), target_->format().run_optimized, feeds,
-                          view_);
+  void spare(Recipe& recipe) const {
+    spare_outliers(recipe.prepared.graph, recipe.plan, *options_, method_, statistics_,
+                   recipe.ranges);
   }
 
-  /// Takes a recipe and its plan if they gain more than `margin` dB.
-  bool offer(Recipe recipe, Plan plan, double margin = 0) {
-    Verdict verdict = judge(recipe, plan, trial_feeds_);
-    if (worst_db(verdict.outputs) <= worst_db(verdict_.outputs) + margin) {
-      return false;
-    }
-    verdict_ = std::move(verdict);
-    recipe_ = std::move(recipe);
-    plan_ = std::move(plan);
-    return true;
+  double sqnr(const Recipe& recipe, std::size_t feeds, Probabilities view) {
+    return worst_db(
+        referee_.judge(recipe.cook<M>(*target_), target_->format().run_optimized, feeds, view)
+            .outputs);
   }
 
-  /// What was fused into a node stays float with it, or rules would quantize it by itself. They may
-  /// still answer with Q/DQ in a new place, which then needs a range.
-  Plan plan_without(std::vector<NodeId> nodes) {
-    const std::set<NodeId> heads(nodes.begin(), nodes.end());
-    const std::map<NodeId, Plan> parts = split_by_node(graph(), whole_plan_);
-    for (const Plan::Fusion& fusion : whole_plan_.fusions) {
-      if (heads.contains(fusion.into) && !parts.contains(fusion.node)) {
-        nodes.push_back(fusion.node);
-      }
-    }
-    Plan plan = make_plan<M>(recipe_.prepared, *target_, *options_, nodes);
-    std::vector<Value> unseen = measured_values(graph(), plan);
-    std::erase_if(unseen, [&](Value value) { return recipe_.ranges.contains(range_name(value)); });
-    if (!unseen.empty()) {
-      recipe_.ranges.merge(
-          measure_ranges(*bench_, recipe_.prepared, unseen, Method::max, symmetric()));
-    }
-    return plan;
-  }
-
-  /// The quantized layers, in the graph's order.
-  static std::vector<Filter> filters(const Graph& graph, const Plan& plan) {
-    const std::map<NodeId, Plan> parts = split_by_node(graph, plan);
-    std::vector<Filter> layers;
-    for (const Node node : graph.nodes()) {
-      if (const Filter layer(node);
-          layer && parts.contains(node.id()) && node.input(0).constant() == nullptr) {
-        layers.push_back(layer);
-      }
-    }
-    return layers;
-  }
-
-  void equalize_and_correct() {
-    Recipe even = recipe_;
-    const std::vector<Filter> layers = filters(even.prepared.graph, plan_);
+  void equalize(Recipe& recipe) const {
+    const std::vector<Filter> layers = recipe.filters();
     std::vector<Channels> inputs;
+    inputs.reserve(layers.size());
     for (const Filter& layer : layers) {
       inputs.push_back(layer.input());
     }
-    ChannelMoments moments = observe_channels(*bench_, even.prepared, inputs);
-    Recipe plain = recipe_;
-    plain.corrections = bias_corrections(layers, moments, target_->format());
-    offer(std::move(plain), plan_, -0.5);
-    if (!equalize::run(even.prepared.graph, plan_, layers, moments)) {
+    ChannelMoments moments = observe_channels(*bench_, recipe.prepared, inputs);
+    if (!equalize::run(recipe.prepared.graph, recipe.plan, layers, moments)) {
       return;
     }
-    settle_names(even.prepared.graph);
-    even.corrections = bias_corrections(layers, moments, target_->format());
-    Plan plan = make_plan<M>(even.prepared, *target_, *options_);
-    Statistics statistics =
-        observe(*bench_, even.prepared, reachable_values(even.prepared.graph, plan), true);
-    even.ranges = ranges_by(statistics, [&](const Distribution& seen) {
-      return range_of(seen, Method::mse, symmetric());
-    });
-    // While a few tensors drown the rest in noise, the gain does not show yet.
-    if (offer(std::move(even), std::move(plan), -1)) {
-      statistics_ = std::move(statistics);
-      whole_plan_ = plan_;
-    }
-  }
-
-  void try_ranges() {
-    for (const double caution : {0.5, 16.0}) {
-      Recipe other = recipe_;
-      other.ranges = ranges_by(statistics_, [&](const Distribution& seen) {
-        return least_squares_range(seen, symmetric(), caution);
-      });
-      offer(std::move(other), plan_);
-    }
-  }
-
-  std::vector<Sensitivity> measure_nodes(const std::vector<NodeId>& nodes, std::size_t feeds) {
-    return sensitivities<M>(*bench_, recipe_, plan_, *target_, nodes,
-                            worst_feeds(*bench_, referee_, verdict_, feeds), view_);
-  }
-
-  /// Measures as many of the suspects, on as many feeds, as the rest of the budget allows.
-  std::vector<Sensitivity> measure_suspects(std::vector<NodeId> nodes) {
-    const Costs costs(graph(), statistics_);
-    const double run = costs.run * (target_->format().run_optimized ? 1 : 2);
-    const double open = costs.open * 1.5;
-    const double plain = costs.open + costs.run * static_cast<double>(statistics_.feeds);
-    const double offers = 7 * (2 * open + run * static_cast<double>(verdict_.feeds.size()));
-    const double budget = std::max(21 * plain - offers, 6 * plain);
-    nodes.resize(std::min(nodes.size(), std::max<std::size_t>(64, nodes.size() / 3)));
-    // Where a session is dear to open, more feeds cost little more.
-    const double feeds =
-        std::clamp((budget / static_cast<double>(nodes.size()) - open) / run,
-                   std::min(2 + open / run / 4, 16.0), std::min(2 + open / run, 16.0));
-    nodes.resize(std::min(nodes.size(),
-                          static_cast<std::size_t>(budget / (open + std::floor(feeds) * run))));
-    return measure_nodes(nodes, static_cast<std::size_t>(feeds));
-  }
-
-  void leave_float(const std::vector<NodeId>& nodes, double margin) {
-    Plan plan = plan_without(nodes);
-    kept_ = offer(recipe_, std::move(plan), margin) ? nodes : kept_;
-  }
-
-  /// A sixteenth of the layers, or a sixth. Each step has to gain a decibel.
-  void leave_worst_float() {
-    const std::vector<NodeId> nodes = suspects(graph(), plan_, statistics_);
-    const auto is_layer = [&](NodeId node) {
-      return match<pattern::linear_op>(graph()[node]).has_value();
-    };
-    const auto layers =
-        static_cast<std::size_t>(std::count_if(nodes.begin(), nodes.end(), is_layer));
-    if (layers < 6) {
-      return;
-    }
-    const std::vector<Sensitivity> ranked = measure_suspects(nodes);
-    std::vector<NodeId> chosen;
-    std::size_t spent = 0;
-    for (const std::size_t allowance : {layers / 16, layers / 6}) {
-      const std::size_t before = chosen.size();
-      for (const Sensitivity& entry : std::span(ranked).subspan(before)) {
-        if (is_layer(entry.node) && spent == allowance) {
-          break;
-        }
-        spent += is_layer(entry.node) ? 1U : 0U;
-        chosen.push_back(entry.node);
-      }
-      if (chosen.size() > before) {
-        leave_float(chosen, 1);
+    settle_names(recipe.prepared.graph);
+    recipe.plan = make_plan<M>(recipe.prepared, *target_, *options_);
+    const Statistics statistics = calibrate(recipe);
+    for (auto& [name, range] : recipe.ranges) {
+      // Now many channels come near the end of the range, and any of them may pass it.
+      if (method_ == Method::mse && name.ends_with(equalized_suffix)) {
+        range = least_squares_range(Recorded::in(statistics).at(name), symmetric(), 1.15);
       }
     }
-    // Many small losses outside the layers can add up. Without those Q/DQ the layers fuse with
-    // less, so it has to halve the noise.
-    chosen = kept_;
-    std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(chosen), [&](NodeId node) {
-      return !is_layer(node) && std::find(kept_.begin(), kept_.end(), node) == kept_.end();
-    });
-    if (chosen.size() > kept_.size() && !target_->format().run_optimized) {
-      leave_float(chosen, 3);
+    spare(recipe);
+  }
+
+  /// Plans again. What was fused into a node stays float with it, or rules would quantize it by
+  /// itself. They may still answer with Q/DQ in a new place, which then needs a range.
+  void leave_float(Recipe& recipe, std::vector<NodeId> nodes) const {
+    const Graph& graph = recipe.prepared.graph;
+    recipe.kept = nodes;
+    const std::set<NodeId> heads(nodes.begin(), nodes.end());
+    for (const Plan::Fusion& fusion : fusions_) {
+      if (heads.contains(fusion.into)) {
+        nodes.push_back(fusion.node);
+      }
     }
+    recipe.plan = make_plan<M>(recipe.prepared, *target_, *options_, nodes);
+    std::vector<Value> unseen = measured_values(graph, recipe.plan);
+    std::erase_if(unseen, [&](Value value) { return recipe.ranges.contains(range_name(value)); });
+    if (!unseen.empty()) {
+      recipe.ranges.merge(measure_ranges(*bench_, recipe.prepared, unseen, method_, symmetric()));
+    }
+    spare(recipe);
+  }
+
+  /// Some 85% of the layers stay quantized, or more.
+  [[nodiscard]] std::vector<NodeId> worst_nodes(const Recipe& recipe) const {
+    std::vector<Site> sites = layers_and_others(recipe.prepared.graph, recipe.plan);
+    const std::size_t allowance = (sites.size() - 1) * 15 / 100;
+    if (allowance == 0 && sites.back().nodes.empty() && sites.end()[-2].nodes.empty()) {
+      return {};
+    }
+    const Costs costs(recipe_.prepared.graph, statistics_);
+    const double plain = costs.start / costs.run + static_cast<double>(statistics_.feeds);
+    const Schedule schedule{statistics_.feeds, static_cast<std::size_t>(6 * plain),
+                            2 * allowance + 2};
+    survey<M>(*bench_, recipe, *target_, sites, schedule, Probabilities::as_logits);
+    return worth_leaving_float(std::move(sites), allowance);
+  }
+
+  /// Those that are float already, and then the quantized ones, the most sensitive first.
+  [[nodiscard]] std::vector<NodeId> all_nodes_ranked() const {
+    const Graph& graph = recipe_.prepared.graph;
+    std::vector<Site> sites;
+    std::vector<NodeId> unmeasured;
+    for (const auto& entry : split_by_node(graph, recipe_.plan)) {
+      if (is_floating(graph[entry.first].output().element_type())) {
+        sites.push_back({{entry.first}});
+      } else {
+        unmeasured.push_back(entry.first);
+      }
+    }
+    survey<M>(*bench_, recipe_, *target_, sites,
+              {statistics_.feeds, 8 * (sites.size() + 4), sites.size() / 2},
+              Probabilities::as_they_are);
+    sort_noisiest_first(sites);
+    std::vector<NodeId> ranked = recipe_.kept;
+    for (const Site& site : sites) {
+      ranked.push_back(site.nodes.front());
+    }
+    ranked.insert(ranked.end(), unmeasured.begin(), unmeasured.end());
+    return ranked;
   }
 
   const Workbench* bench_;
   const Target* target_;
   const PlanOptions* options_;
+  Method method_;
   Referee referee_;
   Recipe recipe_;
-  Plan plan_;
-  /// The plan with no node left float.
-  Plan whole_plan_;
+  /// Those of the plan with no node left float.
+  std::vector<Plan::Fusion> fusions_;
+  /// Of the model before it was equalized.
   Statistics statistics_;
-  std::vector<NodeId> kept_;
-  std::size_t trial_feeds_ = all_feeds;
-  Verdict verdict_;
-  Probabilities view_ = Probabilities::as_logits;
 };
 
 } // namespace detail

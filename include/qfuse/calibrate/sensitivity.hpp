@@ -1,127 +1,39 @@
-// Which nodes cost the outputs most, found by quantizing them one at a time.
+// Which nodes cost the outputs most. Twins give each node's own error, and the float model, with
+// that error added in its place, shows how much of it comes out. So two sessions serve every node.
 #pragma once
 
-#include "qfuse/calibrate/bias.hpp"
 #include "qfuse/calibrate/fidelity.hpp"
-#include "qfuse/calibrate/statistics.hpp"
-#include "qfuse/quantize/insertion.hpp"
-#include "qfuse/quantize/placement.hpp"
+#include "qfuse/calibrate/recipe.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <map>
 #include <numeric>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// All that decides a Q/DQ model, short of its plan.
-struct Recipe {
-  Model prepared;
-  /// For every value that a plan with more nodes left float may need.
-  Ranges ranges{};
-  std::vector<BiasCorrection> corrections{};
-
-  template <IsModel M = Model>
-  [[nodiscard]] Model cook(const Plan& plan, const Target& target) const {
-    M model = prepared;
-    correct_biases(model.graph, plan, corrections);
-    return apply_plan(std::move(model), plan, target, ranges);
-  }
-};
-
-/// What `plan` measures, and what may need a range of its own once its neighbours stay float.
-inline std::vector<Value> reachable_values(const Graph& graph, const Plan& plan) {
-  std::vector<Value> values = measured_values(graph, plan);
-  const auto add = [&](Value value) {
-    if (is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0) {
-      values.push_back(value);
-    }
-  };
-  for (const Plan::Input& input : plan.inputs) {
-    add(graph[input.node].input(input.port));
-  }
-  for (const Plan::Output& output : plan.outputs) {
-    add(graph[output.value]);
-  }
-  std::sort(values.begin(), values.end(), [](Value a, Value b) { return a.id() < b.id(); });
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-  return values;
-}
-
-/// The nodes that a plan quantizes, each with its own part of the plan.
-inline std::map<NodeId, Plan> split_by_node(const Graph& graph, const Plan& plan) {
-  std::map<NodeId, Plan> parts;
-  for (const Plan::Input& input : plan.inputs) {
-    parts[input.node].inputs.push_back(input);
-  }
-  std::map<NodeId, NodeId> heads;
-  for (const Plan::Fusion& fusion : plan.fusions) {
-    heads[fusion.node] = fusion.into;
-  }
-  for (const Plan::Output& output : plan.outputs) {
-    const NodeId producer = graph[output.value].producer().id();
-    if (const auto part = parts.find(heads.contains(producer) ? heads[producer] : producer);
-        part != parts.end()) {
-      part->second.outputs.push_back(output);
-    }
-  }
-  return parts;
-}
-
-/// How large a tensor's peak is beside its typical element. Rounding hurts most where this is high.
-inline double crest(const Distribution& seen) {
-  if (seen.counts.empty() || seen.peak() == 0) {
-    return 0;
-  }
-  std::vector<double> counts = magnitudes(seen);
-  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
-  return static_cast<double>(counts.size()) /
-         (static_cast<double>(percentile_cut(counts, 0.5)) + 0.5);
-}
-
-/// The quantized nodes, those that round the most uneven tensors first. It is a guess, at no cost.
-inline std::vector<NodeId> suspects(const Graph& graph, const Plan& plan,
-                                    const Statistics& statistics) {
-  std::multimap<double, NodeId, std::greater<>> ranked;
-  for (const auto& [node, part] : split_by_node(graph, plan)) {
-    double worst = 0;
-    const auto weigh = [&](Value value) {
-      const auto seen = statistics.tensors.find(range_name(value));
-      worst = seen == statistics.tensors.end() ? worst : std::max(worst, crest(seen->second));
-    };
-    for (const Plan::Input& input : part.inputs) {
-      weigh(graph[node].input(input.port));
-    }
-    for (const Plan::Output& output : part.outputs) {
-      weigh(graph[output.value]);
-    }
-    ranked.emplace(worst, node);
-  }
-  std::vector<NodeId> nodes;
-  for (const auto& entry : ranked) {
-    nodes.push_back(entry.second);
-  }
-  return nodes;
-}
-
 /// Rough times for a model in nanoseconds. They come from its sizes and not from a clock, so that
 /// work which is planned by them gives the same result every time.
 struct Costs {
-  double open = 0;
-  double run = 0;
+  /// To start a runtime and open a session.
+  double start = 8e7;
+  /// For one feed.
+  double run = 1;
 
   Costs(const Graph& graph, const Statistics& statistics) {
     for (const Node node : graph.nodes()) {
-      open += 8e4;
+      start += 8e4;
       run += 3e3;
       for (const Value input : node.inputs()) {
-        open += input.constant() == nullptr ? 0 : 5 * static_cast<double>(input.constant()->size());
+        start +=
+            input.constant() == nullptr ? 0 : 5 * static_cast<double>(input.constant()->size());
       }
-      const auto seen = statistics.tensors.find(range_name(node.input(0)));
-      if (const Filter layer(node); layer && seen != statistics.tensors.end()) {
+      const auto seen = Recorded::in(statistics).find(range_name(node.input(0)));
+      if (const Filter layer(node); layer && seen != Recorded::in(statistics).end()) {
         const auto& counts = seen->second.counts;
         const double elements = std::accumulate(counts.begin(), counts.end(), 0.0) /
                                 static_cast<double>(statistics.feeds);
@@ -133,57 +45,150 @@ struct Costs {
   }
 };
 
-/// A feed, with what the float model makes of it.
-struct Witness {
-  Feed feed;
-  std::vector<Tensor> outputs;
+/// Quantized nodes that are measured as one.
+struct Site {
+  std::vector<NodeId> nodes;
+  /// Noise over signal, summed over the outputs, with these nodes alone quantized.
+  double noise = 0;
 };
 
-/// The `count` feeds on which a model erred most, which tell most about its layers.
-inline std::vector<Witness> worst_feeds(const Workbench& bench, Referee& referee,
-                                        const Verdict& verdict, std::size_t count) {
-  std::vector<double> sorted = verdict.feeds;
-  std::sort(sorted.begin(), sorted.end());
-  count = std::min(count, sorted.size());
-  std::vector<Witness> witnesses;
-  std::size_t index = 0;
-  bench.samples().read([&](const Feed& feed) {
-    if (verdict.feeds[index] <= sorted[count - 1]) {
-      witnesses.push_back({feed, referee.reference(index, feed)});
+/// The float model, with an input for an error to add to the result of each of some nodes.
+class Injector {
+public:
+  Injector(const Workbench& bench, Model model, std::span<const NodeId> nodes) {
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const NodeId id : nodes) {
+        const Value result = model.graph[id].output();
+        const ElementType element = model.graph[id].input(0).element_type();
+        const auto rank = static_cast<std::size_t>(std::max<std::int64_t>(result.rank(), 0));
+        const Type open{element,
+                        result.shape() ? std::optional(Shape(rank, dynamic)) : std::nullopt};
+        const Type type = result.type();
+        const Value error = edit.add_input(input_name(id), open);
+        edit.set_type(edit.insert_after(result, "Add", {error}), type);
+        zeros_[input_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
+      }
+    });
+    session_ = bench.open(model);
+  }
+
+  /// The outputs, with the errors of `nodes` added.
+  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
+                                               const std::map<NodeId, Tensor>& errors) const {
+    for (const NodeId id : nodes) {
+      feed.emplace(input_name(id), errors.at(id));
     }
-    return witnesses.size() < count && ++index < sorted.size();
-  });
-  return witnesses;
+    feed.insert(zeros_.begin(), zeros_.end());
+    return session_(feed);
+  }
+
+private:
+  static std::string input_name(NodeId id) {
+    return "qfuse.error." + std::to_string(static_cast<Id>(id));
+  }
+
+  Feed zeros_;
+  AnySession session_;
+};
+
+/// A layer's error, once its bias has taken the shift back.
+inline Tensor less_shift(const Tensor& error, Node layer, const std::vector<double>& shift) {
+  const std::size_t run = channel_run(error, {{}, layer.is("MatMul"), shift.size()});
+  if (run == 0) {
+    return error;
+  }
+  std::vector<float> numbers = error.to_vector<float>();
+  for (auto next = numbers.begin(); next != numbers.end();) {
+    for (const double mean : shift) {
+      for (const auto end = next + static_cast<std::ptrdiff_t>(run); next != end; ++next) {
+        *next -= static_cast<float>(mean);
+      }
+    }
+  }
+  return {error.shape(), std::move(numbers)};
 }
 
-struct Sensitivity {
-  NodeId node;
-  /// Noise over signal in the worst output, with this node alone quantized.
-  double noise;
+/// How the runs of a survey are shared out.
+struct Schedule {
+  /// How many feeds the samples have.
+  std::size_t feeds = 0;
+  /// How often the model may run. Every site is measured on one feed at least.
+  std::size_t runs = 0;
+  /// How many of the noisiest sites are measured on every feed that is used.
+  std::size_t finalists = 0;
+
+  /// How many sites to measure on each feed. After the first few, the quiet ones drop out.
+  [[nodiscard]] std::vector<std::size_t> rounds(std::size_t sites) const {
+    constexpr std::size_t overhead = 4;
+    const std::size_t full = std::max<std::size_t>(runs / (sites + overhead) / 2, 1);
+    std::vector<std::size_t> sizes;
+    for (std::size_t spent = 0; sizes.size() < std::min<std::size_t>(feeds, 16);) {
+      const std::size_t size =
+          std::min(sites, std::max(finalists, sites * full / (sizes.size() + 1)));
+      if (spent += size + overhead; spent > runs && !sizes.empty()) {
+        break;
+      }
+      sizes.push_back(size);
+    }
+    return sizes;
+  }
 };
 
-/// The most sensitive first.
+/// Sets the noise of each site, from feeds that are spread evenly over the samples.
 template <IsModel M = Model>
-std::vector<Sensitivity> sensitivities(const Workbench& bench, const Recipe& recipe,
-                                       const Plan& plan, const Target& target,
-                                       std::span<const NodeId> nodes,
-                                       const std::vector<Witness>& witnesses, Probabilities view) {
-  const std::map<NodeId, Plan> parts = split_by_node(recipe.prepared.graph, plan);
-  std::vector<Sensitivity> found(nodes.size());
-  bench.spread("measuring layers", nodes.size(), [&](std::size_t index) {
-    Plan part = parts.at(nodes[index]);
-    part.ties = plan.ties;
-    const AnySession session =
-        bench.open(recipe.cook<M>(part, target), target.format().run_optimized);
-    OrderedSum<Energy> total;
-    for (std::size_t i = 0; i < witnesses.size(); ++i) {
-      total.add(i, energies_of(witnesses[i].outputs, session(witnesses[i].feed), view));
+void survey(const Workbench& bench, const Recipe& recipe, const Target& target,
+            std::vector<Site>& sites, const Schedule& schedule, Probabilities view) {
+  std::vector<NodeId> nodes;
+  for (const Site& site : sites) {
+    nodes.insert(nodes.end(), site.nodes.begin(), site.nodes.end());
+  }
+  if (nodes.empty()) {
+    return;
+  }
+  const Twins twins =
+      with_twins<M>(recipe.prepared, recipe.plan, target, recipe.ranges, nodes, Results::rounded);
+  const Probe probe(bench, twins.model, twins.errors, target.format().run_optimized);
+  const Injector inject(bench, recipe.prepared, nodes);
+  std::vector<std::size_t> order(sites.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::vector<Energy>> sums(sites.size());
+  const auto measure = [&](const Feed& feed, std::size_t count) {
+    std::map<NodeId, Tensor> errors;
+    for (const Tensor& error : probe(feed)) {
+      const NodeId id = nodes[errors.size()];
+      const auto shift = recipe.shifts.find(id);
+      errors[id] = shift == recipe.shifts.end()
+                       ? error
+                       : less_shift(error, recipe.prepared.graph[id], shift->second);
     }
-    found[index] = {nodes[index], std::pow(10, -worst_db(total.sums()) / 10)};
+    const std::vector<Tensor> exact = inject(feed, {}, errors);
+    bench.spread("measuring layers", count, [&](std::size_t place) {
+      Site& site = sites[order[place]];
+      std::vector<Energy>& sum = sums[order[place]];
+      const std::vector<Energy> found = energies_of(exact, inject(feed, site.nodes, errors), view);
+      sum.resize(found.size());
+      site.noise = 0;
+      for (std::size_t i = 0; i < found.size(); ++i) {
+        site.noise += (sum[i] += found[i]).ratio();
+      }
+    });
+    std::stable_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count),
+                     [&](std::size_t a, std::size_t b) { return sites[a].noise > sites[b].noise; });
+  };
+  const std::vector<std::size_t> rounds = schedule.rounds(sites.size());
+  std::size_t index = 0;
+  std::size_t round = 0;
+  bench.samples().read([&](const Feed& feed) {
+    if (index++ == round * schedule.feeds / rounds.size()) {
+      measure(feed, rounds[round++]);
+    }
+    return round < rounds.size();
   });
-  std::stable_sort(found.begin(), found.end(),
-                   [](const auto& a, const auto& b) { return a.noise > b.noise; });
-  return found;
+}
+
+inline void sort_noisiest_first(std::vector<Site>& sites) {
+  std::stable_sort(sites.begin(), sites.end(),
+                   [](const Site& a, const Site& b) { return a.noise > b.noise; });
 }
 
 } // namespace qfuse::detail

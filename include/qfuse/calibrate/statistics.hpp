@@ -79,14 +79,16 @@ inline std::uint64_t fingerprint(const Graph& graph) {
   return sum;
 }
 
+struct Recorded;
+
 } // namespace detail
 
 /// The extremes and histograms of a model's activations. They serve every target and method.
-struct Statistics {
+class Statistics {
+public:
   /// Ties them to the model that they were collected on.
   std::uint64_t fingerprint = 0;
   std::uint64_t feeds = 0;
-  detail::Distributions tensors;
 
   /// Adds those of other samples. The result equals that of one run over all.
   void merge(const Statistics& other) {
@@ -95,15 +97,25 @@ struct Statistics {
     }
     fingerprint = other.fingerprint;
     feeds += other.feeds;
-    for (const auto& [name, seen] : other.tensors) {
-      tensors[name].merge(seen);
+    for (const auto& [name, seen] : other.tensors_) {
+      tensors_[name].merge(seen);
     }
   }
 
   friend bool operator==(const Statistics&, const Statistics&) = default;
+
+private:
+  friend detail::Recorded;
+
+  detail::Distributions tensors_;
 };
 
 namespace detail {
+
+struct Recorded {
+  static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
+  static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
+};
 
 /// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
 inline Statistics observe(const Workbench& bench, const Model& model,
@@ -128,7 +140,7 @@ inline Statistics observe(const Workbench& bench, const Model& model,
       });
   for (std::vector<Distribution>& share : shares) {
     for (std::size_t i = 0; i < share.size(); ++i) {
-      statistics.tensors[range_name(values[i])].merge(std::move(share[i]));
+      Recorded::in(statistics)[range_name(values[i])].merge(std::move(share[i]));
     }
   }
   return statistics;
@@ -139,8 +151,8 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
                         Method method, bool symmetric) {
   Ranges ranges;
   for (const Value value : values) {
-    const auto seen = statistics.tensors.find(range_name(value));
-    if (seen == statistics.tensors.end()) {
+    const auto seen = Recorded::in(statistics).find(range_name(value));
+    if (seen == Recorded::in(statistics).end()) {
       throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
                       "; collect them again with this version of qfuse");
     }

@@ -37,8 +37,8 @@ inline std::string format_statistics(const Statistics& statistics) {
   };
   put(statistics.fingerprint);
   put(statistics.feeds);
-  put(statistics.tensors.size());
-  for (const auto& [name, seen] : statistics.tensors) {
+  put(Recorded::in(statistics).size());
+  for (const auto& [name, seen] : Recorded::in(statistics)) {
     put(name.size());
     bytes += name;
     put(std::bit_cast<std::uint32_t>(seen.range.min));
@@ -70,7 +70,7 @@ public:
     statistics.feeds = number();
     for (std::uint64_t left = number(); left > 0; --left) {
       const std::string name(take(number()));
-      require(statistics.tensors.emplace(name, distribution()).second);
+      require(Recorded::in(statistics).emplace(name, distribution()).second);
     }
     const std::uint64_t digest = digest_of(all_.substr(0, all_.size() - rest_.size()));
     require(number() == digest && rest_.empty() && statistics.feeds > 0);
