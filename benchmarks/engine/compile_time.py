@@ -8,29 +8,10 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-OPERATORS = [
-    "Abs",
-    "Acos",
-    "Asin",
-    "Atan",
-    "Ceil",
-    "Cos",
-    "Cosh",
-    "Elu",
-    "Erf",
-    "Exp",
-    "Floor",
-    "Log",
-    "Neg",
-    "Relu",
-    "Round",
-    "Selu",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Sqrt",
-    "Tanh",
-]
+OPERATORS = (
+    "Abs Acos Asin Atan Ceil Cos Cosh Elu Erf Exp Floor Log Neg Relu Round Selu Sigmoid Sign Sin "
+    "Sqrt Tanh"
+)
 RULE = """
     rule<"{0}", op<"Mul", either_order<as<"x">, op<"{0}", as<"x">>>>>([](auto& match, auto& edit) {{
       edit.fuse(match, "my::{0}", {{match["x"_c]}});
@@ -38,7 +19,7 @@ RULE = """
 
 
 def program(header: str, rules: int) -> str:
-    listed = ",".join(RULE.format(name) for name in OPERATORS[:rules])
+    listed = ",".join(RULE.format(name) for name in OPERATORS.split()[:rules])
     use = f"void run(Graph& graph) {{ rewrite(graph, rules({listed})); }}" if rules else ""
     return f"#include <{header}>\nusing namespace qfuse;\nusing namespace qfuse::pattern;\n{use}\n"
 
@@ -49,32 +30,35 @@ def third_party() -> str:
     return "#define ONNX_ML 1\n#define ONNX_NAMESPACE onnx\n" + "\n".join(includes) + "\n"
 
 
-def seconds(code: str, folder: str, runs: int) -> float:
-    """The least processor time of some runs."""
+def seconds(code: str, folder: str) -> float:
     command = ["g++", "-std=c++20", "-O2", f"-I{ROOT / folder}", "-x", "c++", "-S", "-o-", "-"]
-    times = []
-    for _ in range(runs):
-        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-        subprocess.run(command, input=code.encode(), stdout=subprocess.DEVNULL, check=True)
-        times.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
-    return min(times)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, input=code.encode(), stdout=subprocess.DEVNULL, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    runs = parser.parse_args().runs
-    engine = "qfuse/rewrite/rewrite.hpp"
+    engine, single = "qfuse/rewrite/rewrite.hpp", program("qfuse/qfuse.hpp", 1)
     units = {
         "The single header's third-party includes": (third_party(), "include"),
-        "The single header and one rule": (program("qfuse/qfuse.hpp", 1), "single_include"),
+        "The single header and one rule": (single, "single_include"),
+        "The same with `QFUSE_REWRITING_ONLY`": (
+            f"#define QFUSE_REWRITING_ONLY\n{single}",
+            "single_include",
+        ),
+        "`adjacency_list.hpp`": ("#include <boost/graph/adjacency_list.hpp>", "include"),
         "The engine": (program(engine, 0), "include"),
         "The engine and one rule": (program(engine, 1), "include"),
         "The engine and 21 rules": (program(engine, 21), "include"),
     }
+    # Taking turns spreads any other load over all of them.
+    turns = [[seconds(*unit) for unit in units.values()] for _ in range(parser.parse_args().runs)]
     print("| Unit | Seconds |\n|---|--:|")
-    for name, (code, folder) in units.items():
-        print(f"| {name} | {seconds(code, folder, runs):.1f} |", flush=True)
+    for name, times in zip(units, zip(*turns, strict=True), strict=True):
+        print(f"| {name} | {min(times):.1f} |")
 
 
 if __name__ == "__main__":
