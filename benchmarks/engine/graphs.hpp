@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <random>
+#include <string>
 
 namespace qfuse::benchmarks {
 
@@ -61,6 +62,8 @@ inline Graph residual_chain(std::size_t nodes) {
     const auto add = [&](Op op, const std::vector<Value>& inputs) {
       const Value result = edit.add(op, inputs);
       edit.set_type(result, image);
+      edit.rename(result, "t" + std::to_string(graph.id_limit()));
+      edit.rename(result.producer(), "n" + std::to_string(graph.id_limit()));
       return result;
     };
     for (std::size_t count = 0; count < nodes; count += 5) {

@@ -24,16 +24,380 @@
 #ifndef QFUSE_SINGLE_HEADER
 #define QFUSE_SINGLE_HEADER
 // ---- qfuse/qfuse.hpp
-// All of qfuse that needs only Boost, onnx and protobuf.
+// All of qfuse that needs only Boost, onnx and protobuf. A unit that only loads, rewrites and saves
+// models compiles much faster with QFUSE_REWRITING_ONLY defined.
 
-// ---- qfuse/autotune/autotune.hpp
-// Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
+// ---- qfuse/model/load.hpp
+// Reading a model, and saying what is wrong with a file that is not one.
 
-// ---- qfuse/autotune/benchmark.hpp
-// What the autotuner needs of a clock, and one made from a Runner.
+// ---- qfuse/model/importer.hpp
+// GraphProto to Graph. What the graph has no field for is kept as residue, and written back later.
 
-// ---- qfuse/calibrate/runner.hpp
-// What qfuse needs of a runtime. It has no interpreter of its own.
+// ---- qfuse/graph/graph.hpp
+// A dataflow graph. It is read here, and changed only through an `Editor`.
+
+// ---- qfuse/graph/handles.hpp
+// Nodes and values: small read-only handles into a graph, valid while that graph lives.
+
+// ---- qfuse/graph/storage.hpp
+// The dataflow graph as a bipartite boost::adjacency_list: value -> node -> value.
+//
+// Two invariants make every step of a match, and every edit, take constant time:
+//   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
+//   - an edge knows its place in both of the lists that hold it.
+// remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
+// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. This file alone
+// touches the adjacency_list's own lists.
+
+// ---- qfuse/graph/edge_list.hpp
+// The container that the adjacency list uses for the edges of one vertex. With a std::vector each,
+// allocating those was most of the cost of building, copying and editing a graph.
+
+// ---- qfuse/support/memory.hpp
+// Memory for large graphs. Walking one misses the TLB at nearly every node,
+// unless it lies in huge pages.
+
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+
+namespace qfuse::detail {
+
+/// A hint, for memory that has not been written yet. Where there are no huge pages it does nothing.
+inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t page = std::size_t{2} << 20U;
+  if (const std::size_t lead = (0 - reinterpret_cast<std::uintptr_t>(start)) % page;
+      size >= lead + page) {
+    ::madvise(static_cast<std::byte*>(start) + lead, (size - lead) / page * page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+/// Hands out memory in order, and frees all of it at once.
+class Arena {
+public:
+  void* allocate(std::size_t size) { return blocks_.allocate(size, alignof(void*)); }
+
+private:
+  struct Source final : std::pmr::memory_resource {
+    void* do_allocate(std::size_t size, std::size_t alignment) override {
+      void* block = std::pmr::new_delete_resource()->allocate(size, alignment);
+      prefer_huge_pages(block, size);
+      return block;
+    }
+    void do_deallocate(void* block, std::size_t size, std::size_t alignment) override {
+      std::pmr::new_delete_resource()->deallocate(block, size, alignment);
+    }
+    [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
+      return this == &other;
+    }
+  };
+
+  Source source_;
+  std::pmr::monotonic_buffer_resource blocks_{&source_};
+};
+
+} // namespace qfuse::detail
+
+#include <boost/graph/adjacency_list.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+
+namespace qfuse::detail {
+
+/// An array in an arena, which outlives it and frees it.
+template <class Edge>
+  requires std::is_trivially_copyable_v<Edge>
+class EdgeList {
+public:
+  using value_type = Edge;
+  using size_type = std::size_t;
+  using iterator = Edge*;
+  using const_iterator = const Edge*;
+  using category = boost::graph_detail::vector_tag;
+  using iterator_stability = boost::graph_detail::unstable_tag;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] Edge* begin() const { return edges_; }
+  [[nodiscard]] Edge* end() const { return edges_ + size_; }
+  [[nodiscard]] Edge& back() const { return edges_[size_ - 1]; }
+  Edge& operator[](std::size_t index) const { return edges_[index]; }
+
+  void reserve(std::size_t capacity, Arena& arena) {
+    if (capacity > capacity_) {
+      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge)));
+      std::uninitialized_copy_n(edges_, size_, larger);
+      edges_ = larger;
+      capacity_ = static_cast<std::uint32_t>(capacity);
+    }
+  }
+
+  /// Within the capacity. The caller sets any new edges.
+  void resize(std::size_t size) { size_ = static_cast<std::uint32_t>(size); }
+
+  /// Makes room for one more edge, which the caller sets.
+  void extend(Arena& arena) {
+    if (size_ == capacity_) {
+      reserve(2 * size() + 1, arena);
+    }
+    ++size_;
+  }
+
+private:
+  Edge* edges_ = nullptr;
+  std::uint32_t size_ = 0;
+  std::uint32_t capacity_ = 0;
+};
+
+/// Selects `EdgeList`, as boost::vecS selects std::vector.
+struct InArena {};
+
+} // namespace qfuse::detail
+
+template <class Edge> struct boost::container_gen<qfuse::detail::InArena, Edge> {
+  using type = qfuse::detail::EdgeList<Edge>;
+};
+
+template <> struct boost::parallel_edge_traits<qfuse::detail::InArena> {
+  using type = boost::allow_parallel_edge_tag;
+};
+// ---- qfuse/graph/op.hpp
+// Operators. One is its domain and its type; equality is exact, with no hash to collide.
+
+// ---- qfuse/graph/standard_ops.hpp
+// The operators of ONNX's default domain, up to opset 27. Knowing them at compile time gives each a
+// small constant id, and turns a misspelt name into a compile error.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace qfuse::detail {
+
+// clang-format off
+inline constexpr std::array<std::string_view, 202> standard_ops = {
+    "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan",
+    "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast", "BitShift",
+    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike",
+    "CausalConvWithState", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
+    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
+    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
+    "Det", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal", "Erf", "Exp",
+    "Expand", "EyeLike", "Flatten", "Floor", "GRU", "Gather", "GatherElements", "GatherND", "Gelu",
+    "Gemm", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterOrEqual",
+    "GridSample", "GroupNormalization", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
+    "Hardmax", "Identity", "If", "ImageDecoder", "InstanceNormalization", "IsInf", "IsNaN", "LRN",
+    "LSTM", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearAttention", "Log",
+    "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul", "MatMulInteger", "Max", "MaxPool",
+    "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization", "MelWeightMatrix", "Min",
+    "Mish", "Mod", "Mul", "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression",
+    "NonZero", "Not", "OneHot", "Optional", "OptionalGetElement", "OptionalHasElement", "Or",
+    "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "RMSNormalization",
+    "RNN", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Range",
+    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
+    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "RegexFullMatch",
+    "Relu", "Reshape", "Resize", "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT",
+    "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu", "SequenceAt", "SequenceConstruct",
+    "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "Shape",
+    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax",
+    "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split", "SplitToSequence",
+    "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub", "Sum", "Swish",
+    "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile", "TopK",
+    "Transpose", "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor",
+};
+// clang-format on
+
+/// Id 0 is no operator, and id 1 the vertex that reads a graph's outputs.
+inline constexpr std::uint32_t first_standard_op = 2;
+inline constexpr std::uint32_t first_custom_op = first_standard_op + standard_ops.size();
+
+/// The id of a standard operator, or 0.
+constexpr std::uint32_t standard_op_id(std::string_view type) {
+  std::uint32_t low = 0;
+  std::uint32_t high = standard_ops.size();
+  while (low < high) {
+    const std::uint32_t middle = (low + high) / 2;
+    const int order = type.compare(standard_ops[middle]);
+    if (order == 0) {
+      return first_standard_op + middle;
+    }
+    (order < 0 ? high : low) = order < 0 ? middle : middle + 1;
+  }
+  return 0;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/graph/symbol.hpp
+// Interned text: equal strings share one address, so comparing them is exact and takes one step.
+
+// ---- qfuse/support/fixed_string.hpp
+// A string literal as a template argument.
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+namespace qfuse::detail {
+
+template <std::size_t N> struct FixedString {
+  std::array<char, N> characters{};
+
+  consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
+    for (std::size_t i = 0; i < N; ++i) {
+      characters[i] = text[i];
+    }
+  }
+
+  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
+};
+
+} // namespace qfuse::detail
+
+#include <functional>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+using Symbol = const std::string*;
+
+// Visible, so that shared libraries in one process agree on their symbols.
+[[gnu::noinline, gnu::visibility("default")]] inline Symbol intern(std::string_view text) {
+  static std::mutex mutex;
+  static std::set<std::string, std::less<>> table;
+  const std::lock_guard lock(mutex);
+  const auto found = table.find(text);
+  return &*(found != table.end() ? found : table.emplace(text).first);
+}
+
+/// Interns a literal once.
+template <FixedString Text> Symbol symbol() {
+  static const Symbol interned = intern(Text.view());
+  return interned;
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+namespace detail {
+struct OpAccess;
+
+// Not constexpr: naming it in a constant expression is the compiler's error message.
+inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
+
+inline constexpr std::string_view domain_separator = "::";
+
+/// Where the separator stands in a name, or the name's size. Under -fsanitize=undefined, g++ does
+/// not take string_view::find for a constant expression.
+constexpr std::size_t domain_length(std::string_view name) {
+  std::size_t length = 0;
+  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
+    ++length;
+  }
+  return length;
+}
+} // namespace detail
+
+/// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
+/// default domain that ONNX does not define. A misspelt standard operator does not compile.
+class Op {
+public:
+  constexpr Op() = default;
+
+  template <std::size_t N>
+  consteval Op(const char (&name)[N]) // NOLINT(*-avoid-c-arrays)
+      : id_(detail::standard_op_id({name, N - 1})) {
+    if (id_ == 0) {
+      custom_ = {name, N - 1};
+      id_ = detail::first_custom_op;
+      if (detail::domain_length(custom_) == custom_.size()) {
+        detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
+      }
+    }
+  }
+
+  /// An operator known only at run time.
+  static Op named(std::string_view domain, std::string_view type) {
+    Op op;
+    domain = domain == "ai.onnx" ? "" : domain;
+    op.id_ = domain.empty() ? detail::standard_op_id(type) : 0;
+    if (op.id_ == 0) {
+      op.id_ = detail::first_custom_op;
+      op.custom_ = *detail::intern(std::string(domain) + "::" + std::string(type));
+    }
+    return op;
+  }
+
+  [[nodiscard]] constexpr bool is_standard() const {
+    return id_ >= detail::first_standard_op && id_ < detail::first_custom_op;
+  }
+
+  /// The spelling that a pattern uses.
+  [[nodiscard]] constexpr std::string_view name() const {
+    return is_standard() ? detail::standard_ops[id_ - detail::first_standard_op] : custom_;
+  }
+
+  [[nodiscard]] constexpr std::string_view domain() const {
+    return custom_.substr(0, detail::domain_length(custom_));
+  }
+
+  [[nodiscard]] constexpr std::string_view type() const {
+    return custom_.empty() ? name()
+                           : custom_.substr(domain().size() + detail::domain_separator.size());
+  }
+
+  friend constexpr bool operator==(Op a, Op b) {
+    return a.id_ == b.id_ && (a.id_ != detail::first_custom_op || a.custom_ == b.custom_);
+  }
+
+private:
+  friend detail::OpAccess;
+
+  std::uint32_t id_ = 0;
+  std::string_view custom_;
+};
+
+namespace detail {
+
+/// How a vertex stores its operator: a byte to dispatch on, and a symbol if it is not standard.
+struct OpAccess {
+  static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
+
+  static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
+
+  static Op make(std::uint8_t id, Symbol custom) {
+    Op op;
+    op.id_ = id;
+    op.custom_ = custom == nullptr ? std::string_view() : *custom;
+    return op;
+  }
+};
+
+static_assert(first_custom_op < 256);
+
+} // namespace detail
+} // namespace qfuse
+// ---- qfuse/graph/vertex.hpp
+// What the adjacency list holds for each node, value and edge.
+
+// ---- qfuse/graph/attribute.hpp
+// The named, constant parameters of a node.
 
 // ---- qfuse/graph/tensor.hpp
 // An immutable array. Copies share its bytes, which may lie in a mapped file or a runtime's buffer.
@@ -161,7 +525,7 @@ inline CodePoint first_code_point(std::string_view text) {
 }
 
 /// Writes control characters and stray bytes as \uXXXX, and puts a backslash before `special`.
-inline std::string escaped(std::string_view text, std::string_view special) {
+[[gnu::noinline]] inline std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
   while (!text.empty()) {
     const CodePoint point = first_code_point(text);
@@ -182,7 +546,9 @@ inline std::string escaped(std::string_view text, std::string_view special) {
 inline std::string printable(std::string_view text) { return escaped(text, ""); }
 
 /// A name as it stands in a message.
-inline std::string in_quotes(std::string_view name) { return "'" + printable(name) + "'"; }
+[[gnu::cold, gnu::noinline]] inline std::string in_quotes(std::string_view name) {
+  return "'" + printable(name) + "'";
+}
 
 /// A JSON string, quotes included.
 inline std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
@@ -468,7 +834,8 @@ public:
   /// Takes elements in row-major order.
   template <detail::Element T> Tensor(Shape shape, std::vector<T> elements) {
     auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
-    *this = Tensor(detail::element_type_of<T>, std::move(shape), std::as_bytes(std::span(*owner)),
+    *this = Tensor(detail::element_type_of<T>, std::move(shape),
+                   {reinterpret_cast<const std::byte*>(owner->data()), owner->size() * sizeof(T)},
                    owner);
   }
 
@@ -484,7 +851,7 @@ public:
                        to_string(Type{type, shape_}));
     }
     if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
-      auto copy = std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end());
+      auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
       bytes_ = *copy;
       owner_ = std::move(copy);
     }
@@ -512,7 +879,7 @@ public:
       throw ModelError("a tensor of " + to_string(type_) + " was read as " +
                        to_string(detail::element_type_of<T>));
     }
-    return {reinterpret_cast<const T*>(bytes_.data()), size_};
+    return {elements<T>(), size_};
   }
 
   /// One element, converted.
@@ -521,27 +888,28 @@ public:
       throw ModelError("a tensor of shape " + to_string(shape_) + " has no element " +
                        std::to_string(index));
     }
-    return detail::with_element(
-        type_, [&]<detail::Element From>(From) { return detail::convert<T>(view<From>()[index]); });
+    return detail::with_element(type_, [&]<detail::Element From>(From) {
+      return detail::convert<T>(elements<From>()[index]);
+    });
   }
 
   /// All elements, converted.
   template <detail::Element T> [[nodiscard]] std::vector<T> to_vector() const {
     std::vector<T> result(size_);
-    detail::with_element(type_, [&]<detail::Element From>(From) {
-      T* out = result.data();
-      for (const From element : view<From>()) {
-        *out++ = detail::convert<T>(element);
-      }
-    });
+    convert_into(result.data());
     return result;
   }
 
   /// The same numbers as another element type.
   template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
-    return type == type_ ? *this : detail::with_element(type, [this]<detail::Element To>(To) {
-      return Tensor(shape_, this->template to_vector<To>());
-    });
+    if (type == type_) {
+      return *this;
+    }
+    const auto buffer =
+        std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
+    detail::with_element(
+        type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
+    return {type, shape_, *buffer, buffer};
   }
 
   [[nodiscard]] Tensor reshaped(Shape shape) const {
@@ -556,6 +924,19 @@ public:
   }
 
 private:
+  // A pointer, since a std::span for each of the element types is slow to compile.
+  template <detail::Element T> [[nodiscard]] const T* elements() const {
+    return reinterpret_cast<const T*>(bytes_.data());
+  }
+
+  template <detail::Element To> void convert_into(To* out) const {
+    detail::with_element(type_, [&]<detail::Element From>(From) {
+      for (const From* in = elements<From>(), *end = in + size_; in != end; ++in) {
+        *out++ = detail::convert<To>(*in);
+      }
+    });
+  }
+
   ElementType type_ = ElementType::unknown;
   Shape shape_;
   std::size_t size_ = 0;
@@ -564,88 +945,14 @@ private:
 };
 
 } // namespace qfuse
-// ---- qfuse/model/model.hpp
-// An ONNX model in memory.
-
-// ---- qfuse/graph/graph.hpp
-// A dataflow graph. It is read here, and changed only through an `Editor`.
-
-// ---- qfuse/graph/handles.hpp
-// Nodes and values: small read-only handles into a graph, valid while that graph lives.
-
-// ---- qfuse/graph/storage.hpp
-// The dataflow graph as a bipartite boost::adjacency_list: value -> node -> value.
-//
-// Two invariants make every step of a match, and every edit, take constant time:
-//   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
-//   - an edge knows its place in both of the lists that hold it.
-// remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
-// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. This file alone
-// touches the adjacency_list's own lists.
-
-// ---- qfuse/graph/attribute.hpp
-// The named, constant parameters of a node.
-
-// ---- qfuse/graph/symbol.hpp
-// Interned text: equal strings share one address, so comparing them is exact and takes one step.
-
-// ---- qfuse/support/fixed_string.hpp
-// A string literal as a template argument.
-
-#include <array>
-#include <cstddef>
-#include <string_view>
-
-namespace qfuse::detail {
-
-template <std::size_t N> struct FixedString {
-  std::array<char, N> characters{};
-
-  consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
-    for (std::size_t i = 0; i < N; ++i) {
-      characters[i] = text[i];
-    }
-  }
-
-  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
-};
-
-} // namespace qfuse::detail
-
-#include <functional>
-#include <mutex>
-#include <set>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-using Symbol = const std::string*;
-
-// Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::noinline, gnu::visibility("default")]] inline Symbol intern(std::string_view text) {
-  static std::mutex mutex;
-  static std::set<std::string, std::less<>> table;
-  const std::lock_guard lock(mutex);
-  const auto found = table.find(text);
-  return &*(found != table.end() ? found : table.emplace(text).first);
-}
-
-/// Interns a literal once.
-template <FixedString Text> Symbol symbol() {
-  static const Symbol interned = intern(Text.view());
-  return interned;
-}
-
-} // namespace qfuse::detail
 
 #include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace qfuse {
@@ -675,40 +982,67 @@ concept AttributeType =
     std::same_as<T, std::int64_t> || std::same_as<T, float> || std::same_as<T, std::string> ||
     std::same_as<T, Ints> || std::same_as<T, Floats> || std::same_as<T, Tensor>;
 
+/// Copies share any string, list or tensor.
 class Attribute {
 public:
   template <std::integral T>
-  Attribute(std::string_view name, T value)
-      : name_(detail::intern(name)), value_(static_cast<std::int64_t>(value)) {}
+  Attribute(std::string_view name, T value) : Attribute(name, Kind::integer, nullptr) {
+    integer_ = static_cast<std::int64_t>(value);
+  }
   template <std::floating_point T>
-  Attribute(std::string_view name, T value)
-      : name_(detail::intern(name)), value_(static_cast<float>(value)) {}
+  Attribute(std::string_view name, T value) : Attribute(name, Kind::real, nullptr) {
+    real_ = static_cast<float>(value);
+  }
   Attribute(std::string_view name, std::string value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
-  Attribute(std::string_view name, Ints value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
-  Attribute(std::string_view name, Floats value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
-  Attribute(std::string_view name, Tensor value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
+      : Attribute(name, Kind::text, shared(value)) {}
+  Attribute(std::string_view name, Ints value) : Attribute(name, Kind::integers, shared(value)) {}
+  Attribute(std::string_view name, Floats value) : Attribute(name, Kind::reals, shared(value)) {}
+  Attribute(std::string_view name, Tensor value) : Attribute(name, Kind::tensor, shared(value)) {}
 
   [[nodiscard]] const std::string& name() const { return *name_; }
 
   /// The value, or null if it has another type.
-  template <AttributeType T> [[nodiscard]] const T* get() const { return std::get_if<T>(&value_); }
+  template <AttributeType T> [[nodiscard]] const T* get() const {
+    if constexpr (std::same_as<T, std::int64_t>) {
+      return kind_ == Kind::integer ? &integer_ : nullptr;
+    } else if constexpr (std::same_as<T, float>) {
+      return kind_ == Kind::real ? &real_ : nullptr;
+    } else if constexpr (std::same_as<T, std::string>) {
+      return held<T>(Kind::text);
+    } else if constexpr (std::same_as<T, Tensor>) {
+      return held<T>(Kind::tensor);
+    } else {
+      return held<T>(std::same_as<T, Ints> ? Kind::integers : Kind::reals);
+    }
+  }
 
   /// The graph that the attribute holds, or null.
-  [[nodiscard]] const Graph* body() const {
-    const auto* body = std::get_if<detail::Body>(&value_);
-    return body == nullptr ? nullptr : body->get();
-  }
+  [[nodiscard]] const Graph* body() const { return held<Graph>(Kind::body); }
 
 private:
   friend detail::AttributeAccess;
 
+  enum class Kind : std::uint8_t { integer, real, text, integers, reals, tensor, body, opaque };
+
+  Attribute(std::string_view name, Kind kind, std::shared_ptr<const void> held)
+      : name_(detail::intern(name)), kind_(kind), held_(std::move(held)) {}
+
+  template <std::movable T> static std::shared_ptr<const void> shared(T& value) {
+    return std::make_shared<const T>(std::move(value));
+  }
+
+  template <class T>
+    requires std::is_class_v<T>
+  [[nodiscard]] const T* held(Kind kind) const {
+    return kind_ == kind ? static_cast<const T*>(held_.get()) : nullptr;
+  }
+
+  // Not a std::variant, whose copies and moves are slow to compile and to run.
   detail::Symbol name_;
-  std::variant<std::int64_t, float, std::string, Ints, Floats, Tensor, detail::Body, detail::Opaque>
-      value_;
+  Kind kind_;
+  float real_ = 0;
+  std::int64_t integer_ = 0;
+  std::shared_ptr<const void> held_;
 };
 
 using Attributes = std::vector<Attribute>;
@@ -716,16 +1050,15 @@ using Attributes = std::vector<Attribute>;
 namespace detail {
 
 struct AttributeAccess {
-  template <class T>
-    requires std::same_as<T, Body> || std::same_as<T, Opaque>
-  static Attribute make(std::string_view name, T value) {
-    Attribute attribute(name, 0);
-    attribute.value_ = std::move(value);
-    return attribute;
+  static Attribute make(std::string_view name, Body body) {
+    return {name, Attribute::Kind::body, std::move(body)};
+  }
+  static Attribute make(std::string_view name, Opaque opaque) {
+    return {name, Attribute::Kind::opaque, Attribute::shared(opaque.bytes)};
   }
 
-  static const Opaque* opaque(const Attribute& attribute) {
-    return std::get_if<Opaque>(&attribute.value_);
+  static const std::string* opaque(const Attribute& attribute) {
+    return attribute.held<std::string>(Attribute::Kind::opaque);
   }
 
   static const Attribute* find(const Attributes& attributes, Symbol name) {
@@ -740,190 +1073,11 @@ struct AttributeAccess {
 
 } // namespace detail
 } // namespace qfuse
-// ---- qfuse/graph/op.hpp
-// Operators. One is its domain and its type; equality is exact, with no hash to collide.
-
-// ---- qfuse/graph/standard_ops.hpp
-// The operators of ONNX's default domain, up to opset 27. Knowing them at compile time gives each a
-// small constant id, and turns a misspelt name into a compile error.
-
-#include <array>
-#include <cstdint>
-#include <string_view>
-
-namespace qfuse::detail {
-
-// clang-format off
-inline constexpr std::array<std::string_view, 202> standard_ops = {
-    "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan",
-    "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast", "BitShift",
-    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike",
-    "CausalConvWithState", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
-    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
-    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
-    "Det", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal", "Erf", "Exp",
-    "Expand", "EyeLike", "Flatten", "Floor", "GRU", "Gather", "GatherElements", "GatherND", "Gelu",
-    "Gemm", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterOrEqual",
-    "GridSample", "GroupNormalization", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
-    "Hardmax", "Identity", "If", "ImageDecoder", "InstanceNormalization", "IsInf", "IsNaN", "LRN",
-    "LSTM", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearAttention", "Log",
-    "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul", "MatMulInteger", "Max", "MaxPool",
-    "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization", "MelWeightMatrix", "Min",
-    "Mish", "Mod", "Mul", "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression",
-    "NonZero", "Not", "OneHot", "Optional", "OptionalGetElement", "OptionalHasElement", "Or",
-    "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "RMSNormalization",
-    "RNN", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Range",
-    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
-    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "RegexFullMatch",
-    "Relu", "Reshape", "Resize", "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT",
-    "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu", "SequenceAt", "SequenceConstruct",
-    "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "Shape",
-    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax",
-    "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split", "SplitToSequence",
-    "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub", "Sum", "Swish",
-    "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile", "TopK",
-    "Transpose", "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor",
-};
-// clang-format on
-
-/// Id 0 is no operator, and id 1 the vertex that reads a graph's outputs.
-inline constexpr std::uint32_t first_standard_op = 2;
-inline constexpr std::uint32_t first_custom_op = first_standard_op + standard_ops.size();
-
-/// The id of a standard operator, or 0.
-constexpr std::uint32_t standard_op_id(std::string_view type) {
-  std::uint32_t low = 0;
-  std::uint32_t high = standard_ops.size();
-  while (low < high) {
-    const std::uint32_t middle = (low + high) / 2;
-    const int order = type.compare(standard_ops[middle]);
-    if (order == 0) {
-      return first_standard_op + middle;
-    }
-    (order < 0 ? high : low) = order < 0 ? middle : middle + 1;
-  }
-  return 0;
-}
-
-} // namespace qfuse::detail
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-namespace detail {
-struct OpAccess;
-
-// Not constexpr: naming it in a constant expression is the compiler's error message.
-inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
-
-inline constexpr std::string_view domain_separator = "::";
-
-/// Where the separator stands in a name, or the name's size. Under -fsanitize=undefined, g++ does
-/// not take string_view::find for a constant expression.
-constexpr std::size_t domain_length(std::string_view name) {
-  std::size_t length = 0;
-  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
-    ++length;
-  }
-  return length;
-}
-} // namespace detail
-
-/// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
-/// default domain that ONNX does not define. A misspelt standard operator does not compile.
-class Op {
-public:
-  constexpr Op() = default;
-
-  template <std::size_t N>
-  consteval Op(const char (&name)[N]) // NOLINT(*-avoid-c-arrays)
-      : id_(detail::standard_op_id({name, N - 1})) {
-    if (id_ == 0) {
-      custom_ = {name, N - 1};
-      id_ = detail::first_custom_op;
-      if (detail::domain_length(custom_) == custom_.size()) {
-        detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
-      }
-    }
-  }
-
-  /// An operator known only at run time.
-  static Op named(std::string_view domain, std::string_view type) {
-    Op op;
-    domain = domain == "ai.onnx" ? "" : domain;
-    op.id_ = domain.empty() ? detail::standard_op_id(type) : 0;
-    if (op.id_ == 0) {
-      op.id_ = detail::first_custom_op;
-      op.custom_ = *detail::intern(std::string(domain) + "::" + std::string(type));
-    }
-    return op;
-  }
-
-  [[nodiscard]] constexpr bool is_standard() const {
-    return id_ >= detail::first_standard_op && id_ < detail::first_custom_op;
-  }
-
-  /// The spelling that a pattern uses.
-  [[nodiscard]] constexpr std::string_view name() const {
-    return is_standard() ? detail::standard_ops[id_ - detail::first_standard_op] : custom_;
-  }
-
-  [[nodiscard]] constexpr std::string_view domain() const {
-    return custom_.substr(0, detail::domain_length(custom_));
-  }
-
-  [[nodiscard]] constexpr std::string_view type() const {
-    return custom_.empty() ? name()
-                           : custom_.substr(domain().size() + detail::domain_separator.size());
-  }
-
-  friend constexpr bool operator==(Op a, Op b) {
-    return a.id_ == b.id_ && (a.id_ != detail::first_custom_op || a.custom_ == b.custom_);
-  }
-
-private:
-  friend detail::OpAccess;
-
-  std::uint32_t id_ = 0;
-  std::string_view custom_;
-};
-
-namespace detail {
-
-/// How a vertex stores its operator: a byte to dispatch on, and a symbol if it is not standard.
-struct OpAccess {
-  static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
-
-  static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
-
-  static Op make(std::uint8_t id, Symbol custom) {
-    Op op;
-    op.id_ = id;
-    op.custom_ = custom == nullptr ? std::string_view() : *custom;
-    return op;
-  }
-};
-
-static_assert(first_custom_op < 256);
-
-} // namespace detail
-} // namespace qfuse
-
-#include <boost/graph/adjacency_list.hpp>
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <limits>
-#include <map>
 #include <memory>
 #include <string>
-#include <utility>
-#include <vector>
 
 namespace qfuse::detail {
 
@@ -955,31 +1109,14 @@ struct Details {
   std::shared_ptr<const Tensor> constant;
 };
 
-/// Details on the heap, copied with their vertex.
-class OwnedDetails {
-public:
-  OwnedDetails() = default;
-  OwnedDetails(const OwnedDetails& other) : details_(std::make_unique<Details>(*other)) {}
-  OwnedDetails(OwnedDetails&&) noexcept = default;
-  OwnedDetails& operator=(OwnedDetails other) noexcept {
-    details_.swap(other.details_);
-    return *this;
-  }
-  ~OwnedDetails() = default;
-
-  Details& operator*() const { return *details_; }
-  Details* operator->() const { return details_.get(); }
-
-private:
-  std::unique_ptr<Details> details_ = std::make_unique<Details>();
-};
-
 struct Vertex {
   std::uint8_t op = 0;
   Role role = Role::none;
   bool dead = false;
   /// An optional output that the node does not produce unless something reads it.
   bool omitted = false;
+  /// A node with a graph among its attributes.
+  bool has_body = false;
   /// A node's explicit inputs. Further in-edges carry what its bodies capture.
   std::uint32_t arity = 0;
   /// Those up to the last one that is present.
@@ -993,17 +1130,36 @@ struct Vertex {
   /// No node ranks below a node that it depends on, which bounds the search for cycles.
   std::uint64_t rank = 0;
   Symbol custom_op = nullptr;
-  OwnedDetails details;
+  /// Owned by the graph.
+  Details* details = nullptr;
 };
 
-/// An edge's place in its node's list and in its value's list.
+/// An edge's place among the in-edges of its target, and among the out-edges of its source.
 struct Link {
   std::uint32_t port = 0;
   std::uint32_t slot = 0;
 };
 
-using Adjacency =
-    boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirectionalS, Vertex, Link>;
+} // namespace qfuse::detail
+
+#include <boost/graph/adjacency_list.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+using Adjacency = boost::adjacency_list<InArena, boost::vecS, boost::bidirectionalS, Vertex, Link,
+                                        boost::no_property, boost::vecS>;
 using Opsets = std::map<std::string, std::int64_t, std::less<>>;
 
 class Storage {
@@ -1016,32 +1172,53 @@ public:
   Opsets opsets;
   std::string residue;
 
-  Storage() : adjacency_(2) {
+  /// Nothing has changed since each vertex was given a name of its own.
+  bool names_are_settled = false;
+
+  Storage() {
+    add_vertex(Role::none);
+    add_vertex(Role::none);
     at(sink).op = 1;
     at(sink).rank = std::numeric_limits<std::uint64_t>::max();
   }
 
-  /// Keeps every id, and the order of every list, which adjacency_list's own copy does not.
-  Storage(const Storage& other)
-      : inputs(other.inputs), captures(other.captures), opsets(other.opsets),
-        residue(other.residue) {
-    adjacency_.m_vertices = other.adjacency_.m_vertices;
-    for (const auto& edge : other.adjacency_.m_edges) {
-      const auto copy = adjacency_.m_edges.insert(adjacency_.m_edges.end(), edge);
-      const Link link = edge.get_property();
-      const bool writes = at(edge.m_source).role == Role::node;
-      out(edge.m_source)[writes ? link.port : link.slot] = {edge.m_target, copy};
-      in(edge.m_target)[writes ? link.slot : link.port] = {edge.m_source, copy};
+  /// Keeps every id, and the order of every list, which adjacency_list's own copy does not. It has
+  /// room to spare, since most copies are made to be edited.
+  [[gnu::noinline]] Storage(const Storage& other) : Storage(other.size() + other.size() / 4) {
+    inputs = other.inputs;
+    captures = other.captures;
+    opsets = other.opsets;
+    residue = other.residue;
+    adjacency_.m_edges = other.adjacency_.m_edges;
+    for (Id id = 0; id < other.size(); ++id) {
+      add_vertex(Role::none);
+      *at(id).details = *other.at(id).details;
+      restore(id, other.at(id));
+      in(id).reserve(other.in(id).size(), arena_);
+      out(id).reserve(other.out(id).size(), arena_);
+      in(id).resize(other.in(id).size());
+      out(id).resize(other.out(id).size());
     }
+    for (auto edge = adjacency_.m_edges.begin(); edge != adjacency_.m_edges.end(); ++edge) {
+      enter(edge);
+    }
+    names_are_settled = other.names_are_settled;
   }
   Storage& operator=(const Storage&) = delete;
-  ~Storage() = default;
+  [[gnu::noinline]] ~Storage() {
+    for (Id id = 0; id < size(); ++id) {
+      std::destroy_at(at(id).details);
+    }
+  }
 
   [[nodiscard]] const Adjacency& adjacency() const { return adjacency_; }
   [[nodiscard]] std::size_t size() const { return adjacency_.m_vertices.size(); }
   [[nodiscard]] const Vertex& at(Id id) const { return adjacency_.m_vertices[id].m_property; }
   [[nodiscard]] Vertex& at(Id id) { return adjacency_.m_vertices[id].m_property; }
   [[nodiscard]] bool is_live_node(Id id) const { return at(id).role == Role::node && !at(id).dead; }
+
+  /// No node has ever read one with a higher id.
+  [[nodiscard]] bool is_sorted() const { return sorted_; }
 
   /// Explicit inputs and captures together.
   [[nodiscard]] std::size_t operand_count(Id node) const { return in(node).size(); }
@@ -1064,12 +1241,25 @@ public:
     return out(value)[slot].get_property().port;
   }
 
-  void reserve(std::size_t vertices) { adjacency_.m_vertices.reserve(vertices); }
+  void reserve(std::size_t vertices) {
+    adjacency_.m_vertices.reserve(vertices);
+    adjacency_.m_edges.reserve(2 * vertices);
+    prefer_huge_pages(adjacency_.m_vertices.data(), vertices * sizeof(Adjacency::stored_vertex));
+  }
 
-  Id add_vertex(Role role) {
-    const Id id = boost::add_vertex(adjacency_);
-    at(id).role = role;
-    return id;
+  /// Sets all of a vertex but its details.
+  void restore(Id id, Vertex vertex) {
+    vertex.details = at(id).details;
+    at(id) = vertex;
+  }
+
+  [[gnu::noinline]] Id add_vertex(Role role) {
+    void* place = details_.allocate(sizeof(Details));
+    Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
+    vertex.role = role;
+    vertex.details = new (place) Details;
+    names_are_settled = false;
+    return size() - 1;
   }
 
   Id add_node(Op op) {
@@ -1083,13 +1273,12 @@ public:
     const Id value = add_vertex(Role::computed);
     at(value).producer = narrow(node);
     at(value).port = narrow(fan_out(node));
-    boost::add_edge(node, value, Link{at(value).port, 0}, adjacency_);
+    connect(node, value);
     return value;
   }
 
   void push_operand(Id node, Id value) {
-    boost::add_edge(value, node, Link{narrow(operand_count(node)), narrow(fan_out(value))},
-                    adjacency_);
+    connect(value, node);
     at(value).exported += node == sink ? 1 : 0;
   }
 
@@ -1101,19 +1290,24 @@ public:
   /// Takes back `push_input`.
   void pop_input(Id node) {
     detach(node, operand_count(node) - 1);
-    adjacency_.m_edges.erase(in(node).back().get_iter());
-    in(node).pop_back();
+    const auto edge = in(node).back().get_iter();
+    in(node).resize(operand_count(node) - 1);
+    if (edge + 1 != adjacency_.m_edges.end()) {
+      *edge = adjacency_.m_edges.back();
+      enter(edge);
+    }
+    adjacency_.m_edges.pop_back();
     note_input(node, --at(node).arity);
   }
 
   /// Makes an operand read `value`, as its last use.
-  void rewire(Id node, std::size_t port, Id value) {
+  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
     const auto edge = in(node)[port].get_iter();
     detach(node, port);
     edge->m_source = value;
     edge->get_property().slot = narrow(fan_out(value));
-    in(node)[port] = {value, edge};
-    out(value).emplace_back(node, edge);
+    out(value).extend(arena_);
+    enter(edge);
     note_input(node, port);
     at(value).exported += node == sink ? 1 : 0;
   }
@@ -1129,12 +1323,31 @@ public:
 private:
   using Edges = decltype(Adjacency::stored_vertex::m_out_edges);
 
+  explicit Storage(std::size_t room) { reserve(room); }
+
   static std::uint32_t narrow(std::size_t number) { return static_cast<std::uint32_t>(number); }
 
   [[nodiscard]] const Edges& in(Id id) const { return adjacency_.m_vertices[id].m_in_edges; }
   [[nodiscard]] const Edges& out(Id id) const { return adjacency_.m_vertices[id].m_out_edges; }
   Edges& in(Id id) { return adjacency_.m_vertices[id].m_in_edges; }
   Edges& out(Id id) { return adjacency_.m_vertices[id].m_out_edges; }
+
+  /// Writes an edge into its places in the lists of its two ends.
+  void enter(Adjacency::EdgeContainer::iterator edge) {
+    const Link link = edge->get_property();
+    names_are_settled = false;
+    sorted_ = sorted_ && (edge->m_target == sink || at(edge->m_source).producer < edge->m_target);
+    out(edge->m_source)[link.slot] = {edge->m_target, edge, &adjacency_.m_edges};
+    in(edge->m_target)[link.port] = {edge->m_source, edge, &adjacency_.m_edges};
+  }
+
+  [[gnu::noinline]] void connect(Id source, Id target) {
+    adjacency_.m_edges.emplace_back(source, target,
+                                    Link{narrow(in(target).size()), narrow(out(source).size())});
+    out(source).extend(arena_);
+    in(target).extend(arena_);
+    enter(adjacency_.m_edges.end() - 1);
+  }
 
   void note_input(Id node, std::size_t port) {
     std::uint32_t& present = at(node).present;
@@ -1148,40 +1361,34 @@ private:
   void detach(Id node, std::size_t port) {
     const Id value = operand(node, port);
     swap_with_last_use(value, slot(node, port));
-    out(value).pop_back();
+    out(value).resize(fan_out(value) - 1);
     at(value).exported -= node == sink ? 1 : 0;
   }
 
+  // Two arenas, so that a walk along edges does not drag details through the cache.
+  Arena arena_;
+  Arena details_;
   Adjacency adjacency_;
+  bool sorted_ = true;
 };
 
-/// Live nodes, producers first, and otherwise in the order in which they were added.
-inline std::vector<Id> topological_order(const Storage& graph) {
-  std::vector<Id> order;
-  std::vector<std::uint8_t> seen(graph.size());
-  std::vector<std::pair<Id, std::size_t>> path;
-  seen[nothing] = 1;
-  for (Id start = 0; start < seen.size(); ++start) {
-    if (seen[start] != 0 || !graph.is_live_node(start)) {
-      continue;
-    }
-    seen[start] = 1;
-    path.emplace_back(start, 0);
-    while (!path.empty()) {
-      auto& [node, port] = path.back();
-      if (port == graph.operand_count(node)) {
-        order.push_back(node);
-        path.pop_back();
-      } else if (const Id producer = graph.at(graph.operand(node, port++)).producer;
-                 std::exchange(seen[producer], 1) == 0) {
-        path.emplace_back(producer, 0);
-      }
+} // namespace qfuse::detail
+
+namespace boost {
+
+/// Boost's own searches only the standard containers.
+template <std::same_as<qfuse::detail::Adjacency> G>
+std::pair<typename G::edge_descriptor, bool> edge(std::size_t from, std::size_t to,
+                                                  const G& graph) {
+  for (auto [at, end] = out_edges(from, graph); at != end; ++at) {
+    if (target(*at, graph) == to) {
+      return {*at, true};
     }
   }
-  return order;
+  return {};
 }
 
-} // namespace qfuse::detail
+} // namespace boost
 
 #include <cstddef>
 #include <cstdint>
@@ -1400,6 +1607,67 @@ inline std::string describe(Node node) {
 
 } // namespace detail
 } // namespace qfuse
+// ---- qfuse/graph/order.hpp
+// The orders in which the nodes of a graph are visited.
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Out of line, or each caller would hold a copy of the vector's growth.
+[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+
+/// Live nodes, in the order in which they were added.
+[[gnu::noinline]] inline std::vector<Id> live_nodes(const Storage& graph) {
+  std::vector<Id> nodes(graph.size());
+  std::size_t count = 0;
+  for (Id id = 0; id < nodes.size(); ++id) {
+    nodes[count] = id;
+    count += graph.is_live_node(id) ? 1U : 0U;
+  }
+  nodes.erase(nodes.begin() + static_cast<std::ptrdiff_t>(count), nodes.end());
+  return nodes;
+}
+
+/// Live nodes, producers first, and otherwise in the order in which they were added.
+[[gnu::noinline]] inline std::vector<Id> topological_order(const Storage& graph) {
+  if (graph.is_sorted()) {
+    return live_nodes(graph);
+  }
+  std::vector<Id> order;
+  order.reserve(graph.size() / 2);
+  std::vector<std::uint8_t> seen(graph.size());
+  std::vector<Id> path; // Pairs of a node and the port at which to go on.
+  seen[nothing] = 1;
+  for (Id start = 0; start < seen.size(); ++start) {
+    if (!graph.is_live_node(start) || std::exchange(seen[start], 1) != 0) {
+      continue;
+    }
+    for (Id node = start, port = 0;;) {
+      if (port < graph.operand_count(node)) {
+        const Id producer = graph.at(graph.operand(node, port++)).producer;
+        if (std::exchange(seen[producer], 1) == 0) {
+          append(path, std::exchange(node, producer));
+          append(path, std::exchange(port, 0));
+        }
+        continue;
+      }
+      order.push_back(node);
+      if (path.empty()) {
+        break;
+      }
+      port = path.back();
+      node = path[path.size() - 2];
+      path.erase(path.end() - 2, path.end());
+    }
+  }
+  return order;
+}
+
+} // namespace qfuse::detail
 
 #include <cstddef>
 #include <cstdint>
@@ -1467,8 +1735,9 @@ public:
     return detail::Access::node(*storage_, detail::sink).opset(domain);
   }
 
-  /// The graph for Boost.Graph's algorithms: edges run from values to nodes to values, and a vertex
-  /// descriptor is an id. Vertices for which `operator[]` gives nothing are bookkeeping.
+  /// The graph for Boost.Graph's algorithms, to be held by reference: edges run from values to
+  /// nodes to values, and a vertex descriptor is an id. Vertices for which `operator[]` gives
+  /// nothing are bookkeeping.
   [[nodiscard]] const auto& adjacency() const { return storage_->adjacency(); }
 
 private:
@@ -1505,13 +1774,991 @@ inline Graph open_body(Node owner, const Graph& body) {
   return copy;
 }
 
-inline bool has_body(Node node) {
-  return std::any_of(node.attributes().begin(), node.attributes().end(),
-                     [](const Attribute& attribute) { return attribute.body() != nullptr; });
-}
+inline bool has_body(Node node) { return Access::vertex(node).has_body; }
 
 } // namespace detail
 } // namespace qfuse
+// ---- qfuse/model/attribute_proto.hpp
+// Between AttributeProto and Attribute, graphs aside.
+
+// ---- qfuse/model/onnx.hpp
+// The onnx library, with the macros that its headers need, and the little that differs by version.
+
+#ifndef ONNX_ML
+#define ONNX_ML 1
+#endif
+#ifndef ONNX_NAMESPACE
+#define ONNX_NAMESPACE onnx
+#endif
+
+#include <onnx/onnx_pb.h>
+
+#include <onnx/defs/schema.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+namespace onnx = ::ONNX_NAMESPACE;
+
+template <class M>
+concept Message = std::derived_from<M, google::protobuf::MessageLite>;
+
+template <Message M> M parsed(const std::string& residue) {
+  M message;
+  if (!message.ParseFromString(residue)) {
+    throw ModelError("a part of the model is nested too deeply to be written again");
+  }
+  return message;
+}
+
+/// The newest version of a domain that the linked onnx knows, or 0.
+inline std::int64_t newest_opset(const std::string& domain = "") {
+  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const auto found = ranges.find(domain);
+  return found == ranges.end() ? 0 : found->second.second;
+}
+
+/// The definition of an operator at the imported version, or null if onnx has none.
+inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
+  const auto version = opsets.find(op.domain());
+  if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
+    return nullptr;
+  }
+  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
+                                        std::string(op.domain()));
+}
+
+/// The same, remembered for each standard operator.
+class Schemas {
+public:
+  explicit Schemas(const Opsets& opsets) : opsets_(&opsets) {}
+
+  const onnx::OpSchema* operator[](Op op) {
+    const onnx::OpSchema*& known = standard_[OpAccess::id(op)];
+    return known != nullptr && op.is_standard() ? known : known = find_schema(op, *opsets_);
+  }
+
+private:
+  const Opsets* opsets_;
+  std::array<const onnx::OpSchema*, 256> standard_{};
+};
+
+/// The first line of a message of onnx's, made safe to print.
+inline std::string first_line(std::string_view message) {
+  return printable(message.substr(0, message.find('\n')));
+}
+
+inline Type read_type(const onnx::TypeProto& proto) {
+  Type type{element_type_numbered(proto.tensor_type().elem_type())};
+  const auto& dims = proto.tensor_type().shape().dim();
+  if (proto.tensor_type().has_shape() && static_cast<std::size_t>(dims.size()) <= limits::rank) {
+    Shape& shape = type.shape.emplace();
+    shape.reserve(static_cast<std::size_t>(dims.size()));
+    for (const auto& dim : dims) {
+      const bool known =
+          dim.has_dim_value() && dim.dim_value() >= 0 && dim.dim_value() <= limits::tensor_elements;
+      shape.push_back(known ? dim.dim_value() : dynamic);
+    }
+  }
+  return type;
+}
+
+inline void write_type(const Type& type, onnx::TypeProto& proto) {
+  auto& tensor = *proto.mutable_tensor_type();
+  tensor.set_elem_type(static_cast<int>(type.element));
+  if (type.shape) {
+    auto& shape = *tensor.mutable_shape();
+    for (const std::int64_t extent : *type.shape) {
+      auto& dim = *shape.add_dim();
+      if (extent != dynamic) {
+        dim.set_dim_value(extent);
+      }
+    }
+  }
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/model/tensor_proto.hpp
+// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
+// neither.
+
+// ---- qfuse/support/file.hpp
+// Files are read by mapping them, and written whole or not at all. This is qfuse's POSIX layer.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace qfuse::detail {
+
+[[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,
+                                      int code = errno) {
+  throw FileError("cannot " + std::string(verb) + " " + in_quotes(path.string()) + ": " +
+                  std::generic_category().message(code));
+}
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
+}
+
+/// Owns a file descriptor.
+class Descriptor {
+public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (number_ >= 0) {
+      ::close(number_);
+    }
+  }
+
+  [[nodiscard]] int get() const { return number_; }
+
+private:
+  int number_;
+};
+
+/// A whole regular file, mapped for reading.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path& path) {
+    // Without O_NONBLOCK, opening a pipe would wait for a writer.
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status = {};
+    if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
+      fail_on_file("read", path);
+    }
+    if (!S_ISREG(status.st_mode)) {
+      throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
+    }
+    size_ = static_cast<std::size_t>(status.st_size);
+    start_ = size_ == 0 ? nullptr : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
+    if (start_ == MAP_FAILED) {
+      fail_on_file("map", path);
+    }
+  }
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile() {
+    if (start_ != nullptr) {
+      ::munmap(start_, size_);
+    }
+  }
+
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    return {static_cast<const std::byte*>(start_), size_};
+  }
+  [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
+
+  /// Hands the pages read so far back to the system. They are read again if they are needed.
+  void release_pages() const {
+    if (start_ != nullptr) {
+      ::madvise(start_, size_, MADV_DONTNEED);
+    }
+  }
+
+private:
+  void* start_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// Collects bytes beside `path`, which changes only in `commit`, and then all at once.
+class AtomicFile {
+public:
+  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+    struct stat earlier = {};
+    const bool exists = ::stat(path_.c_str(), &earlier) == 0;
+    if (exists && !S_ISREG(earlier.st_mode)) {
+      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
+    }
+    for (int attempt = 0; file_.get() < 0; ++attempt) {
+      draft_ = path_.parent_path() /
+               (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
+      file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                exists ? earlier.st_mode & 0777U : 0666U));
+      if (file_.get() < 0 && errno != EEXIST) {
+        fail_on_file("write", path_);
+      }
+    }
+  }
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile() {
+    if (!draft_.empty()) {
+      ::unlink(draft_.c_str());
+    }
+  }
+
+  void write(std::string_view bytes) {
+    if (buffer_.size() + bytes.size() > buffer_size) {
+      write_through(std::exchange(buffer_, {}));
+    }
+    if (bytes.size() > buffer_size) {
+      write_through(bytes);
+    } else {
+      buffer_ += bytes;
+    }
+  }
+
+  void commit() {
+    write_through(std::exchange(buffer_, {}));
+    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), path_.c_str()) != 0) {
+      fail_on_file("write", path_);
+    }
+    draft_.clear();
+  }
+
+private:
+  static constexpr std::size_t buffer_size = std::size_t{1} << 16U;
+
+  void write_through(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) {
+        fail_on_file("write", path_);
+      }
+      bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
+    }
+  }
+
+  std::filesystem::path path_;
+  std::filesystem::path draft_;
+  Descriptor file_;
+  std::string buffer_;
+};
+
+inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+/// A private folder that is removed with all that it holds.
+class TemporaryFolder {
+public:
+  TemporaryFolder() {
+    std::error_code error;
+    std::string name = (std::filesystem::temp_directory_path(error) / "qfuse-XXXXXX").string();
+    if (error || ::mkdtemp(name.data()) == nullptr) {
+      fail_on_file("create the temporary folder", name, error ? error.value() : errno);
+    }
+    path_ = name;
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+private:
+  std::filesystem::path path_;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class TensorReader {
+public:
+  /// External data is looked for in `folder`. Without one it is refused.
+  explicit TensorReader(std::optional<std::filesystem::path> folder = std::nullopt)
+      : folder_(std::move(folder)) {}
+
+  /// Takes the data out of `proto`. `name` is for messages.
+  Tensor take(onnx::TensorProto& proto, const std::string& name) {
+    try {
+      return read(proto);
+    } catch (const Error& error) {
+      throw ModelError("tensor " + in_quotes(name) + ": " + error.what());
+    }
+  }
+
+  /// The external data files that were read.
+  [[nodiscard]] std::vector<std::filesystem::path> files() const {
+    std::vector<std::filesystem::path> paths;
+    paths.reserve(files_.size());
+    for (const auto& entry : files_) {
+      paths.push_back(*folder_ / entry.first);
+    }
+    return paths;
+  }
+
+private:
+  Tensor read(onnx::TensorProto& proto) {
+    const ElementType type = element_type_numbered(proto.data_type());
+    if (type == ElementType::unknown) {
+      throw ModelError("its element type " + std::to_string(proto.data_type()) + " is unknown");
+    }
+    if (static_cast<std::size_t>(proto.dims_size()) > limits::rank) {
+      throw ModelError("it has more than " + std::to_string(limits::rank) + " axes");
+    }
+    Shape shape(proto.dims().begin(), proto.dims().end());
+    const auto count = element_count(shape);
+    if (!count) {
+      throw ModelError("its shape " + to_string(shape) + " is negative or too large");
+    }
+    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+      const auto size = (static_cast<std::size_t>(*count) * bit_width(type) + 7) / 8;
+      return map(proto, type, std::move(shape), size);
+    }
+    if (type == ElementType::string && proto.string_data_size() != *count) {
+      throw ModelError("its strings do not fit its shape " + to_string(shape));
+    }
+    const auto bytes = std::make_shared<const std::string>(inline_bytes(proto, type));
+    return {type, std::move(shape), std::as_bytes(std::span(*bytes)), bytes};
+  }
+
+  /// The low `width` bytes of each number in a repeated field.
+  template <std::ranges::range Field>
+  static std::string packed(const Field& field, std::size_t width) {
+    std::string bytes(static_cast<std::size_t>(field.size()) * width, '\0');
+    char* out = bytes.data();
+    for (const auto number : field) {
+      std::memcpy(out, &number, width);
+      out += width;
+    }
+    return bytes;
+  }
+
+  static std::string inline_bytes(onnx::TensorProto& proto, ElementType type) {
+    using enum ElementType;
+    if (type == string) {
+      // Strings have no raw form, so they stay in ONNX's encoding.
+      onnx::TensorProto strings;
+      strings.mutable_string_data()->Swap(proto.mutable_string_data());
+      return strings.SerializeAsString();
+    }
+    if (proto.has_raw_data()) {
+      return std::move(*proto.mutable_raw_data());
+    }
+    switch (type) {
+    case float32:
+    case complex64: return packed(proto.float_data(), 4);
+    case float64:
+    case complex128: return packed(proto.double_data(), 8);
+    case int64: return packed(proto.int64_data(), 8);
+    case uint32:
+    case uint64: return packed(proto.uint64_data(), bit_width(type) / 8);
+    default: return packed(proto.int32_data(), (bit_width(type) + 7) / 8);
+    }
+  }
+
+  static std::size_t count_in(const std::string& key, const std::string& text) {
+    std::size_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) {
+      throw ModelError("the " + key + " of its external data is " + in_quotes(text));
+    }
+    return number;
+  }
+
+  Tensor map(const onnx::TensorProto& proto, ElementType type, Shape shape, std::size_t size) {
+    std::string location;
+    std::size_t offset = 0;
+    for (const auto& entry : proto.external_data()) {
+      if (entry.key() == "location") {
+        location = entry.value();
+      } else if (entry.key() == "offset") {
+        offset = count_in("offset", entry.value());
+      } else if (entry.key() == "length") {
+        size = count_in("length", entry.value());
+      }
+    }
+    const std::shared_ptr<const MappedFile> file = open(location);
+    const auto bytes = file->bytes();
+    if (offset > bytes.size() || size > bytes.size() - offset || type == ElementType::string) {
+      throw ModelError("it needs " + std::to_string(size) + " bytes at offset " +
+                       std::to_string(offset) + " of " + in_quotes(location) + ", which has only " +
+                       std::to_string(bytes.size()) + "; was that file copied whole?");
+    }
+    return {type, std::move(shape), bytes.subspan(offset, size), file};
+  }
+
+  std::shared_ptr<const MappedFile> open(const std::string& location) {
+    if (const auto known = files_.find(location); known != files_.end()) {
+      return known->second;
+    }
+    if (!folder_) {
+      throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
+    }
+    // Links are resolved first: otherwise a model could copy any readable file into its output.
+    std::error_code error;
+    const auto inside = std::filesystem::weakly_canonical(*folder_ / location, error)
+                            .lexically_relative(std::filesystem::weakly_canonical(*folder_, error));
+    if (location.empty() || location.find('\0') != std::string::npos || inside.empty() ||
+        std::filesystem::path(location).is_absolute() || *inside.begin() == "..") {
+      throw ModelError("its external data " + in_quotes(location) +
+                       " lies outside the model's folder; copy the file itself beside the model");
+    }
+    auto file = std::make_shared<const MappedFile>(*folder_ / location);
+    return files_[location] = std::move(file);
+  }
+
+  std::optional<std::filesystem::path> folder_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+};
+
+/// Writes all of a tensor but its data.
+inline void write_header(const Tensor& tensor, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int>(tensor.element_type()));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+}
+
+inline void write_data(const Tensor& tensor, onnx::TensorProto& proto) {
+  std::string bytes(as_text(tensor.bytes()));
+  if (tensor.element_type() == ElementType::string) {
+    proto.MergeFrom(parsed<onnx::TensorProto>(bytes));
+  } else {
+    proto.set_raw_data(std::move(bytes));
+  }
+}
+
+/// Leaves of a tensor only what is said about it, such as its doc string.
+inline void clear_contents(onnx::TensorProto& proto) {
+  proto.clear_name();
+  proto.clear_dims();
+  proto.clear_data_type();
+  proto.clear_raw_data();
+  proto.clear_float_data();
+  proto.clear_double_data();
+  proto.clear_int32_data();
+  proto.clear_int64_data();
+  proto.clear_uint64_data();
+  proto.clear_string_data();
+  proto.clear_external_data();
+  proto.clear_data_location();
+}
+
+} // namespace qfuse::detail
+
+#include <optional>
+#include <string>
+
+namespace qfuse::detail {
+
+inline Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tensors,
+                                const std::string& owner) {
+  const std::string& name = proto.name();
+  switch (proto.type()) {
+  case onnx::AttributeProto::INT: return {name, proto.i()};
+  case onnx::AttributeProto::FLOAT: return {name, proto.f()};
+  case onnx::AttributeProto::STRING: return {name, proto.s()};
+  case onnx::AttributeProto::INTS: return {name, Ints(proto.ints().begin(), proto.ints().end())};
+  case onnx::AttributeProto::FLOATS:
+    return {name, Floats(proto.floats().begin(), proto.floats().end())};
+  case onnx::AttributeProto::TENSOR: return {name, tensors.take(*proto.mutable_t(), owner)};
+  case onnx::AttributeProto::GRAPHS:
+    // Nothing would keep alive, or rename, what those graphs capture.
+    throw ModelError("attribute " + in_quotes(name) + " of " + in_quotes(owner) +
+                     " is a list of graphs, which no ONNX operator has and qfuse cannot keep");
+  default: return AttributeAccess::make(name, Opaque{proto.SerializeAsString()});
+  }
+}
+
+inline void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
+  if (const std::string* opaque = AttributeAccess::opaque(attribute)) {
+    proto = parsed<onnx::AttributeProto>(*opaque);
+  } else if (const auto* integer = attribute.get<std::int64_t>()) {
+    proto.set_type(onnx::AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = attribute.get<float>()) {
+    proto.set_type(onnx::AttributeProto::FLOAT);
+    proto.set_f(*real);
+  } else if (const auto* text = attribute.get<std::string>()) {
+    proto.set_type(onnx::AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = attribute.get<Ints>()) {
+    proto.set_type(onnx::AttributeProto::INTS);
+    proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* reals = attribute.get<Floats>()) {
+    proto.set_type(onnx::AttributeProto::FLOATS);
+    proto.mutable_floats()->Add(reals->begin(), reals->end());
+  } else if (const auto* tensor = attribute.get<Tensor>()) {
+    proto.set_type(onnx::AttributeProto::TENSOR);
+    write_header(*tensor, *proto.mutable_t());
+    write_data(*tensor, *proto.mutable_t());
+  }
+  proto.set_name(attribute.name());
+}
+
+/// The value of a Constant node with this attribute, unless it is sparse or a string.
+inline std::optional<Tensor> constant_from(const Attribute& attribute) {
+  if (const auto* tensor = attribute.get<Tensor>()) {
+    return *tensor;
+  }
+  if (const auto* integer = attribute.get<std::int64_t>()) {
+    return Tensor::scalar(*integer);
+  }
+  if (const auto* real = attribute.get<float>()) {
+    return Tensor::scalar(*real);
+  }
+  if (const auto* integers = attribute.get<Ints>()) {
+    return Tensor::list(*integers);
+  }
+  const auto* reals = attribute.get<Floats>();
+  return reals != nullptr ? std::optional(Tensor::list(*reals)) : std::nullopt;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/model/name_table.hpp
+// A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
+// allocate for each.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Open addressing, at most half full. The names must outlive the table.
+class NameTable {
+public:
+  explicit NameTable(std::size_t expected = 0) {
+    const std::size_t slots = std::bit_ceil(2 * expected + 2);
+    slots_.reserve(slots);
+    entries_.reserve(expected);
+    prefer_huge_pages(slots_.data(), slots * sizeof(Slot));
+    prefer_huge_pages(entries_.data(), expected * sizeof(Entry));
+    slots_.resize(slots);
+  }
+
+  /// The vertex of that name, or `nothing`.
+  [[nodiscard]] Id find(std::string_view name) const {
+    const Slot slot = slots_[position(name, hash(name))];
+    return slot.entry == 0 ? nothing : entries_[slot.entry - 1].id;
+  }
+
+  /// False if the name is taken.
+  bool insert(std::string_view name, Id id) {
+    const std::uint32_t code = hash(name);
+    Slot& slot = slots_[position(name, code)];
+    if (slot.entry != 0) {
+      return false;
+    }
+    entries_.push_back({name, id});
+    slot = {code, static_cast<std::uint32_t>(entries_.size())};
+    if (2 * entries_.size() > slots_.size()) {
+      for (const Slot old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        if (old.entry != 0) {
+          slots_[position(entries_[old.entry - 1].name, old.code)] = old;
+        }
+      }
+    }
+    return true;
+  }
+
+private:
+  struct Entry {
+    std::string_view name;
+    Id id;
+  };
+  struct Slot {
+    std::uint32_t code = 0;
+    /// From 1, or 0 if the slot is free.
+    std::uint32_t entry = 0;
+  };
+
+  static std::uint32_t hash(std::string_view name) {
+    return static_cast<std::uint32_t>(std::hash<std::string_view>{}(name));
+  }
+
+  /// The slot that holds a name, or else the free one that would.
+  [[nodiscard]] std::size_t position(std::string_view name, std::uint32_t code) const {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = code & mask;
+    while (slots_[at].entry != 0 &&
+           (slots_[at].code != code || entries_[slots_[at].entry - 1].name != name)) {
+      at = (at + 1) & mask;
+    }
+    return at;
+  }
+
+  std::vector<Slot> slots_;
+  std::vector<Entry> entries_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/residue.hpp
+// What a file said of a value, packed into the one string that a vertex keeps for the purpose.
+
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+struct ValueResidue {
+  /// Its ValueInfoProto, without the name.
+  std::string_view declaration;
+  /// Its TensorProto, without the name and the contents.
+  std::string_view tensor;
+
+  static ValueResidue of(const Details& details) {
+    const std::string_view all = details.residue;
+    const std::size_t start = all.find(':') + 1;
+    const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
+    return {all.substr(start, length), all.substr(start + length)};
+  }
+
+  [[nodiscard]] std::string packed() const {
+    return declaration.empty() && tensor.empty()
+               ? std::string()
+               : (std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
+  }
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/validation.hpp
+// Checks on a node as it is read, so that neither rules nor onnx's shape inference meet a bad one.
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+inline const std::string& label(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+inline std::string describe(const onnx::NodeProto& node) {
+  return printable(node.op_type()) + " node " + in_quotes(label(node));
+}
+
+/// Operators that onnx does not know pass, since a runtime may know them.
+inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
+  if (node.op_type().empty() || node.output_size() == 0) {
+    throw ModelError(describe(node) + " has no operator or no output");
+  }
+  if (schema == nullptr) {
+    return;
+  }
+  try {
+    schema->Verify(node);
+  } catch (const std::exception& error) {
+    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
+  }
+  // Only an input that its schema calls optional may be left out.
+  const auto& formals = schema->inputs();
+  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
+    if (node.input(static_cast<int>(port)).empty() &&
+        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
+      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
+                       " is empty");
+    }
+  }
+  // Shape inference divides by these.
+  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
+                                                        "group", "blocksize"};
+  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
+  for (const auto& attribute : node.attribute()) {
+    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
+        (attribute.type() == onnx::AttributeProto::INT
+             ? out_of_range(attribute.i())
+             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
+      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
+                       " must be positive and below 2^30");
+    }
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
+class Importer {
+public:
+  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
+    storage().opsets = opsets;
+  }
+
+  /// Takes the tensors' data out of `proto`.
+  Graph read(onnx::GraphProto& proto) && {
+    const auto nodes = static_cast<std::size_t>(proto.node_size());
+    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
+    storage().reserve((values + nodes) * 5 / 4 + 64);
+    values_ = NameTable(values);
+    read_sources(proto);
+    // Nodes may come in any order, so all are defined before any is connected.
+    std::vector<Id> ids;
+    ids.reserve(nodes);
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      ids.push_back(define_node(node));
+    }
+    auto id = ids.begin();
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      connect(*id++, node);
+    }
+    read_declarations(proto);
+    rank_nodes();
+    proto.clear_node();
+    proto.clear_initializer();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_value_info();
+    storage().residue = proto.SerializeAsString();
+    return std::move(graph_);
+  }
+
+private:
+  /// What the bodies of one node take from this graph, and the port of each.
+  struct Captured {
+    std::vector<Id> values;
+    std::unordered_map<Id, std::size_t> ports;
+  };
+
+  Storage& storage() { return storage_of(graph_); }
+  Details& details(Id id) { return *storage().at(id).details; }
+
+  Id name(Id value, const std::string& text) {
+    details(value).name = text;
+    if (text.empty() || !values_.insert(details(value).name, value)) {
+      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
+    }
+    return value;
+  }
+
+  Id define_constant(const std::string& text, Tensor tensor) {
+    const Id id = name(storage().add_vertex(Role::stored), text);
+    details(id).type = {tensor.element_type(), tensor.shape()};
+    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
+    return id;
+  }
+
+  void read_sources(onnx::GraphProto& proto) {
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
+      clear_contents(tensor);
+      details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
+    }
+    for (const auto& sparse : proto.sparse_initializer()) {
+      name(storage().add_vertex(Role::stored), sparse.values().name());
+    }
+    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
+      if (storage().at(values_.find(input.name())).role != Role::stored) {
+        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
+        declare(storage().inputs.back(), input, true);
+      }
+    }
+  }
+
+  /// A Constant node becomes a constant, and gives `nothing`.
+  Id define_node(onnx::NodeProto& proto) {
+    const Op op = Op::named(proto.domain(), proto.op_type());
+    validate(proto, schemas_[op]);
+    Attributes attributes;
+    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
+                               ? AttributeAccess::make(attribute.name(), Body{})
+                               : read_attribute(attribute, *tensors_, label(proto)));
+    }
+    if (op == "Constant" && attributes.size() == 1) {
+      if (auto tensor = constant_from(attributes.front())) {
+        define_constant(proto.output(0), std::move(*tensor));
+        return nothing;
+      }
+    }
+    const Id node = storage().add_node(op);
+    details(node).name = proto.name();
+    details(node).attributes = std::move(attributes);
+    for (const std::string& output : proto.output()) {
+      const Id value = storage().add_output(node);
+      storage().at(value).omitted = output.empty();
+      if (!output.empty()) {
+        name(value, output);
+      }
+    }
+    return node;
+  }
+
+  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
+  /// `nothing`.
+  Id find(const std::string& text) {
+    if (const Id known = values_.find(text); known != nothing) {
+      return known;
+    }
+    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
+    if (outer == nothing) {
+      return nothing;
+    }
+    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
+    if (fresh) {
+      captured_->values.push_back(outer);
+    }
+    const Id inner = name(storage().add_vertex(Role::captured), text);
+    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
+    storage().captures.push_back(inner);
+    details(inner).type = outer_->details(outer).type;
+    details(inner).constant = outer_->details(outer).constant;
+    return inner;
+  }
+
+  void connect(Id node, onnx::NodeProto& proto) {
+    if (node == nothing) {
+      return;
+    }
+    for (const std::string& input : proto.input()) {
+      const Id value = input.empty() ? nothing : find(input);
+      if (value == nothing && !input.empty()) {
+        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
+                         ", which nothing defines");
+      }
+      storage().push_input(node, value);
+    }
+    Captured captured;
+    auto attribute = details(node).attributes.begin();
+    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
+      if (source.type() == onnx::AttributeProto::GRAPH) {
+        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
+        storage().at(node).has_body = true;
+      }
+      ++attribute;
+    }
+    for (const Id value : captured.values) {
+      storage().push_operand(node, value);
+    }
+    proto.clear_name();
+    proto.clear_op_type();
+    proto.clear_domain();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_attribute();
+    details(node).residue = proto.SerializeAsString();
+  }
+
+  Body read_body(onnx::GraphProto& proto, Captured& captured) {
+    if (depth_ == limits::body_depth) {
+      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
+    }
+    Importer inner(storage().opsets, *tensors_);
+    inner.outer_ = this;
+    inner.captured_ = &captured;
+    inner.depth_ = depth_ + 1;
+    return std::make_shared<const Graph>(std::move(inner).read(proto));
+  }
+
+  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
+    if (trusted && details(value).constant == nullptr) {
+      details(value).type = read_type(info.type());
+    }
+    info.clear_name();
+    ValueResidue residue = ValueResidue::of(details(value));
+    const std::string declaration = info.SerializeAsString();
+    residue.declaration = declaration;
+    details(value).residue = residue.packed();
+  }
+
+  /// Declared shapes of inner values go stale when a model is edited, and a rule that believed one
+  /// could be wrong. They are kept for the file, but believed only where onnx cannot infer them.
+  void read_declarations(onnx::GraphProto& proto) {
+    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
+      const Id known = values_.find(info.name());
+      if (const Node producer = Access::value(storage(), known).producer()) {
+        declare(known, info, schemas_[producer.op()] == nullptr);
+      }
+    }
+    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
+      const Id value = find(output.name());
+      if (value == nothing) {
+        throw ModelError("nothing defines the output " + in_quotes(output.name()));
+      }
+      storage().push_input(sink, value);
+      if (storage().at(value).role != Role::input) {
+        declare(value, output, storage().at(value).role == Role::computed);
+      }
+    }
+  }
+
+  /// In topological order a producer has its rank before its readers, unless they form a cycle.
+  void rank_nodes() {
+    for (const Id node : topological_order(storage())) {
+      std::uint64_t rank = 0;
+      for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
+        const Id producer = storage().at(storage().operand(node, port)).producer;
+        if (producer != nothing && storage().at(producer).rank == 0) {
+          throw ModelError("the graph has a cycle through " +
+                           describe(Access::node(storage(), node)));
+        }
+        rank = std::max(rank, storage().at(producer).rank);
+      }
+      storage().at(node).rank = rank + Storage::rank_stride;
+    }
+  }
+
+  Graph graph_;
+  TensorReader* tensors_;
+  Schemas schemas_;
+  NameTable values_;
+  Importer* outer_ = nullptr;
+  Captured* captured_ = nullptr;
+  std::size_t depth_ = 0;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/inference.hpp
+// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+
+// ---- qfuse/model/exporter.hpp
+// Graph to ModelProto.
+
+// ---- qfuse/model/model.hpp
+// An ONNX model in memory.
 
 #include <concepts>
 #include <filesystem>
@@ -1546,6 +2793,4083 @@ concept IsModel = std::same_as<M, Model>;
 using InputShapes = std::map<std::string, Shape, std::less<>>;
 
 } // namespace qfuse
+// ---- qfuse/model/names.hpp
+// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// A name for each live vertex of one graph. The interface chooses first, then older vertices;
+/// whoever finds a name taken, here or in an enclosing graph, gets it with a number.
+class Names {
+public:
+  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
+
+  /// For a body of the node `owner` in the graph that `outer` names.
+  Names(const Storage& graph, const Names* outer, Id owner)
+      : graph_(&graph), outer_(outer), names_(graph.size()), values_(graph.size() / 2),
+        nodes_(graph.size() / 2) {
+    for (const Id capture : graph.captures) {
+      const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
+      names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
+    }
+    for (const Id input : graph.inputs) {
+      claim(input);
+    }
+    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
+      claim(graph.operand(sink, port));
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      claim(id);
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      if (needs_name(id) && (graph.at(id).role != Role::node || !given(id).empty())) {
+        invent(id);
+      }
+    }
+  }
+
+  /// Empty for an absent input, an omitted output and an unnamed node.
+  [[nodiscard]] std::string_view operator[](Id id) const { return names_[id]; }
+
+private:
+  [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }
+
+  [[nodiscard]] bool needs_name(Id id) const {
+    const Vertex& vertex = graph_->at(id);
+    return names_[id].empty() && !vertex.dead && vertex.role != Role::captured &&
+           !(vertex.omitted && graph_->fan_out(id) == 0);
+  }
+
+  bool take(Id id, std::string_view name) {
+    const bool node = graph_->at(id).role == Role::node;
+    for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
+      if (scope->values_.find(name) != nothing) {
+        return false;
+      }
+    }
+    const bool free = (node ? nodes_ : values_).insert(name, id);
+    names_[id] = free ? name : std::string_view();
+    return free;
+  }
+
+  void claim(Id id) {
+    if (needs_name(id) && !given(id).empty()) {
+      take(id, given(id));
+    }
+  }
+
+  void invent(Id id) {
+    const Node producer = Access::node(*graph_, graph_->at(id).producer);
+    std::string_view stem = given(id);
+    if (stem.empty()) {
+      stem = producer ? producer.op().type() : "value";
+    }
+    std::size_t& number = numbers_[stem];
+    std::string& name = invented_.emplace_back();
+    do {
+      name = std::string(stem) + "_" + std::to_string(++number);
+    } while (!take(id, name));
+  }
+
+  const Storage* graph_;
+  const Names* outer_;
+  std::vector<std::string_view> names_;
+  NameTable values_;
+  NameTable nodes_;
+  std::unordered_map<std::string_view, std::size_t> numbers_;
+  std::deque<std::string> invented_;
+};
+
+/// Gives every value and node of a graph the name that it would be saved with.
+inline void settle_names(Graph& graph) {
+  Storage& storage = storage_of(graph);
+  if (storage.names_are_settled) {
+    return;
+  }
+  const Names names(storage);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    if (std::string& name = storage.at(id).details->name; names[id].data() != name.data()) {
+      name = names[id];
+    }
+  }
+  storage.names_are_settled = true;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An initializer whose data has not been copied into it.
+struct PendingData {
+  onnx::TensorProto* proto;
+  const Tensor* tensor;
+};
+
+/// The oldest IR version that may hold an opset, and initializers that are not inputs.
+inline std::int64_t least_ir_version(std::int64_t opset) {
+  constexpr std::array<std::int64_t, 9> first_opsets = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 4 +
+         (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
+}
+
+class Exporter {
+public:
+  enum class Purpose : std::uint8_t {
+    /// All that the model holds.
+    file,
+    /// What shape inference needs and may believe. Weights have no data.
+    inference,
+  };
+
+  /// The data of the initializers is left out, and listed in `pending`.
+  Exporter(const Model& model, Purpose purpose, const Names& names)
+      : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
+        proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
+    write_graph(storage_of(model.graph), names, *proto.mutable_graph());
+    write_opsets(*proto.mutable_opset_import());
+    const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
+    proto.set_ir_version(
+        std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
+  }
+
+private:
+  /// Shape inference reads constants such as axes and target shapes, which are this small.
+  static constexpr std::size_t small_constant = 1024;
+
+  void write_opsets(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& list) const {
+    for (const auto& [domain, version] : opsets_) {
+      auto& entry = *list.Add();
+      entry.set_domain(domain);
+      entry.set_version(version);
+    }
+  }
+
+  void write_graph(const Storage& graph, const Names& names, onnx::GraphProto& out) {
+    out = parsed<onnx::GraphProto>(graph.residue);
+    if (out.name().empty()) {
+      out.set_name("graph");
+    }
+    for (const Id input : graph.inputs) {
+      declare(graph, input, names, *out.add_input());
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      const Vertex& vertex = graph.at(id);
+      if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
+        write_constant(graph, id, names, out);
+      }
+    }
+    for (const Id node : topological_order(graph)) {
+      write_node(graph, node, names, *out.add_node());
+      for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
+        write_value_info(graph, graph.output(node, port), names, out);
+      }
+    }
+    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
+      declare(graph, graph.operand(sink, port), names, *out.add_output());
+    }
+  }
+
+  /// A type that onnx cannot infer is always written, so that it is not lost. For inference every
+  /// value gets an entry, if only an empty one: onnx crashes on some inputs that have none.
+  void write_value_info(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
+    const Value value = Access::value(graph, id);
+    if (value.is_graph_output() || names[id].empty()) {
+      return;
+    }
+    const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
+    const bool inferable = schemas_[value.producer().op()] != nullptr;
+    if (inferable ? in_file && purpose_ == Purpose::file
+                  : in_file || value.element_type() != ElementType::unknown) {
+      declare(graph, id, names, *out.add_value_info());
+    } else if (purpose_ == Purpose::inference) {
+      auto& unknown = *out.add_value_info();
+      unknown.set_name(std::string(names[id]));
+      unknown.mutable_type();
+    }
+  }
+
+  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
+    const Details& details = *graph.at(id).details;
+    const bool known = details.type.element != ElementType::unknown;
+    if (purpose_ == Purpose::file || !known) {
+      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
+    }
+    if (known && !out.has_type()) {
+      write_type(details.type, *out.mutable_type());
+    } else if (purpose_ == Purpose::inference) {
+      out.mutable_type();
+    }
+    out.set_name(std::string(names[id]));
+  }
+
+  void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
+    const Details& details = *graph.at(id).details;
+    const Tensor& tensor = *details.constant;
+    if (purpose_ == Purpose::inference && tensor.size() > small_constant) {
+      auto& info = *out.add_value_info();
+      info.set_name(std::string(names[id]));
+      write_type(details.type, *info.mutable_type());
+      return;
+    }
+    auto& initializer = *out.add_initializer();
+    initializer = parsed<onnx::TensorProto>(std::string(ValueResidue::of(details).tensor));
+    initializer.set_name(std::string(names[id]));
+    write_header(tensor, initializer);
+    if (purpose_ == Purpose::inference || tensor.bytes().size() <= small_constant ||
+        tensor.element_type() == ElementType::string) {
+      write_data(tensor, initializer);
+    } else {
+      pending.push_back({&initializer, &tensor});
+    }
+  }
+
+  void write_node(const Storage& graph, Id id, const Names& names, onnx::NodeProto& out) {
+    const Node node = Access::node(graph, id);
+    const Details& details = *graph.at(id).details;
+    if (!details.residue.empty()) {
+      out = parsed<onnx::NodeProto>(details.residue);
+    }
+    const Op op = node.op();
+    out.set_op_type(details.definition ? define(op, *details.definition) : std::string(op.type()));
+    if (!op.domain().empty()) {
+      out.set_domain(std::string(op.domain()));
+      opsets_.emplace(op.domain(), 1);
+    }
+    if (!names[id].empty()) {
+      out.set_name(std::string(names[id]));
+    }
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      out.add_input(std::string(names[graph.operand(id, port)]));
+    }
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      out.add_output(std::string(names[graph.output(id, port)]));
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      auto& written = *out.add_attribute();
+      write_attribute(attribute, written);
+      if (attribute.body() != nullptr) {
+        const Storage& body = storage_of(*attribute.body());
+        written.set_type(onnx::AttributeProto::GRAPH);
+        write_graph(body, Names(body, &names, id), *written.mutable_g());
+      }
+    }
+  }
+
+  /// Adds a local function, unless an equal one has been added, and returns its name.
+  std::string define(Op op, const Graph& definition) {
+    const Storage& body = storage_of(definition);
+    const Names names(body);
+    onnx::FunctionProto function;
+    function.set_domain(std::string(op.domain()));
+    function.set_name(std::string(op.type()));
+    for (const Id input : body.inputs) {
+      function.add_input(std::string(names[input]));
+    }
+    for (const Id node : topological_order(body)) {
+      write_node(body, node, names, *function.add_node());
+    }
+    for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
+      function.add_output(std::string(names[body.operand(sink, port)]));
+    }
+    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
+    if (fresh) {
+      const auto clashes = [&](const onnx::FunctionProto& other) {
+        return other.domain() == function.domain() && other.name() == entry->second;
+      };
+      for (int number = 2;
+           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
+        entry->second = function.name() + "_" + std::to_string(number++);
+      }
+      function.set_name(entry->second);
+      write_opsets(*function.mutable_opset_import());
+      *proto.add_functions() = std::move(function);
+    }
+    return entry->second;
+  }
+
+  Purpose purpose_;
+  Opsets opsets_;
+  Schemas schemas_;
+  /// The name of each added function, by its bytes.
+  std::map<std::string, std::string> functions_;
+
+public:
+  onnx::ModelProto proto;
+  std::vector<PendingData> pending;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// Adds to `known` what `found` knows. Where they disagree, `found` is right.
+inline void refine(Type& known, Type found) {
+  if (found.element == ElementType::unknown) {
+    return;
+  }
+  if (!found.shape) {
+    found.shape = std::move(known.shape);
+  } else if (known.shape && known.shape->size() == found.shape->size()) {
+    std::transform(found.shape->begin(), found.shape->end(), known.shape->begin(),
+                   found.shape->begin(),
+                   [](auto now, auto before) { return now == dynamic ? before : now; });
+  }
+  known = std::move(found);
+}
+
+/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a
+/// node that its schema ties together still tell each other their element type.
+inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& schema) {
+  std::vector<std::pair<Id, const std::string*>> ends;
+  const auto add = [&](Id value, std::size_t port, const auto& formals) {
+    const auto& formal = formals[std::min(port, formals.size() - 1)];
+    if (value != nothing && formal.GetIsHomogeneous() && formal.GetTypeStr().size() <= 2) {
+      ends.emplace_back(value, &formal.GetTypeStr());
+    }
+  };
+  for (std::size_t port = 0; port < graph.at(node).arity && !schema.inputs().empty(); ++port) {
+    add(graph.operand(node, port), port, schema.inputs());
+  }
+  for (std::size_t port = 0; port < graph.fan_out(node) && !schema.outputs().empty(); ++port) {
+    add(graph.output(node, port), port, schema.outputs());
+  }
+  std::unordered_map<std::string_view, ElementType> bound;
+  for (const auto& [value, variable] : ends) {
+    if (const ElementType type = graph.at(value).details->type.element;
+        type != ElementType::unknown) {
+      bound.emplace(*variable, type);
+    }
+  }
+  for (const auto& [value, variable] : ends) {
+    ElementType& type = graph.at(value).details->type.element;
+    type = type == ElementType::unknown ? bound[*variable] : type;
+  }
+}
+
+inline bool has_untyped_end(Node node) {
+  for (std::size_t port = 0; port < node.input_count(); ++port) {
+    if (node.input(port) && node.input(port).element_type() == ElementType::unknown) {
+      return true;
+    }
+  }
+  return node.output().element_type() == ElementType::unknown;
+}
+
+/// Copies what inference wrote into `proto` back to the graph that it was exported from.
+inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
+  std::unordered_map<std::string_view, const onnx::TypeProto*> found;
+  found.reserve(static_cast<std::size_t>(proto.value_info_size()));
+  for (const auto* list : {&proto.output(), &proto.value_info()}) {
+    for (const auto& info : *list) {
+      found.emplace(info.name(), &info.type());
+    }
+  }
+  Storage& storage = storage_of(graph);
+  Schemas schemas(storage.opsets);
+  auto written = proto.node().begin();
+  for (const Node node : graph.nodes()) {
+    const Id id = Access::id(node);
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      if (const auto type = found.find(written->output(static_cast<int>(port)));
+          type != found.end()) {
+        refine(storage.at(storage.output(id, port)).details->type, read_type(*type->second));
+      }
+    }
+    if (const auto* schema = schemas[node.op()]; schema != nullptr && has_untyped_end(node)) {
+      unify_element_types(storage, id, *schema);
+    }
+    auto source = written->attribute().begin();
+    for (Attribute& attribute : storage.at(id).details->attributes) {
+      if (attribute.body() != nullptr) {
+        auto body = std::make_shared<Graph>(open_body(node, *attribute.body()));
+        absorb_types(*body, source->g());
+        attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
+      }
+      ++source;
+    }
+    ++written;
+  }
+}
+
+inline void infer_once(Model& model, bool follow_shape_arithmetic) {
+  Exporter skeleton(model, Exporter::Purpose::inference, Names(storage_of(model.graph)));
+  try {
+    onnx::shape_inference::InferShapes(
+        skeleton.proto, onnx::OpSchemaRegistry::Instance(),
+        onnx::ShapeInferenceOptions(false, 0, follow_shape_arithmetic));
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw ModelError("the model's types or shapes contradict each other: " +
+                     first_line(error.what()));
+  }
+  absorb_types(model.graph, skeleton.proto.graph());
+}
+
+/// onnx follows shape arithmetic by keeping a record for each element of any vector that it meets,
+/// so that is asked of it only where it can help and no vector is long.
+inline bool shape_arithmetic_is_worth_following(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  bool computes_shapes = false;
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    const Value value = graph[static_cast<ValueId>(id)];
+    if (value.rank() == 1 && value.extent(0) > 1 << 14) {
+      return false;
+    }
+    computes_shapes = computes_shapes || value.producer().is("Shape");
+  }
+  return computes_shapes && onnx::IR_VERSION > 8;
+}
+
+inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& shape) {
+  std::string names;
+  for (const Value input : graph.inputs()) {
+    append_item(names, in_quotes(input.name()));
+    if (input.name() != name) {
+      continue;
+    }
+    bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
+                (!input.shape() || input.rank() == std::ssize(shape));
+    for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
+      fits = input.extent(axis) == dynamic ||
+             input.extent(axis) == shape[static_cast<std::size_t>(axis)];
+    }
+    if (!fits) {
+      throw OptionError("the shape " + to_string(shape) + " does not fit input " + in_quotes(name) +
+                        ", which is " + to_string(input.type()));
+    }
+    storage_of(graph).at(Access::id(input)).details->type.shape = shape;
+    return;
+  }
+  throw OptionError("a shape is given for " + in_quotes(name) + ", but the inputs are " + names);
+}
+
+} // namespace detail
+
+/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
+/// edits that add values.
+inline void infer_shapes(Model& model) {
+  detail::infer_once(model, false);
+  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
+    detail::infer_once(model, true);
+  }
+}
+
+namespace detail {
+
+/// A copy whose shapes are those that follow from these input shapes. It is for making decisions:
+/// a rewrite that relied on it would be wrong for other shapes.
+inline Model specialized(Model model, const InputShapes& shapes) {
+  for (const auto& [name, shape] : shapes) {
+    fix_input_shape(model.graph, name, shape);
+  }
+  if (!shapes.empty()) {
+    infer_shapes(model);
+  }
+  return model;
+}
+
+} // namespace detail
+} // namespace qfuse
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+/// What a file that does not parse as a model appears to be, and what to do about it.
+inline std::string diagnose(std::string_view bytes) {
+  struct Signature {
+    std::size_t offset;
+    std::string_view mark;
+    std::string_view advice;
+  };
+  constexpr std::array<Signature, 11> signatures = {{
+      {0, "version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
+      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"},
+      {0, "\x1f\x8b", "compressed with gzip; unpack it"},
+      {0, "GGUF", "a GGUF file; export the original model to ONNX"},
+      {0, "\x93NUMPY", "a NumPy array; are the model and the samples swapped?"},
+      {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
+      {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
+      {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
+  }};
+  for (const Signature& signature : signatures) {
+    if (bytes.size() > signature.offset &&
+        bytes.substr(signature.offset).starts_with(signature.mark)) {
+      return "it is " + std::string(signature.advice);
+    }
+  }
+  if (bytes.empty()) {
+    return "it is empty";
+  }
+  if (bytes.front() == '<') {
+    return "it is a web page; download the model itself";
+  }
+  return "it is not an ONNX model, or it is cut short; copy or export it again";
+}
+
+inline onnx::ModelProto parse_proto(std::string_view bytes) {
+  if (bytes.size() > limits::message_bytes) {
+    throw ModelError("it is over 2 GB, which ONNX allows only with external data");
+  }
+  onnx::ModelProto proto;
+  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
+    throw ModelError(diagnose(bytes));
+  }
+  return proto;
+}
+
+inline Opsets read_opsets(const onnx::ModelProto& proto) {
+  Opsets opsets;
+  for (const auto& entry : proto.opset_import()) {
+    const std::string domain = entry.domain() == "ai.onnx" ? "" : entry.domain();
+    // An onnx that is too old infers wrong shapes for newer operators, and does not say so.
+    if (const std::int64_t newest = newest_opset(domain); newest != 0 && entry.version() > newest) {
+      throw ModelError("it uses opset " + std::to_string(entry.version()) + " of " +
+                       in_quotes(domain.empty() ? "ai.onnx" : domain) +
+                       ", and the linked onnx knows only up to " + std::to_string(newest) +
+                       "; export it at an older opset, or build qfuse with a newer onnx");
+    }
+    opsets[domain] = entry.version();
+  }
+  if (opsets.empty()) {
+    throw ModelError("it imports no opset, so it may be cut short; copy or export it again");
+  }
+  opsets.emplace("", 13);
+  return opsets;
+}
+
+/// Local functions are kept as they are, so tensors in them must not point into another folder.
+inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
+                                TensorReader& tensors) {
+  const auto embed = [&](onnx::TensorProto& proto) {
+    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+      write_data(tensors.take(proto, proto.name()), proto);
+      proto.clear_external_data();
+      proto.clear_data_location();
+    }
+  };
+  for (auto& node : nodes) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) {
+        embed(*attribute.mutable_t());
+      }
+      if (attribute.has_g()) {
+        std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
+                      attribute.mutable_g()->mutable_initializer()->end(), embed);
+        embed_external_data(*attribute.mutable_g()->mutable_node(), tensors);
+      }
+    }
+  }
+}
+
+inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
+  TensorReader tensors(std::move(folder));
+  const Opsets opsets = read_opsets(proto);
+  Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
+  for (auto& function : *proto.mutable_functions()) {
+    embed_external_data(*function.mutable_node(), tensors);
+  }
+  proto.clear_graph();
+  proto.clear_opset_import();
+  model.envelope = {proto.SerializeAsString(), tensors.files()};
+  infer_shapes(model);
+  return model;
+}
+
+} // namespace detail
+
+/// Takes over a ModelProto that has no external data.
+inline Model from_proto(detail::onnx::ModelProto proto) {
+  return detail::import_model(std::move(proto), std::nullopt);
+}
+
+/// Reads the bytes of a model that has no external data.
+inline Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
+
+/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
+/// Constant nodes become constants, and so do initializers that are also listed as inputs.
+inline Model load(const std::filesystem::path& path) {
+  try {
+    auto proto = detail::parse_proto(detail::MappedFile(path).text());
+    Model model =
+        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
+    model.envelope.sources.push_back(std::filesystem::absolute(path));
+    return model;
+  } catch (const ModelError& error) {
+    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+
+} // namespace qfuse
+// ---- qfuse/model/op_classes.hpp
+// Classes of ONNX operators, as patterns. Structs keep their long lists out of error messages.
+
+// ---- qfuse/pattern/match.hpp
+// Matching a pattern at a node, and saying why it does not match. Includes the whole language.
+
+// ---- qfuse/pattern/capture.hpp
+// Naming parts of a match, and reading them afterwards.
+
+// ---- qfuse/pattern/context.hpp
+// The protocol between patterns.
+//
+// A pattern is an empty type with `traits` and three static functions. Each calls `next` once for
+// every way in which it matches, until `next` returns true, and undoes its captures otherwise. So
+// any choice is tried again when something later fails, and nothing is allocated until all is won.
+//
+//   match(context, cursor, next())          the pattern holds here
+//   step(context, cursor, next(value))      it holds here, and a chain goes on at its input `value`
+//   advance(context, value, next(output))   it holds at a reader of `value`, which gives `output`
+
+// ---- qfuse/pattern/traits.hpp
+// What is known of a pattern at compile time: where it can match and what it captures.
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+#include <type_traits>
+
+namespace qfuse::detail {
+
+/// A set of operator ids. All custom operators share one.
+struct OpSet {
+  std::array<std::uint64_t, 4> words{};
+
+  static constexpr OpSet all() {
+    constexpr std::uint64_t full = ~std::uint64_t{0};
+    return {{full << first_standard_op, full, full, full}};
+  }
+
+  constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
+  [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
+    return (words[id / 64] >> id % 64 & 1U) != 0;
+  }
+
+  /// The only member, or 0.
+  [[nodiscard]] constexpr std::uint32_t sole_member() const {
+    int members = 0;
+    std::size_t id = 0;
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      members += std::popcount(words[i]);
+      id = words[i] == 0 ? id : i * 64 + static_cast<std::size_t>(std::countr_zero(words[i]));
+    }
+    return members == 1 ? static_cast<std::uint32_t>(id) : 0;
+  }
+
+  friend constexpr OpSet operator|(OpSet a, const OpSet& b) {
+    for (std::size_t i = 0; i < a.words.size(); ++i) {
+      a.words[i] |= b.words[i];
+    }
+    return a;
+  }
+  friend constexpr OpSet operator&(OpSet a, const OpSet& b) {
+    for (std::size_t i = 0; i < a.words.size(); ++i) {
+      a.words[i] &= b.words[i];
+    }
+    return a;
+  }
+};
+
+/// How many things a name stands for after a match. A `hidden` name occurs only under a negation.
+enum class Count : std::uint8_t { hidden, optional, one, many };
+
+struct Capture {
+  std::string_view name;
+  Count count = Count::one;
+  /// Every mention names an operator, so the capture is a Node and not a Value.
+  bool node = false;
+  /// The name occurs twice on one path, so its second mention compares.
+  bool shared = false;
+};
+
+struct Captures {
+  static constexpr std::size_t capacity = 24;
+
+  std::array<Capture, capacity> list{};
+  std::size_t size = 0;
+  bool overflowed = false;
+  bool shares_a_range = false;
+
+  /// The index of a name, or `size`.
+  [[nodiscard]] constexpr std::size_t find(std::string_view name) const {
+    std::size_t index = 0;
+    while (index < size && list[index].name != name) {
+      ++index;
+    }
+    return index;
+  }
+
+  /// How many of the first `end` captures are ranges.
+  [[nodiscard]] constexpr std::size_t ranges_before(std::size_t end) const {
+    std::size_t ranges = 0;
+    for (std::size_t i = 0; i < end; ++i) {
+      ranges += list[i].count == Count::many ? 1U : 0U;
+    }
+    return ranges;
+  }
+
+  /// Adds a mention that holds together with the others, or else as an alternative to them.
+  constexpr void add(const Capture& capture, bool together) {
+    const std::size_t index = find(capture.name);
+    if (index == capacity) {
+      overflowed = true;
+    } else if (index == size) {
+      list[size++] = capture;
+    } else {
+      Capture& known = list[index];
+      const Count most = known.count < capture.count ? capture.count : known.count;
+      const bool sometimes = !together && known.count != capture.count && most == Count::one;
+      known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
+               known.shared || capture.shared || together};
+      shares_a_range = shares_a_range || (together && most == Count::many);
+    }
+  }
+
+  constexpr void add(const Captures& other, bool together) {
+    for (std::size_t i = 0; i < other.size; ++i) {
+      add(other.list[i], together);
+    }
+    overflowed = overflowed || other.overflowed;
+    shares_a_range = shares_a_range || other.shares_a_range;
+  }
+
+  /// The effect of standing under a negation, an optional step or a repetition.
+  constexpr void place_under(Count context) {
+    for (std::size_t i = 0; i < size; ++i) {
+      Count& count = list[i].count;
+      const bool keeps =
+          count == Count::hidden || (count == Count::many && context != Count::hidden);
+      count = keeps ? count : context;
+      shares_a_range = shares_a_range || (count == Count::many && list[i].shared);
+    }
+  }
+};
+
+struct Traits {
+  /// The operators at which the pattern can match.
+  OpSet roots = OpSet::all();
+  Captures captures{};
+  /// It matches only what a node produces.
+  bool node = false;
+  /// Inside `op<>` it speaks of the node itself, and not of the next operand.
+  bool clause = false;
+  /// It holds a `previous` that no chain has claimed.
+  bool links = false;
+  /// As a step of a chain it can cover no node, or several.
+  bool skippable = false;
+  bool spans = false;
+  /// It can begin, or end, with a wildcard.
+  bool open_front = false;
+  bool open_back = false;
+  /// At the root it must be tried at every output of a node.
+  bool any_output = false;
+  /// How many copies of what follows it a full inlining would make.
+  std::uint32_t exits = 1;
+  /// How many `either_order` it holds.
+  std::uint32_t swaps = 0;
+};
+
+inline constexpr std::uint32_t many_exits = 1U << 15U;
+
+/// Parts that all hold, wherever each of them applies.
+constexpr Traits together(std::initializer_list<const Traits*> parts) {
+  Traits all;
+  for (const Traits* part : parts) {
+    all.captures.add(part->captures, true);
+    all.links = all.links || part->links;
+    all.swaps += part->swaps;
+    all.exits = all.exits * part->exits < many_exits ? all.exits * part->exits : many_exits;
+  }
+  return all;
+}
+
+/// What is true of a whole as soon as it is true of one of its parts, or of one alternative.
+constexpr void inherit_extent(Traits& whole, const Traits& part) {
+  whole.skippable = whole.skippable || part.skippable;
+  whole.spans = whole.spans || part.spans;
+  whole.open_front = whole.open_front || part.open_front;
+  whole.open_back = whole.open_back || part.open_back;
+  whole.any_output = whole.any_output || part.any_output;
+}
+
+/// Parts that all hold at one place.
+constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
+  Traits all = together(parts);
+  all.clause = parts.size() != 0;
+  for (const Traits* part : parts) {
+    all.roots = all.roots & part->roots;
+    all.node = all.node || part->node;
+    all.clause = all.clause && part->clause;
+    inherit_extent(all, *part);
+  }
+  return all;
+}
+
+/// Parts of which one holds.
+constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
+  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0};
+  for (const Traits* part : parts) {
+    any.captures.add(part->captures, false);
+    any.roots = any.roots | part->roots;
+    any.node = any.node && part->node;
+    any.clause = any.clause && part->clause;
+    any.links = any.links || part->links;
+    any.swaps += part->swaps;
+    inherit_extent(any, *part);
+    any.exits = any.exits + part->exits < many_exits ? any.exits + part->exits : many_exits;
+  }
+  for (std::size_t i = 0; i < any.captures.size; ++i) {
+    Capture& capture = any.captures.list[i];
+    for (const Traits* part : parts) {
+      if (capture.count == Count::one && part->captures.find(capture.name) == part->captures.size) {
+        capture.count = Count::optional;
+      }
+    }
+  }
+  return any;
+}
+
+/// A statement about a node's operands or attributes.
+constexpr Traits as_clause(Traits traits) {
+  traits.node = traits.clause = true;
+  return traits;
+}
+
+/// A part that is tested to its end before the match goes on.
+constexpr Traits tested_apart(Traits traits, Count context) {
+  traits.captures.place_under(context);
+  traits.exits = 1;
+  return traits;
+}
+
+template <bool Open> constexpr void require_anchors() {
+  static_assert(!Open, "qfuse: through<> has nothing to anchor it; put a step that must match on "
+                       "each side of it");
+}
+
+struct PatternTag {};
+
+} // namespace qfuse::detail
+
+namespace qfuse {
+
+/// Whatever a caller passes on to its `where<>` predicates.
+template <class E>
+concept Environment = std::is_class_v<E>;
+
+/// A type of the pattern language, or a struct derived from one.
+template <class P>
+concept Pattern = std::is_base_of_v<detail::PatternTag, P>;
+
+} // namespace qfuse
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Where a pattern is tried: a value, and the node that produces it, if any.
+struct Cursor {
+  Id node;
+  Id value;
+};
+
+/// What a match does beside deciding. What is off costs nothing.
+namespace mode {
+inline constexpr unsigned collects = 1; ///< Fills range captures.
+inline constexpr unsigned records = 2;  ///< Lists the matched nodes.
+inline constexpr unsigned traces = 4;   ///< Keeps the reason for failing.
+} // namespace mode
+
+/// The failure that came after the most successes, which is the one that a reader wants to hear of.
+struct Trace {
+  std::size_t depth = 0;
+  std::size_t best_depth = 0;
+  std::size_t step = 0;
+  Id value = nothing;
+  std::string wanted;
+  std::string found;
+
+  void fail(std::size_t at_step, Id at, const std::string& wish, const std::string& fact) {
+    if (depth < best_depth) {
+      return;
+    }
+    if (depth > best_depth || at_step != step || at != value || fact != found) {
+      wanted.clear();
+    }
+    if (wanted != wish) {
+      append_item(wanted, wish, " or ");
+    }
+    best_depth = depth;
+    step = at_step;
+    value = at;
+    found = fact;
+  }
+};
+
+// Each rule checks these on many lambdas, and std::predicate is far slower to compile.
+template <class F>
+concept Next = requires(const F& next) { !next(); };
+template <class F>
+concept NextAt = requires(const F& next) { !next(nothing); };
+
+template <class C>
+concept Matching = requires(const C context) { context.cursor(nothing); };
+
+/// The part of a context that is the same for all patterns, and so is compiled once.
+struct View {
+  const Storage* storage;
+
+  [[nodiscard]] const Storage& graph() const { return *storage; }
+  [[nodiscard]] Cursor cursor(Id value) const { return {storage->at(value).producer, value}; }
+  [[nodiscard]] Node node(Cursor at) const { return Access::node(*storage, at.node); }
+  [[nodiscard]] Value value(Cursor at) const { return Access::value(*storage, at.value); }
+};
+
+template <class State, unsigned Mode>
+  requires std::is_class_v<State>
+struct Context : View {
+  using Bindings = decltype(State::bindings);
+  static constexpr bool collects = (Mode & mode::collects) != 0;
+  static constexpr bool records = (Mode & mode::records) != 0;
+  static constexpr bool traces = (Mode & mode::traces) != 0;
+
+  State* state;
+  /// Where `previous` reports what it met, inside a step.
+  Id* link = nullptr;
+  /// The number of the step, for explanations.
+  std::size_t step = 0;
+
+  [[nodiscard]] Bindings& bindings() const { return state->bindings; }
+
+  [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
+  [[nodiscard]] Context in_step(std::size_t number) const {
+    return {*this, state, nullptr, number};
+  }
+  template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
+    return {*this, state, link, step};
+  }
+  /// For a part that succeeds before the whole has, and so must leave nothing behind.
+  [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
+
+  /// Goes on if `holds`. P words the failure.
+  template <class P, Next K>
+  [[nodiscard]] bool require(bool holds, Cursor at, const K& next) const {
+    if constexpr (!traces) {
+      return holds && next();
+    } else {
+      Trace& trace = *state->trace;
+      if (!holds) {
+        trace.fail(step, at.value, P::wanted(), P::found(value(at)));
+        return false;
+      }
+      ++trace.depth;
+      const bool matched = next();
+      --trace.depth;
+      return matched;
+    }
+  }
+
+  /// Notes a node of a match that has succeeded.
+  bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
+    if constexpr (records) {
+      append(*state->nodes, node);
+    }
+    return true;
+  }
+};
+
+inline constexpr auto accept = [](auto... /*position*/) { return true; };
+
+/// Gives a pattern that covers one node its `step` and `advance`.
+template <class Self> struct Atom : PatternTag {
+  template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
+    if constexpr (Self::traits.links) {
+      Id link = nothing;
+      return Self::match(context.linked(&link), at, [&] { return next(link); });
+    } else {
+      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); });
+    }
+  }
+
+  template <Matching C, NextAt K> static bool advance(C context, Id from, const K& next) {
+    const Storage& graph = context.graph();
+    const std::size_t uses = from == nothing ? 0 : graph.fan_out(from);
+    for (std::size_t slot = 0; slot < uses; ++slot) {
+      const Id reader = graph.reader(from, slot);
+      for (std::size_t port = 0; port < graph.fan_out(reader); ++port) {
+        const Cursor at{reader, graph.output(reader, port)};
+        if (step(context, at, [&](Id link) {
+              return context.template require<OnThePath>(link == from, at,
+                                                         [&] { return next(at.value); });
+            })) {
+          return true;
+        }
+      }
+    }
+    return context.template require<SomeReader>(uses > graph.at(from).exported,
+                                                context.cursor(from), [] { return false; });
+  }
+
+  /// What stands at a value, in a few words.
+  static std::string found(Value value) {
+    if (const Node producer = value.producer()) {
+      return std::string(producer.op().name());
+    }
+    if (value.constant() != nullptr) {
+      return "a constant";
+    }
+    return value ? "an input" : "nothing";
+  }
+
+private:
+  struct OnThePath {
+    static std::string wanted() { return "the previous step at its input"; }
+    static std::string found(Value /*value*/) { return "it at another port"; }
+  };
+  struct SomeReader {
+    static std::string wanted() { return "a reader"; }
+    static std::string found(Value /*value*/) { return "none"; }
+  };
+};
+
+/// A pattern that only asks `Self::holds(context, cursor)`.
+template <class Self, bool OfNode = false> struct Test : Atom<Self> {
+  static constexpr Traits traits = OfNode ? as_clause({}) : Traits{};
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    if constexpr (C::traces) {
+      return context.template require<Self>(Self::holds(context, at), at, next);
+    } else {
+      return Self::holds(context, at) && next();
+    }
+  }
+};
+
+/// Matches each of some patterns at one place.
+template <Pattern... Parts> struct Each {
+  template <Matching C, Next K> static bool match(C /*context*/, Cursor /*at*/, const K& next) {
+    return next();
+  }
+};
+template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    if constexpr (sizeof...(Rest) == 0) {
+      return First::match(context, at, next);
+    } else if constexpr (!C::traces && requires { First::holds(context, at); }) {
+      // A test needs no continuation, and each function less is compile time saved.
+      return First::holds(context, at) && Each<Rest...>::match(context, at, next);
+    } else {
+      return First::match(context, at, [&] { return Each<Rest...>::match(context, at, next); });
+    }
+  }
+};
+
+/// Whether a part that was only tried must be matched again, once the whole has, for what it
+/// leaves.
+template <class C, class P>
+concept Replayed =
+    C::records || (C::collects && P::traits.captures.ranges_before(P::traits.captures.size) != 0);
+
+} // namespace qfuse::detail
+// ---- qfuse/pattern/predicates.hpp
+// Patterns that test one value or one node, and look no further.
+
+// ---- qfuse/pattern/literal.hpp
+// A number, a string or a list of integers as a template argument.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <initializer_list>
+#include <string>
+
+namespace qfuse::detail {
+
+inline std::string to_text(double number) {
+  std::array<char, 32> text{};
+  return {text.data(),
+          static_cast<std::size_t>(std::snprintf(text.data(), text.size(), "%g", number))};
+}
+
+inline std::string to_text(const Ints& numbers) {
+  std::string list;
+  for (const std::int64_t number : numbers) {
+    append_item(list, std::to_string(number));
+  }
+  return "[" + list + "]";
+}
+
+inline std::string to_text(const Attribute& attribute) {
+  if (const auto* integer = attribute.get<std::int64_t>()) {
+    return std::to_string(*integer);
+  }
+  if (const auto* real = attribute.get<float>()) {
+    return to_text(*real);
+  }
+  if (const auto* text = attribute.get<std::string>()) {
+    return in_quotes(*text);
+  }
+  const auto* list = attribute.get<Ints>();
+  return list != nullptr ? to_text(*list) : "another type";
+}
+
+struct Literal {
+  enum class Kind : std::uint8_t { integer, real, text, list };
+
+  Kind kind = Kind::list;
+  std::size_t size = 0;
+  /// Integers or characters. A real is kept as its bits, since not every compiler takes it as it
+  /// is.
+  std::array<std::int64_t, 32> items{};
+
+  constexpr Literal() = default;
+  template <std::integral T>
+  consteval Literal(T number) : kind(Kind::integer), size(1), items{number} {}
+  consteval Literal(double number)
+      : kind(Kind::real), size(1), items{std::bit_cast<std::int64_t>(number)} {}
+  template <std::size_t N>
+  consteval Literal(const char (&text)[N]) : kind(Kind::text), size(N - 1) { // NOLINT(*-c-arrays)
+    std::copy_n(text, size, items.begin());
+  }
+
+  static consteval Literal list(std::initializer_list<std::int64_t> numbers) {
+    Literal literal;
+    literal.size = numbers.size();
+    std::copy(numbers.begin(), numbers.end(), literal.items.begin());
+    return literal;
+  }
+
+  [[nodiscard]] constexpr double number() const {
+    return kind == Kind::real ? std::bit_cast<double>(items[0]) : static_cast<double>(items[0]);
+  }
+
+  [[nodiscard, gnu::noinline]] bool equals(const Attribute& attribute) const {
+    const auto holds_items = [this](const auto* sequence) {
+      return sequence != nullptr &&
+             std::equal(sequence->begin(), sequence->end(), items.data(), items.data() + size);
+    };
+    if (kind == Kind::text) {
+      return holds_items(attribute.get<std::string>());
+    }
+    if (kind == Kind::list) {
+      return holds_items(attribute.get<Ints>());
+    }
+    if (const auto* integer = attribute.get<std::int64_t>()) {
+      return kind == Kind::integer && *integer == items[0];
+    }
+    const auto* real = attribute.get<float>();
+    return real != nullptr && *real == static_cast<float>(number());
+  }
+
+  [[nodiscard]] std::string to_text() const {
+    const Ints sequence(items.data(), items.data() + size);
+    if (kind == Kind::text) {
+      return in_quotes(std::string(sequence.begin(), sequence.end()));
+    }
+    return kind == Kind::list ? detail::to_text(sequence) : detail::to_text(number());
+  }
+};
+
+/// Whether there are elements, and each is `number` as nearly as its type can say it.
+[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
+  if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
+    return false;
+  }
+  const double wanted = with_element(tensor.element_type(), [number]<Element T>(T) {
+    return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
+  });
+  for (std::size_t index = 0; index < tensor.size(); ++index) {
+    if (tensor.at<double>(index) != wanted) {
+      return false;
+    }
+  }
+  return true;
+}
+
+} // namespace qfuse::detail
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace qfuse::detail {
+
+/// Stands for the environment while asking what a predicate takes.
+struct AnyEnvironment {
+  template <class T>
+    requires std::is_class_v<T>
+  operator const T&() const;
+};
+
+template <class F, class Subject>
+concept PredicateOn = std::predicate<F, Subject> || std::predicate<F, Subject, AnyEnvironment>;
+
+struct OneUse : Test<OneUse> {
+  static bool holds(View context, Cursor at) {
+    return context.graph().fan_out(at.value) == 1 && at.value != nothing;
+  }
+  static std::string wanted() { return "a single use"; }
+  static std::string found(Value value) { return std::to_string(value.use_count()) + " uses"; }
+};
+
+template <FixedString Name> const Attribute* find_attribute(Node node) {
+  return AttributeAccess::find(node.attributes(), symbol<Name>());
+}
+
+template <FixedString Name, Literal Wanted, bool IsDefault>
+struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
+  static bool holds(View context, Cursor at) {
+    const Attribute* attribute = find_attribute<Name>(context.node(at));
+    return attribute == nullptr ? IsDefault && at.node != nothing : Wanted.equals(*attribute);
+  }
+  static std::string wanted() { return std::string(Name.view()) + " = " + Wanted.to_text(); }
+  static std::string found(Value value) {
+    const Attribute* attribute = find_attribute<Name>(value.producer());
+    return attribute == nullptr ? "it unset" : to_text(*attribute);
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// Any value that is present.
+struct any : detail::Test<any> {
+  static bool holds(detail::View /*context*/, detail::Cursor at) {
+    return at.value != detail::nothing;
+  }
+  static std::string wanted() { return "a value"; }
+};
+
+/// An optional input that is left out.
+struct absent : detail::Test<absent> {
+  static bool holds(detail::View /*context*/, detail::Cursor at) {
+    return at.value == detail::nothing;
+  }
+  static std::string wanted() { return "no input"; }
+};
+
+/// A value whose contents are known.
+struct constant : detail::Test<constant> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    return context.value(at).constant() != nullptr;
+  }
+  static std::string wanted() { return "a constant"; }
+};
+
+/// A constant whose elements all equal a number, to the precision of their type.
+template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    const Tensor* tensor = context.value(at).constant();
+    return tensor != nullptr && detail::is_filled_with(*tensor, Number.number());
+  }
+  static std::string wanted() { return "the constant " + Number.to_text(); }
+  static std::string found(Value value) {
+    return value.constant() != nullptr ? "another" : detail::Test<splat>::found(value);
+  }
+};
+
+struct graph_input : detail::Test<graph_input> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    return context.value(at).is_graph_input();
+  }
+  static std::string wanted() { return "a graph input"; }
+};
+
+struct graph_output : detail::Test<graph_output> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    return context.value(at).is_graph_output();
+  }
+  static std::string wanted() { return "a graph output"; }
+};
+
+/// A value of one of these element types.
+template <ElementType... Types> struct element : detail::Test<element<Types...>> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    const ElementType type = context.value(at).element_type();
+    return ((type == Types) || ...);
+  }
+  static std::string wanted() {
+    std::string list;
+    (detail::append_item(list, to_string(Types), " or "), ...);
+    return list;
+  }
+  static std::string found(Value value) { return to_string(value.element_type()); }
+};
+
+/// A value known to have from `Least` to `Most` axes.
+template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank<Least, Most>> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    const std::int64_t axes = context.value(at).rank();
+    return axes >= std::int64_t{Least} && axes <= std::int64_t{Most};
+  }
+  static std::string wanted() {
+    return "rank " + std::to_string(Least) + (Most == Least ? "" : " to " + std::to_string(Most));
+  }
+  static std::string found(Value value) { return to_string(value.type()); }
+};
+
+/// A value known to have this shape, in which `dynamic` stands for any extent.
+template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    const Value value = context.value(at);
+    [[maybe_unused]] std::int64_t axis = -1;
+    return value.rank() == std::int64_t{sizeof...(Extents)} &&
+           ((++axis, Extents == dynamic || value.extent(axis) == Extents) && ...);
+  }
+  static std::string wanted() { return "shape " + to_string(Shape{Extents...}); }
+  static std::string found(Value value) { return to_string(value.type()); }
+};
+
+/// A node on which an attribute is set.
+template <detail::FixedString Name> struct has_attribute : detail::Test<has_attribute<Name>, true> {
+  static bool holds(detail::View context, detail::Cursor at) {
+    return detail::find_attribute<Name>(context.node(at)) != nullptr;
+  }
+  static std::string wanted() { return "the attribute " + std::string(Name.view()); }
+  static std::string found(Value /*value*/) { return "it unset"; }
+};
+
+/// A node with an attribute set to a number, a string or a list such as `ints<0, 2, 1>`.
+template <detail::FixedString Name, detail::Literal Wanted>
+using attribute = detail::AttributeIs<Name, Wanted, false>;
+
+/// The same for an attribute's default value, which it also has when it is not set.
+template <detail::FixedString Name, detail::Literal Default>
+using default_attribute = detail::AttributeIs<Name, Default, true>;
+
+template <std::int64_t... Numbers>
+inline constexpr detail::Literal ints = detail::Literal::list({Numbers...});
+
+/// A Node or a Value that satisfies a function. The function may take the environment that was
+/// passed to `match` as a second argument. `Wanted` words a failure.
+template <auto Predicate, detail::FixedString Wanted = "a predicate to hold">
+struct where
+    : detail::Test<where<Predicate, Wanted>, detail::PredicateOn<decltype(Predicate), Node>> {
+  static constexpr bool of_node = detail::PredicateOn<decltype(Predicate), Node>;
+  static_assert(of_node || detail::PredicateOn<decltype(Predicate), Value>,
+                "qfuse: where<> needs a function that takes a Node or a Value and returns bool");
+
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    if constexpr (of_node) {
+      return ask(context.node(at), *context.state->environment);
+    } else {
+      return ask(context.value(at), *context.state->environment);
+    }
+  }
+  static std::string wanted() { return std::string(Wanted.view()); }
+
+private:
+  // A matcher is inlined whole, and that must not take in all that a predicate calls.
+  template <std::derived_from<detail::Handle> Subject, Environment E>
+  [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
+    if constexpr (std::predicate<decltype(Predicate), Subject>) {
+      return subject && Predicate(subject);
+    } else {
+      return subject && Predicate(subject, environment);
+    }
+  }
+};
+
+} // namespace qfuse::pattern
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace qfuse::detail {
+
+template <FixedString> struct CaptureName {};
+
+/// What the names of pattern P stand for, by their index in its traits.
+template <Pattern P> struct Bindings {
+  static constexpr const Captures& table = P::traits.captures;
+  static constexpr bool is_small = P::traits.swaps <= 3 && P::traits.exits << P::traits.swaps <= 8;
+  static_assert(!table.overflowed, "qfuse: a pattern can have at most 24 capture names");
+  static_assert(!table.shares_a_range,
+                "qfuse: a name inside a repeated step is a range, and cannot be used twice");
+
+  std::array<Id, table.size> single{};
+  [[no_unique_address]] std::array<std::vector<Id>, table.ranges_before(table.size)> ranges{};
+
+  /// A capture, in the type that it has in `Part`, which is P or a part of it.
+  template <Pattern Part, FixedString Name> [[nodiscard]] auto get(const Storage& graph) const {
+    constexpr const Captures& own = Part::traits.captures;
+    constexpr std::size_t place = own.find(Name.view());
+    constexpr bool known = place < own.size && own.list[place].count != Count::hidden;
+    static_assert(known, "qfuse: the pattern has no capture of this name");
+    if constexpr (known) {
+      constexpr std::size_t index = table.find(Name.view());
+      const auto handle = [&](Id id) {
+        if constexpr (own.list[place].node) {
+          return Access::node(graph, table.list[index].node ? id : graph.at(id).producer);
+        } else {
+          return Access::value(graph, id);
+        }
+      };
+      if constexpr (own.list[place].count == Count::many) {
+        std::vector<decltype(handle(nothing))> handles;
+        for (const Id id : ranges[table.ranges_before(index)]) {
+          handles.push_back(handle(id));
+        }
+        return handles;
+      } else if constexpr (own.list[place].count == Count::optional) {
+        return single[index] == nothing ? std::nullopt : std::optional(handle(single[index]));
+      } else {
+        return handle(single[index]);
+      }
+    } else {
+      return Value{};
+    }
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// Names what P matches. A name that stands twice means the same thing in both places.
+template <detail::FixedString Name, Pattern P = any> struct as : detail::PatternTag {
+  static_assert(!P::traits.skippable, "qfuse: a step that may cover no node cannot be named; name "
+                                      "what is inside it, as in maybe<as<\"x\", P>>");
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = P::traits;
+    all.captures.add({.name = Name.view(), .node = all.node}, true);
+    all.clause = false;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return P::match(context, at, [&] { return bind(context, at, next); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    return P::step(context, at,
+                   [&](detail::Id link) { return bind(context, at, [&] { return next(link); }); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    return P::advance(context, from, [&](detail::Id to) {
+      return bind(context, context.cursor(to), [&] { return next(to); });
+    });
+  }
+
+  static std::string wanted() { return "the same " + detail::in_quotes(Name.view()); }
+  static std::string found(Value value) { return detail::in_quotes(value.name()); }
+
+private:
+  template <detail::Matching C, detail::Next K>
+  static bool bind(C context, detail::Cursor at, const K& next) {
+    constexpr const detail::Captures& table = C::Bindings::table;
+    constexpr std::size_t index = table.find(Name.view());
+    constexpr detail::Capture capture = table.list[index];
+    const detail::Id id = capture.node ? at.node : at.value;
+    if constexpr (capture.count == detail::Count::many) {
+      const bool matched = next();
+      if (C::collects && matched) {
+        detail::append(context.bindings().ranges[table.ranges_before(index)], id);
+      }
+      return matched;
+    } else {
+      detail::Id& slot = context.bindings().single[index];
+      const detail::Id before = capture.shared ? slot : detail::nothing;
+      if (before != detail::nothing && before != id) {
+        if constexpr (C::traces) {
+          return context.template require<as>(false, at, next);
+        }
+        return false;
+      }
+      slot = id;
+      if (next()) {
+        return true;
+      }
+      slot = before;
+      return false;
+    }
+  }
+};
+
+/// P, matched in a way for which a function of the named captures returns true.
+template <Pattern P, auto Predicate, detail::FixedString... Names>
+struct such_that : detail::PatternTag {
+  static constexpr detail::Traits traits = P::traits;
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return P::match(context, at, [&] { return check(context, at, next); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    return P::step(context, at,
+                   [&](detail::Id link) { return check(context, at, [&] { return next(link); }); });
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    return P::advance(context, from, [&](detail::Id to) {
+      return check(context, context.cursor(to), [&] { return next(to); });
+    });
+  }
+
+  static std::string wanted() {
+    std::string list;
+    (detail::append_item(list, detail::in_quotes(Names.view())), ...);
+    return "a predicate on " + list + " to hold";
+  }
+  static std::string found(Value /*value*/) { return "that it does not"; }
+
+private:
+  template <detail::Matching C, detail::Next K>
+  static bool check(C context, detail::Cursor at, const K& next) {
+    constexpr const detail::Captures& table = C::Bindings::table;
+    static_assert(((table.list[table.find(Names.view())].count != detail::Count::many) && ...),
+                  "qfuse: such_that<> cannot read a capture inside a repeated step");
+    const bool holds = Predicate(context.bindings().template get<P, Names>(context.graph())...);
+    return context.template require<such_that>(holds, at, next);
+  }
+};
+
+/// Names a capture, as in `match["conv"_c]`.
+template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator""_c() {
+  return {};
+}
+
+} // namespace qfuse::pattern
+// ---- qfuse/pattern/chain.hpp
+// Sequences of steps, written in the order in which data flows.
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <tuple>
+
+namespace qfuse::detail {
+
+/// Whether a wildcard can be the first thing in a sequence, or the last.
+template <std::size_t N>
+constexpr bool open_at(const std::array<const Traits*, N>& steps, bool end) {
+  for (std::size_t i = 0; i < N; ++i) {
+    const Traits& step = *steps[end ? N - 1 - i : i];
+    const bool open = end ? step.open_back : step.open_front;
+    if (open || !step.skippable) {
+      return open;
+    }
+  }
+  return false;
+}
+
+template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
+  static constexpr std::size_t length = sizeof...(Steps);
+  static_assert(length > 0, "qfuse: a chain needs at least one step");
+
+  static constexpr Traits traits = [] {
+    const std::array<const Traits*, length> steps = {&Steps::traits...};
+    Traits all = together({&Steps::traits...});
+    all.roots = {};
+    all.links = false;
+    all.node = all.skippable = all.spans = true;
+    all.any_output = Forward;
+    for (std::size_t i = 0; i < length && all.skippable; ++i) {
+      const Traits& step = *steps[Forward ? i : length - 1 - i];
+      all.roots = all.roots | step.roots;
+      all.node = all.node && step.node;
+      all.any_output = all.any_output || step.any_output;
+      all.skippable = step.skippable;
+    }
+    all.open_front = open_at(steps, false);
+    all.open_back = open_at(steps, true);
+    return all;
+  }();
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    require_anchors<traits.open_front || traits.open_back>();
+    if constexpr (!Forward) {
+      return back<length - 1, true>(context, at, [&](Id /*link*/) { return next(); });
+    } else {
+      static_assert(!Step<0>::traits.skippable && !Step<0>::traits.spans,
+                    "qfuse: forward<> starts at its first step, which must be one node or value");
+      return Step<0>::match(context.in_step(1), at, [&] {
+        return on<1>(context, at.value, [&](Id /*end*/) { return next(); });
+      });
+    }
+  }
+
+  // Inside another sequence, the steps are spliced in and take its direction.
+  template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
+    return back<length - 1, false>(context, at, next);
+  }
+  template <Matching C, NextAt K> static bool advance(C context, Id from, const K& next) {
+    return on<0>(context, from, next);
+  }
+
+private:
+  template <std::size_t I> using Step = std::tuple_element_t<I, std::tuple<Steps...>>;
+
+  template <std::size_t I, bool Ends, Matching C, NextAt K>
+  static bool back(C context, Cursor at, const K& next) {
+    if constexpr (I > 0) {
+      return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
+        return back<I - 1, Ends>(context, context.cursor(link), next);
+      });
+    } else if constexpr (Ends) {
+      return Step<0>::match(context.in_step(1), at, [&] { return next(nothing); });
+    } else {
+      return Step<0>::step(context.in_step(1), at, next);
+    }
+  }
+
+  template <std::size_t I, Matching C, NextAt K> static bool on(C context, Id from, const K& next) {
+    if constexpr (I == length) {
+      return next(from);
+    } else {
+      return Step<I>::advance(context.in_step(I + 1), from,
+                              [&](Id to) { return on<I + 1>(context, to, next); });
+    }
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// Steps that each feed the next. The match starts at the last and walks towards producers.
+template <Pattern... Steps> using chain = detail::Sequence<false, Steps...>;
+
+/// The same steps, but the match starts at the first and walks towards consumers.
+template <Pattern... Steps> using forward = detail::Sequence<true, Steps...>;
+
+/// In a step, the operand that the step before it feeds. Without one, that is input 0.
+struct previous : detail::Atom<previous> {
+  static constexpr detail::Traits traits = {.links = true};
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    if (context.link != nullptr) {
+      *context.link = at.value;
+    }
+    return context.template require<previous>(at.value != detail::nothing, at, next);
+  }
+  static std::string wanted() { return "a value"; }
+};
+
+} // namespace qfuse::pattern
+// ---- qfuse/pattern/logic.hpp
+// And, or, not.
+
+#include <string>
+
+namespace qfuse::pattern {
+
+/// All of these hold here. In a chain the first makes the step, unless another holds `previous`.
+template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<First, Rest...>> {
+  static constexpr detail::Traits traits = detail::conjunction({&First::traits, &Rest::traits...});
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return detail::Each<First, Rest...>::match(context, at, next);
+  }
+
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    if constexpr ((Rest::traits.links || ...)) {
+      return detail::Atom<all_of>::step(context, at, next);
+    } else {
+      return First::step(context, at, [&](detail::Id link) {
+        return detail::Each<Rest...>::match(context, at, [&] { return next(link); });
+      });
+    }
+  }
+
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    if constexpr ((Rest::traits.links || ...)) {
+      return detail::Atom<all_of>::advance(context, from, next);
+    } else {
+      return First::advance(context, from, [&](detail::Id to) {
+        return detail::Each<Rest...>::match(context, context.cursor(to), [&] { return next(to); });
+      });
+    }
+  }
+};
+
+/// The first alternative with which the whole pattern matches.
+template <Pattern... Alternatives> struct one_of : detail::PatternTag {
+  static constexpr detail::Traits traits = detail::disjunction({&Alternatives::traits...});
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return (Alternatives::match(context, at, next) || ...);
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    return (Alternatives::step(context, at, next) || ...);
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    return (Alternatives::advance(context, from, next) || ...);
+  }
+};
+
+/// None of these holds here. Inside, a name that was captured earlier means that capture.
+template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...>> {
+  static constexpr detail::Traits traits = [] {
+    const detail::Traits inner =
+        detail::tested_apart(detail::disjunction({&Excluded::traits...}), detail::Count::hidden);
+    return detail::Traits{.captures = inner.captures, .clause = inner.clause, .swaps = inner.swaps};
+  }();
+
+  static bool holds(detail::Matching auto context, detail::Cursor at) {
+    const auto silent = context.linked(nullptr).template without<~0U>();
+    if constexpr (traits.captures.size == 0) {
+      return !(Excluded::match(silent, at, detail::accept) || ...);
+    } else {
+      const auto before = context.bindings().single;
+      const bool found = (Excluded::match(silent, at, detail::accept) || ...);
+      context.bindings().single = before;
+      return !found;
+    }
+  }
+  static std::string wanted() { return "none of the excluded patterns"; }
+};
+
+/// P, whose value is read once and by nothing else: no second node, body or graph output.
+template <Pattern P = any> using single_use = all_of<P, detail::OneUse>;
+
+/// An optional input.
+template <Pattern P> using absent_or = one_of<absent, P>;
+
+} // namespace qfuse::pattern
+// ---- qfuse/pattern/look_ahead.hpp
+// Patterns that ask what reads a value. What they see is no part of the match, so it is never
+// fused.
+
+#include <cstddef>
+#include <string>
+
+namespace qfuse::detail {
+
+constexpr Traits looking_ahead(Traits seen) {
+  return {.captures = seen.captures, .exits = seen.exits, .swaps = seen.swaps};
+}
+
+/// Matches P at the node behind one use of a value: at any port, unless P names one by `previous`.
+template <Pattern P, Matching C, Next K>
+bool match_reader(C context, Id value, std::size_t slot, const K& next) {
+  const Id reader = context.graph().reader(value, slot);
+  Id link = value;
+  return reader != sink && P::match(context.template without<mode::records>().linked(&link),
+                                    {reader, context.graph().output(reader, 0)},
+                                    [&] { return link == value && next(); });
+}
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// A value with at least one reader that matches.
+template <Pattern P> struct read_by : detail::Atom<read_by<P>> {
+  static constexpr detail::Traits traits = detail::looking_ahead(P::traits);
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const std::size_t uses = context.value(at).use_count();
+    return context.template require<read_by>(uses > context.graph().at(at.value).exported, at, [&] {
+      for (std::size_t slot = 0; slot < uses; ++slot) {
+        if (detail::match_reader<P>(context, at.value, slot, next)) {
+          return true;
+        }
+      }
+      return false;
+    });
+  }
+  static std::string wanted() { return "a reader"; }
+  static std::string found(Value /*value*/) { return "none"; }
+};
+
+/// A value that is read, is no graph output, and has only readers that match. Captures inside are
+/// ranges.
+template <Pattern P> struct only_read_by : detail::Atom<only_read_by<P>> {
+  static constexpr detail::Traits traits =
+      detail::looking_ahead(detail::tested_apart(P::traits, detail::Count::many));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const Value value = context.value(at);
+    const bool inner = value.use_count() != 0 && !value.is_graph_output();
+    if (!context.template require<only_read_by>(
+            inner, at, [&] { return all(context.trying(), at.value) && next(); })) {
+      return false;
+    }
+    if constexpr (C::collects && traits.captures.size != 0) {
+      all(context, at.value);
+    }
+    return true;
+  }
+  static std::string wanted() { return "uses by nodes alone"; }
+  static std::string found(Value value) {
+    return value.is_graph_output() ? "a graph output" : "none";
+  }
+
+private:
+  template <detail::Matching C> static bool all(C context, detail::Id value) {
+    for (std::size_t slot = 0; slot < context.graph().fan_out(value); ++slot) {
+      if (!detail::match_reader<P>(context, value, slot, detail::accept)) {
+        return false;
+      }
+    }
+    return true;
+  }
+};
+
+/// A value from which these steps lead on, as they would in `forward`.
+template <Pattern... Steps> struct feeds : detail::Atom<feeds<Steps...>> {
+  static constexpr detail::Traits traits = detail::looking_ahead(forward<Steps...>::traits);
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    detail::require_anchors<forward<Steps...>::traits.open_back>();
+    return forward<Steps...>::advance(context.template without<detail::mode::records>(), at.value,
+                                      [&](detail::Id /*end*/) { return next(); });
+  }
+};
+
+} // namespace qfuse::pattern
+// ---- qfuse/pattern/op.hpp
+// The pattern for a node: its operator, its operands and its attributes.
+
+// ---- qfuse/pattern/operands.hpp
+// Patterns that go from a node to its inputs.
+
+#include <cstddef>
+#include <string>
+
+namespace qfuse::pattern {
+
+/// A node whose input number `Port` matches.
+template <std::size_t Port, Pattern P> struct input : detail::Atom<input<Port, P>> {
+  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return P::match(context, context.cursor(context.graph().input(at.node, Port)), next);
+  }
+};
+
+/// A node whose first two inputs match, in this order or swapped.
+template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<A, B>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::as_clause(detail::together({&A::traits, &B::traits}));
+    ++all.swaps;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    detail::Id first = context.graph().input(at.node, 0);
+    detail::Id second = context.graph().input(at.node, 1);
+    const auto in_order = [&] {
+      return A::match(context, context.cursor(first),
+                      [&] { return B::match(context, context.cursor(second), next); });
+    };
+    // A small pattern gets straight code. In any other, n of these make one copy and not 2^n.
+    if constexpr (C::Bindings::is_small) {
+      return in_order() || (std::swap(first, second), in_order());
+    } else {
+      for (int turn = 0; turn < 2; ++turn, std::swap(first, second)) {
+        if (in_order()) {
+          return true;
+        }
+      }
+      return false;
+    }
+  }
+};
+
+/// A node with at least one input that matches. Each is tried in turn.
+template <Pattern P> struct some_input : detail::Atom<some_input<P>> {
+  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const detail::Storage& graph = context.graph();
+    for (std::size_t port = 0; port < graph.at(at.node).arity; ++port) {
+      if (P::match(context, context.cursor(graph.operand(at.node, port)), next)) {
+        return true;
+      }
+    }
+    return false;
+  }
+};
+
+/// A node all of whose inputs match, absent ones aside. Captures inside are ranges.
+template <Pattern P> struct every_input : detail::Atom<every_input<P>> {
+  static constexpr detail::Traits traits =
+      detail::as_clause(detail::tested_apart(detail::together({&P::traits}), detail::Count::many));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    if (!all(context.trying(), at.node) || !next()) {
+      return false;
+    }
+    if constexpr (detail::Replayed<C, every_input>) {
+      all(context, at.node);
+    }
+    return true;
+  }
+
+private:
+  template <detail::Matching C> static bool all(C context, detail::Id node) {
+    const detail::Storage& graph = context.graph();
+    for (std::size_t port = 0; port < graph.at(node).arity; ++port) {
+      const detail::Id value = graph.operand(node, port);
+      if (value != detail::nothing && !P::match(context, context.cursor(value), detail::accept)) {
+        return false;
+      }
+    }
+    return node != detail::nothing;
+  }
+};
+
+/// Ends a list of operands after which the node may have further inputs.
+struct more_inputs : detail::Test<more_inputs, true> {
+  static bool holds(detail::View /*context*/, detail::Cursor /*at*/) { return true; }
+  static std::string wanted() { return "more inputs"; }
+};
+
+/// Output number `Port` of a node that matches.
+template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::conjunction({&P::traits});
+    all.node = all.any_output = true;
+    all.clause = false;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const bool here = at.node != detail::nothing && context.graph().at(at.value).port == Port;
+    return context.template require<output>(here, at, [&] { return P::match(context, at, next); });
+  }
+  static std::string wanted() { return "output " + std::to_string(Port); }
+  static std::string found(Value value) {
+    return value.producer() ? "output " + std::to_string(detail::Access::vertex(value).port)
+                            : detail::Atom<output>::found(value);
+  }
+};
+
+} // namespace qfuse::pattern
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// Calls `visit` with each name of a list such as "Conv|ConvTranspose".
+template <std::invocable<std::string_view> Visit>
+constexpr void for_each_name(std::string_view names, const Visit& visit) {
+  for (std::size_t start = 0, end = 0; end <= names.size(); ++end) {
+    if (end == names.size() || names[end] == '|') {
+      visit(names.substr(start, end - start));
+      start = end + 1;
+    }
+  }
+}
+
+struct OpList {
+  OpSet set;
+  std::uint32_t last_standard = 0;
+  std::size_t standard_count = 0;
+  std::size_t custom_count = 0;
+  bool misspelt = false;
+
+  constexpr explicit OpList(std::string_view names) {
+    for_each_name(names, [this](std::string_view name) {
+      if (const std::uint32_t id = standard_op_id(name); id != 0) {
+        set.insert(last_standard = id);
+        ++standard_count;
+      } else {
+        set.insert(first_custom_op);
+        ++custom_count;
+        misspelt = misspelt || domain_length(name) == name.size();
+      }
+    });
+  }
+};
+
+/// A node of one of the listed operators.
+template <FixedString Names> struct OneOfOps : Test<OneOfOps<Names>> {
+  static constexpr OpList list{Names.view()};
+  static_assert(!list.misspelt, "qfuse: this is not a standard ONNX operator; check its spelling, "
+                                "or write a custom one as \"domain::Type\"");
+  static constexpr Traits traits = {.roots = list.set, .node = true};
+
+  static bool holds(View context, Cursor at) {
+    const Vertex& node = context.graph().at(at.node);
+    if constexpr (list.custom_count != 0) {
+      if (node.op == first_custom_op) {
+        static const auto symbols = custom_symbols();
+        return std::find(symbols.begin(), symbols.end(), node.custom_op) != symbols.end();
+      }
+    }
+    if constexpr (list.standard_count <= 1) {
+      return list.standard_count == 1 && node.op == list.last_standard;
+    } else {
+      static constexpr auto table = [] {
+        std::array<bool, 256> listed{};
+        for (std::uint32_t id = 0; id < first_custom_op; ++id) {
+          listed[id] = list.set.contains(id);
+        }
+        return listed;
+      }();
+      return table[node.op];
+    }
+  }
+
+  static std::string wanted() {
+    std::string text;
+    for_each_name(Names.view(), [&](std::string_view name) { append_item(text, name, " or "); });
+    return text;
+  }
+
+private:
+  [[gnu::noinline]] static auto custom_symbols() {
+    std::array<Symbol, list.custom_count> symbols{};
+    Symbol* next = symbols.data();
+    for_each_name(Names.view(), [&](std::string_view name) {
+      if (standard_op_id(name) == 0) {
+        *next++ = intern(name);
+      }
+    });
+    return symbols;
+  }
+};
+
+struct AnyOp : Test<AnyOp> {
+  static constexpr Traits traits = {.node = true};
+  static bool holds(View /*context*/, Cursor at) { return at.node != nothing; }
+  static std::string wanted() { return "a node"; }
+};
+
+/// No input is present past the listed ones, so a rule cannot lose one that it did not know of.
+template <std::size_t Listed> struct AtMostInputs : Test<AtMostInputs<Listed>, true> {
+  static bool holds(View context, Cursor at) {
+    return context.graph().at(at.node).present <= Listed;
+  }
+  static std::string wanted() { return "at most " + std::to_string(Listed) + " inputs"; }
+  static std::string found(Value value) { return std::to_string(value.producer().input_count()); }
+};
+
+/// How many operands a part of `op<>` stands for.
+template <Pattern P> inline constexpr std::size_t operand_width = P::traits.clause ? 0 : 1;
+template <Pattern A, Pattern B>
+inline constexpr std::size_t operand_width<pattern::either_order<A, B>> = 2;
+
+template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
+  static constexpr Traits traits = [] {
+    Traits all = together({&Parts::traits...});
+    all.roots = Which::traits.roots;
+    all.node = true;
+    return all;
+  }();
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
+    return Clauses::match(context, at, next) && context.record(at.node);
+  }
+
+private:
+  static constexpr std::size_t port_of(std::size_t part) {
+    const std::array<std::size_t, sizeof...(Parts)> widths = {operand_width<Parts>...};
+    std::size_t port = 0;
+    for (std::size_t i = 0; i < part; ++i) {
+      port += widths[i];
+    }
+    return port;
+  }
+
+  template <std::size_t Index, Pattern P>
+  using Clause = std::conditional_t<P::traits.clause, P, pattern::input<port_of(Index), P>>;
+
+  template <std::size_t... Index> static auto clauses(std::index_sequence<Index...> /*indices*/) {
+    static_assert(((operand_width<Parts> != 2 || port_of(Index) == 0) && ...),
+                  "qfuse: either_order<> stands for the first two operands, so it must come first");
+    constexpr std::size_t listed = port_of(sizeof...(Parts));
+    if constexpr (listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...)) {
+      return Each<Which, Clause<Index, Parts>...>{};
+    } else {
+      return Each<Which, AtMostInputs<listed>, Clause<Index, Parts>...>{};
+    }
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// A node of one of the operators in `Names`, such as "Conv|ConvTranspose" or "my.domain::Type".
+/// `Parts` are its operands in order, and clauses such as `attribute<>` and `input<>`.
+/// If it lists operands, the node has no others unless the list ends with `more_inputs`.
+template <detail::FixedString Names, Pattern... Parts>
+using op = detail::NodeOf<detail::OneOfOps<Names>, Parts...>;
+
+/// The same for a node of any operator.
+template <Pattern... Parts> using any_op = detail::NodeOf<detail::AnyOp, Parts...>;
+
+} // namespace qfuse::pattern
+// ---- qfuse/pattern/repetition.hpp
+// Steps that may be left out, repeated, or run on without bound.
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The traits of a step that stands any number of times from `least` on.
+constexpr Traits repeated(Traits step, Count context, std::size_t least) {
+  step.captures.place_under(context);
+  step.skippable = step.skippable || least == 0;
+  step.spans = true;
+  step.links = step.clause = false;
+  return step;
+}
+
+/// Ranges fill as a match unwinds, which after a forward walk is against the flow of data.
+template <Pattern P, Matching C> void reverse_ranges([[maybe_unused]] C context) {
+  if constexpr (C::collects && Replayed<decltype(context.template without<mode::records>()), P>) {
+    constexpr const Captures& all = C::Bindings::table;
+    constexpr const Captures& own = P::traits.captures;
+    for (std::size_t i = 0; i < own.size; ++i) {
+      if (own.list[i].count == Count::many) {
+        auto& range = context.bindings().ranges[all.ranges_before(all.find(own.list[i].name))];
+        std::reverse(range.begin(), range.end());
+      }
+    }
+  }
+}
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// A step that is taken if the whole pattern can match with it. Captures inside are optional.
+template <Pattern P> struct maybe : detail::PatternTag {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::repeated(P::traits, detail::Count::optional, 0);
+    ++all.exits;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return P::match(context, at, next) || next();
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    return P::step(context, at, next) || next(at.value);
+  }
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    return P::advance(context, from, next) || next(from);
+  }
+};
+
+/// A step from `Least` to `Most` times, as often as it can. Captures inside are ranges.
+template <std::size_t Least, std::size_t Most, Pattern P> struct repeat : detail::PatternTag {
+  static_assert(Least <= Most && Most <= 64,
+                "qfuse: repeat<Least, Most, P> needs Least <= Most <= 64; through<P> has no bound");
+  static constexpr detail::Traits traits = detail::repeated(P::traits, detail::Count::many, Least);
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    return step(context, at, [&](detail::Id /*link*/) { return next(); });
+  }
+
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next, std::size_t done = 0) {
+    const auto again = [&](detail::Id link) -> bool {
+      return step(context, context.cursor(link), next, done + 1);
+    };
+    return (done < Most && P::step(context, at, again)) || (done >= Least && next(at.value));
+  }
+
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next, std::size_t done = 0) {
+    const auto again = [&](detail::Id to) -> bool { return advance(context, to, next, done + 1); };
+    if ((done < Most && P::advance(context, from, again)) || (done >= Least && next(from))) {
+      if (done == 0) {
+        detail::reverse_ranges<repeat>(context);
+      }
+      return true;
+    }
+    return false;
+  }
+};
+
+/// A wildcard: any number of nodes that match P, as few as let the whole pattern match. It takes
+/// no stack or heap for the length of the run. Captures inside are ranges.
+template <Pattern P> struct through : detail::PatternTag {
+  static_assert(!P::traits.spans, "qfuse: the step inside through<> must cover exactly one node");
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::repeated(P::traits, detail::Count::many, 0);
+    all.open_front = all.open_back = true;
+    all.exits = 1;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C /*context*/, detail::Cursor /*at*/, const K& /*next*/) {
+    detail::require_anchors<traits.open_front>();
+    return false;
+  }
+
+  template <detail::Matching C, detail::NextAt K>
+  static bool step(C context, detail::Cursor at, const K& next) {
+    detail::Id value = at.value;
+    while (!next(value)) {
+      value = behind(context, context.cursor(value));
+      if (value == detail::nothing) {
+        return false;
+      }
+    }
+    replay(context, value, at.value, false);
+    return true;
+  }
+
+  // Each node of a run has one value behind it, so the runs from `from` form a tree, and the way
+  // back up is found again from the graph.
+  template <detail::Matching C, detail::NextAt K>
+  static bool advance(C context, detail::Id from, const K& next) {
+    const detail::Storage& graph = context.graph();
+    detail::Id value = from;
+    while (!next(value)) {
+      detail::Id onward = ahead(context, value, 0);
+      while (onward == detail::nothing) {
+        if (value == from) {
+          return false;
+        }
+        const detail::Vertex& left = graph.at(value);
+        if (left.port + 1U < graph.fan_out(left.producer)) {
+          onward = graph.output(left.producer, left.port + 1U);
+        } else {
+          value = behind(context, entrance(graph, left.producer));
+          onward = ahead(context, value, first_slot(graph, left.producer, value) + 1);
+        }
+      }
+      value = onward;
+    }
+    replay(context, from, value, true);
+    return true;
+  }
+
+private:
+  static detail::Cursor entrance(const detail::Storage& graph, detail::Id node) {
+    return {node, graph.output(node, 0)};
+  }
+
+  static std::size_t first_slot(const detail::Storage& graph, detail::Id node, detail::Id value) {
+    std::size_t port = 0;
+    while (graph.operand(node, port) != value) {
+      ++port;
+    }
+    return graph.slot(node, port);
+  }
+
+  /// The value on the far side of a node that matches P, or nothing.
+  template <detail::Matching C> static detail::Id behind(C context, detail::Cursor at) {
+    detail::Id found = detail::nothing;
+    // A node that ends the run is no failure, so it stays out of explanations.
+    P::step(context.template without<~0U>(), at, [&](detail::Id link) {
+      found = link;
+      return true;
+    });
+    return found;
+  }
+
+  /// The first output of the first reader of `value`, from `slot` on, that continues a run.
+  template <detail::Matching C>
+  static detail::Id ahead(C context, detail::Id value, std::size_t slot) {
+    const detail::Storage& graph = context.graph();
+    for (; value != detail::nothing && slot < graph.fan_out(value); ++slot) {
+      const detail::Id reader = graph.reader(value, slot);
+      if (reader != detail::sink && behind(context, entrance(graph, reader)) == value &&
+          first_slot(graph, reader, value) == slot) {
+        return graph.output(reader, 0);
+      }
+    }
+    return detail::nothing;
+  }
+
+  /// Matches the run from `first` to `last` again, in the order of the data, for what it captures.
+  template <detail::Matching C>
+  static void replay([[maybe_unused]] C context, [[maybe_unused]] detail::Id first,
+                     [[maybe_unused]] detail::Id last, [[maybe_unused]] bool forward) {
+    if constexpr (detail::Replayed<C, through>) {
+      std::vector<detail::Cursor> run;
+      for (; last != first; last = behind(context, run.back())) {
+        const detail::Cursor at = context.cursor(last);
+        run.push_back(forward ? entrance(context.graph(), at.node) : at);
+      }
+      for (; !run.empty(); run.pop_back()) {
+        P::step(context, run.back(), detail::accept);
+      }
+    }
+  }
+};
+
+} // namespace qfuse::pattern
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What a pattern captured.
+template <Pattern P> class Match {
+public:
+  Match(Node root, detail::Bindings<P> bindings) : root_(root), bindings_(std::move(bindings)) {}
+
+  /// The node at which the pattern was matched.
+  [[nodiscard]] Node root() const { return root_; }
+
+  /// A Node if every mention of the name is an operator, and otherwise a Value; in a std::optional
+  /// if the pattern can match without it; in a std::vector if it stands in a repeated step.
+  template <detail::FixedString Name> auto operator[](detail::CaptureName<Name> /*name*/) const {
+    return bindings_.template get<P, Name>(detail::Access::storage(root_));
+  }
+
+private:
+  Node root_;
+  detail::Bindings<P> bindings_;
+};
+
+namespace detail {
+
+struct NoEnvironment {};
+
+template <Pattern P, Environment E> struct MatchState {
+  const E* environment;
+  std::vector<Id>* nodes;
+  Trace* trace;
+  Bindings<P> bindings{};
+};
+
+template <unsigned Mode, Pattern P, Environment E>
+bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
+            std::vector<Id>* nodes, Trace* trace) {
+  MatchState<P, E> state{&environment, nodes, trace};
+  const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
+  std::size_t port = 0;
+  do {
+    if (P::match(context, {node, graph.output(node, port)}, accept)) {
+      found.single = state.bindings.single;
+      found.ranges = std::move(state.bindings.ranges);
+      return true;
+    }
+  } while (P::traits.any_output && ++port < graph.fan_out(node));
+  return false;
+}
+
+/// Inlining the continuations makes straight code of a pattern. It also copies what follows each
+/// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
+template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= 8;
+
+template <unsigned Mode, Pattern P, Environment E>
+  requires is_inlined_whole<P>
+[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                      const E& environment, std::vector<Id>* nodes) {
+  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+}
+
+template <unsigned Mode, Pattern P, Environment E>
+  requires(!is_inlined_whole<P>)
+bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
+              std::vector<Id>* nodes) {
+  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+}
+
+template <Pattern P>
+inline constexpr auto root_table = [] {
+  std::array<bool, 256> table{};
+  for (std::uint32_t id = 0; id <= first_custom_op; ++id) {
+    table[id] = P::traits.roots.contains(id);
+  }
+  return table;
+}();
+
+template <Pattern P> bool can_match_at(std::uint8_t op) {
+  constexpr std::uint32_t only = P::traits.roots.sole_member();
+  if constexpr (only != 0) {
+    return op == only;
+  } else {
+    return root_table<P>[op];
+  }
+}
+
+} // namespace detail
+
+/// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
+template <Pattern P, Environment E = detail::NoEnvironment>
+inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+  if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
+    return std::nullopt;
+  }
+  detail::Bindings<P> found;
+  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
+                                                detail::Access::id(node), environment, nullptr)) {
+    return std::nullopt;
+  }
+  return Match<P>(node, std::move(found));
+}
+
+/// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". Of all the
+/// ways that were tried, it tells of the one that came furthest. Empty if P matches.
+template <Pattern P, Environment E = detail::NoEnvironment>
+std::optional<std::string> why_not(Node node, const E& environment = {}) {
+  detail::Trace trace;
+  detail::Bindings<P> found;
+  if (node && detail::search<detail::mode::traces>(found, detail::Access::storage(node),
+                                                   detail::Access::id(node), environment, nullptr,
+                                                   &trace)) {
+    return std::nullopt;
+  }
+  if (trace.wanted.empty()) {
+    return "found no node, input or reader to try";
+  }
+  return (trace.step == 0 ? "" : "step " + std::to_string(trace.step) + " ") + "wanted " +
+         trace.wanted + ", found " + trace.found;
+}
+
+} // namespace qfuse
+
+namespace qfuse::pattern {
+
+/// Multiplies by a matrix or a kernel, and so gains most from integers.
+struct linear_op : op<"Conv|ConvTranspose|Gemm|MatMul"> {};
+
+/// Moves the elements of its data without changing them.
+struct copy_op
+    : op<"Flatten|Transpose|Concat|Split|Squeeze|Unsqueeze|Identity|Expand|ReverseSequence|Reshape|"
+         "Tile|Slice|Gather|GatherElements|GatherND|ScatterElements|ScatterND|OneHot"> {};
+
+/// What TensorRT compiles into one generated kernel. Relu, Clip and BatchNormalization have their
+/// own.
+struct pointwise_op
+    : op<"Add|Sub|Mul|Div|Pow|Min|Max|Equal|Greater|GreaterOrEqual|Less|LessOrEqual|And|Or|Xor|Not|"
+         "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot|BitShift|Cast|Neg|Abs|Sign|Sqrt|Log|Exp|Floor|"
+         "Ceil|Round|Sin|Cos|Atan|IsNaN|IsInf|Erf|Gelu|LeakyRelu|Elu|Tanh|Sigmoid|Softmax|Softplus|"
+         "InstanceNormalization|CumSum"> {};
+
+/// Builds or applies a mask, where one rounding step can flip a decision. Never a reason for Q/DQ.
+struct mask_op : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equal|Greater|"
+                    "GreaterOrEqual|Less|LessOrEqual|IsNaN|IsInf|Sign|Abs|Where|Unique|NonZero|"
+                    "Min|Max|ArgMin|ArgMax"> {};
+
+struct pool_op : op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool"> {};
+
+} // namespace qfuse::pattern
+// ---- qfuse/model/save.hpp
+// Writing a model.
+
+// ---- qfuse/model/encoding.hpp
+// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
+/// initializers last in the graph, and each one's data last in it.
+class Encoding {
+public:
+  /// Uses up the exporter. The model that it read must outlive this.
+  explicit Encoding(Exporter& exported) {
+    onnx::GraphProto& graph = *exported.proto.mutable_graph();
+    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
+    for (const auto& initializer : graph.initializer()) {
+      data[&initializer];
+    }
+    for (const auto& [proto, tensor] : exported.pending) {
+      if (const auto top = data.find(proto); top != data.end()) {
+        top->second = as_text(tensor->bytes());
+      } else {
+        write_data(*tensor, *proto);
+      }
+    }
+    pieces_.resize(2);
+    for (const auto& initializer : graph.initializer()) {
+      const std::string_view bytes = data[&initializer];
+      std::string head = serialized(initializer);
+      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
+      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
+      add(bytes);
+    }
+    graph.clear_initializer();
+    pieces_[1] = own(serialized(graph));
+    size_ += pieces_[1].size();
+    exported.proto.clear_graph();
+    pieces_[0] =
+        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
+    size_ += pieces_[0].size();
+    require_fit(size_);
+  }
+
+  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// The pieces, joined.
+  [[nodiscard]] std::string bytes() const {
+    std::string joined;
+    joined.reserve(size_);
+    for (const std::string_view piece : pieces_) {
+      joined += piece;
+    }
+    return joined;
+  }
+
+private:
+  static void require_fit(std::size_t size) {
+    if (size > limits::message_bytes) {
+      throw ModelError("the model is over 2 GB; save it to a file, with external data");
+    }
+  }
+
+  template <Message M> static std::string serialized(const M& message) {
+    require_fit(message.ByteSizeLong());
+    return message.SerializeAsString();
+  }
+
+  /// The tag and the length that start a field of bytes.
+  static std::string field(int number, std::size_t length) {
+    std::string bytes(1, static_cast<char>(number << 3 | 2));
+    for (; length >= 0x80; length >>= 7U) {
+      bytes += static_cast<char>(length | 0x80U);
+    }
+    return bytes + static_cast<char>(length);
+  }
+
+  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
+
+  void add(std::string_view piece) {
+    pieces_.push_back(piece);
+    size_ += piece.size();
+  }
+
+  std::deque<std::string> owned_;
+  std::vector<std::string_view> pieces_;
+  std::size_t size_ = 0;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/support/hash.hpp
+// A fast 64-bit digest that tells contents apart. It is stored in files, so it never changes.
+// It is no defence against someone who wants a collision.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+namespace qfuse::detail {
+
+class Digest {
+public:
+  void add(std::uint64_t word) { state_ = std::rotl((state_ ^ word) * 0x9e3779b97f4a7c15U, 29); }
+
+  void add(std::span<const std::byte> bytes) {
+    add(bytes.size());
+    std::uint64_t word = 0;
+    for (; bytes.size() >= sizeof word; bytes = bytes.subspan(sizeof word)) {
+      std::memcpy(&word, bytes.data(), sizeof word);
+      add(word);
+    }
+    for (const std::byte byte : bytes) {
+      add(static_cast<std::uint64_t>(byte));
+    }
+  }
+
+  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
+
+  [[nodiscard]] std::uint64_t value() const {
+    const std::uint64_t mixed = (state_ ^ state_ >> 32U) * 0xd6e8feb86659fd93U;
+    return mixed ^ mixed >> 32U;
+  }
+
+private:
+  std::uint64_t state_ = 0x243f6a8885a308d3U;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace qfuse {
+
+struct SaveOptions {
+  /// Put the weights in a file of their own even if the model is under 2 GB.
+  bool external_data = false;
+  /// Allow the path to be one that the model was loaded from.
+  bool overwrite_source = false;
+};
+
+namespace detail {
+
+inline Exporter export_model(const Model& model) {
+  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
+}
+
+inline bool needs_external_data(const Exporter& exported) {
+  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size() + 16;
+  }
+  return size > limits::message_bytes;
+}
+
+inline bool is_source(const Model& model, const std::filesystem::path& path) {
+  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
+                     [&](const auto& source) { return same_file(source, path); });
+}
+
+inline void refuse_source(const Model& model, const std::filesystem::path& path) {
+  if (is_source(model, path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is the input model or its data; choose another path");
+  }
+}
+
+/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
+/// contents, an earlier model at `path` keeps its own data until it is replaced.
+inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+  Digest digest;
+  for (const PendingData& data : exported.pending) {
+    digest.add(data.tensor->bytes());
+  }
+  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
+  AtomicFile file(path.parent_path() / name);
+  std::size_t offset = 0;
+  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
+    const std::size_t size = tensor->bytes().size();
+    // Runtimes can map a large tensor only if it starts on a page.
+    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    file.write(std::string(padding, '\0'));
+    file.write(as_text(tensor->bytes()));
+    proto->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] :
+         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
+          std::pair{"length", std::to_string(size)}}) {
+      auto& entry = *proto->add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    offset += padding + size;
+  }
+  file.commit();
+  return name;
+}
+
+/// Removes the data that `write_external_data` wrote for earlier models at `path`.
+inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
+                              const std::string& current) {
+  const std::string stem = path.filename().string() + ".";
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(path).parent_path(), ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(stem) && name != current &&
+        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
+        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
+      std::filesystem::remove(entry.path(), ignored);
+    }
+  }
+}
+
+/// The bytes that a model takes on disk, its external data included.
+inline std::size_t stored_size(const Model& model) {
+  Exporter exported = export_model(model);
+  if (!needs_external_data(exported)) {
+    return Encoding(exported).size();
+  }
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size();
+  }
+  return size;
+}
+
+} // namespace detail
+
+inline detail::onnx::ModelProto to_proto(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  for (const auto& [proto, tensor] : exported.pending) {
+    detail::write_data(*tensor, *proto);
+  }
+  return std::move(exported.proto);
+}
+
+/// The bytes of a model that is under 2 GB.
+inline std::string serialize(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  return detail::Encoding(exported).bytes();
+}
+
+/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
+/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
+inline std::size_t save(const Model& model, const std::filesystem::path& path,
+                        const SaveOptions& options = {}) {
+  if (!options.overwrite_source) {
+    detail::refuse_source(model, path);
+  }
+  detail::AtomicFile file(path);
+  detail::Exporter exported = detail::export_model(model);
+  std::string data_name;
+  std::size_t data_size = 0;
+  if (options.external_data || detail::needs_external_data(exported)) {
+    data_name = detail::write_external_data(exported, path);
+    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+  }
+  const detail::Encoding encoding(exported);
+  for (const std::string_view piece : encoding.pieces()) {
+    file.write(piece);
+  }
+  file.commit();
+  detail::remove_stale_data(model, path, data_name);
+  return encoding.size() + data_size;
+}
+
+} // namespace qfuse
+// ---- qfuse/rewrite/rewrite.hpp
+// Applying rules until none fires. Includes the whole engine.
+
+// ---- qfuse/rewrite/driver.hpp
+// The worklist driver: all of a rewrite that does not depend on its rules.
+
+// ---- qfuse/rewrite/bodies.hpp
+// Editing the bodies of If, Loop and Scan.
+
+// ---- qfuse/rewrite/editor.hpp
+// The one way to change a graph.
+
+// ---- qfuse/rewrite/journal.hpp
+// The few primitive changes to a graph, each recorded so that it can be taken back.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class Journal {
+public:
+  explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal() { roll_back(); }
+
+  [[nodiscard]] Storage& graph() const { return *graph_; }
+  [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
+
+  /// The vertex, ready to be changed.
+  [[gnu::noinline]] Vertex& change(Id id) {
+    if (!is_new(id)) {
+      snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
+      record({Kind::changed, id});
+    }
+    graph_->names_are_settled = false;
+    return graph_->at(id);
+  }
+
+  void append_input(Id node, Id value) {
+    graph_->push_input(node, value);
+    record({Kind::appended, node});
+  }
+
+  /// Makes an operand read another value. One that would close a cycle dooms the whole edit.
+  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+    if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
+      move(node, port, value);
+    } else {
+      refuse("it would make a cycle");
+    }
+  }
+
+  /// Asks that a vertex be removed at the end, unless something still uses it.
+  void suspect(Id id) { suspects_.push_back(id); }
+
+  /// Asks that a node be removed at the end. If something still uses it, the edit is refused.
+  void condemn(Id node) {
+    suspect(node);
+    condemned_.push_back(node);
+  }
+
+  void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
+
+  /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
+  const char* settle() {
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      if (graph_->at(id).role != Role::computed) {
+        suspect(id);
+      }
+    }
+    while (!suspects_.empty()) {
+      const Id id = suspects_.back();
+      suspects_.pop_back();
+      remove_if_unused(graph_->at(id).role == Role::computed ? graph_->at(id).producer : id);
+    }
+    for (const Id node : condemned_) {
+      if (!graph_->at(node).dead) {
+        refuse("it would drop a value that is still used");
+      }
+    }
+    return refusal_;
+  }
+
+  /// Appends the nodes at which a pattern may now match differently.
+  void list_affected(std::vector<Id>& nodes) const {
+    const auto list = [&](const Id id) {
+      if (graph_->is_live_node(id)) {
+        nodes.push_back(id);
+      }
+    };
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      list(id);
+    }
+    for (const Entry& entry : entries_) {
+      if (entry.kind != Kind::ranked && entry.kind != Kind::removed && !is_new(entry.id)) {
+        const Vertex& vertex = graph_->at(entry.id);
+        list(vertex.role == Role::computed ? vertex.producer : entry.id);
+        list(graph_->at(entry.old).producer);
+      }
+    }
+  }
+
+  /// Whether the edit shows in the graph, which it does not if it only added unused vertices.
+  [[nodiscard]] bool has_effect() const {
+    return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
+      return entry.kind != Kind::ranked && !is_new(entry.id);
+    });
+  }
+
+  /// Makes the changes final, and starts afresh.
+  void keep() {
+    entries_.clear();
+    snapshots_.clear();
+    suspects_.clear();
+    condemned_.clear();
+    refusal_ = nullptr;
+    first_new_ = graph_->size();
+  }
+
+  [[gnu::noinline]] void roll_back() {
+    for (; !entries_.empty(); entries_.pop_back()) {
+      undo(entries_.back());
+    }
+    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
+      graph_->inputs.pop_back();
+    }
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      graph_->at(id).dead = true;
+      *graph_->at(id).details = {};
+    }
+    keep();
+  }
+
+  /// Whether anything was done that has not been kept or taken back.
+  [[nodiscard]] bool is_open() const {
+    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
+           refusal_ != nullptr;
+  }
+
+  /// Frees the contents of the constants that the edit removed. There is no way back after it.
+  void release_removed() {
+    for (const Entry& entry : entries_) {
+      if (entry.kind == Kind::removed) {
+        graph_->at(entry.id).details->constant.reset();
+      }
+    }
+  }
+
+private:
+  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
+
+  struct Entry {
+    Kind kind;
+    Id id;
+    std::size_t port = 0;
+    Id old = nothing;
+    /// The slot that a rewired operand had, or an earlier rank.
+    std::uint64_t place = 0;
+  };
+
+  struct Snapshot {
+    Vertex vertex;
+    Details details;
+  };
+
+  void move(Id node, std::size_t port, Id value) {
+    if (const Id old = graph_->operand(node, port); old != value) {
+      record({Kind::rewired, node, port, old, graph_->slot(node, port)});
+      graph_->rewire(node, port, value);
+      suspects_.push_back(old);
+    }
+  }
+
+  // By reference to const, push_back is small enough to be inlined.
+  void record(const Entry& entry) { entries_.push_back(entry); }
+
+  void undo(const Entry& entry) {
+    switch (entry.kind) {
+    case Kind::rewired:
+      graph_->rewire(entry.id, entry.port, entry.old);
+      graph_->swap_with_last_use(entry.old, entry.place);
+      break;
+    case Kind::appended: graph_->pop_input(entry.id); break;
+    case Kind::changed:
+      graph_->restore(entry.id, snapshots_.back().vertex);
+      *graph_->at(entry.id).details = std::move(snapshots_.back().details);
+      snapshots_.pop_back();
+      break;
+    case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
+    case Kind::removed: graph_->at(entry.id).dead = false; break;
+    }
+  }
+
+  void remove(Id id) {
+    record({Kind::removed, id});
+    graph_->at(id).dead = true;
+  }
+
+  void remove_if_unused(Id id) {
+    const Vertex& vertex = graph_->at(id);
+    if (vertex.role == Role::stored && !vertex.dead && graph_->fan_out(id) == 0) {
+      remove(id);
+    }
+    if (!graph_->is_live_node(id)) {
+      return;
+    }
+    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
+      if (graph_->fan_out(graph_->output(id, port)) != 0) {
+        return;
+      }
+    }
+    remove(id);
+    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
+      remove(graph_->output(id, port));
+    }
+    for (std::size_t port = 0; port < graph_->operand_count(id); ++port) {
+      move(id, port, nothing);
+    }
+  }
+
+  /// Lets `node` depend on `producer`, unless `producer` depends on it. Nearly always the ranks say
+  /// so at once; otherwise the nodes between the two are searched, and raised to the same rank.
+  bool rank_after(Id node, Id producer) {
+    const std::uint64_t rank = graph_->at(producer).rank;
+    return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
+  }
+
+  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+    std::vector<Id> pending{node};
+    std::unordered_set<Id> seen{node};
+    while (!pending.empty()) {
+      const Id next = pending.back();
+      pending.pop_back();
+      record({Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
+      for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
+        const Id value = graph_->output(next, port);
+        for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {
+          const Id reader = graph_->reader(value, slot);
+          if (graph_->at(reader).rank <= rank && seen.insert(reader).second) {
+            pending.push_back(reader);
+          }
+        }
+      }
+    }
+    return !seen.contains(producer);
+  }
+
+  Storage* graph_;
+  Id first_new_;
+  std::vector<Entry> entries_;
+  std::vector<Snapshot> snapshots_;
+  std::vector<Id> suspects_;
+  std::vector<Id> condemned_;
+  const char* refusal_ = nullptr;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/rewrite/span.hpp
+// The part of a graph that a match covers, and its boundary.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// The nodes that the operator patterns of a rule matched, look-ahead aside.
+class MatchedNodes {
+public:
+  MatchedNodes(const detail::Storage& graph, std::span<const detail::Id> ids)
+      : graph_(&graph), ids_(ids) {}
+
+  /// Each node once, in the order of their ids.
+  [[nodiscard]] std::vector<Node> nodes() const {
+    std::vector<Node> nodes;
+    nodes.reserve(ids_.size());
+    for (const detail::Id id : ids_) {
+      nodes.push_back(detail::Access::node(*graph_, id));
+    }
+    std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    return nodes;
+  }
+
+private:
+  const detail::Storage* graph_;
+  std::span<const detail::Id> ids_;
+};
+
+namespace detail {
+
+struct Span {
+  /// Producers first.
+  std::vector<Node> nodes;
+  /// The outputs of the nodes that no other matched node reads.
+  std::vector<Value> results;
+
+  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
+  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
+    if (matched.empty()) {
+      throw RewriteError("the match holds no node to fuse");
+    }
+    const auto index_of = [&](Value value) {
+      const Node node = value.producer();
+      const auto found = std::lower_bound(matched.begin(), matched.end(), node,
+                                          [](Node a, Node b) { return a.id() < b.id(); });
+      const bool inside = found != matched.end() && *found == node;
+      return inside ? static_cast<std::size_t>(found - matched.begin()) : matched.size();
+    };
+    struct Mark {
+      bool inner = false;
+      bool seen = false;
+      /// The next input to follow, and the node to go back to after the last.
+      std::size_t port = 0;
+      std::size_t reader = 0;
+    };
+    const std::size_t outside = matched.size();
+    std::vector<Mark> marks(outside + 1);
+    marks[outside].seen = true;
+    for (const Node node : matched) {
+      for (std::size_t port = 0; port < node.input_count(); ++port) {
+        marks[index_of(node.input(port))].inner = true;
+      }
+    }
+    nodes.reserve(matched.size());
+    for (std::size_t last = 0; last < matched.size(); ++last) {
+      if (marks[last].inner) {
+        continue;
+      }
+      add_results(matched[last]);
+      marks[last].reader = outside;
+      for (std::size_t at = last; at != outside;) {
+        if (marks[at].port == matched[at].input_count()) {
+          nodes.push_back(matched[at]);
+          at = marks[at].reader;
+        } else if (const Value input = matched[at].input(marks[at].port++);
+                   std::find(boundary.begin(), boundary.end(), input) == boundary.end()) {
+          if (const std::size_t next = index_of(input); !std::exchange(marks[next].seen, true)) {
+            marks[next].reader = std::exchange(at, next);
+          }
+        }
+      }
+    }
+  }
+
+  /// What the nodes read from outside the span, each once, in the order of first use.
+  [[nodiscard]] std::vector<Value> inputs() const {
+    std::vector<Value> outside;
+    std::unordered_map<Id, Id> known{{nothing, nothing}};
+    for (const Node node : nodes) {
+      for (const Value input : node.inputs()) {
+        if (known.emplace(Access::id(input), nothing).second) {
+          outside.push_back(input);
+        }
+      }
+      for (const Value output : node.outputs()) {
+        known.emplace(Access::id(output), nothing);
+      }
+    }
+    return outside;
+  }
+
+  /// A copy of the span without names, so that equal spans give equal graphs.
+  [[nodiscard]] Body as_graph(const std::vector<Value>& parameters) const {
+    auto graph = std::make_shared<Graph>();
+    Storage& copy = storage_of(*graph);
+    copy.opsets = Access::storage(nodes.front()).opsets;
+    std::unordered_map<Id, Id> twin{{nothing, nothing}};
+    for (const Value parameter : parameters) {
+      copy.inputs.push_back(twin[Access::id(parameter)] = copy.add_vertex(Role::input));
+    }
+    for (const Node node : nodes) {
+      const Id added = copy.add_node(node.op());
+      copy.at(added).details->attributes = node.attributes();
+      copy.at(added).details->definition = Access::vertex(node).details->definition;
+      for (const Value input : node.inputs()) {
+        copy.push_input(added, twin.at(Access::id(input)));
+      }
+      for (const Value output : node.outputs()) {
+        const Id value = twin[Access::id(output)] = copy.add_output(added);
+        copy.at(value).omitted = Access::vertex(output).omitted;
+      }
+    }
+    for (const Value result : results) {
+      copy.push_input(sink, twin.at(Access::id(result)));
+    }
+    return graph;
+  }
+
+private:
+  void add_results(Node last) {
+    for (std::size_t port = 0; port < last.output_count(); ++port) {
+      const Value output = last.output(port);
+      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
+        results.push_back(output);
+      }
+    }
+  }
+};
+
+} // namespace detail
+} // namespace qfuse
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// Changes take effect at once, and stand or fall together when the edit ends. Then whatever they
+/// left unused is removed. An edit that would make a cycle, or drop a value that is still used, is
+/// taken back whole. The graph's inputs and outputs keep their names; other names are made unique
+/// when the model is saved.
+class Editor {
+public:
+  [[nodiscard]] const Graph& graph() const { return *graph_; }
+
+  Value add_input(std::string name, Type type) {
+    const detail::Id id = storage().add_vertex(detail::Role::input);
+    storage().inputs.push_back(id);
+    storage().at(id).details->name = std::move(name);
+    storage().at(id).details->type = std::move(type);
+    return value(id);
+  }
+
+  /// Makes a value the next output of the graph, under the name that it has.
+  void add_output(Value output) { journal_.append_input(detail::sink, present(output)); }
+
+  Value add_constant(Tensor tensor, std::string name = {}) {
+    const detail::Id id = storage().add_vertex(detail::Role::stored);
+    detail::Details& details = *storage().at(id).details;
+    details.name = std::move(name);
+    details.type = {tensor.element_type(), tensor.shape()};
+    details.constant = std::make_shared<const Tensor>(std::move(tensor));
+    return value(id);
+  }
+
+  /// Adds a node with one output, and returns that. `Value{}` leaves an input out.
+  Value add(Op op, const std::vector<Value>& inputs, Attributes attributes = {}) {
+    return add_node(op, inputs, 1, std::move(attributes)).output();
+  }
+
+  [[gnu::noinline]] Node add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                                  Attributes attributes = {}) {
+    if (op == Op{} || outputs == 0) {
+      throw RewriteError("a new node needs an operator and at least one output");
+    }
+    std::for_each(attributes.begin(), attributes.end(), refuse_body);
+    const detail::Id id = storage().add_node(op);
+    std::uint64_t rank = 0;
+    for (const Value input : inputs) {
+      journal_.append_input(id, checked(input));
+      if (const Node producer = input.producer()) {
+        const std::uint64_t below = detail::Access::vertex(producer).rank;
+        rank =
+            std::max({rank, anchor_ == 0 ? below + detail::Storage::rank_stride : below, anchor_});
+      }
+    }
+    for (std::size_t port = 0; port < outputs; ++port) {
+      storage().add_output(id);
+    }
+    storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
+    storage().at(id).details->attributes = std::move(attributes);
+    return detail::Access::node(storage(), id);
+  }
+
+  void set_input(Node node, std::size_t port, Value input) {
+    const detail::Id id = present(node);
+    if (port >= node.input_count() && storage().operand_count(id) > node.input_count()) {
+      throw RewriteError("cannot add an input to " + detail::describe(node) + ", which has a body");
+    }
+    while (node.input_count() <= port) {
+      journal_.append_input(id, detail::nothing);
+    }
+    journal_.rewire(id, port, checked(input));
+  }
+
+  void set_attribute(Node node, Attribute attribute) {
+    refuse_body(attribute);
+    put_attribute(node, std::move(attribute));
+  }
+
+  void remove_attribute(Node node, std::string_view name) {
+    const auto named = [name](const Attribute& attribute) { return attribute.name() == name; };
+    if (std::any_of(node.attributes().begin(), node.attributes().end(), named)) {
+      std::erase_if(journal_.change(present(node)).details->attributes, named);
+    }
+  }
+
+  /// States the type of a value. A new value's is unknown until this, `replace` or inference.
+  void set_type(Value typed, Type type) {
+    if (type != typed.type()) {
+      detail::Details& details = *journal_.change(present(typed)).details;
+      // What the file declared for an inner value is now out of date.
+      if (typed.producer() && !typed.is_graph_output()) {
+        details.residue.clear();
+      }
+      details.type = std::move(type);
+    }
+  }
+
+  template <std::derived_from<detail::Handle> H> void rename(H named, std::string name) {
+    if (name != named.name()) {
+      journal_.change(present(named)).details->name = std::move(name);
+    }
+  }
+
+  /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
+  /// a name or a type it gets those of `old`.
+  void replace(Value old, Value with) { redirect(old, with, true); }
+
+  /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.
+  void replace(Node old, Value with) {
+    inherit(old, with.producer());
+    replace(old.output(), with);
+    journal_.suspect(present(old));
+  }
+
+  /// Replaces each output of a node by the same output of another.
+  void replace(Node old, Node with) {
+    inherit(old, with);
+    for (std::size_t port = 0; port < std::min(old.output_count(), with.output_count()); ++port) {
+      if (detail::Access::vertex(old.output(port)).omitted && old.output(port).use_count() == 0) {
+        journal_.change(present(with.output(port))).omitted = true;
+      }
+      replace(old.output(port), with.output(port));
+    }
+    erase(old);
+  }
+
+  /// Removes a node whose first output equals its input `port`.
+  void bypass(Node node, std::size_t port = 0) {
+    const Value source = node.input(port);
+    if (node.is("Identity") && node.output().is_graph_output() && !can_be_renamed(source)) {
+      journal_.refuse("a graph output needs this Identity for its name");
+    }
+    replace(node.output(), source);
+    erase(node);
+  }
+
+  /// Removes a node. By the end of the edit, nothing may use its outputs.
+  void erase(Node node) { journal_.condemn(present(node)); }
+
+  /// Puts `op(input, more...)` in front of one input of a node.
+  Value insert_before(Node node, std::size_t port, Op op, std::vector<Value> more = {},
+                      Attributes attributes = {}) {
+    const Value inserted = add_behind(node.input(port), op, std::move(more), std::move(attributes));
+    set_input(node, port, inserted);
+    return inserted;
+  }
+
+  /// Puts `op(source, more...)` in front of every use of `source`.
+  Value insert_after(Value source, Op op, std::vector<Value> more = {},
+                     Attributes attributes = {}) {
+    const Value inserted = add_behind(source, op, std::move(more), std::move(attributes));
+    redirect(source, inserted, false);
+    return inserted;
+  }
+
+  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
+  /// The rule does not fire if something outside the match uses one of its inner values.
+  [[gnu::noinline]] Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
+                              Attributes attributes = {}) {
+    const detail::Span span(match.nodes(), inputs);
+    return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
+  }
+
+  /// The same, with a call to a new local function that holds those nodes. `op` names the function
+  /// and needs a domain. The function's inputs are what the match reads from outside itself.
+  Node outline(const MatchedNodes& match, Op op) {
+    const detail::Span span(match.nodes(), {});
+    if (op.domain().empty()) {
+      throw RewriteError("a local function needs a domain, as in \"my.domain::Name\"");
+    }
+    if (std::any_of(span.nodes.begin(), span.nodes.end(), detail::has_body)) {
+      journal_.refuse("a node with a body cannot move into a function");
+    }
+    const std::vector<Value> inputs = span.inputs();
+    const Node call = add_node(op, inputs, span.results.size());
+    storage().at(checked(call)).details->definition = span.as_graph(inputs);
+    return collapse(span, call);
+  }
+
+protected:
+  explicit Editor(Graph& graph) : graph_(&graph), journal_(detail::storage_of(graph)) {}
+
+  [[nodiscard]] detail::Storage& storage() const { return journal_.graph(); }
+
+  void put_attribute(Node node, Attribute attribute) {
+    Attributes& all = journal_.change(present(node)).details->attributes;
+    for (Attribute& known : all) {
+      if (known.name() == attribute.name()) {
+        known = std::move(attribute);
+        return;
+      }
+    }
+    all.push_back(std::move(attribute));
+  }
+
+  Graph* graph_;
+  detail::Journal journal_;
+  /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
+  std::uint64_t anchor_ = 0;
+
+private:
+  [[nodiscard]] Value value(detail::Id id) const { return detail::Access::value(storage(), id); }
+
+  [[nodiscard]] detail::Id checked(const detail::Handle& handle) const {
+    if (handle &&
+        (&detail::Access::storage(handle) != &storage() || detail::Access::vertex(handle).dead)) {
+      fail(handle.name(), " was removed, or is of another graph");
+    }
+    return detail::Access::id(handle);
+  }
+
+  [[nodiscard]] detail::Id present(const detail::Handle& handle) const {
+    if (!handle) {
+      throw RewriteError("an edit was given an absent node or value");
+    }
+    return checked(handle);
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail(const std::string& name,
+                                                          const char* fault) {
+    throw RewriteError(detail::in_quotes(name) + fault);
+  }
+
+  /// What a body reads from outside hangs on its node, and would not come along.
+  static void refuse_body(const Attribute& attribute) {
+    if (attribute.body() != nullptr) {
+      fail(attribute.name(), " is a graph, and cannot be given to another node");
+    }
+  }
+
+  static bool can_be_renamed(Value value) {
+    const bool own_constant =
+        value.constant() != nullptr && detail::Access::vertex(value).role == detail::Role::stored;
+    return (value.producer() || own_constant) && !value.is_graph_output();
+  }
+
+  Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes) {
+    more.insert(more.begin(), value(present(source)));
+    const std::uint64_t rank = detail::Access::vertex(source.producer()).rank + 1;
+    const std::uint64_t before = std::exchange(anchor_, rank);
+    const Value added = add(op, more, std::move(attributes));
+    anchor_ = before;
+    return added;
+  }
+
+  void inherit(Node old, Node with) {
+    if (with && journal_.is_new(checked(with)) && with.name().empty()) {
+      detail::Details& details = *storage().at(checked(with)).details;
+      details.name = old.name();
+      details.residue = detail::Access::vertex(old).details->residue;
+    }
+  }
+
+  Node collapse(const detail::Span& span, Node fused) {
+    inherit(span.results.front().producer(), fused);
+    for (std::size_t port = 0; port < span.results.size(); ++port) {
+      replace(span.results[port], fused.output(port));
+    }
+    for (const Node node : span.nodes) {
+      erase(node);
+    }
+    return fused;
+  }
+
+  /// `equal` says that `with` stands for `old`, and is not merely computed from it.
+  [[gnu::noinline]] void redirect(Value old, Value with, bool equal) {
+    const detail::Id from = present(old);
+    if (from == present(with)) {
+      return;
+    }
+    if (old.is_graph_output() && !old.producer() && old.constant() == nullptr) {
+      journal_.refuse("an input that is also an output cannot be told from its replacement");
+    }
+    if (equal && with.element_type() == ElementType::unknown) {
+      set_type(with, old.type());
+    }
+    Value named = with;
+    if (old.is_graph_output() && !can_be_renamed(with)) {
+      named = add_behind(with, "Identity", {}, {});
+    }
+    if (old.is_graph_output() || (equal && with.name().empty() && can_be_renamed(with))) {
+      take_name(old, named, equal);
+    }
+    const detail::Id own_reader = detail::Access::id(with.producer());
+    for (std::size_t slot = storage().fan_out(from); slot-- > 0;) {
+      const detail::Id reader = storage().reader(from, slot);
+      if (equal ? !journal_.is_new(reader) : reader != own_reader) {
+        journal_.rewire(reader, storage().reader_port(from, slot),
+                        checked(reader == detail::sink ? named : with));
+      }
+    }
+  }
+
+  void take_name(Value old, Value heir, bool equal) {
+    const detail::Details& from = *detail::Access::vertex(old).details;
+    detail::Details& to = *journal_.change(checked(heir)).details;
+    to.name = from.name;
+    to.residue = old.producer() || old.is_graph_output() ? from.residue : "";
+    if (equal && to.type.element == ElementType::unknown) {
+      to.type = from.type;
+    }
+  }
+};
+
+namespace detail {
+
+/// An editor that the library holds across edits.
+class Transaction : public Editor {
+public:
+  explicit Transaction(Graph& graph) : Editor(graph) {}
+
+  using Editor::put_attribute;
+
+  [[nodiscard]] Journal& journal() { return journal_; }
+  void work_at(Node node) { anchor_ = Access::vertex(node).rank; }
+
+  /// Ends an edit that has to stand.
+  void commit() {
+    if (const char* refusal = journal_.settle()) {
+      journal_.roll_back();
+      throw RewriteError(std::string("the edit was taken back: ") + refusal);
+    }
+    journal_.release_removed();
+    journal_.keep();
+  }
+
+  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
+  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
+    if (!journal_.is_open()) {
+      return false;
+    }
+    if (journal_.settle() != nullptr || !journal_.has_effect()) {
+      journal_.roll_back();
+      return false;
+    }
+    journal_.list_affected(affected);
+    journal_.release_removed();
+    journal_.keep();
+    return true;
+  }
+};
+
+} // namespace detail
+
+/// Makes one edit outside any rule. If it throws or is refused, the graph is as it was.
+template <std::invocable<Editor&> Change> void edit_graph(Graph& graph, const Change& change) {
+  detail::Transaction transaction(graph);
+  change(static_cast<Editor&>(transaction));
+  transaction.commit();
+}
+
+} // namespace qfuse
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Lets go of the values that a node captures but none of its bodies uses any more.
+inline void release_captures(Transaction& edit, Node owner) {
+  const Id id = Access::id(owner);
+  std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());
+  for (const Attribute& attribute : owner.attributes()) {
+    if (attribute.body() != nullptr) {
+      const Storage& inner = storage_of(*attribute.body());
+      for (const Id capture : inner.captures) {
+        used[inner.at(capture).port] += inner.fan_out(capture);
+      }
+    }
+  }
+  for (std::size_t capture = 0; capture < used.size(); ++capture) {
+    if (used[capture] == 0) {
+      edit.journal().rewire(id, owner.input_count() + capture, nothing);
+    }
+  }
+}
+
+/// Offers `change` a copy of each body of a node, and keeps those for which it returns true.
+template <std::predicate<Graph&> Change>
+bool change_bodies(Transaction& edit, Node owner, const Change& change) {
+  bool changed = false;
+  for (std::size_t index = 0; index < owner.attributes().size(); ++index) {
+    const Attribute& attribute = owner.attributes()[index];
+    if (attribute.body() == nullptr) {
+      continue;
+    }
+    if (Graph body = open_body(owner, *attribute.body()); change(body)) {
+      edit.put_attribute(
+          owner,
+          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
+      changed = true;
+    }
+  }
+  if (changed) {
+    release_captures(edit, owner);
+  }
+  return changed;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/rewrite/report.hpp
+// What a caller tells the driver, and what it hears back.
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+struct RewriteOptions {
+  /// Visit each of the present nodes once, for rules whose result would match again.
+  bool once = false;
+  /// Also rewrite the bodies of If, Loop and Scan.
+  bool bodies = true;
+  /// Rewrites in one graph after which the rules are taken not to converge.
+  /// 0 means 1,000 and 32 more for each node.
+  std::size_t max_rewrites = 0;
+};
+
+/// How often each rule fired. Rules that never did are not listed.
+struct RewriteReport {
+  std::map<std::string, std::size_t, std::less<>> fired;
+
+  [[nodiscard]] std::size_t count(std::string_view rule) const {
+    const auto found = fired.find(rule);
+    return found == fired.end() ? 0 : found->second;
+  }
+
+  [[nodiscard]] std::size_t total() const {
+    std::size_t sum = 0;
+    for (const auto& entry : fired) {
+      sum += entry.second;
+    }
+    return sum;
+  }
+
+  RewriteReport& operator+=(const RewriteReport& other) {
+    for (const auto& [rule, times] : other.fired) {
+      fired[rule] += times;
+    }
+    return *this;
+  }
+};
+
+} // namespace qfuse
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Nodes that wait for a visit, each at most once, first come first served.
+class Worklist {
+public:
+  void fill(std::vector<Id> nodes, std::size_t id_limit) {
+    queue_ = std::move(nodes);
+    waiting_.resize(id_limit);
+    head_ = 0;
+    for (const Id node : queue_) {
+      waiting_[node] = 1;
+    }
+  }
+
+  [[nodiscard]] bool empty() const { return head_ == queue_.size(); }
+
+  Id pop() {
+    const Id node = queue_[head_++];
+    waiting_[node] = 0;
+    return node;
+  }
+
+  void push(Id node) {
+    if (node >= waiting_.size()) {
+      waiting_.resize(node + node / 2);
+    }
+    if (std::exchange(waiting_[node], 1) == 0) {
+      queue_.push_back(node);
+    }
+  }
+
+private:
+  std::vector<Id> queue_;
+  std::vector<std::uint8_t> waiting_;
+  std::size_t head_ = 0;
+};
+
+/// Counts rewrites, and stops rules that go on without end.
+class Tally {
+public:
+  Tally(std::span<const std::string_view> names, std::size_t limit)
+      : names_(names), limit_(limit), rules_(names.size()) {}
+
+  void count(std::size_t rule) {
+    ++rules_[rule].times;
+    rules_[rule].last = ++total_;
+    if (total_ > limit_) {
+      give_up();
+    }
+  }
+
+  void add_to(RewriteReport& report) const {
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      if (rules_[i].times != 0) {
+        report.fired[std::string(names_[i])] += rules_[i].times;
+      }
+    }
+  }
+
+private:
+  struct Record {
+    std::size_t times = 0;
+    std::size_t last = 0;
+  };
+
+  [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
+    std::string culprits;
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      if (rules_[i].last > limit_ - limit_ / 4) {
+        append_item(culprits, in_quotes(names_[i]));
+      }
+    }
+    throw RewriteError("the rules do not converge: after " + std::to_string(limit_) +
+                       " rewrites these still fire: " + culprits);
+  }
+
+  std::span<const std::string_view> names_;
+  std::size_t limit_;
+  std::vector<Record> rules_;
+  std::size_t total_ = 0;
+};
+
+class Driver {
+public:
+  /// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
+  struct Job {
+    const void* rules;
+    /// Tries the rules at each node that `next` gives.
+    void (*sweep)(const void* rules, Driver& driver);
+    std::span<const std::string_view> names;
+    const RewriteOptions& options;
+    RewriteReport& report;
+  };
+
+  /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
+  [[gnu::noinline]] static bool run(Graph& graph, const Job& job) {
+    Driver driver(graph, job);
+    // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
+    // fixed point is reached when a whole sweep finds nothing, and for that any order will do.
+    std::size_t before = 0;
+    do {
+      before = driver.changes_;
+      const Storage& nodes = driver.graph_;
+      driver.worklist_.fill(before == 0 ? topological_order(nodes) : live_nodes(nodes),
+                            nodes.size());
+      job.sweep(job.rules, driver);
+    } while (driver.changes_ != before && !job.options.once);
+    driver.tally_.add_to(job.report);
+    return driver.changes_ != 0;
+  }
+
+  /// The next node to try the rules at, or `nothing`. Its bodies have been rewritten.
+  Id next() {
+    while (!worklist_.empty()) {
+      if (const Id node = worklist_.pop(); graph_.is_live_node(node)) {
+        if (graph_.at(node).has_body && job_.options.bodies) {
+          visit_bodies(node);
+        }
+        return node;
+      }
+    }
+    return nothing;
+  }
+
+  [[nodiscard]] const Storage& graph() const { return graph_; }
+  [[nodiscard]] std::vector<Id>& matched() { return matched_; }
+
+  Editor& editor_at(Id node) {
+    edit_.work_at(Access::node(graph_, node));
+    return edit_;
+  }
+
+  /// Keeps or takes back what a rule did, and says whether it fired.
+  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
+    if (accepted && commit()) {
+      tally_.count(rule);
+      return true;
+    }
+    if (edit_.journal().is_open()) {
+      edit_.journal().roll_back();
+    }
+    return false;
+  }
+
+private:
+  Driver(Graph& graph, const Job& job)
+      : graph_(storage_of(graph)), job_(job), edit_(graph),
+        tally_(job.names, job.options.max_rewrites != 0 ? job.options.max_rewrites
+                                                        : 1000 + 16 * graph_.size()) {}
+
+  bool commit() {
+    affected_.clear();
+    if (!edit_.try_commit(affected_)) {
+      return false;
+    }
+    ++changes_;
+    for (const Id node : affected_) {
+      if (!job_.options.once) {
+        worklist_.push(node);
+      }
+    }
+    return true;
+  }
+
+  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
+    change_bodies(edit_, Access::node(graph_, node),
+                  [this](Graph& body) { return run(body, job_); });
+    commit();
+  }
+
+  const Storage& graph_;
+  const Job& job_;
+  Transaction edit_;
+  Tally tally_;
+  Worklist worklist_;
+  std::size_t changes_ = 0;
+  std::vector<Id> matched_;
+  std::vector<Id> affected_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/rewrite/rule.hpp
+// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+
+#include <boost/hana/at.hpp>
+#include <boost/hana/flatten.hpp>
+#include <boost/hana/tuple.hpp>
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
+template <Pattern P> struct RuleMatch : Match<P>, MatchedNodes {};
+
+namespace detail {
+
+struct RuleTag {};
+
+/// A function or a lambda. What it takes shows only when it is called.
+template <class F>
+concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
+
+template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
+  using pattern_type = P;
+  static constexpr std::string_view name = Name.view();
+
+  Action action;
+
+  /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
+  template <Environment Subject>
+  bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
+    Bindings<P> found;
+    constexpr unsigned for_a_rule = mode::collects | mode::records;
+    if (!match_at<for_a_rule>(found, graph, node, subject, &scratch)) {
+      return false;
+    }
+    const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
+    bool accepted = true;
+    if constexpr (std::is_void_v<decltype(action(match, subject))>) {
+      action(match, subject);
+    } else {
+      accepted = action(match, subject);
+    }
+    scratch.clear();
+    return accepted;
+  }
+};
+
+} // namespace detail
+
+template <class R>
+concept Rule = std::is_base_of_v<detail::RuleTag, R>;
+
+/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
+template <detail::FixedString Name, Pattern P, detail::Callable Action>
+constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
+  return {{}, std::move(action)};
+}
+
+template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
+
+namespace detail {
+
+template <Rule R> constexpr RuleSet<R> as_set(const R& one) { return RuleSet<R>(one); }
+template <Rule... Rules> constexpr RuleSet<Rules...> as_set(const RuleSet<Rules...>& set) {
+  return set;
+}
+
+template <class T>
+concept RuleOrSet = requires(const T& part) { as_set(part); };
+
+/// For each operator, the rules that can match at it, as a bit mask.
+template <Rule... Rules> struct Dispatch {
+  static constexpr std::size_t words = (sizeof...(Rules) + 63) / 64;
+
+  static constexpr auto table = [] {
+    const std::array<OpSet, sizeof...(Rules)> roots = {Rules::pattern_type::traits.roots...};
+    std::array<std::array<std::uint64_t, words>, first_custom_op + 1> masks{};
+    for (std::size_t index = 0; index < roots.size(); ++index) {
+      for (std::size_t word = 0; word < roots[index].words.size(); ++word) {
+        for (std::uint64_t ops = roots[index].words[word]; ops != 0; ops &= ops - 1) {
+          const std::size_t op = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
+          if (op < masks.size()) {
+            masks[op][index / 64] |= std::uint64_t{1} << index % 64;
+          }
+        }
+      }
+    }
+    return masks;
+  }();
+
+  /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
+  template <Callable Attempt>
+  static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
+    for (std::size_t word = 0; word < words; ++word) {
+      for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
+        const std::size_t index = word * 64 + static_cast<std::size_t>(std::countr_zero(mask));
+        if (select(set, index, attempt, std::index_sequence_for<Rules...>{})) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+private:
+  // The compiler makes a jump table of this.
+  template <Callable Attempt, std::size_t... I>
+  static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
+                     std::index_sequence<I...> /*indices*/) {
+    bool fired = false;
+    static_cast<void>(
+        ((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
+    return fired;
+  }
+};
+
+} // namespace detail
+
+/// Joins rules and rule sets into one set. Where several rules match, the first goes first.
+template <detail::RuleOrSet... Parts> constexpr auto rules(const Parts&... parts) {
+  if constexpr ((Rule<Parts> && ...)) {
+    return RuleSet<Parts...>(parts...);
+  } else {
+    return boost::hana::flatten(boost::hana::make_tuple(detail::as_set(parts)...));
+  }
+}
+
+} // namespace qfuse
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+namespace qfuse {
+namespace detail {
+
+template <Rule... Rules> void sweep(const void* rules, Driver& driver) {
+  const auto& set = *static_cast<const RuleSet<Rules...>*>(rules);
+  const Storage& graph = driver.graph();
+  for (Id node = driver.next(); node != nothing; node = driver.next()) {
+    Dispatch<Rules...>::first(set, graph.at(node).op, [&](const auto& rule, std::size_t index) {
+      return driver.conclude(rule.apply(graph, node, driver.editor_at(node), driver.matched()),
+                             index);
+    });
+  }
+}
+
+} // namespace detail
+
+/// Applies rules to a graph and to the bodies in it, producers first, until none fires. The result
+/// depends on nothing but the graph and the rules. If a rule throws, its own changes are taken
+/// back.
+template <Rule... Rules>
+RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set,
+                      const RewriteOptions& options = {}) {
+  static constexpr std::array<std::string_view, sizeof...(Rules)> names = {Rules::name...};
+  RewriteReport report;
+  detail::Driver::run(graph, {&set, detail::sweep<Rules...>, names, options, report});
+  return report;
+}
+
+template <Rule R>
+RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options = {}) {
+  return rewrite(graph, rules(one), options);
+}
+
+} // namespace qfuse
+// ---- qfuse/support/version.hpp
+// The version of qfuse. CMake reads it from here.
+
+#include <string_view>
+
+namespace qfuse {
+
+inline constexpr std::string_view version = "0.1.0";
+
+} // namespace qfuse
+
+#ifndef QFUSE_REWRITING_ONLY
+// ---- qfuse/autotune/autotune.hpp
+// Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
+
+// ---- qfuse/autotune/benchmark.hpp
+// What the autotuner needs of a clock, and one made from a Runner.
+
+// ---- qfuse/calibrate/runner.hpp
+// What qfuse needs of a runtime. It has no interpreter of its own.
 
 #include <concepts>
 #include <cstddef>
@@ -2214,1835 +7538,6 @@ private:
 // A region's structure as text, in ModelOpt's notation. It ignores names and shapes, so that
 // repeated blocks have one signature and are tuned once.
 
-// ---- qfuse/pattern/match.hpp
-// Matching a pattern at a node, and saying why it does not match. Includes the whole language.
-
-// ---- qfuse/pattern/capture.hpp
-// Naming parts of a match, and reading them afterwards.
-
-// ---- qfuse/pattern/context.hpp
-// The protocol between patterns.
-//
-// A pattern is an empty type with `traits` and three static functions. Each calls `next` once for
-// every way in which it matches, until `next` returns true, and undoes its captures otherwise. So
-// any choice is tried again when something later fails, and nothing is allocated until all is won.
-//
-//   match(context, cursor, next())          the pattern holds here
-//   step(context, cursor, next(value))      it holds here, and a chain goes on at its input `value`
-//   advance(context, value, next(output))   it holds at a reader of `value`, which gives `output`
-
-// ---- qfuse/pattern/traits.hpp
-// What is known of a pattern at compile time: where it can match and what it captures.
-
-#include <array>
-#include <bit>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <string_view>
-#include <type_traits>
-
-namespace qfuse::detail {
-
-/// A set of operator ids. All custom operators share one.
-struct OpSet {
-  std::array<std::uint64_t, 4> words{};
-
-  static constexpr OpSet all() {
-    constexpr std::uint64_t full = ~std::uint64_t{0};
-    return {{full << first_standard_op, full, full, full}};
-  }
-
-  constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
-  [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
-    return (words[id / 64] >> id % 64 & 1U) != 0;
-  }
-
-  /// The only member, or 0.
-  [[nodiscard]] constexpr std::uint32_t sole_member() const {
-    int members = 0;
-    std::size_t id = 0;
-    for (std::size_t i = 0; i < words.size(); ++i) {
-      members += std::popcount(words[i]);
-      id = words[i] == 0 ? id : i * 64 + static_cast<std::size_t>(std::countr_zero(words[i]));
-    }
-    return members == 1 ? static_cast<std::uint32_t>(id) : 0;
-  }
-
-  friend constexpr OpSet operator|(OpSet a, const OpSet& b) {
-    for (std::size_t i = 0; i < a.words.size(); ++i) {
-      a.words[i] |= b.words[i];
-    }
-    return a;
-  }
-  friend constexpr OpSet operator&(OpSet a, const OpSet& b) {
-    for (std::size_t i = 0; i < a.words.size(); ++i) {
-      a.words[i] &= b.words[i];
-    }
-    return a;
-  }
-};
-
-/// How many things a name stands for after a match. A `hidden` name occurs only under a negation.
-enum class Count : std::uint8_t { hidden, optional, one, many };
-
-struct Capture {
-  std::string_view name;
-  Count count = Count::one;
-  /// Every mention names an operator, so the capture is a Node and not a Value.
-  bool node = false;
-  /// The name occurs twice on one path, so its second mention compares.
-  bool shared = false;
-};
-
-struct Captures {
-  static constexpr std::size_t capacity = 24;
-
-  std::array<Capture, capacity> list{};
-  std::size_t size = 0;
-  bool overflowed = false;
-  bool shares_a_range = false;
-
-  /// The index of a name, or `size`.
-  [[nodiscard]] constexpr std::size_t find(std::string_view name) const {
-    std::size_t index = 0;
-    while (index < size && list[index].name != name) {
-      ++index;
-    }
-    return index;
-  }
-
-  /// How many of the first `end` captures are ranges.
-  [[nodiscard]] constexpr std::size_t ranges_before(std::size_t end) const {
-    std::size_t ranges = 0;
-    for (std::size_t i = 0; i < end; ++i) {
-      ranges += list[i].count == Count::many ? 1U : 0U;
-    }
-    return ranges;
-  }
-
-  /// Adds a mention that holds together with the others, or else as an alternative to them.
-  constexpr void add(const Capture& capture, bool together) {
-    const std::size_t index = find(capture.name);
-    if (index == capacity) {
-      overflowed = true;
-    } else if (index == size) {
-      list[size++] = capture;
-    } else {
-      Capture& known = list[index];
-      const Count most = known.count < capture.count ? capture.count : known.count;
-      const bool sometimes = !together && known.count != capture.count && most == Count::one;
-      known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
-               known.shared || capture.shared || together};
-      shares_a_range = shares_a_range || (together && most == Count::many);
-    }
-  }
-
-  constexpr void add(const Captures& other, bool together) {
-    for (std::size_t i = 0; i < other.size; ++i) {
-      add(other.list[i], together);
-    }
-    overflowed = overflowed || other.overflowed;
-    shares_a_range = shares_a_range || other.shares_a_range;
-  }
-
-  /// The effect of standing under a negation, an optional step or a repetition.
-  constexpr void place_under(Count context) {
-    for (std::size_t i = 0; i < size; ++i) {
-      Count& count = list[i].count;
-      const bool keeps =
-          count == Count::hidden || (count == Count::many && context != Count::hidden);
-      count = keeps ? count : context;
-      shares_a_range = shares_a_range || (count == Count::many && list[i].shared);
-    }
-  }
-};
-
-struct Traits {
-  /// The operators at which the pattern can match.
-  OpSet roots = OpSet::all();
-  Captures captures{};
-  /// It matches only what a node produces.
-  bool node = false;
-  /// Inside `op<>` it speaks of the node itself, and not of the next operand.
-  bool clause = false;
-  /// It holds a `previous` that no chain has claimed.
-  bool links = false;
-  /// As a step of a chain it can cover no node, or several.
-  bool skippable = false;
-  bool spans = false;
-  /// It can begin, or end, with a wildcard.
-  bool open_front = false;
-  bool open_back = false;
-  /// At the root it must be tried at every output of a node.
-  bool any_output = false;
-  /// How many copies of what follows it a full inlining would make.
-  std::uint32_t exits = 1;
-};
-
-inline constexpr std::uint32_t many_exits = 1U << 15U;
-
-/// Parts that all hold, wherever each of them applies.
-constexpr Traits together(std::initializer_list<const Traits*> parts) {
-  Traits all;
-  for (const Traits* part : parts) {
-    all.captures.add(part->captures, true);
-    all.links = all.links || part->links;
-    all.exits = all.exits * part->exits < many_exits ? all.exits * part->exits : many_exits;
-  }
-  return all;
-}
-
-/// Parts that all hold at one place.
-constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
-  Traits all = together(parts);
-  all.clause = parts.size() != 0;
-  for (const Traits* part : parts) {
-    all.roots = all.roots & part->roots;
-    all.node = all.node || part->node;
-    all.clause = all.clause && part->clause;
-    all.skippable = all.skippable || part->skippable;
-    all.spans = all.spans || part->spans;
-    all.open_front = all.open_front || part->open_front;
-    all.open_back = all.open_back || part->open_back;
-    all.any_output = all.any_output || part->any_output;
-  }
-  return all;
-}
-
-/// Parts of which one holds.
-constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
-  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0};
-  for (const Traits* part : parts) {
-    any.captures.add(part->captures, false);
-    any.roots = any.roots | part->roots;
-    any.node = any.node && part->node;
-    any.clause = any.clause && part->clause;
-    any.links = any.links || part->links;
-    any.skippable = any.skippable || part->skippable;
-    any.spans = any.spans || part->spans;
-    any.open_front = any.open_front || part->open_front;
-    any.open_back = any.open_back || part->open_back;
-    any.any_output = any.any_output || part->any_output;
-    any.exits = any.exits + part->exits < many_exits ? any.exits + part->exits : many_exits;
-  }
-  for (std::size_t i = 0; i < any.captures.size; ++i) {
-    Capture& capture = any.captures.list[i];
-    for (const Traits* part : parts) {
-      if (capture.count == Count::one && part->captures.find(capture.name) == part->captures.size) {
-        capture.count = Count::optional;
-      }
-    }
-  }
-  return any;
-}
-
-/// A statement about a node's operands or attributes.
-constexpr Traits as_clause(Traits traits) {
-  traits.node = traits.clause = true;
-  return traits;
-}
-
-/// A part that is tested to its end before the match goes on.
-constexpr Traits tested_apart(Traits traits, Count context) {
-  traits.captures.place_under(context);
-  traits.exits = 1;
-  return traits;
-}
-
-template <bool Open> constexpr void require_anchors() {
-  static_assert(!Open, "qfuse: through<> has nothing to anchor it; put a step that must match on "
-                       "each side of it");
-}
-
-struct PatternTag {};
-
-} // namespace qfuse::detail
-
-namespace qfuse {
-
-/// Whatever a caller passes on to its `where<>` predicates.
-template <class E>
-concept Environment = std::is_class_v<E>;
-
-/// A type of the pattern language, or a struct derived from one.
-template <class P>
-concept Pattern = std::is_base_of_v<detail::PatternTag, P>;
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <string>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Where a pattern is tried: a value, and the node that produces it, if any.
-struct Cursor {
-  Id node;
-  Id value;
-};
-
-/// What a match does beside deciding. What is off costs nothing.
-namespace mode {
-inline constexpr unsigned collects = 1; ///< Fills range captures.
-inline constexpr unsigned records = 2;  ///< Lists the matched nodes.
-inline constexpr unsigned traces = 4;   ///< Keeps the reason for failing.
-} // namespace mode
-
-/// The failure that came after the most successes, which is the one that a reader wants to hear of.
-struct Trace {
-  std::size_t depth = 0;
-  std::size_t best_depth = 0;
-  std::size_t step = 0;
-  Id value = nothing;
-  std::string wanted;
-  std::string found;
-
-  void fail(std::size_t at_step, Id at, const std::string& wish, const std::string& fact) {
-    if (depth < best_depth) {
-      return;
-    }
-    if (depth > best_depth || at_step != step || at != value || fact != found) {
-      wanted.clear();
-    }
-    if (wanted != wish) {
-      append_item(wanted, wish, " or ");
-    }
-    best_depth = depth;
-    step = at_step;
-    value = at;
-    found = fact;
-  }
-};
-
-/// Out of line, or each matcher would hold a copy of the vector's growth for each node.
-[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
-
-// Each rule checks these on many lambdas, and std::predicate is far slower to compile.
-template <class F>
-concept Next = requires(const F& next) { !next(); };
-template <class F>
-concept NextAt = requires(const F& next) { !next(nothing); };
-
-template <class C>
-concept Matching = requires(const C context) { context.cursor(nothing); };
-
-template <class State, unsigned Mode>
-  requires std::is_class_v<State>
-struct Context {
-  using Bindings = decltype(State::bindings);
-  static constexpr bool collects = (Mode & mode::collects) != 0;
-  static constexpr bool records = (Mode & mode::records) != 0;
-
-  State* state;
-  /// Where `previous` reports what it met, inside a step.
-  Id* link = nullptr;
-  /// The number of the step, for explanations.
-  std::size_t step = 0;
-
-  [[nodiscard]] const Storage& graph() const { return *state->graph; }
-  [[nodiscard]] Bindings& bindings() const { return state->bindings; }
-  [[nodiscard]] Cursor cursor(Id value) const { return {graph().at(value).producer, value}; }
-  [[nodiscard]] Node node(Cursor at) const { return Access::node(graph(), at.node); }
-  [[nodiscard]] Value value(Cursor at) const { return Access::value(graph(), at.value); }
-
-  [[nodiscard]] Context linked(Id* to) const { return {state, to, step}; }
-  [[nodiscard]] Context in_step(std::size_t number) const { return {state, nullptr, number}; }
-  template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
-    return {state, link, step};
-  }
-  /// For a part that succeeds before the whole has, and so must leave nothing behind.
-  [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
-
-  /// Goes on if `holds`. P words the failure.
-  template <class P, Next K>
-  [[nodiscard]] bool require(bool holds, Cursor at, const K& next) const {
-    if constexpr ((Mode & mode::traces) == 0) {
-      return holds && next();
-    } else {
-      Trace& trace = *state->trace;
-      if (!holds) {
-        trace.fail(step, at.value, P::wanted(), P::found(value(at)));
-        return false;
-      }
-      ++trace.depth;
-      const bool matched = next();
-      --trace.depth;
-      return matched;
-    }
-  }
-
-  /// Notes a node of a match that has succeeded.
-  bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
-    if constexpr (records) {
-      append(*state->nodes, node);
-    }
-    return true;
-  }
-};
-
-inline constexpr auto accept = [](auto... /*position*/) { return true; };
-
-/// Gives a pattern that covers one node its `step` and `advance`.
-template <class Self> struct Atom : PatternTag {
-  template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
-    if constexpr (Self::traits.links) {
-      Id link = nothing;
-      return Self::match(context.linked(&link), at, [&] { return next(link); });
-    } else {
-      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); });
-    }
-  }
-
-  template <Matching C, NextAt K> static bool advance(C context, Id from, const K& next) {
-    const Storage& graph = context.graph();
-    const std::size_t uses = from == nothing ? 0 : graph.fan_out(from);
-    for (std::size_t slot = 0; slot < uses; ++slot) {
-      const Id reader = graph.reader(from, slot);
-      for (std::size_t port = 0; port < graph.fan_out(reader); ++port) {
-        const Cursor at{reader, graph.output(reader, port)};
-        if (step(context, at, [&](Id link) {
-              return context.template require<OnThePath>(link == from, at,
-                                                         [&] { return next(at.value); });
-            })) {
-          return true;
-        }
-      }
-    }
-    return context.template require<SomeReader>(uses > graph.at(from).exported,
-                                                context.cursor(from), [] { return false; });
-  }
-
-  /// What stands at a value, in a few words.
-  static std::string found(Value value) {
-    if (const Node producer = value.producer()) {
-      return std::string(producer.op().name());
-    }
-    if (value.constant() != nullptr) {
-      return "a constant";
-    }
-    return value ? "an input" : "nothing";
-  }
-
-private:
-  struct OnThePath {
-    static std::string wanted() { return "the previous step at its input"; }
-    static std::string found(Value /*value*/) { return "it at another port"; }
-  };
-  struct SomeReader {
-    static std::string wanted() { return "a reader"; }
-    static std::string found(Value /*value*/) { return "none"; }
-  };
-};
-
-/// A pattern that only asks `Self::holds(context, cursor)`.
-template <class Self, bool OfNode = false> struct Test : Atom<Self> {
-  static constexpr Traits traits = OfNode ? as_clause({}) : Traits{};
-
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    return context.template require<Self>(Self::holds(context, at), at, next);
-  }
-};
-
-/// Matches each of some patterns at one place.
-template <Pattern... Parts> struct Each {
-  template <Matching C, Next K> static bool match(C /*context*/, Cursor /*at*/, const K& next) {
-    return next();
-  }
-};
-template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    if constexpr (sizeof...(Rest) == 0) {
-      return First::match(context, at, next);
-    } else {
-      return First::match(context, at, [&] { return Each<Rest...>::match(context, at, next); });
-    }
-  }
-};
-
-/// Whether a part that was only tried must be matched again, once the whole has, for what it
-/// leaves.
-template <class C, class P>
-concept Replayed =
-    C::records || (C::collects && P::traits.captures.ranges_before(P::traits.captures.size) != 0);
-
-} // namespace qfuse::detail
-// ---- qfuse/pattern/predicates.hpp
-// Patterns that test one value or one node, and look no further.
-
-// ---- qfuse/pattern/literal.hpp
-// A number, a string or a list of integers as a template argument.
-
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <cstdio>
-#include <initializer_list>
-#include <string>
-
-namespace qfuse::detail {
-
-inline std::string to_text(double number) {
-  std::array<char, 32> text{};
-  return {text.data(),
-          static_cast<std::size_t>(std::snprintf(text.data(), text.size(), "%g", number))};
-}
-
-inline std::string to_text(const Ints& numbers) {
-  std::string list;
-  for (const std::int64_t number : numbers) {
-    append_item(list, std::to_string(number));
-  }
-  return "[" + list + "]";
-}
-
-inline std::string to_text(const Attribute& attribute) {
-  if (const auto* integer = attribute.get<std::int64_t>()) {
-    return std::to_string(*integer);
-  }
-  if (const auto* real = attribute.get<float>()) {
-    return to_text(*real);
-  }
-  if (const auto* text = attribute.get<std::string>()) {
-    return in_quotes(*text);
-  }
-  const auto* list = attribute.get<Ints>();
-  return list != nullptr ? to_text(*list) : "another type";
-}
-
-struct Literal {
-  enum class Kind : std::uint8_t { integer, real, text, list };
-
-  Kind kind = Kind::list;
-  std::size_t size = 0;
-  /// Integers or characters. A real is kept as its bits, since not every compiler takes it as it
-  /// is.
-  std::array<std::int64_t, 32> items{};
-
-  constexpr Literal() = default;
-  template <std::integral T>
-  consteval Literal(T number) : kind(Kind::integer), size(1), items{number} {}
-  consteval Literal(double number)
-      : kind(Kind::real), size(1), items{std::bit_cast<std::int64_t>(number)} {}
-  template <std::size_t N>
-  consteval Literal(const char (&text)[N]) : kind(Kind::text), size(N - 1) { // NOLINT(*-c-arrays)
-    std::copy_n(text, size, items.begin());
-  }
-
-  static consteval Literal list(std::initializer_list<std::int64_t> numbers) {
-    Literal literal;
-    literal.size = numbers.size();
-    std::copy(numbers.begin(), numbers.end(), literal.items.begin());
-    return literal;
-  }
-
-  [[nodiscard]] constexpr double number() const {
-    return kind == Kind::real ? std::bit_cast<double>(items[0]) : static_cast<double>(items[0]);
-  }
-
-  [[nodiscard, gnu::noinline]] bool equals(const Attribute& attribute) const {
-    const auto holds_items = [this](const auto* sequence) {
-      return sequence != nullptr &&
-             std::equal(sequence->begin(), sequence->end(), items.data(), items.data() + size);
-    };
-    if (kind == Kind::text) {
-      return holds_items(attribute.get<std::string>());
-    }
-    if (kind == Kind::list) {
-      return holds_items(attribute.get<Ints>());
-    }
-    if (const auto* integer = attribute.get<std::int64_t>()) {
-      return kind == Kind::integer && *integer == items[0];
-    }
-    const auto* real = attribute.get<float>();
-    return real != nullptr && *real == static_cast<float>(number());
-  }
-
-  [[nodiscard]] std::string to_text() const {
-    const Ints sequence(items.data(), items.data() + size);
-    if (kind == Kind::text) {
-      return in_quotes(std::string(sequence.begin(), sequence.end()));
-    }
-    return kind == Kind::list ? detail::to_text(sequence) : detail::to_text(number());
-  }
-};
-
-/// Whether there are elements, and each is `number` as nearly as its type can say it.
-[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
-  if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
-    return false;
-  }
-  return with_element(tensor.element_type(), [&]<Element T>(T) {
-    const double wanted =
-        is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
-    const auto elements = tensor.view<T>();
-    return std::all_of(elements.begin(), elements.end(),
-                       [&](T element) { return convert<double>(element) == wanted; });
-  });
-}
-
-} // namespace qfuse::detail
-
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-
-namespace qfuse::detail {
-
-/// Stands for the environment while asking what a predicate takes.
-struct AnyEnvironment {
-  template <class T>
-    requires std::is_class_v<T>
-  operator const T&() const;
-};
-
-template <class F, class Subject>
-concept PredicateOn = std::predicate<F, Subject> || std::predicate<F, Subject, AnyEnvironment>;
-
-struct OneUse : Test<OneUse> {
-  static bool holds(Matching auto context, Cursor at) {
-    return context.graph().fan_out(at.value) == 1 && at.value != nothing;
-  }
-  static std::string wanted() { return "a single use"; }
-  static std::string found(Value value) { return std::to_string(value.use_count()) + " uses"; }
-};
-
-template <FixedString Name> const Attribute* find_attribute(Node node) {
-  return AttributeAccess::find(node.attributes(), symbol<Name>());
-}
-
-template <FixedString Name, Literal Wanted, bool IsDefault>
-struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
-  static bool holds(Matching auto context, Cursor at) {
-    const Attribute* attribute = find_attribute<Name>(context.node(at));
-    return attribute == nullptr ? IsDefault && at.node != nothing : Wanted.equals(*attribute);
-  }
-  static std::string wanted() { return std::string(Name.view()) + " = " + Wanted.to_text(); }
-  static std::string found(Value value) {
-    const Attribute* attribute = find_attribute<Name>(value.producer());
-    return attribute == nullptr ? "it unset" : to_text(*attribute);
-  }
-};
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// Any value that is present.
-struct any : detail::Test<any> {
-  static bool holds(detail::Matching auto /*context*/, detail::Cursor at) {
-    return at.value != detail::nothing;
-  }
-  static std::string wanted() { return "a value"; }
-};
-
-/// An optional input that is left out.
-struct absent : detail::Test<absent> {
-  static bool holds(detail::Matching auto /*context*/, detail::Cursor at) {
-    return at.value == detail::nothing;
-  }
-  static std::string wanted() { return "no input"; }
-};
-
-/// A value whose contents are known.
-struct constant : detail::Test<constant> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    return context.value(at).constant() != nullptr;
-  }
-  static std::string wanted() { return "a constant"; }
-};
-
-/// A constant whose elements all equal a number, to the precision of their type.
-template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const Tensor* tensor = context.value(at).constant();
-    return tensor != nullptr && detail::is_filled_with(*tensor, Number.number());
-  }
-  static std::string wanted() { return "the constant " + Number.to_text(); }
-  static std::string found(Value value) {
-    return value.constant() != nullptr ? "another" : detail::Test<splat>::found(value);
-  }
-};
-
-struct graph_input : detail::Test<graph_input> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    return context.value(at).is_graph_input();
-  }
-  static std::string wanted() { return "a graph input"; }
-};
-
-struct graph_output : detail::Test<graph_output> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    return context.value(at).is_graph_output();
-  }
-  static std::string wanted() { return "a graph output"; }
-};
-
-/// A value of one of these element types.
-template <ElementType... Types> struct element : detail::Test<element<Types...>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const ElementType type = context.value(at).element_type();
-    return ((type == Types) || ...);
-  }
-  static std::string wanted() {
-    std::string list;
-    (detail::append_item(list, to_string(Types), " or "), ...);
-    return list;
-  }
-  static std::string found(Value value) { return to_string(value.element_type()); }
-};
-
-/// A value known to have from `Least` to `Most` axes.
-template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank<Least, Most>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const std::int64_t axes = context.value(at).rank();
-    return axes >= std::int64_t{Least} && axes <= std::int64_t{Most};
-  }
-  static std::string wanted() {
-    return "rank " + std::to_string(Least) + (Most == Least ? "" : " to " + std::to_string(Most));
-  }
-  static std::string found(Value value) { return to_string(value.type()); }
-};
-
-/// A value known to have this shape, in which `dynamic` stands for any extent.
-template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const Value value = context.value(at);
-    [[maybe_unused]] std::int64_t axis = -1;
-    return value.rank() == std::int64_t{sizeof...(Extents)} &&
-           ((++axis, Extents == dynamic || value.extent(axis) == Extents) && ...);
-  }
-  static std::string wanted() { return "shape " + to_string(Shape{Extents...}); }
-  static std::string found(Value value) { return to_string(value.type()); }
-};
-
-/// A node on which an attribute is set.
-template <detail::FixedString Name> struct has_attribute : detail::Test<has_attribute<Name>, true> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    return detail::find_attribute<Name>(context.node(at)) != nullptr;
-  }
-  static std::string wanted() { return "the attribute " + std::string(Name.view()); }
-  static std::string found(Value /*value*/) { return "it unset"; }
-};
-
-/// A node with an attribute set to a number, a string or a list such as `ints<0, 2, 1>`.
-template <detail::FixedString Name, detail::Literal Wanted>
-using attribute = detail::AttributeIs<Name, Wanted, false>;
-
-/// The same for an attribute's default value, which it also has when it is not set.
-template <detail::FixedString Name, detail::Literal Default>
-using default_attribute = detail::AttributeIs<Name, Default, true>;
-
-template <std::int64_t... Numbers>
-inline constexpr detail::Literal ints = detail::Literal::list({Numbers...});
-
-/// A Node or a Value that satisfies a function. The function may take the environment that was
-/// passed to `match` as a second argument. `Wanted` words a failure.
-template <auto Predicate, detail::FixedString Wanted = "a predicate to hold">
-struct where
-    : detail::Test<where<Predicate, Wanted>, detail::PredicateOn<decltype(Predicate), Node>> {
-  static constexpr bool of_node = detail::PredicateOn<decltype(Predicate), Node>;
-  static_assert(of_node || detail::PredicateOn<decltype(Predicate), Value>,
-                "qfuse: where<> needs a function that takes a Node or a Value and returns bool");
-
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    if constexpr (of_node) {
-      return ask(context.node(at), *context.state->environment);
-    } else {
-      return ask(context.value(at), *context.state->environment);
-    }
-  }
-  static std::string wanted() { return std::string(Wanted.view()); }
-
-private:
-  // A matcher is inlined whole, and that must not take in all that a predicate calls.
-  template <std::derived_from<detail::Handle> Subject, Environment E>
-  [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
-    if constexpr (std::predicate<decltype(Predicate), Subject>) {
-      return subject && Predicate(subject);
-    } else {
-      return subject && Predicate(subject, environment);
-    }
-  }
-};
-
-} // namespace qfuse::pattern
-
-#include <array>
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <type_traits>
-#include <vector>
-
-namespace qfuse::detail {
-
-template <FixedString> struct CaptureName {};
-
-/// What the names of pattern P stand for, by their index in its traits.
-template <Pattern P> struct Bindings {
-  static constexpr const Captures& table = P::traits.captures;
-  static_assert(!table.overflowed, "qfuse: a pattern can have at most 24 capture names");
-  static_assert(!table.shares_a_range,
-                "qfuse: a name inside a repeated step is a range, and cannot be used twice");
-
-  std::array<Id, table.size> single{};
-  [[no_unique_address]] std::array<std::vector<Id>, table.ranges_before(table.size)> ranges{};
-
-  /// A capture, in the type that it has in `Part`, which is P or a part of it.
-  template <Pattern Part, FixedString Name> [[nodiscard]] auto get(const Storage& graph) const {
-    constexpr const Captures& own = Part::traits.captures;
-    constexpr std::size_t place = own.find(Name.view());
-    constexpr bool known = place < own.size && own.list[place].count != Count::hidden;
-    static_assert(known, "qfuse: the pattern has no capture of this name");
-    if constexpr (known) {
-      constexpr std::size_t index = table.find(Name.view());
-      const auto handle = [&](Id id) {
-        if constexpr (own.list[place].node) {
-          return Access::node(graph, table.list[index].node ? id : graph.at(id).producer);
-        } else {
-          return Access::value(graph, id);
-        }
-      };
-      if constexpr (own.list[place].count == Count::many) {
-        std::vector<decltype(handle(nothing))> handles;
-        for (const Id id : ranges[table.ranges_before(index)]) {
-          handles.push_back(handle(id));
-        }
-        return handles;
-      } else if constexpr (own.list[place].count == Count::optional) {
-        return single[index] == nothing ? std::nullopt : std::optional(handle(single[index]));
-      } else {
-        return handle(single[index]);
-      }
-    } else {
-      return Value{};
-    }
-  }
-};
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// Names what P matches. A name that stands twice means the same thing in both places.
-template <detail::FixedString Name, Pattern P = any> struct as : detail::PatternTag {
-  static_assert(!P::traits.skippable, "qfuse: a step that may cover no node cannot be named; name "
-                                      "what is inside it, as in maybe<as<\"x\", P>>");
-  static constexpr detail::Traits traits = [] {
-    detail::Traits all = P::traits;
-    all.captures.add({.name = Name.view(), .node = all.node}, true);
-    all.clause = false;
-    return all;
-  }();
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return P::match(context, at, [&] { return bind(context, at, next); });
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next) {
-    return P::step(context, at,
-                   [&](detail::Id link) { return bind(context, at, [&] { return next(link); }); });
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next) {
-    return P::advance(context, from, [&](detail::Id to) {
-      return bind(context, context.cursor(to), [&] { return next(to); });
-    });
-  }
-
-  static std::string wanted() { return "the same " + detail::in_quotes(Name.view()); }
-  static std::string found(Value value) { return detail::in_quotes(value.name()); }
-
-private:
-  template <detail::Matching C, detail::Next K>
-  static bool bind(C context, detail::Cursor at, const K& next) {
-    constexpr const detail::Captures& table = C::Bindings::table;
-    constexpr std::size_t index = table.find(Name.view());
-    constexpr detail::Capture capture = table.list[index];
-    const detail::Id id = capture.node ? at.node : at.value;
-    if constexpr (capture.count == detail::Count::many) {
-      const bool matched = next();
-      if (C::collects && matched) {
-        detail::append(context.bindings().ranges[table.ranges_before(index)], id);
-      }
-      return matched;
-    } else {
-      detail::Id& slot = context.bindings().single[index];
-      const detail::Id before = capture.shared ? slot : detail::nothing;
-      return context.template require<as>(before == detail::nothing || before == id, at, [&] {
-        slot = id;
-        if (next()) {
-          return true;
-        }
-        slot = before;
-        return false;
-      });
-    }
-  }
-};
-
-/// P, matched in a way for which a function of the named captures returns true.
-template <Pattern P, auto Predicate, detail::FixedString... Names>
-struct such_that : detail::PatternTag {
-  static constexpr detail::Traits traits = P::traits;
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return P::match(context, at, [&] { return check(context, at, next); });
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next) {
-    return P::step(context, at,
-                   [&](detail::Id link) { return check(context, at, [&] { return next(link); }); });
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next) {
-    return P::advance(context, from, [&](detail::Id to) {
-      return check(context, context.cursor(to), [&] { return next(to); });
-    });
-  }
-
-  static std::string wanted() {
-    std::string list;
-    (detail::append_item(list, detail::in_quotes(Names.view())), ...);
-    return "a predicate on " + list + " to hold";
-  }
-  static std::string found(Value /*value*/) { return "that it does not"; }
-
-private:
-  template <detail::Matching C, detail::Next K>
-  static bool check(C context, detail::Cursor at, const K& next) {
-    constexpr const detail::Captures& table = C::Bindings::table;
-    static_assert(((table.list[table.find(Names.view())].count != detail::Count::many) && ...),
-                  "qfuse: such_that<> cannot read a capture inside a repeated step");
-    const bool holds = Predicate(context.bindings().template get<P, Names>(context.graph())...);
-    return context.template require<such_that>(holds, at, next);
-  }
-};
-
-/// Names a capture, as in `match["conv"_c]`.
-template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator""_c() {
-  return {};
-}
-
-} // namespace qfuse::pattern
-// ---- qfuse/pattern/chain.hpp
-// Sequences of steps, written in the order in which data flows.
-
-#include <array>
-#include <cstddef>
-#include <string>
-#include <tuple>
-
-namespace qfuse::detail {
-
-/// Whether a wildcard can be the first thing in a sequence, or the last.
-template <std::size_t N>
-constexpr bool open_at(const std::array<const Traits*, N>& steps, bool end) {
-  for (std::size_t i = 0; i < N; ++i) {
-    const Traits& step = *steps[end ? N - 1 - i : i];
-    const bool open = end ? step.open_back : step.open_front;
-    if (open || !step.skippable) {
-      return open;
-    }
-  }
-  return false;
-}
-
-template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
-  static constexpr std::size_t length = sizeof...(Steps);
-  static_assert(length > 0, "qfuse: a chain needs at least one step");
-
-  static constexpr Traits traits = [] {
-    const std::array<const Traits*, length> steps = {&Steps::traits...};
-    Traits all = together({&Steps::traits...});
-    all.roots = {};
-    all.links = false;
-    all.node = all.skippable = all.spans = true;
-    all.any_output = Forward;
-    for (std::size_t i = 0; i < length && all.skippable; ++i) {
-      const Traits& step = *steps[Forward ? i : length - 1 - i];
-      all.roots = all.roots | step.roots;
-      all.node = all.node && step.node;
-      all.any_output = all.any_output || step.any_output;
-      all.skippable = step.skippable;
-    }
-    all.open_front = open_at(steps, false);
-    all.open_back = open_at(steps, true);
-    return all;
-  }();
-
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    require_anchors<traits.open_front || traits.open_back>();
-    if constexpr (!Forward) {
-      return back<length - 1, true>(context, at, [&](Id /*link*/) { return next(); });
-    } else {
-      static_assert(!Step<0>::traits.skippable && !Step<0>::traits.spans,
-                    "qfuse: forward<> starts at its first step, which must be one node or value");
-      return Step<0>::match(context.in_step(1), at, [&] {
-        return on<1>(context, at.value, [&](Id /*end*/) { return next(); });
-      });
-    }
-  }
-
-  // Inside another sequence, the steps are spliced in and take its direction.
-  template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
-    return back<length - 1, false>(context, at, next);
-  }
-  template <Matching C, NextAt K> static bool advance(C context, Id from, const K& next) {
-    return on<0>(context, from, next);
-  }
-
-private:
-  template <std::size_t I> using Step = std::tuple_element_t<I, std::tuple<Steps...>>;
-
-  template <std::size_t I, bool Ends, Matching C, NextAt K>
-  static bool back(C context, Cursor at, const K& next) {
-    if constexpr (I > 0) {
-      return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
-        return back<I - 1, Ends>(context, context.cursor(link), next);
-      });
-    } else if constexpr (Ends) {
-      return Step<0>::match(context.in_step(1), at, [&] { return next(nothing); });
-    } else {
-      return Step<0>::step(context.in_step(1), at, next);
-    }
-  }
-
-  template <std::size_t I, Matching C, NextAt K> static bool on(C context, Id from, const K& next) {
-    if constexpr (I == length) {
-      return next(from);
-    } else {
-      return Step<I>::advance(context.in_step(I + 1), from,
-                              [&](Id to) { return on<I + 1>(context, to, next); });
-    }
-  }
-};
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// Steps that each feed the next. The match starts at the last and walks towards producers.
-template <Pattern... Steps> using chain = detail::Sequence<false, Steps...>;
-
-/// The same steps, but the match starts at the first and walks towards consumers.
-template <Pattern... Steps> using forward = detail::Sequence<true, Steps...>;
-
-/// In a step, the operand that the step before it feeds. Without one, that is input 0.
-struct previous : detail::Atom<previous> {
-  static constexpr detail::Traits traits = {.links = true};
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    if (context.link != nullptr) {
-      *context.link = at.value;
-    }
-    return context.template require<previous>(at.value != detail::nothing, at, next);
-  }
-  static std::string wanted() { return "a value"; }
-};
-
-} // namespace qfuse::pattern
-// ---- qfuse/pattern/logic.hpp
-// And, or, not.
-
-#include <string>
-
-namespace qfuse::pattern {
-
-/// All of these hold here. In a chain the first makes the step, unless another holds `previous`.
-template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<First, Rest...>> {
-  static constexpr detail::Traits traits = detail::conjunction({&First::traits, &Rest::traits...});
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return detail::Each<First, Rest...>::match(context, at, next);
-  }
-
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next) {
-    if constexpr ((Rest::traits.links || ...)) {
-      return detail::Atom<all_of>::step(context, at, next);
-    } else {
-      return First::step(context, at, [&](detail::Id link) {
-        return detail::Each<Rest...>::match(context, at, [&] { return next(link); });
-      });
-    }
-  }
-
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next) {
-    if constexpr ((Rest::traits.links || ...)) {
-      return detail::Atom<all_of>::advance(context, from, next);
-    } else {
-      return First::advance(context, from, [&](detail::Id to) {
-        return detail::Each<Rest...>::match(context, context.cursor(to), [&] { return next(to); });
-      });
-    }
-  }
-};
-
-/// The first alternative with which the whole pattern matches.
-template <Pattern... Alternatives> struct one_of : detail::PatternTag {
-  static constexpr detail::Traits traits = detail::disjunction({&Alternatives::traits...});
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return (Alternatives::match(context, at, next) || ...);
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next) {
-    return (Alternatives::step(context, at, next) || ...);
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next) {
-    return (Alternatives::advance(context, from, next) || ...);
-  }
-};
-
-/// None of these holds here. Inside, a name that was captured earlier means that capture.
-template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...>> {
-  static constexpr detail::Traits traits = [] {
-    const detail::Traits inner =
-        detail::tested_apart(detail::disjunction({&Excluded::traits...}), detail::Count::hidden);
-    return detail::Traits{.captures = inner.captures, .clause = inner.clause};
-  }();
-
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const auto silent = context.linked(nullptr).template without<~0U>();
-    if constexpr (traits.captures.size == 0) {
-      return !(Excluded::match(silent, at, detail::accept) || ...);
-    } else {
-      const auto before = context.bindings().single;
-      const bool found = (Excluded::match(silent, at, detail::accept) || ...);
-      context.bindings().single = before;
-      return !found;
-    }
-  }
-  static std::string wanted() { return "none of the excluded patterns"; }
-};
-
-/// P, whose value is read once and by nothing else: no second node, body or graph output.
-template <Pattern P = any> using single_use = all_of<P, detail::OneUse>;
-
-/// An optional input.
-template <Pattern P> using absent_or = one_of<absent, P>;
-
-} // namespace qfuse::pattern
-// ---- qfuse/pattern/look_ahead.hpp
-// Patterns that ask what reads a value. What they see is no part of the match, so it is never
-// fused.
-
-#include <cstddef>
-#include <string>
-
-namespace qfuse::detail {
-
-constexpr Traits looking_ahead(Traits seen) {
-  return {.captures = seen.captures, .exits = seen.exits};
-}
-
-/// Matches P at the node behind one use of a value: at any port, unless P names one by `previous`.
-template <Pattern P, Matching C, Next K>
-bool match_reader(C context, Id value, std::size_t slot, const K& next) {
-  const Id reader = context.graph().reader(value, slot);
-  Id link = value;
-  return reader != sink && P::match(context.template without<mode::records>().linked(&link),
-                                    {reader, context.graph().output(reader, 0)},
-                                    [&] { return link == value && next(); });
-}
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// A value with at least one reader that matches.
-template <Pattern P> struct read_by : detail::Atom<read_by<P>> {
-  static constexpr detail::Traits traits = detail::looking_ahead(P::traits);
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    const std::size_t uses = context.value(at).use_count();
-    return context.template require<read_by>(uses > context.graph().at(at.value).exported, at, [&] {
-      for (std::size_t slot = 0; slot < uses; ++slot) {
-        if (detail::match_reader<P>(context, at.value, slot, next)) {
-          return true;
-        }
-      }
-      return false;
-    });
-  }
-  static std::string wanted() { return "a reader"; }
-  static std::string found(Value /*value*/) { return "none"; }
-};
-
-/// A value that is read, is no graph output, and has only readers that match. Captures inside are
-/// ranges.
-template <Pattern P> struct only_read_by : detail::Atom<only_read_by<P>> {
-  static constexpr detail::Traits traits =
-      detail::looking_ahead(detail::tested_apart(P::traits, detail::Count::many));
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    const Value value = context.value(at);
-    const bool inner = value.use_count() != 0 && !value.is_graph_output();
-    if (!context.template require<only_read_by>(
-            inner, at, [&] { return all(context.trying(), at.value) && next(); })) {
-      return false;
-    }
-    if constexpr (C::collects && traits.captures.size != 0) {
-      all(context, at.value);
-    }
-    return true;
-  }
-  static std::string wanted() { return "uses by nodes alone"; }
-  static std::string found(Value value) {
-    return value.is_graph_output() ? "a graph output" : "none";
-  }
-
-private:
-  template <detail::Matching C> static bool all(C context, detail::Id value) {
-    for (std::size_t slot = 0; slot < context.graph().fan_out(value); ++slot) {
-      if (!detail::match_reader<P>(context, value, slot, detail::accept)) {
-        return false;
-      }
-    }
-    return true;
-  }
-};
-
-/// A value from which these steps lead on, as they would in `forward`.
-template <Pattern... Steps> struct feeds : detail::Atom<feeds<Steps...>> {
-  static constexpr detail::Traits traits = detail::looking_ahead(forward<Steps...>::traits);
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    detail::require_anchors<forward<Steps...>::traits.open_back>();
-    return forward<Steps...>::advance(context.template without<detail::mode::records>(), at.value,
-                                      [&](detail::Id /*end*/) { return next(); });
-  }
-};
-
-} // namespace qfuse::pattern
-// ---- qfuse/pattern/op.hpp
-// The pattern for a node: its operator, its operands and its attributes.
-
-// ---- qfuse/pattern/operands.hpp
-// Patterns that go from a node to its inputs.
-
-#include <cstddef>
-#include <string>
-
-namespace qfuse::pattern {
-
-/// A node whose input number `Port` matches.
-template <std::size_t Port, Pattern P> struct input : detail::Atom<input<Port, P>> {
-  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return P::match(context, context.cursor(context.graph().input(at.node, Port)), next);
-  }
-};
-
-/// A node whose first two inputs match, in this order or swapped.
-template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<A, B>> {
-  static constexpr detail::Traits traits =
-      detail::as_clause(detail::together({&A::traits, &B::traits}));
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    detail::Id first = context.graph().input(at.node, 0);
-    detail::Id second = context.graph().input(at.node, 1);
-    // A loop, so that n of these in one pattern make one copy of the code and not 2^n.
-    for (int turn = 0; turn < 2; ++turn, std::swap(first, second)) {
-      if (A::match(context, context.cursor(first),
-                   [&] { return B::match(context, context.cursor(second), next); })) {
-        return true;
-      }
-    }
-    return false;
-  }
-};
-
-/// A node with at least one input that matches. Each is tried in turn.
-template <Pattern P> struct some_input : detail::Atom<some_input<P>> {
-  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    const detail::Storage& graph = context.graph();
-    for (std::size_t port = 0; port < graph.at(at.node).arity; ++port) {
-      if (P::match(context, context.cursor(graph.operand(at.node, port)), next)) {
-        return true;
-      }
-    }
-    return false;
-  }
-};
-
-/// A node all of whose inputs match, absent ones aside. Captures inside are ranges.
-template <Pattern P> struct every_input : detail::Atom<every_input<P>> {
-  static constexpr detail::Traits traits =
-      detail::as_clause(detail::tested_apart(detail::together({&P::traits}), detail::Count::many));
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    if (!all(context.trying(), at.node) || !next()) {
-      return false;
-    }
-    if constexpr (detail::Replayed<C, every_input>) {
-      all(context, at.node);
-    }
-    return true;
-  }
-
-private:
-  template <detail::Matching C> static bool all(C context, detail::Id node) {
-    const detail::Storage& graph = context.graph();
-    for (std::size_t port = 0; port < graph.at(node).arity; ++port) {
-      const detail::Id value = graph.operand(node, port);
-      if (value != detail::nothing && !P::match(context, context.cursor(value), detail::accept)) {
-        return false;
-      }
-    }
-    return node != detail::nothing;
-  }
-};
-
-/// Ends a list of operands after which the node may have further inputs.
-struct more_inputs : detail::Test<more_inputs, true> {
-  static bool holds(detail::Matching auto /*context*/, detail::Cursor /*at*/) { return true; }
-  static std::string wanted() { return "more inputs"; }
-};
-
-/// Output number `Port` of a node that matches.
-template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
-  static constexpr detail::Traits traits = [] {
-    detail::Traits all = detail::conjunction({&P::traits});
-    all.node = all.any_output = true;
-    all.clause = false;
-    return all;
-  }();
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    const bool here = at.node != detail::nothing && context.graph().at(at.value).port == Port;
-    return context.template require<output>(here, at, [&] { return P::match(context, at, next); });
-  }
-  static std::string wanted() { return "output " + std::to_string(Port); }
-  static std::string found(Value value) {
-    return value.producer() ? "output " + std::to_string(detail::Access::vertex(value).port)
-                            : detail::Atom<output>::found(value);
-  }
-};
-
-} // namespace qfuse::pattern
-
-#include <array>
-#include <cstddef>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-
-namespace qfuse::detail {
-
-/// Calls `visit` with each name of a list such as "Conv|ConvTranspose".
-template <std::invocable<std::string_view> Visit>
-constexpr void for_each_name(std::string_view names, const Visit& visit) {
-  for (std::size_t start = 0, end = 0; end <= names.size(); ++end) {
-    if (end == names.size() || names[end] == '|') {
-      visit(names.substr(start, end - start));
-      start = end + 1;
-    }
-  }
-}
-
-struct OpList {
-  OpSet set;
-  std::uint32_t last_standard = 0;
-  std::size_t standard_count = 0;
-  std::size_t custom_count = 0;
-  bool misspelt = false;
-
-  constexpr explicit OpList(std::string_view names) {
-    for_each_name(names, [this](std::string_view name) {
-      if (const std::uint32_t id = standard_op_id(name); id != 0) {
-        set.insert(last_standard = id);
-        ++standard_count;
-      } else {
-        set.insert(first_custom_op);
-        ++custom_count;
-        misspelt = misspelt || domain_length(name) == name.size();
-      }
-    });
-  }
-};
-
-/// A node of one of the listed operators.
-template <FixedString Names> struct OneOfOps : Test<OneOfOps<Names>> {
-  static constexpr OpList list{Names.view()};
-  static_assert(!list.misspelt, "qfuse: this is not a standard ONNX operator; check its spelling, "
-                                "or write a custom one as \"domain::Type\"");
-  static constexpr Traits traits = {.roots = list.set, .node = true};
-
-  static bool holds(Matching auto context, Cursor at) {
-    const Vertex& node = context.graph().at(at.node);
-    if constexpr (list.custom_count != 0) {
-      if (node.op == first_custom_op) {
-        static const auto symbols = custom_symbols();
-        return std::find(symbols.begin(), symbols.end(), node.custom_op) != symbols.end();
-      }
-    }
-    if constexpr (list.standard_count <= 1) {
-      return list.standard_count == 1 && node.op == list.last_standard;
-    } else {
-      static constexpr auto table = [] {
-        std::array<bool, 256> listed{};
-        for (std::uint32_t id = 0; id < first_custom_op; ++id) {
-          listed[id] = list.set.contains(id);
-        }
-        return listed;
-      }();
-      return table[node.op];
-    }
-  }
-
-  static std::string wanted() {
-    std::string text;
-    for_each_name(Names.view(), [&](std::string_view name) { append_item(text, name, " or "); });
-    return text;
-  }
-
-private:
-  [[gnu::noinline]] static auto custom_symbols() {
-    std::array<Symbol, list.custom_count> symbols{};
-    Symbol* next = symbols.data();
-    for_each_name(Names.view(), [&](std::string_view name) {
-      if (standard_op_id(name) == 0) {
-        *next++ = intern(name);
-      }
-    });
-    return symbols;
-  }
-};
-
-struct AnyOp : Test<AnyOp> {
-  static constexpr Traits traits = {.node = true};
-  static bool holds(Matching auto /*context*/, Cursor at) { return at.node != nothing; }
-  static std::string wanted() { return "a node"; }
-};
-
-/// No input is present past the listed ones, so a rule cannot lose one that it did not know of.
-template <std::size_t Listed> struct AtMostInputs : Test<AtMostInputs<Listed>, true> {
-  static bool holds(Matching auto context, Cursor at) {
-    return context.graph().at(at.node).present <= Listed;
-  }
-  static std::string wanted() { return "at most " + std::to_string(Listed) + " inputs"; }
-  static std::string found(Value value) { return std::to_string(value.producer().input_count()); }
-};
-
-/// How many operands a part of `op<>` stands for.
-template <Pattern P> inline constexpr std::size_t operand_width = P::traits.clause ? 0 : 1;
-template <Pattern A, Pattern B>
-inline constexpr std::size_t operand_width<pattern::either_order<A, B>> = 2;
-
-template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
-  static constexpr Traits traits = [] {
-    Traits all = together({&Parts::traits...});
-    all.roots = Which::traits.roots;
-    all.node = true;
-    return all;
-  }();
-
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
-    return Clauses::match(context, at, next) && context.record(at.node);
-  }
-
-private:
-  static constexpr std::size_t port_of(std::size_t part) {
-    const std::array<std::size_t, sizeof...(Parts)> widths = {operand_width<Parts>...};
-    std::size_t port = 0;
-    for (std::size_t i = 0; i < part; ++i) {
-      port += widths[i];
-    }
-    return port;
-  }
-
-  template <std::size_t Index, Pattern P>
-  using Clause = std::conditional_t<P::traits.clause, P, pattern::input<port_of(Index), P>>;
-
-  template <std::size_t... Index> static auto clauses(std::index_sequence<Index...> /*indices*/) {
-    static_assert(((operand_width<Parts> != 2 || port_of(Index) == 0) && ...),
-                  "qfuse: either_order<> stands for the first two operands, so it must come first");
-    constexpr std::size_t listed = port_of(sizeof...(Parts));
-    if constexpr (listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...)) {
-      return Each<Which, Clause<Index, Parts>...>{};
-    } else {
-      return Each<Which, AtMostInputs<listed>, Clause<Index, Parts>...>{};
-    }
-  }
-};
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// A node of one of the operators in `Names`, such as "Conv|ConvTranspose" or "my.domain::Type".
-/// `Parts` are its operands in order, and clauses such as `attribute<>` and `input<>`.
-/// If it lists operands, the node has no others unless the list ends with `more_inputs`.
-template <detail::FixedString Names, Pattern... Parts>
-using op = detail::NodeOf<detail::OneOfOps<Names>, Parts...>;
-
-/// The same for a node of any operator.
-template <Pattern... Parts> using any_op = detail::NodeOf<detail::AnyOp, Parts...>;
-
-} // namespace qfuse::pattern
-// ---- qfuse/pattern/repetition.hpp
-// Steps that may be left out, repeated, or run on without bound.
-
-#include <algorithm>
-#include <cstddef>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The traits of a step that stands any number of times from `least` on.
-constexpr Traits repeated(Traits step, Count context, std::size_t least) {
-  step.captures.place_under(context);
-  step.skippable = step.skippable || least == 0;
-  step.spans = true;
-  step.links = step.clause = false;
-  return step;
-}
-
-/// Ranges fill as a match unwinds, which after a forward walk is against the flow of data.
-template <Pattern P, Matching C> void reverse_ranges([[maybe_unused]] C context) {
-  if constexpr (C::collects && Replayed<decltype(context.template without<mode::records>()), P>) {
-    constexpr const Captures& all = C::Bindings::table;
-    constexpr const Captures& own = P::traits.captures;
-    for (std::size_t i = 0; i < own.size; ++i) {
-      if (own.list[i].count == Count::many) {
-        auto& range = context.bindings().ranges[all.ranges_before(all.find(own.list[i].name))];
-        std::reverse(range.begin(), range.end());
-      }
-    }
-  }
-}
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// A step that is taken if the whole pattern can match with it. Captures inside are optional.
-template <Pattern P> struct maybe : detail::PatternTag {
-  static constexpr detail::Traits traits = [] {
-    detail::Traits all = detail::repeated(P::traits, detail::Count::optional, 0);
-    ++all.exits;
-    return all;
-  }();
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return P::match(context, at, next) || next();
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next) {
-    return P::step(context, at, next) || next(at.value);
-  }
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next) {
-    return P::advance(context, from, next) || next(from);
-  }
-};
-
-/// A step from `Least` to `Most` times, as often as it can. Captures inside are ranges.
-template <std::size_t Least, std::size_t Most, Pattern P> struct repeat : detail::PatternTag {
-  static_assert(Least <= Most && Most <= 64,
-                "qfuse: repeat<Least, Most, P> needs Least <= Most <= 64; through<P> has no bound");
-  static constexpr detail::Traits traits = detail::repeated(P::traits, detail::Count::many, Least);
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C context, detail::Cursor at, const K& next) {
-    return step(context, at, [&](detail::Id /*link*/) { return next(); });
-  }
-
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next, std::size_t done = 0) {
-    const auto again = [&](detail::Id link) -> bool {
-      return step(context, context.cursor(link), next, done + 1);
-    };
-    return (done < Most && P::step(context, at, again)) || (done >= Least && next(at.value));
-  }
-
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next, std::size_t done = 0) {
-    const auto again = [&](detail::Id to) -> bool { return advance(context, to, next, done + 1); };
-    if ((done < Most && P::advance(context, from, again)) || (done >= Least && next(from))) {
-      if (done == 0) {
-        detail::reverse_ranges<repeat>(context);
-      }
-      return true;
-    }
-    return false;
-  }
-};
-
-/// A wildcard: any number of nodes that match P, as few as let the whole pattern match. It takes
-/// no stack or heap for the length of the run. Captures inside are ranges.
-template <Pattern P> struct through : detail::PatternTag {
-  static_assert(!P::traits.spans, "qfuse: the step inside through<> must cover exactly one node");
-  static constexpr detail::Traits traits = [] {
-    detail::Traits all = detail::repeated(P::traits, detail::Count::many, 0);
-    all.open_front = all.open_back = true;
-    all.exits = 1;
-    return all;
-  }();
-
-  template <detail::Matching C, detail::Next K>
-  static bool match(C /*context*/, detail::Cursor /*at*/, const K& /*next*/) {
-    detail::require_anchors<traits.open_front>();
-    return false;
-  }
-
-  template <detail::Matching C, detail::NextAt K>
-  static bool step(C context, detail::Cursor at, const K& next) {
-    detail::Id value = at.value;
-    while (!next(value)) {
-      value = behind(context, context.cursor(value));
-      if (value == detail::nothing) {
-        return false;
-      }
-    }
-    replay(context, value, at.value, false);
-    return true;
-  }
-
-  // Each node of a run has one value behind it, so the runs from `from` form a tree, and the way
-  // back up is found again from the graph.
-  template <detail::Matching C, detail::NextAt K>
-  static bool advance(C context, detail::Id from, const K& next) {
-    const detail::Storage& graph = context.graph();
-    detail::Id value = from;
-    while (!next(value)) {
-      detail::Id onward = ahead(context, value, 0);
-      while (onward == detail::nothing) {
-        if (value == from) {
-          return false;
-        }
-        const detail::Vertex& left = graph.at(value);
-        if (left.port + 1U < graph.fan_out(left.producer)) {
-          onward = graph.output(left.producer, left.port + 1U);
-        } else {
-          value = behind(context, entrance(graph, left.producer));
-          onward = ahead(context, value, first_slot(graph, left.producer, value) + 1);
-        }
-      }
-      value = onward;
-    }
-    replay(context, from, value, true);
-    return true;
-  }
-
-private:
-  static detail::Cursor entrance(const detail::Storage& graph, detail::Id node) {
-    return {node, graph.output(node, 0)};
-  }
-
-  static std::size_t first_slot(const detail::Storage& graph, detail::Id node, detail::Id value) {
-    std::size_t port = 0;
-    while (graph.operand(node, port) != value) {
-      ++port;
-    }
-    return graph.slot(node, port);
-  }
-
-  /// The value on the far side of a node that matches P, or nothing.
-  template <detail::Matching C> static detail::Id behind(C context, detail::Cursor at) {
-    detail::Id found = detail::nothing;
-    // A node that ends the run is no failure, so it stays out of explanations.
-    P::step(context.template without<~0U>(), at, [&](detail::Id link) {
-      found = link;
-      return true;
-    });
-    return found;
-  }
-
-  /// The first output of the first reader of `value`, from `slot` on, that continues a run.
-  template <detail::Matching C>
-  static detail::Id ahead(C context, detail::Id value, std::size_t slot) {
-    const detail::Storage& graph = context.graph();
-    for (; value != detail::nothing && slot < graph.fan_out(value); ++slot) {
-      const detail::Id reader = graph.reader(value, slot);
-      if (reader != detail::sink && behind(context, entrance(graph, reader)) == value &&
-          first_slot(graph, reader, value) == slot) {
-        return graph.output(reader, 0);
-      }
-    }
-    return detail::nothing;
-  }
-
-  /// Matches the run from `first` to `last` again, in the order of the data, for what it captures.
-  template <detail::Matching C>
-  static void replay([[maybe_unused]] C context, [[maybe_unused]] detail::Id first,
-                     [[maybe_unused]] detail::Id last, [[maybe_unused]] bool forward) {
-    if constexpr (detail::Replayed<C, through>) {
-      std::vector<detail::Cursor> run;
-      for (; last != first; last = behind(context, run.back())) {
-        const detail::Cursor at = context.cursor(last);
-        run.push_back(forward ? entrance(context.graph(), at.node) : at);
-      }
-      for (; !run.empty(); run.pop_back()) {
-        P::step(context, run.back(), detail::accept);
-      }
-    }
-  }
-};
-
-} // namespace qfuse::pattern
-
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// What a pattern captured.
-template <Pattern P> class Match {
-public:
-  Match(Node root, detail::Bindings<P> bindings) : root_(root), bindings_(std::move(bindings)) {}
-
-  /// The node at which the pattern was matched.
-  [[nodiscard]] Node root() const { return root_; }
-
-  /// A Node if every mention of the name is an operator, and otherwise a Value; in a std::optional
-  /// if the pattern can match without it; in a std::vector if it stands in a repeated step.
-  template <detail::FixedString Name> auto operator[](detail::CaptureName<Name> /*name*/) const {
-    return bindings_.template get<P, Name>(detail::Access::storage(root_));
-  }
-
-private:
-  Node root_;
-  detail::Bindings<P> bindings_;
-};
-
-namespace detail {
-
-struct NoEnvironment {};
-
-template <Pattern P, Environment E> struct MatchState {
-  const Storage* graph;
-  const E* environment;
-  std::vector<Id>* nodes;
-  Trace* trace;
-  Bindings<P> bindings{};
-};
-
-template <unsigned Mode, Pattern P, Environment E>
-bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
-            std::vector<Id>* nodes, Trace* trace) {
-  MatchState<P, E> state{&graph, &environment, nodes, trace};
-  const Context<MatchState<P, E>, Mode> context{&state};
-  std::size_t port = 0;
-  do {
-    if (P::match(context, {node, graph.output(node, port)}, accept)) {
-      found.single = state.bindings.single;
-      found.ranges = std::move(state.bindings.ranges);
-      return true;
-    }
-  } while (P::traits.any_output && ++port < graph.fan_out(node));
-  return false;
-}
-
-/// Inlining the continuations makes straight code of a pattern. It also copies what follows each
-/// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
-template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= 8;
-
-template <unsigned Mode, Pattern P, Environment E>
-  requires is_inlined_whole<P>
-[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                      const E& environment, std::vector<Id>* nodes) {
-  return search<Mode>(found, graph, node, environment, nodes, nullptr);
-}
-
-template <unsigned Mode, Pattern P, Environment E>
-  requires(!is_inlined_whole<P>)
-bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
-              std::vector<Id>* nodes) {
-  return search<Mode>(found, graph, node, environment, nodes, nullptr);
-}
-
-template <Pattern P>
-inline constexpr auto root_table = [] {
-  std::array<bool, 256> table{};
-  for (std::uint32_t id = 0; id <= first_custom_op; ++id) {
-    table[id] = P::traits.roots.contains(id);
-  }
-  return table;
-}();
-
-template <Pattern P> bool can_match_at(std::uint8_t op) {
-  constexpr std::uint32_t only = P::traits.roots.sole_member();
-  if constexpr (only != 0) {
-    return op == only;
-  } else {
-    return root_table<P>[op];
-  }
-}
-
-} // namespace detail
-
-/// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
-template <Pattern P, Environment E = detail::NoEnvironment>
-inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
-  if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
-    return std::nullopt;
-  }
-  detail::Bindings<P> found;
-  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
-                                                detail::Access::id(node), environment, nullptr)) {
-    return std::nullopt;
-  }
-  return Match<P>(node, std::move(found));
-}
-
-/// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". Of all the
-/// ways that were tried, it tells of the one that came furthest. Empty if P matches.
-template <Pattern P, Environment E = detail::NoEnvironment>
-std::optional<std::string> why_not(Node node, const E& environment = {}) {
-  detail::Trace trace;
-  detail::Bindings<P> found;
-  if (node && detail::search<detail::mode::traces>(found, detail::Access::storage(node),
-                                                   detail::Access::id(node), environment, nullptr,
-                                                   &trace)) {
-    return std::nullopt;
-  }
-  if (trace.wanted.empty()) {
-    return "found no node, input or reader to try";
-  }
-  return (trace.step == 0 ? "" : "step " + std::to_string(trace.step) + " ") + "wanted " +
-         trace.wanted + ", found " + trace.found;
-}
-
-} // namespace qfuse
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -4139,35 +7634,6 @@ inline std::string signature(const RegionTree& tree, RegionId id) {
 }
 
 } // namespace qfuse::detail::tuning
-// ---- qfuse/model/op_classes.hpp
-// Classes of ONNX operators, as patterns. Structs keep their long lists out of error messages.
-
-namespace qfuse::pattern {
-
-/// Multiplies by a matrix or a kernel, and so gains most from integers.
-struct linear_op : op<"Conv|ConvTranspose|Gemm|MatMul"> {};
-
-/// Moves the elements of its data without changing them.
-struct copy_op
-    : op<"Flatten|Transpose|Concat|Split|Squeeze|Unsqueeze|Identity|Expand|ReverseSequence|Reshape|"
-         "Tile|Slice|Gather|GatherElements|GatherND|ScatterElements|ScatterND|OneHot"> {};
-
-/// What TensorRT compiles into one generated kernel. Relu, Clip and BatchNormalization have their
-/// own.
-struct pointwise_op
-    : op<"Add|Sub|Mul|Div|Pow|Min|Max|Equal|Greater|GreaterOrEqual|Less|LessOrEqual|And|Or|Xor|Not|"
-         "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot|BitShift|Cast|Neg|Abs|Sign|Sqrt|Log|Exp|Floor|"
-         "Ceil|Round|Sin|Cos|Atan|IsNaN|IsInf|Erf|Gelu|LeakyRelu|Elu|Tanh|Sigmoid|Softmax|Softplus|"
-         "InstanceNormalization|CumSum"> {};
-
-/// Builds or applies a mask, where one rounding step can flip a decision. Never a reason for Q/DQ.
-struct mask_op : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equal|Greater|"
-                    "GreaterOrEqual|Less|LessOrEqual|IsNaN|IsInf|Sign|Abs|Where|Unique|NonZero|"
-                    "Min|Max|ArgMin|ArgMax"> {};
-
-struct pool_op : op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool"> {};
-
-} // namespace qfuse::pattern
 
 #include <algorithm>
 #include <cstddef>
@@ -4416,2254 +7882,9 @@ inline std::vector<RegionPattern> find_patterns(const RegionTree& tree) {
 // ---- qfuse/quantize/placement.hpp
 // From a float model to a plan.
 
-// ---- qfuse/model/inference.hpp
-// Types and shapes, from onnx's inference on a copy of the model that has no weights.
-
-// ---- qfuse/model/exporter.hpp
-// Graph to ModelProto.
-
-// ---- qfuse/model/attribute_proto.hpp
-// Between AttributeProto and Attribute, graphs aside.
-
-// ---- qfuse/model/onnx.hpp
-// The onnx library, with the macros that its headers need, and the little that differs by version.
-
-#ifndef ONNX_ML
-#define ONNX_ML 1
-#endif
-#ifndef ONNX_NAMESPACE
-#define ONNX_NAMESPACE onnx
-#endif
-
-#include <onnx/onnx_pb.h>
-
-#include <onnx/defs/schema.h>
-#include <onnx/shape_inference/implementation.h>
-
-#include <concepts>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-namespace onnx = ::ONNX_NAMESPACE;
-
-template <class M>
-concept Message = std::derived_from<M, google::protobuf::MessageLite>;
-
-template <Message M> M parsed(const std::string& residue) {
-  M message;
-  if (!message.ParseFromString(residue)) {
-    throw ModelError("a part of the model is nested too deeply to be written again");
-  }
-  return message;
-}
-
-/// The newest version of a domain that the linked onnx knows, or 0.
-inline std::int64_t newest_opset(const std::string& domain = "") {
-  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
-  const auto found = ranges.find(domain);
-  return found == ranges.end() ? 0 : found->second.second;
-}
-
-/// The definition of an operator at the imported version, or null if onnx has none.
-inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
-  const auto version = opsets.find(op.domain());
-  if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
-    return nullptr;
-  }
-  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
-                                        std::string(op.domain()));
-}
-
-/// The same, remembered for each standard operator.
-class Schemas {
-public:
-  explicit Schemas(const Opsets& opsets) : opsets_(&opsets) {}
-
-  const onnx::OpSchema* operator[](Op op) {
-    const onnx::OpSchema*& known = standard_[OpAccess::id(op)];
-    return known != nullptr && op.is_standard() ? known : known = find_schema(op, *opsets_);
-  }
-
-private:
-  const Opsets* opsets_;
-  std::array<const onnx::OpSchema*, 256> standard_{};
-};
-
-/// The first line of a message of onnx's, made safe to print.
-inline std::string first_line(std::string_view message) {
-  return printable(message.substr(0, message.find('\n')));
-}
-
-inline Type read_type(const onnx::TypeProto& proto) {
-  Type type{element_type_numbered(proto.tensor_type().elem_type())};
-  const auto& dims = proto.tensor_type().shape().dim();
-  if (proto.tensor_type().has_shape() && static_cast<std::size_t>(dims.size()) <= limits::rank) {
-    Shape& shape = type.shape.emplace();
-    shape.reserve(static_cast<std::size_t>(dims.size()));
-    for (const auto& dim : dims) {
-      const bool known =
-          dim.has_dim_value() && dim.dim_value() >= 0 && dim.dim_value() <= limits::tensor_elements;
-      shape.push_back(known ? dim.dim_value() : dynamic);
-    }
-  }
-  return type;
-}
-
-inline void write_type(const Type& type, onnx::TypeProto& proto) {
-  auto& tensor = *proto.mutable_tensor_type();
-  tensor.set_elem_type(static_cast<int>(type.element));
-  if (type.shape) {
-    auto& shape = *tensor.mutable_shape();
-    for (const std::int64_t extent : *type.shape) {
-      auto& dim = *shape.add_dim();
-      if (extent != dynamic) {
-        dim.set_dim_value(extent);
-      }
-    }
-  }
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/tensor_proto.hpp
-// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
-// neither.
-
-// ---- qfuse/support/file.hpp
-// Files are read by mapping them, and written whole or not at all. This is qfuse's POSIX layer.
-
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <span>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-
-// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
-#undef MAP_TYPE
-
-namespace qfuse::detail {
-
-[[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,
-                                      int code = errno) {
-  throw FileError("cannot " + std::string(verb) + " " + in_quotes(path.string()) + ": " +
-                  std::generic_category().message(code));
-}
-
-inline std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
-}
-
-/// Owns a file descriptor.
-class Descriptor {
-public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (number_ >= 0) {
-      ::close(number_);
-    }
-  }
-
-  [[nodiscard]] int get() const { return number_; }
-
-private:
-  int number_;
-};
-
-/// A whole regular file, mapped for reading.
-class MappedFile {
-public:
-  explicit MappedFile(const std::filesystem::path& path) {
-    // Without O_NONBLOCK, opening a pipe would wait for a writer.
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    struct stat status = {};
-    if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
-      fail_on_file("read", path);
-    }
-    if (!S_ISREG(status.st_mode)) {
-      throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
-    }
-    size_ = static_cast<std::size_t>(status.st_size);
-    start_ = size_ == 0 ? nullptr : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
-    if (start_ == MAP_FAILED) {
-      fail_on_file("map", path);
-    }
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() {
-    if (start_ != nullptr) {
-      ::munmap(start_, size_);
-    }
-  }
-
-  [[nodiscard]] std::span<const std::byte> bytes() const {
-    return {static_cast<const std::byte*>(start_), size_};
-  }
-  [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
-
-  /// Hands the pages read so far back to the system. They are read again if they are needed.
-  void release_pages() const {
-    if (start_ != nullptr) {
-      ::madvise(start_, size_, MADV_DONTNEED);
-    }
-  }
-
-private:
-  void* start_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// Collects bytes beside `path`, which changes only in `commit`, and then all at once.
-class AtomicFile {
-public:
-  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
-    struct stat earlier = {};
-    const bool exists = ::stat(path_.c_str(), &earlier) == 0;
-    if (exists && !S_ISREG(earlier.st_mode)) {
-      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
-    }
-    for (int attempt = 0; file_.get() < 0; ++attempt) {
-      draft_ = path_.parent_path() /
-               (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
-      file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                exists ? earlier.st_mode & 0777U : 0666U));
-      if (file_.get() < 0 && errno != EEXIST) {
-        fail_on_file("write", path_);
-      }
-    }
-  }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() {
-    if (!draft_.empty()) {
-      ::unlink(draft_.c_str());
-    }
-  }
-
-  void write(std::string_view bytes) {
-    if (buffer_.size() + bytes.size() > buffer_size) {
-      write_through(std::exchange(buffer_, {}));
-    }
-    if (bytes.size() > buffer_size) {
-      write_through(bytes);
-    } else {
-      buffer_ += bytes;
-    }
-  }
-
-  void commit() {
-    write_through(std::exchange(buffer_, {}));
-    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), path_.c_str()) != 0) {
-      fail_on_file("write", path_);
-    }
-    draft_.clear();
-  }
-
-private:
-  static constexpr std::size_t buffer_size = std::size_t{1} << 16U;
-
-  void write_through(std::string_view bytes) {
-    while (!bytes.empty()) {
-      const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) {
-        fail_on_file("write", path_);
-      }
-      bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
-    }
-  }
-
-  std::filesystem::path path_;
-  std::filesystem::path draft_;
-  Descriptor file_;
-  std::string buffer_;
-};
-
-inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
-/// A private folder that is removed with all that it holds.
-class TemporaryFolder {
-public:
-  TemporaryFolder() {
-    std::error_code error;
-    std::string name = (std::filesystem::temp_directory_path(error) / "qfuse-XXXXXX").string();
-    if (error || ::mkdtemp(name.data()) == nullptr) {
-      fail_on_file("create the temporary folder", name, error ? error.value() : errno);
-    }
-    path_ = name;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-private:
-  std::filesystem::path path_;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <charconv>
-#include <cstddef>
-#include <cstring>
-#include <filesystem>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <system_error>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-class TensorReader {
-public:
-  /// External data is looked for in `folder`. Without one it is refused.
-  explicit TensorReader(std::optional<std::filesystem::path> folder = std::nullopt)
-      : folder_(std::move(folder)) {}
-
-  /// Takes the data out of `proto`. `name` is for messages.
-  Tensor take(onnx::TensorProto& proto, const std::string& name) {
-    try {
-      return read(proto);
-    } catch (const Error& error) {
-      throw ModelError("tensor " + in_quotes(name) + ": " + error.what());
-    }
-  }
-
-  /// The external data files that were read.
-  [[nodiscard]] std::vector<std::filesystem::path> files() const {
-    std::vector<std::filesystem::path> paths;
-    paths.reserve(files_.size());
-    for (const auto& entry : files_) {
-      paths.push_back(*folder_ / entry.first);
-    }
-    return paths;
-  }
-
-private:
-  Tensor read(onnx::TensorProto& proto) {
-    const ElementType type = element_type_numbered(proto.data_type());
-    if (type == ElementType::unknown) {
-      throw ModelError("its element type " + std::to_string(proto.data_type()) + " is unknown");
-    }
-    if (static_cast<std::size_t>(proto.dims_size()) > limits::rank) {
-      throw ModelError("it has more than " + std::to_string(limits::rank) + " axes");
-    }
-    Shape shape(proto.dims().begin(), proto.dims().end());
-    const auto count = element_count(shape);
-    if (!count) {
-      throw ModelError("its shape " + to_string(shape) + " is negative or too large");
-    }
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      const auto size = (static_cast<std::size_t>(*count) * bit_width(type) + 7) / 8;
-      return map(proto, type, std::move(shape), size);
-    }
-    if (type == ElementType::string && proto.string_data_size() != *count) {
-      throw ModelError("its strings do not fit its shape " + to_string(shape));
-    }
-    const auto bytes = std::make_shared<const std::string>(inline_bytes(proto, type));
-    return {type, std::move(shape), std::as_bytes(std::span(*bytes)), bytes};
-  }
-
-  /// The low `width` bytes of each number in a repeated field.
-  template <std::ranges::range Field>
-  static std::string packed(const Field& field, std::size_t width) {
-    std::string bytes(static_cast<std::size_t>(field.size()) * width, '\0');
-    char* out = bytes.data();
-    for (const auto number : field) {
-      std::memcpy(out, &number, width);
-      out += width;
-    }
-    return bytes;
-  }
-
-  static std::string inline_bytes(onnx::TensorProto& proto, ElementType type) {
-    using enum ElementType;
-    if (type == string) {
-      // Strings have no raw form, so they stay in ONNX's encoding.
-      onnx::TensorProto strings;
-      strings.mutable_string_data()->Swap(proto.mutable_string_data());
-      return strings.SerializeAsString();
-    }
-    if (proto.has_raw_data()) {
-      return std::move(*proto.mutable_raw_data());
-    }
-    switch (type) {
-    case float32:
-    case complex64: return packed(proto.float_data(), 4);
-    case float64:
-    case complex128: return packed(proto.double_data(), 8);
-    case int64: return packed(proto.int64_data(), 8);
-    case uint32:
-    case uint64: return packed(proto.uint64_data(), bit_width(type) / 8);
-    default: return packed(proto.int32_data(), (bit_width(type) + 7) / 8);
-    }
-  }
-
-  static std::size_t count_in(const std::string& key, const std::string& text) {
-    std::size_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size()) {
-      throw ModelError("the " + key + " of its external data is " + in_quotes(text));
-    }
-    return number;
-  }
-
-  Tensor map(const onnx::TensorProto& proto, ElementType type, Shape shape, std::size_t size) {
-    std::string location;
-    std::size_t offset = 0;
-    for (const auto& entry : proto.external_data()) {
-      if (entry.key() == "location") {
-        location = entry.value();
-      } else if (entry.key() == "offset") {
-        offset = count_in("offset", entry.value());
-      } else if (entry.key() == "length") {
-        size = count_in("length", entry.value());
-      }
-    }
-    const std::shared_ptr<const MappedFile> file = open(location);
-    const auto bytes = file->bytes();
-    if (offset > bytes.size() || size > bytes.size() - offset || type == ElementType::string) {
-      throw ModelError("it needs " + std::to_string(size) + " bytes at offset " +
-                       std::to_string(offset) + " of " + in_quotes(location) + ", which has only " +
-                       std::to_string(bytes.size()) + "; was that file copied whole?");
-    }
-    return {type, std::move(shape), bytes.subspan(offset, size), file};
-  }
-
-  std::shared_ptr<const MappedFile> open(const std::string& location) {
-    if (const auto known = files_.find(location); known != files_.end()) {
-      return known->second;
-    }
-    if (!folder_) {
-      throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
-    }
-    // Links are resolved first: otherwise a model could copy any readable file into its output.
-    std::error_code error;
-    const auto inside = std::filesystem::weakly_canonical(*folder_ / location, error)
-                            .lexically_relative(std::filesystem::weakly_canonical(*folder_, error));
-    if (location.empty() || location.find('\0') != std::string::npos || inside.empty() ||
-        std::filesystem::path(location).is_absolute() || *inside.begin() == "..") {
-      throw ModelError("its external data " + in_quotes(location) +
-                       " lies outside the model's folder; copy the file itself beside the model");
-    }
-    auto file = std::make_shared<const MappedFile>(*folder_ / location);
-    return files_[location] = std::move(file);
-  }
-
-  std::optional<std::filesystem::path> folder_;
-  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
-};
-
-/// Writes all of a tensor but its data.
-inline void write_header(const Tensor& tensor, onnx::TensorProto& proto) {
-  proto.set_data_type(static_cast<int>(tensor.element_type()));
-  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-}
-
-inline void write_data(const Tensor& tensor, onnx::TensorProto& proto) {
-  std::string bytes(as_text(tensor.bytes()));
-  if (tensor.element_type() == ElementType::string) {
-    proto.MergeFrom(parsed<onnx::TensorProto>(bytes));
-  } else {
-    proto.set_raw_data(std::move(bytes));
-  }
-}
-
-/// Leaves of a tensor only what is said about it, such as its doc string.
-inline void clear_contents(onnx::TensorProto& proto) {
-  proto.clear_name();
-  proto.clear_dims();
-  proto.clear_data_type();
-  proto.clear_raw_data();
-  proto.clear_float_data();
-  proto.clear_double_data();
-  proto.clear_int32_data();
-  proto.clear_int64_data();
-  proto.clear_uint64_data();
-  proto.clear_string_data();
-  proto.clear_external_data();
-  proto.clear_data_location();
-}
-
-} // namespace qfuse::detail
-
-#include <optional>
-#include <string>
-
-namespace qfuse::detail {
-
-inline Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tensors,
-                                const std::string& owner) {
-  const std::string& name = proto.name();
-  switch (proto.type()) {
-  case onnx::AttributeProto::INT: return {name, proto.i()};
-  case onnx::AttributeProto::FLOAT: return {name, proto.f()};
-  case onnx::AttributeProto::STRING: return {name, proto.s()};
-  case onnx::AttributeProto::INTS: return {name, Ints(proto.ints().begin(), proto.ints().end())};
-  case onnx::AttributeProto::FLOATS:
-    return {name, Floats(proto.floats().begin(), proto.floats().end())};
-  case onnx::AttributeProto::TENSOR: return {name, tensors.take(*proto.mutable_t(), owner)};
-  case onnx::AttributeProto::GRAPHS:
-    // Nothing would keep alive, or rename, what those graphs capture.
-    throw ModelError("attribute " + in_quotes(name) + " of " + in_quotes(owner) +
-                     " is a list of graphs, which no ONNX operator has and qfuse cannot keep");
-  default: return AttributeAccess::make(name, Opaque{proto.SerializeAsString()});
-  }
-}
-
-inline void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
-  if (const Opaque* opaque = AttributeAccess::opaque(attribute)) {
-    proto = parsed<onnx::AttributeProto>(opaque->bytes);
-  } else if (const auto* integer = attribute.get<std::int64_t>()) {
-    proto.set_type(onnx::AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* real = attribute.get<float>()) {
-    proto.set_type(onnx::AttributeProto::FLOAT);
-    proto.set_f(*real);
-  } else if (const auto* text = attribute.get<std::string>()) {
-    proto.set_type(onnx::AttributeProto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* integers = attribute.get<Ints>()) {
-    proto.set_type(onnx::AttributeProto::INTS);
-    proto.mutable_ints()->Add(integers->begin(), integers->end());
-  } else if (const auto* reals = attribute.get<Floats>()) {
-    proto.set_type(onnx::AttributeProto::FLOATS);
-    proto.mutable_floats()->Add(reals->begin(), reals->end());
-  } else if (const auto* tensor = attribute.get<Tensor>()) {
-    proto.set_type(onnx::AttributeProto::TENSOR);
-    write_header(*tensor, *proto.mutable_t());
-    write_data(*tensor, *proto.mutable_t());
-  }
-  proto.set_name(attribute.name());
-}
-
-/// The value of a Constant node with this attribute, unless it is sparse or a string.
-inline std::optional<Tensor> constant_from(const Attribute& attribute) {
-  if (const auto* tensor = attribute.get<Tensor>()) {
-    return *tensor;
-  }
-  if (const auto* integer = attribute.get<std::int64_t>()) {
-    return Tensor::scalar(*integer);
-  }
-  if (const auto* real = attribute.get<float>()) {
-    return Tensor::scalar(*real);
-  }
-  if (const auto* integers = attribute.get<Ints>()) {
-    return Tensor::list(*integers);
-  }
-  const auto* reals = attribute.get<Floats>();
-  return reals != nullptr ? std::optional(Tensor::list(*reals)) : std::nullopt;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/names.hpp
-// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
-
-#include <cstddef>
-#include <deque>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <unordered_set>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// A name for each live vertex of one graph. The interface chooses first, then older vertices;
-/// whoever finds a name taken, here or in an enclosing graph, gets it with a number.
-class Names {
-public:
-  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
-
-  /// For a body of the node `owner` in the graph that `outer` names.
-  Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()) {
-    values_.reserve(graph.size() / 2);
-    nodes_.reserve(graph.size() / 2);
-    for (const Id capture : graph.captures) {
-      const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
-      names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
-    }
-    for (const Id input : graph.inputs) {
-      claim(input);
-    }
-    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
-      claim(graph.operand(sink, port));
-    }
-    for (Id id = sink + 1; id < graph.size(); ++id) {
-      claim(id);
-    }
-    for (Id id = sink + 1; id < graph.size(); ++id) {
-      if (needs_name(id) && (graph.at(id).role != Role::node || !given(id).empty())) {
-        invent(id);
-      }
-    }
-  }
-
-  /// Empty for an absent input, an omitted output and an unnamed node.
-  [[nodiscard]] std::string_view operator[](Id id) const { return names_[id]; }
-
-private:
-  [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }
-
-  [[nodiscard]] bool needs_name(Id id) const {
-    const Vertex& vertex = graph_->at(id);
-    return names_[id].empty() && !vertex.dead && vertex.role != Role::captured &&
-           !(vertex.omitted && graph_->fan_out(id) == 0);
-  }
-
-  bool take(Id id, std::string_view name) {
-    const bool node = graph_->at(id).role == Role::node;
-    for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
-      if (scope->values_.contains(name)) {
-        return false;
-      }
-    }
-    const bool free = (node ? nodes_ : values_).insert(name).second;
-    names_[id] = free ? name : std::string_view();
-    return free;
-  }
-
-  void claim(Id id) {
-    if (needs_name(id) && !given(id).empty()) {
-      take(id, given(id));
-    }
-  }
-
-  void invent(Id id) {
-    const Node producer = Access::node(*graph_, graph_->at(id).producer);
-    std::string_view stem = given(id);
-    if (stem.empty()) {
-      stem = producer ? producer.op().type() : "value";
-    }
-    std::size_t& number = numbers_[stem];
-    std::string& name = invented_.emplace_back();
-    do {
-      name = std::string(stem) + "_" + std::to_string(++number);
-    } while (!take(id, name));
-  }
-
-  const Storage* graph_;
-  const Names* outer_;
-  std::vector<std::string_view> names_;
-  std::unordered_set<std::string_view> values_;
-  std::unordered_set<std::string_view> nodes_;
-  std::unordered_map<std::string_view, std::size_t> numbers_;
-  std::deque<std::string> invented_;
-};
-
-/// Gives every value and node of a graph the name that it would be saved with.
-inline void settle_names(Graph& graph) {
-  Storage& storage = storage_of(graph);
-  const Names names(storage);
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    if (std::string& name = storage.at(id).details->name; names[id].data() != name.data()) {
-      name = names[id];
-    }
-  }
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/residue.hpp
-// What a file said of a value, packed into the one string that a vertex keeps for the purpose.
-
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-struct ValueResidue {
-  /// Its ValueInfoProto, without the name.
-  std::string_view declaration;
-  /// Its TensorProto, without the name and the contents.
-  std::string_view tensor;
-
-  static ValueResidue of(const Details& details) {
-    const std::string_view all = details.residue;
-    const std::size_t start = all.find(':') + 1;
-    const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
-    return {all.substr(start, length), all.substr(start + length)};
-  }
-
-  [[nodiscard]] std::string packed() const {
-    return declaration.empty() && tensor.empty()
-               ? std::string()
-               : (std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
-  }
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// An initializer whose data has not been copied into it.
-struct PendingData {
-  onnx::TensorProto* proto;
-  const Tensor* tensor;
-};
-
-/// The oldest IR version that may hold an opset, and initializers that are not inputs.
-inline std::int64_t least_ir_version(std::int64_t opset) {
-  constexpr std::array<std::int64_t, 9> first_opsets = {10, 11, 12, 15, 19, 21, 23, 24, 25};
-  return 4 +
-         (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
-}
-
-class Exporter {
-public:
-  enum class Purpose : std::uint8_t {
-    /// All that the model holds.
-    file,
-    /// What shape inference needs and may believe. Weights have no data.
-    inference,
-  };
-
-  /// The data of the initializers is left out, and listed in `pending`.
-  Exporter(const Model& model, Purpose purpose, const Names& names)
-      : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
-        proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
-    write_graph(storage_of(model.graph), names, *proto.mutable_graph());
-    write_opsets(*proto.mutable_opset_import());
-    const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
-    proto.set_ir_version(
-        std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
-  }
-
-private:
-  /// Shape inference reads constants such as axes and target shapes, which are this small.
-  static constexpr std::size_t small_constant = 1024;
-
-  void write_opsets(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& list) const {
-    for (const auto& [domain, version] : opsets_) {
-      auto& entry = *list.Add();
-      entry.set_domain(domain);
-      entry.set_version(version);
-    }
-  }
-
-  void write_graph(const Storage& graph, const Names& names, onnx::GraphProto& out) {
-    out = parsed<onnx::GraphProto>(graph.residue);
-    if (out.name().empty()) {
-      out.set_name("graph");
-    }
-    for (const Id input : graph.inputs) {
-      declare(graph, input, names, *out.add_input());
-    }
-    for (Id id = sink + 1; id < graph.size(); ++id) {
-      const Vertex& vertex = graph.at(id);
-      if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
-        write_constant(graph, id, names, out);
-      }
-    }
-    for (const Id node : topological_order(graph)) {
-      write_node(graph, node, names, *out.add_node());
-      for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
-        write_value_info(graph, graph.output(node, port), names, out);
-      }
-    }
-    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
-      declare(graph, graph.operand(sink, port), names, *out.add_output());
-    }
-  }
-
-  /// A type that onnx cannot infer is always written, so that it is not lost. For inference every
-  /// value gets an entry, if only an empty one: onnx crashes on some inputs that have none.
-  void write_value_info(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
-    const Value value = Access::value(graph, id);
-    if (value.is_graph_output() || names[id].empty()) {
-      return;
-    }
-    const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
-    const bool inferable = schemas_[value.producer().op()] != nullptr;
-    if (inferable ? in_file && purpose_ == Purpose::file
-                  : in_file || value.element_type() != ElementType::unknown) {
-      declare(graph, id, names, *out.add_value_info());
-    } else if (purpose_ == Purpose::inference) {
-      auto& unknown = *out.add_value_info();
-      unknown.set_name(std::string(names[id]));
-      unknown.mutable_type();
-    }
-  }
-
-  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
-    const Details& details = *graph.at(id).details;
-    const bool known = details.type.element != ElementType::unknown;
-    if (purpose_ == Purpose::file || !known) {
-      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
-    }
-    if (known && !out.has_type()) {
-      write_type(details.type, *out.mutable_type());
-    } else if (purpose_ == Purpose::inference) {
-      out.mutable_type();
-    }
-    out.set_name(std::string(names[id]));
-  }
-
-  void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
-    const Details& details = *graph.at(id).details;
-    const Tensor& tensor = *details.constant;
-    if (purpose_ == Purpose::inference && tensor.size() > small_constant) {
-      auto& info = *out.add_value_info();
-      info.set_name(std::string(names[id]));
-      write_type(details.type, *info.mutable_type());
-      return;
-    }
-    auto& initializer = *out.add_initializer();
-    initializer = parsed<onnx::TensorProto>(std::string(ValueResidue::of(details).tensor));
-    initializer.set_name(std::string(names[id]));
-    write_header(tensor, initializer);
-    if (purpose_ == Purpose::inference || tensor.bytes().size() <= small_constant ||
-        tensor.element_type() == ElementType::string) {
-      write_data(tensor, initializer);
-    } else {
-      pending.push_back({&initializer, &tensor});
-    }
-  }
-
-  void write_node(const Storage& graph, Id id, const Names& names, onnx::NodeProto& out) {
-    const Node node = Access::node(graph, id);
-    const Details& details = *graph.at(id).details;
-    if (!details.residue.empty()) {
-      out = parsed<onnx::NodeProto>(details.residue);
-    }
-    const Op op = node.op();
-    out.set_op_type(details.definition ? define(op, *details.definition) : std::string(op.type()));
-    if (!op.domain().empty()) {
-      out.set_domain(std::string(op.domain()));
-      opsets_.emplace(op.domain(), 1);
-    }
-    if (!names[id].empty()) {
-      out.set_name(std::string(names[id]));
-    }
-    for (std::size_t port = 0; port < node.input_count(); ++port) {
-      out.add_input(std::string(names[graph.operand(id, port)]));
-    }
-    for (std::size_t port = 0; port < node.output_count(); ++port) {
-      out.add_output(std::string(names[graph.output(id, port)]));
-    }
-    for (const Attribute& attribute : node.attributes()) {
-      auto& written = *out.add_attribute();
-      write_attribute(attribute, written);
-      if (attribute.body() != nullptr) {
-        const Storage& body = storage_of(*attribute.body());
-        written.set_type(onnx::AttributeProto::GRAPH);
-        write_graph(body, Names(body, &names, id), *written.mutable_g());
-      }
-    }
-  }
-
-  /// Adds a local function, unless an equal one has been added, and returns its name.
-  std::string define(Op op, const Graph& definition) {
-    const Storage& body = storage_of(definition);
-    const Names names(body);
-    onnx::FunctionProto function;
-    function.set_domain(std::string(op.domain()));
-    function.set_name(std::string(op.type()));
-    for (const Id input : body.inputs) {
-      function.add_input(std::string(names[input]));
-    }
-    for (const Id node : topological_order(body)) {
-      write_node(body, node, names, *function.add_node());
-    }
-    for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
-      function.add_output(std::string(names[body.operand(sink, port)]));
-    }
-    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
-    if (fresh) {
-      const auto clashes = [&](const onnx::FunctionProto& other) {
-        return other.domain() == function.domain() && other.name() == entry->second;
-      };
-      for (int number = 2;
-           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
-        entry->second = function.name() + "_" + std::to_string(number++);
-      }
-      function.set_name(entry->second);
-      write_opsets(*function.mutable_opset_import());
-      *proto.add_functions() = std::move(function);
-    }
-    return entry->second;
-  }
-
-  Purpose purpose_;
-  Opsets opsets_;
-  Schemas schemas_;
-  /// The name of each added function, by its bytes.
-  std::map<std::string, std::string> functions_;
-
-public:
-  onnx::ModelProto proto;
-  std::vector<PendingData> pending;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <exception>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-namespace detail {
-
-/// Adds to `known` what `found` knows. Where they disagree, `found` is right.
-inline void refine(Type& known, Type found) {
-  if (found.element == ElementType::unknown) {
-    return;
-  }
-  if (!found.shape) {
-    found.shape = std::move(known.shape);
-  } else if (known.shape && known.shape->size() == found.shape->size()) {
-    std::transform(found.shape->begin(), found.shape->end(), known.shape->begin(),
-                   found.shape->begin(),
-                   [](auto now, auto before) { return now == dynamic ? before : now; });
-  }
-  known = std::move(found);
-}
-
-/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a
-/// node that its schema ties together still tell each other their element type.
-inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& schema) {
-  std::vector<std::pair<Id, const std::string*>> ends;
-  const auto add = [&](Id value, std::size_t port, const auto& formals) {
-    const auto& formal = formals[std::min(port, formals.size() - 1)];
-    if (value != nothing && formal.GetIsHomogeneous() && formal.GetTypeStr().size() <= 2) {
-      ends.emplace_back(value, &formal.GetTypeStr());
-    }
-  };
-  for (std::size_t port = 0; port < graph.at(node).arity && !schema.inputs().empty(); ++port) {
-    add(graph.operand(node, port), port, schema.inputs());
-  }
-  for (std::size_t port = 0; port < graph.fan_out(node) && !schema.outputs().empty(); ++port) {
-    add(graph.output(node, port), port, schema.outputs());
-  }
-  std::unordered_map<std::string_view, ElementType> bound;
-  for (const auto& [value, variable] : ends) {
-    if (const ElementType type = graph.at(value).details->type.element;
-        type != ElementType::unknown) {
-      bound.emplace(*variable, type);
-    }
-  }
-  for (const auto& [value, variable] : ends) {
-    ElementType& type = graph.at(value).details->type.element;
-    type = type == ElementType::unknown ? bound[*variable] : type;
-  }
-}
-
-inline bool has_untyped_end(Node node) {
-  for (std::size_t port = 0; port < node.input_count(); ++port) {
-    if (node.input(port) && node.input(port).element_type() == ElementType::unknown) {
-      return true;
-    }
-  }
-  return node.output().element_type() == ElementType::unknown;
-}
-
-/// Copies what inference wrote into `proto` back to the graph that it was exported from.
-inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
-  std::unordered_map<std::string_view, const onnx::TypeProto*> found;
-  found.reserve(static_cast<std::size_t>(proto.value_info_size()));
-  for (const auto* list : {&proto.output(), &proto.value_info()}) {
-    for (const auto& info : *list) {
-      found.emplace(info.name(), &info.type());
-    }
-  }
-  Storage& storage = storage_of(graph);
-  Schemas schemas(storage.opsets);
-  auto written = proto.node().begin();
-  for (const Node node : graph.nodes()) {
-    const Id id = Access::id(node);
-    for (std::size_t port = 0; port < node.output_count(); ++port) {
-      if (const auto type = found.find(written->output(static_cast<int>(port)));
-          type != found.end()) {
-        refine(storage.at(storage.output(id, port)).details->type, read_type(*type->second));
-      }
-    }
-    if (const auto* schema = schemas[node.op()]; schema != nullptr && has_untyped_end(node)) {
-      unify_element_types(storage, id, *schema);
-    }
-    auto source = written->attribute().begin();
-    for (Attribute& attribute : storage.at(id).details->attributes) {
-      if (attribute.body() != nullptr) {
-        auto body = std::make_shared<Graph>(open_body(node, *attribute.body()));
-        absorb_types(*body, source->g());
-        attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
-      }
-      ++source;
-    }
-    ++written;
-  }
-}
-
-inline void infer_once(Model& model, bool follow_shape_arithmetic) {
-  Exporter skeleton(model, Exporter::Purpose::inference, Names(storage_of(model.graph)));
-  try {
-    onnx::shape_inference::InferShapes(
-        skeleton.proto, onnx::OpSchemaRegistry::Instance(),
-        onnx::ShapeInferenceOptions(false, 0, follow_shape_arithmetic));
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    throw ModelError("the model's types or shapes contradict each other: " +
-                     first_line(error.what()));
-  }
-  absorb_types(model.graph, skeleton.proto.graph());
-}
-
-/// onnx follows shape arithmetic by keeping a record for each element of any vector that it meets,
-/// so that is asked of it only where it can help and no vector is long.
-inline bool shape_arithmetic_is_worth_following(const Graph& graph) {
-  const Storage& storage = storage_of(graph);
-  bool computes_shapes = false;
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    const Value value = graph[static_cast<ValueId>(id)];
-    if (value.rank() == 1 && value.extent(0) > 1 << 14) {
-      return false;
-    }
-    computes_shapes = computes_shapes || value.producer().is("Shape");
-  }
-  return computes_shapes && onnx::IR_VERSION > 8;
-}
-
-inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& shape) {
-  std::string names;
-  for (const Value input : graph.inputs()) {
-    append_item(names, in_quotes(input.name()));
-    if (input.name() != name) {
-      continue;
-    }
-    bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
-                (!input.shape() || input.rank() == std::ssize(shape));
-    for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
-      fits = input.extent(axis) == dynamic ||
-             input.extent(axis) == shape[static_cast<std::size_t>(axis)];
-    }
-    if (!fits) {
-      throw OptionError("the shape " + to_string(shape) + " does not fit input " + in_quotes(name) +
-                        ", which is " + to_string(input.type()));
-    }
-    storage_of(graph).at(Access::id(input)).details->type.shape = shape;
-    return;
-  }
-  throw OptionError("a shape is given for " + in_quotes(name) + ", but the inputs are " + names);
-}
-
-} // namespace detail
-
-/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
-/// edits that add values.
-inline void infer_shapes(Model& model) {
-  detail::infer_once(model, false);
-  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
-    detail::infer_once(model, true);
-  }
-}
-
-namespace detail {
-
-/// A copy whose shapes are those that follow from these input shapes. It is for making decisions:
-/// a rewrite that relied on it would be wrong for other shapes.
-inline Model specialized(Model model, const InputShapes& shapes) {
-  for (const auto& [name, shape] : shapes) {
-    fix_input_shape(model.graph, name, shape);
-  }
-  if (!shapes.empty()) {
-    infer_shapes(model);
-  }
-  return model;
-}
-
-} // namespace detail
-} // namespace qfuse
 // ---- qfuse/model/opset.hpp
 // Raising a model's opset without changing its results. onnx's own converter drops metadata and
 // changes what linear Upsample and Resize compute, so each step is a rule here.
-
-// ---- qfuse/rewrite/rewrite.hpp
-// The worklist driver, which applies rules until none fires. Includes the whole engine.
-
-// ---- qfuse/rewrite/editor.hpp
-// The one way to change a graph.
-
-// ---- qfuse/rewrite/journal.hpp
-// The few primitive changes to a graph, each recorded so that it can be taken back.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <unordered_set>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-class Journal {
-public:
-  explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
-  Journal(const Journal&) = delete;
-  Journal& operator=(const Journal&) = delete;
-  ~Journal() { roll_back(); }
-
-  [[nodiscard]] Storage& graph() const { return *graph_; }
-  [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
-
-  /// The vertex, ready to be changed.
-  Vertex& change(Id id) {
-    if (!is_new(id)) {
-      snapshots_.push_back(graph_->at(id));
-      entries_.push_back({Kind::changed, id});
-    }
-    return graph_->at(id);
-  }
-
-  void append_input(Id node, Id value) {
-    graph_->push_input(node, value);
-    entries_.push_back({Kind::appended, node});
-  }
-
-  /// Makes an operand read another value. One that would close a cycle dooms the whole edit.
-  void rewire(Id node, std::size_t port, Id value) {
-    const Id old = graph_->operand(node, port);
-    if (old == value) {
-      return;
-    }
-    if (!rank_after(node, graph_->at(value).producer)) {
-      refuse("it would make a cycle");
-      return;
-    }
-    entries_.push_back({Kind::rewired, node, port, old, graph_->slot(node, port)});
-    graph_->rewire(node, port, value);
-    suspects_.push_back(old);
-  }
-
-  /// Asks that a vertex be removed at the end, unless something still uses it.
-  void suspect(Id id) { suspects_.push_back(id); }
-
-  /// Asks that a node be removed at the end. If something still uses it, the edit is refused.
-  void condemn(Id node) {
-    suspect(node);
-    condemned_.push_back(node);
-  }
-
-  void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
-
-  /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
-  const char* settle() {
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      suspect(id);
-    }
-    while (!suspects_.empty()) {
-      const Id id = suspects_.back();
-      suspects_.pop_back();
-      remove_if_unused(graph_->at(id).role == Role::computed ? graph_->at(id).producer : id);
-    }
-    for (const Id node : condemned_) {
-      if (!graph_->at(node).dead) {
-        refuse("it would drop a value that is still used");
-      }
-    }
-    return refusal_;
-  }
-
-  /// Appends the nodes, live or dead, at which a pattern may now match differently.
-  void list_affected(std::vector<Id>& nodes) const {
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      if (graph_->is_live_node(id)) {
-        nodes.push_back(id);
-      }
-    }
-    for (const Entry& entry : entries_) {
-      if (entry.kind != Kind::ranked && !is_new(entry.id)) {
-        const Vertex& vertex = graph_->at(entry.id);
-        nodes.push_back(vertex.role == Role::computed ? vertex.producer : entry.id);
-        nodes.push_back(graph_->at(entry.old).producer);
-      }
-    }
-  }
-
-  /// Whether the edit shows in the graph, which it does not if it only added unused vertices.
-  [[nodiscard]] bool has_effect() const {
-    return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
-      return entry.kind != Kind::ranked && !is_new(entry.id);
-    });
-  }
-
-  /// Makes the changes final, and starts afresh.
-  void keep() {
-    entries_.clear();
-    snapshots_.clear();
-    suspects_.clear();
-    condemned_.clear();
-    refusal_ = nullptr;
-    first_new_ = graph_->size();
-  }
-
-  void roll_back() {
-    for (; !entries_.empty(); entries_.pop_back()) {
-      undo(entries_.back());
-    }
-    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
-      graph_->inputs.pop_back();
-    }
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      graph_->at(id).dead = true;
-      *graph_->at(id).details = {};
-    }
-    keep();
-  }
-
-  /// Whether anything was done that has not been kept or taken back.
-  [[nodiscard]] bool is_open() const {
-    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
-           refusal_ != nullptr;
-  }
-
-  /// Frees the contents of the constants that the edit removed. There is no way back after it.
-  void release_removed() {
-    for (const Entry& entry : entries_) {
-      if (entry.kind == Kind::removed) {
-        graph_->at(entry.id).details->constant.reset();
-      }
-    }
-  }
-
-private:
-  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
-
-  struct Entry {
-    Kind kind;
-    Id id;
-    std::size_t port = 0;
-    Id old = nothing;
-    /// The slot that a rewired operand had, or an earlier rank.
-    std::uint64_t place = 0;
-  };
-
-  void undo(const Entry& entry) {
-    switch (entry.kind) {
-    case Kind::rewired:
-      graph_->rewire(entry.id, entry.port, entry.old);
-      graph_->swap_with_last_use(entry.old, entry.place);
-      break;
-    case Kind::appended: graph_->pop_input(entry.id); break;
-    case Kind::changed:
-      graph_->at(entry.id) = std::move(snapshots_.back());
-      snapshots_.pop_back();
-      break;
-    case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
-    case Kind::removed: graph_->at(entry.id).dead = false; break;
-    }
-  }
-
-  void remove(Id id) {
-    entries_.push_back({Kind::removed, id});
-    graph_->at(id).dead = true;
-  }
-
-  void remove_if_unused(Id id) {
-    const Vertex& vertex = graph_->at(id);
-    if (vertex.role == Role::stored && !vertex.dead && graph_->fan_out(id) == 0) {
-      remove(id);
-    }
-    if (!graph_->is_live_node(id)) {
-      return;
-    }
-    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
-      if (graph_->fan_out(graph_->output(id, port)) != 0) {
-        return;
-      }
-    }
-    remove(id);
-    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
-      remove(graph_->output(id, port));
-    }
-    for (std::size_t port = 0; port < graph_->operand_count(id); ++port) {
-      rewire(id, port, nothing);
-    }
-  }
-
-  /// Lets `node` depend on `producer`, unless `producer` depends on it. Nearly always the ranks say
-  /// so at once; otherwise the nodes between the two are searched, and raised to the same rank.
-  bool rank_after(Id node, Id producer) {
-    const std::uint64_t rank = graph_->at(producer).rank;
-    if (producer == nothing || rank < graph_->at(node).rank) {
-      return true;
-    }
-    std::vector<Id> pending{node};
-    std::unordered_set<Id> seen{node};
-    while (!pending.empty()) {
-      const Id next = pending.back();
-      pending.pop_back();
-      entries_.push_back(
-          {Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
-      for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
-        const Id value = graph_->output(next, port);
-        for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {
-          const Id reader = graph_->reader(value, slot);
-          if (graph_->at(reader).rank <= rank && seen.insert(reader).second) {
-            pending.push_back(reader);
-          }
-        }
-      }
-    }
-    return !seen.contains(producer);
-  }
-
-  Storage* graph_;
-  Id first_new_;
-  std::vector<Entry> entries_;
-  std::vector<Vertex> snapshots_;
-  std::vector<Id> suspects_;
-  std::vector<Id> condemned_;
-  const char* refusal_ = nullptr;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/rewrite/span.hpp
-// The part of a graph that a match covers, and its boundary.
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <span>
-#include <string>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// The nodes that the operator patterns of a rule matched, look-ahead aside.
-class MatchedNodes {
-public:
-  MatchedNodes(const detail::Storage& graph, std::span<const detail::Id> ids)
-      : graph_(&graph), ids_(ids) {}
-
-  /// Each node once, in the order of their ids.
-  [[nodiscard]] std::vector<Node> nodes() const {
-    std::vector<Node> nodes;
-    nodes.reserve(ids_.size());
-    for (const detail::Id id : ids_) {
-      nodes.push_back(detail::Access::node(*graph_, id));
-    }
-    std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
-    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    return nodes;
-  }
-
-private:
-  const detail::Storage* graph_;
-  std::span<const detail::Id> ids_;
-};
-
-namespace detail {
-
-struct Span {
-  /// Producers first.
-  std::vector<Node> nodes;
-  /// The outputs of the nodes that no other matched node reads.
-  std::vector<Value> results;
-
-  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
-  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
-    if (matched.empty()) {
-      throw RewriteError("the match holds no node to fuse");
-    }
-    const auto index_of = [&](Value value) {
-      const Node node = value.producer();
-      const auto found = std::lower_bound(matched.begin(), matched.end(), node,
-                                          [](Node a, Node b) { return a.id() < b.id(); });
-      const bool inside = found != matched.end() && *found == node;
-      return inside ? static_cast<std::size_t>(found - matched.begin()) : matched.size();
-    };
-    struct Mark {
-      bool inner = false;
-      bool seen = false;
-    };
-    std::vector<Mark> marks(matched.size() + 1);
-    marks.back().seen = true;
-    for (const Node node : matched) {
-      for (std::size_t port = 0; port < node.input_count(); ++port) {
-        marks[index_of(node.input(port))].inner = true;
-      }
-    }
-    std::vector<std::pair<Node, std::size_t>> path;
-    for (std::size_t last = 0; last < matched.size(); ++last) {
-      if (!marks[last].inner) {
-        add_results(matched[last]);
-        path.emplace_back(matched[last], 0);
-      }
-      while (!path.empty()) {
-        auto& [node, port] = path.back();
-        if (port == node.input_count()) {
-          nodes.push_back(node);
-          path.pop_back();
-        } else if (const Value input = node.input(port++);
-                   std::find(boundary.begin(), boundary.end(), input) == boundary.end() &&
-                   !std::exchange(marks[index_of(input)].seen, true)) {
-          path.emplace_back(input.producer(), 0);
-        }
-      }
-    }
-  }
-
-  /// What the nodes read from outside the span, each once, in the order of first use.
-  [[nodiscard]] std::vector<Value> inputs() const {
-    std::vector<Value> outside;
-    std::unordered_map<Id, Id> known{{nothing, nothing}};
-    for (const Node node : nodes) {
-      for (const Value input : node.inputs()) {
-        if (known.emplace(Access::id(input), nothing).second) {
-          outside.push_back(input);
-        }
-      }
-      for (const Value output : node.outputs()) {
-        known.emplace(Access::id(output), nothing);
-      }
-    }
-    return outside;
-  }
-
-  /// A copy of the span without names, so that equal spans give equal graphs.
-  [[nodiscard]] Body as_graph(const std::vector<Value>& parameters) const {
-    auto graph = std::make_shared<Graph>();
-    Storage& copy = storage_of(*graph);
-    copy.opsets = Access::storage(nodes.front()).opsets;
-    std::unordered_map<Id, Id> twin{{nothing, nothing}};
-    for (const Value parameter : parameters) {
-      copy.inputs.push_back(twin[Access::id(parameter)] = copy.add_vertex(Role::input));
-    }
-    for (const Node node : nodes) {
-      const Id added = copy.add_node(node.op());
-      copy.at(added).details->attributes = node.attributes();
-      copy.at(added).details->definition = Access::vertex(node).details->definition;
-      for (const Value input : node.inputs()) {
-        copy.push_input(added, twin.at(Access::id(input)));
-      }
-      for (const Value output : node.outputs()) {
-        const Id value = twin[Access::id(output)] = copy.add_output(added);
-        copy.at(value).omitted = Access::vertex(output).omitted;
-      }
-    }
-    for (const Value result : results) {
-      copy.push_input(sink, twin.at(Access::id(result)));
-    }
-    return graph;
-  }
-
-private:
-  void add_results(Node last) {
-    for (std::size_t port = 0; port < last.output_count(); ++port) {
-      const Value output = last.output(port);
-      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
-        results.push_back(output);
-      }
-    }
-  }
-};
-
-} // namespace detail
-} // namespace qfuse
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// Changes take effect at once, and stand or fall together when the edit ends. Then whatever they
-/// left unused is removed. An edit that would make a cycle, or drop a value that is still used, is
-/// taken back whole. The graph's inputs and outputs keep their names; other names are made unique
-/// when the model is saved.
-class Editor {
-public:
-  [[nodiscard]] const Graph& graph() const { return *graph_; }
-
-  Value add_input(std::string name, Type type) {
-    const detail::Id id = storage().add_vertex(detail::Role::input);
-    storage().inputs.push_back(id);
-    storage().at(id).details->name = std::move(name);
-    storage().at(id).details->type = std::move(type);
-    return value(id);
-  }
-
-  /// Makes a value the next output of the graph, under the name that it has.
-  void add_output(Value output) { journal_.append_input(detail::sink, present(output)); }
-
-  Value add_constant(Tensor tensor, std::string name = {}) {
-    const detail::Id id = storage().add_vertex(detail::Role::stored);
-    detail::Details& details = *storage().at(id).details;
-    details.name = std::move(name);
-    details.type = {tensor.element_type(), tensor.shape()};
-    details.constant = std::make_shared<const Tensor>(std::move(tensor));
-    return value(id);
-  }
-
-  /// Adds a node with one output, and returns that. `Value{}` leaves an input out.
-  Value add(Op op, const std::vector<Value>& inputs, Attributes attributes = {}) {
-    return add_node(op, inputs, 1, std::move(attributes)).output();
-  }
-
-  Node add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                Attributes attributes = {}) {
-    if (op == Op{} || outputs == 0) {
-      throw RewriteError("a new node needs an operator and at least one output");
-    }
-    const detail::Id id = storage().add_node(op);
-    std::uint64_t rank = 0;
-    for (const Value input : inputs) {
-      journal_.append_input(id, checked(input));
-      if (const Node producer = input.producer()) {
-        const std::uint64_t below = detail::Access::vertex(producer).rank;
-        rank =
-            std::max({rank, anchor_ == 0 ? below + detail::Storage::rank_stride : below, anchor_});
-      }
-    }
-    for (std::size_t port = 0; port < outputs; ++port) {
-      storage().add_output(id);
-    }
-    storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
-    storage().at(id).details->attributes = std::move(attributes);
-    return detail::Access::node(storage(), id);
-  }
-
-  void set_input(Node node, std::size_t port, Value input) {
-    const detail::Id id = present(node);
-    if (port >= node.input_count() && storage().operand_count(id) > node.input_count()) {
-      throw RewriteError("cannot add an input to " + detail::describe(node) + ", which has a body");
-    }
-    while (node.input_count() <= port) {
-      journal_.append_input(id, detail::nothing);
-    }
-    journal_.rewire(id, port, checked(input));
-  }
-
-  void set_attribute(Node node, Attribute attribute) {
-    Attributes& all = journal_.change(present(node)).details->attributes;
-    for (Attribute& known : all) {
-      if (known.name() == attribute.name()) {
-        known = std::move(attribute);
-        return;
-      }
-    }
-    all.push_back(std::move(attribute));
-  }
-
-  void remove_attribute(Node node, std::string_view name) {
-    const auto named = [name](const Attribute& attribute) { return attribute.name() == name; };
-    if (std::any_of(node.attributes().begin(), node.attributes().end(), named)) {
-      std::erase_if(journal_.change(present(node)).details->attributes, named);
-    }
-  }
-
-  /// States the type of a value. A new value's is unknown until this, `replace` or inference.
-  void set_type(Value typed, Type type) {
-    if (type != typed.type()) {
-      detail::Details& details = *journal_.change(present(typed)).details;
-      // What the file declared for an inner value is now out of date.
-      if (typed.producer() && !typed.is_graph_output()) {
-        details.residue.clear();
-      }
-      details.type = std::move(type);
-    }
-  }
-
-  template <std::derived_from<detail::Handle> H> void rename(H named, std::string name) {
-    if (name != named.name()) {
-      journal_.change(present(named)).details->name = std::move(name);
-    }
-  }
-
-  /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
-  /// a name or a type it gets those of `old`.
-  void replace(Value old, Value with) { redirect(old, with, true); }
-
-  /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.
-  void replace(Node old, Value with) {
-    inherit(old, with.producer());
-    replace(old.output(), with);
-    journal_.suspect(present(old));
-  }
-
-  /// Replaces each output of a node by the same output of another.
-  void replace(Node old, Node with) {
-    inherit(old, with);
-    for (std::size_t port = 0; port < std::min(old.output_count(), with.output_count()); ++port) {
-      if (detail::Access::vertex(old.output(port)).omitted && old.output(port).use_count() == 0) {
-        journal_.change(present(with.output(port))).omitted = true;
-      }
-      replace(old.output(port), with.output(port));
-    }
-    erase(old);
-  }
-
-  /// Removes a node whose first output equals its input `port`.
-  void bypass(Node node, std::size_t port = 0) {
-    const Value source = node.input(port);
-    if (node.is("Identity") && node.output().is_graph_output() && !can_be_renamed(source)) {
-      journal_.refuse("a graph output needs this Identity for its name");
-    }
-    replace(node.output(), source);
-    erase(node);
-  }
-
-  /// Removes a node. By the end of the edit, nothing may use its outputs.
-  void erase(Node node) { journal_.condemn(present(node)); }
-
-  /// Puts `op(input, more...)` in front of one input of a node.
-  Value insert_before(Node node, std::size_t port, Op op, std::vector<Value> more = {},
-                      Attributes attributes = {}) {
-    const Value inserted = add_behind(node.input(port), op, std::move(more), std::move(attributes));
-    set_input(node, port, inserted);
-    return inserted;
-  }
-
-  /// Puts `op(source, more...)` in front of every use of `source`.
-  Value insert_after(Value source, Op op, std::vector<Value> more = {},
-                     Attributes attributes = {}) {
-    const Value inserted = add_behind(source, op, std::move(more), std::move(attributes));
-    redirect(source, inserted, false);
-    return inserted;
-  }
-
-  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// The rule does not fire if something outside the match uses one of its inner values.
-  Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
-            Attributes attributes = {}) {
-    const detail::Span span(match.nodes(), inputs);
-    return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
-  }
-
-  /// The same, with a call to a new local function that holds those nodes. `op` names the function
-  /// and needs a domain. The function's inputs are what the match reads from outside itself.
-  Node outline(const MatchedNodes& match, Op op) {
-    const detail::Span span(match.nodes(), {});
-    if (op.domain().empty()) {
-      throw RewriteError("a local function needs a domain, as in \"my.domain::Name\"");
-    }
-    if (std::any_of(span.nodes.begin(), span.nodes.end(), detail::has_body)) {
-      journal_.refuse("a node with a body cannot move into a function");
-    }
-    const std::vector<Value> inputs = span.inputs();
-    const Node call = add_node(op, inputs, span.results.size());
-    storage().at(checked(call)).details->definition = span.as_graph(inputs);
-    return collapse(span, call);
-  }
-
-protected:
-  explicit Editor(Graph& graph) : graph_(&graph), journal_(detail::storage_of(graph)) {}
-
-  [[nodiscard]] detail::Storage& storage() const { return journal_.graph(); }
-
-  Graph* graph_;
-  detail::Journal journal_;
-  /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
-  std::uint64_t anchor_ = 0;
-
-private:
-  [[nodiscard]] Value value(detail::Id id) const { return detail::Access::value(storage(), id); }
-
-  [[nodiscard]] detail::Id checked(const detail::Handle& handle) const {
-    if (handle &&
-        (&detail::Access::storage(handle) != &storage() || detail::Access::vertex(handle).dead)) {
-      throw RewriteError(detail::in_quotes(handle.name()) + " was removed, or is of another graph");
-    }
-    return detail::Access::id(handle);
-  }
-
-  [[nodiscard]] detail::Id present(const detail::Handle& handle) const {
-    if (!handle) {
-      throw RewriteError("an edit was given an absent node or value");
-    }
-    return checked(handle);
-  }
-
-  static bool can_be_renamed(Value value) {
-    const bool own_constant =
-        value.constant() != nullptr && detail::Access::vertex(value).role == detail::Role::stored;
-    return (value.producer() || own_constant) && !value.is_graph_output();
-  }
-
-  Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes) {
-    more.insert(more.begin(), value(present(source)));
-    const std::uint64_t rank = detail::Access::vertex(source.producer()).rank + 1;
-    const std::uint64_t before = std::exchange(anchor_, rank);
-    const Value added = add(op, more, std::move(attributes));
-    anchor_ = before;
-    return added;
-  }
-
-  void inherit(Node old, Node with) {
-    if (with && journal_.is_new(checked(with)) && with.name().empty()) {
-      detail::Details& details = *storage().at(checked(with)).details;
-      details.name = old.name();
-      details.residue = detail::Access::vertex(old).details->residue;
-    }
-  }
-
-  Node collapse(const detail::Span& span, Node fused) {
-    inherit(span.results.front().producer(), fused);
-    for (std::size_t port = 0; port < span.results.size(); ++port) {
-      replace(span.results[port], fused.output(port));
-    }
-    for (const Node node : span.nodes) {
-      erase(node);
-    }
-    return fused;
-  }
-
-  /// `equal` says that `with` stands for `old`, and is not merely computed from it.
-  void redirect(Value old, Value with, bool equal) {
-    const detail::Id from = present(old);
-    if (from == present(with)) {
-      return;
-    }
-    if (old.is_graph_output() && !old.producer() && old.constant() == nullptr) {
-      journal_.refuse("an input that is also an output cannot be told from its replacement");
-    }
-    if (equal && with.element_type() == ElementType::unknown) {
-      set_type(with, old.type());
-    }
-    Value named = with;
-    if (old.is_graph_output() && !can_be_renamed(with)) {
-      named = add_behind(with, "Identity", {}, {});
-    }
-    if (old.is_graph_output() || (equal && with.name().empty() && can_be_renamed(with))) {
-      take_name(old, named, equal);
-    }
-    const detail::Id own_reader = detail::Access::id(with.producer());
-    for (std::size_t slot = storage().fan_out(from); slot-- > 0;) {
-      const detail::Id reader = storage().reader(from, slot);
-      if (equal ? !journal_.is_new(reader) : reader != own_reader) {
-        journal_.rewire(reader, storage().reader_port(from, slot),
-                        checked(reader == detail::sink ? named : with));
-      }
-    }
-  }
-
-  void take_name(Value old, Value heir, bool equal) {
-    const detail::Details& from = *detail::Access::vertex(old).details;
-    detail::Details& to = *journal_.change(checked(heir)).details;
-    to.name = from.name;
-    to.residue = old.producer() || old.is_graph_output() ? from.residue : "";
-    if (equal && to.type.element == ElementType::unknown) {
-      to.type = from.type;
-    }
-  }
-};
-
-namespace detail {
-
-/// An editor that the library holds across edits.
-class Transaction : public Editor {
-public:
-  explicit Transaction(Graph& graph) : Editor(graph) {}
-
-  [[nodiscard]] Journal& journal() { return journal_; }
-  void work_at(Node node) { anchor_ = Access::vertex(node).rank; }
-
-  /// Ends an edit that has to stand.
-  void commit() {
-    if (const char* refusal = journal_.settle()) {
-      journal_.roll_back();
-      throw RewriteError(std::string("the edit was taken back: ") + refusal);
-    }
-    journal_.release_removed();
-    journal_.keep();
-  }
-
-  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
-  bool try_commit(std::vector<Id>& affected) {
-    if (!journal_.is_open()) {
-      return false;
-    }
-    if (journal_.settle() != nullptr || !journal_.has_effect()) {
-      journal_.roll_back();
-      return false;
-    }
-    journal_.list_affected(affected);
-    journal_.release_removed();
-    journal_.keep();
-    return true;
-  }
-};
-
-} // namespace detail
-
-/// Makes one edit outside any rule. If it throws or is refused, the graph is as it was.
-template <std::invocable<Editor&> Change> void edit_graph(Graph& graph, const Change& change) {
-  detail::Transaction transaction(graph);
-  change(static_cast<Editor&>(transaction));
-  transaction.commit();
-}
-
-} // namespace qfuse
-// ---- qfuse/rewrite/rule.hpp
-// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
-
-#include <boost/hana/at.hpp>
-#include <boost/hana/flatten.hpp>
-#include <boost/hana/tuple.hpp>
-
-#include <array>
-#include <bit>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
-template <Pattern P> struct RuleMatch : Match<P>, MatchedNodes {};
-
-namespace detail {
-
-struct RuleTag {};
-
-/// A function or a lambda. What it takes shows only when it is called.
-template <class F>
-concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
-
-template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
-  using pattern_type = P;
-  static constexpr std::string_view name = Name.view();
-
-  Action action;
-
-  /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
-  template <Environment Subject>
-  bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
-    Bindings<P> found;
-    constexpr unsigned for_a_rule = mode::collects | mode::records;
-    if (!match_at<for_a_rule>(found, graph, node, subject, &scratch)) {
-      return false;
-    }
-    const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
-    bool accepted = true;
-    if constexpr (std::is_void_v<decltype(action(match, subject))>) {
-      action(match, subject);
-    } else {
-      accepted = action(match, subject);
-    }
-    scratch.clear();
-    return accepted;
-  }
-};
-
-} // namespace detail
-
-template <class R>
-concept Rule = std::is_base_of_v<detail::RuleTag, R>;
-
-/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, detail::Callable Action>
-constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
-  return {{}, std::move(action)};
-}
-
-template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
-
-namespace detail {
-
-template <Rule R> constexpr RuleSet<R> as_set(const R& one) { return RuleSet<R>(one); }
-template <Rule... Rules> constexpr RuleSet<Rules...> as_set(const RuleSet<Rules...>& set) {
-  return set;
-}
-
-template <class T>
-concept RuleOrSet = requires(const T& part) { as_set(part); };
-
-/// For each operator, the rules that can match at it, as a bit mask.
-template <Rule... Rules> struct Dispatch {
-  static constexpr std::size_t words = (sizeof...(Rules) + 63) / 64;
-
-  static constexpr auto table = [] {
-    const std::array<OpSet, sizeof...(Rules)> roots = {Rules::pattern_type::traits.roots...};
-    std::array<std::array<std::uint64_t, words>, first_custom_op + 1> masks{};
-    for (std::size_t index = 0; index < roots.size(); ++index) {
-      for (std::size_t word = 0; word < roots[index].words.size(); ++word) {
-        for (std::uint64_t ops = roots[index].words[word]; ops != 0; ops &= ops - 1) {
-          const std::size_t op = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
-          if (op < masks.size()) {
-            masks[op][index / 64] |= std::uint64_t{1} << index % 64;
-          }
-        }
-      }
-    }
-    return masks;
-  }();
-
-  /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
-  template <Callable Attempt>
-  static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
-    for (std::size_t word = 0; word < words; ++word) {
-      for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
-        const std::size_t index = word * 64 + static_cast<std::size_t>(std::countr_zero(mask));
-        if (select(set, index, attempt, std::index_sequence_for<Rules...>{})) {
-          return true;
-        }
-      }
-    }
-    return false;
-  }
-
-private:
-  // The compiler makes a jump table of this.
-  template <Callable Attempt, std::size_t... I>
-  static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
-                     std::index_sequence<I...> /*indices*/) {
-    bool fired = false;
-    static_cast<void>(
-        ((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
-    return fired;
-  }
-};
-
-} // namespace detail
-
-/// Joins rules and rule sets into one set. Where several rules match, the first goes first.
-template <detail::RuleOrSet... Parts> constexpr auto rules(const Parts&... parts) {
-  if constexpr ((Rule<Parts> && ...)) {
-    return RuleSet<Parts...>(parts...);
-  } else {
-    return boost::hana::flatten(boost::hana::make_tuple(detail::as_set(parts)...));
-  }
-}
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <memory>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-struct RewriteOptions {
-  /// Visit each of the present nodes once, for rules whose result would match again.
-  bool once = false;
-  /// Also rewrite the bodies of If, Loop and Scan.
-  bool bodies = true;
-  /// Rewrites in one graph after which the rules are taken not to converge.
-  /// 0 means 1,000 and 32 more for each node.
-  std::size_t max_rewrites = 0;
-};
-
-/// How often each rule fired. Rules that never did are not listed.
-struct RewriteReport {
-  std::map<std::string, std::size_t, std::less<>> fired;
-
-  [[nodiscard]] std::size_t count(std::string_view rule) const {
-    const auto found = fired.find(rule);
-    return found == fired.end() ? 0 : found->second;
-  }
-
-  [[nodiscard]] std::size_t total() const {
-    std::size_t sum = 0;
-    for (const auto& entry : fired) {
-      sum += entry.second;
-    }
-    return sum;
-  }
-
-  RewriteReport& operator+=(const RewriteReport& other) {
-    for (const auto& [rule, times] : other.fired) {
-      fired[rule] += times;
-    }
-    return *this;
-  }
-};
-
-namespace detail {
-
-/// Nodes that wait for a visit, each at most once, first come first served.
-class Worklist {
-public:
-  explicit Worklist(const Storage& graph)
-      : queue_(topological_order(graph)), waiting_(graph.size()) {
-    for (const Id node : queue_) {
-      waiting_[node] = 1;
-    }
-  }
-
-  [[nodiscard]] std::size_t size() const { return queue_.size() - head_; }
-
-  Id pop() {
-    const Id node = queue_[head_++];
-    waiting_[node] = 0;
-    return node;
-  }
-
-  void push(Id node) {
-    waiting_.resize(std::max(waiting_.size(), node + 1));
-    if (std::exchange(waiting_[node], 1) == 0) {
-      queue_.push_back(node);
-    }
-  }
-
-private:
-  std::vector<Id> queue_;
-  std::vector<std::uint8_t> waiting_;
-  std::size_t head_ = 0;
-};
-
-/// Counts rewrites, and stops rules that go on without end.
-class Tally {
-public:
-  Tally(std::span<const std::string_view> names, std::size_t limit)
-      : names_(names), limit_(limit), rules_(names.size()) {}
-
-  [[nodiscard]] std::size_t total() const { return total_; }
-
-  void count(std::size_t rule) {
-    ++rules_[rule].times;
-    rules_[rule].last = ++total_;
-    if (total_ > limit_) {
-      std::string culprits;
-      for (std::size_t i = 0; i < rules_.size(); ++i) {
-        if (rules_[i].last > limit_ - limit_ / 4) {
-          append_item(culprits, in_quotes(names_[i]));
-        }
-      }
-      throw RewriteError("the rules do not converge: after " + std::to_string(limit_) +
-                         " rewrites these still fire: " + culprits);
-    }
-  }
-
-  void add_to(RewriteReport& report) const {
-    for (std::size_t i = 0; i < rules_.size(); ++i) {
-      if (rules_[i].times != 0) {
-        report.fired[std::string(names_[i])] += rules_[i].times;
-      }
-    }
-  }
-
-private:
-  struct Record {
-    std::size_t times = 0;
-    std::size_t last = 0;
-  };
-
-  std::span<const std::string_view> names_;
-  std::size_t limit_;
-  std::vector<Record> rules_;
-  std::size_t total_ = 0;
-};
-
-/// Lets go of the values that a node captures but none of its bodies uses any more.
-inline void release_captures(Transaction& edit, Node owner) {
-  const Id id = Access::id(owner);
-  std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());
-  for (const Attribute& attribute : owner.attributes()) {
-    if (attribute.body() != nullptr) {
-      const Storage& inner = storage_of(*attribute.body());
-      for (const Id capture : inner.captures) {
-        used[inner.at(capture).port] += inner.fan_out(capture);
-      }
-    }
-  }
-  for (std::size_t capture = 0; capture < used.size(); ++capture) {
-    if (used[capture] == 0) {
-      edit.journal().rewire(id, owner.input_count() + capture, nothing);
-    }
-  }
-}
-
-/// Offers `change` a copy of each body of a node, and keeps those for which it returns true.
-template <std::predicate<Graph&> Change>
-bool change_bodies(Transaction& edit, Node owner, const Change& change) {
-  bool changed = false;
-  for (std::size_t index = 0; index < owner.attributes().size(); ++index) {
-    const Attribute& attribute = owner.attributes()[index];
-    if (attribute.body() == nullptr) {
-      continue;
-    }
-    if (Graph body = open_body(owner, *attribute.body()); change(body)) {
-      edit.set_attribute(
-          owner,
-          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
-      changed = true;
-    }
-  }
-  if (changed) {
-    release_captures(edit, owner);
-  }
-  return changed;
-}
-
-template <Rule... Rules> class Driver {
-public:
-  /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
-  static bool run(Graph& graph, const RuleSet<Rules...>& set, const RewriteOptions& options,
-                  RewriteReport& report) {
-    Driver driver(graph, set, options, report);
-    // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
-    // fixed point is reached when a whole sweep finds nothing.
-    bool changed = false;
-    while (driver.sweep()) {
-      changed = true;
-      if (options.once) {
-        break;
-      }
-    }
-    driver.tally_.add_to(report);
-    return changed;
-  }
-
-private:
-  static constexpr std::array<std::string_view, sizeof...(Rules)> names = {Rules::name...};
-
-  Driver(Graph& graph, const RuleSet<Rules...>& set, const RewriteOptions& options,
-         RewriteReport& report)
-      : graph_(storage_of(graph)), set_(set), options_(options), report_(report), edit_(graph),
-        tally_(names,
-               options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
-
-  bool sweep() {
-    bool changed = false;
-    for (Worklist worklist(graph_); worklist.size() != 0;) {
-      const Id node = worklist.pop();
-      if (!graph_.is_live_node(node)) {
-        continue;
-      }
-      const bool within =
-          options_.bodies && may_have_bodies(graph_.at(node).op) && visit_bodies(node);
-      if (visit(node) || within) {
-        changed = true;
-        for (const Id affected : affected_) {
-          if (!options_.once) {
-            worklist.push(affected);
-          }
-        }
-        affected_.clear();
-      }
-    }
-    return changed;
-  }
-
-  static bool may_have_bodies(std::uint8_t op) {
-    constexpr std::array<std::uint32_t, 5> owners = {
-        standard_op_id("If"), standard_op_id("Loop"), standard_op_id("Scan"),
-        standard_op_id("SequenceMap"), first_custom_op};
-    return op == owners[0] || op == owners[1] || op == owners[2] || op == owners[3] ||
-           op == owners[4];
-  }
-
-  bool visit_bodies(Id node) {
-    return change_bodies(edit_, Access::node(graph_, node),
-                         [this](Graph& body) { return run(body, set_, options_, report_); }) &&
-           edit_.try_commit(affected_);
-  }
-
-  bool visit(Id node) {
-    return Dispatch<Rules...>::first(
-        set_, graph_.at(node).op, [&](const auto& rule, std::size_t index) {
-          edit_.work_at(Access::node(graph_, node));
-          return conclude(rule.apply(graph_, node, static_cast<Editor&>(edit_), matched_), index);
-        });
-  }
-
-  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
-    if (accepted && edit_.try_commit(affected_)) {
-      tally_.count(rule);
-      return true;
-    }
-    if (edit_.journal().is_open()) {
-      edit_.journal().roll_back();
-    }
-    return false;
-  }
-
-  const Storage& graph_;
-  const RuleSet<Rules...>& set_;
-  const RewriteOptions& options_;
-  RewriteReport& report_;
-  Transaction edit_;
-  Tally tally_;
-  std::vector<Id> matched_;
-  std::vector<Id> affected_;
-};
-
-} // namespace detail
-
-/// Applies rules to a graph and to the bodies in it, producers first, until none fires. The result
-/// depends on nothing but the graph and the rules. If a rule throws, its own changes are taken
-/// back.
-template <Rule... Rules>
-RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set,
-                      const RewriteOptions& options = {}) {
-  RewriteReport report;
-  detail::Driver<Rules...>::run(graph, set, options, report);
-  return report;
-}
-
-template <Rule R>
-RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options = {}) {
-  return rewrite(graph, rules(one), options);
-}
-
-} // namespace qfuse
 
 #include <concepts>
 #include <cstddef>
@@ -7887,6 +9108,9 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
 
 inline bool has_nested_bodies(const Graph& graph) {
   for (const Node node : graph.nodes()) {
+    if (!has_body(node)) {
+      continue;
+    }
     for (const Attribute& attribute : node.attributes()) {
       const auto inner =
           attribute.body() != nullptr ? attribute.body()->nodes() : std::vector<Node>();
@@ -8095,7 +9319,7 @@ public:
   /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
   /// partition.
   void fuse(Node node, Node head) {
-    notes(node).partition = detail::Access::id(head);
+    notes(node).partition = head.id();
     if (node != head) {
       plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
     }
@@ -8105,7 +9329,7 @@ public:
   [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
 
   /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
-  void set_backbone(Node node, Node head) { notes(node).backbone = detail::Access::id(head); }
+  void set_backbone(Node node, Node head) { notes(node).backbone = head.id(); }
   [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
 
   /// The number of nodes on the longest path from the graph's inputs to this one.
@@ -8117,14 +9341,16 @@ private:
   struct Notes {
     unsigned facts = 0;
     std::uint32_t depth = 0;
-    detail::Id partition = detail::nothing;
-    detail::Id backbone = detail::nothing;
+    NodeId partition{};
+    NodeId backbone{};
   };
 
   explicit Planner(const Graph& graph)
       : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
         notes_(graph.id_limit()) {
+    ops_.reserve(order_.size());
     for (const detail::Id node : order_) {
+      ops_.push_back(graph_->at(node).op);
       for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
         const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
         notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
@@ -8153,10 +9379,14 @@ private:
     return notes_[detail::Access::id(subject)];
   }
   Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
-  [[nodiscard]] Node at(detail::Id id) const { return detail::Access::node(*graph_, id); }
+  [[nodiscard]] Node at(NodeId id) const {
+    return detail::Access::node(*graph_, static_cast<detail::Id>(id));
+  }
 
   const detail::Storage* graph_;
   std::vector<detail::Id> order_;
+  /// The operators in that order, so that a pass touches only nodes for which it has a rule.
+  std::vector<std::uint8_t> ops_;
   std::vector<Notes> notes_;
   std::string_view rule_;
   Plan plan_;
@@ -8168,6 +9398,7 @@ struct PlannerAccess {
   static Planner make(const Graph& graph) { return Planner(graph); }
   static const Storage& graph(const Planner& planner) { return *planner.graph_; }
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
+  static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
   static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
   static Plan take(Planner& planner) { return std::move(planner.plan_); }
 };
@@ -8495,12 +9726,11 @@ private:
       const std::vector<detail::Id>& order = PlannerAccess::order(planner);
       std::vector<detail::Id> matched;
       for (std::size_t i = 0; i < order.size(); ++i) {
-        const detail::Id node =
-            order[direction == Direction::producers_first ? i : order.size() - 1 - i];
+        const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
         detail::Dispatch<Rules...>::first(
-            set, graph.at(node).op, [&](const auto& rule, std::size_t index) {
+            set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
               PlannerAccess::run_as(planner, names[index]);
-              return !names[index].empty() && rule.apply(graph, node, planner, matched);
+              return !names[index].empty() && rule.apply(graph, order[at], planner, matched);
             });
       }
     };
@@ -9273,48 +10503,6 @@ private:
 // ---- qfuse/autotune/resume.hpp
 // Whether a stored state belongs to the search that is about to start.
 
-// ---- qfuse/support/hash.hpp
-// A fast 64-bit digest that tells contents apart. It is stored in files, so it never changes.
-// It is no defence against someone who wants a collision.
-
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-#include <string_view>
-
-namespace qfuse::detail {
-
-class Digest {
-public:
-  void add(std::uint64_t word) { state_ = std::rotl((state_ ^ word) * 0x9e3779b97f4a7c15U, 29); }
-
-  void add(std::span<const std::byte> bytes) {
-    add(bytes.size());
-    std::uint64_t word = 0;
-    for (; bytes.size() >= sizeof word; bytes = bytes.subspan(sizeof word)) {
-      std::memcpy(&word, bytes.data(), sizeof word);
-      add(word);
-    }
-    for (const std::byte byte : bytes) {
-      add(static_cast<std::uint64_t>(byte));
-    }
-  }
-
-  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
-
-  [[nodiscard]] std::uint64_t value() const {
-    const std::uint64_t mixed = (state_ ^ state_ >> 32U) * 0xd6e8feb86659fd93U;
-    return mixed ^ mixed >> 32U;
-  }
-
-private:
-  std::uint64_t state_ = 0x243f6a8885a308d3U;
-};
-
-} // namespace qfuse::detail
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -9664,7 +10852,7 @@ struct Candidate {
 };
 
 /// What a search needs from its surroundings, with the types erased.
-struct Arena {
+struct Contest {
   std::function<Model(const Plan&)> build;
   AnyBenchmark benchmark;
   /// Whether a model meets the accuracy floor. Empty if there is none.
@@ -9685,8 +10873,8 @@ inline std::string utc_timestamp() {
 class Umpire {
 public:
   /// Starts from the trials in `state`, and adds to them. All three must outlive it.
-  Umpire(const Arena& arena, const SearchOptions& options, TuningState& state)
-      : arena_(&arena), options_(&options), state_(&state) {
+  Umpire(const Contest& contest, const SearchOptions& options, TuningState& state)
+      : contest_(&contest), options_(&options), state_(&state) {
     for (const Trial& trial : state.trials) {
       record_.emplace(trial.key, trial);
     }
@@ -9699,7 +10887,7 @@ public:
 
   /// Names the present step in reports of progress.
   void announce(std::string_view task, std::size_t done, std::size_t total) {
-    report_ = [this, task, done, total] { report(arena_->progress, task, done, total); };
+    report_ = [this, task, done, total] { report(contest_->progress, task, done, total); };
     report_();
   }
 
@@ -9707,7 +10895,7 @@ public:
   double baseline(const Candidate& plain) {
     const auto measure = [&] {
       try {
-        std::vector<double> times(arena_->benchmark.short_turns ? 7 : 1);
+        std::vector<double> times(contest_->benchmark.short_turns ? 7 : 1);
         std::generate(times.begin(), times.end(), rival_stopwatch(plain));
         return Trial{{}, Trial::Verdict::not_faster, median_of(times), median_of(times)};
       } catch (const RunError& error) {
@@ -9741,7 +10929,7 @@ private:
     report_();
     Digest digest;
     digest.add(purpose);
-    for (const std::uint64_t word : {challenger.digest, rival.digest, arena_->accuracy_terms}) {
+    for (const std::uint64_t word : {challenger.digest, rival.digest, contest_->accuracy_terms}) {
       digest.add(word);
     }
     const std::string key = hex(digest.value(), 16);
@@ -9764,14 +10952,14 @@ private:
   }
 
   Trial hold(const Candidate& challenger, const Candidate& rival) {
-    const Model model = arena_->build(challenger.plan);
-    if (arena_->is_accurate && !challenger.plan.inputs.empty() && !arena_->is_accurate(model)) {
+    const Model model = contest_->build(challenger.plan);
+    if (contest_->is_accurate && !challenger.plan.inputs.empty() && !contest_->is_accurate(model)) {
       return {{}, Trial::Verdict::inaccurate};
     }
     const AnyStopwatch other = rival_stopwatch(rival);
     const AnyStopwatch own = open(model);
     const RaceRules rules{options_->performance_threshold, options_->timing_runs};
-    const RaceResult result = arena_->benchmark.short_turns
+    const RaceResult result = contest_->benchmark.short_turns
                                   ? race_in_short_turns(own, other, rules)
                                   : race_in_long_turns(own, other, rival.latency_ms, rules);
     if (result.faster) {
@@ -9792,7 +10980,7 @@ private:
   }
 
   AnyStopwatch open(const Model& model) {
-    return [this, stopwatch = arena_->benchmark.open(model)] {
+    return [this, stopwatch = contest_->benchmark.open(model)] {
       report_();
       return stopwatch();
     };
@@ -9801,13 +10989,13 @@ private:
   const AnyStopwatch& rival_stopwatch(const Candidate& rival) {
     if (!rival_ || rival_digest_ != rival.digest) {
       close_sessions();
-      rival_ = open(arena_->build(rival.plan));
+      rival_ = open(contest_->build(rival.plan));
       rival_digest_ = rival.digest;
     }
     return rival_;
   }
 
-  const Arena* arena_;
+  const Contest* contest_;
   const SearchOptions* options_;
   TuningState* state_;
   std::unordered_map<std::string, Trial> record_;
@@ -9872,8 +11060,8 @@ public:
     }
   }
 
-  SearchResult run(const Arena& arena) && {
-    umpire_.emplace(arena, *options_, state_);
+  SearchResult run(const Contest& contest) && {
+    umpire_.emplace(contest, *options_, state_);
     umpire_->announce("timing the starts", 0, 0);
     Candidate plain(Setting(space_->switches().size()), {});
     plain.latency_ms = state_.baseline_ms = umpire_->baseline(plain);
@@ -9898,7 +11086,7 @@ public:
     umpire_->announce("confirming the winner", 0, 0);
     // Short turns share one session, so its luck does not show in their spread.
     confirm(best, start, start.digest == plain.digest ? rules : plain,
-            arena.benchmark.short_turns ? 3 : 1);
+            contest.benchmark.short_turns ? 3 : 1);
     if (options_->checkpoint) {
       options_->checkpoint(state_);
     }
@@ -14357,27 +15545,27 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
   ScaleGroups(space.prepared().graph, space.rule_plan()).pooled(ranges);
 
-  Arena arena{.build =
-                  [&](const Plan& plan) {
-                    return plan.inputs.empty()
-                               ? model
-                               : apply_plan<M>(space.prepared(), plan, target, ranges);
-                  },
-              .benchmark = std::move(benchmark),
-              .progress = options.progress};
+  Contest contest{.build =
+                      [&](const Plan& plan) {
+                        return plan.inputs.empty()
+                                   ? model
+                                   : apply_plan<M>(space.prepared(), plan, target, ranges);
+                      },
+                  .benchmark = std::move(benchmark),
+                  .progress = options.progress};
   std::optional<Referee> referee;
   if (options.min_sqnr) {
     referee.emplace(*bench, model);
-    arena.is_accurate = [&](const Model& trial) {
+    contest.is_accurate = [&](const Model& trial) {
       return (options.metric
                   ? options.metric(trial)
                   : referee->sqnr(trial, target.format().run_optimized)) >= *options.min_sqnr;
     };
-    arena.accuracy_terms = accuracy_terms(*options.min_sqnr, ranges);
+    contest.accuracy_terms = accuracy_terms(*options.min_sqnr, ranges);
   }
-  SearchResult found = std::move(search).run(arena);
+  SearchResult found = std::move(search).run(contest);
 
-  Tuned tuned{summarized(arena.build(found.plan), found.plan),
+  Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,
               found.rules_ms,
@@ -14550,699 +15738,6 @@ inline Ranges load_calibration_cache(const std::filesystem::path& path) {
 
 inline void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
   detail::write_file(path, detail::format_calibration_cache(ranges));
-}
-
-} // namespace qfuse
-// ---- qfuse/model/load.hpp
-// Reading a model, and saying what is wrong with a file that is not one.
-
-// ---- qfuse/model/importer.hpp
-// GraphProto to Graph. What the graph has no field for is kept as residue, and written back later.
-
-// ---- qfuse/model/validation.hpp
-// Checks on a node as it is read, so that neither rules nor onnx's shape inference meet a bad one.
-
-#include <algorithm>
-#include <array>
-#include <exception>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-inline const std::string& label(const onnx::NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-}
-
-inline std::string describe(const onnx::NodeProto& node) {
-  return printable(node.op_type()) + " node " + in_quotes(label(node));
-}
-
-/// Operators that onnx does not know pass, since a runtime may know them.
-inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
-  if (node.op_type().empty() || node.output_size() == 0) {
-    throw ModelError(describe(node) + " has no operator or no output");
-  }
-  if (schema == nullptr) {
-    return;
-  }
-  try {
-    schema->Verify(node);
-  } catch (const std::exception& error) {
-    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
-  }
-  // Only an input that its schema calls optional may be left out.
-  const auto& formals = schema->inputs();
-  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
-    if (node.input(static_cast<int>(port)).empty() &&
-        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
-      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
-                       " is empty");
-    }
-  }
-  // Shape inference divides by these.
-  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
-                                                        "group", "blocksize"};
-  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
-  for (const auto& attribute : node.attribute()) {
-    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
-        (attribute.type() == onnx::AttributeProto::INT
-             ? out_of_range(attribute.i())
-             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
-      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
-                       " must be positive and below 2^30");
-    }
-  }
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
-class Importer {
-public:
-  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
-    storage().opsets = opsets;
-  }
-
-  /// Takes the tensors' data out of `proto`.
-  Graph read(onnx::GraphProto& proto) && {
-    const auto nodes = static_cast<std::size_t>(proto.node_size());
-    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
-    storage().reserve(values + nodes + 64);
-    values_.reserve(values);
-    read_sources(proto);
-    // Nodes may come in any order, so all are defined before any is connected.
-    std::vector<Id> ids;
-    ids.reserve(nodes);
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      ids.push_back(define_node(node));
-    }
-    auto id = ids.begin();
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      connect(*id++, node);
-    }
-    read_declarations(proto);
-    rank_nodes();
-    values_.clear();
-    proto.clear_node();
-    proto.clear_initializer();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_value_info();
-    storage().residue = proto.SerializeAsString();
-    return std::move(graph_);
-  }
-
-private:
-  /// What the bodies of one node take from this graph, and the port of each.
-  struct Captured {
-    std::vector<Id> values;
-    std::unordered_map<Id, std::size_t> ports;
-  };
-
-  Storage& storage() { return storage_of(graph_); }
-  Details& details(Id id) { return *storage().at(id).details; }
-
-  Id name(Id value, const std::string& text) {
-    details(value).name = text;
-    if (text.empty() || !values_.emplace(details(value).name, value).second) {
-      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
-    }
-    return value;
-  }
-
-  Id define_constant(const std::string& text, Tensor tensor) {
-    const Id id = name(storage().add_vertex(Role::stored), text);
-    details(id).type = {tensor.element_type(), tensor.shape()};
-    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
-    return id;
-  }
-
-  void read_sources(onnx::GraphProto& proto) {
-    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
-      clear_contents(tensor);
-      details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
-    }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      name(storage().add_vertex(Role::stored), sparse.values().name());
-    }
-    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
-      const auto known = values_.find(input.name());
-      if (known == values_.end() || storage().at(known->second).role != Role::stored) {
-        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
-        declare(storage().inputs.back(), input, true);
-      }
-    }
-  }
-
-  /// A Constant node becomes a constant, and gives `nothing`.
-  Id define_node(onnx::NodeProto& proto) {
-    const Op op = Op::named(proto.domain(), proto.op_type());
-    validate(proto, schemas_[op]);
-    Attributes attributes;
-    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
-    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
-                               ? AttributeAccess::make(attribute.name(), Body{})
-                               : read_attribute(attribute, *tensors_, label(proto)));
-    }
-    if (op == "Constant" && attributes.size() == 1) {
-      if (auto tensor = constant_from(attributes.front())) {
-        define_constant(proto.output(0), std::move(*tensor));
-        return nothing;
-      }
-    }
-    const Id node = storage().add_node(op);
-    details(node).name = proto.name();
-    details(node).attributes = std::move(attributes);
-    for (const std::string& output : proto.output()) {
-      const Id value = storage().add_output(node);
-      storage().at(value).omitted = output.empty();
-      if (!output.empty()) {
-        name(value, output);
-      }
-    }
-    return node;
-  }
-
-  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
-  /// `nothing`.
-  Id find(const std::string& text) {
-    if (const auto known = values_.find(text); known != values_.end()) {
-      return known->second;
-    }
-    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
-    if (outer == nothing) {
-      return nothing;
-    }
-    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
-    if (fresh) {
-      captured_->values.push_back(outer);
-    }
-    const Id inner = name(storage().add_vertex(Role::captured), text);
-    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
-    storage().captures.push_back(inner);
-    details(inner).type = outer_->details(outer).type;
-    details(inner).constant = outer_->details(outer).constant;
-    return inner;
-  }
-
-  void connect(Id node, onnx::NodeProto& proto) {
-    if (node == nothing) {
-      return;
-    }
-    for (const std::string& input : proto.input()) {
-      const Id value = input.empty() ? nothing : find(input);
-      if (value == nothing && !input.empty()) {
-        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
-                         ", which nothing defines");
-      }
-      storage().push_input(node, value);
-    }
-    Captured captured;
-    auto attribute = details(node).attributes.begin();
-    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
-      if (source.type() == onnx::AttributeProto::GRAPH) {
-        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
-      }
-      ++attribute;
-    }
-    for (const Id value : captured.values) {
-      storage().push_operand(node, value);
-    }
-    proto.clear_name();
-    proto.clear_op_type();
-    proto.clear_domain();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_attribute();
-    details(node).residue = proto.SerializeAsString();
-  }
-
-  Body read_body(onnx::GraphProto& proto, Captured& captured) {
-    if (depth_ == limits::body_depth) {
-      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
-    }
-    Importer inner(storage().opsets, *tensors_);
-    inner.outer_ = this;
-    inner.captured_ = &captured;
-    inner.depth_ = depth_ + 1;
-    return std::make_shared<const Graph>(std::move(inner).read(proto));
-  }
-
-  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
-    if (trusted && details(value).constant == nullptr) {
-      details(value).type = read_type(info.type());
-    }
-    info.clear_name();
-    ValueResidue residue = ValueResidue::of(details(value));
-    const std::string declaration = info.SerializeAsString();
-    residue.declaration = declaration;
-    details(value).residue = residue.packed();
-  }
-
-  /// Declared shapes of inner values go stale when a model is edited, and a rule that believed one
-  /// could be wrong. They are kept for the file, but believed only where onnx cannot infer them.
-  void read_declarations(onnx::GraphProto& proto) {
-    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
-      const auto known = values_.find(info.name());
-      const Node producer =
-          known == values_.end() ? Node{} : Access::value(storage(), known->second).producer();
-      if (producer) {
-        declare(known->second, info, schemas_[producer.op()] == nullptr);
-      }
-    }
-    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
-      const Id value = find(output.name());
-      if (value == nothing) {
-        throw ModelError("nothing defines the output " + in_quotes(output.name()));
-      }
-      storage().push_input(sink, value);
-      if (storage().at(value).role != Role::input) {
-        declare(value, output, storage().at(value).role == Role::computed);
-      }
-    }
-  }
-
-  /// In topological order a producer has its rank before its readers, unless they form a cycle.
-  void rank_nodes() {
-    for (const Id node : topological_order(storage())) {
-      std::uint64_t rank = 0;
-      for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
-        const Id producer = storage().at(storage().operand(node, port)).producer;
-        if (producer != nothing && storage().at(producer).rank == 0) {
-          throw ModelError("the graph has a cycle through " +
-                           describe(Access::node(storage(), node)));
-        }
-        rank = std::max(rank, storage().at(producer).rank);
-      }
-      storage().at(node).rank = rank + Storage::rank_stride;
-    }
-  }
-
-  Graph graph_;
-  TensorReader* tensors_;
-  Schemas schemas_;
-  std::unordered_map<std::string_view, Id> values_;
-  Importer* outer_ = nullptr;
-  Captured* captured_ = nullptr;
-  std::size_t depth_ = 0;
-};
-
-} // namespace qfuse::detail
-
-#include <array>
-#include <filesystem>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace qfuse {
-namespace detail {
-
-/// What a file that does not parse as a model appears to be, and what to do about it.
-inline std::string diagnose(std::string_view bytes) {
-  struct Signature {
-    std::size_t offset;
-    std::string_view mark;
-    std::string_view advice;
-  };
-  constexpr std::array<Signature, 11> signatures = {{
-      {0, "version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
-      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"},
-      {0, "\x1f\x8b", "compressed with gzip; unpack it"},
-      {0, "GGUF", "a GGUF file; export the original model to ONNX"},
-      {0, "\x93NUMPY", "a NumPy array; are the model and the samples swapped?"},
-      {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
-      {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
-      {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
-  }};
-  for (const Signature& signature : signatures) {
-    if (bytes.size() > signature.offset &&
-        bytes.substr(signature.offset).starts_with(signature.mark)) {
-      return "it is " + std::string(signature.advice);
-    }
-  }
-  if (bytes.empty()) {
-    return "it is empty";
-  }
-  if (bytes.front() == '<') {
-    return "it is a web page; download the model itself";
-  }
-  return "it is not an ONNX model, or it is cut short; copy or export it again";
-}
-
-inline onnx::ModelProto parse_proto(std::string_view bytes) {
-  if (bytes.size() > limits::message_bytes) {
-    throw ModelError("it is over 2 GB, which ONNX allows only with external data");
-  }
-  onnx::ModelProto proto;
-  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
-    throw ModelError(diagnose(bytes));
-  }
-  return proto;
-}
-
-inline Opsets read_opsets(const onnx::ModelProto& proto) {
-  Opsets opsets;
-  for (const auto& entry : proto.opset_import()) {
-    const std::string domain = entry.domain() == "ai.onnx" ? "" : entry.domain();
-    // An onnx that is too old infers wrong shapes for newer operators, and does not say so.
-    if (const std::int64_t newest = newest_opset(domain); newest != 0 && entry.version() > newest) {
-      throw ModelError("it uses opset " + std::to_string(entry.version()) + " of " +
-                       in_quotes(domain.empty() ? "ai.onnx" : domain) +
-                       ", and the linked onnx knows only up to " + std::to_string(newest) +
-                       "; export it at an older opset, or build qfuse with a newer onnx");
-    }
-    opsets[domain] = entry.version();
-  }
-  if (opsets.empty()) {
-    throw ModelError("it imports no opset, so it may be cut short; copy or export it again");
-  }
-  opsets.emplace("", 13);
-  return opsets;
-}
-
-/// Local functions are kept as they are, so tensors in them must not point into another folder.
-inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
-                                TensorReader& tensors) {
-  const auto embed = [&](onnx::TensorProto& proto) {
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      write_data(tensors.take(proto, proto.name()), proto);
-      proto.clear_external_data();
-      proto.clear_data_location();
-    }
-  };
-  for (auto& node : nodes) {
-    for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) {
-        embed(*attribute.mutable_t());
-      }
-      if (attribute.has_g()) {
-        std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
-                      attribute.mutable_g()->mutable_initializer()->end(), embed);
-        embed_external_data(*attribute.mutable_g()->mutable_node(), tensors);
-      }
-    }
-  }
-}
-
-inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
-  TensorReader tensors(std::move(folder));
-  const Opsets opsets = read_opsets(proto);
-  Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
-  for (auto& function : *proto.mutable_functions()) {
-    embed_external_data(*function.mutable_node(), tensors);
-  }
-  proto.clear_graph();
-  proto.clear_opset_import();
-  model.envelope = {proto.SerializeAsString(), tensors.files()};
-  infer_shapes(model);
-  return model;
-}
-
-} // namespace detail
-
-/// Takes over a ModelProto that has no external data.
-inline Model from_proto(detail::onnx::ModelProto proto) {
-  return detail::import_model(std::move(proto), std::nullopt);
-}
-
-/// Reads the bytes of a model that has no external data.
-inline Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
-
-/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
-/// Constant nodes become constants, and so do initializers that are also listed as inputs.
-inline Model load(const std::filesystem::path& path) {
-  try {
-    auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model =
-        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
-    model.envelope.sources.push_back(std::filesystem::absolute(path));
-    return model;
-  } catch (const ModelError& error) {
-    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
-  }
-}
-
-} // namespace qfuse
-// ---- qfuse/model/save.hpp
-// Writing a model.
-
-// ---- qfuse/model/encoding.hpp
-// A model's bytes as a list of pieces, in which weights are referred to and not copied.
-
-#include <cstddef>
-#include <deque>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
-/// initializers last in the graph, and each one's data last in it.
-class Encoding {
-public:
-  /// Uses up the exporter. The model that it read must outlive this.
-  explicit Encoding(Exporter& exported) {
-    onnx::GraphProto& graph = *exported.proto.mutable_graph();
-    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
-    for (const auto& initializer : graph.initializer()) {
-      data[&initializer];
-    }
-    for (const auto& [proto, tensor] : exported.pending) {
-      if (const auto top = data.find(proto); top != data.end()) {
-        top->second = as_text(tensor->bytes());
-      } else {
-        write_data(*tensor, *proto);
-      }
-    }
-    pieces_.resize(2);
-    for (const auto& initializer : graph.initializer()) {
-      const std::string_view bytes = data[&initializer];
-      std::string head = serialized(initializer);
-      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
-      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
-      add(bytes);
-    }
-    graph.clear_initializer();
-    pieces_[1] = own(serialized(graph));
-    size_ += pieces_[1].size();
-    exported.proto.clear_graph();
-    pieces_[0] =
-        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
-    size_ += pieces_[0].size();
-    require_fit(size_);
-  }
-
-  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
-  [[nodiscard]] std::size_t size() const { return size_; }
-
-  /// The pieces, joined.
-  [[nodiscard]] std::string bytes() const {
-    std::string joined;
-    joined.reserve(size_);
-    for (const std::string_view piece : pieces_) {
-      joined += piece;
-    }
-    return joined;
-  }
-
-private:
-  static void require_fit(std::size_t size) {
-    if (size > limits::message_bytes) {
-      throw ModelError("the model is over 2 GB; save it to a file, with external data");
-    }
-  }
-
-  template <Message M> static std::string serialized(const M& message) {
-    require_fit(message.ByteSizeLong());
-    return message.SerializeAsString();
-  }
-
-  /// The tag and the length that start a field of bytes.
-  static std::string field(int number, std::size_t length) {
-    std::string bytes(1, static_cast<char>(number << 3 | 2));
-    for (; length >= 0x80; length >>= 7U) {
-      bytes += static_cast<char>(length | 0x80U);
-    }
-    return bytes + static_cast<char>(length);
-  }
-
-  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
-
-  void add(std::string_view piece) {
-    pieces_.push_back(piece);
-    size_ += piece.size();
-  }
-
-  std::deque<std::string> owned_;
-  std::vector<std::string_view> pieces_;
-  std::size_t size_ = 0;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <filesystem>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-
-namespace qfuse {
-
-struct SaveOptions {
-  /// Put the weights in a file of their own even if the model is under 2 GB.
-  bool external_data = false;
-  /// Allow the path to be one that the model was loaded from.
-  bool overwrite_source = false;
-};
-
-namespace detail {
-
-inline Exporter export_model(const Model& model) {
-  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
-}
-
-inline bool needs_external_data(const Exporter& exported) {
-  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
-  std::size_t size = exported.proto.ByteSizeLong();
-  for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size() + 16;
-  }
-  return size > limits::message_bytes;
-}
-
-inline bool is_source(const Model& model, const std::filesystem::path& path) {
-  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
-                     [&](const auto& source) { return same_file(source, path); });
-}
-
-inline void refuse_source(const Model& model, const std::filesystem::path& path) {
-  if (is_source(model, path)) {
-    throw FileError("cannot write " + in_quotes(path.string()) +
-                    ": it is the input model or its data; choose another path");
-  }
-}
-
-/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
-/// contents, an earlier model at `path` keeps its own data until it is replaced.
-inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
-  Digest digest;
-  for (const PendingData& data : exported.pending) {
-    digest.add(data.tensor->bytes());
-  }
-  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
-  AtomicFile file(path.parent_path() / name);
-  std::size_t offset = 0;
-  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
-    const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
-    file.write(std::string(padding, '\0'));
-    file.write(as_text(tensor->bytes()));
-    proto->set_data_location(onnx::TensorProto::EXTERNAL);
-    for (const auto& [key, value] :
-         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
-          std::pair{"length", std::to_string(size)}}) {
-      auto& entry = *proto->add_external_data();
-      entry.set_key(key);
-      entry.set_value(value);
-    }
-    offset += padding + size;
-  }
-  file.commit();
-  return name;
-}
-
-/// Removes the data that `write_external_data` wrote for earlier models at `path`.
-inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
-                              const std::string& current) {
-  const std::string stem = path.filename().string() + ".";
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(
-           std::filesystem::absolute(path).parent_path(), ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with(stem) && name != current &&
-        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
-        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
-      std::filesystem::remove(entry.path(), ignored);
-    }
-  }
-}
-
-/// The bytes that a model takes on disk, its external data included.
-inline std::size_t stored_size(const Model& model) {
-  Exporter exported = export_model(model);
-  if (!needs_external_data(exported)) {
-    return Encoding(exported).size();
-  }
-  std::size_t size = exported.proto.ByteSizeLong();
-  for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
-  }
-  return size;
-}
-
-} // namespace detail
-
-inline detail::onnx::ModelProto to_proto(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  for (const auto& [proto, tensor] : exported.pending) {
-    detail::write_data(*tensor, *proto);
-  }
-  return std::move(exported.proto);
-}
-
-/// The bytes of a model that is under 2 GB.
-inline std::string serialize(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  return detail::Encoding(exported).bytes();
-}
-
-/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
-/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
-inline std::size_t save(const Model& model, const std::filesystem::path& path,
-                        const SaveOptions& options = {}) {
-  if (!options.overwrite_source) {
-    detail::refuse_source(model, path);
-  }
-  detail::AtomicFile file(path);
-  detail::Exporter exported = detail::export_model(model);
-  std::string data_name;
-  std::size_t data_size = 0;
-  if (options.external_data || detail::needs_external_data(exported)) {
-    data_name = detail::write_external_data(exported, path);
-    data_size = std::filesystem::file_size(path.parent_path() / data_name);
-  }
-  const detail::Encoding encoding(exported);
-  for (const std::string_view piece : encoding.pieces()) {
-    file.write(piece);
-  }
-  file.commit();
-  detail::remove_stale_data(model, path, data_name);
-  return encoding.size() + data_size;
 }
 
 } // namespace qfuse
@@ -17549,14 +18044,5 @@ private:
 inline std::string to_dot(const Placement& placement) { return detail::Picture(placement).draw(); }
 
 } // namespace qfuse
-// ---- qfuse/support/version.hpp
-// The version of qfuse. CMake reads it from here.
-
-#include <string_view>
-
-namespace qfuse {
-
-inline constexpr std::string_view version = "0.1.0";
-
-} // namespace qfuse
+#endif
 #endif // QFUSE_SINGLE_HEADER

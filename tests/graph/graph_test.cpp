@@ -49,6 +49,15 @@ TEST_CASE("Boost.Graph's algorithms run on the adjacency list") {
   std::erase_if(order, [&](std::size_t id) { return !s.graph[static_cast<NodeId>(id)]; });
   REQUIRE(order.size() == 2);
   CHECK(static_cast<NodeId>(order.front()) == last.id());
+
+  const Graph copy = s.graph;
+  const auto& adjacency = copy.adjacency();
+  const auto vertex = [](auto handle) { return static_cast<std::size_t>(handle.id()); };
+  CHECK(boost::edge(vertex(last.input(0)), vertex(last), adjacency).second);
+  CHECK_FALSE(boost::edge(vertex(s.x), vertex(last), adjacency).second);
+  CHECK(boost::source(*boost::in_edges(vertex(last), adjacency).first, adjacency) ==
+        vertex(last.input(0)));
+  CHECK(std::distance(boost::edges(adjacency).first, boost::edges(adjacency).second) == 5);
 }
 
 TEST_CASE("a null handle answers with nothing") {

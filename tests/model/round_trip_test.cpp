@@ -81,6 +81,28 @@ TEST_CASE("what a body reads counts as used, and rules run inside bodies") {
   CHECK(rewrite(after.graph, drop_identity, {.bodies = false}).total() == 1);
 }
 
+TEST_CASE("a body is not given to another node, which would lack what it captures") {
+  Model model = model_from(branches);
+  const Node owner = model.graph.nodes().back();
+  const auto copy = [&](Editor& edit) { edit.add("If", owner.inputs(), owner.attributes()); };
+  const auto graft = [&](Editor& edit) {
+    edit.set_attribute(model.graph.nodes()[0], owner.attributes()[0]);
+  };
+  CHECK_THROWS_AS(edit_graph(model.graph, copy), RewriteError);
+  CHECK_THROWS_AS(edit_graph(model.graph, graft), RewriteError);
+}
+
+TEST_CASE("names are made unique again after an edit") {
+  Net n;
+  Model model = n.finish({n.relu(n.relu(n.relu(n.input())))});
+  detail::settle_names(model.graph);
+  const std::vector<Node> nodes = model.graph.nodes();
+  edit_graph(model.graph,
+             [&](Editor& edit) { edit.rename(nodes[1].output(), nodes[0].output().name()); });
+  detail::settle_names(model.graph);
+  CHECK(nodes[0].output().name() != nodes[1].output().name());
+}
+
 TEST_CASE("rules run inside Loop and Scan") {
   const Model before =
       model_from(R"(g (float[3, 2] x) => (float[3, 2] y, float[3, 2] z) <int64 n = {2}> {

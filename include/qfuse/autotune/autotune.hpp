@@ -69,27 +69,27 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
   ScaleGroups(space.prepared().graph, space.rule_plan()).pooled(ranges);
 
-  Arena arena{.build =
-                  [&](const Plan& plan) {
-                    return plan.inputs.empty()
-                               ? model
-                               : apply_plan<M>(space.prepared(), plan, target, ranges);
-                  },
-              .benchmark = std::move(benchmark),
-              .progress = options.progress};
+  Contest contest{.build =
+                      [&](const Plan& plan) {
+                        return plan.inputs.empty()
+                                   ? model
+                                   : apply_plan<M>(space.prepared(), plan, target, ranges);
+                      },
+                  .benchmark = std::move(benchmark),
+                  .progress = options.progress};
   std::optional<Referee> referee;
   if (options.min_sqnr) {
     referee.emplace(*bench, model);
-    arena.is_accurate = [&](const Model& trial) {
+    contest.is_accurate = [&](const Model& trial) {
       return (options.metric
                   ? options.metric(trial)
                   : referee->sqnr(trial, target.format().run_optimized)) >= *options.min_sqnr;
     };
-    arena.accuracy_terms = accuracy_terms(*options.min_sqnr, ranges);
+    contest.accuracy_terms = accuracy_terms(*options.min_sqnr, ranges);
   }
-  SearchResult found = std::move(search).run(arena);
+  SearchResult found = std::move(search).run(contest);
 
-  Tuned tuned{summarized(arena.build(found.plan), found.plan),
+  Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,
               found.rules_ms,

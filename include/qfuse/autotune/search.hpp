@@ -61,8 +61,8 @@ public:
     }
   }
 
-  SearchResult run(const Arena& arena) && {
-    umpire_.emplace(arena, *options_, state_);
+  SearchResult run(const Contest& contest) && {
+    umpire_.emplace(contest, *options_, state_);
     umpire_->announce("timing the starts", 0, 0);
     Candidate plain(Setting(space_->switches().size()), {});
     plain.latency_ms = state_.baseline_ms = umpire_->baseline(plain);
@@ -87,7 +87,7 @@ public:
     umpire_->announce("confirming the winner", 0, 0);
     // Short turns share one session, so its luck does not show in their spread.
     confirm(best, start, start.digest == plain.digest ? rules : plain,
-            arena.benchmark.short_turns ? 3 : 1);
+            contest.benchmark.short_turns ? 3 : 1);
     if (options_->checkpoint) {
       options_->checkpoint(state_);
     }

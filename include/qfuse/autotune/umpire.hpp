@@ -48,7 +48,7 @@ struct Candidate {
 };
 
 /// What a search needs from its surroundings, with the types erased.
-struct Arena {
+struct Contest {
   std::function<Model(const Plan&)> build;
   AnyBenchmark benchmark;
   /// Whether a model meets the accuracy floor. Empty if there is none.
@@ -69,8 +69,8 @@ inline std::string utc_timestamp() {
 class Umpire {
 public:
   /// Starts from the trials in `state`, and adds to them. All three must outlive it.
-  Umpire(const Arena& arena, const SearchOptions& options, TuningState& state)
-      : arena_(&arena), options_(&options), state_(&state) {
+  Umpire(const Contest& contest, const SearchOptions& options, TuningState& state)
+      : contest_(&contest), options_(&options), state_(&state) {
     for (const Trial& trial : state.trials) {
       record_.emplace(trial.key, trial);
     }
@@ -83,7 +83,7 @@ public:
 
   /// Names the present step in reports of progress.
   void announce(std::string_view task, std::size_t done, std::size_t total) {
-    report_ = [this, task, done, total] { report(arena_->progress, task, done, total); };
+    report_ = [this, task, done, total] { report(contest_->progress, task, done, total); };
     report_();
   }
 
@@ -91,7 +91,7 @@ public:
   double baseline(const Candidate& plain) {
     const auto measure = [&] {
       try {
-        std::vector<double> times(arena_->benchmark.short_turns ? 7 : 1);
+        std::vector<double> times(contest_->benchmark.short_turns ? 7 : 1);
         std::generate(times.begin(), times.end(), rival_stopwatch(plain));
         return Trial{{}, Trial::Verdict::not_faster, median_of(times), median_of(times)};
       } catch (const RunError& error) {
@@ -125,7 +125,7 @@ private:
     report_();
     Digest digest;
     digest.add(purpose);
-    for (const std::uint64_t word : {challenger.digest, rival.digest, arena_->accuracy_terms}) {
+    for (const std::uint64_t word : {challenger.digest, rival.digest, contest_->accuracy_terms}) {
       digest.add(word);
     }
     const std::string key = hex(digest.value(), 16);
@@ -148,14 +148,14 @@ private:
   }
 
   Trial hold(const Candidate& challenger, const Candidate& rival) {
-    const Model model = arena_->build(challenger.plan);
-    if (arena_->is_accurate && !challenger.plan.inputs.empty() && !arena_->is_accurate(model)) {
+    const Model model = contest_->build(challenger.plan);
+    if (contest_->is_accurate && !challenger.plan.inputs.empty() && !contest_->is_accurate(model)) {
       return {{}, Trial::Verdict::inaccurate};
     }
     const AnyStopwatch other = rival_stopwatch(rival);
     const AnyStopwatch own = open(model);
     const RaceRules rules{options_->performance_threshold, options_->timing_runs};
-    const RaceResult result = arena_->benchmark.short_turns
+    const RaceResult result = contest_->benchmark.short_turns
                                   ? race_in_short_turns(own, other, rules)
                                   : race_in_long_turns(own, other, rival.latency_ms, rules);
     if (result.faster) {
@@ -176,7 +176,7 @@ private:
   }
 
   AnyStopwatch open(const Model& model) {
-    return [this, stopwatch = arena_->benchmark.open(model)] {
+    return [this, stopwatch = contest_->benchmark.open(model)] {
       report_();
       return stopwatch();
     };
@@ -185,13 +185,13 @@ private:
   const AnyStopwatch& rival_stopwatch(const Candidate& rival) {
     if (!rival_ || rival_digest_ != rival.digest) {
       close_sessions();
-      rival_ = open(arena_->build(rival.plan));
+      rival_ = open(contest_->build(rival.plan));
       rival_digest_ = rival.digest;
     }
     return rival_;
   }
 
-  const Arena* arena_;
+  const Contest* contest_;
   const SearchOptions* options_;
   TuningState* state_;
   std::unordered_map<std::string, Trial> record_;

@@ -9,8 +9,8 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace qfuse {
@@ -40,40 +40,67 @@ concept AttributeType =
     std::same_as<T, std::int64_t> || std::same_as<T, float> || std::same_as<T, std::string> ||
     std::same_as<T, Ints> || std::same_as<T, Floats> || std::same_as<T, Tensor>;
 
+/// Copies share any string, list or tensor.
 class Attribute {
 public:
   template <std::integral T>
-  Attribute(std::string_view name, T value)
-      : name_(detail::intern(name)), value_(static_cast<std::int64_t>(value)) {}
+  Attribute(std::string_view name, T value) : Attribute(name, Kind::integer, nullptr) {
+    integer_ = static_cast<std::int64_t>(value);
+  }
   template <std::floating_point T>
-  Attribute(std::string_view name, T value)
-      : name_(detail::intern(name)), value_(static_cast<float>(value)) {}
+  Attribute(std::string_view name, T value) : Attribute(name, Kind::real, nullptr) {
+    real_ = static_cast<float>(value);
+  }
   Attribute(std::string_view name, std::string value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
-  Attribute(std::string_view name, Ints value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
-  Attribute(std::string_view name, Floats value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
-  Attribute(std::string_view name, Tensor value)
-      : name_(detail::intern(name)), value_(std::move(value)) {}
+      : Attribute(name, Kind::text, shared(value)) {}
+  Attribute(std::string_view name, Ints value) : Attribute(name, Kind::integers, shared(value)) {}
+  Attribute(std::string_view name, Floats value) : Attribute(name, Kind::reals, shared(value)) {}
+  Attribute(std::string_view name, Tensor value) : Attribute(name, Kind::tensor, shared(value)) {}
 
   [[nodiscard]] const std::string& name() const { return *name_; }
 
   /// The value, or null if it has another type.
-  template <AttributeType T> [[nodiscard]] const T* get() const { return std::get_if<T>(&value_); }
+  template <AttributeType T> [[nodiscard]] const T* get() const {
+    if constexpr (std::same_as<T, std::int64_t>) {
+      return kind_ == Kind::integer ? &integer_ : nullptr;
+    } else if constexpr (std::same_as<T, float>) {
+      return kind_ == Kind::real ? &real_ : nullptr;
+    } else if constexpr (std::same_as<T, std::string>) {
+      return held<T>(Kind::text);
+    } else if constexpr (std::same_as<T, Tensor>) {
+      return held<T>(Kind::tensor);
+    } else {
+      return held<T>(std::same_as<T, Ints> ? Kind::integers : Kind::reals);
+    }
+  }
 
   /// The graph that the attribute holds, or null.
-  [[nodiscard]] const Graph* body() const {
-    const auto* body = std::get_if<detail::Body>(&value_);
-    return body == nullptr ? nullptr : body->get();
-  }
+  [[nodiscard]] const Graph* body() const { return held<Graph>(Kind::body); }
 
 private:
   friend detail::AttributeAccess;
 
+  enum class Kind : std::uint8_t { integer, real, text, integers, reals, tensor, body, opaque };
+
+  Attribute(std::string_view name, Kind kind, std::shared_ptr<const void> held)
+      : name_(detail::intern(name)), kind_(kind), held_(std::move(held)) {}
+
+  template <std::movable T> static std::shared_ptr<const void> shared(T& value) {
+    return std::make_shared<const T>(std::move(value));
+  }
+
+  template <class T>
+    requires std::is_class_v<T>
+  [[nodiscard]] const T* held(Kind kind) const {
+    return kind_ == kind ? static_cast<const T*>(held_.get()) : nullptr;
+  }
+
+  // Not a std::variant, whose copies and moves are slow to compile and to run.
   detail::Symbol name_;
-  std::variant<std::int64_t, float, std::string, Ints, Floats, Tensor, detail::Body, detail::Opaque>
-      value_;
+  Kind kind_;
+  float real_ = 0;
+  std::int64_t integer_ = 0;
+  std::shared_ptr<const void> held_;
 };
 
 using Attributes = std::vector<Attribute>;
@@ -81,16 +108,15 @@ using Attributes = std::vector<Attribute>;
 namespace detail {
 
 struct AttributeAccess {
-  template <class T>
-    requires std::same_as<T, Body> || std::same_as<T, Opaque>
-  static Attribute make(std::string_view name, T value) {
-    Attribute attribute(name, 0);
-    attribute.value_ = std::move(value);
-    return attribute;
+  static Attribute make(std::string_view name, Body body) {
+    return {name, Attribute::Kind::body, std::move(body)};
+  }
+  static Attribute make(std::string_view name, Opaque opaque) {
+    return {name, Attribute::Kind::opaque, Attribute::shared(opaque.bytes)};
   }
 
-  static const Opaque* opaque(const Attribute& attribute) {
-    return std::get_if<Opaque>(&attribute.value_);
+  static const std::string* opaque(const Attribute& attribute) {
+    return attribute.held<std::string>(Attribute::Kind::opaque);
   }
 
   static const Attribute* find(const Attributes& attributes, Symbol name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/handles.hpp"
+#include "qfuse/graph/order.hpp"
 #include "qfuse/graph/storage.hpp"
 
 #include <cstddef>
@@ -70,8 +71,9 @@ public:
     return detail::Access::node(*storage_, detail::sink).opset(domain);
   }
 
-  /// The graph for Boost.Graph's algorithms: edges run from values to nodes to values, and a vertex
-  /// descriptor is an id. Vertices for which `operator[]` gives nothing are bookkeeping.
+  /// The graph for Boost.Graph's algorithms, to be held by reference: edges run from values to
+  /// nodes to values, and a vertex descriptor is an id. Vertices for which `operator[]` gives
+  /// nothing are bookkeeping.
   [[nodiscard]] const auto& adjacency() const { return storage_->adjacency(); }
 
 private:
@@ -108,10 +110,7 @@ inline Graph open_body(Node owner, const Graph& body) {
   return copy;
 }
 
-inline bool has_body(Node node) {
-  return std::any_of(node.attributes().begin(), node.attributes().end(),
-                     [](const Attribute& attribute) { return attribute.body() != nullptr; });
-}
+inline bool has_body(Node node) { return Access::vertex(node).has_body; }
 
 } // namespace detail
 } // namespace qfuse

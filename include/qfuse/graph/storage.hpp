@@ -8,14 +8,15 @@
 // touches the adjacency_list's own lists.
 #pragma once
 
-#include "qfuse/graph/attribute.hpp"
+#include "qfuse/graph/edge_list.hpp"
 #include "qfuse/graph/op.hpp"
-#include "qfuse/graph/tensor.hpp"
-#include "qfuse/graph/type.hpp"
+#include "qfuse/graph/vertex.hpp"
+#include "qfuse/support/memory.hpp"
 
 #include <boost/graph/adjacency_list.hpp>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -28,83 +29,8 @@
 
 namespace qfuse::detail {
 
-using Id = std::size_t;
-
-/// The vertex that stands for no node and for an absent input. Tombstones read it too.
-inline constexpr Id nothing = 0;
-/// The vertex that reads the graph's outputs, so that they count as used.
-inline constexpr Id sink = 1;
-
-enum class Role : std::uint8_t {
-  none,     ///< `nothing` and `sink`.
-  node,     ///< An operator.
-  computed, ///< An output of a node.
-  input,    ///< Fed by the caller.
-  stored,   ///< Kept in the model: a constant, or a sparse tensor that only the file understands.
-  captured, ///< In a body, a value of the enclosing graph.
-};
-
-/// What matching seldom reads. It lies apart, so that vertices are small and references stay valid.
-struct Details {
-  std::string name;
-  /// What the file said of this vertex beyond the fields here, in the file format's own bytes.
-  std::string residue;
-  Attributes attributes;
-  /// The local function that a node calls, if an edit made it.
-  Body definition;
-  Type type;
-  std::shared_ptr<const Tensor> constant;
-};
-
-/// Details on the heap, copied with their vertex.
-class OwnedDetails {
-public:
-  OwnedDetails() = default;
-  OwnedDetails(const OwnedDetails& other) : details_(std::make_unique<Details>(*other)) {}
-  OwnedDetails(OwnedDetails&&) noexcept = default;
-  OwnedDetails& operator=(OwnedDetails other) noexcept {
-    details_.swap(other.details_);
-    return *this;
-  }
-  ~OwnedDetails() = default;
-
-  Details& operator*() const { return *details_; }
-  Details* operator->() const { return details_.get(); }
-
-private:
-  std::unique_ptr<Details> details_ = std::make_unique<Details>();
-};
-
-struct Vertex {
-  std::uint8_t op = 0;
-  Role role = Role::none;
-  bool dead = false;
-  /// An optional output that the node does not produce unless something reads it.
-  bool omitted = false;
-  /// A node's explicit inputs. Further in-edges carry what its bodies capture.
-  std::uint32_t arity = 0;
-  /// Those up to the last one that is present.
-  std::uint32_t present = 0;
-  /// A computed value's node.
-  std::uint32_t producer = nothing;
-  /// Which output of its producer a value is, or which capture of the body's owner.
-  std::uint32_t port = 0;
-  /// How many of the graph's outputs a value is.
-  std::uint32_t exported = 0;
-  /// No node ranks below a node that it depends on, which bounds the search for cycles.
-  std::uint64_t rank = 0;
-  Symbol custom_op = nullptr;
-  OwnedDetails details;
-};
-
-/// An edge's place in its node's list and in its value's list.
-struct Link {
-  std::uint32_t port = 0;
-  std::uint32_t slot = 0;
-};
-
-using Adjacency =
-    boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirectionalS, Vertex, Link>;
+using Adjacency = boost::adjacency_list<InArena, boost::vecS, boost::bidirectionalS, Vertex, Link,
+                                        boost::no_property, boost::vecS>;
 using Opsets = std::map<std::string, std::int64_t, std::less<>>;
 
 class Storage {
@@ -117,32 +43,53 @@ public:
   Opsets opsets;
   std::string residue;
 
-  Storage() : adjacency_(2) {
+  /// Nothing has changed since each vertex was given a name of its own.
+  bool names_are_settled = false;
+
+  Storage() {
+    add_vertex(Role::none);
+    add_vertex(Role::none);
     at(sink).op = 1;
     at(sink).rank = std::numeric_limits<std::uint64_t>::max();
   }
 
-  /// Keeps every id, and the order of every list, which adjacency_list's own copy does not.
-  Storage(const Storage& other)
-      : inputs(other.inputs), captures(other.captures), opsets(other.opsets),
-        residue(other.residue) {
-    adjacency_.m_vertices = other.adjacency_.m_vertices;
-    for (const auto& edge : other.adjacency_.m_edges) {
-      const auto copy = adjacency_.m_edges.insert(adjacency_.m_edges.end(), edge);
-      const Link link = edge.get_property();
-      const bool writes = at(edge.m_source).role == Role::node;
-      out(edge.m_source)[writes ? link.port : link.slot] = {edge.m_target, copy};
-      in(edge.m_target)[writes ? link.slot : link.port] = {edge.m_source, copy};
+  /// Keeps every id, and the order of every list, which adjacency_list's own copy does not. It has
+  /// room to spare, since most copies are made to be edited.
+  [[gnu::noinline]] Storage(const Storage& other) : Storage(other.size() + other.size() / 4) {
+    inputs = other.inputs;
+    captures = other.captures;
+    opsets = other.opsets;
+    residue = other.residue;
+    adjacency_.m_edges = other.adjacency_.m_edges;
+    for (Id id = 0; id < other.size(); ++id) {
+      add_vertex(Role::none);
+      *at(id).details = *other.at(id).details;
+      restore(id, other.at(id));
+      in(id).reserve(other.in(id).size(), arena_);
+      out(id).reserve(other.out(id).size(), arena_);
+      in(id).resize(other.in(id).size());
+      out(id).resize(other.out(id).size());
     }
+    for (auto edge = adjacency_.m_edges.begin(); edge != adjacency_.m_edges.end(); ++edge) {
+      enter(edge);
+    }
+    names_are_settled = other.names_are_settled;
   }
   Storage& operator=(const Storage&) = delete;
-  ~Storage() = default;
+  [[gnu::noinline]] ~Storage() {
+    for (Id id = 0; id < size(); ++id) {
+      std::destroy_at(at(id).details);
+    }
+  }
 
   [[nodiscard]] const Adjacency& adjacency() const { return adjacency_; }
   [[nodiscard]] std::size_t size() const { return adjacency_.m_vertices.size(); }
   [[nodiscard]] const Vertex& at(Id id) const { return adjacency_.m_vertices[id].m_property; }
   [[nodiscard]] Vertex& at(Id id) { return adjacency_.m_vertices[id].m_property; }
   [[nodiscard]] bool is_live_node(Id id) const { return at(id).role == Role::node && !at(id).dead; }
+
+  /// No node has ever read one with a higher id.
+  [[nodiscard]] bool is_sorted() const { return sorted_; }
 
   /// Explicit inputs and captures together.
   [[nodiscard]] std::size_t operand_count(Id node) const { return in(node).size(); }
@@ -165,12 +112,25 @@ public:
     return out(value)[slot].get_property().port;
   }
 
-  void reserve(std::size_t vertices) { adjacency_.m_vertices.reserve(vertices); }
+  void reserve(std::size_t vertices) {
+    adjacency_.m_vertices.reserve(vertices);
+    adjacency_.m_edges.reserve(2 * vertices);
+    prefer_huge_pages(adjacency_.m_vertices.data(), vertices * sizeof(Adjacency::stored_vertex));
+  }
 
-  Id add_vertex(Role role) {
-    const Id id = boost::add_vertex(adjacency_);
-    at(id).role = role;
-    return id;
+  /// Sets all of a vertex but its details.
+  void restore(Id id, Vertex vertex) {
+    vertex.details = at(id).details;
+    at(id) = vertex;
+  }
+
+  [[gnu::noinline]] Id add_vertex(Role role) {
+    void* place = details_.allocate(sizeof(Details));
+    Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
+    vertex.role = role;
+    vertex.details = new (place) Details;
+    names_are_settled = false;
+    return size() - 1;
   }
 
   Id add_node(Op op) {
@@ -184,13 +144,12 @@ public:
     const Id value = add_vertex(Role::computed);
     at(value).producer = narrow(node);
     at(value).port = narrow(fan_out(node));
-    boost::add_edge(node, value, Link{at(value).port, 0}, adjacency_);
+    connect(node, value);
     return value;
   }
 
   void push_operand(Id node, Id value) {
-    boost::add_edge(value, node, Link{narrow(operand_count(node)), narrow(fan_out(value))},
-                    adjacency_);
+    connect(value, node);
     at(value).exported += node == sink ? 1 : 0;
   }
 
@@ -202,19 +161,24 @@ public:
   /// Takes back `push_input`.
   void pop_input(Id node) {
     detach(node, operand_count(node) - 1);
-    adjacency_.m_edges.erase(in(node).back().get_iter());
-    in(node).pop_back();
+    const auto edge = in(node).back().get_iter();
+    in(node).resize(operand_count(node) - 1);
+    if (edge + 1 != adjacency_.m_edges.end()) {
+      *edge = adjacency_.m_edges.back();
+      enter(edge);
+    }
+    adjacency_.m_edges.pop_back();
     note_input(node, --at(node).arity);
   }
 
   /// Makes an operand read `value`, as its last use.
-  void rewire(Id node, std::size_t port, Id value) {
+  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
     const auto edge = in(node)[port].get_iter();
     detach(node, port);
     edge->m_source = value;
     edge->get_property().slot = narrow(fan_out(value));
-    in(node)[port] = {value, edge};
-    out(value).emplace_back(node, edge);
+    out(value).extend(arena_);
+    enter(edge);
     note_input(node, port);
     at(value).exported += node == sink ? 1 : 0;
   }
@@ -230,12 +194,31 @@ public:
 private:
   using Edges = decltype(Adjacency::stored_vertex::m_out_edges);
 
+  explicit Storage(std::size_t room) { reserve(room); }
+
   static std::uint32_t narrow(std::size_t number) { return static_cast<std::uint32_t>(number); }
 
   [[nodiscard]] const Edges& in(Id id) const { return adjacency_.m_vertices[id].m_in_edges; }
   [[nodiscard]] const Edges& out(Id id) const { return adjacency_.m_vertices[id].m_out_edges; }
   Edges& in(Id id) { return adjacency_.m_vertices[id].m_in_edges; }
   Edges& out(Id id) { return adjacency_.m_vertices[id].m_out_edges; }
+
+  /// Writes an edge into its places in the lists of its two ends.
+  void enter(Adjacency::EdgeContainer::iterator edge) {
+    const Link link = edge->get_property();
+    names_are_settled = false;
+    sorted_ = sorted_ && (edge->m_target == sink || at(edge->m_source).producer < edge->m_target);
+    out(edge->m_source)[link.slot] = {edge->m_target, edge, &adjacency_.m_edges};
+    in(edge->m_target)[link.port] = {edge->m_source, edge, &adjacency_.m_edges};
+  }
+
+  [[gnu::noinline]] void connect(Id source, Id target) {
+    adjacency_.m_edges.emplace_back(source, target,
+                                    Link{narrow(in(target).size()), narrow(out(source).size())});
+    out(source).extend(arena_);
+    in(target).extend(arena_);
+    enter(adjacency_.m_edges.end() - 1);
+  }
 
   void note_input(Id node, std::size_t port) {
     std::uint32_t& present = at(node).present;
@@ -249,37 +232,31 @@ private:
   void detach(Id node, std::size_t port) {
     const Id value = operand(node, port);
     swap_with_last_use(value, slot(node, port));
-    out(value).pop_back();
+    out(value).resize(fan_out(value) - 1);
     at(value).exported -= node == sink ? 1 : 0;
   }
 
+  // Two arenas, so that a walk along edges does not drag details through the cache.
+  Arena arena_;
+  Arena details_;
   Adjacency adjacency_;
+  bool sorted_ = true;
 };
 
-/// Live nodes, producers first, and otherwise in the order in which they were added.
-inline std::vector<Id> topological_order(const Storage& graph) {
-  std::vector<Id> order;
-  std::vector<std::uint8_t> seen(graph.size());
-  std::vector<std::pair<Id, std::size_t>> path;
-  seen[nothing] = 1;
-  for (Id start = 0; start < seen.size(); ++start) {
-    if (seen[start] != 0 || !graph.is_live_node(start)) {
-      continue;
-    }
-    seen[start] = 1;
-    path.emplace_back(start, 0);
-    while (!path.empty()) {
-      auto& [node, port] = path.back();
-      if (port == graph.operand_count(node)) {
-        order.push_back(node);
-        path.pop_back();
-      } else if (const Id producer = graph.at(graph.operand(node, port++)).producer;
-                 std::exchange(seen[producer], 1) == 0) {
-        path.emplace_back(producer, 0);
-      }
+} // namespace qfuse::detail
+
+namespace boost {
+
+/// Boost's own searches only the standard containers.
+template <std::same_as<qfuse::detail::Adjacency> G>
+std::pair<typename G::edge_descriptor, bool> edge(std::size_t from, std::size_t to,
+                                                  const G& graph) {
+  for (auto [at, end] = out_edges(from, graph); at != end; ++at) {
+    if (target(*at, graph) == to) {
+      return {*at, true};
     }
   }
-  return order;
+  return {};
 }
 
-} // namespace qfuse::detail
+} // namespace boost

@@ -26,7 +26,8 @@ public:
   /// Takes elements in row-major order.
   template <detail::Element T> Tensor(Shape shape, std::vector<T> elements) {
     auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
-    *this = Tensor(detail::element_type_of<T>, std::move(shape), std::as_bytes(std::span(*owner)),
+    *this = Tensor(detail::element_type_of<T>, std::move(shape),
+                   {reinterpret_cast<const std::byte*>(owner->data()), owner->size() * sizeof(T)},
                    owner);
   }
 
@@ -42,7 +43,7 @@ public:
                        to_string(Type{type, shape_}));
     }
     if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
-      auto copy = std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end());
+      auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
       bytes_ = *copy;
       owner_ = std::move(copy);
     }
@@ -70,7 +71,7 @@ public:
       throw ModelError("a tensor of " + to_string(type_) + " was read as " +
                        to_string(detail::element_type_of<T>));
     }
-    return {reinterpret_cast<const T*>(bytes_.data()), size_};
+    return {elements<T>(), size_};
   }
 
   /// One element, converted.
@@ -79,27 +80,28 @@ public:
       throw ModelError("a tensor of shape " + to_string(shape_) + " has no element " +
                        std::to_string(index));
     }
-    return detail::with_element(
-        type_, [&]<detail::Element From>(From) { return detail::convert<T>(view<From>()[index]); });
+    return detail::with_element(type_, [&]<detail::Element From>(From) {
+      return detail::convert<T>(elements<From>()[index]);
+    });
   }
 
   /// All elements, converted.
   template <detail::Element T> [[nodiscard]] std::vector<T> to_vector() const {
     std::vector<T> result(size_);
-    detail::with_element(type_, [&]<detail::Element From>(From) {
-      T* out = result.data();
-      for (const From element : view<From>()) {
-        *out++ = detail::convert<T>(element);
-      }
-    });
+    convert_into(result.data());
     return result;
   }
 
   /// The same numbers as another element type.
   template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
-    return type == type_ ? *this : detail::with_element(type, [this]<detail::Element To>(To) {
-      return Tensor(shape_, this->template to_vector<To>());
-    });
+    if (type == type_) {
+      return *this;
+    }
+    const auto buffer =
+        std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
+    detail::with_element(
+        type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
+    return {type, shape_, *buffer, buffer};
   }
 
   [[nodiscard]] Tensor reshaped(Shape shape) const {
@@ -114,6 +116,19 @@ public:
   }
 
 private:
+  // A pointer, since a std::span for each of the element types is slow to compile.
+  template <detail::Element T> [[nodiscard]] const T* elements() const {
+    return reinterpret_cast<const T*>(bytes_.data());
+  }
+
+  template <detail::Element To> void convert_into(To* out) const {
+    detail::with_element(type_, [&]<detail::Element From>(From) {
+      for (const From* in = elements<From>(), *end = in + size_; in != end; ++in) {
+        *out++ = detail::convert<To>(*in);
+      }
+    });
+  }
+
   ElementType type_ = ElementType::unknown;
   Shape shape_;
   std::size_t size_ = 0;

@@ -30,8 +30,8 @@ inline Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tenso
 }
 
 inline void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
-  if (const Opaque* opaque = AttributeAccess::opaque(attribute)) {
-    proto = parsed<onnx::AttributeProto>(opaque->bytes);
+  if (const std::string* opaque = AttributeAccess::opaque(attribute)) {
+    proto = parsed<onnx::AttributeProto>(*opaque);
   } else if (const auto* integer = attribute.get<std::int64_t>()) {
     proto.set_type(onnx::AttributeProto::INT);
     proto.set_i(*integer);

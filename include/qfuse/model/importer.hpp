@@ -3,6 +3,7 @@
 
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/model/attribute_proto.hpp"
+#include "qfuse/model/name_table.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/residue.hpp"
 #include "qfuse/model/tensor_proto.hpp"
@@ -30,8 +31,8 @@ public:
   Graph read(onnx::GraphProto& proto) && {
     const auto nodes = static_cast<std::size_t>(proto.node_size());
     const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
-    storage().reserve(values + nodes + 64);
-    values_.reserve(values);
+    storage().reserve((values + nodes) * 5 / 4 + 64);
+    values_ = NameTable(values);
     read_sources(proto);
     // Nodes may come in any order, so all are defined before any is connected.
     std::vector<Id> ids;
@@ -45,7 +46,6 @@ public:
     }
     read_declarations(proto);
     rank_nodes();
-    values_.clear();
     proto.clear_node();
     proto.clear_initializer();
     proto.clear_input();
@@ -67,7 +67,7 @@ private:
 
   Id name(Id value, const std::string& text) {
     details(value).name = text;
-    if (text.empty() || !values_.emplace(details(value).name, value).second) {
+    if (text.empty() || !values_.insert(details(value).name, value)) {
       throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
     }
     return value;
@@ -90,8 +90,7 @@ private:
       name(storage().add_vertex(Role::stored), sparse.values().name());
     }
     for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
-      const auto known = values_.find(input.name());
-      if (known == values_.end() || storage().at(known->second).role != Role::stored) {
+      if (storage().at(values_.find(input.name())).role != Role::stored) {
         storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
         declare(storage().inputs.back(), input, true);
       }
@@ -131,8 +130,8 @@ private:
   /// A value of this graph, which is captured first if it belongs to an enclosing one; or
   /// `nothing`.
   Id find(const std::string& text) {
-    if (const auto known = values_.find(text); known != values_.end()) {
-      return known->second;
+    if (const Id known = values_.find(text); known != nothing) {
+      return known;
     }
     const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
     if (outer == nothing) {
@@ -167,6 +166,7 @@ private:
     for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
       if (source.type() == onnx::AttributeProto::GRAPH) {
         *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
+        storage().at(node).has_body = true;
       }
       ++attribute;
     }
@@ -208,11 +208,9 @@ private:
   /// could be wrong. They are kept for the file, but believed only where onnx cannot infer them.
   void read_declarations(onnx::GraphProto& proto) {
     for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
-      const auto known = values_.find(info.name());
-      const Node producer =
-          known == values_.end() ? Node{} : Access::value(storage(), known->second).producer();
-      if (producer) {
-        declare(known->second, info, schemas_[producer.op()] == nullptr);
+      const Id known = values_.find(info.name());
+      if (const Node producer = Access::value(storage(), known).producer()) {
+        declare(known, info, schemas_[producer.op()] == nullptr);
       }
     }
     for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
@@ -246,7 +244,7 @@ private:
   Graph graph_;
   TensorReader* tensors_;
   Schemas schemas_;
-  std::unordered_map<std::string_view, Id> values_;
+  NameTable values_;
   Importer* outer_ = nullptr;
   Captured* captured_ = nullptr;
   std::size_t depth_ = 0;

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
+#include "qfuse/model/name_table.hpp"
 
 #include <cstddef>
 #include <deque>
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 namespace qfuse::detail {
@@ -21,9 +21,8 @@ public:
 
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()) {
-    values_.reserve(graph.size() / 2);
-    nodes_.reserve(graph.size() / 2);
+      : graph_(&graph), outer_(outer), names_(graph.size()), values_(graph.size() / 2),
+        nodes_(graph.size() / 2) {
     for (const Id capture : graph.captures) {
       const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
       names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
@@ -59,11 +58,11 @@ private:
   bool take(Id id, std::string_view name) {
     const bool node = graph_->at(id).role == Role::node;
     for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
-      if (scope->values_.contains(name)) {
+      if (scope->values_.find(name) != nothing) {
         return false;
       }
     }
-    const bool free = (node ? nodes_ : values_).insert(name).second;
+    const bool free = (node ? nodes_ : values_).insert(name, id);
     names_[id] = free ? name : std::string_view();
     return free;
   }
@@ -90,8 +89,8 @@ private:
   const Storage* graph_;
   const Names* outer_;
   std::vector<std::string_view> names_;
-  std::unordered_set<std::string_view> values_;
-  std::unordered_set<std::string_view> nodes_;
+  NameTable values_;
+  NameTable nodes_;
   std::unordered_map<std::string_view, std::size_t> numbers_;
   std::deque<std::string> invented_;
 };
@@ -99,12 +98,16 @@ private:
 /// Gives every value and node of a graph the name that it would be saved with.
 inline void settle_names(Graph& graph) {
   Storage& storage = storage_of(graph);
+  if (storage.names_are_settled) {
+    return;
+  }
   const Names names(storage);
   for (Id id = sink + 1; id < storage.size(); ++id) {
     if (std::string& name = storage.at(id).details->name; names[id].data() != name.data()) {
       name = names[id];
     }
   }
+  storage.names_are_settled = true;
 }
 
 } // namespace qfuse::detail

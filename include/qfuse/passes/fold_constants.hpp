@@ -154,6 +154,9 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
 
 inline bool has_nested_bodies(const Graph& graph) {
   for (const Node node : graph.nodes()) {
+    if (!has_body(node)) {
+      continue;
+    }
     for (const Attribute& attribute : node.attributes()) {
       const auto inner =
           attribute.body() != nullptr ? attribute.body()->nodes() : std::vector<Node>();

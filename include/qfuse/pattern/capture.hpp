@@ -19,6 +19,7 @@ template <FixedString> struct CaptureName {};
 /// What the names of pattern P stand for, by their index in its traits.
 template <Pattern P> struct Bindings {
   static constexpr const Captures& table = P::traits.captures;
+  static constexpr bool is_small = P::traits.swaps <= 3 && P::traits.exits << P::traits.swaps <= 8;
   static_assert(!table.overflowed, "qfuse: a pattern can have at most 24 capture names");
   static_assert(!table.shares_a_range,
                 "qfuse: a name inside a repeated step is a range, and cannot be used twice");
@@ -108,14 +109,18 @@ private:
     } else {
       detail::Id& slot = context.bindings().single[index];
       const detail::Id before = capture.shared ? slot : detail::nothing;
-      return context.template require<as>(before == detail::nothing || before == id, at, [&] {
-        slot = id;
-        if (next()) {
-          return true;
+      if (before != detail::nothing && before != id) {
+        if constexpr (C::traces) {
+          return context.template require<as>(false, at, next);
         }
-        slot = before;
         return false;
-      });
+      }
+      slot = id;
+      if (next()) {
+        return true;
+      }
+      slot = before;
+      return false;
     }
   }
 };

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "qfuse/graph/handles.hpp"
+#include "qfuse/graph/order.hpp"
 #include "qfuse/pattern/traits.hpp"
 
 #include <algorithm>
@@ -59,9 +60,6 @@ struct Trace {
   }
 };
 
-/// Out of line, or each matcher would hold a copy of the vector's growth for each node.
-[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
-
 // Each rule checks these on many lambdas, and std::predicate is far slower to compile.
 template <class F>
 concept Next = requires(const F& next) { !next(); };
@@ -71,12 +69,23 @@ concept NextAt = requires(const F& next) { !next(nothing); };
 template <class C>
 concept Matching = requires(const C context) { context.cursor(nothing); };
 
+/// The part of a context that is the same for all patterns, and so is compiled once.
+struct View {
+  const Storage* storage;
+
+  [[nodiscard]] const Storage& graph() const { return *storage; }
+  [[nodiscard]] Cursor cursor(Id value) const { return {storage->at(value).producer, value}; }
+  [[nodiscard]] Node node(Cursor at) const { return Access::node(*storage, at.node); }
+  [[nodiscard]] Value value(Cursor at) const { return Access::value(*storage, at.value); }
+};
+
 template <class State, unsigned Mode>
   requires std::is_class_v<State>
-struct Context {
+struct Context : View {
   using Bindings = decltype(State::bindings);
   static constexpr bool collects = (Mode & mode::collects) != 0;
   static constexpr bool records = (Mode & mode::records) != 0;
+  static constexpr bool traces = (Mode & mode::traces) != 0;
 
   State* state;
   /// Where `previous` reports what it met, inside a step.
@@ -84,16 +93,14 @@ struct Context {
   /// The number of the step, for explanations.
   std::size_t step = 0;
 
-  [[nodiscard]] const Storage& graph() const { return *state->graph; }
   [[nodiscard]] Bindings& bindings() const { return state->bindings; }
-  [[nodiscard]] Cursor cursor(Id value) const { return {graph().at(value).producer, value}; }
-  [[nodiscard]] Node node(Cursor at) const { return Access::node(graph(), at.node); }
-  [[nodiscard]] Value value(Cursor at) const { return Access::value(graph(), at.value); }
 
-  [[nodiscard]] Context linked(Id* to) const { return {state, to, step}; }
-  [[nodiscard]] Context in_step(std::size_t number) const { return {state, nullptr, number}; }
+  [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
+  [[nodiscard]] Context in_step(std::size_t number) const {
+    return {*this, state, nullptr, number};
+  }
   template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
-    return {state, link, step};
+    return {*this, state, link, step};
   }
   /// For a part that succeeds before the whole has, and so must leave nothing behind.
   [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
@@ -101,7 +108,7 @@ struct Context {
   /// Goes on if `holds`. P words the failure.
   template <class P, Next K>
   [[nodiscard]] bool require(bool holds, Cursor at, const K& next) const {
-    if constexpr ((Mode & mode::traces) == 0) {
+    if constexpr (!traces) {
       return holds && next();
     } else {
       Trace& trace = *state->trace;
@@ -184,7 +191,11 @@ template <class Self, bool OfNode = false> struct Test : Atom<Self> {
   static constexpr Traits traits = OfNode ? as_clause({}) : Traits{};
 
   template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    return context.template require<Self>(Self::holds(context, at), at, next);
+    if constexpr (C::traces) {
+      return context.template require<Self>(Self::holds(context, at), at, next);
+    } else {
+      return Self::holds(context, at) && next();
+    }
   }
 };
 
@@ -198,6 +209,9 @@ template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
   template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
     if constexpr (sizeof...(Rest) == 0) {
       return First::match(context, at, next);
+    } else if constexpr (!C::traces && requires { First::holds(context, at); }) {
+      // A test needs no continuation, and each function less is compile time saved.
+      return First::holds(context, at) && Each<Rest...>::match(context, at, next);
     } else {
       return First::match(context, at, [&] { return Each<Rest...>::match(context, at, next); });
     }

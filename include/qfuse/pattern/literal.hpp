@@ -106,13 +106,15 @@ struct Literal {
   if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
     return false;
   }
-  return with_element(tensor.element_type(), [&]<Element T>(T) {
-    const double wanted =
-        is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
-    const auto elements = tensor.view<T>();
-    return std::all_of(elements.begin(), elements.end(),
-                       [&](T element) { return convert<double>(element) == wanted; });
+  const double wanted = with_element(tensor.element_type(), [number]<Element T>(T) {
+    return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
   });
+  for (std::size_t index = 0; index < tensor.size(); ++index) {
+    if (tensor.at<double>(index) != wanted) {
+      return false;
+    }
+  }
+  return true;
 }
 
 } // namespace qfuse::detail

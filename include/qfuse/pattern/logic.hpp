@@ -63,7 +63,7 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
   static constexpr detail::Traits traits = [] {
     const detail::Traits inner =
         detail::tested_apart(detail::disjunction({&Excluded::traits...}), detail::Count::hidden);
-    return detail::Traits{.captures = inner.captures, .clause = inner.clause};
+    return detail::Traits{.captures = inner.captures, .clause = inner.clause, .swaps = inner.swaps};
   }();
 
   static bool holds(detail::Matching auto context, detail::Cursor at) {

@@ -11,7 +11,7 @@
 namespace qfuse::detail {
 
 constexpr Traits looking_ahead(Traits seen) {
-  return {.captures = seen.captures, .exits = seen.exits};
+  return {.captures = seen.captures, .exits = seen.exits, .swaps = seen.swaps};
 }
 
 /// Matches P at the node behind one use of a value: at any port, unless P names one by `previous`.

@@ -45,7 +45,6 @@ namespace detail {
 struct NoEnvironment {};
 
 template <Pattern P, Environment E> struct MatchState {
-  const Storage* graph;
   const E* environment;
   std::vector<Id>* nodes;
   Trace* trace;
@@ -55,8 +54,8 @@ template <Pattern P, Environment E> struct MatchState {
 template <unsigned Mode, Pattern P, Environment E>
 bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
             std::vector<Id>* nodes, Trace* trace) {
-  MatchState<P, E> state{&graph, &environment, nodes, trace};
-  const Context<MatchState<P, E>, Mode> context{&state};
+  MatchState<P, E> state{&environment, nodes, trace};
+  const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
   std::size_t port = 0;
   do {
     if (P::match(context, {node, graph.output(node, port)}, accept)) {

@@ -53,7 +53,7 @@ template <FixedString Names> struct OneOfOps : Test<OneOfOps<Names>> {
                                 "or write a custom one as \"domain::Type\"");
   static constexpr Traits traits = {.roots = list.set, .node = true};
 
-  static bool holds(Matching auto context, Cursor at) {
+  static bool holds(View context, Cursor at) {
     const Vertex& node = context.graph().at(at.node);
     if constexpr (list.custom_count != 0) {
       if (node.op == first_custom_op) {
@@ -96,13 +96,13 @@ private:
 
 struct AnyOp : Test<AnyOp> {
   static constexpr Traits traits = {.node = true};
-  static bool holds(Matching auto /*context*/, Cursor at) { return at.node != nothing; }
+  static bool holds(View /*context*/, Cursor at) { return at.node != nothing; }
   static std::string wanted() { return "a node"; }
 };
 
 /// No input is present past the listed ones, so a rule cannot lose one that it did not know of.
 template <std::size_t Listed> struct AtMostInputs : Test<AtMostInputs<Listed>, true> {
-  static bool holds(Matching auto context, Cursor at) {
+  static bool holds(View context, Cursor at) {
     return context.graph().at(at.node).present <= Listed;
   }
   static std::string wanted() { return "at most " + std::to_string(Listed) + " inputs"; }

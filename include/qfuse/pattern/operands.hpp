@@ -20,21 +20,31 @@ template <std::size_t Port, Pattern P> struct input : detail::Atom<input<Port, P
 
 /// A node whose first two inputs match, in this order or swapped.
 template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<A, B>> {
-  static constexpr detail::Traits traits =
-      detail::as_clause(detail::together({&A::traits, &B::traits}));
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::as_clause(detail::together({&A::traits, &B::traits}));
+    ++all.swaps;
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
     detail::Id first = context.graph().input(at.node, 0);
     detail::Id second = context.graph().input(at.node, 1);
-    // A loop, so that n of these in one pattern make one copy of the code and not 2^n.
-    for (int turn = 0; turn < 2; ++turn, std::swap(first, second)) {
-      if (A::match(context, context.cursor(first),
-                   [&] { return B::match(context, context.cursor(second), next); })) {
-        return true;
+    const auto in_order = [&] {
+      return A::match(context, context.cursor(first),
+                      [&] { return B::match(context, context.cursor(second), next); });
+    };
+    // A small pattern gets straight code. In any other, n of these make one copy and not 2^n.
+    if constexpr (C::Bindings::is_small) {
+      return in_order() || (std::swap(first, second), in_order());
+    } else {
+      for (int turn = 0; turn < 2; ++turn, std::swap(first, second)) {
+        if (in_order()) {
+          return true;
+        }
       }
+      return false;
     }
-    return false;
   }
 };
 
@@ -85,7 +95,7 @@ private:
 
 /// Ends a list of operands after which the node may have further inputs.
 struct more_inputs : detail::Test<more_inputs, true> {
-  static bool holds(detail::Matching auto /*context*/, detail::Cursor /*at*/) { return true; }
+  static bool holds(detail::View /*context*/, detail::Cursor /*at*/) { return true; }
   static std::string wanted() { return "more inputs"; }
 };
 

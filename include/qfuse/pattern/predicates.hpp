@@ -23,7 +23,7 @@ template <class F, class Subject>
 concept PredicateOn = std::predicate<F, Subject> || std::predicate<F, Subject, AnyEnvironment>;
 
 struct OneUse : Test<OneUse> {
-  static bool holds(Matching auto context, Cursor at) {
+  static bool holds(View context, Cursor at) {
     return context.graph().fan_out(at.value) == 1 && at.value != nothing;
   }
   static std::string wanted() { return "a single use"; }
@@ -36,7 +36,7 @@ template <FixedString Name> const Attribute* find_attribute(Node node) {
 
 template <FixedString Name, Literal Wanted, bool IsDefault>
 struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
-  static bool holds(Matching auto context, Cursor at) {
+  static bool holds(View context, Cursor at) {
     const Attribute* attribute = find_attribute<Name>(context.node(at));
     return attribute == nullptr ? IsDefault && at.node != nothing : Wanted.equals(*attribute);
   }
@@ -53,7 +53,7 @@ namespace qfuse::pattern {
 
 /// Any value that is present.
 struct any : detail::Test<any> {
-  static bool holds(detail::Matching auto /*context*/, detail::Cursor at) {
+  static bool holds(detail::View /*context*/, detail::Cursor at) {
     return at.value != detail::nothing;
   }
   static std::string wanted() { return "a value"; }
@@ -61,7 +61,7 @@ struct any : detail::Test<any> {
 
 /// An optional input that is left out.
 struct absent : detail::Test<absent> {
-  static bool holds(detail::Matching auto /*context*/, detail::Cursor at) {
+  static bool holds(detail::View /*context*/, detail::Cursor at) {
     return at.value == detail::nothing;
   }
   static std::string wanted() { return "no input"; }
@@ -69,7 +69,7 @@ struct absent : detail::Test<absent> {
 
 /// A value whose contents are known.
 struct constant : detail::Test<constant> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).constant() != nullptr;
   }
   static std::string wanted() { return "a constant"; }
@@ -77,7 +77,7 @@ struct constant : detail::Test<constant> {
 
 /// A constant whose elements all equal a number, to the precision of their type.
 template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     const Tensor* tensor = context.value(at).constant();
     return tensor != nullptr && detail::is_filled_with(*tensor, Number.number());
   }
@@ -88,14 +88,14 @@ template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
 };
 
 struct graph_input : detail::Test<graph_input> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).is_graph_input();
   }
   static std::string wanted() { return "a graph input"; }
 };
 
 struct graph_output : detail::Test<graph_output> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).is_graph_output();
   }
   static std::string wanted() { return "a graph output"; }
@@ -103,7 +103,7 @@ struct graph_output : detail::Test<graph_output> {
 
 /// A value of one of these element types.
 template <ElementType... Types> struct element : detail::Test<element<Types...>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     const ElementType type = context.value(at).element_type();
     return ((type == Types) || ...);
   }
@@ -117,7 +117,7 @@ template <ElementType... Types> struct element : detail::Test<element<Types...>>
 
 /// A value known to have from `Least` to `Most` axes.
 template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank<Least, Most>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     const std::int64_t axes = context.value(at).rank();
     return axes >= std::int64_t{Least} && axes <= std::int64_t{Most};
   }
@@ -129,7 +129,7 @@ template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank
 
 /// A value known to have this shape, in which `dynamic` stands for any extent.
 template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     const Value value = context.value(at);
     [[maybe_unused]] std::int64_t axis = -1;
     return value.rank() == std::int64_t{sizeof...(Extents)} &&
@@ -141,7 +141,7 @@ template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>
 
 /// A node on which an attribute is set.
 template <detail::FixedString Name> struct has_attribute : detail::Test<has_attribute<Name>, true> {
-  static bool holds(detail::Matching auto context, detail::Cursor at) {
+  static bool holds(detail::View context, detail::Cursor at) {
     return detail::find_attribute<Name>(context.node(at)) != nullptr;
   }
   static std::string wanted() { return "the attribute " + std::string(Name.view()); }

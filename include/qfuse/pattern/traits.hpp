@@ -148,6 +148,8 @@ struct Traits {
   bool any_output = false;
   /// How many copies of what follows it a full inlining would make.
   std::uint32_t exits = 1;
+  /// How many `either_order` it holds.
+  std::uint32_t swaps = 0;
 };
 
 inline constexpr std::uint32_t many_exits = 1U << 15U;
@@ -158,9 +160,19 @@ constexpr Traits together(std::initializer_list<const Traits*> parts) {
   for (const Traits* part : parts) {
     all.captures.add(part->captures, true);
     all.links = all.links || part->links;
+    all.swaps += part->swaps;
     all.exits = all.exits * part->exits < many_exits ? all.exits * part->exits : many_exits;
   }
   return all;
+}
+
+/// What is true of a whole as soon as it is true of one of its parts, or of one alternative.
+constexpr void inherit_extent(Traits& whole, const Traits& part) {
+  whole.skippable = whole.skippable || part.skippable;
+  whole.spans = whole.spans || part.spans;
+  whole.open_front = whole.open_front || part.open_front;
+  whole.open_back = whole.open_back || part.open_back;
+  whole.any_output = whole.any_output || part.any_output;
 }
 
 /// Parts that all hold at one place.
@@ -171,11 +183,7 @@ constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
     all.roots = all.roots & part->roots;
     all.node = all.node || part->node;
     all.clause = all.clause && part->clause;
-    all.skippable = all.skippable || part->skippable;
-    all.spans = all.spans || part->spans;
-    all.open_front = all.open_front || part->open_front;
-    all.open_back = all.open_back || part->open_back;
-    all.any_output = all.any_output || part->any_output;
+    inherit_extent(all, *part);
   }
   return all;
 }
@@ -189,11 +197,8 @@ constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
     any.node = any.node && part->node;
     any.clause = any.clause && part->clause;
     any.links = any.links || part->links;
-    any.skippable = any.skippable || part->skippable;
-    any.spans = any.spans || part->spans;
-    any.open_front = any.open_front || part->open_front;
-    any.open_back = any.open_back || part->open_back;
-    any.any_output = any.any_output || part->any_output;
+    any.swaps += part->swaps;
+    inherit_extent(any, *part);
     any.exits = any.exits + part->exits < many_exits ? any.exits + part->exits : many_exits;
   }
   for (std::size_t i = 0; i < any.captures.size; ++i) {

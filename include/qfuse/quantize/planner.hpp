@@ -124,7 +124,7 @@ public:
   /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
   /// partition.
   void fuse(Node node, Node head) {
-    notes(node).partition = detail::Access::id(head);
+    notes(node).partition = head.id();
     if (node != head) {
       plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
     }
@@ -134,7 +134,7 @@ public:
   [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
 
   /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
-  void set_backbone(Node node, Node head) { notes(node).backbone = detail::Access::id(head); }
+  void set_backbone(Node node, Node head) { notes(node).backbone = head.id(); }
   [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
 
   /// The number of nodes on the longest path from the graph's inputs to this one.
@@ -146,14 +146,16 @@ private:
   struct Notes {
     unsigned facts = 0;
     std::uint32_t depth = 0;
-    detail::Id partition = detail::nothing;
-    detail::Id backbone = detail::nothing;
+    NodeId partition{};
+    NodeId backbone{};
   };
 
   explicit Planner(const Graph& graph)
       : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
         notes_(graph.id_limit()) {
+    ops_.reserve(order_.size());
     for (const detail::Id node : order_) {
+      ops_.push_back(graph_->at(node).op);
       for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
         const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
         notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
@@ -182,10 +184,14 @@ private:
     return notes_[detail::Access::id(subject)];
   }
   Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
-  [[nodiscard]] Node at(detail::Id id) const { return detail::Access::node(*graph_, id); }
+  [[nodiscard]] Node at(NodeId id) const {
+    return detail::Access::node(*graph_, static_cast<detail::Id>(id));
+  }
 
   const detail::Storage* graph_;
   std::vector<detail::Id> order_;
+  /// The operators in that order, so that a pass touches only nodes for which it has a rule.
+  std::vector<std::uint8_t> ops_;
   std::vector<Notes> notes_;
   std::string_view rule_;
   Plan plan_;
@@ -197,6 +203,7 @@ struct PlannerAccess {
   static Planner make(const Graph& graph) { return Planner(graph); }
   static const Storage& graph(const Planner& planner) { return *planner.graph_; }
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
+  static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
   static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
   static Plan take(Planner& planner) { return std::move(planner.plan_); }
 };

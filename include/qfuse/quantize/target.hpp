@@ -154,12 +154,11 @@ private:
       const std::vector<detail::Id>& order = PlannerAccess::order(planner);
       std::vector<detail::Id> matched;
       for (std::size_t i = 0; i < order.size(); ++i) {
-        const detail::Id node =
-            order[direction == Direction::producers_first ? i : order.size() - 1 - i];
+        const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
         detail::Dispatch<Rules...>::first(
-            set, graph.at(node).op, [&](const auto& rule, std::size_t index) {
+            set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
               PlannerAccess::run_as(planner, names[index]);
-              return !names[index].empty() && rule.apply(graph, node, planner, matched);
+              return !names[index].empty() && rule.apply(graph, order[at], planner, matched);
             });
       }
     };

@@ -50,11 +50,12 @@ public:
     return add_node(op, inputs, 1, std::move(attributes)).output();
   }
 
-  Node add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                Attributes attributes = {}) {
+  [[gnu::noinline]] Node add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                                  Attributes attributes = {}) {
     if (op == Op{} || outputs == 0) {
       throw RewriteError("a new node needs an operator and at least one output");
     }
+    std::for_each(attributes.begin(), attributes.end(), refuse_body);
     const detail::Id id = storage().add_node(op);
     std::uint64_t rank = 0;
     for (const Value input : inputs) {
@@ -85,14 +86,8 @@ public:
   }
 
   void set_attribute(Node node, Attribute attribute) {
-    Attributes& all = journal_.change(present(node)).details->attributes;
-    for (Attribute& known : all) {
-      if (known.name() == attribute.name()) {
-        known = std::move(attribute);
-        return;
-      }
-    }
-    all.push_back(std::move(attribute));
+    refuse_body(attribute);
+    put_attribute(node, std::move(attribute));
   }
 
   void remove_attribute(Node node, std::string_view name) {
@@ -174,8 +169,8 @@ public:
 
   /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
   /// The rule does not fire if something outside the match uses one of its inner values.
-  Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
-            Attributes attributes = {}) {
+  [[gnu::noinline]] Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
+                              Attributes attributes = {}) {
     const detail::Span span(match.nodes(), inputs);
     return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
   }
@@ -201,6 +196,17 @@ protected:
 
   [[nodiscard]] detail::Storage& storage() const { return journal_.graph(); }
 
+  void put_attribute(Node node, Attribute attribute) {
+    Attributes& all = journal_.change(present(node)).details->attributes;
+    for (Attribute& known : all) {
+      if (known.name() == attribute.name()) {
+        known = std::move(attribute);
+        return;
+      }
+    }
+    all.push_back(std::move(attribute));
+  }
+
   Graph* graph_;
   detail::Journal journal_;
   /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
@@ -212,7 +218,7 @@ private:
   [[nodiscard]] detail::Id checked(const detail::Handle& handle) const {
     if (handle &&
         (&detail::Access::storage(handle) != &storage() || detail::Access::vertex(handle).dead)) {
-      throw RewriteError(detail::in_quotes(handle.name()) + " was removed, or is of another graph");
+      fail(handle.name(), " was removed, or is of another graph");
     }
     return detail::Access::id(handle);
   }
@@ -222,6 +228,18 @@ private:
       throw RewriteError("an edit was given an absent node or value");
     }
     return checked(handle);
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail(const std::string& name,
+                                                          const char* fault) {
+    throw RewriteError(detail::in_quotes(name) + fault);
+  }
+
+  /// What a body reads from outside hangs on its node, and would not come along.
+  static void refuse_body(const Attribute& attribute) {
+    if (attribute.body() != nullptr) {
+      fail(attribute.name(), " is a graph, and cannot be given to another node");
+    }
   }
 
   static bool can_be_renamed(Value value) {
@@ -259,7 +277,7 @@ private:
   }
 
   /// `equal` says that `with` stands for `old`, and is not merely computed from it.
-  void redirect(Value old, Value with, bool equal) {
+  [[gnu::noinline]] void redirect(Value old, Value with, bool equal) {
     const detail::Id from = present(old);
     if (from == present(with)) {
       return;
@@ -305,6 +323,8 @@ class Transaction : public Editor {
 public:
   explicit Transaction(Graph& graph) : Editor(graph) {}
 
+  using Editor::put_attribute;
+
   [[nodiscard]] Journal& journal() { return journal_; }
   void work_at(Node node) { anchor_ = Access::vertex(node).rank; }
 
@@ -319,7 +339,7 @@ public:
   }
 
   /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
-  bool try_commit(std::vector<Id>& affected) {
+  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
     if (!journal_.is_open()) {
       return false;
     }

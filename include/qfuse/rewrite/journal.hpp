@@ -23,32 +23,27 @@ public:
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
 
   /// The vertex, ready to be changed.
-  Vertex& change(Id id) {
+  [[gnu::noinline]] Vertex& change(Id id) {
     if (!is_new(id)) {
-      snapshots_.push_back(graph_->at(id));
-      entries_.push_back({Kind::changed, id});
+      snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
+      record({Kind::changed, id});
     }
+    graph_->names_are_settled = false;
     return graph_->at(id);
   }
 
   void append_input(Id node, Id value) {
     graph_->push_input(node, value);
-    entries_.push_back({Kind::appended, node});
+    record({Kind::appended, node});
   }
 
   /// Makes an operand read another value. One that would close a cycle dooms the whole edit.
-  void rewire(Id node, std::size_t port, Id value) {
-    const Id old = graph_->operand(node, port);
-    if (old == value) {
-      return;
-    }
-    if (!rank_after(node, graph_->at(value).producer)) {
+  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+    if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
+      move(node, port, value);
+    } else {
       refuse("it would make a cycle");
-      return;
     }
-    entries_.push_back({Kind::rewired, node, port, old, graph_->slot(node, port)});
-    graph_->rewire(node, port, value);
-    suspects_.push_back(old);
   }
 
   /// Asks that a vertex be removed at the end, unless something still uses it.
@@ -65,7 +60,9 @@ public:
   /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
   const char* settle() {
     for (Id id = first_new_; id < graph_->size(); ++id) {
-      suspect(id);
+      if (graph_->at(id).role != Role::computed) {
+        suspect(id);
+      }
     }
     while (!suspects_.empty()) {
       const Id id = suspects_.back();
@@ -80,18 +77,21 @@ public:
     return refusal_;
   }
 
-  /// Appends the nodes, live or dead, at which a pattern may now match differently.
+  /// Appends the nodes at which a pattern may now match differently.
   void list_affected(std::vector<Id>& nodes) const {
-    for (Id id = first_new_; id < graph_->size(); ++id) {
+    const auto list = [&](const Id id) {
       if (graph_->is_live_node(id)) {
         nodes.push_back(id);
       }
+    };
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      list(id);
     }
     for (const Entry& entry : entries_) {
-      if (entry.kind != Kind::ranked && !is_new(entry.id)) {
+      if (entry.kind != Kind::ranked && entry.kind != Kind::removed && !is_new(entry.id)) {
         const Vertex& vertex = graph_->at(entry.id);
-        nodes.push_back(vertex.role == Role::computed ? vertex.producer : entry.id);
-        nodes.push_back(graph_->at(entry.old).producer);
+        list(vertex.role == Role::computed ? vertex.producer : entry.id);
+        list(graph_->at(entry.old).producer);
       }
     }
   }
@@ -113,7 +113,7 @@ public:
     first_new_ = graph_->size();
   }
 
-  void roll_back() {
+  [[gnu::noinline]] void roll_back() {
     for (; !entries_.empty(); entries_.pop_back()) {
       undo(entries_.back());
     }
@@ -154,6 +154,22 @@ private:
     std::uint64_t place = 0;
   };
 
+  struct Snapshot {
+    Vertex vertex;
+    Details details;
+  };
+
+  void move(Id node, std::size_t port, Id value) {
+    if (const Id old = graph_->operand(node, port); old != value) {
+      record({Kind::rewired, node, port, old, graph_->slot(node, port)});
+      graph_->rewire(node, port, value);
+      suspects_.push_back(old);
+    }
+  }
+
+  // By reference to const, push_back is small enough to be inlined.
+  void record(const Entry& entry) { entries_.push_back(entry); }
+
   void undo(const Entry& entry) {
     switch (entry.kind) {
     case Kind::rewired:
@@ -162,7 +178,8 @@ private:
       break;
     case Kind::appended: graph_->pop_input(entry.id); break;
     case Kind::changed:
-      graph_->at(entry.id) = std::move(snapshots_.back());
+      graph_->restore(entry.id, snapshots_.back().vertex);
+      *graph_->at(entry.id).details = std::move(snapshots_.back().details);
       snapshots_.pop_back();
       break;
     case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
@@ -171,7 +188,7 @@ private:
   }
 
   void remove(Id id) {
-    entries_.push_back({Kind::removed, id});
+    record({Kind::removed, id});
     graph_->at(id).dead = true;
   }
 
@@ -193,7 +210,7 @@ private:
       remove(graph_->output(id, port));
     }
     for (std::size_t port = 0; port < graph_->operand_count(id); ++port) {
-      rewire(id, port, nothing);
+      move(id, port, nothing);
     }
   }
 
@@ -201,16 +218,16 @@ private:
   /// so at once; otherwise the nodes between the two are searched, and raised to the same rank.
   bool rank_after(Id node, Id producer) {
     const std::uint64_t rank = graph_->at(producer).rank;
-    if (producer == nothing || rank < graph_->at(node).rank) {
-      return true;
-    }
+    return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
+  }
+
+  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
     std::vector<Id> pending{node};
     std::unordered_set<Id> seen{node};
     while (!pending.empty()) {
       const Id next = pending.back();
       pending.pop_back();
-      entries_.push_back(
-          {Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
+      record({Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
       for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
         const Id value = graph_->output(next, port);
         for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {
@@ -227,7 +244,7 @@ private:
   Storage* graph_;
   Id first_new_;
   std::vector<Entry> entries_;
-  std::vector<Vertex> snapshots_;
+  std::vector<Snapshot> snapshots_;
   std::vector<Id> suspects_;
   std::vector<Id> condemned_;
   const char* refusal_ = nullptr;

@@ -61,29 +61,34 @@ struct Span {
     struct Mark {
       bool inner = false;
       bool seen = false;
+      /// The next input to follow, and the node to go back to after the last.
+      std::size_t port = 0;
+      std::size_t reader = 0;
     };
-    std::vector<Mark> marks(matched.size() + 1);
-    marks.back().seen = true;
+    const std::size_t outside = matched.size();
+    std::vector<Mark> marks(outside + 1);
+    marks[outside].seen = true;
     for (const Node node : matched) {
       for (std::size_t port = 0; port < node.input_count(); ++port) {
         marks[index_of(node.input(port))].inner = true;
       }
     }
-    std::vector<std::pair<Node, std::size_t>> path;
+    nodes.reserve(matched.size());
     for (std::size_t last = 0; last < matched.size(); ++last) {
-      if (!marks[last].inner) {
-        add_results(matched[last]);
-        path.emplace_back(matched[last], 0);
+      if (marks[last].inner) {
+        continue;
       }
-      while (!path.empty()) {
-        auto& [node, port] = path.back();
-        if (port == node.input_count()) {
-          nodes.push_back(node);
-          path.pop_back();
-        } else if (const Value input = node.input(port++);
-                   std::find(boundary.begin(), boundary.end(), input) == boundary.end() &&
-                   !std::exchange(marks[index_of(input)].seen, true)) {
-          path.emplace_back(input.producer(), 0);
+      add_results(matched[last]);
+      marks[last].reader = outside;
+      for (std::size_t at = last; at != outside;) {
+        if (marks[at].port == matched[at].input_count()) {
+          nodes.push_back(matched[at]);
+          at = marks[at].reader;
+        } else if (const Value input = matched[at].input(marks[at].port++);
+                   std::find(boundary.begin(), boundary.end(), input) == boundary.end()) {
+          if (const std::size_t next = index_of(input); !std::exchange(marks[next].seen, true)) {
+            marks[next].reader = std::exchange(at, next);
+          }
         }
       }
     }

@@ -51,7 +51,7 @@ inline CodePoint first_code_point(std::string_view text) {
 }
 
 /// Writes control characters and stray bytes as \uXXXX, and puts a backslash before `special`.
-inline std::string escaped(std::string_view text, std::string_view special) {
+[[gnu::noinline]] inline std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
   while (!text.empty()) {
     const CodePoint point = first_code_point(text);
@@ -72,7 +72,9 @@ inline std::string escaped(std::string_view text, std::string_view special) {
 inline std::string printable(std::string_view text) { return escaped(text, ""); }
 
 /// A name as it stands in a message.
-inline std::string in_quotes(std::string_view name) { return "'" + printable(name) + "'"; }
+[[gnu::cold, gnu::noinline]] inline std::string in_quotes(std::string_view name) {
+  return "'" + printable(name) + "'";
+}
 
 /// A JSON string, quotes included.
 inline std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }

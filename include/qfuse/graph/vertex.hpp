@@ -1,0 +1,75 @@
+// What the adjacency list holds for each node, value and edge.
+#pragma once
+
+#include "qfuse/graph/attribute.hpp"
+#include "qfuse/graph/symbol.hpp"
+#include "qfuse/graph/tensor.hpp"
+#include "qfuse/graph/type.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace qfuse::detail {
+
+using Id = std::size_t;
+
+/// The vertex that stands for no node and for an absent input. Tombstones read it too.
+inline constexpr Id nothing = 0;
+/// The vertex that reads the graph's outputs, so that they count as used.
+inline constexpr Id sink = 1;
+
+enum class Role : std::uint8_t {
+  none,     ///< `nothing` and `sink`.
+  node,     ///< An operator.
+  computed, ///< An output of a node.
+  input,    ///< Fed by the caller.
+  stored,   ///< Kept in the model: a constant, or a sparse tensor that only the file understands.
+  captured, ///< In a body, a value of the enclosing graph.
+};
+
+/// What matching seldom reads. It lies apart, so that vertices are small and references stay valid.
+struct Details {
+  std::string name;
+  /// What the file said of this vertex beyond the fields here, in the file format's own bytes.
+  std::string residue;
+  Attributes attributes;
+  /// The local function that a node calls, if an edit made it.
+  Body definition;
+  Type type;
+  std::shared_ptr<const Tensor> constant;
+};
+
+struct Vertex {
+  std::uint8_t op = 0;
+  Role role = Role::none;
+  bool dead = false;
+  /// An optional output that the node does not produce unless something reads it.
+  bool omitted = false;
+  /// A node with a graph among its attributes.
+  bool has_body = false;
+  /// A node's explicit inputs. Further in-edges carry what its bodies capture.
+  std::uint32_t arity = 0;
+  /// Those up to the last one that is present.
+  std::uint32_t present = 0;
+  /// A computed value's node.
+  std::uint32_t producer = nothing;
+  /// Which output of its producer a value is, or which capture of the body's owner.
+  std::uint32_t port = 0;
+  /// How many of the graph's outputs a value is.
+  std::uint32_t exported = 0;
+  /// No node ranks below a node that it depends on, which bounds the search for cycles.
+  std::uint64_t rank = 0;
+  Symbol custom_op = nullptr;
+  /// Owned by the graph.
+  Details* details = nullptr;
+};
+
+/// An edge's place among the in-edges of its target, and among the out-edges of its source.
+struct Link {
+  std::uint32_t port = 0;
+  std::uint32_t slot = 0;
+};
+
+} // namespace qfuse::detail

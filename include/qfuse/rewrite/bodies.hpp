@@ -1,0 +1,56 @@
+// Editing the bodies of If, Loop and Scan.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/rewrite/editor.hpp"
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Lets go of the values that a node captures but none of its bodies uses any more.
+inline void release_captures(Transaction& edit, Node owner) {
+  const Id id = Access::id(owner);
+  std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());
+  for (const Attribute& attribute : owner.attributes()) {
+    if (attribute.body() != nullptr) {
+      const Storage& inner = storage_of(*attribute.body());
+      for (const Id capture : inner.captures) {
+        used[inner.at(capture).port] += inner.fan_out(capture);
+      }
+    }
+  }
+  for (std::size_t capture = 0; capture < used.size(); ++capture) {
+    if (used[capture] == 0) {
+      edit.journal().rewire(id, owner.input_count() + capture, nothing);
+    }
+  }
+}
+
+/// Offers `change` a copy of each body of a node, and keeps those for which it returns true.
+template <std::predicate<Graph&> Change>
+bool change_bodies(Transaction& edit, Node owner, const Change& change) {
+  bool changed = false;
+  for (std::size_t index = 0; index < owner.attributes().size(); ++index) {
+    const Attribute& attribute = owner.attributes()[index];
+    if (attribute.body() == nullptr) {
+      continue;
+    }
+    if (Graph body = open_body(owner, *attribute.body()); change(body)) {
+      edit.put_attribute(
+          owner,
+          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
+      changed = true;
+    }
+  }
+  if (changed) {
+    release_captures(edit, owner);
+  }
+  return changed;
+}
+
+} // namespace qfuse::detail

@@ -1,0 +1,198 @@
+// The worklist driver: all of a rewrite that does not depend on its rules.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/rewrite/bodies.hpp"
+#include "qfuse/rewrite/editor.hpp"
+#include "qfuse/rewrite/report.hpp"
+#include "qfuse/support/error.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Nodes that wait for a visit, each at most once, first come first served.
+class Worklist {
+public:
+  void fill(std::vector<Id> nodes, std::size_t id_limit) {
+    queue_ = std::move(nodes);
+    waiting_.resize(id_limit);
+    head_ = 0;
+    for (const Id node : queue_) {
+      waiting_[node] = 1;
+    }
+  }
+
+  [[nodiscard]] bool empty() const { return head_ == queue_.size(); }
+
+  Id pop() {
+    const Id node = queue_[head_++];
+    waiting_[node] = 0;
+    return node;
+  }
+
+  void push(Id node) {
+    if (node >= waiting_.size()) {
+      waiting_.resize(node + node / 2);
+    }
+    if (std::exchange(waiting_[node], 1) == 0) {
+      queue_.push_back(node);
+    }
+  }
+
+private:
+  std::vector<Id> queue_;
+  std::vector<std::uint8_t> waiting_;
+  std::size_t head_ = 0;
+};
+
+/// Counts rewrites, and stops rules that go on without end.
+class Tally {
+public:
+  Tally(std::span<const std::string_view> names, std::size_t limit)
+      : names_(names), limit_(limit), rules_(names.size()) {}
+
+  void count(std::size_t rule) {
+    ++rules_[rule].times;
+    rules_[rule].last = ++total_;
+    if (total_ > limit_) {
+      give_up();
+    }
+  }
+
+  void add_to(RewriteReport& report) const {
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      if (rules_[i].times != 0) {
+        report.fired[std::string(names_[i])] += rules_[i].times;
+      }
+    }
+  }
+
+private:
+  struct Record {
+    std::size_t times = 0;
+    std::size_t last = 0;
+  };
+
+  [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
+    std::string culprits;
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      if (rules_[i].last > limit_ - limit_ / 4) {
+        append_item(culprits, in_quotes(names_[i]));
+      }
+    }
+    throw RewriteError("the rules do not converge: after " + std::to_string(limit_) +
+                       " rewrites these still fire: " + culprits);
+  }
+
+  std::span<const std::string_view> names_;
+  std::size_t limit_;
+  std::vector<Record> rules_;
+  std::size_t total_ = 0;
+};
+
+class Driver {
+public:
+  /// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
+  struct Job {
+    const void* rules;
+    /// Tries the rules at each node that `next` gives.
+    void (*sweep)(const void* rules, Driver& driver);
+    std::span<const std::string_view> names;
+    const RewriteOptions& options;
+    RewriteReport& report;
+  };
+
+  /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
+  [[gnu::noinline]] static bool run(Graph& graph, const Job& job) {
+    Driver driver(graph, job);
+    // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
+    // fixed point is reached when a whole sweep finds nothing, and for that any order will do.
+    std::size_t before = 0;
+    do {
+      before = driver.changes_;
+      const Storage& nodes = driver.graph_;
+      driver.worklist_.fill(before == 0 ? topological_order(nodes) : live_nodes(nodes),
+                            nodes.size());
+      job.sweep(job.rules, driver);
+    } while (driver.changes_ != before && !job.options.once);
+    driver.tally_.add_to(job.report);
+    return driver.changes_ != 0;
+  }
+
+  /// The next node to try the rules at, or `nothing`. Its bodies have been rewritten.
+  Id next() {
+    while (!worklist_.empty()) {
+      if (const Id node = worklist_.pop(); graph_.is_live_node(node)) {
+        if (graph_.at(node).has_body && job_.options.bodies) {
+          visit_bodies(node);
+        }
+        return node;
+      }
+    }
+    return nothing;
+  }
+
+  [[nodiscard]] const Storage& graph() const { return graph_; }
+  [[nodiscard]] std::vector<Id>& matched() { return matched_; }
+
+  Editor& editor_at(Id node) {
+    edit_.work_at(Access::node(graph_, node));
+    return edit_;
+  }
+
+  /// Keeps or takes back what a rule did, and says whether it fired.
+  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
+    if (accepted && commit()) {
+      tally_.count(rule);
+      return true;
+    }
+    if (edit_.journal().is_open()) {
+      edit_.journal().roll_back();
+    }
+    return false;
+  }
+
+private:
+  Driver(Graph& graph, const Job& job)
+      : graph_(storage_of(graph)), job_(job), edit_(graph),
+        tally_(job.names, job.options.max_rewrites != 0 ? job.options.max_rewrites
+                                                        : 1000 + 16 * graph_.size()) {}
+
+  bool commit() {
+    affected_.clear();
+    if (!edit_.try_commit(affected_)) {
+      return false;
+    }
+    ++changes_;
+    for (const Id node : affected_) {
+      if (!job_.options.once) {
+        worklist_.push(node);
+      }
+    }
+    return true;
+  }
+
+  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
+    change_bodies(edit_, Access::node(graph_, node),
+                  [this](Graph& body) { return run(body, job_); });
+    commit();
+  }
+
+  const Storage& graph_;
+  const Job& job_;
+  Transaction edit_;
+  Tally tally_;
+  Worklist worklist_;
+  std::size_t changes_ = 0;
+  std::vector<Id> matched_;
+  std::vector<Id> affected_;
+};
+
+} // namespace qfuse::detail
