@@ -11348,7 +11348,7 @@ private:
 // From a float model and samples to a Q/DQ model, in one call or by way of statistics.
 
 // ---- qfuse/calibrate/refinement.hpp
-// Spends further passes over the samples on accuracy. A change stays only if it measures better.
+// Spends further passes over the samples on accuracy.
 
 // ---- qfuse/calibrate/equalize.hpp
 // An activation has one scale, so its quiet channels get few integers. Where the layers around it
@@ -12204,6 +12204,7 @@ private:
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -12228,14 +12229,18 @@ struct Moments {
   double count = 0;
   double sum = 0;
   double squares = 0;
-  double peak = 0;
+  /// The largest size in the feeds of even number, and in the others.
+  std::array<double, 2> peaks{};
 
   Moments& operator+=(const Moments& other) {
-    *this = {count + other.count, sum + other.sum, squares + other.squares,
-             std::max(peak, other.peak)};
+    *this = {count + other.count,
+             sum + other.sum,
+             squares + other.squares,
+             {std::max(peaks[0], other.peaks[0]), std::max(peaks[1], other.peaks[1])}};
     return *this;
   }
 
+  [[nodiscard]] double peak() const { return std::max(peaks[0], peaks[1]); }
   [[nodiscard]] double mean() const { return count > 0 ? sum / count : 0; }
   [[nodiscard]] double variance() const {
     return count > 0 ? std::max(squares / count - mean() * mean(), 0.0) : 0;
@@ -12263,7 +12268,8 @@ inline std::size_t channel_run(const Tensor& tensor, const Channels& channels) {
   return channels.last ? 1 : tensor.size() / static_cast<std::size_t>(shape[0]) / channels.count;
 }
 
-inline void add_moments(const Tensor& tensor, const Channels& channels, Moments* moments) {
+inline void add_moments(const Tensor& tensor, const Channels& channels, std::size_t feed,
+                        Moments* moments) {
   const std::size_t run = channel_run(tensor, channels);
   if (run == 0) {
     return;
@@ -12272,12 +12278,14 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, Moments*
   for (const float* const end = next + tensor.size(); next != end;) {
     for (std::size_t channel = 0; channel < channels.count; ++channel) {
       Moments seen{static_cast<double>(run)};
+      double peak = 0;
       for (const float* const stop = next + run; next != stop; ++next) {
         const double number = std::fabs(*next) < 0x1p100F ? *next : 0;
         seen.sum += number;
         seen.squares += number * number;
-        seen.peak = std::max(seen.peak, std::fabs(number));
+        peak = std::max(peak, std::fabs(number));
       }
+      seen.peaks[feed % 2] = peak;
       moments[channel] += seen;
     }
   }
@@ -12295,7 +12303,7 @@ inline std::vector<double> means_of(const std::vector<Moments>& channels) {
 /// One pass over the first `limit` feeds.
 inline ChannelMoments observe_channels(const Workbench& bench, const Model& model,
                                        const std::vector<Channels>& wanted,
-                                       std::size_t limit = all_feeds) {
+                                       std::size_t limit = all_feeds, bool optimize = true) {
   ChannelMoments moments;
   for (const Channels& channels : wanted) {
     moments[channels].resize(channels.count);
@@ -12304,7 +12312,7 @@ inline ChannelMoments observe_channels(const Workbench& bench, const Model& mode
   for (const auto& entry : moments) {
     ids.push_back(entry.first.value);
   }
-  const Probe probe(bench, model, ids);
+  const Probe probe(bench, model, ids, optimize);
   OrderedSum<Moments> total;
   const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
     const std::vector<Tensor> tensors = probe(feed);
@@ -12312,7 +12320,7 @@ inline ChannelMoments observe_channels(const Workbench& bench, const Model& mode
     std::vector<Moments> seen;
     for (const auto& [channels, unused] : moments) {
       seen.resize(seen.size() + channels.count);
-      add_moments(*tensor++, channels, &seen[seen.size() - channels.count]);
+      add_moments(*tensor++, channels, index, &seen[seen.size() - channels.count]);
     }
     total.add(index, std::move(seen));
   };
@@ -12405,6 +12413,14 @@ using elementwise = op<"Relu|LeakyRelu|Identity">;
 /// The same for channels on axis 1.
 using spatial = one_of<op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool">,
                        op<"Flatten", default_attribute<"axis", 1>>>;
+
+/// The x of x * gate, as in squeeze-and-excitation, or null.
+inline Value gated_operand(Node node) {
+  using gate = op<"Sigmoid|HardSigmoid">;
+  const auto found =
+      match<op<"Mul", either_order<gate, as<"x", all_of<data, none_of<gate>>>>>>(node);
+  return found ? (*found)["x"_c] : Value{};
+}
 
 /// Values whose channels must all be scaled alike, with the constants that make them and the layers
 /// that read them.
@@ -12501,6 +12517,10 @@ private:
       return !match<op<"Mul", either_order<data, splat<0.5>>>>(node) && has_channels(value) &&
              add_term(node, constant_port(node), broadcast);
     }
+    if (const Value gated = gated_operand(node)) {
+      include(gated);
+      return has_channels(gated) && gated.rank() == value.rank();
+    }
     if (match<op<"Add", either_order<data, parameter>>>(node)) {
       const Value rest = node.input(1 - constant_port(node));
       include(rest);
@@ -12522,7 +12542,8 @@ private:
       return use.port == 0 && layer.input().count == seed_.count &&
              (layer.input().last == seed_.last || use.node.input(0).rank() == 2);
     }
-    if (!passes_through(use.node) && !match<op<"Add", either_order<data, parameter>>>(use.node)) {
+    if (!passes_through(use.node) && gated_operand(use.node) != use.node.input(use.port) &&
+        !match<op<"Add", either_order<data, parameter>>>(use.node)) {
       return false;
     }
     include(use.node.output());
@@ -12542,7 +12563,7 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   std::vector<double> inverse(gains.size());
   std::vector<double> power(gains.size());
   for (std::size_t channel = 0; channel < gains.size(); ++channel) {
-    peak = std::max(peak, seen[channel].peak * gains[channel]);
+    peak = std::max(peak, seen[channel].peak() * gains[channel]);
     inverse[channel] = 1 / gains[channel];
     // The bias takes back what the mean adds, though never all of it.
     const double mean = seen[channel].mean();
@@ -12567,6 +12588,26 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   return noise;
 }
 
+/// The share of a tensor's range that each channel may need. Other samples will reach further,
+/// above all in a channel that these hardly woke. How far, the samples tell: any channel is given
+/// room for the largest surprise that one half of them would have been to the other.
+inline std::vector<double> fill_of(const std::vector<Moments>& seen) {
+  double peak = 0;
+  double surprise = 0;
+  for (const Moments& channel : seen) {
+    const auto [low, high] = std::minmax(channel.peaks[0], channel.peaks[1]);
+    peak = std::max(peak, high);
+    surprise = std::max(surprise, high - 2 * low);
+  }
+  std::vector<double> fill;
+  fill.reserve(seen.size());
+  for (const Moments& channel : seen) {
+    const double reach = 1.25 * channel.peak() + surprise + peak / 64;
+    fill.push_back(reach < peak ? reach / peak : 1);
+  }
+  return fill;
+}
+
 /// The gains that promise the least noise in these layers, or none unless they leave under `worth`
 /// of it.
 inline std::vector<double> choose_gains(const std::vector<Filter>& layers,
@@ -12575,16 +12616,10 @@ inline std::vector<double> choose_gains(const std::vector<Filter>& layers,
   std::vector<double> before;
   for (const Filter& layer : layers) {
     const std::vector<Moments>& seen = moments.at(layer.input());
+    const std::vector<double> own = fill_of(seen);
     fill.resize(seen.size());
-    Moments all;
-    for (const Moments& channel : seen) {
-      all += channel;
-    }
-    for (std::size_t channel = 0; channel < seen.size(); ++channel) {
-      // Other samples will reach further, above all in a channel that these hardly woke.
-      const double share = all.peak > 0 ? seen[channel].peak / all.peak : 1;
-      fill[channel] = std::max(fill[channel], std::min(1.0, 1.25 * share + 1.0 / 64));
-    }
+    std::transform(own.begin(), own.end(), fill.begin(), fill.begin(),
+                   [](double a, double b) { return std::max(a, b); });
     before.push_back(predicted_noise(layer, seen, std::vector<double>(seen.size(), 1)));
   }
   std::vector<double> best;
@@ -12636,30 +12671,31 @@ inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vect
   for (std::size_t channel = 0; channel < seen.size(); ++channel) {
     seen[channel].sum *= gains[channel];
     seen[channel].squares *= gains[channel] * gains[channel];
-    seen[channel].peak *= gains[channel];
+    for (double& peak : seen[channel].peaks) {
+      peak *= gains[channel];
+    }
   }
   return seen;
 }
 
 /// Folds gains into the constants around a closed space, at no cost in speed.
-inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments, double worth) {
-  const auto is_measured = [&](const Filter& layer) { return moments.contains(layer.input()); };
-  if (!space.is_closed() || !std::all_of(space.readers.begin(), space.readers.end(), is_measured)) {
+inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments) {
+  if (!space.is_closed()) {
     return false;
   }
-  const bool depthwise =
-      std::all_of(space.readers.begin(), space.readers.end(), [](const Filter& layer) {
-        return layer.weight().size() == layer.taps() * layer.outputs();
-      });
-  const std::vector<double> gains = choose_gains(space.readers, moments, depthwise ? 0.9 : worth);
+  std::vector<Filter> measured = space.readers;
+  std::erase_if(measured, [&](const Filter& layer) { return !moments.contains(layer.input()); });
+  const std::vector<double> gains = choose_gains(measured, moments, 0.9);
   if (gains.empty()) {
     return true;
   }
   std::set<Channels> changed;
+  for (const Filter& layer : measured) {
+    changed.insert(layer.input());
+  }
   edit_graph(graph, [&](Editor& edit) {
     for (const Filter& layer : space.readers) {
       scale_weight(edit, layer, gains, true);
-      changed.insert(layer.input());
     }
     for (const Filter& layer : space.sources) {
       scale_weight(edit, layer, gains, false);
@@ -12677,10 +12713,10 @@ inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments
   return true;
 }
 
-/// Puts a Mul in front of the matrix products that read a value, if that is worth it.
+/// Puts a Mul in front of the matrix products that read a value, if that halves their noise.
 inline void insert_gains(Graph& graph, const Channels& channels, const std::vector<Filter>& layers,
-                         ChannelMoments& moments, double worth) {
-  const std::vector<double> gains = choose_gains(layers, moments, worth);
+                         ChannelMoments& moments) {
+  const std::vector<double> gains = choose_gains(layers, moments, 0.5);
   if (gains.empty()) {
     return;
   }
@@ -12702,10 +12738,8 @@ inline void insert_gains(Graph& graph, const Channels& channels, const std::vect
 
 /// Equalizes the inputs of these layers, and keeps `moments` true. The model computes the same, and
 /// its nodes keep their ids. Says whether it changed anything.
-/// A dense layer reads features that the samples may never wake, and that would clip once
-/// amplified. So its input is equalized only if that promises to leave under `worth` of the noise.
 inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layers,
-                ChannelMoments& moments, double worth = 1.0 / 16) {
+                ChannelMoments& moments) {
   std::map<Channels, std::vector<Filter>> by_input;
   for (const Filter& layer : layers) {
     by_input[layer.input()].push_back(layer);
@@ -12719,323 +12753,24 @@ inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layer
   }
   for (const auto& [channels, readers] : by_input) {
     if (!visited.contains(channels.value)) {
-      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments, worth)) {
+      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments)) {
         for (const Value value : space.values) {
           settled.insert(value.id());
         }
       }
     }
     if (channels.last && !settled.contains(channels.value)) {
-      insert_gains(graph, channels, readers, moments, worth);
+      insert_gains(graph, channels, readers, moments);
     }
   }
   return graph.id_limit() != size_before;
 }
 
 } // namespace qfuse::detail::equalize
-// ---- qfuse/calibrate/sensitivity.hpp
-// Which nodes cost the outputs most, found by quantizing them one at a time.
+// ---- qfuse/calibrate/outliers.hpp
+// A transformer's residual stream holds a few numbers that are hundreds of times the rest. A scale
+// that covers them rounds the rest away, for good. No layer needs that stream as integers.
 
-// ---- qfuse/calibrate/bias.hpp
-// Rounded weights shift a layer's output by (W' - W) E[x]. The bias can take that back.
-
-// ---- qfuse/quantize/weights.hpp
-// Float weights to symmetric int8, and biases to int32.
-
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// A constant operand seen as [outer, channels, inner], with a scale for each channel.
-struct WeightLayout {
-  /// Empty if the whole tensor has one scale.
-  std::optional<std::int64_t> axis;
-  std::size_t outer = 1;
-  std::size_t channels = 1;
-  std::size_t inner = 1;
-  /// The elements of one kernel of a Conv, which lie side by side. For other readers, 1.
-  std::size_t taps = 1;
-  /// Without VNNI, x86 adds the products of two neighbours along the reduction axis in 16 bits.
-  /// That holds 255 * 128, so it is enough to bound the sum of two such weights, and not each by
-  /// half. Depthwise kernels widen first.
-  enum class Pairs : std::uint8_t { none, neighbours, any } pairs = Pairs::none;
-
-  WeightLayout(Node reader, std::size_t port, const Format& format) {
-    const Shape& shape = reader.input(port).constant()->shape();
-    const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
-                           reader.attribute<std::int64_t>("group", 1) == shape[0] && shape[0] > 1;
-    if (port == 1 && shape.size() >= 2) {
-      axis = channel_axis(reader, shape.size(), format);
-    }
-    for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
-      std::size_t& part = !axis || i > *axis ? inner : (i < *axis ? outer : channels);
-      part *= static_cast<std::size_t>(shape[static_cast<std::size_t>(i)]);
-    }
-    if (reader.is("Conv") && axis && inner > 0) {
-      taps = inner / static_cast<std::size_t>(shape[1]);
-    }
-    if (format.saturates && !depthwise) {
-      pairs = axis == 0 || (axis && shape.size() == 2) ? Pairs::neighbours : Pairs::any;
-    }
-  }
-
-  friend auto operator<=>(const WeightLayout&, const WeightLayout&) = default;
-
-private:
-  static std::optional<std::int64_t> channel_axis(Node reader, std::size_t rank,
-                                                  const Format& format) {
-    if (reader.is("Conv") ||
-        (reader.is("Gemm") && reader.attribute<std::int64_t>("transB", 0) != 0)) {
-      return 0;
-    }
-    if (reader.is("ConvTranspose") || reader.is("Gemm")) {
-      return 1;
-    }
-    // ONNX Runtime fails on a batch of matrices that has a scale for each column.
-    if (reader.is("MatMul") && (rank == 2 || !format.integer_bias)) {
-      return rank - 1;
-    }
-    return std::nullopt;
-  }
-};
-
-struct QuantizedWeight {
-  Tensor integers;
-  std::vector<float> scales;
-};
-
-/// The least weight scales at which a bias fits int32 with room for the sum of the products.
-inline std::vector<float> least_scales(std::span<const float> bias, float input_scale) {
-  std::vector<float> least;
-  least.reserve(bias.size());
-  for (const float term : bias) {
-    least.push_back(static_cast<float>(std::fabs(term) / (double{input_scale} * 0x1p30)));
-  }
-  return least;
-}
-
-/// Sizes order as their bits do, with infinity and NaN on top, and integers compare faster.
-inline std::uint32_t size_bits(float number) {
-  return std::bit_cast<std::uint32_t>(number) & 0x7fffffffU;
-}
-
-/// Raises each channel's entry to the size of its weights, and of their sums with those that lie
-/// `distance` further on, in the same run if there are runs.
-inline void raise_maxima(std::span<const float> weights, const WeightLayout& layout,
-                         std::size_t distance, std::uint32_t* maxima) {
-  const float* const end = weights.data() + weights.size();
-  for (const float* run = weights.data(); run != end;) {
-    for (std::size_t channel = 0; channel < layout.channels; ++channel, run += layout.inner) {
-      const std::size_t room =
-          layout.axis == 0 ? layout.inner : static_cast<std::size_t>(end - run);
-      const std::size_t paired =
-          distance == 0 || distance >= room ? 0 : std::min(layout.inner, room - distance);
-      std::uint32_t most = maxima[channel];
-      for (std::size_t i = 0; i < paired; ++i) {
-        most = std::max(most, std::max(size_bits(run[i]), size_bits(run[i] + run[i + distance])));
-      }
-      for (std::size_t i = paired; i < layout.inner; ++i) {
-        // A Conv reduces over channels within taps, so the last of one tap meets the first of the
-        // next.
-        const bool wraps = distance > 1 && i + 1 < layout.inner;
-        most = std::max(
-            {most, size_bits(run[i]), wraps ? size_bits(run[i] + run[i + 1 - paired]) : 0});
-      }
-      maxima[channel] = most;
-    }
-  }
-}
-
-/// What 127 has to stand for in each channel. Rounding moves a weight by less than 1, so a pair
-/// within 127 ends within 128.
-inline std::vector<float> channel_maxima(std::span<const float> weights,
-                                         const WeightLayout& layout) {
-  using Pairs = WeightLayout::Pairs;
-  std::vector<std::uint32_t> bits(layout.channels);
-  const std::size_t distance = layout.axis == 0 ? layout.taps : layout.channels;
-  raise_maxima(weights, layout, layout.pairs == Pairs::neighbours ? distance : 0, bits.data());
-  std::vector<float> maxima;
-  maxima.reserve(bits.size());
-  for (const std::uint32_t most : bits) {
-    maxima.push_back(std::bit_cast<float>(most) * (layout.pairs == Pairs::any ? 2.0F : 1.0F));
-  }
-  return maxima;
-}
-
-/// Adding and taking away 1.5 * 2^23 rounds to nearest, ties to even.
-inline float nearest_integer(float number) { return (number + 0x1.8p23F) - 0x1.8p23F; }
-
-/// Rounds a kernel so that its errors sum to at most half a step, by taking the weights that are
-/// nearest to a tie the other way. Neighbouring pixels are alike, so that sum is what shows in the
-/// output. `errors` is room for one number a tap.
-inline void round_kernel(const float* weights, float scale, std::span<float> errors,
-                         std::int8_t* integers) {
-  float sum = 0;
-  for (std::size_t tap = 0; tap < errors.size(); ++tap) {
-    const float exact = weights[tap] / scale;
-    const float rounded = nearest_integer(exact);
-    integers[tap] = static_cast<std::int8_t>(rounded);
-    sum += errors[tap] = rounded - exact;
-  }
-  const float sign = std::copysign(1.0F, sum);
-  for (auto turns = static_cast<int>(nearest_integer(sum * sign)); turns > 0; --turns) {
-    std::size_t chosen = 0;
-    float most = 0;
-    for (std::size_t tap = 0; tap < errors.size(); ++tap) {
-      chosen = errors[tap] * sign > most ? tap : chosen;
-      most = std::max(most, errors[tap] * sign);
-    }
-    integers[chosen] =
-        static_cast<std::int8_t>(std::clamp(integers[chosen] - static_cast<int>(sign), -127, 127));
-    errors[chosen] = 0;
-  }
-}
-
-/// No scale is below its entry in `least`, which may be empty.
-inline QuantizedWeight quantize_weight(Value weight, const WeightLayout& layout,
-                                       std::span<const float> least) {
-  const Tensor floats = weight.constant()->cast(ElementType::float32);
-  std::vector<float> scales = channel_maxima(floats.view<float>(), layout);
-  // An all-zero channel may have any scale. A small one keeps its bias precise.
-  float smallest = 1;
-  for (const float most : scales) {
-    if (!std::isfinite(most)) {
-      throw ModelError("weight " + in_quotes(weight.name()) +
-                       " holds NaN or infinity; exclude the nodes that read it");
-    }
-    smallest = most > 0 ? std::min(smallest, most) : smallest;
-  }
-  for (std::size_t channel = 0; channel < scales.size(); ++channel) {
-    const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
-    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
-                                     weight.element_type());
-  }
-  std::vector<std::int8_t> integers(floats.size());
-  const float* in = floats.view<float>().data();
-  std::int8_t* out = integers.data();
-  std::vector<float> errors(layout.taps);
-  for (std::size_t block = 0; block < layout.outer; ++block) {
-    for (const float scale : scales) {
-      const float* const end = in + layout.inner;
-      for (; layout.taps > 1 && in != end; in += layout.taps, out += layout.taps) {
-        round_kernel(in, scale, errors, out);
-      }
-      while (in != end) {
-        *out++ = static_cast<std::int8_t>(nearest_integer(*in++ / scale));
-      }
-    }
-  }
-  return {Tensor(floats.shape(), std::move(integers)), std::move(scales)};
-}
-
-/// The scales must be at least `least_scales`.
-inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_scale,
-                                     std::span<const float> weight_scales) {
-  std::vector<std::int32_t> integers(bias.size());
-  std::vector<float> scales(bias.size());
-  for (std::size_t channel = 0; channel < bias.size(); ++channel) {
-    scales[channel] = input_scale * weight_scales[channel];
-    integers[channel] =
-        convert<std::int32_t>(std::nearbyint(double{bias[channel]} / scales[channel]));
-  }
-  return {Tensor::list(std::move(integers)), std::move(scales)};
-}
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// A constant to put in place of a bias, for as long as `layer` is quantized.
-struct BiasCorrection {
-  NodeId layer;
-  NodeId node;
-  std::size_t port;
-  Tensor bias;
-};
-
-/// Where a layer's bias is, or can go: its own third input, or the Add that alone reads a MatMul.
-inline Use bias_place(Node layer) {
-  using namespace pattern;
-  if (!layer.is("MatMul")) {
-    return {layer, 2};
-  }
-  const Use reader = layer.output().use(0);
-  const bool adds =
-      layer.output().use_count() == 1 && match<op<"Add", either_order<any, constant>>>(reader.node);
-  return adds ? Use{reader.node, 1 - reader.port} : Use{};
-}
-
-inline std::optional<BiasCorrection>
-bias_correction(const Filter& layer, const std::vector<Moments>& inputs, const Format& format) {
-  const Node node = layer.layer();
-  const auto [holder, port] = bias_place(node);
-  const Value old = holder.input(port);
-  const bool is_row = old.constant() != nullptr && old.constant()->size() == layer.outputs() &&
-                      std::cmp_equal(old.extent(-1), layer.outputs());
-  if (!holder || (old && !is_row)) {
-    return std::nullopt;
-  }
-  const std::vector<double> means = means_of(inputs);
-  const QuantizedWeight stored = quantize_weight(node.input(1), WeightLayout(node, 1, format), {});
-  const std::int8_t* integers = stored.integers.view<std::int8_t>().data();
-  const float* weights = layer.weight().view<float>().data();
-  std::vector<double> bias =
-      old ? old.constant()->to_vector<double>() : std::vector<double>(layer.outputs());
-  layer.for_each([&](std::size_t index, std::size_t in, std::size_t out) {
-    bias[out] += (weights[index] - integers[index] * double{stored.scales[out]}) * means[in];
-  });
-  const Shape shape = old ? old.constant()->shape() : Shape{std::ssize(bias)};
-  return BiasCorrection{node.id(), holder.id(), port,
-                        Tensor(shape, std::move(bias)).cast(ElementType::float32)};
-}
-
-inline std::vector<BiasCorrection> bias_corrections(const std::vector<Filter>& layers,
-                                                    const ChannelMoments& moments,
-                                                    const Format& format) {
-  std::vector<BiasCorrection> corrections;
-  for (const Filter& layer : layers) {
-    if (auto correction = bias_correction(layer, moments.at(layer.input()), format)) {
-      corrections.push_back(std::move(*correction));
-    }
-  }
-  return corrections;
-}
-
-/// Makes the corrections of the layers whose weights a plan quantizes.
-inline void correct_biases(Graph& graph, const Plan& plan,
-                           const std::vector<BiasCorrection>& corrections) {
-  std::vector<bool> rounded(graph.id_limit());
-  for (const Plan::Input& input : plan.inputs) {
-    if (input.port == 1) {
-      rounded[static_cast<std::size_t>(input.node)] = true;
-    }
-  }
-  edit_graph(graph, [&](Editor& edit) {
-    for (const auto& [layer, id, port, bias] : corrections) {
-      if (const Node node = graph[id]; rounded[static_cast<std::size_t>(layer)]) {
-        const Value old = node.input(port);
-        edit.set_input(node, port,
-                       edit.add_constant(bias, old ? old.name() : label(node) + "/bias"));
-      }
-    }
-  });
-}
-
-} // namespace qfuse::detail
 // ---- qfuse/calibrate/statistics.hpp
 // What one pass over the samples learns of a model's activations.
 
@@ -13282,6 +13017,7 @@ private:
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
@@ -13380,15 +13116,63 @@ inline std::vector<double> clipping_errors(const Distribution& seen, std::size_t
   return errors;
 }
 
-/// Rounding costs step^2 / 12 for each number but zero, which is exact. `caution` weighs clipping
-/// against that.
-inline Range least_squares_range(const Distribution& seen, bool symmetric, double caution = 2) {
+/// Numbers that repeat, as over a plain background, in a bin that towers over its neighbours.
+struct Spike {
+  /// The middle of the bin, in bin widths.
+  double size;
+  double count;
+};
+
+/// Those within `low` bins under zero and `high` above it.
+inline std::vector<Spike> spikes_of(const Distribution& seen, double total, std::size_t low,
+                                    std::size_t high) {
+  std::vector<Spike> spikes;
+  for (const auto& [side, edge] : {std::pair(std::size_t{0}, high), std::pair(bins, low)}) {
+    const auto at = [&, first = side](std::size_t bin) {
+      return bin < bins ? static_cast<double>(seen.counts[first + bin]) : 0;
+    };
+    for (std::size_t bin = 2; bin < edge; ++bin) {
+      if (const double excess = at(bin) - (at(bin - 2) + at(bin + 2));
+          excess > std::max(total / 2048, 16.0)) {
+        spikes.push_back({static_cast<double>(bin) + 0.5, excess});
+      }
+    }
+  }
+  return spikes;
+}
+
+/// The factor, up to 1.2, by which to widen a step so that spikes fall near integers. All numbers
+/// of a spike err alike, which no sum or pool averages out, so their error counts eightfold.
+inline double best_stretch(const std::vector<Spike>& spikes, double total, double step) {
+  double best = 1;
+  double least = std::numeric_limits<double>::infinity();
+  for (int thousandths = 0; thousandths <= 200 && !spikes.empty(); ++thousandths) {
+    const double stretch = 1 + thousandths / 1000.0;
+    const double wider = step * stretch;
+    double error = total * wider * wider / 12;
+    for (const auto& [size, count] : spikes) {
+      // Where in its bin a spike lies is not known, so within half a bin it may be exact.
+      const double miss = std::max(std::fabs(size - std::round(size / wider) * wider) - 0.5, 0.0);
+      error += 8 * count * miss * miss;
+    }
+    best = error < least ? stretch : best;
+    least = std::min(least, error);
+  }
+  return best;
+}
+
+/// Rounding costs step^2 / 12 for each number but zero, which is exact. Clipping counts twice. The
+/// range is widened by `headroom`, and then to suit any spikes.
+inline Range least_squares_range(const Distribution& seen, bool symmetric, double headroom = 1) {
+  if (seen.peak() == 0) {
+    return seen.range;
+  }
   const std::vector<double> above = clipping_errors(seen, 0);
   const std::vector<double> under = clipping_errors(seen, bins);
   const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);
   const auto error = [&](std::size_t low, std::size_t high) {
     const double step = static_cast<double>(low + high) / (symmetric ? 254 : 255);
-    return count * step * step / 12 + caution * (under[low] + above[high]);
+    return count * step * step / 12 + 2 * (under[low] + above[high]);
   };
   const auto best_edge = [](const auto& error_at) {
     std::size_t best = 0;
@@ -13404,9 +13188,13 @@ inline Range least_squares_range(const Distribution& seen, bool symmetric, doubl
     low = best_edge([&](std::size_t edge) { return error(edge, high); });
     high = best_edge([&](std::size_t edge) { return error(low, edge); });
   }
-  return {
-      std::max(seen.range.min, 0 - static_cast<float>(static_cast<double>(low) * seen.bin_width())),
-      std::min(seen.range.max, static_cast<float>(static_cast<double>(high) * seen.bin_width()))};
+  const double width = seen.bin_width();
+  const double bottom = std::max<double>(seen.range.min, 0 - static_cast<double>(low) * width);
+  const double top = std::min<double>(seen.range.max, static_cast<double>(high) * width);
+  const double step = symmetric ? std::max(-bottom, top) / 127 : (top - bottom) / 255;
+  const double stretch =
+      headroom * best_stretch(spikes_of(seen, count, low, high), count, headroom * step / width);
+  return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
 }
 
 inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
@@ -13503,14 +13291,16 @@ inline std::uint64_t fingerprint(const Graph& graph) {
   return sum;
 }
 
+struct Recorded;
+
 } // namespace detail
 
 /// The extremes and histograms of a model's activations. They serve every target and method.
-struct Statistics {
+class Statistics {
+public:
   /// Ties them to the model that they were collected on.
   std::uint64_t fingerprint = 0;
   std::uint64_t feeds = 0;
-  detail::Distributions tensors;
 
   /// Adds those of other samples. The result equals that of one run over all.
   void merge(const Statistics& other) {
@@ -13519,15 +13309,25 @@ struct Statistics {
     }
     fingerprint = other.fingerprint;
     feeds += other.feeds;
-    for (const auto& [name, seen] : other.tensors) {
-      tensors[name].merge(seen);
+    for (const auto& [name, seen] : other.tensors_) {
+      tensors_[name].merge(seen);
     }
   }
 
   friend bool operator==(const Statistics&, const Statistics&) = default;
+
+private:
+  friend detail::Recorded;
+
+  detail::Distributions tensors_;
 };
 
 namespace detail {
+
+struct Recorded {
+  static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
+  static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
+};
 
 /// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
 inline Statistics observe(const Workbench& bench, const Model& model,
@@ -13552,7 +13352,7 @@ inline Statistics observe(const Workbench& bench, const Model& model,
       });
   for (std::vector<Distribution>& share : shares) {
     for (std::size_t i = 0; i < share.size(); ++i) {
-      statistics.tensors[range_name(values[i])].merge(std::move(share[i]));
+      Recorded::in(statistics)[range_name(values[i])].merge(std::move(share[i]));
     }
   }
   return statistics;
@@ -13563,8 +13363,8 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
                         Method method, bool symmetric) {
   Ranges ranges;
   for (const Value value : values) {
-    const auto seen = statistics.tensors.find(range_name(value));
-    if (seen == statistics.tensors.end()) {
+    const auto seen = Recorded::in(statistics).find(range_name(value));
+    if (seen == Recorded::in(statistics).end()) {
       throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
                       "; collect them again with this version of qfuse");
     }
@@ -13580,8 +13380,298 @@ inline Ranges measure_ranges(const Workbench& bench, const Model& model,
 
 } // namespace detail
 } // namespace qfuse
+
+#include <algorithm>
+#include <cstddef>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The rule under which a plan lists the nodes that `spare_outliers` leaves float.
+inline constexpr std::string_view outliers_rule = "outliers";
+
+/// Whether half of a tensor's numbers, zeros apart, lie within eight steps of zero, and so keep
+/// three bits at most.
+inline bool is_drowned(const Distribution& seen, Range range) {
+  constexpr double least_steps = 8;
+  if (seen.counts.empty() || seen.peak() == 0) {
+    return false;
+  }
+  std::vector<double> counts = magnitudes(seen);
+  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
+  const double median = (static_cast<double>(percentile_cut(counts, 0.5)) + 0.5) * seen.bin_width();
+  return median < least_steps * std::max(-range.min, range.max) / 127;
+}
+
+/// Takes Q/DQ off the sums, gates and normalizations that would round a drowned tensor. Only
+/// placements that no layer depends on are undone, so the plan needs no new range. The user's lists
+/// prevail.
+inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
+                           Method method, const Statistics& statistics, const Ranges& ranges) {
+  // With `max` the samples give no histograms, and stored statistics must give the same model.
+  if (method == Method::max || !options.nodes_to_quantize.empty() ||
+      !options.op_types_to_quantize.empty()) {
+    return;
+  }
+  std::set<NodeId> spared;
+  for (const Plan::Input& input : plan.inputs) {
+    if (input.rule != "pointwise-head" && input.rule != "into-layer-norm" &&
+        input.rule != "leftover") {
+      continue;
+    }
+    const std::string name = range_name(graph[input.node].input(input.port));
+    const auto seen = Recorded::in(statistics).find(name);
+    const auto range = ranges.find(name);
+    if (seen != Recorded::in(statistics).end() && range != ranges.end() &&
+        is_drowned(seen->second, range->second) && spared.insert(input.node).second) {
+      plan.exclusions.push_back({input.node, std::string(outliers_rule)});
+    }
+  }
+  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return spared.contains(input.node); });
+}
+
+/// The names of the nodes that `spare_outliers` left float.
+inline std::vector<std::string> spared_nodes(const Graph& graph, const Plan& plan) {
+  std::vector<std::string> names;
+  for (const Plan::Exclusion& exclusion : plan.exclusions) {
+    if (exclusion.rule == outliers_rule) {
+      names.push_back(label(graph[exclusion.node]));
+    }
+  }
+  return names;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/sensitivity.hpp
+// Which nodes cost the outputs most. Twins give each node's own error, and the float model, with
+// that error added in its place, shows how much of it comes out. So two sessions serve every node.
+
+// ---- qfuse/calibrate/recipe.hpp
+// A Q/DQ model in the making, which a search can vary.
+
+// ---- qfuse/calibrate/bias.hpp
+// Rounding shifts the mean of each channel of a layer's result. The bias can take that back.
+
+// ---- qfuse/calibrate/twins.hpp
+// What each node of a plan would get wrong by itself, from one run of one model.
+
 // ---- qfuse/quantize/insertion.hpp
 // The one place where Q/DQ nodes enter a graph.
+
+// ---- qfuse/quantize/weights.hpp
+// Float weights to symmetric int8, and biases to int32.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// A constant operand seen as [outer, channels, inner], with a scale for each channel.
+struct WeightLayout {
+  /// Empty if the whole tensor has one scale.
+  std::optional<std::int64_t> axis;
+  std::size_t outer = 1;
+  std::size_t channels = 1;
+  std::size_t inner = 1;
+  /// The elements of one kernel of a Conv, which lie side by side. For other readers, 1.
+  std::size_t taps = 1;
+  /// Without VNNI, x86 adds the products of two neighbours along the reduction axis in 16 bits.
+  /// That holds 255 * 128, so it is enough to bound the sum of two such weights, and not each by
+  /// half. Depthwise kernels widen first.
+  enum class Pairs : std::uint8_t { none, neighbours, any } pairs = Pairs::none;
+
+  WeightLayout(Node reader, std::size_t port, const Format& format) {
+    const Shape& shape = reader.input(port).constant()->shape();
+    const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
+                           reader.attribute<std::int64_t>("group", 1) == shape[0] && shape[0] > 1;
+    if (port == 1 && shape.size() >= 2) {
+      axis = channel_axis(reader, shape.size(), format);
+    }
+    for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
+      std::size_t& part = !axis || i > *axis ? inner : (i < *axis ? outer : channels);
+      part *= static_cast<std::size_t>(shape[static_cast<std::size_t>(i)]);
+    }
+    if (reader.is("Conv") && axis && inner > 0) {
+      taps = inner / static_cast<std::size_t>(shape[1]);
+    }
+    if (format.saturates && !depthwise) {
+      pairs = axis == 0 || (axis && shape.size() == 2) ? Pairs::neighbours : Pairs::any;
+    }
+  }
+
+  friend auto operator<=>(const WeightLayout&, const WeightLayout&) = default;
+
+private:
+  static std::optional<std::int64_t> channel_axis(Node reader, std::size_t rank,
+                                                  const Format& format) {
+    if (reader.is("Conv") ||
+        (reader.is("Gemm") && reader.attribute<std::int64_t>("transB", 0) != 0)) {
+      return 0;
+    }
+    if (reader.is("ConvTranspose") || reader.is("Gemm")) {
+      return 1;
+    }
+    // ONNX Runtime fails on a batch of matrices that has a scale for each column.
+    if (reader.is("MatMul") && (rank == 2 || !format.integer_bias)) {
+      return rank - 1;
+    }
+    return std::nullopt;
+  }
+};
+
+struct QuantizedWeight {
+  Tensor integers;
+  std::vector<float> scales;
+};
+
+/// The least weight scales at which a bias fits int32 with room for the sum of the products.
+inline std::vector<float> least_scales(std::span<const float> bias, float input_scale) {
+  std::vector<float> least;
+  least.reserve(bias.size());
+  for (const float term : bias) {
+    least.push_back(static_cast<float>(std::fabs(term) / (double{input_scale} * 0x1p30)));
+  }
+  return least;
+}
+
+/// Sizes order as their bits do, with infinity and NaN on top, and integers compare faster.
+inline std::uint32_t size_bits(float number) {
+  return std::bit_cast<std::uint32_t>(number) & 0x7fffffffU;
+}
+
+/// Raises each channel's entry to the size of its weights, and of their sums with those that lie
+/// `distance` further on, in the same run if there are runs.
+inline void raise_maxima(std::span<const float> weights, const WeightLayout& layout,
+                         std::size_t distance, std::uint32_t* maxima) {
+  const float* const end = weights.data() + weights.size();
+  for (const float* run = weights.data(); run != end;) {
+    for (std::size_t channel = 0; channel < layout.channels; ++channel, run += layout.inner) {
+      const std::size_t room =
+          layout.axis == 0 ? layout.inner : static_cast<std::size_t>(end - run);
+      const std::size_t paired =
+          distance == 0 || distance >= room ? 0 : std::min(layout.inner, room - distance);
+      std::uint32_t most = maxima[channel];
+      for (std::size_t i = 0; i < paired; ++i) {
+        most = std::max(most, std::max(size_bits(run[i]), size_bits(run[i] + run[i + distance])));
+      }
+      for (std::size_t i = paired; i < layout.inner; ++i) {
+        // A Conv reduces over channels within taps, so the last of one tap meets the first of the
+        // next.
+        const bool wraps = distance > 1 && i + 1 < layout.inner;
+        most = std::max(
+            {most, size_bits(run[i]), wraps ? size_bits(run[i] + run[i + 1 - paired]) : 0});
+      }
+      maxima[channel] = most;
+    }
+  }
+}
+
+/// What 127 has to stand for in each channel. Rounding moves a weight by less than 1, so a pair
+/// within 127 ends within 128.
+inline std::vector<float> channel_maxima(std::span<const float> weights,
+                                         const WeightLayout& layout) {
+  using Pairs = WeightLayout::Pairs;
+  std::vector<std::uint32_t> bits(layout.channels);
+  const std::size_t distance = layout.axis == 0 ? layout.taps : layout.channels;
+  raise_maxima(weights, layout, layout.pairs == Pairs::neighbours ? distance : 0, bits.data());
+  std::vector<float> maxima;
+  maxima.reserve(bits.size());
+  for (const std::uint32_t most : bits) {
+    maxima.push_back(std::bit_cast<float>(most) * (layout.pairs == Pairs::any ? 2.0F : 1.0F));
+  }
+  return maxima;
+}
+
+/// Adding and taking away 1.5 * 2^23 rounds to nearest, ties to even.
+inline float nearest_integer(float number) { return (number + 0x1.8p23F) - 0x1.8p23F; }
+
+/// Rounds a kernel so that its errors sum to at most half a step, by taking the weights that are
+/// nearest to a tie the other way. Neighbouring pixels are alike, so that sum is what shows in the
+/// output. `errors` is room for one number a tap.
+inline void round_kernel(const float* weights, float scale, std::span<float> errors,
+                         std::int8_t* integers) {
+  float sum = 0;
+  for (std::size_t tap = 0; tap < errors.size(); ++tap) {
+    const float exact = weights[tap] / scale;
+    const float rounded = nearest_integer(exact);
+    integers[tap] = static_cast<std::int8_t>(rounded);
+    sum += errors[tap] = rounded - exact;
+  }
+  const float sign = std::copysign(1.0F, sum);
+  for (auto turns = static_cast<int>(nearest_integer(sum * sign)); turns > 0; --turns) {
+    std::size_t chosen = 0;
+    float most = 0;
+    for (std::size_t tap = 0; tap < errors.size(); ++tap) {
+      chosen = errors[tap] * sign > most ? tap : chosen;
+      most = std::max(most, errors[tap] * sign);
+    }
+    integers[chosen] =
+        static_cast<std::int8_t>(std::clamp(integers[chosen] - static_cast<int>(sign), -127, 127));
+    errors[chosen] = 0;
+  }
+}
+
+/// No scale is below its entry in `least`, which may be empty.
+inline QuantizedWeight quantize_weight(Value weight, const WeightLayout& layout,
+                                       std::span<const float> least) {
+  const Tensor floats = weight.constant()->cast(ElementType::float32);
+  std::vector<float> scales = channel_maxima(floats.view<float>(), layout);
+  // An all-zero channel may have any scale. A small one keeps its bias precise.
+  float smallest = 1;
+  for (const float most : scales) {
+    if (!std::isfinite(most)) {
+      throw ModelError("weight " + in_quotes(weight.name()) +
+                       " holds NaN or infinity; exclude the nodes that read it");
+    }
+    smallest = most > 0 ? std::min(smallest, most) : smallest;
+  }
+  for (std::size_t channel = 0; channel < scales.size(); ++channel) {
+    const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
+    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
+                                     weight.element_type());
+  }
+  std::vector<std::int8_t> integers(floats.size());
+  const float* in = floats.view<float>().data();
+  std::int8_t* out = integers.data();
+  std::vector<float> errors(layout.taps);
+  for (std::size_t block = 0; block < layout.outer; ++block) {
+    for (const float scale : scales) {
+      const float* const end = in + layout.inner;
+      for (; layout.taps > 1 && in != end; in += layout.taps, out += layout.taps) {
+        round_kernel(in, scale, errors, out);
+      }
+      while (in != end) {
+        *out++ = static_cast<std::int8_t>(nearest_integer(*in++ / scale));
+      }
+    }
+  }
+  return {Tensor(floats.shape(), std::move(integers)), std::move(scales)};
+}
+
+/// The scales must be at least `least_scales`.
+inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_scale,
+                                     std::span<const float> weight_scales) {
+  std::vector<std::int32_t> integers(bias.size());
+  std::vector<float> scales(bias.size());
+  for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+    scales[channel] = input_scale * weight_scales[channel];
+    integers[channel] =
+        convert<std::int32_t>(std::nearbyint(double{bias[channel]} / scales[channel]));
+  }
+  return {Tensor::list(std::move(integers)), std::move(scales)};
+}
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
@@ -13767,28 +13857,209 @@ Model apply_plan(M prepared, const Plan& plan, const Target& target, const Range
 
 } // namespace qfuse
 
-#include <algorithm>
 #include <cstddef>
 #include <map>
-#include <numeric>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// All that decides a Q/DQ model, short of its plan.
+/// The nodes that a plan quantizes, each with its own part of the plan.
+inline std::map<NodeId, Plan> split_by_node(const Graph& graph, const Plan& plan) {
+  std::map<NodeId, Plan> parts;
+  for (const Plan::Input& input : plan.inputs) {
+    parts[input.node].inputs.push_back(input);
+  }
+  for (const Plan::Output& output : plan.outputs) {
+    if (const auto part = parts.find(graph[output.value].producer().id()); part != parts.end()) {
+      part->second.outputs.push_back(output);
+    }
+  }
+  return parts;
+}
+
+/// The float model, with a quantized twin beside some nodes. A twin reads the same float inputs as
+/// its node, and nothing reads the twin, so no error reaches another.
+struct Twins {
+  Model model;
+  /// For each node, its twin's first result less its own.
+  std::vector<ValueId> errors;
+};
+
+/// Whether a twin also rounds its result, where the plan has its node do so.
+enum class Results : bool { exact, rounded };
+
+/// The plan must quantize each of `nodes`.
+template <IsModel M>
+Twins with_twins(M prepared, const Plan& plan, const Target& target, const Ranges& ranges,
+                 std::span<const NodeId> nodes, Results results) {
+  Graph& graph = prepared.graph;
+  const std::map<NodeId, Plan> parts = split_by_node(graph, plan);
+  // Twins are new readers, and have no ties, so the ranges are settled before they come.
+  ScaleGroups groups(graph, plan);
+  const std::vector<Range> pools = groups.pooled(ranges);
+  std::vector<std::pair<Value, Range>> settled;
+  const auto settle = [&](Value value, Value as) {
+    settled.emplace_back(value, pools[groups.leader(Access::id(as))]);
+  };
+  const std::size_t outputs = graph.outputs().size();
+  Plan twins;
+  edit_graph(graph, [&](Editor& edit) {
+    for (const NodeId id : nodes) {
+      const Node node = graph[id];
+      const Node twin =
+          edit.add_node(node.op(), node.inputs(), node.output_count(), node.attributes());
+      const Value error = edit.add("Sub", {twin.output(), node.output()});
+      const Type type{node.input(0).element_type(), node.output().shape()};
+      edit.set_type(twin.output(), type);
+      edit.set_type(error, type);
+      edit.rename(error, "qfuse.error." + std::to_string(static_cast<Id>(id)));
+      edit.add_output(error);
+      for (const Plan::Input& input : parts.at(id).inputs) {
+        twins.inputs.push_back({twin.id(), input.port, input.rule});
+        settle(node.input(input.port), node.input(input.port));
+      }
+      for (const Plan::Output& output : parts.at(id).outputs) {
+        if (results == Results::rounded && output.value == node.output().id()) {
+          twins.outputs.push_back({twin.output().id(), output.rule});
+          settle(twin.output(), node.output());
+        }
+      }
+    }
+  });
+  settle_names(graph);
+  Ranges own;
+  for (const auto& [value, range] : settled) {
+    own[value.name()] = range;
+  }
+  Twins result{apply_plan(std::move(prepared), twins, target, own), {}};
+  const std::vector<Value> all = result.model.graph.outputs();
+  for (const Value error : std::span(all).subspan(outputs)) {
+    result.errors.push_back(error.id());
+  }
+  return result;
+}
+
+} // namespace qfuse::detail
+
+#include <cmath>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The mean error of each output channel of some layers.
+using Shifts = std::map<NodeId, std::vector<double>>;
+
+/// Where a layer's bias is, or can go: its own third input, or the Add that alone reads a MatMul.
+/// Nowhere, if what stands there is not one constant for each channel.
+inline Use bias_place(const Filter& layer) {
+  using namespace pattern;
+  Use place{layer.layer(), 2};
+  if (place.node.is("MatMul")) {
+    const Value result = place.node.output();
+    const Use reader = result.use(0);
+    if (result.use_count() != 1 || !match<op<"Add", either_order<any, constant>>>(reader.node)) {
+      return {};
+    }
+    place = {reader.node, 1 - reader.port};
+  }
+  const Value old = place.node.input(place.port);
+  const bool is_row = old.constant() != nullptr && old.constant()->size() == layer.outputs() &&
+                      std::cmp_equal(old.extent(-1), layer.outputs());
+  return !old || is_row ? place : Use{};
+}
+
+/// Measures them on the first `limit` feeds, so they cover the rounding of the input as well as of
+/// the weight, and the effect of padding.
+template <IsModel M>
+Shifts measure_shifts(const Workbench& bench, const M& prepared, const Plan& plan,
+                      const Target& target, const Ranges& ranges, std::vector<Filter> layers,
+                      std::size_t limit) {
+  std::erase_if(layers, [](const Filter& layer) { return !bias_place(layer).node; });
+  if (layers.empty()) {
+    return {};
+  }
+  std::vector<NodeId> nodes;
+  nodes.reserve(layers.size());
+  for (const Filter& layer : layers) {
+    nodes.push_back(layer.layer().id());
+  }
+  const Twins twins = with_twins<M>(prepared, plan, target, ranges, nodes, Results::exact);
+  std::vector<Channels> errors;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    errors.push_back({twins.errors[i], layers[i].input().last, layers[i].outputs()});
+  }
+  const ChannelMoments moments =
+      observe_channels(bench, twins.model, errors, limit, target.format().run_optimized);
+  Shifts shifts;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    shifts[nodes[i]] = means_of(moments.at(errors[i]));
+  }
+  return shifts;
+}
+
+/// Takes the shifts out of the layers whose weights a plan quantizes.
+inline void correct_biases(Graph& graph, const Plan& plan, const Shifts& shifts) {
+  edit_graph(graph, [&](Editor& edit) {
+    for (const Plan::Input& input : plan.inputs) {
+      const auto shift = shifts.find(input.node);
+      if (input.port != 1 || shift == shifts.end()) {
+        continue;
+      }
+      const auto [node, port] = bias_place(Filter(graph[input.node]));
+      const Value old = node.input(port);
+      std::vector<float> bias =
+          old ? old.constant()->to_vector<float>() : std::vector<float>(shift->second.size());
+      for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+        bias[channel] -= static_cast<float>(shift->second[channel]);
+      }
+      const Shape shape = old ? old.constant()->shape() : Shape{std::ssize(bias)};
+      edit.set_input(
+          node, port,
+          edit.add_constant({shape, std::move(bias)}, old ? old.name() : label(node) + "/bias"));
+    }
+  });
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
 struct Recipe {
   Model prepared;
-  /// For every value that a plan with more nodes left float may need.
+  Plan plan;
+  /// The nodes that the plan leaves float because a search chose so.
+  std::vector<NodeId> kept{};
+  /// For every value that a plan with more nodes left float is likely to need.
   Ranges ranges{};
-  std::vector<BiasCorrection> corrections{};
+  Shifts shifts{};
 
-  template <IsModel M = Model>
-  [[nodiscard]] Model cook(const Plan& plan, const Target& target) const {
+  template <IsModel M = Model> [[nodiscard]] Model cook(const Target& target) const {
     M model = prepared;
-    correct_biases(model.graph, plan, corrections);
+    correct_biases(model.graph, plan, shifts);
     return apply_plan(std::move(model), plan, target, ranges);
+  }
+
+  /// The quantized layers whose weights are known, in the graph's order.
+  [[nodiscard]] std::vector<Filter> filters() const {
+    const std::map<NodeId, Plan> parts = split_by_node(prepared.graph, plan);
+    std::vector<Filter> layers;
+    for (const Node node : prepared.graph.nodes()) {
+      if (const Filter layer(node);
+          layer && parts.contains(node.id()) && node.input(0).constant() == nullptr) {
+        layers.push_back(layer);
+      }
+    }
+    return layers;
   }
 };
 
@@ -13811,77 +14082,37 @@ inline std::vector<Value> reachable_values(const Graph& graph, const Plan& plan)
   return values;
 }
 
-/// The nodes that a plan quantizes, each with its own part of the plan.
-inline std::map<NodeId, Plan> split_by_node(const Graph& graph, const Plan& plan) {
-  std::map<NodeId, Plan> parts;
-  for (const Plan::Input& input : plan.inputs) {
-    parts[input.node].inputs.push_back(input);
-  }
-  std::map<NodeId, NodeId> heads;
-  for (const Plan::Fusion& fusion : plan.fusions) {
-    heads[fusion.node] = fusion.into;
-  }
-  for (const Plan::Output& output : plan.outputs) {
-    const NodeId producer = graph[output.value].producer().id();
-    if (const auto part = parts.find(heads.contains(producer) ? heads[producer] : producer);
-        part != parts.end()) {
-      part->second.outputs.push_back(output);
-    }
-  }
-  return parts;
-}
+} // namespace qfuse::detail
 
-/// How large a tensor's peak is beside its typical element. Rounding hurts most where this is high.
-inline double crest(const Distribution& seen) {
-  if (seen.counts.empty() || seen.peak() == 0) {
-    return 0;
-  }
-  std::vector<double> counts = magnitudes(seen);
-  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
-  return static_cast<double>(counts.size()) /
-         (static_cast<double>(percentile_cut(counts, 0.5)) + 0.5);
-}
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <numeric>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
-/// The quantized nodes, those that round the most uneven tensors first. It is a guess, at no cost.
-inline std::vector<NodeId> suspects(const Graph& graph, const Plan& plan,
-                                    const Statistics& statistics) {
-  std::multimap<double, NodeId, std::greater<>> ranked;
-  for (const auto& [node, part] : split_by_node(graph, plan)) {
-    double worst = 0;
-    const auto weigh = [&](Value value) {
-      const auto seen = statistics.tensors.find(range_name(value));
-      worst = seen == statistics.tensors.end() ? worst : std::max(worst, crest(seen->second));
-    };
-    for (const Plan::Input& input : part.inputs) {
-      weigh(graph[node].input(input.port));
-    }
-    for (const Plan::Output& output : part.outputs) {
-      weigh(graph[output.value]);
-    }
-    ranked.emplace(worst, node);
-  }
-  std::vector<NodeId> nodes;
-  for (const auto& entry : ranked) {
-    nodes.push_back(entry.second);
-  }
-  return nodes;
-}
+namespace qfuse::detail {
 
 /// Rough times for a model in nanoseconds. They come from its sizes and not from a clock, so that
 /// work which is planned by them gives the same result every time.
 struct Costs {
-  double open = 0;
-  double run = 0;
+  /// To start a runtime and open a session.
+  double start = 8e7;
+  /// For one feed.
+  double run = 1;
 
   Costs(const Graph& graph, const Statistics& statistics) {
     for (const Node node : graph.nodes()) {
-      open += 8e4;
+      start += 8e4;
       run += 3e3;
       for (const Value input : node.inputs()) {
-        open += input.constant() == nullptr ? 0 : 5 * static_cast<double>(input.constant()->size());
+        start +=
+            input.constant() == nullptr ? 0 : 5 * static_cast<double>(input.constant()->size());
       }
-      const auto seen = statistics.tensors.find(range_name(node.input(0)));
-      if (const Filter layer(node); layer && seen != statistics.tensors.end()) {
+      const auto seen = Recorded::in(statistics).find(range_name(node.input(0)));
+      if (const Filter layer(node); layer && seen != Recorded::in(statistics).end()) {
         const auto& counts = seen->second.counts;
         const double elements = std::accumulate(counts.begin(), counts.end(), 0.0) /
                                 static_cast<double>(statistics.feeds);
@@ -13893,57 +14124,150 @@ struct Costs {
   }
 };
 
-/// A feed, with what the float model makes of it.
-struct Witness {
-  Feed feed;
-  std::vector<Tensor> outputs;
+/// Quantized nodes that are measured as one.
+struct Site {
+  std::vector<NodeId> nodes;
+  /// Noise over signal, summed over the outputs, with these nodes alone quantized.
+  double noise = 0;
 };
 
-/// The `count` feeds on which a model erred most, which tell most about its layers.
-inline std::vector<Witness> worst_feeds(const Workbench& bench, Referee& referee,
-                                        const Verdict& verdict, std::size_t count) {
-  std::vector<double> sorted = verdict.feeds;
-  std::sort(sorted.begin(), sorted.end());
-  count = std::min(count, sorted.size());
-  std::vector<Witness> witnesses;
-  std::size_t index = 0;
-  bench.samples().read([&](const Feed& feed) {
-    if (verdict.feeds[index] <= sorted[count - 1]) {
-      witnesses.push_back({feed, referee.reference(index, feed)});
+/// The float model, with an input for an error to add to the result of each of some nodes.
+class Injector {
+public:
+  Injector(const Workbench& bench, Model model, std::span<const NodeId> nodes) {
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const NodeId id : nodes) {
+        const Value result = model.graph[id].output();
+        const ElementType element = model.graph[id].input(0).element_type();
+        const auto rank = static_cast<std::size_t>(std::max<std::int64_t>(result.rank(), 0));
+        const Type open{element,
+                        result.shape() ? std::optional(Shape(rank, dynamic)) : std::nullopt};
+        const Type type = result.type();
+        const Value error = edit.add_input(input_name(id), open);
+        edit.set_type(edit.insert_after(result, "Add", {error}), type);
+        zeros_[input_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
+      }
+    });
+    session_ = bench.open(model);
+  }
+
+  /// The outputs, with the errors of `nodes` added.
+  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
+                                               const std::map<NodeId, Tensor>& errors) const {
+    for (const NodeId id : nodes) {
+      feed.emplace(input_name(id), errors.at(id));
     }
-    return witnesses.size() < count && ++index < sorted.size();
-  });
-  return witnesses;
+    feed.insert(zeros_.begin(), zeros_.end());
+    return session_(feed);
+  }
+
+private:
+  static std::string input_name(NodeId id) {
+    return "qfuse.error." + std::to_string(static_cast<Id>(id));
+  }
+
+  Feed zeros_;
+  AnySession session_;
+};
+
+/// A layer's error, once its bias has taken the shift back.
+inline Tensor less_shift(const Tensor& error, Node layer, const std::vector<double>& shift) {
+  const std::size_t run = channel_run(error, {{}, layer.is("MatMul"), shift.size()});
+  if (run == 0) {
+    return error;
+  }
+  std::vector<float> numbers = error.to_vector<float>();
+  for (auto next = numbers.begin(); next != numbers.end();) {
+    for (const double mean : shift) {
+      for (const auto end = next + static_cast<std::ptrdiff_t>(run); next != end; ++next) {
+        *next -= static_cast<float>(mean);
+      }
+    }
+  }
+  return {error.shape(), std::move(numbers)};
 }
 
-struct Sensitivity {
-  NodeId node;
-  /// Noise over signal in the worst output, with this node alone quantized.
-  double noise;
+/// How the runs of a survey are shared out.
+struct Schedule {
+  /// How many feeds the samples have.
+  std::size_t feeds = 0;
+  /// How often the model may run. Every site is measured on one feed at least.
+  std::size_t runs = 0;
+  /// How many of the noisiest sites are measured on every feed that is used.
+  std::size_t finalists = 0;
+
+  /// How many sites to measure on each feed. After the first few, the quiet ones drop out.
+  [[nodiscard]] std::vector<std::size_t> rounds(std::size_t sites) const {
+    constexpr std::size_t overhead = 4;
+    const std::size_t full = std::max<std::size_t>(runs / (sites + overhead) / 2, 1);
+    std::vector<std::size_t> sizes;
+    for (std::size_t spent = 0; sizes.size() < std::min<std::size_t>(feeds, 16);) {
+      const std::size_t size =
+          std::min(sites, std::max(finalists, sites * full / (sizes.size() + 1)));
+      if (spent += size + overhead; spent > runs && !sizes.empty()) {
+        break;
+      }
+      sizes.push_back(size);
+    }
+    return sizes;
+  }
 };
 
-/// The most sensitive first.
+/// Sets the noise of each site, from feeds that are spread evenly over the samples.
 template <IsModel M = Model>
-std::vector<Sensitivity> sensitivities(const Workbench& bench, const Recipe& recipe,
-                                       const Plan& plan, const Target& target,
-                                       std::span<const NodeId> nodes,
-                                       const std::vector<Witness>& witnesses, Probabilities view) {
-  const std::map<NodeId, Plan> parts = split_by_node(recipe.prepared.graph, plan);
-  std::vector<Sensitivity> found(nodes.size());
-  bench.spread("measuring layers", nodes.size(), [&](std::size_t index) {
-    Plan part = parts.at(nodes[index]);
-    part.ties = plan.ties;
-    const AnySession session =
-        bench.open(recipe.cook<M>(part, target), target.format().run_optimized);
-    OrderedSum<Energy> total;
-    for (std::size_t i = 0; i < witnesses.size(); ++i) {
-      total.add(i, energies_of(witnesses[i].outputs, session(witnesses[i].feed), view));
+void survey(const Workbench& bench, const Recipe& recipe, const Target& target,
+            std::vector<Site>& sites, const Schedule& schedule, Probabilities view) {
+  std::vector<NodeId> nodes;
+  for (const Site& site : sites) {
+    nodes.insert(nodes.end(), site.nodes.begin(), site.nodes.end());
+  }
+  if (nodes.empty()) {
+    return;
+  }
+  const Twins twins =
+      with_twins<M>(recipe.prepared, recipe.plan, target, recipe.ranges, nodes, Results::rounded);
+  const Probe probe(bench, twins.model, twins.errors, target.format().run_optimized);
+  const Injector inject(bench, recipe.prepared, nodes);
+  std::vector<std::size_t> order(sites.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::vector<Energy>> sums(sites.size());
+  const auto measure = [&](const Feed& feed, std::size_t count) {
+    std::map<NodeId, Tensor> errors;
+    for (const Tensor& error : probe(feed)) {
+      const NodeId id = nodes[errors.size()];
+      const auto shift = recipe.shifts.find(id);
+      errors[id] = shift == recipe.shifts.end()
+                       ? error
+                       : less_shift(error, recipe.prepared.graph[id], shift->second);
     }
-    found[index] = {nodes[index], std::pow(10, -worst_db(total.sums()) / 10)};
+    const std::vector<Tensor> exact = inject(feed, {}, errors);
+    bench.spread("measuring layers", count, [&](std::size_t place) {
+      Site& site = sites[order[place]];
+      std::vector<Energy>& sum = sums[order[place]];
+      const std::vector<Energy> found = energies_of(exact, inject(feed, site.nodes, errors), view);
+      sum.resize(found.size());
+      site.noise = 0;
+      for (std::size_t i = 0; i < found.size(); ++i) {
+        site.noise += (sum[i] += found[i]).ratio();
+      }
+    });
+    std::stable_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count),
+                     [&](std::size_t a, std::size_t b) { return sites[a].noise > sites[b].noise; });
+  };
+  const std::vector<std::size_t> rounds = schedule.rounds(sites.size());
+  std::size_t index = 0;
+  std::size_t round = 0;
+  bench.samples().read([&](const Feed& feed) {
+    if (index++ == round * schedule.feeds / rounds.size()) {
+      measure(feed, rounds[round++]);
+    }
+    return round < rounds.size();
   });
-  std::stable_sort(found.begin(), found.end(),
-                   [](const auto& a, const auto& b) { return a.noise > b.noise; });
-  return found;
+}
+
+inline void sort_noisiest_first(std::vector<Site>& sites) {
+  std::stable_sort(sites.begin(), sites.end(),
+                   [](const Site& a, const Site& b) { return a.noise > b.noise; });
 }
 
 } // namespace qfuse::detail
@@ -13951,7 +14275,6 @@ std::vector<Sensitivity> sensitivities(const Workbench& bench, const Recipe& rec
 #include <algorithm>
 #include <cstddef>
 #include <functional>
-#include <iterator>
 #include <set>
 #include <string>
 #include <utility>
@@ -13964,269 +14287,282 @@ using Metric = std::function<double(const Model& candidate)>;
 
 namespace detail {
 
+inline bool is_layer(Node node) { return match<pattern::linear_op>(node).has_value(); }
+
+/// A site for each quantized layer, and then two for the other nodes: those that round a tensor of
+/// their own, and those that read one which a layer needs as integers anyway. Where results are
+/// quantized, a float node between two layers would spare nothing, so those two sites are empty.
+inline std::vector<Site> layers_and_others(const Graph& graph, const Plan& plan) {
+  std::set<ValueId> layer_inputs;
+  for (const Plan::Input& input : plan.inputs) {
+    if (is_layer(graph[input.node])) {
+      layer_inputs.insert(graph[input.node].input(input.port).id());
+    }
+  }
+  std::vector<Site> sites;
+  Site own;
+  Site shared;
+  for (const auto& [id, part] : split_by_node(graph, plan)) {
+    const Node node = graph[id];
+    const bool shares = std::all_of(part.inputs.begin(), part.inputs.end(), [&](const auto& input) {
+      return layer_inputs.contains(node.input(input.port).id());
+    });
+    if (is_layer(node)) {
+      sites.push_back({{id}});
+    } else if (plan.outputs.empty() && is_floating(node.output().element_type())) {
+      (shares ? shared : own).nodes.push_back(id);
+    }
+  }
+  sites.push_back(std::move(own));
+  sites.push_back(std::move(shared));
+  return sites;
+}
+
+/// What is worth leaving float, from the measured `layers_and_others`: up to `allowance` layers
+/// that each make twice the noise of an average one, and other nodes where that gains half a dB.
+inline std::vector<NodeId> worth_leaving_float(std::vector<Site> sites, std::size_t allowance) {
+  const std::vector<Site> others(sites.end() - 2, sites.end());
+  sites.resize(sites.size() - 2);
+  sort_noisiest_first(sites);
+  double noise = 0;
+  for (const Site& site : sites) {
+    noise += site.noise;
+  }
+  std::vector<NodeId> nodes;
+  while (nodes.size() < allowance) {
+    const Site& worst = sites[nodes.size()];
+    if (worst.noise * static_cast<double>(sites.size() - nodes.size()) <= 2 * noise) {
+      break;
+    }
+    noise -= worst.noise;
+    nodes.push_back(worst.nodes.front());
+  }
+  for (const Site& site : others) {
+    if (site.noise > noise / 8) {
+      nodes.insert(nodes.end(), site.nodes.begin(), site.nodes.end());
+    }
+  }
+  return nodes;
+}
+
 template <IsModel M> class Refinement {
 public:
-  /// `reference` is the float model as it was given.
+  /// Starts from what the default effort gives. `reference` is the float model as it was given.
   Refinement(const Workbench& bench, const M& reference, Placement placed, const Target& target,
              const PlanOptions& options, Method method)
-      : bench_(&bench), target_(&target), options_(&options), referee_(bench, reference),
-        recipe_{std::move(placed.model)}, plan_(std::move(placed.plan)), whole_plan_(plan_) {
-    statistics_ = observe(bench, recipe_.prepared, reachable_values(graph(), plan_), true);
-    recipe_.ranges = ranges_by(
-        statistics_, [&](const Distribution& seen) { return range_of(seen, method, symmetric()); });
+      : bench_(&bench), target_(&target), options_(&options), method_(method),
+        referee_(bench, reference), recipe_{std::move(placed.model), std::move(placed.plan)},
+        fusions_(recipe_.plan.fusions) {
+    statistics_ = calibrate(recipe_);
+    spare(recipe_);
   }
 
-  /// Costs at most about 30 times plain inference over the samples.
+  /// Costs at most 30 times plain inference over the samples, and keeps the result only if it
+  /// measures better.
   void improve() {
-    trial_feeds_ = std::clamp<std::size_t>(statistics_.feeds / 2, 16, 128);
-    verdict_ = judge(recipe_, plan_, trial_feeds_);
-    equalize_and_correct();
-    try_ranges();
-    leave_worst_float();
+    const std::size_t trial_feeds = std::clamp<std::size_t>(statistics_.feeds / 2, 16, 128);
+    const auto figure = [&](const Recipe& recipe) {
+      return sqnr(recipe, trial_feeds, Probabilities::as_logits);
+    };
+    const double start = figure(recipe_);
+    Recipe even = recipe_;
+    equalize(even);
+    even.shifts = measure_shifts<M>(*bench_, even.prepared, even.plan, *target_, even.ranges,
+                                    even.filters(), trial_feeds);
+    std::vector<NodeId> kept = worst_nodes(even);
+    leave_float(even, kept);
+    const double reached = figure(even);
+    // Where all that gains little, the float nodes may do better by themselves.
+    if (reached < start + 1 && !kept.empty()) {
+      Recipe plain = recipe_;
+      const std::size_t limit = plain.prepared.graph.id_limit();
+      std::erase_if(kept, [&](NodeId node) { return static_cast<std::size_t>(node) >= limit; });
+      leave_float(plain, kept);
+      if (figure(plain) > std::max(start, reached)) {
+        recipe_ = std::move(plain);
+        return;
+      }
+    }
+    if (reached > start) {
+      recipe_ = std::move(even);
+    }
   }
 
   /// Leaves the most sensitive nodes float until the metric, or else the SQNR, reaches `floor`.
   /// Returns the figure that it reached.
   double keep_floor(double floor, const Metric& metric) {
-    view_ = Probabilities::as_they_are;
-    const auto score = [&](const std::vector<NodeId>& nodes) {
-      const Plan plan = plan_without(nodes);
-      return metric ? metric(recipe_.cook<M>(plan, *target_))
-                    : worst_db(judge(recipe_, plan, all_feeds).outputs);
+    const auto score = [&] {
+      return metric ? metric(recipe_.cook<M>(*target_))
+                    : sqnr(recipe_, all_feeds, Probabilities::as_they_are);
     };
-    double reached = score(kept_);
+    double reached = score();
     if (reached >= floor) {
       return reached;
     }
-    verdict_ = judge(recipe_, plan_, 128);
-    std::vector<NodeId> ranked = kept_;
-    for (const Sensitivity& entry : measure_nodes(suspects(graph(), plan_, statistics_), 8)) {
-      ranked.push_back(entry.node);
-    }
+    const std::size_t before = recipe_.kept.size();
+    const std::vector<NodeId> ranked = all_nodes_ranked();
+    const auto score_without = [&](const std::vector<NodeId>& nodes) {
+      leave_float(recipe_, nodes);
+      return score();
+    };
     const auto first = [&](std::size_t count) {
       return std::vector<NodeId>(ranked.begin(),
                                  ranked.begin() + static_cast<std::ptrdiff_t>(count));
     };
-    if (reached = score(ranked); !(reached >= floor)) {
+    if (reached = score_without(ranked); !(reached >= floor)) {
       throw OptionError("the floor of " + std::to_string(floor) +
                         " is out of reach: with every layer float the model scores " +
                         std::to_string(reached) + "; ask for less");
     }
     std::size_t enough = ranked.size();
-    for (std::size_t too_few = kept_.size(); too_few + 1 < enough;) {
+    for (std::size_t too_few = before; too_few + 1 < enough;) {
       const std::size_t middle = (too_few + enough) / 2;
-      const double figure = score(first(middle));
+      const double figure = score_without(first(middle));
       (figure >= floor ? enough : too_few) = middle;
       reached = figure >= floor ? figure : reached;
     }
     // The last one may have been more than was needed, and so have made room for others.
     std::vector<NodeId> chosen = first(enough);
-    for (std::size_t end = enough; end > kept_.size() + 1; --end) {
+    for (std::size_t end = enough; end > before + 1; --end) {
       std::vector<NodeId> fewer = chosen;
       fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(end - 2));
-      if (const double figure = score(fewer); figure >= floor) {
+      if (const double figure = score_without(fewer); figure >= floor) {
         chosen = std::move(fewer);
         reached = figure;
       }
     }
-    plan_ = plan_without(chosen);
-    kept_ = std::move(chosen);
+    leave_float(recipe_, chosen);
     return reached;
   }
 
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
-  [[nodiscard]] const Plan& plan() const { return plan_; }
 
   /// The nodes that were left float for accuracy.
   [[nodiscard]] std::vector<std::string> kept_float() const {
     std::vector<std::string> names;
-    for (const NodeId node : kept_) {
-      names.push_back(without_equalized_suffix(label(graph()[node])));
+    for (const NodeId node : recipe_.kept) {
+      names.push_back(without_equalized_suffix(label(recipe_.prepared.graph[node])));
+    }
+    for (const std::string& name : spared_nodes(recipe_.prepared.graph, recipe_.plan)) {
+      names.push_back(without_equalized_suffix(name));
     }
     return names;
   }
 
 private:
-  [[nodiscard]] const Graph& graph() const { return recipe_.prepared.graph; }
   [[nodiscard]] bool symmetric() const { return target_->format().symmetric; }
 
-  static Ranges ranges_by(const Statistics& statistics,
-                          const std::function<Range(const Distribution&)>& method) {
-    Ranges ranges;
-    for (const auto& [name, seen] : statistics.tensors) {
-      ranges[name] = method(seen);
-    }
-    return ranges;
+  /// Gives a recipe its ranges.
+  Statistics calibrate(Recipe& recipe) const {
+    const std::vector<Value> values = reachable_values(recipe.prepared.graph, recipe.plan);
+    Statistics statistics = observe(*bench_, recipe.prepared, values, true);
+    recipe.ranges = ranges_of(statistics, values, method_, symmetric());
+    return statistics;
   }
 
-  Verdict judge(const Recipe& recipe, const Plan& plan, std::size_t feeds) {
-    return referee_.judge(recipe.cook<M>(plan, *target_), target_->format().run_optimized, feeds,
-                          view_);
+  void spare(Recipe& recipe) const {
+    spare_outliers(recipe.prepared.graph, recipe.plan, *options_, method_, statistics_,
+                   recipe.ranges);
   }
 
-  /// Takes a recipe and its plan if they gain more than `margin` dB.
-  bool offer(Recipe recipe, Plan plan, double margin = 0) {
-    Verdict verdict = judge(recipe, plan, trial_feeds_);
-    if (worst_db(verdict.outputs) <= worst_db(verdict_.outputs) + margin) {
-      return false;
-    }
-    verdict_ = std::move(verdict);
-    recipe_ = std::move(recipe);
-    plan_ = std::move(plan);
-    return true;
+  double sqnr(const Recipe& recipe, std::size_t feeds, Probabilities view) {
+    return worst_db(
+        referee_.judge(recipe.cook<M>(*target_), target_->format().run_optimized, feeds, view)
+            .outputs);
   }
 
-  /// What was fused into a node stays float with it, or rules would quantize it by itself. They may
-  /// still answer with Q/DQ in a new place, which then needs a range.
-  Plan plan_without(std::vector<NodeId> nodes) {
-    const std::set<NodeId> heads(nodes.begin(), nodes.end());
-    const std::map<NodeId, Plan> parts = split_by_node(graph(), whole_plan_);
-    for (const Plan::Fusion& fusion : whole_plan_.fusions) {
-      if (heads.contains(fusion.into) && !parts.contains(fusion.node)) {
-        nodes.push_back(fusion.node);
-      }
-    }
-    Plan plan = make_plan<M>(recipe_.prepared, *target_, *options_, nodes);
-    std::vector<Value> unseen = measured_values(graph(), plan);
-    std::erase_if(unseen, [&](Value value) { return recipe_.ranges.contains(range_name(value)); });
-    if (!unseen.empty()) {
-      recipe_.ranges.merge(
-          measure_ranges(*bench_, recipe_.prepared, unseen, Method::max, symmetric()));
-    }
-    return plan;
-  }
-
-  /// The quantized layers, in the graph's order.
-  static std::vector<Filter> filters(const Graph& graph, const Plan& plan) {
-    const std::map<NodeId, Plan> parts = split_by_node(graph, plan);
-    std::vector<Filter> layers;
-    for (const Node node : graph.nodes()) {
-      if (const Filter layer(node);
-          layer && parts.contains(node.id()) && node.input(0).constant() == nullptr) {
-        layers.push_back(layer);
-      }
-    }
-    return layers;
-  }
-
-  void equalize_and_correct() {
-    Recipe even = recipe_;
-    const std::vector<Filter> layers = filters(even.prepared.graph, plan_);
+  void equalize(Recipe& recipe) const {
+    const std::vector<Filter> layers = recipe.filters();
     std::vector<Channels> inputs;
+    inputs.reserve(layers.size());
     for (const Filter& layer : layers) {
       inputs.push_back(layer.input());
     }
-    ChannelMoments moments = observe_channels(*bench_, even.prepared, inputs);
-    Recipe plain = recipe_;
-    plain.corrections = bias_corrections(layers, moments, target_->format());
-    offer(std::move(plain), plan_, -0.5);
-    if (!equalize::run(even.prepared.graph, plan_, layers, moments)) {
+    ChannelMoments moments = observe_channels(*bench_, recipe.prepared, inputs);
+    if (!equalize::run(recipe.prepared.graph, recipe.plan, layers, moments)) {
       return;
     }
-    settle_names(even.prepared.graph);
-    even.corrections = bias_corrections(layers, moments, target_->format());
-    Plan plan = make_plan<M>(even.prepared, *target_, *options_);
-    Statistics statistics =
-        observe(*bench_, even.prepared, reachable_values(even.prepared.graph, plan), true);
-    even.ranges = ranges_by(statistics, [&](const Distribution& seen) {
-      return range_of(seen, Method::mse, symmetric());
-    });
-    // While a few tensors drown the rest in noise, the gain does not show yet.
-    if (offer(std::move(even), std::move(plan), -1)) {
-      statistics_ = std::move(statistics);
-      whole_plan_ = plan_;
-    }
-  }
-
-  void try_ranges() {
-    for (const double caution : {0.5, 16.0}) {
-      Recipe other = recipe_;
-      other.ranges = ranges_by(statistics_, [&](const Distribution& seen) {
-        return least_squares_range(seen, symmetric(), caution);
-      });
-      offer(std::move(other), plan_);
-    }
-  }
-
-  std::vector<Sensitivity> measure_nodes(const std::vector<NodeId>& nodes, std::size_t feeds) {
-    return sensitivities<M>(*bench_, recipe_, plan_, *target_, nodes,
-                            worst_feeds(*bench_, referee_, verdict_, feeds), view_);
-  }
-
-  /// Measures as many of the suspects, on as many feeds, as the rest of the budget allows.
-  std::vector<Sensitivity> measure_suspects(std::vector<NodeId> nodes) {
-    const Costs costs(graph(), statistics_);
-    const double run = costs.run * (target_->format().run_optimized ? 1 : 2);
-    const double open = costs.open * 1.5;
-    const double plain = costs.open + costs.run * static_cast<double>(statistics_.feeds);
-    const double offers = 7 * (2 * open + run * static_cast<double>(verdict_.feeds.size()));
-    const double budget = std::max(21 * plain - offers, 6 * plain);
-    nodes.resize(std::min(nodes.size(), std::max<std::size_t>(64, nodes.size() / 3)));
-    // Where a session is dear to open, more feeds cost little more.
-    const double feeds =
-        std::clamp((budget / static_cast<double>(nodes.size()) - open) / run,
-                   std::min(2 + open / run / 4, 16.0), std::min(2 + open / run, 16.0));
-    nodes.resize(std::min(nodes.size(),
-                          static_cast<std::size_t>(budget / (open + std::floor(feeds) * run))));
-    return measure_nodes(nodes, static_cast<std::size_t>(feeds));
-  }
-
-  void leave_float(const std::vector<NodeId>& nodes, double margin) {
-    Plan plan = plan_without(nodes);
-    kept_ = offer(recipe_, std::move(plan), margin) ? nodes : kept_;
-  }
-
-  /// A sixteenth of the layers, or a sixth. Each step has to gain a decibel.
-  void leave_worst_float() {
-    const std::vector<NodeId> nodes = suspects(graph(), plan_, statistics_);
-    const auto is_layer = [&](NodeId node) {
-      return match<pattern::linear_op>(graph()[node]).has_value();
-    };
-    const auto layers =
-        static_cast<std::size_t>(std::count_if(nodes.begin(), nodes.end(), is_layer));
-    if (layers < 6) {
-      return;
-    }
-    const std::vector<Sensitivity> ranked = measure_suspects(nodes);
-    std::vector<NodeId> chosen;
-    std::size_t spent = 0;
-    for (const std::size_t allowance : {layers / 16, layers / 6}) {
-      const std::size_t before = chosen.size();
-      for (const Sensitivity& entry : std::span(ranked).subspan(before)) {
-        if (is_layer(entry.node) && spent == allowance) {
-          break;
-        }
-        spent += is_layer(entry.node) ? 1U : 0U;
-        chosen.push_back(entry.node);
-      }
-      if (chosen.size() > before) {
-        leave_float(chosen, 1);
+    settle_names(recipe.prepared.graph);
+    recipe.plan = make_plan<M>(recipe.prepared, *target_, *options_);
+    const Statistics statistics = calibrate(recipe);
+    for (auto& [name, range] : recipe.ranges) {
+      // Now many channels come near the end of the range, and any of them may pass it.
+      if (method_ == Method::mse && name.ends_with(equalized_suffix)) {
+        range = least_squares_range(Recorded::in(statistics).at(name), symmetric(), 1.15);
       }
     }
-    // Many small losses outside the layers can add up. Without those Q/DQ the layers fuse with
-    // less, so it has to halve the noise.
-    chosen = kept_;
-    std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(chosen), [&](NodeId node) {
-      return !is_layer(node) && std::find(kept_.begin(), kept_.end(), node) == kept_.end();
-    });
-    if (chosen.size() > kept_.size() && !target_->format().run_optimized) {
-      leave_float(chosen, 3);
+    spare(recipe);
+  }
+
+  /// Plans again. What was fused into a node stays float with it, or rules would quantize it by
+  /// itself. They may still answer with Q/DQ in a new place, which then needs a range.
+  void leave_float(Recipe& recipe, std::vector<NodeId> nodes) const {
+    const Graph& graph = recipe.prepared.graph;
+    recipe.kept = nodes;
+    const std::set<NodeId> heads(nodes.begin(), nodes.end());
+    for (const Plan::Fusion& fusion : fusions_) {
+      if (heads.contains(fusion.into)) {
+        nodes.push_back(fusion.node);
+      }
     }
+    recipe.plan = make_plan<M>(recipe.prepared, *target_, *options_, nodes);
+    std::vector<Value> unseen = measured_values(graph, recipe.plan);
+    std::erase_if(unseen, [&](Value value) { return recipe.ranges.contains(range_name(value)); });
+    if (!unseen.empty()) {
+      recipe.ranges.merge(measure_ranges(*bench_, recipe.prepared, unseen, method_, symmetric()));
+    }
+    spare(recipe);
+  }
+
+  /// Some 85% of the layers stay quantized, or more.
+  [[nodiscard]] std::vector<NodeId> worst_nodes(const Recipe& recipe) const {
+    std::vector<Site> sites = layers_and_others(recipe.prepared.graph, recipe.plan);
+    const std::size_t allowance = (sites.size() - 1) * 15 / 100;
+    if (allowance == 0 && sites.back().nodes.empty() && sites.end()[-2].nodes.empty()) {
+      return {};
+    }
+    const Costs costs(recipe_.prepared.graph, statistics_);
+    const double plain = costs.start / costs.run + static_cast<double>(statistics_.feeds);
+    const Schedule schedule{statistics_.feeds, static_cast<std::size_t>(6 * plain),
+                            2 * allowance + 2};
+    survey<M>(*bench_, recipe, *target_, sites, schedule, Probabilities::as_logits);
+    return worth_leaving_float(std::move(sites), allowance);
+  }
+
+  /// Those that are float already, and then the quantized ones, the most sensitive first.
+  [[nodiscard]] std::vector<NodeId> all_nodes_ranked() const {
+    const Graph& graph = recipe_.prepared.graph;
+    std::vector<Site> sites;
+    std::vector<NodeId> unmeasured;
+    for (const auto& entry : split_by_node(graph, recipe_.plan)) {
+      if (is_floating(graph[entry.first].output().element_type())) {
+        sites.push_back({{entry.first}});
+      } else {
+        unmeasured.push_back(entry.first);
+      }
+    }
+    survey<M>(*bench_, recipe_, *target_, sites,
+              {statistics_.feeds, 8 * (sites.size() + 4), sites.size() / 2},
+              Probabilities::as_they_are);
+    sort_noisiest_first(sites);
+    std::vector<NodeId> ranked = recipe_.kept;
+    for (const Site& site : sites) {
+      ranked.push_back(site.nodes.front());
+    }
+    ranked.insert(ranked.end(), unmeasured.begin(), unmeasured.end());
+    return ranked;
   }
 
   const Workbench* bench_;
   const Target* target_;
   const PlanOptions* options_;
+  Method method_;
   Referee referee_;
   Recipe recipe_;
-  Plan plan_;
-  /// The plan with no node left float.
-  Plan whole_plan_;
+  /// Those of the plan with no node left float.
+  std::vector<Plan::Fusion> fusions_;
+  /// Of the model before it was equalized.
   Statistics statistics_;
-  std::vector<NodeId> kept_;
-  std::size_t trial_feeds_ = all_feeds;
-  Verdict verdict_;
-  Probabilities view_ = Probabilities::as_logits;
 };
 
 } // namespace detail
@@ -15372,7 +15708,8 @@ struct CalibrateOptions {
 struct Calibrated : Quantized {
   /// Those that decided the scales.
   Ranges ranges{};
-  /// The nodes that were left float for the sake of accuracy, the most sensitive first.
+  /// The nodes that were left float for the sake of accuracy. The plan's exclusions give the
+  /// reasons: "outliers", or "kept-float" for those that a search chose, which come first.
   std::vector<std::string> kept_float{};
   /// With a floor, the figure that was reached.
   std::optional<double> score{};
@@ -15380,9 +15717,16 @@ struct Calibrated : Quantized {
 
 namespace detail {
 
-template <IsModel M> Calibrated finish(M prepared, Plan plan, const Target& target, Ranges ranges) {
+/// All that the default effort does once it has statistics.
+template <IsModel M>
+Calibrated finish(M prepared, Plan plan, const Target& target, const Statistics& statistics,
+                  const QuantizeOptions& options) {
+  Ranges ranges = ranges_of(statistics, measured_values(prepared.graph, plan), options.method,
+                            target.format().symmetric);
+  spare_outliers(prepared.graph, plan, options.plan, options.method, statistics, ranges);
+  std::vector<std::string> spared = spared_nodes(prepared.graph, plan);
   Model result = apply_plan(std::move(prepared), plan, target, ranges);
-  return {summarized(std::move(result), std::move(plan)), std::move(ranges)};
+  return {summarized(std::move(result), std::move(plan)), std::move(ranges), std::move(spared)};
 }
 
 template <IsModel M>
@@ -15400,8 +15744,9 @@ Calibrated refine(const Workbench& bench, const M& model, const Target& target,
   if (options.min_sqnr) {
     score = search.keep_floor(*options.min_sqnr, options.metric);
   }
-  return {summarized(search.recipe().template cook<M>(search.plan(), target), search.plan()),
-          search.recipe().ranges, search.kept_float(), score};
+  const Recipe& recipe = search.recipe();
+  return {summarized(recipe.cook<M>(target), recipe.plan), recipe.ranges, search.kept_float(),
+          score};
 }
 
 template <IsModel M>
@@ -15411,10 +15756,10 @@ Calibrated quantize_on(const Workbench& bench, M model, const Target& target,
     return refine(bench, model, target, options);
   }
   Placement placed = place(std::move(model), target, options.plan);
-  Ranges ranges =
-      measure_ranges(bench, placed.model, measured_values(placed.model.graph, placed.plan),
-                     options.method, target.format().symmetric);
-  return finish<M>(std::move(placed.model), std::move(placed.plan), target, std::move(ranges));
+  const Statistics statistics =
+      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
+              options.method != Method::max);
+  return finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics, options);
 }
 
 /// Every floating-point value that is not a constant, so that any plan finds its ranges.
@@ -15474,11 +15819,8 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
   using Built = std::conditional_t<IsModel<M>, Target, M>;
   const Target target = options.target ? *options.target : onnxruntime_cpu<Built>();
   Placement placed = place(std::move(model), target, options.plan);
-  Ranges ranges =
-      detail::ranges_of(statistics, detail::measured_values(placed.model.graph, placed.plan),
-                        options.method, target.format().symmetric);
-  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target,
-                           std::move(ranges));
+  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics,
+                           options);
 }
 
 } // namespace qfuse
