@@ -9,7 +9,9 @@ namespace qfuse::benchmarks {
 
 /// From a loaded model to a plan, the preparation of the model included.
 inline void place_for_tensorrt(benchmark::State& state) {
-  const Model original{residual_chain(static_cast<std::size_t>(state.range(0)))};
+  Model original{residual_chain(static_cast<std::size_t>(state.range(0)))};
+  // Loading finds the names of a model unique, and notes it.
+  detail::settle_names(original.graph);
   const Target target = tensorrt();
   Placement placed;
   while (state.KeepRunning()) {

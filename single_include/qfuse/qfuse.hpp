@@ -53,66 +53,18 @@
 // The container that the adjacency list uses for the edges of one vertex. With a std::vector each,
 // allocating those was most of the cost of building, copying and editing a graph.
 
-// ---- qfuse/support/memory.hpp
-// Memory for large graphs. Walking one misses the TLB at nearly every node,
-// unless it lies in huge pages.
-
-#include <sys/mman.h>
-
-#include <cstddef>
-#include <cstdint>
-#include <memory_resource>
-
-// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
-#undef MAP_TYPE
-
-namespace qfuse::detail {
-
-/// A hint, for memory that has not been written yet. Where there are no huge pages it does nothing.
-inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t size) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t page = std::size_t{2} << 20U;
-  if (const std::size_t lead = (0 - reinterpret_cast<std::uintptr_t>(start)) % page;
-      size >= lead + page) {
-    ::madvise(static_cast<std::byte*>(start) + lead, (size - lead) / page * page, MADV_HUGEPAGE);
-  }
-#endif
-}
-
-/// Hands out memory in order, and frees all of it at once.
-class Arena {
-public:
-  void* allocate(std::size_t size) { return blocks_.allocate(size, alignof(void*)); }
-
-private:
-  struct Source final : std::pmr::memory_resource {
-    void* do_allocate(std::size_t size, std::size_t alignment) override {
-      void* block = std::pmr::new_delete_resource()->allocate(size, alignment);
-      prefer_huge_pages(block, size);
-      return block;
-    }
-    void do_deallocate(void* block, std::size_t size, std::size_t alignment) override {
-      std::pmr::new_delete_resource()->deallocate(block, size, alignment);
-    }
-    [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
-      return this == &other;
-    }
-  };
-
-  Source source_;
-  std::pmr::monotonic_buffer_resource blocks_{&source_};
-};
-
-} // namespace qfuse::detail
-
 #include <boost/graph/adjacency_list.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <type_traits>
 
 namespace qfuse::detail {
+
+/// Hands out memory in order, and frees all of it at once.
+using Arena = std::pmr::monotonic_buffer_resource;
 
 /// An array in an arena, which outlives it and frees it.
 template <class Edge>
@@ -134,7 +86,7 @@ public:
 
   void reserve(std::size_t capacity, Arena& arena) {
     if (capacity > capacity_) {
-      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge)));
+      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge), alignof(Edge)));
       std::uninitialized_copy_n(edges_, size_, larger);
       edges_ = larger;
       capacity_ = static_cast<std::uint32_t>(capacity);
@@ -1172,7 +1124,7 @@ public:
   Opsets opsets;
   std::string residue;
 
-  /// Nothing has changed since each vertex was given a name of its own.
+  /// Nothing has changed since the names were found unique.
   bool names_are_settled = false;
 
   Storage() {
@@ -1244,7 +1196,6 @@ public:
   void reserve(std::size_t vertices) {
     adjacency_.m_vertices.reserve(vertices);
     adjacency_.m_edges.reserve(2 * vertices);
-    prefer_huge_pages(adjacency_.m_vertices.data(), vertices * sizeof(Adjacency::stored_vertex));
   }
 
   /// Sets all of a vertex but its details.
@@ -1254,7 +1205,7 @@ public:
   }
 
   [[gnu::noinline]] Id add_vertex(Role role) {
-    void* place = details_.allocate(sizeof(Details));
+    void* place = details_.allocate(sizeof(Details), alignof(Details));
     Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
     vertex.role = role;
     vertex.details = new (place) Details;
@@ -1891,6 +1842,7 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 // Files are read by mapping them, and written whole or not at all. This is qfuse's POSIX layer.
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -1903,6 +1855,9 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 #include <string_view>
 #include <system_error>
 #include <utility>
+
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
 
 namespace qfuse::detail {
 
@@ -2357,13 +2312,8 @@ namespace qfuse::detail {
 /// Open addressing, at most half full. The names must outlive the table.
 class NameTable {
 public:
-  explicit NameTable(std::size_t expected = 0) {
-    const std::size_t slots = std::bit_ceil(2 * expected + 2);
-    slots_.reserve(slots);
+  explicit NameTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 2)) {
     entries_.reserve(expected);
-    prefer_huge_pages(slots_.data(), slots * sizeof(Slot));
-    prefer_huge_pages(entries_.data(), expected * sizeof(Entry));
-    slots_.resize(slots);
   }
 
   /// The vertex of that name, or `nothing`.
@@ -2813,8 +2763,12 @@ public:
 
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()), values_(graph.size() / 2),
-        nodes_(graph.size() / 2) {
+      : graph_(&graph), outer_(outer), names_(graph.size()) {
+    if (outer == nullptr && graph.names_are_settled && keep_given()) {
+      return;
+    }
+    values_ = NameTable(graph.size() / 2);
+    nodes_ = NameTable(graph.size() / 2);
     for (const Id capture : graph.captures) {
       const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
       names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
@@ -2838,7 +2792,22 @@ public:
   /// Empty for an absent input, an omitted output and an unnamed node.
   [[nodiscard]] std::string_view operator[](Id id) const { return names_[id]; }
 
+  /// Whether each vertex has the name that the graph gives it.
+  [[nodiscard]] bool are_as_given() const { return invented_.empty(); }
+
 private:
+  /// Takes the names unchecked. Fails if there is a body, which has to look them up.
+  bool keep_given() {
+    for (Id id = sink + 1; id < graph_->size(); ++id) {
+      if (graph_->at(id).has_body) {
+        names_.assign(names_.size(), {});
+        return false;
+      }
+      names_[id] = needs_name(id) ? given(id) : std::string_view();
+    }
+    return true;
+  }
+
   [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }
 
   [[nodiscard]] bool needs_name(Id id) const {
@@ -3218,7 +3187,10 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
 }
 
 inline void infer_once(Model& model, bool follow_shape_arithmetic) {
-  Exporter skeleton(model, Exporter::Purpose::inference, Names(storage_of(model.graph)));
+  Storage& storage = storage_of(model.graph);
+  const Names names(storage);
+  storage.names_are_settled = names.are_as_given();
+  Exporter skeleton(model, Exporter::Purpose::inference, names);
   try {
     onnx::shape_inference::InferShapes(
         skeleton.proto, onnx::OpSchemaRegistry::Instance(),
@@ -9596,7 +9568,11 @@ enum class Stage : std::uint8_t { classify, exclude, backbone, place, share };
 /// The order in which rules visit the nodes.
 enum class Direction : std::uint8_t { producers_first, consumers_first };
 
+class Target;
+
 namespace detail {
+
+inline void decide(const Target& target, Planner& planner);
 
 /// A rule that knows its stage.
 template <Rule R> struct Staged {
@@ -9701,14 +9677,9 @@ public:
     return names;
   }
 
-  /// Runs the rules.
-  void decide(Planner& planner) const {
-    for (const Pass& pass : passes_) {
-      pass.run(planner, pass.names);
-    }
-  }
-
 private:
+  friend void detail::decide(const Target& target, Planner& planner);
+
   /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
   struct Pass {
     Stage stage;
@@ -9741,6 +9712,13 @@ private:
   Format format_;
   std::vector<Pass> passes_;
 };
+
+/// Runs a target's rules.
+inline void detail::decide(const Target& target, Planner& planner) {
+  for (const Target::Pass& pass : target.passes_) {
+    pass.run(planner, pass.names);
+  }
+}
 
 } // namespace qfuse
 
@@ -9783,7 +9761,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
   for (const NodeId node : keep_float) {
     planner.exclude(model.graph[node]);
   }
-  target.decide(planner);
+  decide(target, planner);
   return PlannerAccess::take(planner);
 }
 
@@ -10166,7 +10144,7 @@ public:
         planner.mark(switches_[i].node, Fact::requested);
       }
     }
-    target_->decide(planner);
+    detail::decide(*target_, planner);
     return PlannerAccess::take(planner);
   }
 
@@ -10201,7 +10179,7 @@ private:
     for (const Node node : nodes) {
       planner.mark(node, Fact::requested);
     }
-    target_->decide(planner);
+    detail::decide(*target_, planner);
     widest_ = PlannerAccess::take(planner);
     const std::set<Edge> fusible = edges_of(widest_);
     const std::set<Edge> by_rules = edges_of(rule_plan());

@@ -103,6 +103,17 @@ TEST_CASE("names are made unique again after an edit") {
   CHECK(nodes[0].output().name() != nodes[1].output().name());
 }
 
+TEST_CASE("nodes that share a name in the file are saved with names of their own") {
+  Net n;
+  auto proto = to_proto(n.finish({n.relu(n.relu(n.input()))}));
+  for (auto& node : *proto.mutable_graph()->mutable_node()) {
+    node.set_name("twin");
+  }
+  const auto saved = to_proto(from_proto(proto));
+  CHECK(saved.graph().node(0).name() == "twin");
+  CHECK(saved.graph().node(1).name() == "twin_1");
+}
+
 TEST_CASE("rules run inside Loop and Scan") {
   const Model before =
       model_from(R"(g (float[3, 2] x) => (float[3, 2] y, float[3, 2] z) <int64 n = {2}> {

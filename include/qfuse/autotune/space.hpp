@@ -132,7 +132,7 @@ public:
         planner.mark(switches_[i].node, Fact::requested);
       }
     }
-    target_->decide(planner);
+    detail::decide(*target_, planner);
     return PlannerAccess::take(planner);
   }
 
@@ -167,7 +167,7 @@ private:
     for (const Node node : nodes) {
       planner.mark(node, Fact::requested);
     }
-    target_->decide(planner);
+    detail::decide(*target_, planner);
     widest_ = PlannerAccess::take(planner);
     const std::set<Edge> fusible = edges_of(widest_);
     const std::set<Edge> by_rules = edges_of(rule_plan());

@@ -2,16 +2,18 @@
 // allocating those was most of the cost of building, copying and editing a graph.
 #pragma once
 
-#include "qfuse/support/memory.hpp"
-
 #include <boost/graph/adjacency_list.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <type_traits>
 
 namespace qfuse::detail {
+
+/// Hands out memory in order, and frees all of it at once.
+using Arena = std::pmr::monotonic_buffer_resource;
 
 /// An array in an arena, which outlives it and frees it.
 template <class Edge>
@@ -33,7 +35,7 @@ public:
 
   void reserve(std::size_t capacity, Arena& arena) {
     if (capacity > capacity_) {
-      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge)));
+      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge), alignof(Edge)));
       std::uninitialized_copy_n(edges_, size_, larger);
       edges_ = larger;
       capacity_ = static_cast<std::uint32_t>(capacity);

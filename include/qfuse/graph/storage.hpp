@@ -11,7 +11,6 @@
 #include "qfuse/graph/edge_list.hpp"
 #include "qfuse/graph/op.hpp"
 #include "qfuse/graph/vertex.hpp"
-#include "qfuse/support/memory.hpp"
 
 #include <boost/graph/adjacency_list.hpp>
 
@@ -43,7 +42,7 @@ public:
   Opsets opsets;
   std::string residue;
 
-  /// Nothing has changed since each vertex was given a name of its own.
+  /// Nothing has changed since the names were found unique.
   bool names_are_settled = false;
 
   Storage() {
@@ -115,7 +114,6 @@ public:
   void reserve(std::size_t vertices) {
     adjacency_.m_vertices.reserve(vertices);
     adjacency_.m_edges.reserve(2 * vertices);
-    prefer_huge_pages(adjacency_.m_vertices.data(), vertices * sizeof(Adjacency::stored_vertex));
   }
 
   /// Sets all of a vertex but its details.
@@ -125,7 +123,7 @@ public:
   }
 
   [[gnu::noinline]] Id add_vertex(Role role) {
-    void* place = details_.allocate(sizeof(Details));
+    void* place = details_.allocate(sizeof(Details), alignof(Details));
     Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
     vertex.role = role;
     vertex.details = new (place) Details;

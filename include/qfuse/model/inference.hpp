@@ -108,7 +108,10 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
 }
 
 inline void infer_once(Model& model, bool follow_shape_arithmetic) {
-  Exporter skeleton(model, Exporter::Purpose::inference, Names(storage_of(model.graph)));
+  Storage& storage = storage_of(model.graph);
+  const Names names(storage);
+  storage.names_are_settled = names.are_as_given();
+  Exporter skeleton(model, Exporter::Purpose::inference, names);
   try {
     onnx::shape_inference::InferShapes(
         skeleton.proto, onnx::OpSchemaRegistry::Instance(),

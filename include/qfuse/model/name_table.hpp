@@ -3,7 +3,6 @@
 #pragma once
 
 #include "qfuse/graph/vertex.hpp"
-#include "qfuse/support/memory.hpp"
 
 #include <bit>
 #include <cstddef>
@@ -18,13 +17,8 @@ namespace qfuse::detail {
 /// Open addressing, at most half full. The names must outlive the table.
 class NameTable {
 public:
-  explicit NameTable(std::size_t expected = 0) {
-    const std::size_t slots = std::bit_ceil(2 * expected + 2);
-    slots_.reserve(slots);
+  explicit NameTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 2)) {
     entries_.reserve(expected);
-    prefer_huge_pages(slots_.data(), slots * sizeof(Slot));
-    prefer_huge_pages(entries_.data(), expected * sizeof(Entry));
-    slots_.resize(slots);
   }
 
   /// The vertex of that name, or `nothing`.

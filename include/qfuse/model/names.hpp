@@ -21,8 +21,12 @@ public:
 
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()), values_(graph.size() / 2),
-        nodes_(graph.size() / 2) {
+      : graph_(&graph), outer_(outer), names_(graph.size()) {
+    if (outer == nullptr && graph.names_are_settled && keep_given()) {
+      return;
+    }
+    values_ = NameTable(graph.size() / 2);
+    nodes_ = NameTable(graph.size() / 2);
     for (const Id capture : graph.captures) {
       const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
       names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
@@ -46,7 +50,22 @@ public:
   /// Empty for an absent input, an omitted output and an unnamed node.
   [[nodiscard]] std::string_view operator[](Id id) const { return names_[id]; }
 
+  /// Whether each vertex has the name that the graph gives it.
+  [[nodiscard]] bool are_as_given() const { return invented_.empty(); }
+
 private:
+  /// Takes the names unchecked. Fails if there is a body, which has to look them up.
+  bool keep_given() {
+    for (Id id = sink + 1; id < graph_->size(); ++id) {
+      if (graph_->at(id).has_body) {
+        names_.assign(names_.size(), {});
+        return false;
+      }
+      names_[id] = needs_name(id) ? given(id) : std::string_view();
+    }
+    return true;
+  }
+
   [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }
 
   [[nodiscard]] bool needs_name(Id id) const {

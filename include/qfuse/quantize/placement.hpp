@@ -47,7 +47,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
   for (const NodeId node : keep_float) {
     planner.exclude(model.graph[node]);
   }
-  target.decide(planner);
+  decide(target, planner);
   return PlannerAccess::take(planner);
 }
 

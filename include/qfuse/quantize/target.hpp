@@ -24,7 +24,11 @@ enum class Stage : std::uint8_t { classify, exclude, backbone, place, share };
 /// The order in which rules visit the nodes.
 enum class Direction : std::uint8_t { producers_first, consumers_first };
 
+class Target;
+
 namespace detail {
+
+inline void decide(const Target& target, Planner& planner);
 
 /// A rule that knows its stage.
 template <Rule R> struct Staged {
@@ -129,14 +133,9 @@ public:
     return names;
   }
 
-  /// Runs the rules.
-  void decide(Planner& planner) const {
-    for (const Pass& pass : passes_) {
-      pass.run(planner, pass.names);
-    }
-  }
-
 private:
+  friend void detail::decide(const Target& target, Planner& planner);
+
   /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
   struct Pass {
     Stage stage;
@@ -169,5 +168,12 @@ private:
   Format format_;
   std::vector<Pass> passes_;
 };
+
+/// Runs a target's rules.
+inline void detail::decide(const Target& target, Planner& planner) {
+  for (const Target::Pass& pass : target.passes_) {
+    pass.run(planner, pass.names);
+  }
+}
 
 } // namespace qfuse

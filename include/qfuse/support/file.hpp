@@ -2,10 +2,10 @@
 #pragma once
 
 #include "qfuse/support/error.hpp"
-#include "qfuse/support/memory.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +18,9 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
 
 namespace qfuse::detail {
 
