@@ -3,7 +3,7 @@
 #pragma once
 
 #include "qfuse/passes/operands.hpp"
-#include "qfuse/pattern/op.hpp"
+#include "qfuse/pattern/match.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -15,6 +15,22 @@
 #include <vector>
 
 namespace qfuse::detail::layout {
+
+using pattern::op;
+
+/// Of one tensor. Any further inputs are scalars.
+struct elementwise
+    : op<"Abs|Acos|Acosh|Asin|Asinh|Atan|Atanh|BitwiseNot|Cast|Ceil|Celu|Clip|Cos|Cosh|Elu|Erf|Exp|"
+         "Floor|Gelu|HardSigmoid|HardSwish|Identity|IsInf|IsNaN|LeakyRelu|Log|Mish|Neg|Not|"
+         "Reciprocal|Relu|Round|Selu|Shrink|Sigmoid|Sign|Sin|Sinh|Softplus|Softsign|Sqrt|Swish|Tan|"
+         "Tanh|ThresholdedRelu"> {};
+
+struct broadcasting
+    : op<"Add|And|BitShift|BitwiseAnd|BitwiseOr|BitwiseXor|Div|Equal|Greater|GreaterOrEqual|Less|"
+         "LessOrEqual|Max|Mean|Min|Mod|Mul|Or|PRelu|Pow|Sub|Sum|Where|Xor"> {};
+
+struct reducing : op<"ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|"
+                     "ReduceMin|ReduceProd|ReduceSum|ReduceSumSquare"> {};
 
 /// What makes g of f.
 struct Adaptation {
@@ -41,34 +57,20 @@ private:
   Adapter(Node node, const Ints& perm)
       : node_(node), perm_(perm), rank_(std::ssize(perm)), result_{{0}, perm} {}
 
-  template <FixedString Names> [[nodiscard]] bool is() const {
-    static constexpr OpList list(Names.view());
-    static_assert(list.custom_count == 0);
-    return list.set.contains(OpAccess::id(node_.op()));
-  }
-
   bool by_operator() {
-    if (is<"Abs|Acos|Acosh|Asin|Asinh|Atan|Atanh|BitwiseNot|Cast|Ceil|Celu|Clip|Cos|Cosh|Elu|Erf|"
-           "Exp|"
-           "Floor|Gelu|HardSigmoid|HardSwish|Identity|IsInf|IsNaN|LeakyRelu|Log|Mish|Neg|Not|"
-           "Reciprocal|Relu|Round|Selu|Shrink|Sigmoid|Sign|Sin|Sinh|Softplus|Softsign|Sqrt|Swish|"
-           "Tan|"
-           "Tanh|ThresholdedRelu">()) {
+    if (match<elementwise>(node_)) {
       return true;
     }
-    if (is<"Add|And|BitShift|BitwiseAnd|BitwiseOr|BitwiseXor|Div|Equal|Greater|GreaterOrEqual|Less|"
-           "LessOrEqual|Max|Mean|Min|Mod|Mul|Or|PRelu|Pow|Sub|Sum|Where|Xor">()) {
+    if (match<broadcasting>(node_)) {
       return broadcasts(every(0, 1));
     }
-    if (is<"ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|ReduceMin|"
-           "ReduceProd|"
-           "ReduceSum|ReduceSumSquare">()) {
+    if (match<reducing>(node_)) {
       return reduction();
     }
-    if (is<"Softmax|LogSoftmax">()) {
+    if (node_.is("Softmax") || node_.is("LogSoftmax")) {
       return node_.opset() >= 13 && move_axis(-1);
     }
-    if (is<"QuantizeLinear|DequantizeLinear">()) {
+    if (node_.is("QuantizeLinear") || node_.is("DequantizeLinear")) {
       return quantization();
     }
     if (node_.is("Concat")) {
