@@ -17,6 +17,7 @@ def run(model: Path, feeds: list[Feed], *, optimized: bool) -> Array:
     Optimized means default session options. Otherwise the graph runs exactly as it is written.
     """
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -15,8 +15,8 @@ std::size_t equalized(const Model& before) {
   for (const Node node : after.graph.nodes()) {
     if (const detail::Filter layer(node); layer) {
       layers.push_back(layer);
-      moments[layer.input()].assign(layer.input().count, {1, 0, 1, {3, 3}});
-      moments[layer.input()].front() = {1, 0, 1e4, {300, 300}};
+      moments[layer.input()].assign(layer.input().count, {1, 0, 1, 3, 8, 8 * 3});
+      moments[layer.input()].front() = {1, 0, 1e4, 300, 8, 8 * 300};
     }
   }
   detail::equalize::run(after.graph, {}, layers, moments);
@@ -82,11 +82,21 @@ TEST_CASE("gains pass through a gated product, but never into its gate") {
   }
 }
 
-TEST_CASE("a quiet channel keeps room for what woke another in only half of the samples") {
-  using detail::equalize::fill_of;
-  CHECK(fill_of({{1, 0, 0, {64, 64}}, {1, 0, 0, {32, 24}}, {}}) ==
-        std::vector{1.0, 41.0 / 64, 1.0 / 64});
-  CHECK(fill_of({{1, 0, 0, {64, 64}}, {1, 0, 0, {32, 0}}, {}}) == std::vector{1.0, 1.0, 33.0 / 64});
+TEST_CASE("a quiet channel keeps room for what woke another in only some feeds") {
+  // Two channels of one element. The second is always 0.
+  const auto fill = [](const Floats& first) {
+    std::vector<detail::Moments> all(2);
+    for (const float number : first) {
+      std::vector<detail::Moments> seen(2);
+      detail::add_moments(Tensor({1, 2}, Floats{number, 0}), {{}, false, 2}, seen.data());
+      all[0] += seen[0];
+      all[1] += seen[1];
+    }
+    return detail::equalize::fill_of(all);
+  };
+  CHECK(fill(Floats(8, 64)) == std::vector{1.0, 1.0 / 64});
+  CHECK(fill({64, 0, 0, 0, 0, -64, 0, 0}) == std::vector{1.0, 45.0 / 64});
+  CHECK(fill({64}) == std::vector{1.0, 1.0});
 }
 
 } // namespace qfuse::testing::equalize_test

@@ -5,12 +5,12 @@
 #include "qfuse/pattern/match.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,18 +30,18 @@ struct Moments {
   double count = 0;
   double sum = 0;
   double squares = 0;
-  /// The largest size in the feeds of even number, and in the others.
-  std::array<double, 2> peaks{};
+  double peak = 0;
+  double feeds = 0;
+  /// The sum of each feed's own peak.
+  double peaks = 0;
 
   Moments& operator+=(const Moments& other) {
-    *this = {count + other.count,
-             sum + other.sum,
-             squares + other.squares,
-             {std::max(peaks[0], other.peaks[0]), std::max(peaks[1], other.peaks[1])}};
+    *this = {count + other.count,        sum + other.sum,     squares + other.squares,
+             std::max(peak, other.peak), feeds + other.feeds, peaks + other.peaks};
     return *this;
   }
 
-  [[nodiscard]] double peak() const { return std::max(peaks[0], peaks[1]); }
+  [[nodiscard]] double usual_peak() const { return feeds > 0 ? peaks / feeds : 0; }
   [[nodiscard]] double mean() const { return count > 0 ? sum / count : 0; }
   [[nodiscard]] double variance() const {
     return count > 0 ? std::max(squares / count - mean() * mean(), 0.0) : 0;
@@ -69,8 +69,8 @@ inline std::size_t channel_run(const Tensor& tensor, const Channels& channels) {
   return channels.last ? 1 : tensor.size() / static_cast<std::size_t>(shape[0]) / channels.count;
 }
 
-inline void add_moments(const Tensor& tensor, const Channels& channels, std::size_t feed,
-                        Moments* moments) {
+/// Of one feed. `moments` starts empty.
+inline void add_moments(const Tensor& tensor, const Channels& channels, Moments* moments) {
   const std::size_t run = channel_run(tensor, channels);
   if (run == 0) {
     return;
@@ -79,16 +79,18 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, std::siz
   for (const float* const end = next + tensor.size(); next != end;) {
     for (std::size_t channel = 0; channel < channels.count; ++channel) {
       Moments seen{static_cast<double>(run)};
-      double peak = 0;
       for (const float* const stop = next + run; next != stop; ++next) {
         const double number = std::fabs(*next) < 0x1p100F ? *next : 0;
         seen.sum += number;
         seen.squares += number * number;
-        peak = std::max(peak, std::fabs(number));
+        seen.peak = std::max(seen.peak, std::fabs(number));
       }
-      seen.peaks[feed % 2] = peak;
       moments[channel] += seen;
     }
+  }
+  for (Moments& channel : std::span(moments, channels.count)) {
+    channel.feeds = 1;
+    channel.peaks = channel.peak;
   }
 }
 
@@ -121,7 +123,7 @@ inline ChannelMoments observe_channels(const Workbench& bench, const Model& mode
     std::vector<Moments> seen;
     for (const auto& [channels, unused] : moments) {
       seen.resize(seen.size() + channels.count);
-      add_moments(*tensor++, channels, index, &seen[seen.size() - channels.count]);
+      add_moments(*tensor++, channels, &seen[seen.size() - channels.count]);
     }
     total.add(index, std::move(seen));
   };

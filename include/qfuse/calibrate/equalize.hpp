@@ -178,7 +178,7 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   std::vector<double> inverse(gains.size());
   std::vector<double> power(gains.size());
   for (std::size_t channel = 0; channel < gains.size(); ++channel) {
-    peak = std::max(peak, seen[channel].peak() * gains[channel]);
+    peak = std::max(peak, seen[channel].peak * gains[channel]);
     inverse[channel] = 1 / gains[channel];
     // The bias takes back what the mean adds, though never all of it.
     const double mean = seen[channel].mean();
@@ -203,21 +203,23 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   return noise;
 }
 
-/// The share of a tensor's range that each channel may need. Other samples will reach further,
-/// above all in a channel that these hardly woke. How far, the samples tell: any channel is given
-/// room for the largest surprise that one half of them would have been to the other.
+/// The share of a tensor's range that each channel may need. Where channels stand for features,
+/// another scene wakes others, so a quiet one is no safer than the rest. That shows in feeds whose
+/// peaks stand far above a channel's usual one, and every channel gets room for the largest such
+/// surprise.
 inline std::vector<double> fill_of(const std::vector<Moments>& seen) {
   double peak = 0;
   double surprise = 0;
   for (const Moments& channel : seen) {
-    const auto [low, high] = std::minmax(channel.peaks[0], channel.peaks[1]);
-    peak = std::max(peak, high);
-    surprise = std::max(surprise, high - 2 * low);
+    peak = std::max(peak, channel.peak);
+    surprise = std::max(surprise, channel.peak - 1.25 * channel.usual_peak());
   }
   std::vector<double> fill;
   fill.reserve(seen.size());
   for (const Moments& channel : seen) {
-    const double reach = 1.25 * channel.peak() + surprise + peak / 64;
+    // A few feeds cannot show a surprise.
+    const double doubt = std::max(1 / std::max(channel.feeds * channel.feeds, 1.0), 1.0 / 64);
+    const double reach = 1.25 * channel.peak + surprise + doubt * peak;
     fill.push_back(reach < peak ? reach / peak : 1);
   }
   return fill;
@@ -286,9 +288,8 @@ inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vect
   for (std::size_t channel = 0; channel < seen.size(); ++channel) {
     seen[channel].sum *= gains[channel];
     seen[channel].squares *= gains[channel] * gains[channel];
-    for (double& peak : seen[channel].peaks) {
-      peak *= gains[channel];
-    }
+    seen[channel].peak *= gains[channel];
+    seen[channel].peaks *= gains[channel];
   }
   return seen;
 }
