@@ -12182,12 +12182,12 @@ private:
 } // namespace qfuse::detail
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12207,18 +12207,18 @@ struct Moments {
   double count = 0;
   double sum = 0;
   double squares = 0;
-  /// The largest size in the feeds of even number, and in the others.
-  std::array<double, 2> peaks{};
+  double peak = 0;
+  double feeds = 0;
+  /// The sum of each feed's own peak.
+  double peaks = 0;
 
   Moments& operator+=(const Moments& other) {
-    *this = {count + other.count,
-             sum + other.sum,
-             squares + other.squares,
-             {std::max(peaks[0], other.peaks[0]), std::max(peaks[1], other.peaks[1])}};
+    *this = {count + other.count,        sum + other.sum,     squares + other.squares,
+             std::max(peak, other.peak), feeds + other.feeds, peaks + other.peaks};
     return *this;
   }
 
-  [[nodiscard]] double peak() const { return std::max(peaks[0], peaks[1]); }
+  [[nodiscard]] double usual_peak() const { return feeds > 0 ? peaks / feeds : 0; }
   [[nodiscard]] double mean() const { return count > 0 ? sum / count : 0; }
   [[nodiscard]] double variance() const {
     return count > 0 ? std::max(squares / count - mean() * mean(), 0.0) : 0;
@@ -12246,8 +12246,8 @@ inline std::size_t channel_run(const Tensor& tensor, const Channels& channels) {
   return channels.last ? 1 : tensor.size() / static_cast<std::size_t>(shape[0]) / channels.count;
 }
 
-inline void add_moments(const Tensor& tensor, const Channels& channels, std::size_t feed,
-                        Moments* moments) {
+/// Of one feed. `moments` starts empty.
+inline void add_moments(const Tensor& tensor, const Channels& channels, Moments* moments) {
   const std::size_t run = channel_run(tensor, channels);
   if (run == 0) {
     return;
@@ -12256,16 +12256,18 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, std::siz
   for (const float* const end = next + tensor.size(); next != end;) {
     for (std::size_t channel = 0; channel < channels.count; ++channel) {
       Moments seen{static_cast<double>(run)};
-      double peak = 0;
       for (const float* const stop = next + run; next != stop; ++next) {
         const double number = std::fabs(*next) < 0x1p100F ? *next : 0;
         seen.sum += number;
         seen.squares += number * number;
-        peak = std::max(peak, std::fabs(number));
+        seen.peak = std::max(seen.peak, std::fabs(number));
       }
-      seen.peaks[feed % 2] = peak;
       moments[channel] += seen;
     }
+  }
+  for (Moments& channel : std::span(moments, channels.count)) {
+    channel.feeds = 1;
+    channel.peaks = channel.peak;
   }
 }
 
@@ -12298,7 +12300,7 @@ inline ChannelMoments observe_channels(const Workbench& bench, const Model& mode
     std::vector<Moments> seen;
     for (const auto& [channels, unused] : moments) {
       seen.resize(seen.size() + channels.count);
-      add_moments(*tensor++, channels, index, &seen[seen.size() - channels.count]);
+      add_moments(*tensor++, channels, &seen[seen.size() - channels.count]);
     }
     total.add(index, std::move(seen));
   };
@@ -12541,7 +12543,7 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   std::vector<double> inverse(gains.size());
   std::vector<double> power(gains.size());
   for (std::size_t channel = 0; channel < gains.size(); ++channel) {
-    peak = std::max(peak, seen[channel].peak() * gains[channel]);
+    peak = std::max(peak, seen[channel].peak * gains[channel]);
     inverse[channel] = 1 / gains[channel];
     // The bias takes back what the mean adds, though never all of it.
     const double mean = seen[channel].mean();
@@ -12566,21 +12568,23 @@ inline double predicted_noise(const Filter& layer, const std::vector<Moments>& s
   return noise;
 }
 
-/// The share of a tensor's range that each channel may need. Other samples will reach further,
-/// above all in a channel that these hardly woke. How far, the samples tell: any channel is given
-/// room for the largest surprise that one half of them would have been to the other.
+/// The share of a tensor's range that each channel may need. Where channels stand for features,
+/// another scene wakes others, so a quiet one is no safer than the rest. That shows in feeds whose
+/// peaks stand far above a channel's usual one, and every channel gets room for the largest such
+/// surprise.
 inline std::vector<double> fill_of(const std::vector<Moments>& seen) {
   double peak = 0;
   double surprise = 0;
   for (const Moments& channel : seen) {
-    const auto [low, high] = std::minmax(channel.peaks[0], channel.peaks[1]);
-    peak = std::max(peak, high);
-    surprise = std::max(surprise, high - 2 * low);
+    peak = std::max(peak, channel.peak);
+    surprise = std::max(surprise, channel.peak - 1.25 * channel.usual_peak());
   }
   std::vector<double> fill;
   fill.reserve(seen.size());
   for (const Moments& channel : seen) {
-    const double reach = 1.25 * channel.peak() + surprise + peak / 64;
+    // A few feeds cannot show a surprise.
+    const double doubt = std::max(1 / std::max(channel.feeds * channel.feeds, 1.0), 1.0 / 64);
+    const double reach = 1.25 * channel.peak + surprise + doubt * peak;
     fill.push_back(reach < peak ? reach / peak : 1);
   }
   return fill;
@@ -12649,9 +12653,8 @@ inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vect
   for (std::size_t channel = 0; channel < seen.size(); ++channel) {
     seen[channel].sum *= gains[channel];
     seen[channel].squares *= gains[channel] * gains[channel];
-    for (double& peak : seen[channel].peaks) {
-      peak *= gains[channel];
-    }
+    seen[channel].peak *= gains[channel];
+    seen[channel].peaks *= gains[channel];
   }
   return seen;
 }
@@ -15644,6 +15647,7 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -15655,7 +15659,7 @@ inline constexpr Method default_method = Method::mse;
 enum class Effort : std::uint8_t {
   /// One pass over the samples.
   fast,
-  /// Further passes equalize channels, correct biases, choose ranges and leave the worst layers
+  /// Further passes equalize channels, correct biases and leave the worst layers
   /// float.
   best,
 };
@@ -15694,6 +15698,12 @@ struct Calibrated : Quantized {
 };
 
 namespace detail {
+
+/// The default's type depends on M, so that only callers compile its rules.
+template <IsModel M> Target target_of(const QuantizeOptions& options) {
+  using Built = std::conditional_t<IsModel<M>, Target, M>;
+  return options.target ? *options.target : onnxruntime_cpu<Built>();
+}
 
 /// All that the default effort does once it has statistics.
 template <IsModel M>
@@ -15768,9 +15778,7 @@ Calibrated quantize(M model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
   const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
                                 options.progress);
-  using Built = std::conditional_t<IsModel<M>, Target, M>;
-  return detail::quantize_on(bench, std::move(model),
-                             options.target ? *options.target : onnxruntime_cpu<Built>(), options);
+  return detail::quantize_on(bench, std::move(model), detail::target_of<M>(options), options);
 }
 
 /// Statistics of every activation, from one pass over the samples.
@@ -15794,8 +15802,7 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
         "more effort and a floor both run the model, so they need samples and not statistics");
   }
   detail::require_same_model(statistics, model);
-  using Built = std::conditional_t<IsModel<M>, Target, M>;
-  const Target target = options.target ? *options.target : onnxruntime_cpu<Built>();
+  const Target target = detail::target_of<M>(options);
   Placement placed = place(std::move(model), target, options.plan);
   return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics,
                            options);
@@ -15810,7 +15817,6 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
 #include <functional>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -15903,11 +15909,6 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   return tuned;
 }
 
-template <IsModel M> Target target_of(const QuantizeOptions& options) {
-  using Built = std::conditional_t<IsModel<M>, Target, M>;
-  return options.target ? *options.target : onnxruntime_cpu<Built>();
-}
-
 template <IsModel M>
 Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
               const QuantizeOptions& options, const SearchOptions& search) {
@@ -15946,8 +15947,8 @@ template <IsModel M, Benchmark B>
 Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
   return detail::tuning::tune(
-      model, detail::tuning::target_of<M>(options), [&ranges](const auto&...) { return ranges; },
-      nullptr, detail::tuning::erase_benchmark(benchmark), options, search);
+      model, detail::target_of<M>(options), [&ranges](const auto&...) { return ranges; }, nullptr,
+      detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 } // namespace qfuse

@@ -14,7 +14,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -107,11 +106,6 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   return tuned;
 }
 
-template <IsModel M> Target target_of(const QuantizeOptions& options) {
-  using Built = std::conditional_t<IsModel<M>, Target, M>;
-  return options.target ? *options.target : onnxruntime_cpu<Built>();
-}
-
 template <IsModel M>
 Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
               const QuantizeOptions& options, const SearchOptions& search) {
@@ -150,8 +144,8 @@ template <IsModel M, Benchmark B>
 Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
   return detail::tuning::tune(
-      model, detail::tuning::target_of<M>(options), [&ranges](const auto&...) { return ranges; },
-      nullptr, detail::tuning::erase_benchmark(benchmark), options, search);
+      model, detail::target_of<M>(options), [&ranges](const auto&...) { return ranges; }, nullptr,
+      detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 } // namespace qfuse

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -21,7 +22,7 @@ inline constexpr Method default_method = Method::mse;
 enum class Effort : std::uint8_t {
   /// One pass over the samples.
   fast,
-  /// Further passes equalize channels, correct biases, choose ranges and leave the worst layers
+  /// Further passes equalize channels, correct biases and leave the worst layers
   /// float.
   best,
 };
@@ -60,6 +61,12 @@ struct Calibrated : Quantized {
 };
 
 namespace detail {
+
+/// The default's type depends on M, so that only callers compile its rules.
+template <IsModel M> Target target_of(const QuantizeOptions& options) {
+  using Built = std::conditional_t<IsModel<M>, Target, M>;
+  return options.target ? *options.target : onnxruntime_cpu<Built>();
+}
 
 /// All that the default effort does once it has statistics.
 template <IsModel M>
@@ -134,9 +141,7 @@ Calibrated quantize(M model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
   const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
                                 options.progress);
-  using Built = std::conditional_t<IsModel<M>, Target, M>;
-  return detail::quantize_on(bench, std::move(model),
-                             options.target ? *options.target : onnxruntime_cpu<Built>(), options);
+  return detail::quantize_on(bench, std::move(model), detail::target_of<M>(options), options);
 }
 
 /// Statistics of every activation, from one pass over the samples.
@@ -160,8 +165,7 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
         "more effort and a floor both run the model, so they need samples and not statistics");
   }
   detail::require_same_model(statistics, model);
-  using Built = std::conditional_t<IsModel<M>, Target, M>;
-  const Target target = options.target ? *options.target : onnxruntime_cpu<Built>();
+  const Target target = detail::target_of<M>(options);
   Placement placed = place(std::move(model), target, options.plan);
   return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics,
                            options);
