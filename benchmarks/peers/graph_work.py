@@ -38,7 +38,7 @@ def rewrite(nodes: int) -> None:
 
 
 def simplify(source: Path, result: Path) -> None:
-    """onnxoptimizer, with its passes for the work of fold-batch-norm and drop-no-ops."""
+    """onnxoptimizer's nearest passes. It leaves the arithmetic on the weights to the runtime."""
     import onnxoptimizer
 
     no_ops = ["cast", "concat", "dropout", "pad", "reshape", "transpose"]

@@ -99,10 +99,10 @@ def calibration(bench: Bench) -> Iterator[Row]:
                     "qfuse": bench.quantize(name, method, 1, data),
                     "plain inference": [bench.programs / "plain_inference", model, data],
                     "2 threads": bench.quantize(name, method, 2, data),
-                    "ONNX Runtime": bench.peer("quantize_onnxruntime.py", *words),
-                    "ModelOpt": bench.peer("quantize_modelopt.py", *words),
                 }
             )
+            costs["ONNX Runtime"] = bench.run(bench.peer("quantize_onnxruntime.py", *words))
+            costs["ModelOpt"] = bench.run(bench.peer("quantize_modelopt.py", *words))
             one, two = ((bench.folder / f"{method}-{n}.onnx").read_bytes() for n in (1, 2))
             if one != two:
                 raise SystemExit("the result depends on the number of threads")
@@ -190,7 +190,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder for scratch files and PART.json")
     parser.add_argument("--environment", type=Path, default=Path("build/peers"))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     bench = Bench(
