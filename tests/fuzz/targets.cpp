@@ -56,13 +56,11 @@ inline void tuning(std::string_view bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace qfuse::testing;
-  static const auto target = std::map<std::string, void (*)(std::string_view)>{
-      {"model", fuzz::model},
-      {"samples", fuzz::samples},
-      {"archive", fuzz::archive},
-      {"cache", fuzz::cache},
-      {"statistics", fuzz::statistics},
-      {"tuning", fuzz::tuning}}.at(std::getenv("QFUSE_FUZZ"));
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"model", fuzz::model}, {"samples", fuzz::samples},       {"archive", fuzz::archive},
+          {"cache", fuzz::cache}, {"statistics", fuzz::statistics}, {"tuning", fuzz::tuning}}
+          .at(std::getenv("QFUSE_FUZZ"));
   try {
     target({reinterpret_cast<const char*>(data), size});
   } catch (const qfuse::Error&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
