@@ -1989,8 +1989,10 @@ public:
 
 private:
   static constexpr std::size_t buffer_size = std::size_t{1} << 16U;
+  static constexpr std::size_t batch_size = std::size_t{1} << 22U;
 
   void write_through(std::string_view bytes) {
+    unsent_ += bytes.size();
     while (!bytes.empty()) {
       const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
       if (written < 0 && errno != EINTR) {
@@ -1998,12 +2000,20 @@ private:
       }
       bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
     }
+#ifdef SYNC_FILE_RANGE_WRITE
+    // The disk starts on what is there while more is written, so `commit` has less to wait for.
+    if (unsent_ >= batch_size) {
+      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      unsent_ = 0;
+    }
+#endif
   }
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
   Descriptor file_;
   std::string buffer_;
+  std::size_t unsent_ = 0;
 };
 
 inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -13057,6 +13067,8 @@ inline std::size_t entropy_cut(std::vector<double> counts) {
         {last.mass + count, last.filled + (count > 0 ? 1 : 0), last.information + x_log_x(count)});
   }
   const double total = below.back().mass;
+  // The logarithm of Q for a group, by its width and start, since many cuts have that group.
+  std::vector<double> levels((counts.size() / groups + 1) * counts.size(), -1);
   std::size_t best = counts.size();
   double least = std::numeric_limits<double>::infinity();
   for (std::size_t cut = groups; cut <= counts.size(); ++cut) {
@@ -13067,11 +13079,12 @@ inline std::size_t entropy_cut(std::vector<double> counts) {
     }
     double sum = below[cut - 1].information + x_log_x(counts[cut - 1] + tail);
     for (std::size_t group = 0; group < groups; ++group) {
-      const Sums& from = below[(group * cut + groups - 1) / groups];
-      const Sums& to = below[((group + 1) * cut + groups - 1) / groups];
-      if (const double mass = to.mass - from.mass; mass > 0) {
-        sum -=
-            (mass + (group + 1 == groups ? tail : 0)) * std::log(mass / (to.filled - from.filled));
+      const std::size_t first = (group * cut + groups - 1) / groups;
+      const std::size_t end = ((group + 1) * cut + groups - 1) / groups;
+      if (const double mass = below[end].mass - below[first].mass; mass > 0) {
+        double& level = levels[(end - first - 1) * counts.size() + first];
+        level = level >= 0 ? level : std::log(mass / (below[end].filled - below[first].filled));
+        sum -= (mass + (group + 1 == groups ? tail : 0)) * level;
       }
     }
     if (const double divergence = sum / total + std::log(below[cut].mass / total);

@@ -69,6 +69,8 @@ inline std::size_t entropy_cut(std::vector<double> counts) {
         {last.mass + count, last.filled + (count > 0 ? 1 : 0), last.information + x_log_x(count)});
   }
   const double total = below.back().mass;
+  // The logarithm of Q for a group, by its width and start, since many cuts have that group.
+  std::vector<double> levels((counts.size() / groups + 1) * counts.size(), -1);
   std::size_t best = counts.size();
   double least = std::numeric_limits<double>::infinity();
   for (std::size_t cut = groups; cut <= counts.size(); ++cut) {
@@ -79,11 +81,12 @@ inline std::size_t entropy_cut(std::vector<double> counts) {
     }
     double sum = below[cut - 1].information + x_log_x(counts[cut - 1] + tail);
     for (std::size_t group = 0; group < groups; ++group) {
-      const Sums& from = below[(group * cut + groups - 1) / groups];
-      const Sums& to = below[((group + 1) * cut + groups - 1) / groups];
-      if (const double mass = to.mass - from.mass; mass > 0) {
-        sum -=
-            (mass + (group + 1 == groups ? tail : 0)) * std::log(mass / (to.filled - from.filled));
+      const std::size_t first = (group * cut + groups - 1) / groups;
+      const std::size_t end = ((group + 1) * cut + groups - 1) / groups;
+      if (const double mass = below[end].mass - below[first].mass; mass > 0) {
+        double& level = levels[(end - first - 1) * counts.size() + first];
+        level = level >= 0 ? level : std::log(mass / (below[end].filled - below[first].filled));
+        sum -= (mass + (group + 1 == groups ? tail : 0)) * level;
       }
     }
     if (const double divergence = sum / total + std::log(below[cut].mass / total);

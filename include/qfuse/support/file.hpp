@@ -152,8 +152,10 @@ public:
 
 private:
   static constexpr std::size_t buffer_size = std::size_t{1} << 16U;
+  static constexpr std::size_t batch_size = std::size_t{1} << 22U;
 
   void write_through(std::string_view bytes) {
+    unsent_ += bytes.size();
     while (!bytes.empty()) {
       const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
       if (written < 0 && errno != EINTR) {
@@ -161,12 +163,20 @@ private:
       }
       bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
     }
+#ifdef SYNC_FILE_RANGE_WRITE
+    // The disk starts on what is there while more is written, so `commit` has less to wait for.
+    if (unsent_ >= batch_size) {
+      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      unsent_ = 0;
+    }
+#endif
   }
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
   Descriptor file_;
   std::string buffer_;
+  std::size_t unsent_ = 0;
 };
 
 inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
