@@ -173,10 +173,15 @@ def figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}"
 
 
+def ratio(amount: float, ours: float) -> str:
+    sign = "\N{MULTIPLICATION SIGN}" if amount >= ours else "\N{DIVISION SIGN}"
+    return sign + figure(max(amount / ours, ours / amount))
+
+
 def line(row: Row) -> str:
     ours = row.amounts["qfuse"]
     others = "; ".join(
-        f"{name} {figure(amount)} {row.unit} ({figure(amount / ours)})"
+        f"{name} {figure(amount)} {row.unit} ({ratio(amount, ours)})"
         for name, amount in row.amounts.items()
         if name != "qfuse"
     )
@@ -200,7 +205,7 @@ def main() -> None:
         arguments.work.resolve(),
         arguments.rounds,
     )
-    print("| Work | qfuse | Beside it (as a multiple) |\n|---|--:|---|")
+    print("| Work | qfuse | Beside it (from qfuse's figure) |\n|---|--:|---|")
     for part in arguments.parts:
         rows = list(PARTS[part](bench))
         print("\n".join(map(line, rows)), flush=True)
