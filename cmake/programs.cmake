@@ -30,7 +30,10 @@ if(QFUSE_SANITIZE)
   target_link_options(qfuse-settings INTERFACE ${sanitizers})
 endif()
 
-add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL
-  cmake/prebuilt/targets.cpp cmake/prebuilt/passes.cpp)
+add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL cmake/prebuilt/prebuilt.cpp)
 target_link_libraries(qfuse-prebuilt PUBLIC qfuse-settings)
-target_compile_options(qfuse-prebuilt INTERFACE "SHELL:-include \"${PROJECT_SOURCE_DIR}/cmake/prebuilt/prebuilt.hpp\"")
+target_compile_definitions(qfuse-prebuilt PUBLIC QFUSE_SEPARATE_COMPILATION)
+
+add_library(qfuse-internals INTERFACE)
+target_link_libraries(qfuse-internals INTERFACE qfuse-prebuilt)
+target_compile_options(qfuse-internals INTERFACE "SHELL:-include \"${PROJECT_SOURCE_DIR}/cmake/prebuilt/prebuilt.hpp\"")

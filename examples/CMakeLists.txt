@@ -4,7 +4,7 @@ if(QFUSE_BUILD_COMMAND)
   add_executable(qfuse-cli ${command_sources})
   set_target_properties(qfuse-cli PROPERTIES OUTPUT_NAME qfuse UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(qfuse-cli SYSTEM PRIVATE "${QFUSE_CLI11_INCLUDE_DIR}")
-  target_link_libraries(qfuse-cli PRIVATE qfuse-prebuilt)
+  target_link_libraries(qfuse-cli PRIVATE qfuse-internals)
 endif()
 
 function(qfuse_example name source)

@@ -11,15 +11,25 @@ SINGLE = ROOT / "single_include" / "qfuse" / "qfuse.hpp"
 OWN_INCLUDE = re.compile(r'#include "(qfuse/[^"]+)"')
 
 
-def expand(name: str, seen: set[str]) -> list[str]:
-    """The lines of a header, with each of qfuse's own headers in place of its first mention."""
+def expand(name: str, seen: dict[str, bool], hidden: bool = False) -> list[str]:
+    """The lines of a header, with each of qfuse's own headers in place of its first mention.
+
+    `hidden` says that it stands among the definitions, which separate compilation skips.
+    """
     if name in seen:
+        if seen[name] and not hidden:
+            sys.exit(f"{name} is needed without the definitions: include it before them")
         return []
-    seen.add(name)
+    seen[name] = hidden
     lines = [f"// ---- {name}"]
+    conditions: list[str] = []
     for line in (ROOT / "include" / name).read_text(encoding="utf-8").splitlines():
+        if line.startswith("#if"):
+            conditions.append(line)
+        elif line.startswith("#endif"):
+            conditions.pop()
         if included := OWN_INCLUDE.match(line):
-            lines += expand(included[1], seen)
+            lines += expand(included[1], seen, hidden or "#if QFUSE_DEFINITIONS" in conditions)
         elif line != "#pragma once":
             lines.append(line)
     return lines
@@ -33,7 +43,7 @@ def amalgamation() -> str:
         *(f"// {line}".rstrip() for line in licence),
         "#ifndef QFUSE_SINGLE_HEADER",
         "#define QFUSE_SINGLE_HEADER",
-        *expand("qfuse/qfuse.hpp", set()),
+        *expand("qfuse/qfuse.hpp", {}),
         "#endif // QFUSE_SINGLE_HEADER",
     ]
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"

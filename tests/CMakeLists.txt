@@ -19,7 +19,7 @@ target_include_directories(qfuse-tests SYSTEM PRIVATE "${QFUSE_DOCTEST_INCLUDE_D
 target_compile_definitions(qfuse-tests PRIVATE
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS QFUSE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_options(qfuse-tests PRIVATE -O0)
-target_link_libraries(qfuse-tests PRIVATE qfuse-prebuilt)
+target_link_libraries(qfuse-tests PRIVATE qfuse-internals)
 
 set(demo "${PROJECT_SOURCE_DIR}/examples/demo")
 function(qfuse_test name)

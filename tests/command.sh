@@ -47,6 +47,11 @@ ln -s fashion.onnx link.onnx
 expect 1 "it is the input" quantize fashion.onnx "${cache[@]}" -o link.onnx
 expect 1 "it is the input" simplify fashion.onnx -o ./fashion.onnx
 expect 1 "it is the input" explain fashion.onnx --dot fashion.onnx
+# The cache fits under this limit on the size of a file, and the model does not.
+echo earlier >kept.cache
+(ulimit -f 64 && "$qfuse" quantize fashion.onnx "${cache[@]}" -o big.onnx --write-calibration-cache kept.cache) \
+  2>/dev/null && fail "a model was written past the limit"
+[ "$(cat kept.cache)" = earlier ] || fail "a failed save replaced the cache"
 cmp -s fashion.onnx "$demo/fashion.onnx" || fail "the input was changed"
 
 samples=(--calibration-data "$demo/calibration.npy")

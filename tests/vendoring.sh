@@ -17,7 +17,12 @@ awk '/^```cpp/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/REA
 echo '#include <qfuse/qfuse.hpp>' >other.cpp
 g++ -std=c++20 -O2 -Wall -Wextra -Werror -I. main.cpp other.cpp -lonnx -lonnx_proto -lprotobuf -pthread
 ./a.out model.onnx fused.onnx | grep '^[1-9]'
-grep -v simplify main.cpp | g++ -std=c++20 -Wall -Wextra -Werror -DQFUSE_REWRITING_ONLY -I. -fsyntax-only -x c++ -
+
+echo "The same program with separate compilation, against the library that the build compiled"
+g++ -std=c++20 -O2 -Wall -Wextra -Werror -DQFUSE_SEPARATE_COMPILATION -I. main.cpp other.cpp \
+  "$build/libqfuse-prebuilt.a" -lonnx -lonnx_proto -lprotobuf -pthread
+./a.out model.onnx separate.onnx
+cmp fused.onnx separate.onnx
 
 echo "An installed package and its command"
 cmake --install "$build" --prefix installed >/dev/null

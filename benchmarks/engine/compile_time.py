@@ -16,49 +16,49 @@ RULE = """
     rule<"{0}", op<"Mul", either_order<as<"x">, op<"{0}", as<"x">>>>>([](auto& match, auto& edit) {{
       edit.fuse(match, "my::{0}", {{match["x"_c]}});
     }})"""
+SEPARATE = "#define QFUSE_SEPARATE_COMPILATION\n"
+COMPILER = ["g++", "-std=c++20", "-O2", f"-I{ROOT / 'single_include'}", "-x", "c++", "-o-", "-"]
 
 
-def program(header: str, rules: int) -> str:
+def program(rules: int) -> str:
     listed = ",".join(RULE.format(name) for name in OPERATORS.split()[:rules])
-    use = f"void run(Graph& graph) {{ rewrite(graph, rules({listed})); }}" if rules else ""
-    return f"#include <{header}>\nusing namespace qfuse;\nusing namespace qfuse::pattern;\n{use}\n"
+    return (
+        "#include <qfuse/qfuse.hpp>\nusing namespace qfuse;\nusing namespace qfuse::pattern;\n"
+        f"void run(Graph& graph) {{ rewrite(graph, rules({listed})); }}\n"
+    )
 
 
-def third_party() -> str:
-    single = (ROOT / "single_include/qfuse/qfuse.hpp").read_text(encoding="utf-8")
-    includes = dict.fromkeys(re.findall(r"^#include <.*>$", single, re.MULTILINE))
+def third_party(code: str) -> str:
+    """The includes that the single header makes in this unit, and nothing else."""
+    text = subprocess.check_output([*COMPILER, "-E", "-dI"], input=code, text=True)
+    includes, file = [], ""
+    for line in text.splitlines():
+        if marker := re.match(r'# \d+ "(.*)"', line):
+            file = marker[1]
+        elif line.startswith("#include") and file.endswith("qfuse.hpp"):
+            includes.append(line)
     return "#define ONNX_ML 1\n#define ONNX_NAMESPACE onnx\n" + "\n".join(includes) + "\n"
 
 
-def seconds(code: str, folder: str) -> float:
-    command = ["g++", "-std=c++20", "-O2", f"-I{ROOT / folder}", "-x", "c++", "-S", "-o-", "-"]
+def seconds(code: str) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, input=code.encode(), stdout=subprocess.DEVNULL, check=True)
+    subprocess.run([*COMPILER, "-S"], input=code.encode(), stdout=subprocess.DEVNULL, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
-    engine, single = "qfuse/rewrite/rewrite.hpp", program("qfuse/qfuse.hpp", 1)
-    units = {
-        "The single header's third-party includes": (third_party(), "include"),
-        "The single header and one rule": (single, "single_include"),
-        "The same with `QFUSE_REWRITING_ONLY`": (
-            f"#define QFUSE_REWRITING_ONLY\n{single}",
-            "single_include",
-        ),
-        "`adjacency_list.hpp`": ("#include <boost/graph/adjacency_list.hpp>", "include"),
-        "The engine": (program(engine, 0), "include"),
-        "The engine and one rule": (program(engine, 1), "include"),
-        "The engine and 21 rules": (program(engine, 21), "include"),
-    }
-    # Taking turns spreads any other load over all of them.
-    turns = [[seconds(*unit) for unit in units.values()] for _ in range(parser.parse_args().runs)]
-    print("| Unit | Seconds |\n|---|--:|")
-    for name, times in zip(units, zip(*turns, strict=True), strict=True):
-        print(f"| {name} | {min(times):.1f} |")
+    parser.add_argument("--runs", type=int, default=5)
+    runs = parser.parse_args().runs
+    print("| Mode | Third-party includes | With one rule | Ratio | With 21 rules |")
+    print("|---|--:|--:|--:|--:|")
+    for mode, macro in {"Separate compilation": SEPARATE, "Header-only": ""}.items():
+        units = [third_party(macro + program(1)), macro + program(1), macro + program(21)]
+        # Taking turns spreads any other load over all of them.
+        turns = [[seconds(unit) for unit in units] for _ in range(runs)]
+        bare, one, many = (min(times) for times in zip(*turns, strict=True))
+        print(f"| {mode} | {bare:.1f} s | {one:.1f} s | {one / bare:.2f} | {many:.1f} s |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 // Times planning and rewriting on residual chains.
 #include "graphs.hpp"
 
-#include "qfuse/quantize/quantize.hpp"
+#include "qfuse/model/names.hpp"
+#include "qfuse/qfuse.hpp"
 
 #include <benchmark/benchmark.h>
 

@@ -1,31 +1,23 @@
-// The rule sets that the command and the tests share, compiled once. Rules are templates, so
-// without this each unit that uses one would compile it again. A large program can do the same.
+// The library, and the private templates that the command and the tests would otherwise compile
+// again.
 #pragma once
 
-#include "qfuse/calibrate/calibrate.hpp"
-#include "qfuse/passes/lower.hpp"
-#include "qfuse/passes/simplify.hpp"
-#include "qfuse/quantize/quantize.hpp"
+#include "qfuse/autotune/autotune.hpp"
+#include "qfuse/passes/fold_batch_norm.hpp"
+#include "qfuse/qfuse.hpp"
+#include "qfuse/quantize/placement.hpp"
 
-namespace qfuse {
+#ifdef QFUSE_INSTANCE
+namespace qfuse::detail {
 
-extern template Target basic_target<Target>(std::string, Format);
-extern template Target tensorrt<Target>();
-extern template Target dla<Target>();
-extern template Target onnxruntime_cpu<Target>();
+QFUSE_INSTANCE Model normalized(Model);
+QFUSE_INSTANCE Plan make_plan(const Model&, const Target&, const PlanOptions&,
+                              std::span<const NodeId>);
+QFUSE_INSTANCE void require_opset(Model&, std::int64_t);
+QFUSE_INSTANCE RewriteReport fold_constants(Model&, RewriteOptions);
+QFUSE_INSTANCE RewriteReport fold_scale_and_bias(Model&);
+QFUSE_INSTANCE Tuned tuning::tune(const Model&, const Target&, const RangeSource&, const Workbench*,
+                                  AnyBenchmark, const QuantizeOptions&, const SearchOptions&);
 
-extern template Placement place<Model>(Model, const Target&, const PlanOptions&);
-extern template Model apply_plan<Model>(Model, const Plan&, const Target&, const Ranges&);
-extern template Model detail::normalized<Model>(Model);
-extern template Plan detail::make_plan<Model>(const Model&, const Target&, const PlanOptions&,
-                                              std::span<const NodeId>);
-extern template void detail::require_opset<Model>(Model&, std::int64_t);
-extern template RewriteReport detail::fold_constants<Model>(Model&, RewriteOptions);
-extern template RewriteReport detail::fold_scale_and_bias<Model>(Model&);
-
-extern template RewriteReport simplify<Model>(Model&, const SimplifyOptions&);
-extern template LowerReport lower<Model>(Model&, const LowerOptions&);
-extern template Calibrated detail::refine<Model>(const Workbench&, const Model&, const Target&,
-                                                 const QuantizeOptions&);
-
-} // namespace qfuse
+} // namespace qfuse::detail
+#endif

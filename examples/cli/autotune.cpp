@@ -6,7 +6,6 @@
 #include "qfuse/adapters/trtexec.hpp"
 #include "qfuse/adapters/yaml.hpp"
 #include "qfuse/autotune/autotune.hpp"
-#include "qfuse/model/load.hpp"
 
 #include <chrono>
 #include <cmath>

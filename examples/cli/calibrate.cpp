@@ -3,8 +3,6 @@
 #include "placement_options.hpp"
 #include "verbs.hpp"
 
-#include "qfuse/model/load.hpp"
-
 #include <memory>
 #include <string>
 #include <utility>

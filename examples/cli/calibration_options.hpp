@@ -4,10 +4,9 @@
 #include "console.hpp"
 
 #include "qfuse/adapters/sample_files.hpp"
-#include "qfuse/calibrate/cache.hpp"
-#include "qfuse/calibrate/calibrate.hpp"
-#include "qfuse/calibrate/statistics_file.hpp"
+#include "qfuse/calibrate/statistics.hpp"
 #include "qfuse/model/save.hpp"
+#include "qfuse/qfuse.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
 #include "qfuse/adapters/onnxruntime.hpp"

@@ -3,9 +3,6 @@
 #include "placement_options.hpp"
 #include "verbs.hpp"
 
-#include "qfuse/calibrate/compare.hpp"
-#include "qfuse/model/load.hpp"
-
 #include <algorithm>
 #include <iostream>
 #include <memory>

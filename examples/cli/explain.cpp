@@ -3,10 +3,7 @@
 #include "verbs.hpp"
 
 #include "qfuse/autotune/regions_text.hpp"
-#include "qfuse/model/load.hpp"
 #include "qfuse/model/save.hpp"
-#include "qfuse/quantize/explain.hpp"
-#include "qfuse/quantize/picture.hpp"
 
 #include <iostream>
 #include <memory>

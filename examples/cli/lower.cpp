@@ -2,9 +2,7 @@
 #include "rewrite_summary.hpp"
 #include "verbs.hpp"
 
-#include "qfuse/model/load.hpp"
 #include "qfuse/model/save.hpp"
-#include "qfuse/passes/lower.hpp"
 
 #include <map>
 #include <memory>

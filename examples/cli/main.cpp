@@ -3,8 +3,6 @@
 #include "spellings.hpp"
 #include "verbs.hpp"
 
-#include "qfuse/support/version.hpp"
-
 #include <algorithm>
 #include <csignal>
 #include <exception>

@@ -1,7 +1,5 @@
 #include "placement_options.hpp"
 
-#include "qfuse/quantize/targets.hpp"
-
 #include <charconv>
 #include <cstdint>
 #include <string>

@@ -1,8 +1,7 @@
 // The options that decide where Q/DQ goes, which several verbs share.
 #pragma once
 
-#include "qfuse/quantize/selection.hpp"
-#include "qfuse/quantize/target.hpp"
+#include "qfuse/qfuse.hpp"
 
 #include <CLI/CLI.hpp>
 

@@ -3,9 +3,8 @@
 #include "placement_options.hpp"
 #include "verbs.hpp"
 
-#include "qfuse/model/load.hpp"
+#include "qfuse/calibrate/cache.hpp"
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -24,23 +23,15 @@ std::filesystem::path default_output(const std::filesystem::path& model) {
   return model.parent_path() / (name + ".quant.onnx");
 }
 
-void list_float_nodes(const Calibrated& result, Console& console) {
-  const auto spared = std::count_if(
-      result.plan.exclusions.begin(), result.plan.exclusions.end(),
-      [](const Plan::Exclusion& exclusion) { return exclusion.rule == detail::outliers_rule; });
-  const auto list = [&](const std::string& heading, auto from, auto to) {
-    std::string names;
-    for (; from != to; ++from) {
-      detail::append_item(names, detail::printable(*from));
-    }
-    if (!names.empty()) {
-      console.say(heading + names);
-    }
-  };
-  const std::vector<std::string>& nodes = result.kept_float;
-  list("Left float for accuracy: ", nodes.begin(), nodes.end() - spared);
-  list("Left float, since outliers would round the rest of an input away: ", nodes.end() - spared,
-       nodes.end());
+void list_nodes(Console& console, const std::string& heading,
+                const std::vector<std::string>& nodes) {
+  std::string names;
+  for (const std::string& node : nodes) {
+    detail::append_item(names, detail::printable(node));
+  }
+  if (!names.empty()) {
+    console.say(heading + ": " + names);
+  }
 }
 
 struct Quantize {
@@ -99,6 +90,20 @@ struct Quantize {
     return quantize(std::move(input), Runtime(), SampleFiles(calibration.data), options);
   }
 
+  /// The cache is drafted first and put in place last, so that if either file is refused, the old
+  /// pair stays.
+  [[nodiscard]] std::size_t write(const Calibrated& result,
+                                  const std::filesystem::path& path) const {
+    if (written_cache.empty()) {
+      return save(result.model, path);
+    }
+    detail::AtomicFile cache(written_cache);
+    cache.write(detail::format_calibration_cache(result.ranges));
+    const std::size_t size = save(result.model, path);
+    cache.commit();
+    return size;
+  }
+
   void run(Console& console) const {
     check_words(console);
     const std::filesystem::path path =
@@ -118,15 +123,13 @@ struct Quantize {
                                   .progress = console.progress()};
     const Calibrated result = quantized(std::move(input), options);
     Console::stop_if_interrupted();
-    // The cache comes first, since it may refuse a name, and then no model should appear.
-    if (!written_cache.empty()) {
-      save_calibration_cache(result.ranges, written_cache);
-    }
-    const std::size_t after = save(result.model, path);
+    const std::size_t after = write(result, path);
     if (!result.warning.empty()) {
       console.warn(result.warning);
     }
-    list_float_nodes(result, console);
+    list_nodes(console, "Left float for accuracy", result.kept_float);
+    list_nodes(console, "Left float, since outliers would round the rest of an input away",
+               result.with_outliers);
     if (result.score) {
       console.say("The worst output has " + fixed(*result.score, 1) +
                   " dB on the calibration samples");

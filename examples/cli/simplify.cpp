@@ -2,9 +2,7 @@
 #include "rewrite_summary.hpp"
 #include "verbs.hpp"
 
-#include "qfuse/model/load.hpp"
 #include "qfuse/model/save.hpp"
-#include "qfuse/passes/simplify.hpp"
 
 #include <memory>
 #include <string>

@@ -3,6 +3,8 @@
 
 #include "console.hpp"
 
+#include "qfuse/qfuse.hpp"
+
 #include <CLI/CLI.hpp>
 
 namespace qfuse::cli {

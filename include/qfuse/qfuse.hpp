@@ -1,20 +1,29 @@
-// All of qfuse that needs only Boost, onnx and protobuf. A unit that only loads, rewrites and saves
-// models compiles much faster with QFUSE_REWRITING_ONLY defined.
+// All of qfuse that needs only Boost, onnx and protobuf. A program that defines
+// QFUSE_SEPARATE_COMPILATION, and QFUSE_IMPLEMENTATION in one unit, compiles it only once.
 #pragma once
 
-#include "qfuse/model/load.hpp"
+#include "qfuse/autotune/api.hpp"
+#include "qfuse/calibrate/api.hpp"
+#include "qfuse/model/api.hpp"
 #include "qfuse/model/op_classes.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/passes/api.hpp"
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/support/version.hpp"
 
-#ifndef QFUSE_REWRITING_ONLY
+#if QFUSE_DEFINITIONS
 #include "qfuse/autotune/autotune.hpp"
 #include "qfuse/calibrate/cache.hpp"
 #include "qfuse/calibrate/calibrate.hpp"
+#include "qfuse/calibrate/compare.hpp"
+#include "qfuse/calibrate/statistics_file.hpp"
+#include "qfuse/model/load.hpp"
+#include "qfuse/model/save.hpp"
 #include "qfuse/passes/lower.hpp"
 #include "qfuse/passes/simplify.hpp"
 #include "qfuse/quantize/explain.hpp"
 #include "qfuse/quantize/picture.hpp"
 #include "qfuse/quantize/quantize.hpp"
 #endif
+
+#include "qfuse/instances.hpp"

@@ -24,332 +24,17 @@
 #ifndef QFUSE_SINGLE_HEADER
 #define QFUSE_SINGLE_HEADER
 // ---- qfuse/qfuse.hpp
-// All of qfuse that needs only Boost, onnx and protobuf. A unit that only loads, rewrites and saves
-// models compiles much faster with QFUSE_REWRITING_ONLY defined.
+// All of qfuse that needs only Boost, onnx and protobuf. A program that defines
+// QFUSE_SEPARATE_COMPILATION, and QFUSE_IMPLEMENTATION in one unit, compiles it only once.
 
-// ---- qfuse/model/load.hpp
-// Reading a model, and saying what is wrong with a file that is not one.
+// ---- qfuse/autotune/api.hpp
+// Placement by measuring: what a user calls.
 
-// ---- qfuse/model/importer.hpp
-// GraphProto to Graph. What the graph has no field for is kept as residue, and written back later.
+// ---- qfuse/autotune/benchmark.hpp
+// What the autotuner needs of a clock, and one made from a Runner.
 
-// ---- qfuse/graph/graph.hpp
-// A dataflow graph. It is read here, and changed only through an `Editor`.
-
-// ---- qfuse/graph/handles.hpp
-// Nodes and values: small read-only handles into a graph, valid while that graph lives.
-
-// ---- qfuse/graph/storage.hpp
-// The dataflow graph as a bipartite boost::adjacency_list: value -> node -> value.
-//
-// Two invariants make every step of a match, and every edit, take constant time:
-//   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
-//   - an edge knows its place in both of the lists that hold it.
-// remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
-// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. This file alone
-// touches the adjacency_list's own lists.
-
-// ---- qfuse/graph/edge_list.hpp
-// The container that the adjacency list uses for the edges of one vertex. With a std::vector each,
-// allocating those was most of the cost of building, copying and editing a graph.
-
-#include <boost/graph/adjacency_list.hpp>
-
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <memory_resource>
-#include <type_traits>
-
-namespace qfuse::detail {
-
-/// Hands out memory in order, and frees all of it at once.
-using Arena = std::pmr::monotonic_buffer_resource;
-
-/// An array in an arena, which outlives it and frees it.
-template <class Edge>
-  requires std::is_trivially_copyable_v<Edge>
-class EdgeList {
-public:
-  using value_type = Edge;
-  using size_type = std::size_t;
-  using iterator = Edge*;
-  using const_iterator = const Edge*;
-  using category = boost::graph_detail::vector_tag;
-  using iterator_stability = boost::graph_detail::unstable_tag;
-
-  [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] Edge* begin() const { return edges_; }
-  [[nodiscard]] Edge* end() const { return edges_ + size_; }
-  [[nodiscard]] Edge& back() const { return edges_[size_ - 1]; }
-  Edge& operator[](std::size_t index) const { return edges_[index]; }
-
-  void reserve(std::size_t capacity, Arena& arena) {
-    if (capacity > capacity_) {
-      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge), alignof(Edge)));
-      std::uninitialized_copy_n(edges_, size_, larger);
-      edges_ = larger;
-      capacity_ = static_cast<std::uint32_t>(capacity);
-    }
-  }
-
-  /// Within the capacity. The caller sets any new edges.
-  void resize(std::size_t size) { size_ = static_cast<std::uint32_t>(size); }
-
-  /// Makes room for one more edge, which the caller sets.
-  void extend(Arena& arena) {
-    if (size_ == capacity_) {
-      reserve(2 * size() + 1, arena);
-    }
-    ++size_;
-  }
-
-private:
-  Edge* edges_ = nullptr;
-  std::uint32_t size_ = 0;
-  std::uint32_t capacity_ = 0;
-};
-
-/// Selects `EdgeList`, as boost::vecS selects std::vector.
-struct InArena {};
-
-} // namespace qfuse::detail
-
-template <class Edge> struct boost::container_gen<qfuse::detail::InArena, Edge> {
-  using type = qfuse::detail::EdgeList<Edge>;
-};
-
-template <> struct boost::parallel_edge_traits<qfuse::detail::InArena> {
-  using type = boost::allow_parallel_edge_tag;
-};
-// ---- qfuse/graph/op.hpp
-// Operators. One is its domain and its type; equality is exact, with no hash to collide.
-
-// ---- qfuse/graph/standard_ops.hpp
-// The operators of ONNX's default domain, up to opset 27. Knowing them at compile time gives each a
-// small constant id, and turns a misspelt name into a compile error.
-
-#include <array>
-#include <cstdint>
-#include <string_view>
-
-namespace qfuse::detail {
-
-// clang-format off
-inline constexpr std::array<std::string_view, 202> standard_ops = {
-    "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan",
-    "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast", "BitShift",
-    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike",
-    "CausalConvWithState", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
-    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
-    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
-    "Det", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal", "Erf", "Exp",
-    "Expand", "EyeLike", "Flatten", "Floor", "GRU", "Gather", "GatherElements", "GatherND", "Gelu",
-    "Gemm", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterOrEqual",
-    "GridSample", "GroupNormalization", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
-    "Hardmax", "Identity", "If", "ImageDecoder", "InstanceNormalization", "IsInf", "IsNaN", "LRN",
-    "LSTM", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearAttention", "Log",
-    "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul", "MatMulInteger", "Max", "MaxPool",
-    "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization", "MelWeightMatrix", "Min",
-    "Mish", "Mod", "Mul", "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression",
-    "NonZero", "Not", "OneHot", "Optional", "OptionalGetElement", "OptionalHasElement", "Or",
-    "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "RMSNormalization",
-    "RNN", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Range",
-    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
-    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "RegexFullMatch",
-    "Relu", "Reshape", "Resize", "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT",
-    "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu", "SequenceAt", "SequenceConstruct",
-    "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "Shape",
-    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax",
-    "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split", "SplitToSequence",
-    "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub", "Sum", "Swish",
-    "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile", "TopK",
-    "Transpose", "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor",
-};
-// clang-format on
-
-/// Id 0 is no operator, and id 1 the vertex that reads a graph's outputs.
-inline constexpr std::uint32_t first_standard_op = 2;
-inline constexpr std::uint32_t first_custom_op = first_standard_op + standard_ops.size();
-
-/// The id of a standard operator, or 0.
-constexpr std::uint32_t standard_op_id(std::string_view type) {
-  std::uint32_t low = 0;
-  std::uint32_t high = standard_ops.size();
-  while (low < high) {
-    const std::uint32_t middle = (low + high) / 2;
-    const int order = type.compare(standard_ops[middle]);
-    if (order == 0) {
-      return first_standard_op + middle;
-    }
-    (order < 0 ? high : low) = order < 0 ? middle : middle + 1;
-  }
-  return 0;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/graph/symbol.hpp
-// Interned text: equal strings share one address, so comparing them is exact and takes one step.
-
-// ---- qfuse/support/fixed_string.hpp
-// A string literal as a template argument.
-
-#include <array>
-#include <cstddef>
-#include <string_view>
-
-namespace qfuse::detail {
-
-template <std::size_t N> struct FixedString {
-  std::array<char, N> characters{};
-
-  consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
-    for (std::size_t i = 0; i < N; ++i) {
-      characters[i] = text[i];
-    }
-  }
-
-  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
-};
-
-} // namespace qfuse::detail
-
-#include <functional>
-#include <mutex>
-#include <set>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-using Symbol = const std::string*;
-
-// Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::noinline, gnu::visibility("default")]] inline Symbol intern(std::string_view text) {
-  static std::mutex mutex;
-  static std::set<std::string, std::less<>> table;
-  const std::lock_guard lock(mutex);
-  const auto found = table.find(text);
-  return &*(found != table.end() ? found : table.emplace(text).first);
-}
-
-/// Interns a literal once.
-template <FixedString Text> Symbol symbol() {
-  static const Symbol interned = intern(Text.view());
-  return interned;
-}
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-namespace detail {
-struct OpAccess;
-
-// Not constexpr: naming it in a constant expression is the compiler's error message.
-inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
-
-inline constexpr std::string_view domain_separator = "::";
-
-/// Where the separator stands in a name, or the name's size. Under -fsanitize=undefined, g++ does
-/// not take string_view::find for a constant expression.
-constexpr std::size_t domain_length(std::string_view name) {
-  std::size_t length = 0;
-  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
-    ++length;
-  }
-  return length;
-}
-} // namespace detail
-
-/// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
-/// default domain that ONNX does not define. A misspelt standard operator does not compile.
-class Op {
-public:
-  constexpr Op() = default;
-
-  template <std::size_t N>
-  consteval Op(const char (&name)[N]) // NOLINT(*-avoid-c-arrays)
-      : id_(detail::standard_op_id({name, N - 1})) {
-    if (id_ == 0) {
-      custom_ = {name, N - 1};
-      id_ = detail::first_custom_op;
-      if (detail::domain_length(custom_) == custom_.size()) {
-        detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
-      }
-    }
-  }
-
-  /// An operator known only at run time.
-  static Op named(std::string_view domain, std::string_view type) {
-    Op op;
-    domain = domain == "ai.onnx" ? "" : domain;
-    op.id_ = domain.empty() ? detail::standard_op_id(type) : 0;
-    if (op.id_ == 0) {
-      op.id_ = detail::first_custom_op;
-      op.custom_ = *detail::intern(std::string(domain) + "::" + std::string(type));
-    }
-    return op;
-  }
-
-  [[nodiscard]] constexpr bool is_standard() const {
-    return id_ >= detail::first_standard_op && id_ < detail::first_custom_op;
-  }
-
-  /// The spelling that a pattern uses.
-  [[nodiscard]] constexpr std::string_view name() const {
-    return is_standard() ? detail::standard_ops[id_ - detail::first_standard_op] : custom_;
-  }
-
-  [[nodiscard]] constexpr std::string_view domain() const {
-    return custom_.substr(0, detail::domain_length(custom_));
-  }
-
-  [[nodiscard]] constexpr std::string_view type() const {
-    return custom_.empty() ? name()
-                           : custom_.substr(domain().size() + detail::domain_separator.size());
-  }
-
-  friend constexpr bool operator==(Op a, Op b) {
-    return a.id_ == b.id_ && (a.id_ != detail::first_custom_op || a.custom_ == b.custom_);
-  }
-
-private:
-  friend detail::OpAccess;
-
-  std::uint32_t id_ = 0;
-  std::string_view custom_;
-};
-
-namespace detail {
-
-/// How a vertex stores its operator: a byte to dispatch on, and a symbol if it is not standard.
-struct OpAccess {
-  static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
-
-  static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
-
-  static Op make(std::uint8_t id, Symbol custom) {
-    Op op;
-    op.id_ = id;
-    op.custom_ = custom == nullptr ? std::string_view() : *custom;
-    return op;
-  }
-};
-
-static_assert(first_custom_op < 256);
-
-} // namespace detail
-} // namespace qfuse
-// ---- qfuse/graph/vertex.hpp
-// What the adjacency list holds for each node, value and edge.
-
-// ---- qfuse/graph/attribute.hpp
-// The named, constant parameters of a node.
+// ---- qfuse/calibrate/runner.hpp
+// What qfuse needs of a runtime. It has no interpreter of its own.
 
 // ---- qfuse/graph/tensor.hpp
 // An immutable array. Copies share its bytes, which may lie in a mapped file or a runtime's buffer.
@@ -764,6 +449,23 @@ template <std::invocable<float> Visit> auto with_element(ElementType type, const
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/support/linkage.hpp
+// Where qfuse's functions are compiled: by default in each unit that uses them, or else just once.
+//
+// A program that defines QFUSE_SEPARATE_COMPILATION sees only their declarations, except in the one
+// unit that defines QFUSE_IMPLEMENTATION. The other macros here are private.
+
+#if defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_DEFINITIONS 1
+#define QFUSE_INLINE
+#define QFUSE_INSTANCE template
+#elif defined(QFUSE_SEPARATE_COMPILATION)
+#define QFUSE_DEFINITIONS 0
+#define QFUSE_INSTANCE extern template
+#else
+#define QFUSE_DEFINITIONS 1
+#define QFUSE_INLINE inline
+#endif
 
 #include <bit>
 #include <cstddef>
@@ -793,21 +495,7 @@ public:
 
   /// Refers to bytes that `owner` keeps alive. They are copied only if they are misaligned.
   Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
-         std::shared_ptr<const void> owner)
-      : type_(type), shape_(std::move(shape)), bytes_(bytes), owner_(std::move(owner)) {
-    const auto count = detail::element_count(shape_);
-    const std::size_t bits = detail::bit_width(type);
-    size_ = static_cast<std::size_t>(count.value_or(0));
-    if (!count || (type != ElementType::string && bytes.size() != (size_ * bits + 7) / 8)) {
-      throw ModelError(std::to_string(bytes.size()) + " bytes of data do not fit " +
-                       to_string(Type{type, shape_}));
-    }
-    if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
-      auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
-      bytes_ = *copy;
-      owner_ = std::move(copy);
-    }
-  }
+         std::shared_ptr<const void> owner);
 
   template <detail::Element T> static Tensor scalar(T element) {
     return {Shape{}, std::vector<T>{element}};
@@ -896,7 +584,350 @@ private:
   std::shared_ptr<const void> owner_;
 };
 
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Tensor::Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
+                            std::shared_ptr<const void> owner)
+    : type_(type), shape_(std::move(shape)), bytes_(bytes), owner_(std::move(owner)) {
+  const auto count = detail::element_count(shape_);
+  const std::size_t bits = detail::bit_width(type);
+  size_ = static_cast<std::size_t>(count.value_or(0));
+  if (!count || (type != ElementType::string && bytes.size() != (size_ * bits + 7) / 8)) {
+    throw ModelError(std::to_string(bytes.size()) + " bytes of data do not fit " +
+                     to_string(Type{type, shape_}));
+  }
+  if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
+    auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+    bytes_ = *copy;
+    owner_ = std::move(copy);
+  }
+}
+#endif
+
 } // namespace qfuse
+// ---- qfuse/model/model.hpp
+// An ONNX model in memory.
+
+// ---- qfuse/graph/graph.hpp
+// A dataflow graph. It is read here, and changed only through an `Editor`.
+
+// ---- qfuse/graph/handles.hpp
+// Nodes and values: small read-only handles into a graph, valid while that graph lives.
+
+// ---- qfuse/graph/storage.hpp
+// The dataflow graph as a bipartite boost::adjacency_list: value -> node -> value.
+//
+// Two invariants make every step of a match, and every edit, take constant time:
+//   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
+//   - an edge knows its place in both of the lists that hold it.
+// remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
+// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. This file alone
+// touches the adjacency_list's own lists.
+
+// ---- qfuse/graph/edge_list.hpp
+// The container that the adjacency list uses for the edges of one vertex. With a std::vector each,
+// allocating those was most of the cost of building, copying and editing a graph.
+
+#include <boost/graph/adjacency_list.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <type_traits>
+
+namespace qfuse::detail {
+
+/// Hands out memory in order, and frees all of it at once.
+using Arena = std::pmr::monotonic_buffer_resource;
+
+/// An array in an arena, which outlives it and frees it.
+template <class Edge>
+  requires std::is_trivially_copyable_v<Edge>
+class EdgeList {
+public:
+  using value_type = Edge;
+  using size_type = std::size_t;
+  using iterator = Edge*;
+  using const_iterator = const Edge*;
+  using category = boost::graph_detail::vector_tag;
+  using iterator_stability = boost::graph_detail::unstable_tag;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] Edge* begin() const { return edges_; }
+  [[nodiscard]] Edge* end() const { return edges_ + size_; }
+  [[nodiscard]] Edge& back() const { return edges_[size_ - 1]; }
+  Edge& operator[](std::size_t index) const { return edges_[index]; }
+
+  void reserve(std::size_t capacity, Arena& arena) {
+    if (capacity > capacity_) {
+      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge), alignof(Edge)));
+      std::uninitialized_copy_n(edges_, size_, larger);
+      edges_ = larger;
+      capacity_ = static_cast<std::uint32_t>(capacity);
+    }
+  }
+
+  /// Within the capacity. The caller sets any new edges.
+  void resize(std::size_t size) { size_ = static_cast<std::uint32_t>(size); }
+
+  /// Makes room for one more edge, which the caller sets.
+  void extend(Arena& arena) {
+    if (size_ == capacity_) {
+      reserve(2 * size() + 1, arena);
+    }
+    ++size_;
+  }
+
+private:
+  Edge* edges_ = nullptr;
+  std::uint32_t size_ = 0;
+  std::uint32_t capacity_ = 0;
+};
+
+/// Selects `EdgeList`, as boost::vecS selects std::vector.
+struct InArena {};
+
+} // namespace qfuse::detail
+
+template <class Edge> struct boost::container_gen<qfuse::detail::InArena, Edge> {
+  using type = qfuse::detail::EdgeList<Edge>;
+};
+
+template <> struct boost::parallel_edge_traits<qfuse::detail::InArena> {
+  using type = boost::allow_parallel_edge_tag;
+};
+// ---- qfuse/graph/op.hpp
+// Operators. One is its domain and its type; equality is exact, with no hash to collide.
+
+// ---- qfuse/graph/standard_ops.hpp
+// The operators of ONNX's default domain, up to opset 27. Knowing them at compile time gives each a
+// small constant id, and turns a misspelt name into a compile error.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace qfuse::detail {
+
+// clang-format off
+inline constexpr std::array<std::string_view, 202> standard_ops = {
+    "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan",
+    "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast", "BitShift",
+    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike",
+    "CausalConvWithState", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
+    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
+    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
+    "Det", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal", "Erf", "Exp",
+    "Expand", "EyeLike", "Flatten", "Floor", "GRU", "Gather", "GatherElements", "GatherND", "Gelu",
+    "Gemm", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterOrEqual",
+    "GridSample", "GroupNormalization", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
+    "Hardmax", "Identity", "If", "ImageDecoder", "InstanceNormalization", "IsInf", "IsNaN", "LRN",
+    "LSTM", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearAttention", "Log",
+    "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul", "MatMulInteger", "Max", "MaxPool",
+    "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization", "MelWeightMatrix", "Min",
+    "Mish", "Mod", "Mul", "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression",
+    "NonZero", "Not", "OneHot", "Optional", "OptionalGetElement", "OptionalHasElement", "Or",
+    "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "RMSNormalization",
+    "RNN", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Range",
+    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
+    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "RegexFullMatch",
+    "Relu", "Reshape", "Resize", "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT",
+    "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu", "SequenceAt", "SequenceConstruct",
+    "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "Shape",
+    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax",
+    "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split", "SplitToSequence",
+    "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub", "Sum", "Swish",
+    "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile", "TopK",
+    "Transpose", "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor",
+};
+// clang-format on
+
+/// Id 0 is no operator, and id 1 the vertex that reads a graph's outputs.
+inline constexpr std::uint32_t first_standard_op = 2;
+inline constexpr std::uint32_t first_custom_op = first_standard_op + standard_ops.size();
+
+/// The id of a standard operator, or 0.
+constexpr std::uint32_t standard_op_id(std::string_view type) {
+  std::uint32_t low = 0;
+  std::uint32_t high = standard_ops.size();
+  while (low < high) {
+    const std::uint32_t middle = (low + high) / 2;
+    const int order = type.compare(standard_ops[middle]);
+    if (order == 0) {
+      return first_standard_op + middle;
+    }
+    (order < 0 ? high : low) = order < 0 ? middle : middle + 1;
+  }
+  return 0;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/graph/symbol.hpp
+// Interned text: equal strings share one address, so comparing them is exact and takes one step.
+
+// ---- qfuse/support/fixed_string.hpp
+// A string literal as a template argument.
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+namespace qfuse::detail {
+
+template <std::size_t N> struct FixedString {
+  std::array<char, N> characters{};
+
+  consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
+    for (std::size_t i = 0; i < N; ++i) {
+      characters[i] = text[i];
+    }
+  }
+
+  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
+};
+
+} // namespace qfuse::detail
+
+#include <functional>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+using Symbol = const std::string*;
+
+// Visible, so that shared libraries in one process agree on their symbols.
+[[gnu::visibility("default")]] Symbol intern(std::string_view text);
+
+#if QFUSE_DEFINITIONS
+[[gnu::noinline]] QFUSE_INLINE Symbol intern(std::string_view text) {
+  static std::mutex mutex;
+  static std::set<std::string, std::less<>> table;
+  const std::lock_guard lock(mutex);
+  const auto found = table.find(text);
+  return &*(found != table.end() ? found : table.emplace(text).first);
+}
+#endif
+
+/// Interns a literal once.
+template <FixedString Text> Symbol symbol() {
+  static const Symbol interned = intern(Text.view());
+  return interned;
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+namespace detail {
+struct OpAccess;
+
+// Not constexpr: naming it in a constant expression is the compiler's error message.
+inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
+
+inline constexpr std::string_view domain_separator = "::";
+
+/// Where the separator stands in a name, or the name's size. Under -fsanitize=undefined, g++ does
+/// not take string_view::find for a constant expression.
+constexpr std::size_t domain_length(std::string_view name) {
+  std::size_t length = 0;
+  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
+    ++length;
+  }
+  return length;
+}
+} // namespace detail
+
+/// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
+/// default domain that ONNX does not define. A misspelt standard operator does not compile.
+class Op {
+public:
+  constexpr Op() = default;
+
+  template <std::size_t N>
+  consteval Op(const char (&name)[N]) // NOLINT(*-avoid-c-arrays)
+      : id_(detail::standard_op_id({name, N - 1})) {
+    if (id_ == 0) {
+      custom_ = {name, N - 1};
+      id_ = detail::first_custom_op;
+      if (detail::domain_length(custom_) == custom_.size()) {
+        detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
+      }
+    }
+  }
+
+  /// An operator known only at run time.
+  static Op named(std::string_view domain, std::string_view type) {
+    Op op;
+    domain = domain == "ai.onnx" ? "" : domain;
+    op.id_ = domain.empty() ? detail::standard_op_id(type) : 0;
+    if (op.id_ == 0) {
+      op.id_ = detail::first_custom_op;
+      op.custom_ = *detail::intern(std::string(domain) + "::" + std::string(type));
+    }
+    return op;
+  }
+
+  [[nodiscard]] constexpr bool is_standard() const {
+    return id_ >= detail::first_standard_op && id_ < detail::first_custom_op;
+  }
+
+  /// The spelling that a pattern uses.
+  [[nodiscard]] constexpr std::string_view name() const {
+    return is_standard() ? detail::standard_ops[id_ - detail::first_standard_op] : custom_;
+  }
+
+  [[nodiscard]] constexpr std::string_view domain() const {
+    return custom_.substr(0, detail::domain_length(custom_));
+  }
+
+  [[nodiscard]] constexpr std::string_view type() const {
+    return custom_.empty() ? name()
+                           : custom_.substr(domain().size() + detail::domain_separator.size());
+  }
+
+  friend constexpr bool operator==(Op a, Op b) {
+    return a.id_ == b.id_ && (a.id_ != detail::first_custom_op || a.custom_ == b.custom_);
+  }
+
+private:
+  friend detail::OpAccess;
+
+  std::uint32_t id_ = 0;
+  std::string_view custom_;
+};
+
+namespace detail {
+
+/// How a vertex stores its operator: a byte to dispatch on, and a symbol if it is not standard.
+struct OpAccess {
+  static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
+
+  static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
+
+  static Op make(std::uint8_t id, Symbol custom) {
+    Op op;
+    op.id_ = id;
+    op.custom_ = custom == nullptr ? std::string_view() : *custom;
+    return op;
+  }
+};
+
+static_assert(first_custom_op < 256);
+
+} // namespace detail
+} // namespace qfuse
+// ---- qfuse/graph/vertex.hpp
+// What the adjacency list holds for each node, value and edge.
+
+// ---- qfuse/graph/attribute.hpp
+// The named, constant parameters of a node.
 
 #include <concepts>
 #include <cstdint>
@@ -945,11 +976,10 @@ public:
   Attribute(std::string_view name, T value) : Attribute(name, Kind::real, nullptr) {
     real_ = static_cast<float>(value);
   }
-  Attribute(std::string_view name, std::string value)
-      : Attribute(name, Kind::text, shared(value)) {}
-  Attribute(std::string_view name, Ints value) : Attribute(name, Kind::integers, shared(value)) {}
-  Attribute(std::string_view name, Floats value) : Attribute(name, Kind::reals, shared(value)) {}
-  Attribute(std::string_view name, Tensor value) : Attribute(name, Kind::tensor, shared(value)) {}
+  Attribute(std::string_view name, std::string value);
+  Attribute(std::string_view name, Ints value);
+  Attribute(std::string_view name, Floats value);
+  Attribute(std::string_view name, Tensor value);
 
   [[nodiscard]] const std::string& name() const { return *name_; }
 
@@ -996,6 +1026,20 @@ private:
   std::int64_t integer_ = 0;
   std::shared_ptr<const void> held_;
 };
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Attribute::Attribute(std::string_view name, std::string value)
+    : Attribute(name, Kind::text, shared(value)) {}
+
+QFUSE_INLINE Attribute::Attribute(std::string_view name, Ints value)
+    : Attribute(name, Kind::integers, shared(value)) {}
+
+QFUSE_INLINE Attribute::Attribute(std::string_view name, Floats value)
+    : Attribute(name, Kind::reals, shared(value)) {}
+
+QFUSE_INLINE Attribute::Attribute(std::string_view name, Tensor value)
+    : Attribute(name, Kind::tensor, shared(value)) {}
+#endif
 
 using Attributes = std::vector<Attribute>;
 
@@ -1127,41 +1171,13 @@ public:
   /// Nothing has changed since the names were found unique.
   bool names_are_settled = false;
 
-  Storage() {
-    add_vertex(Role::none);
-    add_vertex(Role::none);
-    at(sink).op = 1;
-    at(sink).rank = std::numeric_limits<std::uint64_t>::max();
-  }
+  Storage();
 
   /// Keeps every id, and the order of every list, which adjacency_list's own copy does not. It has
   /// room to spare, since most copies are made to be edited.
-  [[gnu::noinline]] Storage(const Storage& other) : Storage(other.size() + other.size() / 4) {
-    inputs = other.inputs;
-    captures = other.captures;
-    opsets = other.opsets;
-    residue = other.residue;
-    adjacency_.m_edges = other.adjacency_.m_edges;
-    for (Id id = 0; id < other.size(); ++id) {
-      add_vertex(Role::none);
-      *at(id).details = *other.at(id).details;
-      restore(id, other.at(id));
-      in(id).reserve(other.in(id).size(), arena_);
-      out(id).reserve(other.out(id).size(), arena_);
-      in(id).resize(other.in(id).size());
-      out(id).resize(other.out(id).size());
-    }
-    for (auto edge = adjacency_.m_edges.begin(); edge != adjacency_.m_edges.end(); ++edge) {
-      enter(edge);
-    }
-    names_are_settled = other.names_are_settled;
-  }
+  Storage(const Storage& other);
   Storage& operator=(const Storage&) = delete;
-  [[gnu::noinline]] ~Storage() {
-    for (Id id = 0; id < size(); ++id) {
-      std::destroy_at(at(id).details);
-    }
-  }
+  ~Storage();
 
   [[nodiscard]] const Adjacency& adjacency() const { return adjacency_; }
   [[nodiscard]] std::size_t size() const { return adjacency_.m_vertices.size(); }
@@ -1193,10 +1209,7 @@ public:
     return out(value)[slot].get_property().port;
   }
 
-  void reserve(std::size_t vertices) {
-    adjacency_.m_vertices.reserve(vertices);
-    adjacency_.m_edges.reserve(2 * vertices);
-  }
+  void reserve(std::size_t vertices);
 
   /// Sets all of a vertex but its details.
   void restore(Id id, Vertex vertex) {
@@ -1204,14 +1217,7 @@ public:
     at(id) = vertex;
   }
 
-  [[gnu::noinline]] Id add_vertex(Role role) {
-    void* place = details_.allocate(sizeof(Details), alignof(Details));
-    Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
-    vertex.role = role;
-    vertex.details = new (place) Details;
-    names_are_settled = false;
-    return size() - 1;
-  }
+  Id add_vertex(Role role);
 
   Id add_node(Op op) {
     const Id node = add_vertex(Role::node);
@@ -1239,29 +1245,10 @@ public:
   }
 
   /// Takes back `push_input`.
-  void pop_input(Id node) {
-    detach(node, operand_count(node) - 1);
-    const auto edge = in(node).back().get_iter();
-    in(node).resize(operand_count(node) - 1);
-    if (edge + 1 != adjacency_.m_edges.end()) {
-      *edge = adjacency_.m_edges.back();
-      enter(edge);
-    }
-    adjacency_.m_edges.pop_back();
-    note_input(node, --at(node).arity);
-  }
+  void pop_input(Id node);
 
   /// Makes an operand read `value`, as its last use.
-  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
-    const auto edge = in(node)[port].get_iter();
-    detach(node, port);
-    edge->m_source = value;
-    edge->get_property().slot = narrow(fan_out(value));
-    out(value).extend(arena_);
-    enter(edge);
-    note_input(node, port);
-    at(value).exported += node == sink ? 1 : 0;
-  }
+  void rewire(Id node, std::size_t port, Id value);
 
   /// Exchanges a use of a value with its last one. After `rewire`, it restores an earlier order.
   void swap_with_last_use(Id value, std::size_t slot) {
@@ -1292,13 +1279,7 @@ private:
     in(edge->m_target)[link.port] = {edge->m_source, edge, &adjacency_.m_edges};
   }
 
-  [[gnu::noinline]] void connect(Id source, Id target) {
-    adjacency_.m_edges.emplace_back(source, target,
-                                    Link{narrow(in(target).size()), narrow(out(source).size())});
-    out(source).extend(arena_);
-    in(target).extend(arena_);
-    enter(adjacency_.m_edges.end() - 1);
-  }
+  void connect(Id source, Id target);
 
   void note_input(Id node, std::size_t port) {
     std::uint32_t& present = at(node).present;
@@ -1322,6 +1303,88 @@ private:
   Adjacency adjacency_;
   bool sorted_ = true;
 };
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Storage::Storage() {
+  add_vertex(Role::none);
+  add_vertex(Role::none);
+  at(sink).op = 1;
+  at(sink).rank = std::numeric_limits<std::uint64_t>::max();
+}
+
+[[gnu::noinline]] QFUSE_INLINE Storage::Storage(const Storage& other)
+    : Storage(other.size() + other.size() / 4) {
+  inputs = other.inputs;
+  captures = other.captures;
+  opsets = other.opsets;
+  residue = other.residue;
+  adjacency_.m_edges = other.adjacency_.m_edges;
+  for (Id id = 0; id < other.size(); ++id) {
+    add_vertex(Role::none);
+    *at(id).details = *other.at(id).details;
+    restore(id, other.at(id));
+    in(id).reserve(other.in(id).size(), arena_);
+    out(id).reserve(other.out(id).size(), arena_);
+    in(id).resize(other.in(id).size());
+    out(id).resize(other.out(id).size());
+  }
+  for (auto edge = adjacency_.m_edges.begin(); edge != adjacency_.m_edges.end(); ++edge) {
+    enter(edge);
+  }
+  names_are_settled = other.names_are_settled;
+}
+
+[[gnu::noinline]] QFUSE_INLINE Storage::~Storage() {
+  for (Id id = 0; id < size(); ++id) {
+    std::destroy_at(at(id).details);
+  }
+}
+
+QFUSE_INLINE void Storage::reserve(std::size_t vertices) {
+  adjacency_.m_vertices.reserve(vertices);
+  adjacency_.m_edges.reserve(2 * vertices);
+}
+
+[[gnu::noinline]] QFUSE_INLINE Id Storage::add_vertex(Role role) {
+  void* place = details_.allocate(sizeof(Details), alignof(Details));
+  Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
+  vertex.role = role;
+  vertex.details = new (place) Details;
+  names_are_settled = false;
+  return size() - 1;
+}
+
+QFUSE_INLINE void Storage::pop_input(Id node) {
+  detach(node, operand_count(node) - 1);
+  const auto edge = in(node).back().get_iter();
+  in(node).resize(operand_count(node) - 1);
+  if (edge + 1 != adjacency_.m_edges.end()) {
+    *edge = adjacency_.m_edges.back();
+    enter(edge);
+  }
+  adjacency_.m_edges.pop_back();
+  note_input(node, --at(node).arity);
+}
+
+[[gnu::noinline]] QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
+  const auto edge = in(node)[port].get_iter();
+  detach(node, port);
+  edge->m_source = value;
+  edge->get_property().slot = narrow(fan_out(value));
+  out(value).extend(arena_);
+  enter(edge);
+  note_input(node, port);
+  at(value).exported += node == sink ? 1 : 0;
+}
+
+[[gnu::noinline]] QFUSE_INLINE void Storage::connect(Id source, Id target) {
+  adjacency_.m_edges.emplace_back(source, target,
+                                  Link{narrow(in(target).size()), narrow(out(source).size())});
+  out(source).extend(arena_);
+  in(target).extend(arena_);
+  enter(adjacency_.m_edges.end() - 1);
+}
+#endif
 
 } // namespace qfuse::detail
 
@@ -1572,7 +1635,13 @@ namespace qfuse::detail {
 [[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
 
 /// Live nodes, in the order in which they were added.
-[[gnu::noinline]] inline std::vector<Id> live_nodes(const Storage& graph) {
+std::vector<Id> live_nodes(const Storage& graph);
+
+/// Live nodes, producers first, and otherwise in the order in which they were added.
+std::vector<Id> topological_order(const Storage& graph);
+
+#if QFUSE_DEFINITIONS
+[[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
   std::vector<Id> nodes(graph.size());
   std::size_t count = 0;
   for (Id id = 0; id < nodes.size(); ++id) {
@@ -1583,40 +1652,41 @@ namespace qfuse::detail {
   return nodes;
 }
 
-/// Live nodes, producers first, and otherwise in the order in which they were added.
-[[gnu::noinline]] inline std::vector<Id> topological_order(const Storage& graph) {
+[[gnu::noinline]] QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
   if (graph.is_sorted()) {
     return live_nodes(graph);
   }
   std::vector<Id> order;
   order.reserve(graph.size() / 2);
   std::vector<std::uint8_t> seen(graph.size());
-  std::vector<Id> path; // Pairs of a node and the port at which to go on.
+  struct Visit {
+    Id node;
+    /// The next operand to follow.
+    std::size_t port;
+  };
+  std::vector<Visit> path;
+  const auto enter = [&](Id node) {
+    if (std::exchange(seen[node], 1) == 0) {
+      path.push_back({node, 0});
+    }
+  };
   seen[nothing] = 1;
   for (Id start = 0; start < seen.size(); ++start) {
-    if (!graph.is_live_node(start) || std::exchange(seen[start], 1) != 0) {
-      continue;
+    if (graph.is_live_node(start)) {
+      enter(start);
     }
-    for (Id node = start, port = 0;;) {
-      if (port < graph.operand_count(node)) {
-        const Id producer = graph.at(graph.operand(node, port++)).producer;
-        if (std::exchange(seen[producer], 1) == 0) {
-          append(path, std::exchange(node, producer));
-          append(path, std::exchange(port, 0));
-        }
-        continue;
+    while (!path.empty()) {
+      if (Visit& last = path.back(); last.port < graph.operand_count(last.node)) {
+        enter(graph.at(graph.operand(last.node, last.port++)).producer);
+      } else {
+        order.push_back(last.node);
+        path.pop_back();
       }
-      order.push_back(node);
-      if (path.empty()) {
-        break;
-      }
-      port = path.back();
-      node = path[path.size() - 2];
-      path.erase(path.end() - 2, path.end());
     }
   }
   return order;
 }
+#endif
 
 } // namespace qfuse::detail
 
@@ -1637,8 +1707,8 @@ inline Storage& storage_of(Graph& graph);
 class Graph {
 public:
   /// An empty graph whose standard operators have the meaning of `opset`.
-  explicit Graph(std::int64_t opset = 17) { storage_->opsets[""] = opset; }
-  Graph(const Graph& other) : storage_(std::make_unique<detail::Storage>(*other.storage_)) {}
+  explicit Graph(std::int64_t opset = 17);
+  Graph(const Graph& other);
   Graph(Graph&&) noexcept = default;
   Graph& operator=(Graph other) noexcept {
     storage_.swap(other.storage_);
@@ -1647,24 +1717,9 @@ public:
   ~Graph() = default;
 
   /// All nodes, producers first.
-  [[nodiscard]] std::vector<Node> nodes() const {
-    const std::vector<detail::Id> order = detail::topological_order(*storage_);
-    std::vector<Node> nodes;
-    nodes.reserve(order.size());
-    for (const detail::Id id : order) {
-      nodes.push_back(detail::Access::node(*storage_, id));
-    }
-    return nodes;
-  }
+  [[nodiscard]] std::vector<Node> nodes() const;
 
-  [[nodiscard]] std::vector<Value> inputs() const {
-    std::vector<Value> values;
-    values.reserve(storage_->inputs.size());
-    for (const detail::Id id : storage_->inputs) {
-      values.push_back(detail::Access::value(*storage_, id));
-    }
-    return values;
-  }
+  [[nodiscard]] std::vector<Value> inputs() const;
 
   [[nodiscard]] std::vector<Value> outputs() const {
     return detail::Access::node(*storage_, detail::sink).inputs();
@@ -1705,6 +1760,32 @@ private:
   std::unique_ptr<detail::Storage> storage_ = std::make_unique<detail::Storage>();
 };
 
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Graph::Graph(std::int64_t opset) { storage_->opsets[""] = opset; }
+
+QFUSE_INLINE Graph::Graph(const Graph& other)
+    : storage_(std::make_unique<detail::Storage>(*other.storage_)) {}
+
+QFUSE_INLINE std::vector<Node> Graph::nodes() const {
+  const std::vector<detail::Id> order = detail::topological_order(*storage_);
+  std::vector<Node> nodes;
+  nodes.reserve(order.size());
+  for (const detail::Id id : order) {
+    nodes.push_back(detail::Access::node(*storage_, id));
+  }
+  return nodes;
+}
+
+QFUSE_INLINE std::vector<Value> Graph::inputs() const {
+  std::vector<Value> values;
+  values.reserve(storage_->inputs.size());
+  for (const detail::Id id : storage_->inputs) {
+    values.push_back(detail::Access::value(*storage_, id));
+  }
+  return values;
+}
+#endif
+
 namespace detail {
 
 inline const Storage& storage_of(const Graph& graph) { return *graph.storage_; }
@@ -1729,996 +1810,6 @@ inline bool has_body(Node node) { return Access::vertex(node).has_body; }
 
 } // namespace detail
 } // namespace qfuse
-// ---- qfuse/model/attribute_proto.hpp
-// Between AttributeProto and Attribute, graphs aside.
-
-// ---- qfuse/model/onnx.hpp
-// The onnx library, with the macros that its headers need, and the little that differs by version.
-
-#ifndef ONNX_ML
-#define ONNX_ML 1
-#endif
-#ifndef ONNX_NAMESPACE
-#define ONNX_NAMESPACE onnx
-#endif
-
-#include <onnx/onnx_pb.h>
-
-#include <onnx/defs/schema.h>
-#include <onnx/shape_inference/implementation.h>
-
-#include <concepts>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-namespace onnx = ::ONNX_NAMESPACE;
-
-template <class M>
-concept Message = std::derived_from<M, google::protobuf::MessageLite>;
-
-template <Message M> M parsed(const std::string& residue) {
-  M message;
-  if (!message.ParseFromString(residue)) {
-    throw ModelError("a part of the model is nested too deeply to be written again");
-  }
-  return message;
-}
-
-/// The newest version of a domain that the linked onnx knows, or 0.
-inline std::int64_t newest_opset(const std::string& domain = "") {
-  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
-  const auto found = ranges.find(domain);
-  return found == ranges.end() ? 0 : found->second.second;
-}
-
-/// The definition of an operator at the imported version, or null if onnx has none.
-inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
-  const auto version = opsets.find(op.domain());
-  if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
-    return nullptr;
-  }
-  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
-                                        std::string(op.domain()));
-}
-
-/// The same, remembered for each standard operator.
-class Schemas {
-public:
-  explicit Schemas(const Opsets& opsets) : opsets_(&opsets) {}
-
-  const onnx::OpSchema* operator[](Op op) {
-    const onnx::OpSchema*& known = standard_[OpAccess::id(op)];
-    return known != nullptr && op.is_standard() ? known : known = find_schema(op, *opsets_);
-  }
-
-private:
-  const Opsets* opsets_;
-  std::array<const onnx::OpSchema*, 256> standard_{};
-};
-
-/// The first line of a message of onnx's, made safe to print.
-inline std::string first_line(std::string_view message) {
-  return printable(message.substr(0, message.find('\n')));
-}
-
-inline Type read_type(const onnx::TypeProto& proto) {
-  Type type{element_type_numbered(proto.tensor_type().elem_type())};
-  const auto& dims = proto.tensor_type().shape().dim();
-  if (proto.tensor_type().has_shape() && static_cast<std::size_t>(dims.size()) <= limits::rank) {
-    Shape& shape = type.shape.emplace();
-    shape.reserve(static_cast<std::size_t>(dims.size()));
-    for (const auto& dim : dims) {
-      const bool known =
-          dim.has_dim_value() && dim.dim_value() >= 0 && dim.dim_value() <= limits::tensor_elements;
-      shape.push_back(known ? dim.dim_value() : dynamic);
-    }
-  }
-  return type;
-}
-
-inline void write_type(const Type& type, onnx::TypeProto& proto) {
-  auto& tensor = *proto.mutable_tensor_type();
-  tensor.set_elem_type(static_cast<int>(type.element));
-  if (type.shape) {
-    auto& shape = *tensor.mutable_shape();
-    for (const std::int64_t extent : *type.shape) {
-      auto& dim = *shape.add_dim();
-      if (extent != dynamic) {
-        dim.set_dim_value(extent);
-      }
-    }
-  }
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/tensor_proto.hpp
-// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
-// neither.
-
-// ---- qfuse/support/file.hpp
-// Files are read by mapping them, and written whole or not at all. This is qfuse's POSIX layer.
-
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <span>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-
-// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
-#undef MAP_TYPE
-
-namespace qfuse::detail {
-
-[[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,
-                                      int code = errno) {
-  throw FileError("cannot " + std::string(verb) + " " + in_quotes(path.string()) + ": " +
-                  std::generic_category().message(code));
-}
-
-inline std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
-}
-
-/// Owns a file descriptor.
-class Descriptor {
-public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (number_ >= 0) {
-      ::close(number_);
-    }
-  }
-
-  [[nodiscard]] int get() const { return number_; }
-
-private:
-  int number_;
-};
-
-/// A whole regular file, mapped for reading.
-class MappedFile {
-public:
-  explicit MappedFile(const std::filesystem::path& path) {
-    // Without O_NONBLOCK, opening a pipe would wait for a writer.
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    struct stat status = {};
-    if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
-      fail_on_file("read", path);
-    }
-    if (!S_ISREG(status.st_mode)) {
-      throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
-    }
-    size_ = static_cast<std::size_t>(status.st_size);
-    start_ = size_ == 0 ? nullptr : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
-    if (start_ == MAP_FAILED) {
-      fail_on_file("map", path);
-    }
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() {
-    if (start_ != nullptr) {
-      ::munmap(start_, size_);
-    }
-  }
-
-  [[nodiscard]] std::span<const std::byte> bytes() const {
-    return {static_cast<const std::byte*>(start_), size_};
-  }
-  [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
-
-  /// Hands the pages read so far back to the system. They are read again if they are needed.
-  void release_pages() const {
-    if (start_ != nullptr) {
-      ::madvise(start_, size_, MADV_DONTNEED);
-    }
-  }
-
-private:
-  void* start_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// Collects bytes beside `path`, which changes only in `commit`, and then all at once.
-class AtomicFile {
-public:
-  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
-    struct stat earlier = {};
-    const bool exists = ::stat(path_.c_str(), &earlier) == 0;
-    if (exists && !S_ISREG(earlier.st_mode)) {
-      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
-    }
-    for (int attempt = 0; file_.get() < 0; ++attempt) {
-      draft_ = path_.parent_path() /
-               (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
-      file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                exists ? earlier.st_mode & 0777U : 0666U));
-      if (file_.get() < 0 && errno != EEXIST) {
-        fail_on_file("write", path_);
-      }
-    }
-  }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() {
-    if (!draft_.empty()) {
-      ::unlink(draft_.c_str());
-    }
-  }
-
-  void write(std::string_view bytes) {
-    if (buffer_.size() + bytes.size() > buffer_size) {
-      write_through(std::exchange(buffer_, {}));
-    }
-    if (bytes.size() > buffer_size) {
-      write_through(bytes);
-    } else {
-      buffer_ += bytes;
-    }
-  }
-
-  void commit() {
-    write_through(std::exchange(buffer_, {}));
-    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), path_.c_str()) != 0) {
-      fail_on_file("write", path_);
-    }
-    draft_.clear();
-  }
-
-private:
-  static constexpr std::size_t buffer_size = std::size_t{1} << 16U;
-  static constexpr std::size_t batch_size = std::size_t{1} << 22U;
-
-  void write_through(std::string_view bytes) {
-    unsent_ += bytes.size();
-    while (!bytes.empty()) {
-      const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) {
-        fail_on_file("write", path_);
-      }
-      bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
-    }
-#ifdef SYNC_FILE_RANGE_WRITE
-    // The disk starts on what is there while more is written, so `commit` has less to wait for.
-    if (unsent_ >= batch_size) {
-      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-      unsent_ = 0;
-    }
-#endif
-  }
-
-  std::filesystem::path path_;
-  std::filesystem::path draft_;
-  Descriptor file_;
-  std::string buffer_;
-  std::size_t unsent_ = 0;
-};
-
-inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
-/// A private folder that is removed with all that it holds.
-class TemporaryFolder {
-public:
-  TemporaryFolder() {
-    std::error_code error;
-    std::string name = (std::filesystem::temp_directory_path(error) / "qfuse-XXXXXX").string();
-    if (error || ::mkdtemp(name.data()) == nullptr) {
-      fail_on_file("create the temporary folder", name, error ? error.value() : errno);
-    }
-    path_ = name;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-private:
-  std::filesystem::path path_;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <charconv>
-#include <cstddef>
-#include <cstring>
-#include <filesystem>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <system_error>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-class TensorReader {
-public:
-  /// External data is looked for in `folder`. Without one it is refused.
-  explicit TensorReader(std::optional<std::filesystem::path> folder = std::nullopt)
-      : folder_(std::move(folder)) {}
-
-  /// Takes the data out of `proto`. `name` is for messages.
-  Tensor take(onnx::TensorProto& proto, const std::string& name) {
-    try {
-      return read(proto);
-    } catch (const Error& error) {
-      throw ModelError("tensor " + in_quotes(name) + ": " + error.what());
-    }
-  }
-
-  /// The external data files that were read.
-  [[nodiscard]] std::vector<std::filesystem::path> files() const {
-    std::vector<std::filesystem::path> paths;
-    paths.reserve(files_.size());
-    for (const auto& entry : files_) {
-      paths.push_back(*folder_ / entry.first);
-    }
-    return paths;
-  }
-
-private:
-  Tensor read(onnx::TensorProto& proto) {
-    const ElementType type = element_type_numbered(proto.data_type());
-    if (type == ElementType::unknown) {
-      throw ModelError("its element type " + std::to_string(proto.data_type()) + " is unknown");
-    }
-    if (static_cast<std::size_t>(proto.dims_size()) > limits::rank) {
-      throw ModelError("it has more than " + std::to_string(limits::rank) + " axes");
-    }
-    Shape shape(proto.dims().begin(), proto.dims().end());
-    const auto count = element_count(shape);
-    if (!count) {
-      throw ModelError("its shape " + to_string(shape) + " is negative or too large");
-    }
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      const auto size = (static_cast<std::size_t>(*count) * bit_width(type) + 7) / 8;
-      return map(proto, type, std::move(shape), size);
-    }
-    if (type == ElementType::string && proto.string_data_size() != *count) {
-      throw ModelError("its strings do not fit its shape " + to_string(shape));
-    }
-    const auto bytes = std::make_shared<const std::string>(inline_bytes(proto, type));
-    return {type, std::move(shape), std::as_bytes(std::span(*bytes)), bytes};
-  }
-
-  /// The low `width` bytes of each number in a repeated field.
-  template <std::ranges::range Field>
-  static std::string packed(const Field& field, std::size_t width) {
-    std::string bytes(static_cast<std::size_t>(field.size()) * width, '\0');
-    char* out = bytes.data();
-    for (const auto number : field) {
-      std::memcpy(out, &number, width);
-      out += width;
-    }
-    return bytes;
-  }
-
-  static std::string inline_bytes(onnx::TensorProto& proto, ElementType type) {
-    using enum ElementType;
-    if (type == string) {
-      // Strings have no raw form, so they stay in ONNX's encoding.
-      onnx::TensorProto strings;
-      strings.mutable_string_data()->Swap(proto.mutable_string_data());
-      return strings.SerializeAsString();
-    }
-    if (proto.has_raw_data()) {
-      return std::move(*proto.mutable_raw_data());
-    }
-    switch (type) {
-    case float32:
-    case complex64: return packed(proto.float_data(), 4);
-    case float64:
-    case complex128: return packed(proto.double_data(), 8);
-    case int64: return packed(proto.int64_data(), 8);
-    case uint32:
-    case uint64: return packed(proto.uint64_data(), bit_width(type) / 8);
-    default: return packed(proto.int32_data(), (bit_width(type) + 7) / 8);
-    }
-  }
-
-  static std::size_t count_in(const std::string& key, const std::string& text) {
-    std::size_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size()) {
-      throw ModelError("the " + key + " of its external data is " + in_quotes(text));
-    }
-    return number;
-  }
-
-  Tensor map(const onnx::TensorProto& proto, ElementType type, Shape shape, std::size_t size) {
-    std::string location;
-    std::size_t offset = 0;
-    for (const auto& entry : proto.external_data()) {
-      if (entry.key() == "location") {
-        location = entry.value();
-      } else if (entry.key() == "offset") {
-        offset = count_in("offset", entry.value());
-      } else if (entry.key() == "length") {
-        size = count_in("length", entry.value());
-      }
-    }
-    const std::shared_ptr<const MappedFile> file = open(location);
-    const auto bytes = file->bytes();
-    if (offset > bytes.size() || size > bytes.size() - offset || type == ElementType::string) {
-      throw ModelError("it needs " + std::to_string(size) + " bytes at offset " +
-                       std::to_string(offset) + " of " + in_quotes(location) + ", which has only " +
-                       std::to_string(bytes.size()) + "; was that file copied whole?");
-    }
-    return {type, std::move(shape), bytes.subspan(offset, size), file};
-  }
-
-  std::shared_ptr<const MappedFile> open(const std::string& location) {
-    if (const auto known = files_.find(location); known != files_.end()) {
-      return known->second;
-    }
-    if (!folder_) {
-      throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
-    }
-    // Links are resolved first: otherwise a model could copy any readable file into its output.
-    std::error_code error;
-    const auto inside = std::filesystem::weakly_canonical(*folder_ / location, error)
-                            .lexically_relative(std::filesystem::weakly_canonical(*folder_, error));
-    if (location.empty() || location.find('\0') != std::string::npos || inside.empty() ||
-        std::filesystem::path(location).is_absolute() || *inside.begin() == "..") {
-      throw ModelError("its external data " + in_quotes(location) +
-                       " lies outside the model's folder; copy the file itself beside the model");
-    }
-    auto file = std::make_shared<const MappedFile>(*folder_ / location);
-    return files_[location] = std::move(file);
-  }
-
-  std::optional<std::filesystem::path> folder_;
-  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
-};
-
-/// Writes all of a tensor but its data.
-inline void write_header(const Tensor& tensor, onnx::TensorProto& proto) {
-  proto.set_data_type(static_cast<int>(tensor.element_type()));
-  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-}
-
-inline void write_data(const Tensor& tensor, onnx::TensorProto& proto) {
-  std::string bytes(as_text(tensor.bytes()));
-  if (tensor.element_type() == ElementType::string) {
-    proto.MergeFrom(parsed<onnx::TensorProto>(bytes));
-  } else {
-    proto.set_raw_data(std::move(bytes));
-  }
-}
-
-/// Leaves of a tensor only what is said about it, such as its doc string.
-inline void clear_contents(onnx::TensorProto& proto) {
-  proto.clear_name();
-  proto.clear_dims();
-  proto.clear_data_type();
-  proto.clear_raw_data();
-  proto.clear_float_data();
-  proto.clear_double_data();
-  proto.clear_int32_data();
-  proto.clear_int64_data();
-  proto.clear_uint64_data();
-  proto.clear_string_data();
-  proto.clear_external_data();
-  proto.clear_data_location();
-}
-
-} // namespace qfuse::detail
-
-#include <optional>
-#include <string>
-
-namespace qfuse::detail {
-
-inline Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tensors,
-                                const std::string& owner) {
-  const std::string& name = proto.name();
-  switch (proto.type()) {
-  case onnx::AttributeProto::INT: return {name, proto.i()};
-  case onnx::AttributeProto::FLOAT: return {name, proto.f()};
-  case onnx::AttributeProto::STRING: return {name, proto.s()};
-  case onnx::AttributeProto::INTS: return {name, Ints(proto.ints().begin(), proto.ints().end())};
-  case onnx::AttributeProto::FLOATS:
-    return {name, Floats(proto.floats().begin(), proto.floats().end())};
-  case onnx::AttributeProto::TENSOR: return {name, tensors.take(*proto.mutable_t(), owner)};
-  case onnx::AttributeProto::GRAPHS:
-    // Nothing would keep alive, or rename, what those graphs capture.
-    throw ModelError("attribute " + in_quotes(name) + " of " + in_quotes(owner) +
-                     " is a list of graphs, which no ONNX operator has and qfuse cannot keep");
-  default: return AttributeAccess::make(name, Opaque{proto.SerializeAsString()});
-  }
-}
-
-inline void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
-  if (const std::string* opaque = AttributeAccess::opaque(attribute)) {
-    proto = parsed<onnx::AttributeProto>(*opaque);
-  } else if (const auto* integer = attribute.get<std::int64_t>()) {
-    proto.set_type(onnx::AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* real = attribute.get<float>()) {
-    proto.set_type(onnx::AttributeProto::FLOAT);
-    proto.set_f(*real);
-  } else if (const auto* text = attribute.get<std::string>()) {
-    proto.set_type(onnx::AttributeProto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* integers = attribute.get<Ints>()) {
-    proto.set_type(onnx::AttributeProto::INTS);
-    proto.mutable_ints()->Add(integers->begin(), integers->end());
-  } else if (const auto* reals = attribute.get<Floats>()) {
-    proto.set_type(onnx::AttributeProto::FLOATS);
-    proto.mutable_floats()->Add(reals->begin(), reals->end());
-  } else if (const auto* tensor = attribute.get<Tensor>()) {
-    proto.set_type(onnx::AttributeProto::TENSOR);
-    write_header(*tensor, *proto.mutable_t());
-    write_data(*tensor, *proto.mutable_t());
-  }
-  proto.set_name(attribute.name());
-}
-
-/// The value of a Constant node with this attribute, unless it is sparse or a string.
-inline std::optional<Tensor> constant_from(const Attribute& attribute) {
-  if (const auto* tensor = attribute.get<Tensor>()) {
-    return *tensor;
-  }
-  if (const auto* integer = attribute.get<std::int64_t>()) {
-    return Tensor::scalar(*integer);
-  }
-  if (const auto* real = attribute.get<float>()) {
-    return Tensor::scalar(*real);
-  }
-  if (const auto* integers = attribute.get<Ints>()) {
-    return Tensor::list(*integers);
-  }
-  const auto* reals = attribute.get<Floats>();
-  return reals != nullptr ? std::optional(Tensor::list(*reals)) : std::nullopt;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/name_table.hpp
-// A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
-// allocate for each.
-
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Open addressing, at most half full. The names must outlive the table.
-class NameTable {
-public:
-  explicit NameTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 2)) {
-    entries_.reserve(expected);
-  }
-
-  /// The vertex of that name, or `nothing`.
-  [[nodiscard]] Id find(std::string_view name) const {
-    const Slot slot = slots_[position(name, hash(name))];
-    return slot.entry == 0 ? nothing : entries_[slot.entry - 1].id;
-  }
-
-  /// False if the name is taken.
-  bool insert(std::string_view name, Id id) {
-    const std::uint32_t code = hash(name);
-    Slot& slot = slots_[position(name, code)];
-    if (slot.entry != 0) {
-      return false;
-    }
-    entries_.push_back({name, id});
-    slot = {code, static_cast<std::uint32_t>(entries_.size())};
-    if (2 * entries_.size() > slots_.size()) {
-      for (const Slot old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-        if (old.entry != 0) {
-          slots_[position(entries_[old.entry - 1].name, old.code)] = old;
-        }
-      }
-    }
-    return true;
-  }
-
-private:
-  struct Entry {
-    std::string_view name;
-    Id id;
-  };
-  struct Slot {
-    std::uint32_t code = 0;
-    /// From 1, or 0 if the slot is free.
-    std::uint32_t entry = 0;
-  };
-
-  static std::uint32_t hash(std::string_view name) {
-    return static_cast<std::uint32_t>(std::hash<std::string_view>{}(name));
-  }
-
-  /// The slot that holds a name, or else the free one that would.
-  [[nodiscard]] std::size_t position(std::string_view name, std::uint32_t code) const {
-    const std::size_t mask = slots_.size() - 1;
-    std::size_t at = code & mask;
-    while (slots_[at].entry != 0 &&
-           (slots_[at].code != code || entries_[slots_[at].entry - 1].name != name)) {
-      at = (at + 1) & mask;
-    }
-    return at;
-  }
-
-  std::vector<Slot> slots_;
-  std::vector<Entry> entries_;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/residue.hpp
-// What a file said of a value, packed into the one string that a vertex keeps for the purpose.
-
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-struct ValueResidue {
-  /// Its ValueInfoProto, without the name.
-  std::string_view declaration;
-  /// Its TensorProto, without the name and the contents.
-  std::string_view tensor;
-
-  static ValueResidue of(const Details& details) {
-    const std::string_view all = details.residue;
-    const std::size_t start = all.find(':') + 1;
-    const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
-    return {all.substr(start, length), all.substr(start + length)};
-  }
-
-  [[nodiscard]] std::string packed() const {
-    return declaration.empty() && tensor.empty()
-               ? std::string()
-               : (std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
-  }
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/validation.hpp
-// Checks on a node as it is read, so that neither rules nor onnx's shape inference meet a bad one.
-
-#include <algorithm>
-#include <array>
-#include <exception>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-inline const std::string& label(const onnx::NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-}
-
-inline std::string describe(const onnx::NodeProto& node) {
-  return printable(node.op_type()) + " node " + in_quotes(label(node));
-}
-
-/// Operators that onnx does not know pass, since a runtime may know them.
-inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
-  if (node.op_type().empty() || node.output_size() == 0) {
-    throw ModelError(describe(node) + " has no operator or no output");
-  }
-  if (schema == nullptr) {
-    return;
-  }
-  try {
-    schema->Verify(node);
-  } catch (const std::exception& error) {
-    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
-  }
-  // Only an input that its schema calls optional may be left out.
-  const auto& formals = schema->inputs();
-  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
-    if (node.input(static_cast<int>(port)).empty() &&
-        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
-      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
-                       " is empty");
-    }
-  }
-  // Shape inference divides by these.
-  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
-                                                        "group", "blocksize"};
-  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
-  for (const auto& attribute : node.attribute()) {
-    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
-        (attribute.type() == onnx::AttributeProto::INT
-             ? out_of_range(attribute.i())
-             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
-      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
-                       " must be positive and below 2^30");
-    }
-  }
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
-class Importer {
-public:
-  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
-    storage().opsets = opsets;
-  }
-
-  /// Takes the tensors' data out of `proto`.
-  Graph read(onnx::GraphProto& proto) && {
-    const auto nodes = static_cast<std::size_t>(proto.node_size());
-    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
-    storage().reserve((values + nodes) * 5 / 4 + 64);
-    values_ = NameTable(values);
-    read_sources(proto);
-    // Nodes may come in any order, so all are defined before any is connected.
-    std::vector<Id> ids;
-    ids.reserve(nodes);
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      ids.push_back(define_node(node));
-    }
-    auto id = ids.begin();
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      connect(*id++, node);
-    }
-    read_declarations(proto);
-    rank_nodes();
-    proto.clear_node();
-    proto.clear_initializer();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_value_info();
-    storage().residue = proto.SerializeAsString();
-    return std::move(graph_);
-  }
-
-private:
-  /// What the bodies of one node take from this graph, and the port of each.
-  struct Captured {
-    std::vector<Id> values;
-    std::unordered_map<Id, std::size_t> ports;
-  };
-
-  Storage& storage() { return storage_of(graph_); }
-  Details& details(Id id) { return *storage().at(id).details; }
-
-  Id name(Id value, const std::string& text) {
-    details(value).name = text;
-    if (text.empty() || !values_.insert(details(value).name, value)) {
-      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
-    }
-    return value;
-  }
-
-  Id define_constant(const std::string& text, Tensor tensor) {
-    const Id id = name(storage().add_vertex(Role::stored), text);
-    details(id).type = {tensor.element_type(), tensor.shape()};
-    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
-    return id;
-  }
-
-  void read_sources(onnx::GraphProto& proto) {
-    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
-      clear_contents(tensor);
-      details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
-    }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      name(storage().add_vertex(Role::stored), sparse.values().name());
-    }
-    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
-      if (storage().at(values_.find(input.name())).role != Role::stored) {
-        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
-        declare(storage().inputs.back(), input, true);
-      }
-    }
-  }
-
-  /// A Constant node becomes a constant, and gives `nothing`.
-  Id define_node(onnx::NodeProto& proto) {
-    const Op op = Op::named(proto.domain(), proto.op_type());
-    validate(proto, schemas_[op]);
-    Attributes attributes;
-    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
-    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
-                               ? AttributeAccess::make(attribute.name(), Body{})
-                               : read_attribute(attribute, *tensors_, label(proto)));
-    }
-    if (op == "Constant" && attributes.size() == 1) {
-      if (auto tensor = constant_from(attributes.front())) {
-        define_constant(proto.output(0), std::move(*tensor));
-        return nothing;
-      }
-    }
-    const Id node = storage().add_node(op);
-    details(node).name = proto.name();
-    details(node).attributes = std::move(attributes);
-    for (const std::string& output : proto.output()) {
-      const Id value = storage().add_output(node);
-      storage().at(value).omitted = output.empty();
-      if (!output.empty()) {
-        name(value, output);
-      }
-    }
-    return node;
-  }
-
-  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
-  /// `nothing`.
-  Id find(const std::string& text) {
-    if (const Id known = values_.find(text); known != nothing) {
-      return known;
-    }
-    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
-    if (outer == nothing) {
-      return nothing;
-    }
-    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
-    if (fresh) {
-      captured_->values.push_back(outer);
-    }
-    const Id inner = name(storage().add_vertex(Role::captured), text);
-    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
-    storage().captures.push_back(inner);
-    details(inner).type = outer_->details(outer).type;
-    details(inner).constant = outer_->details(outer).constant;
-    return inner;
-  }
-
-  void connect(Id node, onnx::NodeProto& proto) {
-    if (node == nothing) {
-      return;
-    }
-    for (const std::string& input : proto.input()) {
-      const Id value = input.empty() ? nothing : find(input);
-      if (value == nothing && !input.empty()) {
-        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
-                         ", which nothing defines");
-      }
-      storage().push_input(node, value);
-    }
-    Captured captured;
-    auto attribute = details(node).attributes.begin();
-    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
-      if (source.type() == onnx::AttributeProto::GRAPH) {
-        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
-        storage().at(node).has_body = true;
-      }
-      ++attribute;
-    }
-    for (const Id value : captured.values) {
-      storage().push_operand(node, value);
-    }
-    proto.clear_name();
-    proto.clear_op_type();
-    proto.clear_domain();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_attribute();
-    details(node).residue = proto.SerializeAsString();
-  }
-
-  Body read_body(onnx::GraphProto& proto, Captured& captured) {
-    if (depth_ == limits::body_depth) {
-      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
-    }
-    Importer inner(storage().opsets, *tensors_);
-    inner.outer_ = this;
-    inner.captured_ = &captured;
-    inner.depth_ = depth_ + 1;
-    return std::make_shared<const Graph>(std::move(inner).read(proto));
-  }
-
-  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
-    if (trusted && details(value).constant == nullptr) {
-      details(value).type = read_type(info.type());
-    }
-    info.clear_name();
-    ValueResidue residue = ValueResidue::of(details(value));
-    const std::string declaration = info.SerializeAsString();
-    residue.declaration = declaration;
-    details(value).residue = residue.packed();
-  }
-
-  /// Declared shapes of inner values go stale when a model is edited, and a rule that believed one
-  /// could be wrong. They are kept for the file, but believed only where onnx cannot infer them.
-  void read_declarations(onnx::GraphProto& proto) {
-    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
-      const Id known = values_.find(info.name());
-      if (const Node producer = Access::value(storage(), known).producer()) {
-        declare(known, info, schemas_[producer.op()] == nullptr);
-      }
-    }
-    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
-      const Id value = find(output.name());
-      if (value == nothing) {
-        throw ModelError("nothing defines the output " + in_quotes(output.name()));
-      }
-      storage().push_input(sink, value);
-      if (storage().at(value).role != Role::input) {
-        declare(value, output, storage().at(value).role == Role::computed);
-      }
-    }
-  }
-
-  /// In topological order a producer has its rank before its readers, unless they form a cycle.
-  void rank_nodes() {
-    for (const Id node : topological_order(storage())) {
-      std::uint64_t rank = 0;
-      for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
-        const Id producer = storage().at(storage().operand(node, port)).producer;
-        if (producer != nothing && storage().at(producer).rank == 0) {
-          throw ModelError("the graph has a cycle through " +
-                           describe(Access::node(storage(), node)));
-        }
-        rank = std::max(rank, storage().at(producer).rank);
-      }
-      storage().at(node).rank = rank + Storage::rank_stride;
-    }
-  }
-
-  Graph graph_;
-  TensorReader* tensors_;
-  Schemas schemas_;
-  NameTable values_;
-  Importer* outer_ = nullptr;
-  Captured* captured_ = nullptr;
-  std::size_t depth_ = 0;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/inference.hpp
-// Types and shapes, from onnx's inference on a copy of the model that has no weights.
-
-// ---- qfuse/model/exporter.hpp
-// Graph to ModelProto.
-
-// ---- qfuse/model/model.hpp
-// An ONNX model in memory.
 
 #include <concepts>
 #include <filesystem>
@@ -2753,672 +1844,877 @@ concept IsModel = std::same_as<M, Model>;
 using InputShapes = std::map<std::string, Shape, std::less<>>;
 
 } // namespace qfuse
-// ---- qfuse/model/names.hpp
-// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
+#include <concepts>
 #include <cstddef>
-#include <deque>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// A name for each live vertex of one graph. The interface chooses first, then older vertices;
-/// whoever finds a name taken, here or in an enclosing graph, gets it with a number.
-class Names {
-public:
-  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
-
-  /// For a body of the node `owner` in the graph that `outer` names.
-  Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()) {
-    if (outer == nullptr && graph.names_are_settled && keep_given()) {
-      return;
-    }
-    values_ = NameTable(graph.size() / 2);
-    nodes_ = NameTable(graph.size() / 2);
-    for (const Id capture : graph.captures) {
-      const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
-      names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
-    }
-    for (const Id input : graph.inputs) {
-      claim(input);
-    }
-    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
-      claim(graph.operand(sink, port));
-    }
-    for (Id id = sink + 1; id < graph.size(); ++id) {
-      claim(id);
-    }
-    for (Id id = sink + 1; id < graph.size(); ++id) {
-      if (needs_name(id) && (graph.at(id).role != Role::node || !given(id).empty())) {
-        invent(id);
-      }
-    }
-  }
-
-  /// Empty for an absent input, an omitted output and an unnamed node.
-  [[nodiscard]] std::string_view operator[](Id id) const { return names_[id]; }
-
-  /// Whether each vertex has the name that the graph gives it.
-  [[nodiscard]] bool are_as_given() const { return invented_.empty(); }
-
-private:
-  /// Takes the names unchecked. Fails if there is a body, which has to look them up.
-  bool keep_given() {
-    for (Id id = sink + 1; id < graph_->size(); ++id) {
-      if (graph_->at(id).has_body) {
-        names_.assign(names_.size(), {});
-        return false;
-      }
-      names_[id] = needs_name(id) ? given(id) : std::string_view();
-    }
-    return true;
-  }
-
-  [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }
-
-  [[nodiscard]] bool needs_name(Id id) const {
-    const Vertex& vertex = graph_->at(id);
-    return names_[id].empty() && !vertex.dead && vertex.role != Role::captured &&
-           !(vertex.omitted && graph_->fan_out(id) == 0);
-  }
-
-  bool take(Id id, std::string_view name) {
-    const bool node = graph_->at(id).role == Role::node;
-    for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
-      if (scope->values_.find(name) != nothing) {
-        return false;
-      }
-    }
-    const bool free = (node ? nodes_ : values_).insert(name, id);
-    names_[id] = free ? name : std::string_view();
-    return free;
-  }
-
-  void claim(Id id) {
-    if (needs_name(id) && !given(id).empty()) {
-      take(id, given(id));
-    }
-  }
-
-  void invent(Id id) {
-    const Node producer = Access::node(*graph_, graph_->at(id).producer);
-    std::string_view stem = given(id);
-    if (stem.empty()) {
-      stem = producer ? producer.op().type() : "value";
-    }
-    std::size_t& number = numbers_[stem];
-    std::string& name = invented_.emplace_back();
-    do {
-      name = std::string(stem) + "_" + std::to_string(++number);
-    } while (!take(id, name));
-  }
-
-  const Storage* graph_;
-  const Names* outer_;
-  std::vector<std::string_view> names_;
-  NameTable values_;
-  NameTable nodes_;
-  std::unordered_map<std::string_view, std::size_t> numbers_;
-  std::deque<std::string> invented_;
-};
-
-/// Gives every value and node of a graph the name that it would be saved with.
-inline void settle_names(Graph& graph) {
-  Storage& storage = storage_of(graph);
-  if (storage.names_are_settled) {
-    return;
-  }
-  const Names names(storage);
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    if (std::string& name = storage.at(id).details->name; names[id].data() != name.data()) {
-      name = names[id];
-    }
-  }
-  storage.names_are_settled = true;
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
+#include <functional>
 #include <map>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// An initializer whose data has not been copied into it.
-struct PendingData {
-  onnx::TensorProto* proto;
-  const Tensor* tensor;
-};
-
-/// The oldest IR version that may hold an opset, and initializers that are not inputs.
-inline std::int64_t least_ir_version(std::int64_t opset) {
-  constexpr std::array<std::int64_t, 9> first_opsets = {10, 11, 12, 15, 19, 21, 23, 24, 25};
-  return 4 +
-         (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
-}
-
-class Exporter {
-public:
-  enum class Purpose : std::uint8_t {
-    /// All that the model holds.
-    file,
-    /// What shape inference needs and may believe. Weights have no data.
-    inference,
-  };
-
-  /// The data of the initializers is left out, and listed in `pending`.
-  Exporter(const Model& model, Purpose purpose, const Names& names)
-      : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
-        proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
-    write_graph(storage_of(model.graph), names, *proto.mutable_graph());
-    write_opsets(*proto.mutable_opset_import());
-    const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
-    proto.set_ir_version(
-        std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
-  }
-
-private:
-  /// Shape inference reads constants such as axes and target shapes, which are this small.
-  static constexpr std::size_t small_constant = 1024;
-
-  void write_opsets(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& list) const {
-    for (const auto& [domain, version] : opsets_) {
-      auto& entry = *list.Add();
-      entry.set_domain(domain);
-      entry.set_version(version);
-    }
-  }
-
-  void write_graph(const Storage& graph, const Names& names, onnx::GraphProto& out) {
-    out = parsed<onnx::GraphProto>(graph.residue);
-    if (out.name().empty()) {
-      out.set_name("graph");
-    }
-    for (const Id input : graph.inputs) {
-      declare(graph, input, names, *out.add_input());
-    }
-    for (Id id = sink + 1; id < graph.size(); ++id) {
-      const Vertex& vertex = graph.at(id);
-      if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
-        write_constant(graph, id, names, out);
-      }
-    }
-    for (const Id node : topological_order(graph)) {
-      write_node(graph, node, names, *out.add_node());
-      for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
-        write_value_info(graph, graph.output(node, port), names, out);
-      }
-    }
-    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
-      declare(graph, graph.operand(sink, port), names, *out.add_output());
-    }
-  }
-
-  /// A type that onnx cannot infer is always written, so that it is not lost. For inference every
-  /// value gets an entry, if only an empty one: onnx crashes on some inputs that have none.
-  void write_value_info(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
-    const Value value = Access::value(graph, id);
-    if (value.is_graph_output() || names[id].empty()) {
-      return;
-    }
-    const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
-    const bool inferable = schemas_[value.producer().op()] != nullptr;
-    if (inferable ? in_file && purpose_ == Purpose::file
-                  : in_file || value.element_type() != ElementType::unknown) {
-      declare(graph, id, names, *out.add_value_info());
-    } else if (purpose_ == Purpose::inference) {
-      auto& unknown = *out.add_value_info();
-      unknown.set_name(std::string(names[id]));
-      unknown.mutable_type();
-    }
-  }
-
-  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
-    const Details& details = *graph.at(id).details;
-    const bool known = details.type.element != ElementType::unknown;
-    if (purpose_ == Purpose::file || !known) {
-      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
-    }
-    if (known && !out.has_type()) {
-      write_type(details.type, *out.mutable_type());
-    } else if (purpose_ == Purpose::inference) {
-      out.mutable_type();
-    }
-    out.set_name(std::string(names[id]));
-  }
-
-  void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
-    const Details& details = *graph.at(id).details;
-    const Tensor& tensor = *details.constant;
-    if (purpose_ == Purpose::inference && tensor.size() > small_constant) {
-      auto& info = *out.add_value_info();
-      info.set_name(std::string(names[id]));
-      write_type(details.type, *info.mutable_type());
-      return;
-    }
-    auto& initializer = *out.add_initializer();
-    initializer = parsed<onnx::TensorProto>(std::string(ValueResidue::of(details).tensor));
-    initializer.set_name(std::string(names[id]));
-    write_header(tensor, initializer);
-    if (purpose_ == Purpose::inference || tensor.bytes().size() <= small_constant ||
-        tensor.element_type() == ElementType::string) {
-      write_data(tensor, initializer);
-    } else {
-      pending.push_back({&initializer, &tensor});
-    }
-  }
-
-  void write_node(const Storage& graph, Id id, const Names& names, onnx::NodeProto& out) {
-    const Node node = Access::node(graph, id);
-    const Details& details = *graph.at(id).details;
-    if (!details.residue.empty()) {
-      out = parsed<onnx::NodeProto>(details.residue);
-    }
-    const Op op = node.op();
-    out.set_op_type(details.definition ? define(op, *details.definition) : std::string(op.type()));
-    if (!op.domain().empty()) {
-      out.set_domain(std::string(op.domain()));
-      opsets_.emplace(op.domain(), 1);
-    }
-    if (!names[id].empty()) {
-      out.set_name(std::string(names[id]));
-    }
-    for (std::size_t port = 0; port < node.input_count(); ++port) {
-      out.add_input(std::string(names[graph.operand(id, port)]));
-    }
-    for (std::size_t port = 0; port < node.output_count(); ++port) {
-      out.add_output(std::string(names[graph.output(id, port)]));
-    }
-    for (const Attribute& attribute : node.attributes()) {
-      auto& written = *out.add_attribute();
-      write_attribute(attribute, written);
-      if (attribute.body() != nullptr) {
-        const Storage& body = storage_of(*attribute.body());
-        written.set_type(onnx::AttributeProto::GRAPH);
-        write_graph(body, Names(body, &names, id), *written.mutable_g());
-      }
-    }
-  }
-
-  /// Adds a local function, unless an equal one has been added, and returns its name.
-  std::string define(Op op, const Graph& definition) {
-    const Storage& body = storage_of(definition);
-    const Names names(body);
-    onnx::FunctionProto function;
-    function.set_domain(std::string(op.domain()));
-    function.set_name(std::string(op.type()));
-    for (const Id input : body.inputs) {
-      function.add_input(std::string(names[input]));
-    }
-    for (const Id node : topological_order(body)) {
-      write_node(body, node, names, *function.add_node());
-    }
-    for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
-      function.add_output(std::string(names[body.operand(sink, port)]));
-    }
-    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
-    if (fresh) {
-      const auto clashes = [&](const onnx::FunctionProto& other) {
-        return other.domain() == function.domain() && other.name() == entry->second;
-      };
-      for (int number = 2;
-           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
-        entry->second = function.name() + "_" + std::to_string(number++);
-      }
-      function.set_name(entry->second);
-      write_opsets(*function.mutable_opset_import());
-      *proto.add_functions() = std::move(function);
-    }
-    return entry->second;
-  }
-
-  Purpose purpose_;
-  Opsets opsets_;
-  Schemas schemas_;
-  /// The name of each added function, by its bytes.
-  std::map<std::string, std::string> functions_;
-
-public:
-  onnx::ModelProto proto;
-  std::vector<PendingData> pending;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <exception>
 #include <memory>
 #include <string>
-#include <string_view>
-#include <unordered_map>
+#include <vector>
+
+namespace qfuse {
+
+/// A tensor for each input of a model, by name.
+using Feed = std::map<std::string, Tensor, std::less<>>;
+
+struct SessionOptions {
+  /// Threads within one run.
+  std::size_t threads = 1;
+  /// Let the runtime rewrite the model as it does by default, and not run it as written.
+  bool optimize = true;
+};
+
+/// A model that is ready to run. `run` returns the graph's outputs in order, and may be called from
+/// several threads at once.
+template <class S>
+concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
+  { session.run(feed) } -> std::same_as<std::vector<Tensor>>;
+};
+
+/// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
+template <class R>
+concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
+  { runner.open(model, options) } -> Session;
+};
+
+namespace detail {
+
+using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
+
+/// Any runner, by reference.
+class AnyRunner {
+public:
+  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {}
+
+  AnySession operator()(const Model& model, const SessionOptions& options) const {
+    return open_(runner_, model, options);
+  }
+
+private:
+  template <Runner R>
+  static AnySession open_with(const void* erased, const Model& model,
+                              const SessionOptions& options) {
+    const R& runner = *static_cast<const R*>(erased);
+    using Opened = decltype(runner.open(model, options));
+    return [session = std::make_shared<Opened>(runner.open(model, options))](const Feed& feed) {
+      return session->run(feed);
+    };
+  }
+
+  const void* runner_;
+  AnySession (*open_)(const void*, const Model&, const SessionOptions&);
+};
+
+} // namespace detail
+} // namespace qfuse
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <ctime>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace qfuse {
+namespace detail::tuning {
+
+template <class T>
+concept Milliseconds = std::is_arithmetic_v<T>;
+
+/// Times one short turn of a model that is ready to run.
+template <class T>
+concept Stopwatch = std::move_constructible<T> && requires(T& stopwatch) {
+  { stopwatch() } -> Milliseconds;
+};
+
+template <class T>
+concept Measurement = Milliseconds<T> || Stopwatch<T>;
+
+} // namespace detail::tuning
+
+/// A function of a model. It returns either the latency in milliseconds, or a function that times
+/// one short turn, so that two models can alternate often. It throws `RunError` if the model fails.
+/// If it has a `name()`, a state that was measured under another name is refused.
+template <class B>
+concept Benchmark = requires(B& benchmark, const Model& model) {
+  { benchmark(model) } -> detail::tuning::Measurement;
+};
+
+struct TimingOptions {
+  /// Threads within one run.
+  std::size_t threads = 1;
+  /// Runs before a model is timed. They end early after 10 ms for each.
+  std::size_t warmup_runs = 10;
+  /// Count the calling thread's processor time, which other programs disturb less than the wall
+  /// clock. Right only for a runtime that does all its work on that thread.
+  bool thread_time = false;
+};
+
+/// Times a model in this process, on one feed.
+template <Runner R> class RunnerBenchmark {
+public:
+  RunnerBenchmark(R runner, Feed feed, const TimingOptions& options = {})
+      : runner_(std::move(runner)), feed_(std::move(feed)), options_(options) {
+    if (options.threads == 0 || (options.thread_time && options.threads != 1)) {
+      throw OptionError("timing needs at least one thread, and exactly one for thread_time");
+    }
+  }
+
+  /// A turn gives the fastest of the runs that fit in `turn_ms`, or its only run.
+  [[nodiscard]] auto operator()(const Model& model) const {
+    auto run = [session = runner_.open(model, {.threads = options_.threads}), feed = feed_,
+                thread_time = options_.thread_time]() mutable {
+      const double start = now_ms(thread_time);
+      session.run(feed);
+      return std::max(now_ms(thread_time) - start, 1e-6);
+    };
+    double left = turn_ms * static_cast<double>(options_.warmup_runs);
+    for (std::size_t done = 0; done < options_.warmup_runs && left > 0; ++done) {
+      left -= run();
+    }
+    return [once = std::move(run)]() mutable {
+      double fastest = once();
+      double spent = fastest;
+      for (std::size_t runs = 1; spent < turn_ms && runs < most_runs_in_turn; ++runs) {
+        const double ms = once();
+        fastest = std::min(fastest, ms);
+        spent += ms;
+      }
+      return fastest;
+    };
+  }
+
+  [[nodiscard]] std::string name() const {
+    std::string text = "in process, threads " + std::to_string(options_.threads);
+    for (const auto& entry : feed_) {
+      text += ", " + to_string(entry.second.shape());
+    }
+    return text;
+  }
+
+private:
+  static constexpr double turn_ms = 10;
+  static constexpr std::size_t most_runs_in_turn = 100;
+
+  static double now_ms(bool thread_time) {
+    std::timespec now{};
+    ::clock_gettime(thread_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
+    return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
+  }
+
+  R runner_;
+  Feed feed_;
+  TimingOptions options_;
+};
+
+namespace detail::tuning {
+
+using AnyStopwatch = std::function<double()>;
+
+/// Any benchmark, by reference. One that returns a latency takes that whole measurement as a turn.
+struct AnyBenchmark {
+  std::function<AnyStopwatch(const Model&)> open;
+  bool short_turns = false;
+  std::string name{};
+};
+
+inline double checked_latency(double ms) {
+  if (!std::isfinite(ms) || ms <= 0) {
+    throw RunError("the benchmark gave a latency of " + std::to_string(ms) + " ms");
+  }
+  return ms;
+}
+
+template <Benchmark B> AnyBenchmark erase_benchmark(B& benchmark) {
+  using Result = std::invoke_result_t<B&, const Model&>;
+  AnyBenchmark any{[&benchmark](const Model& model) -> AnyStopwatch {
+                     if constexpr (Stopwatch<Result>) {
+                       return [stopwatch = std::make_shared<Result>(benchmark(model))] {
+                         return checked_latency(static_cast<double>((*stopwatch)()));
+                       };
+                     } else {
+                       return [&benchmark, model] {
+                         return checked_latency(static_cast<double>(benchmark(model)));
+                       };
+                     }
+                   },
+                   Stopwatch<Result>};
+  if constexpr (requires { std::string(benchmark.name()); }) {
+    any.name = benchmark.name();
+  }
+  return any;
+}
+
+} // namespace detail::tuning
+} // namespace qfuse
+// ---- qfuse/autotune/state.hpp
+// What a search leaves behind: a state to resume from, and a cache for other models.
+// adapters/yaml.hpp stores both.
+
+// ---- qfuse/autotune/scheme.hpp
+// A scheme says where Q/DQ goes in a pattern, by indices that hold in each of its regions.
+
+// ---- qfuse/autotune/sha256.hpp
+// SHA-256, by which ModelOpt's files name schemes. Boost has it only from 1.88 on.
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace qfuse::detail {
+
+/// The first 32 bits of the fractions of the `degree`th roots of the first N primes.
+template <std::size_t N> std::array<std::uint32_t, N> prime_root_bits(int degree) {
+  std::array<std::uint32_t, N> bits{};
+  for (std::size_t found = 0, number = 2; found < N; ++number) {
+    std::size_t divisor = 2;
+    while (number % divisor != 0) {
+      ++divisor;
+    }
+    if (divisor == number) {
+      const double root = std::pow(static_cast<double>(number), 1.0 / degree);
+      bits[found++] = static_cast<std::uint32_t>((root - std::floor(root)) * 0x1p32);
+    }
+  }
+  return bits;
+}
+
+/// 64 hexadecimal digits.
+inline std::string sha256(std::string message) {
+  static const auto round_constants = prime_root_bits<64>(3);
+  const std::uint64_t length = std::uint64_t{8} * message.size();
+  message += '\x80';
+  message.append((120 - message.size() % 64) % 64, '\0');
+  for (int shift = 56; shift >= 0; shift -= 8) {
+    message += static_cast<char>(length >> shift);
+  }
+  using std::rotr;
+  auto state = prime_root_bits<8>(2);
+  for (std::size_t block = 0; block < message.size(); block += 64) {
+    std::array<std::uint32_t, 64> w{};
+    for (std::size_t i = 0; i < 64; ++i) {
+      w[i / 4] = w[i / 4] << 8U | static_cast<std::uint8_t>(message[block + i]);
+    }
+    for (std::size_t i = 16; i < 64; ++i) {
+      w[i] = w[i - 16] + (rotr(w[i - 15], 7) ^ rotr(w[i - 15], 18) ^ w[i - 15] >> 3U) + w[i - 7] +
+             (rotr(w[i - 2], 17) ^ rotr(w[i - 2], 19) ^ w[i - 2] >> 10U);
+    }
+    auto work = state;
+    for (std::size_t i = 0; i < 64; ++i) {
+      const auto [a, b, c, d, e, f, g, h] = work;
+      const std::uint32_t first = h + (rotr(e, 6) ^ rotr(e, 11) ^ rotr(e, 25)) +
+                                  ((e & f) ^ (~e & g)) + round_constants[i] + w[i];
+      const std::uint32_t second =
+          (rotr(a, 2) ^ rotr(a, 13) ^ rotr(a, 22)) + ((a & b) ^ (a & c) ^ (b & c));
+      work = {first + second, a, b, c, d + first, e, f, g};
+    }
+    for (std::size_t i = 0; i < 8; ++i) {
+      state[i] += work[i];
+    }
+  }
+  std::string digits;
+  for (const std::uint32_t word : state) {
+    digits += hex(word, 8);
+  }
+  return digits;
+}
+
+} // namespace qfuse::detail
+
+#include <array>
+#include <cmath>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <set>
+#include <string>
+
+namespace qfuse::detail::tuning {
+
+/// The latency of what was never measured.
+inline constexpr double unmeasured = std::numeric_limits<double>::infinity();
+
+struct InsertionPoint {
+  enum class Kind : std::uint8_t {
+    /// Input `port` of node `index`.
+    node_input,
+    /// Input `port` of child `index`, for each reader in that child.
+    child_input,
+    /// Output `port` of node `index`, for each reader.
+    node_output,
+    /// Output `port` of child `index`, for each reader.
+    child_output,
+  };
+
+  Kind kind = Kind::node_input;
+  std::size_t index = 0;
+  std::size_t port = 0;
+
+  [[nodiscard]] bool is_output() const { return kind >= Kind::node_output; }
+  friend auto operator<=>(const InsertionPoint&, const InsertionPoint&) = default;
+};
+
+using Points = std::set<InsertionPoint>;
+
+struct Scheme {
+  Points points{};
+  /// Of the whole model.
+  double latency_ms = unmeasured;
+  /// The model did not run, or fell below the accuracy floor.
+  bool error = false;
+  /// When it was measured, in ISO 8601. Empty if it was not.
+  std::string timestamp{};
+
+  [[nodiscard]] bool profiled() const { return error || std::isfinite(latency_ms); }
+  friend bool operator==(const Scheme&, const Scheme&) = default;
+};
+
+/// How many points are in one set and not in the other.
+inline std::size_t scheme_distance(const Points& a, const Points& b) {
+  std::size_t shared = 0;
+  for (const InsertionPoint& point : a) {
+    shared += b.count(point);
+  }
+  return a.size() + b.size() - 2 * shared;
+}
+
+/// ModelOpt's name for a scheme: a digest of text such as "[(0, 0)]|[]|[(None, 1, 0)]".
+inline std::string scheme_hash(const Points& points) {
+  using Kind = InsertionPoint::Kind;
+  std::array<std::string, 3> lists;
+  for (const InsertionPoint& point : points) {
+    append_item(lists.at(point.is_output() ? 2 : static_cast<std::size_t>(point.kind)),
+                (point.kind == Kind::node_output ? "(None, " : "(") + std::to_string(point.index) +
+                    (point.kind == Kind::child_output ? ", None, " : ", ") +
+                    std::to_string(point.port) + ")");
+  }
+  return sha256("[" + lists[0] + "]|[" + lists[1] + "]|[" + lists[2] + "]").substr(0, 32);
+}
+
+} // namespace qfuse::detail::tuning
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+namespace detail::tuning {
+
+struct PatternSchemes {
+  std::string signature;
+  /// The number of nodes.
+  std::size_t size = 0;
+  std::vector<Scheme> schemes{};
+
+  friend bool operator==(const PatternSchemes&, const PatternSchemes&) = default;
+};
+
+/// How one placement fared against another.
+struct Trial {
+  enum class Verdict : std::uint8_t { not_faster, faster, failed, inaccurate };
+
+  /// A digest of the two placements, and of why they met.
+  std::string key{};
+  Verdict verdict = Verdict::not_faster;
+  double latency_ms = unmeasured;
+  /// The other placement's latency at that time.
+  double rival_ms = unmeasured;
+  std::string timestamp{};
+
+  friend bool operator==(const Trial&, const Trial&) = default;
+};
+
+} // namespace detail::tuning
+
+/// Good schemes for patterns, which spare a search on another model most of its measurements.
+struct PatternCache {
+  /// A scheme that differs from a faster one in fewer points than this is not kept.
+  std::size_t minimum_distance = 4;
+  /// 0 is no limit.
+  std::size_t max_entries_per_pattern = 32;
+  std::vector<detail::tuning::PatternSchemes> patterns{};
+
+  friend bool operator==(const PatternCache&, const PatternCache&) = default;
+};
+
+/// A search is a function of its seed and of its trials' verdicts. So it resumes by starting again,
+/// and looks up each trial here before it measures.
+struct TuningState {
+  /// Stands for the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
+  std::string fingerprint{};
+  std::vector<detail::tuning::Trial> trials{};
+  /// The schemes of the state that ModelOpt wrote, if the search began with one.
+  std::vector<detail::tuning::PatternSchemes> inherited{};
+
+  // The rest follows from the trials, and is what ModelOpt's layout holds.
+  double baseline_ms = detail::tuning::unmeasured;
+  double performance_threshold = 1;
+  /// The signature of the pattern that is being tuned, if any.
+  std::string current_pattern{};
+  std::vector<detail::tuning::PatternSchemes> patterns{};
+
+  friend bool operator==(const TuningState&, const TuningState&) = default;
+};
+
+} // namespace qfuse
+// ---- qfuse/calibrate/api.hpp
+// Calibrating, quantizing from samples, and comparing: what a user calls.
+
+// ---- qfuse/calibrate/distribution.hpp
+// What calibration remembers of one tensor.
+
+// ---- qfuse/calibrate/scan.hpp
+// The two loops that see every activation. They are written on the compiler's vector types, so they
+// are fast at any level of optimization, and use AVX2 where the processor turns out to have it.
+
+// ---- qfuse/quantize/range.hpp
+// The span of values that a tensor's integers must cover.
+
+#include <functional>
+#include <map>
+#include <string>
+
+namespace qfuse {
+
+struct Range {
+  float min = 0;
+  float max = 0;
+
+  friend bool operator==(const Range&, const Range&) = default;
+};
+
+/// Ranges by tensor name.
+using Ranges = std::map<std::string, Range, std::less<>>;
+
+} // namespace qfuse
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace qfuse::detail {
+
+/// Bins on each side of zero.
+inline constexpr std::size_t bins = 2048;
+/// Zeros, and what is ignored, are spread over a counter a lane: one counter would be a bottleneck.
+inline constexpr std::size_t lanes = 8;
+inline constexpr std::size_t zero_slots = 2 * bins;
+inline constexpr std::size_t ignored_slots = zero_slots + lanes;
+/// Positive bins, negative bins, zeros, and what is ignored.
+inline constexpr std::size_t slots = ignored_slots + lanes;
+
+/// Masks are infinite, or as good as: the type's lowest number. Neither they nor NaN are measured.
+inline constexpr float mask_size = 0x1p100F;
+
+template <std::size_t Lanes> struct Vectors;
+template <> struct Vectors<4> {
+  using Floats = float __attribute__((vector_size(16)));
+  using Ints = std::int32_t __attribute__((vector_size(16)));
+};
+template <> struct Vectors<8> {
+  using Floats = float __attribute__((vector_size(32)));
+  using Ints = std::int32_t __attribute__((vector_size(32)));
+};
+
+template <std::size_t Lanes> struct Scan {
+  using Floats = typename Vectors<Lanes>::Floats;
+  using Ints = typename Vectors<Lanes>::Ints;
+
+  static constexpr std::size_t block = 32;
+
+  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
+                                           Floats& high) {
+    Floats x;
+    std::memcpy(&x, at, sizeof x);
+    x = ((x < limit) & (x > -limit)) ? x : Floats{};
+    low = x < low ? x : low;
+    high = x > high ? x : high;
+  }
+
+  /// The size is a multiple of `block`, here and below.
+  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
+                                              Range& range) {
+    Floats low{};
+    Floats high{};
+    Floats other_low{};
+    Floats other_high{};
+    const float* const end = numbers.data() + numbers.size();
+    for (const float* at = numbers.data(); at != end; at += 2 * Lanes) {
+      widen(at, limit, low, high);
+      widen(at + Lanes, limit, other_low, other_high);
+    }
+    for (std::size_t lane = 0; lane < Lanes; ++lane) {
+      range.min = std::min({range.min, low[lane], other_low[lane]});
+      range.max = std::max({range.max, high[lane], other_high[lane]});
+    }
+  }
+
+  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
+                                           float bins_per_unit, std::uint64_t* counts) {
+    constexpr std::size_t batch = 512;
+    Ints lane{};
+    for (std::size_t i = 0; i < Lanes; ++i) {
+      lane[i] = static_cast<std::int32_t>(i);
+    }
+    const Ints zero = lane + static_cast<std::int32_t>(zero_slots);
+    const Ints ignored = lane + static_cast<std::int32_t>(ignored_slots);
+    std::array<std::uint32_t, batch> buffer; // NOLINT(*-member-init): filled before it is read.
+    std::uint32_t* const found = buffer.data();
+    for (std::size_t start = 0; start < numbers.size(); start += batch) {
+      const float* const at = numbers.data() + start;
+      const std::size_t count = std::min(batch, numbers.size() - start);
+      for (std::size_t i = 0; i < count; i += Lanes) {
+        Floats x;
+        std::memcpy(&x, at + i, sizeof x);
+        const Floats size = x < 0 ? -x : x;
+        const Ints measured = size < limit;
+        const Ints bin =
+            __builtin_convertvector((measured ? size : Floats{}) * bins_per_unit, Ints) +
+            ((x < 0) & static_cast<std::int32_t>(bins));
+        const Ints slot = measured ? (x == 0 ? zero : bin) : ignored;
+        std::memcpy(found + i, &slot, sizeof slot);
+      }
+      for (std::size_t i = 0; i < count; i += 4) {
+        ++counts[found[i]];
+        ++counts[found[i + 1]];
+        ++counts[found[i + 2]];
+        ++counts[found[i + 3]];
+      }
+    }
+  }
+};
+
+#if defined(__x86_64__)
+[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
+                                                  Range& range) {
+  Scan<8>::extremes(numbers, limit, range);
+}
+
+[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
+                                               float bins_per_unit, std::uint64_t* counts) {
+  Scan<8>::tally(numbers, limit, bins_per_unit, counts);
+}
+#endif
+
+/// The numbers past the last whole block, filled up with some that are ignored.
+inline std::array<float, Scan<4>::block> last_block(std::span<const float> numbers) {
+  std::array<float, Scan<4>::block> block{};
+  block.fill(mask_size);
+  const auto rest = numbers.last(numbers.size() % block.size());
+  std::copy(rest.begin(), rest.end(), block.begin());
+  return block;
+}
+
+inline std::span<const float> whole_blocks(std::span<const float> numbers) {
+  return numbers.first(numbers.size() - numbers.size() % Scan<4>::block);
+}
+
+/// Widens a range to hold zero and the numbers smaller than `limit` in size.
+inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
+  Scan<4>::extremes(last_block(numbers), limit, range);
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) {
+    extremes_avx2(whole_blocks(numbers), limit, range);
+    return;
+  }
+#endif
+  Scan<4>::extremes(whole_blocks(numbers), limit, range);
+}
+
+/// Counts each number in one of `slots` counters. Those under `limit` must fall within the bins.
+inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
+                        std::uint64_t* counts) {
+  Scan<4>::tally(last_block(numbers), limit, bins_per_unit, counts);
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) {
+    tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
+    return;
+  }
+#endif
+  Scan<4>::tally(whole_blocks(numbers), limit, bins_per_unit, counts);
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Extremes, and on request a histogram on each side of zero. The bins span the least power of two
+/// above every number; when that doubles, neighbours merge. Nothing is ever rounded, so the result
+/// is the same for any order, batching or sharding of the numbers.
+struct Distribution {
+  /// Always holds zero.
+  Range range;
+  /// Positive bins, negative bins by size, then the count of exact zeros. Empty without a
+  /// histogram.
+  std::vector<std::uint64_t> counts;
+
+  [[nodiscard]] float peak() const { return std::max(-range.min, range.max); }
+  [[nodiscard]] double bin_width() const { return std::ldexp(1.0, exponent()) / bins; }
+
+  void add(const Tensor& tensor, bool histogram);
+
+  void merge(Distribution other);
+
+  friend bool operator==(const Distribution&, const Distribution&) = default;
+
+private:
+  /// Bounded below, so that the number of bins in a unit is a float.
+  [[nodiscard]] int exponent() const { return std::ilogb(std::max(peak(), 1 / mask_size)) + 1; }
+
+  void widen(Range wider);
+};
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE void Distribution::add(const Tensor& tensor, bool histogram) {
+  constexpr float largest_half = 65504;
+  const Tensor floats = tensor.cast(ElementType::float32);
+  const float limit = tensor.element_type() == ElementType::float16 ? largest_half : mask_size;
+  counts.resize(histogram ? slots : 0);
+  // In stretches that stay in the cache between the two scans.
+  constexpr std::size_t stretch = std::size_t{1} << 15U;
+  for (std::span rest = floats.view<float>(); !rest.empty();) {
+    const std::span part = rest.first(std::min(rest.size(), stretch));
+    rest = rest.subspan(part.size());
+    Range wider = range;
+    scan_extremes(part, limit, wider);
+    widen(wider);
+    if (histogram) {
+      scan_counts(part, limit, static_cast<float>(1 / bin_width()), counts.data());
+    }
+  }
+  for (std::size_t slot = zero_slots + 1; slot < counts.size(); ++slot) {
+    counts[zero_slots] += slot < ignored_slots ? counts[slot] : 0;
+  }
+  counts.resize(histogram ? zero_slots + 1 : 0);
+}
+
+QFUSE_INLINE void Distribution::merge(Distribution other) {
+  const Range both{std::min(range.min, other.range.min), std::max(range.max, other.range.max)};
+  widen(both);
+  other.widen(both);
+  counts.resize(std::max(counts.size(), other.counts.size()));
+  for (std::size_t slot = 0; slot < other.counts.size(); ++slot) {
+    counts[slot] += other.counts[slot];
+  }
+}
+
+QFUSE_INLINE void Distribution::widen(Range wider) {
+  const int before = exponent();
+  range = wider;
+  const int doublings = std::min(exponent() - before, 31);
+  for (std::size_t side = 0; doublings > 0 && !counts.empty() && side < 2 * bins; side += bins) {
+    for (std::size_t bin = 1; bin < bins; ++bin) {
+      counts[side + (bin >> doublings)] += std::exchange(counts[side + bin], 0);
+    }
+  }
+}
+#endif
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/source.hpp
+// Where samples come from.
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse {
-namespace detail {
 
-/// Adds to `known` what `found` knows. Where they disagree, `found` is right.
-inline void refine(Type& known, Type found) {
-  if (found.element == ElementType::unknown) {
-    return;
-  }
-  if (!found.shape) {
-    found.shape = std::move(known.shape);
-  } else if (known.shape && known.shape->size() == found.shape->size()) {
-    std::transform(found.shape->begin(), found.shape->end(), known.shape->begin(),
-                   found.shape->begin(),
-                   [](auto now, auto before) { return now == dynamic ? before : now; });
-  }
-  known = std::move(found);
-}
+/// The names and types of a model's inputs, in order.
+using InputTypes = std::vector<std::pair<std::string, Type>>;
 
-/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a
-/// node that its schema ties together still tell each other their element type.
-inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& schema) {
-  std::vector<std::pair<Id, const std::string*>> ends;
-  const auto add = [&](Id value, std::size_t port, const auto& formals) {
-    const auto& formal = formals[std::min(port, formals.size() - 1)];
-    if (value != nothing && formal.GetIsHomogeneous() && formal.GetTypeStr().size() <= 2) {
-      ends.emplace_back(value, &formal.GetTypeStr());
-    }
-  };
-  for (std::size_t port = 0; port < graph.at(node).arity && !schema.inputs().empty(); ++port) {
-    add(graph.operand(node, port), port, schema.inputs());
-  }
-  for (std::size_t port = 0; port < graph.fan_out(node) && !schema.outputs().empty(); ++port) {
-    add(graph.output(node, port), port, schema.outputs());
-  }
-  std::unordered_map<std::string_view, ElementType> bound;
-  for (const auto& [value, variable] : ends) {
-    if (const ElementType type = graph.at(value).details->type.element;
-        type != ElementType::unknown) {
-      bound.emplace(*variable, type);
-    }
-  }
-  for (const auto& [value, variable] : ends) {
-    ElementType& type = graph.at(value).details->type.element;
-    type = type == ElementType::unknown ? bound[*variable] : type;
-  }
-}
-
-inline bool has_untyped_end(Node node) {
-  for (std::size_t port = 0; port < node.input_count(); ++port) {
-    if (node.input(port) && node.input(port).element_type() == ElementType::unknown) {
-      return true;
-    }
-  }
-  return node.output().element_type() == ElementType::unknown;
-}
-
-/// Copies what inference wrote into `proto` back to the graph that it was exported from.
-inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
-  std::unordered_map<std::string_view, const onnx::TypeProto*> found;
-  found.reserve(static_cast<std::size_t>(proto.value_info_size()));
-  for (const auto* list : {&proto.output(), &proto.value_info()}) {
-    for (const auto& info : *list) {
-      found.emplace(info.name(), &info.type());
-    }
-  }
-  Storage& storage = storage_of(graph);
-  Schemas schemas(storage.opsets);
-  auto written = proto.node().begin();
-  for (const Node node : graph.nodes()) {
-    const Id id = Access::id(node);
-    for (std::size_t port = 0; port < node.output_count(); ++port) {
-      if (const auto type = found.find(written->output(static_cast<int>(port)));
-          type != found.end()) {
-        refine(storage.at(storage.output(id, port)).details->type, read_type(*type->second));
-      }
-    }
-    if (const auto* schema = schemas[node.op()]; schema != nullptr && has_untyped_end(node)) {
-      unify_element_types(storage, id, *schema);
-    }
-    auto source = written->attribute().begin();
-    for (Attribute& attribute : storage.at(id).details->attributes) {
-      if (attribute.body() != nullptr) {
-        auto body = std::make_shared<Graph>(open_body(node, *attribute.body()));
-        absorb_types(*body, source->g());
-        attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
-      }
-      ++source;
-    }
-    ++written;
-  }
-}
-
-inline void infer_once(Model& model, bool follow_shape_arithmetic) {
-  Storage& storage = storage_of(model.graph);
-  const Names names(storage);
-  storage.names_are_settled = names.are_as_given();
-  Exporter skeleton(model, Exporter::Purpose::inference, names);
-  try {
-    onnx::shape_inference::InferShapes(
-        skeleton.proto, onnx::OpSchemaRegistry::Instance(),
-        onnx::ShapeInferenceOptions(false, 0, follow_shape_arithmetic));
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    throw ModelError("the model's types or shapes contradict each other: " +
-                     first_line(error.what()));
-  }
-  absorb_types(model.graph, skeleton.proto.graph());
-}
-
-/// onnx follows shape arithmetic by keeping a record for each element of any vector that it meets,
-/// so that is asked of it only where it can help and no vector is long.
-inline bool shape_arithmetic_is_worth_following(const Graph& graph) {
-  const Storage& storage = storage_of(graph);
-  bool computes_shapes = false;
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    const Value value = graph[static_cast<ValueId>(id)];
-    if (value.rank() == 1 && value.extent(0) > 1 << 14) {
-      return false;
-    }
-    computes_shapes = computes_shapes || value.producer().is("Shape");
-  }
-  return computes_shapes && onnx::IR_VERSION > 8;
-}
-
-inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& shape) {
-  std::string names;
-  for (const Value input : graph.inputs()) {
-    append_item(names, in_quotes(input.name()));
-    if (input.name() != name) {
-      continue;
-    }
-    bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
-                (!input.shape() || input.rank() == std::ssize(shape));
-    for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
-      fits = input.extent(axis) == dynamic ||
-             input.extent(axis) == shape[static_cast<std::size_t>(axis)];
-    }
-    if (!fits) {
-      throw OptionError("the shape " + to_string(shape) + " does not fit input " + in_quotes(name) +
-                        ", which is " + to_string(input.type()));
-    }
-    storage_of(graph).at(Access::id(input)).details->type.shape = shape;
-    return;
-  }
-  throw OptionError("a shape is given for " + in_quotes(name) + ", but the inputs are " + names);
-}
-
-} // namespace detail
-
-/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
-/// edits that add values.
-inline void infer_shapes(Model& model) {
-  detail::infer_once(model, false);
-  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
-    detail::infer_once(model, true);
-  }
-}
+/// Takes one feed. Returning false asks for no more.
+using FeedSink = std::function<bool(const Feed&)>;
 
 namespace detail {
 
-/// A copy whose shapes are those that follow from these input shapes. It is for making decisions:
-/// a rewrite that relied on it would be wrong for other shapes.
-inline Model specialized(Model model, const InputShapes& shapes) {
-  for (const auto& [name, shape] : shapes) {
-    fix_input_shape(model.graph, name, shape);
-  }
-  if (!shapes.empty()) {
-    infer_shapes(model);
-  }
-  return model;
-}
+template <class S>
+concept FeedRange = requires(const S& feeds) {
+  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
+  std::end(feeds);
+};
+
+template <class S>
+concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
+  source.read(inputs, taker);
+};
 
 } // namespace detail
+
+/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
+/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
+/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
+template <class S>
+concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
+
+namespace detail {
+
+/// Any source of samples, by reference.
+class AnySource {
+public:
+  template <SampleSource S>
+  AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
+
+  void read(const InputTypes& inputs, const FeedSink& taker) const {
+    read_(source_, inputs, taker);
+  }
+
+  /// 0 if the source does not say.
+  [[nodiscard]] std::size_t count(const InputTypes& inputs) const {
+    return count_(source_, inputs);
+  }
+
+private:
+  template <SampleSource S>
+  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker) {
+    const S& source = *static_cast<const S*>(erased);
+    if constexpr (FeedStream<S>) {
+      source.read(inputs, taker);
+    } else {
+      for (const Feed& feed : source) {
+        if (!taker(feed)) {
+          break;
+        }
+      }
+    }
+  }
+
+  template <SampleSource S>
+  static std::size_t count_in(const void* erased, const InputTypes& inputs) {
+    const S& source = *static_cast<const S*>(erased);
+    if constexpr (requires { source.count(inputs); }) {
+      return source.count(inputs);
+    } else {
+      return 0;
+    }
+  }
+
+  const void* source_;
+  void (*read_)(const void*, const InputTypes&, const FeedSink&);
+  std::size_t (*count_)(const void*, const InputTypes&);
+};
+
+/// The first sample, fitted to a model.
+Feed first_feed(const AnySource& source, const Model& model, const InputShapes& shapes);
+
+} // namespace detail
+
 } // namespace qfuse
+// ---- qfuse/quantize/api.hpp
+// Targets, placement, and quantizing from known ranges: what a user calls.
 
-#include <array>
-#include <filesystem>
-#include <optional>
+// ---- qfuse/quantize/plan.hpp
+// A plan says where Q/DQ goes and why. Rules, overrides and searches make plans; one inserter
+// consumes them. Its ids are those of the prepared model that it was made for, and of any copy.
+
+#include <cstddef>
 #include <string>
-#include <string_view>
-#include <utility>
+#include <vector>
 
 namespace qfuse {
-namespace detail {
 
-/// What a file that does not parse as a model appears to be, and what to do about it.
-inline std::string diagnose(std::string_view bytes) {
-  struct Signature {
-    std::size_t offset;
-    std::string_view mark;
-    std::string_view advice;
+struct Plan {
+  /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
+  /// integers.
+  struct Input {
+    NodeId node;
+    std::size_t port;
+    std::string rule;
+    /// No layer depends on it, so calibration may leave the node float where it has outliers.
+    bool optional = false;
   };
-  constexpr std::array<Signature, 11> signatures = {{
-      {0, "version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
-      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"},
-      {0, "\x1f\x8b", "compressed with gzip; unpack it"},
-      {0, "GGUF", "a GGUF file; export the original model to ONNX"},
-      {0, "\x93NUMPY", "a NumPy array; are the model and the samples swapped?"},
-      {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
-      {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
-      {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
-  }};
-  for (const Signature& signature : signatures) {
-    if (bytes.size() > signature.offset &&
-        bytes.substr(signature.offset).starts_with(signature.mark)) {
-      return "it is " + std::string(signature.advice);
-    }
-  }
-  if (bytes.empty()) {
-    return "it is empty";
-  }
-  if (bytes.front() == '<') {
-    return "it is a web page; download the model itself";
-  }
-  return "it is not an ONNX model, or it is cut short; copy or export it again";
-}
 
-inline onnx::ModelProto parse_proto(std::string_view bytes) {
-  if (bytes.size() > limits::message_bytes) {
-    throw ModelError("it is over 2 GB, which ONNX allows only with external data");
-  }
-  onnx::ModelProto proto;
-  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
-    throw ModelError(diagnose(bytes));
-  }
-  return proto;
-}
-
-inline Opsets read_opsets(const onnx::ModelProto& proto) {
-  Opsets opsets;
-  for (const auto& entry : proto.opset_import()) {
-    const std::string domain = entry.domain() == "ai.onnx" ? "" : entry.domain();
-    // An onnx that is too old infers wrong shapes for newer operators, and does not say so.
-    if (const std::int64_t newest = newest_opset(domain); newest != 0 && entry.version() > newest) {
-      throw ModelError("it uses opset " + std::to_string(entry.version()) + " of " +
-                       in_quotes(domain.empty() ? "ai.onnx" : domain) +
-                       ", and the linked onnx knows only up to " + std::to_string(newest) +
-                       "; export it at an older opset, or build qfuse with a newer onnx");
-    }
-    opsets[domain] = entry.version();
-  }
-  if (opsets.empty()) {
-    throw ModelError("it imports no opset, so it may be cut short; copy or export it again");
-  }
-  opsets.emplace("", 13);
-  return opsets;
-}
-
-/// Local functions are kept as they are, so tensors in them must not point into another folder.
-inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
-                                TensorReader& tensors) {
-  const auto embed = [&](onnx::TensorProto& proto) {
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      write_data(tensors.take(proto, proto.name()), proto);
-      proto.clear_external_data();
-      proto.clear_data_location();
-    }
+  /// A value is quantized where it is produced, so every use sees the result, graph outputs too.
+  struct Output {
+    ValueId value;
+    std::string rule;
   };
-  for (auto& node : nodes) {
-    for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) {
-        embed(*attribute.mutable_t());
-      }
-      if (attribute.has_g()) {
-        std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
-                      attribute.mutable_g()->mutable_initializer()->end(), embed);
-        embed_external_data(*attribute.mutable_g()->mutable_node(), tensors);
-      }
-    }
-  }
-}
 
-inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
-  TensorReader tensors(std::move(folder));
-  const Opsets opsets = read_opsets(proto);
-  Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
-  for (auto& function : *proto.mutable_functions()) {
-    embed_external_data(*function.mutable_node(), tensors);
-  }
-  proto.clear_graph();
-  proto.clear_opset_import();
-  model.envelope = {proto.SerializeAsString(), tensors.files()};
-  infer_shapes(model);
-  return model;
-}
+  /// Two values get one scale, and so do all that are tied to either. It covers the ranges of those
+  /// that do not inherit it.
+  struct Tie {
+    ValueId value;
+    ValueId with;
+    /// `value` takes the scale and adds nothing to its range, as the output of a Reshape does.
+    bool inherits;
+    std::string rule;
+  };
 
-} // namespace detail
+  /// The runtime fuses a node into the kernel of a quantized one, so it needs no Q/DQ of its own.
+  struct Fusion {
+    NodeId node;
+    NodeId into;
+    std::string rule;
+  };
 
-/// Takes over a ModelProto that has no external data.
-inline Model from_proto(detail::onnx::ModelProto proto) {
-  return detail::import_model(std::move(proto), std::nullopt);
-}
+  /// A node stays float.
+  struct Exclusion {
+    NodeId node;
+    std::string rule;
+  };
 
-/// Reads the bytes of a model that has no external data.
-inline Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
-
-/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
-/// Constant nodes become constants, and so do initializers that are also listed as inputs.
-inline Model load(const std::filesystem::path& path) {
-  try {
-    auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model =
-        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
-    model.envelope.sources.push_back(std::filesystem::absolute(path));
-    return model;
-  } catch (const ModelError& error) {
-    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
-  }
-}
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<Tie> ties;
+  std::vector<Fusion> fusions;
+  std::vector<Exclusion> exclusions;
+};
 
 } // namespace qfuse
+// ---- qfuse/quantize/target.hpp
+// A target is a runtime's number format and the rules that say where it wants Q/DQ.
+
+// ---- qfuse/quantize/format.hpp
+// The numbers that a runtime wants.
+
+namespace qfuse {
+
+/// Weights are always symmetric int8, with a scale for each output channel.
+struct Format {
+  /// int8 or uint8.
+  ElementType activations = ElementType::int8;
+  /// Whether 0 lies in the middle of an activation's integers.
+  bool symmetric = true;
+  /// Store a bias as int32, at the input's scale times the weight's.
+  bool integer_bias = false;
+  /// The runtime adds pairs of products in 16 bits, as x86 does without VNNI, so weights are kept
+  /// small enough for that.
+  bool saturates = false;
+  /// Keep weights float behind a Q/DQ pair, for a runtime that wants to quantize them itself.
+  bool float_weights = false;
+  /// To judge a model for this target, let the runner optimize it. Otherwise it runs as written.
+  bool run_optimized = false;
+};
+
+} // namespace qfuse
+// ---- qfuse/quantize/planner.hpp
+// What a placement rule acts on: the plan so far, and what earlier rules found out.
+
 // ---- qfuse/model/op_classes.hpp
 // Classes of ONNX operators, as patterns. Structs keep their long lists out of error messages.
 
@@ -4216,10 +3512,14 @@ namespace qfuse::detail {
 
 template <FixedString> struct CaptureName {};
 
+/// The most copies of the end of a pattern that inlining it may make.
+inline constexpr std::size_t most_copies = 8;
+
 /// What the names of pattern P stand for, by their index in its traits.
 template <Pattern P> struct Bindings {
   static constexpr const Captures& table = P::traits.captures;
-  static constexpr bool is_small = P::traits.swaps <= 3 && P::traits.exits << P::traits.swaps <= 8;
+  static constexpr bool is_small =
+      P::traits.swaps < most_copies && P::traits.exits << P::traits.swaps <= most_copies;
   static_assert(!table.overflowed, "qfuse: a pattern can have at most 24 capture names");
   static_assert(!table.shares_a_range,
                 "qfuse: a name inside a repeated step is a range, and cannot be used twice");
@@ -5215,7 +4515,7 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
 
 /// Inlining the continuations makes straight code of a pattern. It also copies what follows each
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
-template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= 8;
+template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= most_copies;
 
 template <unsigned Mode, Pattern P, Environment E>
   requires is_inlined_whole<P>
@@ -5311,564 +4611,265 @@ struct mask_op : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equ
 struct pool_op : op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool"> {};
 
 } // namespace qfuse::pattern
-// ---- qfuse/model/save.hpp
-// Writing a model.
 
-// ---- qfuse/model/encoding.hpp
-// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+namespace qfuse::detail {
 
+/// What makes the factor in x * gate, as in squeeze-and-excitation.
+using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
+
+} // namespace qfuse::detail
+
+#include <concepts>
 #include <cstddef>
-#include <deque>
+#include <cstdint>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
-namespace qfuse::detail {
-
-/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
-/// initializers last in the graph, and each one's data last in it.
-class Encoding {
-public:
-  /// Uses up the exporter. The model that it read must outlive this.
-  explicit Encoding(Exporter& exported) {
-    onnx::GraphProto& graph = *exported.proto.mutable_graph();
-    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
-    for (const auto& initializer : graph.initializer()) {
-      data[&initializer];
-    }
-    for (const auto& [proto, tensor] : exported.pending) {
-      if (const auto top = data.find(proto); top != data.end()) {
-        top->second = as_text(tensor->bytes());
-      } else {
-        write_data(*tensor, *proto);
-      }
-    }
-    pieces_.resize(2);
-    for (const auto& initializer : graph.initializer()) {
-      const std::string_view bytes = data[&initializer];
-      std::string head = serialized(initializer);
-      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
-      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
-      add(bytes);
-    }
-    graph.clear_initializer();
-    pieces_[1] = own(serialized(graph));
-    size_ += pieces_[1].size();
-    exported.proto.clear_graph();
-    pieces_[0] =
-        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
-    size_ += pieces_[0].size();
-    require_fit(size_);
-  }
-
-  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
-  [[nodiscard]] std::size_t size() const { return size_; }
-
-  /// The pieces, joined.
-  [[nodiscard]] std::string bytes() const {
-    std::string joined;
-    joined.reserve(size_);
-    for (const std::string_view piece : pieces_) {
-      joined += piece;
-    }
-    return joined;
-  }
-
-private:
-  static void require_fit(std::size_t size) {
-    if (size > limits::message_bytes) {
-      throw ModelError("the model is over 2 GB; save it to a file, with external data");
-    }
-  }
-
-  template <Message M> static std::string serialized(const M& message) {
-    require_fit(message.ByteSizeLong());
-    return message.SerializeAsString();
-  }
-
-  /// The tag and the length that start a field of bytes.
-  static std::string field(int number, std::size_t length) {
-    std::string bytes(1, static_cast<char>(number << 3 | 2));
-    for (; length >= 0x80; length >>= 7U) {
-      bytes += static_cast<char>(length | 0x80U);
-    }
-    return bytes + static_cast<char>(length);
-  }
-
-  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
-
-  void add(std::string_view piece) {
-    pieces_.push_back(piece);
-    size_ += piece.size();
-  }
-
-  std::deque<std::string> owned_;
-  std::vector<std::string_view> pieces_;
-  std::size_t size_ = 0;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/support/hash.hpp
-// A fast 64-bit digest that tells contents apart. It is stored in files, so it never changes.
-// It is no defence against someone who wants a collision.
-
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-#include <string_view>
-
-namespace qfuse::detail {
-
-class Digest {
-public:
-  void add(std::uint64_t word) { state_ = std::rotl((state_ ^ word) * 0x9e3779b97f4a7c15U, 29); }
-
-  void add(std::span<const std::byte> bytes) {
-    add(bytes.size());
-    std::uint64_t word = 0;
-    for (; bytes.size() >= sizeof word; bytes = bytes.subspan(sizeof word)) {
-      std::memcpy(&word, bytes.data(), sizeof word);
-      add(word);
-    }
-    for (const std::byte byte : bytes) {
-      add(static_cast<std::uint64_t>(byte));
-    }
-  }
-
-  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
-
-  [[nodiscard]] std::uint64_t value() const {
-    const std::uint64_t mixed = (state_ ^ state_ >> 32U) * 0xd6e8feb86659fd93U;
-    return mixed ^ mixed >> 32U;
-  }
-
-private:
-  std::uint64_t state_ = 0x243f6a8885a308d3U;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <filesystem>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-
 namespace qfuse {
 
-struct SaveOptions {
-  /// Put the weights in a file of their own even if the model is under 2 GB.
-  bool external_data = false;
-  /// Allow the path to be one that the model was loaded from.
-  bool overwrite_source = false;
+/// What rules tell one another about a node or a value.
+enum class Fact : std::uint8_t {
+  copy,             ///< A node that wildcards see through.
+  shape_arithmetic, ///< A node that computes with extents, where rounding would change a shape.
+  excluded,         ///< A node that stays float.
+  requested,        ///< A node that the user named, so it is quantized even if it gains nothing.
+  quantized,        ///< A node with a quantized input, or a value that has a Q/DQ pair.
+  after_quantized,  ///< A node whose output comes from a quantized kernel, perhaps through copies.
+  before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
+  ends_partition,   ///< A node after which nothing more is fused.
+  optional,         ///< A node that calibration may leave float, since no layer depends on it.
 };
 
 namespace detail {
+struct PlannerAccess;
+} // namespace detail
 
-inline Exporter export_model(const Model& model) {
-  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
-}
-
-inline bool needs_external_data(const Exporter& exported) {
-  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
-  std::size_t size = exported.proto.ByteSizeLong();
-  for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size() + 16;
+/// Each decision is recorded under the name of the rule that is running.
+class Planner {
+public:
+  template <std::derived_from<detail::Handle> H>
+  [[nodiscard]] bool has(H subject, Fact fact) const {
+    return (notes(subject).facts & bit(fact)) != 0;
   }
-  return size > limits::message_bytes;
-}
 
-inline bool is_source(const Model& model, const std::filesystem::path& path) {
-  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
-                     [&](const auto& source) { return same_file(source, path); });
-}
-
-inline void refuse_source(const Model& model, const std::filesystem::path& path) {
-  if (is_source(model, path)) {
-    throw FileError("cannot write " + in_quotes(path.string()) +
-                    ": it is the input model or its data; choose another path");
-  }
-}
-
-/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
-/// contents, an earlier model at `path` keeps its own data until it is replaced.
-inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
-  Digest digest;
-  for (const PendingData& data : exported.pending) {
-    digest.add(data.tensor->bytes());
-  }
-  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
-  AtomicFile file(path.parent_path() / name);
-  std::size_t offset = 0;
-  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
-    const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
-    file.write(std::string(padding, '\0'));
-    file.write(as_text(tensor->bytes()));
-    proto->set_data_location(onnx::TensorProto::EXTERNAL);
-    for (const auto& [key, value] :
-         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
-          std::pair{"length", std::to_string(size)}}) {
-      auto& entry = *proto->add_external_data();
-      entry.set_key(key);
-      entry.set_value(value);
-    }
-    offset += padding + size;
-  }
-  file.commit();
-  return name;
-}
-
-/// Removes the data that `write_external_data` wrote for earlier models at `path`.
-inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
-                              const std::string& current) {
-  const std::string stem = path.filename().string() + ".";
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(
-           std::filesystem::absolute(path).parent_path(), ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with(stem) && name != current &&
-        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
-        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
-      std::filesystem::remove(entry.path(), ignored);
+  template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
+    if (subject) {
+      notes(subject).facts |= bit(fact);
     }
   }
+
+  /// Keeps a node float.
+  void exclude(Node node);
+
+  /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
+  void skip(Node node) {
+    if (!has(node, Fact::requested)) {
+      exclude(node);
+    }
+  }
+
+  /// Quantizes a node's data inputs: both operands of a linear operator, the variable operands of
+  /// an arithmetic one, and otherwise the first. Does nothing, and returns false, unless all can
+  /// be.
+  bool quantize(Node node);
+
+  /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
+  bool quantize_input(Node node, std::size_t port);
+
+  /// Quantizes a node's output for every use.
+  bool quantize_output(Value value);
+
+  /// Gives two values one scale, which covers both.
+  void share_scale(Value value, Value with);
+
+  /// Gives a value the scale of another.
+  void inherit_scale(Value value, Value from);
+
+  /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
+  /// partition.
+  void fuse(Node node, Node head);
+
+  /// The head of the partition that a node is in, or null.
+  [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
+
+  /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
+  void set_backbone(Node node, Node head) { notes(node).backbone = head.id(); }
+  [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
+
+  /// The number of nodes on the longest path from the graph's inputs to this one.
+  [[nodiscard]] std::size_t depth(Node node) const { return notes(node).depth; }
+
+private:
+  friend detail::PlannerAccess;
+
+  struct Notes {
+    unsigned facts = 0;
+    std::uint32_t depth = 0;
+    NodeId partition{};
+    NodeId backbone{};
+  };
+
+  explicit Planner(const Graph& graph);
+
+  static unsigned bit(Fact fact) { return 1U << static_cast<unsigned>(fact); }
+
+  static bool is_float(Value value) {
+    return value.element_type() == ElementType::float32 ||
+           value.element_type() == ElementType::float16;
+  }
+
+  /// What holds for every target. Scalars and vectors are parameters and extents, and not data.
+  [[nodiscard]] bool admits(Node node, std::size_t port) const;
+
+  [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
+    return notes_[detail::Access::id(subject)];
+  }
+  Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
+  [[nodiscard]] Node at(NodeId id) const {
+    return detail::Access::node(*graph_, static_cast<detail::Id>(id));
+  }
+
+  const detail::Storage* graph_;
+  std::vector<detail::Id> order_;
+  /// The operators in that order, so that a pass touches only nodes for which it has a rule.
+  std::vector<std::uint8_t> ops_;
+  std::vector<Notes> notes_;
+  std::string_view rule_;
+  Plan plan_;
+};
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Planner::Planner(const Graph& graph)
+    : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
+      notes_(graph.id_limit()) {
+  ops_.reserve(order_.size());
+  for (const detail::Id node : order_) {
+    ops_.push_back(graph_->at(node).op);
+    for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
+      const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
+      notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
+    }
+  }
 }
 
-/// The bytes that a model takes on disk, its external data included.
-inline std::size_t stored_size(const Model& model) {
-  Exporter exported = export_model(model);
-  if (!needs_external_data(exported)) {
-    return Encoding(exported).size();
+QFUSE_INLINE void Planner::exclude(Node node) {
+  if (node && !has(node, Fact::excluded)) {
+    mark(node, Fact::excluded);
+    plan_.exclusions.push_back({node.id(), std::string(rule_)});
   }
-  std::size_t size = exported.proto.ByteSizeLong();
-  for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
+}
+
+QFUSE_INLINE bool Planner::quantize(Node node) {
+  const bool linear = match<pattern::linear_op>(node).has_value();
+  const bool every = match<pattern::op<"Add|Sub|Mul|Div|Sum|Mean|Concat|Einsum">>(node).has_value();
+  const std::size_t ports = every ? node.input_count() : 1U + (linear ? 1U : 0U);
+  const auto is_data = [&](std::size_t port) {
+    return linear || node.input(port).constant() == nullptr;
+  };
+  bool any = false;
+  for (std::size_t port = 0; port < ports; ++port) {
+    if (is_data(port) && !admits(node, port)) {
+      return false;
+    }
+    any = any || is_data(port);
   }
-  return size;
+  if (!any || has(node, Fact::quantized)) {
+    return false;
+  }
+  for (std::size_t port = 0; port < ports; ++port) {
+    if (is_data(port)) {
+      quantize_input(node, port);
+    }
+  }
+  return true;
+}
+
+QFUSE_INLINE bool Planner::quantize_input(Node node, std::size_t port) {
+  if (!admits(node, port)) {
+    return false;
+  }
+  mark(node, Fact::quantized);
+  mark(node.input(port), Fact::quantized);
+  plan_.inputs.push_back({node.id(), port, std::string(rule_)});
+  return true;
+}
+
+QFUSE_INLINE bool Planner::quantize_output(Value value) {
+  if (!value.producer() || !is_float(value)) {
+    return false;
+  }
+  mark(value, Fact::quantized);
+  plan_.outputs.push_back({value.id(), std::string(rule_)});
+  return true;
+}
+
+QFUSE_INLINE void Planner::share_scale(Value value, Value with) {
+  plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
+}
+
+QFUSE_INLINE void Planner::inherit_scale(Value value, Value from) {
+  plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
+}
+
+QFUSE_INLINE void Planner::fuse(Node node, Node head) {
+  notes(node).partition = head.id();
+  if (node != head) {
+    plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
+  }
+}
+
+QFUSE_INLINE bool Planner::admits(Node node, std::size_t port) const {
+  const Value value = node.input(port);
+  const bool data = (value.rank() != 0 && value.rank() != 1) || match<pattern::linear_op>(node);
+  return is_float(value) && data && !has(node, Fact::excluded) && !match<pattern::mask_op>(node) &&
+         !node.is("QuantizeLinear") && !value.producer().is("DequantizeLinear") &&
+         !has(value.producer(), Fact::shape_arithmetic);
+}
+#endif
+
+namespace detail {
+
+struct PlannerAccess {
+  static Planner make(const Graph& graph) { return Planner(graph); }
+  static const Storage& graph(const Planner& planner) { return *planner.graph_; }
+  static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
+  static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
+  static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
+
+  static Plan take(Planner& planner) {
+    for (Plan::Input& input : planner.plan_.inputs) {
+      input.optional = planner.has(planner.at(input.node), Fact::optional);
+    }
+    return std::move(planner.plan_);
+  }
+};
+
+template <Fact F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {
+  return plan.has(subject, F);
 }
 
 } // namespace detail
 
-inline detail::onnx::ModelProto to_proto(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  for (const auto& [proto, tensor] : exported.pending) {
-    detail::write_data(*tensor, *proto);
-  }
-  return std::move(exported.proto);
-}
+namespace pattern {
 
-/// The bytes of a model that is under 2 GB.
-inline std::string serialize(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  return detail::Encoding(exported).bytes();
-}
+/// In a placement rule, a node of which an earlier rule noted a fact.
+template <Fact F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
 
-/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
-/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
-inline std::size_t save(const Model& model, const std::filesystem::path& path,
-                        const SaveOptions& options = {}) {
-  if (!options.overwrite_source) {
-    detail::refuse_source(model, path);
-  }
-  detail::AtomicFile file(path);
-  detail::Exporter exported = detail::export_model(model);
-  std::string data_name;
-  std::size_t data_size = 0;
-  if (options.external_data || detail::needs_external_data(exported)) {
-    data_name = detail::write_external_data(exported, path);
-    data_size = std::filesystem::file_size(path.parent_path() / data_name);
-  }
-  const detail::Encoding encoding(exported);
-  for (const std::string_view piece : encoding.pieces()) {
-    file.write(piece);
-  }
-  file.commit();
-  detail::remove_stale_data(model, path, data_name);
-  return encoding.size() + data_size;
-}
+/// The same for a value.
+template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
 
+} // namespace pattern
 } // namespace qfuse
-// ---- qfuse/rewrite/rewrite.hpp
-// Applying rules until none fires. Includes the whole engine.
+// ---- qfuse/rewrite/rule.hpp
+// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
 
-// ---- qfuse/rewrite/driver.hpp
-// The worklist driver: all of a rewrite that does not depend on its rules.
-
-// ---- qfuse/rewrite/bodies.hpp
-// Editing the bodies of If, Loop and Scan.
-
-// ---- qfuse/rewrite/editor.hpp
-// The one way to change a graph.
-
-// ---- qfuse/rewrite/journal.hpp
-// The few primitive changes to a graph, each recorded so that it can be taken back.
+// ---- qfuse/rewrite/matched_nodes.hpp
+// The nodes that a match covers.
 
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <unordered_set>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-class Journal {
-public:
-  explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
-  Journal(const Journal&) = delete;
-  Journal& operator=(const Journal&) = delete;
-  ~Journal() { roll_back(); }
-
-  [[nodiscard]] Storage& graph() const { return *graph_; }
-  [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
-
-  /// The vertex, ready to be changed.
-  [[gnu::noinline]] Vertex& change(Id id) {
-    if (!is_new(id)) {
-      snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
-      record({Kind::changed, id});
-    }
-    graph_->names_are_settled = false;
-    return graph_->at(id);
-  }
-
-  void append_input(Id node, Id value) {
-    graph_->push_input(node, value);
-    record({Kind::appended, node});
-  }
-
-  /// Makes an operand read another value. One that would close a cycle dooms the whole edit.
-  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
-    if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
-      move(node, port, value);
-    } else {
-      refuse("it would make a cycle");
-    }
-  }
-
-  /// Asks that a vertex be removed at the end, unless something still uses it.
-  void suspect(Id id) { suspects_.push_back(id); }
-
-  /// Asks that a node be removed at the end. If something still uses it, the edit is refused.
-  void condemn(Id node) {
-    suspect(node);
-    condemned_.push_back(node);
-  }
-
-  void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
-
-  /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
-  const char* settle() {
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      if (graph_->at(id).role != Role::computed) {
-        suspect(id);
-      }
-    }
-    while (!suspects_.empty()) {
-      const Id id = suspects_.back();
-      suspects_.pop_back();
-      remove_if_unused(graph_->at(id).role == Role::computed ? graph_->at(id).producer : id);
-    }
-    for (const Id node : condemned_) {
-      if (!graph_->at(node).dead) {
-        refuse("it would drop a value that is still used");
-      }
-    }
-    return refusal_;
-  }
-
-  /// Appends the nodes at which a pattern may now match differently.
-  void list_affected(std::vector<Id>& nodes) const {
-    const auto list = [&](const Id id) {
-      if (graph_->is_live_node(id)) {
-        nodes.push_back(id);
-      }
-    };
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      list(id);
-    }
-    for (const Entry& entry : entries_) {
-      if (entry.kind != Kind::ranked && entry.kind != Kind::removed && !is_new(entry.id)) {
-        const Vertex& vertex = graph_->at(entry.id);
-        list(vertex.role == Role::computed ? vertex.producer : entry.id);
-        list(graph_->at(entry.old).producer);
-      }
-    }
-  }
-
-  /// Whether the edit shows in the graph, which it does not if it only added unused vertices.
-  [[nodiscard]] bool has_effect() const {
-    return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
-      return entry.kind != Kind::ranked && !is_new(entry.id);
-    });
-  }
-
-  /// Makes the changes final, and starts afresh.
-  void keep() {
-    entries_.clear();
-    snapshots_.clear();
-    suspects_.clear();
-    condemned_.clear();
-    refusal_ = nullptr;
-    first_new_ = graph_->size();
-  }
-
-  [[gnu::noinline]] void roll_back() {
-    for (; !entries_.empty(); entries_.pop_back()) {
-      undo(entries_.back());
-    }
-    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
-      graph_->inputs.pop_back();
-    }
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      graph_->at(id).dead = true;
-      *graph_->at(id).details = {};
-    }
-    keep();
-  }
-
-  /// Whether anything was done that has not been kept or taken back.
-  [[nodiscard]] bool is_open() const {
-    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
-           refusal_ != nullptr;
-  }
-
-  /// Frees the contents of the constants that the edit removed. There is no way back after it.
-  void release_removed() {
-    for (const Entry& entry : entries_) {
-      if (entry.kind == Kind::removed) {
-        graph_->at(entry.id).details->constant.reset();
-      }
-    }
-  }
-
-private:
-  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
-
-  struct Entry {
-    Kind kind;
-    Id id;
-    std::size_t port = 0;
-    Id old = nothing;
-    /// The slot that a rewired operand had, or an earlier rank.
-    std::uint64_t place = 0;
-  };
-
-  struct Snapshot {
-    Vertex vertex;
-    Details details;
-  };
-
-  void move(Id node, std::size_t port, Id value) {
-    if (const Id old = graph_->operand(node, port); old != value) {
-      record({Kind::rewired, node, port, old, graph_->slot(node, port)});
-      graph_->rewire(node, port, value);
-      suspects_.push_back(old);
-    }
-  }
-
-  // By reference to const, push_back is small enough to be inlined.
-  void record(const Entry& entry) { entries_.push_back(entry); }
-
-  void undo(const Entry& entry) {
-    switch (entry.kind) {
-    case Kind::rewired:
-      graph_->rewire(entry.id, entry.port, entry.old);
-      graph_->swap_with_last_use(entry.old, entry.place);
-      break;
-    case Kind::appended: graph_->pop_input(entry.id); break;
-    case Kind::changed:
-      graph_->restore(entry.id, snapshots_.back().vertex);
-      *graph_->at(entry.id).details = std::move(snapshots_.back().details);
-      snapshots_.pop_back();
-      break;
-    case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
-    case Kind::removed: graph_->at(entry.id).dead = false; break;
-    }
-  }
-
-  void remove(Id id) {
-    record({Kind::removed, id});
-    graph_->at(id).dead = true;
-  }
-
-  void remove_if_unused(Id id) {
-    const Vertex& vertex = graph_->at(id);
-    if (vertex.role == Role::stored && !vertex.dead && graph_->fan_out(id) == 0) {
-      remove(id);
-    }
-    if (!graph_->is_live_node(id)) {
-      return;
-    }
-    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
-      if (graph_->fan_out(graph_->output(id, port)) != 0) {
-        return;
-      }
-    }
-    remove(id);
-    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
-      remove(graph_->output(id, port));
-    }
-    for (std::size_t port = 0; port < graph_->operand_count(id); ++port) {
-      move(id, port, nothing);
-    }
-  }
-
-  /// Lets `node` depend on `producer`, unless `producer` depends on it. Nearly always the ranks say
-  /// so at once; otherwise the nodes between the two are searched, and raised to the same rank.
-  bool rank_after(Id node, Id producer) {
-    const std::uint64_t rank = graph_->at(producer).rank;
-    return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
-  }
-
-  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
-    std::vector<Id> pending{node};
-    std::unordered_set<Id> seen{node};
-    while (!pending.empty()) {
-      const Id next = pending.back();
-      pending.pop_back();
-      record({Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
-      for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
-        const Id value = graph_->output(next, port);
-        for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {
-          const Id reader = graph_->reader(value, slot);
-          if (graph_->at(reader).rank <= rank && seen.insert(reader).second) {
-            pending.push_back(reader);
-          }
-        }
-      }
-    }
-    return !seen.contains(producer);
-  }
-
-  Storage* graph_;
-  Id first_new_;
-  std::vector<Entry> entries_;
-  std::vector<Snapshot> snapshots_;
-  std::vector<Id> suspects_;
-  std::vector<Id> condemned_;
-  const char* refusal_ = nullptr;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/rewrite/span.hpp
-// The part of a graph that a match covers, and its boundary.
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
 #include <span>
-#include <string>
-#include <unordered_map>
-#include <utility>
 #include <vector>
 
 namespace qfuse {
@@ -5880,784 +4881,27 @@ public:
       : graph_(&graph), ids_(ids) {}
 
   /// Each node once, in the order of their ids.
-  [[nodiscard]] std::vector<Node> nodes() const {
-    std::vector<Node> nodes;
-    nodes.reserve(ids_.size());
-    for (const detail::Id id : ids_) {
-      nodes.push_back(detail::Access::node(*graph_, id));
-    }
-    std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
-    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    return nodes;
-  }
+  [[nodiscard]] std::vector<Node> nodes() const;
 
 private:
   const detail::Storage* graph_;
   std::span<const detail::Id> ids_;
 };
 
-namespace detail {
-
-struct Span {
-  /// Producers first.
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::vector<Node> MatchedNodes::nodes() const {
   std::vector<Node> nodes;
-  /// The outputs of the nodes that no other matched node reads.
-  std::vector<Value> results;
-
-  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
-  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
-    if (matched.empty()) {
-      throw RewriteError("the match holds no node to fuse");
-    }
-    const auto index_of = [&](Value value) {
-      const Node node = value.producer();
-      const auto found = std::lower_bound(matched.begin(), matched.end(), node,
-                                          [](Node a, Node b) { return a.id() < b.id(); });
-      const bool inside = found != matched.end() && *found == node;
-      return inside ? static_cast<std::size_t>(found - matched.begin()) : matched.size();
-    };
-    struct Mark {
-      bool inner = false;
-      bool seen = false;
-      /// The next input to follow, and the node to go back to after the last.
-      std::size_t port = 0;
-      std::size_t reader = 0;
-    };
-    const std::size_t outside = matched.size();
-    std::vector<Mark> marks(outside + 1);
-    marks[outside].seen = true;
-    for (const Node node : matched) {
-      for (std::size_t port = 0; port < node.input_count(); ++port) {
-        marks[index_of(node.input(port))].inner = true;
-      }
-    }
-    nodes.reserve(matched.size());
-    for (std::size_t last = 0; last < matched.size(); ++last) {
-      if (marks[last].inner) {
-        continue;
-      }
-      add_results(matched[last]);
-      marks[last].reader = outside;
-      for (std::size_t at = last; at != outside;) {
-        if (marks[at].port == matched[at].input_count()) {
-          nodes.push_back(matched[at]);
-          at = marks[at].reader;
-        } else if (const Value input = matched[at].input(marks[at].port++);
-                   std::find(boundary.begin(), boundary.end(), input) == boundary.end()) {
-          if (const std::size_t next = index_of(input); !std::exchange(marks[next].seen, true)) {
-            marks[next].reader = std::exchange(at, next);
-          }
-        }
-      }
-    }
+  nodes.reserve(ids_.size());
+  for (const detail::Id id : ids_) {
+    nodes.push_back(detail::Access::node(*graph_, id));
   }
-
-  /// What the nodes read from outside the span, each once, in the order of first use.
-  [[nodiscard]] std::vector<Value> inputs() const {
-    std::vector<Value> outside;
-    std::unordered_map<Id, Id> known{{nothing, nothing}};
-    for (const Node node : nodes) {
-      for (const Value input : node.inputs()) {
-        if (known.emplace(Access::id(input), nothing).second) {
-          outside.push_back(input);
-        }
-      }
-      for (const Value output : node.outputs()) {
-        known.emplace(Access::id(output), nothing);
-      }
-    }
-    return outside;
-  }
-
-  /// A copy of the span without names, so that equal spans give equal graphs.
-  [[nodiscard]] Body as_graph(const std::vector<Value>& parameters) const {
-    auto graph = std::make_shared<Graph>();
-    Storage& copy = storage_of(*graph);
-    copy.opsets = Access::storage(nodes.front()).opsets;
-    std::unordered_map<Id, Id> twin{{nothing, nothing}};
-    for (const Value parameter : parameters) {
-      copy.inputs.push_back(twin[Access::id(parameter)] = copy.add_vertex(Role::input));
-    }
-    for (const Node node : nodes) {
-      const Id added = copy.add_node(node.op());
-      copy.at(added).details->attributes = node.attributes();
-      copy.at(added).details->definition = Access::vertex(node).details->definition;
-      for (const Value input : node.inputs()) {
-        copy.push_input(added, twin.at(Access::id(input)));
-      }
-      for (const Value output : node.outputs()) {
-        const Id value = twin[Access::id(output)] = copy.add_output(added);
-        copy.at(value).omitted = Access::vertex(output).omitted;
-      }
-    }
-    for (const Value result : results) {
-      copy.push_input(sink, twin.at(Access::id(result)));
-    }
-    return graph;
-  }
-
-private:
-  void add_results(Node last) {
-    for (std::size_t port = 0; port < last.output_count(); ++port) {
-      const Value output = last.output(port);
-      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
-        results.push_back(output);
-      }
-    }
-  }
-};
-
-} // namespace detail
-} // namespace qfuse
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// Changes take effect at once, and stand or fall together when the edit ends. Then whatever they
-/// left unused is removed. An edit that would make a cycle, or drop a value that is still used, is
-/// taken back whole. The graph's inputs and outputs keep their names; other names are made unique
-/// when the model is saved.
-class Editor {
-public:
-  [[nodiscard]] const Graph& graph() const { return *graph_; }
-
-  Value add_input(std::string name, Type type) {
-    const detail::Id id = storage().add_vertex(detail::Role::input);
-    storage().inputs.push_back(id);
-    storage().at(id).details->name = std::move(name);
-    storage().at(id).details->type = std::move(type);
-    return value(id);
-  }
-
-  /// Makes a value the next output of the graph, under the name that it has.
-  void add_output(Value output) { journal_.append_input(detail::sink, present(output)); }
-
-  Value add_constant(Tensor tensor, std::string name = {}) {
-    const detail::Id id = storage().add_vertex(detail::Role::stored);
-    detail::Details& details = *storage().at(id).details;
-    details.name = std::move(name);
-    details.type = {tensor.element_type(), tensor.shape()};
-    details.constant = std::make_shared<const Tensor>(std::move(tensor));
-    return value(id);
-  }
-
-  /// Adds a node with one output, and returns that. `Value{}` leaves an input out.
-  Value add(Op op, const std::vector<Value>& inputs, Attributes attributes = {}) {
-    return add_node(op, inputs, 1, std::move(attributes)).output();
-  }
-
-  [[gnu::noinline]] Node add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                                  Attributes attributes = {}) {
-    if (op == Op{} || outputs == 0) {
-      throw RewriteError("a new node needs an operator and at least one output");
-    }
-    std::for_each(attributes.begin(), attributes.end(), refuse_body);
-    const detail::Id id = storage().add_node(op);
-    std::uint64_t rank = 0;
-    for (const Value input : inputs) {
-      journal_.append_input(id, checked(input));
-      if (const Node producer = input.producer()) {
-        const std::uint64_t below = detail::Access::vertex(producer).rank;
-        rank =
-            std::max({rank, anchor_ == 0 ? below + detail::Storage::rank_stride : below, anchor_});
-      }
-    }
-    for (std::size_t port = 0; port < outputs; ++port) {
-      storage().add_output(id);
-    }
-    storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
-    storage().at(id).details->attributes = std::move(attributes);
-    return detail::Access::node(storage(), id);
-  }
-
-  void set_input(Node node, std::size_t port, Value input) {
-    const detail::Id id = present(node);
-    if (port >= node.input_count() && storage().operand_count(id) > node.input_count()) {
-      throw RewriteError("cannot add an input to " + detail::describe(node) + ", which has a body");
-    }
-    while (node.input_count() <= port) {
-      journal_.append_input(id, detail::nothing);
-    }
-    journal_.rewire(id, port, checked(input));
-  }
-
-  void set_attribute(Node node, Attribute attribute) {
-    refuse_body(attribute);
-    put_attribute(node, std::move(attribute));
-  }
-
-  void remove_attribute(Node node, std::string_view name) {
-    const auto named = [name](const Attribute& attribute) { return attribute.name() == name; };
-    if (std::any_of(node.attributes().begin(), node.attributes().end(), named)) {
-      std::erase_if(journal_.change(present(node)).details->attributes, named);
-    }
-  }
-
-  /// States the type of a value. A new value's is unknown until this, `replace` or inference.
-  void set_type(Value typed, Type type) {
-    if (type != typed.type()) {
-      detail::Details& details = *journal_.change(present(typed)).details;
-      // What the file declared for an inner value is now out of date.
-      if (typed.producer() && !typed.is_graph_output()) {
-        details.residue.clear();
-      }
-      details.type = std::move(type);
-    }
-  }
-
-  template <std::derived_from<detail::Handle> H> void rename(H named, std::string name) {
-    if (name != named.name()) {
-      journal_.change(present(named)).details->name = std::move(name);
-    }
-  }
-
-  /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
-  /// a name or a type it gets those of `old`.
-  void replace(Value old, Value with) { redirect(old, with, true); }
-
-  /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.
-  void replace(Node old, Value with) {
-    inherit(old, with.producer());
-    replace(old.output(), with);
-    journal_.suspect(present(old));
-  }
-
-  /// Replaces each output of a node by the same output of another.
-  void replace(Node old, Node with) {
-    inherit(old, with);
-    for (std::size_t port = 0; port < std::min(old.output_count(), with.output_count()); ++port) {
-      if (detail::Access::vertex(old.output(port)).omitted && old.output(port).use_count() == 0) {
-        journal_.change(present(with.output(port))).omitted = true;
-      }
-      replace(old.output(port), with.output(port));
-    }
-    erase(old);
-  }
-
-  /// Removes a node whose first output equals its input `port`.
-  void bypass(Node node, std::size_t port = 0) {
-    const Value source = node.input(port);
-    if (node.is("Identity") && node.output().is_graph_output() && !can_be_renamed(source)) {
-      journal_.refuse("a graph output needs this Identity for its name");
-    }
-    replace(node.output(), source);
-    erase(node);
-  }
-
-  /// Removes a node. By the end of the edit, nothing may use its outputs.
-  void erase(Node node) { journal_.condemn(present(node)); }
-
-  /// Puts `op(input, more...)` in front of one input of a node.
-  Value insert_before(Node node, std::size_t port, Op op, std::vector<Value> more = {},
-                      Attributes attributes = {}) {
-    const Value inserted = add_behind(node.input(port), op, std::move(more), std::move(attributes));
-    set_input(node, port, inserted);
-    return inserted;
-  }
-
-  /// Puts `op(source, more...)` in front of every use of `source`.
-  Value insert_after(Value source, Op op, std::vector<Value> more = {},
-                     Attributes attributes = {}) {
-    const Value inserted = add_behind(source, op, std::move(more), std::move(attributes));
-    redirect(source, inserted, false);
-    return inserted;
-  }
-
-  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// The rule does not fire if something outside the match uses one of its inner values.
-  [[gnu::noinline]] Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
-                              Attributes attributes = {}) {
-    const detail::Span span(match.nodes(), inputs);
-    return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
-  }
-
-  /// The same, with a call to a new local function that holds those nodes. `op` names the function
-  /// and needs a domain. The function's inputs are what the match reads from outside itself.
-  Node outline(const MatchedNodes& match, Op op) {
-    const detail::Span span(match.nodes(), {});
-    if (op.domain().empty()) {
-      throw RewriteError("a local function needs a domain, as in \"my.domain::Name\"");
-    }
-    if (std::any_of(span.nodes.begin(), span.nodes.end(), detail::has_body)) {
-      journal_.refuse("a node with a body cannot move into a function");
-    }
-    const std::vector<Value> inputs = span.inputs();
-    const Node call = add_node(op, inputs, span.results.size());
-    storage().at(checked(call)).details->definition = span.as_graph(inputs);
-    return collapse(span, call);
-  }
-
-protected:
-  explicit Editor(Graph& graph) : graph_(&graph), journal_(detail::storage_of(graph)) {}
-
-  [[nodiscard]] detail::Storage& storage() const { return journal_.graph(); }
-
-  void put_attribute(Node node, Attribute attribute) {
-    Attributes& all = journal_.change(present(node)).details->attributes;
-    for (Attribute& known : all) {
-      if (known.name() == attribute.name()) {
-        known = std::move(attribute);
-        return;
-      }
-    }
-    all.push_back(std::move(attribute));
-  }
-
-  Graph* graph_;
-  detail::Journal journal_;
-  /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
-  std::uint64_t anchor_ = 0;
-
-private:
-  [[nodiscard]] Value value(detail::Id id) const { return detail::Access::value(storage(), id); }
-
-  [[nodiscard]] detail::Id checked(const detail::Handle& handle) const {
-    if (handle &&
-        (&detail::Access::storage(handle) != &storage() || detail::Access::vertex(handle).dead)) {
-      fail(handle.name(), " was removed, or is of another graph");
-    }
-    return detail::Access::id(handle);
-  }
-
-  [[nodiscard]] detail::Id present(const detail::Handle& handle) const {
-    if (!handle) {
-      throw RewriteError("an edit was given an absent node or value");
-    }
-    return checked(handle);
-  }
-
-  [[noreturn, gnu::cold, gnu::noinline]] static void fail(const std::string& name,
-                                                          const char* fault) {
-    throw RewriteError(detail::in_quotes(name) + fault);
-  }
-
-  /// What a body reads from outside hangs on its node, and would not come along.
-  static void refuse_body(const Attribute& attribute) {
-    if (attribute.body() != nullptr) {
-      fail(attribute.name(), " is a graph, and cannot be given to another node");
-    }
-  }
-
-  static bool can_be_renamed(Value value) {
-    const bool own_constant =
-        value.constant() != nullptr && detail::Access::vertex(value).role == detail::Role::stored;
-    return (value.producer() || own_constant) && !value.is_graph_output();
-  }
-
-  Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes) {
-    more.insert(more.begin(), value(present(source)));
-    const std::uint64_t rank = detail::Access::vertex(source.producer()).rank + 1;
-    const std::uint64_t before = std::exchange(anchor_, rank);
-    const Value added = add(op, more, std::move(attributes));
-    anchor_ = before;
-    return added;
-  }
-
-  void inherit(Node old, Node with) {
-    if (with && journal_.is_new(checked(with)) && with.name().empty()) {
-      detail::Details& details = *storage().at(checked(with)).details;
-      details.name = old.name();
-      details.residue = detail::Access::vertex(old).details->residue;
-    }
-  }
-
-  Node collapse(const detail::Span& span, Node fused) {
-    inherit(span.results.front().producer(), fused);
-    for (std::size_t port = 0; port < span.results.size(); ++port) {
-      replace(span.results[port], fused.output(port));
-    }
-    for (const Node node : span.nodes) {
-      erase(node);
-    }
-    return fused;
-  }
-
-  /// `equal` says that `with` stands for `old`, and is not merely computed from it.
-  [[gnu::noinline]] void redirect(Value old, Value with, bool equal) {
-    const detail::Id from = present(old);
-    if (from == present(with)) {
-      return;
-    }
-    if (old.is_graph_output() && !old.producer() && old.constant() == nullptr) {
-      journal_.refuse("an input that is also an output cannot be told from its replacement");
-    }
-    if (equal && with.element_type() == ElementType::unknown) {
-      set_type(with, old.type());
-    }
-    Value named = with;
-    if (old.is_graph_output() && !can_be_renamed(with)) {
-      named = add_behind(with, "Identity", {}, {});
-    }
-    if (old.is_graph_output() || (equal && with.name().empty() && can_be_renamed(with))) {
-      take_name(old, named, equal);
-    }
-    const detail::Id own_reader = detail::Access::id(with.producer());
-    for (std::size_t slot = storage().fan_out(from); slot-- > 0;) {
-      const detail::Id reader = storage().reader(from, slot);
-      if (equal ? !journal_.is_new(reader) : reader != own_reader) {
-        journal_.rewire(reader, storage().reader_port(from, slot),
-                        checked(reader == detail::sink ? named : with));
-      }
-    }
-  }
-
-  void take_name(Value old, Value heir, bool equal) {
-    const detail::Details& from = *detail::Access::vertex(old).details;
-    detail::Details& to = *journal_.change(checked(heir)).details;
-    to.name = from.name;
-    to.residue = old.producer() || old.is_graph_output() ? from.residue : "";
-    if (equal && to.type.element == ElementType::unknown) {
-      to.type = from.type;
-    }
-  }
-};
-
-namespace detail {
-
-/// An editor that the library holds across edits.
-class Transaction : public Editor {
-public:
-  explicit Transaction(Graph& graph) : Editor(graph) {}
-
-  using Editor::put_attribute;
-
-  [[nodiscard]] Journal& journal() { return journal_; }
-  void work_at(Node node) { anchor_ = Access::vertex(node).rank; }
-
-  /// Ends an edit that has to stand.
-  void commit() {
-    if (const char* refusal = journal_.settle()) {
-      journal_.roll_back();
-      throw RewriteError(std::string("the edit was taken back: ") + refusal);
-    }
-    journal_.release_removed();
-    journal_.keep();
-  }
-
-  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
-  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
-    if (!journal_.is_open()) {
-      return false;
-    }
-    if (journal_.settle() != nullptr || !journal_.has_effect()) {
-      journal_.roll_back();
-      return false;
-    }
-    journal_.list_affected(affected);
-    journal_.release_removed();
-    journal_.keep();
-    return true;
-  }
-};
-
-} // namespace detail
-
-/// Makes one edit outside any rule. If it throws or is refused, the graph is as it was.
-template <std::invocable<Editor&> Change> void edit_graph(Graph& graph, const Change& change) {
-  detail::Transaction transaction(graph);
-  change(static_cast<Editor&>(transaction));
-  transaction.commit();
+  std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
 }
+#endif
 
 } // namespace qfuse
-
-#include <concepts>
-#include <cstddef>
-#include <memory>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Lets go of the values that a node captures but none of its bodies uses any more.
-inline void release_captures(Transaction& edit, Node owner) {
-  const Id id = Access::id(owner);
-  std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());
-  for (const Attribute& attribute : owner.attributes()) {
-    if (attribute.body() != nullptr) {
-      const Storage& inner = storage_of(*attribute.body());
-      for (const Id capture : inner.captures) {
-        used[inner.at(capture).port] += inner.fan_out(capture);
-      }
-    }
-  }
-  for (std::size_t capture = 0; capture < used.size(); ++capture) {
-    if (used[capture] == 0) {
-      edit.journal().rewire(id, owner.input_count() + capture, nothing);
-    }
-  }
-}
-
-/// Offers `change` a copy of each body of a node, and keeps those for which it returns true.
-template <std::predicate<Graph&> Change>
-bool change_bodies(Transaction& edit, Node owner, const Change& change) {
-  bool changed = false;
-  for (std::size_t index = 0; index < owner.attributes().size(); ++index) {
-    const Attribute& attribute = owner.attributes()[index];
-    if (attribute.body() == nullptr) {
-      continue;
-    }
-    if (Graph body = open_body(owner, *attribute.body()); change(body)) {
-      edit.put_attribute(
-          owner,
-          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
-      changed = true;
-    }
-  }
-  if (changed) {
-    release_captures(edit, owner);
-  }
-  return changed;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/rewrite/report.hpp
-// What a caller tells the driver, and what it hears back.
-
-#include <cstddef>
-#include <functional>
-#include <map>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-
-struct RewriteOptions {
-  /// Visit each of the present nodes once, for rules whose result would match again.
-  bool once = false;
-  /// Also rewrite the bodies of If, Loop and Scan.
-  bool bodies = true;
-  /// Rewrites in one graph after which the rules are taken not to converge.
-  /// 0 means 1,000 and 32 more for each node.
-  std::size_t max_rewrites = 0;
-};
-
-/// How often each rule fired. Rules that never did are not listed.
-struct RewriteReport {
-  std::map<std::string, std::size_t, std::less<>> fired;
-
-  [[nodiscard]] std::size_t count(std::string_view rule) const {
-    const auto found = fired.find(rule);
-    return found == fired.end() ? 0 : found->second;
-  }
-
-  [[nodiscard]] std::size_t total() const {
-    std::size_t sum = 0;
-    for (const auto& entry : fired) {
-      sum += entry.second;
-    }
-    return sum;
-  }
-
-  RewriteReport& operator+=(const RewriteReport& other) {
-    for (const auto& [rule, times] : other.fired) {
-      fired[rule] += times;
-    }
-    return *this;
-  }
-};
-
-} // namespace qfuse
-
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Nodes that wait for a visit, each at most once, first come first served.
-class Worklist {
-public:
-  void fill(std::vector<Id> nodes, std::size_t id_limit) {
-    queue_ = std::move(nodes);
-    waiting_.resize(id_limit);
-    head_ = 0;
-    for (const Id node : queue_) {
-      waiting_[node] = 1;
-    }
-  }
-
-  [[nodiscard]] bool empty() const { return head_ == queue_.size(); }
-
-  Id pop() {
-    const Id node = queue_[head_++];
-    waiting_[node] = 0;
-    return node;
-  }
-
-  void push(Id node) {
-    if (node >= waiting_.size()) {
-      waiting_.resize(node + node / 2);
-    }
-    if (std::exchange(waiting_[node], 1) == 0) {
-      queue_.push_back(node);
-    }
-  }
-
-private:
-  std::vector<Id> queue_;
-  std::vector<std::uint8_t> waiting_;
-  std::size_t head_ = 0;
-};
-
-/// Counts rewrites, and stops rules that go on without end.
-class Tally {
-public:
-  Tally(std::span<const std::string_view> names, std::size_t limit)
-      : names_(names), limit_(limit), rules_(names.size()) {}
-
-  void count(std::size_t rule) {
-    ++rules_[rule].times;
-    rules_[rule].last = ++total_;
-    if (total_ > limit_) {
-      give_up();
-    }
-  }
-
-  void add_to(RewriteReport& report) const {
-    for (std::size_t i = 0; i < rules_.size(); ++i) {
-      if (rules_[i].times != 0) {
-        report.fired[std::string(names_[i])] += rules_[i].times;
-      }
-    }
-  }
-
-private:
-  struct Record {
-    std::size_t times = 0;
-    std::size_t last = 0;
-  };
-
-  [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
-    std::string culprits;
-    for (std::size_t i = 0; i < rules_.size(); ++i) {
-      if (rules_[i].last > limit_ - limit_ / 4) {
-        append_item(culprits, in_quotes(names_[i]));
-      }
-    }
-    throw RewriteError("the rules do not converge: after " + std::to_string(limit_) +
-                       " rewrites these still fire: " + culprits);
-  }
-
-  std::span<const std::string_view> names_;
-  std::size_t limit_;
-  std::vector<Record> rules_;
-  std::size_t total_ = 0;
-};
-
-class Driver {
-public:
-  /// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
-  struct Job {
-    const void* rules;
-    /// Tries the rules at each node that `next` gives.
-    void (*sweep)(const void* rules, Driver& driver);
-    std::span<const std::string_view> names;
-    const RewriteOptions& options;
-    RewriteReport& report;
-  };
-
-  /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
-  [[gnu::noinline]] static bool run(Graph& graph, const Job& job) {
-    Driver driver(graph, job);
-    // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
-    // fixed point is reached when a whole sweep finds nothing, and for that any order will do.
-    std::size_t before = 0;
-    do {
-      before = driver.changes_;
-      const Storage& nodes = driver.graph_;
-      driver.worklist_.fill(before == 0 ? topological_order(nodes) : live_nodes(nodes),
-                            nodes.size());
-      job.sweep(job.rules, driver);
-    } while (driver.changes_ != before && !job.options.once);
-    driver.tally_.add_to(job.report);
-    return driver.changes_ != 0;
-  }
-
-  /// The next node to try the rules at, or `nothing`. Its bodies have been rewritten.
-  Id next() {
-    while (!worklist_.empty()) {
-      if (const Id node = worklist_.pop(); graph_.is_live_node(node)) {
-        if (graph_.at(node).has_body && job_.options.bodies) {
-          visit_bodies(node);
-        }
-        return node;
-      }
-    }
-    return nothing;
-  }
-
-  [[nodiscard]] const Storage& graph() const { return graph_; }
-  [[nodiscard]] std::vector<Id>& matched() { return matched_; }
-
-  Editor& editor_at(Id node) {
-    edit_.work_at(Access::node(graph_, node));
-    return edit_;
-  }
-
-  /// Keeps or takes back what a rule did, and says whether it fired.
-  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
-    if (accepted && commit()) {
-      tally_.count(rule);
-      return true;
-    }
-    if (edit_.journal().is_open()) {
-      edit_.journal().roll_back();
-    }
-    return false;
-  }
-
-private:
-  Driver(Graph& graph, const Job& job)
-      : graph_(storage_of(graph)), job_(job), edit_(graph),
-        tally_(job.names, job.options.max_rewrites != 0 ? job.options.max_rewrites
-                                                        : 1000 + 16 * graph_.size()) {}
-
-  bool commit() {
-    affected_.clear();
-    if (!edit_.try_commit(affected_)) {
-      return false;
-    }
-    ++changes_;
-    for (const Id node : affected_) {
-      if (!job_.options.once) {
-        worklist_.push(node);
-      }
-    }
-    return true;
-  }
-
-  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
-    change_bodies(edit_, Access::node(graph_, node),
-                  [this](Graph& body) { return run(body, job_); });
-    commit();
-  }
-
-  const Storage& graph_;
-  const Job& job_;
-  Transaction edit_;
-  Tally tally_;
-  Worklist worklist_;
-  std::size_t changes_ = 0;
-  std::vector<Id> matched_;
-  std::vector<Id> affected_;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/rewrite/rule.hpp
-// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
 
 #include <boost/hana/at.hpp>
 #include <boost/hana/flatten.hpp>
@@ -6794,496 +5038,469 @@ template <detail::RuleOrSet... Parts> constexpr auto rules(const Parts&... parts
 
 } // namespace qfuse
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// Rules run stage by stage, and within a stage in the order in which they were added.
+enum class Stage : std::uint8_t { classify, exclude, backbone, place, share };
+
+/// The order in which rules visit the nodes.
+enum class Direction : std::uint8_t { producers_first, consumers_first };
+
+class Target;
+
+namespace detail {
+
+inline void decide(const Target& target, Planner& planner);
+
+/// A rule that knows its stage.
+template <Rule R> struct Staged {
+  Stage stage;
+  R rule;
+};
+
+struct ExcludeMatch {
+  void operator()(const MatchedNodes& match, Planner& plan) const {
+    for (const Node node : match.nodes()) {
+      plan.exclude(node);
+    }
+  }
+};
+
+struct MarkCopy {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.mark(match.root(), Fact::copy);
+  }
+};
+
+struct JoinBackbone {
+  bool operator()(const MatchedNodes& match, Planner& plan) const {
+    const std::vector<Node> nodes = match.nodes();
+    const auto head = std::min_element(
+        nodes.begin(), nodes.end(), [&](Node a, Node b) { return plan.depth(a) < plan.depth(b); });
+    for (const Node node : nodes) {
+      plan.set_backbone(node, *head);
+    }
+    return !nodes.empty();
+  }
+};
+
+} // namespace detail
+
+/// A rule that keeps every node of a match float.
+template <detail::FixedString Name, Pattern P>
+inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(detail::ExcludeMatch{})};
+
+/// A rule that makes wildcards see through the nodes at which P matches.
+template <detail::FixedString Name, Pattern P>
+inline constexpr detail::Staged copy_operator{Stage::classify, rule<Name, P>(detail::MarkCopy{})};
+
+/// A rule which says that the nodes of a match fuse into its first, a linear operator.
+template <detail::FixedString Name, Pattern P>
+inline constexpr detail::Staged backbone{Stage::backbone, rule<Name, P>(detail::JoinBackbone{})};
+
+class Target {
+public:
+  /// Rewrites that the runtime needs before planning, and after Q/DQ has been inserted.
+  std::function<void(Model&)> prepare;
+  std::function<void(Model&)> finish;
+
+  explicit Target(std::string name, Format format = {}) : name_(std::move(name)), format_(format) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Format& format() const { return format_; }
+  [[nodiscard]] Format& format() { return format_; }
+
+  /// Adds one pass over the nodes. At each, the first rule that matches and does not decline acts;
+  /// its action takes the match and a `Planner&`.
+  template <detail::RuleOrSet R>
+  Target& add(Stage stage, const R& rules, Direction direction = Direction::producers_first) {
+    const auto later = std::find_if(passes_.begin(), passes_.end(),
+                                    [stage](const Pass& pass) { return pass.stage > stage; });
+    passes_.insert(later, make_pass(stage, detail::as_set(rules), direction));
+    return *this;
+  }
+
+  /// Adds an `exclusion`, a `copy_operator` or a `backbone`.
+  template <Rule R> Target& add(const detail::Staged<R>& staged) {
+    return add(staged.stage, staged.rule);
+  }
+
+  /// Takes a rule out by its name.
+  Target& remove(std::string_view rule);
+
+  /// In the order in which they run.
+  [[nodiscard]] std::vector<std::string> rule_names() const;
+
+private:
+  friend void detail::decide(const Target& target, Planner& planner);
+
+  /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
+  struct Pass {
+    Stage stage;
+    /// Empty for a rule that was removed.
+    std::vector<std::string_view> names;
+    std::function<void(Planner&, const std::vector<std::string_view>&)> run;
+  };
+
+  template <Rule... Rules>
+  static Pass make_pass(Stage stage, const RuleSet<Rules...>& set, Direction direction) {
+    const auto run = [set, direction](Planner& planner,
+                                      const std::vector<std::string_view>& names) {
+      using detail::PlannerAccess;
+      const detail::Storage& graph = PlannerAccess::graph(planner);
+      const std::vector<detail::Id>& order = PlannerAccess::order(planner);
+      std::vector<detail::Id> matched;
+      for (std::size_t i = 0; i < order.size(); ++i) {
+        const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
+        detail::Dispatch<Rules...>::first(
+            set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
+              PlannerAccess::run_as(planner, names[index]);
+              return !names[index].empty() && rule.apply(graph, order[at], planner, matched);
+            });
+      }
+    };
+    return {stage, {Rules::name...}, run};
+  }
+
+  std::string name_;
+  Format format_;
+  std::vector<Pass> passes_;
+};
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Target& Target::remove(std::string_view rule) {
+  const std::vector<std::string> known = rule_names();
+  if (std::find(known.begin(), known.end(), rule) == known.end()) {
+    std::string list;
+    for (const std::string& name : known) {
+      detail::append_item(list, name);
+    }
+    throw OptionError("target " + detail::in_quotes(name_) + " has no rule " +
+                      detail::in_quotes(rule) + "; it has " + list);
+  }
+  for (Pass& pass : passes_) {
+    std::replace(pass.names.begin(), pass.names.end(), rule, std::string_view());
+  }
+  return *this;
+}
+
+QFUSE_INLINE std::vector<std::string> Target::rule_names() const {
+  std::vector<std::string> names;
+  for (const Pass& pass : passes_) {
+    for (const std::string_view name : pass.names) {
+      if (!name.empty()) {
+        names.emplace_back(name);
+      }
+    }
+  }
+  return names;
+}
+#endif
+
+/// Runs a target's rules.
+inline void detail::decide(const Target& target, Planner& planner) {
+  for (const Target::Pass& pass : target.passes_) {
+    pass.run(planner, pass.names);
+  }
+}
+
+} // namespace qfuse
+
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
+/// arithmetic, masks, and what is quantized already. New targets start here.
+template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {});
+
+/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
+/// result is right with default session options, on processors without VNNI too.
+template <std::same_as<Target> T = Target> T onnxruntime_cpu();
+
+/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
+template <std::same_as<Target> T = Target> T tensorrt();
+
+/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
+template <std::same_as<Target> T = Target> T dla();
+
+/// "onnxruntime", "tensorrt" or "dla".
+template <std::same_as<Target> T = Target> T target_named(std::string_view name);
+
+struct PlanOptions {
+  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
+  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
+  /// error.
+  std::vector<std::string> nodes_to_exclude{};
+  /// If not empty, only these are quantized, even where the target expects no gain.
+  std::vector<std::string> nodes_to_quantize{};
+  std::vector<std::string> op_types_to_exclude{};
+  /// If not empty, only nodes of these types are quantized.
+  std::vector<std::string> op_types_to_quantize{};
+  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
+  InputShapes shapes{};
+};
+
+/// A model made ready for a target, which still computes the same, and the plan for it.
+struct Placement {
+  Model model;
+  Plan plan;
+};
+
+/// Decides where Q/DQ goes. It needs no data.
+template <IsModel M>
+Placement place(M model, const Target& target, const PlanOptions& options = {});
+
+/// One line for each decision, under a heading.
+template <std::same_as<Placement> P> std::string to_table(const P& placement);
+
+/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
+/// "with"}]}
+template <std::same_as<Placement> P> std::string to_json(const P& placement);
+
+/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
+std::string to_dot(const Placement& placement);
+
+/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
+template <IsModel M>
+Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges);
+
+struct Quantized {
+  Model model;
+  Plan plan;
+  /// The Conv, ConvTranspose, Gemm and MatMul nodes of the main graph.
+  std::size_t layers = 0;
+  /// Those whose two operands are quantized.
+  std::size_t quantized_layers = 0;
+  /// If no layer is quantized, the reason.
+  std::string warning{};
+};
+
+/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
+template <IsModel M>
+Quantized quantize(M model, const Ranges& ranges, const Target& target,
+                   const PlanOptions& options = {});
+
+} // namespace qfuse
+// ---- qfuse/support/progress.hpp
+// How long work reports where it is, and how a caller stops it.
+
+#include <cstddef>
+#include <functional>
 #include <string_view>
 
 namespace qfuse {
+
+/// Told that `done` of `total` steps of a task are over (`total` is 0 if unknown).
+/// Returning false stops the work, which then throws `Interrupted`.
+using Progress = std::function<bool(std::string_view task, std::size_t done, std::size_t total)>;
+
 namespace detail {
 
-template <Rule... Rules> void sweep(const void* rules, Driver& driver) {
-  const auto& set = *static_cast<const RuleSet<Rules...>*>(rules);
-  const Storage& graph = driver.graph();
-  for (Id node = driver.next(); node != nothing; node = driver.next()) {
-    Dispatch<Rules...>::first(set, graph.at(node).op, [&](const auto& rule, std::size_t index) {
-      return driver.conclude(rule.apply(graph, node, driver.editor_at(node), driver.matched()),
-                             index);
-    });
+inline void report(const Progress& progress, std::string_view task, std::size_t done,
+                   std::size_t total) {
+  if (progress && !progress(task, done, total)) {
+    throw Interrupted("interrupted");
   }
 }
 
 } // namespace detail
-
-/// Applies rules to a graph and to the bodies in it, producers first, until none fires. The result
-/// depends on nothing but the graph and the rules. If a rule throws, its own changes are taken
-/// back.
-template <Rule... Rules>
-RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set,
-                      const RewriteOptions& options = {}) {
-  static constexpr std::array<std::string_view, sizeof...(Rules)> names = {Rules::name...};
-  RewriteReport report;
-  detail::Driver::run(graph, {&set, detail::sweep<Rules...>, names, options, report});
-  return report;
-}
-
-template <Rule R>
-RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options = {}) {
-  return rewrite(graph, rules(one), options);
-}
-
-} // namespace qfuse
-// ---- qfuse/support/version.hpp
-// The version of qfuse. CMake reads it from here.
-
-#include <string_view>
-
-namespace qfuse {
-
-inline constexpr std::string_view version = "0.1.0";
-
 } // namespace qfuse
 
-#ifndef QFUSE_REWRITING_ONLY
-// ---- qfuse/autotune/autotune.hpp
-// Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
-
-// ---- qfuse/autotune/benchmark.hpp
-// What the autotuner needs of a clock, and one made from a Runner.
-
-// ---- qfuse/calibrate/runner.hpp
-// What qfuse needs of a runtime. It has no interpreter of its own.
-
-#include <concepts>
 #include <cstddef>
+#include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
 
-/// A tensor for each input of a model, by name.
-using Feed = std::map<std::string, Tensor, std::less<>>;
-
-struct SessionOptions {
-  /// Threads within one run.
-  std::size_t threads = 1;
-  /// Let the runtime rewrite the model as it does by default, and not run it as written.
-  bool optimize = true;
+enum class Method : std::uint8_t {
+  /// The extremes.
+  max,
+  /// The cut that loses least information, by NVIDIA's measure.
+  entropy,
+  /// All but the largest 0.001% of the numbers.
+  percentile,
+  /// The least squared error, from rounding and clipping together. Clipping counts twice,
+  /// since its errors all have one sign and unseen samples reach further.
+  mse,
 };
 
-/// A model that is ready to run. `run` returns the graph's outputs in order, and may be called from
-/// several threads at once.
-template <class S>
-concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
-  { session.run(feed) } -> std::same_as<std::vector<Tensor>>;
+namespace detail {
+
+inline constexpr Method default_method = Method::mse;
+
+using Distributions = std::map<std::string, Distribution, std::less<>>;
+
+struct Recorded;
+
+} // namespace detail
+
+enum class Effort : std::uint8_t {
+  /// One pass over the samples.
+  fast,
+  /// Further passes equalize channels, correct biases and leave the worst layers float.
+  best,
 };
 
-/// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
-template <class R>
-concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
-  { runner.open(model, options) } -> Session;
+/// A figure for a candidate model that is higher the better it is, such as its top-1 accuracy.
+using Metric = std::function<double(const Model& candidate)>;
+
+struct QuantizeOptions {
+  /// `onnxruntime_cpu()` unless set.
+  std::optional<Target> target{};
+  /// What to leave out, and shapes for dynamic inputs.
+  PlanOptions plan{};
+  Method method = detail::default_method;
+  Effort effort = Effort::fast;
+  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
+  /// samples.
+  std::optional<double> min_sqnr{};
+  /// If set, `min_sqnr` is a floor for this figure instead.
+  Metric metric{};
+  /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
+  std::size_t threads = 0;
+  Progress progress{};
 };
 
-} // namespace qfuse
-
-#include <algorithm>
-#include <cmath>
-#include <concepts>
-#include <cstddef>
-#include <ctime>
-#include <functional>
-#include <memory>
-#include <string>
-#include <type_traits>
-#include <utility>
-
-namespace qfuse {
-namespace detail::tuning {
-
-template <class T>
-concept Milliseconds = std::is_arithmetic_v<T>;
-
-/// Times one short turn of a model that is ready to run.
-template <class T>
-concept Stopwatch = std::move_constructible<T> && requires(T& stopwatch) {
-  { stopwatch() } -> Milliseconds;
+struct CalibrateOptions {
+  InputShapes shapes{};
+  std::size_t threads = 0;
+  Progress progress{};
 };
 
-template <class T>
-concept Measurement = Milliseconds<T> || Stopwatch<T>;
-
-} // namespace detail::tuning
-
-/// A function of a model. It returns either the latency in milliseconds, or a function that times
-/// one short turn, so that two models can alternate often. It throws `RunError` if the model fails.
-/// If it has a `name()`, a state that was measured under another name is refused.
-template <class B>
-concept Benchmark = requires(B& benchmark, const Model& model) {
-  { benchmark(model) } -> detail::tuning::Measurement;
+struct Calibrated : Quantized {
+  /// Those that decided the scales.
+  Ranges ranges{};
+  /// The nodes that `Effort::best` or a floor left float.
+  std::vector<std::string> kept_float{};
+  /// Those left float because outliers would round the rest of an input away.
+  std::vector<std::string> with_outliers{};
+  /// With a floor, the figure that was reached.
+  std::optional<double> score{};
 };
 
-struct TimingOptions {
-  /// Threads within one run.
-  std::size_t threads = 1;
-  /// Runs before a model is timed. They end early after 10 ms for each.
-  std::size_t warmup_runs = 10;
-  /// Count the calling thread's processor time, which other programs disturb less than the wall
-  /// clock. Right only for a runtime that does all its work on that thread.
-  bool thread_time = false;
-};
-
-/// Times a model in this process, on one feed.
-template <Runner R> class RunnerBenchmark {
+/// The extremes and histograms of a model's activations. They serve every target and method.
+class Statistics {
 public:
-  RunnerBenchmark(R runner, Feed feed, const TimingOptions& options = {})
-      : runner_(std::move(runner)), feed_(std::move(feed)), options_(options) {
-    if (options.threads == 0 || (options.thread_time && options.threads != 1)) {
-      throw OptionError("timing needs at least one thread, and exactly one for thread_time");
-    }
-  }
+  /// Ties them to the model that they were collected on.
+  std::uint64_t fingerprint = 0;
+  std::uint64_t feeds = 0;
 
-  /// A turn gives the fastest of the runs that fit in `turn_ms`, or its only run.
-  [[nodiscard]] auto operator()(const Model& model) const {
-    auto run = [session = runner_.open(model, {.threads = options_.threads}), feed = feed_,
-                thread_time = options_.thread_time]() mutable {
-      const double start = now_ms(thread_time);
-      session.run(feed);
-      return std::max(now_ms(thread_time) - start, 1e-6);
-    };
-    double left = turn_ms * static_cast<double>(options_.warmup_runs);
-    for (std::size_t done = 0; done < options_.warmup_runs && left > 0; ++done) {
-      left -= run();
-    }
-    return [once = std::move(run)]() mutable {
-      double fastest = once();
-      double spent = fastest;
-      for (std::size_t runs = 1; spent < turn_ms && runs < most_runs_in_turn; ++runs) {
-        const double ms = once();
-        fastest = std::min(fastest, ms);
-        spent += ms;
-      }
-      return fastest;
-    };
-  }
+  /// Adds those of other samples. The result equals that of one run over all.
+  void merge(const Statistics& other);
 
-  [[nodiscard]] std::string name() const {
-    std::string text = "in process, threads " + std::to_string(options_.threads);
-    for (const auto& entry : feed_) {
-      text += ", " + to_string(entry.second.shape());
-    }
-    return text;
-  }
+  friend bool operator==(const Statistics&, const Statistics&) = default;
 
 private:
-  static constexpr double turn_ms = 10;
-  static constexpr std::size_t most_runs_in_turn = 100;
+  friend detail::Recorded;
 
-  static double now_ms(bool thread_time) {
-    std::timespec now{};
-    ::clock_gettime(thread_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
-    return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
-  }
-
-  R runner_;
-  Feed feed_;
-  TimingOptions options_;
+  detail::Distributions tensors_;
 };
 
-namespace detail::tuning {
-
-using AnyStopwatch = std::function<double()>;
-
-/// Any benchmark, by reference. One that returns a latency takes that whole measurement as a turn.
-struct AnyBenchmark {
-  std::function<AnyStopwatch(const Model&)> open;
-  bool short_turns = false;
-  std::string name{};
+struct CompareOptions {
+  InputShapes shapes{};
+  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
+  /// model with int8 activations, which is meant for another runtime, runs as written.
+  std::optional<bool> optimize{};
+  std::size_t threads = 0;
+  Progress progress{};
 };
 
-inline double checked_latency(double ms) {
-  if (!std::isfinite(ms) || ms <= 0) {
-    throw RunError("the benchmark gave a latency of " + std::to_string(ms) + " ms");
-  }
-  return ms;
-}
-
-template <Benchmark B> AnyBenchmark erase_benchmark(B& benchmark) {
-  using Result = std::invoke_result_t<B&, const Model&>;
-  AnyBenchmark any{[&benchmark](const Model& model) -> AnyStopwatch {
-                     if constexpr (Stopwatch<Result>) {
-                       return [stopwatch = std::make_shared<Result>(benchmark(model))] {
-                         return checked_latency(static_cast<double>((*stopwatch)()));
-                       };
-                     } else {
-                       return [&benchmark, model] {
-                         return checked_latency(static_cast<double>(benchmark(model)));
-                       };
-                     }
-                   },
-                   Stopwatch<Result>};
-  if constexpr (requires { std::string(benchmark.name()); }) {
-    any.name = benchmark.name();
-  }
-  return any;
-}
-
-} // namespace detail::tuning
-} // namespace qfuse
-// ---- qfuse/autotune/options.hpp
-// What a caller can ask of a search.
-
-// ---- qfuse/autotune/state.hpp
-// What a search leaves behind: a state to resume from, and a cache for other models.
-// adapters/yaml.hpp stores both.
-
-// ---- qfuse/autotune/scheme.hpp
-// A scheme says where Q/DQ goes in a pattern, by indices that hold in each of its regions.
-
-// ---- qfuse/autotune/sha256.hpp
-// SHA-256, by which ModelOpt's files name schemes. Boost has it only from 1.88 on.
-
-#include <array>
-#include <bit>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-
-namespace qfuse::detail {
-
-/// The first 32 bits of the fractions of the `degree`th roots of the first N primes.
-template <std::size_t N> std::array<std::uint32_t, N> prime_root_bits(int degree) {
-  std::array<std::uint32_t, N> bits{};
-  for (std::size_t found = 0, number = 2; found < N; ++number) {
-    std::size_t divisor = 2;
-    while (number % divisor != 0) {
-      ++divisor;
-    }
-    if (divisor == number) {
-      const double root = std::pow(static_cast<double>(number), 1.0 / degree);
-      bits[found++] = static_cast<std::uint32_t>((root - std::floor(root)) * 0x1p32);
-    }
-  }
-  return bits;
-}
-
-/// 64 hexadecimal digits.
-inline std::string sha256(std::string message) {
-  static const auto round_constants = prime_root_bits<64>(3);
-  const std::uint64_t length = std::uint64_t{8} * message.size();
-  message += '\x80';
-  message.append((120 - message.size() % 64) % 64, '\0');
-  for (int shift = 56; shift >= 0; shift -= 8) {
-    message += static_cast<char>(length >> shift);
-  }
-  using std::rotr;
-  auto state = prime_root_bits<8>(2);
-  for (std::size_t block = 0; block < message.size(); block += 64) {
-    std::array<std::uint32_t, 64> w{};
-    for (std::size_t i = 0; i < 64; ++i) {
-      w[i / 4] = w[i / 4] << 8U | static_cast<std::uint8_t>(message[block + i]);
-    }
-    for (std::size_t i = 16; i < 64; ++i) {
-      w[i] = w[i - 16] + (rotr(w[i - 15], 7) ^ rotr(w[i - 15], 18) ^ w[i - 15] >> 3U) + w[i - 7] +
-             (rotr(w[i - 2], 17) ^ rotr(w[i - 2], 19) ^ w[i - 2] >> 10U);
-    }
-    auto work = state;
-    for (std::size_t i = 0; i < 64; ++i) {
-      const auto [a, b, c, d, e, f, g, h] = work;
-      const std::uint32_t first = h + (rotr(e, 6) ^ rotr(e, 11) ^ rotr(e, 25)) +
-                                  ((e & f) ^ (~e & g)) + round_constants[i] + w[i];
-      const std::uint32_t second =
-          (rotr(a, 2) ^ rotr(a, 13) ^ rotr(a, 22)) + ((a & b) ^ (a & c) ^ (b & c));
-      work = {first + second, a, b, c, d + first, e, f, g};
-    }
-    for (std::size_t i = 0; i < 8; ++i) {
-      state[i] += work[i];
-    }
-  }
-  std::string digits;
-  for (const std::uint32_t word : state) {
-    digits += hex(word, 8);
-  }
-  return digits;
-}
-
-} // namespace qfuse::detail
-
-#include <array>
-#include <cmath>
-#include <compare>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <set>
-#include <string>
-
-namespace qfuse::detail::tuning {
-
-/// The latency of what was never measured.
-inline constexpr double unmeasured = std::numeric_limits<double>::infinity();
-
-struct InsertionPoint {
-  enum class Kind : std::uint8_t {
-    /// Input `port` of node `index`.
-    node_input,
-    /// Input `port` of child `index`, for each reader in that child.
-    child_input,
-    /// Output `port` of node `index`, for each reader.
-    node_output,
-    /// Output `port` of child `index`, for each reader.
-    child_output,
+struct Comparison {
+  struct Entry {
+    /// Of an output, or of a node.
+    std::string name;
+    /// In dB. It is 300 where nothing differs.
+    double sqnr = 0;
   };
 
-  Kind kind = Kind::node_input;
-  std::size_t index = 0;
-  std::size_t port = 0;
+  struct Cost {
+    std::size_t bytes = 0;
+    /// The median for one feed on one thread, with the runner's optimizations.
+    double milliseconds = 0;
+  };
 
-  [[nodiscard]] bool is_output() const { return kind >= Kind::node_output; }
-  friend auto operator<=>(const InsertionPoint&, const InsertionPoint&) = default;
+  /// The worst first.
+  std::vector<Entry> outputs;
+  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
+  /// them. The worst first.
+  std::vector<Entry> layers;
+  Cost original;
+  Cost quantized;
+  std::size_t feeds = 0;
 };
 
-using Points = std::set<InsertionPoint>;
+namespace detail {
 
-struct Scheme {
-  Points points{};
-  /// Of the whole model.
-  double latency_ms = unmeasured;
-  /// The model did not run, or fell below the accuracy floor.
-  bool error = false;
-  /// When it was measured, in ISO 8601. Empty if it was not.
-  std::string timestamp{};
+template <IsModel M>
+Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
+                         const QuantizeOptions& options);
 
-  [[nodiscard]] bool profiled() const { return error || std::isfinite(latency_ms); }
-  friend bool operator==(const Scheme&, const Scheme&) = default;
-};
+template <IsModel M>
+Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
+                          const CalibrateOptions& options);
 
-/// How many points are in one set and not in the other.
-inline std::size_t scheme_distance(const Points& a, const Points& b) {
-  std::size_t shared = 0;
-  for (const InsertionPoint& point : a) {
-    shared += b.count(point);
-  }
-  return a.size() + b.size() - 2 * shared;
+Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
+                        const AnySource& samples, const CompareOptions& options);
+
+} // namespace detail
+
+/// Places Q/DQ for a target, and takes the scales from one pass over the samples.
+/// Move the model in, and weights that are folded away are freed early.
+template <IsModel M, Runner R, SampleSource S>
+Calibrated quantize(M model, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_with(std::move(model), runner, samples, options);
 }
 
-/// ModelOpt's name for a scheme: a digest of text such as "[(0, 0)]|[]|[(None, 1, 0)]".
-inline std::string scheme_hash(const Points& points) {
-  using Kind = InsertionPoint::Kind;
-  std::array<std::string, 3> lists;
-  for (const InsertionPoint& point : points) {
-    append_item(lists.at(point.is_output() ? 2 : static_cast<std::size_t>(point.kind)),
-                (point.kind == Kind::node_output ? "(None, " : "(") + std::to_string(point.index) +
-                    (point.kind == Kind::child_output ? ", None, " : ", ") +
-                    std::to_string(point.port) + ")");
-  }
-  return sha256("[" + lists[0] + "]|[" + lists[1] + "]|[" + lists[2] + "]").substr(0, 32);
+/// Statistics of every activation, from one pass over the samples.
+template <IsModel M, Runner R, SampleSource S>
+Statistics calibrate(M model, const R& runner, const S& samples,
+                     const CalibrateOptions& options = {}) {
+  return detail::calibrate_with(std::move(model), runner, samples, options);
 }
 
-} // namespace qfuse::detail::tuning
+/// Quantizes from statistics of the same model, with no runner.
+template <IsModel M>
+Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-namespace detail::tuning {
-
-struct PatternSchemes {
-  std::string signature;
-  /// The number of nodes.
-  std::size_t size = 0;
-  std::vector<Scheme> schemes{};
-
-  friend bool operator==(const PatternSchemes&, const PatternSchemes&) = default;
-};
-
-/// How one placement fared against another.
-struct Trial {
-  enum class Verdict : std::uint8_t { not_faster, faster, failed, inaccurate };
-
-  /// A digest of the two placements, and of why they met.
-  std::string key{};
-  Verdict verdict = Verdict::not_faster;
-  double latency_ms = unmeasured;
-  /// The other placement's latency at that time.
-  double rival_ms = unmeasured;
-  std::string timestamp{};
-
-  friend bool operator==(const Trial&, const Trial&) = default;
-};
-
-} // namespace detail::tuning
-
-/// Good schemes for patterns, which spare a search on another model most of its measurements.
-struct PatternCache {
-  /// A scheme that differs from a faster one in fewer points than this is not kept.
-  std::size_t minimum_distance = 4;
-  /// 0 is no limit.
-  std::size_t max_entries_per_pattern = 32;
-  std::vector<detail::tuning::PatternSchemes> patterns{};
-
-  friend bool operator==(const PatternCache&, const PatternCache&) = default;
-};
-
-/// A search is a function of its seed and of its trials' verdicts. So it resumes by starting again,
-/// and looks up each trial here before it measures.
-struct TuningState {
-  /// Stands for the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
-  std::string fingerprint{};
-  std::vector<detail::tuning::Trial> trials{};
-  /// The schemes of the state that ModelOpt wrote, if the search began with one.
-  std::vector<detail::tuning::PatternSchemes> inherited{};
-
-  // The rest follows from the trials, and is what ModelOpt's layout holds.
-  double baseline_ms = detail::tuning::unmeasured;
-  double performance_threshold = 1;
-  /// The signature of the pattern that is being tuned, if any.
-  std::string current_pattern{};
-  std::vector<detail::tuning::PatternSchemes> patterns{};
-
-  friend bool operator==(const TuningState&, const TuningState&) = default;
-};
-
-namespace detail::tuning {
-
-/// Adds schemes to a cache, which keeps the fastest that work and differ enough.
-inline void remember(PatternCache& cache, const PatternSchemes& found) {
-  auto entry = std::find_if(cache.patterns.begin(), cache.patterns.end(),
-                            [&](const auto& other) { return other.signature == found.signature; });
-  if (entry == cache.patterns.end()) {
-    entry = cache.patterns.insert(entry, {found.signature, found.size});
-  }
-  std::vector<Scheme> all = std::exchange(entry->schemes, {});
-  all.insert(all.end(), found.schemes.begin(), found.schemes.end());
-  std::stable_sort(all.begin(), all.end(),
-                   [](const Scheme& a, const Scheme& b) { return a.latency_ms < b.latency_ms; });
-  std::vector<Scheme>& kept = entry->schemes;
-  for (Scheme& scheme : all) {
-    const auto is_close = [&](const Scheme& other) {
-      return scheme_distance(scheme.points, other.points) <
-             std::max<std::size_t>(cache.minimum_distance, 1);
-    };
-    if (!scheme.error && std::none_of(kept.begin(), kept.end(), is_close)) {
-      kept.push_back(std::move(scheme));
-      if (kept.size() == cache.max_entries_per_pattern) {
-        break;
-      }
-    }
-  }
-  if (kept.empty()) {
-    cache.patterns.erase(entry);
-  }
+/// Runs both models on the samples. Layers are paired by the names of their results.
+template <Runner R, SampleSource S>
+Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
+                   const CompareOptions& options = {}) {
+  return detail::compare_with(original, quantized, runner, samples, options);
 }
 
-} // namespace detail::tuning
+Statistics load_statistics(const std::filesystem::path& path);
+void save_statistics(const Statistics& statistics, const std::filesystem::path& path);
+
+/// The ranges of a TensorRT calibration cache. They are symmetric, since it stores only scales.
+Ranges load_calibration_cache(const std::filesystem::path& path);
+void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path);
+
 } // namespace qfuse
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -7319,11 +5536,1477 @@ struct SearchOptions {
   std::function<void(const TuningState&)> checkpoint{};
 };
 
+/// If nothing beats the float model, `model` is the one that was given.
+struct Tuned : Quantized {
+  double latency_ms = 0;
+  double float_ms = 0;
+  /// That of what `quantize` gives with the same options. Infinite if it failed.
+  double rules_ms = 0;
+  /// Trials that this call held, without those that it found in the state.
+  std::size_t measurements = 0;
+  /// The cache that was given, and what this search adds to it.
+  PatternCache cache{};
+};
+
+namespace detail::tuning {
+
+template <IsModel M>
+Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
+                      AnyBenchmark benchmark, const QuantizeOptions& options,
+                      const SearchOptions& search);
+
+template <IsModel M>
+Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+                     const QuantizeOptions& options, const SearchOptions& search);
+
+} // namespace detail::tuning
+
+/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
+/// result is never measured slower than the float model or the target's own plan.
+template <IsModel M, Runner R, SampleSource S, Benchmark B>
+Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_samples(
+      model, runner, samples, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
+template <IsModel M, Runner R, SampleSource S>
+  requires std::copy_constructible<R>
+Tuned autotune(const M& model, const R& runner, const S& samples,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  const RunnerBenchmark benchmark(runner, detail::first_feed(samples, model, options.plan.shapes));
+  return autotune(model, runner, samples, benchmark, options, search);
+}
+
+/// The same from ranges that are already known. A placement that lacks one counts as failed.
+template <IsModel M, Benchmark B>
+Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_ranges(model, ranges, detail::tuning::erase_benchmark(benchmark),
+                                        options, search);
+}
+
 } // namespace qfuse
+// ---- qfuse/model/api.hpp
+// Reading and writing models: what a user calls.
+
+// ---- qfuse/model/proto.hpp
+// onnx's messages, with the macros that its headers need.
+
+#ifndef ONNX_ML
+#define ONNX_ML 1
+#endif
+#ifndef ONNX_NAMESPACE
+#define ONNX_NAMESPACE onnx
+#endif
+
+#include <onnx/onnx_pb.h>
+
+namespace qfuse::detail {
+
+namespace onnx = ::ONNX_NAMESPACE;
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
+/// Constant nodes become constants, and so do initializers that are also listed as inputs.
+Model load(const std::filesystem::path& path);
+
+/// Reads the bytes of a model that has no external data.
+Model parse(std::string_view bytes);
+
+/// Takes over a ModelProto that has no external data.
+Model from_proto(detail::onnx::ModelProto proto);
+
+/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
+/// edits that add values.
+void infer_shapes(Model& model);
+
+struct SaveOptions {
+  /// Put the weights in a file of their own even if the model is under 2 GB.
+  bool external_data = false;
+  /// Allow the path to be one that the model was loaded from.
+  bool overwrite_source = false;
+};
+
+/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
+/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
+std::size_t save(const Model& model, const std::filesystem::path& path,
+                 const SaveOptions& options = {});
+
+/// The bytes of a model that is under 2 GB.
+std::string serialize(const Model& model);
+
+detail::onnx::ModelProto to_proto(const Model& model);
+
+} // namespace qfuse
+// ---- qfuse/passes/api.hpp
+// Simplifying and lowering: what a user calls.
+
+// ---- qfuse/rewrite/report.hpp
+// What a caller tells the driver, and what it hears back.
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+struct RewriteOptions {
+  /// Visit each of the present nodes once, for rules whose result would match again.
+  bool once = false;
+  /// Also rewrite the bodies of If, Loop and Scan.
+  bool bodies = true;
+  /// Rewrites in one graph after which the rules are taken not to converge.
+  /// 0 means 1,000 and 32 more for each node.
+  std::size_t max_rewrites = 0;
+};
+
+/// How often each rule fired. Rules that never did are not listed.
+struct RewriteReport {
+  std::map<std::string, std::size_t, std::less<>> fired;
+
+  [[nodiscard]] std::size_t count(std::string_view rule) const;
+
+  [[nodiscard]] std::size_t total() const;
+
+  RewriteReport& operator+=(const RewriteReport& other);
+};
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::size_t RewriteReport::count(std::string_view rule) const {
+  const auto found = fired.find(rule);
+  return found == fired.end() ? 0 : found->second;
+}
+
+QFUSE_INLINE std::size_t RewriteReport::total() const {
+  std::size_t sum = 0;
+  for (const auto& entry : fired) {
+    sum += entry.second;
+  }
+  return sum;
+}
+
+QFUSE_INLINE RewriteReport& RewriteReport::operator+=(const RewriteReport& other) {
+  for (const auto& [rule, times] : other.fired) {
+    fired[rule] += times;
+  }
+  return *this;
+}
+#endif
+
+} // namespace qfuse
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+enum class Pass : std::uint8_t {
+  fold_constants,
+  fold_batch_norm,
+  drop_no_ops,
+  cancel_transposes,
+  pool_to_reduce,
+};
+
+/// The pass with a name such as "fold-constants".
+Pass pass_named(std::string_view name);
+
+struct SimplifyOptions {
+  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
+                              Pass::cancel_transposes};
+};
+
+/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
+/// and outputs.
+template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {});
+
+struct LowerOptions {
+  /// Run integer convolutions and pools in NHWC. Needs ONNX Runtime's own operators.
+  bool channels_last = false;
+  /// Emit nothing from the domain com.microsoft.
+  bool standard_only = false;
+  /// Store weights as uint8 where activations are. That is slower, but on x86 without VNNI a sum
+  /// of products of uint8 and full-range int8 can saturate.
+  bool unsigned_weights = false;
+};
+
+struct LowerReport {
+  /// A node that reads a DequantizeLinear and still computes in float.
+  struct FloatNode {
+    /// Its name, or else that of its first output.
+    std::string name;
+    std::string op;
+    std::string reason;
+  };
+
+  RewriteReport rewrites;
+  /// Producers first.
+  std::vector<FloatNode> left_in_float;
+};
+
+/// Replaces each group of operators between DequantizeLinear and QuantizeLinear by integer
+/// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
+/// inputs and outputs.
+template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {});
+
+} // namespace qfuse
+// ---- qfuse/rewrite/rewrite.hpp
+// Applying rules until none fires. Includes the whole engine.
+
+// ---- qfuse/rewrite/editor.hpp
+// The one way to change a graph.
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+class Editor;
+
+namespace detail {
+
+class Journal;
+class Transaction;
+struct Span;
+
+/// Calls `apply(change, editor)` as one edit.
+void edit_once(Graph& graph, const void* change, void (*apply)(const void*, Editor&));
+
+} // namespace detail
+
+/// Changes take effect at once, and stand or fall together when the edit ends. Then whatever they
+/// left unused is removed. An edit that would make a cycle, or drop a value that is still used, is
+/// taken back whole. The graph's inputs and outputs keep their names; other names are made unique
+/// when the model is saved.
+class Editor {
+public:
+  Editor(const Editor&) = delete;
+  Editor& operator=(const Editor&) = delete;
+
+  [[nodiscard]] const Graph& graph() const { return *graph_; }
+
+  Value add_input(std::string name, Type type);
+
+  /// Makes a value the next output of the graph, under the name that it has.
+  void add_output(Value output);
+
+  Value add_constant(Tensor tensor, std::string name = {});
+
+  /// Adds a node with one output, and returns that. `Value{}` leaves an input out.
+  Value add(Op op, const std::vector<Value>& inputs, Attributes attributes = {});
+
+  Node add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                Attributes attributes = {});
+
+  void set_input(Node node, std::size_t port, Value input);
+
+  /// An attribute that holds a graph can be neither set, overwritten nor removed.
+  void set_attribute(Node node, Attribute attribute);
+  void remove_attribute(Node node, std::string_view name);
+
+  /// States the type of a value. A new value's is unknown until this, `replace` or inference.
+  void set_type(Value typed, Type type);
+
+  void rename(Node named, std::string name);
+  void rename(Value named, std::string name);
+
+  /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
+  /// a name or a type it gets those of `old`.
+  void replace(Value old, Value with);
+
+  /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.
+  void replace(Node old, Value with);
+
+  /// Replaces each output of a node by the same output of another.
+  void replace(Node old, Node with);
+
+  /// Removes a node whose first output equals its input `port`.
+  void bypass(Node node, std::size_t port = 0);
+
+  /// Removes a node. By the end of the edit, nothing may use its outputs.
+  void erase(Node node);
+
+  /// Puts `op(input, more...)` in front of one input of a node.
+  Value insert_before(Node node, std::size_t port, Op op, std::vector<Value> more = {},
+                      Attributes attributes = {});
+
+  /// Puts `op(source, more...)` in front of every use of `source`.
+  Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {});
+
+  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
+  /// The rule does not fire if something outside the match uses one of its inner values.
+  Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
+            Attributes attributes = {});
+
+  /// The same, with a call to a new local function that holds those nodes. `op` names the function
+  /// and needs a domain. The function's inputs are what the match reads from outside itself.
+  Node outline(const MatchedNodes& match, Op op);
+
+private:
+  friend detail::Transaction;
+  friend void detail::edit_once(Graph&, const void*, void (*)(const void*, Editor&));
+
+  Editor(Graph& graph, detail::Journal* journal) : graph_(&graph), journal_(journal) {}
+
+  [[nodiscard]] detail::Storage& storage() const;
+  [[nodiscard]] Value value(detail::Id id) const;
+  [[nodiscard]] detail::Id checked(const detail::Handle& handle) const;
+  [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
+  void put_attribute(Node node, Attribute attribute);
+  void put_name(const detail::Handle& named, std::string name);
+  Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
+  void inherit(Node old, Node with);
+  Node collapse(const detail::Span& span, Node fused);
+  void redirect(Value old, Value with, bool equal);
+  void take_name(Value old, Value heir, bool equal);
+
+  Graph* graph_;
+  detail::Journal* journal_;
+  /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
+  std::uint64_t anchor_ = 0;
+};
+
+/// Makes one edit outside any rule. If it throws or is refused, the graph is as it was.
+template <std::invocable<Editor&> Change> void edit_graph(Graph& graph, const Change& change) {
+  const auto call = [&change](Editor& edit) { change(edit); };
+  detail::edit_once(graph, &call, [](const void* erased, Editor& edit) {
+    (*static_cast<decltype(call)*>(erased))(edit);
+  });
+}
+
+} // namespace qfuse
+
+#if QFUSE_DEFINITIONS
+// ---- qfuse/rewrite/editing.hpp
+// How each of the editor's operations comes down to the journal's changes.
+
+// ---- qfuse/rewrite/journal.hpp
+// The few primitive changes to a graph, each recorded so that it can be taken back.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class Journal {
+public:
+  explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal() { roll_back(); }
+
+  [[nodiscard]] Storage& graph() const { return *graph_; }
+  [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
+
+  /// The vertex, ready to be changed.
+  [[gnu::noinline]] Vertex& change(Id id) {
+    if (!is_new(id)) {
+      snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
+      record({Kind::changed, id});
+    }
+    graph_->names_are_settled = false;
+    return graph_->at(id);
+  }
+
+  void append_input(Id node, Id value) {
+    graph_->push_input(node, value);
+    record({Kind::appended, node});
+  }
+
+  /// Makes an operand read another value. One that would close a cycle dooms the whole edit.
+  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+    if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
+      move(node, port, value);
+    } else {
+      refuse("it would make a cycle");
+    }
+  }
+
+  /// Asks that a vertex be removed at the end, unless something still uses it.
+  void suspect(Id id) { suspects_.push_back(id); }
+
+  /// Asks that a node be removed at the end. If something still uses it, the edit is refused.
+  void condemn(Id node) {
+    suspect(node);
+    condemned_.push_back(node);
+  }
+
+  void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
+
+  /// Ends an edit that has to stand.
+  void commit() {
+    if (const char* refusal = settle()) {
+      roll_back();
+      throw RewriteError(std::string("the edit was taken back: ") + refusal);
+    }
+    release_removed();
+    keep();
+  }
+
+  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
+  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
+    if (!is_open()) {
+      return false;
+    }
+    if (settle() != nullptr || !has_effect()) {
+      roll_back();
+      return false;
+    }
+    list_affected(affected);
+    release_removed();
+    keep();
+    return true;
+  }
+
+  [[gnu::noinline]] void roll_back() {
+    for (; !entries_.empty(); entries_.pop_back()) {
+      undo(entries_.back());
+    }
+    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
+      graph_->inputs.pop_back();
+    }
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      graph_->at(id).dead = true;
+      *graph_->at(id).details = {};
+    }
+    keep();
+  }
+
+  /// Whether anything was done that has not been kept or taken back.
+  [[nodiscard]] bool is_open() const {
+    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
+           refusal_ != nullptr;
+  }
+
+private:
+  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
+
+  struct Entry {
+    Kind kind;
+    Id id;
+    std::size_t port = 0;
+    Id old = nothing;
+    /// The slot that a rewired operand had, or an earlier rank.
+    std::uint64_t place = 0;
+  };
+
+  struct Snapshot {
+    Vertex vertex;
+    Details details;
+  };
+
+  /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
+  const char* settle() {
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      if (graph_->at(id).role != Role::computed) {
+        suspect(id);
+      }
+    }
+    while (!suspects_.empty()) {
+      const Id id = suspects_.back();
+      suspects_.pop_back();
+      remove_if_unused(graph_->at(id).role == Role::computed ? graph_->at(id).producer : id);
+    }
+    for (const Id node : condemned_) {
+      if (!graph_->at(node).dead) {
+        refuse("it would drop a value that is still used");
+      }
+    }
+    return refusal_;
+  }
+
+  /// Appends the nodes at which a pattern may now match differently.
+  void list_affected(std::vector<Id>& nodes) const {
+    const auto list = [&](const Id id) {
+      if (graph_->is_live_node(id)) {
+        nodes.push_back(id);
+      }
+    };
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      list(id);
+    }
+    for (const Entry& entry : entries_) {
+      if (entry.kind != Kind::ranked && entry.kind != Kind::removed && !is_new(entry.id)) {
+        const Vertex& vertex = graph_->at(entry.id);
+        list(vertex.role == Role::computed ? vertex.producer : entry.id);
+        list(graph_->at(entry.old).producer);
+      }
+    }
+  }
+
+  /// Whether the edit shows in the graph, which it does not if it only added unused vertices.
+  [[nodiscard]] bool has_effect() const {
+    return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
+      return entry.kind != Kind::ranked && !is_new(entry.id);
+    });
+  }
+
+  /// Makes the changes final, and starts afresh.
+  void keep() {
+    entries_.clear();
+    snapshots_.clear();
+    suspects_.clear();
+    condemned_.clear();
+    refusal_ = nullptr;
+    first_new_ = graph_->size();
+  }
+
+  /// Frees the contents of the constants that the edit removed. There is no way back after it.
+  void release_removed() {
+    for (const Entry& entry : entries_) {
+      if (entry.kind == Kind::removed) {
+        graph_->at(entry.id).details->constant.reset();
+      }
+    }
+  }
+
+  void move(Id node, std::size_t port, Id value) {
+    if (const Id old = graph_->operand(node, port); old != value) {
+      record({Kind::rewired, node, port, old, graph_->slot(node, port)});
+      graph_->rewire(node, port, value);
+      suspects_.push_back(old);
+    }
+  }
+
+  // By reference to const, push_back is small enough to be inlined.
+  void record(const Entry& entry) { entries_.push_back(entry); }
+
+  void undo(const Entry& entry) {
+    switch (entry.kind) {
+    case Kind::rewired:
+      graph_->rewire(entry.id, entry.port, entry.old);
+      graph_->swap_with_last_use(entry.old, entry.place);
+      break;
+    case Kind::appended: graph_->pop_input(entry.id); break;
+    case Kind::changed:
+      graph_->restore(entry.id, snapshots_.back().vertex);
+      *graph_->at(entry.id).details = std::move(snapshots_.back().details);
+      snapshots_.pop_back();
+      break;
+    case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
+    case Kind::removed: graph_->at(entry.id).dead = false; break;
+    }
+  }
+
+  void remove(Id id) {
+    record({Kind::removed, id});
+    graph_->at(id).dead = true;
+  }
+
+  void remove_if_unused(Id id) {
+    const Vertex& vertex = graph_->at(id);
+    if (vertex.role == Role::stored && !vertex.dead && graph_->fan_out(id) == 0) {
+      remove(id);
+    }
+    if (!graph_->is_live_node(id)) {
+      return;
+    }
+    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
+      if (graph_->fan_out(graph_->output(id, port)) != 0) {
+        return;
+      }
+    }
+    remove(id);
+    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
+      remove(graph_->output(id, port));
+    }
+    for (std::size_t port = 0; port < graph_->operand_count(id); ++port) {
+      move(id, port, nothing);
+    }
+  }
+
+  /// Lets `node` depend on `producer`, unless `producer` depends on it. Nearly always the ranks say
+  /// so at once; otherwise the nodes between the two are searched, and raised to the same rank.
+  bool rank_after(Id node, Id producer) {
+    const std::uint64_t rank = graph_->at(producer).rank;
+    return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
+  }
+
+  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+    std::vector<Id> pending{node};
+    std::unordered_set<Id> seen{node};
+    while (!pending.empty()) {
+      const Id next = pending.back();
+      pending.pop_back();
+      record({Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
+      for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
+        const Id value = graph_->output(next, port);
+        for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {
+          const Id reader = graph_->reader(value, slot);
+          if (graph_->at(reader).rank <= rank && seen.insert(reader).second) {
+            pending.push_back(reader);
+          }
+        }
+      }
+    }
+    return !seen.contains(producer);
+  }
+
+  Storage* graph_;
+  Id first_new_;
+  std::vector<Entry> entries_;
+  std::vector<Snapshot> snapshots_;
+  std::vector<Id> suspects_;
+  std::vector<Id> condemned_;
+  const char* refusal_ = nullptr;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/rewrite/span.hpp
+// The part of a graph that a match covers, and its boundary.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+struct Span {
+  /// Producers first.
+  std::vector<Node> nodes;
+  /// The outputs of the nodes that no other matched node reads.
+  std::vector<Value> results;
+
+  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
+  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
+    if (matched.empty()) {
+      throw RewriteError("the match holds no node to fuse");
+    }
+    const auto index_of = [&](Value value) {
+      const Node node = value.producer();
+      const auto found = std::lower_bound(matched.begin(), matched.end(), node,
+                                          [](Node a, Node b) { return a.id() < b.id(); });
+      const bool inside = found != matched.end() && *found == node;
+      return inside ? static_cast<std::size_t>(found - matched.begin()) : matched.size();
+    };
+    struct Mark {
+      bool inner = false;
+      bool seen = false;
+      /// The next input to follow, and the node to go back to after the last.
+      std::size_t port = 0;
+      std::size_t reader = 0;
+    };
+    const std::size_t outside = matched.size();
+    std::vector<Mark> marks(outside + 1);
+    marks[outside].seen = true;
+    for (const Node node : matched) {
+      for (std::size_t port = 0; port < node.input_count(); ++port) {
+        marks[index_of(node.input(port))].inner = true;
+      }
+    }
+    nodes.reserve(matched.size());
+    for (std::size_t last = 0; last < matched.size(); ++last) {
+      if (marks[last].inner) {
+        continue;
+      }
+      add_results(matched[last]);
+      marks[last].reader = outside;
+      for (std::size_t at = last; at != outside;) {
+        if (marks[at].port == matched[at].input_count()) {
+          nodes.push_back(matched[at]);
+          at = marks[at].reader;
+        } else if (const Value input = matched[at].input(marks[at].port++);
+                   std::find(boundary.begin(), boundary.end(), input) == boundary.end()) {
+          if (const std::size_t next = index_of(input); !std::exchange(marks[next].seen, true)) {
+            marks[next].reader = std::exchange(at, next);
+          }
+        }
+      }
+    }
+  }
+
+  /// What the nodes read from outside the span, each once, in the order of first use.
+  [[nodiscard]] std::vector<Value> inputs() const {
+    std::vector<Value> outside;
+    std::unordered_map<Id, Id> known{{nothing, nothing}};
+    for (const Node node : nodes) {
+      for (const Value input : node.inputs()) {
+        if (known.emplace(Access::id(input), nothing).second) {
+          outside.push_back(input);
+        }
+      }
+      for (const Value output : node.outputs()) {
+        known.emplace(Access::id(output), nothing);
+      }
+    }
+    return outside;
+  }
+
+  /// A copy of the span without names, so that equal spans give equal graphs.
+  [[nodiscard]] Body as_graph(const std::vector<Value>& parameters) const {
+    auto graph = std::make_shared<Graph>();
+    Storage& copy = storage_of(*graph);
+    copy.opsets = Access::storage(nodes.front()).opsets;
+    std::unordered_map<Id, Id> twin{{nothing, nothing}};
+    for (const Value parameter : parameters) {
+      copy.inputs.push_back(twin[Access::id(parameter)] = copy.add_vertex(Role::input));
+    }
+    for (const Node node : nodes) {
+      const Id added = copy.add_node(node.op());
+      copy.at(added).details->attributes = node.attributes();
+      copy.at(added).details->definition = Access::vertex(node).details->definition;
+      for (const Value input : node.inputs()) {
+        copy.push_input(added, twin.at(Access::id(input)));
+      }
+      for (const Value output : node.outputs()) {
+        const Id value = twin[Access::id(output)] = copy.add_output(added);
+        copy.at(value).omitted = Access::vertex(output).omitted;
+      }
+    }
+    for (const Value result : results) {
+      copy.push_input(sink, twin.at(Access::id(result)));
+    }
+    return graph;
+  }
+
+private:
+  void add_results(Node last) {
+    for (std::size_t port = 0; port < last.output_count(); ++port) {
+      const Value output = last.output(port);
+      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
+        results.push_back(output);
+      }
+    }
+  }
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_edit(std::string_view name,
+                                                               const char* fault) {
+  throw RewriteError(in_quotes(name) + fault);
+}
+
+/// What a body reads from outside hangs on its node, and would not come along.
+inline void refuse_body(const Attribute& attribute) {
+  if (attribute.body() != nullptr) {
+    refuse_edit(attribute.name(), " is a graph, and cannot be given to another node");
+  }
+}
+
+/// The node would go on holding what the body captured.
+inline void refuse_loss_of_body(Node node, std::string_view name) {
+  for (const Attribute& attribute : node.attributes()) {
+    if (attribute.body() != nullptr && attribute.name() == name) {
+      refuse_edit(name, " is a graph, and cannot be taken from its node; replace the node");
+    }
+  }
+}
+
+inline bool can_be_renamed(Value value) {
+  const bool own_constant =
+      value.constant() != nullptr && Access::vertex(value).role == Role::stored;
+  return (value.producer() || own_constant) && !value.is_graph_output();
+}
+
+QFUSE_INLINE void edit_once(Graph& graph, const void* change, void (*apply)(const void*, Editor&)) {
+  Journal journal(storage_of(graph));
+  Editor editor(graph, &journal);
+  apply(change, editor);
+  journal.commit();
+}
+
+} // namespace detail
+
+inline detail::Storage& Editor::storage() const { return journal_->graph(); }
+
+inline Value Editor::value(detail::Id id) const { return detail::Access::value(storage(), id); }
+
+inline detail::Id Editor::checked(const detail::Handle& handle) const {
+  if (handle &&
+      (&detail::Access::storage(handle) != &storage() || detail::Access::vertex(handle).dead)) {
+    detail::refuse_edit(handle.name(), " was removed, or is of another graph");
+  }
+  return detail::Access::id(handle);
+}
+
+inline detail::Id Editor::present(const detail::Handle& handle) const {
+  if (!handle) {
+    throw RewriteError("an edit was given an absent node or value");
+  }
+  return checked(handle);
+}
+
+QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
+  const detail::Id id = storage().add_vertex(detail::Role::input);
+  storage().inputs.push_back(id);
+  storage().at(id).details->name = std::move(name);
+  storage().at(id).details->type = std::move(type);
+  return value(id);
+}
+
+QFUSE_INLINE void Editor::add_output(Value output) {
+  journal_->append_input(detail::sink, present(output));
+}
+
+QFUSE_INLINE Value Editor::add_constant(Tensor tensor, std::string name) {
+  const detail::Id id = storage().add_vertex(detail::Role::stored);
+  detail::Details& details = *storage().at(id).details;
+  details.name = std::move(name);
+  details.type = {tensor.element_type(), tensor.shape()};
+  details.constant = std::make_shared<const Tensor>(std::move(tensor));
+  return value(id);
+}
+
+QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attributes attributes) {
+  return add_node(op, inputs, 1, std::move(attributes)).output();
+}
+
+[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
+                                                     std::size_t outputs, Attributes attributes) {
+  if (op == Op{} || outputs == 0) {
+    throw RewriteError("a new node needs an operator and at least one output");
+  }
+  std::for_each(attributes.begin(), attributes.end(), detail::refuse_body);
+  const detail::Id id = storage().add_node(op);
+  std::uint64_t rank = 0;
+  for (const Value input : inputs) {
+    journal_->append_input(id, checked(input));
+    if (const Node producer = input.producer()) {
+      const std::uint64_t below = detail::Access::vertex(producer).rank;
+      rank = std::max({rank, anchor_ == 0 ? below + detail::Storage::rank_stride : below, anchor_});
+    }
+  }
+  for (std::size_t port = 0; port < outputs; ++port) {
+    storage().add_output(id);
+  }
+  storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
+  storage().at(id).details->attributes = std::move(attributes);
+  return detail::Access::node(storage(), id);
+}
+
+QFUSE_INLINE void Editor::set_input(Node node, std::size_t port, Value input) {
+  const detail::Id id = present(node);
+  if (port >= node.input_count() && storage().operand_count(id) > node.input_count()) {
+    throw RewriteError("cannot add an input to " + detail::describe(node) + ", which has a body");
+  }
+  while (node.input_count() <= port) {
+    journal_->append_input(id, detail::nothing);
+  }
+  journal_->rewire(id, port, checked(input));
+}
+
+QFUSE_INLINE void Editor::set_attribute(Node node, Attribute attribute) {
+  detail::refuse_body(attribute);
+  detail::refuse_loss_of_body(node, attribute.name());
+  put_attribute(node, std::move(attribute));
+}
+
+QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
+  detail::refuse_loss_of_body(node, name);
+  const auto named = [name](const Attribute& attribute) { return attribute.name() == name; };
+  if (std::any_of(node.attributes().begin(), node.attributes().end(), named)) {
+    std::erase_if(journal_->change(present(node)).details->attributes, named);
+  }
+}
+
+QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
+  if (type != typed.type()) {
+    detail::Details& details = *journal_->change(present(typed)).details;
+    // What the file declared for an inner value is now out of date.
+    if (typed.producer() && !typed.is_graph_output()) {
+      details.residue.clear();
+    }
+    details.type = std::move(type);
+  }
+}
+
+QFUSE_INLINE void Editor::rename(Node named, std::string name) { put_name(named, std::move(name)); }
+
+QFUSE_INLINE void Editor::rename(Value named, std::string name) {
+  put_name(named, std::move(name));
+}
+
+QFUSE_INLINE void Editor::replace(Value old, Value with) { redirect(old, with, true); }
+
+QFUSE_INLINE void Editor::replace(Node old, Value with) {
+  inherit(old, with.producer());
+  replace(old.output(), with);
+  journal_->suspect(present(old));
+}
+
+QFUSE_INLINE void Editor::replace(Node old, Node with) {
+  inherit(old, with);
+  for (std::size_t port = 0; port < std::min(old.output_count(), with.output_count()); ++port) {
+    if (detail::Access::vertex(old.output(port)).omitted && old.output(port).use_count() == 0) {
+      journal_->change(present(with.output(port))).omitted = true;
+    }
+    replace(old.output(port), with.output(port));
+  }
+  erase(old);
+}
+
+QFUSE_INLINE void Editor::bypass(Node node, std::size_t port) {
+  const Value source = node.input(port);
+  if (node.is("Identity") && node.output().is_graph_output() && !detail::can_be_renamed(source)) {
+    journal_->refuse("a graph output needs this Identity for its name");
+  }
+  replace(node.output(), source);
+  erase(node);
+}
+
+QFUSE_INLINE void Editor::erase(Node node) { journal_->condemn(present(node)); }
+
+QFUSE_INLINE Value Editor::insert_before(Node node, std::size_t port, Op op,
+                                         std::vector<Value> more, Attributes attributes) {
+  const Value inserted = add_behind(node.input(port), op, std::move(more), std::move(attributes));
+  set_input(node, port, inserted);
+  return inserted;
+}
+
+QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> more,
+                                        Attributes attributes) {
+  const Value inserted = add_behind(source, op, std::move(more), std::move(attributes));
+  redirect(source, inserted, false);
+  return inserted;
+}
+
+[[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
+                                                 const std::vector<Value>& inputs,
+                                                 Attributes attributes) {
+  const detail::Span span(match.nodes(), inputs);
+  return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
+}
+
+QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
+  const detail::Span span(match.nodes(), {});
+  if (op.domain().empty()) {
+    throw RewriteError("a local function needs a domain, as in \"my.domain::Name\"");
+  }
+  if (std::any_of(span.nodes.begin(), span.nodes.end(), detail::has_body)) {
+    journal_->refuse("a node with a body cannot move into a function");
+  }
+  const std::vector<Value> inputs = span.inputs();
+  const Node call = add_node(op, inputs, span.results.size());
+  storage().at(checked(call)).details->definition = span.as_graph(inputs);
+  return collapse(span, call);
+}
+
+QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
+  Attributes& all = journal_->change(present(node)).details->attributes;
+  for (Attribute& known : all) {
+    if (known.name() == attribute.name()) {
+      known = std::move(attribute);
+      return;
+    }
+  }
+  all.push_back(std::move(attribute));
+}
+
+QFUSE_INLINE void Editor::put_name(const detail::Handle& named, std::string name) {
+  if (name != named.name()) {
+    journal_->change(present(named)).details->name = std::move(name);
+  }
+}
+
+QFUSE_INLINE Value Editor::add_behind(Value source, Op op, std::vector<Value> more,
+                                      Attributes attributes) {
+  more.insert(more.begin(), value(present(source)));
+  const std::uint64_t rank = detail::Access::vertex(source.producer()).rank + 1;
+  const std::uint64_t before = std::exchange(anchor_, rank);
+  const Value added = add(op, more, std::move(attributes));
+  anchor_ = before;
+  return added;
+}
+
+QFUSE_INLINE void Editor::inherit(Node old, Node with) {
+  if (with && journal_->is_new(checked(with)) && with.name().empty()) {
+    detail::Details& details = *storage().at(checked(with)).details;
+    details.name = old.name();
+    details.residue = detail::Access::vertex(old).details->residue;
+  }
+}
+
+QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
+  inherit(span.results.front().producer(), fused);
+  for (std::size_t port = 0; port < span.results.size(); ++port) {
+    replace(span.results[port], fused.output(port));
+  }
+  for (const Node node : span.nodes) {
+    erase(node);
+  }
+  return fused;
+}
+
+/// `equal` says that `with` stands for `old`, and is not merely computed from it.
+[[gnu::noinline]] QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
+  const detail::Id from = present(old);
+  if (from == present(with)) {
+    return;
+  }
+  if (old.is_graph_output() && !old.producer() && old.constant() == nullptr) {
+    journal_->refuse("an input that is also an output cannot be told from its replacement");
+  }
+  if (equal && with.element_type() == ElementType::unknown) {
+    set_type(with, old.type());
+  }
+  Value named = with;
+  if (old.is_graph_output() && !detail::can_be_renamed(with)) {
+    named = add_behind(with, "Identity", {}, {});
+  }
+  if (old.is_graph_output() || (equal && with.name().empty() && detail::can_be_renamed(with))) {
+    take_name(old, named, equal);
+  }
+  const detail::Id own_reader = detail::Access::id(with.producer());
+  for (std::size_t slot = storage().fan_out(from); slot-- > 0;) {
+    const detail::Id reader = storage().reader(from, slot);
+    if (equal ? !journal_->is_new(reader) : reader != own_reader) {
+      journal_->rewire(reader, storage().reader_port(from, slot),
+                       checked(reader == detail::sink ? named : with));
+    }
+  }
+}
+
+QFUSE_INLINE void Editor::take_name(Value old, Value heir, bool equal) {
+  const detail::Details& from = *detail::Access::vertex(old).details;
+  detail::Details& to = *journal_->change(checked(heir)).details;
+  to.name = from.name;
+  to.residue = old.producer() || old.is_graph_output() ? from.residue : "";
+  if (equal && to.type.element == ElementType::unknown) {
+    to.type = from.type;
+  }
+}
+
+} // namespace qfuse
+#endif
+// ---- qfuse/rewrite/job.hpp
+// What a rule set and the driver know of each other.
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace qfuse::detail {
+
+class Driver;
+
+/// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
+struct Job {
+  const void* rules;
+  /// Tries the rules at each node that `next_node` gives.
+  void (*sweep)(const void* rules, const Storage& graph, Driver& driver);
+  std::span<const std::string_view> names;
+};
+
+RewriteReport drive(Graph& graph, const Job& job, const RewriteOptions& options);
+
+/// The next node to try the rules at, or `nothing`. Its bodies have been rewritten.
+Id next_node(Driver& driver);
+
+Editor& editor_at(Driver& driver, Id node);
+
+/// Keeps or takes back what a rule did, and says whether it fired.
+bool conclude(Driver& driver, bool accepted, std::size_t rule);
+
+} // namespace qfuse::detail
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+template <Rule... Rules> void sweep(const void* rules, const Storage& graph, Driver& driver) {
+  const auto& set = *static_cast<const RuleSet<Rules...>*>(rules);
+  std::vector<Id> matched;
+  for (Id node = next_node(driver); node != nothing; node = next_node(driver)) {
+    Dispatch<Rules...>::first(set, graph.at(node).op, [&](const auto& rule, std::size_t index) {
+      return conclude(driver, rule.apply(graph, node, editor_at(driver, node), matched), index);
+    });
+  }
+}
+
+} // namespace detail
+
+/// Applies rules to a graph and to the bodies in it, producers first, until none fires. The result
+/// depends on nothing but the graph and the rules. If a rule throws, its own changes are taken
+/// back.
+template <Rule... Rules>
+RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set,
+                      const RewriteOptions& options = {}) {
+  static constexpr std::array<std::string_view, sizeof...(Rules)> names = {Rules::name...};
+  return detail::drive(graph, {&set, detail::sweep<Rules...>, names}, options);
+}
+
+template <Rule R>
+RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options = {}) {
+  return rewrite(graph, rules(one), options);
+}
+
+} // namespace qfuse
+
+#if QFUSE_DEFINITIONS
+// ---- qfuse/rewrite/driver.hpp
+// The worklist driver: all of a rewrite that does not depend on its rules.
+
+// ---- qfuse/rewrite/bodies.hpp
+// Editing the bodies of If, Loop and Scan.
+
+// ---- qfuse/rewrite/transaction.hpp
+// An editor that the library holds across edits.
+
+namespace qfuse::detail {
+
+class Transaction : public Editor {
+public:
+  explicit Transaction(Graph& graph) : Editor(graph, nullptr), changes_(storage_of(graph)) {
+    journal_ = &changes_;
+  }
+
+  using Editor::put_attribute;
+
+  [[nodiscard]] Journal& journal() { return changes_; }
+  void work_at(Node node) { anchor_ = Access::vertex(node).rank; }
+  void commit() { changes_.commit(); }
+
+private:
+  Journal changes_;
+};
+
+} // namespace qfuse::detail
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Lets go of the values that a node captures but none of its bodies uses any more.
+inline void release_captures(Transaction& edit, Node owner) {
+  const Id id = Access::id(owner);
+  std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());
+  for (const Attribute& attribute : owner.attributes()) {
+    if (attribute.body() != nullptr) {
+      const Storage& inner = storage_of(*attribute.body());
+      for (const Id capture : inner.captures) {
+        used[inner.at(capture).port] += inner.fan_out(capture);
+      }
+    }
+  }
+  for (std::size_t capture = 0; capture < used.size(); ++capture) {
+    if (used[capture] == 0) {
+      edit.journal().rewire(id, owner.input_count() + capture, nothing);
+    }
+  }
+}
+
+/// Offers `change` a copy of each body of a node, and keeps those for which it returns true.
+template <std::predicate<Graph&> Change>
+bool change_bodies(Transaction& edit, Node owner, const Change& change) {
+  bool changed = false;
+  for (std::size_t index = 0; index < owner.attributes().size(); ++index) {
+    const Attribute& attribute = owner.attributes()[index];
+    if (attribute.body() == nullptr) {
+      continue;
+    }
+    if (Graph body = open_body(owner, *attribute.body()); change(body)) {
+      edit.put_attribute(
+          owner,
+          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
+      changed = true;
+    }
+  }
+  if (changed) {
+    release_captures(edit, owner);
+  }
+  return changed;
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Nodes that wait for a visit, each at most once, first come first served.
+class Worklist {
+public:
+  void fill(std::vector<Id> nodes, std::size_t id_limit) {
+    queue_ = std::move(nodes);
+    waiting_.resize(id_limit);
+    head_ = 0;
+    for (const Id node : queue_) {
+      waiting_[node] = 1;
+    }
+  }
+
+  [[nodiscard]] bool empty() const { return head_ == queue_.size(); }
+
+  Id pop() {
+    const Id node = queue_[head_++];
+    waiting_[node] = 0;
+    return node;
+  }
+
+  void push(Id node) {
+    if (node >= waiting_.size()) {
+      waiting_.resize(node + node / 2);
+    }
+    if (std::exchange(waiting_[node], 1) == 0) {
+      queue_.push_back(node);
+    }
+  }
+
+private:
+  std::vector<Id> queue_;
+  std::vector<std::uint8_t> waiting_;
+  std::size_t head_ = 0;
+};
+
+/// Counts rewrites, and stops rules that go on without end.
+class Tally {
+public:
+  Tally(std::span<const std::string_view> names, std::size_t limit)
+      : names_(names), limit_(limit), rules_(names.size()) {}
+
+  void count(std::size_t rule) {
+    ++rules_[rule].times;
+    rules_[rule].last = ++total_;
+    if (total_ > limit_) {
+      give_up();
+    }
+  }
+
+  void add_to(RewriteReport& report) const {
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      if (rules_[i].times != 0) {
+        report.fired[std::string(names_[i])] += rules_[i].times;
+      }
+    }
+  }
+
+private:
+  struct Record {
+    std::size_t times = 0;
+    std::size_t last = 0;
+  };
+
+  [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
+    std::string culprits;
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      if (rules_[i].last > limit_ - limit_ / 4) {
+        append_item(culprits, in_quotes(names_[i]));
+      }
+    }
+    throw RewriteError("the rules do not converge: after " + std::to_string(limit_) +
+                       " rewrites these still fire: " + culprits);
+  }
+
+  std::span<const std::string_view> names_;
+  std::size_t limit_;
+  std::vector<Record> rules_;
+  std::size_t total_ = 0;
+};
+
+class Driver {
+public:
+  /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
+  [[gnu::noinline]] static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
+                                    RewriteReport& report) {
+    Driver driver(graph, job, options, report);
+    // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
+    // fixed point is reached when a whole sweep finds nothing, and for that any order will do.
+    std::size_t before = 0;
+    do {
+      before = driver.changes_;
+      const Storage& nodes = driver.graph_;
+      driver.worklist_.fill(before == 0 ? topological_order(nodes) : live_nodes(nodes),
+                            nodes.size());
+      job.sweep(job.rules, nodes, driver);
+    } while (driver.changes_ != before && !options.once);
+    driver.tally_.add_to(report);
+    return driver.changes_ != 0;
+  }
+
+  Id next() {
+    while (!worklist_.empty()) {
+      if (const Id node = worklist_.pop(); graph_.is_live_node(node)) {
+        if (graph_.at(node).has_body && options_.bodies) {
+          visit_bodies(node);
+        }
+        return node;
+      }
+    }
+    return nothing;
+  }
+
+  Editor& editor_at(Id node) {
+    edit_.work_at(Access::node(graph_, node));
+    return edit_;
+  }
+
+  bool conclude(bool accepted, std::size_t rule) {
+    if (accepted && commit()) {
+      tally_.count(rule);
+      return true;
+    }
+    if (edit_.journal().is_open()) {
+      edit_.journal().roll_back();
+    }
+    return false;
+  }
+
+private:
+  Driver(Graph& graph, const Job& job, const RewriteOptions& options, RewriteReport& report)
+      : graph_(storage_of(graph)), job_(job), options_(options), report_(report), edit_(graph),
+        tally_(job.names,
+               options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
+
+  bool commit() {
+    affected_.clear();
+    if (!edit_.journal().try_commit(affected_)) {
+      return false;
+    }
+    ++changes_;
+    for (const Id node : affected_) {
+      if (!options_.once) {
+        worklist_.push(node);
+      }
+    }
+    return true;
+  }
+
+  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
+    change_bodies(edit_, Access::node(graph_, node),
+                  [this](Graph& body) { return run(body, job_, options_, report_); });
+    commit();
+  }
+
+  const Storage& graph_;
+  const Job& job_;
+  const RewriteOptions& options_;
+  RewriteReport& report_;
+  Transaction edit_;
+  Tally tally_;
+  Worklist worklist_;
+  std::size_t changes_ = 0;
+  std::vector<Id> affected_;
+};
+
+QFUSE_INLINE RewriteReport drive(Graph& graph, const Job& job, const RewriteOptions& options) {
+  RewriteReport report;
+  Driver::run(graph, job, options, report);
+  return report;
+}
+
+QFUSE_INLINE Id next_node(Driver& driver) { return driver.next(); }
+
+QFUSE_INLINE Editor& editor_at(Driver& driver, Id node) { return driver.editor_at(node); }
+
+[[gnu::noinline]] QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
+  return driver.conclude(accepted, rule);
+}
+
+} // namespace qfuse::detail
+#endif
+// ---- qfuse/support/version.hpp
+// The version of qfuse. CMake reads it from here.
+
+#include <string_view>
+
+namespace qfuse {
+
+inline constexpr std::string_view version = "0.1.0";
+
+} // namespace qfuse
+
+#if QFUSE_DEFINITIONS
+// ---- qfuse/autotune/autotune.hpp
+// Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
+
 // ---- qfuse/autotune/search.hpp
 // The search: from the faster of two starts, through sweeps over the whole model and then pattern
 // by pattern, to a winner that has to beat both starts once more.
 
+// ---- qfuse/autotune/cache.hpp
+// What a pattern cache keeps of a search.
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::tuning {
+
+/// Adds schemes to a cache, which keeps the fastest that work and differ enough.
+inline void remember(PatternCache& cache, const PatternSchemes& found) {
+  auto entry = std::find_if(cache.patterns.begin(), cache.patterns.end(),
+                            [&](const auto& other) { return other.signature == found.signature; });
+  if (entry == cache.patterns.end()) {
+    entry = cache.patterns.insert(entry, {found.signature, found.size});
+  }
+  std::vector<Scheme> all = std::exchange(entry->schemes, {});
+  all.insert(all.end(), found.schemes.begin(), found.schemes.end());
+  std::stable_sort(all.begin(), all.end(),
+                   [](const Scheme& a, const Scheme& b) { return a.latency_ms < b.latency_ms; });
+  std::vector<Scheme>& kept = entry->schemes;
+  for (Scheme& scheme : all) {
+    const auto is_close = [&](const Scheme& other) {
+      return scheme_distance(scheme.points, other.points) <
+             std::max<std::size_t>(cache.minimum_distance, 1);
+    };
+    if (!scheme.error && std::none_of(kept.begin(), kept.end(), is_close)) {
+      kept.push_back(std::move(scheme));
+      if (kept.size() == cache.max_entries_per_pattern) {
+        break;
+      }
+    }
+  }
+  if (kept.empty()) {
+    cache.patterns.erase(entry);
+  }
+}
+
+} // namespace qfuse::detail::tuning
 // ---- qfuse/autotune/points.hpp
 // The insertion points of a pattern, resolved to the switches of all its regions.
 
@@ -7864,6 +7547,1216 @@ inline std::vector<RegionPattern> find_patterns(const RegionTree& tree) {
 // ---- qfuse/quantize/placement.hpp
 // From a float model to a plan.
 
+// ---- qfuse/model/inference.hpp
+// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+
+// ---- qfuse/model/exporter.hpp
+// Graph to ModelProto.
+
+// ---- qfuse/model/attribute_proto.hpp
+// Between AttributeProto and Attribute, graphs aside.
+
+// ---- qfuse/model/onnx.hpp
+// What qfuse takes from the onnx library: operators' definitions, types and inference.
+
+#include <onnx/defs/schema.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+template <class M>
+concept Message = std::derived_from<M, google::protobuf::MessageLite>;
+
+template <Message M> M parsed(const std::string& residue) {
+  M message;
+  if (!message.ParseFromString(residue)) {
+    throw ModelError("a part of the model is nested too deeply to be written again");
+  }
+  return message;
+}
+
+/// The newest version of a domain that the linked onnx knows, or 0.
+inline std::int64_t newest_opset(const std::string& domain = "") {
+  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const auto found = ranges.find(domain);
+  return found == ranges.end() ? 0 : found->second.second;
+}
+
+/// The definition of an operator at the imported version, or null if onnx has none.
+inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
+  const auto version = opsets.find(op.domain());
+  if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
+    return nullptr;
+  }
+  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
+                                        std::string(op.domain()));
+}
+
+/// The same, remembered for each standard operator.
+class Schemas {
+public:
+  explicit Schemas(const Opsets& opsets) : opsets_(&opsets) {}
+
+  const onnx::OpSchema* operator[](Op op) {
+    const onnx::OpSchema*& known = standard_[OpAccess::id(op)];
+    return known != nullptr && op.is_standard() ? known : known = find_schema(op, *opsets_);
+  }
+
+private:
+  const Opsets* opsets_;
+  std::array<const onnx::OpSchema*, 256> standard_{};
+};
+
+/// The first line of a message of onnx's, made safe to print.
+inline std::string first_line(std::string_view message) {
+  return printable(message.substr(0, message.find('\n')));
+}
+
+inline Type read_type(const onnx::TypeProto& proto) {
+  Type type{element_type_numbered(proto.tensor_type().elem_type())};
+  const auto& dims = proto.tensor_type().shape().dim();
+  if (proto.tensor_type().has_shape() && static_cast<std::size_t>(dims.size()) <= limits::rank) {
+    Shape& shape = type.shape.emplace();
+    shape.reserve(static_cast<std::size_t>(dims.size()));
+    for (const auto& dim : dims) {
+      const bool known =
+          dim.has_dim_value() && dim.dim_value() >= 0 && dim.dim_value() <= limits::tensor_elements;
+      shape.push_back(known ? dim.dim_value() : dynamic);
+    }
+  }
+  return type;
+}
+
+inline void write_type(const Type& type, onnx::TypeProto& proto) {
+  auto& tensor = *proto.mutable_tensor_type();
+  tensor.set_elem_type(static_cast<int>(type.element));
+  if (type.shape) {
+    auto& shape = *tensor.mutable_shape();
+    for (const std::int64_t extent : *type.shape) {
+      auto& dim = *shape.add_dim();
+      if (extent != dynamic) {
+        dim.set_dim_value(extent);
+      }
+    }
+  }
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/model/tensor_proto.hpp
+// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
+// neither.
+
+// ---- qfuse/support/file.hpp
+// Files are read by mapping them, and written whole or not at all. This is qfuse's POSIX layer.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+
+namespace qfuse::detail {
+
+[[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,
+                                      int code = errno) {
+  throw FileError("cannot " + std::string(verb) + " " + in_quotes(path.string()) + ": " +
+                  std::generic_category().message(code));
+}
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
+}
+
+/// Owns a file descriptor.
+class Descriptor {
+public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (number_ >= 0) {
+      ::close(number_);
+    }
+  }
+
+  [[nodiscard]] int get() const { return number_; }
+
+private:
+  int number_;
+};
+
+/// A whole regular file, mapped for reading.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path& path) {
+    // Without O_NONBLOCK, opening a pipe would wait for a writer.
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status = {};
+    if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
+      fail_on_file("read", path);
+    }
+    if (!S_ISREG(status.st_mode)) {
+      throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
+    }
+    size_ = static_cast<std::size_t>(status.st_size);
+    start_ = size_ == 0 ? nullptr : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
+    if (start_ == MAP_FAILED) {
+      fail_on_file("map", path);
+    }
+  }
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile() {
+    if (start_ != nullptr) {
+      ::munmap(start_, size_);
+    }
+  }
+
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    return {static_cast<const std::byte*>(start_), size_};
+  }
+  [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
+
+  /// Hands the pages read so far back to the system. They are read again if they are needed.
+  void release_pages() const {
+    if (start_ != nullptr) {
+      ::madvise(start_, size_, MADV_DONTNEED);
+    }
+  }
+
+private:
+  void* start_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// Collects bytes beside `path`, which changes only in `commit`, and then all at once.
+class AtomicFile {
+public:
+  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+    struct stat earlier = {};
+    const bool exists = ::stat(path_.c_str(), &earlier) == 0;
+    if (exists && !S_ISREG(earlier.st_mode)) {
+      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
+    }
+    for (int attempt = 0; file_.get() < 0; ++attempt) {
+      draft_ = path_.parent_path() /
+               (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
+      file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                exists ? earlier.st_mode & 0777U : 0666U));
+      if (file_.get() < 0 && errno != EEXIST) {
+        fail_on_file("write", path_);
+      }
+    }
+  }
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile() {
+    if (!draft_.empty()) {
+      ::unlink(draft_.c_str());
+    }
+  }
+
+  void write(std::string_view bytes) {
+    if (buffer_.size() + bytes.size() > buffer_size) {
+      write_through(std::exchange(buffer_, {}));
+    }
+    if (bytes.size() > buffer_size) {
+      write_through(bytes);
+    } else {
+      buffer_ += bytes;
+    }
+  }
+
+  void commit() {
+    write_through(std::exchange(buffer_, {}));
+    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), path_.c_str()) != 0) {
+      fail_on_file("write", path_);
+    }
+    draft_.clear();
+  }
+
+private:
+  static constexpr std::size_t buffer_size = std::size_t{1} << 16U;
+  static constexpr std::size_t batch_size = std::size_t{1} << 22U;
+
+  void write_through(std::string_view bytes) {
+    unsent_ += bytes.size();
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) {
+        fail_on_file("write", path_);
+      }
+      bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
+    }
+#ifdef SYNC_FILE_RANGE_WRITE
+    // The disk starts on what is there while more is written, so `commit` has less to wait for.
+    if (unsent_ >= batch_size) {
+      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      unsent_ = 0;
+    }
+#endif
+  }
+
+  std::filesystem::path path_;
+  std::filesystem::path draft_;
+  Descriptor file_;
+  std::string buffer_;
+  std::size_t unsent_ = 0;
+};
+
+inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+/// A private folder that is removed with all that it holds.
+class TemporaryFolder {
+public:
+  TemporaryFolder() {
+    std::error_code error;
+    std::string name = (std::filesystem::temp_directory_path(error) / "qfuse-XXXXXX").string();
+    if (error || ::mkdtemp(name.data()) == nullptr) {
+      fail_on_file("create the temporary folder", name, error ? error.value() : errno);
+    }
+    path_ = name;
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+private:
+  std::filesystem::path path_;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class TensorReader {
+public:
+  /// External data is looked for in `folder`. Without one it is refused.
+  explicit TensorReader(std::optional<std::filesystem::path> folder = std::nullopt)
+      : folder_(std::move(folder)) {}
+
+  /// Takes the data out of `proto`. `name` is for messages.
+  Tensor take(onnx::TensorProto& proto, const std::string& name) {
+    try {
+      return read(proto);
+    } catch (const Error& error) {
+      throw ModelError("tensor " + in_quotes(name) + ": " + error.what());
+    }
+  }
+
+  /// The external data files that were read.
+  [[nodiscard]] std::vector<std::filesystem::path> files() const {
+    std::vector<std::filesystem::path> paths;
+    paths.reserve(files_.size());
+    for (const auto& entry : files_) {
+      paths.push_back(*folder_ / entry.first);
+    }
+    return paths;
+  }
+
+private:
+  Tensor read(onnx::TensorProto& proto) {
+    const ElementType type = element_type_numbered(proto.data_type());
+    if (type == ElementType::unknown) {
+      throw ModelError("its element type " + std::to_string(proto.data_type()) + " is unknown");
+    }
+    if (static_cast<std::size_t>(proto.dims_size()) > limits::rank) {
+      throw ModelError("it has more than " + std::to_string(limits::rank) + " axes");
+    }
+    Shape shape(proto.dims().begin(), proto.dims().end());
+    const auto count = element_count(shape);
+    if (!count) {
+      throw ModelError("its shape " + to_string(shape) + " is negative or too large");
+    }
+    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+      const auto size = (static_cast<std::size_t>(*count) * bit_width(type) + 7) / 8;
+      return map(proto, type, std::move(shape), size);
+    }
+    if (type == ElementType::string && proto.string_data_size() != *count) {
+      throw ModelError("its strings do not fit its shape " + to_string(shape));
+    }
+    const auto bytes = std::make_shared<const std::string>(inline_bytes(proto, type));
+    return {type, std::move(shape), std::as_bytes(std::span(*bytes)), bytes};
+  }
+
+  /// The low `width` bytes of each number in a repeated field.
+  template <std::ranges::range Field>
+  static std::string packed(const Field& field, std::size_t width) {
+    std::string bytes(static_cast<std::size_t>(field.size()) * width, '\0');
+    char* out = bytes.data();
+    for (const auto number : field) {
+      std::memcpy(out, &number, width);
+      out += width;
+    }
+    return bytes;
+  }
+
+  static std::string inline_bytes(onnx::TensorProto& proto, ElementType type) {
+    using enum ElementType;
+    if (type == string) {
+      // Strings have no raw form, so they stay in ONNX's encoding.
+      onnx::TensorProto strings;
+      strings.mutable_string_data()->Swap(proto.mutable_string_data());
+      return strings.SerializeAsString();
+    }
+    if (proto.has_raw_data()) {
+      return std::move(*proto.mutable_raw_data());
+    }
+    switch (type) {
+    case float32:
+    case complex64: return packed(proto.float_data(), 4);
+    case float64:
+    case complex128: return packed(proto.double_data(), 8);
+    case int64: return packed(proto.int64_data(), 8);
+    case uint32:
+    case uint64: return packed(proto.uint64_data(), bit_width(type) / 8);
+    default: return packed(proto.int32_data(), (bit_width(type) + 7) / 8);
+    }
+  }
+
+  static std::size_t count_in(const std::string& key, const std::string& text) {
+    std::size_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) {
+      throw ModelError("the " + key + " of its external data is " + in_quotes(text));
+    }
+    return number;
+  }
+
+  Tensor map(const onnx::TensorProto& proto, ElementType type, Shape shape, std::size_t size) {
+    std::string location;
+    std::size_t offset = 0;
+    for (const auto& entry : proto.external_data()) {
+      if (entry.key() == "location") {
+        location = entry.value();
+      } else if (entry.key() == "offset") {
+        offset = count_in("offset", entry.value());
+      } else if (entry.key() == "length") {
+        size = count_in("length", entry.value());
+      }
+    }
+    const std::shared_ptr<const MappedFile> file = open(location);
+    const auto bytes = file->bytes();
+    if (offset > bytes.size() || size > bytes.size() - offset || type == ElementType::string) {
+      throw ModelError("it needs " + std::to_string(size) + " bytes at offset " +
+                       std::to_string(offset) + " of " + in_quotes(location) + ", which has only " +
+                       std::to_string(bytes.size()) + "; was that file copied whole?");
+    }
+    return {type, std::move(shape), bytes.subspan(offset, size), file};
+  }
+
+  std::shared_ptr<const MappedFile> open(const std::string& location) {
+    if (const auto known = files_.find(location); known != files_.end()) {
+      return known->second;
+    }
+    if (!folder_) {
+      throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
+    }
+    // Links are resolved first: otherwise a model could copy any readable file into its output.
+    std::error_code error;
+    const auto inside = std::filesystem::weakly_canonical(*folder_ / location, error)
+                            .lexically_relative(std::filesystem::weakly_canonical(*folder_, error));
+    if (location.empty() || location.find('\0') != std::string::npos || inside.empty() ||
+        std::filesystem::path(location).is_absolute() || *inside.begin() == "..") {
+      throw ModelError("its external data " + in_quotes(location) +
+                       " lies outside the model's folder; copy the file itself beside the model");
+    }
+    auto file = std::make_shared<const MappedFile>(*folder_ / location);
+    return files_[location] = std::move(file);
+  }
+
+  std::optional<std::filesystem::path> folder_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+};
+
+/// Writes all of a tensor but its data.
+inline void write_header(const Tensor& tensor, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int>(tensor.element_type()));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+}
+
+inline void write_data(const Tensor& tensor, onnx::TensorProto& proto) {
+  std::string bytes(as_text(tensor.bytes()));
+  if (tensor.element_type() == ElementType::string) {
+    proto.MergeFrom(parsed<onnx::TensorProto>(bytes));
+  } else {
+    proto.set_raw_data(std::move(bytes));
+  }
+}
+
+/// Leaves of a tensor only what is said about it, such as its doc string.
+inline void clear_contents(onnx::TensorProto& proto) {
+  proto.clear_name();
+  proto.clear_dims();
+  proto.clear_data_type();
+  proto.clear_raw_data();
+  proto.clear_float_data();
+  proto.clear_double_data();
+  proto.clear_int32_data();
+  proto.clear_int64_data();
+  proto.clear_uint64_data();
+  proto.clear_string_data();
+  proto.clear_external_data();
+  proto.clear_data_location();
+}
+
+} // namespace qfuse::detail
+
+#include <optional>
+#include <string>
+
+namespace qfuse::detail {
+
+inline Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tensors,
+                                const std::string& owner) {
+  const std::string& name = proto.name();
+  switch (proto.type()) {
+  case onnx::AttributeProto::INT: return {name, proto.i()};
+  case onnx::AttributeProto::FLOAT: return {name, proto.f()};
+  case onnx::AttributeProto::STRING: return {name, proto.s()};
+  case onnx::AttributeProto::INTS: return {name, Ints(proto.ints().begin(), proto.ints().end())};
+  case onnx::AttributeProto::FLOATS:
+    return {name, Floats(proto.floats().begin(), proto.floats().end())};
+  case onnx::AttributeProto::TENSOR: return {name, tensors.take(*proto.mutable_t(), owner)};
+  case onnx::AttributeProto::GRAPHS:
+    // Nothing would keep alive, or rename, what those graphs capture.
+    throw ModelError("attribute " + in_quotes(name) + " of " + in_quotes(owner) +
+                     " is a list of graphs, which no ONNX operator has and qfuse cannot keep");
+  default: return AttributeAccess::make(name, Opaque{proto.SerializeAsString()});
+  }
+}
+
+inline void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
+  if (const std::string* opaque = AttributeAccess::opaque(attribute)) {
+    proto = parsed<onnx::AttributeProto>(*opaque);
+  } else if (const auto* integer = attribute.get<std::int64_t>()) {
+    proto.set_type(onnx::AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = attribute.get<float>()) {
+    proto.set_type(onnx::AttributeProto::FLOAT);
+    proto.set_f(*real);
+  } else if (const auto* text = attribute.get<std::string>()) {
+    proto.set_type(onnx::AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = attribute.get<Ints>()) {
+    proto.set_type(onnx::AttributeProto::INTS);
+    proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* reals = attribute.get<Floats>()) {
+    proto.set_type(onnx::AttributeProto::FLOATS);
+    proto.mutable_floats()->Add(reals->begin(), reals->end());
+  } else if (const auto* tensor = attribute.get<Tensor>()) {
+    proto.set_type(onnx::AttributeProto::TENSOR);
+    write_header(*tensor, *proto.mutable_t());
+    write_data(*tensor, *proto.mutable_t());
+  }
+  proto.set_name(attribute.name());
+}
+
+/// The value of a Constant node with this attribute, unless it is sparse or a string.
+inline std::optional<Tensor> constant_from(const Attribute& attribute) {
+  if (const auto* tensor = attribute.get<Tensor>()) {
+    return *tensor;
+  }
+  if (const auto* integer = attribute.get<std::int64_t>()) {
+    return Tensor::scalar(*integer);
+  }
+  if (const auto* real = attribute.get<float>()) {
+    return Tensor::scalar(*real);
+  }
+  if (const auto* integers = attribute.get<Ints>()) {
+    return Tensor::list(*integers);
+  }
+  const auto* reals = attribute.get<Floats>();
+  return reals != nullptr ? std::optional(Tensor::list(*reals)) : std::nullopt;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/model/names.hpp
+// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
+
+// ---- qfuse/model/name_table.hpp
+// A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
+// allocate for each.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Open addressing, at most half full. The names must outlive the table.
+class NameTable {
+public:
+  explicit NameTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 2)) {
+    entries_.reserve(expected);
+  }
+
+  /// The vertex of that name, or `nothing`.
+  [[nodiscard]] Id find(std::string_view name) const {
+    const Slot slot = slots_[position(name, hash(name))];
+    return slot.entry == 0 ? nothing : entries_[slot.entry - 1].id;
+  }
+
+  /// False if the name is taken.
+  bool insert(std::string_view name, Id id) {
+    const std::uint32_t code = hash(name);
+    Slot& slot = slots_[position(name, code)];
+    if (slot.entry != 0) {
+      return false;
+    }
+    entries_.push_back({name, id});
+    slot = {code, static_cast<std::uint32_t>(entries_.size())};
+    if (2 * entries_.size() > slots_.size()) {
+      for (const Slot old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        if (old.entry != 0) {
+          slots_[position(entries_[old.entry - 1].name, old.code)] = old;
+        }
+      }
+    }
+    return true;
+  }
+
+private:
+  struct Entry {
+    std::string_view name;
+    Id id;
+  };
+  struct Slot {
+    std::uint32_t code = 0;
+    /// From 1, or 0 if the slot is free.
+    std::uint32_t entry = 0;
+  };
+
+  static std::uint32_t hash(std::string_view name) {
+    return static_cast<std::uint32_t>(std::hash<std::string_view>{}(name));
+  }
+
+  /// The slot that holds a name, or else the free one that would.
+  [[nodiscard]] std::size_t position(std::string_view name, std::uint32_t code) const {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = code & mask;
+    while (slots_[at].entry != 0 &&
+           (slots_[at].code != code || entries_[slots_[at].entry - 1].name != name)) {
+      at = (at + 1) & mask;
+    }
+    return at;
+  }
+
+  std::vector<Slot> slots_;
+  std::vector<Entry> entries_;
+};
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// A name for each live vertex of one graph. The interface chooses first, then older vertices;
+/// whoever finds a name taken, here or in an enclosing graph, gets it with a number.
+class Names {
+public:
+  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
+
+  /// For a body of the node `owner` in the graph that `outer` names.
+  Names(const Storage& graph, const Names* outer, Id owner)
+      : graph_(&graph), outer_(outer), names_(graph.size()) {
+    if (outer == nullptr && graph.names_are_settled && !has_bodies()) {
+      keep_given();
+      return;
+    }
+    values_ = NameTable(graph.size() / 2);
+    nodes_ = NameTable(graph.size() / 2);
+    for (const Id capture : graph.captures) {
+      const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
+      names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
+    }
+    for (const Id input : graph.inputs) {
+      claim(input);
+    }
+    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
+      claim(graph.operand(sink, port));
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      claim(id);
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      if (needs_name(id) && (graph.at(id).role != Role::node || !given(id).empty())) {
+        invent(id);
+      }
+    }
+  }
+
+  /// Empty for an absent input, an omitted output and an unnamed node.
+  [[nodiscard]] std::string_view operator[](Id id) const { return names_[id]; }
+
+  /// Whether each vertex has the name that the graph gives it.
+  [[nodiscard]] bool are_as_given() const { return invented_.empty(); }
+
+private:
+  /// A body has to look names up, so it needs the tables.
+  [[nodiscard]] bool has_bodies() const {
+    for (Id id = sink + 1; id < graph_->size(); ++id) {
+      if (graph_->at(id).has_body) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void keep_given() {
+    for (Id id = sink + 1; id < graph_->size(); ++id) {
+      names_[id] = needs_name(id) ? given(id) : std::string_view();
+    }
+  }
+
+  [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }
+
+  [[nodiscard]] bool needs_name(Id id) const {
+    const Vertex& vertex = graph_->at(id);
+    return names_[id].empty() && !vertex.dead && vertex.role != Role::captured &&
+           !(vertex.omitted && graph_->fan_out(id) == 0);
+  }
+
+  bool take(Id id, std::string_view name) {
+    const bool node = graph_->at(id).role == Role::node;
+    for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
+      if (scope->values_.find(name) != nothing) {
+        return false;
+      }
+    }
+    const bool free = (node ? nodes_ : values_).insert(name, id);
+    names_[id] = free ? name : std::string_view();
+    return free;
+  }
+
+  void claim(Id id) {
+    if (needs_name(id) && !given(id).empty()) {
+      take(id, given(id));
+    }
+  }
+
+  void invent(Id id) {
+    const Node producer = Access::node(*graph_, graph_->at(id).producer);
+    std::string_view stem = given(id);
+    if (stem.empty()) {
+      stem = producer ? producer.op().type() : "value";
+    }
+    std::size_t& number = numbers_[stem];
+    std::string& name = invented_.emplace_back();
+    do {
+      name = std::string(stem) + "_" + std::to_string(++number);
+    } while (!take(id, name));
+  }
+
+  const Storage* graph_;
+  const Names* outer_;
+  std::vector<std::string_view> names_;
+  NameTable values_;
+  NameTable nodes_;
+  std::unordered_map<std::string_view, std::size_t> numbers_;
+  std::deque<std::string> invented_;
+};
+
+/// Gives every value and node of a graph the name that it would be saved with.
+inline void settle_names(Graph& graph) {
+  Storage& storage = storage_of(graph);
+  if (storage.names_are_settled) {
+    return;
+  }
+  const Names names(storage);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    if (std::string& name = storage.at(id).details->name; names[id].data() != name.data()) {
+      name = names[id];
+    }
+  }
+  storage.names_are_settled = true;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/model/residue.hpp
+// What a file said of a value, packed into the one string that a vertex keeps for the purpose.
+
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+struct ValueResidue {
+  /// Its ValueInfoProto, without the name.
+  std::string_view declaration;
+  /// Its TensorProto, without the name and the contents.
+  std::string_view tensor;
+
+  static ValueResidue of(const Details& details) {
+    const std::string_view all = details.residue;
+    const std::size_t start = all.find(':') + 1;
+    const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
+    return {all.substr(start, length), all.substr(start + length)};
+  }
+
+  [[nodiscard]] std::string packed() const {
+    return declaration.empty() && tensor.empty()
+               ? std::string()
+               : (std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
+  }
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An initializer whose data has not been copied into it.
+struct PendingData {
+  onnx::TensorProto* proto;
+  const Tensor* tensor;
+};
+
+/// The oldest IR version that may hold an opset, and initializers that are not inputs.
+inline std::int64_t least_ir_version(std::int64_t opset) {
+  constexpr std::array<std::int64_t, 9> first_opsets = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 4 +
+         (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
+}
+
+class Exporter {
+public:
+  enum class Purpose : std::uint8_t {
+    /// All that the model holds.
+    file,
+    /// What shape inference needs and may believe. Weights have no data.
+    inference,
+  };
+
+  /// The data of the initializers is left out, and listed in `pending`.
+  Exporter(const Model& model, Purpose purpose, const Names& names)
+      : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
+        proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
+    write_graph(storage_of(model.graph), names, *proto.mutable_graph());
+    write_opsets(*proto.mutable_opset_import());
+    const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
+    proto.set_ir_version(
+        std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
+  }
+
+private:
+  /// Shape inference reads constants such as axes and target shapes, which are this small.
+  static constexpr std::size_t small_constant = 1024;
+
+  void write_opsets(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& list) const {
+    for (const auto& [domain, version] : opsets_) {
+      auto& entry = *list.Add();
+      entry.set_domain(domain);
+      entry.set_version(version);
+    }
+  }
+
+  void write_graph(const Storage& graph, const Names& names, onnx::GraphProto& out) {
+    out = parsed<onnx::GraphProto>(graph.residue);
+    if (out.name().empty()) {
+      out.set_name("graph");
+    }
+    for (const Id input : graph.inputs) {
+      declare(graph, input, names, *out.add_input());
+    }
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      const Vertex& vertex = graph.at(id);
+      if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
+        write_constant(graph, id, names, out);
+      }
+    }
+    for (const Id node : topological_order(graph)) {
+      write_node(graph, node, names, *out.add_node());
+      for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
+        write_value_info(graph, graph.output(node, port), names, out);
+      }
+    }
+    for (std::size_t port = 0; port < graph.operand_count(sink); ++port) {
+      declare(graph, graph.operand(sink, port), names, *out.add_output());
+    }
+  }
+
+  /// A type that onnx cannot infer is always written, so that it is not lost. For inference every
+  /// value gets an entry, if only an empty one: onnx crashes on some inputs that have none.
+  void write_value_info(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
+    const Value value = Access::value(graph, id);
+    if (value.is_graph_output() || names[id].empty()) {
+      return;
+    }
+    const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
+    const bool inferable = schemas_[value.producer().op()] != nullptr;
+    if (inferable ? in_file && purpose_ == Purpose::file
+                  : in_file || value.element_type() != ElementType::unknown) {
+      declare(graph, id, names, *out.add_value_info());
+    } else if (purpose_ == Purpose::inference) {
+      auto& unknown = *out.add_value_info();
+      unknown.set_name(std::string(names[id]));
+      unknown.mutable_type();
+    }
+  }
+
+  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
+    const Details& details = *graph.at(id).details;
+    const bool known = details.type.element != ElementType::unknown;
+    if (purpose_ == Purpose::file || !known) {
+      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
+    }
+    if (known && !out.has_type()) {
+      write_type(details.type, *out.mutable_type());
+    } else if (purpose_ == Purpose::inference) {
+      out.mutable_type();
+    }
+    out.set_name(std::string(names[id]));
+  }
+
+  void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
+    const Details& details = *graph.at(id).details;
+    const Tensor& tensor = *details.constant;
+    if (purpose_ == Purpose::inference && tensor.size() > small_constant) {
+      auto& info = *out.add_value_info();
+      info.set_name(std::string(names[id]));
+      write_type(details.type, *info.mutable_type());
+      return;
+    }
+    auto& initializer = *out.add_initializer();
+    initializer = parsed<onnx::TensorProto>(std::string(ValueResidue::of(details).tensor));
+    initializer.set_name(std::string(names[id]));
+    write_header(tensor, initializer);
+    if (purpose_ == Purpose::inference || tensor.bytes().size() <= small_constant ||
+        tensor.element_type() == ElementType::string) {
+      write_data(tensor, initializer);
+    } else {
+      pending.push_back({&initializer, &tensor});
+    }
+  }
+
+  void write_node(const Storage& graph, Id id, const Names& names, onnx::NodeProto& out) {
+    const Node node = Access::node(graph, id);
+    const Details& details = *graph.at(id).details;
+    if (!details.residue.empty()) {
+      out = parsed<onnx::NodeProto>(details.residue);
+    }
+    const Op op = node.op();
+    out.set_op_type(details.definition ? define(op, *details.definition) : std::string(op.type()));
+    if (!op.domain().empty()) {
+      out.set_domain(std::string(op.domain()));
+      opsets_.emplace(op.domain(), 1);
+    }
+    if (!names[id].empty()) {
+      out.set_name(std::string(names[id]));
+    }
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      out.add_input(std::string(names[graph.operand(id, port)]));
+    }
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      out.add_output(std::string(names[graph.output(id, port)]));
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      auto& written = *out.add_attribute();
+      write_attribute(attribute, written);
+      if (attribute.body() != nullptr) {
+        const Storage& body = storage_of(*attribute.body());
+        written.set_type(onnx::AttributeProto::GRAPH);
+        write_graph(body, Names(body, &names, id), *written.mutable_g());
+      }
+    }
+  }
+
+  /// Adds a local function, unless an equal one has been added, and returns its name.
+  std::string define(Op op, const Graph& definition) {
+    const Storage& body = storage_of(definition);
+    const Names names(body);
+    onnx::FunctionProto function;
+    function.set_domain(std::string(op.domain()));
+    function.set_name(std::string(op.type()));
+    for (const Id input : body.inputs) {
+      function.add_input(std::string(names[input]));
+    }
+    for (const Id node : topological_order(body)) {
+      write_node(body, node, names, *function.add_node());
+    }
+    for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
+      function.add_output(std::string(names[body.operand(sink, port)]));
+    }
+    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
+    if (fresh) {
+      const auto clashes = [&](const onnx::FunctionProto& other) {
+        return other.domain() == function.domain() && other.name() == entry->second;
+      };
+      for (int number = 2;
+           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
+        entry->second = function.name() + "_" + std::to_string(number++);
+      }
+      function.set_name(entry->second);
+      write_opsets(*function.mutable_opset_import());
+      *proto.add_functions() = std::move(function);
+    }
+    return entry->second;
+  }
+
+  Purpose purpose_;
+  Opsets opsets_;
+  Schemas schemas_;
+  /// The name of each added function, by its bytes.
+  std::map<std::string, std::string> functions_;
+
+public:
+  onnx::ModelProto proto;
+  std::vector<PendingData> pending;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// Adds to `known` what `found` knows. Where they disagree, `found` is right.
+inline void refine(Type& known, Type found) {
+  if (found.element == ElementType::unknown) {
+    return;
+  }
+  if (!found.shape) {
+    found.shape = std::move(known.shape);
+  } else if (known.shape && known.shape->size() == found.shape->size()) {
+    std::transform(found.shape->begin(), found.shape->end(), known.shape->begin(),
+                   found.shape->begin(),
+                   [](auto now, auto before) { return now == dynamic ? before : now; });
+  }
+  known = std::move(found);
+}
+
+/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a
+/// node that its schema ties together still tell each other their element type.
+inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& schema) {
+  std::vector<std::pair<Id, const std::string*>> ends;
+  const auto add = [&](Id value, std::size_t port, const auto& formals) {
+    const auto& formal = formals[std::min(port, formals.size() - 1)];
+    if (value != nothing && formal.GetIsHomogeneous() && formal.GetTypeStr().size() <= 2) {
+      ends.emplace_back(value, &formal.GetTypeStr());
+    }
+  };
+  for (std::size_t port = 0; port < graph.at(node).arity && !schema.inputs().empty(); ++port) {
+    add(graph.operand(node, port), port, schema.inputs());
+  }
+  for (std::size_t port = 0; port < graph.fan_out(node) && !schema.outputs().empty(); ++port) {
+    add(graph.output(node, port), port, schema.outputs());
+  }
+  std::unordered_map<std::string_view, ElementType> bound;
+  for (const auto& [value, variable] : ends) {
+    if (const ElementType type = graph.at(value).details->type.element;
+        type != ElementType::unknown) {
+      bound.emplace(*variable, type);
+    }
+  }
+  for (const auto& [value, variable] : ends) {
+    ElementType& type = graph.at(value).details->type.element;
+    type = type == ElementType::unknown ? bound[*variable] : type;
+  }
+}
+
+inline bool has_untyped_end(Node node) {
+  for (std::size_t port = 0; port < node.input_count(); ++port) {
+    if (node.input(port) && node.input(port).element_type() == ElementType::unknown) {
+      return true;
+    }
+  }
+  return node.output().element_type() == ElementType::unknown;
+}
+
+/// Copies what inference wrote into `proto` back to the graph that it was exported from.
+inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
+  std::unordered_map<std::string_view, const onnx::TypeProto*> found;
+  found.reserve(static_cast<std::size_t>(proto.value_info_size()));
+  for (const auto* list : {&proto.output(), &proto.value_info()}) {
+    for (const auto& info : *list) {
+      found.emplace(info.name(), &info.type());
+    }
+  }
+  Storage& storage = storage_of(graph);
+  Schemas schemas(storage.opsets);
+  auto written = proto.node().begin();
+  for (const Node node : graph.nodes()) {
+    const Id id = Access::id(node);
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      if (const auto type = found.find(written->output(static_cast<int>(port)));
+          type != found.end()) {
+        refine(storage.at(storage.output(id, port)).details->type, read_type(*type->second));
+      }
+    }
+    if (const auto* schema = schemas[node.op()]; schema != nullptr && has_untyped_end(node)) {
+      unify_element_types(storage, id, *schema);
+    }
+    auto source = written->attribute().begin();
+    for (Attribute& attribute : storage.at(id).details->attributes) {
+      if (attribute.body() != nullptr) {
+        auto body = std::make_shared<Graph>(open_body(node, *attribute.body()));
+        absorb_types(*body, source->g());
+        attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
+      }
+      ++source;
+    }
+    ++written;
+  }
+}
+
+inline void infer_once(Model& model, bool follow_shape_arithmetic) {
+  Storage& storage = storage_of(model.graph);
+  const Names names(storage);
+  storage.names_are_settled = names.are_as_given();
+  Exporter skeleton(model, Exporter::Purpose::inference, names);
+  try {
+    onnx::shape_inference::InferShapes(
+        skeleton.proto, onnx::OpSchemaRegistry::Instance(),
+        onnx::ShapeInferenceOptions(false, 0, follow_shape_arithmetic));
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw ModelError("the model's types or shapes contradict each other: " +
+                     first_line(error.what()));
+  }
+  absorb_types(model.graph, skeleton.proto.graph());
+}
+
+/// onnx follows shape arithmetic by keeping a record for each element of any vector that it meets,
+/// so that is asked of it only where it can help and no vector is long.
+inline bool shape_arithmetic_is_worth_following(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  bool computes_shapes = false;
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    const Value value = graph[static_cast<ValueId>(id)];
+    if (value.rank() == 1 && value.extent(0) > 1 << 14) {
+      return false;
+    }
+    computes_shapes = computes_shapes || value.producer().is("Shape");
+  }
+  return computes_shapes && onnx::IR_VERSION > 8;
+}
+
+inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& shape) {
+  std::string names;
+  for (const Value input : graph.inputs()) {
+    append_item(names, in_quotes(input.name()));
+    if (input.name() != name) {
+      continue;
+    }
+    bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
+                (!input.shape() || input.rank() == std::ssize(shape));
+    for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
+      fits = input.extent(axis) == dynamic ||
+             input.extent(axis) == shape[static_cast<std::size_t>(axis)];
+    }
+    if (!fits) {
+      throw OptionError("the shape " + to_string(shape) + " does not fit input " + in_quotes(name) +
+                        ", which is " + to_string(input.type()));
+    }
+    storage_of(graph).at(Access::id(input)).details->type.shape = shape;
+    return;
+  }
+  throw OptionError("a shape is given for " + in_quotes(name) + ", but the inputs are " + names);
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE void infer_shapes(Model& model) {
+  detail::infer_once(model, false);
+  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
+    detail::infer_once(model, true);
+  }
+}
+#endif
+
+namespace detail {
+
+/// A copy whose shapes are those that follow from these input shapes. It is for making decisions:
+/// a rewrite that relied on it would be wrong for other shapes.
+inline Model specialized(Model model, const InputShapes& shapes) {
+  for (const auto& [name, shape] : shapes) {
+    fix_input_shape(model.graph, name, shape);
+  }
+  if (!shapes.empty()) {
+    infer_shapes(model);
+  }
+  return model;
+}
+
+} // namespace detail
+
+} // namespace qfuse
 // ---- qfuse/model/opset.hpp
 // Raising a model's opset without changing its results. onnx's own converter drops metadata and
 // changes what linear Upsample and Resize compute, so each step is a rule here.
@@ -9123,285 +10016,6 @@ template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions optio
 // ---- qfuse/quantize/selection.hpp
 // The user's own lists of what to quantize and what to leave.
 
-// ---- qfuse/quantize/planner.hpp
-// What a placement rule acts on: the plan so far, and what earlier rules found out.
-
-// ---- qfuse/quantize/plan.hpp
-// A plan says where Q/DQ goes and why. Rules, overrides and searches make plans; one inserter
-// consumes them. Its ids are those of the prepared model that it was made for, and of any copy.
-
-#include <cstddef>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct Plan {
-  /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
-  /// integers.
-  struct Input {
-    NodeId node;
-    std::size_t port;
-    std::string rule;
-  };
-
-  /// A value is quantized where it is produced, so every use sees the result, graph outputs too.
-  struct Output {
-    ValueId value;
-    std::string rule;
-  };
-
-  /// Two values get one scale, and so do all that are tied to either. It covers the ranges of those
-  /// that do not inherit it.
-  struct Tie {
-    ValueId value;
-    ValueId with;
-    /// `value` takes the scale and adds nothing to its range, as the output of a Reshape does.
-    bool inherits;
-    std::string rule;
-  };
-
-  /// The runtime fuses a node into the kernel of a quantized one, so it needs no Q/DQ of its own.
-  struct Fusion {
-    NodeId node;
-    NodeId into;
-    std::string rule;
-  };
-
-  /// A node stays float.
-  struct Exclusion {
-    NodeId node;
-    std::string rule;
-  };
-
-  std::vector<Input> inputs;
-  std::vector<Output> outputs;
-  std::vector<Tie> ties;
-  std::vector<Fusion> fusions;
-  std::vector<Exclusion> exclusions;
-};
-
-} // namespace qfuse
-
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// What rules tell one another about a node or a value.
-enum class Fact : std::uint8_t {
-  copy,             ///< A node that wildcards see through.
-  shape_arithmetic, ///< A node that computes with extents, where rounding would change a shape.
-  excluded,         ///< A node that stays float.
-  requested,        ///< A node that the user named, so it is quantized even if it gains nothing.
-  quantized,        ///< A node with a quantized input, or a value that has a Q/DQ pair.
-  after_quantized,  ///< A node whose output comes from a quantized kernel, perhaps through copies.
-  before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
-  ends_partition,   ///< A node after which nothing more is fused.
-};
-
-namespace detail {
-struct PlannerAccess;
-} // namespace detail
-
-/// Each decision is recorded under the name of the rule that is running.
-class Planner {
-public:
-  template <std::derived_from<detail::Handle> H>
-  [[nodiscard]] bool has(H subject, Fact fact) const {
-    return (notes(subject).facts & bit(fact)) != 0;
-  }
-
-  template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
-    if (subject) {
-      notes(subject).facts |= bit(fact);
-    }
-  }
-
-  /// Keeps a node float.
-  void exclude(Node node) {
-    if (node && !has(node, Fact::excluded)) {
-      mark(node, Fact::excluded);
-      plan_.exclusions.push_back({node.id(), std::string(rule_)});
-    }
-  }
-
-  /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
-  void skip(Node node) {
-    if (!has(node, Fact::requested)) {
-      exclude(node);
-    }
-  }
-
-  /// Quantizes a node's data inputs: both operands of a linear operator, the variable operands of
-  /// an arithmetic one, and otherwise the first. Does nothing, and returns false, unless all can
-  /// be.
-  bool quantize(Node node) {
-    const bool linear = match<pattern::linear_op>(node).has_value();
-    const bool every =
-        match<pattern::op<"Add|Sub|Mul|Div|Sum|Mean|Concat|Einsum">>(node).has_value();
-    const std::size_t ports = every ? node.input_count() : 1U + (linear ? 1U : 0U);
-    const auto is_data = [&](std::size_t port) {
-      return linear || node.input(port).constant() == nullptr;
-    };
-    bool any = false;
-    for (std::size_t port = 0; port < ports; ++port) {
-      if (is_data(port) && !admits(node, port)) {
-        return false;
-      }
-      any = any || is_data(port);
-    }
-    if (!any || has(node, Fact::quantized)) {
-      return false;
-    }
-    for (std::size_t port = 0; port < ports; ++port) {
-      if (is_data(port)) {
-        quantize_input(node, port);
-      }
-    }
-    return true;
-  }
-
-  /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
-  bool quantize_input(Node node, std::size_t port) {
-    if (!admits(node, port)) {
-      return false;
-    }
-    mark(node, Fact::quantized);
-    mark(node.input(port), Fact::quantized);
-    plan_.inputs.push_back({node.id(), port, std::string(rule_)});
-    return true;
-  }
-
-  /// Quantizes a node's output for every use.
-  bool quantize_output(Value value) {
-    if (!value.producer() || !is_float(value)) {
-      return false;
-    }
-    mark(value, Fact::quantized);
-    plan_.outputs.push_back({value.id(), std::string(rule_)});
-    return true;
-  }
-
-  /// Gives two values one scale, which covers both.
-  void share_scale(Value value, Value with) {
-    plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
-  }
-
-  /// Gives a value the scale of another.
-  void inherit_scale(Value value, Value from) {
-    plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
-  }
-
-  /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
-  /// partition.
-  void fuse(Node node, Node head) {
-    notes(node).partition = head.id();
-    if (node != head) {
-      plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
-    }
-  }
-
-  /// The head of the partition that a node is in, or null.
-  [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
-
-  /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
-  void set_backbone(Node node, Node head) { notes(node).backbone = head.id(); }
-  [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
-
-  /// The number of nodes on the longest path from the graph's inputs to this one.
-  [[nodiscard]] std::size_t depth(Node node) const { return notes(node).depth; }
-
-private:
-  friend detail::PlannerAccess;
-
-  struct Notes {
-    unsigned facts = 0;
-    std::uint32_t depth = 0;
-    NodeId partition{};
-    NodeId backbone{};
-  };
-
-  explicit Planner(const Graph& graph)
-      : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
-        notes_(graph.id_limit()) {
-    ops_.reserve(order_.size());
-    for (const detail::Id node : order_) {
-      ops_.push_back(graph_->at(node).op);
-      for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
-        const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
-        notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
-      }
-    }
-  }
-
-  static unsigned bit(Fact fact) { return 1U << static_cast<unsigned>(fact); }
-
-  static bool is_float(Value value) {
-    return value.element_type() == ElementType::float32 ||
-           value.element_type() == ElementType::float16;
-  }
-
-  /// What holds for every target. Scalars and vectors are parameters and extents, and not data.
-  [[nodiscard]] bool admits(Node node, std::size_t port) const {
-    const Value value = node.input(port);
-    const bool data = (value.rank() != 0 && value.rank() != 1) || match<pattern::linear_op>(node);
-    return is_float(value) && data && !has(node, Fact::excluded) &&
-           !match<pattern::mask_op>(node) && !node.is("QuantizeLinear") &&
-           !value.producer().is("DequantizeLinear") &&
-           !has(value.producer(), Fact::shape_arithmetic);
-  }
-
-  [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
-    return notes_[detail::Access::id(subject)];
-  }
-  Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
-  [[nodiscard]] Node at(NodeId id) const {
-    return detail::Access::node(*graph_, static_cast<detail::Id>(id));
-  }
-
-  const detail::Storage* graph_;
-  std::vector<detail::Id> order_;
-  /// The operators in that order, so that a pass touches only nodes for which it has a rule.
-  std::vector<std::uint8_t> ops_;
-  std::vector<Notes> notes_;
-  std::string_view rule_;
-  Plan plan_;
-};
-
-namespace detail {
-
-struct PlannerAccess {
-  static Planner make(const Graph& graph) { return Planner(graph); }
-  static const Storage& graph(const Planner& planner) { return *planner.graph_; }
-  static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
-  static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
-  static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
-  static Plan take(Planner& planner) { return std::move(planner.plan_); }
-};
-
-template <Fact F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {
-  return plan.has(subject, F);
-}
-
-} // namespace detail
-
-namespace pattern {
-
-/// In a placement rule, a node of which an earlier rule noted a fact.
-template <Fact F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
-
-/// The same for a value.
-template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
-
-} // namespace pattern
-} // namespace qfuse
-
 #include <algorithm>
 #include <cctype>
 #include <concepts>
@@ -9410,23 +10024,7 @@ template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a mark
 #include <string_view>
 #include <vector>
 
-namespace qfuse {
-
-struct PlanOptions {
-  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
-  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
-  /// error.
-  std::vector<std::string> nodes_to_exclude{};
-  /// If not empty, only these are quantized, even where the target expects no gain.
-  std::vector<std::string> nodes_to_quantize{};
-  std::vector<std::string> op_types_to_exclude{};
-  /// If not empty, only nodes of these types are quantized.
-  std::vector<std::string> op_types_to_quantize{};
-  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
-  InputShapes shapes{};
-};
-
-namespace detail {
+namespace qfuse::detail {
 
 /// The regular expression engine recurses on each character.
 inline constexpr std::size_t longest_matched_name = 2000;
@@ -9532,218 +10130,13 @@ void apply_selection(const M& model, const PlanOptions& options, Planner& plan) 
   }
 }
 
-} // namespace detail
-} // namespace qfuse
-// ---- qfuse/quantize/target.hpp
-// A target is a runtime's number format and the rules that say where it wants Q/DQ.
-
-// ---- qfuse/quantize/format.hpp
-// The numbers that a runtime wants.
-
-namespace qfuse {
-
-/// Weights are always symmetric int8, with a scale for each output channel.
-struct Format {
-  /// int8 or uint8.
-  ElementType activations = ElementType::int8;
-  /// Whether 0 lies in the middle of an activation's integers.
-  bool symmetric = true;
-  /// Store a bias as int32, at the input's scale times the weight's.
-  bool integer_bias = false;
-  /// The runtime adds pairs of products in 16 bits, as x86 does without VNNI, so weights are kept
-  /// small enough for that.
-  bool saturates = false;
-  /// Keep weights float behind a Q/DQ pair, for a runtime that wants to quantize them itself.
-  bool float_weights = false;
-  /// To judge a model for this target, let the runner optimize it. Otherwise it runs as written.
-  bool run_optimized = false;
-};
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// Rules run stage by stage, and within a stage in the order in which they were added.
-enum class Stage : std::uint8_t { classify, exclude, backbone, place, share };
-
-/// The order in which rules visit the nodes.
-enum class Direction : std::uint8_t { producers_first, consumers_first };
-
-class Target;
-
-namespace detail {
-
-inline void decide(const Target& target, Planner& planner);
-
-/// A rule that knows its stage.
-template <Rule R> struct Staged {
-  Stage stage;
-  R rule;
-};
-
-struct ExcludeMatch {
-  void operator()(const MatchedNodes& match, Planner& plan) const {
-    for (const Node node : match.nodes()) {
-      plan.exclude(node);
-    }
-  }
-};
-
-struct MarkCopy {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.mark(match.root(), Fact::copy);
-  }
-};
-
-struct JoinBackbone {
-  bool operator()(const MatchedNodes& match, Planner& plan) const {
-    const std::vector<Node> nodes = match.nodes();
-    const auto head = std::min_element(
-        nodes.begin(), nodes.end(), [&](Node a, Node b) { return plan.depth(a) < plan.depth(b); });
-    for (const Node node : nodes) {
-      plan.set_backbone(node, *head);
-    }
-    return !nodes.empty();
-  }
-};
-
-} // namespace detail
-
-/// A rule that keeps every node of a match float.
-template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(detail::ExcludeMatch{})};
-
-/// A rule that makes wildcards see through the nodes at which P matches.
-template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged copy_operator{Stage::classify, rule<Name, P>(detail::MarkCopy{})};
-
-/// A rule which says that the nodes of a match fuse into its first, a linear operator.
-template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged backbone{Stage::backbone, rule<Name, P>(detail::JoinBackbone{})};
-
-class Target {
-public:
-  /// Rewrites that the runtime needs before planning, and after Q/DQ has been inserted.
-  std::function<void(Model&)> prepare;
-  std::function<void(Model&)> finish;
-
-  explicit Target(std::string name, Format format = {}) : name_(std::move(name)), format_(format) {}
-
-  [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] const Format& format() const { return format_; }
-  [[nodiscard]] Format& format() { return format_; }
-
-  /// Adds one pass over the nodes. At each, the first rule that matches and does not decline acts;
-  /// its action takes the match and a `Planner&`.
-  template <detail::RuleOrSet R>
-  Target& add(Stage stage, const R& rules, Direction direction = Direction::producers_first) {
-    const auto later = std::find_if(passes_.begin(), passes_.end(),
-                                    [stage](const Pass& pass) { return pass.stage > stage; });
-    passes_.insert(later, make_pass(stage, detail::as_set(rules), direction));
-    return *this;
-  }
-
-  /// Adds an `exclusion`, a `copy_operator` or a `backbone`.
-  template <Rule R> Target& add(const detail::Staged<R>& staged) {
-    return add(staged.stage, staged.rule);
-  }
-
-  /// Takes a rule out by its name.
-  Target& remove(std::string_view rule) {
-    const std::vector<std::string> known = rule_names();
-    if (std::find(known.begin(), known.end(), rule) == known.end()) {
-      std::string list;
-      for (const std::string& name : known) {
-        detail::append_item(list, name);
-      }
-      throw OptionError("target " + detail::in_quotes(name_) + " has no rule " +
-                        detail::in_quotes(rule) + "; it has " + list);
-    }
-    for (Pass& pass : passes_) {
-      std::replace(pass.names.begin(), pass.names.end(), rule, std::string_view());
-    }
-    return *this;
-  }
-
-  /// In the order in which they run.
-  [[nodiscard]] std::vector<std::string> rule_names() const {
-    std::vector<std::string> names;
-    for (const Pass& pass : passes_) {
-      for (const std::string_view name : pass.names) {
-        if (!name.empty()) {
-          names.emplace_back(name);
-        }
-      }
-    }
-    return names;
-  }
-
-private:
-  friend void detail::decide(const Target& target, Planner& planner);
-
-  /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
-  struct Pass {
-    Stage stage;
-    /// Empty for a rule that was removed.
-    std::vector<std::string_view> names;
-    std::function<void(Planner&, const std::vector<std::string_view>&)> run;
-  };
-
-  template <Rule... Rules>
-  static Pass make_pass(Stage stage, const RuleSet<Rules...>& set, Direction direction) {
-    const auto run = [set, direction](Planner& planner,
-                                      const std::vector<std::string_view>& names) {
-      using detail::PlannerAccess;
-      const detail::Storage& graph = PlannerAccess::graph(planner);
-      const std::vector<detail::Id>& order = PlannerAccess::order(planner);
-      std::vector<detail::Id> matched;
-      for (std::size_t i = 0; i < order.size(); ++i) {
-        const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
-        detail::Dispatch<Rules...>::first(
-            set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
-              PlannerAccess::run_as(planner, names[index]);
-              return !names[index].empty() && rule.apply(graph, order[at], planner, matched);
-            });
-      }
-    };
-    return {stage, {Rules::name...}, run};
-  }
-
-  std::string name_;
-  Format format_;
-  std::vector<Pass> passes_;
-};
-
-/// Runs a target's rules.
-inline void detail::decide(const Target& target, Planner& planner) {
-  for (const Target::Pass& pass : target.passes_) {
-    pass.run(planner, pass.names);
-  }
-}
-
-} // namespace qfuse
+} // namespace qfuse::detail
 
 #include <optional>
 #include <span>
 #include <utility>
 
 namespace qfuse {
-
-/// A model made ready for a target, which still computes the same, and the plan for it.
-struct Placement {
-  Model model;
-  Plan plan;
-};
-
 namespace detail {
 
 /// What all targets need: Q/DQ with an axis, weights as constants, and a name for every value.
@@ -9777,9 +10170,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
 
 } // namespace detail
 
-/// Decides where Q/DQ goes. It needs no data.
-template <IsModel M>
-Placement place(M model, const Target& target, const PlanOptions& options = {}) {
+template <IsModel M> Placement place(M model, const Target& target, const PlanOptions& options) {
   detail::check_selection(model, options);
   M prepared = detail::normalized(std::move(model));
   if (target.prepare) {
@@ -9796,27 +10187,6 @@ Placement place(M model, const Target& target, const PlanOptions& options = {}) 
 
 // ---- qfuse/quantize/bounds.hpp
 // The part of a tensor's range that its producer can reach, and that its readers can tell apart.
-
-// ---- qfuse/quantize/range.hpp
-// The span of values that a tensor's integers must cover.
-
-#include <functional>
-#include <map>
-#include <string>
-
-namespace qfuse {
-
-struct Range {
-  float min = 0;
-  float max = 0;
-
-  friend bool operator==(const Range&, const Range&) = default;
-};
-
-/// Ranges by tensor name.
-using Ranges = std::map<std::string, Range, std::less<>>;
-
-} // namespace qfuse
 
 #include <algorithm>
 #include <cstddef>
@@ -10491,6 +10861,48 @@ private:
 // ---- qfuse/autotune/resume.hpp
 // Whether a stored state belongs to the search that is about to start.
 
+// ---- qfuse/support/hash.hpp
+// A fast 64-bit digest that tells contents apart. It is stored in files, so it never changes.
+// It is no defence against someone who wants a collision.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+namespace qfuse::detail {
+
+class Digest {
+public:
+  void add(std::uint64_t word) { state_ = std::rotl((state_ ^ word) * 0x9e3779b97f4a7c15U, 29); }
+
+  void add(std::span<const std::byte> bytes) {
+    add(bytes.size());
+    std::uint64_t word = 0;
+    for (; bytes.size() >= sizeof word; bytes = bytes.subspan(sizeof word)) {
+      std::memcpy(&word, bytes.data(), sizeof word);
+      add(word);
+    }
+    for (const std::byte byte : bytes) {
+      add(static_cast<std::uint64_t>(byte));
+    }
+  }
+
+  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
+
+  [[nodiscard]] std::uint64_t value() const {
+    const std::uint64_t mixed = (state_ ^ state_ >> 32U) * 0xd6e8feb86659fd93U;
+    return mixed ^ mixed >> 32U;
+  }
+
+private:
+  std::uint64_t state_ = 0x243f6a8885a308d3U;
+};
+
+} // namespace qfuse::detail
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -10775,30 +11187,6 @@ inline RaceResult race_in_long_turns(const AnyStopwatch& challenger, const AnySt
 }
 
 } // namespace qfuse::detail::tuning
-// ---- qfuse/support/progress.hpp
-// How long work reports where it is, and how a caller stops it.
-
-#include <cstddef>
-#include <functional>
-#include <string_view>
-
-namespace qfuse {
-
-/// Told that `done` of `total` steps of a task are over (`total` is 0 if unknown).
-/// Returning false stops the work, which then throws `Interrupted`.
-using Progress = std::function<bool(std::string_view task, std::size_t done, std::size_t total)>;
-
-namespace detail {
-
-inline void report(const Progress& progress, std::string_view task, std::size_t done,
-                   std::size_t total) {
-  if (progress && !progress(task, done, total)) {
-    throw Interrupted("interrupted");
-  }
-}
-
-} // namespace detail
-} // namespace qfuse
 
 #include <algorithm>
 #include <array>
@@ -11350,10 +11738,10 @@ private:
 // How close a version of a model comes to the original.
 
 // ---- qfuse/calibrate/workbench.hpp
-// A runner and samples with their types erased, and passes over the samples on several threads.
+// Passes over the samples on several threads.
 
 // ---- qfuse/calibrate/samples.hpp
-// Where samples come from, and how they become checked feeds of one size.
+// How samples become checked feeds of one size.
 
 // ---- qfuse/calibrate/layout.hpp
 // How arrays of samples fall into feeds for a model's inputs.
@@ -11367,12 +11755,7 @@ private:
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// The names and types of a model's inputs, in order.
-using InputTypes = std::vector<std::pair<std::string, Type>>;
-
-namespace detail {
+namespace qfuse::detail {
 
 inline const Type* find_named(const InputTypes& inputs, const std::string& name) {
   const auto found = std::find_if(inputs.begin(), inputs.end(),
@@ -11510,8 +11893,7 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
   return layout;
 }
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
@@ -11525,33 +11907,7 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// Takes one feed. Returning false asks for no more.
-using FeedSink = std::function<bool(const Feed&)>;
-
-namespace detail {
-
-template <class S>
-concept FeedRange = requires(const S& feeds) {
-  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
-  std::end(feeds);
-};
-
-template <class S>
-concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
-  source.read(inputs, taker);
-};
-
-} // namespace detail
-
-/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
-/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
-/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
-template <class S>
-concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
-
-namespace detail {
+namespace qfuse::detail {
 
 inline InputTypes input_types(const Model& model, const InputShapes& shapes = {}) {
   Graph inputs_only;
@@ -11730,28 +12086,12 @@ private:
 /// Any source of samples, fitted to a model. The source must outlive it.
 class Samples {
 public:
-  template <SampleSource S>
-  Samples(const S& source, const Model& model, const InputShapes& shapes = {})
-      : inputs_(input_types(model, shapes)) {
-    if constexpr (requires { source.count(inputs_); }) {
-      count_ = source.count(inputs_);
-    }
-    read_ = [&source](const InputTypes& inputs, const FeedSink& taker) {
-      if constexpr (FeedStream<S>) {
-        source.read(inputs, taker);
-      } else {
-        for (const Feed& feed : source) {
-          if (!taker(feed)) {
-            break;
-          }
-        }
-      }
-    };
-  }
+  Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {})
+      : inputs_(input_types(model, shapes)), count_(source.count(inputs_)), source_(source) {}
 
   void read(const FeedSink& taker) const {
     Recutter recutter(inputs_, taker);
-    read_(inputs_, [&](const Feed& feed) { return recutter.take(feed); });
+    source_.read(inputs_, [&](const Feed& feed) { return recutter.take(feed); });
     recutter.finish();
   }
 
@@ -11769,12 +12109,18 @@ public:
 
 private:
   InputTypes inputs_;
-  std::size_t count_ = 0;
-  std::function<void(const InputTypes&, const FeedSink&)> read_;
+  std::size_t count_;
+  AnySource source_;
 };
 
-} // namespace detail
-} // namespace qfuse
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Feed first_feed(const AnySource& source, const Model& model,
+                             const InputShapes& shapes) {
+  return Samples(source, model, shapes).first();
+}
+#endif
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <condition_variable>
@@ -11782,7 +12128,6 @@ private:
 #include <exception>
 #include <functional>
 #include <limits>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -11865,27 +12210,17 @@ private:
   std::vector<std::thread> threads_;
 };
 
-using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
-
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
 /// All that is needed to run versions of one model. The runner and the source must outlive it.
 class Workbench {
 public:
   /// No `threads` means one for each processor.
-  template <Runner R, SampleSource S>
-  Workbench(const Model& model, const R& runner, const S& source, const InputShapes& shapes = {},
-            std::size_t threads = 1, Progress progress = {})
+  Workbench(const Model& model, const AnyRunner& runner, const AnySource& source,
+            const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
       : samples_(source, model, shapes),
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
-        progress_(std::move(progress)) {
-    open_ = [&runner](const Model& version, const SessionOptions& options) -> AnySession {
-      using Opened = decltype(runner.open(version, options));
-      return [session = std::make_shared<Opened>(runner.open(version, options))](const Feed& feed) {
-        return session->run(feed);
-      };
-    };
-  }
+        progress_(std::move(progress)), open_(runner) {}
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
@@ -11934,7 +12269,7 @@ private:
   Samples samples_;
   std::size_t threads_;
   Progress progress_;
-  std::function<AnySession(const Model&, const SessionOptions&)> open_;
+  AnyRunner open_;
 };
 
 /// A session that returns chosen values of a model, be they inputs, outputs or inner ones.
@@ -12406,9 +12741,8 @@ using spatial = one_of<op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool">
 
 /// The x of x * gate, as in squeeze-and-excitation, or null.
 inline Value gated_operand(Node node) {
-  using gate = op<"Sigmoid|HardSigmoid">;
   const auto found =
-      match<op<"Mul", either_order<gate, as<"x", all_of<data, none_of<gate>>>>>>(node);
+      match<op<"Mul", either_order<gate_op, as<"x", all_of<data, none_of<gate_op>>>>>>(node);
   return found ? (*found)["x"_c] : Value{};
 }
 
@@ -12768,240 +13102,6 @@ inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layer
 // ---- qfuse/calibrate/methods.hpp
 // How a range follows from a distribution.
 
-// ---- qfuse/calibrate/distribution.hpp
-// What calibration remembers of one tensor.
-
-// ---- qfuse/calibrate/scan.hpp
-// The two loops that see every activation. They are written on the compiler's vector types, so they
-// are fast at any level of optimization, and use AVX2 where the processor turns out to have it.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-
-namespace qfuse::detail {
-
-/// Bins on each side of zero.
-inline constexpr std::size_t bins = 2048;
-/// Zeros, and what is ignored, are spread over a counter a lane: one counter would be a bottleneck.
-inline constexpr std::size_t lanes = 8;
-inline constexpr std::size_t zero_slots = 2 * bins;
-inline constexpr std::size_t ignored_slots = zero_slots + lanes;
-/// Positive bins, negative bins, zeros, and what is ignored.
-inline constexpr std::size_t slots = ignored_slots + lanes;
-
-/// Masks are infinite, or as good as: the type's lowest number. Neither they nor NaN are measured.
-inline constexpr float mask_size = 0x1p100F;
-
-template <std::size_t Lanes> struct Vectors;
-template <> struct Vectors<4> {
-  using Floats = float __attribute__((vector_size(16)));
-  using Ints = std::int32_t __attribute__((vector_size(16)));
-};
-template <> struct Vectors<8> {
-  using Floats = float __attribute__((vector_size(32)));
-  using Ints = std::int32_t __attribute__((vector_size(32)));
-};
-
-template <std::size_t Lanes> struct Scan {
-  using Floats = typename Vectors<Lanes>::Floats;
-  using Ints = typename Vectors<Lanes>::Ints;
-
-  static constexpr std::size_t block = 32;
-
-  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
-                                           Floats& high) {
-    Floats x;
-    std::memcpy(&x, at, sizeof x);
-    x = (x < limit) & (x > -limit) ? x : Floats{};
-    low = x < low ? x : low;
-    high = x > high ? x : high;
-  }
-
-  /// The size is a multiple of `block`, here and below.
-  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
-                                              Range& range) {
-    Floats low{};
-    Floats high{};
-    Floats other_low{};
-    Floats other_high{};
-    const float* const end = numbers.data() + numbers.size();
-    for (const float* at = numbers.data(); at != end; at += 2 * Lanes) {
-      widen(at, limit, low, high);
-      widen(at + Lanes, limit, other_low, other_high);
-    }
-    for (std::size_t lane = 0; lane < Lanes; ++lane) {
-      range.min = std::min({range.min, low[lane], other_low[lane]});
-      range.max = std::max({range.max, high[lane], other_high[lane]});
-    }
-  }
-
-  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
-                                           float bins_per_unit, std::uint64_t* counts) {
-    constexpr std::size_t batch = 512;
-    Ints lane{};
-    for (std::size_t i = 0; i < Lanes; ++i) {
-      lane[i] = static_cast<std::int32_t>(i);
-    }
-    const Ints zero = lane + static_cast<std::int32_t>(zero_slots);
-    const Ints ignored = lane + static_cast<std::int32_t>(ignored_slots);
-    std::array<std::uint32_t, batch> buffer; // NOLINT(*-member-init): filled before it is read.
-    std::uint32_t* const found = buffer.data();
-    for (std::size_t start = 0; start < numbers.size(); start += batch) {
-      const float* const at = numbers.data() + start;
-      const std::size_t count = std::min(batch, numbers.size() - start);
-      for (std::size_t i = 0; i < count; i += Lanes) {
-        Floats x;
-        std::memcpy(&x, at + i, sizeof x);
-        const Floats size = x < 0 ? -x : x;
-        const Ints measured = size < limit;
-        const Ints bin =
-            __builtin_convertvector((measured ? size : Floats{}) * bins_per_unit, Ints) +
-            ((x < 0) & static_cast<std::int32_t>(bins));
-        const Ints slot = measured ? (x == 0 ? zero : bin) : ignored;
-        std::memcpy(found + i, &slot, sizeof slot);
-      }
-      for (std::size_t i = 0; i < count; i += 4) {
-        ++counts[found[i]];
-        ++counts[found[i + 1]];
-        ++counts[found[i + 2]];
-        ++counts[found[i + 3]];
-      }
-    }
-  }
-};
-
-#if defined(__x86_64__)
-[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
-                                                  Range& range) {
-  Scan<8>::extremes(numbers, limit, range);
-}
-
-[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
-                                               float bins_per_unit, std::uint64_t* counts) {
-  Scan<8>::tally(numbers, limit, bins_per_unit, counts);
-}
-#endif
-
-/// The numbers past the last whole block, filled up with some that are ignored.
-inline std::array<float, Scan<4>::block> last_block(std::span<const float> numbers) {
-  std::array<float, Scan<4>::block> block{};
-  block.fill(mask_size);
-  const auto rest = numbers.last(numbers.size() % block.size());
-  std::copy(rest.begin(), rest.end(), block.begin());
-  return block;
-}
-
-inline std::span<const float> whole_blocks(std::span<const float> numbers) {
-  return numbers.first(numbers.size() - numbers.size() % Scan<4>::block);
-}
-
-/// Widens a range to hold zero and the numbers smaller than `limit` in size.
-inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
-  Scan<4>::extremes(last_block(numbers), limit, range);
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) {
-    extremes_avx2(whole_blocks(numbers), limit, range);
-    return;
-  }
-#endif
-  Scan<4>::extremes(whole_blocks(numbers), limit, range);
-}
-
-/// Counts each number in one of `slots` counters. Those under `limit` must fall within the bins.
-inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
-                        std::uint64_t* counts) {
-  Scan<4>::tally(last_block(numbers), limit, bins_per_unit, counts);
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) {
-    tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
-    return;
-  }
-#endif
-  Scan<4>::tally(whole_blocks(numbers), limit, bins_per_unit, counts);
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Extremes, and on request a histogram on each side of zero. The bins span the least power of two
-/// above every number; when that doubles, neighbours merge. Nothing is ever rounded, so the result
-/// is the same for any order, batching or sharding of the numbers.
-struct Distribution {
-  /// Always holds zero.
-  Range range;
-  /// Positive bins, negative bins by size, then the count of exact zeros. Empty without a
-  /// histogram.
-  std::vector<std::uint64_t> counts;
-
-  [[nodiscard]] float peak() const { return std::max(-range.min, range.max); }
-  [[nodiscard]] double bin_width() const { return std::ldexp(1.0, exponent()) / bins; }
-
-  void add(const Tensor& tensor, bool histogram) {
-    constexpr float largest_half = 65504;
-    const Tensor floats = tensor.cast(ElementType::float32);
-    const float limit = tensor.element_type() == ElementType::float16 ? largest_half : mask_size;
-    counts.resize(histogram ? slots : 0);
-    // In stretches that stay in the cache between the two scans.
-    constexpr std::size_t stretch = std::size_t{1} << 15U;
-    for (std::span rest = floats.view<float>(); !rest.empty();) {
-      const std::span part = rest.first(std::min(rest.size(), stretch));
-      rest = rest.subspan(part.size());
-      Range wider = range;
-      scan_extremes(part, limit, wider);
-      widen(wider);
-      if (histogram) {
-        scan_counts(part, limit, static_cast<float>(1 / bin_width()), counts.data());
-      }
-    }
-    for (std::size_t slot = zero_slots + 1; slot < counts.size(); ++slot) {
-      counts[zero_slots] += slot < ignored_slots ? counts[slot] : 0;
-    }
-    counts.resize(histogram ? zero_slots + 1 : 0);
-  }
-
-  void merge(Distribution other) {
-    const Range both{std::min(range.min, other.range.min), std::max(range.max, other.range.max)};
-    widen(both);
-    other.widen(both);
-    counts.resize(std::max(counts.size(), other.counts.size()));
-    for (std::size_t slot = 0; slot < other.counts.size(); ++slot) {
-      counts[slot] += other.counts[slot];
-    }
-  }
-
-  friend bool operator==(const Distribution&, const Distribution&) = default;
-
-private:
-  /// Bounded below, so that the number of bins in a unit is a float.
-  [[nodiscard]] int exponent() const { return std::ilogb(std::max(peak(), 1 / mask_size)) + 1; }
-
-  void widen(Range wider) {
-    const int before = exponent();
-    range = wider;
-    const int doublings = std::min(exponent() - before, 31);
-    for (std::size_t side = 0; doublings > 0 && !counts.empty() && side < 2 * bins; side += bins) {
-      for (std::size_t bin = 1; bin < bins; ++bin) {
-        counts[side + (bin >> doublings)] += std::exchange(counts[side + bin], 0);
-      }
-    }
-  }
-};
-
-} // namespace qfuse::detail
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -13011,21 +13111,7 @@ private:
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-enum class Method : std::uint8_t {
-  /// The extremes.
-  max,
-  /// The cut that loses least information, by NVIDIA's measure.
-  entropy,
-  /// All but the largest 0.001% of the numbers.
-  percentile,
-  /// The least squared error, from rounding and clipping together. Clipping counts twice,
-  /// since its errors all have one sign and unseen samples reach further.
-  mse,
-};
-
-namespace detail {
+namespace qfuse::detail {
 
 /// The histogram of |x|, up to the bin of the largest.
 inline std::vector<double> magnitudes(const Distribution& seen) {
@@ -13209,8 +13295,7 @@ inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
                   : Range{std::max(seen.range.min, -edge), std::min(seen.range.max, edge)};
 }
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail
 
 #include <cstddef>
 #include <cstdint>
@@ -13223,8 +13308,6 @@ inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
 
 namespace qfuse {
 namespace detail {
-
-using Distributions = std::map<std::string, Distribution, std::less<>>;
 
 inline void add_to_digest(Digest& digest, const Tensor& tensor) {
   digest.add(to_string(Type{tensor.element_type(), tensor.shape()}));
@@ -13285,39 +13368,6 @@ inline std::uint64_t fingerprint(const Graph& graph) {
   return sum;
 }
 
-struct Recorded;
-
-} // namespace detail
-
-/// The extremes and histograms of a model's activations. They serve every target and method.
-class Statistics {
-public:
-  /// Ties them to the model that they were collected on.
-  std::uint64_t fingerprint = 0;
-  std::uint64_t feeds = 0;
-
-  /// Adds those of other samples. The result equals that of one run over all.
-  void merge(const Statistics& other) {
-    if (feeds != 0 && other.fingerprint != fingerprint) {
-      throw DataError("the statistics are of different models; collect them all on one");
-    }
-    fingerprint = other.fingerprint;
-    feeds += other.feeds;
-    for (const auto& [name, seen] : other.tensors_) {
-      tensors_[name].merge(seen);
-    }
-  }
-
-  friend bool operator==(const Statistics&, const Statistics&) = default;
-
-private:
-  friend detail::Recorded;
-
-  detail::Distributions tensors_;
-};
-
-namespace detail {
-
 struct Recorded {
   static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
   static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
@@ -13373,6 +13423,20 @@ inline Ranges measure_ranges(const Workbench& bench, const Model& model,
 }
 
 } // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE void Statistics::merge(const Statistics& other) {
+  if (feeds != 0 && other.fingerprint != fingerprint) {
+    throw DataError("the statistics are of different models; collect them all on one");
+  }
+  fingerprint = other.fingerprint;
+  feeds += other.feeds;
+  for (const auto& [name, seen] : other.tensors_) {
+    tensors_[name].merge(seen);
+  }
+}
+#endif
+
 } // namespace qfuse
 
 #include <algorithm>
@@ -13400,9 +13464,8 @@ inline bool is_drowned(const Distribution& seen, Range range) {
   return median < least_steps * std::max(-range.min, range.max) / 127;
 }
 
-/// Takes Q/DQ off the sums, gates and normalizations that would round a drowned tensor. Only
-/// placements that no layer depends on are undone, so the plan needs no new range. The user's lists
-/// prevail.
+/// Takes Q/DQ off the optional nodes that would round a drowned tensor. No layer depends on those,
+/// so the plan needs no new range. The user's lists prevail.
 inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
                            Method method, const Statistics& statistics, const Ranges& ranges) {
   // With `max` the samples give no histograms, and stored statistics must give the same model.
@@ -13412,8 +13475,7 @@ inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& op
   }
   std::set<NodeId> spared;
   for (const Plan::Input& input : plan.inputs) {
-    if (input.rule != "pointwise-head" && input.rule != "into-layer-norm" &&
-        input.rule != "leftover") {
+    if (!input.optional) {
       continue;
     }
     const std::string name = range_name(graph[input.node].input(input.port));
@@ -13835,7 +13897,6 @@ private:
 
 } // namespace detail
 
-/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
 template <IsModel M>
 Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges) {
   const ElementType integers = target.format().activations;
@@ -13859,6 +13920,11 @@ Model apply_plan(M prepared, const Plan& plan, const Target& target, const Range
 #include <vector>
 
 namespace qfuse::detail {
+
+/// What the rounding error of a node is called in the models that measure or inject it.
+inline std::string error_name(NodeId id) {
+  return "qfuse.error." + std::to_string(static_cast<Id>(id));
+}
 
 /// The nodes that a plan quantizes, each with its own part of the plan.
 inline std::map<NodeId, Plan> split_by_node(const Graph& graph, const Plan& plan) {
@@ -13909,7 +13975,7 @@ Twins with_twins(M prepared, const Plan& plan, const Target& target, const Range
       const Type type{node.input(0).element_type(), node.output().shape()};
       edit.set_type(twin.output(), type);
       edit.set_type(error, type);
-      edit.rename(error, "qfuse.error." + std::to_string(static_cast<Id>(id)));
+      edit.rename(error, error_name(id));
       edit.add_output(error);
       for (const Plan::Input& input : parts.at(id).inputs) {
         twins.inputs.push_back({twin.id(), input.port, input.rule});
@@ -14057,11 +14123,15 @@ struct Recipe {
   }
 };
 
+inline bool is_activation(Value value) {
+  return is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0;
+}
+
 /// What `plan` measures, and what may need a range of its own once its neighbours stay float.
 inline std::vector<Value> reachable_values(const Graph& graph, const Plan& plan) {
   std::vector<Value> values = measured_values(graph, plan);
   const auto add = [&](Value value) {
-    if (is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0) {
+    if (is_activation(value)) {
       values.push_back(value);
     }
   };
@@ -14137,9 +14207,9 @@ public:
         const Type open{element,
                         result.shape() ? std::optional(Shape(rank, dynamic)) : std::nullopt};
         const Type type = result.type();
-        const Value error = edit.add_input(input_name(id), open);
+        const Value error = edit.add_input(error_name(id), open);
         edit.set_type(edit.insert_after(result, "Add", {error}), type);
-        zeros_[input_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
+        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
       }
     });
     session_ = bench.open(model);
@@ -14149,17 +14219,13 @@ public:
   [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
                                                const std::map<NodeId, Tensor>& errors) const {
     for (const NodeId id : nodes) {
-      feed.emplace(input_name(id), errors.at(id));
+      feed.emplace(error_name(id), errors.at(id));
     }
     feed.insert(zeros_.begin(), zeros_.end());
     return session_(feed);
   }
 
 private:
-  static std::string input_name(NodeId id) {
-    return "qfuse.error." + std::to_string(static_cast<Id>(id));
-  }
-
   Feed zeros_;
   AnySession session_;
 };
@@ -14274,12 +14340,7 @@ inline void sort_noisiest_first(std::vector<Site>& sites) {
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// A figure for a candidate model that is higher the better it is, such as its top-1 accuracy.
-using Metric = std::function<double(const Model& candidate)>;
-
-namespace detail {
+namespace qfuse::detail {
 
 inline bool is_layer(Node node) { return match<pattern::linear_op>(node).has_value(); }
 
@@ -14431,15 +14492,18 @@ public:
 
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
 
-  /// The nodes that were left float for accuracy.
+  /// The nodes that the search left float.
   [[nodiscard]] std::vector<std::string> kept_float() const {
     std::vector<std::string> names;
     for (const NodeId node : recipe_.kept) {
       names.push_back(without_equalized_suffix(label(recipe_.prepared.graph[node])));
     }
-    for (const std::string& name : spared_nodes(recipe_.prepared.graph, recipe_.plan)) {
-      names.push_back(without_equalized_suffix(name));
-    }
+    return names;
+  }
+
+  [[nodiscard]] std::vector<std::string> with_outliers() const {
+    std::vector<std::string> names = spared_nodes(recipe_.prepared.graph, recipe_.plan);
+    std::transform(names.begin(), names.end(), names.begin(), without_equalized_suffix);
     return names;
   }
 
@@ -14559,8 +14623,7 @@ private:
   Statistics statistics_;
 };
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail
 // ---- qfuse/quantize/quantize.hpp
 // Quantizing from ranges that are already known.
 
@@ -14643,9 +14706,7 @@ using masked_softmax =
 
 } // namespace detail::placement
 
-/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
-/// arithmetic, masks, and what is quantized already. New targets start here.
-template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {}) {
+template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
   using namespace detail::placement;
   T target(std::move(name), format);
   target.add(copy_operator<"copy", copy_op>)
@@ -15167,9 +15228,7 @@ template <std::same_as<Target> T> void add_regions(T& target) {
 
 } // namespace detail::placement
 
-/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
-/// result is right with default session options, on processors without VNNI too.
-template <std::same_as<Target> T = Target> T onnxruntime_cpu() {
+template <std::same_as<Target> T> T onnxruntime_cpu() {
   using namespace detail::placement;
   T target = basic_target<T>("onnxruntime", {.activations = ElementType::uint8,
                                              .symmetric = false,
@@ -15369,8 +15428,7 @@ inline bool continues_backbone(Node node, const Planner& plan) {
   return plan.backbone(node) && plan.backbone(node) == sole_partition(node, plan);
 }
 
-using gate = op<"Sigmoid|HardSigmoid">;
-using gated_mul = op<"Mul", either_order<gate, variable>>;
+using gated_mul = op<"Mul", either_order<gate_op, variable>>;
 using fusible_gate =
     chain<one_of<op<"Conv|Add">, chain<op<"Conv">, op<"BatchNormalization">>>, op<"Sigmoid">>;
 using fusible_pointwise =
@@ -15431,6 +15489,17 @@ inline bool quantize_head(Node head, Planner& plan) {
   }
   return plan.quantize(head);
 }
+
+/// Places with `Place`, and lets calibration take that back.
+template <std::predicate<Node, Planner&> auto Place> struct Optionally {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const bool placed = Place(match.root(), plan);
+    plan.mark(placed ? match.root() : Node{}, Fact::optional);
+    return placed;
+  }
+};
+
+inline bool quantize_whole(Node node, Planner& plan) { return plan.quantize(node); }
 
 using pool = op<"MaxPool|AveragePool|GlobalAveragePool">;
 using after_quantized = one_of<marked<Fact::after_quantized>, marked<Fact::quantized>>;
@@ -15501,11 +15570,9 @@ template <std::same_as<Target> T> void add_leftovers(T& target) {
                                    chain<after_quantized, maybe<op<"Relu|Clip">>, copies, pool>>;
   target
       .add(Stage::place,
-           rules(rule<"pointwise-head", pointwise_head>([](const auto& match, Planner& plan) {
-                   return quantize_head(match.root(), plan);
-                 }),
-                 rule<"into-layer-norm", layer_norm_input>(QuantizeRoot{}),
-                 rule<"leftover", leftover>(QuantizeRoot{}),
+           rules(rule<"pointwise-head", pointwise_head>(Optionally<quantize_head>{}),
+                 rule<"into-layer-norm", layer_norm_input>(Optionally<quantize_whole>{}),
+                 rule<"leftover", leftover>(Optionally<quantize_whole>{}),
                  rule<"requested", marked<Fact::requested>>(QuantizeRoot{})))
       .add(Stage::place,
            rule<"copy-into-quantized", all_of<marked<Fact::copy>, feeds_quantized>>(
@@ -15535,8 +15602,7 @@ inline bool is_standard(Node node) { return node.op().is_standard(); }
 
 } // namespace detail::placement
 
-/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
-template <std::same_as<Target> T = Target> T tensorrt() {
+template <std::same_as<Target> T> T tensorrt() {
   using namespace detail::placement;
   T target = basic_target<T>("tensorrt");
   target.prepare = [](auto& model) { prepare_for_tensorrt(model); };
@@ -15548,8 +15614,7 @@ template <std::same_as<Target> T = Target> T tensorrt() {
   return target;
 }
 
-/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
-template <std::same_as<Target> T = Target> T dla() {
+template <std::same_as<Target> T> T dla() {
   using namespace detail::placement;
   T target = basic_target<T>("dla");
   target.prepare = [](auto& model) { prepare_for_tensorrt(model); };
@@ -15567,8 +15632,7 @@ template <std::same_as<Target> T = Target> T dla() {
 
 namespace qfuse {
 
-/// "onnxruntime", "tensorrt" or "dla".
-template <std::same_as<Target> T = Target> T target_named(std::string_view name) {
+template <std::same_as<Target> T> T target_named(std::string_view name) {
   if (name == "onnxruntime") {
     return onnxruntime_cpu<T>();
   }
@@ -15590,18 +15654,6 @@ template <std::same_as<Target> T = Target> T target_named(std::string_view name)
 #include <utility>
 
 namespace qfuse {
-
-struct Quantized {
-  Model model;
-  Plan plan;
-  /// The Conv, ConvTranspose, Gemm and MatMul nodes of the main graph.
-  std::size_t layers = 0;
-  /// Those whose two operands are quantized.
-  std::size_t quantized_layers = 0;
-  /// If no layer is quantized, the reason.
-  std::string warning{};
-};
-
 namespace detail {
 
 inline std::string why_nothing_is_quantized(const Graph& graph, const Plan& plan,
@@ -15644,10 +15696,9 @@ inline Quantized summarized(Model model, Plan plan) {
 
 } // namespace detail
 
-/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
 template <IsModel M>
 Quantized quantize(M model, const Ranges& ranges, const Target& target,
-                   const PlanOptions& options = {}) {
+                   const PlanOptions& options) {
   Placement placed = place(std::move(model), target, options);
   Model result = apply_plan(std::move(placed.model), placed.plan, target, ranges);
   return detail::summarized(std::move(result), std::move(placed.plan));
@@ -15666,51 +15717,6 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
 
 namespace qfuse {
 namespace detail {
-inline constexpr Method default_method = Method::mse;
-} // namespace detail
-
-enum class Effort : std::uint8_t {
-  /// One pass over the samples.
-  fast,
-  /// Further passes equalize channels, correct biases and leave the worst layers
-  /// float.
-  best,
-};
-
-struct QuantizeOptions {
-  /// `onnxruntime_cpu()` unless set.
-  std::optional<Target> target{};
-  /// What to leave out, and shapes for dynamic inputs.
-  PlanOptions plan{};
-  Method method = detail::default_method;
-  Effort effort = Effort::fast;
-  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
-  /// samples.
-  std::optional<double> min_sqnr{};
-  /// If set, `min_sqnr` is a floor for this figure instead.
-  Metric metric{};
-  /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-struct CalibrateOptions {
-  InputShapes shapes{};
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-struct Calibrated : Quantized {
-  /// Those that decided the scales.
-  Ranges ranges{};
-  /// The nodes that were left float for the sake of accuracy. The plan's exclusions give the
-  /// reasons: "outliers", or "kept-float" for those that a search chose, which come first.
-  std::vector<std::string> kept_float{};
-  /// With a floor, the figure that was reached.
-  std::optional<double> score{};
-};
-
-namespace detail {
 
 /// The default's type depends on M, so that only callers compile its rules.
 template <IsModel M> Target target_of(const QuantizeOptions& options) {
@@ -15727,7 +15733,7 @@ Calibrated finish(M prepared, Plan plan, const Target& target, const Statistics&
   spare_outliers(prepared.graph, plan, options.plan, options.method, statistics, ranges);
   std::vector<std::string> spared = spared_nodes(prepared.graph, plan);
   Model result = apply_plan(std::move(prepared), plan, target, ranges);
-  return {summarized(std::move(result), std::move(plan)), std::move(ranges), std::move(spared)};
+  return {summarized(std::move(result), std::move(plan)), std::move(ranges), {}, std::move(spared)};
 }
 
 template <IsModel M>
@@ -15747,28 +15753,15 @@ Calibrated refine(const Workbench& bench, const M& model, const Target& target,
   }
   const Recipe& recipe = search.recipe();
   return {summarized(recipe.cook<M>(target), recipe.plan), recipe.ranges, search.kept_float(),
-          score};
+          search.with_outliers(), score};
 }
 
-template <IsModel M>
-Calibrated quantize_on(const Workbench& bench, M model, const Target& target,
-                       const QuantizeOptions& options) {
-  if (options.effort == Effort::best || options.min_sqnr) {
-    return refine(bench, model, target, options);
-  }
-  Placement placed = place(std::move(model), target, options.plan);
-  const Statistics statistics =
-      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
-              options.method != Method::max);
-  return finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics, options);
-}
-
-/// Every floating-point value that is not a constant, so that any plan finds its ranges.
+/// All of them, so that any plan finds its ranges.
 inline std::vector<Value> activations(const Graph& graph) {
   std::vector<Value> values;
   for (std::size_t id = 0; id < graph.id_limit(); ++id) {
     const Value value = graph[static_cast<ValueId>(id)];
-    if (is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0) {
+    if (is_activation(value)) {
       values.push_back(value);
     }
   }
@@ -15782,34 +15775,37 @@ inline void require_same_model(const Statistics& statistics, const Model& model)
   }
 }
 
-} // namespace detail
-
-/// Places Q/DQ for a target, and takes the scales from one pass over the samples.
-/// Move the model in, and weights that are folded away are freed early.
-template <IsModel M, Runner R, SampleSource S>
-Calibrated quantize(M model, const R& runner, const S& samples,
-                    const QuantizeOptions& options = {}) {
-  const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
-                                options.progress);
-  return detail::quantize_on(bench, std::move(model), detail::target_of<M>(options), options);
+template <IsModel M>
+Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
+                         const QuantizeOptions& options) {
+  const Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                        options.progress);
+  const Target target = target_of<M>(options);
+  if (options.effort == Effort::best || options.min_sqnr) {
+    return refine(bench, model, target, options);
+  }
+  Placement placed = place(std::move(model), target, options.plan);
+  const Statistics statistics =
+      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
+              options.method != Method::max);
+  return finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics, options);
 }
 
-/// Statistics of every activation, from one pass over the samples.
-template <IsModel M, Runner R, SampleSource S>
-Statistics calibrate(M model, const R& runner, const S& samples,
-                     const CalibrateOptions& options = {}) {
-  const detail::Workbench bench(model, runner, samples, options.shapes, options.threads,
-                                options.progress);
-  const std::uint64_t fingerprint = detail::fingerprint(model.graph);
-  const Model common = detail::normalized(std::move(model));
-  Statistics statistics = detail::observe(bench, common, detail::activations(common.graph), true);
-  statistics.fingerprint = fingerprint;
+template <IsModel M>
+Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
+                          const CalibrateOptions& options) {
+  const Workbench bench(model, runner, samples, options.shapes, options.threads, options.progress);
+  const std::uint64_t original = fingerprint(model.graph);
+  const Model common = normalized(std::move(model));
+  Statistics statistics = observe(bench, common, activations(common.graph), true);
+  statistics.fingerprint = original;
   return statistics;
 }
 
-/// Quantizes from statistics of the same model, with no runner.
+} // namespace detail
+
 template <IsModel M>
-Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {}) {
+Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options) {
   if (options.effort == Effort::best || options.min_sqnr) {
     throw OptionError(
         "more effort and a floor both run the model, so they need samples and not statistics");
@@ -15824,7 +15820,6 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
 } // namespace qfuse
 
 #include <bit>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -15833,21 +15828,7 @@ Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// If nothing beats the float model, `model` is the one that was given.
-struct Tuned : Quantized {
-  double latency_ms = 0;
-  double float_ms = 0;
-  /// That of what `quantize` gives with the same options. Infinite if it failed.
-  double rules_ms = 0;
-  /// Trials that this call held, without those that it found in the state.
-  std::size_t measurements = 0;
-  /// The cache that was given, and what this search adds to it.
-  PatternCache cache{};
-};
-
-namespace detail::tuning {
+namespace qfuse::detail::tuning {
 
 /// Gives ranges for some values of the prepared model.
 using RangeSource = std::function<Ranges(const Model&, const std::vector<Value>&)>;
@@ -15923,8 +15904,11 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
 }
 
 template <IsModel M>
-Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
-              const QuantizeOptions& options, const SearchOptions& search) {
+Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
+                      AnyBenchmark benchmark, const QuantizeOptions& options,
+                      const SearchOptions& search) {
+  const Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                        options.progress);
   const Target target = target_of<M>(options);
   const auto measure = [&](const Model& prepared, const std::vector<Value>& values) {
     return measure_ranges(bench, prepared, values, options.method, target.format().symmetric);
@@ -15932,39 +15916,15 @@ Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
   return tune(model, target, measure, &bench, std::move(benchmark), options, search);
 }
 
-} // namespace detail::tuning
-
-/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
-/// result is never measured slower than the float model or the target's own plan.
-template <IsModel M, Runner R, SampleSource S, Benchmark B>
-Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
-                                options.progress);
-  return detail::tuning::tune_on(bench, model, detail::tuning::erase_benchmark(benchmark), options,
-                                 search);
+template <IsModel M>
+Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+                     const QuantizeOptions& options, const SearchOptions& search) {
+  return tune(
+      model, target_of<M>(options), [&ranges](const auto&...) { return ranges; }, nullptr,
+      std::move(benchmark), options, search);
 }
 
-/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
-template <IsModel M, Runner R, SampleSource S>
-  requires std::copy_constructible<R>
-Tuned autotune(const M& model, const R& runner, const S& samples,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const RunnerBenchmark benchmark(runner,
-                                  detail::Samples(samples, model, options.plan.shapes).first());
-  return autotune(model, runner, samples, benchmark, options, search);
-}
-
-/// The same from ranges that are already known. A placement that lacks one counts as failed.
-template <IsModel M, Benchmark B>
-Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune(
-      model, detail::target_of<M>(options), [&ranges](const auto&...) { return ranges; }, nullptr,
-      detail::tuning::erase_benchmark(benchmark), options, search);
-}
-
-} // namespace qfuse
+} // namespace qfuse::detail::tuning
 // ---- qfuse/calibrate/cache.hpp
 // TensorRT's calibration cache: a header, then a line "name: scale" for each tensor.
 
@@ -15999,10 +15959,12 @@ inline float bound_of_scale(float scale) {
 
 inline Ranges parse_calibration_cache(std::string_view text) {
   text.remove_prefix(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  // A name may hold a carriage return, so one ends a line only in a text with no line feed.
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   Ranges ranges;
   bool has_header = false;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
+    const std::string_view line = text.substr(0, text.find(line_end));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (trimmed(line).empty()) {
       continue;
@@ -16061,8 +16023,8 @@ inline std::string format_calibration_cache(const Ranges& ranges) {
 
 } // namespace detail
 
-/// The ranges of a TensorRT calibration cache. They are symmetric, since it stores only scales.
-inline Ranges load_calibration_cache(const std::filesystem::path& path) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Ranges load_calibration_cache(const std::filesystem::path& path) {
   try {
     return detail::parse_calibration_cache(detail::MappedFile(path).text());
   } catch (const DataError& error) {
@@ -16070,9 +16032,996 @@ inline Ranges load_calibration_cache(const std::filesystem::path& path) {
   }
 }
 
-inline void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
+QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
   detail::write_file(path, detail::format_calibration_cache(ranges));
 }
+#endif
+
+} // namespace qfuse
+// ---- qfuse/calibrate/compare.hpp
+// Where a quantized model differs from the float one, and what it gains.
+
+// ---- qfuse/model/save.hpp
+// Writing a model.
+
+// ---- qfuse/model/encoding.hpp
+// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
+/// initializers last in the graph, and each one's data last in it.
+class Encoding {
+public:
+  /// Uses up the exporter. The model that it read must outlive this.
+  explicit Encoding(Exporter& exported) {
+    onnx::GraphProto& graph = *exported.proto.mutable_graph();
+    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
+    for (const auto& initializer : graph.initializer()) {
+      data[&initializer];
+    }
+    for (const auto& [proto, tensor] : exported.pending) {
+      if (const auto top = data.find(proto); top != data.end()) {
+        top->second = as_text(tensor->bytes());
+      } else {
+        write_data(*tensor, *proto);
+      }
+    }
+    pieces_.resize(2);
+    for (const auto& initializer : graph.initializer()) {
+      const std::string_view bytes = data[&initializer];
+      std::string head = serialized(initializer);
+      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
+      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
+      add(bytes);
+    }
+    graph.clear_initializer();
+    pieces_[1] = own(serialized(graph));
+    size_ += pieces_[1].size();
+    exported.proto.clear_graph();
+    pieces_[0] =
+        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
+    size_ += pieces_[0].size();
+    require_fit(size_);
+  }
+
+  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// The pieces, joined.
+  [[nodiscard]] std::string bytes() const {
+    std::string joined;
+    joined.reserve(size_);
+    for (const std::string_view piece : pieces_) {
+      joined += piece;
+    }
+    return joined;
+  }
+
+private:
+  static void require_fit(std::size_t size) {
+    if (size > limits::message_bytes) {
+      throw ModelError("the model is over 2 GB; save it to a file, with external data");
+    }
+  }
+
+  template <Message M> static std::string serialized(const M& message) {
+    require_fit(message.ByteSizeLong());
+    return message.SerializeAsString();
+  }
+
+  /// The tag and the length that start a field of bytes.
+  static std::string field(int number, std::size_t length) {
+    std::string bytes(1, static_cast<char>(number << 3 | 2));
+    for (; length >= 0x80; length >>= 7U) {
+      bytes += static_cast<char>(length | 0x80U);
+    }
+    return bytes + static_cast<char>(length);
+  }
+
+  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
+
+  void add(std::string_view piece) {
+    pieces_.push_back(piece);
+    size_ += piece.size();
+  }
+
+  std::deque<std::string> owned_;
+  std::vector<std::string_view> pieces_;
+  std::size_t size_ = 0;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+inline Exporter export_model(const Model& model) {
+  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
+}
+
+inline bool needs_external_data(const Exporter& exported) {
+  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size() + 16;
+  }
+  return size > limits::message_bytes;
+}
+
+inline bool is_source(const Model& model, const std::filesystem::path& path) {
+  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
+                     [&](const auto& source) { return same_file(source, path); });
+}
+
+inline void refuse_source(const Model& model, const std::filesystem::path& path) {
+  if (is_source(model, path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is the input model or its data; choose another path");
+  }
+}
+
+/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
+/// contents, an earlier model at `path` keeps its own data until it is replaced.
+inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+  Digest digest;
+  for (const PendingData& data : exported.pending) {
+    digest.add(data.tensor->bytes());
+  }
+  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
+  AtomicFile file(path.parent_path() / name);
+  std::size_t offset = 0;
+  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
+    const std::size_t size = tensor->bytes().size();
+    // Runtimes can map a large tensor only if it starts on a page.
+    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    file.write(std::string(padding, '\0'));
+    file.write(as_text(tensor->bytes()));
+    proto->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] :
+         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
+          std::pair{"length", std::to_string(size)}}) {
+      auto& entry = *proto->add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    offset += padding + size;
+  }
+  file.commit();
+  return name;
+}
+
+/// Removes the data that `write_external_data` wrote for earlier models at `path`.
+inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
+                              const std::string& current) {
+  const std::string stem = path.filename().string() + ".";
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(path).parent_path(), ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(stem) && name != current &&
+        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
+        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
+      std::filesystem::remove(entry.path(), ignored);
+    }
+  }
+}
+
+/// The bytes that a model takes on disk, its external data included.
+inline std::size_t stored_size(const Model& model) {
+  Exporter exported = export_model(model);
+  if (!needs_external_data(exported)) {
+    return Encoding(exported).size();
+  }
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size();
+  }
+  return size;
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  for (const auto& [proto, tensor] : exported.pending) {
+    detail::write_data(*tensor, *proto);
+  }
+  return std::move(exported.proto);
+}
+
+QFUSE_INLINE std::string serialize(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  return detail::Encoding(exported).bytes();
+}
+
+QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
+                              const SaveOptions& options) {
+  if (!options.overwrite_source) {
+    detail::refuse_source(model, path);
+  }
+  detail::AtomicFile file(path);
+  detail::Exporter exported = detail::export_model(model);
+  std::string data_name;
+  std::size_t data_size = 0;
+  if (options.external_data || detail::needs_external_data(exported)) {
+    data_name = detail::write_external_data(exported, path);
+    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+  }
+  const detail::Encoding encoding(exported);
+  for (const std::string_view piece : encoding.pieces()) {
+    file.write(piece);
+  }
+  file.commit();
+  detail::remove_stale_data(model, path, data_name);
+  return encoding.size() + data_size;
+}
+#endif
+
+} // namespace qfuse
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The layers of the quantized model whose results have a namesake in the original.
+struct LayerPairs {
+  std::vector<Node> layers;
+  std::vector<ValueId> wanted;
+  std::vector<ValueId> found;
+
+  LayerPairs(const Graph& original, const Graph& quantized) {
+    std::unordered_map<std::string_view, ValueId> by_name;
+    for (const Node node : original.nodes()) {
+      by_name.emplace(node.output().name(), node.output().id());
+    }
+    for (const Node node : quantized.nodes()) {
+      if (!match<pattern::linear_op>(node)) {
+        continue;
+      }
+      // A graph output's name passes to the DQ behind the layer.
+      const Value pair = node.output().use(0).node.output().use(0).node.output();
+      const bool exported = pair.is_graph_output() && pair.producer().is("DequantizeLinear");
+      const Value result = exported ? pair : node.output();
+      std::string name = without_equalized_suffix(result.name());
+      name = name.ends_with(widened_suffix) ? name.substr(0, name.size() - widened_suffix.size())
+                                            : name;
+      if (const auto namesake = by_name.find(name); namesake != by_name.end()) {
+        layers.push_back(node);
+        wanted.push_back(namesake->second);
+        found.push_back(result.id());
+      }
+    }
+  }
+
+  static bool is_equalized(Value value) { return value.name().ends_with(equalized_suffix); }
+};
+
+/// `got` with each channel scaled to fit `want` best, which takes equalization back out of it.
+inline Tensor rescaled_to(const Tensor& want, const Tensor& got, bool channels_last) {
+  const Shape& shape = got.shape();
+  const auto count =
+      static_cast<std::size_t>(shape.size() < 2 ? 0 : (channels_last ? shape.back() : shape[1]));
+  const std::size_t run = channel_run(got, {{}, channels_last, count});
+  if (run == 0 || want.shape() != shape || got.size() == count) {
+    return got;
+  }
+  const std::vector<float> wanted = want.to_vector<float>();
+  std::vector<float> numbers = got.to_vector<float>();
+  std::vector<double> shared(count);
+  std::vector<double> own(count);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    shared[i / run % count] += double{wanted[i]} * numbers[i];
+    own[i / run % count] += double{numbers[i]} * numbers[i];
+  }
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] =
+        numbers[i] == 0
+            ? 0
+            : static_cast<float>(numbers[i] * shared[i / run % count] / own[i / run % count]);
+  }
+  return {shape, std::move(numbers)};
+}
+
+inline void sort_worst_first(std::vector<Comparison::Entry>& entries) {
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const auto& a, const auto& b) { return a.sqnr < b.sqnr; });
+}
+
+inline std::vector<Comparison::Entry> compare_layers(const Workbench& bench, const Model& original,
+                                                     const Model& quantized) {
+  const LayerPairs pairs(original.graph, quantized.graph);
+  const Probe before(bench, original, pairs.wanted);
+  const Probe after(bench, quantized, pairs.found, false);
+  OrderedSum<Energy> total;
+  bench.pass("comparing layers", [&](std::size_t, std::size_t index, const Feed& feed) {
+    const std::vector<Tensor> want = before(feed);
+    std::vector<Tensor> got = after(feed);
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      if (LayerPairs::is_equalized(quantized.graph[pairs.found[i]])) {
+        got[i] = rescaled_to(want[i], got[i], !pairs.layers[i].is("Conv"));
+      }
+    }
+    total.add(index, energies_of(want, got));
+  });
+  std::vector<Comparison::Entry> entries;
+  for (std::size_t i = 0; i < pairs.layers.size(); ++i) {
+    entries.push_back({label(pairs.layers[i]), total.sums()[i].db()});
+  }
+  sort_worst_first(entries);
+  return entries;
+}
+
+/// The two take turns, so that both meet the same load on the machine.
+inline void time_both(const Workbench& bench, const Model& original, const Model& quantized,
+                      Comparison& result) {
+  using Clock = std::chrono::steady_clock;
+  const Feed feed = bench.samples().first();
+  const std::vector<AnySession> sessions = {bench.open(original), bench.open(quantized)};
+  std::vector<std::vector<double>> times(2);
+  const auto until = Clock::now() + std::chrono::seconds(1);
+  for (std::size_t round = 0; round < 5 || (round < 101 && Clock::now() < until); ++round) {
+    report(bench.progress(), "timing", round, 0);
+    for (std::size_t i = 0; i < 2; ++i) {
+      const auto start = Clock::now();
+      sessions[i](feed);
+      times[i].push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    }
+  }
+  for (std::vector<double>& list : times) {
+    std::sort(list.begin(), list.end());
+  }
+  result.original = {stored_size(original), times[0][times[0].size() / 2]};
+  result.quantized = {stored_size(quantized), times[1][times[1].size() / 2]};
+}
+
+inline std::string interface_of(const Graph& graph) {
+  std::string ends;
+  for (const auto& values : {graph.inputs(), graph.outputs()}) {
+    std::string list;
+    for (const Value value : values) {
+      append_item(list, in_quotes(value.name()));
+    }
+    append_item(ends, "(" + list + ")", " -> ");
+  }
+  return ends;
+}
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Comparison compare_with(const Model& original, const Model& quantized,
+                                     const AnyRunner& runner, const AnySource& samples,
+                                     const CompareOptions& options) {
+  const Workbench bench(original, runner, samples, options.shapes, options.threads,
+                        options.progress);
+  if (interface_of(original.graph) != interface_of(quantized.graph)) {
+    throw ModelError("the models have different inputs or outputs, " +
+                     interface_of(original.graph) + " and " + interface_of(quantized.graph) +
+                     "; compare a model with a version of itself");
+  }
+  const std::vector<Node> nodes = quantized.graph.nodes();
+  const bool foreign = std::any_of(nodes.begin(), nodes.end(), [](Node node) {
+    return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
+           node.input(2).element_type() == ElementType::int8;
+  });
+  const Verdict verdict =
+      Referee(bench, original).judge(quantized, options.optimize.value_or(!foreign));
+  Comparison result;
+  result.feeds = verdict.feeds.size();
+  for (const Value output : original.graph.outputs()) {
+    result.outputs.push_back({output.name(), verdict.outputs.at(result.outputs.size()).db()});
+  }
+  sort_worst_first(result.outputs);
+  result.layers = compare_layers(bench, original, quantized);
+  time_both(bench, original, quantized, result);
+  return result;
+}
+#endif
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/statistics_file.hpp
+// Statistics as a file. After the line "qfuse statistics 1", all numbers are LEB128:
+//   fingerprint, feeds, number of tensors, the tensors by name, digest of all the bytes before it
+//   tensor: length of name, name, float32 bits of min and of max, number of counts, counts
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+inline constexpr std::string_view statistics_mark = "qfuse statistics ";
+inline constexpr std::string_view statistics_version = "1\n";
+
+inline std::uint64_t digest_of(std::string_view bytes) {
+  Digest digest;
+  digest.add(bytes);
+  return digest.value();
+}
+
+inline std::string format_statistics(const Statistics& statistics) {
+  std::string bytes = std::string(statistics_mark) + std::string(statistics_version);
+  const auto put = [&bytes](std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7U) {
+      bytes += static_cast<char>(number | 0x80U);
+    }
+    bytes += static_cast<char>(number);
+  };
+  put(statistics.fingerprint);
+  put(statistics.feeds);
+  put(Recorded::in(statistics).size());
+  for (const auto& [name, seen] : Recorded::in(statistics)) {
+    put(name.size());
+    bytes += name;
+    put(std::bit_cast<std::uint32_t>(seen.range.min));
+    put(std::bit_cast<std::uint32_t>(seen.range.max));
+    put(seen.counts.size());
+    for (const std::uint64_t count : seen.counts) {
+      put(count);
+    }
+  }
+  put(digest_of(bytes));
+  return bytes;
+}
+
+/// Allocates only for what the bytes really hold.
+class StatisticsReader {
+public:
+  explicit StatisticsReader(std::string_view bytes) : all_(bytes), rest_(bytes) {}
+
+  Statistics read() {
+    if (!rest_.starts_with(statistics_mark)) {
+      throw DataError("it is not a statistics file; 'qfuse calibrate' writes those");
+    }
+    take(statistics_mark.size());
+    if (take(statistics_version.size()) != statistics_version) {
+      throw DataError("its format is newer than this qfuse knows; upgrade, or calibrate again");
+    }
+    Statistics statistics;
+    statistics.fingerprint = number();
+    statistics.feeds = number();
+    for (std::uint64_t left = number(); left > 0; --left) {
+      const std::string name(take(number()));
+      require(Recorded::in(statistics).emplace(name, distribution()).second);
+    }
+    const std::uint64_t digest = digest_of(all_.substr(0, all_.size() - rest_.size()));
+    require(number() == digest && rest_.empty() && statistics.feeds > 0);
+    return statistics;
+  }
+
+private:
+  static void require(bool sound) {
+    if (!sound) {
+      throw DataError("it is damaged or cut short; copy it or calibrate again");
+    }
+  }
+
+  std::string_view take(std::uint64_t size) {
+    require(size <= rest_.size());
+    return std::exchange(rest_, rest_.substr(size)).substr(0, size);
+  }
+
+  std::uint64_t number() {
+    std::uint64_t value = 0;
+    for (unsigned shift = 0;; shift += 7) {
+      require(shift < 64);
+      const auto byte = static_cast<std::uint8_t>(take(1).front());
+      value |= std::uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) {
+        return value;
+      }
+    }
+  }
+
+  Distribution distribution() {
+    Distribution seen;
+    seen.range.min = std::bit_cast<float>(static_cast<std::uint32_t>(number()));
+    seen.range.max = std::bit_cast<float>(static_cast<std::uint32_t>(number()));
+    const std::uint64_t size = number();
+    require(seen.range.min <= 0 && seen.range.max >= 0 && seen.peak() < mask_size &&
+            (size == 0 || size == zero_slots + 1));
+    seen.counts.resize(size);
+    for (std::uint64_t& count : seen.counts) {
+      count = number();
+    }
+    return seen;
+  }
+
+  std::string_view all_;
+  std::string_view rest_;
+};
+
+inline Statistics parse_statistics(std::string_view bytes) {
+  return StatisticsReader(bytes).read();
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Statistics load_statistics(const std::filesystem::path& path) {
+  try {
+    return detail::parse_statistics(detail::MappedFile(path).text());
+  } catch (const DataError& error) {
+    throw DataError("cannot use " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+
+QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::filesystem::path& path) {
+  detail::write_file(path, detail::format_statistics(statistics));
+}
+#endif
+
+} // namespace qfuse
+// ---- qfuse/model/load.hpp
+// Reading a model, and saying what is wrong with a file that is not one.
+
+// ---- qfuse/model/importer.hpp
+// GraphProto to Graph. What the graph has no field for is kept as residue, and written back later.
+
+// ---- qfuse/model/validation.hpp
+// Checks on a node as it is read, so that neither rules nor onnx's shape inference meet a bad one.
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+inline const std::string& label(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+inline std::string describe(const onnx::NodeProto& node) {
+  return printable(node.op_type()) + " node " + in_quotes(label(node));
+}
+
+/// Operators that onnx does not know pass, since a runtime may know them.
+inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
+  if (node.op_type().empty() || node.output_size() == 0) {
+    throw ModelError(describe(node) + " has no operator or no output");
+  }
+  if (schema == nullptr) {
+    return;
+  }
+  try {
+    schema->Verify(node);
+  } catch (const std::exception& error) {
+    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
+  }
+  // Only an input that its schema calls optional may be left out.
+  const auto& formals = schema->inputs();
+  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
+    if (node.input(static_cast<int>(port)).empty() &&
+        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
+      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
+                       " is empty");
+    }
+  }
+  // Shape inference divides by these.
+  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
+                                                        "group", "blocksize"};
+  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
+  for (const auto& attribute : node.attribute()) {
+    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
+        (attribute.type() == onnx::AttributeProto::INT
+             ? out_of_range(attribute.i())
+             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
+      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
+                       " must be positive and below 2^30");
+    }
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
+class Importer {
+public:
+  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
+    storage().opsets = opsets;
+  }
+
+  /// Takes the tensors' data out of `proto`.
+  Graph read(onnx::GraphProto& proto) && {
+    const auto nodes = static_cast<std::size_t>(proto.node_size());
+    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
+    storage().reserve((values + nodes) * 5 / 4 + 64);
+    values_ = NameTable(values);
+    read_sources(proto);
+    // Nodes may come in any order, so all are defined before any is connected.
+    std::vector<Id> ids;
+    ids.reserve(nodes);
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      ids.push_back(define_node(node));
+    }
+    auto id = ids.begin();
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      connect(*id++, node);
+    }
+    read_declarations(proto);
+    rank_nodes();
+    proto.clear_node();
+    proto.clear_initializer();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_value_info();
+    storage().residue = proto.SerializeAsString();
+    return std::move(graph_);
+  }
+
+private:
+  /// What the bodies of one node take from this graph, and the port of each.
+  struct Captured {
+    std::vector<Id> values;
+    std::unordered_map<Id, std::size_t> ports;
+  };
+
+  Storage& storage() { return storage_of(graph_); }
+  Details& details(Id id) { return *storage().at(id).details; }
+
+  Id name(Id value, const std::string& text) {
+    details(value).name = text;
+    if (text.empty() || !values_.insert(details(value).name, value)) {
+      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
+    }
+    return value;
+  }
+
+  Id define_constant(const std::string& text, Tensor tensor) {
+    const Id id = name(storage().add_vertex(Role::stored), text);
+    details(id).type = {tensor.element_type(), tensor.shape()};
+    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
+    return id;
+  }
+
+  void read_sources(onnx::GraphProto& proto) {
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
+      clear_contents(tensor);
+      details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
+    }
+    for (const auto& sparse : proto.sparse_initializer()) {
+      name(storage().add_vertex(Role::stored), sparse.values().name());
+    }
+    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
+      if (storage().at(values_.find(input.name())).role != Role::stored) {
+        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
+        declare(storage().inputs.back(), input, true);
+      }
+    }
+  }
+
+  /// A Constant node becomes a constant, and gives `nothing`.
+  Id define_node(onnx::NodeProto& proto) {
+    const Op op = Op::named(proto.domain(), proto.op_type());
+    validate(proto, schemas_[op]);
+    Attributes attributes;
+    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
+                               ? AttributeAccess::make(attribute.name(), Body{})
+                               : read_attribute(attribute, *tensors_, label(proto)));
+    }
+    if (op == "Constant" && attributes.size() == 1) {
+      if (auto tensor = constant_from(attributes.front())) {
+        define_constant(proto.output(0), std::move(*tensor));
+        return nothing;
+      }
+    }
+    const Id node = storage().add_node(op);
+    details(node).name = proto.name();
+    details(node).attributes = std::move(attributes);
+    for (const std::string& output : proto.output()) {
+      const Id value = storage().add_output(node);
+      storage().at(value).omitted = output.empty();
+      if (!output.empty()) {
+        name(value, output);
+      }
+    }
+    return node;
+  }
+
+  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
+  /// `nothing`.
+  Id find(const std::string& text) {
+    if (const Id known = values_.find(text); known != nothing) {
+      return known;
+    }
+    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
+    if (outer == nothing) {
+      return nothing;
+    }
+    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
+    if (fresh) {
+      captured_->values.push_back(outer);
+    }
+    const Id inner = name(storage().add_vertex(Role::captured), text);
+    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
+    storage().captures.push_back(inner);
+    details(inner).type = outer_->details(outer).type;
+    details(inner).constant = outer_->details(outer).constant;
+    return inner;
+  }
+
+  void connect(Id node, onnx::NodeProto& proto) {
+    if (node == nothing) {
+      return;
+    }
+    for (const std::string& input : proto.input()) {
+      const Id value = input.empty() ? nothing : find(input);
+      if (value == nothing && !input.empty()) {
+        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
+                         ", which nothing defines");
+      }
+      storage().push_input(node, value);
+    }
+    Captured captured;
+    auto attribute = details(node).attributes.begin();
+    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
+      if (source.type() == onnx::AttributeProto::GRAPH) {
+        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
+        storage().at(node).has_body = true;
+      }
+      ++attribute;
+    }
+    for (const Id value : captured.values) {
+      storage().push_operand(node, value);
+    }
+    proto.clear_name();
+    proto.clear_op_type();
+    proto.clear_domain();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_attribute();
+    details(node).residue = proto.SerializeAsString();
+  }
+
+  Body read_body(onnx::GraphProto& proto, Captured& captured) {
+    if (depth_ == limits::body_depth) {
+      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
+    }
+    Importer inner(storage().opsets, *tensors_);
+    inner.outer_ = this;
+    inner.captured_ = &captured;
+    inner.depth_ = depth_ + 1;
+    return std::make_shared<const Graph>(std::move(inner).read(proto));
+  }
+
+  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
+    if (trusted && details(value).constant == nullptr) {
+      details(value).type = read_type(info.type());
+    }
+    info.clear_name();
+    ValueResidue residue = ValueResidue::of(details(value));
+    const std::string declaration = info.SerializeAsString();
+    residue.declaration = declaration;
+    details(value).residue = residue.packed();
+  }
+
+  /// Declared shapes of inner values go stale when a model is edited, and a rule that believed one
+  /// could be wrong. They are kept for the file, but believed only where onnx cannot infer them.
+  void read_declarations(onnx::GraphProto& proto) {
+    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
+      const Id known = values_.find(info.name());
+      if (const Node producer = Access::value(storage(), known).producer()) {
+        declare(known, info, schemas_[producer.op()] == nullptr);
+      }
+    }
+    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
+      const Id value = find(output.name());
+      if (value == nothing) {
+        throw ModelError("nothing defines the output " + in_quotes(output.name()));
+      }
+      storage().push_input(sink, value);
+      if (storage().at(value).role != Role::input) {
+        declare(value, output, storage().at(value).role == Role::computed);
+      }
+    }
+  }
+
+  /// In topological order a producer has its rank before its readers, unless they form a cycle.
+  void rank_nodes() {
+    for (const Id node : topological_order(storage())) {
+      std::uint64_t rank = 0;
+      for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
+        const Id producer = storage().at(storage().operand(node, port)).producer;
+        if (producer != nothing && storage().at(producer).rank == 0) {
+          throw ModelError("the graph has a cycle through " +
+                           describe(Access::node(storage(), node)));
+        }
+        rank = std::max(rank, storage().at(producer).rank);
+      }
+      storage().at(node).rank = rank + Storage::rank_stride;
+    }
+  }
+
+  Graph graph_;
+  TensorReader* tensors_;
+  Schemas schemas_;
+  NameTable values_;
+  Importer* outer_ = nullptr;
+  Captured* captured_ = nullptr;
+  std::size_t depth_ = 0;
+};
+
+} // namespace qfuse::detail
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+/// What a file that does not parse as a model appears to be, and what to do about it.
+inline std::string diagnose(std::string_view bytes) {
+  struct Signature {
+    std::size_t offset;
+    std::string_view mark;
+    std::string_view advice;
+  };
+  constexpr std::array<Signature, 11> signatures = {{
+      {0, "version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
+      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"},
+      {0, "\x1f\x8b", "compressed with gzip; unpack it"},
+      {0, "GGUF", "a GGUF file; export the original model to ONNX"},
+      {0, "\x93NUMPY", "a NumPy array; are the model and the samples swapped?"},
+      {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
+      {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
+      {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
+  }};
+  for (const Signature& signature : signatures) {
+    if (bytes.size() > signature.offset &&
+        bytes.substr(signature.offset).starts_with(signature.mark)) {
+      return "it is " + std::string(signature.advice);
+    }
+  }
+  if (bytes.empty()) {
+    return "it is empty";
+  }
+  if (bytes.front() == '<') {
+    return "it is a web page; download the model itself";
+  }
+  return "it is not an ONNX model, or it is cut short; copy or export it again";
+}
+
+inline onnx::ModelProto parse_proto(std::string_view bytes) {
+  if (bytes.size() > limits::message_bytes) {
+    throw ModelError("it is over 2 GB, which ONNX allows only with external data");
+  }
+  onnx::ModelProto proto;
+  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
+    throw ModelError(diagnose(bytes));
+  }
+  return proto;
+}
+
+inline Opsets read_opsets(const onnx::ModelProto& proto) {
+  Opsets opsets;
+  for (const auto& entry : proto.opset_import()) {
+    const std::string domain = entry.domain() == "ai.onnx" ? "" : entry.domain();
+    // An onnx that is too old infers wrong shapes for newer operators, and does not say so.
+    if (const std::int64_t newest = newest_opset(domain); newest != 0 && entry.version() > newest) {
+      throw ModelError("it uses opset " + std::to_string(entry.version()) + " of " +
+                       in_quotes(domain.empty() ? "ai.onnx" : domain) +
+                       ", and the linked onnx knows only up to " + std::to_string(newest) +
+                       "; export it at an older opset, or build qfuse with a newer onnx");
+    }
+    opsets[domain] = entry.version();
+  }
+  if (opsets.empty()) {
+    throw ModelError("it imports no opset, so it may be cut short; copy or export it again");
+  }
+  opsets.emplace("", 13);
+  return opsets;
+}
+
+/// Local functions are kept as they are, so tensors in them must not point into another folder.
+inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
+                                TensorReader& tensors) {
+  const auto embed = [&](onnx::TensorProto& proto) {
+    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+      write_data(tensors.take(proto, proto.name()), proto);
+      proto.clear_external_data();
+      proto.clear_data_location();
+    }
+  };
+  for (auto& node : nodes) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) {
+        embed(*attribute.mutable_t());
+      }
+      if (attribute.has_g()) {
+        std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
+                      attribute.mutable_g()->mutable_initializer()->end(), embed);
+        embed_external_data(*attribute.mutable_g()->mutable_node(), tensors);
+      }
+    }
+  }
+}
+
+inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
+  TensorReader tensors(std::move(folder));
+  const Opsets opsets = read_opsets(proto);
+  Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
+  for (auto& function : *proto.mutable_functions()) {
+    embed_external_data(*function.mutable_node(), tensors);
+  }
+  proto.clear_graph();
+  proto.clear_opset_import();
+  model.envelope = {proto.SerializeAsString(), tensors.files()};
+  infer_shapes(model);
+  return model;
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Model from_proto(detail::onnx::ModelProto proto) {
+  return detail::import_model(std::move(proto), std::nullopt);
+}
+
+QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
+
+QFUSE_INLINE Model load(const std::filesystem::path& path) {
+  try {
+    auto proto = detail::parse_proto(detail::MappedFile(path).text());
+    Model model =
+        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
+    model.envelope.sources.push_back(std::filesystem::absolute(path));
+    return model;
+  } catch (const ModelError& error) {
+    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+#endif
 
 } // namespace qfuse
 // ---- qfuse/passes/lower.hpp
@@ -17084,22 +18033,6 @@ inline constexpr Obstacle not_closed =
     "not every use of its result quantizes it to 8 bits with one and the same scale";
 
 } // namespace qfuse::detail::lowering
-// ---- qfuse/passes/lower_options.hpp
-// What `lower` may emit.
-
-namespace qfuse {
-
-struct LowerOptions {
-  /// Run integer convolutions and pools in NHWC. Needs ONNX Runtime's own operators.
-  bool channels_last = false;
-  /// Emit nothing from the domain com.microsoft.
-  bool standard_only = false;
-  /// Store weights as uint8 where activations are. That is slower, but on x86 without VNNI a sum
-  /// of products of uint8 and full-range int8 can saturate.
-  bool unsigned_weights = false;
-};
-
-} // namespace qfuse
 
 #include <algorithm>
 #include <cmath>
@@ -17733,21 +18666,6 @@ inline Obstacle lower_global_average(Editor& edit, Node node, const LowerOptions
 #include <vector>
 
 namespace qfuse {
-
-struct LowerReport {
-  /// A node that reads a DequantizeLinear and still computes in float.
-  struct FloatNode {
-    /// Its name, or else that of its first output.
-    std::string name;
-    std::string op;
-    std::string reason;
-  };
-
-  RewriteReport rewrites;
-  /// Producers first.
-  std::vector<FloatNode> left_in_float;
-};
-
 namespace detail::lowering {
 
 /// What the rules share. Its list is right after a run in which none of them fired.
@@ -17826,10 +18744,7 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
 
 } // namespace detail::lowering
 
-/// Replaces each group of operators between DequantizeLinear and QuantizeLinear by integer
-/// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
-/// inputs and outputs.
-template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {}) {
+template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
   if (options.channels_last && options.standard_only) {
     throw OptionError(
         "the standard domain has no channels-last operators; ask for one or the other");
@@ -18078,20 +18993,6 @@ template <IsModel M> RewriteReport pool_to_reduce(M& model) { return pooling::ru
 #include <vector>
 
 namespace qfuse {
-
-enum class Pass : std::uint8_t {
-  fold_constants,
-  fold_batch_norm,
-  drop_no_ops,
-  cancel_transposes,
-  pool_to_reduce,
-};
-
-struct SimplifyOptions {
-  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
-                              Pass::cancel_transposes};
-};
-
 namespace detail {
 
 inline constexpr std::array<std::string_view, 5> pass_names = {
@@ -18110,8 +19011,8 @@ template <IsModel M> RewriteReport run_pass(M& model, Pass pass) {
 
 } // namespace detail
 
-/// The pass with a name such as "fold-constants".
-inline Pass pass_named(std::string_view name) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Pass pass_named(std::string_view name) {
   std::string known;
   for (std::size_t index = 0; index < detail::pass_names.size(); ++index) {
     if (detail::pass_names[index] == name) {
@@ -18121,10 +19022,9 @@ inline Pass pass_named(std::string_view name) {
   }
   throw OptionError("there is no pass " + detail::in_quotes(name) + "; choose from " + known);
 }
+#endif
 
-/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
-/// and outputs.
-template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {}) {
+template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options) {
   RewriteReport report;
   const std::size_t count = options.passes.size();
   for (std::size_t turn = 0, settled = 0; settled < count; ++turn) {
@@ -18166,7 +19066,7 @@ struct Decision {
 inline std::vector<Decision> decisions(const Placement& placement) {
   const Graph& graph = placement.model.graph;
   std::vector<Decision> all;
-  for (const auto& [node, port, rule] : placement.plan.inputs) {
+  for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
     const Value value = graph[node].input(port);
     all.push_back({graph[node],
                    value.constant() != nullptr ? "quantize-weight" : "quantize-input",
@@ -18211,7 +19111,6 @@ inline std::array<std::string, 5> table_row(const Decision& decision) {
 
 } // namespace detail
 
-/// One line for each decision, under a heading.
 template <std::same_as<Placement> P> std::string to_table(const P& placement) {
   std::vector<std::array<std::string, 5>> rows = {
       {"NODE", "OPERATOR", "DECISION", "RULE", "TENSOR"}};
@@ -18235,8 +19134,6 @@ template <std::same_as<Placement> P> std::string to_table(const P& placement) {
   return text;
 }
 
-/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
-/// "with"}]}
 template <std::same_as<Placement> P> std::string to_json(const P& placement) {
   using detail::json_string;
   std::string list;
@@ -18283,7 +19180,7 @@ public:
   explicit Picture(const Placement& placement)
       : graph_(&placement.model.graph), output_rules_(graph_->id_limit()),
         exclusions_(graph_->id_limit()), heads_(graph_->id_limit()) {
-    for (const auto& [node, port, rule] : placement.plan.inputs) {
+    for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
       input_rules_[{node, port}] = rule;
     }
     for (const auto& [value, rule] : placement.plan.outputs) {
@@ -18376,9 +19273,52 @@ private:
 
 } // namespace detail
 
-/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
-inline std::string to_dot(const Placement& placement) { return detail::Picture(placement).draw(); }
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::string to_dot(const Placement& placement) {
+  return detail::Picture(placement).draw();
+}
+#endif
 
+} // namespace qfuse
+#endif
+
+// ---- qfuse/instances.hpp
+// The templates that QFUSE_IMPLEMENTATION compiles for the other units of a program.
+
+#ifdef QFUSE_INSTANCE
+namespace qfuse {
+
+QFUSE_INSTANCE RewriteReport simplify(Model&, const SimplifyOptions&);
+QFUSE_INSTANCE LowerReport lower(Model&, const LowerOptions&);
+
+QFUSE_INSTANCE Target basic_target(std::string, Format);
+QFUSE_INSTANCE Target onnxruntime_cpu();
+QFUSE_INSTANCE Target tensorrt();
+QFUSE_INSTANCE Target dla();
+QFUSE_INSTANCE Target target_named(std::string_view);
+QFUSE_INSTANCE Placement place(Model, const Target&, const PlanOptions&);
+QFUSE_INSTANCE std::string to_table(const Placement&);
+QFUSE_INSTANCE std::string to_json(const Placement&);
+QFUSE_INSTANCE Model apply_plan(Model, const Plan&, const Target&, const Ranges&);
+QFUSE_INSTANCE Quantized quantize(Model, const Ranges&, const Target&, const PlanOptions&);
+QFUSE_INSTANCE Calibrated quantize(Model, const Statistics&, const QuantizeOptions&);
+
+namespace detail {
+
+QFUSE_INSTANCE Calibrated quantize_with(Model, const AnyRunner&, const AnySource&,
+                                        const QuantizeOptions&);
+QFUSE_INSTANCE Statistics calibrate_with(Model, const AnyRunner&, const AnySource&,
+                                         const CalibrateOptions&);
+
+namespace tuning {
+
+QFUSE_INSTANCE Tuned tune_on_samples(const Model&, const AnyRunner&, const AnySource&, AnyBenchmark,
+                                     const QuantizeOptions&, const SearchOptions&);
+QFUSE_INSTANCE Tuned tune_on_ranges(const Model&, const Ranges&, AnyBenchmark,
+                                    const QuantizeOptions&, const SearchOptions&);
+
+} // namespace tuning
+} // namespace detail
 } // namespace qfuse
 #endif
 #endif // QFUSE_SINGLE_HEADER

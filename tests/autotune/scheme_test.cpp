@@ -1,3 +1,4 @@
+#include "qfuse/autotune/cache.hpp"
 #include "qfuse/autotune/proposals.hpp"
 #include "qfuse/autotune/state.hpp"
 

@@ -31,6 +31,11 @@ TEST_CASE("a cache may have Windows line ends, a byte-order mark, blank lines an
         Ranges{{"x", {-1, 1}}});
 }
 
+TEST_CASE("a cache may end its lines in carriage returns alone") {
+  CHECK(detail::parse_calibration_cache("TRT-1\rx: 3c010204\ry: 3c010204\r") ==
+        Ranges{{"x", {-1, 1}}, {"y", {-1, 1}}});
+}
+
 TEST_CASE("a broken cache is refused by line") {
   for (const char* line : {"x 3c010204", "x: 3c01020", "x: 3c01020g", "x: 7f800000", "x: bc010204",
                            "x:", "y: 3c010205"}) {

@@ -53,15 +53,32 @@ TEST_CASE("a sum stays float by default where outliers would round its input awa
   const std::vector<Feed> feeds = random_feeds(model);
   QuantizeOptions options{.target = tensorrt()};
   const Calibrated result = quantize(model, runtime, feeds, options);
-  REQUIRE(result.kept_float.size() == 1);
-  CHECK(node_named(model, result.kept_float[0]).is("Add"));
+  REQUIRE(result.with_outliers.size() == 1);
+  CHECK(node_named(model, result.with_outliers[0]).is("Add"));
   CHECK(result.plan.exclusions.back().rule == "outliers");
   CHECK(result.quantized_layers == 2);
   CHECK(sqnr_db(model, result.model, feeds) > 30);
-  CHECK(quantize(model, calibrate(model, runtime, feeds), options).kept_float == result.kept_float);
-  CHECK(quantize(with_stream(1), runtime, feeds, options).kept_float.empty());
+  CHECK(quantize(model, calibrate(model, runtime, feeds), options).with_outliers ==
+        result.with_outliers);
+  CHECK(quantize(with_stream(1), runtime, feeds, options).with_outliers.empty());
   options.plan.op_types_to_quantize = {"MatMul", "Add"};
   CHECK(sqnr_db(model, quantize(model, runtime, feeds, options).model, feeds) < 10);
+}
+
+TEST_CASE("a custom rule can let outliers leave its nodes float") {
+  const Model model = with_stream(500);
+  const std::vector<Feed> feeds = random_feeds(model);
+  for (const bool optional : {false, true}) {
+    Target target = basic_target("sums");
+    target.add(Stage::place,
+               rule<"sum", pattern::op<"Add">>([optional](const auto& match, Planner& plan) {
+                 plan.quantize(match.root());
+                 plan.mark(optional ? match.root() : Node{}, Fact::optional);
+               }));
+    const Calibrated result = quantize(model, runtime, feeds, {.target = target});
+    CHECK(result.with_outliers.empty() != optional);
+    CHECK((sqnr_db(model, result.model, feeds) > 30) == optional);
+  }
 }
 
 TEST_CASE("a survey finds the noise that quantizing a node alone gives") {

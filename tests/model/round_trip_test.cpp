@@ -92,6 +92,17 @@ TEST_CASE("a body is not given to another node, which would lack what it capture
   CHECK_THROWS_AS(edit_graph(model.graph, graft), RewriteError);
 }
 
+TEST_CASE("a body is not taken from its node, which would go on holding what it captures") {
+  Model model = model_from(branches);
+  const Node owner = model.graph.nodes().back();
+  const std::string before = serialize(model);
+  const auto remove = [&](Editor& edit) { edit.remove_attribute(owner, "else_branch"); };
+  const auto overwrite = [&](Editor& edit) { edit.set_attribute(owner, {"else_branch", 1}); };
+  CHECK_THROWS_AS(edit_graph(model.graph, remove), RewriteError);
+  CHECK_THROWS_AS(edit_graph(model.graph, overwrite), RewriteError);
+  CHECK(serialize(model) == before);
+}
+
 TEST_CASE("names are made unique again after an edit") {
   Net n;
   Model model = n.finish({n.relu(n.relu(n.relu(n.input())))});

@@ -4,6 +4,7 @@
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/rewrite/editor.hpp"
+#include "qfuse/rewrite/transaction.hpp"
 
 #include <cmath>
 #include <random>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/rewrite/transaction.hpp"
 
 #include <set>
 #include <string>

@@ -1,14 +1,12 @@
 // Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
 #pragma once
 
-#include "qfuse/autotune/benchmark.hpp"
-#include "qfuse/autotune/options.hpp"
+#include "qfuse/autotune/api.hpp"
 #include "qfuse/autotune/search.hpp"
 #include "qfuse/calibrate/calibrate.hpp"
 #include "qfuse/calibrate/fidelity.hpp"
 
 #include <bit>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -17,21 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// If nothing beats the float model, `model` is the one that was given.
-struct Tuned : Quantized {
-  double latency_ms = 0;
-  double float_ms = 0;
-  /// That of what `quantize` gives with the same options. Infinite if it failed.
-  double rules_ms = 0;
-  /// Trials that this call held, without those that it found in the state.
-  std::size_t measurements = 0;
-  /// The cache that was given, and what this search adds to it.
-  PatternCache cache{};
-};
-
-namespace detail::tuning {
+namespace qfuse::detail::tuning {
 
 /// Gives ranges for some values of the prepared model.
 using RangeSource = std::function<Ranges(const Model&, const std::vector<Value>&)>;
@@ -107,8 +91,11 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
 }
 
 template <IsModel M>
-Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
-              const QuantizeOptions& options, const SearchOptions& search) {
+Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
+                      AnyBenchmark benchmark, const QuantizeOptions& options,
+                      const SearchOptions& search) {
+  const Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                        options.progress);
   const Target target = target_of<M>(options);
   const auto measure = [&](const Model& prepared, const std::vector<Value>& values) {
     return measure_ranges(bench, prepared, values, options.method, target.format().symmetric);
@@ -116,36 +103,12 @@ Tuned tune_on(const Workbench& bench, const M& model, AnyBenchmark benchmark,
   return tune(model, target, measure, &bench, std::move(benchmark), options, search);
 }
 
-} // namespace detail::tuning
-
-/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
-/// result is never measured slower than the float model or the target's own plan.
-template <IsModel M, Runner R, SampleSource S, Benchmark B>
-Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const detail::Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
-                                options.progress);
-  return detail::tuning::tune_on(bench, model, detail::tuning::erase_benchmark(benchmark), options,
-                                 search);
+template <IsModel M>
+Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+                     const QuantizeOptions& options, const SearchOptions& search) {
+  return tune(
+      model, target_of<M>(options), [&ranges](const auto&...) { return ranges; }, nullptr,
+      std::move(benchmark), options, search);
 }
 
-/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
-template <IsModel M, Runner R, SampleSource S>
-  requires std::copy_constructible<R>
-Tuned autotune(const M& model, const R& runner, const S& samples,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const RunnerBenchmark benchmark(runner,
-                                  detail::Samples(samples, model, options.plan.shapes).first());
-  return autotune(model, runner, samples, benchmark, options, search);
-}
-
-/// The same from ranges that are already known. A placement that lacks one counts as failed.
-template <IsModel M, Benchmark B>
-Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune(
-      model, detail::target_of<M>(options), [&ranges](const auto&...) { return ranges; }, nullptr,
-      detail::tuning::erase_benchmark(benchmark), options, search);
-}
-
-} // namespace qfuse
+} // namespace qfuse::detail::tuning

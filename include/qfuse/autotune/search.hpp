@@ -2,7 +2,8 @@
 // by pattern, to a winner that has to beat both starts once more.
 #pragma once
 
-#include "qfuse/autotune/options.hpp"
+#include "qfuse/autotune/api.hpp"
+#include "qfuse/autotune/cache.hpp"
 #include "qfuse/autotune/points.hpp"
 #include "qfuse/autotune/proposals.hpp"
 #include "qfuse/autotune/resume.hpp"

@@ -1,8 +1,8 @@
 // Holds trials between placements, and keeps the record by which none is measured twice.
 #pragma once
 
+#include "qfuse/autotune/api.hpp"
 #include "qfuse/autotune/benchmark.hpp"
-#include "qfuse/autotune/options.hpp"
 #include "qfuse/autotune/race.hpp"
 #include "qfuse/autotune/space.hpp"
 #include "qfuse/support/hash.hpp"

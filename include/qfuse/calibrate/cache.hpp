@@ -1,7 +1,7 @@
 // TensorRT's calibration cache: a header, then a line "name: scale" for each tensor.
 #pragma once
 
-#include "qfuse/quantize/range.hpp"
+#include "qfuse/calibrate/api.hpp"
 #include "qfuse/support/file.hpp"
 
 #include <algorithm>
@@ -35,10 +35,12 @@ inline float bound_of_scale(float scale) {
 
 inline Ranges parse_calibration_cache(std::string_view text) {
   text.remove_prefix(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  // A name may hold a carriage return, so one ends a line only in a text with no line feed.
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   Ranges ranges;
   bool has_header = false;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
+    const std::string_view line = text.substr(0, text.find(line_end));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (trimmed(line).empty()) {
       continue;
@@ -97,8 +99,8 @@ inline std::string format_calibration_cache(const Ranges& ranges) {
 
 } // namespace detail
 
-/// The ranges of a TensorRT calibration cache. They are symmetric, since it stores only scales.
-inline Ranges load_calibration_cache(const std::filesystem::path& path) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Ranges load_calibration_cache(const std::filesystem::path& path) {
   try {
     return detail::parse_calibration_cache(detail::MappedFile(path).text());
   } catch (const DataError& error) {
@@ -106,8 +108,9 @@ inline Ranges load_calibration_cache(const std::filesystem::path& path) {
   }
 }
 
-inline void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
+QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
   detail::write_file(path, detail::format_calibration_cache(ranges));
 }
+#endif
 
 } // namespace qfuse

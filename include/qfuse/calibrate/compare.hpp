@@ -1,6 +1,7 @@
 // Where a quantized model differs from the float one, and what it gains.
 #pragma once
 
+#include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/channels.hpp"
 #include "qfuse/calibrate/fidelity.hpp"
 #include "qfuse/model/op_classes.hpp"
@@ -16,42 +17,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace qfuse {
-
-struct CompareOptions {
-  InputShapes shapes{};
-  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
-  /// model with int8 activations, which is meant for another runtime, runs as written.
-  std::optional<bool> optimize{};
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-struct Comparison {
-  struct Entry {
-    /// Of an output, or of a node.
-    std::string name;
-    /// In dB. It is 300 where nothing differs.
-    double sqnr = 0;
-  };
-
-  struct Cost {
-    std::size_t bytes = 0;
-    /// The median for one feed on one thread, with the runner's optimizations.
-    double milliseconds = 0;
-  };
-
-  /// The worst first.
-  std::vector<Entry> outputs;
-  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
-  /// them. The worst first.
-  std::vector<Entry> layers;
-  Cost original;
-  Cost quantized;
-  std::size_t feeds = 0;
-};
-
-namespace detail {
+namespace qfuse::detail {
 
 /// The layers of the quantized model whose results have a namesake in the original.
 struct LayerPairs {
@@ -176,8 +142,12 @@ inline std::string interface_of(const Graph& graph) {
   return ends;
 }
 
-inline Comparison compare_on(const Workbench& bench, const Model& original, const Model& quantized,
-                             std::optional<bool> optimize) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Comparison compare_with(const Model& original, const Model& quantized,
+                                     const AnyRunner& runner, const AnySource& samples,
+                                     const CompareOptions& options) {
+  const Workbench bench(original, runner, samples, options.shapes, options.threads,
+                        options.progress);
   if (interface_of(original.graph) != interface_of(quantized.graph)) {
     throw ModelError("the models have different inputs or outputs, " +
                      interface_of(original.graph) + " and " + interface_of(quantized.graph) +
@@ -188,7 +158,8 @@ inline Comparison compare_on(const Workbench& bench, const Model& original, cons
     return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
            node.input(2).element_type() == ElementType::int8;
   });
-  const Verdict verdict = Referee(bench, original).judge(quantized, optimize.value_or(!foreign));
+  const Verdict verdict =
+      Referee(bench, original).judge(quantized, options.optimize.value_or(!foreign));
   Comparison result;
   result.feeds = verdict.feeds.size();
   for (const Value output : original.graph.outputs()) {
@@ -199,16 +170,6 @@ inline Comparison compare_on(const Workbench& bench, const Model& original, cons
   time_both(bench, original, quantized, result);
   return result;
 }
+#endif
 
-} // namespace detail
-
-/// Runs both models on the samples. Layers are paired by the names of their results.
-template <Runner R, SampleSource S>
-Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
-                   const CompareOptions& options = {}) {
-  const detail::Workbench bench(original, runner, samples, options.shapes, options.threads,
-                                options.progress);
-  return detail::compare_on(bench, original, quantized, options.optimize);
-}
-
-} // namespace qfuse
+} // namespace qfuse::detail

@@ -31,9 +31,8 @@ using spatial = one_of<op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool">
 
 /// The x of x * gate, as in squeeze-and-excitation, or null.
 inline Value gated_operand(Node node) {
-  using gate = op<"Sigmoid|HardSigmoid">;
   const auto found =
-      match<op<"Mul", either_order<gate, as<"x", all_of<data, none_of<gate>>>>>>(node);
+      match<op<"Mul", either_order<gate_op, as<"x", all_of<data, none_of<gate_op>>>>>>(node);
   return found ? (*found)["x"_c] : Value{};
 }
 

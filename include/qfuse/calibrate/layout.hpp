@@ -1,6 +1,7 @@
 // How arrays of samples fall into feeds for a model's inputs.
 #pragma once
 
+#include "qfuse/calibrate/source.hpp"
 #include "qfuse/graph/type.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/support/error.hpp"
@@ -14,12 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// The names and types of a model's inputs, in order.
-using InputTypes = std::vector<std::pair<std::string, Type>>;
-
-namespace detail {
+namespace qfuse::detail {
 
 inline const Type* find_named(const InputTypes& inputs, const std::string& name) {
   const auto found = std::find_if(inputs.begin(), inputs.end(),
@@ -157,5 +153,4 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
   return layout;
 }
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail

@@ -1,6 +1,7 @@
 // How a range follows from a distribution.
 #pragma once
 
+#include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/distribution.hpp"
 #include "qfuse/support/error.hpp"
 
@@ -13,21 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-enum class Method : std::uint8_t {
-  /// The extremes.
-  max,
-  /// The cut that loses least information, by NVIDIA's measure.
-  entropy,
-  /// All but the largest 0.001% of the numbers.
-  percentile,
-  /// The least squared error, from rounding and clipping together. Clipping counts twice,
-  /// since its errors all have one sign and unseen samples reach further.
-  mse,
-};
-
-namespace detail {
+namespace qfuse::detail {
 
 /// The histogram of |x|, up to the bin of the largest.
 inline std::vector<double> magnitudes(const Distribution& seen) {
@@ -211,5 +198,4 @@ inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
                   : Range{std::max(seen.range.min, -edge), std::min(seen.range.max, edge)};
 }
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail

@@ -30,9 +30,8 @@ inline bool is_drowned(const Distribution& seen, Range range) {
   return median < least_steps * std::max(-range.min, range.max) / 127;
 }
 
-/// Takes Q/DQ off the sums, gates and normalizations that would round a drowned tensor. Only
-/// placements that no layer depends on are undone, so the plan needs no new range. The user's lists
-/// prevail.
+/// Takes Q/DQ off the optional nodes that would round a drowned tensor. No layer depends on those,
+/// so the plan needs no new range. The user's lists prevail.
 inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
                            Method method, const Statistics& statistics, const Ranges& ranges) {
   // With `max` the samples give no histograms, and stored statistics must give the same model.
@@ -42,8 +41,7 @@ inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& op
   }
   std::set<NodeId> spared;
   for (const Plan::Input& input : plan.inputs) {
-    if (input.rule != "pointwise-head" && input.rule != "into-layer-norm" &&
-        input.rule != "leftover") {
+    if (!input.optional) {
       continue;
     }
     const std::string name = range_name(graph[input.node].input(input.port));

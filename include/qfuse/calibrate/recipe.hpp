@@ -39,11 +39,15 @@ struct Recipe {
   }
 };
 
+inline bool is_activation(Value value) {
+  return is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0;
+}
+
 /// What `plan` measures, and what may need a range of its own once its neighbours stay float.
 inline std::vector<Value> reachable_values(const Graph& graph, const Plan& plan) {
   std::vector<Value> values = measured_values(graph, plan);
   const auto add = [&](Value value) {
-    if (is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0) {
+    if (is_activation(value)) {
       values.push_back(value);
     }
   };

@@ -13,12 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// A figure for a candidate model that is higher the better it is, such as its top-1 accuracy.
-using Metric = std::function<double(const Model& candidate)>;
-
-namespace detail {
+namespace qfuse::detail {
 
 inline bool is_layer(Node node) { return match<pattern::linear_op>(node).has_value(); }
 
@@ -170,15 +165,18 @@ public:
 
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
 
-  /// The nodes that were left float for accuracy.
+  /// The nodes that the search left float.
   [[nodiscard]] std::vector<std::string> kept_float() const {
     std::vector<std::string> names;
     for (const NodeId node : recipe_.kept) {
       names.push_back(without_equalized_suffix(label(recipe_.prepared.graph[node])));
     }
-    for (const std::string& name : spared_nodes(recipe_.prepared.graph, recipe_.plan)) {
-      names.push_back(without_equalized_suffix(name));
-    }
+    return names;
+  }
+
+  [[nodiscard]] std::vector<std::string> with_outliers() const {
+    std::vector<std::string> names = spared_nodes(recipe_.prepared.graph, recipe_.plan);
+    std::transform(names.begin(), names.end(), names.begin(), without_equalized_suffix);
     return names;
   }
 
@@ -298,5 +296,4 @@ private:
   Statistics statistics_;
 };
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail

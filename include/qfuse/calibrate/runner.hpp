@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -36,4 +37,33 @@ concept Runner = requires(const R& runner, const Model& model, const SessionOpti
   { runner.open(model, options) } -> Session;
 };
 
+namespace detail {
+
+using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
+
+/// Any runner, by reference.
+class AnyRunner {
+public:
+  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {}
+
+  AnySession operator()(const Model& model, const SessionOptions& options) const {
+    return open_(runner_, model, options);
+  }
+
+private:
+  template <Runner R>
+  static AnySession open_with(const void* erased, const Model& model,
+                              const SessionOptions& options) {
+    const R& runner = *static_cast<const R*>(erased);
+    using Opened = decltype(runner.open(model, options));
+    return [session = std::make_shared<Opened>(runner.open(model, options))](const Feed& feed) {
+      return session->run(feed);
+    };
+  }
+
+  const void* runner_;
+  AnySession (*open_)(const void*, const Model&, const SessionOptions&);
+};
+
+} // namespace detail
 } // namespace qfuse

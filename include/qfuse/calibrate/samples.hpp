@@ -1,8 +1,9 @@
-// Where samples come from, and how they become checked feeds of one size.
+// How samples become checked feeds of one size.
 #pragma once
 
 #include "qfuse/calibrate/layout.hpp"
 #include "qfuse/calibrate/runner.hpp"
+#include "qfuse/calibrate/source.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/rewrite/editor.hpp"
 
@@ -18,33 +19,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// Takes one feed. Returning false asks for no more.
-using FeedSink = std::function<bool(const Feed&)>;
-
-namespace detail {
-
-template <class S>
-concept FeedRange = requires(const S& feeds) {
-  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
-  std::end(feeds);
-};
-
-template <class S>
-concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
-  source.read(inputs, taker);
-};
-
-} // namespace detail
-
-/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
-/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
-/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
-template <class S>
-concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
-
-namespace detail {
+namespace qfuse::detail {
 
 inline InputTypes input_types(const Model& model, const InputShapes& shapes = {}) {
   Graph inputs_only;
@@ -223,28 +198,12 @@ private:
 /// Any source of samples, fitted to a model. The source must outlive it.
 class Samples {
 public:
-  template <SampleSource S>
-  Samples(const S& source, const Model& model, const InputShapes& shapes = {})
-      : inputs_(input_types(model, shapes)) {
-    if constexpr (requires { source.count(inputs_); }) {
-      count_ = source.count(inputs_);
-    }
-    read_ = [&source](const InputTypes& inputs, const FeedSink& taker) {
-      if constexpr (FeedStream<S>) {
-        source.read(inputs, taker);
-      } else {
-        for (const Feed& feed : source) {
-          if (!taker(feed)) {
-            break;
-          }
-        }
-      }
-    };
-  }
+  Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {})
+      : inputs_(input_types(model, shapes)), count_(source.count(inputs_)), source_(source) {}
 
   void read(const FeedSink& taker) const {
     Recutter recutter(inputs_, taker);
-    read_(inputs_, [&](const Feed& feed) { return recutter.take(feed); });
+    source_.read(inputs_, [&](const Feed& feed) { return recutter.take(feed); });
     recutter.finish();
   }
 
@@ -262,9 +221,15 @@ public:
 
 private:
   InputTypes inputs_;
-  std::size_t count_ = 0;
-  std::function<void(const InputTypes&, const FeedSink&)> read_;
+  std::size_t count_;
+  AnySource source_;
 };
 
-} // namespace detail
-} // namespace qfuse
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Feed first_feed(const AnySource& source, const Model& model,
+                             const InputShapes& shapes) {
+  return Samples(source, model, shapes).first();
+}
+#endif
+
+} // namespace qfuse::detail

@@ -45,7 +45,7 @@ template <std::size_t Lanes> struct Scan {
                                            Floats& high) {
     Floats x;
     std::memcpy(&x, at, sizeof x);
-    x = (x < limit) & (x > -limit) ? x : Floats{};
+    x = ((x < limit) & (x > -limit)) ? x : Floats{};
     low = x < low ? x : low;
     high = x > high ? x : high;
   }

@@ -64,9 +64,9 @@ public:
         const Type open{element,
                         result.shape() ? std::optional(Shape(rank, dynamic)) : std::nullopt};
         const Type type = result.type();
-        const Value error = edit.add_input(input_name(id), open);
+        const Value error = edit.add_input(error_name(id), open);
         edit.set_type(edit.insert_after(result, "Add", {error}), type);
-        zeros_[input_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
+        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
       }
     });
     session_ = bench.open(model);
@@ -76,17 +76,13 @@ public:
   [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
                                                const std::map<NodeId, Tensor>& errors) const {
     for (const NodeId id : nodes) {
-      feed.emplace(input_name(id), errors.at(id));
+      feed.emplace(error_name(id), errors.at(id));
     }
     feed.insert(zeros_.begin(), zeros_.end());
     return session_(feed);
   }
 
 private:
-  static std::string input_name(NodeId id) {
-    return "qfuse.error." + std::to_string(static_cast<Id>(id));
-  }
-
   Feed zeros_;
   AnySession session_;
 };

@@ -1,6 +1,7 @@
 // What one pass over the samples learns of a model's activations.
 #pragma once
 
+#include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/methods.hpp"
 #include "qfuse/calibrate/workbench.hpp"
 #include "qfuse/quantize/scales.hpp"
@@ -17,8 +18,6 @@
 
 namespace qfuse {
 namespace detail {
-
-using Distributions = std::map<std::string, Distribution, std::less<>>;
 
 inline void add_to_digest(Digest& digest, const Tensor& tensor) {
   digest.add(to_string(Type{tensor.element_type(), tensor.shape()}));
@@ -79,39 +78,6 @@ inline std::uint64_t fingerprint(const Graph& graph) {
   return sum;
 }
 
-struct Recorded;
-
-} // namespace detail
-
-/// The extremes and histograms of a model's activations. They serve every target and method.
-class Statistics {
-public:
-  /// Ties them to the model that they were collected on.
-  std::uint64_t fingerprint = 0;
-  std::uint64_t feeds = 0;
-
-  /// Adds those of other samples. The result equals that of one run over all.
-  void merge(const Statistics& other) {
-    if (feeds != 0 && other.fingerprint != fingerprint) {
-      throw DataError("the statistics are of different models; collect them all on one");
-    }
-    fingerprint = other.fingerprint;
-    feeds += other.feeds;
-    for (const auto& [name, seen] : other.tensors_) {
-      tensors_[name].merge(seen);
-    }
-  }
-
-  friend bool operator==(const Statistics&, const Statistics&) = default;
-
-private:
-  friend detail::Recorded;
-
-  detail::Distributions tensors_;
-};
-
-namespace detail {
-
 struct Recorded {
   static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
   static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
@@ -167,4 +133,18 @@ inline Ranges measure_ranges(const Workbench& bench, const Model& model,
 }
 
 } // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE void Statistics::merge(const Statistics& other) {
+  if (feeds != 0 && other.fingerprint != fingerprint) {
+    throw DataError("the statistics are of different models; collect them all on one");
+  }
+  fingerprint = other.fingerprint;
+  feeds += other.feeds;
+  for (const auto& [name, seen] : other.tensors_) {
+    tensors_[name].merge(seen);
+  }
+}
+#endif
+
 } // namespace qfuse

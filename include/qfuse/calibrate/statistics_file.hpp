@@ -125,7 +125,8 @@ inline Statistics parse_statistics(std::string_view bytes) {
 
 } // namespace detail
 
-inline Statistics load_statistics(const std::filesystem::path& path) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Statistics load_statistics(const std::filesystem::path& path) {
   try {
     return detail::parse_statistics(detail::MappedFile(path).text());
   } catch (const DataError& error) {
@@ -133,8 +134,9 @@ inline Statistics load_statistics(const std::filesystem::path& path) {
   }
 }
 
-inline void save_statistics(const Statistics& statistics, const std::filesystem::path& path) {
+QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::filesystem::path& path) {
   detail::write_file(path, detail::format_statistics(statistics));
 }
+#endif
 
 } // namespace qfuse

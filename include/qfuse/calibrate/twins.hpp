@@ -13,6 +13,11 @@
 
 namespace qfuse::detail {
 
+/// What the rounding error of a node is called in the models that measure or inject it.
+inline std::string error_name(NodeId id) {
+  return "qfuse.error." + std::to_string(static_cast<Id>(id));
+}
+
 /// The nodes that a plan quantizes, each with its own part of the plan.
 inline std::map<NodeId, Plan> split_by_node(const Graph& graph, const Plan& plan) {
   std::map<NodeId, Plan> parts;
@@ -62,7 +67,7 @@ Twins with_twins(M prepared, const Plan& plan, const Target& target, const Range
       const Type type{node.input(0).element_type(), node.output().shape()};
       edit.set_type(twin.output(), type);
       edit.set_type(error, type);
-      edit.rename(error, "qfuse.error." + std::to_string(static_cast<Id>(id)));
+      edit.rename(error, error_name(id));
       edit.add_output(error);
       for (const Plan::Input& input : parts.at(id).inputs) {
         twins.inputs.push_back({twin.id(), input.port, input.rule});

@@ -1,4 +1,4 @@
-// A runner and samples with their types erased, and passes over the samples on several threads.
+// Passes over the samples on several threads.
 #pragma once
 
 #include "qfuse/calibrate/runner.hpp"
@@ -12,7 +12,6 @@
 #include <exception>
 #include <functional>
 #include <limits>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -95,27 +94,17 @@ private:
   std::vector<std::thread> threads_;
 };
 
-using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
-
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
 /// All that is needed to run versions of one model. The runner and the source must outlive it.
 class Workbench {
 public:
   /// No `threads` means one for each processor.
-  template <Runner R, SampleSource S>
-  Workbench(const Model& model, const R& runner, const S& source, const InputShapes& shapes = {},
-            std::size_t threads = 1, Progress progress = {})
+  Workbench(const Model& model, const AnyRunner& runner, const AnySource& source,
+            const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
       : samples_(source, model, shapes),
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
-        progress_(std::move(progress)) {
-    open_ = [&runner](const Model& version, const SessionOptions& options) -> AnySession {
-      using Opened = decltype(runner.open(version, options));
-      return [session = std::make_shared<Opened>(runner.open(version, options))](const Feed& feed) {
-        return session->run(feed);
-      };
-    };
-  }
+        progress_(std::move(progress)), open_(runner) {}
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
@@ -164,7 +153,7 @@ private:
   Samples samples_;
   std::size_t threads_;
   Progress progress_;
-  std::function<AnySession(const Model&, const SessionOptions&)> open_;
+  AnyRunner open_;
 };
 
 /// A session that returns chosen values of a model, be they inputs, outputs or inner ones.

@@ -3,6 +3,7 @@
 
 #include "qfuse/graph/symbol.hpp"
 #include "qfuse/graph/tensor.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <concepts>
 #include <cstdint>
@@ -51,11 +52,10 @@ public:
   Attribute(std::string_view name, T value) : Attribute(name, Kind::real, nullptr) {
     real_ = static_cast<float>(value);
   }
-  Attribute(std::string_view name, std::string value)
-      : Attribute(name, Kind::text, shared(value)) {}
-  Attribute(std::string_view name, Ints value) : Attribute(name, Kind::integers, shared(value)) {}
-  Attribute(std::string_view name, Floats value) : Attribute(name, Kind::reals, shared(value)) {}
-  Attribute(std::string_view name, Tensor value) : Attribute(name, Kind::tensor, shared(value)) {}
+  Attribute(std::string_view name, std::string value);
+  Attribute(std::string_view name, Ints value);
+  Attribute(std::string_view name, Floats value);
+  Attribute(std::string_view name, Tensor value);
 
   [[nodiscard]] const std::string& name() const { return *name_; }
 
@@ -102,6 +102,20 @@ private:
   std::int64_t integer_ = 0;
   std::shared_ptr<const void> held_;
 };
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Attribute::Attribute(std::string_view name, std::string value)
+    : Attribute(name, Kind::text, shared(value)) {}
+
+QFUSE_INLINE Attribute::Attribute(std::string_view name, Ints value)
+    : Attribute(name, Kind::integers, shared(value)) {}
+
+QFUSE_INLINE Attribute::Attribute(std::string_view name, Floats value)
+    : Attribute(name, Kind::reals, shared(value)) {}
+
+QFUSE_INLINE Attribute::Attribute(std::string_view name, Tensor value)
+    : Attribute(name, Kind::tensor, shared(value)) {}
+#endif
 
 using Attributes = std::vector<Attribute>;
 

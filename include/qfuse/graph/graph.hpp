@@ -4,6 +4,7 @@
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/graph/order.hpp"
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -22,8 +23,8 @@ inline Storage& storage_of(Graph& graph);
 class Graph {
 public:
   /// An empty graph whose standard operators have the meaning of `opset`.
-  explicit Graph(std::int64_t opset = 17) { storage_->opsets[""] = opset; }
-  Graph(const Graph& other) : storage_(std::make_unique<detail::Storage>(*other.storage_)) {}
+  explicit Graph(std::int64_t opset = 17);
+  Graph(const Graph& other);
   Graph(Graph&&) noexcept = default;
   Graph& operator=(Graph other) noexcept {
     storage_.swap(other.storage_);
@@ -32,24 +33,9 @@ public:
   ~Graph() = default;
 
   /// All nodes, producers first.
-  [[nodiscard]] std::vector<Node> nodes() const {
-    const std::vector<detail::Id> order = detail::topological_order(*storage_);
-    std::vector<Node> nodes;
-    nodes.reserve(order.size());
-    for (const detail::Id id : order) {
-      nodes.push_back(detail::Access::node(*storage_, id));
-    }
-    return nodes;
-  }
+  [[nodiscard]] std::vector<Node> nodes() const;
 
-  [[nodiscard]] std::vector<Value> inputs() const {
-    std::vector<Value> values;
-    values.reserve(storage_->inputs.size());
-    for (const detail::Id id : storage_->inputs) {
-      values.push_back(detail::Access::value(*storage_, id));
-    }
-    return values;
-  }
+  [[nodiscard]] std::vector<Value> inputs() const;
 
   [[nodiscard]] std::vector<Value> outputs() const {
     return detail::Access::node(*storage_, detail::sink).inputs();
@@ -89,6 +75,32 @@ private:
   // Moving an adjacency_list copies it.
   std::unique_ptr<detail::Storage> storage_ = std::make_unique<detail::Storage>();
 };
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Graph::Graph(std::int64_t opset) { storage_->opsets[""] = opset; }
+
+QFUSE_INLINE Graph::Graph(const Graph& other)
+    : storage_(std::make_unique<detail::Storage>(*other.storage_)) {}
+
+QFUSE_INLINE std::vector<Node> Graph::nodes() const {
+  const std::vector<detail::Id> order = detail::topological_order(*storage_);
+  std::vector<Node> nodes;
+  nodes.reserve(order.size());
+  for (const detail::Id id : order) {
+    nodes.push_back(detail::Access::node(*storage_, id));
+  }
+  return nodes;
+}
+
+QFUSE_INLINE std::vector<Value> Graph::inputs() const {
+  std::vector<Value> values;
+  values.reserve(storage_->inputs.size());
+  for (const detail::Id id : storage_->inputs) {
+    values.push_back(detail::Access::value(*storage_, id));
+  }
+  return values;
+}
+#endif
 
 namespace detail {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -14,7 +15,13 @@ namespace qfuse::detail {
 [[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
 
 /// Live nodes, in the order in which they were added.
-[[gnu::noinline]] inline std::vector<Id> live_nodes(const Storage& graph) {
+std::vector<Id> live_nodes(const Storage& graph);
+
+/// Live nodes, producers first, and otherwise in the order in which they were added.
+std::vector<Id> topological_order(const Storage& graph);
+
+#if QFUSE_DEFINITIONS
+[[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
   std::vector<Id> nodes(graph.size());
   std::size_t count = 0;
   for (Id id = 0; id < nodes.size(); ++id) {
@@ -25,39 +32,40 @@ namespace qfuse::detail {
   return nodes;
 }
 
-/// Live nodes, producers first, and otherwise in the order in which they were added.
-[[gnu::noinline]] inline std::vector<Id> topological_order(const Storage& graph) {
+[[gnu::noinline]] QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
   if (graph.is_sorted()) {
     return live_nodes(graph);
   }
   std::vector<Id> order;
   order.reserve(graph.size() / 2);
   std::vector<std::uint8_t> seen(graph.size());
-  std::vector<Id> path; // Pairs of a node and the port at which to go on.
+  struct Visit {
+    Id node;
+    /// The next operand to follow.
+    std::size_t port;
+  };
+  std::vector<Visit> path;
+  const auto enter = [&](Id node) {
+    if (std::exchange(seen[node], 1) == 0) {
+      path.push_back({node, 0});
+    }
+  };
   seen[nothing] = 1;
   for (Id start = 0; start < seen.size(); ++start) {
-    if (!graph.is_live_node(start) || std::exchange(seen[start], 1) != 0) {
-      continue;
+    if (graph.is_live_node(start)) {
+      enter(start);
     }
-    for (Id node = start, port = 0;;) {
-      if (port < graph.operand_count(node)) {
-        const Id producer = graph.at(graph.operand(node, port++)).producer;
-        if (std::exchange(seen[producer], 1) == 0) {
-          append(path, std::exchange(node, producer));
-          append(path, std::exchange(port, 0));
-        }
-        continue;
+    while (!path.empty()) {
+      if (Visit& last = path.back(); last.port < graph.operand_count(last.node)) {
+        enter(graph.at(graph.operand(last.node, last.port++)).producer);
+      } else {
+        order.push_back(last.node);
+        path.pop_back();
       }
-      order.push_back(node);
-      if (path.empty()) {
-        break;
-      }
-      port = path.back();
-      node = path[path.size() - 2];
-      path.erase(path.end() - 2, path.end());
     }
   }
   return order;
 }
+#endif
 
 } // namespace qfuse::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/support/fixed_string.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <functional>
 #include <mutex>
@@ -14,13 +15,17 @@ namespace qfuse::detail {
 using Symbol = const std::string*;
 
 // Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::noinline, gnu::visibility("default")]] inline Symbol intern(std::string_view text) {
+[[gnu::visibility("default")]] Symbol intern(std::string_view text);
+
+#if QFUSE_DEFINITIONS
+[[gnu::noinline]] QFUSE_INLINE Symbol intern(std::string_view text) {
   static std::mutex mutex;
   static std::set<std::string, std::less<>> table;
   const std::lock_guard lock(mutex);
   const auto found = table.find(text);
   return &*(found != table.end() ? found : table.emplace(text).first);
 }
+#endif
 
 /// Interns a literal once.
 template <FixedString Text> Symbol symbol() {

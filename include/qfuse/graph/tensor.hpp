@@ -4,6 +4,7 @@
 #include "qfuse/graph/element.hpp"
 #include "qfuse/graph/type.hpp"
 #include "qfuse/support/error.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <bit>
 #include <cstddef>
@@ -33,21 +34,7 @@ public:
 
   /// Refers to bytes that `owner` keeps alive. They are copied only if they are misaligned.
   Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
-         std::shared_ptr<const void> owner)
-      : type_(type), shape_(std::move(shape)), bytes_(bytes), owner_(std::move(owner)) {
-    const auto count = detail::element_count(shape_);
-    const std::size_t bits = detail::bit_width(type);
-    size_ = static_cast<std::size_t>(count.value_or(0));
-    if (!count || (type != ElementType::string && bytes.size() != (size_ * bits + 7) / 8)) {
-      throw ModelError(std::to_string(bytes.size()) + " bytes of data do not fit " +
-                       to_string(Type{type, shape_}));
-    }
-    if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
-      auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
-      bytes_ = *copy;
-      owner_ = std::move(copy);
-    }
-  }
+         std::shared_ptr<const void> owner);
 
   template <detail::Element T> static Tensor scalar(T element) {
     return {Shape{}, std::vector<T>{element}};
@@ -135,5 +122,24 @@ private:
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
 };
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Tensor::Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
+                            std::shared_ptr<const void> owner)
+    : type_(type), shape_(std::move(shape)), bytes_(bytes), owner_(std::move(owner)) {
+  const auto count = detail::element_count(shape_);
+  const std::size_t bits = detail::bit_width(type);
+  size_ = static_cast<std::size_t>(count.value_or(0));
+  if (!count || (type != ElementType::string && bytes.size() != (size_ * bits + 7) / 8)) {
+    throw ModelError(std::to_string(bytes.size()) + " bytes of data do not fit " +
+                     to_string(Type{type, shape_}));
+  }
+  if (bits > 8 && reinterpret_cast<std::uintptr_t>(bytes.data()) % (bits / 8) != 0) {
+    auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+    bytes_ = *copy;
+    owner_ = std::move(copy);
+  }
+}
+#endif
 
 } // namespace qfuse

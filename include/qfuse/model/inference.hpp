@@ -1,6 +1,7 @@
 // Types and shapes, from onnx's inference on a copy of the model that has no weights.
 #pragma once
 
+#include "qfuse/model/api.hpp"
 #include "qfuse/model/exporter.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/onnx.hpp"
@@ -165,14 +166,14 @@ inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& 
 
 } // namespace detail
 
-/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
-/// edits that add values.
-inline void infer_shapes(Model& model) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE void infer_shapes(Model& model) {
   detail::infer_once(model, false);
   if (detail::shape_arithmetic_is_worth_following(model.graph)) {
     detail::infer_once(model, true);
   }
 }
+#endif
 
 namespace detail {
 
@@ -189,4 +190,5 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 }
 
 } // namespace detail
+
 } // namespace qfuse

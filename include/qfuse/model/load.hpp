@@ -1,6 +1,7 @@
 // Reading a model, and saying what is wrong with a file that is not one.
 #pragma once
 
+#include "qfuse/model/api.hpp"
 #include "qfuse/model/importer.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
@@ -123,17 +124,14 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
 
 } // namespace detail
 
-/// Takes over a ModelProto that has no external data.
-inline Model from_proto(detail::onnx::ModelProto proto) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Model from_proto(detail::onnx::ModelProto proto) {
   return detail::import_model(std::move(proto), std::nullopt);
 }
 
-/// Reads the bytes of a model that has no external data.
-inline Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
+QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
 
-/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
-/// Constant nodes become constants, and so do initializers that are also listed as inputs.
-inline Model load(const std::filesystem::path& path) {
+QFUSE_INLINE Model load(const std::filesystem::path& path) {
   try {
     auto proto = detail::parse_proto(detail::MappedFile(path).text());
     Model model =
@@ -144,5 +142,6 @@ inline Model load(const std::filesystem::path& path) {
     throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
   }
 }
+#endif
 
 } // namespace qfuse

@@ -22,7 +22,8 @@ public:
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
       : graph_(&graph), outer_(outer), names_(graph.size()) {
-    if (outer == nullptr && graph.names_are_settled && keep_given()) {
+    if (outer == nullptr && graph.names_are_settled && !has_bodies()) {
+      keep_given();
       return;
     }
     values_ = NameTable(graph.size() / 2);
@@ -54,16 +55,20 @@ public:
   [[nodiscard]] bool are_as_given() const { return invented_.empty(); }
 
 private:
-  /// Takes the names unchecked. Fails if there is a body, which has to look them up.
-  bool keep_given() {
+  /// A body has to look names up, so it needs the tables.
+  [[nodiscard]] bool has_bodies() const {
     for (Id id = sink + 1; id < graph_->size(); ++id) {
       if (graph_->at(id).has_body) {
-        names_.assign(names_.size(), {});
-        return false;
+        return true;
       }
+    }
+    return false;
+  }
+
+  void keep_given() {
+    for (Id id = sink + 1; id < graph_->size(); ++id) {
       names_[id] = needs_name(id) ? given(id) : std::string_view();
     }
-    return true;
   }
 
   [[nodiscard]] const std::string& given(Id id) const { return graph_->at(id).details->name; }

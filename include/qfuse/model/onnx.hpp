@@ -1,18 +1,10 @@
-// The onnx library, with the macros that its headers need, and the little that differs by version.
+// What qfuse takes from the onnx library: operators' definitions, types and inference.
 #pragma once
-
-#ifndef ONNX_ML
-#define ONNX_ML 1
-#endif
-#ifndef ONNX_NAMESPACE
-#define ONNX_NAMESPACE onnx
-#endif
 
 #include "qfuse/graph/op.hpp"
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/model/proto.hpp"
 #include "qfuse/support/error.hpp"
-
-#include <onnx/onnx_pb.h>
 
 #include <onnx/defs/schema.h>
 #include <onnx/shape_inference/implementation.h>
@@ -23,8 +15,6 @@
 #include <string_view>
 
 namespace qfuse::detail {
-
-namespace onnx = ::ONNX_NAMESPACE;
 
 template <class M>
 concept Message = std::derived_from<M, google::protobuf::MessageLite>;

@@ -29,3 +29,10 @@ struct mask_op : op<"Not|And|Or|Xor|BitwiseAnd|BitwiseOr|BitwiseXor|BitShift|Equ
 struct pool_op : op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool"> {};
 
 } // namespace qfuse::pattern
+
+namespace qfuse::detail {
+
+/// What makes the factor in x * gate, as in squeeze-and-excitation.
+using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
+
+} // namespace qfuse::detail

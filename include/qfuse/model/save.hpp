@@ -1,6 +1,7 @@
 // Writing a model.
 #pragma once
 
+#include "qfuse/model/api.hpp"
 #include "qfuse/model/encoding.hpp"
 #include "qfuse/model/exporter.hpp"
 #include "qfuse/model/model.hpp"
@@ -16,14 +17,6 @@
 #include <utility>
 
 namespace qfuse {
-
-struct SaveOptions {
-  /// Put the weights in a file of their own even if the model is under 2 GB.
-  bool external_data = false;
-  /// Allow the path to be one that the model was loaded from.
-  bool overwrite_source = false;
-};
-
 namespace detail {
 
 inline Exporter export_model(const Model& model) {
@@ -112,7 +105,8 @@ inline std::size_t stored_size(const Model& model) {
 
 } // namespace detail
 
-inline detail::onnx::ModelProto to_proto(const Model& model) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
   for (const auto& [proto, tensor] : exported.pending) {
     detail::write_data(*tensor, *proto);
@@ -120,16 +114,13 @@ inline detail::onnx::ModelProto to_proto(const Model& model) {
   return std::move(exported.proto);
 }
 
-/// The bytes of a model that is under 2 GB.
-inline std::string serialize(const Model& model) {
+QFUSE_INLINE std::string serialize(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
   return detail::Encoding(exported).bytes();
 }
 
-/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
-/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
-inline std::size_t save(const Model& model, const std::filesystem::path& path,
-                        const SaveOptions& options = {}) {
+QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
+                              const SaveOptions& options) {
   if (!options.overwrite_source) {
     detail::refuse_source(model, path);
   }
@@ -149,5 +140,6 @@ inline std::size_t save(const Model& model, const std::filesystem::path& path,
   detail::remove_stale_data(model, path, data_name);
   return encoding.size() + data_size;
 }
+#endif
 
 } // namespace qfuse

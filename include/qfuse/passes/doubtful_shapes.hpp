@@ -3,6 +3,7 @@
 
 #include "qfuse/model/inference.hpp"
 #include "qfuse/passes/operands.hpp"
+#include "qfuse/rewrite/bodies.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
 #include <concepts>

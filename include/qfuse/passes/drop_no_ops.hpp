@@ -4,6 +4,7 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/passes/evaluate.hpp"
 #include "qfuse/passes/operands.hpp"
+#include "qfuse/rewrite/bodies.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
 #include <algorithm>

@@ -3,13 +3,13 @@
 
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/passes/api.hpp"
 #include "qfuse/passes/channels_last.hpp"
 #include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/fold_constants.hpp"
 #include "qfuse/passes/lower_layers.hpp"
 #include "qfuse/passes/lower_movement.hpp"
 #include "qfuse/passes/lower_operators.hpp"
-#include "qfuse/passes/lower_options.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/support/error.hpp"
 
@@ -18,21 +18,6 @@
 #include <vector>
 
 namespace qfuse {
-
-struct LowerReport {
-  /// A node that reads a DequantizeLinear and still computes in float.
-  struct FloatNode {
-    /// Its name, or else that of its first output.
-    std::string name;
-    std::string op;
-    std::string reason;
-  };
-
-  RewriteReport rewrites;
-  /// Producers first.
-  std::vector<FloatNode> left_in_float;
-};
-
 namespace detail::lowering {
 
 /// What the rules share. Its list is right after a run in which none of them fired.
@@ -111,10 +96,7 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
 
 } // namespace detail::lowering
 
-/// Replaces each group of operators between DequantizeLinear and QuantizeLinear by integer
-/// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
-/// inputs and outputs.
-template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {}) {
+template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
   if (options.channels_last && options.standard_only) {
     throw OptionError(
         "the standard domain has no channels-last operators; ask for one or the other");

@@ -1,9 +1,9 @@
 // Conv, MatMul and Gemm on integers. Only the accumulator and the bias have 32 bits.
 #pragma once
 
+#include "qfuse/passes/api.hpp"
 #include "qfuse/passes/closing.hpp"
 #include "qfuse/passes/grid.hpp"
-#include "qfuse/passes/lower_options.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -2,9 +2,9 @@
 // point and type forwards, until it meets a Q or an integer kernel takes it in.
 #pragma once
 
+#include "qfuse/passes/api.hpp"
 #include "qfuse/passes/closing.hpp"
 #include "qfuse/passes/grid.hpp"
-#include "qfuse/passes/lower_options.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,9 +1,9 @@
 // ONNX Runtime's integer kernels for arithmetic, activations, Concat and averages.
 #pragma once
 
+#include "qfuse/passes/api.hpp"
 #include "qfuse/passes/closing.hpp"
 #include "qfuse/passes/grid.hpp"
-#include "qfuse/passes/lower_options.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/passes/api.hpp"
 #include "qfuse/passes/cancel_transposes.hpp"
 #include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/drop_no_ops.hpp"
@@ -19,20 +20,6 @@
 #include <vector>
 
 namespace qfuse {
-
-enum class Pass : std::uint8_t {
-  fold_constants,
-  fold_batch_norm,
-  drop_no_ops,
-  cancel_transposes,
-  pool_to_reduce,
-};
-
-struct SimplifyOptions {
-  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
-                              Pass::cancel_transposes};
-};
-
 namespace detail {
 
 inline constexpr std::array<std::string_view, 5> pass_names = {
@@ -51,8 +38,8 @@ template <IsModel M> RewriteReport run_pass(M& model, Pass pass) {
 
 } // namespace detail
 
-/// The pass with a name such as "fold-constants".
-inline Pass pass_named(std::string_view name) {
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Pass pass_named(std::string_view name) {
   std::string known;
   for (std::size_t index = 0; index < detail::pass_names.size(); ++index) {
     if (detail::pass_names[index] == name) {
@@ -62,10 +49,9 @@ inline Pass pass_named(std::string_view name) {
   }
   throw OptionError("there is no pass " + detail::in_quotes(name) + "; choose from " + known);
 }
+#endif
 
-/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
-/// and outputs.
-template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {}) {
+template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options) {
   RewriteReport report;
   const std::size_t count = options.passes.size();
   for (std::size_t turn = 0, settled = 0; settled < count; ++turn) {

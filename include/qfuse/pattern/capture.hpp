@@ -16,10 +16,14 @@ namespace qfuse::detail {
 
 template <FixedString> struct CaptureName {};
 
+/// The most copies of the end of a pattern that inlining it may make.
+inline constexpr std::size_t most_copies = 8;
+
 /// What the names of pattern P stand for, by their index in its traits.
 template <Pattern P> struct Bindings {
   static constexpr const Captures& table = P::traits.captures;
-  static constexpr bool is_small = P::traits.swaps <= 3 && P::traits.exits << P::traits.swaps <= 8;
+  static constexpr bool is_small =
+      P::traits.swaps < most_copies && P::traits.exits << P::traits.swaps <= most_copies;
   static_assert(!table.overflowed, "qfuse: a pattern can have at most 24 capture names");
   static_assert(!table.shares_a_range,
                 "qfuse: a name inside a repeated step is a range, and cannot be used twice");

@@ -69,7 +69,7 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
 
 /// Inlining the continuations makes straight code of a pattern. It also copies what follows each
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
-template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= 8;
+template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= most_copies;
 
 template <unsigned Mode, Pattern P, Environment E>
   requires is_inlined_whole<P>

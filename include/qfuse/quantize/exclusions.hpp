@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/op_classes.hpp"
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/target.hpp"
 
 #include <concepts>
@@ -72,9 +73,7 @@ using masked_softmax =
 
 } // namespace detail::placement
 
-/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
-/// arithmetic, masks, and what is quantized already. New targets start here.
-template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {}) {
+template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
   using namespace detail::placement;
   T target(std::move(name), format);
   target.add(copy_operator<"copy", copy_op>)

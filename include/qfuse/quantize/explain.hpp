@@ -30,7 +30,7 @@ struct Decision {
 inline std::vector<Decision> decisions(const Placement& placement) {
   const Graph& graph = placement.model.graph;
   std::vector<Decision> all;
-  for (const auto& [node, port, rule] : placement.plan.inputs) {
+  for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
     const Value value = graph[node].input(port);
     all.push_back({graph[node],
                    value.constant() != nullptr ? "quantize-weight" : "quantize-input",
@@ -75,7 +75,6 @@ inline std::array<std::string, 5> table_row(const Decision& decision) {
 
 } // namespace detail
 
-/// One line for each decision, under a heading.
 template <std::same_as<Placement> P> std::string to_table(const P& placement) {
   std::vector<std::array<std::string, 5>> rows = {
       {"NODE", "OPERATOR", "DECISION", "RULE", "TENSOR"}};
@@ -99,8 +98,6 @@ template <std::same_as<Placement> P> std::string to_table(const P& placement) {
   return text;
 }
 
-/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
-/// "with"}]}
 template <std::same_as<Placement> P> std::string to_json(const P& placement) {
   using detail::json_string;
   std::string list;

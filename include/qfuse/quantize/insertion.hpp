@@ -1,10 +1,11 @@
 // The one place where Q/DQ nodes enter a graph.
 #pragma once
 
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/scales.hpp"
 #include "qfuse/quantize/target.hpp"
 #include "qfuse/quantize/weights.hpp"
-#include "qfuse/rewrite/editor.hpp"
+#include "qfuse/rewrite/transaction.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -174,7 +175,6 @@ private:
 
 } // namespace detail
 
-/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
 template <IsModel M>
 Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges) {
   const ElementType integers = target.format().activations;

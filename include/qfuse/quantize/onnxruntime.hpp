@@ -3,6 +3,7 @@
 // them, where that saves a round trip through float.
 #pragma once
 
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/dimensions.hpp"
 #include "qfuse/quantize/exclusions.hpp"
 #include "qfuse/quantize/onnxruntime_rewrites.hpp"
@@ -148,9 +149,7 @@ template <std::same_as<Target> T> void add_regions(T& target) {
 
 } // namespace detail::placement
 
-/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
-/// result is right with default session options, on processors without VNNI too.
-template <std::same_as<Target> T = Target> T onnxruntime_cpu() {
+template <std::same_as<Target> T> T onnxruntime_cpu() {
   using namespace detail::placement;
   T target = basic_target<T>("onnxruntime", {.activations = ElementType::uint8,
                                              .symmetric = false,

@@ -28,7 +28,7 @@ public:
   explicit Picture(const Placement& placement)
       : graph_(&placement.model.graph), output_rules_(graph_->id_limit()),
         exclusions_(graph_->id_limit()), heads_(graph_->id_limit()) {
-    for (const auto& [node, port, rule] : placement.plan.inputs) {
+    for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
       input_rules_[{node, port}] = rule;
     }
     for (const auto& [value, rule] : placement.plan.outputs) {
@@ -121,7 +121,10 @@ private:
 
 } // namespace detail
 
-/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
-inline std::string to_dot(const Placement& placement) { return detail::Picture(placement).draw(); }
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::string to_dot(const Placement& placement) {
+  return detail::Picture(placement).draw();
+}
+#endif
 
 } // namespace qfuse

@@ -5,6 +5,7 @@
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/opset.hpp"
 #include "qfuse/passes/fold_constants.hpp"
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/selection.hpp"
 #include "qfuse/quantize/target.hpp"
 
@@ -13,13 +14,6 @@
 #include <utility>
 
 namespace qfuse {
-
-/// A model made ready for a target, which still computes the same, and the plan for it.
-struct Placement {
-  Model model;
-  Plan plan;
-};
-
 namespace detail {
 
 /// What all targets need: Q/DQ with an axis, weights as constants, and a name for every value.
@@ -53,9 +47,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
 
 } // namespace detail
 
-/// Decides where Q/DQ goes. It needs no data.
-template <IsModel M>
-Placement place(M model, const Target& target, const PlanOptions& options = {}) {
+template <IsModel M> Placement place(M model, const Target& target, const PlanOptions& options) {
   detail::check_selection(model, options);
   M prepared = detail::normalized(std::move(model));
   if (target.prepare) {

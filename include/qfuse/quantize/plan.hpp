@@ -17,6 +17,8 @@ struct Plan {
     NodeId node;
     std::size_t port;
     std::string rule;
+    /// No layer depends on it, so calibration may leave the node float where it has outliers.
+    bool optional = false;
   };
 
   /// A value is quantized where it is produced, so every use sees the result, graph outputs too.

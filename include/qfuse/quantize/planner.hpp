@@ -5,6 +5,7 @@
 #include "qfuse/model/op_classes.hpp"
 #include "qfuse/pattern/match.hpp"
 #include "qfuse/quantize/plan.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <concepts>
 #include <cstddef>
@@ -26,6 +27,7 @@ enum class Fact : std::uint8_t {
   after_quantized,  ///< A node whose output comes from a quantized kernel, perhaps through copies.
   before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
   ends_partition,   ///< A node after which nothing more is fused.
+  optional,         ///< A node that calibration may leave float, since no layer depends on it.
 };
 
 namespace detail {
@@ -47,12 +49,7 @@ public:
   }
 
   /// Keeps a node float.
-  void exclude(Node node) {
-    if (node && !has(node, Fact::excluded)) {
-      mark(node, Fact::excluded);
-      plan_.exclusions.push_back({node.id(), std::string(rule_)});
-    }
-  }
+  void exclude(Node node);
 
   /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
   void skip(Node node) {
@@ -64,71 +61,23 @@ public:
   /// Quantizes a node's data inputs: both operands of a linear operator, the variable operands of
   /// an arithmetic one, and otherwise the first. Does nothing, and returns false, unless all can
   /// be.
-  bool quantize(Node node) {
-    const bool linear = match<pattern::linear_op>(node).has_value();
-    const bool every =
-        match<pattern::op<"Add|Sub|Mul|Div|Sum|Mean|Concat|Einsum">>(node).has_value();
-    const std::size_t ports = every ? node.input_count() : 1U + (linear ? 1U : 0U);
-    const auto is_data = [&](std::size_t port) {
-      return linear || node.input(port).constant() == nullptr;
-    };
-    bool any = false;
-    for (std::size_t port = 0; port < ports; ++port) {
-      if (is_data(port) && !admits(node, port)) {
-        return false;
-      }
-      any = any || is_data(port);
-    }
-    if (!any || has(node, Fact::quantized)) {
-      return false;
-    }
-    for (std::size_t port = 0; port < ports; ++port) {
-      if (is_data(port)) {
-        quantize_input(node, port);
-      }
-    }
-    return true;
-  }
+  bool quantize(Node node);
 
   /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
-  bool quantize_input(Node node, std::size_t port) {
-    if (!admits(node, port)) {
-      return false;
-    }
-    mark(node, Fact::quantized);
-    mark(node.input(port), Fact::quantized);
-    plan_.inputs.push_back({node.id(), port, std::string(rule_)});
-    return true;
-  }
+  bool quantize_input(Node node, std::size_t port);
 
   /// Quantizes a node's output for every use.
-  bool quantize_output(Value value) {
-    if (!value.producer() || !is_float(value)) {
-      return false;
-    }
-    mark(value, Fact::quantized);
-    plan_.outputs.push_back({value.id(), std::string(rule_)});
-    return true;
-  }
+  bool quantize_output(Value value);
 
   /// Gives two values one scale, which covers both.
-  void share_scale(Value value, Value with) {
-    plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
-  }
+  void share_scale(Value value, Value with);
 
   /// Gives a value the scale of another.
-  void inherit_scale(Value value, Value from) {
-    plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
-  }
+  void inherit_scale(Value value, Value from);
 
   /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
   /// partition.
-  void fuse(Node node, Node head) {
-    notes(node).partition = head.id();
-    if (node != head) {
-      plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
-    }
-  }
+  void fuse(Node node, Node head);
 
   /// The head of the partition that a node is in, or null.
   [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
@@ -150,18 +99,7 @@ private:
     NodeId backbone{};
   };
 
-  explicit Planner(const Graph& graph)
-      : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
-        notes_(graph.id_limit()) {
-    ops_.reserve(order_.size());
-    for (const detail::Id node : order_) {
-      ops_.push_back(graph_->at(node).op);
-      for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
-        const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
-        notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
-      }
-    }
-  }
+  explicit Planner(const Graph& graph);
 
   static unsigned bit(Fact fact) { return 1U << static_cast<unsigned>(fact); }
 
@@ -171,14 +109,7 @@ private:
   }
 
   /// What holds for every target. Scalars and vectors are parameters and extents, and not data.
-  [[nodiscard]] bool admits(Node node, std::size_t port) const {
-    const Value value = node.input(port);
-    const bool data = (value.rank() != 0 && value.rank() != 1) || match<pattern::linear_op>(node);
-    return is_float(value) && data && !has(node, Fact::excluded) &&
-           !match<pattern::mask_op>(node) && !node.is("QuantizeLinear") &&
-           !value.producer().is("DequantizeLinear") &&
-           !has(value.producer(), Fact::shape_arithmetic);
-  }
+  [[nodiscard]] bool admits(Node node, std::size_t port) const;
 
   [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
     return notes_[detail::Access::id(subject)];
@@ -197,6 +128,95 @@ private:
   Plan plan_;
 };
 
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Planner::Planner(const Graph& graph)
+    : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
+      notes_(graph.id_limit()) {
+  ops_.reserve(order_.size());
+  for (const detail::Id node : order_) {
+    ops_.push_back(graph_->at(node).op);
+    for (std::size_t port = 0; port < graph_->operand_count(node); ++port) {
+      const Notes& above = notes_[graph_->at(graph_->operand(node, port)).producer];
+      notes_[node].depth = std::max(notes_[node].depth, above.depth + 1);
+    }
+  }
+}
+
+QFUSE_INLINE void Planner::exclude(Node node) {
+  if (node && !has(node, Fact::excluded)) {
+    mark(node, Fact::excluded);
+    plan_.exclusions.push_back({node.id(), std::string(rule_)});
+  }
+}
+
+QFUSE_INLINE bool Planner::quantize(Node node) {
+  const bool linear = match<pattern::linear_op>(node).has_value();
+  const bool every = match<pattern::op<"Add|Sub|Mul|Div|Sum|Mean|Concat|Einsum">>(node).has_value();
+  const std::size_t ports = every ? node.input_count() : 1U + (linear ? 1U : 0U);
+  const auto is_data = [&](std::size_t port) {
+    return linear || node.input(port).constant() == nullptr;
+  };
+  bool any = false;
+  for (std::size_t port = 0; port < ports; ++port) {
+    if (is_data(port) && !admits(node, port)) {
+      return false;
+    }
+    any = any || is_data(port);
+  }
+  if (!any || has(node, Fact::quantized)) {
+    return false;
+  }
+  for (std::size_t port = 0; port < ports; ++port) {
+    if (is_data(port)) {
+      quantize_input(node, port);
+    }
+  }
+  return true;
+}
+
+QFUSE_INLINE bool Planner::quantize_input(Node node, std::size_t port) {
+  if (!admits(node, port)) {
+    return false;
+  }
+  mark(node, Fact::quantized);
+  mark(node.input(port), Fact::quantized);
+  plan_.inputs.push_back({node.id(), port, std::string(rule_)});
+  return true;
+}
+
+QFUSE_INLINE bool Planner::quantize_output(Value value) {
+  if (!value.producer() || !is_float(value)) {
+    return false;
+  }
+  mark(value, Fact::quantized);
+  plan_.outputs.push_back({value.id(), std::string(rule_)});
+  return true;
+}
+
+QFUSE_INLINE void Planner::share_scale(Value value, Value with) {
+  plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
+}
+
+QFUSE_INLINE void Planner::inherit_scale(Value value, Value from) {
+  plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
+}
+
+QFUSE_INLINE void Planner::fuse(Node node, Node head) {
+  notes(node).partition = head.id();
+  if (node != head) {
+    plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
+  }
+}
+
+QFUSE_INLINE bool Planner::admits(Node node, std::size_t port) const {
+  const Value value = node.input(port);
+  const bool data = (value.rank() != 0 && value.rank() != 1) || match<pattern::linear_op>(node);
+  return is_float(value) && data && !has(node, Fact::excluded) && !match<pattern::mask_op>(node) &&
+         !node.is("QuantizeLinear") && !value.producer().is("DequantizeLinear") &&
+         !has(value.producer(), Fact::shape_arithmetic);
+}
+#endif
+
 namespace detail {
 
 struct PlannerAccess {
@@ -205,7 +225,13 @@ struct PlannerAccess {
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
   static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
-  static Plan take(Planner& planner) { return std::move(planner.plan_); }
+
+  static Plan take(Planner& planner) {
+    for (Plan::Input& input : planner.plan_.inputs) {
+      input.optional = planner.has(planner.at(input.node), Fact::optional);
+    }
+    return std::move(planner.plan_);
+  }
 };
 
 template <Fact F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {

@@ -12,18 +12,6 @@
 #include <utility>
 
 namespace qfuse {
-
-struct Quantized {
-  Model model;
-  Plan plan;
-  /// The Conv, ConvTranspose, Gemm and MatMul nodes of the main graph.
-  std::size_t layers = 0;
-  /// Those whose two operands are quantized.
-  std::size_t quantized_layers = 0;
-  /// If no layer is quantized, the reason.
-  std::string warning{};
-};
-
 namespace detail {
 
 inline std::string why_nothing_is_quantized(const Graph& graph, const Plan& plan,
@@ -66,10 +54,9 @@ inline Quantized summarized(Model model, Plan plan) {
 
 } // namespace detail
 
-/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
 template <IsModel M>
 Quantized quantize(M model, const Ranges& ranges, const Target& target,
-                   const PlanOptions& options = {}) {
+                   const PlanOptions& options) {
   Placement placed = place(std::move(model), target, options);
   Model result = apply_plan(std::move(placed.model), placed.plan, target, ranges);
   return detail::summarized(std::move(result), std::move(placed.plan));

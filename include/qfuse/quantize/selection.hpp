@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/planner.hpp"
 
 #include <algorithm>
@@ -12,23 +13,7 @@
 #include <string_view>
 #include <vector>
 
-namespace qfuse {
-
-struct PlanOptions {
-  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
-  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
-  /// error.
-  std::vector<std::string> nodes_to_exclude{};
-  /// If not empty, only these are quantized, even where the target expects no gain.
-  std::vector<std::string> nodes_to_quantize{};
-  std::vector<std::string> op_types_to_exclude{};
-  /// If not empty, only nodes of these types are quantized.
-  std::vector<std::string> op_types_to_quantize{};
-  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
-  InputShapes shapes{};
-};
-
-namespace detail {
+namespace qfuse::detail {
 
 /// The regular expression engine recurses on each character.
 inline constexpr std::size_t longest_matched_name = 2000;
@@ -134,5 +119,4 @@ void apply_selection(const M& model, const PlanOptions& options, Planner& plan) 
   }
 }
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail

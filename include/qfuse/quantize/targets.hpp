@@ -1,6 +1,7 @@
 // The built-in targets.
 #pragma once
 
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/onnxruntime.hpp"
 #include "qfuse/quantize/tensorrt.hpp"
 
@@ -9,8 +10,7 @@
 
 namespace qfuse {
 
-/// "onnxruntime", "tensorrt" or "dla".
-template <std::same_as<Target> T = Target> T target_named(std::string_view name) {
+template <std::same_as<Target> T> T target_named(std::string_view name) {
   if (name == "onnxruntime") {
     return onnxruntime_cpu<T>();
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/model/opset.hpp"
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/exclusions.hpp"
 #include "qfuse/quantize/residual.hpp"
 #include "qfuse/quantize/tensorrt_exclusions.hpp"
@@ -60,8 +61,7 @@ inline bool continues_backbone(Node node, const Planner& plan) {
   return plan.backbone(node) && plan.backbone(node) == sole_partition(node, plan);
 }
 
-using gate = op<"Sigmoid|HardSigmoid">;
-using gated_mul = op<"Mul", either_order<gate, variable>>;
+using gated_mul = op<"Mul", either_order<gate_op, variable>>;
 using fusible_gate =
     chain<one_of<op<"Conv|Add">, chain<op<"Conv">, op<"BatchNormalization">>>, op<"Sigmoid">>;
 using fusible_pointwise =
@@ -122,6 +122,17 @@ inline bool quantize_head(Node head, Planner& plan) {
   }
   return plan.quantize(head);
 }
+
+/// Places with `Place`, and lets calibration take that back.
+template <std::predicate<Node, Planner&> auto Place> struct Optionally {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const bool placed = Place(match.root(), plan);
+    plan.mark(placed ? match.root() : Node{}, Fact::optional);
+    return placed;
+  }
+};
+
+inline bool quantize_whole(Node node, Planner& plan) { return plan.quantize(node); }
 
 using pool = op<"MaxPool|AveragePool|GlobalAveragePool">;
 using after_quantized = one_of<marked<Fact::after_quantized>, marked<Fact::quantized>>;
@@ -192,11 +203,9 @@ template <std::same_as<Target> T> void add_leftovers(T& target) {
                                    chain<after_quantized, maybe<op<"Relu|Clip">>, copies, pool>>;
   target
       .add(Stage::place,
-           rules(rule<"pointwise-head", pointwise_head>([](const auto& match, Planner& plan) {
-                   return quantize_head(match.root(), plan);
-                 }),
-                 rule<"into-layer-norm", layer_norm_input>(QuantizeRoot{}),
-                 rule<"leftover", leftover>(QuantizeRoot{}),
+           rules(rule<"pointwise-head", pointwise_head>(Optionally<quantize_head>{}),
+                 rule<"into-layer-norm", layer_norm_input>(Optionally<quantize_whole>{}),
+                 rule<"leftover", leftover>(Optionally<quantize_whole>{}),
                  rule<"requested", marked<Fact::requested>>(QuantizeRoot{})))
       .add(Stage::place,
            rule<"copy-into-quantized", all_of<marked<Fact::copy>, feeds_quantized>>(
@@ -226,8 +235,7 @@ inline bool is_standard(Node node) { return node.op().is_standard(); }
 
 } // namespace detail::placement
 
-/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
-template <std::same_as<Target> T = Target> T tensorrt() {
+template <std::same_as<Target> T> T tensorrt() {
   using namespace detail::placement;
   T target = basic_target<T>("tensorrt");
   target.prepare = [](auto& model) { prepare_for_tensorrt(model); };
@@ -239,8 +247,7 @@ template <std::same_as<Target> T = Target> T tensorrt() {
   return target;
 }
 
-/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
-template <std::same_as<Target> T = Target> T dla() {
+template <std::same_as<Target> T> T dla() {
   using namespace detail::placement;
   T target = basic_target<T>("dla");
   target.prepare = [](auto& model) { prepare_for_tensorrt(model); };

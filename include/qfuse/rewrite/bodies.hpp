@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
-#include "qfuse/rewrite/editor.hpp"
+#include "qfuse/rewrite/transaction.hpp"
 
 #include <concepts>
 #include <cstddef>

@@ -3,8 +3,8 @@
 
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/rewrite/bodies.hpp"
-#include "qfuse/rewrite/editor.hpp"
-#include "qfuse/rewrite/report.hpp"
+#include "qfuse/rewrite/job.hpp"
+#include "qfuse/rewrite/transaction.hpp"
 #include "qfuse/support/error.hpp"
 
 #include <cstddef>
@@ -99,19 +99,10 @@ private:
 
 class Driver {
 public:
-  /// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
-  struct Job {
-    const void* rules;
-    /// Tries the rules at each node that `next` gives.
-    void (*sweep)(const void* rules, Driver& driver);
-    std::span<const std::string_view> names;
-    const RewriteOptions& options;
-    RewriteReport& report;
-  };
-
   /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
-  [[gnu::noinline]] static bool run(Graph& graph, const Job& job) {
-    Driver driver(graph, job);
+  [[gnu::noinline]] static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
+                                    RewriteReport& report) {
+    Driver driver(graph, job, options, report);
     // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
     // fixed point is reached when a whole sweep finds nothing, and for that any order will do.
     std::size_t before = 0;
@@ -120,17 +111,16 @@ public:
       const Storage& nodes = driver.graph_;
       driver.worklist_.fill(before == 0 ? topological_order(nodes) : live_nodes(nodes),
                             nodes.size());
-      job.sweep(job.rules, driver);
-    } while (driver.changes_ != before && !job.options.once);
-    driver.tally_.add_to(job.report);
+      job.sweep(job.rules, nodes, driver);
+    } while (driver.changes_ != before && !options.once);
+    driver.tally_.add_to(report);
     return driver.changes_ != 0;
   }
 
-  /// The next node to try the rules at, or `nothing`. Its bodies have been rewritten.
   Id next() {
     while (!worklist_.empty()) {
       if (const Id node = worklist_.pop(); graph_.is_live_node(node)) {
-        if (graph_.at(node).has_body && job_.options.bodies) {
+        if (graph_.at(node).has_body && options_.bodies) {
           visit_bodies(node);
         }
         return node;
@@ -139,16 +129,12 @@ public:
     return nothing;
   }
 
-  [[nodiscard]] const Storage& graph() const { return graph_; }
-  [[nodiscard]] std::vector<Id>& matched() { return matched_; }
-
   Editor& editor_at(Id node) {
     edit_.work_at(Access::node(graph_, node));
     return edit_;
   }
 
-  /// Keeps or takes back what a rule did, and says whether it fired.
-  [[gnu::noinline]] bool conclude(bool accepted, std::size_t rule) {
+  bool conclude(bool accepted, std::size_t rule) {
     if (accepted && commit()) {
       tally_.count(rule);
       return true;
@@ -160,19 +146,19 @@ public:
   }
 
 private:
-  Driver(Graph& graph, const Job& job)
-      : graph_(storage_of(graph)), job_(job), edit_(graph),
-        tally_(job.names, job.options.max_rewrites != 0 ? job.options.max_rewrites
-                                                        : 1000 + 16 * graph_.size()) {}
+  Driver(Graph& graph, const Job& job, const RewriteOptions& options, RewriteReport& report)
+      : graph_(storage_of(graph)), job_(job), options_(options), report_(report), edit_(graph),
+        tally_(job.names,
+               options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
 
   bool commit() {
     affected_.clear();
-    if (!edit_.try_commit(affected_)) {
+    if (!edit_.journal().try_commit(affected_)) {
       return false;
     }
     ++changes_;
     for (const Id node : affected_) {
-      if (!job_.options.once) {
+      if (!options_.once) {
         worklist_.push(node);
       }
     }
@@ -181,18 +167,33 @@ private:
 
   [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
-                  [this](Graph& body) { return run(body, job_); });
+                  [this](Graph& body) { return run(body, job_, options_, report_); });
     commit();
   }
 
   const Storage& graph_;
   const Job& job_;
+  const RewriteOptions& options_;
+  RewriteReport& report_;
   Transaction edit_;
   Tally tally_;
   Worklist worklist_;
   std::size_t changes_ = 0;
-  std::vector<Id> matched_;
   std::vector<Id> affected_;
 };
+
+QFUSE_INLINE RewriteReport drive(Graph& graph, const Job& job, const RewriteOptions& options) {
+  RewriteReport report;
+  Driver::run(graph, job, options, report);
+  return report;
+}
+
+QFUSE_INLINE Id next_node(Driver& driver) { return driver.next(); }
+
+QFUSE_INLINE Editor& editor_at(Driver& driver, Id node) { return driver.editor_at(node); }
+
+[[gnu::noinline]] QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
+  return driver.conclude(accepted, rule);
+}
 
 } // namespace qfuse::detail

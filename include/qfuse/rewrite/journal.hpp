@@ -2,10 +2,12 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/error.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -56,6 +58,68 @@ public:
   }
 
   void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
+
+  /// Ends an edit that has to stand.
+  void commit() {
+    if (const char* refusal = settle()) {
+      roll_back();
+      throw RewriteError(std::string("the edit was taken back: ") + refusal);
+    }
+    release_removed();
+    keep();
+  }
+
+  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
+  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
+    if (!is_open()) {
+      return false;
+    }
+    if (settle() != nullptr || !has_effect()) {
+      roll_back();
+      return false;
+    }
+    list_affected(affected);
+    release_removed();
+    keep();
+    return true;
+  }
+
+  [[gnu::noinline]] void roll_back() {
+    for (; !entries_.empty(); entries_.pop_back()) {
+      undo(entries_.back());
+    }
+    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
+      graph_->inputs.pop_back();
+    }
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      graph_->at(id).dead = true;
+      *graph_->at(id).details = {};
+    }
+    keep();
+  }
+
+  /// Whether anything was done that has not been kept or taken back.
+  [[nodiscard]] bool is_open() const {
+    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
+           refusal_ != nullptr;
+  }
+
+private:
+  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
+
+  struct Entry {
+    Kind kind;
+    Id id;
+    std::size_t port = 0;
+    Id old = nothing;
+    /// The slot that a rewired operand had, or an earlier rank.
+    std::uint64_t place = 0;
+  };
+
+  struct Snapshot {
+    Vertex vertex;
+    Details details;
+  };
 
   /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
   const char* settle() {
@@ -113,26 +177,6 @@ public:
     first_new_ = graph_->size();
   }
 
-  [[gnu::noinline]] void roll_back() {
-    for (; !entries_.empty(); entries_.pop_back()) {
-      undo(entries_.back());
-    }
-    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
-      graph_->inputs.pop_back();
-    }
-    for (Id id = first_new_; id < graph_->size(); ++id) {
-      graph_->at(id).dead = true;
-      *graph_->at(id).details = {};
-    }
-    keep();
-  }
-
-  /// Whether anything was done that has not been kept or taken back.
-  [[nodiscard]] bool is_open() const {
-    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
-           refusal_ != nullptr;
-  }
-
   /// Frees the contents of the constants that the edit removed. There is no way back after it.
   void release_removed() {
     for (const Entry& entry : entries_) {
@@ -141,23 +185,6 @@ public:
       }
     }
   }
-
-private:
-  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
-
-  struct Entry {
-    Kind kind;
-    Id id;
-    std::size_t port = 0;
-    Id old = nothing;
-    /// The slot that a rewired operand had, or an earlier rank.
-    std::uint64_t place = 0;
-  };
-
-  struct Snapshot {
-    Vertex vertex;
-    Details details;
-  };
 
   void move(Id node, std::size_t port, Id value) {
     if (const Id old = graph_->operand(node, port); old != value) {

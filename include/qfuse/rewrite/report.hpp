@@ -1,6 +1,8 @@
 // What a caller tells the driver, and what it hears back.
 #pragma once
 
+#include "qfuse/support/linkage.hpp"
+
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -23,25 +25,33 @@ struct RewriteOptions {
 struct RewriteReport {
   std::map<std::string, std::size_t, std::less<>> fired;
 
-  [[nodiscard]] std::size_t count(std::string_view rule) const {
-    const auto found = fired.find(rule);
-    return found == fired.end() ? 0 : found->second;
-  }
+  [[nodiscard]] std::size_t count(std::string_view rule) const;
 
-  [[nodiscard]] std::size_t total() const {
-    std::size_t sum = 0;
-    for (const auto& entry : fired) {
-      sum += entry.second;
-    }
-    return sum;
-  }
+  [[nodiscard]] std::size_t total() const;
 
-  RewriteReport& operator+=(const RewriteReport& other) {
-    for (const auto& [rule, times] : other.fired) {
-      fired[rule] += times;
-    }
-    return *this;
-  }
+  RewriteReport& operator+=(const RewriteReport& other);
 };
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::size_t RewriteReport::count(std::string_view rule) const {
+  const auto found = fired.find(rule);
+  return found == fired.end() ? 0 : found->second;
+}
+
+QFUSE_INLINE std::size_t RewriteReport::total() const {
+  std::size_t sum = 0;
+  for (const auto& entry : fired) {
+    sum += entry.second;
+  }
+  return sum;
+}
+
+QFUSE_INLINE RewriteReport& RewriteReport::operator+=(const RewriteReport& other) {
+  for (const auto& [rule, times] : other.fired) {
+    fired[rule] += times;
+  }
+  return *this;
+}
+#endif
 
 } // namespace qfuse

@@ -2,25 +2,25 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
-#include "qfuse/rewrite/driver.hpp"
 #include "qfuse/rewrite/editor.hpp"
+#include "qfuse/rewrite/job.hpp"
 #include "qfuse/rewrite/report.hpp"
 #include "qfuse/rewrite/rule.hpp"
 
 #include <array>
 #include <cstddef>
 #include <string_view>
+#include <vector>
 
 namespace qfuse {
 namespace detail {
 
-template <Rule... Rules> void sweep(const void* rules, Driver& driver) {
+template <Rule... Rules> void sweep(const void* rules, const Storage& graph, Driver& driver) {
   const auto& set = *static_cast<const RuleSet<Rules...>*>(rules);
-  const Storage& graph = driver.graph();
-  for (Id node = driver.next(); node != nothing; node = driver.next()) {
+  std::vector<Id> matched;
+  for (Id node = next_node(driver); node != nothing; node = next_node(driver)) {
     Dispatch<Rules...>::first(set, graph.at(node).op, [&](const auto& rule, std::size_t index) {
-      return driver.conclude(rule.apply(graph, node, driver.editor_at(node), driver.matched()),
-                             index);
+      return conclude(driver, rule.apply(graph, node, editor_at(driver, node), matched), index);
     });
   }
 }
@@ -34,9 +34,7 @@ template <Rule... Rules>
 RewriteReport rewrite(Graph& graph, const RuleSet<Rules...>& set,
                       const RewriteOptions& options = {}) {
   static constexpr std::array<std::string_view, sizeof...(Rules)> names = {Rules::name...};
-  RewriteReport report;
-  detail::Driver::run(graph, {&set, detail::sweep<Rules...>, names, options, report});
-  return report;
+  return detail::drive(graph, {&set, detail::sweep<Rules...>, names}, options);
 }
 
 template <Rule R>
@@ -45,3 +43,7 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 }
 
 } // namespace qfuse
+
+#if QFUSE_DEFINITIONS
+#include "qfuse/rewrite/driver.hpp"
+#endif

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qfuse/pattern/match.hpp"
-#include "qfuse/rewrite/span.hpp"
+#include "qfuse/rewrite/matched_nodes.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <boost/hana/at.hpp>

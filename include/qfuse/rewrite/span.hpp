@@ -7,38 +7,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-
-/// The nodes that the operator patterns of a rule matched, look-ahead aside.
-class MatchedNodes {
-public:
-  MatchedNodes(const detail::Storage& graph, std::span<const detail::Id> ids)
-      : graph_(&graph), ids_(ids) {}
-
-  /// Each node once, in the order of their ids.
-  [[nodiscard]] std::vector<Node> nodes() const {
-    std::vector<Node> nodes;
-    nodes.reserve(ids_.size());
-    for (const detail::Id id : ids_) {
-      nodes.push_back(detail::Access::node(*graph_, id));
-    }
-    std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
-    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    return nodes;
-  }
-
-private:
-  const detail::Storage* graph_;
-  std::span<const detail::Id> ids_;
-};
-
-namespace detail {
+namespace qfuse::detail {
 
 struct Span {
   /// Producers first.
@@ -149,5 +123,4 @@ private:
   }
 };
 
-} // namespace detail
-} // namespace qfuse
+} // namespace qfuse::detail

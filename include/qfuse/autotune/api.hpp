@@ -1,0 +1,96 @@
+// Placement by measuring: what a user calls.
+#pragma once
+
+#include "qfuse/autotune/benchmark.hpp"
+#include "qfuse/autotune/state.hpp"
+#include "qfuse/calibrate/api.hpp"
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct SearchOptions {
+  /// The most schemes to measure for one pattern. It ends early when a third of this many in a row
+  /// bring no gain, or a fifteenth if it is a composite or the cache knows it.
+  std::size_t schemes_per_pattern = 50;
+  /// The most short turns that a model takes in one trial.
+  std::size_t timing_runs = 100;
+  /// A placement replaces the best so far if it is faster by this factor, and by more than the
+  /// noise.
+  double performance_threshold = 1.005;
+  std::uint64_t seed = 0;
+  /// After this no new placement is tried. Measuring the starts and confirming the winner come on
+  /// top.
+  std::optional<std::chrono::duration<double>> time_budget{};
+  /// If not empty, only patterns with a node whose name matches one of these globs are tuned.
+  std::vector<std::string> node_filter{};
+
+  /// From earlier searches, on any models.
+  PatternCache cache{};
+  /// A Q/DQ version of the model, whose placement is tried early.
+  std::optional<Model> qdq_baseline{};
+  /// From an earlier search on this model, to go on from.
+  TuningState state{};
+  /// Called after each measurement and at the end, to store the state.
+  std::function<void(const TuningState&)> checkpoint{};
+};
+
+/// If nothing beats the float model, `model` is the one that was given.
+struct Tuned : Quantized {
+  double latency_ms = 0;
+  double float_ms = 0;
+  /// That of what `quantize` gives with the same options. Infinite if it failed.
+  double rules_ms = 0;
+  /// Trials that this call held, without those that it found in the state.
+  std::size_t measurements = 0;
+  /// The cache that was given, and what this search adds to it.
+  PatternCache cache{};
+};
+
+namespace detail::tuning {
+
+template <IsModel M>
+Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
+                      AnyBenchmark benchmark, const QuantizeOptions& options,
+                      const SearchOptions& search);
+
+template <IsModel M>
+Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+                     const QuantizeOptions& options, const SearchOptions& search);
+
+} // namespace detail::tuning
+
+/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
+/// result is never measured slower than the float model or the target's own plan.
+template <IsModel M, Runner R, SampleSource S, Benchmark B>
+Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_samples(
+      model, runner, samples, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
+template <IsModel M, Runner R, SampleSource S>
+  requires std::copy_constructible<R>
+Tuned autotune(const M& model, const R& runner, const S& samples,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  const RunnerBenchmark benchmark(runner, detail::first_feed(samples, model, options.plan.shapes));
+  return autotune(model, runner, samples, benchmark, options, search);
+}
+
+/// The same from ranges that are already known. A placement that lacks one counts as failed.
+template <IsModel M, Benchmark B>
+Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_ranges(model, ranges, detail::tuning::erase_benchmark(benchmark),
+                                        options, search);
+}
+
+} // namespace qfuse

@@ -1,0 +1,46 @@
+// Reading and writing models: what a user calls.
+#pragma once
+
+#include "qfuse/model/model.hpp"
+#include "qfuse/model/proto.hpp"
+#include "qfuse/support/linkage.hpp"
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
+/// Constant nodes become constants, and so do initializers that are also listed as inputs.
+Model load(const std::filesystem::path& path);
+
+/// Reads the bytes of a model that has no external data.
+Model parse(std::string_view bytes);
+
+/// Takes over a ModelProto that has no external data.
+Model from_proto(detail::onnx::ModelProto proto);
+
+/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
+/// edits that add values.
+void infer_shapes(Model& model);
+
+struct SaveOptions {
+  /// Put the weights in a file of their own even if the model is under 2 GB.
+  bool external_data = false;
+  /// Allow the path to be one that the model was loaded from.
+  bool overwrite_source = false;
+};
+
+/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
+/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
+std::size_t save(const Model& model, const std::filesystem::path& path,
+                 const SaveOptions& options = {});
+
+/// The bytes of a model that is under 2 GB.
+std::string serialize(const Model& model);
+
+detail::onnx::ModelProto to_proto(const Model& model);
+
+} // namespace qfuse

@@ -1,0 +1,89 @@
+// Targets, placement, and quantizing from known ranges: what a user calls.
+#pragma once
+
+#include "qfuse/model/model.hpp"
+#include "qfuse/quantize/plan.hpp"
+#include "qfuse/quantize/range.hpp"
+#include "qfuse/quantize/target.hpp"
+#include "qfuse/support/linkage.hpp"
+
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
+/// arithmetic, masks, and what is quantized already. New targets start here.
+template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {});
+
+/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
+/// result is right with default session options, on processors without VNNI too.
+template <std::same_as<Target> T = Target> T onnxruntime_cpu();
+
+/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
+template <std::same_as<Target> T = Target> T tensorrt();
+
+/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
+template <std::same_as<Target> T = Target> T dla();
+
+/// "onnxruntime", "tensorrt" or "dla".
+template <std::same_as<Target> T = Target> T target_named(std::string_view name);
+
+struct PlanOptions {
+  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
+  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
+  /// error.
+  std::vector<std::string> nodes_to_exclude{};
+  /// If not empty, only these are quantized, even where the target expects no gain.
+  std::vector<std::string> nodes_to_quantize{};
+  std::vector<std::string> op_types_to_exclude{};
+  /// If not empty, only nodes of these types are quantized.
+  std::vector<std::string> op_types_to_quantize{};
+  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
+  InputShapes shapes{};
+};
+
+/// A model made ready for a target, which still computes the same, and the plan for it.
+struct Placement {
+  Model model;
+  Plan plan;
+};
+
+/// Decides where Q/DQ goes. It needs no data.
+template <IsModel M>
+Placement place(M model, const Target& target, const PlanOptions& options = {});
+
+/// One line for each decision, under a heading.
+template <std::same_as<Placement> P> std::string to_table(const P& placement);
+
+/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
+/// "with"}]}
+template <std::same_as<Placement> P> std::string to_json(const P& placement);
+
+/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
+std::string to_dot(const Placement& placement);
+
+/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
+template <IsModel M>
+Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges);
+
+struct Quantized {
+  Model model;
+  Plan plan;
+  /// The Conv, ConvTranspose, Gemm and MatMul nodes of the main graph.
+  std::size_t layers = 0;
+  /// Those whose two operands are quantized.
+  std::size_t quantized_layers = 0;
+  /// If no layer is quantized, the reason.
+  std::string warning{};
+};
+
+/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
+template <IsModel M>
+Quantized quantize(M model, const Ranges& ranges, const Target& target,
+                   const PlanOptions& options = {});
+
+} // namespace qfuse

@@ -1,0 +1,33 @@
+// What a rule set and the driver know of each other.
+#pragma once
+
+#include "qfuse/rewrite/editor.hpp"
+#include "qfuse/rewrite/report.hpp"
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace qfuse::detail {
+
+class Driver;
+
+/// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
+struct Job {
+  const void* rules;
+  /// Tries the rules at each node that `next_node` gives.
+  void (*sweep)(const void* rules, const Storage& graph, Driver& driver);
+  std::span<const std::string_view> names;
+};
+
+RewriteReport drive(Graph& graph, const Job& job, const RewriteOptions& options);
+
+/// The next node to try the rules at, or `nothing`. Its bodies have been rewritten.
+Id next_node(Driver& driver);
+
+Editor& editor_at(Driver& driver, Id node);
+
+/// Keeps or takes back what a rule did, and says whether it fired.
+bool conclude(Driver& driver, bool accepted, std::size_t rule);
+
+} // namespace qfuse::detail

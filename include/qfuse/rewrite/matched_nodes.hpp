@@ -1,0 +1,40 @@
+// The nodes that a match covers.
+#pragma once
+
+#include "qfuse/graph/handles.hpp"
+#include "qfuse/support/linkage.hpp"
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+namespace qfuse {
+
+/// The nodes that the operator patterns of a rule matched, look-ahead aside.
+class MatchedNodes {
+public:
+  MatchedNodes(const detail::Storage& graph, std::span<const detail::Id> ids)
+      : graph_(&graph), ids_(ids) {}
+
+  /// Each node once, in the order of their ids.
+  [[nodiscard]] std::vector<Node> nodes() const;
+
+private:
+  const detail::Storage* graph_;
+  std::span<const detail::Id> ids_;
+};
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::vector<Node> MatchedNodes::nodes() const {
+  std::vector<Node> nodes;
+  nodes.reserve(ids_.size());
+  for (const detail::Id id : ids_) {
+    nodes.push_back(detail::Access::node(*graph_, id));
+  }
+  std::sort(nodes.begin(), nodes.end(), [](Node a, Node b) { return a.id() < b.id(); });
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
+}
+#endif
+
+} // namespace qfuse
