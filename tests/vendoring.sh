@@ -24,6 +24,13 @@ g++ -std=c++20 -O2 -Wall -Wextra -Werror -DQFUSE_SEPARATE_COMPILATION -I. main.c
 ./a.out model.onnx separate.onnx
 cmp fused.onnx separate.onnx
 
+echo "The engine alone, compiled once, with no ONNX"
+printf '#define QFUSE_IMPLEMENTATION\n#include <qfuse/rewrite/rewrite.hpp>\n' >engine.cpp
+g++ -std=c++20 -Wall -Wextra -Werror -DQFUSE_SEPARATE_COMPILATION "-I$root/include" engine.cpp \
+  "$root/tests/compile/engine_alone.cpp" -MD
+./a.out
+if grep -E 'onnx|protobuf' ./*.d; then exit 1; fi
+
 echo "An installed package and its command"
 cmake --install "$build" --prefix installed >/dev/null
 installed/bin/qfuse explain model.onnx | grep -c quantize-weight

@@ -47,6 +47,25 @@ TEST_CASE("a capture's type follows from the pattern") {
   CHECK(std::is_same_v<decltype(std::declval<all>()["run"_c]), std::vector<Node>>);
 }
 
+TEST_CASE("a match that fails at its last step has allocated nothing") {
+  Sketch s;
+  using pooled = chain<op<"Conv">, through<as<"run", op<"Neg">>>, op<"MaxPool">>;
+  constexpr unsigned as_a_rule = detail::mode::collects | detail::mode::records;
+  for (const Op first : {Op("Relu"), Op("Conv")}) {
+    const Node last = s.line(s.x, {first, "Neg", "Neg", "MaxPool"});
+    detail::MatchState<pooled, detail::NoEnvironment> state{};
+    std::vector<detail::Id> nodes;
+    state.nodes = &nodes;
+    const detail::Context<decltype(state), as_a_rule> context{{&detail::storage_of(s.graph)},
+                                                              &state};
+    const bool matched =
+        pooled::match(context, context.cursor(detail::Access::id(last.output())), detail::accept);
+    CHECK(matched == (first == "Conv"));
+    CHECK((nodes.capacity() != 0) == matched);
+    CHECK((state.bindings.ranges[0].capacity() != 0) == matched);
+  }
+}
+
 TEST_CASE("alternatives and optional steps are tried again after a later failure") {
   Sketch s;
   const Node root = s.line(s.x, {"Neg", "Relu"});

@@ -10,6 +10,13 @@
 #include <string_view>
 #include <vector>
 
+// What a handle returns lies in the graph, but g++ takes `node.input(0).shape()` to dangle.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
+#else
+#define QFUSE_IN_GRAPH [[nodiscard]]
+#endif
+
 namespace qfuse {
 
 /// Ids are small, dense and never reused. They mean the same in every copy of a graph.
@@ -29,7 +36,7 @@ public:
   Handle() : graph_(&empty()) {}
 
   explicit operator bool() const { return id_ != nothing; }
-  [[nodiscard]] const std::string& name() const { return details().name; }
+  QFUSE_IN_GRAPH const std::string& name() const { return details().name; }
 
 protected:
   Handle(const Storage& graph, Id id) : graph_(&graph), id_(id) {}
@@ -59,9 +66,9 @@ public:
   Value() = default;
 
   [[nodiscard]] ValueId id() const { return static_cast<ValueId>(id_); }
-  [[nodiscard]] const Type& type() const { return details().type; }
+  QFUSE_IN_GRAPH const Type& type() const { return details().type; }
   [[nodiscard]] ElementType element_type() const { return type().element; }
-  [[nodiscard]] const std::optional<Shape>& shape() const { return type().shape; }
+  QFUSE_IN_GRAPH const std::optional<Shape>& shape() const { return type().shape; }
 
   /// The extent along an axis, negative ones counting from the end; `dynamic` if it is not known.
   [[nodiscard]] std::int64_t extent(std::int64_t axis) const {
@@ -143,7 +150,7 @@ public:
     return values;
   }
 
-  [[nodiscard]] const Attributes& attributes() const { return details().attributes; }
+  QFUSE_IN_GRAPH const Attributes& attributes() const { return details().attributes; }
 
   /// An attribute's value, or null if it is not set or has another type.
   template <AttributeType T> [[nodiscard]] const T* attribute(std::string_view name) const {
@@ -220,3 +227,5 @@ inline std::string describe(Node node) {
 
 } // namespace detail
 } // namespace qfuse
+
+#undef QFUSE_IN_GRAPH

@@ -34,7 +34,8 @@ inline bool is_inferring(Node dropout) {
 }
 
 inline bool keeps_its_shape(Node reshape) {
-  const auto& from = reshape.input(0).shape();
+  const Value data = reshape.input(0);
+  const auto& from = data.shape();
   return from && evaluate::reshape_target(reshape, *from) == from;
 }
 
