@@ -931,6 +931,7 @@ static_assert(first_custom_op < 256);
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -980,6 +981,12 @@ public:
   Attribute(std::string_view name, Ints value);
   Attribute(std::string_view name, Floats value);
   Attribute(std::string_view name, Tensor value);
+  template <std::integral T>
+  Attribute(std::string_view name, std::initializer_list<T> list)
+      : Attribute(name, Ints(list.begin(), list.end())) {}
+  template <std::floating_point T>
+  Attribute(std::string_view name, std::initializer_list<T> list)
+      : Attribute(name, Floats(list.begin(), list.end())) {}
 
   [[nodiscard]] const std::string& name() const { return *name_; }
 
@@ -1093,6 +1100,13 @@ enum class Role : std::uint8_t {
   captured, ///< In a body, a value of the enclosing graph.
 };
 
+/// What edits did to a vertex, as far as a file has to know.
+enum class Edited : std::uint8_t {
+  no,
+  changed, ///< A node's inputs or attributes, or the type of a graph's input or output.
+  added,   ///< The whole node.
+};
+
 /// What matching seldom reads. It lies apart, so that vertices are small and references stay valid.
 struct Details {
   std::string name;
@@ -1113,6 +1127,7 @@ struct Vertex {
   bool omitted = false;
   /// A node with a graph among its attributes.
   bool has_body = false;
+  Edited edited = Edited::no;
   /// A node's explicit inputs. Further in-edges carry what its bodies capture.
   std::uint32_t arity = 0;
   /// Those up to the last one that is present.
@@ -1167,6 +1182,9 @@ public:
   std::vector<Id> captures;
   Opsets opsets;
   std::string residue;
+  /// The operators that `Editor::outline` has named.
+  std::vector<Symbol> outlined;
+  bool is_body = false;
 
   /// Nothing has changed since the names were found unique.
   bool names_are_settled = false;
@@ -1318,6 +1336,8 @@ QFUSE_INLINE Storage::Storage() {
   captures = other.captures;
   opsets = other.opsets;
   residue = other.residue;
+  outlined = other.outlined;
+  is_body = other.is_body;
   adjacency_.m_edges = other.adjacency_.m_edges;
   for (Id id = 0; id < other.size(); ++id) {
     add_vertex(Role::none);
@@ -1411,6 +1431,13 @@ std::pair<typename G::edge_descriptor, bool> edge(std::size_t from, std::size_t 
 #include <string_view>
 #include <vector>
 
+// What a handle returns lies in the graph, but g++ takes `node.input(0).shape()` to dangle.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
+#else
+#define QFUSE_IN_GRAPH [[nodiscard]]
+#endif
+
 namespace qfuse {
 
 /// Ids are small, dense and never reused. They mean the same in every copy of a graph.
@@ -1430,7 +1457,7 @@ public:
   Handle() : graph_(&empty()) {}
 
   explicit operator bool() const { return id_ != nothing; }
-  [[nodiscard]] const std::string& name() const { return details().name; }
+  QFUSE_IN_GRAPH const std::string& name() const { return details().name; }
 
 protected:
   Handle(const Storage& graph, Id id) : graph_(&graph), id_(id) {}
@@ -1439,6 +1466,11 @@ protected:
   [[nodiscard]] const Details& details() const { return *vertex().details; }
   /// Absent inputs are edges from `nothing`, which has no uses or outputs for all that.
   [[nodiscard]] std::size_t fan_out() const { return *this ? graph_->fan_out(id_) : 0; }
+
+  /// Handles into two graphs differ, even where their ids agree.
+  [[nodiscard]] bool is_same(const Handle& other) const {
+    return id_ == other.id_ && (graph_ == other.graph_ || id_ == nothing);
+  }
 
   const Storage* graph_;
   Id id_ = nothing;
@@ -1460,9 +1492,9 @@ public:
   Value() = default;
 
   [[nodiscard]] ValueId id() const { return static_cast<ValueId>(id_); }
-  [[nodiscard]] const Type& type() const { return details().type; }
+  QFUSE_IN_GRAPH const Type& type() const { return details().type; }
   [[nodiscard]] ElementType element_type() const { return type().element; }
-  [[nodiscard]] const std::optional<Shape>& shape() const { return type().shape; }
+  QFUSE_IN_GRAPH const std::optional<Shape>& shape() const { return type().shape; }
 
   /// The extent along an axis, negative ones counting from the end; `dynamic` if it is not known.
   [[nodiscard]] std::int64_t extent(std::int64_t axis) const {
@@ -1493,7 +1525,7 @@ public:
   /// The uses by nodes, as a list that later edits leave alone.
   [[nodiscard]] std::vector<Use> readers() const;
 
-  friend bool operator==(Value a, Value b) { return a.id_ == b.id_; }
+  friend bool operator==(Value a, Value b) { return a.is_same(b); }
 
 private:
   friend Node;
@@ -1544,7 +1576,7 @@ public:
     return values;
   }
 
-  [[nodiscard]] const Attributes& attributes() const { return details().attributes; }
+  QFUSE_IN_GRAPH const Attributes& attributes() const { return details().attributes; }
 
   /// An attribute's value, or null if it is not set or has another type.
   template <AttributeType T> [[nodiscard]] const T* attribute(std::string_view name) const {
@@ -1563,7 +1595,7 @@ public:
     return value == nullptr ? std::move(otherwise) : *value;
   }
 
-  friend bool operator==(Node a, Node b) { return a.id_ == b.id_; }
+  friend bool operator==(Node a, Node b) { return a.is_same(b); }
 
 private:
   friend Value;
@@ -1621,6 +1653,8 @@ inline std::string describe(Node node) {
 
 } // namespace detail
 } // namespace qfuse
+
+#undef QFUSE_IN_GRAPH
 // ---- qfuse/graph/order.hpp
 // The orders in which the nodes of a graph are visited.
 
@@ -1703,7 +1737,7 @@ inline Storage& storage_of(Graph& graph);
 } // namespace detail
 
 /// Copies are independent, share their constants' bytes, and keep every id.
-/// Handles follow a graph that is moved.
+/// Handles follow a graph that is moved, and what is left can only be assigned or destroyed.
 class Graph {
 public:
   /// An empty graph whose standard operators have the meaning of `opset`.
@@ -1717,13 +1751,18 @@ public:
   ~Graph() = default;
 
   /// All nodes, producers first.
-  [[nodiscard]] std::vector<Node> nodes() const;
+  [[nodiscard]] std::vector<Node> nodes() const&;
 
-  [[nodiscard]] std::vector<Value> inputs() const;
+  [[nodiscard]] std::vector<Value> inputs() const&;
 
-  [[nodiscard]] std::vector<Value> outputs() const {
+  [[nodiscard]] std::vector<Value> outputs() const& {
     return detail::Access::node(*storage_, detail::sink).inputs();
   }
+
+  // A loop over these lists would outlive a temporary graph.
+  void nodes() const&& = delete;
+  void inputs() const&& = delete;
+  void outputs() const&& = delete;
 
   /// Null if there is no such node, or no longer.
   [[nodiscard]] Node operator[](NodeId id) const {
@@ -1766,7 +1805,7 @@ QFUSE_INLINE Graph::Graph(std::int64_t opset) { storage_->opsets[""] = opset; }
 QFUSE_INLINE Graph::Graph(const Graph& other)
     : storage_(std::make_unique<detail::Storage>(*other.storage_)) {}
 
-QFUSE_INLINE std::vector<Node> Graph::nodes() const {
+QFUSE_INLINE std::vector<Node> Graph::nodes() const& {
   const std::vector<detail::Id> order = detail::topological_order(*storage_);
   std::vector<Node> nodes;
   nodes.reserve(order.size());
@@ -1776,7 +1815,7 @@ QFUSE_INLINE std::vector<Node> Graph::nodes() const {
   return nodes;
 }
 
-QFUSE_INLINE std::vector<Value> Graph::inputs() const {
+QFUSE_INLINE std::vector<Value> Graph::inputs() const& {
   std::vector<Value> values;
   values.reserve(storage_->inputs.size());
   for (const detail::Id id : storage_->inputs) {
@@ -1797,6 +1836,7 @@ inline Graph open_body(Node owner, const Graph& body) {
   Graph copy = body;
   Storage& inner = storage_of(copy);
   inner.opsets = outer.opsets;
+  inner.is_body = true;
   for (const Id capture : inner.captures) {
     const Id source =
         outer.operand(Access::id(owner), owner.input_count() + inner.at(capture).port);
@@ -2798,6 +2838,11 @@ struct Capture {
   bool node = false;
   /// The name occurs twice on one path, so its second mention compares.
   bool shared = false;
+  /// A mention stands inside `output<>`, so mentions may meet one node at different outputs.
+  bool any_output = false;
+
+  /// Otherwise a value is kept, and mentions must agree on it.
+  [[nodiscard]] constexpr bool keeps_node() const { return node && (!shared || any_output); }
 };
 
 struct Captures {
@@ -2838,7 +2883,7 @@ struct Captures {
       const Count most = known.count < capture.count ? capture.count : known.count;
       const bool sometimes = !together && known.count != capture.count && most == Count::one;
       known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
-               known.shared || capture.shared || together};
+               known.shared || capture.shared || together, known.any_output || capture.any_output};
       shares_a_range = shares_a_range || (together && most == Count::many);
     }
   }
@@ -2869,6 +2914,10 @@ struct Traits {
   Captures captures{};
   /// It matches only what a node produces.
   bool node = false;
+  /// It says which output of that node, so a name for it stands for the value.
+  bool picks_output = false;
+  /// The name that it gives to the place where it is tried, if any.
+  std::string_view name{};
   /// Inside `op<>` it speaks of the node itself, and not of the next operand.
   bool clause = false;
   /// It holds a `previous` that no chain has claimed.
@@ -2907,6 +2956,7 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
   whole.spans = whole.spans || part.spans;
   whole.open_front = whole.open_front || part.open_front;
   whole.open_back = whole.open_back || part.open_back;
+  whole.picks_output = whole.picks_output || part.picks_output;
   whole.any_output = whole.any_output || part.any_output;
 }
 
@@ -2917,6 +2967,7 @@ constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
   for (const Traits* part : parts) {
     all.roots = all.roots & part->roots;
     all.node = all.node || part->node;
+    all.name = all.name.empty() ? part->name : all.name;
     all.clause = all.clause && part->clause;
     inherit_extent(all, *part);
   }
@@ -2965,6 +3016,11 @@ template <bool Open> constexpr void require_anchors() {
                        "each side of it");
 }
 
+template <bool OfNode> constexpr void require_node() {
+  static_assert(OfNode, "qfuse: this step covers a node, so it needs op<> or any_op<>; to test the "
+                        "value between two steps, write all_of<EarlierStep, Test>");
+}
+
 struct PatternTag {};
 
 } // namespace qfuse::detail
@@ -3001,6 +3057,14 @@ inline constexpr unsigned collects = 1; ///< Fills range captures.
 inline constexpr unsigned records = 2;  ///< Lists the matched nodes.
 inline constexpr unsigned traces = 4;   ///< Keeps the reason for failing.
 } // namespace mode
+
+inline constexpr std::size_t step_base = 256;
+
+/// As in "3", or "3.1" for the first step of a chain within the third.
+inline std::string step_text(std::size_t step) {
+  return (step < step_base ? "" : step_text(step / step_base) + ".") +
+         std::to_string(step % step_base);
+}
 
 /// The failure that came after the most successes, which is the one that a reader wants to hear of.
 struct Trace {
@@ -3056,16 +3120,23 @@ struct Context : View {
   static constexpr bool traces = (Mode & mode::traces) != 0;
 
   State* state;
-  /// Where `previous` reports what it met, inside a step.
+  /// What `previous` stands for in this step; `nothing` until its first mention.
   Id* link = nullptr;
-  /// The number of the step, for explanations.
+  /// For explanations, the numbers of the step and of those around it, as digits of `step_base`.
   std::size_t step = 0;
 
   [[nodiscard]] Bindings& bindings() const { return state->bindings; }
 
+  [[nodiscard]] Id link_so_far() const { return link == nullptr ? nothing : *link; }
+  void set_link(Id value) const {
+    if (link != nullptr) {
+      *link = value;
+    }
+  }
+
   [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
   [[nodiscard]] Context in_step(std::size_t number) const {
-    return {*this, state, nullptr, number};
+    return {*this, state, nullptr, traces ? step * step_base + number : 0};
   }
   template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
     return {*this, state, link, step};
@@ -3094,7 +3165,9 @@ struct Context : View {
   /// Notes a node of a match that has succeeded.
   bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
     if constexpr (records) {
-      append(*state->nodes, node);
+      if (node != nothing) {
+        append(*state->nodes, node);
+      }
     }
     return true;
   }
@@ -3107,9 +3180,11 @@ template <class Self> struct Atom : PatternTag {
   template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
     if constexpr (Self::traits.links) {
       Id link = nothing;
-      return Self::match(context.linked(&link), at, [&] { return next(link); });
+      return Self::match(context.linked(&link), at, [&] { return next(link); }) &&
+             context.record(at.node);
     } else {
-      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); });
+      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); }) &&
+             context.record(at.node);
     }
   }
 
@@ -3167,6 +3242,16 @@ template <class Self, bool OfNode = false> struct Test : Atom<Self> {
   }
 };
 
+/// Matches a pattern that no step feeds. Its mentions of `previous` still have to agree.
+template <Pattern P, Matching C, Next K> bool match_unfed(C context, Cursor at, const K& next) {
+  if constexpr (P::traits.links) {
+    Id link = nothing;
+    return P::match(context.linked(&link), at, next);
+  } else {
+    return P::match(context, at, next);
+  }
+}
+
 /// Matches each of some patterns at one place.
 template <Pattern... Parts> struct Each {
   template <Matching C, Next K> static bool match(C /*context*/, Cursor /*at*/, const K& next) {
@@ -3202,20 +3287,23 @@ concept Replayed =
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <initializer_list>
 #include <string>
 
 namespace qfuse::detail {
 
-inline std::string to_text(double number) {
-  std::array<char, 32> text{};
-  return {text.data(),
-          static_cast<std::size_t>(std::snprintf(text.data(), text.size(), "%g", number))};
+/// All the digits that tell a number from its neighbours, and a point that tells it from an
+/// integer.
+template <std::floating_point T> std::string to_text(T number) {
+  std::array<char, 32> digits{};
+  const std::string text(digits.data(),
+                         std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 inline std::string to_text(const Ints& numbers) {
@@ -3240,6 +3328,33 @@ inline std::string to_text(const Attribute& attribute) {
   return list != nullptr ? to_text(*list) : "another type";
 }
 
+/// Whether there are elements, and each is `number` as nearly as its type can say it.
+[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
+  if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
+    return false;
+  }
+  const double wanted = with_element(tensor.element_type(), [number]<Element T>(T) {
+    return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
+  });
+  for (std::size_t index = 0; index < tensor.size(); ++index) {
+    if (tensor.at<double>(index) != wanted) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The number that fills a tensor, or else its type.
+inline std::string to_text(const Tensor& tensor) {
+  if (!is_numeric(tensor.element_type()) || tensor.size() == 0 ||
+      !is_filled_with(tensor, tensor.at<double>(0))) {
+    return "a constant " + to_string(Type{tensor.element_type(), tensor.shape()});
+  }
+  const auto number = tensor.at<double>(0);
+  return tensor.element_type() == ElementType::float32 ? to_text(static_cast<float>(number))
+                                                       : to_text(number);
+}
+
 struct Literal {
   enum class Kind : std::uint8_t { integer, real, text, list };
 
@@ -3256,7 +3371,8 @@ struct Literal {
       : kind(Kind::real), size(1), items{std::bit_cast<std::int64_t>(number)} {}
   template <std::size_t N>
   consteval Literal(const char (&text)[N]) : kind(Kind::text), size(N - 1) { // NOLINT(*-c-arrays)
-    std::copy_n(text, size, items.begin());
+    static_assert(N <= 33, "qfuse: a string in a pattern has at most 32 characters; use where<>");
+    std::copy_n(text, std::min(size, items.size()), items.begin());
   }
 
   static consteval Literal list(std::initializer_list<std::int64_t> numbers) {
@@ -3264,6 +3380,10 @@ struct Literal {
     literal.size = numbers.size();
     std::copy(numbers.begin(), numbers.end(), literal.items.begin());
     return literal;
+  }
+
+  [[nodiscard]] constexpr bool is_number() const {
+    return kind == Kind::integer || kind == Kind::real;
   }
 
   [[nodiscard]] constexpr double number() const {
@@ -3293,25 +3413,12 @@ struct Literal {
     if (kind == Kind::text) {
       return in_quotes(std::string(sequence.begin(), sequence.end()));
     }
-    return kind == Kind::list ? detail::to_text(sequence) : detail::to_text(number());
+    if (kind == Kind::list) {
+      return detail::to_text(sequence);
+    }
+    return kind == Kind::real ? detail::to_text(number()) : std::to_string(items[0]);
   }
 };
-
-/// Whether there are elements, and each is `number` as nearly as its type can say it.
-[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
-  if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
-    return false;
-  }
-  const double wanted = with_element(tensor.element_type(), [number]<Element T>(T) {
-    return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
-  });
-  for (std::size_t index = 0; index < tensor.size(); ++index) {
-    if (tensor.at<double>(index) != wanted) {
-      return false;
-    }
-  }
-  return true;
-}
 
 } // namespace qfuse::detail
 
@@ -3387,13 +3494,16 @@ struct constant : detail::Test<constant> {
 
 /// A constant whose elements all equal a number, to the precision of their type.
 template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
+  static_assert(Number.is_number(), "qfuse: splat<> takes one number; use where<> for a list");
+
   static bool holds(detail::View context, detail::Cursor at) {
     const Tensor* tensor = context.value(at).constant();
     return tensor != nullptr && detail::is_filled_with(*tensor, Number.number());
   }
   static std::string wanted() { return "the constant " + Number.to_text(); }
   static std::string found(Value value) {
-    return value.constant() != nullptr ? "another" : detail::Test<splat>::found(value);
+    return value.constant() != nullptr ? detail::to_text(*value.constant())
+                                       : detail::Test<splat>::found(value);
   }
 };
 
@@ -3427,6 +3537,8 @@ template <ElementType... Types> struct element : detail::Test<element<Types...>>
 
 /// A value known to have from `Least` to `Most` axes.
 template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank<Least, Most>> {
+  static_assert(Least <= Most, "qfuse: rank<Least, Most> needs Least <= Most");
+
   static bool holds(detail::View context, detail::Cursor at) {
     const std::int64_t axes = context.value(at).rank();
     return axes >= std::int64_t{Least} && axes <= std::int64_t{Most};
@@ -3493,8 +3605,13 @@ private:
   [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
     if constexpr (std::predicate<decltype(Predicate), Subject>) {
       return subject && Predicate(subject);
-    } else {
+    } else if constexpr (std::predicate<decltype(Predicate), Subject, const E&>) {
       return subject && Predicate(subject, environment);
+    } else {
+      static_assert(std::is_void_v<E>,
+                    "qfuse: this where<> takes another environment than the match has; "
+                    "in a rule that is the Editor or the Planner");
+      return false;
     }
   }
 };
@@ -3537,7 +3654,7 @@ template <Pattern P> struct Bindings {
       constexpr std::size_t index = table.find(Name.view());
       const auto handle = [&](Id id) {
         if constexpr (own.list[place].node) {
-          return Access::node(graph, table.list[index].node ? id : graph.at(id).producer);
+          return Access::node(graph, table.list[index].keeps_node() ? id : graph.at(id).producer);
         } else {
           return Access::value(graph, id);
         }
@@ -3569,7 +3686,8 @@ template <detail::FixedString Name, Pattern P = any> struct as : detail::Pattern
                                       "what is inside it, as in maybe<as<\"x\", P>>");
   static constexpr detail::Traits traits = [] {
     detail::Traits all = P::traits;
-    all.captures.add({.name = Name.view(), .node = all.node}, true);
+    all.captures.add({.name = Name.view(), .node = all.node && !all.picks_output}, true);
+    all.name = Name.view();
     all.clause = false;
     return all;
   }();
@@ -3599,7 +3717,7 @@ private:
     constexpr const detail::Captures& table = C::Bindings::table;
     constexpr std::size_t index = table.find(Name.view());
     constexpr detail::Capture capture = table.list[index];
-    const detail::Id id = capture.node ? at.node : at.value;
+    const detail::Id id = capture.keeps_node() ? at.node : at.value;
     if constexpr (capture.count == detail::Count::many) {
       const bool matched = next();
       if (C::collects && matched) {
@@ -3708,6 +3826,7 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
       const Traits& step = *steps[Forward ? i : length - 1 - i];
       all.roots = all.roots | step.roots;
       all.node = all.node && step.node;
+      all.picks_output = all.picks_output || step.picks_output;
       all.any_output = all.any_output || step.any_output;
       all.skippable = step.skippable;
     }
@@ -3723,7 +3842,7 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
     } else {
       static_assert(!Step<0>::traits.skippable && !Step<0>::traits.spans,
                     "qfuse: forward<> starts at its first step, which must be one node or value");
-      return Step<0>::match(context.in_step(1), at, [&] {
+      return match_unfed<Step<0>>(context.in_step(1), at, [&] {
         return on<1>(context, at.value, [&](Id /*end*/) { return next(); });
       });
     }
@@ -3742,12 +3861,13 @@ private:
 
   template <std::size_t I, bool Ends, Matching C, NextAt K>
   static bool back(C context, Cursor at, const K& next) {
+    require_node<(I == 0 && Ends) || Step<I>::traits.node>();
     if constexpr (I > 0) {
       return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
         return back<I - 1, Ends>(context, context.cursor(link), next);
       });
     } else if constexpr (Ends) {
-      return Step<0>::match(context.in_step(1), at, [&] { return next(nothing); });
+      return match_unfed<Step<0>>(context.in_step(1), at, [&] { return next(nothing); });
     } else {
       return Step<0>::step(context.in_step(1), at, next);
     }
@@ -3757,6 +3877,7 @@ private:
     if constexpr (I == length) {
       return next(from);
     } else {
+      require_node<Step<I>::traits.node>();
       return Step<I>::advance(context.in_step(I + 1), from,
                               [&](Id to) { return on<I + 1>(context, to, next); });
     }
@@ -3773,18 +3894,22 @@ template <Pattern... Steps> using chain = detail::Sequence<false, Steps...>;
 /// The same steps, but the match starts at the first and walks towards consumers.
 template <Pattern... Steps> using forward = detail::Sequence<true, Steps...>;
 
-/// In a step, the operand that the step before it feeds. Without one, that is input 0.
+/// In a step, the operand that the step before it feeds. Without one, that is input 0. Written
+/// twice, it is one value.
 struct previous : detail::Atom<previous> {
   static constexpr detail::Traits traits = {.links = true};
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
-    if (context.link != nullptr) {
-      *context.link = at.value;
-    }
-    return context.template require<previous>(at.value != detail::nothing, at, next);
+    const detail::Id before = context.link_so_far();
+    const bool fits =
+        at.value != detail::nothing && (before == detail::nothing || before == at.value);
+    return context.template require<previous>(fits, at, [&] {
+      context.set_link(at.value);
+      return next() || (context.set_link(before), false);
+    });
   }
-  static std::string wanted() { return "a value"; }
+  static std::string wanted() { return "the value of the step before"; }
 };
 
 } // namespace qfuse::pattern
@@ -3845,7 +3970,7 @@ template <Pattern... Alternatives> struct one_of : detail::PatternTag {
   }
 };
 
-/// None of these holds here. Inside, a name that was captured earlier means that capture.
+/// None of these holds here. Inside, an earlier name or `previous` keeps its meaning.
 template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...>> {
   static constexpr detail::Traits traits = [] {
     const detail::Traits inner =
@@ -3854,7 +3979,8 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
   }();
 
   static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const auto silent = context.linked(nullptr).template without<~0U>();
+    detail::Id link = context.link_so_far();
+    const auto silent = context.linked(&link).template without<~0U>();
     if constexpr (traits.captures.size == 0) {
       return !(Excluded::match(silent, at, detail::accept) || ...);
     } else {
@@ -3893,8 +4019,7 @@ bool match_reader(C context, Id value, std::size_t slot, const K& next) {
   const Id reader = context.graph().reader(value, slot);
   Id link = value;
   return reader != sink && P::match(context.template without<mode::records>().linked(&link),
-                                    {reader, context.graph().output(reader, 0)},
-                                    [&] { return link == value && next(); });
+                                    {reader, context.graph().output(reader, 0)}, next);
 }
 
 } // namespace qfuse::detail
@@ -4043,7 +4168,9 @@ template <Pattern P> struct every_input : detail::Atom<every_input<P>> {
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
+    const detail::Id link = context.link_so_far();
     if (!all(context.trying(), at.node) || !next()) {
+      context.set_link(link);
       return false;
     }
     if constexpr (detail::Replayed<C, every_input>) {
@@ -4075,7 +4202,10 @@ struct more_inputs : detail::Test<more_inputs, true> {
 template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
   static constexpr detail::Traits traits = [] {
     detail::Traits all = detail::conjunction({&P::traits});
-    all.node = all.any_output = true;
+    if (!all.name.empty() && !all.captures.overflowed) {
+      all.captures.list[all.captures.find(all.name)].any_output = true;
+    }
+    all.node = all.picks_output = all.any_output = true;
     all.clause = false;
     return all;
   }();
@@ -4504,7 +4634,7 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
   const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
   std::size_t port = 0;
   do {
-    if (P::match(context, {node, graph.output(node, port)}, accept)) {
+    if (match_unfed<P>(context, {node, graph.output(node, port)}, accept)) {
       found.single = state.bindings.single;
       found.ranges = std::move(state.bindings.ranges);
       return true;
@@ -4579,7 +4709,7 @@ std::optional<std::string> why_not(Node node, const E& environment = {}) {
   if (trace.wanted.empty()) {
     return "found no node, input or reader to try";
   }
-  return (trace.step == 0 ? "" : "step " + std::to_string(trace.step) + " ") + "wanted " +
+  return (trace.step == 0 ? "" : "step " + detail::step_text(trace.step) + " ") + "wanted " +
          trace.wanted + ", found " + trace.found;
 }
 
@@ -4619,6 +4749,7 @@ using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
 
 } // namespace qfuse::detail
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -4646,7 +4777,8 @@ namespace detail {
 struct PlannerAccess;
 } // namespace detail
 
-/// Each decision is recorded under the name of the rule that is running.
+/// Each decision is recorded under the name of the rule that is running, and taken back if that
+/// declines.
 class Planner {
 public:
   template <std::derived_from<detail::Handle> H>
@@ -4656,7 +4788,7 @@ public:
 
   template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
     if (subject) {
-      notes(subject).facts |= bit(fact);
+      change(subject).facts |= bit(fact);
     }
   }
 
@@ -4695,7 +4827,7 @@ public:
   [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
 
   /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
-  void set_backbone(Node node, Node head) { notes(node).backbone = head.id(); }
+  void set_backbone(Node node, Node head) { change(node).backbone = head.id(); }
   [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
 
   /// The number of nodes on the longest path from the graph's inputs to this one.
@@ -4726,7 +4858,12 @@ private:
   [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
     return notes_[detail::Access::id(subject)];
   }
-  Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
+
+  /// Every decision goes through here.
+  Notes& change(const detail::Handle& subject);
+  void keep();
+  void take_back();
+
   [[nodiscard]] Node at(NodeId id) const {
     return detail::Access::node(*graph_, static_cast<detail::Id>(id));
   }
@@ -4738,6 +4875,14 @@ private:
   std::vector<Notes> notes_;
   std::string_view rule_;
   Plan plan_;
+
+  struct Earlier {
+    detail::Id id;
+    Notes notes;
+  };
+  /// What the running rule has overwritten, and how long the plan's lists were before it.
+  std::vector<Earlier> overwritten_;
+  std::array<std::size_t, 5> kept_{};
 };
 
 #if QFUSE_DEFINITIONS
@@ -4806,18 +4951,44 @@ QFUSE_INLINE bool Planner::quantize_output(Value value) {
 }
 
 QFUSE_INLINE void Planner::share_scale(Value value, Value with) {
+  change(value);
   plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
 }
 
 QFUSE_INLINE void Planner::inherit_scale(Value value, Value from) {
+  change(value);
   plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
 }
 
 QFUSE_INLINE void Planner::fuse(Node node, Node head) {
-  notes(node).partition = head.id();
+  change(node).partition = head.id();
   if (node != head) {
     plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
   }
+}
+
+QFUSE_INLINE Planner::Notes& Planner::change(const detail::Handle& subject) {
+  const detail::Id id = detail::Access::id(subject);
+  overwritten_.push_back({id, notes_[id]});
+  return notes_[id];
+}
+
+QFUSE_INLINE void Planner::keep() {
+  overwritten_.clear();
+  kept_ = {plan_.inputs.size(), plan_.outputs.size(), plan_.ties.size(), plan_.fusions.size(),
+           plan_.exclusions.size()};
+}
+
+QFUSE_INLINE void Planner::take_back() {
+  for (; !overwritten_.empty(); overwritten_.pop_back()) {
+    notes_[overwritten_.back().id] = overwritten_.back().notes;
+  }
+  const auto [inputs, outputs, ties, fusions, exclusions] = kept_;
+  plan_.inputs.resize(inputs);
+  plan_.outputs.resize(outputs);
+  plan_.ties.resize(ties);
+  plan_.fusions.resize(fusions);
+  plan_.exclusions.resize(exclusions);
 }
 
 QFUSE_INLINE bool Planner::admits(Node node, std::size_t port) const {
@@ -4837,6 +5008,14 @@ struct PlannerAccess {
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
   static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
+
+  /// Keeps or takes back what was decided since the last call.
+  static bool conclude(Planner& planner, bool accepted) {
+    if (!planner.overwritten_.empty()) {
+      accepted ? planner.keep() : planner.take_back();
+    }
+    return accepted;
+  }
 
   static Plan take(Planner& planner) {
     for (Plan::Input& input : planner.plan_.inputs) {
@@ -4865,6 +5044,36 @@ template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a mark
 // ---- qfuse/rewrite/rule.hpp
 // A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
 
+// ---- qfuse/rewrite/action.hpp
+// Calling what a user gave as the action of a rule or of an edit.
+
+#include <type_traits>
+
+namespace qfuse::detail {
+
+/// A function or a lambda. What it takes shows only when it is called.
+template <class F>
+concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
+
+/// Calls an action, which declines by returning false or an absent node or value.
+template <Callable Action, class... Arguments>
+  requires(std::is_class_v<Arguments> && ...)
+bool accepts(const Action& action, Arguments&... arguments) {
+  if constexpr (!requires { action(arguments...); }) {
+    static_assert(
+        std::is_void_v<Action>,
+        "qfuse: an action takes (const auto& match, Editor& or Planner&) and is not mutable; "
+        "capture what it changes by reference");
+    return false;
+  } else if constexpr (std::is_void_v<decltype(action(arguments...))>) {
+    action(arguments...);
+    return true;
+  } else {
+    return static_cast<bool>(action(arguments...));
+  }
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/rewrite/matched_nodes.hpp
 // The nodes that a match covers.
 
@@ -4873,6 +5082,9 @@ template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a mark
 #include <vector>
 
 namespace qfuse {
+namespace detail {
+struct Span;
+} // namespace detail
 
 /// The nodes that the operator patterns of a rule matched, look-ahead aside.
 class MatchedNodes {
@@ -4884,7 +5096,10 @@ public:
   [[nodiscard]] std::vector<Node> nodes() const;
 
 private:
+  friend detail::Span;
+
   const detail::Storage* graph_;
+  /// Noted as the match unwound, so the node that the pattern reached first stands last.
   std::span<const detail::Id> ids_;
 };
 
@@ -4926,10 +5141,6 @@ namespace detail {
 
 struct RuleTag {};
 
-/// A function or a lambda. What it takes shows only when it is called.
-template <class F>
-concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
-
 template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
@@ -4945,12 +5156,7 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
       return false;
     }
     const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
-    bool accepted = true;
-    if constexpr (std::is_void_v<decltype(action(match, subject))>) {
-      action(match, subject);
-    } else {
-      accepted = action(match, subject);
-    }
+    const bool accepted = accepts(action, match, subject);
     scratch.clear();
     return accepted;
   }
@@ -5164,7 +5370,9 @@ private:
         detail::Dispatch<Rules...>::first(
             set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
               PlannerAccess::run_as(planner, names[index]);
-              return !names[index].empty() && rule.apply(graph, order[at], planner, matched);
+              return !names[index].empty() &&
+                     PlannerAccess::conclude(planner,
+                                             rule.apply(graph, order[at], planner, matched));
             });
       }
     };
@@ -5208,6 +5416,7 @@ QFUSE_INLINE std::vector<std::string> Target::rule_names() const {
 
 /// Runs a target's rules.
 inline void detail::decide(const Target& target, Planner& planner) {
+  PlannerAccess::conclude(planner, true);
   for (const Target::Pass& pass : target.passes_) {
     pass.run(planner, pass.names);
   }
@@ -5672,9 +5881,11 @@ struct RewriteOptions {
   std::size_t max_rewrites = 0;
 };
 
-/// How often each rule fired. Rules that never did are not listed.
 struct RewriteReport {
+  /// How often each rule fired. Rules that never did are not listed.
   std::map<std::string, std::size_t, std::less<>> fired;
+  /// The rules of which an edit was taken back as unsafe, each with the last reason.
+  std::map<std::string, std::string, std::less<>> refused{};
 
   [[nodiscard]] std::size_t count(std::string_view rule) const;
 
@@ -5700,6 +5911,9 @@ QFUSE_INLINE std::size_t RewriteReport::total() const {
 QFUSE_INLINE RewriteReport& RewriteReport::operator+=(const RewriteReport& other) {
   for (const auto& [rule, times] : other.fired) {
     fired[rule] += times;
+  }
+  for (const auto& [rule, reason] : other.refused) {
+    refused[rule] = reason;
   }
   return *this;
 }
@@ -5787,8 +6001,8 @@ class Journal;
 class Transaction;
 struct Span;
 
-/// Calls `apply(change, editor)` as one edit.
-void edit_once(Graph& graph, const void* change, void (*apply)(const void*, Editor&));
+/// Calls `apply(change, editor)` as one edit, which stands if that returns true.
+bool edit_once(Graph& graph, const void* change, bool (*apply)(const void*, Editor&));
 
 } // namespace detail
 
@@ -5803,6 +6017,8 @@ public:
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
 
+  /// A body has the inputs and outputs that its node needs, so there this and `add_output` are
+  /// refused.
   Value add_input(std::string name, Type type);
 
   /// Makes a value the next output of the graph, under the name that it has.
@@ -5822,7 +6038,8 @@ public:
   void set_attribute(Node node, Attribute attribute);
   void remove_attribute(Node node, std::string_view name);
 
-  /// States the type of a value. A new value's is unknown until this, `replace` or inference.
+  /// States the type of a value. A new value's is unknown until this, `replace` or inference. A
+  /// graph input or output is saved with it.
   void set_type(Value typed, Type type);
 
   void rename(Node named, std::string name);
@@ -5852,17 +6069,19 @@ public:
   Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {});
 
   /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// The rule does not fire if something outside the match uses one of its inner values.
+  /// If several are last, their outputs follow each other as they do in the pattern. The rule does
+  /// not fire if something outside the match uses one of its inner values.
   Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
             Attributes attributes = {});
 
   /// The same, with a call to a new local function that holds those nodes. `op` names the function
-  /// and needs a domain. The function's inputs are what the match reads from outside itself.
+  /// and needs a domain. The function's inputs are what the match reads from outside itself. No
+  /// other call can be added under that name.
   Node outline(const MatchedNodes& match, Op op);
 
 private:
   friend detail::Transaction;
-  friend void detail::edit_once(Graph&, const void*, void (*)(const void*, Editor&));
+  friend bool detail::edit_once(Graph&, const void*, bool (*)(const void*, Editor&));
 
   Editor(Graph& graph, detail::Journal* journal) : graph_(&graph), journal_(journal) {}
 
@@ -5870,7 +6089,10 @@ private:
   [[nodiscard]] Value value(detail::Id id) const;
   [[nodiscard]] detail::Id checked(const detail::Handle& handle) const;
   [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
+  Node make_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                 Attributes attributes);
   void put_attribute(Node node, Attribute attribute);
+  void refuse_in_body();
   void put_name(const detail::Handle& named, std::string name);
   Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);
@@ -5884,11 +6106,12 @@ private:
   std::uint64_t anchor_ = 0;
 };
 
-/// Makes one edit outside any rule. If it throws or is refused, the graph is as it was.
-template <std::invocable<Editor&> Change> void edit_graph(Graph& graph, const Change& change) {
-  const auto call = [&change](Editor& edit) { change(edit); };
-  detail::edit_once(graph, &call, [](const void* erased, Editor& edit) {
-    (*static_cast<decltype(call)*>(erased))(edit);
+/// Makes one edit outside any rule. If it throws, is refused or returns false, the graph is as it
+/// was. Returns false only in that last case.
+template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Change& change) {
+  const auto call = [&change](Editor& edit) { return detail::accepts(change, edit); };
+  return detail::edit_once(graph, &call, [](const void* erased, Editor& edit) {
+    return (*static_cast<decltype(call)*>(erased))(edit);
   });
 }
 
@@ -5966,12 +6189,14 @@ public:
     keep();
   }
 
-  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
-  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
+  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where. Sets
+  /// `refusal` if there is one.
+  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected, const char*& refusal) {
     if (!is_open()) {
       return false;
     }
-    if (settle() != nullptr || !has_effect()) {
+    if (const char* reason = settle(); reason != nullptr || !has_effect()) {
+      refusal = reason != nullptr ? reason : refusal;
       roll_back();
       return false;
     }
@@ -6188,14 +6413,20 @@ private:
 
 namespace qfuse::detail {
 
+inline bool is_omitted(Value output) {
+  return Access::vertex(output).omitted && output.use_count() == 0;
+}
+
 struct Span {
   /// Producers first.
   std::vector<Node> nodes;
-  /// The outputs of the nodes that no other matched node reads.
+  /// The outputs of the nodes that no other matched node reads, in the order in which the pattern
+  /// reached those.
   std::vector<Value> results;
 
-  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
-  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
+  /// Walks back from the results, and stops at `boundary`.
+  Span(const MatchedNodes& match, const std::vector<Value>& boundary) {
+    const std::vector<Node> matched = match.nodes();
     if (matched.empty()) {
       throw RewriteError("the match holds no node to fuse");
     }
@@ -6222,8 +6453,9 @@ struct Span {
       }
     }
     nodes.reserve(matched.size());
-    for (std::size_t last = 0; last < matched.size(); ++last) {
-      if (marks[last].inner) {
+    for (auto id = match.ids_.rbegin(); id != match.ids_.rend(); ++id) {
+      const std::size_t last = index_of(Access::node(*match.graph_, *id).output());
+      if (marks[last].inner || std::exchange(marks[last].seen, true)) {
         continue;
       }
       add_results(matched[last]);
@@ -6287,12 +6519,14 @@ struct Span {
   }
 
 private:
+  /// An omitted output keeps the place of those after it.
   void add_results(Node last) {
-    for (std::size_t port = 0; port < last.output_count(); ++port) {
-      const Value output = last.output(port);
-      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
-        results.push_back(output);
-      }
+    std::size_t count = last.output_count();
+    while (count > 1 && is_omitted(last.output(count - 1))) {
+      --count;
+    }
+    for (std::size_t port = 0; port < count; ++port) {
+      results.push_back(last.output(port));
     }
   }
 };
@@ -6332,17 +6566,24 @@ inline void refuse_loss_of_body(Node node, std::string_view name) {
   }
 }
 
+inline void note_change(Vertex& vertex) {
+  vertex.edited = std::max(vertex.edited, Edited::changed);
+}
+
 inline bool can_be_renamed(Value value) {
   const bool own_constant =
       value.constant() != nullptr && Access::vertex(value).role == Role::stored;
   return (value.producer() || own_constant) && !value.is_graph_output();
 }
 
-QFUSE_INLINE void edit_once(Graph& graph, const void* change, void (*apply)(const void*, Editor&)) {
+QFUSE_INLINE bool edit_once(Graph& graph, const void* change, bool (*apply)(const void*, Editor&)) {
   Journal journal(storage_of(graph));
   Editor editor(graph, &journal);
-  apply(change, editor);
+  if (!apply(change, editor)) {
+    return false;
+  }
   journal.commit();
+  return true;
 }
 
 } // namespace detail
@@ -6367,6 +6608,7 @@ inline detail::Id Editor::present(const detail::Handle& handle) const {
 }
 
 QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
+  refuse_in_body();
   const detail::Id id = storage().add_vertex(detail::Role::input);
   storage().inputs.push_back(id);
   storage().at(id).details->name = std::move(name);
@@ -6375,6 +6617,7 @@ QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
 }
 
 QFUSE_INLINE void Editor::add_output(Value output) {
+  refuse_in_body();
   journal_->append_input(detail::sink, present(output));
 }
 
@@ -6391,8 +6634,21 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
-                                                     std::size_t outputs, Attributes attributes) {
+QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                                   Attributes attributes) {
+  // The name may stand for several functions, and each hangs on its calls.
+  for (const detail::Symbol outlined : storage().outlined) {
+    if (*outlined == op.name()) {
+      detail::refuse_edit(
+          op.name(),
+          " was outlined, so a new node would lack its function; change the call with set_input");
+    }
+  }
+  return make_node(op, inputs, outputs, std::move(attributes));
+}
+
+[[gnu::noinline]] QFUSE_INLINE Node Editor::make_node(Op op, const std::vector<Value>& inputs,
+                                                      std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -6409,6 +6665,7 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   for (std::size_t port = 0; port < outputs; ++port) {
     storage().add_output(id);
   }
+  storage().at(id).edited = detail::Edited::added;
   storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
   storage().at(id).details->attributes = std::move(attributes);
   return detail::Access::node(storage(), id);
@@ -6419,6 +6676,7 @@ QFUSE_INLINE void Editor::set_input(Node node, std::size_t port, Value input) {
   if (port >= node.input_count() && storage().operand_count(id) > node.input_count()) {
     throw RewriteError("cannot add an input to " + detail::describe(node) + ", which has a body");
   }
+  detail::note_change(storage().at(id));
   while (node.input_count() <= port) {
     journal_->append_input(id, detail::nothing);
   }
@@ -6429,6 +6687,7 @@ QFUSE_INLINE void Editor::set_attribute(Node node, Attribute attribute) {
   detail::refuse_body(attribute);
   detail::refuse_loss_of_body(node, attribute.name());
   put_attribute(node, std::move(attribute));
+  detail::note_change(storage().at(present(node)));
 }
 
 QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
@@ -6436,12 +6695,18 @@ QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
   const auto named = [name](const Attribute& attribute) { return attribute.name() == name; };
   if (std::any_of(node.attributes().begin(), node.attributes().end(), named)) {
     std::erase_if(journal_->change(present(node)).details->attributes, named);
+    detail::note_change(storage().at(present(node)));
   }
 }
 
 QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
   if (type != typed.type()) {
-    detail::Details& details = *journal_->change(present(typed)).details;
+    detail::Vertex& vertex = journal_->change(present(typed));
+    detail::Details& details = *vertex.details;
+    if (typed.element_type() != ElementType::unknown &&
+        (typed.is_graph_input() || typed.is_graph_output())) {
+      detail::note_change(vertex);
+    }
     // What the file declared for an inner value is now out of date.
     if (typed.producer() && !typed.is_graph_output()) {
       details.residue.clear();
@@ -6467,7 +6732,7 @@ QFUSE_INLINE void Editor::replace(Node old, Value with) {
 QFUSE_INLINE void Editor::replace(Node old, Node with) {
   inherit(old, with);
   for (std::size_t port = 0; port < std::min(old.output_count(), with.output_count()); ++port) {
-    if (detail::Access::vertex(old.output(port)).omitted && old.output(port).use_count() == 0) {
+    if (detail::is_omitted(old.output(port))) {
       journal_->change(present(with.output(port))).omitted = true;
     }
     replace(old.output(port), with.output(port));
@@ -6503,12 +6768,15 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
 [[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
                                                  const std::vector<Value>& inputs,
                                                  Attributes attributes) {
-  const detail::Span span(match.nodes(), inputs);
+  const detail::Span span(match, inputs);
   return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
 }
 
 QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
-  const detail::Span span(match.nodes(), {});
+  detail::Span span(match, {});
+  span.results.erase(
+      std::remove_if(span.results.begin() + 1, span.results.end(), detail::is_omitted),
+      span.results.end());
   if (op.domain().empty()) {
     throw RewriteError("a local function needs a domain, as in \"my.domain::Name\"");
   }
@@ -6516,7 +6784,12 @@ QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
     journal_->refuse("a node with a body cannot move into a function");
   }
   const std::vector<Value> inputs = span.inputs();
-  const Node call = add_node(op, inputs, span.results.size());
+  const Node call = make_node(op, inputs, span.results.size(), {});
+  std::vector<detail::Symbol>& outlined = storage().outlined;
+  if (const detail::Symbol name = detail::Access::vertex(call).custom_op;
+      std::find(outlined.begin(), outlined.end(), name) == outlined.end()) {
+    outlined.push_back(name);
+  }
   storage().at(checked(call)).details->definition = span.as_graph(inputs);
   return collapse(span, call);
 }
@@ -6530,6 +6803,12 @@ QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
     }
   }
   all.push_back(std::move(attribute));
+}
+
+QFUSE_INLINE void Editor::refuse_in_body() {
+  if (storage().is_body) {
+    journal_->refuse("a body cannot gain an input or an output");
+  }
 }
 
 QFUSE_INLINE void Editor::put_name(const detail::Handle& named, std::string name) {
@@ -6559,6 +6838,8 @@ QFUSE_INLINE void Editor::inherit(Node old, Node with) {
 QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   inherit(span.results.front().producer(), fused);
   for (std::size_t port = 0; port < span.results.size(); ++port) {
+    storage().at(checked(fused.output(port))).omitted =
+        port != 0 && detail::is_omitted(span.results[port]);
     replace(span.results[port], fused.output(port));
   }
   for (const Node node : span.nodes) {
@@ -6579,11 +6860,14 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   if (equal && with.element_type() == ElementType::unknown) {
     set_type(with, old.type());
   }
+  // What a graph output reads from now on. An Identity that it needs, and has, is not made again.
   Value named = with;
   if (old.is_graph_output() && !detail::can_be_renamed(with)) {
-    named = add_behind(with, "Identity", {}, {});
+    const bool has_one = old.producer().is("Identity") && old.producer().input(0) == with;
+    named = has_one ? old : add_behind(with, "Identity", {}, {});
   }
-  if (old.is_graph_output() || (equal && with.name().empty() && detail::can_be_renamed(with))) {
+  if (named != old &&
+      (old.is_graph_output() || (equal && with.name().empty() && detail::can_be_renamed(with)))) {
     take_name(old, named, equal);
   }
   const detail::Id own_reader = detail::Access::id(with.producer());
@@ -6598,7 +6882,9 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
 
 QFUSE_INLINE void Editor::take_name(Value old, Value heir, bool equal) {
   const detail::Details& from = *detail::Access::vertex(old).details;
-  detail::Details& to = *journal_->change(checked(heir)).details;
+  detail::Vertex& vertex = journal_->change(checked(heir));
+  vertex.edited = detail::Access::vertex(old).edited;
+  detail::Details& to = *vertex.details;
   to.name = from.name;
   to.residue = old.producer() || old.is_graph_output() ? from.residue : "";
   if (equal && to.type.element == ElementType::unknown) {
@@ -6816,10 +7102,15 @@ public:
     }
   }
 
+  const char*& refusal(std::size_t rule) { return rules_[rule].refusal; }
+
   void add_to(RewriteReport& report) const {
     for (std::size_t i = 0; i < rules_.size(); ++i) {
       if (rules_[i].times != 0) {
         report.fired[std::string(names_[i])] += rules_[i].times;
+      }
+      if (rules_[i].refusal != nullptr) {
+        report.refused[std::string(names_[i])] = rules_[i].refusal;
       }
     }
   }
@@ -6828,6 +7119,7 @@ private:
   struct Record {
     std::size_t times = 0;
     std::size_t last = 0;
+    const char* refusal = nullptr;
   };
 
   [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
@@ -6885,7 +7177,7 @@ public:
   }
 
   bool conclude(bool accepted, std::size_t rule) {
-    if (accepted && commit()) {
+    if (accepted && commit(tally_.refusal(rule))) {
       tally_.count(rule);
       return true;
     }
@@ -6901,9 +7193,9 @@ private:
         tally_(job.names,
                options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
 
-  bool commit() {
+  bool commit(const char*& refusal) {
     affected_.clear();
-    if (!edit_.journal().try_commit(affected_)) {
+    if (!edit_.journal().try_commit(affected_, refusal)) {
       return false;
     }
     ++changes_;
@@ -6918,7 +7210,8 @@ private:
   [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
-    commit();
+    const char* refusal = nullptr;
+    commit(refusal);
   }
 
   const Storage& graph_;
@@ -8118,6 +8411,50 @@ inline std::optional<Tensor> constant_from(const Attribute& attribute) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/model/declaration.hpp
+// Keeping what a file declared of a value's type true after edits.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace qfuse::detail {
+
+/// Whether both cannot be true. One may well know more than the other.
+inline bool contradicts(const Type& a, const Type& b) {
+  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
+    return false;
+  }
+  const auto agree = [](std::int64_t x, std::int64_t y) {
+    return x == y || x == dynamic || y == dynamic;
+  };
+  return a.element != b.element ||
+         (a.shape && b.shape &&
+          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
+}
+
+/// Overwrites a declared type. An extent that is still dynamic keeps its name.
+inline void redeclare(const Type& type, onnx::TypeProto& declared) {
+  auto& tensor = *declared.mutable_tensor_type();
+  if (!type.shape || !tensor.has_shape() ||
+      type.shape->size() != static_cast<std::size_t>(tensor.shape().dim_size())) {
+    tensor.clear_shape();
+    write_type(type, declared);
+    return;
+  }
+  tensor.set_elem_type(static_cast<int>(type.element));
+  auto dim = tensor.mutable_shape()->mutable_dim()->begin();
+  for (const std::int64_t extent : *type.shape) {
+    if (extent == dynamic) {
+      dim->clear_dim_value();
+    } else {
+      dim->set_dim_value(extent);
+    }
+    ++dim;
+  }
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/model/names.hpp
 // Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
@@ -8359,8 +8696,66 @@ struct ValueResidue {
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/model/validation.hpp
+// Checks on a node that was read or edited, so that no rule, inference or file gets a bad one.
 
 #include <algorithm>
+#include <array>
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+inline const std::string& label(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+inline std::string describe(const onnx::NodeProto& node) {
+  return printable(node.op_type()) + " node " + in_quotes(label(node));
+}
+
+/// Operators that onnx does not know pass, since a runtime may know them.
+inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
+  if (node.op_type().empty() || node.output_size() == 0) {
+    throw ModelError(describe(node) + " has no operator or no output");
+  }
+  if (schema == nullptr) {
+    return;
+  }
+  try {
+    schema->Verify(node);
+  } catch (const std::exception& error) {
+    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
+  }
+  // Only an input that its schema calls optional may be left out.
+  const auto& formals = schema->inputs();
+  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
+    if (node.input(static_cast<int>(port)).empty() &&
+        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
+      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
+                       " is empty");
+    }
+  }
+  // Shape inference divides by these.
+  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
+                                                        "group", "blocksize"};
+  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
+  for (const auto& attribute : node.attribute()) {
+    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
+        (attribute.type() == onnx::AttributeProto::INT
+             ? out_of_range(attribute.i())
+             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
+      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
+                       " must be positive and below 2^30");
+    }
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -8451,7 +8846,11 @@ private:
     const bool inferable = schemas_[value.producer().op()] != nullptr;
     if (inferable ? in_file && purpose_ == Purpose::file
                   : in_file || value.element_type() != ElementType::unknown) {
-      declare(graph, id, names, *out.add_value_info());
+      auto& info = *out.add_value_info();
+      // Where the file and inference disagree either may be wrong, and a runtime needs neither.
+      if (declare(graph, id, names, info) && inferable) {
+        out.mutable_value_info()->RemoveLast();
+      }
     } else if (purpose_ == Purpose::inference) {
       auto& unknown = *out.add_value_info();
       unknown.set_name(std::string(names[id]));
@@ -8459,18 +8858,29 @@ private:
     }
   }
 
-  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
-    const Details& details = *graph.at(id).details;
-    const bool known = details.type.element != ElementType::unknown;
-    if (purpose_ == Purpose::file || !known) {
-      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
+  /// Returns whether what the file declared had to be corrected.
+  bool declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) {
+    const Vertex& vertex = graph.at(id);
+    const Type& type = vertex.details->type;
+    const bool known = type.element != ElementType::unknown;
+    // A new node may have taken over the declaration of an output whose type it changes.
+    const bool open = graph.at(vertex.producer).edited == Edited::added &&
+                      schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
+    if (purpose_ == Purpose::file || (!known && !open)) {
+      out =
+          parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(*vertex.details).declaration));
     }
-    if (known && !out.has_type()) {
-      write_type(details.type, *out.mutable_type());
+    out.set_name(std::string(names[id]));
+    const bool stale = known && out.has_type() &&
+                       (vertex.edited != Edited::no || contradicts(type, read_type(out.type())));
+    if (stale) {
+      redeclare(type, *out.mutable_type());
+    } else if (known && !out.has_type()) {
+      write_type(type, *out.mutable_type());
     } else if (purpose_ == Purpose::inference) {
       out.mutable_type();
     }
-    out.set_name(std::string(names[id]));
+    return stale;
   }
 
   void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
@@ -8524,6 +8934,30 @@ private:
         write_graph(body, Names(body, &names, id), *written.mutable_g());
       }
     }
+    if (graph.at(id).edited != Edited::no) {
+      validate(out, schemas_[op]);
+      require_defined(graph, id);
+    }
+  }
+
+  /// A file may use an operator before its opset, since some runtimes allow that. An edit may not
+  /// be the first to.
+  void require_defined(const Storage& graph, Id id) {
+    const Node node = Access::node(graph, id);
+    const std::uint8_t op = graph.at(id).op;
+    if (purpose_ != Purpose::file || !node.op().is_standard() || schemas_[node.op()] != nullptr ||
+        in_file_[op]) {
+      return;
+    }
+    for (Id other = sink + 1; other < graph.size(); ++other) {
+      in_file_[graph.at(other).op] =
+          in_file_[graph.at(other).op] || graph.at(other).edited != Edited::added;
+    }
+    if (!in_file_[op]) {
+      throw ModelError(describe(node) + " is not part of the model's opset " +
+                       std::to_string(opsets_[""]) +
+                       "; export the model at a later one, or use an operator of another domain");
+    }
   }
 
   /// Adds a local function, unless an equal one has been added, and returns its name.
@@ -8561,6 +8995,8 @@ private:
   Purpose purpose_;
   Opsets opsets_;
   Schemas schemas_;
+  /// The operators that `require_defined` has seen on nodes of the file.
+  std::array<bool, 256> in_file_{};
   /// The name of each added function, by its bytes.
   std::map<std::string, std::string> functions_;
 
@@ -8936,30 +9372,56 @@ template <IsModel M> void to_19(M& model) {
   rewrite(model.graph, steps, {.once = true});
 }
 
-/// Whether one of the rules above would have had to look at a node of a local function.
+/// Whether one of the rules above would have had to look at an operator of a local function.
+inline bool may_change(Op op, std::int64_t from, std::int64_t to) {
+  constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
+                           "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
+  const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
+  return listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}});
+}
+
 inline bool may_change(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
-                       const Opsets& from, const Opsets& to) {
+                       std::int64_t from, std::int64_t to) {
   return std::any_of(nodes.begin(), nodes.end(), [&](const onnx::NodeProto& node) {
-    const Op op = Op::named(node.domain(), node.op_type());
-    constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
-                             "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
-    const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
-    return (listed && find_schema(op, from) != find_schema(op, to)) ||
+    return may_change(Op::named(node.domain(), node.op_type()), from, to) ||
            std::any_of(
                node.attribute().begin(), node.attribute().end(),
                [&](const auto& attribute) { return may_change(attribute.g().node(), from, to); });
   });
 }
 
+[[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset) {
+  throw ModelError("cannot raise the opset of the local function " + in_quotes(name) +
+                   "; inline it, or export the model at opset " + std::to_string(opset));
+}
+
+/// Looks into the functions that `Editor::outline` made. `function` names the one that `graph` is.
+inline void check_outlined(const Storage& graph, std::int64_t from, std::int64_t to,
+                           std::string_view function = {}) {
+  for (const Id id : live_nodes(graph)) {
+    const Node node = Access::node(graph, id);
+    if (!function.empty() && may_change(node.op(), from, to)) {
+      refuse_function(function, to);
+    }
+    if (const Body& definition = graph.at(id).details->definition) {
+      check_outlined(storage_of(*definition), from, to, node.op().type());
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        check_outlined(storage_of(*attribute.body()), from, to);
+      }
+    }
+  }
+}
+
 inline void set_opset(Model& model, std::int64_t opset) {
+  check_outlined(storage_of(model.graph), model.graph.opset(), opset);
   auto envelope = parsed<onnx::ModelProto>(model.envelope.residue);
   for (auto& function : *envelope.mutable_functions()) {
     for (auto& entry : *function.mutable_opset_import()) {
       if (entry.domain().empty() || entry.domain() == "ai.onnx") {
-        if (may_change(function.node(), {{"", entry.version()}}, {{"", opset}})) {
-          throw ModelError("cannot raise the opset of the local function " +
-                           in_quotes(function.name()) +
-                           "; inline it, or export the model at opset " + std::to_string(opset));
+        if (may_change(function.node(), entry.version(), opset)) {
+          refuse_function(function.name(), opset);
         }
         entry.set_version(opset);
       }
@@ -16144,16 +16606,29 @@ private:
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace qfuse {
 namespace detail {
 
+/// An output that a new node gives gets its type first, since a file must declare it.
 inline Exporter export_model(const Model& model) {
-  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
+  const std::vector<Value> outputs = model.graph.outputs();
+  std::optional<Model> typed;
+  if (std::any_of(outputs.begin(), outputs.end(), [](Value output) {
+        return output.element_type() == ElementType::unknown &&
+               Access::vertex(output.producer()).edited == Edited::added;
+      })) {
+    infer_shapes(typed.emplace(model));
+  }
+  // The copy shares its constants with the model, so the pending data outlives it.
+  const Model& written = typed ? *typed : model;
+  return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
 }
 
 inline bool needs_external_data(const Exporter& exported) {
@@ -16585,64 +17060,6 @@ QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::files
 
 // ---- qfuse/model/importer.hpp
 // GraphProto to Graph. What the graph has no field for is kept as residue, and written back later.
-
-// ---- qfuse/model/validation.hpp
-// Checks on a node as it is read, so that neither rules nor onnx's shape inference meet a bad one.
-
-#include <algorithm>
-#include <array>
-#include <exception>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-inline const std::string& label(const onnx::NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-}
-
-inline std::string describe(const onnx::NodeProto& node) {
-  return printable(node.op_type()) + " node " + in_quotes(label(node));
-}
-
-/// Operators that onnx does not know pass, since a runtime may know them.
-inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
-  if (node.op_type().empty() || node.output_size() == 0) {
-    throw ModelError(describe(node) + " has no operator or no output");
-  }
-  if (schema == nullptr) {
-    return;
-  }
-  try {
-    schema->Verify(node);
-  } catch (const std::exception& error) {
-    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
-  }
-  // Only an input that its schema calls optional may be left out.
-  const auto& formals = schema->inputs();
-  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
-    if (node.input(static_cast<int>(port)).empty() &&
-        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
-      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
-                       " is empty");
-    }
-  }
-  // Shape inference divides by these.
-  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
-                                                        "group", "blocksize"};
-  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
-  for (const auto& attribute : node.attribute()) {
-    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
-        (attribute.type() == onnx::AttributeProto::INT
-             ? out_of_range(attribute.i())
-             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
-      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
-                       " must be positive and below 2^30");
-    }
-  }
-}
-
-} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -18802,7 +19219,8 @@ inline bool is_inferring(Node dropout) {
 }
 
 inline bool keeps_its_shape(Node reshape) {
-  const auto& from = reshape.input(0).shape();
+  const Value data = reshape.input(0);
+  const auto& from = data.shape();
   return from && evaluate::reshape_target(reshape, *from) == from;
 }
 

@@ -72,7 +72,7 @@ TEST_CASE("residual blocks are leaves that share a pattern") {
   CHECK(patterns[2].regions.size() == 2);
   CHECK(patterns[2].signature ==
         "Conv[kernel_shape=3x3,pads=1x1x1x1]->Add<external:Relu,internal:Conv>->Relu");
-  CHECK(tree.boundary(patterns[1].regions[0]).inputs == std::vector{first});
+  CHECK(tree.boundary(patterns[1].regions[0]).inputs == std::vector{model.graph[first.id()]});
 }
 
 TEST_CASE("a fork shares a leaf with its branches only if they rejoin soon") {
@@ -130,8 +130,8 @@ TEST_CASE("a boundary is in the order of first use, and has unread outputs and n
   const Node split = net.node("Split", {clipped}, 2, {{"axis", 1}});
   const Model model = net.finish({split.output(1)});
   const Boundary boundary = find_regions(model.graph).boundary(RegionTree::root);
-  CHECK(boundary.inputs == std::vector{z, a});
-  CHECK(boundary.outputs == split.outputs());
+  CHECK(boundary.inputs == std::vector{model.graph[z.id()], model.graph[a.id()]});
+  CHECK(boundary.outputs == model.graph[split.id()].outputs());
 }
 
 TEST_CASE("signatures sort keys, round floats and stay printable") {

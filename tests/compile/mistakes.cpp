@@ -10,7 +10,10 @@ namespace qfuse::testing::mistakes {
 
 using namespace pattern;
 
-inline void make(Node node, [[maybe_unused]] Editor& edit) {
+struct Budget {};
+inline bool fits(Node /*node*/, const Budget& /*budget*/) { return true; }
+
+inline void make(Node node, [[maybe_unused]] Editor& edit, [[maybe_unused]] Graph& graph) {
   [[maybe_unused]] const auto found = match<as<"conv", op<"Conv">>>(node);
 #ifdef MISTAKES
   // says: the pattern has no capture of this name
@@ -25,6 +28,18 @@ inline void make(Node node, [[maybe_unused]] Editor& edit) {
   match<chain<op<"Abs">, as<"b", maybe<op<"Neg">>>, op<"Relu">>>(node);
   // says: either_order<> stands for the first two operands
   match<op<"Sum", any, either_order<any, constant>>>(node);
+  // says: this step covers a node, so it needs op<> or any_op<>
+  match<chain<op<"Abs">, single_use<>, op<"Relu">>>(node);
+  // says: splat<> takes one number
+  match<op<"Reshape", any, splat<ints<1, 2>>>>(node);
+  // says: rank<Least, Most> needs Least <= Most
+  match<rank<4, 2>>(node);
+  // says: a string in a pattern has at most 32 characters
+  match<attribute<"mode", "one character more than will fit.">>(node);
+  // says: this where<> takes another environment than the match has
+  match<where<fits>>(node);
+  // says: an action takes (const auto& match, Editor& or Planner&) and is not mutable
+  rewrite(graph, rule<"count", op<"Abs">>([n = 0](const auto&, Editor&) mutable { ++n; }));
   // says: this_is_not_a_standard_ONNX_operator
   edit.add("Rleu", {node.output()});
 #endif

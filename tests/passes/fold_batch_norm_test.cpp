@@ -75,7 +75,8 @@ TEST_CASE("Scales, shifts and BatchNormalization fold in any order") {
   Net net;
   Value y = net.op("Add", {net.weight({16, 1, 1}), net.conv(net.input())});
   y = net.op("Mul", {net.batch_norm(net.op("Mul", {y, net.scalar(2)})), net.weight({1, 16, 1, 1})});
-  CHECK(folded(net.finish({y}), 4, true).graph.nodes().size() == 1);
+  const Model result = folded(net.finish({y}), 4, true);
+  CHECK(result.graph.nodes().size() == 1);
 }
 
 TEST_CASE("A constant that varies along another axis, or adds one, is no bias") {
@@ -98,7 +99,8 @@ TEST_CASE("Gemm's alpha and beta fold to 1") {
   Net net;
   const Value y = net.op("Gemm", {net.input({3, 4}), net.weight({4, 5}), net.weight({5})},
                          {{"alpha", 0.5}, {"beta", 3.0}});
-  CHECK(folded(net.finish({y}), 1, true).graph.nodes()[0].attributes().empty());
+  const Model result = folded(net.finish({y}), 1, true);
+  CHECK(result.graph.nodes()[0].attributes().empty());
 }
 
 } // namespace qfuse::testing::fold_batch_norm_test

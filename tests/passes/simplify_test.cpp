@@ -38,7 +38,8 @@ TEST_CASE("Passes are found by name") {
 TEST_CASE("Passes run until none finds more") {
   Net net;
   const Value norm = net.batch_norm(net.op("Identity", {net.conv(net.input())}));
-  CHECK(simplified(net.finish({norm}), SimplifyOptions{}.passes).graph.nodes().size() == 1);
+  const Model result = simplified(net.finish({norm}), SimplifyOptions{}.passes);
+  CHECK(result.graph.nodes().size() == 1);
 }
 
 TEST_CASE("A pool over its whole map becomes one reduction, in the form of the opset") {
@@ -96,7 +97,8 @@ TEST_CASE("Nodes that change nothing are dropped, and the output keeps its name"
   y = net.op("Pad", {y, net.ints(Ints(8, 0))});
   y = net.op("Slice", {y, net.ints({0, -3}), net.ints({far, 3})});
   y = net.op("Concat", {net.op("Cast", {y}, {{"to", 1}})}, {{"axis", 0}});
-  CHECK(simplified(net.finish({y}), {Pass::drop_no_ops}).graph.nodes().size() == 1);
+  const Model result = simplified(net.finish({y}), {Pass::drop_no_ops});
+  CHECK(result.graph.nodes().size() == 1);
 }
 
 TEST_CASE("Nodes that only look idle stay") {

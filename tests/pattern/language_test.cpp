@@ -184,4 +184,54 @@ TEST_CASE("why_not tells of the attempt that came furthest") {
   CHECK(why_not<forward<op<"MaxPool">, op<"Neg">>>(pool) == "step 2 wanted a reader, found none");
 }
 
+TEST_CASE("previous is one value however often it is written") {
+  Sketch s;
+  const Value t = s.line(s.x, {"Tanh"}).output();
+  const Value gate = s.line(t, {"Sigmoid"}).output();
+  using gated = op<"Mul", either_order<previous, op<"Sigmoid", previous>>>;
+  using differs = op<"Add", previous, none_of<previous>>;
+  for (const Value factor : {t, s.x}) {
+    const Node mul = s.op("Mul", {gate, factor});
+    CHECK(match<chain<op<"Tanh">, gated>>(mul).has_value() == (factor == t));
+    CHECK(match<chain<gated>>(mul).has_value() == (factor == t));
+    CHECK(match<gated>(mul).has_value() == (factor == t));
+    CHECK(match<chain<op<"Tanh">, differs>>(s.op("Add", {t, factor})).has_value() == (factor != t));
+  }
+}
+
+TEST_CASE("an alternative that fails leaves nothing of previous behind") {
+  Sketch s;
+  const Node neg = s.line(s.x, {"Neg"});
+  const Node add = s.op("Add", {neg.output(), s.x});
+  CHECK(match<read_by<one_of<op<"Add", input<1, previous>, input<0, constant>>, op<"Add">>>>(neg));
+  using either = op<"Add", one_of<every_input<previous>, input<1, previous>>>;
+  CHECK(match<chain<graph_input, either>>(add));
+}
+
+TEST_CASE("a name for an operator is one value too, unless it stands inside output<>") {
+  Sketch s;
+  const Node split = s.edit.add_node("Split", {s.x}, 2);
+  const Value gate = s.line(split.output(1), {"Sigmoid"}).output();
+  const Node glu = s.op("Mul", {split.output(0), gate});
+  const Node silu = s.op("Mul", {split.output(1), gate});
+  using source = as<"source", any_op<>>;
+  using same = op<"Mul", source, op<"Sigmoid", source>>;
+  CHECK_FALSE(match<same>(glu));
+  CHECK(match<same>(silu).value()["source"_c] == split);
+  using halves = op<"Mul", output<0, source>, op<"Sigmoid", as<"half", output<1, source>>>>;
+  CHECK(match<halves>(glu).value()["source"_c] == split);
+  CHECK(match<halves>(glu).value()["half"_c] == split.output(1));
+}
+
+TEST_CASE("why_not tells numbers apart, and numbers steps within steps") {
+  Sketch s;
+  const Node elu = s.op("Elu", {s.constant(1.4142F)}, {{"alpha", 0.1000001}, {"axis", 1}});
+  CHECK(why_not<op<"Elu", attribute<"alpha", 0.1>>>(elu) == "wanted alpha = 0.1, found 0.1000001");
+  CHECK(why_not<op<"Elu", attribute<"axis", 1.0>>>(elu) == "wanted axis = 1.0, found 1");
+  CHECK(why_not<op<"Elu", splat<1.41421356>>>(elu) ==
+        "wanted the constant 1.41421356, found 1.4142");
+  CHECK(why_not<chain<op<"Abs">, chain<op<"Neg">, op<"Elu">>>>(elu) ==
+        "step 2.1 wanted Neg, found a constant");
+}
+
 } // namespace qfuse::testing::language_test

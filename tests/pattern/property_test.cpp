@@ -78,6 +78,8 @@ TEST_CASE("the matcher agrees with a naive one on 10,000 random graphs") {
       r::both(r::op({"Neg", "Split"}),
               r::feeds(values, r::chain({copies, r::repeat(0, 1, shifted), relu}))),
       r::both(relu, r::none(r::feeds(values, r::chain({copies, r::op({"Add"})})))),
+      r::chain({r::op({"Identity", "Split"}),
+                r::commuted("Add", r::previous(), r::op({"Neg", "Relu"}, {{0, r::previous()}}))}),
   };
   std::vector<Comparison> results(naive.size());
   std::mt19937 random(2026);
@@ -98,6 +100,8 @@ TEST_CASE("the matcher agrees with a naive one on 10,000 random graphs") {
                     op<"Relu">>>(n, naive[4]);
       results[5].at<forward<op<"Neg|Split">, through<copy>, maybe<shift>, op<"Relu">>>(n, naive[5]);
       results[6].at<all_of<op<"Relu">, none_of<feeds<through<copy>, op<"Add">>>>>(n, naive[6]);
+      results[7].at<chain<copy, op<"Add", either_order<previous, op<"Neg|Relu", previous>>>>>(
+          n, naive[7]);
     }
   }
   for (const Comparison& result : results) {

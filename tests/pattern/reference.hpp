@@ -13,6 +13,8 @@ namespace qfuse::testing::reference {
 struct Way {
   std::map<std::string, Value> names;
   Value link;
+  /// `previous` has set the link in this step.
+  bool linked = false;
 };
 using Ways = std::vector<Way>;
 using Matcher = std::function<Ways(Value, const Way&)>;
@@ -32,8 +34,10 @@ inline Matcher test(const std::function<bool(Value)>& holds) {
 
 inline Matcher previous() {
   return [](Value value, Way way) {
+    const bool agrees = !way.linked || way.link == value;
     way.link = value;
-    return Ways{way};
+    way.linked = true;
+    return agrees ? Ways{way} : Ways{};
   };
 }
 
@@ -67,7 +71,7 @@ inline Matcher op(const std::vector<Op>& ops,
                   const std::vector<std::pair<std::size_t, Matcher>>& operands = {}) {
   return [=](Value value, Way way) {
     const Node node = value.producer();
-    way.link = node.input(0);
+    way.link = way.linked ? way.link : node.input(0);
     Ways ways = std::find(ops.begin(), ops.end(), node.op()) == ops.end() ? Ways{} : Ways{way};
     for (const auto& operand : operands) {
       ways = then(ways, [&](const Way& w) { return operand.second(node.input(operand.first), w); });
@@ -85,7 +89,7 @@ inline Matcher chain(const std::vector<Matcher>& steps) {
     way.link = value;
     Ways ways{way};
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-      ways = then(ways, [&](const Way& w) { return (*step)(w.link, w); });
+      ways = then(ways, [&](const Way& w) { return (*step)(w.link, {w.names, w.link}); });
     }
     return ways;
   };
@@ -98,7 +102,7 @@ inline Matcher repeat(std::size_t least, std::size_t most, const Matcher& step) 
     Ways ways{way};
     for (std::size_t count = 0; count <= most && !ways.empty(); ++count) {
       all.insert(all.end(), ways.begin(), count >= least ? ways.end() : ways.begin());
-      ways = then(ways, [&](const Way& w) { return step(w.link, w); });
+      ways = then(ways, [&](const Way& w) { return step(w.link, {w.names, w.link}); });
     }
     return all;
   };

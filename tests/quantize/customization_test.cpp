@@ -86,4 +86,22 @@ TEST_CASE("explanations name each rule, and keep names text") {
   CHECK(to_dot(placed).c_str() == doctest::Contains("subgraph cluster"));
 }
 
+TEST_CASE("a placement rule that declines leaves no decision behind") {
+  const auto conv = rule<"conv", op<"Conv">>(
+      [](const auto& match, Planner& plan) { return plan.quantize(match.root()); });
+  const auto fickle = rule<"fickle", op<"Conv">>([](const auto& match, Planner& plan) {
+    plan.quantize(match.root());
+    plan.quantize_output(match.root().output());
+    plan.share_scale(match.root().output(), match.root().input(0));
+    plan.exclude(match.root());
+    return false;
+  });
+  Net n;
+  const Model model = n.finish({n.conv(n.conv(n.input()))});
+  const Placement plain = place(model, basic_target("t").add(Stage::place, conv));
+  CHECK(plain.plan.inputs.size() == 4);
+  CHECK(to_json(place(model, basic_target("t").add(Stage::place, rules(fickle, conv)))) ==
+        to_json(plain));
+}
+
 } // namespace qfuse::testing::customization_test

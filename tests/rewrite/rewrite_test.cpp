@@ -127,4 +127,73 @@ TEST_CASE("cycles, foreign values and absent values are refused") {
   CHECK(first.input(0) == s.x);
 }
 
+TEST_CASE("the report says why a rule was refused") {
+  Sketch s;
+  const Node relu = s.line(s.x, {"Conv", "Relu"});
+  s.finish({relu.output(), relu.input(0)});
+  CHECK(rewrite(s.graph, fuse_conv).refused.at("fuse") ==
+        "it would drop a value that is still used");
+}
+
+TEST_CASE("replacing an Identity that an output needs comes to rest") {
+  Sketch s;
+  const Node identity = s.line(s.x, {"Identity"});
+  const Node neg = s.line(identity.output(), {"Neg"});
+  s.finish({identity.output(), neg.output()});
+  const auto drop = rule<"drop", op<"Identity", as<"x">>>(
+      [](const auto& match, Editor& edit) { edit.replace(match.root(), match["x"_c]); });
+  CHECK(rewrite(s.graph, drop).total() == 1);
+  CHECK(neg.input(0) == s.x);
+  CHECK(s.graph.outputs()[0] == identity.output());
+}
+
+TEST_CASE("a fused node has its outputs in the order of the pattern") {
+  using siblings = all_of<op<"Tanh">, forward<any, op<"Sin">>, forward<any, op<"Cos">>>;
+  const auto fuse = rule<"sin-cos", siblings>([](const auto& match, Editor& edit) {
+    return edit.fuse(match, "x::SinCos", match.root().inputs());
+  });
+  for (const bool sine_first : {false, true}) {
+    Sketch s;
+    const Value t = s.line(s.x, {"Tanh"}).output();
+    const Value first = s.line(t, {sine_first ? Op("Sin") : Op("Cos")}).output();
+    const Value second = s.line(t, {sine_first ? Op("Cos") : Op("Sin")}).output();
+    s.finish({sine_first ? first : second, sine_first ? second : first});
+    REQUIRE(rewrite(s.graph, fuse).total() == 1);
+    CHECK(s.graph.nodes()[0].outputs() == s.graph.outputs());
+  }
+}
+
+TEST_CASE("a step that only tests its node is fused with the rest") {
+  Sketch s;
+  s.finish({s.op("Relu", {s.op("Elu", {s.line(s.x, {"Abs"}).output()}, {{"alpha", 1.0}}).output()})
+                .output()});
+  using run = chain<op<"Abs", as<"x">>, has_attribute<"alpha">, op<"Relu">>;
+  rewrite(s.graph, rule<"run", run>([](const auto& match, Editor& edit) {
+            edit.fuse(match, "x::Run", {match["x"_c]});
+          }));
+  REQUIRE(ops_of(s.graph) == "x::Run");
+  CHECK(s.graph.nodes()[0].output_count() == 1);
+}
+
+TEST_CASE("an edit outside a rule can decline too") {
+  Sketch s;
+  const Node transpose = s.line(s.x, {"Transpose"});
+  s.finish({transpose.output()});
+  for (const bool accepted : {false, true}) {
+    CHECK(edit_graph(s.graph, [&](Editor& edit) {
+            edit.set_attribute(transpose, {"perm", {1, 0}});
+            return accepted;
+          }) == accepted);
+    CHECK(transpose.attribute<Ints>("perm", {}) == (accepted ? Ints{1, 0} : Ints{}));
+  }
+}
+
+TEST_CASE("handles into two graphs differ, and absent ones do not") {
+  const Sketch a;
+  const Sketch b;
+  CHECK(a.x.id() == b.x.id());
+  CHECK(a.x != b.x);
+  CHECK(a.x.producer() == b.x.producer());
+}
+
 } // namespace qfuse::testing::rewrite_test

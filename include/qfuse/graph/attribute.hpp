@@ -7,6 +7,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -56,6 +57,12 @@ public:
   Attribute(std::string_view name, Ints value);
   Attribute(std::string_view name, Floats value);
   Attribute(std::string_view name, Tensor value);
+  template <std::integral T>
+  Attribute(std::string_view name, std::initializer_list<T> list)
+      : Attribute(name, Ints(list.begin(), list.end())) {}
+  template <std::floating_point T>
+  Attribute(std::string_view name, std::initializer_list<T> list)
+      : Attribute(name, Floats(list.begin(), list.end())) {}
 
   [[nodiscard]] const std::string& name() const { return *name_; }
 

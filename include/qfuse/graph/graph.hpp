@@ -19,7 +19,7 @@ inline Storage& storage_of(Graph& graph);
 } // namespace detail
 
 /// Copies are independent, share their constants' bytes, and keep every id.
-/// Handles follow a graph that is moved.
+/// Handles follow a graph that is moved, and what is left can only be assigned or destroyed.
 class Graph {
 public:
   /// An empty graph whose standard operators have the meaning of `opset`.
@@ -33,13 +33,18 @@ public:
   ~Graph() = default;
 
   /// All nodes, producers first.
-  [[nodiscard]] std::vector<Node> nodes() const;
+  [[nodiscard]] std::vector<Node> nodes() const&;
 
-  [[nodiscard]] std::vector<Value> inputs() const;
+  [[nodiscard]] std::vector<Value> inputs() const&;
 
-  [[nodiscard]] std::vector<Value> outputs() const {
+  [[nodiscard]] std::vector<Value> outputs() const& {
     return detail::Access::node(*storage_, detail::sink).inputs();
   }
+
+  // A loop over these lists would outlive a temporary graph.
+  void nodes() const&& = delete;
+  void inputs() const&& = delete;
+  void outputs() const&& = delete;
 
   /// Null if there is no such node, or no longer.
   [[nodiscard]] Node operator[](NodeId id) const {
@@ -82,7 +87,7 @@ QFUSE_INLINE Graph::Graph(std::int64_t opset) { storage_->opsets[""] = opset; }
 QFUSE_INLINE Graph::Graph(const Graph& other)
     : storage_(std::make_unique<detail::Storage>(*other.storage_)) {}
 
-QFUSE_INLINE std::vector<Node> Graph::nodes() const {
+QFUSE_INLINE std::vector<Node> Graph::nodes() const& {
   const std::vector<detail::Id> order = detail::topological_order(*storage_);
   std::vector<Node> nodes;
   nodes.reserve(order.size());
@@ -92,7 +97,7 @@ QFUSE_INLINE std::vector<Node> Graph::nodes() const {
   return nodes;
 }
 
-QFUSE_INLINE std::vector<Value> Graph::inputs() const {
+QFUSE_INLINE std::vector<Value> Graph::inputs() const& {
   std::vector<Value> values;
   values.reserve(storage_->inputs.size());
   for (const detail::Id id : storage_->inputs) {
@@ -113,6 +118,7 @@ inline Graph open_body(Node owner, const Graph& body) {
   Graph copy = body;
   Storage& inner = storage_of(copy);
   inner.opsets = outer.opsets;
+  inner.is_body = true;
   for (const Id capture : inner.captures) {
     const Id source =
         outer.operand(Access::id(owner), owner.input_count() + inner.at(capture).port);

@@ -46,6 +46,11 @@ protected:
   /// Absent inputs are edges from `nothing`, which has no uses or outputs for all that.
   [[nodiscard]] std::size_t fan_out() const { return *this ? graph_->fan_out(id_) : 0; }
 
+  /// Handles into two graphs differ, even where their ids agree.
+  [[nodiscard]] bool is_same(const Handle& other) const {
+    return id_ == other.id_ && (graph_ == other.graph_ || id_ == nothing);
+  }
+
   const Storage* graph_;
   Id id_ = nothing;
 
@@ -99,7 +104,7 @@ public:
   /// The uses by nodes, as a list that later edits leave alone.
   [[nodiscard]] std::vector<Use> readers() const;
 
-  friend bool operator==(Value a, Value b) { return a.id_ == b.id_; }
+  friend bool operator==(Value a, Value b) { return a.is_same(b); }
 
 private:
   friend Node;
@@ -169,7 +174,7 @@ public:
     return value == nullptr ? std::move(otherwise) : *value;
   }
 
-  friend bool operator==(Node a, Node b) { return a.id_ == b.id_; }
+  friend bool operator==(Node a, Node b) { return a.is_same(b); }
 
 private:
   friend Value;

@@ -29,6 +29,13 @@ enum class Role : std::uint8_t {
   captured, ///< In a body, a value of the enclosing graph.
 };
 
+/// What edits did to a vertex, as far as a file has to know.
+enum class Edited : std::uint8_t {
+  no,
+  changed, ///< A node's inputs or attributes, or the type of a graph's input or output.
+  added,   ///< The whole node.
+};
+
 /// What matching seldom reads. It lies apart, so that vertices are small and references stay valid.
 struct Details {
   std::string name;
@@ -49,6 +56,7 @@ struct Vertex {
   bool omitted = false;
   /// A node with a graph among its attributes.
   bool has_body = false;
+  Edited edited = Edited::no;
   /// A node's explicit inputs. Further in-edges carry what its bodies capture.
   std::uint32_t arity = 0;
   /// Those up to the last one that is present.

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "qfuse/model/attribute_proto.hpp"
+#include "qfuse/model/declaration.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/residue.hpp"
+#include "qfuse/model/validation.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -98,7 +101,11 @@ private:
     const bool inferable = schemas_[value.producer().op()] != nullptr;
     if (inferable ? in_file && purpose_ == Purpose::file
                   : in_file || value.element_type() != ElementType::unknown) {
-      declare(graph, id, names, *out.add_value_info());
+      auto& info = *out.add_value_info();
+      // Where the file and inference disagree either may be wrong, and a runtime needs neither.
+      if (declare(graph, id, names, info) && inferable) {
+        out.mutable_value_info()->RemoveLast();
+      }
     } else if (purpose_ == Purpose::inference) {
       auto& unknown = *out.add_value_info();
       unknown.set_name(std::string(names[id]));
@@ -106,18 +113,29 @@ private:
     }
   }
 
-  void declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) const {
-    const Details& details = *graph.at(id).details;
-    const bool known = details.type.element != ElementType::unknown;
-    if (purpose_ == Purpose::file || !known) {
-      out = parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(details).declaration));
+  /// Returns whether what the file declared had to be corrected.
+  bool declare(const Storage& graph, Id id, const Names& names, onnx::ValueInfoProto& out) {
+    const Vertex& vertex = graph.at(id);
+    const Type& type = vertex.details->type;
+    const bool known = type.element != ElementType::unknown;
+    // A new node may have taken over the declaration of an output whose type it changes.
+    const bool open = graph.at(vertex.producer).edited == Edited::added &&
+                      schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
+    if (purpose_ == Purpose::file || (!known && !open)) {
+      out =
+          parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(*vertex.details).declaration));
     }
-    if (known && !out.has_type()) {
-      write_type(details.type, *out.mutable_type());
+    out.set_name(std::string(names[id]));
+    const bool stale = known && out.has_type() &&
+                       (vertex.edited != Edited::no || contradicts(type, read_type(out.type())));
+    if (stale) {
+      redeclare(type, *out.mutable_type());
+    } else if (known && !out.has_type()) {
+      write_type(type, *out.mutable_type());
     } else if (purpose_ == Purpose::inference) {
       out.mutable_type();
     }
-    out.set_name(std::string(names[id]));
+    return stale;
   }
 
   void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
@@ -171,6 +189,30 @@ private:
         write_graph(body, Names(body, &names, id), *written.mutable_g());
       }
     }
+    if (graph.at(id).edited != Edited::no) {
+      validate(out, schemas_[op]);
+      require_defined(graph, id);
+    }
+  }
+
+  /// A file may use an operator before its opset, since some runtimes allow that. An edit may not
+  /// be the first to.
+  void require_defined(const Storage& graph, Id id) {
+    const Node node = Access::node(graph, id);
+    const std::uint8_t op = graph.at(id).op;
+    if (purpose_ != Purpose::file || !node.op().is_standard() || schemas_[node.op()] != nullptr ||
+        in_file_[op]) {
+      return;
+    }
+    for (Id other = sink + 1; other < graph.size(); ++other) {
+      in_file_[graph.at(other).op] =
+          in_file_[graph.at(other).op] || graph.at(other).edited != Edited::added;
+    }
+    if (!in_file_[op]) {
+      throw ModelError(describe(node) + " is not part of the model's opset " +
+                       std::to_string(opsets_[""]) +
+                       "; export the model at a later one, or use an operator of another domain");
+    }
   }
 
   /// Adds a local function, unless an equal one has been added, and returns its name.
@@ -208,6 +250,8 @@ private:
   Purpose purpose_;
   Opsets opsets_;
   Schemas schemas_;
+  /// The operators that `require_defined` has seen on nodes of the file.
+  std::array<bool, 256> in_file_{};
   /// The name of each added function, by its bytes.
   std::map<std::string, std::string> functions_;
 

@@ -181,30 +181,56 @@ template <IsModel M> void to_19(M& model) {
   rewrite(model.graph, steps, {.once = true});
 }
 
-/// Whether one of the rules above would have had to look at a node of a local function.
+/// Whether one of the rules above would have had to look at an operator of a local function.
+inline bool may_change(Op op, std::int64_t from, std::int64_t to) {
+  constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
+                           "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
+  const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
+  return listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}});
+}
+
 inline bool may_change(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
-                       const Opsets& from, const Opsets& to) {
+                       std::int64_t from, std::int64_t to) {
   return std::any_of(nodes.begin(), nodes.end(), [&](const onnx::NodeProto& node) {
-    const Op op = Op::named(node.domain(), node.op_type());
-    constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
-                             "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
-    const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
-    return (listed && find_schema(op, from) != find_schema(op, to)) ||
+    return may_change(Op::named(node.domain(), node.op_type()), from, to) ||
            std::any_of(
                node.attribute().begin(), node.attribute().end(),
                [&](const auto& attribute) { return may_change(attribute.g().node(), from, to); });
   });
 }
 
+[[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset) {
+  throw ModelError("cannot raise the opset of the local function " + in_quotes(name) +
+                   "; inline it, or export the model at opset " + std::to_string(opset));
+}
+
+/// Looks into the functions that `Editor::outline` made. `function` names the one that `graph` is.
+inline void check_outlined(const Storage& graph, std::int64_t from, std::int64_t to,
+                           std::string_view function = {}) {
+  for (const Id id : live_nodes(graph)) {
+    const Node node = Access::node(graph, id);
+    if (!function.empty() && may_change(node.op(), from, to)) {
+      refuse_function(function, to);
+    }
+    if (const Body& definition = graph.at(id).details->definition) {
+      check_outlined(storage_of(*definition), from, to, node.op().type());
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        check_outlined(storage_of(*attribute.body()), from, to);
+      }
+    }
+  }
+}
+
 inline void set_opset(Model& model, std::int64_t opset) {
+  check_outlined(storage_of(model.graph), model.graph.opset(), opset);
   auto envelope = parsed<onnx::ModelProto>(model.envelope.residue);
   for (auto& function : *envelope.mutable_functions()) {
     for (auto& entry : *function.mutable_opset_import()) {
       if (entry.domain().empty() || entry.domain() == "ai.onnx") {
-        if (may_change(function.node(), {{"", entry.version()}}, {{"", opset}})) {
-          throw ModelError("cannot raise the opset of the local function " +
-                           in_quotes(function.name()) +
-                           "; inline it, or export the model at opset " + std::to_string(opset));
+        if (may_change(function.node(), entry.version(), opset)) {
+          refuse_function(function.name(), opset);
         }
         entry.set_version(opset);
       }

@@ -4,6 +4,7 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/model/encoding.hpp"
 #include "qfuse/model/exporter.hpp"
+#include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/support/file.hpp"
 #include "qfuse/support/hash.hpp"
@@ -11,16 +12,29 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace qfuse {
 namespace detail {
 
+/// An output that a new node gives gets its type first, since a file must declare it.
 inline Exporter export_model(const Model& model) {
-  return {model, Exporter::Purpose::file, Names(storage_of(model.graph))};
+  const std::vector<Value> outputs = model.graph.outputs();
+  std::optional<Model> typed;
+  if (std::any_of(outputs.begin(), outputs.end(), [](Value output) {
+        return output.element_type() == ElementType::unknown &&
+               Access::vertex(output.producer()).edited == Edited::added;
+      })) {
+    infer_shapes(typed.emplace(model));
+  }
+  // The copy shares its constants with the model, so the pending data outlives it.
+  const Model& written = typed ? *typed : model;
+  return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
 }
 
 inline bool needs_external_data(const Exporter& exported) {

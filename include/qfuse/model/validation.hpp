@@ -1,4 +1,4 @@
-// Checks on a node as it is read, so that neither rules nor onnx's shape inference meet a bad one.
+// Checks on a node that was read or edited, so that no rule, inference or file gets a bad one.
 #pragma once
 
 #include "qfuse/graph/graph.hpp"

@@ -41,7 +41,7 @@ template <Pattern P> struct Bindings {
       constexpr std::size_t index = table.find(Name.view());
       const auto handle = [&](Id id) {
         if constexpr (own.list[place].node) {
-          return Access::node(graph, table.list[index].node ? id : graph.at(id).producer);
+          return Access::node(graph, table.list[index].keeps_node() ? id : graph.at(id).producer);
         } else {
           return Access::value(graph, id);
         }
@@ -73,7 +73,8 @@ template <detail::FixedString Name, Pattern P = any> struct as : detail::Pattern
                                       "what is inside it, as in maybe<as<\"x\", P>>");
   static constexpr detail::Traits traits = [] {
     detail::Traits all = P::traits;
-    all.captures.add({.name = Name.view(), .node = all.node}, true);
+    all.captures.add({.name = Name.view(), .node = all.node && !all.picks_output}, true);
+    all.name = Name.view();
     all.clause = false;
     return all;
   }();
@@ -103,7 +104,7 @@ private:
     constexpr const detail::Captures& table = C::Bindings::table;
     constexpr std::size_t index = table.find(Name.view());
     constexpr detail::Capture capture = table.list[index];
-    const detail::Id id = capture.node ? at.node : at.value;
+    const detail::Id id = capture.keeps_node() ? at.node : at.value;
     if constexpr (capture.count == detail::Count::many) {
       const bool matched = next();
       if (C::collects && matched) {

@@ -38,6 +38,7 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
       const Traits& step = *steps[Forward ? i : length - 1 - i];
       all.roots = all.roots | step.roots;
       all.node = all.node && step.node;
+      all.picks_output = all.picks_output || step.picks_output;
       all.any_output = all.any_output || step.any_output;
       all.skippable = step.skippable;
     }
@@ -53,7 +54,7 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
     } else {
       static_assert(!Step<0>::traits.skippable && !Step<0>::traits.spans,
                     "qfuse: forward<> starts at its first step, which must be one node or value");
-      return Step<0>::match(context.in_step(1), at, [&] {
+      return match_unfed<Step<0>>(context.in_step(1), at, [&] {
         return on<1>(context, at.value, [&](Id /*end*/) { return next(); });
       });
     }
@@ -72,12 +73,13 @@ private:
 
   template <std::size_t I, bool Ends, Matching C, NextAt K>
   static bool back(C context, Cursor at, const K& next) {
+    require_node<(I == 0 && Ends) || Step<I>::traits.node>();
     if constexpr (I > 0) {
       return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
         return back<I - 1, Ends>(context, context.cursor(link), next);
       });
     } else if constexpr (Ends) {
-      return Step<0>::match(context.in_step(1), at, [&] { return next(nothing); });
+      return match_unfed<Step<0>>(context.in_step(1), at, [&] { return next(nothing); });
     } else {
       return Step<0>::step(context.in_step(1), at, next);
     }
@@ -87,6 +89,7 @@ private:
     if constexpr (I == length) {
       return next(from);
     } else {
+      require_node<Step<I>::traits.node>();
       return Step<I>::advance(context.in_step(I + 1), from,
                               [&](Id to) { return on<I + 1>(context, to, next); });
     }
@@ -103,18 +106,22 @@ template <Pattern... Steps> using chain = detail::Sequence<false, Steps...>;
 /// The same steps, but the match starts at the first and walks towards consumers.
 template <Pattern... Steps> using forward = detail::Sequence<true, Steps...>;
 
-/// In a step, the operand that the step before it feeds. Without one, that is input 0.
+/// In a step, the operand that the step before it feeds. Without one, that is input 0. Written
+/// twice, it is one value.
 struct previous : detail::Atom<previous> {
   static constexpr detail::Traits traits = {.links = true};
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
-    if (context.link != nullptr) {
-      *context.link = at.value;
-    }
-    return context.template require<previous>(at.value != detail::nothing, at, next);
+    const detail::Id before = context.link_so_far();
+    const bool fits =
+        at.value != detail::nothing && (before == detail::nothing || before == at.value);
+    return context.template require<previous>(fits, at, [&] {
+      context.set_link(at.value);
+      return next() || (context.set_link(before), false);
+    });
   }
-  static std::string wanted() { return "a value"; }
+  static std::string wanted() { return "the value of the step before"; }
 };
 
 } // namespace qfuse::pattern

@@ -34,6 +34,14 @@ inline constexpr unsigned records = 2;  ///< Lists the matched nodes.
 inline constexpr unsigned traces = 4;   ///< Keeps the reason for failing.
 } // namespace mode
 
+inline constexpr std::size_t step_base = 256;
+
+/// As in "3", or "3.1" for the first step of a chain within the third.
+inline std::string step_text(std::size_t step) {
+  return (step < step_base ? "" : step_text(step / step_base) + ".") +
+         std::to_string(step % step_base);
+}
+
 /// The failure that came after the most successes, which is the one that a reader wants to hear of.
 struct Trace {
   std::size_t depth = 0;
@@ -88,16 +96,23 @@ struct Context : View {
   static constexpr bool traces = (Mode & mode::traces) != 0;
 
   State* state;
-  /// Where `previous` reports what it met, inside a step.
+  /// What `previous` stands for in this step; `nothing` until its first mention.
   Id* link = nullptr;
-  /// The number of the step, for explanations.
+  /// For explanations, the numbers of the step and of those around it, as digits of `step_base`.
   std::size_t step = 0;
 
   [[nodiscard]] Bindings& bindings() const { return state->bindings; }
 
+  [[nodiscard]] Id link_so_far() const { return link == nullptr ? nothing : *link; }
+  void set_link(Id value) const {
+    if (link != nullptr) {
+      *link = value;
+    }
+  }
+
   [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
   [[nodiscard]] Context in_step(std::size_t number) const {
-    return {*this, state, nullptr, number};
+    return {*this, state, nullptr, traces ? step * step_base + number : 0};
   }
   template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
     return {*this, state, link, step};
@@ -126,7 +141,9 @@ struct Context : View {
   /// Notes a node of a match that has succeeded.
   bool record([[maybe_unused]] Id node) const { // NOLINT(modernize-use-nodiscard)
     if constexpr (records) {
-      append(*state->nodes, node);
+      if (node != nothing) {
+        append(*state->nodes, node);
+      }
     }
     return true;
   }
@@ -139,9 +156,11 @@ template <class Self> struct Atom : PatternTag {
   template <Matching C, NextAt K> static bool step(C context, Cursor at, const K& next) {
     if constexpr (Self::traits.links) {
       Id link = nothing;
-      return Self::match(context.linked(&link), at, [&] { return next(link); });
+      return Self::match(context.linked(&link), at, [&] { return next(link); }) &&
+             context.record(at.node);
     } else {
-      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); });
+      return Self::match(context, at, [&] { return next(context.graph().input(at.node, 0)); }) &&
+             context.record(at.node);
     }
   }
 
@@ -198,6 +217,16 @@ template <class Self, bool OfNode = false> struct Test : Atom<Self> {
     }
   }
 };
+
+/// Matches a pattern that no step feeds. Its mentions of `previous` still have to agree.
+template <Pattern P, Matching C, Next K> bool match_unfed(C context, Cursor at, const K& next) {
+  if constexpr (P::traits.links) {
+    Id link = nothing;
+    return P::match(context.linked(&link), at, next);
+  } else {
+    return P::match(context, at, next);
+  }
+}
 
 /// Matches each of some patterns at one place.
 template <Pattern... Parts> struct Each {

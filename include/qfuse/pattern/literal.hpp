@@ -6,20 +6,23 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <initializer_list>
 #include <string>
 
 namespace qfuse::detail {
 
-inline std::string to_text(double number) {
-  std::array<char, 32> text{};
-  return {text.data(),
-          static_cast<std::size_t>(std::snprintf(text.data(), text.size(), "%g", number))};
+/// All the digits that tell a number from its neighbours, and a point that tells it from an
+/// integer.
+template <std::floating_point T> std::string to_text(T number) {
+  std::array<char, 32> digits{};
+  const std::string text(digits.data(),
+                         std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 inline std::string to_text(const Ints& numbers) {
@@ -44,6 +47,33 @@ inline std::string to_text(const Attribute& attribute) {
   return list != nullptr ? to_text(*list) : "another type";
 }
 
+/// Whether there are elements, and each is `number` as nearly as its type can say it.
+[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
+  if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
+    return false;
+  }
+  const double wanted = with_element(tensor.element_type(), [number]<Element T>(T) {
+    return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
+  });
+  for (std::size_t index = 0; index < tensor.size(); ++index) {
+    if (tensor.at<double>(index) != wanted) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The number that fills a tensor, or else its type.
+inline std::string to_text(const Tensor& tensor) {
+  if (!is_numeric(tensor.element_type()) || tensor.size() == 0 ||
+      !is_filled_with(tensor, tensor.at<double>(0))) {
+    return "a constant " + to_string(Type{tensor.element_type(), tensor.shape()});
+  }
+  const auto number = tensor.at<double>(0);
+  return tensor.element_type() == ElementType::float32 ? to_text(static_cast<float>(number))
+                                                       : to_text(number);
+}
+
 struct Literal {
   enum class Kind : std::uint8_t { integer, real, text, list };
 
@@ -60,7 +90,8 @@ struct Literal {
       : kind(Kind::real), size(1), items{std::bit_cast<std::int64_t>(number)} {}
   template <std::size_t N>
   consteval Literal(const char (&text)[N]) : kind(Kind::text), size(N - 1) { // NOLINT(*-c-arrays)
-    std::copy_n(text, size, items.begin());
+    static_assert(N <= 33, "qfuse: a string in a pattern has at most 32 characters; use where<>");
+    std::copy_n(text, std::min(size, items.size()), items.begin());
   }
 
   static consteval Literal list(std::initializer_list<std::int64_t> numbers) {
@@ -68,6 +99,10 @@ struct Literal {
     literal.size = numbers.size();
     std::copy(numbers.begin(), numbers.end(), literal.items.begin());
     return literal;
+  }
+
+  [[nodiscard]] constexpr bool is_number() const {
+    return kind == Kind::integer || kind == Kind::real;
   }
 
   [[nodiscard]] constexpr double number() const {
@@ -97,24 +132,11 @@ struct Literal {
     if (kind == Kind::text) {
       return in_quotes(std::string(sequence.begin(), sequence.end()));
     }
-    return kind == Kind::list ? detail::to_text(sequence) : detail::to_text(number());
+    if (kind == Kind::list) {
+      return detail::to_text(sequence);
+    }
+    return kind == Kind::real ? detail::to_text(number()) : std::to_string(items[0]);
   }
 };
-
-/// Whether there are elements, and each is `number` as nearly as its type can say it.
-[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
-  if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
-    return false;
-  }
-  const double wanted = with_element(tensor.element_type(), [number]<Element T>(T) {
-    return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
-  });
-  for (std::size_t index = 0; index < tensor.size(); ++index) {
-    if (tensor.at<double>(index) != wanted) {
-      return false;
-    }
-  }
-  return true;
-}
 
 } // namespace qfuse::detail

@@ -58,7 +58,7 @@ template <Pattern... Alternatives> struct one_of : detail::PatternTag {
   }
 };
 
-/// None of these holds here. Inside, a name that was captured earlier means that capture.
+/// None of these holds here. Inside, an earlier name or `previous` keeps its meaning.
 template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...>> {
   static constexpr detail::Traits traits = [] {
     const detail::Traits inner =
@@ -67,7 +67,8 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
   }();
 
   static bool holds(detail::Matching auto context, detail::Cursor at) {
-    const auto silent = context.linked(nullptr).template without<~0U>();
+    detail::Id link = context.link_so_far();
+    const auto silent = context.linked(&link).template without<~0U>();
     if constexpr (traits.captures.size == 0) {
       return !(Excluded::match(silent, at, detail::accept) || ...);
     } else {

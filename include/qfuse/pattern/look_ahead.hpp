@@ -20,8 +20,7 @@ bool match_reader(C context, Id value, std::size_t slot, const K& next) {
   const Id reader = context.graph().reader(value, slot);
   Id link = value;
   return reader != sink && P::match(context.template without<mode::records>().linked(&link),
-                                    {reader, context.graph().output(reader, 0)},
-                                    [&] { return link == value && next(); });
+                                    {reader, context.graph().output(reader, 0)}, next);
 }
 
 } // namespace qfuse::detail

@@ -58,7 +58,7 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
   const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
   std::size_t port = 0;
   do {
-    if (P::match(context, {node, graph.output(node, port)}, accept)) {
+    if (match_unfed<P>(context, {node, graph.output(node, port)}, accept)) {
       found.single = state.bindings.single;
       found.ranges = std::move(state.bindings.ranges);
       return true;
@@ -133,7 +133,7 @@ std::optional<std::string> why_not(Node node, const E& environment = {}) {
   if (trace.wanted.empty()) {
     return "found no node, input or reader to try";
   }
-  return (trace.step == 0 ? "" : "step " + std::to_string(trace.step) + " ") + "wanted " +
+  return (trace.step == 0 ? "" : "step " + detail::step_text(trace.step) + " ") + "wanted " +
          trace.wanted + ", found " + trace.found;
 }
 

@@ -71,7 +71,9 @@ template <Pattern P> struct every_input : detail::Atom<every_input<P>> {
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
+    const detail::Id link = context.link_so_far();
     if (!all(context.trying(), at.node) || !next()) {
+      context.set_link(link);
       return false;
     }
     if constexpr (detail::Replayed<C, every_input>) {
@@ -103,7 +105,10 @@ struct more_inputs : detail::Test<more_inputs, true> {
 template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
   static constexpr detail::Traits traits = [] {
     detail::Traits all = detail::conjunction({&P::traits});
-    all.node = all.any_output = true;
+    if (!all.name.empty() && !all.captures.overflowed) {
+      all.captures.list[all.captures.find(all.name)].any_output = true;
+    }
+    all.node = all.picks_output = all.any_output = true;
     all.clause = false;
     return all;
   }();

@@ -77,13 +77,16 @@ struct constant : detail::Test<constant> {
 
 /// A constant whose elements all equal a number, to the precision of their type.
 template <detail::Literal Number> struct splat : detail::Test<splat<Number>> {
+  static_assert(Number.is_number(), "qfuse: splat<> takes one number; use where<> for a list");
+
   static bool holds(detail::View context, detail::Cursor at) {
     const Tensor* tensor = context.value(at).constant();
     return tensor != nullptr && detail::is_filled_with(*tensor, Number.number());
   }
   static std::string wanted() { return "the constant " + Number.to_text(); }
   static std::string found(Value value) {
-    return value.constant() != nullptr ? "another" : detail::Test<splat>::found(value);
+    return value.constant() != nullptr ? detail::to_text(*value.constant())
+                                       : detail::Test<splat>::found(value);
   }
 };
 
@@ -117,6 +120,8 @@ template <ElementType... Types> struct element : detail::Test<element<Types...>>
 
 /// A value known to have from `Least` to `Most` axes.
 template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank<Least, Most>> {
+  static_assert(Least <= Most, "qfuse: rank<Least, Most> needs Least <= Most");
+
   static bool holds(detail::View context, detail::Cursor at) {
     const std::int64_t axes = context.value(at).rank();
     return axes >= std::int64_t{Least} && axes <= std::int64_t{Most};
@@ -183,8 +188,13 @@ private:
   [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
     if constexpr (std::predicate<decltype(Predicate), Subject>) {
       return subject && Predicate(subject);
-    } else {
+    } else if constexpr (std::predicate<decltype(Predicate), Subject, const E&>) {
       return subject && Predicate(subject, environment);
+    } else {
+      static_assert(std::is_void_v<E>,
+                    "qfuse: this where<> takes another environment than the match has; "
+                    "in a rule that is the Editor or the Planner");
+      return false;
     }
   }
 };

@@ -63,6 +63,11 @@ struct Capture {
   bool node = false;
   /// The name occurs twice on one path, so its second mention compares.
   bool shared = false;
+  /// A mention stands inside `output<>`, so mentions may meet one node at different outputs.
+  bool any_output = false;
+
+  /// Otherwise a value is kept, and mentions must agree on it.
+  [[nodiscard]] constexpr bool keeps_node() const { return node && (!shared || any_output); }
 };
 
 struct Captures {
@@ -103,7 +108,7 @@ struct Captures {
       const Count most = known.count < capture.count ? capture.count : known.count;
       const bool sometimes = !together && known.count != capture.count && most == Count::one;
       known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
-               known.shared || capture.shared || together};
+               known.shared || capture.shared || together, known.any_output || capture.any_output};
       shares_a_range = shares_a_range || (together && most == Count::many);
     }
   }
@@ -134,6 +139,10 @@ struct Traits {
   Captures captures{};
   /// It matches only what a node produces.
   bool node = false;
+  /// It says which output of that node, so a name for it stands for the value.
+  bool picks_output = false;
+  /// The name that it gives to the place where it is tried, if any.
+  std::string_view name{};
   /// Inside `op<>` it speaks of the node itself, and not of the next operand.
   bool clause = false;
   /// It holds a `previous` that no chain has claimed.
@@ -172,6 +181,7 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
   whole.spans = whole.spans || part.spans;
   whole.open_front = whole.open_front || part.open_front;
   whole.open_back = whole.open_back || part.open_back;
+  whole.picks_output = whole.picks_output || part.picks_output;
   whole.any_output = whole.any_output || part.any_output;
 }
 
@@ -182,6 +192,7 @@ constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
   for (const Traits* part : parts) {
     all.roots = all.roots & part->roots;
     all.node = all.node || part->node;
+    all.name = all.name.empty() ? part->name : all.name;
     all.clause = all.clause && part->clause;
     inherit_extent(all, *part);
   }
@@ -228,6 +239,11 @@ constexpr Traits tested_apart(Traits traits, Count context) {
 template <bool Open> constexpr void require_anchors() {
   static_assert(!Open, "qfuse: through<> has nothing to anchor it; put a step that must match on "
                        "each side of it");
+}
+
+template <bool OfNode> constexpr void require_node() {
+  static_assert(OfNode, "qfuse: this step covers a node, so it needs op<> or any_op<>; to test the "
+                        "value between two steps, write all_of<EarlierStep, Test>");
 }
 
 struct PatternTag {};

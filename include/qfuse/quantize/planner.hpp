@@ -7,6 +7,7 @@
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/support/linkage.hpp"
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -34,7 +35,8 @@ namespace detail {
 struct PlannerAccess;
 } // namespace detail
 
-/// Each decision is recorded under the name of the rule that is running.
+/// Each decision is recorded under the name of the rule that is running, and taken back if that
+/// declines.
 class Planner {
 public:
   template <std::derived_from<detail::Handle> H>
@@ -44,7 +46,7 @@ public:
 
   template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
     if (subject) {
-      notes(subject).facts |= bit(fact);
+      change(subject).facts |= bit(fact);
     }
   }
 
@@ -83,7 +85,7 @@ public:
   [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
 
   /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
-  void set_backbone(Node node, Node head) { notes(node).backbone = head.id(); }
+  void set_backbone(Node node, Node head) { change(node).backbone = head.id(); }
   [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
 
   /// The number of nodes on the longest path from the graph's inputs to this one.
@@ -114,7 +116,12 @@ private:
   [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
     return notes_[detail::Access::id(subject)];
   }
-  Notes& notes(const detail::Handle& subject) { return notes_[detail::Access::id(subject)]; }
+
+  /// Every decision goes through here.
+  Notes& change(const detail::Handle& subject);
+  void keep();
+  void take_back();
+
   [[nodiscard]] Node at(NodeId id) const {
     return detail::Access::node(*graph_, static_cast<detail::Id>(id));
   }
@@ -126,6 +133,14 @@ private:
   std::vector<Notes> notes_;
   std::string_view rule_;
   Plan plan_;
+
+  struct Earlier {
+    detail::Id id;
+    Notes notes;
+  };
+  /// What the running rule has overwritten, and how long the plan's lists were before it.
+  std::vector<Earlier> overwritten_;
+  std::array<std::size_t, 5> kept_{};
 };
 
 #if QFUSE_DEFINITIONS
@@ -194,18 +209,44 @@ QFUSE_INLINE bool Planner::quantize_output(Value value) {
 }
 
 QFUSE_INLINE void Planner::share_scale(Value value, Value with) {
+  change(value);
   plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
 }
 
 QFUSE_INLINE void Planner::inherit_scale(Value value, Value from) {
+  change(value);
   plan_.ties.push_back({value.id(), from.id(), true, std::string(rule_)});
 }
 
 QFUSE_INLINE void Planner::fuse(Node node, Node head) {
-  notes(node).partition = head.id();
+  change(node).partition = head.id();
   if (node != head) {
     plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
   }
+}
+
+QFUSE_INLINE Planner::Notes& Planner::change(const detail::Handle& subject) {
+  const detail::Id id = detail::Access::id(subject);
+  overwritten_.push_back({id, notes_[id]});
+  return notes_[id];
+}
+
+QFUSE_INLINE void Planner::keep() {
+  overwritten_.clear();
+  kept_ = {plan_.inputs.size(), plan_.outputs.size(), plan_.ties.size(), plan_.fusions.size(),
+           plan_.exclusions.size()};
+}
+
+QFUSE_INLINE void Planner::take_back() {
+  for (; !overwritten_.empty(); overwritten_.pop_back()) {
+    notes_[overwritten_.back().id] = overwritten_.back().notes;
+  }
+  const auto [inputs, outputs, ties, fusions, exclusions] = kept_;
+  plan_.inputs.resize(inputs);
+  plan_.outputs.resize(outputs);
+  plan_.ties.resize(ties);
+  plan_.fusions.resize(fusions);
+  plan_.exclusions.resize(exclusions);
 }
 
 QFUSE_INLINE bool Planner::admits(Node node, std::size_t port) const {
@@ -225,6 +266,14 @@ struct PlannerAccess {
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
   static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
+
+  /// Keeps or takes back what was decided since the last call.
+  static bool conclude(Planner& planner, bool accepted) {
+    if (!planner.overwritten_.empty()) {
+      accepted ? planner.keep() : planner.take_back();
+    }
+    return accepted;
+  }
 
   static Plan take(Planner& planner) {
     for (Plan::Input& input : planner.plan_.inputs) {

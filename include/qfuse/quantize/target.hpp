@@ -134,7 +134,9 @@ private:
         detail::Dispatch<Rules...>::first(
             set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
               PlannerAccess::run_as(planner, names[index]);
-              return !names[index].empty() && rule.apply(graph, order[at], planner, matched);
+              return !names[index].empty() &&
+                     PlannerAccess::conclude(planner,
+                                             rule.apply(graph, order[at], planner, matched));
             });
       }
     };
@@ -178,6 +180,7 @@ QFUSE_INLINE std::vector<std::string> Target::rule_names() const {
 
 /// Runs a target's rules.
 inline void detail::decide(const Target& target, Planner& planner) {
+  PlannerAccess::conclude(planner, true);
   for (const Target::Pass& pass : target.passes_) {
     pass.run(planner, pass.names);
   }

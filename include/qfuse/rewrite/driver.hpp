@@ -66,10 +66,15 @@ public:
     }
   }
 
+  const char*& refusal(std::size_t rule) { return rules_[rule].refusal; }
+
   void add_to(RewriteReport& report) const {
     for (std::size_t i = 0; i < rules_.size(); ++i) {
       if (rules_[i].times != 0) {
         report.fired[std::string(names_[i])] += rules_[i].times;
+      }
+      if (rules_[i].refusal != nullptr) {
+        report.refused[std::string(names_[i])] = rules_[i].refusal;
       }
     }
   }
@@ -78,6 +83,7 @@ private:
   struct Record {
     std::size_t times = 0;
     std::size_t last = 0;
+    const char* refusal = nullptr;
   };
 
   [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
@@ -135,7 +141,7 @@ public:
   }
 
   bool conclude(bool accepted, std::size_t rule) {
-    if (accepted && commit()) {
+    if (accepted && commit(tally_.refusal(rule))) {
       tally_.count(rule);
       return true;
     }
@@ -151,9 +157,9 @@ private:
         tally_(job.names,
                options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
 
-  bool commit() {
+  bool commit(const char*& refusal) {
     affected_.clear();
-    if (!edit_.journal().try_commit(affected_)) {
+    if (!edit_.journal().try_commit(affected_, refusal)) {
       return false;
     }
     ++changes_;
@@ -168,7 +174,8 @@ private:
   [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
-    commit();
+    const char* refusal = nullptr;
+    commit(refusal);
   }
 
   const Storage& graph_;

@@ -38,17 +38,24 @@ inline void refuse_loss_of_body(Node node, std::string_view name) {
   }
 }
 
+inline void note_change(Vertex& vertex) {
+  vertex.edited = std::max(vertex.edited, Edited::changed);
+}
+
 inline bool can_be_renamed(Value value) {
   const bool own_constant =
       value.constant() != nullptr && Access::vertex(value).role == Role::stored;
   return (value.producer() || own_constant) && !value.is_graph_output();
 }
 
-QFUSE_INLINE void edit_once(Graph& graph, const void* change, void (*apply)(const void*, Editor&)) {
+QFUSE_INLINE bool edit_once(Graph& graph, const void* change, bool (*apply)(const void*, Editor&)) {
   Journal journal(storage_of(graph));
   Editor editor(graph, &journal);
-  apply(change, editor);
+  if (!apply(change, editor)) {
+    return false;
+  }
   journal.commit();
+  return true;
 }
 
 } // namespace detail
@@ -73,6 +80,7 @@ inline detail::Id Editor::present(const detail::Handle& handle) const {
 }
 
 QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
+  refuse_in_body();
   const detail::Id id = storage().add_vertex(detail::Role::input);
   storage().inputs.push_back(id);
   storage().at(id).details->name = std::move(name);
@@ -81,6 +89,7 @@ QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
 }
 
 QFUSE_INLINE void Editor::add_output(Value output) {
+  refuse_in_body();
   journal_->append_input(detail::sink, present(output));
 }
 
@@ -97,8 +106,21 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
-                                                     std::size_t outputs, Attributes attributes) {
+QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                                   Attributes attributes) {
+  // The name may stand for several functions, and each hangs on its calls.
+  for (const detail::Symbol outlined : storage().outlined) {
+    if (*outlined == op.name()) {
+      detail::refuse_edit(
+          op.name(),
+          " was outlined, so a new node would lack its function; change the call with set_input");
+    }
+  }
+  return make_node(op, inputs, outputs, std::move(attributes));
+}
+
+[[gnu::noinline]] QFUSE_INLINE Node Editor::make_node(Op op, const std::vector<Value>& inputs,
+                                                      std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -115,6 +137,7 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   for (std::size_t port = 0; port < outputs; ++port) {
     storage().add_output(id);
   }
+  storage().at(id).edited = detail::Edited::added;
   storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
   storage().at(id).details->attributes = std::move(attributes);
   return detail::Access::node(storage(), id);
@@ -125,6 +148,7 @@ QFUSE_INLINE void Editor::set_input(Node node, std::size_t port, Value input) {
   if (port >= node.input_count() && storage().operand_count(id) > node.input_count()) {
     throw RewriteError("cannot add an input to " + detail::describe(node) + ", which has a body");
   }
+  detail::note_change(storage().at(id));
   while (node.input_count() <= port) {
     journal_->append_input(id, detail::nothing);
   }
@@ -135,6 +159,7 @@ QFUSE_INLINE void Editor::set_attribute(Node node, Attribute attribute) {
   detail::refuse_body(attribute);
   detail::refuse_loss_of_body(node, attribute.name());
   put_attribute(node, std::move(attribute));
+  detail::note_change(storage().at(present(node)));
 }
 
 QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
@@ -142,12 +167,18 @@ QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
   const auto named = [name](const Attribute& attribute) { return attribute.name() == name; };
   if (std::any_of(node.attributes().begin(), node.attributes().end(), named)) {
     std::erase_if(journal_->change(present(node)).details->attributes, named);
+    detail::note_change(storage().at(present(node)));
   }
 }
 
 QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
   if (type != typed.type()) {
-    detail::Details& details = *journal_->change(present(typed)).details;
+    detail::Vertex& vertex = journal_->change(present(typed));
+    detail::Details& details = *vertex.details;
+    if (typed.element_type() != ElementType::unknown &&
+        (typed.is_graph_input() || typed.is_graph_output())) {
+      detail::note_change(vertex);
+    }
     // What the file declared for an inner value is now out of date.
     if (typed.producer() && !typed.is_graph_output()) {
       details.residue.clear();
@@ -173,7 +204,7 @@ QFUSE_INLINE void Editor::replace(Node old, Value with) {
 QFUSE_INLINE void Editor::replace(Node old, Node with) {
   inherit(old, with);
   for (std::size_t port = 0; port < std::min(old.output_count(), with.output_count()); ++port) {
-    if (detail::Access::vertex(old.output(port)).omitted && old.output(port).use_count() == 0) {
+    if (detail::is_omitted(old.output(port))) {
       journal_->change(present(with.output(port))).omitted = true;
     }
     replace(old.output(port), with.output(port));
@@ -209,12 +240,15 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
 [[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
                                                  const std::vector<Value>& inputs,
                                                  Attributes attributes) {
-  const detail::Span span(match.nodes(), inputs);
+  const detail::Span span(match, inputs);
   return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
 }
 
 QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
-  const detail::Span span(match.nodes(), {});
+  detail::Span span(match, {});
+  span.results.erase(
+      std::remove_if(span.results.begin() + 1, span.results.end(), detail::is_omitted),
+      span.results.end());
   if (op.domain().empty()) {
     throw RewriteError("a local function needs a domain, as in \"my.domain::Name\"");
   }
@@ -222,7 +256,12 @@ QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
     journal_->refuse("a node with a body cannot move into a function");
   }
   const std::vector<Value> inputs = span.inputs();
-  const Node call = add_node(op, inputs, span.results.size());
+  const Node call = make_node(op, inputs, span.results.size(), {});
+  std::vector<detail::Symbol>& outlined = storage().outlined;
+  if (const detail::Symbol name = detail::Access::vertex(call).custom_op;
+      std::find(outlined.begin(), outlined.end(), name) == outlined.end()) {
+    outlined.push_back(name);
+  }
   storage().at(checked(call)).details->definition = span.as_graph(inputs);
   return collapse(span, call);
 }
@@ -236,6 +275,12 @@ QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
     }
   }
   all.push_back(std::move(attribute));
+}
+
+QFUSE_INLINE void Editor::refuse_in_body() {
+  if (storage().is_body) {
+    journal_->refuse("a body cannot gain an input or an output");
+  }
 }
 
 QFUSE_INLINE void Editor::put_name(const detail::Handle& named, std::string name) {
@@ -265,6 +310,8 @@ QFUSE_INLINE void Editor::inherit(Node old, Node with) {
 QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   inherit(span.results.front().producer(), fused);
   for (std::size_t port = 0; port < span.results.size(); ++port) {
+    storage().at(checked(fused.output(port))).omitted =
+        port != 0 && detail::is_omitted(span.results[port]);
     replace(span.results[port], fused.output(port));
   }
   for (const Node node : span.nodes) {
@@ -285,11 +332,14 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   if (equal && with.element_type() == ElementType::unknown) {
     set_type(with, old.type());
   }
+  // What a graph output reads from now on. An Identity that it needs, and has, is not made again.
   Value named = with;
   if (old.is_graph_output() && !detail::can_be_renamed(with)) {
-    named = add_behind(with, "Identity", {}, {});
+    const bool has_one = old.producer().is("Identity") && old.producer().input(0) == with;
+    named = has_one ? old : add_behind(with, "Identity", {}, {});
   }
-  if (old.is_graph_output() || (equal && with.name().empty() && detail::can_be_renamed(with))) {
+  if (named != old &&
+      (old.is_graph_output() || (equal && with.name().empty() && detail::can_be_renamed(with)))) {
     take_name(old, named, equal);
   }
   const detail::Id own_reader = detail::Access::id(with.producer());
@@ -304,7 +354,9 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
 
 QFUSE_INLINE void Editor::take_name(Value old, Value heir, bool equal) {
   const detail::Details& from = *detail::Access::vertex(old).details;
-  detail::Details& to = *journal_->change(checked(heir)).details;
+  detail::Vertex& vertex = journal_->change(checked(heir));
+  vertex.edited = detail::Access::vertex(old).edited;
+  detail::Details& to = *vertex.details;
   to.name = from.name;
   to.residue = old.producer() || old.is_graph_output() ? from.residue : "";
   if (equal && to.type.element == ElementType::unknown) {

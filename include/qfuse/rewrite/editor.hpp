@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
+#include "qfuse/rewrite/action.hpp"
 #include "qfuse/rewrite/matched_nodes.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/linkage.hpp"
@@ -23,8 +24,8 @@ class Journal;
 class Transaction;
 struct Span;
 
-/// Calls `apply(change, editor)` as one edit.
-void edit_once(Graph& graph, const void* change, void (*apply)(const void*, Editor&));
+/// Calls `apply(change, editor)` as one edit, which stands if that returns true.
+bool edit_once(Graph& graph, const void* change, bool (*apply)(const void*, Editor&));
 
 } // namespace detail
 
@@ -39,6 +40,8 @@ public:
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
 
+  /// A body has the inputs and outputs that its node needs, so there this and `add_output` are
+  /// refused.
   Value add_input(std::string name, Type type);
 
   /// Makes a value the next output of the graph, under the name that it has.
@@ -58,7 +61,8 @@ public:
   void set_attribute(Node node, Attribute attribute);
   void remove_attribute(Node node, std::string_view name);
 
-  /// States the type of a value. A new value's is unknown until this, `replace` or inference.
+  /// States the type of a value. A new value's is unknown until this, `replace` or inference. A
+  /// graph input or output is saved with it.
   void set_type(Value typed, Type type);
 
   void rename(Node named, std::string name);
@@ -88,17 +92,19 @@ public:
   Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {});
 
   /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// The rule does not fire if something outside the match uses one of its inner values.
+  /// If several are last, their outputs follow each other as they do in the pattern. The rule does
+  /// not fire if something outside the match uses one of its inner values.
   Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
             Attributes attributes = {});
 
   /// The same, with a call to a new local function that holds those nodes. `op` names the function
-  /// and needs a domain. The function's inputs are what the match reads from outside itself.
+  /// and needs a domain. The function's inputs are what the match reads from outside itself. No
+  /// other call can be added under that name.
   Node outline(const MatchedNodes& match, Op op);
 
 private:
   friend detail::Transaction;
-  friend void detail::edit_once(Graph&, const void*, void (*)(const void*, Editor&));
+  friend bool detail::edit_once(Graph&, const void*, bool (*)(const void*, Editor&));
 
   Editor(Graph& graph, detail::Journal* journal) : graph_(&graph), journal_(journal) {}
 
@@ -106,7 +112,10 @@ private:
   [[nodiscard]] Value value(detail::Id id) const;
   [[nodiscard]] detail::Id checked(const detail::Handle& handle) const;
   [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
+  Node make_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
+                 Attributes attributes);
   void put_attribute(Node node, Attribute attribute);
+  void refuse_in_body();
   void put_name(const detail::Handle& named, std::string name);
   Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);
@@ -120,11 +129,12 @@ private:
   std::uint64_t anchor_ = 0;
 };
 
-/// Makes one edit outside any rule. If it throws or is refused, the graph is as it was.
-template <std::invocable<Editor&> Change> void edit_graph(Graph& graph, const Change& change) {
-  const auto call = [&change](Editor& edit) { change(edit); };
-  detail::edit_once(graph, &call, [](const void* erased, Editor& edit) {
-    (*static_cast<decltype(call)*>(erased))(edit);
+/// Makes one edit outside any rule. If it throws, is refused or returns false, the graph is as it
+/// was. Returns false only in that last case.
+template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Change& change) {
+  const auto call = [&change](Editor& edit) { return detail::accepts(change, edit); };
+  return detail::edit_once(graph, &call, [](const void* erased, Editor& edit) {
+    return (*static_cast<decltype(call)*>(erased))(edit);
   });
 }
 

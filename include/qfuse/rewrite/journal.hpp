@@ -69,12 +69,14 @@ public:
     keep();
   }
 
-  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where.
-  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected) {
+  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where. Sets
+  /// `refusal` if there is one.
+  [[gnu::noinline]] bool try_commit(std::vector<Id>& affected, const char*& refusal) {
     if (!is_open()) {
       return false;
     }
-    if (settle() != nullptr || !has_effect()) {
+    if (const char* reason = settle(); reason != nullptr || !has_effect()) {
+      refusal = reason != nullptr ? reason : refusal;
       roll_back();
       return false;
     }

@@ -9,6 +9,9 @@
 #include <vector>
 
 namespace qfuse {
+namespace detail {
+struct Span;
+} // namespace detail
 
 /// The nodes that the operator patterns of a rule matched, look-ahead aside.
 class MatchedNodes {
@@ -20,7 +23,10 @@ public:
   [[nodiscard]] std::vector<Node> nodes() const;
 
 private:
+  friend detail::Span;
+
   const detail::Storage* graph_;
+  /// Noted as the match unwound, so the node that the pattern reached first stands last.
   std::span<const detail::Id> ids_;
 };
 

@@ -21,9 +21,11 @@ struct RewriteOptions {
   std::size_t max_rewrites = 0;
 };
 
-/// How often each rule fired. Rules that never did are not listed.
 struct RewriteReport {
+  /// How often each rule fired. Rules that never did are not listed.
   std::map<std::string, std::size_t, std::less<>> fired;
+  /// The rules of which an edit was taken back as unsafe, each with the last reason.
+  std::map<std::string, std::string, std::less<>> refused{};
 
   [[nodiscard]] std::size_t count(std::string_view rule) const;
 
@@ -49,6 +51,9 @@ QFUSE_INLINE std::size_t RewriteReport::total() const {
 QFUSE_INLINE RewriteReport& RewriteReport::operator+=(const RewriteReport& other) {
   for (const auto& [rule, times] : other.fired) {
     fired[rule] += times;
+  }
+  for (const auto& [rule, reason] : other.refused) {
+    refused[rule] = reason;
   }
   return *this;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/pattern/match.hpp"
+#include "qfuse/rewrite/action.hpp"
 #include "qfuse/rewrite/matched_nodes.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
@@ -28,10 +29,6 @@ namespace detail {
 
 struct RuleTag {};
 
-/// A function or a lambda. What it takes shows only when it is called.
-template <class F>
-concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
-
 template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
@@ -47,12 +44,7 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
       return false;
     }
     const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
-    bool accepted = true;
-    if constexpr (std::is_void_v<decltype(action(match, subject))>) {
-      action(match, subject);
-    } else {
-      accepted = action(match, subject);
-    }
+    const bool accepted = accepts(action, match, subject);
     scratch.clear();
     return accepted;
   }

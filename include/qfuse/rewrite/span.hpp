@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
+#include "qfuse/rewrite/matched_nodes.hpp"
 #include "qfuse/support/error.hpp"
 
 #include <algorithm>
@@ -14,14 +15,20 @@
 
 namespace qfuse::detail {
 
+inline bool is_omitted(Value output) {
+  return Access::vertex(output).omitted && output.use_count() == 0;
+}
+
 struct Span {
   /// Producers first.
   std::vector<Node> nodes;
-  /// The outputs of the nodes that no other matched node reads.
+  /// The outputs of the nodes that no other matched node reads, in the order in which the pattern
+  /// reached those.
   std::vector<Value> results;
 
-  /// Walks back from the last of `matched`, which is sorted by id, and stops at `boundary`.
-  Span(const std::vector<Node>& matched, const std::vector<Value>& boundary) {
+  /// Walks back from the results, and stops at `boundary`.
+  Span(const MatchedNodes& match, const std::vector<Value>& boundary) {
+    const std::vector<Node> matched = match.nodes();
     if (matched.empty()) {
       throw RewriteError("the match holds no node to fuse");
     }
@@ -48,8 +55,9 @@ struct Span {
       }
     }
     nodes.reserve(matched.size());
-    for (std::size_t last = 0; last < matched.size(); ++last) {
-      if (marks[last].inner) {
+    for (auto id = match.ids_.rbegin(); id != match.ids_.rend(); ++id) {
+      const std::size_t last = index_of(Access::node(*match.graph_, *id).output());
+      if (marks[last].inner || std::exchange(marks[last].seen, true)) {
         continue;
       }
       add_results(matched[last]);
@@ -113,12 +121,14 @@ struct Span {
   }
 
 private:
+  /// An omitted output keeps the place of those after it.
   void add_results(Node last) {
-    for (std::size_t port = 0; port < last.output_count(); ++port) {
-      const Value output = last.output(port);
-      if (port == 0 || !Access::vertex(output).omitted || output.use_count() != 0) {
-        results.push_back(output);
-      }
+    std::size_t count = last.output_count();
+    while (count > 1 && is_omitted(last.output(count - 1))) {
+      --count;
+    }
+    for (std::size_t port = 0; port < count; ++port) {
+      results.push_back(last.output(port));
     }
   }
 };

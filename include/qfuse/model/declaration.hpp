@@ -1,0 +1,46 @@
+// Keeping what a file declared of a value's type true after edits.
+#pragma once
+
+#include "qfuse/model/onnx.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace qfuse::detail {
+
+/// Whether both cannot be true. One may well know more than the other.
+inline bool contradicts(const Type& a, const Type& b) {
+  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
+    return false;
+  }
+  const auto agree = [](std::int64_t x, std::int64_t y) {
+    return x == y || x == dynamic || y == dynamic;
+  };
+  return a.element != b.element ||
+         (a.shape && b.shape &&
+          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
+}
+
+/// Overwrites a declared type. An extent that is still dynamic keeps its name.
+inline void redeclare(const Type& type, onnx::TypeProto& declared) {
+  auto& tensor = *declared.mutable_tensor_type();
+  if (!type.shape || !tensor.has_shape() ||
+      type.shape->size() != static_cast<std::size_t>(tensor.shape().dim_size())) {
+    tensor.clear_shape();
+    write_type(type, declared);
+    return;
+  }
+  tensor.set_elem_type(static_cast<int>(type.element));
+  auto dim = tensor.mutable_shape()->mutable_dim()->begin();
+  for (const std::int64_t extent : *type.shape) {
+    if (extent == dynamic) {
+      dim->clear_dim_value();
+    } else {
+      dim->set_dim_value(extent);
+    }
+    ++dim;
+  }
+}
+
+} // namespace qfuse::detail

@@ -1,0 +1,140 @@
+#include "support/judge.hpp"
+#include "support/protos.hpp"
+
+#include "qfuse/model/opset.hpp"
+#include "qfuse/model/save.hpp"
+
+namespace qfuse::testing::edited_test {
+
+using namespace pattern;
+using doctest::Contains;
+
+inline Model relu(int opset = 17) {
+  return model_from("g (float[N, 4] x) => (float[N, 4] y) { y = Relu(x) }", opset);
+}
+
+const auto outline_root = [](const auto& match, Editor& edit) { edit.outline(match, "my::F"); };
+
+TEST_CASE("fusing keeps outputs at their ports when one between is left out") {
+  auto proto = proto_from(R"(g (float[2, 4] x, float[4] w) => (float[2, 4] y, float[2, 1] inverse) {
+    same = Identity(x)  y, mean, inverse = LayerNormalization(same, w) })");
+  proto.mutable_graph()->mutable_node(1)->set_output(1, "");
+  const Model before = from_proto(proto);
+  using norm = op<"LayerNormalization", op<"Identity", as<"x">>, as<"w">>;
+  Model fused = before;
+  CHECK(rewrite(fused.graph, rule<"fuse", norm>([](const auto& match, Editor& edit) {
+                  edit.fuse(match, "LayerNormalization", {match["x"_c], match["w"_c]});
+                }))
+            .total() == 1);
+  CHECK(to_proto(fused).graph().node(0).output(1).empty());
+  CHECK(to_proto(fused).graph().node(0).output(2) == "inverse");
+  check_same(before, fused);
+  Model outlined = before;
+  CHECK(rewrite(outlined.graph, rule<"outline", norm>(outline_root)).total() == 1);
+  check_same(before, outlined);
+}
+
+TEST_CASE("an outlined function is not raised to an opset that changes it, nor called anew") {
+  Model model = model_from("g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Softmax(x) }", 11);
+  rewrite(model.graph, rule<"outline", op<"Softmax">>(outline_root));
+  const Node call = model.graph.nodes()[0];
+  const auto rebuild = [&](Editor& edit) {
+    edit.replace(call, edit.add(call.op(), call.inputs()));
+  };
+  CHECK_THROWS_WITH_AS(edit_graph(model.graph, rebuild), Contains("outlined"), RewriteError);
+  CHECK_THROWS_WITH_AS(detail::require_opset(model, 13), Contains("local function 'F'"),
+                       ModelError);
+
+  Model harmless = relu(11);
+  rewrite(harmless.graph, rule<"outline", op<"Relu">>(outline_root));
+  detail::require_opset(harmless, 13);
+  check_same(relu(11), harmless);
+}
+
+TEST_CASE("a type given to an input or output is saved, and dynamic extents keep their names") {
+  Model model = relu();
+  for (const Shape& shape : {Shape{dynamic, 8}, Shape{dynamic, dynamic}, Shape{2, 4}, Shape{6}}) {
+    const Type type{ElementType::float32, shape};
+    edit_graph(model.graph, [&](Editor& edit) {
+      edit.set_type(model.graph.inputs()[0], type);
+      edit.set_type(model.graph.outputs()[0], type);
+    });
+    const auto graph = to_proto(model).graph();
+    for (const auto& declared : {graph.input(0).type(), graph.output(0).type()}) {
+      CHECK(detail::read_type(declared) == type);
+      CHECK(declared.tensor_type().shape().dim(0).dim_param() == (shape[0] == dynamic ? "N" : ""));
+    }
+    check_valid(model);
+  }
+}
+
+TEST_CASE("an output is saved with the type that a new node gives it") {
+  Model model = relu();
+  edit_graph(model.graph, [&](Editor& edit) {
+    const Value y = model.graph.outputs()[0];
+    edit.insert_after(y, "Cast", {}, {{"to", 10}});
+    const Value extents = edit.add("Shape", {model.graph.inputs()[0]});
+    edit.rename(extents, "extents");
+    edit.add_output(extents);
+  });
+  const auto graph = to_proto(model).graph();
+  CHECK(detail::read_type(graph.output(0).type()) == Type{ElementType::float16, Shape{dynamic, 4}});
+  CHECK(graph.output(0).type().tensor_type().shape().dim(0).dim_param() == "N");
+  CHECK(detail::read_type(graph.output(1).type()) == Type{ElementType::int64, Shape{2}});
+  check_valid(model);
+}
+
+TEST_CASE("a declaration that inference has overtaken is not saved") {
+  Model model = model_from(R"(g (float[2, 3] x) => (float[A, B] y) <float[2, 3] t> {
+    t = Transpose<perm = [0, 1]>(x)  y = Neg(t) })");
+  CHECK(to_proto(model).graph().value_info_size() == 1);
+  edit_graph(model.graph,
+             [&](Editor& edit) { edit.set_attribute(model.graph.nodes()[0], {"perm", {1, 0}}); });
+  infer_shapes(model);
+  CHECK(to_proto(model).graph().value_info_size() == 0);
+  check_valid(model);
+}
+
+TEST_CASE("a node that an edit made invalid is not saved") {
+  const auto saved = [](const auto& change) {
+    Model model = relu(13);
+    edit_graph(model.graph, [&](Editor& edit) { change(edit, model.graph.nodes()[0]); });
+    return serialize(model);
+  };
+  const auto two_outputs = [](Editor& edit, Node node) {
+    edit.replace(node, edit.add_node("Abs", node.inputs(), 2));
+  };
+  const auto two_inputs = [](Editor& edit, Node node) { edit.set_input(node, 1, node.input(0)); };
+  const auto stray = [](Editor& edit, Node node) { edit.set_attribute(node, {"alpha", 1.0}); };
+  const auto too_new = [](Editor& edit, Node node) {
+    edit.replace(node, edit.add("HardSwish", node.inputs()));
+  };
+  CHECK_THROWS_WITH_AS(saved(two_outputs), Contains("is not valid"), ModelError);
+  CHECK_THROWS_WITH_AS(saved(two_inputs), Contains("is not valid"), ModelError);
+  CHECK_THROWS_WITH_AS(saved(stray), Contains("is not valid"), ModelError);
+  CHECK_THROWS_WITH_AS(saved(too_new), Contains("opset 13"), ModelError);
+}
+
+TEST_CASE("an operator that the file uses before its opset may be added again") {
+  Model model = model_from("g (float[4] x) => (float[4] y) { y = HardSwish(x) }", 13);
+  const Node node = model.graph.nodes()[0];
+  edit_graph(model.graph,
+             [&](Editor& edit) { edit.replace(node, edit.add(node.op(), node.inputs())); });
+  CHECK(to_proto(model).graph().node(0).op_type() == "HardSwish");
+}
+
+TEST_CASE("a body gains no input or output") {
+  Model model = model_from(R"(g (bool c, float[2] x) => (float[2] y) {
+    y = If(c) <then_branch = yes () => (float[2] p) { r = Relu(x)  p = Neg(r) },
+               else_branch = no () => (float[2] q) { q = Abs(x) }> })");
+  const auto tap = rule<"tap", op<"Relu">>(
+      [](const auto& match, Editor& edit) { edit.add_output(match.root().output()); });
+  const auto feed = rule<"feed", op<"Abs">>([](const auto& match, Editor& edit) {
+    edit.set_input(match.root(), 0, edit.add_input("more", {}));
+  });
+  const RewriteReport report = rewrite(model.graph, rules(tap, feed));
+  CHECK(report.total() == 0);
+  CHECK(report.refused.size() == 2);
+}
+
+} // namespace qfuse::testing::edited_test
