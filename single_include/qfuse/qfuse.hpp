@@ -1182,8 +1182,6 @@ public:
   std::vector<Id> captures;
   Opsets opsets;
   std::string residue;
-  /// The operators that `Editor::outline` has named.
-  std::vector<Symbol> outlined;
   bool is_body = false;
 
   /// Nothing has changed since the names were found unique.
@@ -1336,7 +1334,6 @@ QFUSE_INLINE Storage::Storage() {
   captures = other.captures;
   opsets = other.opsets;
   residue = other.residue;
-  outlined = other.outlined;
   is_body = other.is_body;
   adjacency_.m_edges = other.adjacency_.m_edges;
   for (Id id = 0; id < other.size(); ++id) {
@@ -4787,7 +4784,7 @@ public:
   }
 
   template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
-    if (subject) {
+    if (subject && !has(subject, fact)) {
       change(subject).facts |= bit(fact);
     }
   }
@@ -4810,7 +4807,8 @@ public:
   /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
   bool quantize_input(Node node, std::size_t port);
 
-  /// Quantizes a node's output for every use.
+  /// Quantizes a node's output for every use, unless the kernel that it is in, or else the node, is
+  /// excluded.
   bool quantize_output(Value value);
 
   /// Gives two values one scale, which covers both.
@@ -4860,7 +4858,12 @@ private:
   }
 
   /// Every decision goes through here.
-  Notes& change(const detail::Handle& subject);
+  Notes& change(const detail::Handle& subject) {
+    const detail::Id id = detail::Access::id(subject);
+    const Earlier earlier{id, notes_[id]};
+    overwritten_.push_back(earlier);
+    return notes_[id];
+  }
   void keep();
   void take_back();
 
@@ -4935,17 +4938,19 @@ QFUSE_INLINE bool Planner::quantize_input(Node node, std::size_t port) {
   if (!admits(node, port)) {
     return false;
   }
-  mark(node, Fact::quantized);
+  change(node).facts |= bit(Fact::quantized);
   mark(node.input(port), Fact::quantized);
   plan_.inputs.push_back({node.id(), port, std::string(rule_)});
   return true;
 }
 
 QFUSE_INLINE bool Planner::quantize_output(Value value) {
-  if (!value.producer() || !is_float(value)) {
+  const Node head = partition(value.producer());
+  if (!value.producer() || !is_float(value) ||
+      has(head ? head : value.producer(), Fact::excluded)) {
     return false;
   }
-  mark(value, Fact::quantized);
+  change(value).facts |= bit(Fact::quantized);
   plan_.outputs.push_back({value.id(), std::string(rule_)});
   return true;
 }
@@ -4965,12 +4970,6 @@ QFUSE_INLINE void Planner::fuse(Node node, Node head) {
   if (node != head) {
     plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
   }
-}
-
-QFUSE_INLINE Planner::Notes& Planner::change(const detail::Handle& subject) {
-  const detail::Id id = detail::Access::id(subject);
-  overwritten_.push_back({id, notes_[id]});
-  return notes_[id];
 }
 
 QFUSE_INLINE void Planner::keep() {
@@ -6039,9 +6038,10 @@ public:
   void remove_attribute(Node node, std::string_view name);
 
   /// States the type of a value. A new value's is unknown until this, `replace` or inference. A
-  /// graph input or output is saved with it.
+  /// graph input or output is saved with it. What followed from an input's old type is forgotten.
   void set_type(Value typed, Type type);
 
+  /// An edit that gives a graph input or output the name of another is refused.
   void rename(Node named, std::string name);
   void rename(Value named, std::string name);
 
@@ -6075,8 +6075,8 @@ public:
             Attributes attributes = {});
 
   /// The same, with a call to a new local function that holds those nodes. `op` names the function
-  /// and needs a domain. The function's inputs are what the match reads from outside itself. No
-  /// other call can be added under that name.
+  /// and needs a domain. The function's inputs are what the match reads from outside itself. A
+  /// model in which another node has that operator cannot be saved.
   Node outline(const MatchedNodes& match, Op op);
 
 private:
@@ -6089,10 +6089,9 @@ private:
   [[nodiscard]] Value value(detail::Id id) const;
   [[nodiscard]] detail::Id checked(const detail::Handle& handle) const;
   [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
-  Node make_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                 Attributes attributes);
   void put_attribute(Node node, Attribute attribute);
   void refuse_in_body();
+  void forget_what_follows(Value input, bool elements);
   void put_name(const detail::Handle& named, std::string name);
   Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);
@@ -6177,6 +6176,9 @@ public:
     condemned_.push_back(node);
   }
 
+  /// Asks that at the end, if a vertex is an input or an output, no other has its name.
+  void claim_name(Id id) { claimants_.push_back(id); }
+
   void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
 
   /// Ends an edit that has to stand.
@@ -6260,7 +6262,28 @@ private:
         refuse("it would drop a value that is still used");
       }
     }
+    for (const Id id : claimants_) {
+      if (shares_its_name(id)) {
+        refuse("two of the graph's inputs and outputs would have one name");
+      }
+    }
     return refusal_;
+  }
+
+  [[nodiscard]] bool shares_its_name(Id id) const {
+    const Vertex& vertex = graph_->at(id);
+    if ((vertex.role != Role::input && vertex.exported == 0) || vertex.details->name.empty()) {
+      return false;
+    }
+    const auto clashes = [&](Id other) {
+      return other != id && graph_->at(other).details->name == vertex.details->name;
+    };
+    for (std::size_t port = 0; port < graph_->operand_count(sink); ++port) {
+      if (clashes(graph_->operand(sink, port))) {
+        return true;
+      }
+    }
+    return std::any_of(graph_->inputs.begin(), graph_->inputs.end(), clashes);
   }
 
   /// Appends the nodes at which a pattern may now match differently.
@@ -6295,6 +6318,7 @@ private:
     snapshots_.clear();
     suspects_.clear();
     condemned_.clear();
+    claimants_.clear();
     refusal_ = nullptr;
     first_new_ = graph_->size();
   }
@@ -6396,6 +6420,7 @@ private:
   std::vector<Snapshot> snapshots_;
   std::vector<Id> suspects_;
   std::vector<Id> condemned_;
+  std::vector<Id> claimants_;
   const char* refusal_ = nullptr;
 };
 
@@ -6502,6 +6527,8 @@ struct Span {
     }
     for (const Node node : nodes) {
       const Id added = copy.add_node(node.op());
+      copy.at(added).edited = Access::vertex(node).edited;
+      copy.at(added).details->residue = Access::vertex(node).details->residue;
       copy.at(added).details->attributes = node.attributes();
       copy.at(added).details->definition = Access::vertex(node).details->definition;
       for (const Value input : node.inputs()) {
@@ -6570,6 +6597,16 @@ inline void note_change(Vertex& vertex) {
   vertex.edited = std::max(vertex.edited, Edited::changed);
 }
 
+/// Whether all that `old` says is still true.
+inline bool implies(const Type& now, const Type& old) {
+  const auto kept = [](std::int64_t extent, std::int64_t was) {
+    return was == dynamic || extent == was;
+  };
+  return (old.element == ElementType::unknown || now.element == old.element) &&
+         (!old.shape || (now.shape && std::equal(now.shape->begin(), now.shape->end(),
+                                                 old.shape->begin(), old.shape->end(), kept)));
+}
+
 inline bool can_be_renamed(Value value) {
   const bool own_constant =
       value.constant() != nullptr && Access::vertex(value).role == Role::stored;
@@ -6611,6 +6648,7 @@ QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
   refuse_in_body();
   const detail::Id id = storage().add_vertex(detail::Role::input);
   storage().inputs.push_back(id);
+  journal_->claim_name(id);
   storage().at(id).details->name = std::move(name);
   storage().at(id).details->type = std::move(type);
   return value(id);
@@ -6634,21 +6672,8 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                                   Attributes attributes) {
-  // The name may stand for several functions, and each hangs on its calls.
-  for (const detail::Symbol outlined : storage().outlined) {
-    if (*outlined == op.name()) {
-      detail::refuse_edit(
-          op.name(),
-          " was outlined, so a new node would lack its function; change the call with set_input");
-    }
-  }
-  return make_node(op, inputs, outputs, std::move(attributes));
-}
-
-[[gnu::noinline]] QFUSE_INLINE Node Editor::make_node(Op op, const std::vector<Value>& inputs,
-                                                      std::size_t outputs, Attributes attributes) {
+[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
+                                                     std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -6701,6 +6726,9 @@ QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
 
 QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
   if (type != typed.type()) {
+    if (typed.is_graph_input() && !detail::implies(type, typed.type())) {
+      forget_what_follows(typed, type.element != typed.element_type());
+    }
     detail::Vertex& vertex = journal_->change(present(typed));
     detail::Details& details = *vertex.details;
     if (typed.element_type() != ElementType::unknown &&
@@ -6784,12 +6812,7 @@ QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
     journal_->refuse("a node with a body cannot move into a function");
   }
   const std::vector<Value> inputs = span.inputs();
-  const Node call = make_node(op, inputs, span.results.size(), {});
-  std::vector<detail::Symbol>& outlined = storage().outlined;
-  if (const detail::Symbol name = detail::Access::vertex(call).custom_op;
-      std::find(outlined.begin(), outlined.end(), name) == outlined.end()) {
-    outlined.push_back(name);
-  }
+  const Node call = add_node(op, inputs, span.results.size());
   storage().at(checked(call)).details->definition = span.as_graph(inputs);
   return collapse(span, call);
 }
@@ -6805,6 +6828,30 @@ QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
   all.push_back(std::move(attribute));
 }
 
+QFUSE_INLINE void Editor::forget_what_follows(Value input, bool elements) {
+  std::vector<std::uint8_t> reached(storage().size());
+  reached[present(input)] = 1;
+  for (const detail::Id node : detail::topological_order(storage())) {
+    for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
+      reached[node] |= reached[storage().operand(node, port)];
+    }
+    if (reached[node] != 0 && storage().at(node).has_body) {
+      detail::refuse_edit(input.name(),
+                          " leads to an If, Loop or Scan, so its type can only be made more exact");
+    }
+    for (std::size_t port = 0; reached[node] != 0 && port < storage().fan_out(node); ++port) {
+      reached[storage().output(node, port)] = 1;
+      detail::Vertex& result = journal_->change(storage().output(node, port));
+      result.details->type = {elements ? ElementType::unknown : result.details->type.element};
+      if (result.exported != 0) {
+        detail::note_change(result);
+      } else {
+        result.details->residue.clear();
+      }
+    }
+  }
+}
+
 QFUSE_INLINE void Editor::refuse_in_body() {
   if (storage().is_body) {
     journal_->refuse("a body cannot gain an input or an output");
@@ -6814,6 +6861,7 @@ QFUSE_INLINE void Editor::refuse_in_body() {
 QFUSE_INLINE void Editor::put_name(const detail::Handle& named, std::string name) {
   if (name != named.name()) {
     journal_->change(present(named)).details->name = std::move(name);
+    journal_->claim_name(checked(named));
   }
 }
 
@@ -8759,6 +8807,7 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8778,6 +8827,22 @@ inline std::int64_t least_ir_version(std::int64_t opset) {
          (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
 }
 
+/// A new node inherits what the file said of the one that it replaces, but not which overload it
+/// calls. Only newer versions of onnx have that field.
+template <Message M> void clear_overload([[maybe_unused]] M& node) {
+  if constexpr (requires { node.clear_overload(); }) {
+    node.clear_overload();
+  }
+}
+
+/// Remarks would keep equal functions apart.
+template <Message M> void clear_remarks(M& node) {
+  node.clear_doc_string();
+  if constexpr (requires { node.clear_metadata_props(); }) {
+    node.clear_metadata_props();
+  }
+}
+
 class Exporter {
 public:
   enum class Purpose : std::uint8_t {
@@ -8791,8 +8856,10 @@ public:
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
         proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
+    functions_of_file_ = proto.functions_size();
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
+    refuse_false_calls();
     const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
     proto.set_ir_version(
         std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
@@ -8822,6 +8889,10 @@ private:
       const Vertex& vertex = graph.at(id);
       if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
         write_constant(graph, id, names, out);
+      }
+      // Calls that were removed count too, since a new node may stand where one was.
+      if (vertex.role == Role::node && vertex.details->definition) {
+        outlined_.insert(vertex.custom_op);
       }
     }
     for (const Id node : topological_order(graph)) {
@@ -8863,9 +8934,10 @@ private:
     const Vertex& vertex = graph.at(id);
     const Type& type = vertex.details->type;
     const bool known = type.element != ElementType::unknown;
-    // A new node may have taken over the declaration of an output whose type it changes.
-    const bool open = graph.at(vertex.producer).edited == Edited::added &&
-                      schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
+    // An edit may have changed the type under the declaration.
+    const bool open =
+        (vertex.edited != Edited::no || graph.at(vertex.producer).edited == Edited::added) &&
+        schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
     if (purpose_ == Purpose::file || (!known && !open)) {
       out =
           parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(*vertex.details).declaration));
@@ -8915,6 +8987,13 @@ private:
     if (!op.domain().empty()) {
       out.set_domain(std::string(op.domain()));
       opsets_.emplace(op.domain(), 1);
+      const bool added = graph.at(id).edited == Edited::added;
+      if (!details.definition && (added || !is_function_of_file(op))) {
+        operators_.insert(graph.at(id).custom_op);
+      }
+    }
+    if (graph.at(id).edited == Edited::added && (details.definition || !is_function_of_file(op))) {
+      clear_overload(out);
     }
     if (!names[id].empty()) {
       out.set_name(std::string(names[id]));
@@ -8960,6 +9039,25 @@ private:
     }
   }
 
+  [[nodiscard]] bool is_function_of_file(Op op) const {
+    return !op.is_standard() &&
+           std::any_of(proto.functions().begin(), proto.functions().begin() + functions_of_file_,
+                       [&](const auto& function) {
+                         return function.name() == op.type() && function.domain() == op.domain();
+                       });
+  }
+
+  /// An outlined name may stand for several functions, each of which hangs on its calls.
+  void refuse_false_calls() const {
+    for (const Symbol name : operators_) {
+      if (outlined_.contains(name)) {
+        throw ModelError(in_quotes(*name) +
+                         " names an outlined function, and also a node that does not call it; "
+                         "use two names, and change a call with set_input");
+      }
+    }
+  }
+
   /// Adds a local function, unless an equal one has been added, and returns its name.
   std::string define(Op op, const Graph& definition) {
     const Storage& body = storage_of(definition);
@@ -8972,6 +9070,7 @@ private:
     }
     for (const Id node : topological_order(body)) {
       write_node(body, node, names, *function.add_node());
+      clear_remarks(*function.mutable_node()->rbegin());
     }
     for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
       function.add_output(std::string(names[body.operand(sink, port)]));
@@ -8997,6 +9096,10 @@ private:
   Schemas schemas_;
   /// The operators that `require_defined` has seen on nodes of the file.
   std::array<bool, 256> in_file_{};
+  int functions_of_file_ = 0;
+  /// The names that `Editor::outline` gave, and those of custom operators.
+  std::set<Symbol> outlined_;
+  std::set<Symbol> operators_;
   /// The name of each added function, by its bytes.
   std::map<std::string, std::string> functions_;
 
@@ -10711,6 +10814,46 @@ inline Range narrowed(Range range, Value value) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/quantize/plan_check.hpp
+// Refuses a plan that was made for another model, or that contradicts itself.
+
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline void check_plan(const Graph& graph, const Plan& plan) {
+  const auto require = [](bool found) {
+    if (!found) {
+      throw OptionError("the plan was made for another model");
+    }
+  };
+  std::vector<const Plan::Exclusion*> excluded(graph.id_limit());
+  for (const Plan::Exclusion& exclusion : plan.exclusions) {
+    require(static_cast<bool>(graph[exclusion.node]));
+    excluded[static_cast<Id>(exclusion.node)] = &exclusion;
+  }
+  for (const Plan::Input& input : plan.inputs) {
+    require(static_cast<bool>(graph[input.node].input(input.port)));
+    if (const Plan::Exclusion* exclusion = excluded[static_cast<Id>(input.node)]) {
+      throw OptionError(
+          "rule " + in_quotes(exclusion->rule) + " keeps " + describe(graph[input.node]) +
+          " float, but " + in_quotes(input.rule) +
+          " has quantized it; exclude it in Stage::exclude, or take its inputs out of the plan");
+    }
+  }
+  for (const Plan::Output& output : plan.outputs) {
+    require(static_cast<bool>(graph[output.value]));
+  }
+  for (const Plan::Tie& tie : plan.ties) {
+    require(graph[tie.value] && graph[tie.with]);
+  }
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    require(graph[fusion.node] && graph[fusion.into]);
+  }
+}
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
@@ -10769,28 +10912,24 @@ inline Affine affine_for(Range range, const Format& format, ElementType real) {
 class ScaleGroups {
 public:
   ScaleGroups(const Graph& graph, const Plan& plan) : leaders_(graph.id_limit()) {
+    check_plan(graph, plan);
     std::iota(leaders_.begin(), leaders_.end(), Id{0});
     constexpr unsigned paired = 1;
     constexpr unsigned tied = 2;
     constexpr unsigned inherits = 4;
     constexpr unsigned needed = 8;
+    constexpr unsigned has_source = 16;
     std::vector<unsigned> marks(graph.id_limit());
-    const auto id_of = [](Value value) {
-      if (!value) {
-        throw OptionError("the plan was made for another model");
-      }
-      return Access::id(value);
-    };
     for (const Plan::Input& input : plan.inputs) {
       const Value value = graph[input.node].input(input.port);
-      marks[id_of(value)] |= value.constant() == nullptr ? paired : 0;
+      marks[Access::id(value)] |= value.constant() == nullptr ? paired : 0;
     }
     for (const Plan::Output& output : plan.outputs) {
-      marks[id_of(graph[output.value])] |= paired;
+      marks[static_cast<Id>(output.value)] |= paired;
     }
     for (const Plan::Tie& tie : plan.ties) {
-      marks[id_of(graph[tie.value])] |= tie.inherits ? tied | inherits : tied;
-      marks[id_of(graph[tie.with])] |= tied;
+      marks[static_cast<Id>(tie.value)] |= tie.inherits ? tied | inherits : tied;
+      marks[static_cast<Id>(tie.with)] |= tied;
       leaders_[leader(static_cast<Id>(tie.value))] = leader(static_cast<Id>(tie.with));
     }
     for (Id id = 0; id < marks.size(); ++id) {
@@ -10798,10 +10937,13 @@ public:
         paired_.push_back(graph[static_cast<ValueId>(id)]);
         marks[leader(id)] |= needed;
       }
+      marks[leader(id)] |=
+          (marks[id] & (paired | tied)) != 0 && (marks[id] & inherits) == 0 ? has_source : 0;
     }
     for (Id id = 0; id < marks.size(); ++id) {
-      if ((marks[id] & (paired | tied)) != 0 && (marks[id] & inherits) == 0 &&
-          (marks[leader(id)] & needed) != 0) {
+      // Values that inherit from each other in a circle all count.
+      const bool counts = (marks[id] & inherits) == 0 || (marks[leader(id)] & has_source) == 0;
+      if ((marks[id] & (paired | tied)) != 0 && counts && (marks[leader(id)] & needed) != 0) {
         measured_.push_back(graph[static_cast<ValueId>(id)]);
       }
     }
@@ -15100,9 +15242,11 @@ private:
 // ---- qfuse/quantize/exclusions.hpp
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
 
+#include <algorithm>
 #include <concepts>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse {
 namespace detail::placement {
@@ -15166,11 +15310,21 @@ using masked_softmax =
           through<one_of<marked<Fact::copy>, op<"Cast">, by_constant<"Mul|Div">>>,
           op<"Softmax|LogSoftmax">>;
 
+/// QuantizeLinear takes float16 from opset 19.
+template <IsModel M> void allow_half_precision(M& model) {
+  const std::vector<Node> nodes = model.graph.nodes();
+  if (std::any_of(nodes.begin(), nodes.end(),
+                  [](Node node) { return node.input(0).element_type() == ElementType::float16; })) {
+    require_opset(model, 19);
+  }
+}
+
 } // namespace detail::placement
 
 template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
   using namespace detail::placement;
   T target(std::move(name), format);
+  target.prepare = [](auto& model) { allow_half_precision(model); };
   target.add(copy_operator<"copy", copy_op>)
       .add(Stage::classify,
            rule<"shape-arithmetic", shape_arithmetic>(MarkRoot<Fact::shape_arithmetic>{}))
@@ -15612,9 +15766,9 @@ using with_activation = all_of<
 inline void quantize_result(Node node, std::optional<Node> activation, Planner& plan) {
   plan.quantize_output(node.output());
   if (activation) {
+    plan.fuse(*activation, node);
     plan.quantize_output(activation->output());
     plan.inherit_scale(node.output(), activation->output());
-    plan.fuse(*activation, node);
   }
 }
 
@@ -15974,19 +16128,15 @@ inline void pool_concat_ranges(Node concat, Planner& plan) {
   }
 }
 
-/// TensorRT takes float16 scales from opset 19, and no operator that is already an integer one.
+/// TensorRT takes no operator that is already an integer one.
 template <IsModel M> void prepare_for_tensorrt(M& model) {
-  bool half = false;
   for (const Node node : model.graph.nodes()) {
     if (match<op<"QLinearConv|QLinearMatMul|ConvInteger|MatMulInteger|DynamicQuantizeLinear">>(
             node)) {
       throw ModelError("TensorRT cannot run " + describe(node) + "; start from the float model");
     }
-    half = half || node.input(0).element_type() == ElementType::float16;
   }
-  if (half) {
-    require_opset(model, 19);
-  }
+  allow_half_precision(model);
 }
 
 template <std::same_as<Target> T> void add_backbones(T& target) {
@@ -16602,6 +16752,77 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/model/operand_types.hpp
+// Whether the element types around an edit are those that the operators' definitions allow.
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType element) {
+  const std::string wide = element == ElementType::float64 ? "double" : to_string(element);
+  const std::string name = "tensor(" + (element == ElementType::float32 ? "float" : wide) + ")";
+  return std::any_of(formal.GetTypes().begin(), formal.GetTypes().end(),
+                     [&](const std::string* type) { return *type == name; });
+}
+
+/// What is wrong with the types at one node, or nothing. Types that are not known pass.
+inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
+  std::map<std::string_view, Value> bound;
+  std::string fault;
+  const auto check = [&](const std::vector<Value>& values, const auto& formals) {
+    for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
+      const Value value = values[port];
+      const ElementType element = value.element_type();
+      if (element == ElementType::unknown || !fault.empty()) {
+        continue;
+      }
+      const auto& formal = formals[std::min(port, formals.size() - 1)];
+      const Value first = bound.emplace(formal.GetTypeStr(), value).first->second;
+      if (!allows(formal, element)) {
+        fault = describe(node) + " cannot have " + to_string(element) + " as its " +
+                in_quotes(formal.GetName()) + " at opset " +
+                std::to_string(node.opset(node.op().domain()));
+      } else if (formal.GetIsHomogeneous() && first.element_type() != element) {
+        fault = describe(node) + " needs one type for " + in_quotes(first.name()) + " and " +
+                in_quotes(value.name()) + ", which are " + to_string(first.element_type()) +
+                " and " + to_string(element);
+      }
+    }
+  };
+  check(node.inputs(), schema.inputs());
+  check(node.outputs(), schema.outputs());
+  return fault;
+}
+
+/// The first fault at a node that was edited or reads a new one; or, if there are such, at one that
+/// gives an output, whose declared type inference does not change.
+inline std::string type_fault(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  Schemas schemas(storage.opsets);
+  bool edited = false;
+  for (const Node node : graph.nodes()) {
+    bool suspect = Access::vertex(node).edited != Edited::no;
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      suspect = suspect || Access::vertex(node.input(port).producer()).edited == Edited::added;
+    }
+    edited = edited || suspect;
+    if (suspect || (edited && node.output().is_graph_output())) {
+      const onnx::OpSchema* schema = schemas[node.op()];
+      if (std::string fault = schema == nullptr ? "" : type_fault(node, *schema); !fault.empty()) {
+        return fault;
+      }
+    }
+  }
+  return {};
+}
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -16616,19 +16837,46 @@ private:
 namespace qfuse {
 namespace detail {
 
-/// An output that a new node gives gets its type first, since a file must declare it.
+/// Whether an edit has left a type open that inference can tell, and that a file or its check
+/// needs.
+inline bool awaits_inference(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    const Value value = graph[static_cast<ValueId>(id)];
+    const Node producer = value.producer();
+    const bool is_new =
+        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
+    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
+        (Access::vertex(value).edited != Edited::no && !value.shape())) {
+      return true;
+    }
+  }
+  return false;
+}
+
 inline Exporter export_model(const Model& model) {
-  const std::vector<Value> outputs = model.graph.outputs();
   std::optional<Model> typed;
-  if (std::any_of(outputs.begin(), outputs.end(), [](Value output) {
-        return output.element_type() == ElementType::unknown &&
-               Access::vertex(output.producer()).edited == Edited::added;
-      })) {
+  // What looks like a fault may be a type that has gone stale.
+  if (awaits_inference(model.graph) || !type_fault(model.graph).empty()) {
     infer_shapes(typed.emplace(model));
+    if (const std::string fault = type_fault(typed->graph); !fault.empty()) {
+      throw ModelError(fault + "; if a type has changed on purpose, state it with set_type");
+    }
   }
   // The copy shares its constants with the model, so the pending data outlives it.
   const Model& written = typed ? *typed : model;
   return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
+}
+
+/// A runtime takes an output without a type, but a valid file has none.
+inline void require_typed_outputs(const Model& model, const Exporter& exported) {
+  auto written = exported.proto.graph().output().begin();
+  for (const Value output : model.graph.outputs()) {
+    if (!(written++)->has_type() && Access::vertex(output.producer()).edited == Edited::added) {
+      throw ModelError("the type of output " + in_quotes(output.name()) +
+                       " is not known; state it with set_type");
+    }
+  }
 }
 
 inline bool needs_external_data(const Exporter& exported) {
@@ -16716,6 +16964,7 @@ inline std::size_t stored_size(const Model& model) {
 #if QFUSE_DEFINITIONS
 QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
   for (const auto& [proto, tensor] : exported.pending) {
     detail::write_data(*tensor, *proto);
   }
@@ -16724,6 +16973,7 @@ QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
 
 QFUSE_INLINE std::string serialize(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
   return detail::Encoding(exported).bytes();
 }
 
@@ -16734,6 +16984,7 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
   }
   detail::AtomicFile file(path);
   detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
   std::string data_name;
   std::size_t data_size = 0;
   if (options.external_data || detail::needs_external_data(exported)) {
@@ -19483,6 +19734,7 @@ struct Decision {
 /// In the order of the nodes.
 inline std::vector<Decision> decisions(const Placement& placement) {
   const Graph& graph = placement.model.graph;
+  check_plan(graph, placement.plan);
   std::vector<Decision> all;
   for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
     const Value value = graph[node].input(port);
@@ -19598,6 +19850,7 @@ public:
   explicit Picture(const Placement& placement)
       : graph_(&placement.model.graph), output_rules_(graph_->id_limit()),
         exclusions_(graph_->id_limit()), heads_(graph_->id_limit()) {
+    check_plan(*graph_, placement.plan);
     for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
       input_rules_[{node, port}] = rule;
     }

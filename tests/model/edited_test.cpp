@@ -3,6 +3,7 @@
 
 #include "qfuse/model/opset.hpp"
 #include "qfuse/model/save.hpp"
+#include "qfuse/passes/simplify.hpp"
 
 namespace qfuse::testing::edited_test {
 
@@ -34,14 +35,9 @@ TEST_CASE("fusing keeps outputs at their ports when one between is left out") {
   check_same(before, outlined);
 }
 
-TEST_CASE("an outlined function is not raised to an opset that changes it, nor called anew") {
+TEST_CASE("an outlined function is not raised to an opset that changes it") {
   Model model = model_from("g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Softmax(x) }", 11);
   rewrite(model.graph, rule<"outline", op<"Softmax">>(outline_root));
-  const Node call = model.graph.nodes()[0];
-  const auto rebuild = [&](Editor& edit) {
-    edit.replace(call, edit.add(call.op(), call.inputs()));
-  };
-  CHECK_THROWS_WITH_AS(edit_graph(model.graph, rebuild), Contains("outlined"), RewriteError);
   CHECK_THROWS_WITH_AS(detail::require_opset(model, 13), Contains("local function 'F'"),
                        ModelError);
 
@@ -135,6 +131,116 @@ TEST_CASE("a body gains no input or output") {
   const RewriteReport report = rewrite(model.graph, rules(tap, feed));
   CHECK(report.total() == 0);
   CHECK(report.refused.size() == 2);
+}
+
+TEST_CASE("an outlined name is not saved on a node that lacks the function") {
+  const auto rebuild = rule<"rebuild", op<"my::F">>([](const auto& match, Editor& edit) {
+    edit.replace(match.root(), edit.add(match.root().op(), match.root().inputs()));
+  });
+  const auto fuse = rule<"fuse", op<"Abs">>(
+      [](const auto& match, Editor& edit) { edit.fuse(match, "my::F", match.root().inputs()); });
+  const Model original = model_from(R"(g (bool c, float[2] x) => (float[2] y) { r = Relu(x)
+    y = If(c) <then_branch = yes () => (float[2] p) { p = Neg(r) }, else_branch = no () => (float[2] q) { q = Abs(r) }> })");
+  for (const bool in_body : {false, true}) {
+    Model model = original;
+    rewrite(model.graph, rule<"outline", op<"Relu">>(outline_root));
+    CHECK((in_body ? rewrite(model.graph, fuse) : rewrite(model.graph, rebuild, {.once = true}))
+              .total() == 1);
+    CHECK_THROWS_WITH_AS(serialize(model), Contains("names an outlined function"), ModelError);
+  }
+  Model model = original;
+  rewrite(model.graph, rule<"decline", op<"Relu">>([](const auto& match, Editor& edit) {
+            return !edit.outline(match, "my::F");
+          }));
+  rewrite(model.graph, fuse);
+  CHECK(to_proto(model).functions_size() == 0);
+}
+
+template <class Proto> void check_overloads(Proto proto) {
+  if constexpr (requires { proto.graph().node(0).overload(); }) {
+    proto.mutable_graph()->mutable_node(0)->set_overload("v1");
+    auto& function = *proto.add_functions();
+    function.set_domain("my");
+    function.set_name("G");
+    function.set_overload("v1");
+    function.add_input("a");
+    function.add_output("b");
+    *function.mutable_opset_import() = proto.opset_import();
+    *function.add_node() =
+        proto_from("g (float[2] a) => (float[2] b) { b = Neg(a) }").graph().node(0);
+    Model outlined = from_proto(proto);
+    Model fused = outlined;
+    rewrite(outlined.graph, rule<"outline", op<"my::G">>(outline_root));
+    const Proto saved = to_proto(outlined);
+    CHECK(saved.graph().node(0).overload().empty());
+    CHECK(saved.functions(1).node(0).overload() == "v1");
+    rewrite(fused.graph, rule<"inline", op<"my::G">>([](const auto& match, Editor& edit) {
+              edit.fuse(match, "Neg", match.root().inputs());
+            }));
+    CHECK(Proto(to_proto(fused)).graph().node(0).overload().empty());
+  }
+}
+
+TEST_CASE("an overload stays with its call") {
+  check_overloads(proto_from("g (float[2] x) => (float[2] y) { y = my.G(x) }"));
+}
+
+TEST_CASE("what followed from an input's old shape is forgotten") {
+  const std::string rest =
+      R"( { t = Relu(x)  s = Shape(t)  f = Cast<to = 1>(s)  n = ReduceProd<keepdims = 0>(f)  y = Div(t, n) })";
+  const Model wanted = model_from("g (float[N, 4] x) => (float[N, 4] y)" + rest);
+  for (const bool inferred : {false, true}) {
+    Model model = model_from("g (float[1, 4] x) => (float[1, 4] y) <float[1, 4] t>" + rest);
+    edit_graph(model.graph, [&](Editor& edit) {
+      edit.set_type(model.graph.inputs()[0], wanted.graph.inputs()[0].type());
+    });
+    if (inferred) {
+      infer_shapes(model);
+    }
+    simplify(model);
+    CHECK(count(model, "Shape") == 1);
+    CHECK(to_proto(model).graph().value_info_size() == 0);
+    CHECK(detail::read_type(to_proto(model).graph().output(0).type()) ==
+          wanted.graph.outputs()[0].type());
+    check_valid(model);
+  }
+}
+
+TEST_CASE("element types that do not fit an operator are not saved") {
+  const Model original =
+      model_from("g (float[2] x) => (float[2] y) { t = Neg(x)  u = Abs(t)  y = Sin(u) }");
+  const auto saved = [&](const auto& change) {
+    Model model = original;
+    edit_graph(model.graph, [&](Editor& edit) {
+      change(edit, model.graph.nodes()[0].output(), model.graph.outputs()[0]);
+    });
+    check_valid(parse(serialize(model)));
+  };
+  const auto by_double = [](Editor& edit, Value t, Value) {
+    edit.insert_after(t, "Mul", {edit.add_constant(Tensor::scalar(2.0))});
+  };
+  const auto to_half = [](Editor& edit, Value t, Value) {
+    edit.insert_after(t, "Cast", {}, {{"to", 10}});
+  };
+  const auto stated = [&](Editor& edit, Value t, Value y) {
+    to_half(edit, t, y);
+    edit.set_type(y, {ElementType::float16, y.shape()});
+  };
+  const auto untyped = [](Editor& edit, Value t, Value) {
+    edit.add_output(edit.add("my::Thing", {t}));
+  };
+  CHECK_THROWS_WITH_AS(saved(by_double), Contains("float32 and float64"), ModelError);
+  CHECK_THROWS_WITH_AS(saved(to_half), Contains("set_type"), ModelError);
+  CHECK_THROWS_WITH_AS(saved(untyped), Contains("is not known"), ModelError);
+  CHECK_NOTHROW(saved(stated));
+}
+
+TEST_CASE("outlining does not hide an invalid node") {
+  Model model = relu();
+  edit_graph(model.graph,
+             [&](Editor& edit) { edit.set_attribute(model.graph.nodes()[0], {"alpha", 1.0}); });
+  rewrite(model.graph, rule<"outline", op<"Relu">>(outline_root));
+  CHECK_THROWS_WITH_AS(serialize(model), Contains("is not valid"), ModelError);
 }
 
 } // namespace qfuse::testing::edited_test

@@ -104,4 +104,60 @@ TEST_CASE("a placement rule that declines leaves no decision behind") {
         to_json(plain));
 }
 
+TEST_CASE("an exclusion holds for outputs too, and one that comes too late is refused") {
+  Net n;
+  const Value first = n.conv(n.input());
+  const Model model = n.finish({n.conv(first)});
+  Target target = basic_target("t");
+  target.add(Stage::place, rule<"conv", op<"Conv">>([](const auto& match, Planner& plan) {
+               plan.quantize(match.root());
+               plan.quantize_output(match.root().output());
+             }));
+  CHECK(place(model, target).plan.outputs.size() == 2);
+  CHECK(place(model, target, {.nodes_to_exclude = {first.producer().name()}}).plan.outputs.size() ==
+        1);
+  target.add(Stage::share, exclusion<"late", op<"Conv">>.rule);
+  CHECK_THROWS_WITH_AS(quantize_within(model, target), doctest::Contains("Stage::exclude"),
+                       OptionError);
+}
+
+TEST_CASE("a new target raises a float16 model to the opset that its Q/DQ needs") {
+  Target target = basic_target("t");
+  target.add(Stage::place, rule<"conv", op<"Conv">>([](const auto& match, Planner& plan) {
+               return plan.quantize(match.root());
+             }));
+  Net n;
+  const Value weight =
+      n.constant(noise(n.random, {16, 16, 1, 1}, 0.25F).cast(ElementType::float16));
+  const Model model =
+      n.finish({n.op("Conv", {n.input({1, 16, 8, 8}, "x", ElementType::float16), weight})});
+  const Ranges ranges{{"x", {-4, 4}}};
+  if (detail::newest_opset() >= 19) {
+    check_same(model, quantize(model, ranges, target).model, 25);
+  } else {
+    CHECK_THROWS_AS(quantize(model, ranges, target), ModelError);
+  }
+}
+
+TEST_CASE("a plan with a foreign id is neither drawn nor listed") {
+  Net n;
+  Placement placed = place(n.finish({n.conv(n.input())}), tensorrt());
+  placed.plan.fusions.push_back({NodeId{1'000'000}, NodeId{1'000'000}, "mine"});
+  CHECK_THROWS_AS(to_dot(placed), OptionError);
+  CHECK_THROWS_AS(to_table(placed), OptionError);
+}
+
+TEST_CASE("values that inherit their scale from each other share it") {
+  Net n;
+  const Value x = n.input();
+  const Value y = n.conv(x);
+  const Model model = n.finish({y});
+  const Plan plan{.inputs = {{y.producer().id(), 0, "r"}},
+                  .outputs = {},
+                  .ties = {{x.id(), y.id(), true, "r"}, {y.id(), x.id(), true, "r"}},
+                  .fusions = {},
+                  .exclusions = {}};
+  CHECK(detail::measured_values(model.graph, plan).size() == 2);
+}
+
 } // namespace qfuse::testing::customization_test

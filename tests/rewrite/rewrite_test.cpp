@@ -196,4 +196,19 @@ TEST_CASE("handles into two graphs differ, and absent ones do not") {
   CHECK(a.x.producer() == b.x.producer());
 }
 
+TEST_CASE("inputs and outputs can swap names, but not share one") {
+  Sketch s;
+  const Value y = s.line(s.x, {"Neg"}).output();
+  s.finish({y, y});
+  CHECK_THROWS_WITH_AS(edit_graph(s.graph, [&](Editor& edit) { edit.rename(y, "x"); }),
+                       doctest::Contains("one name"), RewriteError);
+  CHECK_THROWS_AS(edit_graph(s.graph, [&](Editor& edit) { edit.add_input(y.name(), {}); }),
+                  RewriteError);
+  edit_graph(s.graph, [&](Editor& edit) {
+    edit.rename(s.x, y.name());
+    edit.rename(y, "x");
+  });
+  CHECK(y.name() == "x");
+}
+
 } // namespace qfuse::testing::rewrite_test

@@ -42,8 +42,6 @@ public:
   std::vector<Id> captures;
   Opsets opsets;
   std::string residue;
-  /// The operators that `Editor::outline` has named.
-  std::vector<Symbol> outlined;
   bool is_body = false;
 
   /// Nothing has changed since the names were found unique.
@@ -196,7 +194,6 @@ QFUSE_INLINE Storage::Storage() {
   captures = other.captures;
   opsets = other.opsets;
   residue = other.residue;
-  outlined = other.outlined;
   is_body = other.is_body;
   adjacency_.m_edges = other.adjacency_.m_edges;
   for (Id id = 0; id < other.size(); ++id) {

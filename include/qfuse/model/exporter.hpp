@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,6 +34,22 @@ inline std::int64_t least_ir_version(std::int64_t opset) {
          (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
 }
 
+/// A new node inherits what the file said of the one that it replaces, but not which overload it
+/// calls. Only newer versions of onnx have that field.
+template <Message M> void clear_overload([[maybe_unused]] M& node) {
+  if constexpr (requires { node.clear_overload(); }) {
+    node.clear_overload();
+  }
+}
+
+/// Remarks would keep equal functions apart.
+template <Message M> void clear_remarks(M& node) {
+  node.clear_doc_string();
+  if constexpr (requires { node.clear_metadata_props(); }) {
+    node.clear_metadata_props();
+  }
+}
+
 class Exporter {
 public:
   enum class Purpose : std::uint8_t {
@@ -46,8 +63,10 @@ public:
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
         proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
+    functions_of_file_ = proto.functions_size();
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
+    refuse_false_calls();
     const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
     proto.set_ir_version(
         std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
@@ -77,6 +96,10 @@ private:
       const Vertex& vertex = graph.at(id);
       if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
         write_constant(graph, id, names, out);
+      }
+      // Calls that were removed count too, since a new node may stand where one was.
+      if (vertex.role == Role::node && vertex.details->definition) {
+        outlined_.insert(vertex.custom_op);
       }
     }
     for (const Id node : topological_order(graph)) {
@@ -118,9 +141,10 @@ private:
     const Vertex& vertex = graph.at(id);
     const Type& type = vertex.details->type;
     const bool known = type.element != ElementType::unknown;
-    // A new node may have taken over the declaration of an output whose type it changes.
-    const bool open = graph.at(vertex.producer).edited == Edited::added &&
-                      schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
+    // An edit may have changed the type under the declaration.
+    const bool open =
+        (vertex.edited != Edited::no || graph.at(vertex.producer).edited == Edited::added) &&
+        schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
     if (purpose_ == Purpose::file || (!known && !open)) {
       out =
           parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(*vertex.details).declaration));
@@ -170,6 +194,13 @@ private:
     if (!op.domain().empty()) {
       out.set_domain(std::string(op.domain()));
       opsets_.emplace(op.domain(), 1);
+      const bool added = graph.at(id).edited == Edited::added;
+      if (!details.definition && (added || !is_function_of_file(op))) {
+        operators_.insert(graph.at(id).custom_op);
+      }
+    }
+    if (graph.at(id).edited == Edited::added && (details.definition || !is_function_of_file(op))) {
+      clear_overload(out);
     }
     if (!names[id].empty()) {
       out.set_name(std::string(names[id]));
@@ -215,6 +246,25 @@ private:
     }
   }
 
+  [[nodiscard]] bool is_function_of_file(Op op) const {
+    return !op.is_standard() &&
+           std::any_of(proto.functions().begin(), proto.functions().begin() + functions_of_file_,
+                       [&](const auto& function) {
+                         return function.name() == op.type() && function.domain() == op.domain();
+                       });
+  }
+
+  /// An outlined name may stand for several functions, each of which hangs on its calls.
+  void refuse_false_calls() const {
+    for (const Symbol name : operators_) {
+      if (outlined_.contains(name)) {
+        throw ModelError(in_quotes(*name) +
+                         " names an outlined function, and also a node that does not call it; "
+                         "use two names, and change a call with set_input");
+      }
+    }
+  }
+
   /// Adds a local function, unless an equal one has been added, and returns its name.
   std::string define(Op op, const Graph& definition) {
     const Storage& body = storage_of(definition);
@@ -227,6 +277,7 @@ private:
     }
     for (const Id node : topological_order(body)) {
       write_node(body, node, names, *function.add_node());
+      clear_remarks(*function.mutable_node()->rbegin());
     }
     for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
       function.add_output(std::string(names[body.operand(sink, port)]));
@@ -252,6 +303,10 @@ private:
   Schemas schemas_;
   /// The operators that `require_defined` has seen on nodes of the file.
   std::array<bool, 256> in_file_{};
+  int functions_of_file_ = 0;
+  /// The names that `Editor::outline` gave, and those of custom operators.
+  std::set<Symbol> outlined_;
+  std::set<Symbol> operators_;
   /// The name of each added function, by its bytes.
   std::map<std::string, std::string> functions_;
 

@@ -6,6 +6,7 @@
 #include "qfuse/model/exporter.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/model/operand_types.hpp"
 #include "qfuse/support/file.hpp"
 #include "qfuse/support/hash.hpp"
 
@@ -22,19 +23,46 @@
 namespace qfuse {
 namespace detail {
 
-/// An output that a new node gives gets its type first, since a file must declare it.
+/// Whether an edit has left a type open that inference can tell, and that a file or its check
+/// needs.
+inline bool awaits_inference(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    const Value value = graph[static_cast<ValueId>(id)];
+    const Node producer = value.producer();
+    const bool is_new =
+        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
+    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
+        (Access::vertex(value).edited != Edited::no && !value.shape())) {
+      return true;
+    }
+  }
+  return false;
+}
+
 inline Exporter export_model(const Model& model) {
-  const std::vector<Value> outputs = model.graph.outputs();
   std::optional<Model> typed;
-  if (std::any_of(outputs.begin(), outputs.end(), [](Value output) {
-        return output.element_type() == ElementType::unknown &&
-               Access::vertex(output.producer()).edited == Edited::added;
-      })) {
+  // What looks like a fault may be a type that has gone stale.
+  if (awaits_inference(model.graph) || !type_fault(model.graph).empty()) {
     infer_shapes(typed.emplace(model));
+    if (const std::string fault = type_fault(typed->graph); !fault.empty()) {
+      throw ModelError(fault + "; if a type has changed on purpose, state it with set_type");
+    }
   }
   // The copy shares its constants with the model, so the pending data outlives it.
   const Model& written = typed ? *typed : model;
   return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
+}
+
+/// A runtime takes an output without a type, but a valid file has none.
+inline void require_typed_outputs(const Model& model, const Exporter& exported) {
+  auto written = exported.proto.graph().output().begin();
+  for (const Value output : model.graph.outputs()) {
+    if (!(written++)->has_type() && Access::vertex(output.producer()).edited == Edited::added) {
+      throw ModelError("the type of output " + in_quotes(output.name()) +
+                       " is not known; state it with set_type");
+    }
+  }
 }
 
 inline bool needs_external_data(const Exporter& exported) {
@@ -122,6 +150,7 @@ inline std::size_t stored_size(const Model& model) {
 #if QFUSE_DEFINITIONS
 QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
   for (const auto& [proto, tensor] : exported.pending) {
     detail::write_data(*tensor, *proto);
   }
@@ -130,6 +159,7 @@ QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
 
 QFUSE_INLINE std::string serialize(const Model& model) {
   detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
   return detail::Encoding(exported).bytes();
 }
 
@@ -140,6 +170,7 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
   }
   detail::AtomicFile file(path);
   detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
   std::string data_name;
   std::size_t data_size = 0;
   if (options.external_data || detail::needs_external_data(exported)) {

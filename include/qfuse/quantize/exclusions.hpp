@@ -2,12 +2,15 @@
 #pragma once
 
 #include "qfuse/model/op_classes.hpp"
+#include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/target.hpp"
 
+#include <algorithm>
 #include <concepts>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse {
 namespace detail::placement {
@@ -71,11 +74,21 @@ using masked_softmax =
           through<one_of<marked<Fact::copy>, op<"Cast">, by_constant<"Mul|Div">>>,
           op<"Softmax|LogSoftmax">>;
 
+/// QuantizeLinear takes float16 from opset 19.
+template <IsModel M> void allow_half_precision(M& model) {
+  const std::vector<Node> nodes = model.graph.nodes();
+  if (std::any_of(nodes.begin(), nodes.end(),
+                  [](Node node) { return node.input(0).element_type() == ElementType::float16; })) {
+    require_opset(model, 19);
+  }
+}
+
 } // namespace detail::placement
 
 template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
   using namespace detail::placement;
   T target(std::move(name), format);
+  target.prepare = [](auto& model) { allow_half_precision(model); };
   target.add(copy_operator<"copy", copy_op>)
       .add(Stage::classify,
            rule<"shape-arithmetic", shape_arithmetic>(MarkRoot<Fact::shape_arithmetic>{}))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/quantize/placement.hpp"
+#include "qfuse/quantize/plan_check.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <algorithm>
@@ -29,6 +30,7 @@ struct Decision {
 /// In the order of the nodes.
 inline std::vector<Decision> decisions(const Placement& placement) {
   const Graph& graph = placement.model.graph;
+  check_plan(graph, placement.plan);
   std::vector<Decision> all;
   for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
     const Value value = graph[node].input(port);

@@ -71,9 +71,9 @@ using with_activation = all_of<
 inline void quantize_result(Node node, std::optional<Node> activation, Planner& plan) {
   plan.quantize_output(node.output());
   if (activation) {
+    plan.fuse(*activation, node);
     plan.quantize_output(activation->output());
     plan.inherit_scale(node.output(), activation->output());
-    plan.fuse(*activation, node);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/quantize/placement.hpp"
+#include "qfuse/quantize/plan_check.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <cstddef>
@@ -28,6 +29,7 @@ public:
   explicit Picture(const Placement& placement)
       : graph_(&placement.model.graph), output_rules_(graph_->id_limit()),
         exclusions_(graph_->id_limit()), heads_(graph_->id_limit()) {
+    check_plan(*graph_, placement.plan);
     for (const auto& [node, port, rule, optional] : placement.plan.inputs) {
       input_rules_[{node, port}] = rule;
     }

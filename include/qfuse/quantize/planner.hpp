@@ -45,7 +45,7 @@ public:
   }
 
   template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
-    if (subject) {
+    if (subject && !has(subject, fact)) {
       change(subject).facts |= bit(fact);
     }
   }
@@ -68,7 +68,8 @@ public:
   /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
   bool quantize_input(Node node, std::size_t port);
 
-  /// Quantizes a node's output for every use.
+  /// Quantizes a node's output for every use, unless the kernel that it is in, or else the node, is
+  /// excluded.
   bool quantize_output(Value value);
 
   /// Gives two values one scale, which covers both.
@@ -118,7 +119,12 @@ private:
   }
 
   /// Every decision goes through here.
-  Notes& change(const detail::Handle& subject);
+  Notes& change(const detail::Handle& subject) {
+    const detail::Id id = detail::Access::id(subject);
+    const Earlier earlier{id, notes_[id]};
+    overwritten_.push_back(earlier);
+    return notes_[id];
+  }
   void keep();
   void take_back();
 
@@ -193,17 +199,19 @@ QFUSE_INLINE bool Planner::quantize_input(Node node, std::size_t port) {
   if (!admits(node, port)) {
     return false;
   }
-  mark(node, Fact::quantized);
+  change(node).facts |= bit(Fact::quantized);
   mark(node.input(port), Fact::quantized);
   plan_.inputs.push_back({node.id(), port, std::string(rule_)});
   return true;
 }
 
 QFUSE_INLINE bool Planner::quantize_output(Value value) {
-  if (!value.producer() || !is_float(value)) {
+  const Node head = partition(value.producer());
+  if (!value.producer() || !is_float(value) ||
+      has(head ? head : value.producer(), Fact::excluded)) {
     return false;
   }
-  mark(value, Fact::quantized);
+  change(value).facts |= bit(Fact::quantized);
   plan_.outputs.push_back({value.id(), std::string(rule_)});
   return true;
 }
@@ -223,12 +231,6 @@ QFUSE_INLINE void Planner::fuse(Node node, Node head) {
   if (node != head) {
     plan_.fusions.push_back({node.id(), head.id(), std::string(rule_)});
   }
-}
-
-QFUSE_INLINE Planner::Notes& Planner::change(const detail::Handle& subject) {
-  const detail::Id id = detail::Access::id(subject);
-  overwritten_.push_back({id, notes_[id]});
-  return notes_[id];
 }
 
 QFUSE_INLINE void Planner::keep() {

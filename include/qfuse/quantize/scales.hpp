@@ -5,6 +5,7 @@
 #include "qfuse/quantize/bounds.hpp"
 #include "qfuse/quantize/format.hpp"
 #include "qfuse/quantize/plan.hpp"
+#include "qfuse/quantize/plan_check.hpp"
 #include "qfuse/quantize/range.hpp"
 
 #include <algorithm>
@@ -64,28 +65,24 @@ inline Affine affine_for(Range range, const Format& format, ElementType real) {
 class ScaleGroups {
 public:
   ScaleGroups(const Graph& graph, const Plan& plan) : leaders_(graph.id_limit()) {
+    check_plan(graph, plan);
     std::iota(leaders_.begin(), leaders_.end(), Id{0});
     constexpr unsigned paired = 1;
     constexpr unsigned tied = 2;
     constexpr unsigned inherits = 4;
     constexpr unsigned needed = 8;
+    constexpr unsigned has_source = 16;
     std::vector<unsigned> marks(graph.id_limit());
-    const auto id_of = [](Value value) {
-      if (!value) {
-        throw OptionError("the plan was made for another model");
-      }
-      return Access::id(value);
-    };
     for (const Plan::Input& input : plan.inputs) {
       const Value value = graph[input.node].input(input.port);
-      marks[id_of(value)] |= value.constant() == nullptr ? paired : 0;
+      marks[Access::id(value)] |= value.constant() == nullptr ? paired : 0;
     }
     for (const Plan::Output& output : plan.outputs) {
-      marks[id_of(graph[output.value])] |= paired;
+      marks[static_cast<Id>(output.value)] |= paired;
     }
     for (const Plan::Tie& tie : plan.ties) {
-      marks[id_of(graph[tie.value])] |= tie.inherits ? tied | inherits : tied;
-      marks[id_of(graph[tie.with])] |= tied;
+      marks[static_cast<Id>(tie.value)] |= tie.inherits ? tied | inherits : tied;
+      marks[static_cast<Id>(tie.with)] |= tied;
       leaders_[leader(static_cast<Id>(tie.value))] = leader(static_cast<Id>(tie.with));
     }
     for (Id id = 0; id < marks.size(); ++id) {
@@ -93,10 +90,13 @@ public:
         paired_.push_back(graph[static_cast<ValueId>(id)]);
         marks[leader(id)] |= needed;
       }
+      marks[leader(id)] |=
+          (marks[id] & (paired | tied)) != 0 && (marks[id] & inherits) == 0 ? has_source : 0;
     }
     for (Id id = 0; id < marks.size(); ++id) {
-      if ((marks[id] & (paired | tied)) != 0 && (marks[id] & inherits) == 0 &&
-          (marks[leader(id)] & needed) != 0) {
+      // Values that inherit from each other in a circle all count.
+      const bool counts = (marks[id] & inherits) == 0 || (marks[leader(id)] & has_source) == 0;
+      if ((marks[id] & (paired | tied)) != 0 && counts && (marks[leader(id)] & needed) != 0) {
         measured_.push_back(graph[static_cast<ValueId>(id)]);
       }
     }

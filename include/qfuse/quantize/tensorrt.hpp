@@ -145,19 +145,15 @@ inline void pool_concat_ranges(Node concat, Planner& plan) {
   }
 }
 
-/// TensorRT takes float16 scales from opset 19, and no operator that is already an integer one.
+/// TensorRT takes no operator that is already an integer one.
 template <IsModel M> void prepare_for_tensorrt(M& model) {
-  bool half = false;
   for (const Node node : model.graph.nodes()) {
     if (match<op<"QLinearConv|QLinearMatMul|ConvInteger|MatMulInteger|DynamicQuantizeLinear">>(
             node)) {
       throw ModelError("TensorRT cannot run " + describe(node) + "; start from the float model");
     }
-    half = half || node.input(0).element_type() == ElementType::float16;
   }
-  if (half) {
-    require_opset(model, 19);
-  }
+  allow_half_precision(model);
 }
 
 template <std::same_as<Target> T> void add_backbones(T& target) {

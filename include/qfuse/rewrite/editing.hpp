@@ -42,6 +42,16 @@ inline void note_change(Vertex& vertex) {
   vertex.edited = std::max(vertex.edited, Edited::changed);
 }
 
+/// Whether all that `old` says is still true.
+inline bool implies(const Type& now, const Type& old) {
+  const auto kept = [](std::int64_t extent, std::int64_t was) {
+    return was == dynamic || extent == was;
+  };
+  return (old.element == ElementType::unknown || now.element == old.element) &&
+         (!old.shape || (now.shape && std::equal(now.shape->begin(), now.shape->end(),
+                                                 old.shape->begin(), old.shape->end(), kept)));
+}
+
 inline bool can_be_renamed(Value value) {
   const bool own_constant =
       value.constant() != nullptr && Access::vertex(value).role == Role::stored;
@@ -83,6 +93,7 @@ QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
   refuse_in_body();
   const detail::Id id = storage().add_vertex(detail::Role::input);
   storage().inputs.push_back(id);
+  journal_->claim_name(id);
   storage().at(id).details->name = std::move(name);
   storage().at(id).details->type = std::move(type);
   return value(id);
@@ -106,21 +117,8 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                                   Attributes attributes) {
-  // The name may stand for several functions, and each hangs on its calls.
-  for (const detail::Symbol outlined : storage().outlined) {
-    if (*outlined == op.name()) {
-      detail::refuse_edit(
-          op.name(),
-          " was outlined, so a new node would lack its function; change the call with set_input");
-    }
-  }
-  return make_node(op, inputs, outputs, std::move(attributes));
-}
-
-[[gnu::noinline]] QFUSE_INLINE Node Editor::make_node(Op op, const std::vector<Value>& inputs,
-                                                      std::size_t outputs, Attributes attributes) {
+[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
+                                                     std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -173,6 +171,9 @@ QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
 
 QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
   if (type != typed.type()) {
+    if (typed.is_graph_input() && !detail::implies(type, typed.type())) {
+      forget_what_follows(typed, type.element != typed.element_type());
+    }
     detail::Vertex& vertex = journal_->change(present(typed));
     detail::Details& details = *vertex.details;
     if (typed.element_type() != ElementType::unknown &&
@@ -256,12 +257,7 @@ QFUSE_INLINE Node Editor::outline(const MatchedNodes& match, Op op) {
     journal_->refuse("a node with a body cannot move into a function");
   }
   const std::vector<Value> inputs = span.inputs();
-  const Node call = make_node(op, inputs, span.results.size(), {});
-  std::vector<detail::Symbol>& outlined = storage().outlined;
-  if (const detail::Symbol name = detail::Access::vertex(call).custom_op;
-      std::find(outlined.begin(), outlined.end(), name) == outlined.end()) {
-    outlined.push_back(name);
-  }
+  const Node call = add_node(op, inputs, span.results.size());
   storage().at(checked(call)).details->definition = span.as_graph(inputs);
   return collapse(span, call);
 }
@@ -277,6 +273,30 @@ QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
   all.push_back(std::move(attribute));
 }
 
+QFUSE_INLINE void Editor::forget_what_follows(Value input, bool elements) {
+  std::vector<std::uint8_t> reached(storage().size());
+  reached[present(input)] = 1;
+  for (const detail::Id node : detail::topological_order(storage())) {
+    for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
+      reached[node] |= reached[storage().operand(node, port)];
+    }
+    if (reached[node] != 0 && storage().at(node).has_body) {
+      detail::refuse_edit(input.name(),
+                          " leads to an If, Loop or Scan, so its type can only be made more exact");
+    }
+    for (std::size_t port = 0; reached[node] != 0 && port < storage().fan_out(node); ++port) {
+      reached[storage().output(node, port)] = 1;
+      detail::Vertex& result = journal_->change(storage().output(node, port));
+      result.details->type = {elements ? ElementType::unknown : result.details->type.element};
+      if (result.exported != 0) {
+        detail::note_change(result);
+      } else {
+        result.details->residue.clear();
+      }
+    }
+  }
+}
+
 QFUSE_INLINE void Editor::refuse_in_body() {
   if (storage().is_body) {
     journal_->refuse("a body cannot gain an input or an output");
@@ -286,6 +306,7 @@ QFUSE_INLINE void Editor::refuse_in_body() {
 QFUSE_INLINE void Editor::put_name(const detail::Handle& named, std::string name) {
   if (name != named.name()) {
     journal_->change(present(named)).details->name = std::move(name);
+    journal_->claim_name(checked(named));
   }
 }
 

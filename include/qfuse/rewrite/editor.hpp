@@ -62,9 +62,10 @@ public:
   void remove_attribute(Node node, std::string_view name);
 
   /// States the type of a value. A new value's is unknown until this, `replace` or inference. A
-  /// graph input or output is saved with it.
+  /// graph input or output is saved with it. What followed from an input's old type is forgotten.
   void set_type(Value typed, Type type);
 
+  /// An edit that gives a graph input or output the name of another is refused.
   void rename(Node named, std::string name);
   void rename(Value named, std::string name);
 
@@ -98,8 +99,8 @@ public:
             Attributes attributes = {});
 
   /// The same, with a call to a new local function that holds those nodes. `op` names the function
-  /// and needs a domain. The function's inputs are what the match reads from outside itself. No
-  /// other call can be added under that name.
+  /// and needs a domain. The function's inputs are what the match reads from outside itself. A
+  /// model in which another node has that operator cannot be saved.
   Node outline(const MatchedNodes& match, Op op);
 
 private:
@@ -112,10 +113,9 @@ private:
   [[nodiscard]] Value value(detail::Id id) const;
   [[nodiscard]] detail::Id checked(const detail::Handle& handle) const;
   [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
-  Node make_node(Op op, const std::vector<Value>& inputs, std::size_t outputs,
-                 Attributes attributes);
   void put_attribute(Node node, Attribute attribute);
   void refuse_in_body();
+  void forget_what_follows(Value input, bool elements);
   void put_name(const detail::Handle& named, std::string name);
   Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);

@@ -57,6 +57,9 @@ public:
     condemned_.push_back(node);
   }
 
+  /// Asks that at the end, if a vertex is an input or an output, no other has its name.
+  void claim_name(Id id) { claimants_.push_back(id); }
+
   void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
 
   /// Ends an edit that has to stand.
@@ -140,7 +143,28 @@ private:
         refuse("it would drop a value that is still used");
       }
     }
+    for (const Id id : claimants_) {
+      if (shares_its_name(id)) {
+        refuse("two of the graph's inputs and outputs would have one name");
+      }
+    }
     return refusal_;
+  }
+
+  [[nodiscard]] bool shares_its_name(Id id) const {
+    const Vertex& vertex = graph_->at(id);
+    if ((vertex.role != Role::input && vertex.exported == 0) || vertex.details->name.empty()) {
+      return false;
+    }
+    const auto clashes = [&](Id other) {
+      return other != id && graph_->at(other).details->name == vertex.details->name;
+    };
+    for (std::size_t port = 0; port < graph_->operand_count(sink); ++port) {
+      if (clashes(graph_->operand(sink, port))) {
+        return true;
+      }
+    }
+    return std::any_of(graph_->inputs.begin(), graph_->inputs.end(), clashes);
   }
 
   /// Appends the nodes at which a pattern may now match differently.
@@ -175,6 +199,7 @@ private:
     snapshots_.clear();
     suspects_.clear();
     condemned_.clear();
+    claimants_.clear();
     refusal_ = nullptr;
     first_new_ = graph_->size();
   }
@@ -276,6 +301,7 @@ private:
   std::vector<Snapshot> snapshots_;
   std::vector<Id> suspects_;
   std::vector<Id> condemned_;
+  std::vector<Id> claimants_;
   const char* refusal_ = nullptr;
 };
 

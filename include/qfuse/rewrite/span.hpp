@@ -104,6 +104,8 @@ struct Span {
     }
     for (const Node node : nodes) {
       const Id added = copy.add_node(node.op());
+      copy.at(added).edited = Access::vertex(node).edited;
+      copy.at(added).details->residue = Access::vertex(node).details->residue;
       copy.at(added).details->attributes = node.attributes();
       copy.at(added).details->definition = Access::vertex(node).details->definition;
       for (const Value input : node.inputs()) {

@@ -1,0 +1,74 @@
+// Whether the element types around an edit are those that the operators' definitions allow.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/model/onnx.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType element) {
+  const std::string wide = element == ElementType::float64 ? "double" : to_string(element);
+  const std::string name = "tensor(" + (element == ElementType::float32 ? "float" : wide) + ")";
+  return std::any_of(formal.GetTypes().begin(), formal.GetTypes().end(),
+                     [&](const std::string* type) { return *type == name; });
+}
+
+/// What is wrong with the types at one node, or nothing. Types that are not known pass.
+inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
+  std::map<std::string_view, Value> bound;
+  std::string fault;
+  const auto check = [&](const std::vector<Value>& values, const auto& formals) {
+    for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
+      const Value value = values[port];
+      const ElementType element = value.element_type();
+      if (element == ElementType::unknown || !fault.empty()) {
+        continue;
+      }
+      const auto& formal = formals[std::min(port, formals.size() - 1)];
+      const Value first = bound.emplace(formal.GetTypeStr(), value).first->second;
+      if (!allows(formal, element)) {
+        fault = describe(node) + " cannot have " + to_string(element) + " as its " +
+                in_quotes(formal.GetName()) + " at opset " +
+                std::to_string(node.opset(node.op().domain()));
+      } else if (formal.GetIsHomogeneous() && first.element_type() != element) {
+        fault = describe(node) + " needs one type for " + in_quotes(first.name()) + " and " +
+                in_quotes(value.name()) + ", which are " + to_string(first.element_type()) +
+                " and " + to_string(element);
+      }
+    }
+  };
+  check(node.inputs(), schema.inputs());
+  check(node.outputs(), schema.outputs());
+  return fault;
+}
+
+/// The first fault at a node that was edited or reads a new one; or, if there are such, at one that
+/// gives an output, whose declared type inference does not change.
+inline std::string type_fault(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  Schemas schemas(storage.opsets);
+  bool edited = false;
+  for (const Node node : graph.nodes()) {
+    bool suspect = Access::vertex(node).edited != Edited::no;
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      suspect = suspect || Access::vertex(node.input(port).producer()).edited == Edited::added;
+    }
+    edited = edited || suspect;
+    if (suspect || (edited && node.output().is_graph_output())) {
+      const onnx::OpSchema* schema = schemas[node.op()];
+      if (std::string fault = schema == nullptr ? "" : type_fault(node, *schema); !fault.empty()) {
+        return fault;
+      }
+    }
+  }
+  return {};
+}
+
+} // namespace qfuse::detail

@@ -1,0 +1,44 @@
+// Refuses a plan that was made for another model, or that contradicts itself.
+#pragma once
+
+#include "qfuse/graph/graph.hpp"
+#include "qfuse/quantize/plan.hpp"
+#include "qfuse/support/error.hpp"
+
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline void check_plan(const Graph& graph, const Plan& plan) {
+  const auto require = [](bool found) {
+    if (!found) {
+      throw OptionError("the plan was made for another model");
+    }
+  };
+  std::vector<const Plan::Exclusion*> excluded(graph.id_limit());
+  for (const Plan::Exclusion& exclusion : plan.exclusions) {
+    require(static_cast<bool>(graph[exclusion.node]));
+    excluded[static_cast<Id>(exclusion.node)] = &exclusion;
+  }
+  for (const Plan::Input& input : plan.inputs) {
+    require(static_cast<bool>(graph[input.node].input(input.port)));
+    if (const Plan::Exclusion* exclusion = excluded[static_cast<Id>(input.node)]) {
+      throw OptionError(
+          "rule " + in_quotes(exclusion->rule) + " keeps " + describe(graph[input.node]) +
+          " float, but " + in_quotes(input.rule) +
+          " has quantized it; exclude it in Stage::exclude, or take its inputs out of the plan");
+    }
+  }
+  for (const Plan::Output& output : plan.outputs) {
+    require(static_cast<bool>(graph[output.value]));
+  }
+  for (const Plan::Tie& tie : plan.ties) {
+    require(graph[tie.value] && graph[tie.with]);
+  }
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    require(graph[fusion.node] && graph[fusion.into]);
+  }
+}
+
+} // namespace qfuse::detail
