@@ -49,16 +49,21 @@ def seconds(code: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     runs = parser.parse_args().runs
-    print("| Mode | Third-party includes | With one rule | Ratio | With 21 rules |")
-    print("|---|--:|--:|--:|--:|")
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").split("```cpp\n")[1].split("```")[0]
+    print("| Mode | Third-party includes | One rule | Ratio | 21 rules | README |")
+    print("|---|--:|--:|--:|--:|--:|")
     for mode, macro in {"Separate compilation": SEPARATE, "Header-only": ""}.items():
-        units = [third_party(macro + program(1)), macro + program(1), macro + program(21)]
+        units = [macro + code for code in (program(1), program(21), readme)]
+        units.append(third_party(units[0]))
         # Taking turns spreads any other load over all of them.
         turns = [[seconds(unit) for unit in units] for _ in range(runs)]
-        bare, one, many = (min(times) for times in zip(*turns, strict=True))
-        print(f"| {mode} | {bare:.1f} s | {one:.1f} s | {one / bare:.2f} | {many:.1f} s |")
+        one, many, whole, bare = (min(times) for times in zip(*turns, strict=True))
+        cells = f"{bare:.1f} s | {one:.1f} s | {one / bare:.2f} | {many:.1f} s | {whole:.1f} s"
+        print(f"| {mode} | {cells} |", flush=True)
+    library = seconds("#define QFUSE_IMPLEMENTATION\n#include <qfuse/qfuse.hpp>\n")
+    print(f"\nThe unit with QFUSE_IMPLEMENTATION: {library:.0f} s")
 
 
 if __name__ == "__main__":

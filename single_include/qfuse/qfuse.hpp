@@ -1077,6 +1077,7 @@ struct AttributeAccess {
 } // namespace detail
 } // namespace qfuse
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -1144,6 +1145,10 @@ struct Vertex {
   /// Owned by the graph.
   Details* details = nullptr;
 };
+
+inline void note_change(Vertex& vertex) {
+  vertex.edited = std::max(vertex.edited, Edited::changed);
+}
 
 /// An edge's place among the in-edges of its target, and among the out-edges of its source.
 struct Link {
@@ -1643,9 +1648,10 @@ inline const std::string& label(Node node) {
   return node.name().empty() ? node.output().name() : node.name();
 }
 
-/// As in "Conv node 'stem'".
+/// As in "Conv node 'stem'". One that an edit has just made may have no label.
 inline std::string describe(Node node) {
-  return printable(node.op().name()) + " node " + in_quotes(label(node));
+  const std::string kind = printable(node.op().name()) + " node";
+  return label(node).empty() ? "an unnamed " + kind : kind + " " + in_quotes(label(node));
 }
 
 } // namespace detail
@@ -3240,7 +3246,8 @@ template <class Self, bool OfNode = false> struct Test : Atom<Self> {
 };
 
 /// Matches a pattern that no step feeds. Its mentions of `previous` still have to agree.
-template <Pattern P, Matching C, Next K> bool match_unfed(C context, Cursor at, const K& next) {
+template <Pattern P, Matching C, Next K>
+inline bool match_unfed(C context, Cursor at, const K& next) {
   if constexpr (P::traits.links) {
     Id link = nothing;
     return P::match(context.linked(&link), at, next);
@@ -6091,7 +6098,6 @@ private:
   [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
   void put_attribute(Node node, Attribute attribute);
   void refuse_in_body();
-  void forget_what_follows(Value input, bool elements);
   void put_name(const detail::Handle& named, std::string name);
   Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);
@@ -6425,6 +6431,56 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/rewrite/retyping.hpp
+// What becomes of the types in a graph when that of an input changes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Whether all that `old` says is still true.
+inline bool implies(const Type& now, const Type& old) {
+  const auto kept = [](std::int64_t extent, std::int64_t was) {
+    return was == dynamic || extent == was;
+  };
+  return (old.element == ElementType::unknown || now.element == old.element) &&
+         (!old.shape || (now.shape && std::equal(now.shape->begin(), now.shape->end(),
+                                                 old.shape->begin(), old.shape->end(), kept)));
+}
+
+/// Forgets the shapes, and if need be the element types, of all that is computed from an input.
+inline void forget_what_follows(Journal& journal, Id input, bool elements) {
+  const Storage& graph = journal.graph();
+  std::vector<std::uint8_t> reached(graph.size());
+  reached[input] = 1;
+  for (const Id node : topological_order(graph)) {
+    for (std::size_t port = 0; port < graph.operand_count(node); ++port) {
+      reached[node] |= reached[graph.operand(node, port)];
+    }
+    if (reached[node] == 0) {
+      continue;
+    }
+    if (graph.at(node).has_body) {
+      throw RewriteError(in_quotes(graph.at(input).details->name) +
+                         " leads to an If, Loop or Scan, so its type can only be made more exact");
+    }
+    for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
+      reached[graph.output(node, port)] = 1;
+      Vertex& result = journal.change(graph.output(node, port));
+      result.details->type = {elements ? ElementType::unknown : result.details->type.element};
+      if (result.exported != 0) {
+        note_change(result);
+      } else {
+        result.details->residue.clear();
+      }
+    }
+  }
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/rewrite/span.hpp
 // The part of a graph that a match covers, and its boundary.
 
@@ -6593,20 +6649,6 @@ inline void refuse_loss_of_body(Node node, std::string_view name) {
   }
 }
 
-inline void note_change(Vertex& vertex) {
-  vertex.edited = std::max(vertex.edited, Edited::changed);
-}
-
-/// Whether all that `old` says is still true.
-inline bool implies(const Type& now, const Type& old) {
-  const auto kept = [](std::int64_t extent, std::int64_t was) {
-    return was == dynamic || extent == was;
-  };
-  return (old.element == ElementType::unknown || now.element == old.element) &&
-         (!old.shape || (now.shape && std::equal(now.shape->begin(), now.shape->end(),
-                                                 old.shape->begin(), old.shape->end(), kept)));
-}
-
 inline bool can_be_renamed(Value value) {
   const bool own_constant =
       value.constant() != nullptr && Access::vertex(value).role == Role::stored;
@@ -6727,7 +6769,7 @@ QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
 QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
   if (type != typed.type()) {
     if (typed.is_graph_input() && !detail::implies(type, typed.type())) {
-      forget_what_follows(typed, type.element != typed.element_type());
+      detail::forget_what_follows(*journal_, present(typed), type.element != typed.element_type());
     }
     detail::Vertex& vertex = journal_->change(present(typed));
     detail::Details& details = *vertex.details;
@@ -6826,30 +6868,6 @@ QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
     }
   }
   all.push_back(std::move(attribute));
-}
-
-QFUSE_INLINE void Editor::forget_what_follows(Value input, bool elements) {
-  std::vector<std::uint8_t> reached(storage().size());
-  reached[present(input)] = 1;
-  for (const detail::Id node : detail::topological_order(storage())) {
-    for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
-      reached[node] |= reached[storage().operand(node, port)];
-    }
-    if (reached[node] != 0 && storage().at(node).has_body) {
-      detail::refuse_edit(input.name(),
-                          " leads to an If, Loop or Scan, so its type can only be made more exact");
-    }
-    for (std::size_t port = 0; reached[node] != 0 && port < storage().fan_out(node); ++port) {
-      reached[storage().output(node, port)] = 1;
-      detail::Vertex& result = journal_->change(storage().output(node, port));
-      result.details->type = {elements ? ElementType::unknown : result.details->type.element};
-      if (result.exported != 0) {
-        detail::note_change(result);
-      } else {
-        result.details->residue.clear();
-      }
-    }
-  }
 }
 
 QFUSE_INLINE void Editor::refuse_in_body() {
@@ -8503,6 +8521,89 @@ inline void redeclare(const Type& type, onnx::TypeProto& declared) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/model/local_functions.hpp
+// Naming the functions that `Editor::outline` made, beside those of the file.
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// A new node inherits what the file said of the one that it replaces, but not which overload it
+/// calls. Only newer versions of onnx have that field.
+template <Message M> void clear_overload([[maybe_unused]] M& node) {
+  if constexpr (requires { node.clear_overload(); }) {
+    node.clear_overload();
+  }
+}
+
+/// Remarks would keep equal functions apart.
+template <Message M> void clear_remarks(M& node) {
+  node.clear_doc_string();
+  if constexpr (requires { node.clear_metadata_props(); }) {
+    node.clear_metadata_props();
+  }
+}
+
+class LocalFunctions {
+public:
+  LocalFunctions() = default;
+  explicit LocalFunctions(const onnx::ModelProto& file) {
+    for (const auto& function : file.functions()) {
+      in_file_.insert(function.domain() + "::" + function.name());
+    }
+    taken_ = in_file_;
+  }
+
+  [[nodiscard]] bool is_in_file(Op op) const { return in_file_.contains(op.name()); }
+
+  /// Adds a function unless an equal one has been added, and returns its name, which gets a number
+  /// if it is taken.
+  std::string add(onnx::FunctionProto function) {
+    const auto [entry, fresh] = names_.emplace(function.SerializeAsString(), function.name());
+    if (fresh) {
+      for (int number = 2; !taken_.insert(function.domain() + "::" + entry->second).second;
+           ++number) {
+        entry->second = function.name() + "_" + std::to_string(number);
+      }
+      function.set_name(entry->second);
+      added_.push_back(std::move(function));
+    }
+    return entry->second;
+  }
+
+  [[nodiscard]] std::vector<onnx::FunctionProto>& added() { return added_; }
+
+  void note_outlined(Symbol name) { outlined_.insert(name); }
+  void note_operator(Symbol name) { operators_.insert(name); }
+
+  /// An outlined name may stand for several functions, each of which hangs on its calls. So no
+  /// other node may bear it.
+  void refuse_false_calls() const {
+    for (const Symbol name : operators_) {
+      if (outlined_.contains(name)) {
+        throw ModelError(in_quotes(*name) +
+                         " names an outlined function, and also a node that does not call it; "
+                         "use two names, and change a call with set_input");
+      }
+    }
+  }
+
+private:
+  std::set<std::string, std::less<>> in_file_;
+  std::set<std::string, std::less<>> taken_;
+  /// The name of each added function, by its bytes.
+  std::map<std::string, std::string> names_;
+  std::vector<onnx::FunctionProto> added_;
+  std::set<Symbol> outlined_;
+  std::set<Symbol> operators_;
+};
+
+} // namespace qfuse::detail
 // ---- qfuse/model/names.hpp
 // Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
@@ -8806,8 +8907,6 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8827,22 +8926,6 @@ inline std::int64_t least_ir_version(std::int64_t opset) {
          (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
 }
 
-/// A new node inherits what the file said of the one that it replaces, but not which overload it
-/// calls. Only newer versions of onnx have that field.
-template <Message M> void clear_overload([[maybe_unused]] M& node) {
-  if constexpr (requires { node.clear_overload(); }) {
-    node.clear_overload();
-  }
-}
-
-/// Remarks would keep equal functions apart.
-template <Message M> void clear_remarks(M& node) {
-  node.clear_doc_string();
-  if constexpr (requires { node.clear_metadata_props(); }) {
-    node.clear_metadata_props();
-  }
-}
-
 class Exporter {
 public:
   enum class Purpose : std::uint8_t {
@@ -8856,10 +8939,14 @@ public:
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
         proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
-    functions_of_file_ = proto.functions_size();
+    functions_ = LocalFunctions(proto);
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
-    refuse_false_calls();
+    functions_.refuse_false_calls();
+    for (onnx::FunctionProto& function : functions_.added()) {
+      *function.mutable_opset_import() = proto.opset_import();
+      *proto.add_functions() = std::move(function);
+    }
     const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
     proto.set_ir_version(
         std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
@@ -8892,7 +8979,7 @@ private:
       }
       // Calls that were removed count too, since a new node may stand where one was.
       if (vertex.role == Role::node && vertex.details->definition) {
-        outlined_.insert(vertex.custom_op);
+        functions_.note_outlined(vertex.custom_op);
       }
     }
     for (const Id node : topological_order(graph)) {
@@ -8987,12 +9074,13 @@ private:
     if (!op.domain().empty()) {
       out.set_domain(std::string(op.domain()));
       opsets_.emplace(op.domain(), 1);
-      const bool added = graph.at(id).edited == Edited::added;
-      if (!details.definition && (added || !is_function_of_file(op))) {
-        operators_.insert(graph.at(id).custom_op);
-      }
     }
-    if (graph.at(id).edited == Edited::added && (details.definition || !is_function_of_file(op))) {
+    const bool added = graph.at(id).edited == Edited::added;
+    const bool calls_the_file = !details.definition && functions_.is_in_file(op);
+    if (!op.domain().empty() && !details.definition && (added || !calls_the_file)) {
+      functions_.note_operator(graph.at(id).custom_op);
+    }
+    if (added && !calls_the_file) {
       clear_overload(out);
     }
     if (!names[id].empty()) {
@@ -9039,26 +9127,7 @@ private:
     }
   }
 
-  [[nodiscard]] bool is_function_of_file(Op op) const {
-    return !op.is_standard() &&
-           std::any_of(proto.functions().begin(), proto.functions().begin() + functions_of_file_,
-                       [&](const auto& function) {
-                         return function.name() == op.type() && function.domain() == op.domain();
-                       });
-  }
-
-  /// An outlined name may stand for several functions, each of which hangs on its calls.
-  void refuse_false_calls() const {
-    for (const Symbol name : operators_) {
-      if (outlined_.contains(name)) {
-        throw ModelError(in_quotes(*name) +
-                         " names an outlined function, and also a node that does not call it; "
-                         "use two names, and change a call with set_input");
-      }
-    }
-  }
-
-  /// Adds a local function, unless an equal one has been added, and returns its name.
+  /// Returns the name under which an outlined function is written.
   std::string define(Op op, const Graph& definition) {
     const Storage& body = storage_of(definition);
     const Names names(body);
@@ -9075,33 +9144,15 @@ private:
     for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
       function.add_output(std::string(names[body.operand(sink, port)]));
     }
-    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
-    if (fresh) {
-      const auto clashes = [&](const onnx::FunctionProto& other) {
-        return other.domain() == function.domain() && other.name() == entry->second;
-      };
-      for (int number = 2;
-           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
-        entry->second = function.name() + "_" + std::to_string(number++);
-      }
-      function.set_name(entry->second);
-      write_opsets(*function.mutable_opset_import());
-      *proto.add_functions() = std::move(function);
-    }
-    return entry->second;
+    return functions_.add(std::move(function));
   }
 
   Purpose purpose_;
   Opsets opsets_;
   Schemas schemas_;
+  LocalFunctions functions_;
   /// The operators that `require_defined` has seen on nodes of the file.
   std::array<bool, 256> in_file_{};
-  int functions_of_file_ = 0;
-  /// The names that `Editor::outline` gave, and those of custom operators.
-  std::set<Symbol> outlined_;
-  std::set<Symbol> operators_;
-  /// The name of each added function, by its bytes.
-  std::map<std::string, std::string> functions_;
 
 public:
   onnx::ModelProto proto;
@@ -15242,11 +15293,10 @@ private:
 // ---- qfuse/quantize/exclusions.hpp
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
 
-#include <algorithm>
 #include <concepts>
+#include <cstddef>
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace qfuse {
 namespace detail::placement {
@@ -15312,9 +15362,11 @@ using masked_softmax =
 
 /// QuantizeLinear takes float16 from opset 19.
 template <IsModel M> void allow_half_precision(M& model) {
-  const std::vector<Node> nodes = model.graph.nodes();
-  if (std::any_of(nodes.begin(), nodes.end(),
-                  [](Node node) { return node.input(0).element_type() == ElementType::float16; })) {
+  bool half = false;
+  for (std::size_t id = 0; id < model.graph.id_limit() && !half; ++id) {
+    half = model.graph[static_cast<NodeId>(id)].input(0).element_type() == ElementType::float16;
+  }
+  if (half) {
     require_opset(model, 19);
   }
 }
@@ -16753,7 +16805,7 @@ private:
 
 } // namespace qfuse::detail
 // ---- qfuse/model/operand_types.hpp
-// Whether the element types around an edit are those that the operators' definitions allow.
+// Whether the types around an edit are known, and are those that the operators' definitions allow.
 
 #include <algorithm>
 #include <cstddef>
@@ -16773,25 +16825,23 @@ inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType el
 
 /// What is wrong with the types at one node, or nothing. Types that are not known pass.
 inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
-  std::map<std::string_view, Value> bound;
+  std::map<std::string_view, ElementType> bound;
   std::string fault;
   const auto check = [&](const std::vector<Value>& values, const auto& formals) {
     for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
-      const Value value = values[port];
-      const ElementType element = value.element_type();
+      const ElementType element = values[port].element_type();
       if (element == ElementType::unknown || !fault.empty()) {
         continue;
       }
       const auto& formal = formals[std::min(port, formals.size() - 1)];
-      const Value first = bound.emplace(formal.GetTypeStr(), value).first->second;
+      const ElementType first = bound.emplace(formal.GetTypeStr(), element).first->second;
       if (!allows(formal, element)) {
         fault = describe(node) + " cannot have " + to_string(element) + " as its " +
                 in_quotes(formal.GetName()) + " at opset " +
                 std::to_string(node.opset(node.op().domain()));
-      } else if (formal.GetIsHomogeneous() && first.element_type() != element) {
-        fault = describe(node) + " needs one type for " + in_quotes(first.name()) + " and " +
-                in_quotes(value.name()) + ", which are " + to_string(first.element_type()) +
-                " and " + to_string(element);
+      } else if (formal.GetIsHomogeneous() && first != element) {
+        fault = describe(node) + " mixes " + to_string(first) + " and " + to_string(element) +
+                ", at its " + in_quotes(formal.GetName());
       }
     }
   };
@@ -16822,26 +16872,18 @@ inline std::string type_fault(const Graph& graph) {
   return {};
 }
 
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <filesystem>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-namespace detail {
-
 /// Whether an edit has left a type open that inference can tell, and that a file or its check
 /// needs.
 inline bool awaits_inference(const Graph& graph) {
   const Storage& storage = storage_of(graph);
   for (Id id = sink + 1; id < storage.size(); ++id) {
+    if (storage.is_live_node(id) && storage.at(id).has_body) {
+      for (const Attribute& attribute : storage.at(id).details->attributes) {
+        if (attribute.body() != nullptr && awaits_inference(*attribute.body())) {
+          return true;
+        }
+      }
+    }
     const Value value = graph[static_cast<ValueId>(id)];
     const Node producer = value.producer();
     const bool is_new =
@@ -16853,6 +16895,20 @@ inline bool awaits_inference(const Graph& graph) {
   }
   return false;
 }
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
 
 inline Exporter export_model(const Model& model) {
   std::optional<Model> typed;
@@ -16872,8 +16928,9 @@ inline Exporter export_model(const Model& model) {
 inline void require_typed_outputs(const Model& model, const Exporter& exported) {
   auto written = exported.proto.graph().output().begin();
   for (const Value output : model.graph.outputs()) {
-    if (!(written++)->has_type() && Access::vertex(output.producer()).edited == Edited::added) {
-      throw ModelError("the type of output " + in_quotes(output.name()) +
+    if (const auto& declared = *written++;
+        !declared.has_type() && Access::vertex(output.producer()).edited == Edited::added) {
+      throw ModelError("the type of output " + in_quotes(declared.name()) +
                        " is not known; state it with set_type");
     }
   }

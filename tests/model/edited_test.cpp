@@ -80,6 +80,20 @@ TEST_CASE("an output is saved with the type that a new node gives it") {
   check_valid(model);
 }
 
+TEST_CASE("the output of a body is saved with the type that a new node gives it") {
+  Model model = model_from(R"(g (bool c, float[2] x) => (float[2] y) {
+    y = If(c) <then_branch = yes () => (float[2] p) { p = Neg(x) },
+               else_branch = no () => (float[2] q) { q = Neg(x) }> })");
+  const auto narrow = rule<"narrow", op<"Neg">>([](const auto& match, Editor& edit) {
+    edit.insert_after(match.root().output(), "Cast", {}, {{"to", 10}});
+  });
+  CHECK(rewrite(model.graph, narrow, {.once = true}).total() == 2);
+  edit_graph(model.graph, [&](Editor& edit) {
+    edit.set_type(model.graph.outputs()[0], {ElementType::float16, Shape{2}});
+  });
+  check_valid(model);
+}
+
 TEST_CASE("a declaration that inference has overtaken is not saved") {
   Model model = model_from(R"(g (float[2, 3] x) => (float[A, B] y) <float[2, 3] t> {
     t = Transpose<perm = [0, 1]>(x)  y = Neg(t) })");
@@ -204,6 +218,21 @@ TEST_CASE("what followed from an input's old shape is forgotten") {
           wanted.graph.outputs()[0].type());
     check_valid(model);
   }
+}
+
+TEST_CASE("an input that leads to a body can only be made more exact") {
+  Model model = model_from(R"(g (bool c, float[N, 2] x) => (float[N, 2] y) {
+    y = If(c) <then_branch = yes () => (float[N, 2] p) { p = Neg(x) },
+               else_branch = no () => (float[N, 2] q) { q = Abs(x) }> })");
+  const auto retype = [&](const Shape& shape) {
+    edit_graph(model.graph, [&](Editor& edit) {
+      edit.set_type(model.graph.inputs()[1], {ElementType::float32, shape});
+    });
+  };
+  CHECK_THROWS_WITH_AS(retype({dynamic, 3}), Contains("more exact"), RewriteError);
+  retype({5, 2});
+  CHECK(model.graph.inputs()[1].extent(0) == 5);
+  check_valid(model);
 }
 
 TEST_CASE("element types that do not fit an operator are not saved") {

@@ -225,9 +225,10 @@ inline const std::string& label(Node node) {
   return node.name().empty() ? node.output().name() : node.name();
 }
 
-/// As in "Conv node 'stem'".
+/// As in "Conv node 'stem'". One that an edit has just made may have no label.
 inline std::string describe(Node node) {
-  return printable(node.op().name()) + " node " + in_quotes(label(node));
+  const std::string kind = printable(node.op().name()) + " node";
+  return label(node).empty() ? "an unnamed " + kind : kind + " " + in_quotes(label(node));
 }
 
 } // namespace detail

@@ -6,6 +6,7 @@
 #include "qfuse/graph/tensor.hpp"
 #include "qfuse/graph/type.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -73,6 +74,10 @@ struct Vertex {
   /// Owned by the graph.
   Details* details = nullptr;
 };
+
+inline void note_change(Vertex& vertex) {
+  vertex.edited = std::max(vertex.edited, Edited::changed);
+}
 
 /// An edge's place among the in-edges of its target, and among the out-edges of its source.
 struct Link {

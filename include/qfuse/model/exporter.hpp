@@ -3,6 +3,7 @@
 
 #include "qfuse/model/attribute_proto.hpp"
 #include "qfuse/model/declaration.hpp"
+#include "qfuse/model/local_functions.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/onnx.hpp"
@@ -13,8 +14,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,22 +33,6 @@ inline std::int64_t least_ir_version(std::int64_t opset) {
          (std::upper_bound(first_opsets.begin(), first_opsets.end(), opset) - first_opsets.begin());
 }
 
-/// A new node inherits what the file said of the one that it replaces, but not which overload it
-/// calls. Only newer versions of onnx have that field.
-template <Message M> void clear_overload([[maybe_unused]] M& node) {
-  if constexpr (requires { node.clear_overload(); }) {
-    node.clear_overload();
-  }
-}
-
-/// Remarks would keep equal functions apart.
-template <Message M> void clear_remarks(M& node) {
-  node.clear_doc_string();
-  if constexpr (requires { node.clear_metadata_props(); }) {
-    node.clear_metadata_props();
-  }
-}
-
 class Exporter {
 public:
   enum class Purpose : std::uint8_t {
@@ -63,10 +46,14 @@ public:
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
         proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
-    functions_of_file_ = proto.functions_size();
+    functions_ = LocalFunctions(proto);
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
-    refuse_false_calls();
+    functions_.refuse_false_calls();
+    for (onnx::FunctionProto& function : functions_.added()) {
+      *function.mutable_opset_import() = proto.opset_import();
+      *proto.add_functions() = std::move(function);
+    }
     const std::int64_t for_functions = proto.functions_size() > 0 ? 8 : 0;
     proto.set_ir_version(
         std::max({proto.ir_version(), least_ir_version(opsets_[""]), for_functions}));
@@ -99,7 +86,7 @@ private:
       }
       // Calls that were removed count too, since a new node may stand where one was.
       if (vertex.role == Role::node && vertex.details->definition) {
-        outlined_.insert(vertex.custom_op);
+        functions_.note_outlined(vertex.custom_op);
       }
     }
     for (const Id node : topological_order(graph)) {
@@ -194,12 +181,13 @@ private:
     if (!op.domain().empty()) {
       out.set_domain(std::string(op.domain()));
       opsets_.emplace(op.domain(), 1);
-      const bool added = graph.at(id).edited == Edited::added;
-      if (!details.definition && (added || !is_function_of_file(op))) {
-        operators_.insert(graph.at(id).custom_op);
-      }
     }
-    if (graph.at(id).edited == Edited::added && (details.definition || !is_function_of_file(op))) {
+    const bool added = graph.at(id).edited == Edited::added;
+    const bool calls_the_file = !details.definition && functions_.is_in_file(op);
+    if (!op.domain().empty() && !details.definition && (added || !calls_the_file)) {
+      functions_.note_operator(graph.at(id).custom_op);
+    }
+    if (added && !calls_the_file) {
       clear_overload(out);
     }
     if (!names[id].empty()) {
@@ -246,26 +234,7 @@ private:
     }
   }
 
-  [[nodiscard]] bool is_function_of_file(Op op) const {
-    return !op.is_standard() &&
-           std::any_of(proto.functions().begin(), proto.functions().begin() + functions_of_file_,
-                       [&](const auto& function) {
-                         return function.name() == op.type() && function.domain() == op.domain();
-                       });
-  }
-
-  /// An outlined name may stand for several functions, each of which hangs on its calls.
-  void refuse_false_calls() const {
-    for (const Symbol name : operators_) {
-      if (outlined_.contains(name)) {
-        throw ModelError(in_quotes(*name) +
-                         " names an outlined function, and also a node that does not call it; "
-                         "use two names, and change a call with set_input");
-      }
-    }
-  }
-
-  /// Adds a local function, unless an equal one has been added, and returns its name.
+  /// Returns the name under which an outlined function is written.
   std::string define(Op op, const Graph& definition) {
     const Storage& body = storage_of(definition);
     const Names names(body);
@@ -282,33 +251,15 @@ private:
     for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
       function.add_output(std::string(names[body.operand(sink, port)]));
     }
-    const auto [entry, fresh] = functions_.emplace(function.SerializeAsString(), function.name());
-    if (fresh) {
-      const auto clashes = [&](const onnx::FunctionProto& other) {
-        return other.domain() == function.domain() && other.name() == entry->second;
-      };
-      for (int number = 2;
-           std::any_of(proto.functions().begin(), proto.functions().end(), clashes);) {
-        entry->second = function.name() + "_" + std::to_string(number++);
-      }
-      function.set_name(entry->second);
-      write_opsets(*function.mutable_opset_import());
-      *proto.add_functions() = std::move(function);
-    }
-    return entry->second;
+    return functions_.add(std::move(function));
   }
 
   Purpose purpose_;
   Opsets opsets_;
   Schemas schemas_;
+  LocalFunctions functions_;
   /// The operators that `require_defined` has seen on nodes of the file.
   std::array<bool, 256> in_file_{};
-  int functions_of_file_ = 0;
-  /// The names that `Editor::outline` gave, and those of custom operators.
-  std::set<Symbol> outlined_;
-  std::set<Symbol> operators_;
-  /// The name of each added function, by its bytes.
-  std::map<std::string, std::string> functions_;
 
 public:
   onnx::ModelProto proto;

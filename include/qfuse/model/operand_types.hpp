@@ -1,4 +1,4 @@
-// Whether the element types around an edit are those that the operators' definitions allow.
+// Whether the types around an edit are known, and are those that the operators' definitions allow.
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
@@ -22,25 +22,23 @@ inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType el
 
 /// What is wrong with the types at one node, or nothing. Types that are not known pass.
 inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
-  std::map<std::string_view, Value> bound;
+  std::map<std::string_view, ElementType> bound;
   std::string fault;
   const auto check = [&](const std::vector<Value>& values, const auto& formals) {
     for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
-      const Value value = values[port];
-      const ElementType element = value.element_type();
+      const ElementType element = values[port].element_type();
       if (element == ElementType::unknown || !fault.empty()) {
         continue;
       }
       const auto& formal = formals[std::min(port, formals.size() - 1)];
-      const Value first = bound.emplace(formal.GetTypeStr(), value).first->second;
+      const ElementType first = bound.emplace(formal.GetTypeStr(), element).first->second;
       if (!allows(formal, element)) {
         fault = describe(node) + " cannot have " + to_string(element) + " as its " +
                 in_quotes(formal.GetName()) + " at opset " +
                 std::to_string(node.opset(node.op().domain()));
-      } else if (formal.GetIsHomogeneous() && first.element_type() != element) {
-        fault = describe(node) + " needs one type for " + in_quotes(first.name()) + " and " +
-                in_quotes(value.name()) + ", which are " + to_string(first.element_type()) +
-                " and " + to_string(element);
+      } else if (formal.GetIsHomogeneous() && first != element) {
+        fault = describe(node) + " mixes " + to_string(first) + " and " + to_string(element) +
+                ", at its " + in_quotes(formal.GetName());
       }
     }
   };
@@ -69,6 +67,30 @@ inline std::string type_fault(const Graph& graph) {
     }
   }
   return {};
+}
+
+/// Whether an edit has left a type open that inference can tell, and that a file or its check
+/// needs.
+inline bool awaits_inference(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    if (storage.is_live_node(id) && storage.at(id).has_body) {
+      for (const Attribute& attribute : storage.at(id).details->attributes) {
+        if (attribute.body() != nullptr && awaits_inference(*attribute.body())) {
+          return true;
+        }
+      }
+    }
+    const Value value = graph[static_cast<ValueId>(id)];
+    const Node producer = value.producer();
+    const bool is_new =
+        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
+    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
+        (Access::vertex(value).edited != Edited::no && !value.shape())) {
+      return true;
+    }
+  }
+  return false;
 }
 
 } // namespace qfuse::detail

@@ -18,27 +18,9 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 namespace qfuse {
 namespace detail {
-
-/// Whether an edit has left a type open that inference can tell, and that a file or its check
-/// needs.
-inline bool awaits_inference(const Graph& graph) {
-  const Storage& storage = storage_of(graph);
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    const Value value = graph[static_cast<ValueId>(id)];
-    const Node producer = value.producer();
-    const bool is_new =
-        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
-    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
-        (Access::vertex(value).edited != Edited::no && !value.shape())) {
-      return true;
-    }
-  }
-  return false;
-}
 
 inline Exporter export_model(const Model& model) {
   std::optional<Model> typed;
@@ -58,8 +40,9 @@ inline Exporter export_model(const Model& model) {
 inline void require_typed_outputs(const Model& model, const Exporter& exported) {
   auto written = exported.proto.graph().output().begin();
   for (const Value output : model.graph.outputs()) {
-    if (!(written++)->has_type() && Access::vertex(output.producer()).edited == Edited::added) {
-      throw ModelError("the type of output " + in_quotes(output.name()) +
+    if (const auto& declared = *written++;
+        !declared.has_type() && Access::vertex(output.producer()).edited == Edited::added) {
+      throw ModelError("the type of output " + in_quotes(declared.name()) +
                        " is not known; state it with set_type");
     }
   }

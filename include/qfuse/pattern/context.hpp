@@ -219,7 +219,8 @@ template <class Self, bool OfNode = false> struct Test : Atom<Self> {
 };
 
 /// Matches a pattern that no step feeds. Its mentions of `previous` still have to agree.
-template <Pattern P, Matching C, Next K> bool match_unfed(C context, Cursor at, const K& next) {
+template <Pattern P, Matching C, Next K>
+inline bool match_unfed(C context, Cursor at, const K& next) {
   if constexpr (P::traits.links) {
     Id link = nothing;
     return P::match(context.linked(&link), at, next);

@@ -6,11 +6,10 @@
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/target.hpp"
 
-#include <algorithm>
 #include <concepts>
+#include <cstddef>
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace qfuse {
 namespace detail::placement {
@@ -76,9 +75,11 @@ using masked_softmax =
 
 /// QuantizeLinear takes float16 from opset 19.
 template <IsModel M> void allow_half_precision(M& model) {
-  const std::vector<Node> nodes = model.graph.nodes();
-  if (std::any_of(nodes.begin(), nodes.end(),
-                  [](Node node) { return node.input(0).element_type() == ElementType::float16; })) {
+  bool half = false;
+  for (std::size_t id = 0; id < model.graph.id_limit() && !half; ++id) {
+    half = model.graph[static_cast<NodeId>(id)].input(0).element_type() == ElementType::float16;
+  }
+  if (half) {
     require_opset(model, 19);
   }
 }

@@ -3,6 +3,7 @@
 
 #include "qfuse/rewrite/editor.hpp"
 #include "qfuse/rewrite/journal.hpp"
+#include "qfuse/rewrite/retyping.hpp"
 #include "qfuse/rewrite/span.hpp"
 
 #include <algorithm>
@@ -36,20 +37,6 @@ inline void refuse_loss_of_body(Node node, std::string_view name) {
       refuse_edit(name, " is a graph, and cannot be taken from its node; replace the node");
     }
   }
-}
-
-inline void note_change(Vertex& vertex) {
-  vertex.edited = std::max(vertex.edited, Edited::changed);
-}
-
-/// Whether all that `old` says is still true.
-inline bool implies(const Type& now, const Type& old) {
-  const auto kept = [](std::int64_t extent, std::int64_t was) {
-    return was == dynamic || extent == was;
-  };
-  return (old.element == ElementType::unknown || now.element == old.element) &&
-         (!old.shape || (now.shape && std::equal(now.shape->begin(), now.shape->end(),
-                                                 old.shape->begin(), old.shape->end(), kept)));
 }
 
 inline bool can_be_renamed(Value value) {
@@ -172,7 +159,7 @@ QFUSE_INLINE void Editor::remove_attribute(Node node, std::string_view name) {
 QFUSE_INLINE void Editor::set_type(Value typed, Type type) {
   if (type != typed.type()) {
     if (typed.is_graph_input() && !detail::implies(type, typed.type())) {
-      forget_what_follows(typed, type.element != typed.element_type());
+      detail::forget_what_follows(*journal_, present(typed), type.element != typed.element_type());
     }
     detail::Vertex& vertex = journal_->change(present(typed));
     detail::Details& details = *vertex.details;
@@ -271,30 +258,6 @@ QFUSE_INLINE void Editor::put_attribute(Node node, Attribute attribute) {
     }
   }
   all.push_back(std::move(attribute));
-}
-
-QFUSE_INLINE void Editor::forget_what_follows(Value input, bool elements) {
-  std::vector<std::uint8_t> reached(storage().size());
-  reached[present(input)] = 1;
-  for (const detail::Id node : detail::topological_order(storage())) {
-    for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
-      reached[node] |= reached[storage().operand(node, port)];
-    }
-    if (reached[node] != 0 && storage().at(node).has_body) {
-      detail::refuse_edit(input.name(),
-                          " leads to an If, Loop or Scan, so its type can only be made more exact");
-    }
-    for (std::size_t port = 0; reached[node] != 0 && port < storage().fan_out(node); ++port) {
-      reached[storage().output(node, port)] = 1;
-      detail::Vertex& result = journal_->change(storage().output(node, port));
-      result.details->type = {elements ? ElementType::unknown : result.details->type.element};
-      if (result.exported != 0) {
-        detail::note_change(result);
-      } else {
-        result.details->residue.clear();
-      }
-    }
-  }
 }
 
 QFUSE_INLINE void Editor::refuse_in_body() {

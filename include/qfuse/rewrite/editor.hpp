@@ -115,7 +115,6 @@ private:
   [[nodiscard]] detail::Id present(const detail::Handle& handle) const;
   void put_attribute(Node node, Attribute attribute);
   void refuse_in_body();
-  void forget_what_follows(Value input, bool elements);
   void put_name(const detail::Handle& named, std::string name);
   Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);
