@@ -5,6 +5,7 @@
 
 #include "qfuse/calibrate/channels.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/model/op_classes.hpp"
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/rewrite/editor.hpp"
 
