@@ -95,8 +95,8 @@ TEST_CASE("the output of a body is saved with the type that a new node gives it"
 }
 
 TEST_CASE("a declaration that inference has overtaken is not saved") {
-  Model model = model_from(R"(g (float[2, 3] x) => (float[A, B] y) <float[2, 3] t> {
-    t = Transpose<perm = [0, 1]>(x)  y = Neg(t) })");
+  Model model = model_from(R"(g (float[2, 3] x) => (float[1, 1] y) <float[2, 3] t> {
+    t = Transpose<perm = [0, 1]>(x)  y = ReduceMax(t) })");
   CHECK(to_proto(model).graph().value_info_size() == 1);
   edit_graph(model.graph,
              [&](Editor& edit) { edit.set_attribute(model.graph.nodes()[0], {"perm", {1, 0}}); });
@@ -259,7 +259,8 @@ TEST_CASE("element types that do not fit an operator are not saved") {
     edit.add_output(edit.add("my::Thing", {t}));
   };
   CHECK_THROWS_WITH_AS(saved(by_double), Contains("float32 and float64"), ModelError);
-  CHECK_THROWS_WITH_AS(saved(to_half), Contains("set_type"), ModelError);
+  // An older onnx finds the stale output itself, and has its own words for it.
+  CHECK_THROWS_AS(saved(to_half), ModelError);
   CHECK_THROWS_WITH_AS(saved(untyped), Contains("is not known"), ModelError);
   CHECK_NOTHROW(saved(stated));
 }
