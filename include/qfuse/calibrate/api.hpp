@@ -1,6 +1,7 @@
 // Calibrating, quantizing from samples, and comparing: what a user calls.
 #pragma once
 
+#include "qfuse/calibrate/comparison.hpp"
 #include "qfuse/calibrate/distribution.hpp"
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/calibrate/source.hpp"
@@ -104,39 +105,6 @@ private:
   detail::Distributions tensors_;
 };
 
-struct CompareOptions {
-  InputShapes shapes{};
-  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
-  /// model with int8 activations, which is meant for another runtime, runs as written.
-  std::optional<bool> optimize{};
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-struct Comparison {
-  struct Entry {
-    /// Of an output, or of a node.
-    std::string name;
-    /// In dB. It is 300 where nothing differs.
-    double sqnr = 0;
-  };
-
-  struct Cost {
-    std::size_t bytes = 0;
-    /// The median for one feed on one thread, with the runner's optimizations.
-    double milliseconds = 0;
-  };
-
-  /// The worst first.
-  std::vector<Entry> outputs;
-  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
-  /// them. The worst first.
-  std::vector<Entry> layers;
-  Cost original;
-  Cost quantized;
-  std::size_t feeds = 0;
-};
-
 namespace detail {
 
 template <IsModel M>
@@ -146,9 +114,6 @@ Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samp
 template <IsModel M>
 Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
                           const CalibrateOptions& options);
-
-Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
-                        const AnySource& samples, const CompareOptions& options);
 
 } // namespace detail
 
@@ -170,13 +135,6 @@ Statistics calibrate(M model, const R& runner, const S& samples,
 /// Quantizes from statistics of the same model, with no runner.
 template <IsModel M>
 Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
-
-/// Runs both models on the samples. Layers are paired by the names of their results.
-template <Runner R, SampleSource S>
-Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
-                   const CompareOptions& options = {}) {
-  return detail::compare_with(original, quantized, runner, samples, options);
-}
 
 Statistics load_statistics(const std::filesystem::path& path);
 void save_statistics(const Statistics& statistics, const std::filesystem::path& path);

@@ -1,0 +1,62 @@
+// Comparing a quantized model with the float one: what a user calls.
+#pragma once
+
+#include "qfuse/calibrate/runner.hpp"
+#include "qfuse/calibrate/source.hpp"
+#include "qfuse/support/progress.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CompareOptions {
+  InputShapes shapes{};
+  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
+  /// model with int8 activations, which is meant for another runtime, runs as written.
+  std::optional<bool> optimize{};
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+struct Comparison {
+  struct Entry {
+    /// Of an output, or of a node.
+    std::string name;
+    /// In dB. It is 300 where nothing differs.
+    double sqnr = 0;
+  };
+
+  struct Cost {
+    std::size_t bytes = 0;
+    /// The median for one feed on one thread, with the runner's optimizations.
+    double milliseconds = 0;
+  };
+
+  /// The worst first.
+  std::vector<Entry> outputs;
+  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
+  /// them. The worst first.
+  std::vector<Entry> layers;
+  Cost original;
+  Cost quantized;
+  std::size_t feeds = 0;
+};
+
+namespace detail {
+
+Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
+                        const AnySource& samples, const CompareOptions& options);
+
+} // namespace detail
+
+/// Runs both models on the samples. Layers are paired by the names of their results.
+template <Runner R, SampleSource S>
+Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
+                   const CompareOptions& options = {}) {
+  return detail::compare_with(original, quantized, runner, samples, options);
+}
+
+} // namespace qfuse
