@@ -6,8 +6,10 @@
 #include "qfuse/calibrate/cache.hpp"
 
 #include <filesystem>
+#include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,14 +25,47 @@ std::filesystem::path default_output(const std::filesystem::path& model) {
   return model.parent_path() / (name + ".quant.onnx");
 }
 
-void list_nodes(Console& console, const std::string& heading,
-                const std::vector<std::string>& nodes) {
-  std::string names;
-  for (const std::string& node : nodes) {
-    detail::append_item(names, detail::printable(node));
+/// As in "21.3 dB at the worst output, 0.52 times float's time, 20 layers on integers".
+std::string findings(const CheckResult& check) {
+  std::optional<double> worst;
+  for (const CheckResult::Output& output : check.outputs) {
+    worst = output.sqnr && (!worst || output.sqnr < worst) ? output.sqnr : worst;
   }
-  if (!names.empty()) {
-    console.say(heading + ": " + names);
+  std::string text = "no output can be measured";
+  if (worst) {
+    text = (*worst < 300 ? "SQNR " + fixed(*worst, 1) + " dB" : "no difference") +
+           (check.outputs.size() > 1 ? " at the worst output" : "");
+  }
+  if (check.integer_layers) {
+    text += ", " + std::to_string(*check.integer_layers) + " layers run on integers";
+  }
+  if (!check.times) {
+    return text + " as written; the target's own runtime has not run it";
+  }
+  return text + ", " + fixed(check.times->quantized_ms / check.times->float_ms, 2) +
+         " times float's time (" + fixed(check.times->quantized_ms, 2) + " ms on one thread)";
+}
+
+void show(const Summary& summary, const std::filesystem::path& path, Console& console) {
+  for (const auto& [reason, nodes] : summary.float_nodes) {
+    console.say("Left float " + reason + ": " + detail::joined(nodes));
+  }
+  for (const auto& [op, share, reason] : summary.float_weights) {
+    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + detail::printable(op) +
+                ": " + reason);
+  }
+  console.say("Wrote " + detail::printable(path.string()) + " for " + summary.target + ": " +
+              std::to_string(summary.quantized_layers) + " of " + std::to_string(summary.layers) +
+              " layers quantized, " + file_size(summary.float_bytes) + " -> " +
+              file_size(summary.bytes));
+  if (summary.check && summary.check->feeds != 0) {
+    console.say("Checked on " + std::to_string(summary.check->feeds) +
+                (summary.check->feeds == 1 ? " feed: " : " feeds: ") + findings(*summary.check));
+  } else if (!summary.check) {
+    console.say("The result has not been run; with --calibration-data, and without --no-check, it is");
+  }
+  for (const std::string& warning : summary.warnings) {
+    console.warn(warning);
   }
 }
 
@@ -38,6 +73,8 @@ struct Quantize {
   std::string model;
   std::string output;
   std::string written_cache;
+  std::string report;
+  bool no_check = false;
   std::string effort = "fast";
   std::optional<double> min_sqnr;
   PlacementOptions placement;
@@ -58,50 +95,60 @@ struct Quantize {
           "--write-calibration-cache",
           "--effort best rescales tensors, so its ranges do not fit the float model");
     }
-    if (stored && !calibration.data.empty()) {
+    if (stored && no_check && !calibration.data.empty()) {
       console.warn("the ranges come from the stored file, so --calibration-data is not used");
     }
   }
 
   void check_outputs(const Model& input, const std::filesystem::path& path) const {
-    for (const std::filesystem::path& written : {path, std::filesystem::path(written_cache)}) {
-      if (!written.empty()) {
-        detail::refuse_source(input, written);
-        calibration.check_output(written);
+    std::set<std::filesystem::path> taken;
+    for (const std::filesystem::path written : {path.string(), written_cache, report}) {
+      if (written.empty()) {
+        continue;
       }
-    }
-    if (!written_cache.empty() &&
-        std::filesystem::weakly_canonical(std::filesystem::absolute(written_cache)) ==
-            std::filesystem::weakly_canonical(std::filesystem::absolute(path))) {
-      throw FileError("the model and the cache would both go to " +
-                      detail::in_quotes(written_cache));
+      detail::refuse_source(input, written);
+      calibration.check_output(written);
+      if (!taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(written)))
+               .second) {
+        throw FileError("two of the model, the cache and the report would both go to " +
+                        detail::in_quotes(written.string()));
+      }
     }
   }
 
   [[nodiscard]] Calibrated quantized(Model input, const QuantizeOptions& options) const {
+    const bool checks = options.check && !calibration.data.empty();
     if (!calibration.cache.empty()) {
       Ranges ranges = load_calibration_cache(calibration.cache);
-      return {quantize(std::move(input), ranges, *options.target, options.plan), std::move(ranges)};
+      return checks ? quantize(std::move(input), ranges, calibration.runtime(),
+                               SampleFiles(calibration.data), options)
+                    : Calibrated{quantize(std::move(input), ranges, *options.target, options.plan),
+                                 std::move(ranges)};
     }
     if (!calibration.stats.empty()) {
       const Statistics statistics = calibration.statistics(input);
-      return quantize(std::move(input), statistics, options);
+      return checks ? quantize(std::move(input), statistics, calibration.runtime(),
+                               SampleFiles(calibration.data), options)
+                    : quantize(std::move(input), statistics, options);
     }
-    return quantize(std::move(input), Runtime(), SampleFiles(calibration.data), options);
+    return quantize(std::move(input), calibration.runtime(), SampleFiles(calibration.data), options);
   }
 
-  /// The cache is drafted first and put in place last, so that if either file is refused, the old
-  /// pair stays.
-  [[nodiscard]] std::size_t write(const Calibrated& result,
-                                  const std::filesystem::path& path) const {
-    if (written_cache.empty()) {
-      return save(result.model, path);
+  /// The other files are drafted first and put in place last, so that if any is refused, the old
+  /// ones all stay.
+  void write(const Calibrated& result, const Summary& summary,
+             const std::filesystem::path& path) const {
+    std::list<detail::AtomicFile> drafts;
+    if (!written_cache.empty()) {
+      drafts.emplace_back(written_cache).write(detail::format_calibration_cache(result.ranges));
     }
-    detail::AtomicFile cache(written_cache);
-    cache.write(detail::format_calibration_cache(result.ranges));
-    const std::size_t size = save(result.model, path);
-    cache.commit();
-    return size;
+    if (!report.empty()) {
+      drafts.emplace_back(report).write(to_json(summary));
+    }
+    save(result.model, path);
+    for (detail::AtomicFile& draft : drafts) {
+      draft.commit();
+    }
   }
 
   void run(Console& console) const {
@@ -110,34 +157,23 @@ struct Quantize {
         output.empty() ? default_output(model) : std::filesystem::path(output);
     Model input = load(model);
     check_outputs(input, path);
-    std::size_t before = 0;
-    for (const std::filesystem::path& source : input.envelope.sources) {
-      before += std::filesystem::file_size(source);
-    }
     const QuantizeOptions options{.target = placement.target(),
                                   .plan = placement.plan_options(),
                                   .method = calibration.method,
                                   .effort = effort == "best" ? Effort::best : Effort::fast,
                                   .min_sqnr = min_sqnr,
                                   .threads = calibration.threads,
-                                  .progress = console.progress()};
+                                  .progress = console.progress(),
+ .check = !no_check};
     const Calibrated result = quantized(std::move(input), options);
     Console::stop_if_interrupted();
-    const std::size_t after = write(result, path);
-    if (!result.warning.empty()) {
-      console.warn(result.warning);
-    }
-    list_nodes(console, "Left float for accuracy", result.kept_float);
-    list_nodes(console, "Left float, since outliers would round the rest of an input away",
-               result.with_outliers);
+    const Summary summary = summarize(result, *options.target);
+    write(result, summary, path);
     if (result.score) {
       console.say("The worst output has " + fixed(*result.score, 1) +
                   " dB on the calibration samples");
     }
-    console.say("Wrote " + detail::printable(path.string()) + " for " + options.target->name() +
-                ": " + std::to_string(result.quantized_layers) + " of " +
-                std::to_string(result.layers) + " layers quantized, " + file_size(before) + " -> " +
-                file_size(after));
+    show(summary, path, console);
   }
 };
 
@@ -157,6 +193,8 @@ void add_quantize(CLI::App& app, Console& console) {
       ->capture_default_str();
   verb.add_option("--min-sqnr", job->min_sqnr,
                   "Leave layers float until the worst output has this many dB");
+  verb.add_flag("--no-check", job->no_check, "Do not run the result before writing it");
+  verb.add_option("--report", job->report, "Also write the summary and the check as JSON");
   job->placement.add_to(verb);
   verb.callback([job, &console] { job->run(console); });
 }

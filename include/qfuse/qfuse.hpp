@@ -17,6 +17,8 @@
 #include "qfuse/calibrate/calibrate.hpp"
 #include "qfuse/calibrate/compare.hpp"
 #include "qfuse/calibrate/statistics_file.hpp"
+#include "qfuse/calibrate/summary.hpp"
+#include "qfuse/calibrate/summary_json.hpp"
 #include "qfuse/model/load.hpp"
 #include "qfuse/model/save.hpp"
 #include "qfuse/passes/lower.hpp"

@@ -74,7 +74,7 @@ TEST_CASE("statistics that are cut short, altered or newer are refused") {
     CHECK_THROWS_AS(detail::parse_statistics(altered), DataError);
     CHECK_THROWS_AS(detail::parse_statistics(bytes.substr(0, at)), DataError);
   }
-  CHECK_THROWS_WITH(detail::parse_statistics("qfuse statistics 2\n"), Contains("newer"));
+  CHECK_THROWS_WITH(detail::parse_statistics("qfuse statistics 3\n"), Contains("newer"));
 }
 
 TEST_CASE("statistics of a model with another weight or attribute do not merge") {

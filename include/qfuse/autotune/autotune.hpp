@@ -44,7 +44,9 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   Search<M> search(space, search_options, benchmark.name);
   Ranges ranges;
   if (options.min_sqnr) {
-    Calibrated held = refine(*bench, model, target, options);
+    QuantizeOptions unchecked = options;
+    unchecked.check = false;
+    Calibrated held = refine(*bench, model, target, unchecked);
     space.start_from(std::move(held.plan));
     ranges = std::move(held.ranges);
   }
@@ -53,7 +55,8 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   ScaleGroups(space.prepared().graph, space.rule_plan()).pooled(ranges);
 
   Contest contest{.build =
-                      [&](const Plan& plan) {
+                      [&](Plan plan) {
+                        spare_unfit_ranges(space.prepared().graph, plan, ranges);
                         return plan.inputs.empty()
                                    ? model
                                    : apply_plan<M>(space.prepared(), plan, target, ranges);
@@ -72,6 +75,7 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   }
   SearchResult found = std::move(search).run(contest);
 
+  spare_unfit_ranges(space.prepared().graph, found.plan, ranges);
   Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,

@@ -1,6 +1,7 @@
 // Calibrating, quantizing from samples, and comparing: what a user calls.
 #pragma once
 
+#include "qfuse/calibrate/check_result.hpp"
 #include "qfuse/calibrate/comparison.hpp"
 #include "qfuse/calibrate/distribution.hpp"
 #include "qfuse/calibrate/runner.hpp"
@@ -17,6 +18,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace qfuse {
@@ -39,6 +41,8 @@ inline constexpr Method default_method = Method::mse;
 
 using Distributions = std::map<std::string, Distribution, std::less<>>;
 
+/// The inputs that were the same in every feed, each with a digest of its contents.
+using SteadyInputs = std::map<std::string, std::uint64_t, std::less<>>;
 struct Recorded;
 
 } // namespace detail
@@ -68,6 +72,9 @@ struct QuantizeOptions {
   /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
   std::size_t threads = 0;
   Progress progress{};
+  /// Run the result on the first few feeds, and leave float what the runtime gets wrong. If that
+  /// does not mend it, `RunError` is thrown.
+  bool check = true;
 };
 
 struct CalibrateOptions {
@@ -85,6 +92,37 @@ struct Calibrated : Quantized {
   std::vector<std::string> with_outliers{};
   /// With a floor, the figure that was reached.
   std::optional<double> score{};
+  /// Empty if there were no samples, or the check was turned off.
+  std::optional<CheckResult> check{};
+};
+
+/// What the command says of its result, and writes for `--report`.
+struct Summary {
+  struct FloatNodes {
+    std::string reason;
+    std::vector<std::string> nodes;
+  };
+
+  struct FloatWeights {
+    /// The type of the operators that read them.
+    std::string op;
+    /// Of all the model's weights.
+    double share = 0;
+    std::string reason;
+  };
+
+  std::string target;
+  std::size_t layers = 0;
+  std::size_t quantized_layers = 0;
+  /// The size of the files that the float model was loaded from.
+  std::size_t float_bytes = 0;
+  std::size_t bytes = 0;
+  std::optional<CheckResult> check{};
+  /// The nodes that the rules would have quantized, and calibration or the check did not.
+  std::vector<FloatNodes> float_nodes{};
+  std::vector<FloatWeights> float_weights{};
+  /// Each names its remedy, where there is one.
+  std::vector<std::string> warnings{};
 };
 
 /// The extremes and histograms of a model's activations. They serve every target and method.
@@ -103,6 +141,7 @@ private:
   friend detail::Recorded;
 
   detail::Distributions tensors_;
+  detail::SteadyInputs steady_inputs_;
 };
 
 namespace detail {
@@ -111,14 +150,20 @@ template <IsModel M>
 Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
                          const QuantizeOptions& options);
 
+/// Ranges, or statistics from which they follow.
+using StoredRanges = std::variant<const Ranges*, const Statistics*>;
+
+template <IsModel M>
+Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
+                           const AnySource& samples, const QuantizeOptions& options);
+
 template <IsModel M>
 Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
                           const CalibrateOptions& options);
 
 } // namespace detail
 
-/// Places Q/DQ for a target, and takes the scales from one pass over the samples.
-/// Move the model in, and weights that are folded away are freed early.
+/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the result.
 template <IsModel M, Runner R, SampleSource S>
 Calibrated quantize(M model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
@@ -135,6 +180,17 @@ Statistics calibrate(M model, const R& runner, const S& samples,
 /// Quantizes from statistics of the same model, with no runner.
 template <IsModel M>
 Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
+
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <IsModel M, class Stored, Runner R, SampleSource S>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
+}
+
+Summary summarize(const Calibrated& result, const Target& target);
+std::string to_json(const Summary& summary);
 
 Statistics load_statistics(const std::filesystem::path& path);
 void save_statistics(const Statistics& statistics, const std::filesystem::path& path);

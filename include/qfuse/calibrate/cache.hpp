@@ -91,8 +91,9 @@ inline std::string format_calibration_cache(const Ranges& ranges) {
       throw DataError("a calibration cache cannot hold the name " + in_quotes(name) +
                       ", which has a line break; store statistics instead");
     }
-    const float scale = std::max(-range.min, range.max) / 127;
-    text += name + ": " + hex(std::bit_cast<std::uint32_t>(scale > 0 ? scale : 1.0F), 8) + "\n";
+    // An empty range stays one, so that its tensor stays float.
+    const float scale = std::max({0.0F, -range.min, range.max}) / 127;
+    text += name + ": " + hex(std::bit_cast<std::uint32_t>(scale), 8) + "\n";
   }
   return text;
 }

@@ -1,6 +1,7 @@
 // From a float model and samples to a Q/DQ model, in one call or by way of statistics.
 #pragma once
 
+#include "qfuse/calibrate/check.hpp"
 #include "qfuse/calibrate/refinement.hpp"
 #include "qfuse/calibrate/statistics.hpp"
 #include "qfuse/quantize/quantize.hpp"
@@ -23,16 +24,40 @@ template <IsModel M> Target target_of(const QuantizeOptions& options) {
   return options.target ? *options.target : onnxruntime_cpu<Built>();
 }
 
-/// All that the default effort does once it has statistics.
+/// The model that a recipe makes. With a bench, it is checked against `original`.
 template <IsModel M>
-Calibrated finish(M prepared, Plan plan, const Target& target, const Statistics& statistics,
-                  const QuantizeOptions& options) {
-  Ranges ranges = ranges_of(statistics, measured_values(prepared.graph, plan), options.method,
+Calibrated conclude(Recipe recipe, const Target& target, const Workbench* bench = nullptr,
+                    const M* original = nullptr) {
+  Model result = recipe.cook<M>(target);
+  std::optional<CheckResult> check;
+  if (bench != nullptr) {
+    check = Checker<M>(*bench, *original, target).check(recipe, result);
+  }
+  std::vector<std::string> spared = spared_nodes(recipe.prepared.graph, recipe.plan);
+  std::ranges::transform(spared, spared.begin(), without_equalized_suffix);
+  return {summarized(std::move(result), std::move(recipe.plan)), std::move(recipe.ranges), {},
+          std::move(spared), std::nullopt, std::move(check)};
+}
+
+/// All that the default effort does once it has statistics.
+inline Recipe recipe_from(Placement placed, const Statistics& statistics, const Target& target,
+                          const QuantizeOptions& options) {
+  Recipe recipe{std::move(placed.model), std::move(placed.plan)};
+  const Graph& graph = recipe.prepared.graph;
+  recipe.ranges = ranges_of(statistics, measured_values(graph, recipe.plan), options.method,
                             target.format().symmetric);
-  spare_outliers(prepared.graph, plan, options.plan, options.method, statistics, ranges);
-  std::vector<std::string> spared = spared_nodes(prepared.graph, plan);
-  Model result = apply_plan(std::move(prepared), plan, target, ranges);
-  return {summarized(std::move(result), std::move(plan)), std::move(ranges), {}, std::move(spared)};
+  spare_outliers(graph, recipe.plan, options.plan, options.method, statistics, recipe.ranges);
+  return recipe;
+}
+
+template <IsModel M>
+Recipe recipe_from_samples(const Workbench& bench, M model, const Target& target,
+                           const QuantizeOptions& options) {
+  Placement placed = place(std::move(model), target, options.plan);
+  const Statistics statistics =
+      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
+              options.method != Method::max);
+  return recipe_from(std::move(placed), statistics, target, options);
 }
 
 template <IsModel M>
@@ -50,9 +75,36 @@ Calibrated refine(const Workbench& bench, const M& model, const Target& target,
   if (options.min_sqnr) {
     score = search.keep_floor(*options.min_sqnr, options.metric);
   }
-  const Recipe& recipe = search.recipe();
-  return {summarized(recipe.cook<M>(target), recipe.plan), recipe.ranges, search.kept_float(),
-          search.with_outliers(), score};
+  Calibrated result = conclude(search.recipe(), target, options.check ? &bench : nullptr, &model);
+  result.kept_float = search.kept_float();
+  result.score = score;
+  return result;
+}
+
+/// The search runs its candidates, so it stops at a node that the runtime refuses. Then the check
+/// finds those nodes in the default's result, and the search starts again without them.
+template <IsModel M>
+Calibrated refine_around_faults(const Workbench& bench, const M& model, const Target& target,
+                                QuantizeOptions options) {
+  CheckResult first;
+  try {
+    return refine(bench, model, target, options);
+  } catch (const RunError&) {
+    if (options.check) {
+      first = *conclude(recipe_from_samples(bench, model, target, options), target, &bench, &model)
+                   .check;
+    }
+    if (first.at_fault.empty()) {
+      throw;
+    }
+  }
+  std::vector<std::string>& excluded = options.plan.nodes_to_exclude;
+  excluded.insert(excluded.end(), first.at_fault.begin(), first.at_fault.end());
+  Calibrated result = refine(bench, model, target, options);
+  std::vector<std::string>& at_fault = result.check->at_fault;
+  at_fault.insert(at_fault.begin(), first.at_fault.begin(), first.at_fault.end());
+  result.check->fault = first.fault;
+  return result;
 }
 
 /// All of them, so that any plan finds its ranges.
@@ -81,13 +133,39 @@ Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samp
                         options.progress);
   const Target target = target_of<M>(options);
   if (options.effort == Effort::best || options.min_sqnr) {
-    return refine(bench, model, target, options);
+    return refine_around_faults(bench, model, target, options);
+  }
+  if (!options.check) {
+    return conclude<M>(recipe_from_samples(bench, std::move(model), target, options), target);
+  }
+  return conclude(recipe_from_samples(bench, model, target, options), target, &bench, &model);
+}
+
+template <IsModel M>
+Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
+                          const QuantizeOptions& options) {
+  if (options.effort == Effort::best || options.min_sqnr) {
+    throw OptionError(
+        "more effort and a floor both run the model, so they need samples and not statistics");
+  }
+  if (const auto* statistics = std::get_if<const Statistics*>(&stored)) {
+    require_same_model(**statistics, model);
+    return recipe_from(place(std::move(model), target, options.plan), **statistics, target, options);
   }
   Placement placed = place(std::move(model), target, options.plan);
-  const Statistics statistics =
-      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
-              options.method != Method::max);
-  return finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics, options);
+  const Ranges& ranges = *std::get<const Ranges*>(stored);
+  spare_unfit_ranges(placed.model.graph, placed.plan, ranges);
+  return {.prepared = std::move(placed.model), .plan = std::move(placed.plan), .ranges = ranges};
+}
+
+template <IsModel M>
+Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
+                           const AnySource& samples, const QuantizeOptions& options) {
+  const Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                        options.progress);
+  const Target target = target_of<M>(options);
+  return conclude(recipe_from_stored(model, stored, target, options), target,
+                  options.check ? &bench : nullptr, &model);
 }
 
 template <IsModel M>
@@ -105,15 +183,9 @@ Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& sam
 
 template <IsModel M>
 Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options) {
-  if (options.effort == Effort::best || options.min_sqnr) {
-    throw OptionError(
-        "more effort and a floor both run the model, so they need samples and not statistics");
-  }
-  detail::require_same_model(statistics, model);
   const Target target = detail::target_of<M>(options);
-  Placement placed = place(std::move(model), target, options.plan);
-  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics,
-                           options);
+  return detail::conclude<M>(
+      detail::recipe_from_stored(std::move(model), &statistics, target, options), target);
 }
 
 } // namespace qfuse

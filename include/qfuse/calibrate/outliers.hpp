@@ -4,6 +4,7 @@
 
 #include "qfuse/calibrate/statistics.hpp"
 #include "qfuse/quantize/placement.hpp"
+#include "qfuse/quantize/unfit_ranges.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -13,9 +14,6 @@
 #include <vector>
 
 namespace qfuse::detail {
-
-/// The rule under which a plan lists the nodes that `spare_outliers` leaves float.
-inline constexpr std::string_view outliers_rule = "outliers";
 
 /// Whether half of a tensor's numbers, zeros apart, lie within eight steps of zero, and so keep
 /// three bits at most.
@@ -30,29 +28,44 @@ inline bool is_drowned(const Distribution& seen, Range range) {
   return median < least_steps * std::max(-range.min, range.max) / 127;
 }
 
-/// Takes Q/DQ off the optional nodes that would round a drowned tensor. No layer depends on those,
-/// so the plan needs no new range. The user's lists prevail.
+/// Whether a tensor's largest numbers stand far apart from all the others, as a fill value does.
+inline bool has_fill(const Distribution& seen) {
+  if (seen.counts.empty() || seen.peak() == 0) {
+    return false;
+  }
+  std::vector<double> counts = magnitudes(seen);
+  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
+  const auto gap = counts.begin() + std::ssize(counts) / 8;
+  return std::accumulate(counts.begin(), gap, 0.0) > 0 &&
+         std::accumulate(gap, counts.begin() + std::ssize(counts) * 3 / 4, 0.0) == 0;
+}
+
+/// Leaves float what the ranges show to be unfit, and then the nodes, other than layers, that would
+/// round most of an input away. The user's lists prevail over the latter.
 inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
                            Method method, const Statistics& statistics, const Ranges& ranges) {
+  spare_unfit_ranges(graph, plan, ranges);
   // With `max` the samples give no histograms, and stored statistics must give the same model.
   if (method == Method::max || !options.nodes_to_quantize.empty() ||
       !options.op_types_to_quantize.empty()) {
     return;
   }
+  std::vector<bool> rounded_anyway = values_that_layers_read(graph, plan);
+  for (const Plan::Output& output : plan.outputs) {
+    rounded_anyway[static_cast<Id>(output.value)] = true;
+  }
   std::set<NodeId> spared;
   for (const Plan::Input& input : plan.inputs) {
-    if (!input.optional) {
-      continue;
-    }
-    const std::string name = range_name(graph[input.node].input(input.port));
-    const auto seen = Recorded::in(statistics).find(name);
-    const auto range = ranges.find(name);
-    if (seen != Recorded::in(statistics).end() && range != ranges.end() &&
-        is_drowned(seen->second, range->second) && spared.insert(input.node).second) {
-      plan.exclusions.push_back({input.node, std::string(outliers_rule)});
+    const Value value = graph[input.node].input(input.port);
+    const auto seen = Recorded::in(statistics).find(range_name(value));
+    const Range* range = find_range(value, ranges);
+    if (seen != Recorded::in(statistics).end() && range != nullptr &&
+        ((input.optional && is_drowned(seen->second, *range)) ||
+         (!rounded_anyway[Access::id(value)] && has_fill(seen->second)))) {
+      spared.insert(input.node);
     }
   }
-  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return spared.contains(input.node); });
+  keep_float(graph, plan, spared, outliers_rule);
 }
 
 /// The names of the nodes that `spare_outliers` left float.

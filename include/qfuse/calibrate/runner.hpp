@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
 };
 
 /// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
+/// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs on
+/// integers once it has optimized a model.
 template <class R>
 concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
   { runner.open(model, options) } -> Session;
@@ -44,10 +47,21 @@ using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
 /// Any runner, by reference.
 class AnyRunner {
 public:
-  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {}
+  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {
+    if constexpr (requires(const Model& model) { runner.integer_layers(model); }) {
+      count_ = [](const void* erased, const Model& model) -> std::size_t {
+        return static_cast<const R*>(erased)->integer_layers(model);
+      };
+    }
+  }
 
   AnySession operator()(const Model& model, const SessionOptions& options) const {
     return open_(runner_, model, options);
+  }
+
+[[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
+  [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
+    return count_ == nullptr ? std::nullopt : std::optional(count_(runner_, model));
   }
 
 private:
@@ -63,6 +77,7 @@ private:
 
   const void* runner_;
   AnySession (*open_)(const void*, const Model&, const SessionOptions&);
+  std::size_t (*count_)(const void*, const Model&) = nullptr;
 };
 
 } // namespace detail

@@ -3,6 +3,7 @@
 
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/methods.hpp"
+#include "qfuse/calibrate/steady_inputs.hpp"
 #include "qfuse/calibrate/workbench.hpp"
 #include "qfuse/quantize/scales.hpp"
 #include "qfuse/support/hash.hpp"
@@ -81,6 +82,10 @@ inline std::uint64_t fingerprint(const Graph& graph) {
 struct Recorded {
   static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
   static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
+  static SteadyInputs& steady(Statistics& statistics) { return statistics.steady_inputs_; }
+  static const SteadyInputs& steady(const Statistics& statistics) {
+    return statistics.steady_inputs_;
+  }
 };
 
 /// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
@@ -95,15 +100,18 @@ inline Statistics observe(const Workbench& bench, const Model& model,
   const std::optional<Probe> probe =
       ids.empty() ? std::nullopt : std::optional(Probe(bench, model, ids));
   std::vector<std::vector<Distribution>> shares(bench.threads());
+  SteadyInputWatch watch;
   Statistics statistics;
   statistics.feeds =
       bench.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
         const std::vector<Tensor> tensors = probe ? (*probe)(feed) : std::vector<Tensor>();
+        watch.add(feed);
         shares[worker].resize(tensors.size());
         for (std::size_t i = 0; i < tensors.size(); ++i) {
           shares[worker][i].add(tensors[i], histograms);
         }
       });
+  Recorded::steady(statistics) = watch.result();
   for (std::vector<Distribution>& share : shares) {
     for (std::size_t i = 0; i < share.size(); ++i) {
       Recorded::in(statistics)[range_name(values[i])].merge(std::move(share[i]));
@@ -112,9 +120,12 @@ inline Statistics observe(const Workbench& bench, const Model& model,
   return statistics;
 }
 
-/// `symmetric` is that of the target's format.
+/// `symmetric` is that of the target's format. A value that never varied gets an empty range.
 inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
                         Method method, bool symmetric) {
+  const std::vector<bool> steady =
+      values.empty() ? std::vector<bool>()
+                     : steady_values(Access::storage(values.front()), Recorded::steady(statistics));
   Ranges ranges;
   for (const Value value : values) {
     const auto seen = Recorded::in(statistics).find(range_name(value));
@@ -122,7 +133,8 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
       throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
                       "; collect them again with this version of qfuse");
     }
-    ranges[seen->first] = range_of(seen->second, method, symmetric);
+    ranges[seen->first] =
+        steady[Access::id(value)] ? Range{} : range_of(seen->second, method, symmetric);
   }
   return ranges;
 }
@@ -138,6 +150,14 @@ inline Ranges measure_ranges(const Workbench& bench, const Model& model,
 QFUSE_INLINE void Statistics::merge(const Statistics& other) {
   if (feeds != 0 && other.fingerprint != fingerprint) {
     throw DataError("the statistics are of different models; collect them all on one");
+  }
+  if (feeds == 0) {
+    steady_inputs_ = other.steady_inputs_;
+  } else if (other.feeds != 0) {
+    std::erase_if(steady_inputs_, [&](const auto& entry) {
+      const auto same = other.steady_inputs_.find(entry.first);
+      return same == other.steady_inputs_.end() || same->second != entry.second;
+    });
   }
   fingerprint = other.fingerprint;
   feeds += other.feeds;

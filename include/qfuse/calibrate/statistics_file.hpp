@@ -1,6 +1,9 @@
-// Statistics as a file. After the line "qfuse statistics 1", all numbers are LEB128:
-//   fingerprint, feeds, number of tensors, the tensors by name, digest of all the bytes before it
+// Statistics as a file. After the line "qfuse statistics 2", all numbers are LEB128:
+//   fingerprint, feeds, number of tensors, the tensors by name,
+//   number of steady inputs, those by name, digest of all the bytes before it
 //   tensor: length of name, name, float32 bits of min and of max, number of counts, counts
+//   steady input: length of name, name, digest of its contents
+// Version 1 lacks the steady inputs and their number, and is still written where there are none.
 #pragma once
 
 #include "qfuse/calibrate/statistics.hpp"
@@ -19,7 +22,7 @@ namespace qfuse {
 namespace detail {
 
 inline constexpr std::string_view statistics_mark = "qfuse statistics ";
-inline constexpr std::string_view statistics_version = "1\n";
+
 
 inline std::uint64_t digest_of(std::string_view bytes) {
   Digest digest;
@@ -28,7 +31,8 @@ inline std::uint64_t digest_of(std::string_view bytes) {
 }
 
 inline std::string format_statistics(const Statistics& statistics) {
-  std::string bytes = std::string(statistics_mark) + std::string(statistics_version);
+  const SteadyInputs& steady = Recorded::steady(statistics);
+  std::string bytes = std::string(statistics_mark) + (steady.empty() ? "1\n" : "2\n");
   const auto put = [&bytes](std::uint64_t number) {
     for (; number >= 0x80; number >>= 7U) {
       bytes += static_cast<char>(number | 0x80U);
@@ -48,6 +52,14 @@ inline std::string format_statistics(const Statistics& statistics) {
       put(count);
     }
   }
+  if (!steady.empty()) {
+    put(steady.size());
+  }
+  for (const auto& [name, contents] : steady) {
+    put(name.size());
+    bytes += name;
+    put(contents);
+  }
   put(digest_of(bytes));
   return bytes;
 }
@@ -62,7 +74,8 @@ public:
       throw DataError("it is not a statistics file; 'qfuse calibrate' writes those");
     }
     take(statistics_mark.size());
-    if (take(statistics_version.size()) != statistics_version) {
+    const std::string_view version = take(2);
+    if (version != "1\n" && version != "2\n") {
       throw DataError("its format is newer than this qfuse knows; upgrade, or calibrate again");
     }
     Statistics statistics;
@@ -71,6 +84,10 @@ public:
     for (std::uint64_t left = number(); left > 0; --left) {
       const std::string name(take(number()));
       require(Recorded::in(statistics).emplace(name, distribution()).second);
+    }
+    for (std::uint64_t left = version == "1\n" ? 0 : number(); left > 0; --left) {
+      const std::string name(take(number()));
+      Recorded::steady(statistics)[name] = number();
     }
     const std::uint64_t digest = digest_of(all_.substr(0, all_.size() - rest_.size()));
     require(number() == digest && rest_.empty() && statistics.feeds > 0);

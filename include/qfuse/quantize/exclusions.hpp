@@ -4,6 +4,7 @@
 #include "qfuse/model/op_classes.hpp"
 #include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/api.hpp"
+#include "qfuse/quantize/range_exclusions.hpp"
 #include "qfuse/quantize/target.hpp"
 
 #include <concepts>
@@ -96,6 +97,7 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
       .add(Stage::exclude, rules(rule<"mask", mask_op>(ExcludeRoot{}),
                                  rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                  rule<"attention-mask", masked_softmax>(detail::ExcludeMatch{})));
+  add_range_exclusions(target);
   return target;
 }
 

@@ -6,7 +6,7 @@
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/dimensions.hpp"
 #include "qfuse/quantize/exclusions.hpp"
-#include "qfuse/quantize/onnxruntime_rewrites.hpp"
+#include "qfuse/quantize/onnxruntime_guards.hpp"
 
 #include <concepts>
 #include <optional>
@@ -117,7 +117,8 @@ template <std::same_as<Target> T> void add_layers(T& target) {
 }
 
 template <std::same_as<Target> T> void add_regions(T& target) {
-  using layer_result = all_of<op<"Conv">, marked<Fact::quantized>>;
+  using layer_result =
+      all_of<op<"Conv">, marked<Fact::quantized>, none_of<only_read_by<op<"QuantizeLinear">>>>;
   // These also have kernels with a float result, which rounds once less.
   using product_result = all_of<op<"Gemm|MatMul">, marked<Fact::quantized>,
                                 feeds<maybe<bounded>, all_of<linear_op, marked<Fact::quantized>>>>;

@@ -1,8 +1,9 @@
-// What a model needs, before and after Q/DQ goes in, for ONNX Runtime to run it fast and right.
+// What a model needs, before Q/DQ goes in, for ONNX Runtime to run it fast and right.
 #pragma once
 
 #include "qfuse/model/op_classes.hpp"
 #include "qfuse/passes/fold_batch_norm.hpp"
+#include "qfuse/quantize/extent_names.hpp"
 #include "qfuse/quantize/scales.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
@@ -80,50 +81,7 @@ template <IsModel M> void prepare(M& model) {
                                edit.remove_attribute(match.root(), "dilations");
                              })));
   fold_scale_and_bias(model);
-}
-
-using bounded = one_of<op<"Relu">, op<"Clip", any, absent_or<constant>, absent_or<constant>>>;
-
-/// Whether Q, with these parameters, saturates wherever the activation would clamp.
-inline bool is_implied(Node activation, Value scale, Value zero) {
-  if (scale.constant()->size() != 1 || zero.constant()->size() != 1 ||
-      zero.element_type() != ElementType::uint8) {
-    return false;
-  }
-  const Range bounds = bounds_of(activation);
-  const auto step = [&](float bound) {
-    return std::nearbyint(bound / scale.constant()->at<float>(0)) + zero.constant()->at<float>(0);
-  };
-  return step(bounds.min) <= 0 && step(bounds.max) >= 255;
-}
-
-/// Q(Relu(DQ(Q(x)))) = Q(x)
-using implied_activation = such_that<
-    chain<op<"QuantizeLinear", as<"x">, as<"scale", constant>, as<"zero", constant>>,
-          op<"DequantizeLinear", previous, as<"scale">, as<"zero">>, as<"activation", bounded>,
-          op<"QuantizeLinear", previous, as<"scale">, as<"zero">>>,
-    is_implied, "activation", "scale", "zero">;
-
-/// ONNX Runtime moves Q and DQ across these.
-using crossed = one_of<copy_op, op<"MaxPool|Relu|Clip|Dropout|Resize">>;
-
-/// Between a DQ and a Q, ONNX Runtime would quantize a float weight by itself, with one scale and
-/// with saturation, or would fuse a pool that it then gets wrong.
-using float_island = all_of<chain<op<"DequantizeLinear">, through<crossed>,
-                                  one_of<all_of<linear_op, input<1, constant>>, unfusible_pool>>,
-                            feeds<maybe<op<"Add", either_order<previous, constant>>>,
-                                  through<crossed>, op<"QuantizeLinear">>>;
-
-template <IsModel M> void finish(M& model) {
-  rewrite(model.graph,
-          rules(rule<"implied-activation", implied_activation>([](const auto& match, Editor& edit) {
-                  edit.set_input(match.root(), 0, match["x"_c]);
-                }),
-                // A Sum of one input is the cheapest copy that the runtime does not remove.
-                rule<"fence", float_island>([](const auto& match, Editor& edit) {
-                  const Value fenced = edit.insert_before(match.root(), 0, "Sum");
-                  edit.rename(fenced, label(match.root()) + "/fence");
-                })));
+  separate_extent_names(model);
 }
 
 } // namespace qfuse::detail::onnxruntime_rewrites

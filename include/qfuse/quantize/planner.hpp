@@ -29,6 +29,8 @@ enum class Fact : std::uint8_t {
   before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
   ends_partition,   ///< A node after which nothing more is fused.
   optional,         ///< A node that calibration may leave float, since no layer depends on it.
+  filled,           ///< A value that holds a fill, such as -1e9, beside its data.
+  near_pole,        ///< A value on its way to a logarithm or a divisor, where 0 gives infinity.
 };
 
 namespace detail {

@@ -5,6 +5,7 @@
 #include "qfuse/quantize/insertion.hpp"
 #include "qfuse/quantize/placement.hpp"
 #include "qfuse/quantize/targets.hpp"
+#include "qfuse/quantize/unfit_ranges.hpp"
 
 #include <cstddef>
 #include <map>
@@ -25,6 +26,17 @@ inline std::string why_nothing_is_quantized(const Graph& graph, const Plan& plan
     if (match<pattern::linear_op>(graph[exclusion.node])) {
       ++by_rule[exclusion.rule];
     }
+  }
+  const auto is_unfit = [](Node node) {
+    const ElementType type = node.input(0).element_type();
+    return match<pattern::linear_op>(node) && type != ElementType::float32 &&
+           type != ElementType::float16;
+  };
+  const std::vector<Node> nodes = graph.nodes();
+  if (std::cmp_equal(std::ranges::count_if(nodes, is_unfit), layers)) {
+    return "their operands are of type " +
+           to_string(std::ranges::find_if(nodes, is_unfit)->input(0).element_type()) +
+           "; export the model in float32 or float16";
   }
   std::string list;
   for (const auto& [rule, count] : by_rule) {
@@ -58,6 +70,7 @@ template <IsModel M>
 Quantized quantize(M model, const Ranges& ranges, const Target& target,
                    const PlanOptions& options) {
   Placement placed = place(std::move(model), target, options);
+  detail::spare_unfit_ranges(placed.model.graph, placed.plan, ranges);
   Model result = apply_plan(std::move(placed.model), placed.plan, target, ranges);
   return detail::summarized(std::move(result), std::move(placed.plan));
 }

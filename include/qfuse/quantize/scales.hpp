@@ -31,6 +31,13 @@ inline std::string range_name(Value value) {
                                         : name;
 }
 
+/// Null if there is none.
+inline const Range* find_range(Value value, const Ranges& ranges) {
+  auto found = ranges.find(value.name());
+  found = found != ranges.end() ? found : ranges.find(range_name(value));
+  return found == ranges.end() ? nullptr : &found->second;
+}
+
 /// The least scale that `type` can hold and that is not below `scale`. The product of two is
 /// normal.
 inline float storable_scale(double scale, ElementType type) {
@@ -128,15 +135,14 @@ public:
 
 private:
   static Range range_of(Value value, const Ranges& ranges) {
-    auto found = ranges.find(value.name());
-    found = found != ranges.end() ? found : ranges.find(range_name(value));
-    if (found == ranges.end()) {
+    const Range* found = find_range(value, ranges);
+    if (found == nullptr) {
       throw DataError("there is no range for tensor " + in_quotes(range_name(value)) +
                       "; calibrate this model for this target, or exclude the nodes that read it");
     }
-    const Range range = found->second;
+    const Range range = *found;
     if (!std::isfinite(range.min) || !std::isfinite(range.max) || range.min > range.max) {
-      throw DataError("the range of tensor " + in_quotes(found->first) +
+      throw DataError("the range of tensor " + in_quotes(range_name(value)) +
                       " is not finite, or is reversed");
     }
     return narrowed(range, value);

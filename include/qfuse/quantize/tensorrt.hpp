@@ -83,7 +83,11 @@ inline void start_partition(Node head, Planner& plan) {
 inline bool fuse_residual(Node add, Planner& plan) {
   const auto branch = branch_port(add, plan);
   const Node head = branch ? plan.backbone(add.input(*branch).producer()) : Node{};
-  if (!plan.has(head, Fact::quantized) || !plan.quantize_input(add, 1 - *branch)) {
+  if (!plan.has(head, Fact::quantized)) {
+    return false;
+  }
+  const std::size_t skip = 1 - *branch;
+  if (!add.input(skip).producer().is("DequantizeLinear") && !plan.quantize_input(add, skip)) {
     return false;
   }
   plan.fuse(add, head);
@@ -170,9 +174,15 @@ template <std::same_as<Target> T> void add_backbones(T& target) {
 }
 
 template <std::same_as<Target> T> void add_partitions(T& target) {
+  using came_quantized =
+      all_of<linear_op, input<0, op<"DequantizeLinear">>, input<1, op<"DequantizeLinear">>>;
   target.add(
       Stage::place,
-      rules(rule<"linear", linear_op>([](const auto& match, Planner& plan) {
+      rules(rule<"came-quantized", came_quantized>([](const auto& match, Planner& plan) {
+              plan.mark(match.root(), Fact::quantized);
+              start_partition(match.root(), plan);
+            }),
+            rule<"linear", linear_op>([](const auto& match, Planner& plan) {
               if (plan.quantize(match.root())) {
                 start_partition(match.root(), plan);
               }
@@ -247,6 +257,7 @@ template <std::same_as<Target> T> T dla() {
   using namespace detail::placement;
   T target = basic_target<T>("dla");
   target.prepare = [](auto& model) { prepare_for_tensorrt(model); };
+  target.add(Stage::exclude, pole_rules<"divisor", division>, Direction::consumers_first);
   target.add(Stage::place,
              rule<"every-operator", all_of<any_op<where<is_standard>>, none_of<outside_dla>>>(
                  QuantizeRoot{}));

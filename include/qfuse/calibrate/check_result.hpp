@@ -1,0 +1,42 @@
+// What `quantize` found when it ran its own result.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CheckResult {
+  struct Output {
+    std::string name;
+    /// In dB, as the target runs the model. Empty if there is no figure, and `remark` says why.
+    std::optional<double> sqnr{};
+    std::string remark{};
+  };
+
+  /// For one feed on one thread.
+  struct Times {
+    double float_ms = 0;
+    /// The float model as `simplify` would write it.
+    double simplified_ms = 0;
+    double quantized_ms = 0;
+  };
+
+  /// How many feeds it ran, from the first on. With none, `obstacle` says why.
+  std::size_t feeds = 0;
+  std::string obstacle{};
+  std::vector<Output> outputs{};
+  /// The convolutions and products that run on integers, if the runner is the target's runtime and
+  /// can tell.
+  std::optional<std::size_t> integer_layers{};
+  /// Empty unless the runner is the target's runtime.
+  std::optional<Times> times{};
+  /// The nodes that were left float because the runtime refused the model or changed its numbers.
+  std::vector<std::string> at_fault{};
+  /// What it did while they were quantized.
+  std::string fault{};
+};
+
+} // namespace qfuse

@@ -1,0 +1,105 @@
+// Taking nodes out of a finished plan. That only ever drops Q/DQ pairs, so it needs no new range.
+#pragma once
+
+#include "qfuse/model/op_classes.hpp"
+#include "qfuse/quantize/plan.hpp"
+#include "qfuse/quantize/scales.hpp"
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The rules under which a plan lists what was taken out of it.
+inline constexpr std::string_view unknown_range_rule = "unknown-range";
+inline constexpr std::string_view mixed_ranges_rule = "mixed-ranges";
+inline constexpr std::string_view outliers_rule = "outliers";
+inline constexpr std::string_view runtime_fault_rule = "runtime-fault";
+
+/// The nodes with a quantized input, producers first.
+inline std::vector<NodeId> quantized_nodes(const Graph& graph, const Plan& plan) {
+  std::vector<bool> quantized(graph.id_limit());
+  for (const Plan::Input& input : plan.inputs) {
+    quantized[static_cast<Id>(input.node)] = true;
+  }
+  std::vector<NodeId> nodes;
+  for (const Node node : graph.nodes()) {
+    if (quantized[Access::id(node)]) {
+      nodes.push_back(node.id());
+    }
+  }
+  return nodes;
+}
+
+/// Neither their inputs nor their results, nor those of what was fused into them, stay quantized.
+inline void keep_float(const Graph& graph, Plan& plan, const std::set<NodeId>& nodes,
+                       std::string_view rule) {
+  std::set<NodeId> kernels = nodes;
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    if (nodes.contains(fusion.into)) {
+      kernels.insert(fusion.node);
+    }
+  }
+  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return nodes.contains(input.node); });
+  std::erase_if(plan.outputs, [&](const Plan::Output& output) {
+    return kernels.contains(graph[output.value].producer().id());
+  });
+  std::erase_if(plan.fusions,
+                [&](const Plan::Fusion& fusion) { return kernels.contains(fusion.node); });
+  for (const NodeId node : nodes) {
+    plan.exclusions.push_back({node, std::string(rule)});
+  }
+}
+
+/// Leaves no Q/DQ pair on the values whose ids are set in `unfit`.
+inline void keep_values_float(const Graph& graph, Plan& plan, const std::vector<bool>& unfit,
+                              std::string_view rule) {
+  std::set<NodeId> nodes;
+  for (const Plan::Input& input : plan.inputs) {
+    if (unfit[Access::id(graph[input.node].input(input.port))]) {
+      nodes.insert(input.node);
+    }
+  }
+  std::set<NodeId> producers;
+  for (const Plan::Output& output : plan.outputs) {
+    if (unfit[static_cast<Id>(output.value)]) {
+      producers.insert(graph[output.value].producer().id());
+    }
+  }
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    if (producers.erase(fusion.node) != 0) {
+      nodes.insert(fusion.into);
+    }
+  }
+  nodes.merge(producers);
+  keep_float(graph, plan, nodes, rule);
+  std::erase_if(plan.ties, [&](const Plan::Tie& tie) {
+    return !tie.inherits && unfit[static_cast<Id>(tie.with)];
+  });
+}
+
+/// By id, whether a quantized layer reads a value, perhaps through copy operators.
+inline std::vector<bool> values_that_layers_read(const Graph& graph, const Plan& plan) {
+  std::vector<bool> read(graph.id_limit());
+  for (const Plan::Input& input : plan.inputs) {
+    if (match<pattern::linear_op>(graph[input.node])) {
+      read[Access::id(graph[input.node].input(input.port))] = true;
+    }
+  }
+  const std::vector<Node> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (match<pattern::copy_op>(*node) &&
+        std::ranges::any_of(node->outputs(), [&](Value out) { return read[Access::id(out)]; })) {
+      for (const Value input : node->inputs()) {
+        read[Access::id(input)] = true;
+      }
+    }
+  }
+  return read;
+}
+
+} // namespace qfuse::detail

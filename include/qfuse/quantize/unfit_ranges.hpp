@@ -1,0 +1,78 @@
+// What the ranges alone, and so a cache too, can show to be better left float.
+#pragma once
+
+#include "qfuse/quantize/pruning.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline float peak_of(Value value, const Ranges& ranges) {
+  const Range* range = find_range(value, ranges);
+  return range == nullptr ? 0 : std::max(-range->min, range->max);
+}
+
+/// An empty range says that the samples showed nothing of a tensor, so any scale would be a guess.
+inline void spare_unknown_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+  ScaleGroups groups(graph, plan);
+  std::vector<bool> unknown(graph.id_limit());
+  for (const Value value : groups.measured()) {
+    if (const Range* range = find_range(value, ranges); range != nullptr && *range == Range{}) {
+      unknown[groups.leader(Access::id(value))] = true;
+    }
+  }
+  for (const Value value : groups.paired()) {
+    unknown[Access::id(value)] = unknown[groups.leader(Access::id(value))];
+  }
+  keep_values_float(graph, plan, unknown, unknown_range_rule);
+}
+
+/// A detector joins scores below 1 with coordinates in the hundreds, and a scale for both rounds
+/// the scores away. A layer is given up only for probabilities, since the quiet half of a feature
+/// map may not matter.
+inline void spare_mixed_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+  using namespace pattern;
+  constexpr float widest_ratio = 16;
+  constexpr float widest_for_layer = 32;
+  struct Parts {
+    bool has_probabilities = false;
+    /// The least peak among the tensors that were joined into this one.
+    float least = unbounded;
+  };
+  const std::vector<bool> for_layer = values_that_layers_read(graph, plan);
+  std::vector<Parts> parts(graph.id_limit());
+  std::vector<bool> mixed(graph.id_limit());
+  for (const Node node : graph.nodes()) {
+    Parts held{.has_probabilities = match<op<"Sigmoid|HardSigmoid|Softmax">>(node).has_value()};
+    for (const Value input : match<copy_op>(node) ? node.inputs() : std::vector<Value>()) {
+      const Parts& part = parts[Access::id(input)];
+      const float peak = part.has_probabilities ? 1 : peak_of(input, ranges);
+      held.has_probabilities = held.has_probabilities || part.has_probabilities;
+      held.least =
+          std::min({held.least, part.least, node.is("Concat") && peak > 0 ? peak : unbounded});
+    }
+    for (const Value output : node.outputs()) {
+      const Id id = Access::id(output);
+      const float peak = peak_of(output, ranges);
+      parts[id] = held;
+      mixed[id] = for_layer[id] ? held.has_probabilities && peak > widest_for_layer
+                                : peak > widest_ratio * held.least;
+    }
+  }
+  // Copies that inherit a scale have no range of their own.
+  for (const Plan::Tie& tie : plan.ties) {
+    if (tie.inherits && mixed[static_cast<Id>(tie.with)]) {
+      mixed[static_cast<Id>(tie.value)] = true;
+    }
+  }
+  keep_values_float(graph, plan, mixed, mixed_ranges_rule);
+}
+
+inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+  spare_unknown_ranges(graph, plan, ranges);
+  spare_mixed_ranges(graph, plan, ranges);
+}
+
+} // namespace qfuse::detail
