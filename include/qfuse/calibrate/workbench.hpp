@@ -1,6 +1,7 @@
 // Passes over the samples on several threads.
 #pragma once
 
+#include "qfuse/calibrate/randomness.hpp"
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/calibrate/samples.hpp"
 #include "qfuse/rewrite/editor.hpp"
@@ -112,7 +113,7 @@ public:
 
   /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_(model, {.threads = 1, .optimize = optimize});
+    return open_repeatably(open_, model, {.threads = 1, .optimize = optimize});
   }
 
   /// Does `work` on the first `limit` feeds, and returns how many there were.
