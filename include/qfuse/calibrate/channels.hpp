@@ -80,7 +80,11 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, Moments*
     for (std::size_t channel = 0; channel < channels.count; ++channel) {
       Moments seen{static_cast<double>(run)};
       for (const float* const stop = next + run; next != stop; ++next) {
-        const double number = std::fabs(*next) < 0x1p100F ? *next : 0;
+        const double number = *next;
+        if (!is_ordinary(number)) {
+          --seen.count;
+          continue;
+        }
         seen.sum += number;
         seen.squares += number * number;
         seen.peak = std::max(seen.peak, std::fabs(number));
@@ -89,7 +93,7 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, Moments*
     }
   }
   for (Moments& channel : std::span(moments, channels.count)) {
-    channel.feeds = 1;
+    channel.feeds = channel.count > 0 ? 1 : 0;
     channel.peaks = channel.peak;
   }
 }

@@ -1,110 +1,86 @@
 // Where a quantized model differs from the float one, and what it gains.
 #pragma once
 
-#include "qfuse/calibrate/api.hpp"
-#include "qfuse/calibrate/channels.hpp"
+#include "qfuse/calibrate/comparison.hpp"
 #include "qfuse/calibrate/fidelity.hpp"
-#include "qfuse/model/op_classes.hpp"
+#include "qfuse/calibrate/layer_noise.hpp"
+#include "qfuse/calibrate/top1.hpp"
 #include "qfuse/model/save.hpp"
-#include "qfuse/quantize/scales.hpp"
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
+#include <concepts>
 #include <cstddef>
-#include <optional>
+#include <limits>
 #include <string>
-#include <string_view>
-#include <unordered_map>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// The layers of the quantized model whose results have a namesake in the original.
-struct LayerPairs {
-  std::vector<Node> layers;
-  std::vector<ValueId> wanted;
-  std::vector<ValueId> found;
-
-  LayerPairs(const Graph& original, const Graph& quantized) {
-    std::unordered_map<std::string_view, ValueId> by_name;
-    for (const Node node : original.nodes()) {
-      by_name.emplace(node.output().name(), node.output().id());
-    }
-    for (const Node node : quantized.nodes()) {
-      if (!match<pattern::linear_op>(node)) {
-        continue;
-      }
-      // A graph output's name passes to the DQ behind the layer.
-      const Value pair = node.output().use(0).node.output().use(0).node.output();
-      const bool exported = pair.is_graph_output() && pair.producer().is("DequantizeLinear");
-      const Value result = exported ? pair : node.output();
-      std::string name = without_equalized_suffix(result.name());
-      name = name.ends_with(widened_suffix) ? name.substr(0, name.size() - widened_suffix.size())
-                                            : name;
-      if (const auto namesake = by_name.find(name); namesake != by_name.end()) {
-        layers.push_back(node);
-        wanted.push_back(namesake->second);
-        found.push_back(result.id());
-      }
-    }
-  }
-
-  static bool is_equalized(Value value) { return value.name().ends_with(equalized_suffix); }
-};
-
-/// `got` with each channel scaled to fit `want` best, which takes equalization back out of it.
-inline Tensor rescaled_to(const Tensor& want, const Tensor& got, bool channels_last) {
-  const Shape& shape = got.shape();
-  const auto count =
-      static_cast<std::size_t>(shape.size() < 2 ? 0 : (channels_last ? shape.back() : shape[1]));
-  const std::size_t run = channel_run(got, {{}, channels_last, count});
-  if (run == 0 || want.shape() != shape || got.size() == count) {
-    return got;
-  }
-  const std::vector<float> wanted = want.to_vector<float>();
-  std::vector<float> numbers = got.to_vector<float>();
-  std::vector<double> shared(count);
-  std::vector<double> own(count);
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    shared[i / run % count] += double{wanted[i]} * numbers[i];
-    own[i / run % count] += double{numbers[i]} * numbers[i];
-  }
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    numbers[i] =
-        numbers[i] == 0
-            ? 0
-            : static_cast<float>(numbers[i] * shared[i / run % count] / own[i / run % count]);
-  }
-  return {shape, std::move(numbers)};
+inline double db_or_nan(const Energy& energy) {
+  return energy.measured() ? energy.db() : std::numeric_limits<double>::quiet_NaN();
 }
 
-inline void sort_worst_first(std::vector<Comparison::Entry>& entries) {
+/// Lower is worse. What has no figure comes first among outputs, where it is the news, and last
+/// among layers.
+template <std::movable T> void sort_worst_first(std::vector<T>& entries, double unmeasured) {
+  const auto rank = [&](const T& entry) {
+    return std::isnan(entry.sqnr) ? unmeasured : entry.sqnr;
+  };
   std::stable_sort(entries.begin(), entries.end(),
-                   [](const auto& a, const auto& b) { return a.sqnr < b.sqnr; });
+                   [&](const T& a, const T& b) { return rank(a) < rank(b); });
 }
 
-inline std::vector<Comparison::Entry> compare_layers(const Workbench& bench, const Model& original,
-                                                     const Model& quantized) {
-  const LayerPairs pairs(original.graph, quantized.graph);
-  const Probe before(bench, original, pairs.wanted);
-  const Probe after(bench, quantized, pairs.found, false);
-  OrderedSum<Energy> total;
-  bench.pass("comparing layers", [&](std::size_t, std::size_t index, const Feed& feed) {
-    const std::vector<Tensor> want = before(feed);
-    std::vector<Tensor> got = after(feed);
-    for (std::size_t i = 0; i < got.size(); ++i) {
-      if (LayerPairs::is_equalized(quantized.graph[pairs.found[i]])) {
-        got[i] = rescaled_to(want[i], got[i], !pairs.layers[i].is("Conv"));
-      }
-    }
-    total.add(index, energies_of(want, got));
-  });
-  std::vector<Comparison::Entry> entries;
-  for (std::size_t i = 0; i < pairs.layers.size(); ++i) {
-    entries.push_back({label(pairs.layers[i]), total.sums()[i].db()});
+inline Comparison::Output described(Value output, const Energy& energy, const Top1& top1) {
+  Comparison::Output result{output.name(), db_or_nan(energy)};
+  if (energy.measured() && output.element_type() == ElementType::string) {
+    result.top1 = 1 - energy.noise / energy.signal;
+  } else if (energy.measured()) {
+    result.cosine = energy.cosine();
+    result.top1 = top1.share();
   }
-  sort_worst_first(entries);
-  return entries;
+  result.resized_feeds = energy.resized;
+  result.why_unmeasured = why_unmeasured(energy);
+  return result;
+}
+
+/// Returns whether an output has NaN or infinity in one model alone.
+inline bool compare_outputs(const Workbench& bench, const Model& original, const Model& quantized,
+                            bool optimize, Comparison& result) {
+  const std::vector<Value> outputs = original.graph.outputs();
+  std::vector<Top1> choices(outputs.begin(), outputs.end());
+  const auto count = [&](const std::vector<Tensor>& want, const std::vector<Tensor>& got) {
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      choices[i].add(want.at(i), got.at(i));
+    }
+  };
+  const Verdict verdict =
+      Referee(bench, original)
+          .judge(quantized, optimize, all_feeds, Probabilities::as_they_are, count);
+  result.feeds = verdict.feeds.size();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    result.output_details.push_back(described(outputs[i], verdict.outputs.at(i), choices[i]));
+  }
+  sort_worst_first(result.output_details, -2 * exact_db);
+  for (const Comparison::Output& output : result.output_details) {
+    result.outputs.push_back({output.name, output.sqnr});
+  }
+  return std::any_of(verdict.outputs.begin(), verdict.outputs.end(),
+                     [](const Energy& energy) { return energy.ruined(); });
+}
+
+inline void compare_layers(const Workbench& bench, const Model& original, const Model& quantized,
+                           LoneNaN lone, Comparison& result) {
+  const ValuePairs pairs(original.graph, quantized.graph);
+  const std::vector<Energy> energies = measure_pairs(bench, original, quantized, pairs, lone);
+  for (const ValuePairs::Step& step : pairs.steps) {
+    if (match<pattern::linear_op>(step.node)) {
+      result.layers.push_back({label(step.node), db_or_nan(energies[step.result])});
+    }
+  }
+  sort_worst_first(result.layers, 2 * exact_db);
+  result.drops = largest_drops(pairs, energies);
 }
 
 /// The two take turns, so that both meet the same load on the machine.
@@ -158,15 +134,11 @@ QFUSE_INLINE Comparison compare_with(const Model& original, const Model& quantiz
     return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
            node.input(2).element_type() == ElementType::int8;
   });
-  const Verdict verdict =
-      Referee(bench, original).judge(quantized, options.optimize.value_or(!foreign));
   Comparison result;
-  result.feeds = verdict.feeds.size();
-  for (const Value output : original.graph.outputs()) {
-    result.outputs.push_back({output.name(), verdict.outputs.at(result.outputs.size()).db()});
-  }
-  sort_worst_first(result.outputs);
-  result.layers = compare_layers(bench, original, quantized);
+  const bool ruined =
+      compare_outputs(bench, original, quantized, options.optimize.value_or(!foreign), result);
+  // NaN in a layer is of interest only if some reaches an output.
+  compare_layers(bench, original, quantized, ruined ? LoneNaN::ruins : LoneNaN::is_skipped, result);
   time_both(bench, original, quantized, result);
   return result;
 }

@@ -25,7 +25,7 @@ struct Comparison {
   struct Entry {
     /// Of an output, or of a node.
     std::string name;
-    /// In dB. It is 300 where nothing differs.
+    /// In dB. It is 300 where nothing differs, and NaN where nothing could be measured.
     double sqnr = 0;
   };
 
@@ -35,7 +35,32 @@ struct Comparison {
     double milliseconds = 0;
   };
 
-  /// The worst first.
+  /// All that is known of one output. The figures cover the feeds in which its size is the same in
+  /// both models.
+  struct Output {
+    std::string name;
+    /// As in `Entry`.
+    double sqnr = 0;
+    std::optional<double> cosine{};
+    /// The share of rows in which both models pick the same class, if the output has a class axis.
+    /// For strings, the share that are equal.
+    std::optional<double> top1{};
+    /// In how many feeds the sizes differ, as they can where a size depends on the numbers.
+    std::size_t resized_feeds = 0;
+    /// Empty unless `sqnr` is NaN.
+    std::string why_unmeasured{};
+  };
+
+  /// A node at which the SQNR falls.
+  struct Drop {
+    std::string name;
+    std::string op_type;
+    /// In dB: of its worst input before that is rounded, and of its result.
+    double inputs_sqnr = 0;
+    double result_sqnr = 0;
+  };
+
+  /// The worst first, after any that could not be measured.
   std::vector<Entry> outputs;
   /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
   /// them. The worst first.
@@ -43,6 +68,10 @@ struct Comparison {
   Cost original;
   Cost quantized;
   std::size_t feeds = 0;
+  /// In the order of `outputs`.
+  std::vector<Output> output_details{};
+  /// Where the noise starts: up to five nodes, the largest drop first.
+  std::vector<Drop> drops{};
 };
 
 namespace detail {

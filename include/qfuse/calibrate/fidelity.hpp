@@ -1,63 +1,24 @@
 // How close a version of a model comes to the original.
 #pragma once
 
+#include "qfuse/calibrate/as_defined.hpp"
+#include "qfuse/calibrate/energy.hpp"
 #include "qfuse/calibrate/workbench.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
 #include <mutex>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
-
-/// Sums of squares: of a reference, and of the difference from it.
-struct Energy {
-  double signal = 0;
-  double noise = 0;
-
-  Energy& operator+=(const Energy& other) {
-    signal += other.signal;
-    noise += other.noise;
-    return *this;
-  }
-
-  /// Noise over signal, from 1e-30 for a perfect copy to 1e30.
-  [[nodiscard]] double ratio() const {
-    return noise == 0 ? 1e-30 : std::clamp(noise / std::max(signal, 1e-300), 1e-30, 1e30);
-  }
-  [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
-};
-
-/// Masks and NaN count only where the two differ in them; then, or for another shape, all is noise.
-inline Energy energy_of(const Tensor& want, const Tensor& got) {
-  constexpr double ruin = std::numeric_limits<double>::infinity();
-  if (!is_numeric(want.element_type())) {
-    return {};
-  }
-  if (want.shape() != got.shape() || !is_numeric(got.element_type())) {
-    return {0, ruin};
-  }
-  const Tensor first = want.cast(ElementType::float32);
-  const Tensor second = got.cast(ElementType::float32);
-  const float* other = second.view<float>().data();
-  Energy energy;
-  for (const double wanted : first.view<float>()) {
-    const double found = *other++;
-    if (std::fabs(wanted) < 0x1p100) {
-      energy.signal += wanted * wanted;
-      energy.noise += (found - wanted) * (found - wanted);
-    } else if (std::fabs(found) < 0x1p100) {
-      energy.noise = ruin;
-    }
-  }
-  return {energy.signal, std::isnan(energy.noise) ? ruin : energy.noise};
-}
 
 /// Adds up a result for each feed in the order of the feeds, so that threads cannot change a bit.
 template <std::semiregular T> class OrderedSum {
@@ -120,21 +81,54 @@ enum class Probabilities : std::uint8_t { as_they_are, as_logits };
 inline std::vector<Energy> energies_of(const std::vector<Tensor>& want,
                                        const std::vector<Tensor>& got,
                                        Probabilities view = Probabilities::as_they_are) {
+  if (want.size() != got.size()) {
+    throw RunError("the runner gave " + std::to_string(got.size()) + " outputs for a model with " +
+                   std::to_string(want.size()));
+  }
   std::vector<Energy> energies(want.size());
   for (std::size_t i = 0; i < want.size(); ++i) {
-    energies[i] = view == Probabilities::as_logits && is_distribution(want[i])
-                      ? energy_of(logarithms(want[i]), logarithms(got.at(i)))
-                      : energy_of(want[i], got.at(i));
+    const bool shares = view == Probabilities::as_logits && is_distribution(want[i]) &&
+                        got[i].element_type() == ElementType::float32;
+    energies[i] =
+        shares ? energy_of(logarithms(want[i]), logarithms(got[i])) : energy_of(want[i], got[i]);
   }
   return energies;
 }
 
+/// An output whose size differed in any feed counts as all noise, since no SQNR vouches for it.
+/// Any other that was not measured has no say, so ask `Energy::measured` too.
 inline double worst_db(const std::vector<Energy>& outputs) {
-  double worst = Energy{}.db();
+  double worst = exact_db;
   for (const Energy& output : outputs) {
-    worst = std::min(worst, output.db());
+    worst = std::min(worst, output.sizes_differ() ? -exact_db : output.db());
   }
   return worst;
+}
+
+/// By how many dB one version of a model is closer to the original than another, in the worst
+/// output that both could be measured on. A size can turn on a single rounding, so sizes decide
+/// only where there is no such output.
+inline double gain_db(const std::vector<Energy>& before, const std::vector<Energy>& after) {
+  double worst_before = exact_db;
+  double worst_after = exact_db;
+  bool comparable = false;
+  Energy all_before;
+  Energy all_after;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i].measured() && !after[i].measured()) {
+      return -exact_db;
+    }
+    if (before[i].measured()) {
+      worst_before = std::min(worst_before, before[i].db());
+      worst_after = std::min(worst_after, after[i].db());
+      comparable = true;
+    }
+    all_before += before[i];
+    all_after += after[i];
+  }
+  return comparable ? worst_after - worst_before
+                    : 10 * std::log10(noise_ratio(all_before.size_noise, all_before.size_signal) /
+                                      noise_ratio(all_after.size_noise, all_after.size_signal));
 }
 
 struct Verdict {
@@ -147,30 +141,52 @@ struct Verdict {
 /// feeds as fit a fixed allowance, and computes the others again.
 class Referee {
 public:
+  /// Sees the outputs of the original and of the candidate for a feed, one feed at a time.
+  using Observer = std::function<void(const std::vector<Tensor>&, const std::vector<Tensor>&)>;
+
   Referee(const Workbench& bench, const Model& original)
-      : bench_(&bench), original_(bench.open(original)) {}
+      : bench_(&bench), original_(bench.open(as_defined(original))) {
+    for (const Value output : original.graph.outputs()) {
+      names_.push_back(output.name());
+    }
+  }
 
   /// Over the first `limit` feeds. `optimize` is how the target runs the model.
   Verdict judge(const Model& candidate, bool optimize, std::size_t limit = all_feeds,
-                Probabilities view = Probabilities::as_they_are) {
-    const AnySession session = bench_->open(candidate, optimize);
+                Probabilities view = Probabilities::as_they_are, const Observer& observer = {}) {
+    const AnySession session =
+        optimize ? bench_->open(candidate) : bench_->open(as_defined(candidate), false);
     OrderedSum<Energy> total;
     Verdict verdict;
     const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
-      const std::vector<Energy> outputs = energies_of(reference(index, feed), session(feed), view);
+      const std::vector<Tensor> want = reference(index, feed);
+      const std::vector<Tensor> got = session(feed);
+      const std::vector<Energy> outputs = energies_of(want, got, view);
       total.add(index, outputs);
       const std::lock_guard lock(mutex_);
       verdict.feeds.resize(std::max(verdict.feeds.size(), index + 1));
       verdict.feeds[index] = worst_db(outputs);
+      if (observer) {
+        observer(want, got);
+      }
     };
     bench_->pass("comparing", work, limit);
     verdict.outputs = total.sums();
     return verdict;
   }
 
-  /// The worst output's signal-to-noise ratio in dB.
+  /// The worst output's signal-to-noise ratio in dB, to hold against a floor. Throws if that would
+  /// leave an output out.
   double sqnr(const Model& candidate, bool optimize, std::size_t limit = all_feeds) {
-    return worst_db(judge(candidate, optimize, limit).outputs);
+    const std::vector<Energy> outputs = judge(candidate, optimize, limit).outputs;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i].measured() && !outputs[i].sizes_differ()) {
+        throw OptionError("a floor needs the SQNR of every output, and " + in_quotes(names_.at(i)) +
+                          " cannot be measured: " + why_unmeasured(outputs[i]) +
+                          "; leave the floor out, or give a metric of your own in C++");
+      }
+    }
+    return worst_db(outputs);
   }
 
   std::vector<Tensor> reference(std::size_t index, const Feed& feed) {
@@ -195,6 +211,7 @@ public:
 private:
   const Workbench* bench_;
   AnySession original_;
+  std::vector<std::string> names_;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<Tensor>> kept_;
   std::size_t allowance_ = std::size_t{32} << 20U;

@@ -89,29 +89,32 @@ public:
   /// measures better.
   void improve() {
     const std::size_t trial_feeds = std::clamp<std::size_t>(statistics_.feeds / 2, 16, 128);
-    const auto figure = [&](const Recipe& recipe) {
-      return sqnr(recipe, trial_feeds, Probabilities::as_logits);
+    const auto measure = [&](const Recipe& recipe) {
+      return referee_
+          .judge(recipe.cook<M>(*target_), target_->format().run_optimized, trial_feeds,
+                 Probabilities::as_logits)
+          .outputs;
     };
-    const double start = figure(recipe_);
+    const std::vector<Energy> start = measure(recipe_);
     Recipe even = recipe_;
     equalize(even);
     even.shifts = measure_shifts<M>(*bench_, even.prepared, even.plan, *target_, even.ranges,
                                     even.filters(), trial_feeds);
     std::vector<NodeId> kept = worst_nodes(even);
     leave_float(even, kept);
-    const double reached = figure(even);
+    const double gain = gain_db(start, measure(even));
     // Where all that gains little, the float nodes may do better by themselves.
-    if (reached < start + 1 && !kept.empty()) {
+    if (gain < 1 && !kept.empty()) {
       Recipe plain = recipe_;
       const std::size_t limit = plain.prepared.graph.id_limit();
       std::erase_if(kept, [&](NodeId node) { return static_cast<std::size_t>(node) >= limit; });
       leave_float(plain, kept);
-      if (figure(plain) > std::max(start, reached)) {
+      if (gain_db(start, measure(plain)) > std::max(gain, 0.0)) {
         recipe_ = std::move(plain);
         return;
       }
     }
-    if (reached > start) {
+    if (gain > 0) {
       recipe_ = std::move(even);
     }
   }
@@ -120,8 +123,8 @@ public:
   /// Returns the figure that it reached.
   double keep_floor(double floor, const Metric& metric) {
     const auto score = [&] {
-      return metric ? metric(recipe_.cook<M>(*target_))
-                    : sqnr(recipe_, all_feeds, Probabilities::as_they_are);
+      const Model candidate = recipe_.cook<M>(*target_);
+      return metric ? metric(candidate) : referee_.sqnr(candidate, target_->format().run_optimized);
     };
     double reached = score();
     if (reached >= floor) {
@@ -138,9 +141,12 @@ public:
                                  ranked.begin() + static_cast<std::ptrdiff_t>(count));
     };
     if (reached = score_without(ranked); !(reached >= floor)) {
+      const std::string outcome =
+          !metric && reached <= -exact_db
+              ? "an output still differs in its size, or in where it holds NaN; leave the floor out"
+              : "the model scores " + std::to_string(reached) + "; ask for less";
       throw OptionError("the floor of " + std::to_string(floor) +
-                        " is out of reach: with every layer float the model scores " +
-                        std::to_string(reached) + "; ask for less");
+                        " is out of reach: with every layer float " + outcome);
     }
     std::size_t enough = ranked.size();
     for (std::size_t too_few = before; too_few + 1 < enough;) {
@@ -194,12 +200,6 @@ private:
   void spare(Recipe& recipe) const {
     spare_outliers(recipe.prepared.graph, recipe.plan, *options_, method_, statistics_,
                    recipe.ranges);
-  }
-
-  double sqnr(const Recipe& recipe, std::size_t feeds, Probabilities view) {
-    return worst_db(
-        referee_.judge(recipe.cook<M>(*target_), target_->format().run_optimized, feeds, view)
-            .outputs);
   }
 
   void equalize(Recipe& recipe) const {
@@ -276,6 +276,9 @@ private:
               {statistics_.feeds, 8 * (sites.size() + 4), sites.size() / 2},
               Probabilities::as_they_are);
     sort_noisiest_first(sites);
+    // No floor is met while an output has another size.
+    std::stable_partition(sites.begin(), sites.end(),
+                          [](const Site& site) { return site.resizes; });
     std::vector<NodeId> ranked = recipe_.kept;
     for (const Site& site : sites) {
       ranked.push_back(site.nodes.front());

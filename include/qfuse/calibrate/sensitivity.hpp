@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/calibrate/fidelity.hpp"
+#include "qfuse/calibrate/injector.hpp"
 #include "qfuse/calibrate/recipe.hpp"
 
 #include <algorithm>
@@ -50,42 +51,14 @@ struct Site {
   std::vector<NodeId> nodes;
   /// Noise over signal, summed over the outputs, with these nodes alone quantized.
   double noise = 0;
+  /// Whether they changed the size of an output in some feed.
+  bool resizes = false;
 };
 
-/// The float model, with an input for an error to add to the result of each of some nodes.
-class Injector {
-public:
-  Injector(const Workbench& bench, Model model, std::span<const NodeId> nodes) {
-    edit_graph(model.graph, [&](Editor& edit) {
-      for (const NodeId id : nodes) {
-        const Value result = model.graph[id].output();
-        const ElementType element = model.graph[id].input(0).element_type();
-        const auto rank = static_cast<std::size_t>(std::max<std::int64_t>(result.rank(), 0));
-        const Type open{element,
-                        result.shape() ? std::optional(Shape(rank, dynamic)) : std::nullopt};
-        const Type type = result.type();
-        const Value error = edit.add_input(error_name(id), open);
-        edit.set_type(edit.insert_after(result, "Add", {error}), type);
-        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
-      }
-    });
-    session_ = bench.open(model);
-  }
-
-  /// The outputs, with the errors of `nodes` added.
-  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
-                                               const std::map<NodeId, Tensor>& errors) const {
-    for (const NodeId id : nodes) {
-      feed.emplace(error_name(id), errors.at(id));
-    }
-    feed.insert(zeros_.begin(), zeros_.end());
-    return session_(feed);
-  }
-
-private:
-  Feed zeros_;
-  AnySession session_;
-};
+/// An output that never had the float model's size is judged by how far its size was off.
+inline double noise_of(const Energy& output) {
+  return output.measured() ? output.ratio() : noise_ratio(output.size_noise, output.size_signal);
+}
 
 /// A layer's error, once its bias has taken the shift back.
 inline Tensor less_shift(const Tensor& error, Node layer, const std::vector<double>& shift) {
@@ -153,9 +126,9 @@ void survey(const Workbench& bench, const Recipe& recipe, const Target& target,
     for (const Tensor& error : probe(feed)) {
       const NodeId id = nodes[errors.size()];
       const auto shift = recipe.shifts.find(id);
-      errors[id] = shift == recipe.shifts.end()
-                       ? error
-                       : less_shift(error, recipe.prepared.graph[id], shift->second);
+      errors[id] = finite_part(shift == recipe.shifts.end()
+                                   ? error
+                                   : less_shift(error, recipe.prepared.graph[id], shift->second));
     }
     const std::vector<Tensor> exact = inject(feed, {}, errors);
     bench.spread("measuring layers", count, [&](std::size_t place) {
@@ -165,7 +138,8 @@ void survey(const Workbench& bench, const Recipe& recipe, const Target& target,
       sum.resize(found.size());
       site.noise = 0;
       for (std::size_t i = 0; i < found.size(); ++i) {
-        site.noise += (sum[i] += found[i]).ratio();
+        site.noise += noise_of(sum[i] += found[i]);
+        site.resizes = site.resizes || found[i].sizes_differ();
       }
     });
     std::stable_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count),

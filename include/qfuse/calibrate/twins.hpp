@@ -1,6 +1,7 @@
 // What each node of a plan would get wrong by itself, from one run of one model.
 #pragma once
 
+#include "qfuse/calibrate/as_defined.hpp"
 #include "qfuse/quantize/insertion.hpp"
 #include "qfuse/quantize/placement.hpp"
 
@@ -87,6 +88,9 @@ Twins with_twins(M prepared, const Plan& plan, const Target& target, const Range
     own[value.name()] = range;
   }
   Twins result{apply_plan(std::move(prepared), twins, target, own), {}};
+  if (!target.format().run_optimized) {
+    result.model = as_defined(std::move(result.model));
+  }
   const std::vector<Value> all = result.model.graph.outputs();
   for (const Value error : std::span(all).subspan(outputs)) {
     result.errors.push_back(error.id());
