@@ -8,6 +8,7 @@
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/residue.hpp"
+#include "qfuse/model/sparse.hpp"
 #include "qfuse/model/validation.hpp"
 
 #include <algorithm>
@@ -149,6 +150,18 @@ private:
     return stale;
   }
 
+  /// What the file stored sparsely goes back that way, unless a new QuantizeLinear reads it.
+  /// That form of weights is for TensorRT, which takes no sparse tensors.
+  static bool stays_sparse(Value constant) {
+    if (!ValueResidue::of(*Access::vertex(constant).details).sparse) {
+      return false;
+    }
+    const std::vector<Use> readers = constant.readers();
+    return std::none_of(readers.begin(), readers.end(), [](const Use& use) {
+      return use.node.is("QuantizeLinear") && Access::vertex(use.node).edited == Edited::added;
+    });
+  }
+
   void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
     const Details& details = *graph.at(id).details;
     const Tensor& tensor = *details.constant;
@@ -156,6 +169,10 @@ private:
       auto& info = *out.add_value_info();
       info.set_name(std::string(names[id]));
       write_type(details.type, *info.mutable_type());
+      return;
+    }
+    if (purpose_ == Purpose::file && stays_sparse(Access::value(graph, id)) &&
+        add_sparse(tensor, std::string(names[id]), opsets_[""], out)) {
       return;
     }
     auto& initializer = *out.add_initializer();

@@ -6,12 +6,14 @@
 #include "qfuse/model/name_table.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/residue.hpp"
+#include "qfuse/model/sparse.hpp"
 #include "qfuse/model/tensor_proto.hpp"
 #include "qfuse/model/validation.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -80,15 +82,42 @@ private:
     return id;
   }
 
+  /// Says whether the tensor became a constant. If not, `proto` still holds it.
+  bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
+    std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
+    if (dense) {
+      details(define_constant(text, std::move(*dense))).residue =
+          ValueResidue{{}, {}, true}.packed();
+    }
+    return dense.has_value();
+  }
+
+  /// Those that do not become constants stay in the graph's residue.
+  void read_sparse_initializers(onnx::GraphProto& proto) {
+    if (proto.sparse_initializer_size() == 0) {
+      return;
+    }
+    const auto as_they_are = names_wanted_sparse(proto);
+    google::protobuf::RepeatedPtrField<onnx::SparseTensorProto> all;
+    all.Swap(proto.mutable_sparse_initializer());
+    for (onnx::SparseTensorProto& sparse : all) {
+      const std::string text = sparse.values().name();
+      if (as_they_are.contains(text) || !define_sparse(text, sparse)) {
+        name(storage().add_vertex(Role::stored), text);
+        embed_external_data(*sparse.mutable_values(), *tensors_);
+        embed_external_data(*sparse.mutable_indices(), *tensors_);
+        *proto.add_sparse_initializer() = std::move(sparse);
+      }
+    }
+  }
+
   void read_sources(onnx::GraphProto& proto) {
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
       clear_contents(tensor);
       details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
     }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      name(storage().add_vertex(Role::stored), sparse.values().name());
-    }
+    read_sparse_initializers(proto);
     for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
       if (storage().at(values_.find(input.name())).role != Role::stored) {
         storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
@@ -101,6 +130,10 @@ private:
   Id define_node(onnx::NodeProto& proto) {
     const Op op = Op::named(proto.domain(), proto.op_type());
     validate(proto, schemas_[op]);
+    if (op == "Constant" && proto.attribute_size() == 1 && proto.attribute(0).has_sparse_tensor() &&
+        define_sparse(proto.output(0), *proto.mutable_attribute(0)->mutable_sparse_tensor())) {
+      return nothing;
+    }
     Attributes attributes;
     attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {

@@ -87,17 +87,15 @@ inline Opsets read_opsets(const onnx::ModelProto& proto) {
 /// Local functions are kept as they are, so tensors in them must not point into another folder.
 inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
                                 TensorReader& tensors) {
-  const auto embed = [&](onnx::TensorProto& proto) {
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      write_data(tensors.take(proto, proto.name()), proto);
-      proto.clear_external_data();
-      proto.clear_data_location();
-    }
-  };
+  const auto embed = [&](onnx::TensorProto& proto) { embed_external_data(proto, tensors); };
   for (auto& node : nodes) {
     for (auto& attribute : *node.mutable_attribute()) {
       if (attribute.has_t()) {
         embed(*attribute.mutable_t());
+      }
+      if (attribute.has_sparse_tensor()) {
+        embed(*attribute.mutable_sparse_tensor()->mutable_values());
+        embed(*attribute.mutable_sparse_tensor()->mutable_indices());
       }
       if (attribute.has_g()) {
         std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
@@ -108,8 +106,8 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
   }
 }
 
-inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
-  TensorReader tensors(std::move(folder));
+inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
+  TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
   Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
   for (auto& function : *proto.mutable_functions()) {
@@ -134,8 +132,7 @@ QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::par
 QFUSE_INLINE Model load(const std::filesystem::path& path) {
   try {
     auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model =
-        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
+    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
     model.envelope.sources.push_back(std::filesystem::absolute(path));
     return model;
   } catch (const ModelError& error) {

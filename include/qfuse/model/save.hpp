@@ -12,12 +12,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <deque>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace qfuse {
 namespace detail {
@@ -69,6 +71,16 @@ inline void refuse_source(const Model& model, const std::filesystem::path& path)
   }
 }
 
+/// A runtime looks for external data beside the path that it was given. So if that is a link into
+/// another folder, both folders need the data. A link to the data would not do: onnx refuses one.
+inline std::vector<std::filesystem::path> data_folders(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> folders = {folder_of(destination_of(path))};
+  if (!same_file(folders.front(), folder_of(path))) {
+    folders.push_back(folder_of(path));
+  }
+  return folders;
+}
+
 /// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
 /// contents, an earlier model at `path` keeps its own data until it is replaced.
 inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
@@ -76,15 +88,21 @@ inline std::string write_external_data(Exporter& exported, const std::filesystem
   for (const PendingData& data : exported.pending) {
     digest.add(data.tensor->bytes());
   }
-  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
-  AtomicFile file(path.parent_path() / name);
+  std::string name =
+      destination_of(path).filename().string() + "." + hex(digest.value(), 16) + ".data";
+  std::deque<AtomicFile> files;
+  for (const std::filesystem::path& folder : data_folders(path)) {
+    files.emplace_back(folder / name);
+  }
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
     const std::size_t size = tensor->bytes().size();
     // Runtimes can map a large tensor only if it starts on a page.
     const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
-    file.write(std::string(padding, '\0'));
-    file.write(as_text(tensor->bytes()));
+    for (AtomicFile& file : files) {
+      file.write(std::string(padding, '\0'));
+      file.write(as_text(tensor->bytes()));
+    }
     proto->set_data_location(onnx::TensorProto::EXTERNAL);
     for (const auto& [key, value] :
          {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
@@ -95,22 +113,32 @@ inline std::string write_external_data(Exporter& exported, const std::filesystem
     }
     offset += padding + size;
   }
-  file.commit();
+  for (AtomicFile& file : files) {
+    file.commit();
+  }
   return name;
 }
 
 /// Removes the data that `write_external_data` wrote for earlier models at `path`.
 inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
                               const std::string& current) {
-  const std::string stem = path.filename().string() + ".";
+  const std::string stem = destination_of(path).filename().string() + ".";
+  const std::vector<std::filesystem::path> folders = data_folders(path);
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(
-           std::filesystem::absolute(path).parent_path(), ignored)) {
+  for (const auto& entry : std::filesystem::directory_iterator(folders.front(), ignored)) {
     const std::string name = entry.path().filename().string();
-    if (name.starts_with(stem) && name != current &&
-        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
-        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
-      std::filesystem::remove(entry.path(), ignored);
+    if (!name.starts_with(stem) || name == current ||
+        name.find_first_not_of("0123456789abcdef", stem.size()) != stem.size() + 16 ||
+        name.substr(stem.size() + 16) != ".data") {
+      continue;
+    }
+    // Beside the link, the data may also be that of another model with the destination's name.
+    for (const std::filesystem::path& folder : folders) {
+      const std::filesystem::path owner = folder / destination_of(path).filename();
+      const bool foreign = std::filesystem::exists(owner, ignored) && !same_file(owner, path);
+      if (!foreign && !is_source(model, folder / name)) {
+        std::filesystem::remove(folder / name, ignored);
+      }
     }
   }
 }

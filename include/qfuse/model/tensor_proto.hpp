@@ -23,9 +23,9 @@ namespace qfuse::detail {
 
 class TensorReader {
 public:
-  /// External data is looked for in `folder`. Without one it is refused.
-  explicit TensorReader(std::optional<std::filesystem::path> folder = std::nullopt)
-      : folder_(std::move(folder)) {}
+  /// `model` is the absolute path of the model's file. Without one, external data is refused.
+  explicit TensorReader(std::optional<std::filesystem::path> model = std::nullopt)
+      : model_(std::move(model)) {}
 
   /// Takes the data out of `proto`. `name` is for messages.
   Tensor take(onnx::TensorProto& proto, const std::string& name) {
@@ -36,15 +36,15 @@ public:
     }
   }
 
-  /// The external data files that were read.
-  [[nodiscard]] std::vector<std::filesystem::path> files() const {
-    std::vector<std::filesystem::path> paths;
-    paths.reserve(files_.size());
-    for (const auto& entry : files_) {
-      paths.push_back(*folder_ / entry.first);
-    }
-    return paths;
+  /// Whether `bytes` more may be taken for a sparse tensor's dense form. If so, they now count.
+  bool reserve_dense(std::size_t bytes) {
+    const bool fits = bytes <= dense_allowance_;
+    dense_allowance_ -= fits ? bytes : 0;
+    return fits;
   }
+
+  /// The external data files that were read.
+  [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return paths_; }
 
 private:
   Tensor read(onnx::TensorProto& proto) {
@@ -141,24 +141,43 @@ private:
     if (const auto known = files_.find(location); known != files_.end()) {
       return known->second;
     }
-    if (!folder_) {
+    if (!model_) {
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
-    // Links are resolved first: otherwise a model could copy any readable file into its output.
+    paths_.push_back(locate(*model_, location));
+    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+  }
+
+  /// Data must lie in the model's folder or beside the model's own file, once links are resolved:
+  /// otherwise a model could copy any readable file into its output. The two differ where the model
+  /// is a link, as in Hugging Face's cache.
+  static std::filesystem::path locate(const std::filesystem::path& model,
+                                      const std::string& location) {
     std::error_code error;
-    const auto inside = std::filesystem::weakly_canonical(*folder_ / location, error)
-                            .lexically_relative(std::filesystem::weakly_canonical(*folder_, error));
-    if (location.empty() || location.find('\0') != std::string::npos || inside.empty() ||
-        std::filesystem::path(location).is_absolute() || *inside.begin() == "..") {
+    const auto resolved = [&](const std::filesystem::path& path) {
+      return std::filesystem::weakly_canonical(path, error);
+    };
+    const std::filesystem::path home = resolved(model).parent_path();
+    std::filesystem::path path = model.parent_path() / location;
+    if (!std::filesystem::exists(path, error) && std::filesystem::exists(home / location, error)) {
+      path = home / location;
+    }
+    const std::filesystem::path data = resolved(path);
+    const std::filesystem::path within = data.lexically_relative(resolved(model.parent_path()));
+    const bool inside = !within.empty() && *within.begin() != "..";
+    const bool beside = !home.empty() && data.parent_path() == home;
+    if (location.empty() || location.find('\0') != std::string::npos ||
+        std::filesystem::path(location).is_absolute() || !(inside || beside)) {
       throw ModelError("its external data " + in_quotes(location) +
                        " lies outside the model's folder; copy the file itself beside the model");
     }
-    auto file = std::make_shared<const MappedFile>(*folder_ / location);
-    return files_[location] = std::move(file);
+    return path;
   }
 
-  std::optional<std::filesystem::path> folder_;
+  std::optional<std::filesystem::path> model_;
+  std::vector<std::filesystem::path> paths_;
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+  std::size_t dense_allowance_ = limits::dense_bytes;
 };
 
 /// Writes all of a tensor but its data.
@@ -173,6 +192,15 @@ inline void write_data(const Tensor& tensor, onnx::TensorProto& proto) {
     proto.MergeFrom(parsed<onnx::TensorProto>(bytes));
   } else {
     proto.set_raw_data(std::move(bytes));
+  }
+}
+
+/// For a tensor that is written back as it is, and so must not point into another folder.
+inline void embed_external_data(onnx::TensorProto& proto, TensorReader& tensors) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    write_data(tensors.take(proto, proto.name()), proto);
+    proto.clear_external_data();
+    proto.clear_data_location();
   }
 }
 

@@ -34,9 +34,35 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+/// Where writing to `path` lands: at the end of its chain of links, where there may be no file yet.
+inline std::filesystem::path destination_of(std::filesystem::path path) {
+  // As many as Linux follows, so that a circle ends.
+  for (int links = 0; links < 40; ++links) {
+    std::error_code no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) {
+      break;
+    }
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// Whether two paths are one file, or would be once it is written.
 inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  if (a.empty() || b.empty()) {
+    return false;
+  }
   std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
+  const std::filesystem::path first = destination_of(a);
+  const std::filesystem::path second = destination_of(b);
+  return std::filesystem::equivalent(a, b, missing) ||
+         (first.filename() == second.filename() &&
+          std::filesystem::equivalent(folder_of(first), folder_of(second), missing));
 }
 
 /// Owns a file descriptor.
@@ -104,17 +130,23 @@ private:
   std::size_t size_ = 0;
 };
 
-/// Collects bytes beside `path`, which changes only in `commit`, and then all at once.
+/// Collects bytes beside `path`, which changes only in `commit`, and then all at once. A link stays
+/// as it is, and the file that it leads to is written.
 class AtomicFile {
 public:
-  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  explicit AtomicFile(std::filesystem::path path)
+      : path_(std::move(path)), destination_(destination_of(path_)) {
     struct stat earlier = {};
     const bool exists = ::stat(path_.c_str(), &earlier) == 0;
+    // This also honours a link that the system refuses to follow.
+    if (!exists && errno != ENOENT) {
+      fail_on_file("write", path_);
+    }
     if (exists && !S_ISREG(earlier.st_mode)) {
       throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
     }
     for (int attempt = 0; file_.get() < 0; ++attempt) {
-      draft_ = path_.parent_path() /
+      draft_ = destination_.parent_path() /
                (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
       file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                 exists ? earlier.st_mode & 0777U : 0666U));
@@ -144,7 +176,7 @@ public:
 
   void commit() {
     write_through(std::exchange(buffer_, {}));
-    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), path_.c_str()) != 0) {
+    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), destination_.c_str()) != 0) {
       fail_on_file("write", path_);
     }
     draft_.clear();
@@ -173,6 +205,7 @@ private:
   }
 
   std::filesystem::path path_;
+  std::filesystem::path destination_;
   std::filesystem::path draft_;
   Descriptor file_;
   std::string buffer_;
