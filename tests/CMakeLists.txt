@@ -37,6 +37,17 @@ foreach(folder graph pattern rewrite model passes quantize calibrate autotune ad
   qfuse_test(${folder} COMMAND qfuse-tests "--source-file=*/tests/${folder}/*")
 endforeach()
 
+if(TARGET qfuse::onnxruntime)
+  find_path(QFUSE_CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
+  add_executable(qfuse-random-graphs random/generator.cpp random/main.cpp)
+  target_include_directories(qfuse-random-graphs PRIVATE .)
+  target_include_directories(qfuse-random-graphs SYSTEM PRIVATE "${QFUSE_CLI11_INCLUDE_DIR}")
+  # Its time goes into the library and the runtime.
+  target_compile_options(qfuse-random-graphs PRIVATE -O0)
+  target_link_libraries(qfuse-random-graphs PRIVATE qfuse-prebuilt)
+  qfuse_test(random COMMAND qfuse-random-graphs 1 40)
+endif()
+
 qfuse_test(demo COMMAND qfuse-demo "${demo}" PRINTS "8 of 8 layers.*(int8 +9[0-9]|not measured)")
 qfuse_test(custom_fusion COMMAND custom_fusion "${demo}/fashion.onnx" fused.onnx
            PRINTS "[1-9] fused.*step 1 wanted Conv, found Add")

@@ -1,0 +1,22 @@
+// A small model and its samples, from a seed.
+#pragma once
+
+#include "qfuse/calibrate/runner.hpp"
+#include "random/protos.hpp"
+
+#include <cstdint>
+#include <vector>
+
+namespace qfuse::testing::random_graphs {
+
+struct Specimen {
+  onnx::ModelProto model;
+  std::vector<Feed> feeds;
+  /// One feed with other extents on the dynamic axes, if there are any. The model may reject it.
+  std::vector<Feed> resized;
+};
+
+/// The model has an opset from 9 to `newest_opset`. A few are not valid, or do not run.
+Specimen generate(unsigned seed, std::int64_t newest_opset);
+
+} // namespace qfuse::testing::random_graphs

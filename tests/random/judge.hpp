@@ -1,0 +1,123 @@
+// Decides whether a model is valid and computes what another does. A verdict of no is an exception.
+#pragma once
+
+#include "random/jitter.hpp"
+#include "random/runtime.hpp"
+
+#include <onnx/checker.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::testing::random_graphs {
+
+/// onnx's full check.
+inline void require_valid(onnx::ModelProto model) {
+  onnx::checker::check_model(model);
+  onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
+                                     onnx::ShapeInferenceOptions(true, 1));
+}
+
+/// Names, element types and ranks stay, and so does each extent of an input.
+inline void require_interface(const onnx::ModelProto& before, const onnx::ModelProto& after) {
+  const auto described = [](const onnx::GraphProto& graph) {
+    std::string text;
+    for (const auto* infos : {&graph.input(), &graph.output()}) {
+      for (const auto& info : *infos) {
+        const auto& tensor = info.type().tensor_type();
+        text += " " + info.name() + ":" + std::to_string(tensor.elem_type());
+        for (const auto& extent : tensor.shape().dim()) {
+          text += infos == &graph.output() ? ",?"
+                  : extent.has_dim_value() ? "," + std::to_string(extent.dim_value())
+                                           : "," + extent.dim_param();
+        }
+      }
+    }
+    return text;
+  };
+  if (described(before.graph()) != described(after.graph())) {
+    throw std::runtime_error("the interface" + described(before.graph()) + " became" +
+                             described(after.graph()));
+  }
+}
+
+inline bool is_finite(const Output& output) {
+  return std::all_of(output.numbers.begin(), output.numbers.end(),
+                     [](double number) { return std::isfinite(number); });
+}
+
+/// Minus infinity if the shapes differ or a number is not finite.
+inline double sqnr_db(const Output& wanted, const Output& found) {
+  if (found.shapes != wanted.shapes || !is_finite(found)) {
+    return -std::numeric_limits<double>::infinity();
+  }
+  // An output that is zero but for rounding has no signal to compare with.
+  double signal = 1e-6 * static_cast<double>(wanted.numbers.size() + 1);
+  double noise = 1e-30;
+  for (std::size_t i = 0; i < wanted.numbers.size(); ++i) {
+    signal += wanted.numbers[i] * wanted.numbers[i];
+    noise += std::pow(wanted.numbers[i] - found.numbers[i], 2);
+  }
+  return 10 * std::log10(signal / noise);
+}
+
+struct Tolerance {
+  /// An output with this SQNR is right.
+  double enough_db;
+  /// One with less is right if it is at most `margin_db` below what jitter of this level gives.
+  float level;
+  double margin_db;
+};
+
+/// A model, and what it computes as written.
+class Reference {
+public:
+  Reference(onnx::ModelProto model, std::vector<Feed> feeds)
+      : model_(std::move(model)), feeds_(std::move(feeds)),
+        outputs_(run(model_, feeds_, Mode::as_written)) {}
+
+  [[nodiscard]] const onnx::ModelProto& model() const { return model_; }
+  [[nodiscard]] const Outputs& outputs() const { return outputs_; }
+
+  void require_same(const onnx::ModelProto& other, Mode mode, const Tolerance& tolerance) const {
+    require_close(run(other, feeds_, mode), to_string(mode), tolerance);
+  }
+
+  void require_close(const Outputs& found, const std::string& how,
+                     const Tolerance& tolerance) const {
+    for (std::size_t index = 0; index < outputs_.size(); ++index) {
+      const std::string subject = how + ", output " + outputs_[index].name;
+      if (found[index].shapes != outputs_[index].shapes) {
+        throw std::runtime_error(subject + " has another shape");
+      }
+      if (!is_finite(found[index])) {
+        throw std::runtime_error(subject + " is not finite");
+      }
+      const double db = sqnr_db(outputs_[index], found[index]);
+      double least = tolerance.enough_db;
+      for (int seed = 0; seed < 16 && db < least; ++seed) {
+        const Outputs moved =
+            run(Jitter::applied(model_, tolerance.level, seed), feeds_, Mode::as_written);
+        least = std::min(least, sqnr_db(outputs_[index], moved[index]) - tolerance.margin_db);
+      }
+      if (db < least) {
+        throw std::runtime_error(subject + " has " + std::to_string(std::lround(db)) +
+                                 " dB where rounding leaves " + std::to_string(std::lround(least)));
+      }
+    }
+  }
+
+private:
+  onnx::ModelProto model_;
+  std::vector<Feed> feeds_;
+  Outputs outputs_;
+};
+
+} // namespace qfuse::testing::random_graphs

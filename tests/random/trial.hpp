@@ -1,0 +1,241 @@
+// Takes one graph through the library calls behind every verb and target.
+#pragma once
+
+#include "qfuse/adapters/onnxruntime.hpp"
+#include "qfuse/qfuse.hpp"
+#include "random/dice.hpp"
+#include "random/generator.hpp"
+#include "random/judge.hpp"
+#include "random/ledger.hpp"
+
+#include <concepts>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace qfuse::testing::random_graphs {
+
+class Trial {
+public:
+  Trial(unsigned seed, Specimen specimen, Ledger& ledger)
+      : dice_(~seed), specimen_(std::move(specimen)), ledger_(&ledger) {}
+
+  /// Throws unless the float model is valid, and gives the same finite results optimized and as
+  /// written.
+  void admit() {
+    require_valid(specimen_.model);
+    original_.emplace(specimen_.model, specimen_.feeds);
+    exact_ =
+        uses_float16(specimen_.model.graph()) ? Tolerance{45, 1e-3F, 6} : Tolerance{90, 1e-6F, 6};
+    original_->require_same(specimen_.model, Mode::optimized, exact_);
+    if (!std::all_of(original_->outputs().begin(), original_->outputs().end(), is_finite)) {
+      throw std::runtime_error("an output is not finite");
+    }
+  }
+
+  void run_steps() {
+    step("load", [&] { model_ = parse(specimen_.model.SerializeAsString()); });
+    if (!model_) {
+      return;
+    }
+    step("simplify", [&] { simplify_with_all_passes(); });
+    step("explain", [&] { explain(); });
+    step("quantize from statistics", [&] { quantize_from_statistics(); });
+    for (const std::string target : {"onnxruntime", "tensorrt", "dla"}) {
+      quantize_and_go_on(target);
+    }
+    if (dice_.percent(10)) {
+      const std::string target = dice_.pick({"onnxruntime", "tensorrt"});
+      step("autotune for " + target, [&] { tune(target); });
+    }
+  }
+
+private:
+  /// An integer kernel may be a step off.
+  [[nodiscard]] Tolerance steps() const { return {35, exact_.level, 3}; }
+  /// Eight bits cost accuracy, so against float only a ruined output counts.
+  static constexpr Tolerance eight_bits{6, 1.0F / 128, 10};
+
+  static bool uses_float16(const onnx::GraphProto& graph) {
+    const auto half = [](const auto& node) {
+      return std::any_of(node.attribute().begin(), node.attribute().end(), [](const auto& setting) {
+        return (setting.name() == "to" && setting.i() == onnx::TensorProto::FLOAT16) ||
+               uses_float16(setting.g());
+      });
+    };
+    return std::any_of(graph.node().begin(), graph.node().end(), half) ||
+           (graph.input_size() > 0 &&
+            graph.input(0).type().tensor_type().elem_type() == onnx::TensorProto::FLOAT16);
+  }
+
+  template <std::invocable Step> void step(const std::string& name, const Step& action) {
+    ledger_->begin(name);
+    written_.reset();
+    try {
+      action();
+    } catch (const std::exception& error) {
+      ledger_->find(error.what());
+      ledger_->keep(specimen_, written_);
+    }
+  }
+
+  /// The model as a file would hold it, which has to be valid and to keep the interface.
+  onnx::ModelProto written(const Model& result) {
+    if (!written_.emplace().ParseFromString(serialize(result))) {
+      throw std::runtime_error("the result does not parse");
+    }
+    require_valid(*written_);
+    require_interface(specimen_.model, *written_);
+    return *written_;
+  }
+
+  /// Nothing if the model has no dynamic axis, or does not work with other extents there.
+  [[nodiscard]] std::optional<Reference> on_other_extents() const {
+    if (specimen_.resized.empty()) {
+      return std::nullopt;
+    }
+    try {
+      Reference reference(specimen_.model, specimen_.resized);
+      reference.require_same(specimen_.model, Mode::optimized, exact_);
+      return reference;
+    } catch (const std::runtime_error&) {
+      return std::nullopt;
+    }
+  }
+
+  void simplify_with_all_passes() {
+    Model result = *model_;
+    simplify(result, {{Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
+                       Pass::cancel_transposes, Pass::pool_to_reduce}});
+    const onnx::ModelProto proto = written(result);
+    original_->require_same(proto, Mode::as_written, exact_);
+    original_->require_same(proto, Mode::optimized, exact_);
+    if (const auto resized = on_other_extents()) {
+      resized->require_same(proto, Mode::optimized, exact_);
+    }
+  }
+
+  void explain() {
+    const Placement placement =
+        place(*model_, target_named(dice_.pick({"onnxruntime", "tensorrt", "dla"})));
+    if (to_table(placement).empty() || !to_json(placement).starts_with('{') ||
+        to_dot(placement).find("digraph") == std::string::npos) {
+      throw std::runtime_error("a listing is malformed");
+    }
+    original_->require_same(written(placement.model), Mode::as_written, exact_);
+  }
+
+  /// ONNX Runtime's optimizations are no concern of a model for another runtime.
+  Reference judged(const Model& result, const std::string& target) {
+    Reference quantized(written(result), specimen_.feeds);
+    original_->require_close(quantized.outputs(), "against float", eight_bits);
+    if (target == "onnxruntime") {
+      quantized.require_same(quantized.model(), Mode::optimized, steps());
+    }
+    return quantized;
+  }
+
+  void quantize_from_statistics() {
+    const Statistics statistics =
+        calibrate(*model_, OnnxRuntime(), specimen_.feeds, {.threads = 1});
+    const Method method = dice_.pick({Method::mse, Method::max});
+    judged(quantize(*model_, statistics, {.method = method}).model, "onnxruntime");
+  }
+
+  /// Mostly the defaults. `name` gains the words that the command would take.
+  QuantizeOptions options_for(const std::string& target, std::string& name) {
+    QuantizeOptions options{.target = target_named(target), .threads = 1};
+    const std::int64_t variant = dice_.between(0, 24);
+    if (variant == 0) {
+      options.effort = Effort::best;
+      name += " --effort best";
+    } else if (variant == 1) {
+      options.min_sqnr = 30;
+      name += " --min-sqnr 30";
+    } else if (variant <= 5) {
+      const auto& nodes = specimen_.model.graph().node();
+      const auto& node = nodes[static_cast<int>(dice_.between(0, nodes.size() - 1))];
+      if (!node.name().empty()) {
+        options.plan.nodes_to_exclude = {node.name()};
+        name += " --nodes-to-exclude " + node.name();
+      }
+    }
+    return options;
+  }
+
+  void quantize_and_go_on(const std::string& target) {
+    std::string name = "quantize for " + target;
+    const QuantizeOptions options = options_for(target, name);
+    std::optional<Calibrated> result;
+    std::optional<Reference> quantized;
+    step(name, [&] {
+      result = quantize(*model_, OnnxRuntime(), specimen_.feeds, options);
+      ledger_->totals().layers += result->layers;
+      ledger_->totals().quantized_layers += result->quantized_layers;
+      quantized = judged(result->model, target);
+    });
+    if (!quantized) {
+      return;
+    }
+    if (dice_.percent(5)) {
+      step("compare for " + target, [&] { compare_with_float(result->model); });
+    }
+    if (dice_.percent(10)) {
+      step("simplify for " + target, [&] {
+        Model simple = result->model;
+        simplify(simple);
+        quantized->require_same(
+            written(simple), target == "onnxruntime" ? Mode::optimized : Mode::as_written, steps());
+      });
+    }
+    if (target == "onnxruntime") {
+      const LowerOptions plain{.standard_only = dice_.percent(20),
+                               .unsigned_weights = dice_.percent(20)};
+      step("lower", [&] { lower_and_judge(result->model, *quantized, plain); });
+      step("lower --channels-last",
+           [&] { lower_and_judge(result->model, *quantized, {.channels_last = true}); });
+    }
+  }
+
+  void compare_with_float(const Model& result) const {
+    const Comparison comparison =
+        compare(*model_, result, OnnxRuntime(), specimen_.feeds, {.threads = 1});
+    if (comparison.outputs.size() != original_->outputs().size() ||
+        std::any_of(comparison.outputs.begin(), comparison.outputs.end(),
+                    [](const auto& entry) { return std::isnan(entry.sqnr); })) {
+      throw std::runtime_error("an output has no figure");
+    }
+  }
+
+  void lower_and_judge(Model model, const Reference& quantized, const LowerOptions& options) {
+    lower(model, options);
+    const onnx::ModelProto proto = written(model);
+    quantized.require_same(proto, Mode::as_written, steps());
+    quantized.require_same(proto, Mode::optimized, steps());
+  }
+
+  void tune(const std::string& target) {
+    // A latency that depends on the placement alone, so that the winner is an arbitrary one.
+    const auto benchmark = [](const Model& candidate) {
+      const std::size_t nodes = candidate.graph.nodes().size();
+      return 1.0 + static_cast<double>(nodes * 7919 % 101) / 100;
+    };
+    const Tuned tuned = autotune(*model_, OnnxRuntime(), specimen_.feeds, benchmark,
+                                 {.target = target_named(target), .threads = 1},
+                                 {.schemes_per_pattern = 4, .timing_runs = 2});
+    judged(tuned.model, target);
+  }
+
+  Dice dice_;
+  Specimen specimen_;
+  Ledger* ledger_;
+  std::optional<Model> model_;
+  std::optional<Reference> original_;
+  /// What float rounding may do.
+  Tolerance exact_{};
+  /// The result of the present step.
+  std::optional<onnx::ModelProto> written_;
+};
+
+} // namespace qfuse::testing::random_graphs
