@@ -220,7 +220,7 @@ struct Autotune {
   [[nodiscard]] Tuned tuned(const Model& input, const QuantizeOptions& options,
                             const SearchOptions& search, Console& console) const {
     namespace tuning = detail::tuning;
-    const Runtime runtime;
+    const Runtime runtime = calibration.runtime();
     std::optional<SampleFiles> samples;
     std::optional<detail::Workbench> bench;
     if (!calibration.data.empty()) {

@@ -21,7 +21,7 @@ struct Calibrate {
     detail::refuse_source(input, output);
     source.check_output(output);
     const Statistics statistics =
-        calibrate(std::move(input), Runtime(), SampleFiles(source.data),
+        calibrate(std::move(input), source.runtime(), SampleFiles(source.data),
                   {.shapes = shapes, .threads = source.threads, .progress = console.progress()});
     Console::stop_if_interrupted();
     save_statistics(statistics, output);
@@ -46,6 +46,7 @@ void add_calibrate(CLI::App& app, Console& console) {
       "--calibration-shapes", [job](const std::string& text) { job->shapes = parse_shapes(text); },
       "Shapes for dynamic inputs, as in x:1x3x224x224,mask:1x128");
   add_threads_option(verb, job->source.threads);
+  add_custom_ops_option(verb, job->source.custom_ops);
   verb.callback([job, &console] { job->run(console); });
 }
 

@@ -23,13 +23,16 @@
 namespace qfuse::cli {
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
-using Runtime = OnnxRuntime;
+using Runtime = OnnxRuntimeWithOps;
 #else
 /// Stands where ONNX Runtime would, and says that it is missing.
 struct Runtime {
   struct Session {
     static std::vector<Tensor> run(const Feed& /*feed*/) { return {}; }
   };
+
+  Runtime() = default;
+  explicit Runtime(const std::vector<std::filesystem::path>& /*libraries*/) {}
 
   [[noreturn]] static Session open(const Model& /*model*/, const SessionOptions& /*options*/) {
     throw RunError("this qfuse was built without ONNX Runtime, so it cannot run a model; build it "
@@ -43,12 +46,23 @@ inline void add_threads_option(CLI::App& verb, std::size_t& threads) {
       ->check(CLI::Range(1, 1024));
 }
 
+/// `Runtime(libraries)` then has their operators.
+inline void add_custom_ops_option(CLI::App& verb, std::vector<std::filesystem::path>& libraries) {
+  verb.add_option_function<std::vector<std::string>>(
+      "--custom-ops",
+      [&libraries](const std::vector<std::string>& paths) {
+        libraries.assign(paths.begin(), paths.end());
+      },
+      "Operator libraries for ONNX Runtime to load");
+}
+
 struct CalibrationOptions {
   std::string data;
   std::string cache;
   std::vector<std::string> stats;
   Method method = detail::default_method;
   std::size_t threads = 0;
+  std::vector<std::filesystem::path> custom_ops;
 
   /// This object must outlive the parse.
   void add_to(CLI::App& verb) {
@@ -67,7 +81,10 @@ struct CalibrationOptions {
                     "Take the ranges from files that 'calibrate' wrote")
         ->excludes(from_cache);
     add_threads_option(verb, threads);
+    add_custom_ops_option(verb, custom_ops);
   }
+
+  [[nodiscard]] Runtime runtime() const { return Runtime(custom_ops); }
 
   [[nodiscard]] bool given() const { return !data.empty() || !cache.empty() || !stats.empty(); }
 
@@ -75,6 +92,7 @@ struct CalibrationOptions {
   void check_output(const std::filesystem::path& path) const {
     std::vector<std::filesystem::path> inputs(stats.begin(), stats.end());
     inputs.emplace_back(cache);
+    inputs.insert(inputs.end(), custom_ops.begin(), custom_ops.end());
     if (!data.empty()) {
       const SampleFiles samples(data);
       inputs.insert(inputs.end(), samples.files().begin(), samples.files().end());
@@ -116,9 +134,9 @@ struct CalibrationOptions {
     if (!stats.empty()) {
       return detail::ranges_of(statistics(model), values, method, symmetric);
     }
-    const Runtime runtime;
+    const Runtime runner = runtime();
     const SampleFiles samples(data);
-    const detail::Workbench bench(model, runtime, samples, shapes, threads, console.progress());
+    const detail::Workbench bench(model, runner, samples, shapes, threads, console.progress());
     return detail::measure_ranges(bench, prepared, values, method, symmetric);
   }
 };

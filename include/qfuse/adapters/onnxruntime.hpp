@@ -1,14 +1,20 @@
 // ONNX Runtime's CPU provider as a Runner. Opt-in: link qfuse::onnxruntime.
 #pragma once
 
+#include "qfuse/adapters/onnxruntime_errors.hpp"
+#include "qfuse/adapters/onnxruntime_values.hpp"
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/save.hpp"
 
 #include <onnxruntime_cxx_api.h>
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -25,7 +31,8 @@ inline Ort::Env& onnxruntime_environment() {
 
 class OnnxRuntimeSession {
 public:
-  OnnxRuntimeSession(const Model& model, Ort::SessionOptions& options) {
+  OnnxRuntimeSession(const Model& model, Ort::SessionOptions& options)
+      : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     Exporter exported = export_model(model);
     lend_weights(exported, options);
     const std::string bytes = Encoding(exported).bytes();
@@ -35,12 +42,14 @@ public:
     }
   }
 
-  /// The results refer to the runtime's buffers, and keep the session alive.
+  /// The results refer to the runtime's buffers, and keep the session alive. A sequence or a map
+  /// comes as one vector of all its elements, and an empty optional as a vector of none. What
+  /// cannot be had, such as a sparse tensor, comes as `Tensor{}`.
   std::vector<Tensor> run(const Feed& feed) {
     try {
       return run_or_throw(feed);
     } catch (const Ort::Exception& error) {
-      throw RunError("ONNX Runtime cannot run the model: " + printable(error.what()));
+      throw RunError(onnxruntime_errors::cannot_run(error.what(), unnamed_));
     }
   }
 
@@ -54,13 +63,6 @@ private:
     std::shared_ptr<Loaded> owner;
     Ort::Value value;
   };
-
-  static Ort::Value refer_to(const Tensor& tensor) {
-    return Ort::Value::CreateTensor(
-        Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault),
-        const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(), tensor.shape().data(),
-        tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.element_type()));
-  }
 
   /// Hands over the main graph's large weights where they lie, which saves two copies of each and
   /// lifts the limit of 2 GB.
@@ -81,7 +83,7 @@ private:
       place.set_key("location");
       place.set_value("lent");
       names.push_back(data.proto->name());
-      values.push_back(refer_to(loaded_->weights.emplace_back(*data.tensor)));
+      values.push_back(to_ort_value(loaded_->weights.emplace_back(*data.tensor)));
       return true;
     });
     if (!names.empty()) {
@@ -94,7 +96,7 @@ private:
     std::vector<Ort::Value> inputs;
     for (const auto& [name, tensor] : feed) {
       input_names.push_back(name.c_str());
-      inputs.push_back(refer_to(tensor));
+      inputs.push_back(to_ort_value(tensor));
     }
     std::vector<const char*> output_names;
     output_names.reserve(outputs_.size());
@@ -110,45 +112,121 @@ private:
     return results;
   }
 
-  /// What is not a tensor of numbers, such as a sequence, becomes an empty `Tensor`.
   Tensor wrap(Ort::Value value, const Feed& feed) {
     if (!value.HasValue() || !value.IsTensor()) {
-      return {};
+      FlatElements elements;
+      elements.add(value);
+      return elements.tensor();
     }
-    const auto info = value.GetTensorTypeAndShapeInfo();
-    const ElementType type = element_type_numbered(info.GetElementType());
-    if (bit_width(type) == 0) {
-      return {};
-    }
-    const std::span bytes(static_cast<const std::byte*>(value.GetTensorRawData()),
-                          (info.GetElementCount() * bit_width(type) + 7) / 8);
+    const auto result = std::make_shared<Result>(Result{loaded_, std::move(value)});
+    Tensor tensor = from_ort_tensor(result->value, result);
     for (const auto& entry : feed) {
       // An input that is also an output comes back in the caller's own buffer.
-      if (!bytes.empty() && entry.second.bytes().data() == bytes.data()) {
-        return entry.second.reshaped(info.GetShape());
+      if (!tensor.bytes().empty() && entry.second.bytes().data() == tensor.bytes().data()) {
+        return entry.second.reshaped(tensor.shape());
       }
     }
-    return {type, info.GetShape(), bytes,
-            std::make_shared<Result>(Result{loaded_, std::move(value)})};
+    return tensor;
   }
 
   std::shared_ptr<Loaded> loaded_ = std::make_shared<Loaded>();
   std::vector<std::string> outputs_;
+  onnxruntime_errors::UnnamedNodes unnamed_;
 };
+
+inline std::size_t count_integer_kernels(const onnx::GraphProto& graph) {
+  constexpr std::array<std::string_view, 8> kernels = {
+      "QLinearConv",          "ConvInteger", "QLinearMatMul",         "MatMulInteger",
+      "MatMulIntegerToFloat", "QGemm",       "DynamicQuantizeMatMul", "MatMulNBits"};
+  std::size_t count = 0;
+  for (const auto& node : graph.node()) {
+    count += static_cast<std::size_t>(std::count(kernels.begin(), kernels.end(), node.op_type()));
+    for (const auto& attribute : node.attribute()) {
+      count += attribute.has_g() ? count_integer_kernels(attribute.g()) : 0;
+    }
+  }
+  return count;
+}
 
 } // namespace detail
 
+/// ONNX Runtime with the operators of some shared libraries besides its own.
+class OnnxRuntimeWithOps {
+public:
+  OnnxRuntimeWithOps() = default;
+
+  /// Loads the libraries, which runs their code. Throws `RunError` for one that cannot be used.
+  explicit OnnxRuntimeWithOps(std::vector<std::filesystem::path> libraries)
+      : libraries_(std::move(libraries)) {
+    for (std::filesystem::path& library : libraries_) {
+      // The loader would look for a bare name among the system's libraries.
+      library = std::filesystem::current_path() / library;
+    }
+    static_cast<void>(settings({}));
+  }
+
+  [[nodiscard]] detail::OnnxRuntimeSession open(const Model& model,
+                                                const SessionOptions& options = {}) const {
+    Ort::SessionOptions chosen = settings(options);
+    return load(model, chosen);
+  }
+
+  /// How many convolutions and products run with an integer kernel once the runtime has made its
+  /// default fusions, those in bodies included.
+  [[nodiscard]] std::size_t integer_layers(const Model& model) const {
+    // The runtime shows its fused graph only by saving it. The weights go to the null device.
+    const detail::TemporaryFolder folder;
+    const std::filesystem::path fused = folder.path() / "fused.onnx";
+    std::filesystem::create_symlink("/dev/null", folder.path() / "weights");
+    Ort::SessionOptions chosen = settings({});
+    // The level above only changes layouts, and the runtime's packing of weights changes no node.
+    chosen.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);
+    chosen.AddConfigEntry("session.disable_prepacking", "1");
+    chosen.SetOptimizedModelFilePath(fused.c_str());
+    chosen.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
+    static_cast<void>(load(model, chosen));
+    const auto saved =
+        detail::parsed<detail::onnx::ModelProto>(std::string(detail::MappedFile(fused).text()));
+    return detail::count_integer_kernels(saved.graph());
+  }
+
+private:
+  [[nodiscard]] Ort::SessionOptions settings(const SessionOptions& options) const {
+    // The runtime logs through its environment while it loads a library.
+    detail::onnxruntime_environment();
+    Ort::SessionOptions chosen;
+    chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
+    chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+    for (const std::filesystem::path& library : libraries_) {
+      try {
+        chosen.RegisterCustomOpsLibrary(library.c_str());
+      } catch (const Ort::Exception& error) {
+        throw RunError(detail::onnxruntime_errors::cannot_register(error.what(), library.string()));
+      }
+    }
+    return chosen;
+  }
+
+  static detail::OnnxRuntimeSession load(const Model& model, Ort::SessionOptions& chosen) {
+    try {
+      return {model, chosen};
+    } catch (const Ort::Exception& error) {
+      throw RunError(detail::onnxruntime_errors::cannot_load(error.what(), model));
+    }
+  }
+
+  std::vector<std::filesystem::path> libraries_;
+};
+
+/// The same with only the runtime's own operators.
 struct OnnxRuntime {
   [[nodiscard]] static detail::OnnxRuntimeSession open(const Model& model,
                                                        const SessionOptions& options = {}) {
-    try {
-      Ort::SessionOptions settings;
-      settings.SetIntraOpNumThreads(static_cast<int>(options.threads));
-      settings.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
-      return {model, settings};
-    } catch (const Ort::Exception& error) {
-      throw RunError("ONNX Runtime cannot load the model: " + detail::printable(error.what()));
-    }
+    return OnnxRuntimeWithOps().open(model, options);
+  }
+
+  [[nodiscard]] static std::size_t integer_layers(const Model& model) {
+    return OnnxRuntimeWithOps().integer_layers(model);
   }
 };
 

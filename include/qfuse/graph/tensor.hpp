@@ -32,6 +32,9 @@ public:
                    owner);
   }
 
+  /// Takes strings in row-major order. Text is in UTF-8.
+  Tensor(Shape shape, const std::vector<std::string>& elements);
+
   /// Refers to bytes that `owner` keeps alive. They are copied only if they are misaligned.
   Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
          std::shared_ptr<const void> owner);
@@ -79,6 +82,9 @@ public:
     return result;
   }
 
+  /// The elements of a tensor of strings.
+  [[nodiscard]] std::vector<std::string> strings() const;
+
   /// The same numbers as another element type.
   template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
     if (type == type_) {
@@ -103,6 +109,9 @@ public:
   }
 
 private:
+  /// Strings lie as in a TensorProto: each is this tag, its length as a varint, and its bytes.
+  static constexpr std::byte string_tag{0x32};
+
   // A pointer, since a std::span for each of the element types is slow to compile.
   template <detail::Element T> [[nodiscard]] const T* elements() const {
     return reinterpret_cast<const T*>(bytes_.data());
@@ -139,6 +148,50 @@ QFUSE_INLINE Tensor::Tensor(ElementType type, Shape shape, std::span<const std::
     bytes_ = *copy;
     owner_ = std::move(copy);
   }
+}
+
+QFUSE_INLINE Tensor::Tensor(Shape shape, const std::vector<std::string>& elements) {
+  if (std::cmp_not_equal(detail::element_count(shape).value_or(-1), elements.size())) {
+    throw ModelError(std::to_string(elements.size()) + " strings do not fit the shape " +
+                     to_string(shape));
+  }
+  const auto encoded = std::make_shared<std::string>();
+  for (const std::string& element : elements) {
+    *encoded += static_cast<char>(string_tag);
+    std::size_t length = element.size();
+    for (; length >= 0x80; length >>= 7U) {
+      *encoded += static_cast<char>(length | 0x80U);
+    }
+    *encoded += static_cast<char>(length);
+    *encoded += element;
+  }
+  *this = {ElementType::string, std::move(shape), std::as_bytes(std::span(*encoded)), encoded};
+}
+
+QFUSE_INLINE std::vector<std::string> Tensor::strings() const {
+  if (type_ != ElementType::string) {
+    throw ModelError("a tensor of " + to_string(type_) + " was read as strings");
+  }
+  std::vector<std::string> found;
+  std::size_t at = 0;
+  while (at + 1 < bytes_.size() && bytes_[at] == string_tag) {
+    std::size_t length = 0;
+    std::size_t digit = 0x80;
+    for (unsigned shift = 0; digit >= 0x80 && shift < 64 && at + 1 < bytes_.size(); shift += 7) {
+      digit = std::to_integer<std::size_t>(bytes_[++at]);
+      length |= (digit & 0x7fU) << shift;
+    }
+    if (digit >= 0x80 || length >= bytes_.size() - at) {
+      break;
+    }
+    found.emplace_back(elements<std::uint8_t>() + at + 1,
+                       elements<std::uint8_t>() + at + 1 + length);
+    at += 1 + length;
+  }
+  if (at != bytes_.size() || found.size() != size_) {
+    throw ModelError("the strings of a tensor do not fit its shape " + to_string(shape_));
+  }
+  return found;
 }
 #endif
 
