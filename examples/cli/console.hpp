@@ -19,11 +19,7 @@ namespace qfuse::cli {
 /// Set by SIGINT and SIGTERM.
 inline volatile std::sig_atomic_t interrupted = 0;
 
-inline std::string fixed(double number, int decimals) {
-  std::array<char, 64> text{};
-  static_cast<void>(std::snprintf(text.data(), text.size(), "%.*f", decimals, number));
-  return text.data();
-}
+using detail::fixed;
 
 /// As in "44.6 MB".
 inline std::string file_size(std::size_t bytes) {

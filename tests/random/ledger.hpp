@@ -25,6 +25,8 @@ struct Totals {
   std::size_t findings = 0;
   std::size_t layers = 0;
   std::size_t quantized_layers = 0;
+  /// Results in which the check had to leave nodes float.
+  std::size_t mended = 0;
 };
 
 class Ledger {

@@ -172,6 +172,7 @@ private:
     step(name, [&] {
       result = quantize(*model_, OnnxRuntime(), specimen_.feeds, options);
       ledger_->totals().layers += result->layers;
+      require_true_check(*result);
       ledger_->totals().quantized_layers += result->quantized_layers;
       quantized = judged(result->model, target);
     });
@@ -195,6 +196,23 @@ private:
       step("lower", [&] { lower_and_judge(result->model, *quantized, plain); });
       step("lower --channels-last",
            [&] { lower_and_judge(result->model, *quantized, {.channels_last = true}); });
+    }
+  }
+
+  /// The check has run, and the runtime runs on integers just the layers that were quantized.
+  void require_true_check(const Calibrated& result) {
+    const CheckResult& check = result.check.value();
+    if (check.feeds == 0) {
+      throw std::runtime_error("the result was not checked: " + check.obstacle);
+    }
+    if (!check.at_fault.empty()) {
+      ++ledger_->totals().mended;
+      ledger_->note("the check left " + check.at_fault.front() + " float: " + check.fault);
+    }
+    if (check.integer_layers.value_or(result.quantized_layers) != result.quantized_layers) {
+      written(result.model);
+      throw std::runtime_error(std::to_string(*check.integer_layers) + " layers run on integers, and " +
+                               std::to_string(result.quantized_layers) + " are quantized");
     }
   }
 

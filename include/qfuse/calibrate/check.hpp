@@ -106,10 +106,14 @@ inline bool has_new_domain(const Model& prepared, const Model& result) {
 }
 
 inline CheckResult::Output figure_of(Value output, const Energy& energy) {
-  if (const std::string remark = why_no_figure(energy); !remark.empty()) {
-    return {output.name(), std::nullopt, remark};
+  if (!energy.measured()) {
+    return {output.name(), std::nullopt, "cannot be measured: " + why_unmeasured(energy)};
   }
-  return {output.name(), energy.db()};
+  return {output.name(), energy.db(),
+          energy.sizes_differ() ? "differs in size from float's in some feeds, which its SQNR "
+                                  "leaves out"
+          : energy.ruined()     ? "holds NaN or infinity where float's has a number"
+                                : ""};
 }
 
 template <IsModel M> class Checker {

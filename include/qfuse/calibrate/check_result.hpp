@@ -11,8 +11,9 @@ namespace qfuse {
 struct CheckResult {
   struct Output {
     std::string name;
-    /// In dB, as the target runs the model. Empty if there is no figure, and `remark` says why.
+    /// In dB, as the target runs the model. Empty if there is no figure.
     std::optional<double> sqnr{};
+    /// Why there is none, or what it leaves out.
     std::string remark{};
   };
 

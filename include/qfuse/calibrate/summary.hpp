@@ -153,9 +153,10 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
                        " quantized layers on integers; 'qfuse lower' makes them integer operators");
   }
   for (const CheckResult::Output& output : check.outputs) {
-    if (!output.sqnr) {
+    if (!output.remark.empty()) {
       warnings.push_back("output " + in_quotes(output.name) + " " + output.remark);
-    } else if (*output.sqnr < least_sound_db && !result.score) {
+    }
+    if (output.sqnr && *output.sqnr < least_sound_db && !result.score) {
       warnings.push_back("output " + in_quotes(output.name) + " is badly degraded, at " +
                          fixed(*output.sqnr, 1) +
                          " dB; try --effort best or --min-sqnr, and 'qfuse compare' shows where "

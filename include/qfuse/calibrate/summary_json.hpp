@@ -23,7 +23,8 @@ std::string json_lines(const Items& items, const Write& write) {
 
 inline std::string json_of(const CheckResult::Output& output) {
   return "{\"name\": " + json_string(output.name) + ", \"sqnr_db\": " +
-         (output.sqnr ? fixed(*output.sqnr, 2) : "null, \"remark\": " + json_string(output.remark)) +
+         (output.sqnr ? fixed(*output.sqnr, 2) : "null") +
+ (output.remark.empty() ? "" : ", \"remark\": " + json_string(output.remark)) +
          "}";
 }
 

@@ -33,7 +33,8 @@ inline bool strays(const Answers& reference, const Answers& written, const Answe
   const double margin = reference.front().at(output).size() < 16 ? 25 : 4;
   constexpr double negligible = 1e-4;
   const auto is_worse = [margin](const Energy& as_written, const Energy& as_run) {
-    return as_run.ratio() > margin * as_written.ratio() + negligible;
+    return as_run.resized > as_written.resized ||
+           (as_written.measured() && as_run.ratio() > margin * as_written.ratio() + negligible);
   };
   std::size_t worse = 0;
   for (std::size_t feed = 0; feed < reference.size(); ++feed) {

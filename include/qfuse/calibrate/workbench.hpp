@@ -108,6 +108,7 @@ public:
         progress_(std::move(progress)), open_(runner) {}
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
+  [[nodiscard]] const AnyRunner& runner() const { return open_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
 

@@ -11,6 +11,7 @@
 #include <array>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -109,6 +110,11 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
 inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
   TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
+  // Before IR version 4 every initializer had to be listed, and that meant nothing.
+  std::set<std::string, std::less<>> listed;
+  for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
+    listed.insert(proto.graph().input(i).name());
+  }
   Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
   for (auto& function : *proto.mutable_functions()) {
     embed_external_data(*function.mutable_node(), tensors);
@@ -116,6 +122,13 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
   proto.clear_graph();
   proto.clear_opset_import();
   model.envelope = {proto.SerializeAsString(), tensors.files()};
+  const bool any = listed.size() > model.graph.inputs().size();
+  for (std::size_t id = 0; any && id < model.graph.id_limit(); ++id) {
+    const Value value = model.graph[static_cast<ValueId>(id)];
+    if (value.constant() != nullptr && listed.contains(value.name())) {
+      model.envelope.overridable.push_back(value.id());
+    }
+  }
   infer_shapes(model);
   return model;
 }

@@ -18,6 +18,8 @@ struct Envelope {
   std::string residue;
   /// The files that the model was read from.
   std::vector<std::filesystem::path> sources;
+  /// The constants that the file also listed as inputs, so that a feed could override them.
+  std::vector<ValueId> overridable{};
 };
 
 } // namespace detail

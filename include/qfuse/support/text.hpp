@@ -1,10 +1,13 @@
 // Names come from files and may hold anything. These functions keep them plain text.
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace qfuse::detail {
 
@@ -83,6 +86,23 @@ inline std::string json_string(std::string_view text) { return '"' + escaped(tex
 inline void append_item(std::string& list, std::string_view item, std::string_view between = ", ") {
   list += list.empty() ? "" : between;
   list += item;
+}
+
+/// As in "a, b".
+inline std::string joined(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) {
+    append_item(list, printable(name));
+  }
+  return list;
+}
+
+/// A number with this many decimals.
+inline std::string fixed(double number, int decimals) {
+  std::array<char, 400> text{};
+  char* const first = text.data();
+  return {first,
+          std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
 } // namespace qfuse::detail
