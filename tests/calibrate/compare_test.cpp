@@ -45,6 +45,19 @@ TEST_CASE("a feed of another size is counted, and stays out of the sums") {
   CHECK(detail::worst_db({energy}) == -300);
 }
 
+TEST_CASE("a feed that has float's size by luck does not decide between two models") {
+  const auto with_sizes = [](const std::vector<std::size_t>& sizes) {
+    detail::Energy energy;
+    for (const std::size_t size : sizes) {
+      energy += energy_of(Tensor::list(Floats(100, 1)), Tensor::list(Floats(size, 1.5F)));
+    }
+    return std::vector{energy};
+  };
+  CHECK(detail::gain_db(with_sizes({100, 110, 90}), with_sizes({101, 101, 99})) > 15);
+  CHECK(detail::gain_db(with_sizes({100, 100, 90}), with_sizes({100, 100, 50})) == 0);
+  CHECK(detail::gain_db(with_sizes({100, 100, 100}), with_sizes({101, 101, 99})) < 0);
+}
+
 TEST_CASE("top-1 agreement follows the class axis") {
   const auto share = [](const std::string& type, const std::string& node, const Shape& shape) {
     const Model model =

@@ -62,6 +62,11 @@ TEST_CASE("fixed random numbers keep their distribution, type and shape") {
       {"double[N, 2]", "y = RandomUniformLike<low = 1.0, high = 7.0, dtype = 11>(x)", 11, 4, 1.732},
       {"float[50, 80]", "y = RandomNormal<shape = [50, 80]>()", 13, 0, 1},
       {"float[4000]", "y = RandomUniform<shape = [4000], seed = 1.0>()", 10, 0.5, 0.289},
+      {"float[N, 2]",
+       "c = Constant<value = bool {1}>() "
+       "y = If(c) <then_branch = a () => (float[N, 2] p) { p = RandomNormalLike(x) }, "
+       "else_branch = b () => (float[N, 2] q) { q = Neg(x) }>",
+       17, 0, 1},
       {"float[N, 2]", "y = Bernoulli(x)", 17, 0.25, 0.433},
       {"int32[N, 3]",
        "c = Constant<value = float[2] {0.0, 4.394}>()  z = Mul(x, c) "
@@ -81,6 +86,14 @@ TEST_CASE("fixed random numbers keep their distribution, type and shape") {
     CHECK(got.shape() == real.shape());
     CHECK(got.element_type() == real.element_type());
     check_moments(got, one.mean, one.deviation);
+  }
+}
+
+TEST_CASE("fixed random numbers can be none") {
+  for (const int opset : {9, 13, 17}) {
+    const Model model =
+        model_from("g (float[N, M] x) => (float[N, M] y) { y = RandomNormalLike(x) }", opset);
+    CHECK(drawn(model, {{"x", Tensor({2, 0}, Floats{})}}).at(0).shape() == Shape{2, 0});
   }
 }
 

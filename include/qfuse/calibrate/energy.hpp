@@ -41,6 +41,7 @@ struct Energy {
   /// As `signal` and `noise`, for the number of elements in each feed.
   double size_signal = 0;
   double size_noise = 0;
+  std::size_t feeds = 0;
 
   Energy& operator+=(const Energy& other) {
     signal += other.signal;
@@ -51,6 +52,7 @@ struct Energy {
     resized += other.resized;
     size_signal += other.size_signal;
     size_noise += other.size_noise;
+    feeds += other.feeds;
     return *this;
   }
 
@@ -158,6 +160,7 @@ inline Energy energy_of(const Tensor& want, const Tensor& got, LoneNaN lone = Lo
   const double growth = static_cast<double>(got.size()) - size;
   energy.size_signal = size * size;
   energy.size_noise = growth * growth;
+  energy.feeds = 1;
   return energy;
 }
 

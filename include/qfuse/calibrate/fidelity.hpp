@@ -106,19 +106,22 @@ inline double worst_db(const std::vector<Energy>& outputs) {
 }
 
 /// By how many dB one version of a model is closer to the original than another, in the worst
-/// output that both could be measured on. A size can turn on a single rounding, so sizes decide
-/// only where there is no such output.
+/// output that has the original's size in most feeds. A size can turn on a single rounding, so
+/// sizes decide only where there is no such output.
 inline double gain_db(const std::vector<Energy>& before, const std::vector<Energy>& after) {
+  const auto is_steady = [](const Energy& output) {
+    return output.measured() && 2 * output.resized < output.feeds;
+  };
   double worst_before = exact_db;
   double worst_after = exact_db;
   bool comparable = false;
   Energy all_before;
   Energy all_after;
   for (std::size_t i = 0; i < before.size(); ++i) {
-    if (before[i].measured() && !after[i].measured()) {
+    if (is_steady(before[i]) && !is_steady(after[i])) {
       return -exact_db;
     }
-    if (before[i].measured()) {
+    if (is_steady(before[i])) {
       worst_before = std::min(worst_before, before[i].db());
       worst_after = std::min(worst_after, after[i].db());
       comparable = true;

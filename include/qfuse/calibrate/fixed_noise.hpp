@@ -114,8 +114,9 @@ public:
     ElementType type = ElementType::unknown;
   };
 
-  FixedNoise(const onnx::NodeProto& node, NodeWriter writer, Setting setting)
-      : node_(&node), out_(writer), setting_(std::move(setting)) {}
+  /// `tables` must write to a scope that `writer`'s can see.
+  FixedNoise(const onnx::NodeProto& node, NodeWriter writer, NodeWriter tables, Setting setting)
+      : node_(&node), out_(writer), tables_(tables), setting_(std::move(setting)) {}
 
   void write() {
     const std::string& type = node_->op_type();
@@ -141,6 +142,19 @@ private:
   /// float32 numbers in the shape that the value `shape` holds.
   std::string draw(const std::string& shape, const std::string& count,
                    const Distribution& distribution) {
+    if (setting_.opset >= 14 || setting_.opset < 8) {
+      return out_.add("Reshape", {sequence(count, distribution), shape},
+                      setting_.opset >= 14 ? Attributes{{"allowzero", 1}} : Attributes{});
+    }
+    // Without allowzero, Reshape takes an extent of 0 for "as in the input". Expand can make one.
+    const std::string zeros = out_.add("Equal", {shape, out_.integer(0)});
+    const std::string full = out_.add("Add", {shape, out_.cast(zeros, ElementType::int64)});
+    const std::string size =
+        out_.add("Size", {out_.add("Expand", {out_.constant(Tensor::scalar(0.0F)), full})});
+    return out_.add("Expand", {out_.add("Reshape", {sequence(size, distribution), full}), shape});
+  }
+
+  std::string sequence(const std::string& count, const Distribution& distribution) {
     Digest digest;
     digest.add(setting_.key);
     std::mt19937_64 bits(digest.value());
@@ -154,11 +168,8 @@ private:
         out_.add("Add", {out_.indices(count, setting_.opset), setting_.seed});
     const std::string period = out_.integer(table_size);
     const std::string laps = out_.add("Mul", {out_.add("Div", {places, period}), period});
-    const std::string flat = out_.add(
-        "Gather", {out_.constant(Tensor::list(std::move(table))), out_.add("Sub", {places, laps})});
-    // Unless it is told otherwise, Reshape takes an extent of 0 for "as in the input".
-    return out_.add("Reshape", {flat, shape},
-                    setting_.opset >= 14 ? Attributes{{"allowzero", 1}} : Attributes{});
+    return out_.add("Gather", {tables_.constant(Tensor::list(std::move(table))),
+                               out_.add("Sub", {places, laps})});
   }
 
   std::string draw_like(const std::string& value, const Distribution& distribution) {
@@ -243,6 +254,7 @@ private:
 
   const onnx::NodeProto* node_;
   NodeWriter out_;
+  NodeWriter tables_;
   Setting setting_;
 };
 

@@ -124,6 +124,14 @@ public:
       : proto_(&proto), opset_(opset), results_(std::move(results)),
         follow_calls_(has_random_function(proto)) {}
 
+  void run() {
+    NodeProtos& nodes = *proto_->mutable_graph()->mutable_node();
+    replace(nodes, std::string(seed_input), "", 0);
+    tables_.MergeFrom(nodes);
+    tables_.Swap(&nodes);
+  }
+
+private:
   void replace(NodeProtos& nodes, const std::string& seed, const std::string& path,
                std::size_t depth) {
     NodeProtos written;
@@ -136,7 +144,9 @@ public:
         // An inferring Dropout of the graph is not among the results, and can stay.
         if (typed || !path.empty() || node.op_type() != "Dropout") {
           const ElementType type = typed ? known->second : ElementType::unknown;
-          FixedNoise(node, NodeWriter(nodes, names_), {seed, key, opset_, type}).write();
+          FixedNoise(node, NodeWriter(nodes, names_), NodeWriter(tables_, names_),
+                     {seed, key, opset_, type})
+              .write();
           continue;
         }
       }
@@ -152,7 +162,6 @@ public:
     }
   }
 
-private:
   /// Each round of a Loop starts elsewhere in the table.
   void replace_in_body(const onnx::NodeProto& owner, onnx::GraphProto& body, std::string seed,
                        const std::string& path, std::size_t depth) {
@@ -169,7 +178,7 @@ private:
     first.Swap(body.mutable_node());
   }
 
-  /// Makes a call go to a copy of its function that takes the seed, and has its own numbers.
+  /// Makes a call go to a copy of its function that takes the seed, and tables of its own.
   void specialize(onnx::NodeProto& call, const std::string& seed, const std::string& key,
                   std::size_t depth) {
     const auto& functions = proto_->functions();
@@ -192,7 +201,12 @@ private:
     }
     call.add_input(seed);
     copy.add_input(std::string(seed_input));
+    const int earlier_tables = tables_.size();
     replace(*copy.mutable_node(), std::string(seed_input), key, depth + 1);
+    for (int table = earlier_tables; table < tables_.size(); ++table) {
+      call.add_input(tables_.Get(table).output(0));
+      copy.add_input(tables_.Get(table).output(0));
+    }
     copy.set_name(copy.name() + ".qfuse." + std::to_string(++names_));
     call.set_op_type(copy.name());
     *proto_->add_functions() = std::move(copy);
@@ -203,6 +217,8 @@ private:
   RandomResults results_;
   bool follow_calls_;
   std::size_t names_ = 0;
+  /// They go to the main graph: ONNX Runtime loses a large constant in a branch that it inlines.
+  NodeProtos tables_;
 };
 
 /// A copy with one more input, `seed_input`, from which all its random numbers follow. They keep
@@ -218,8 +234,7 @@ inline Model without_randomness(const Model& model) {
   write_type({ElementType::int64, Shape{}}, *seed.mutable_type());
   RandomResults results;
   find_random_results(model.graph, results);
-  RandomNodeReplacer(exported.proto, model.graph.opset(), std::move(results))
-      .replace(*graph.mutable_node(), seed.name(), "", 0);
+  RandomNodeReplacer(exported.proto, model.graph.opset(), std::move(results)).run();
   return from_proto(std::move(exported.proto));
 }
 
