@@ -2,10 +2,12 @@
 // changes what linear Upsample and Resize compute, so each step is a rule here.
 #pragma once
 
+#include "qfuse/model/experimental_ops.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -32,6 +34,11 @@ inline void move_to_input(Editor& edit, Node node, std::string_view name, std::s
                           ElementType real = ElementType::float32) {
   for (const Attribute& attribute : node.attributes()) {
     if (auto tensor = attribute.name() == name ? constant_from(attribute) : std::nullopt) {
+      // As an attribute an empty list of axes means all of them, and as an input it may mean none.
+      if (tensor->size() == 0 && (name == "axes" || name == "split")) {
+        edit.remove_attribute(node, name);
+        return;
+      }
       if (tensor->element_type() == ElementType::float32) {
         if (real == ElementType::unknown) {
           throw ModelError("cannot raise the opset of " + describe(node) + ": its type is unknown");
@@ -77,26 +84,47 @@ inline void to_resize_13(Editor& edit, Node node) {
                                {"nearest_mode", shrinks ? "ceil" : "floor"}}));
 }
 
-/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone.
-inline void to_softmax_13(Editor& edit, Node node) {
+/// Resize-11 needs its `roi` and `scales`, if only as empty tensors. Later they are left out.
+inline void drop_empty_inputs(Editor& edit, Node node) {
+  for (std::size_t port = 1; port < node.input_count(); ++port) {
+    if (node.input(port).extent(0) == 0) {
+      edit.set_input(node, port, {});
+    }
+  }
+}
+
+/// Without `allowzero`, Reshape takes a 0 to mean its input's extent. That is right for the axes
+/// that a Flatten at `axis` keeps, and for any other that cannot be empty.
+inline bool needs_allowzero(Value x, std::int64_t axis) {
+  axis += axis < 0 ? x.rank() : 0;
+  bool needs = x.rank() == dynamic;
+  for (std::int64_t other = axis == 1 ? 2 : axis == 0 ? 0 : 1; other < x.rank(); ++other) {
+    needs = needs || x.extent(other) <= 0;
+  }
+  return needs;
+}
+
+/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone. Returns the
+/// opset that the result needs.
+inline std::int64_t to_softmax_13(Editor& edit, Node node) {
   const Value x = node.input(0);
   const auto axis = node.attribute<std::int64_t>("axis", 1);
   if (axis == -1 || (x.rank() != dynamic && axis == x.rank() - 1)) {
     edit.set_attribute(node, {"axis", axis});
-    return;
+    return 13;
   }
   const Value rows =
       edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
   edit.rename(rows.producer(), node.name());
-  edit.replace(node.output(), edit.add("Reshape", {rows, edit.add("Shape", {x})}));
+  const bool allows = needs_allowzero(x, axis);
+  edit.replace(node.output(), edit.add("Reshape", {rows, edit.add("Shape", {x})},
+                                       allows ? Attributes{{"allowzero", 1}} : Attributes{}));
+  return allows ? 14 : 13;
 }
 
-[[noreturn]] inline void refuse(Node node, std::string_view why) {
-  throw ModelError("cannot raise the opset of " + describe(node) + ": " + std::string(why) +
-                   "; export the model at a newer opset");
-}
-
-template <IsModel M> void to_13(M& model) {
+/// Returns the opset that the result needs, 13 or 14.
+template <IsModel M> std::int64_t to_13(M& model) {
+  std::int64_t reached = 13;
   const auto steps = rules(
       rule<"batch-norm-9", before<9, "BatchNormalization">>([](const auto& match, Editor& edit) {
         if (match.root().template attribute<std::int64_t>("spatial", 1) != 1) {
@@ -123,6 +151,13 @@ template <IsModel M> void to_13(M& model) {
         if (node.opset() < 10 && node.output(1).use_count() != 0) {
           refuse(node, "its mask is used, and later has another type");
         }
+        if (node.output(1).use_count() != 0) {
+          // Outside training ONNX Runtime's mask is all false, and from opset 12 all true.
+          const Tensor none = Tensor::list({0}).cast(ElementType::boolean);
+          edit.replace(
+              node.output(1),
+              edit.add("ConstantOfShape", {edit.add("Shape", {node.input(0)})}, {{"value", none}}));
+        }
         if (node.output(1)) {
           edit.set_type(node.output(1), {ElementType::boolean, node.output().shape()});
         }
@@ -143,17 +178,30 @@ template <IsModel M> void to_13(M& model) {
           [](const auto& match, Editor& /*edit*/) {
             refuse(match.root(), "tf_half_pixel_for_nn has no later form");
           }),
+      rule<"resize-inputs-13", op<"Resize">>(
+          [](const auto& match, Editor& edit) { drop_empty_inputs(edit, match.root()); }),
       rule<"scatter-11", op<"Scatter">>([](const auto& match, Editor& edit) {
         const Node node = match.root();
         edit.replace(node, edit.add("ScatterElements", node.inputs(), node.attributes()));
       }),
-      rule<"softmax-13", op<"Softmax|LogSoftmax|Hardmax">>(
-          [](const auto& match, Editor& edit) { to_softmax_13(edit, match.root()); }),
+      rule<"softmax-13", op<"Softmax|LogSoftmax|Hardmax">>([&](const auto& match, Editor& edit) {
+        reached = std::max(reached, to_softmax_13(edit, match.root()));
+      }),
       rule<"axes-13", op<"Squeeze|Unsqueeze|ReduceSum">>(
           [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "axes", 1); }),
       rule<"split-13", op<"Split">>(
           [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "split", 1); }));
   rewrite(model.graph, steps, {.once = true});
+  return reached;
+}
+
+template <IsModel M> void to_14(M& model) {
+  rewrite(model.graph, rule<"batch-norm-14", before<14, "BatchNormalization">>(
+                           [](const auto& match, Editor& /*edit*/) {
+                             if (match.root().output_count() > 1) {
+                               refuse(match.root(), "it is in training mode");
+                             }
+                           }));
 }
 
 template <IsModel M> void to_19(M& model) {
@@ -161,12 +209,6 @@ template <IsModel M> void to_19(M& model) {
       before<18, "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|"
                  "ReduceMin|ReduceProd|ReduceSumSquare">;
   const auto steps = rules(
-      rule<"batch-norm-14", before<14, "BatchNormalization">>(
-          [](const auto& match, Editor& /*edit*/) {
-            if (match.root().output_count() > 1) {
-              refuse(match.root(), "it is in training mode");
-            }
-          }),
       rule<"roi-align-16", before<16, "RoiAlign">>([](const auto& match, Editor& edit) {
         edit.set_attribute(match.root(), {"coordinate_transformation_mode", "output_half_pixel"});
       }),
@@ -186,7 +228,8 @@ inline bool may_change(Op op, std::int64_t from, std::int64_t to) {
   constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
                            "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
   const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
-  return listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}});
+  return (from < 10 && is_experimental(op)) ||
+         (listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}}));
 }
 
 inline bool may_change(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
@@ -243,7 +286,8 @@ inline void set_opset(Model& model, std::int64_t opset) {
 } // namespace upgrade
 
 /// Raises the default domain to opset 13 or, if that is not `least`, to 19. A newer model is left
-/// alone. If this throws, the model is of no more use.
+/// alone, and one whose Softmax may meet an empty tensor can end at 14. If this throws, the model
+/// is of no more use.
 template <IsModel M> void require_opset(M& model, std::int64_t least) {
   const std::int64_t opset = model.graph.opset();
   if (opset >= least) {
@@ -258,13 +302,19 @@ template <IsModel M> void require_opset(M& model, std::int64_t least) {
     throw ModelError("this needs opset 19, and the linked onnx knows only up to " +
                      std::to_string(newest_opset()) + "; build qfuse with a newer onnx");
   }
+  std::int64_t reached = least > 13 ? upgrade::furthest : 13;
   if (opset < 13) {
-    upgrade::to_13(model);
+    upgrade::type_experimental_ops(model);
+    reached = std::max(reached, upgrade::to_13(model));
+    upgrade::replace_experimental_ops(model);
     upgrade::set_opset(model, 13);
   }
-  if (least > 13) {
-    upgrade::to_19(model);
-    upgrade::set_opset(model, upgrade::furthest);
+  if (reached > 13) {
+    upgrade::to_14(model);
+    if (reached == upgrade::furthest) {
+      upgrade::to_19(model);
+    }
+    upgrade::set_opset(model, reached);
   }
   infer_shapes(model);
 }
