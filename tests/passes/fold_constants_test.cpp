@@ -11,11 +11,11 @@
 namespace qfuse::testing::fold_constants_test {
 
 /// Folds, judges the result, and says how many nodes are left.
-std::size_t nodes_left(const Model& before) {
+std::size_t nodes_left(const Model& before, double least_db = 130) {
   Model after = before;
   detail::fold_constants(after);
   CHECK(detail::fold_constants(after).total() == 0);
-  check_same(before, after, 130);
+  check_same(before, after, least_db);
   return after.graph.nodes().size();
 }
 
@@ -118,7 +118,7 @@ void choose(detail::onnx::GraphProto& graph, const detail::onnx::GraphProto& bod
   graph.mutable_output(0)->set_name(name);
 }
 
-TEST_CASE("A body folds its own constants unless it is nested, and copies no weight from outside") {
+TEST_CASE("A body folds its own constants, and copies no weight from outside") {
   Net branch;
   const Value own =
       branch.op("Transpose", {branch.edit().add_constant(noise(branch.random, {32, 32}), "own")});
@@ -132,7 +132,7 @@ TEST_CASE("A body folds its own constants unless it is nested, and copies no wei
     middle.set_name("middle");
     choose(middle, body, "inner");
     body = middle;
-    folds = 0;
+    folds = 4;
   }
   Net net;
   net.input({}, "x", ElementType::boolean);
@@ -142,6 +142,70 @@ TEST_CASE("A body folds its own constants unless it is nested, and copies no wei
   Model after = before;
   CHECK(detail::fold_constants(after).total() == folds);
   check_same(before, after);
+}
+
+TEST_CASE("Reductions, products and logic on constants fold") {
+  Net net;
+  const Value w = net.weight({3, 4, 5});
+  std::vector<Value> outputs;
+  for (const Op op : std::initializer_list<Op>{"ReduceSumSquare", "ReduceMean", "ReduceL1",
+                                               "ReduceL2", "ReduceMax", "ReduceMin"}) {
+    outputs.push_back(net.op(op, {w}, {{"axes", Ints{-1, 0}}, {"keepdims", 0}}));
+    outputs.push_back(net.op(op, {w}, {{"axes", Ints{1}}}));
+  }
+  outputs.push_back(net.op("ReduceSum", {w, net.ints({1})}));
+  outputs.push_back(net.op("LpNormalization", {w}, {{"axis", 1}, {"p", 1}}));
+  outputs.push_back(net.op("MatMul", {w, net.weight({5, 2})}));
+  outputs.push_back(net.op("MatMul", {w, net.weight({5})}));
+  outputs.push_back(net.op("Clip", {w, {}, net.scalar(0.1F)}));
+  const Value low = net.op("LessOrEqual", {w, net.scalar(0.1F)});
+  const Value high = net.op("GreaterOrEqual", {w, net.scalar(-0.1F)});
+  for (const Op op : std::initializer_list<Op>{"And", "Or", "Xor"}) {
+    outputs.push_back(to_float(net, net.op(op, {low, high})));
+  }
+  CHECK(nodes_left(net.finish(outputs), 120) == 0);
+}
+
+TEST_CASE("Normalized weights become constants") {
+  for (const ElementType type : {ElementType::float32, ElementType::float16}) {
+    Net net;
+    const auto stored = [&](const Shape& shape, float spread, float centre = 0) {
+      return net.constant(noise(net.random, shape, spread, centre).cast(type));
+    };
+    // Larger than what a fold may add.
+    const Shape shape{600, 500};
+    const Value v = stored(shape, 0.04F);
+    const auto by_norm = [&](Value norm) {
+      return net.op("Mul", {net.op("Div", {v, norm}), stored({600, 1}, 0.1F, 1)});
+    };
+    const Value norm = net.op("ReduceL2", {v}, {{"axes", Ints{1}}});
+    const Value squares = net.op("Pow", {stored(shape, 0.04F), stored({}, 0, 2)});
+    const Value floored = net.op("Clip", {norm, stored({}, 0, 1e-4F)});
+    const Value u = stored(shape, 0.04F, 0.01F);
+    const Value sigma =
+        net.op("MatMul", {stored({600}, 0, 0.04F), net.op("MatMul", {u, stored({500}, 0, 0.04F)})});
+    const Value x = net.input({1, 600}, "x", type);
+    std::vector<Value> outputs;
+    for (const Value weight :
+         {by_norm(norm), by_norm(net.op("Sqrt", {net.op("ReduceSum", {squares, net.ints({1})})})),
+          by_norm(net.op("Expand", {floored, net.ints(shape)})), net.op("Div", {u, sigma}),
+          net.op("LpNormalization", {stored(shape, 0.04F)})}) {
+      outputs.push_back(net.op("MatMul", {x, weight}));
+    }
+    CHECK(nodes_left(net.finish(outputs), type == ElementType::float16 ? 55 : 110) == 5);
+  }
+}
+
+TEST_CASE("Arithmetic in float16 stays where it would overflow, or leads to no layer") {
+  Net net;
+  const auto half = [&](const Shape& shape, float centre) {
+    return net.constant(noise(net.random, shape, 0.1F, centre).cast(ElementType::float16));
+  };
+  const Value large = net.op("Mul", {half({4, 4}, 300), half({}, 300)});
+  const Value x = net.input({1, 4}, "x", ElementType::float16);
+  Model model = net.finish({net.op("MatMul", {x, net.op("Div", {large, half({}, 300)})}),
+                            net.op("Mul", {half({4}, 1), half({}, 1)})});
+  CHECK(detail::fold_constants(model).total() == 0);
 }
 
 TEST_CASE("Identity does not copy a weight") {

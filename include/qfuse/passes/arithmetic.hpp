@@ -1,6 +1,7 @@
 // The results of arithmetic on constants, where every runtime has to give the same.
 #pragma once
 
+#include "qfuse/model/op_classes.hpp"
 #include "qfuse/passes/evaluate.hpp"
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -32,6 +34,49 @@ inline Result narrowed(ElementType type, const Shape& shape, std::vector<double>
     }
   }
   return result;
+}
+
+/// Whether a node's result ends in layers alone, as a weight does, and so decides no shape.
+inline bool only_feeds_layers(Node node) {
+  constexpr std::size_t most_visits = 64;
+  std::vector<Value> pending{node.output()};
+  for (std::size_t visits = 0; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (visits += value.use_count();
+        visits > most_visits || value.is_graph_output() || !is_floating(value.element_type())) {
+      return false;
+    }
+    for (const Use use : value.readers()) {
+      if (use.port != 0 && match<pattern::op<"Resize|Upsample">>(use.node)) {
+        return false;
+      }
+      if (!use.node.is("Shape") && !match<pattern::linear_op>(use.node)) {
+        const std::vector<Value> results = use.node.outputs();
+        pending.insert(pending.end(), results.begin(), results.end());
+      }
+    }
+  }
+  return true;
+}
+
+/// The result of arithmetic. Runtimes are free to keep 16-bit floats wider between operators, so
+/// those are rounded only on the way to a layer, and only if they neither overflow nor underflow.
+inline Result computed(Node node, ElementType type, const Shape& shape,
+                       std::vector<double> numbers) {
+  const ElementType operands = node.input(0).element_type();
+  if (!is_floating(operands) || bit_width(operands) != 16) {
+    return narrowed(type, shape, std::move(numbers));
+  }
+  Result result = only_feeds_layers(node) ? narrowed(type, shape, numbers) : std::nullopt;
+  const std::vector<double> kept = result ? result->to_vector<double>() : std::vector<double>();
+  double signal = 0;
+  double noise = 0;
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    signal += numbers[i] * numbers[i];
+    noise += (numbers[i] - kept[i]) * (numbers[i] - kept[i]);
+  }
+  return noise <= signal * 0x1p-16 ? result : std::nullopt;
 }
 
 /// Cast and CastLike.
@@ -95,6 +140,11 @@ inline Function function_of(Node node) {
       {"Equal", [](double a, double b) { return a == b ? 1.0 : 0.0; }},
       {"Less", [](double a, double b) { return a < b ? 1.0 : 0.0; }},
       {"Greater", [](double a, double b) { return a > b ? 1.0 : 0.0; }},
+      {"LessOrEqual", [](double a, double b) { return a <= b ? 1.0 : 0.0; }},
+      {"GreaterOrEqual", [](double a, double b) { return a >= b ? 1.0 : 0.0; }},
+      {"And", [](double a, double b) { return a * b; }},
+      {"Or", [](double a, double b) { return std::max(a, b); }},
+      {"Xor", [](double a, double b) { return a != b ? 1.0 : 0.0; }},
       {"Not", [](double a, double) { return a == 0 ? 1.0 : 0.0; }},
       {"Neg", [](double a, double) { return -a; }},
       {"Abs", [](double a, double) { return std::fabs(a); }},
@@ -110,8 +160,7 @@ inline Function function_of(Node node) {
 template <std::size_t Arity> Result elementwise(Node node) {
   const auto shape = common_shape(node, Arity);
   const ElementType type = node.input(0).element_type();
-  // Runtimes are free to keep 16-bit floats wider between operators.
-  if (!shape || (is_floating(type) && bit_width(type) == 16)) {
+  if (!shape) {
     return std::nullopt;
   }
   auto left = numbers(node, 0, *shape);
@@ -120,8 +169,31 @@ template <std::size_t Arity> Result elementwise(Node node) {
     return std::nullopt;
   }
   std::transform(left->begin(), left->end(), right->begin(), left->begin(), function_of(node));
-  const bool compares = node.is("Equal") || node.is("Less") || node.is("Greater");
-  return narrowed(compares ? ElementType::boolean : type, *shape, std::move(*left));
+  const bool compares =
+      match<pattern::op<"Equal|Less|Greater|LessOrEqual|GreaterOrEqual">>(node).has_value();
+  return computed(node, compares ? ElementType::boolean : type, *shape, std::move(*left));
+}
+
+/// Its bounds are attributes before opset 11.
+inline Result clip(Node node) {
+  const Tensor& data = operand(node);
+  const auto bound = [node](const char* name, std::size_t port, float unset) {
+    const Tensor* given = node.input(port).constant();
+    return given == nullptr     ? double{node.attribute<float>(name, unset)}
+           : given->size() == 1 ? given->at<double>(0)
+                                : std::numeric_limits<double>::quiet_NaN();
+  };
+  const double low = bound("min", 1, -std::numeric_limits<float>::infinity());
+  const double high = bound("max", 2, std::numeric_limits<float>::infinity());
+  auto all = affordable(node, data.shape()) ? numbers(node, 0, data.shape()) : std::nullopt;
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  if (!all || !(low <= high) || !std::all_of(all->begin(), all->end(), is_finite)) {
+    return std::nullopt;
+  }
+  for (double& number : *all) {
+    number = std::clamp(number, low, high);
+  }
+  return narrowed(data.element_type(), data.shape(), std::move(*all));
 }
 
 inline Result select(Node node) {
@@ -159,17 +231,6 @@ inline Result range(Node node) {
     element = start + element * step;
   }
   return Tensor::list(std::move(elements)).cast(type);
-}
-
-/// ReduceProd of a list of extents, which is how exporters count elements.
-inline Result product(Node node) {
-  const auto extents = list_operand(node, "", 0);
-  const auto count = extents ? element_count(*extents) : std::nullopt;
-  if (!count || reduced_axes(node) != Ints{0}) {
-    return std::nullopt;
-  }
-  const Shape shape(node.attribute<std::int64_t>("keepdims", 1) != 0 ? 1 : 0, 1);
-  return narrowed(node.input(0).element_type(), shape, {static_cast<double>(*count)});
 }
 
 } // namespace qfuse::detail::evaluate

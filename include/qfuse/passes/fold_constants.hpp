@@ -4,12 +4,15 @@
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/passes/arithmetic.hpp"
+#include "qfuse/passes/branches.hpp"
 #include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/evaluate.hpp"
+#include "qfuse/passes/sums.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -25,7 +28,10 @@ inline constexpr int most_rounds = 32;
 /// Puts results in place, and remembers whose shapes may follow from them.
 class Folder {
 public:
-  explicit Folder(const Graph& graph) : graph_(&graph) {}
+  Folder(const Graph& graph, bool with_shapes) : folds_shapes(with_shapes), graph_(&graph) {}
+
+  /// Whether static extents count as constants.
+  const bool folds_shapes;
 
   bool fold(Editor& edit, Value old, const evaluate::Result& result) {
     if (result) {
@@ -39,13 +45,16 @@ public:
     const bool may_be_extents = contents.size() <= 2 * limits::rank && contents.shape().size() <= 1;
     for (const Use use : old.readers()) {
       if (!is_static(old) || (may_be_extents && reads_extents(use))) {
-        in_body_ = in_body_ || (&edit.graph() != graph_ && !is_static(use.node.output()));
+        anywhere_ = anywhere_ || (&edit.graph() != graph_ && !is_static(use.node.output()));
         if (&edit.graph() == graph_) {
           readers_.push_back(use.node.id());
         }
       }
     }
   }
+
+  /// A branch may know extents that its If, which had to allow for both, did not.
+  void note_inlining() { anywhere_ = true; }
 
   /// Whether a node that is still there, and lacks a shape, has gained an operand that may give it.
   bool take_news() {
@@ -54,7 +63,7 @@ public:
       return node && (!is_static(node.output()) || has_body(node));
     });
     readers_.clear();
-    return std::exchange(in_body_, false) || news;
+    return std::exchange(anywhere_, false) || news;
   }
 
 private:
@@ -70,7 +79,7 @@ private:
 
   const Graph* graph_;
   std::vector<NodeId> readers_;
-  bool in_body_ = false;
+  bool anywhere_ = false;
 };
 
 inline bool has_numeric_constants(Node node) {
@@ -99,6 +108,19 @@ inline evaluate::Result part_of_shape(Node node) {
                                     : evaluate::gather_of(node, extents));
 }
 
+inline bool is_decided(Node node) { return taken_branch(node) != nullptr; }
+
+/// Whether broadcasting to `other` does all that the Expand does.
+inline bool is_implied_expansion(Node expand, Value other) {
+  const auto target = list_operand(expand, "shape", 1);
+  return expand.opset() >= 7 && target && broadcast_shape(*target, *other.shape()) == other.shape();
+}
+
+using expanded_factor =
+    such_that<op<"Mul|Div", either_order<as<"other", constant>,
+                                         as<"expand", op<"Expand", constant, constant>>>>,
+              is_implied_expansion, "expand", "other">;
+
 template <FixedString Names> using of_constants = op<Names, where<has_numeric_constants>>;
 using shape_query = op<"Shape", rank<0, limits::rank>>;
 
@@ -114,7 +136,21 @@ struct Compute {
 
 template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
   const auto by = [&](evaluate::Result (*compute)(Node)) { return Compute{&folder, compute}; };
+  const auto by_shape = [&](evaluate::Result (*compute)(Node)) {
+    return by(folder.folds_shapes ? compute : [](Node) { return evaluate::Result(); });
+  };
   const auto folds = rules(
+      // If(c) = the branch that c chooses
+      rule<"fold-if", op<"If", where<is_decided>>>([&](const auto& match, Editor& edit) {
+        folder.note_inlining();
+        return inline_branch(edit, match.root());
+      }),
+      // c · Expand(d) = c · d, which needs no room for the expansion
+      rule<"fold-broadcast", expanded_factor>([](const auto& match, Editor& edit) {
+        const Node expand = match["expand"_c];
+        const std::size_t port = match.root().input(0) == expand.output() ? 0 : 1;
+        edit.set_input(match.root(), port, expand.input(0));
+      }),
       // Identity(c) = c, with no second copy
       rule<"fold-identity", op<"Identity", constant>>([&](const auto& match, Editor& edit) {
         folder.note_readers(edit, match.root().output(), evaluate::operand(match.root()));
@@ -132,11 +168,17 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-fill", of_constants<"ConstantOfShape">>(by(evaluate::constant_of_shape)),
       rule<"fold-range", of_constants<"Range">>(by(evaluate::range)),
       rule<"fold-where", of_constants<"Where">>(by(evaluate::select)),
-      rule<"fold-product", of_constants<"ReduceProd">>(by(evaluate::product)),
+      rule<"fold-product", of_constants<"ReduceProd">>(by(evaluate::reduction)),
+      rule<"fold-reduction", of_constants<"ReduceSum|ReduceSumSquare|ReduceMean|ReduceL1|ReduceL2|"
+                                          "ReduceMax|ReduceMin">>(by(evaluate::reduction)),
+      rule<"fold-normalization", of_constants<"LpNormalization">>(by(evaluate::lp_normalization)),
+      rule<"fold-matmul", of_constants<"MatMul">>(by(evaluate::matrix_product)),
+      rule<"fold-clip", of_constants<"Clip">>(by(evaluate::clip)),
       rule<"fold-cast", op<"Cast|CastLike", constant, more_inputs>>(by(evaluate::cast)),
       rule<"fold-unary", of_constants<"Not|Neg|Abs|Floor|Ceil|Sqrt|Reciprocal">>(
           by(evaluate::elementwise<1>)),
-      rule<"fold-binary", of_constants<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Equal|Less|Greater">>(
+      rule<"fold-binary", of_constants<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Equal|Less|Greater|"
+                                       "LessOrEqual|GreaterOrEqual|And|Or|Xor">>(
           by(evaluate::elementwise<2>)),
       rule<"fold-split", of_constants<"Split">>([&](const auto& match, Editor& edit) {
         const std::vector<Value> outputs = match.root().outputs();
@@ -146,23 +188,27 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
         }
       }),
       // Shape(x), Size(x) and Shape(x)[i] = the extents, where those are static
-      rule<"fold-shape", shape_query>(by(shape_of)),
-      rule<"fold-size", op<"Size", where<is_static>>>(by(size_of)),
-      rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by(part_of_shape)));
+      rule<"fold-shape", shape_query>(by_shape(shape_of)),
+      rule<"fold-size", op<"Size", where<is_static>>>(by_shape(size_of)),
+      rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by_shape(part_of_shape)));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, folds, options); });
 }
 
-inline bool has_nested_bodies(const Graph& graph) {
-  for (const Node node : graph.nodes()) {
-    if (!has_body(node)) {
-      continue;
-    }
-    for (const Attribute& attribute : node.attributes()) {
-      const auto inner =
-          attribute.body() != nullptr ? attribute.body()->nodes() : std::vector<Node>();
-      if (std::any_of(inner.begin(), inner.end(), has_body)) {
-        return true;
-      }
+template <IsModel M>
+RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& options) {
+  Folder folder(model.graph, with_shapes);
+  RewriteReport report = run(model, folder, options);
+  for (int round = 0; round < most_rounds && folder.take_news(); ++round) {
+    infer_shapes(model);
+    report += run(model, folder, options);
+  }
+  return report;
+}
+
+inline bool has_bodies(const Graph& graph) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    if (has_body(graph[static_cast<NodeId>(id)])) {
+      return true;
     }
   }
   return false;
@@ -172,15 +218,18 @@ inline bool has_nested_bodies(const Graph& graph) {
 
 /// Replaces nodes whose results are known by constants, which take the names of those results.
 template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions options = {}) {
-  // ONNX Runtime 1.24 can fail to load nested Ifs once constants in them have been folded.
-  options.bodies = options.bodies && !folding::has_nested_bodies(model.graph);
-  folding::Folder folder(model.graph);
-  RewriteReport report = folding::run(model, folder, options);
-  for (int round = 0; round < folding::most_rounds && folder.take_news(); ++round) {
-    infer_shapes(model);
-    report += folding::run(model, folder, options);
+  std::optional<M> before;
+  if (folding::has_bodies(model.graph)) {
+    before = model;
   }
-  return report;
+  const RewriteReport report = folding::run_rounds(model, true, options);
+  if (!before || !has_fixed_condition(model.graph)) {
+    return report;
+  }
+  // ONNX Runtime fails to load an If that it can decide and whose branch holds a weight. So an
+  // extent that would let it decide one, but does not let these rules, must stay unknown to it.
+  model.graph = std::move(before->graph);
+  return folding::run_rounds(model, false, options);
 }
 
 } // namespace qfuse::detail
