@@ -30,6 +30,8 @@ std::string reason(const Model& before, const LowerOptions& options = {}) {
   Model after = before;
   const LowerReport report = lower(after, options);
   check_same(before, after, exactly);
+  check_same(before, after, within_a_step, true);
+  CHECK(lower(after, options).rewrites.total() == 0);
   REQUIRE(report.left_in_float.size() == 1);
   CHECK(node_named(after, report.left_in_float[0].name).op().name() == report.left_in_float[0].op);
   return report.left_in_float[0].reason;
@@ -162,6 +164,17 @@ TEST_CASE("Arithmetic, activations, Concat and averages get their kernels") {
   CHECK(!says(lowered(model, exactly, {.standard_only = true}), "QLinear"));
 }
 
+TEST_CASE("The int32 bias of a MatMul goes into its kernel") {
+  QuantizedNet net;
+  const Value product =
+      net.op("MatMul", {net.fake(net.input({2, 5, 16})), net.stored({16, 8}, 1, 0.01F)});
+  const Value bias = net.stored({8}, 0, 0.01F, ElementType::int32);
+  Model model = net.finish({net.op("Add", {bias, product})});
+  CHECK(lowered(model) == "Q MatMulIntegerToFloat");
+  CHECK(lowered(model, within_a_step, {.standard_only = true}) == "Q MatMulInteger Cast Mul Add");
+  CHECK(lower(model).left_in_float.empty());
+}
+
 TEST_CASE("A mean over the spatial axes is a global pool") {
   QuantizedNet net;
   const Value mean =
@@ -179,6 +192,9 @@ TEST_CASE("An operator stays where its kernel is missing or wrong") {
                               {"ceil_mode", 1},
                               {"count_include_pad", 1}};
     CHECK(says(reason(closed(net.op("AveragePool", {x}, overhang))), "ceil_mode"));
+  }
+  SUBCASE("a mean that is far smaller than its input") {
+    CHECK(says(reason(closed(net.op("GlobalAveragePool", {x}), 1e-7F)), "far apart"));
   }
   SUBCASE("a mean over channels") {
     CHECK(says(reason(closed(net.op("ReduceMean", {x}, {{"axes", Ints{1}}}))), "spatial"));

@@ -53,6 +53,7 @@ inline void note_obstacle(Context& context, Node node) {
 template <FixedString Names> using unary = op<Names, dequantized, more_inputs>;
 template <FixedString Names> using binary = op<Names, dequantized, dequantized, more_inputs>;
 using concat = op<"Concat", every_input<dequantized>>;
+using stored_bias = all_of<dequantized, where<is_stored_bias>>;
 using float_reader = all_of<any_op<some_input<dequantized>>, none_of<op<"QuantizeLinear">>>;
 
 template <IsModel M> RewriteReport run(M& model, Context& context) {
@@ -79,6 +80,7 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
       rule<"lower-conv", binary<"Conv">>(by(lower_layer)),
       rule<"lower-matmul", binary<"MatMul">>(by(lower_layer)),
       rule<"lower-gemm", binary<"Gemm">>(by(lower_layer)),
+      rule<"lower-bias", op<"Add", either_order<any, stored_bias>>>(by(lower_bias)),
       rule<"lower-arithmetic", binary<"Add|Mul">>(by(lower_plainly)),
       rule<"lower-concat", concat>(by(lower_plainly)),
       rule<"lower-sigmoid", unary<"Sigmoid">>(by(lower_plainly)),
@@ -92,6 +94,23 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
         return false;
       }));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, lowerings); });
+}
+
+/// Keeps in float what was left there. A Sum of one input is the cheapest copy that the runtime
+/// does not remove.
+template <IsModel M> RewriteReport fence_faulty_kernels(M& model) {
+  using faulty = all_of<unary<"Softmax|AveragePool|GlobalAveragePool">, where<fuses_wrongly>>;
+  using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_weight>>;
+  const auto fences = rules(rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
+                              const Value result = match.root().output();
+                              succeed(edit, result, "Sum", {});
+                              edit.rename(result, result.name() + "/fence");
+                            }),
+                            rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
+                              const Type type = match.root().input(1).type();
+                              edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+                            }));
+  return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
 }
 
 } // namespace detail::lowering
@@ -117,6 +136,7 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
     report.rewrites += round;
     report.left_in_float = std::move(context.left_in_float);
   }
+  report.rewrites += detail::lowering::fence_faulty_kernels(model);
   return report;
 }
 

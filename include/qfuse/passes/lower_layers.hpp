@@ -36,6 +36,10 @@ inline std::optional<std::vector<double>> known_reals(Value value) {
   return reals;
 }
 
+inline constexpr Obstacle odd_weight_axis =
+    "its weight's scales are not those of the output channels of one kernel or matrix";
+inline constexpr Obstacle odd_weight_zeros = "its weight's zero points differ";
+
 /// The integer form of a layer whose first operand lies on a given grid.
 class IntegerLayer {
 public:
@@ -109,10 +113,10 @@ private:
     }
     if (!w_.is_per_tensor() &&
         (w_.axis != channel_axis() || (!node_.is("Conv") && node_.input(1).rank() != 2))) {
-      return "its weight's scales are not those of the output channels of one kernel or matrix";
+      return odd_weight_axis;
     }
     if (node_.is("Conv") && !all_equal(w_.zeros, w_.zeros[0])) {
-      return "its weight's zero points differ";
+      return odd_weight_zeros;
     }
     for (std::size_t channel = 0; channel < w_.scales.size(); ++channel) {
       if (!std::isnormal(unit(channel)) || unit(channel) < 0) {
@@ -244,6 +248,44 @@ inline Obstacle lower_layer(Editor& edit, Node node, const LowerOptions& options
     layer.emit(edit);
   }
   return layer.obstacle();
+}
+
+/// The runtime would fuse such a layer by itself, and then misread its weight or refuse it.
+inline bool has_odd_weight(Node layer) {
+  const auto x = activation_grid(layer.input(0).producer());
+  const Obstacle obstacle = x ? IntegerLayer(layer, *x, {}).obstacle() : Obstacle();
+  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros;
+}
+
+/// The int32 bias of a MatMul has a DQ of its own, in front of an Add.
+inline bool is_stored_bias(Value bias) {
+  return bias.producer().input(0).element_type() == ElementType::int32 && bias.rank() == 1;
+}
+
+/// A stored bias goes into the kernel that gives the other term, or else back to float.
+inline Obstacle lower_bias(Editor& edit, Node add, const LowerOptions& /*options*/) {
+  const std::size_t port = is_stored_bias(add.input(0)) ? 0 : 1;
+  const Value stored = add.input(port);
+  const Value other = add.input(1 - port);
+  const auto reals = known_reals(stored);
+  if (!reals) {
+    return "its bias is not a constant";
+  }
+  const Value bias =
+      edit.add_constant(Tensor::list(*reals).cast(ElementType::float32), stored.name());
+  const Node product = other.producer();
+  if (product.is("com.microsoft::MatMulIntegerToFloat") && product.input_count() == 6 &&
+      other.use_count() == 1 && product.input(1).rank() == 2 &&
+      product.input(1).extent(1) == stored.extent(0)) {
+    std::vector<Value> operands = product.inputs();
+    operands.push_back(bias);
+    const Value sum = edit.add(product.op(), operands);
+    edit.rename(sum.producer(), product.name());
+    edit.replace(add.output(), sum);
+  } else {
+    edit.set_input(add, port, bias);
+  }
+  return {};
 }
 
 /// An average never leaves its input's range, so the input's grid can hold it. That costs half a

@@ -4,6 +4,7 @@
 #include "qfuse/passes/api.hpp"
 #include "qfuse/passes/closing.hpp"
 #include "qfuse/passes/grid.hpp"
+#include "qfuse/passes/kernel_faults.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -67,7 +68,7 @@ private:
         return "it mixes int8 and uint8";
       }
     }
-    return {};
+    return kernel_fault(node_, inputs[0], result);
   }
 
   Node node_;
@@ -85,81 +86,15 @@ inline Obstacle lower_leaky_relu(Editor& edit, Node node, const LowerOptions& op
 }
 
 inline Obstacle lower_softmax(Editor& edit, Node node, const LowerOptions& options) {
-  Kernel kernel(edit, node, 1, options);
-  if (!kernel.obstacle.empty()) {
-    return kernel.obstacle;
-  }
-  const auto axis = node.attribute<std::int64_t>("axis", node.opset() < 13 ? 1 : -1);
-  const Value x = node.input(0);
-  double length = 1;
-  for (std::int64_t other = normal_axis(axis, x.rank()).value_or(x.rank()); other < x.rank();
-       ++other) {
-    length *= static_cast<double>(std::max<std::int64_t>(x.extent(other), 1));
-    if (node.opset() >= 13) {
-      break;
-    }
-  }
-  // The kernel's table of powers leaves room for a factor of e^5 times the length of a row, and
-  // its int8 form wraps around where it should saturate.
-  const double steps = 1 / kernel.result.scales[0];
-  const double top = steps + static_cast<double>(kernel.result.zeros[0]);
-  if (x.rank() == dynamic || steps > 148 * length ||
-      (kernel.result.type == ElementType::int8 && top >= 128)) {
-    return "the integer kernel may overflow at this scale and row length";
-  }
-  return kernel.emit(edit, {{"axis", axis}, {"opset", node.opset()}});
-}
-
-/// The kernel for whole maps refuses a ratio of scales that is far from the size of the map.
-inline Obstacle check_average(const Kernel& kernel, Value x) {
-  if (!kernel.obstacle.empty()) {
-    return kernel.obstacle;
-  }
-  if (x.rank() < 3 || x.rank() > 5) {
-    return "its input is not known to have 1 to 3 spatial axes";
-  }
-  double size = 1;
-  for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
-    size *= static_cast<double>(std::max<std::int64_t>(x.extent(axis), 1));
-  }
-  const double ratio = double{kernel.inputs[0].scales[0]} / kernel.result.scales[0];
-  return size >= 0x1p23 || ratio / size >= 255 || ratio < 0x1p-8
-             ? "its map is too large, or its scales are too far apart"
-             : "";
-}
-
-/// Whether ceil_mode may add a window that reaches past the padding.
-inline bool may_overhang(Node pool) {
-  const auto kernel = pool.attribute<Ints>("kernel_shape", {});
-  const std::size_t count = kernel.size();
-  const auto strides = pool.attribute<Ints>("strides", Ints(count, 1));
-  const auto pads = pool.attribute<Ints>("pads", Ints(2 * count, 0));
-  const auto in_range = [](std::int64_t pad) { return pad >= 0 && pad < limits::tensor_elements; };
-  bool fits = strides.size() == count && pads.size() == 2 * count &&
-              std::all_of(pads.begin(), pads.end(), in_range);
-  for (std::size_t i = 0; fits && i < count; ++i) {
-    const std::int64_t extent = pool.input(0).extent(static_cast<std::int64_t>(i) + 2);
-    fits = strides[i] == 1 || (strides[i] > 0 && extent != dynamic &&
-                               (extent - kernel[i] + pads[i] + pads[i + count]) % strides[i] == 0);
-  }
-  return pool.attribute<std::int64_t>("ceil_mode", 0) != 0 && !fits;
+  return Kernel(edit, node, 1, options)
+      .emit(edit, {{"axis", softmax_axis(node)}, {"opset", node.opset()}});
 }
 
 inline Obstacle lower_average_pool(Editor& edit, Node pool, const LowerOptions& options) {
-  Kernel kernel(edit, pool, 1, options);
-  if (const Obstacle obstacle = check_average(kernel, pool.input(0)); !obstacle.empty()) {
-    return obstacle;
-  }
-  if (!all_equal(pool.attribute<Ints>("dilations", {}), 1)) {
-    return "the integer kernel has no dilations";
-  }
-  if (pool.attribute<std::int64_t>("count_include_pad", 0) != 0 && may_overhang(pool)) {
-    return "the integer kernel miscounts a window that ceil_mode adds, with count_include_pad";
-  }
   Attributes attributes = pool.attributes();
   std::erase_if(attributes,
                 [](const Attribute& attribute) { return attribute.name() == "dilations"; });
-  return kernel.emit(edit, std::move(attributes));
+  return Kernel(edit, pool, 1, options).emit(edit, std::move(attributes));
 }
 
 /// GlobalAveragePool, and a ReduceMean that is one.
@@ -171,8 +106,8 @@ inline Obstacle lower_global_average(Editor& edit, Node node, const LowerOptions
     return "only a mean over all spatial axes has an integer kernel";
   }
   Kernel kernel(edit, node, 1, options);
-  if (const Obstacle obstacle = check_average(kernel, x); !obstacle.empty()) {
-    return obstacle;
+  if (!kernel.obstacle.empty()) {
+    return kernel.obstacle;
   }
   Value mean = kernel.add(edit, "GlobalAveragePool", {{"channels_last", 0}});
   if (node.attribute<std::int64_t>("keepdims", 1) == 0) {
