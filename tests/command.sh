@@ -58,6 +58,12 @@ samples=(--calibration-data "$demo/calibration.npy")
 if [ "$has_runtime" = 1 ]; then
   expect 0 "" calibrate fashion.onnx "${samples[@]}" -o fashion.stats
   expect 0 "8 of 8 layers" quantize fashion.onnx --calibration-stats fashion.stats -o stats.onnx
+  expect 0 "8 layers run on integers" quantize fashion.onnx "${samples[@]}" -o checked.onnx --report report.json
+  grep -q '"integer_layers": 8' report.json || fail "the report has no count of integer layers"
+  expect 0 "has not been run" quantize fashion.onnx "${samples[@]}" -o unchecked.onnx --no-check
+  cmp -s checked.onnx unchecked.onnx || fail "the check changed a sound model"
+  expect 0 "Checked on 4 feeds" quantize fashion.onnx "${cache[@]}" "${samples[@]}" -o cached.onnx
+  expect 1 "would both go" quantize fashion.onnx "${samples[@]}" -o same.onnx --report same.onnx
   expect 0 "logits" compare fashion.onnx stats.onnx --data "$demo/calibration.npy"
 else
   expect 1 "ONNX Runtime" quantize fashion.onnx "${samples[@]}"

@@ -65,6 +65,12 @@ TEST_CASE("statistics of the first format still load, with the fingerprint that 
   CHECK(load_statistics(QFUSE_TEST_DATA "/statistics_v1.stats") == tiny_statistics());
 }
 
+TEST_CASE("statistics of the second format load, with their steady inputs") {
+  Statistics statistics = tiny_statistics();
+  detail::Recorded::steady(statistics)["x"] = 7;
+  CHECK(load_statistics(QFUSE_TEST_DATA "/statistics_v2.stats") == statistics);
+}
+
 TEST_CASE("statistics that are cut short, altered or newer are refused") {
   const std::string bytes = detail::format_statistics(tiny_statistics());
   CHECK(detail::parse_statistics(bytes) == tiny_statistics());

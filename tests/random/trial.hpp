@@ -199,7 +199,8 @@ private:
     }
   }
 
-  /// The check has run, and the runtime runs on integers just the layers that were quantized.
+  /// The check has run, and the runtime runs on integers the layers that were quantized. It may add
+  /// a product of two activations that are integers anyway, which gives the same numbers.
   void require_true_check(const Calibrated& result) {
     const CheckResult& check = result.check.value();
     if (check.feeds == 0) {
@@ -209,9 +210,14 @@ private:
       ++ledger_->totals().mended;
       ledger_->note("the check left " + check.at_fault.front() + " float: " + check.fault);
     }
-    if (check.integer_layers.value_or(result.quantized_layers) != result.quantized_layers) {
+    const std::size_t found = check.integer_layers.value_or(result.quantized_layers);
+    const auto products = std::ranges::count_if(result.model.graph.nodes(), [](Node node) {
+      const Value right = node.input(1);
+      return node.is("MatMul") && right.producer() && !right.producer().is("DequantizeLinear");
+    });
+    if (found < result.quantized_layers || found > result.quantized_layers + products) {
       written(result.model);
-      throw std::runtime_error(std::to_string(*check.integer_layers) + " layers run on integers, and " +
+      throw std::runtime_error(std::to_string(found) + " layers run on integers, and " +
                                std::to_string(result.quantized_layers) + " are quantized");
     }
   }

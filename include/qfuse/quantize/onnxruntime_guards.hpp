@@ -46,15 +46,17 @@ using implied_activation = such_that<
           op<"QuantizeLinear", previous, as<"scale">, as<"zero">>>,
     is_implied, "activation", "scale", "zero">;
 
-/// P between a DQ and a Q, once the runtime has cleared the way.
-template <Pattern P, Pattern After = crossed>
-using between_pairs =
-    all_of<chain<dequantized, through<crossed>, P>, feeds<through<After>, op<"QuantizeLinear">>>;
+/// P behind a DQ, or in front of a Q, once the runtime has cleared the way.
+template <Pattern P> using behind_dq = chain<dequantized, through<crossed>, P>;
+template <Pattern Way = crossed> using before_q = feeds<through<Way>, op<"QuantizeLinear">>;
 
-/// The runtime would quantize the float weight by itself, with one scale and with saturation.
-using float_layer = between_pairs<
-    all_of<linear_op, input<1, constant>>,
-    one_of<crossed, op<"BatchNormalization">, op<"Add|Mul|Sum", either_order<previous, constant>>>>;
+/// The runtime would quantize the float weight by itself, with one scale and with saturation. It
+/// may also fold a weight that is still computed here.
+using float_layer = all_of<
+    behind_dq<all_of<one_of<op<"Conv|ConvTranspose|Gemm">, op<"MatMul", any, one_of<constant, rank<2>>>>,
+                     none_of<input<1, one_of<dequantized, behind_dq<crossed>>>>>>,
+    before_q<one_of<crossed, op<"BatchNormalization">,
+                    op<"Add|Mul|Sum", either_order<previous, constant>>>>>;
 
 inline float scale_of(Node q_or_dq) {
   const Tensor* scale = q_or_dq.input(1).constant();
@@ -75,22 +77,48 @@ inline bool has_extreme_scales(Node dq, Node pool, Node q) {
   return ratio / least_size >= 255 || ratio / most_size < 0x1p-31;
 }
 
-using extreme_mean = such_that<
-    all_of<chain<as<"dq", dequantized>, through<crossed>,
-                 as<"pool", op<"GlobalAveragePool|AveragePool">>>,
-           feeds<through<crossed>, as<"q", op<"QuantizeLinear">>>>,
-    has_extreme_scales, "dq", "pool", "q">;
+using extreme_mean =
+    such_that<all_of<chain<as<"dq", dequantized>, through<crossed>,
+                           as<"pool", op<"GlobalAveragePool|AveragePool">>>,
+                     feeds<through<crossed>, as<"q", op<"QuantizeLinear">>>>,
+              has_extreme_scales, "dq", "pool", "q">;
 
 /// The integer Softmax overflows on a fine output scale. A Pad that is folded into a pool counts
 /// as its padding.
-using wrong_kernel = between_pairs<one_of<op<"Softmax">, unfusible_pool,
-                                          op<"AveragePool", op<"Pad">, attribute<"ceil_mode", 1>>>>;
+using wrong_kernel =
+    all_of<behind_dq<one_of<op<"Softmax">, unfusible_pool,
+                            op<"AveragePool", op<"Pad">, attribute<"ceil_mode", 1>>>>,
+           before_q<>>;
 
-/// The runtime drops one activation in front of a Q. If it finds a second, it fuses the kernel
-/// before that with the Q, and leaves the activation in the graph with the same output.
-using second_activation =
-    all_of<chain<any_op<some_input<dequantized>>, through<one_of<removed, op<"Add", either_order<previous, any>>>>, bounded>,
-           feeds<through<crossed>, bounded, through<crossed>, op<"QuantizeLinear">>>;
+/// The runtime drops a Relu in front of a Q. Where it finds a Clip or a second Relu, it may fuse the
+/// kernel before that with the Q, and leave the activation in the graph with the same output.
+using stranded_activation =
+    all_of<behind_dq<chain<op<"Add|Mul|Concat|Sigmoid|LeakyRelu|Softmax|AveragePool|MaxPool|"
+                              "GlobalAveragePool|ReduceMax|ReduceMin|Resize|Reshape|Transpose|"
+                              "Squeeze|Unsqueeze|Flatten|Gather|Slice|Expand|Tile">,
+                           through<removed>, bounded>>,
+           one_of<all_of<op<"Clip">, before_q<>>,
+                  feeds<through<crossed>, bounded, through<crossed>, op<"QuantizeLinear">>>>;
+
+using stored_bias = op<"DequantizeLinear", element<ElementType::int32>, more_inputs>;
+
+/// A product has a kernel with a float result, but the runtime does not choose it if an activation
+/// is all that reads that result.
+using activated_product =
+    chain<all_of<op<"MatMul|Gemm", dequantized, dequantized, more_inputs>, single_use<>>,
+          through<one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>,
+                                         none_of<rank<3, 8>>>>>,
+          op<"Relu|Clip">>;
+
+inline bool is_captured(Value value) {
+  return std::ranges::any_of(value.readers(),
+                             [](Use use) { return use.port >= use.node.input_count(); });
+}
+
+/// The runtime copies a DQ's pair behind these operators, and fails where a body reads the result.
+using captured_copy =
+    behind_dq<all_of<op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">,
+                     one_of<where<is_captured>, feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
 
 /// A Sum of one input is the cheapest copy that the runtime does not remove.
 struct Fence {
@@ -104,11 +132,16 @@ using integer_product =
     op<Name, op<"DequantizeLinear", any, as<"input_scale", constant>, more_inputs>,
        all_of<op<"DequantizeLinear", any, as<"weight_scales", constant>, more_inputs>, rank<2>>>;
 
-/// With static shapes the runtime turns MatMul and Add into a Gemm, which it runs on integers only
-/// if the bias is int32.
+/// Each release of the runtime moves a DQ across the versions of Reshape that it lists, and 1.24
+/// lacks the latest.
+inline bool has_older_reshape(Node node) { return node.opset() < 23; }
+
+/// With static shapes the runtime turns MatMul and Add into Reshape and Gemm. That runs on integers
+/// only if the bias is int32.
 using float_bias =
     op<"Add", either_order<single_use<as<"product", integer_product<"MatMul">>>,
-                           as<"bias", all_of<constant, rank<1>, element<ElementType::float32>>>>>;
+                           as<"bias", all_of<constant, rank<1>, element<ElementType::float32>>>>,
+ where<has_older_reshape>>;
 
 /// bias = DQ(round(bias / s), s), where s is the input's scale times the weight's
 inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Value weight_scales) {
@@ -140,18 +173,14 @@ inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Va
 
 /// Whether the runtime could take this term for the third input of a Gemm.
 inline bool could_be_gemm_bias(Node product, Value term) {
-  const bool is_stored =
-      match<op<"DequantizeLinear", element<ElementType::int32>, more_inputs>>(term.producer())
-          .has_value();
-  return !is_stored && term.rank() != 0 &&
-         (term.rank() < 2 || (term.rank() == 2 && product.output().rank() <= 2));
+  return term.rank() != 0 && (term.rank() < 2 || (term.rank() == 2 && product.output().rank() <= 2));
 }
 
 /// Any other term would make that Gemm float. The runtime folds an Add into a MatMul and a Sum into
 /// a Gemm, and not the other way round.
 template <FixedString Product, FixedString Sum>
 using float_term = such_that<chain<as<"product", integer_product<Product>>, through<removed>,
-                                   op<Sum, either_order<previous, as<"term">>>>,
+                                   op<Sum, either_order<previous, as<"term", none_of<stored_bias>>>>>,
                              could_be_gemm_bias, "product", "term">;
 
 inline void respell(Editor& edit, Node node, Op op) {
@@ -171,8 +200,10 @@ template <IsModel M> void finish(M& model) {
                     [](const auto& match, Editor& edit) { respell(edit, match.root(), "Sum"); }),
                 rule<"sum-as-add", float_term<"Gemm", "Sum">>(
                     [](const auto& match, Editor& edit) { respell(edit, match.root(), "Add"); }),
-                rule<"fence", one_of<float_layer, wrong_kernel, extreme_mean, second_activation>>(
-                    Fence{})));
+                rule<"fence-layer", float_layer>(Fence{}),
+ rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
+ rule<"fence-activation", one_of<stranded_activation, activated_product>>(Fence{}),
+ rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
 }
 

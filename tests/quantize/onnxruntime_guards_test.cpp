@@ -1,0 +1,163 @@
+// Each model here is quantized from fixed ranges, so no check stands behind the rules.
+#include "support/plans.hpp"
+#include "support/protos.hpp"
+
+#ifdef QFUSE_HAS_ONNXRUNTIME
+#include "qfuse/adapters/onnxruntime.hpp"
+
+namespace qfuse::testing::onnxruntime_guards_test {
+
+/// The result keeps its numbers when optimized, and just `layers` of it run on integers.
+inline Model guarded(const Model& model, std::size_t layers, const PlanOptions& options = {}) {
+  const Quantized result = quantize_within(model, onnxruntime_cpu(), {-6, 6}, options);
+  check_same(model, result.model, 15, true);
+  CHECK(result.quantized_layers == layers);
+  CHECK(OnnxRuntime::integer_layers(result.model) == layers);
+  return result.model;
+}
+
+/// As `quantize_within`, with other ranges for some tensors.
+inline Model with_ranges(const Model& model, Ranges ranges) {
+  const Placement placed = place(model, onnxruntime_cpu());
+  for (const Value value : detail::measured_values(placed.model.graph, placed.plan)) {
+    ranges.emplace(value.name(), Range{-6, 6});
+  }
+  return quantize(model, ranges, onnxruntime_cpu()).model;
+}
+
+TEST_CASE("MatMul and bias run on integers at any rank and opset, with any shapes") {
+  for (const std::int64_t opset : {13, 21, 24}) {
+    for (const Shape& shape : {Shape{32}, Shape{4, 32}, Shape{1, 4, 32}, Shape{2, 2, 4, 32},
+                               Shape{dynamic, dynamic, 32}}) {
+      CAPTURE(opset);
+      CAPTURE(to_string(shape));
+      Net n(opset);
+      const Value hidden = n.op("Add", {n.weight({32}), n.linear(n.input(shape))});
+      const Value last = n.op("Add", {n.linear(n.op("Erf", {hidden})), n.weight({32})});
+      guarded(n.finish({n.relu(last)}), 2);
+    }
+  }
+}
+
+TEST_CASE("a product runs on integers whatever is added to it") {
+  Net n;
+  const Value x = n.input({4, 32});
+  const Value tokens = n.input({1, 4, 32}, "tokens");
+  const Value gemm = n.op("Gemm", {x, n.weight({32, 32})});
+  guarded(n.finish({n.op("Add", {n.linear(x), n.op("Tanh", {x})}),
+                    n.op("Add", {n.linear(x), n.weight({4, 1})}),
+                    n.op("Sum", {gemm, n.op("Erf", {x})}),
+                    n.op("Add", {n.linear(tokens), n.input({32}, "term")}),
+                    n.op("Add", {n.op("Dropout", {n.linear(tokens)}), n.weight({32})}),
+                    n.op("Add", {n.linear(tokens),
+                                 n.constant(Tensor::list(std::vector<float>(32, 1e9F)))})}),
+          6);
+}
+
+TEST_CASE("a product with a float result runs on integers in front of an activation") {
+  Net n;
+  const Value x = n.input({4, 32});
+  const Value gemm = n.op("Gemm", {x, n.weight({32, 32}), n.weight({32})});
+  const Value twice = n.relu(n.op("Dropout", {n.relu(n.linear(x))}));
+  guarded(n.finish({n.relu(n.linear(x)), n.op("Clip", {gemm, n.scalar(-1), n.scalar(1)}),
+                    n.linear(twice)}),
+          4);
+}
+
+TEST_CASE("a Clip that Q nearly implies does not stop the model from loading") {
+  Net n;
+  const Value gate = n.op("LeakyRelu", {n.conv(n.input())});
+  const Value clipped = n.op("Clip", {gate, n.scalar(0), n.scalar(1.998F)});
+  const Model model = n.finish({n.conv(clipped)});
+  const PlanOptions options{.nodes_to_exclude = {gate.producer().name()}};
+  const Placement placed = place(model, onnxruntime_cpu(), options);
+  Ranges ranges;
+  for (const Value value : detail::measured_values(placed.model.graph, placed.plan)) {
+    ranges[value.name()] = {-6, 6};
+  }
+  check_same(model, quantize(model, ranges, onnxruntime_cpu(), options).model, 15, true);
+}
+
+TEST_CASE("an excluded layer stays float behind what the runtime drops or folds") {
+  const std::vector<std::function<Value(Net&, Value)>> steps = {
+      [](Net& n, Value x) { return n.op("Pad", {x, n.ints({0, 0, 1, 1, 0, 0, 1, 1})}); },
+      [](Net& n, Value x) { return n.op("Cast", {x}, {{"to", 1}}); },
+      [](Net& n, Value x) { return n.op("Div", {x, n.scalar(1)}); },
+      [](Net& n, Value x) { return n.op("Sub", {x, n.scalar(0)}); }};
+  for (const auto& step : steps) {
+    Net n;
+    const Value middle = n.conv(step(n, n.relu(n.conv(n.input()))));
+    const Model model = n.finish({n.conv(n.op("Div", {middle, n.scalar(1)}))});
+    guarded(model, 2, {.nodes_to_exclude = {middle.producer().name()}});
+  }
+}
+
+TEST_CASE("Softmax and a mean with extreme scales stay off their integer kernels") {
+  Net n;
+  const Value scores = n.op("Conv", {n.input(), n.constant(noise(n.random, {2, 16, 1, 1}, 0.02F))});
+  const Value shares = n.op("Softmax", {scores}, {{"axis", 1}});
+  const Model softmax = n.finish({n.conv(shares, 16, 2)});
+  check_same(softmax, with_ranges(softmax, {{scores.name(), {-1, 1}}, {shares.name(), {0, 0.7F}}}),
+             20, true);
+
+  Net m;
+  const Value mean = m.op("GlobalAveragePool", {m.conv(m.input())});
+  const Model pooled = m.finish({m.conv(mean)});
+  const Model result = with_ranges(pooled, {{mean.name(), {-1e-6F, 1e-6F}}});
+  check_same(result, result, 40, true);
+}
+
+TEST_CASE("Resize and Pad survive the channels-last pass") {
+  const std::vector<std::function<Value(Net&, Value)>> steps = {
+      [](Net& n, Value x) {
+        return n.op("Resize", {x, {}, n.constant(Tensor::list<float>({2, 1.5F}))},
+                    {{"axes", Ints{-1, 2}}});
+      },
+      [](Net& n, Value x) {
+        return n.op("Resize", {x, {}, {}, n.ints({12, 12})}, {{"axes", Ints{2, 3}}});
+      },
+      [](Net& n, Value x) {
+        return n.op("Resize", {x, {}, n.constant(Tensor::list<float>({1, 1, 0.5F, 0.5F}))},
+                    {{"mode", "cubic"}});
+      },
+      [](Net& n, Value x) { return n.op("Pad", {x, n.ints({1, 0, 2, 1}), {}, n.ints({3, -2})}); }};
+  for (const auto& step : steps) {
+    Net n(18);
+    guarded(n.finish({n.conv(step(n, n.relu(n.conv(n.input()))))}), 2);
+  }
+}
+
+TEST_CASE("a body may read a copy of a quantized result") {
+  guarded(model_from(R"(g (float[1,2,2,2] x) => (float[1,8] y)
+    <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, int64[2] s = {1, 8}, float z = {0}> {
+    a = Conv(x, w)  r = Reshape(a, s)  m = ReduceMean<keepdims = 0>(x)  c = Greater(m, z)
+    y = If(c) <then_branch = yes () => (float[1,8] p) { p = Neg(r) },
+               else_branch = no () => (float[1,8] q) { q = Abs(r) }> })"),
+          1);
+}
+
+TEST_CASE("an output's extents keep their names only where they equal the input's") {
+  const Model model = model_from(R"(
+    g (float[N,2,H,W] x) => (float[N,2,H,W] large, float[N,2,H,W] same)
+    <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, float[4] s = {1, 1, 2, 2}> {
+    a = Conv(x, w)  same = Conv(a, w)  r = Resize(same, , s)  large = Conv(r, w) })");
+  const onnx::ModelProto proto = to_proto(guarded(model, 3));
+  const auto name = [&](int output, int axis) {
+    return proto.graph().output(output).type().tensor_type().shape().dim(axis).dim_param();
+  };
+  CHECK(name(0, 0) == "N");
+  CHECK(name(0, 2) != "H");
+  CHECK(name(0, 3) != "W");
+  CHECK(name(1, 2) == "H");
+}
+
+TEST_CASE("a Conv whose result came quantized gets no second pair") {
+  Net n;
+  const std::vector<Value> grid = {n.scalar(0.05F), n.constant(Tensor::scalar<std::uint8_t>(128))};
+  const Value integers = n.op("QuantizeLinear", {n.conv(n.input()), grid[0], grid[1]});
+  const Model result = guarded(n.finish({n.op("DequantizeLinear", {integers, grid[0], grid[1]})}), 1);
+  CHECK(count(result, "QuantizeLinear") == 2);
+}
+
+} // namespace qfuse::testing::onnxruntime_guards_test
+#endif
