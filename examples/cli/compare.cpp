@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <concepts>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -177,6 +178,7 @@ struct Compare {
   std::string original;
   std::string quantized;
   std::string data;
+  std::vector<std::filesystem::path> custom_ops;
   bool as_json = false;
   bool all_layers = false;
   CompareOptions options;
@@ -184,7 +186,7 @@ struct Compare {
   void run(Console& console) {
     options.progress = console.progress();
     const Comparison found =
-        compare(load(original), load(quantized), Runtime(), SampleFiles(data), options);
+        compare(load(original), load(quantized), Runtime(custom_ops), SampleFiles(data), options);
     console.clear();
     std::cout << (as_json ? json(found) : table(found, all_layers));
   }
@@ -213,6 +215,7 @@ void add_compare(CLI::App& app, Console& console) {
       [job](const std::string& text) { job->options.shapes = parse_shapes(text); },
       "Shapes for dynamic inputs, as in x:1x3x224x224,mask:1x128");
   add_threads_option(verb, job->options.threads);
+  add_custom_ops_option(verb, job->custom_ops);
   verb.callback([job, &console] { job->run(console); });
 }
 
