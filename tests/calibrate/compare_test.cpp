@@ -12,15 +12,7 @@ namespace qfuse::testing::compare_test {
 
 using detail::energy_of;
 
-Tensor strings(const std::vector<std::string>& words) {
-  onnx::TensorProto proto;
-  proto.set_data_type(onnx::TensorProto::STRING);
-  proto.add_dims(std::ssize(words));
-  for (const std::string& word : words) {
-    proto.add_string_data(word);
-  }
-  return detail::TensorReader().take(proto, "words");
-}
+Tensor strings(const std::vector<std::string>& words) { return {{std::ssize(words)}, words}; }
 
 TEST_CASE("what holds no numbers is not measured, and so is not exact") {
   const Tensor nan = Tensor::list(Floats{std::nanf("")});

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "qfuse/graph/tensor.hpp"
-#include "qfuse/model/onnx.hpp"
-#include "qfuse/support/file.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +11,6 @@
 #include <limits>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace qfuse::detail {
@@ -116,16 +113,15 @@ Energy energy_of_numbers(std::span<const T> want, const T* got, LoneNaN lone) {
 
 /// Each string is one unit of signal, and each that differs one of noise.
 inline Energy energy_of_strings(const Tensor& want, const Tensor& got) {
-  const auto first = parsed<onnx::TensorProto>(std::string(as_text(want.bytes())));
-  const auto second = parsed<onnx::TensorProto>(std::string(as_text(got.bytes())));
-  if (std::cmp_not_equal(first.string_data_size(), want.size()) ||
-      first.string_data_size() != second.string_data_size()) {
+  const std::vector<std::string> first = want.strings();
+  const std::vector<std::string> second = got.strings();
+  if (first.size() != second.size()) {
     return {.unreadable = 1};
   }
   const auto count = static_cast<double>(want.size());
   Energy energy{.signal = count, .own = count, .elements = want.size()};
-  for (int i = 0; i < first.string_data_size(); ++i) {
-    energy.noise += first.string_data(i) == second.string_data(i) ? 0 : 1;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    energy.noise += first[i] == second[i] ? 0 : 1;
   }
   return energy;
 }
