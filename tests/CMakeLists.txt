@@ -21,6 +21,15 @@ target_compile_definitions(qfuse-tests PRIVATE
 target_compile_options(qfuse-tests PRIVATE -O0)
 target_link_libraries(qfuse-tests PRIVATE qfuse-internals)
 
+if(TARGET qfuse::onnxruntime)
+  add_library(qfuse-test-operators MODULE operators/twice.cpp)
+  target_include_directories(qfuse-test-operators SYSTEM PRIVATE "${QFUSE_ONNXRUNTIME_INCLUDE_DIR}")
+  set_target_properties(qfuse-test-operators PROPERTIES CXX_STANDARD 20 CXX_VISIBILITY_PRESET hidden)
+  add_dependencies(qfuse-tests qfuse-test-operators)
+  target_compile_definitions(qfuse-tests PRIVATE
+    QFUSE_TEST_OPERATORS="$<TARGET_FILE:qfuse-test-operators>")
+endif()
+
 set(demo "${PROJECT_SOURCE_DIR}/examples/demo")
 function(qfuse_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRINTS" "COMMAND")

@@ -24,7 +24,7 @@ InputShapes parse_shapes(const std::string& text) {
     for (const char* next = entry.data() + colon; next != end && colon + 1 < entry.size();) {
       const auto read = std::from_chars(next + 1, end, shape.emplace_back());
       next = read.ptr;
-      if (read.ec != std::errc() || shape.back() <= 0 || (next != end && *next != 'x')) {
+      if (read.ec != std::errc() || shape.back() < 0 || (next != end && *next != 'x')) {
         throw wrong();
       }
     }

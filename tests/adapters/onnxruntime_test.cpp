@@ -122,5 +122,30 @@ TEST_CASE("a failed run names the node and the cause, without the runtime's sour
                 {{"x", feed.at("x")}}) == Contains("it refuses the inputs (Invalid rank"));
 }
 
+TEST_CASE("a library's operator is run, and without the library the error asks for it") {
+  Net net;
+  const Value doubled = net.op("my::Twice", {net.conv(net.input())});
+  net.edit().set_type(doubled, {ElementType::float32, Shape{1, 16, 8, 8}});
+  const Model model = net.finish({net.conv(doubled)});
+  const auto feeds = random_feeds(model);
+  CHECK_THROWS_WITH_AS(quantize(model, OnnxRuntime(), feeds), Contains("--custom-ops"), RunError);
+
+  const OnnxRuntimeWithOps runner({QFUSE_TEST_OPERATORS});
+  const Model twice = model_from("g (float[2] x) => (float[2] y) { y = my.Twice(x) }");
+  CHECK(runner.open(twice).run({{"x", Tensor::list(Floats{1, -3})}}).at(0) ==
+        Tensor::list(Floats{2, -6}));
+  const Model quantized = quantize(model, runner, feeds).model;
+  CHECK(runner.integer_layers(quantized) == 2);
+  CHECK(compare(model, quantized, runner, feeds).outputs.at(0).sqnr > 25);
+}
+
+TEST_CASE("a library that cannot be used is refused at once") {
+  const detail::TemporaryFolder folder;
+  const auto path = folder.path() / "ops.so";
+  CHECK_THROWS_WITH_AS(OnnxRuntimeWithOps({path}), Contains("ops.so' (cannot open"), RunError);
+  detail::write_file(path, std::string(100, 'x'));
+  CHECK_THROWS_WITH_AS(OnnxRuntimeWithOps({path}), Contains("ops.so' (invalid ELF"), RunError);
+}
+
 } // namespace qfuse::testing::onnxruntime_test
 #endif

@@ -1,5 +1,7 @@
 #include "qfuse/adapters/sample_files.hpp"
 
+#include "support/protos.hpp"
+
 #include <doctest/doctest.h>
 
 namespace qfuse::testing::sample_files_test {
@@ -104,6 +106,69 @@ TEST_CASE("the tensors of a test data set go by name, or else by position") {
         std::vector<Ints>{{1, 1, 1, 2, 2, 2}, {3, 3, 3, 4, 4, 4}});
 }
 
+std::vector<Feed> feeds_in(const fs::path& path, const InputTypes& inputs) {
+  std::vector<Feed> feeds;
+  SampleFiles(path).read(inputs, [&](const Feed& feed) {
+    feeds.push_back(feed);
+    return true;
+  });
+  return feeds;
+}
+
+TEST_CASE("strings are read from text and from bytes, as UTF-8 without their padding") {
+  using namespace std::string_literals;
+  const Folder folder;
+  const InputTypes inputs = {{"x", {ElementType::string, Shape{dynamic, 2}}}};
+  const auto words = [](const std::string& a, const std::string& b) {
+    return Feed{{"x", Tensor({1, 2}, std::vector{a, b})}};
+  };
+  const std::vector<Feed> wanted = {words("a\xc3\xa9", ""),
+                                    words("\xe2\x82\xac", "\xf0\x9f\x98\x80")};
+  const std::u32string points = U"a\xe9\0\0\x20ac\0\x1f600\0"s;
+  const std::string little(detail::as_text(std::as_bytes(std::span(points))));
+  std::string big = little;
+  detail::swap_byte_order(big, 4);
+  for (const std::string& array :
+       {npy("<U2", "(2, 2)", little), npy(">U2", "(2, 2)", big),
+        npy("|S4", "(2, 2)", "a\xc3\xa9\0\xe2\x82\xac\0\0\0\0\0\xf0\x9f\x98\x80"s, "True")}) {
+    CHECK(feeds_in(folder.file("a.npy", array), inputs) == wanted);
+    CHECK(feeds_in(folder.npz({{"x", array}}), inputs) == wanted);
+  }
+  detail::onnx::TensorProto proto;
+  detail::write_header(wanted[1].at("x"), proto);
+  detail::write_data(wanted[1].at("x"), proto);
+  CHECK(proto.string_data(0) == "\xe2\x82\xac");
+  const fs::path file = folder.file("set/input_0.pb", proto.SerializeAsString());
+  CHECK(feeds_in(file.parent_path(), inputs) == std::vector{wanted[1]});
+}
+
+TEST_CASE("an optional input needs no array") {
+  const Folder folder;
+  const InputTypes inputs = {{"extra", {ElementType::unknown, row.shape}}, {"x", row}};
+  const auto names = [&](const fs::path& path) {
+    return detail::quoted_keys(feeds_in(path, inputs).at(1));
+  };
+  CHECK(names(folder.file("a.npy", plain)) == "'x'");
+  CHECK(names(folder.npz({{"arr_0", plain}})) == "'x'");
+  CHECK(names(folder.npz({{"x", plain}, {"extra", plain}})) == "'extra', 'x'");
+  CHECK_THROWS_WITH(names(folder.npz({{"extra", plain}})), Contains("no samples for input 'x'"));
+}
+
+TEST_CASE("an array stays whole if its first rows show that there is no batch") {
+  const Folder folder;
+  const SampleFiles files(folder.npz(
+      {{"x", npy("|u1", "(100, 3)", std::string(300, 1))}, {"y", npy("|u1", "(2, 3)", "123456")}}));
+  const Model model = model_from("g (float[s,3] x, float[t,3] y) => (float z) { z = Add(x, y) }");
+  std::vector<InputShapes> tried;
+  const detail::Samples samples(files, model, {}, [&](const Feed& feed, const InputTypes&) {
+    tried.push_back(detail::shapes_of(feed));
+    return false;
+  });
+  CHECK(samples.expected() == 1);
+  CHECK(detail::shapes_of(samples.first()) == InputShapes{{"x", {100, 3}}, {"y", {2, 3}}});
+  CHECK(tried == std::vector<InputShapes>{{{"x", {64, 3}}, {"y", {2, 3}}}});
+}
+
 TEST_CASE("broken files are refused by name and cause") {
   const Folder folder;
   const std::map<std::string, const char*> causes = {
@@ -113,6 +178,9 @@ TEST_CASE("broken files are refused by name and cause") {
       {plain.substr(0, plain.size() - 1), "cut short"},
       {plain.substr(0, 30), "malformed"},
       {npy("|O", "(1,)", ""), "pickle"},
+      {npy("<U0", "(1, 3)", ""), "malformed"},
+      {npy("<U4194304", "(1099511627776,)", ""), "malformed"},
+      {npy("<U1", "(3,)", std::string(12, '\xff')), "no character"},
       {npy("<c8", "(0,)", ""), "'c8'"},
       {npy("<f4", "(68719476736, 3)", ""), "cut short"},
       {npy("<f4", "(-1, 3)", ""), "negative"},

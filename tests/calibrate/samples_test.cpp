@@ -1,6 +1,7 @@
 #include "qfuse/calibrate/workbench.hpp"
 
 #include "support/net.hpp"
+#include "support/protos.hpp"
 
 #include <doctest/doctest.h>
 
@@ -89,6 +90,73 @@ TEST_CASE("bad samples are refused with their cause") {
   CHECK_THROWS_WITH(recut(taking({{"x", {1, 1}}, {"y", {1, 1}}}),
                           {{{"x", counting({2, 1})}, {"y", counting({3, 1})}}}),
                     Contains("2 for 'x', 3 for 'y'"));
+}
+
+TEST_CASE("strings are cut and gathered like numbers, and never converted") {
+  const auto words = [](const Shape& shape, const std::vector<std::string>& strings) {
+    return Tensor(shape, strings);
+  };
+  const auto ragged = of_x({words({1, 1}, {"a"}), words({3, 1}, {"bb", "", "dddd"})});
+  CHECK(recut(taking({{"x", {2, 1}}}, ElementType::string), ragged) ==
+        of_x({words({2, 1}, {"a", "bb"}), words({2, 1}, {"", "dddd"})}));
+  CHECK_THROWS_WITH(recut(taking({{"x", {1, 1}}}), ragged), Contains("give it real numbers"));
+  CHECK_THROWS_WITH(recut(taking({{"x", {1, 1}}}, ElementType::string), of_x({counting({1, 1})})),
+                    Contains("give it strings"));
+}
+
+TEST_CASE("an empty cache fits, by its own shape or a given one, and serves every feed") {
+  const Model decoder = taking({{"x", {dynamic, 3}}, {"past", {dynamic, dynamic, 2}}});
+  const Feed second = {{"x", counting({1, 3}, 3)}, {"past", counting({1, 0, 2})}};
+  for (const Shape& past : {Shape{2, 0, 2}, Shape{1, 0, 2}}) {
+    const std::vector<Feed> feeds = {{{"x", counting({2, 3})}, {"past", counting(past)}}};
+    CHECK(recut(decoder, feeds).at(1) == second);
+    CHECK(recut(decoder, feeds, {{"x", {1, 3}}, {"past", {1, 0, 2}}}).at(1) == second);
+  }
+  const InputShapes time_first = {{"x", {1, 3}}, {"past", {0, 1, 2}}};
+  const Feed step = {{"x", counting({1, 3})}, {"past", counting({0, 1, 2})}};
+  CHECK(recut(decoder, {step}, time_first) == std::vector{step});
+  CHECK_THROWS_WITH(
+      recut(decoder, {{{"x", counting({1, 3})}, {"past", counting({4, 1, 2})}}}, time_first),
+      Contains("'past' have shape [4, 1, 2]"));
+}
+
+TEST_CASE("minus infinity may mask, but not reach a layer as data") {
+  const auto with = [](const std::string& nodes, float number = -INFINITY) {
+    const Model model =
+        model_from("g (float[2,2] x, float[2,2] m, bool c) => (float[2,2] y) {" + nodes + "}");
+    const Tensor yes = Tensor::scalar(1).cast(ElementType::boolean);
+    const Tensor mask({2, 2}, Floats{0, number, 0, 0});
+    return recut(model, {{{"x", counting({2, 2})}, {"m", mask}, {"c", yes}}}).at(0).at("m") == mask;
+  };
+  const auto in_body = [](const std::string& nodes) {
+    return "p = If(c) <then_branch = t () => (float[2,2] u) {" + nodes +
+           "}, else_branch = e () => (float[2,2] v) { v = Relu(x) }> y = MatMul(p, x)";
+  };
+  const std::string masking = "t = Transpose(m) s = Add(x, t) p = Softmax(s) y = MatMul(p, x)";
+  CHECK(with(masking));
+  CHECK(with("b = IsInf(m) w = Where(b, x, x) y = MatMul(w, x)"));
+  CHECK(with(in_body("s = Add(x, m) u = Softmax(s)")));
+  CHECK_THROWS_WITH(with(masking, NAN), Contains("holds NaN"));
+  CHECK_THROWS_WITH(with(masking, INFINITY), Contains("holds an infinity"));
+  for (const std::string& nodes :
+       {std::string("s = Add(x, m) p = Softmax(s) y = MatMul(p, s)"), in_body("u = Add(x, m)")}) {
+    CHECK_THROWS_WITH_AS(with(nodes), Contains("would reach MatMul node 'y' as data"), DataError);
+  }
+  CHECK_THROWS_WITH(with(in_body("u = MatMul(x, m)")), Contains("MatMul node 'u'"));
+}
+
+TEST_CASE("an optional input may be given or left out; a sequence is refused by name") {
+  auto proto = proto_from("g (float[1,3] x, float[1,3] o) => (float[1,3] y) { y = Relu(x) }");
+  auto& type = *proto.mutable_graph()->mutable_input(1)->mutable_type();
+  const onnx::TypeProto tensor = type;
+  *type.mutable_optional_type()->mutable_elem_type() = tensor;
+  const Feed given = {{"x", counting({2, 3})}, {"o", counting({2, 3}).cast(ElementType::int8)}};
+  const std::vector<Feed> feeds = recut(from_proto(proto), {given, {{"x", counting({1, 3})}}});
+  CHECK(feeds.at(1) == Feed{{"x", counting({1, 3}, 3)}, {"o", counting({1, 3}, 3)}});
+  CHECK(feeds.at(2) == Feed{{"x", counting({1, 3})}});
+  *type.mutable_sequence_type()->mutable_elem_type() = tensor;
+  CHECK_THROWS_WITH_AS(recut(from_proto(proto), {given}), Contains("input 'o' is a sequence"),
+                       DataError);
 }
 
 struct NoRunner {

@@ -101,10 +101,7 @@ public:
       bytes = npy_elements(header_, data_, std::exchange(position_, position_ + count), count);
       mapped_->release_pages();
     }
-    if (header_.big_endian) {
-      swap_byte_order(bytes, header_.width());
-    }
-    return owning(header_.type, piece, std::move(bytes));
+    return npy_tensor(header_, piece, std::move(bytes));
   }
 
 private:
@@ -140,6 +137,16 @@ private:
   std::size_t position_ = 0;
 };
 
+/// The only input, or else the only one that is not optional. Null if there is no such input.
+inline const std::string* lone_input(const InputTypes& inputs) {
+  const auto is_needed = [&](const auto& input) {
+    return inputs.size() == 1 || !is_optional(input.second);
+  };
+  return std::count_if(inputs.begin(), inputs.end(), is_needed) == 1
+             ? &std::find_if(inputs.begin(), inputs.end(), is_needed)->first
+             : nullptr;
+}
+
 /// The arrays of an .npz file for a model's inputs. A lone array serves a lone input by any name.
 inline std::map<std::string, StoredArray> open_npz(const std::filesystem::path& path,
                                                    const InputTypes& inputs) {
@@ -161,9 +168,13 @@ inline std::map<std::string, StoredArray> open_npz(const std::filesystem::path& 
     throw DataError("it holds no NumPy arrays, so no samples; save them with numpy.savez");
   }
   std::map<std::string, StoredArray> arrays;
+  const bool by_name = entries.size() > 1 || find_named(inputs, entries.begin()->first) != nullptr;
   for (const auto& [name, type] : inputs) {
     const auto entry =
-        inputs.size() == 1 && entries.size() == 1 ? entries.begin() : entries.find(name);
+        !by_name && &name == lone_input(inputs) ? entries.begin() : entries.find(name);
+    if (entry == entries.end() && is_optional(type)) {
+      continue;
+    }
     if (entry == entries.end()) {
       throw DataError("there are no samples for input " + in_quotes(name) + ", only for " +
                       quoted_keys(entries) + "; name each array after its input");
@@ -184,12 +195,13 @@ inline std::map<std::string, StoredArray> open_arrays(const std::filesystem::pat
     return open_npz(path, inputs);
   }
   StoredArray array(path);
-  if (inputs.size() != 1) {
+  const std::string* input = lone_input(inputs);
+  if (input == nullptr) {
     throw DataError("it holds one array, and the model's inputs are " + quoted_keys(inputs) +
                     "; save an array for each with numpy.savez");
   }
   std::map<std::string, StoredArray> arrays;
-  arrays.emplace(inputs.begin()->first, std::move(array));
+  arrays.emplace(*input, std::move(array));
   return arrays;
 }
 

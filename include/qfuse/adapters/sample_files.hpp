@@ -111,14 +111,28 @@ public:
 
   /// The number of feeds, from the headers alone. So a bad file is refused before any long work.
   [[nodiscard]] std::size_t count(const InputTypes& inputs) const {
+    return count(inputs, detail::assume_batch);
+  }
+
+  /// Cuts arrays along a dynamic first axis, which it takes for a batch.
+  void read(const InputTypes& inputs, const FeedSink& taker) const {
+    read(inputs, taker, detail::assume_batch);
+  }
+
+private:
+  /// Calibration can run the model, so it calls the overloads that ask whether there is a batch.
+  friend detail::AnySource;
+
+  [[nodiscard]] std::size_t count(const InputTypes& inputs, const detail::IsBatch& is_batch) const {
     const std::int64_t batch = std::max<std::int64_t>(detail::batch_extent(inputs).value_or(0), 1);
     std::size_t rows = 0;
     each_file([&](const std::filesystem::path& file) {
       const detail::Layout layout =
-          is_folder(file) ? detail::Layout{} : lay_out(detail::open_arrays(file, inputs), inputs);
+          is_folder(file) ? detail::Layout{}
+                          : lay_out(file, detail::open_arrays(file, inputs), inputs, is_batch);
       std::int64_t each = 1;
       for (const auto& [name, piece] : layout.pieces) {
-        each = piece.empty() || !detail::batch_extent(inputs) ? each : piece.front();
+        each = piece.empty() || batch == 1 ? each : piece.front();
       }
       rows += layout.count * static_cast<std::size_t>(each);
       if (rows == 0 && file == files_.back()) {
@@ -129,13 +143,14 @@ public:
     return rows / static_cast<std::size_t>(batch);
   }
 
-  void read(const InputTypes& inputs, const FeedSink& taker) const {
+  void read(const InputTypes& inputs, const FeedSink& taker,
+            const detail::IsBatch& is_batch) const {
     each_file([&](const std::filesystem::path& file) {
       if (is_folder(file)) {
         return taker(detail::read_test_data_set(file, inputs));
       }
       auto arrays = detail::open_arrays(file, inputs);
-      const detail::Layout layout = lay_out(arrays, inputs);
+      const detail::Layout layout = lay_out(file, arrays, inputs, is_batch);
       Feed feed;
       for (std::size_t index = 0; index < layout.count; ++index) {
         for (auto& [name, array] : arrays) {
@@ -151,19 +166,30 @@ public:
     });
   }
 
-private:
   static bool is_folder(const std::filesystem::path& path) {
     std::error_code missing;
     return std::filesystem::is_directory(path, missing);
   }
 
-  static detail::Layout lay_out(const std::map<std::string, detail::StoredArray>& arrays,
-                                const InputTypes& inputs) {
+  static detail::Layout lay_out(const std::filesystem::path& file,
+                                const std::map<std::string, detail::StoredArray>& arrays,
+                                const InputTypes& inputs, const detail::IsBatch& is_batch) {
     InputShapes shapes;
     for (const auto& [name, array] : arrays) {
       shapes[name] = array.shape();
     }
-    return detail::lay_out(shapes, inputs, false);
+    const auto first_rows = [&] {
+      Feed feed;
+      for (auto& [name, array] : detail::open_arrays(file, inputs)) {
+        Shape shape = array.shape();
+        if (!shape.empty() && detail::element_count(shape) != 0) {
+          shape.front() = std::min(shape.front(), detail::rows_to_try(shapes));
+        }
+        feed[name] = array.next(shape);
+      }
+      return feed;
+    };
+    return detail::lay_out(shapes, inputs, false, [&] { return is_batch(first_rows); });
   }
 
   template <std::predicate<const std::filesystem::path&> Visit>

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -21,6 +22,34 @@ inline const Type* find_named(const InputTypes& inputs, const std::string& name)
   const auto found = std::find_if(inputs.begin(), inputs.end(),
                                   [&](const auto& input) { return input.first == name; });
   return found == inputs.end() ? nullptr : &found->second;
+}
+
+inline bool is_optional(const Type& input) { return input.element == ElementType::unknown; }
+
+inline InputShapes shapes_of(const Feed& feed) {
+  InputShapes shapes;
+  for (const auto& [name, tensor] : feed) {
+    shapes[name] = tensor.shape();
+  }
+  return shapes;
+}
+
+/// Says from a feed of several rows whether the first axis of these inputs is a batch.
+using BatchTest = std::function<bool(const Feed&, const InputTypes&)>;
+
+/// How many of the first rows of these arrays a `BatchTest` looks at.
+inline std::int64_t rows_to_try(const InputShapes& arrays) {
+  constexpr std::int64_t most_rows = 64;
+  constexpr std::int64_t most_elements = std::int64_t{1} << 22U;
+  std::int64_t longest = 0;
+  std::int64_t rows = most_rows;
+  for (const auto& [name, shape] : arrays) {
+    if (const std::int64_t size = element_count(shape).value(); size != 0 && !shape.empty()) {
+      rows = std::min(rows, most_elements / (size / shape.front()));
+    }
+    longest = std::max(longest, shape.empty() ? 0 : shape.front());
+  }
+  return std::max<std::int64_t>(std::min(rows, longest), 2);
 }
 
 template <std::ranges::range Map> std::string quoted_keys(const Map& map) {
@@ -98,20 +127,23 @@ inline Cut cut_array(const std::string& name, const Shape& array, const Type& ty
     cut.count = array.front() / cut.piece.front();
     divides = array.front() % cut.piece.front() == 0;
   }
-  if (!divides || !fits(cut.piece, declared, 1)) {
+  const bool is_empty = !declared.empty() && declared.front() == 0;
+  if (!divides || !fits(cut.piece, declared, is_empty ? 0 : 1)) {
     refuse_shape(name, array, cut.piece, declared);
   }
   return cut;
 }
 
-/// Arrays, one for each input, as `count` feeds. A lone scalar serves them all.
+/// Arrays, one for each input, as `count` feeds. A lone scalar or empty array serves them all.
 struct Layout {
   InputShapes pieces;
   std::size_t count = 1;
 };
 
 /// `one_feed` says that the arrays came as a feed, so their first extents need not agree.
-inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool one_feed) {
+/// `is_batch` is asked only of arrays that the model could take either whole or row by row.
+inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool one_feed,
+                      const std::function<bool()>& is_batch) {
   const bool batched = batch_extent(inputs).has_value();
   Layout layout;
   Layout whole;
@@ -122,13 +154,16 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
   bool only_vectors = true;
   for (const auto& [name, type] : inputs) {
     const auto array = arrays.find(name);
+    if (array == arrays.end() && is_optional(type)) {
+      continue;
+    }
     if (array == arrays.end()) {
       throw DataError("there are no samples for input " + in_quotes(name) + ", only for " +
                       quoted_keys(arrays) + "; name each array after its input");
     }
     const Shape& shape = array->second;
     Cut cut = cut_array(name, shape, type, batched);
-    if (!shape.empty()) {
+    if (!shape.empty() && (cut.count != 1 || element_count(shape) != 0)) {
       agree = agree && count.value_or(cut.count) == cut.count;
       count = cut.count;
       append_item(counts, std::to_string(cut.count) + " for " + in_quotes(name));
@@ -139,6 +174,9 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
     whole.pieces[name] = shape;
   }
   if (fit_whole && (only_vectors || (!agree && (one_feed || !batched)))) {
+    return whole;
+  }
+  if (fit_whole && (!agree || count > 1) && !is_batch()) {
     return whole;
   }
   if (!agree) {

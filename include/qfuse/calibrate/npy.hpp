@@ -1,6 +1,7 @@
 // NumPy's array format.
 #pragma once
 
+#include "qfuse/calibrate/pieces.hpp"
 #include "qfuse/graph/type.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/limits.hpp"
@@ -11,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -24,12 +26,16 @@ inline constexpr std::size_t npy_header_limit = std::size_t{1} << 16U;
 struct NpyHeader {
   ElementType type = ElementType::unknown;
   Shape shape;
+  /// An element is `units` numbers of `unit` bytes. Only strings have several: they are padded with
+  /// zeros, and hold bytes or UTF-32.
+  std::size_t unit = 0;
+  std::size_t units = 1;
   bool big_endian = false;
   bool fortran_order = false;
   /// Where the elements start.
   std::size_t offset = 0;
 
-  [[nodiscard]] std::size_t width() const { return bit_width(type) / 8; }
+  [[nodiscard]] std::size_t width() const { return unit * units; }
   [[nodiscard]] std::size_t data_size() const {
     return static_cast<std::size_t>(element_count(shape).value()) * width();
   }
@@ -74,13 +80,25 @@ inline void read_npy_type(std::string_view field, NpyHeader& header) {
   code.remove_prefix(std::min(code.find_first_not_of("<>|="), code.size()));
   if (code.starts_with('O')) {
     throw DataError("it holds pickled Python objects, which qfuse does not load; save plain arrays "
-                    "with numpy.savez(file, name=array)");
+                    "with numpy.savez(file, name=array), and strings as array.astype(str)");
   }
   for (const auto& [known, type] : codes) {
     header.type = code == known ? type : header.type;
   }
+  header.unit = bit_width(header.type) / 8;
+  if (code.starts_with('U') || code.starts_with('S')) {
+    std::uint32_t length = 0;
+    const auto [end, error] = std::from_chars(code.data() + 1, code.data() + code.size(), length);
+    if (error != std::errc() || end != code.data() + code.size() || length == 0) {
+      refuse_npy_header();
+    }
+    header.type = string;
+    header.unit = code.starts_with('U') ? 4 : 1;
+    header.units = length;
+  }
   if (header.type == unknown) {
-    throw DataError("its elements are of type " + in_quotes(code) + "; save them as real numbers");
+    throw DataError("its elements are of type " + in_quotes(code) +
+                    "; save them as real numbers or strings");
   }
 }
 
@@ -125,6 +143,10 @@ inline NpyHeader parse_npy_header(std::string_view bytes, std::size_t size) {
   header.fortran_order = npy_field(dictionary, "fortran_order").starts_with("True");
   header.shape = read_npy_shape(npy_field(dictionary, "shape"));
   header.offset = start + length;
+  if (static_cast<std::size_t>(element_count(header.shape).value()) >
+      std::numeric_limits<std::size_t>::max() / 2 / header.width()) {
+    refuse_npy_header();
+  }
   if (header.offset + header.data_size() > size) {
     throw DataError("it is cut short: " + to_string(Type{header.type, header.shape}) + " takes " +
                     std::to_string(header.data_size()) + " bytes; save or copy it again");
@@ -159,6 +181,43 @@ inline void swap_byte_order(std::string& bytes, std::size_t width) {
   for (char* element = bytes.data(); element != bytes.data() + bytes.size(); element += width) {
     std::reverse(element, element + width);
   }
+}
+
+inline std::string utf8_from_utf32(std::string_view bytes) {
+  std::string text;
+  for (; !bytes.empty(); bytes.remove_prefix(4)) {
+    std::uint32_t point = 0;
+    std::memcpy(&point, bytes.data(), 4);
+    if (point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) {
+      throw DataError("a string holds U+" + hex(point, 8) +
+                      ", which is no character; mend it, or save the strings as bytes");
+    }
+    unsigned more =
+        (point >= 0x80 ? 1U : 0U) + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
+    text += static_cast<char>(more == 0 ? point : 0xff80U >> more | point >> 6 * more);
+    while (more-- > 0) {
+      text += static_cast<char>(0x80U | (point >> 6 * more & 0x3fU));
+    }
+  }
+  return text;
+}
+
+/// A tensor from some of an array's elements, in row-major order and as the file has them.
+inline Tensor npy_tensor(const NpyHeader& header, Shape shape, std::string bytes) {
+  if (header.big_endian) {
+    swap_byte_order(bytes, header.unit);
+  }
+  if (header.type != ElementType::string) {
+    return owning(header.type, std::move(shape), std::move(bytes));
+  }
+  std::vector<std::string> strings;
+  for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(header.width())) {
+    const std::string_view padded = rest.substr(0, header.width());
+    std::string& text =
+        strings.emplace_back(header.unit == 1 ? std::string(padded) : utf8_from_utf32(padded));
+    text.erase(text.find_last_not_of('\0') + 1);
+  }
+  return {std::move(shape), strings};
 }
 
 } // namespace qfuse::detail

@@ -15,13 +15,21 @@
 
 namespace qfuse {
 
-/// The names and types of a model's inputs, in order.
+/// The names and types of a model's inputs, in order. An optional input has the element type
+/// `unknown`, and a feed may leave it out.
 using InputTypes = std::vector<std::pair<std::string, Type>>;
 
 /// Takes one feed. Returning false asks for no more.
 using FeedSink = std::function<bool(const Feed&)>;
 
 namespace detail {
+
+/// Says whether the first axis of the inputs is a batch. Its argument gives the first rows of a
+/// feed, and is called only while that is not known yet.
+using IsBatch = std::function<bool(const std::function<Feed()>&)>;
+
+/// The answer where the model cannot be run.
+inline bool assume_batch(const std::function<Feed()>& /*first_rows*/) { return true; }
 
 template <class S>
 concept FeedRange = requires(const S& feeds) {
@@ -50,20 +58,24 @@ public:
   template <SampleSource S>
   AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
 
-  void read(const InputTypes& inputs, const FeedSink& taker) const {
-    read_(source_, inputs, taker);
+  /// A source that cuts arrays into feeds itself takes `is_batch` too.
+  void read(const InputTypes& inputs, const FeedSink& taker, const IsBatch& is_batch) const {
+    read_(source_, inputs, taker, is_batch);
   }
 
   /// 0 if the source does not say.
-  [[nodiscard]] std::size_t count(const InputTypes& inputs) const {
-    return count_(source_, inputs);
+  [[nodiscard]] std::size_t count(const InputTypes& inputs, const IsBatch& is_batch) const {
+    return count_(source_, inputs, is_batch);
   }
 
 private:
   template <SampleSource S>
-  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker) {
+  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker,
+                        const IsBatch& is_batch) {
     const S& source = *static_cast<const S*>(erased);
-    if constexpr (FeedStream<S>) {
+    if constexpr (requires { source.read(inputs, taker, is_batch); }) {
+      source.read(inputs, taker, is_batch);
+    } else if constexpr (FeedStream<S>) {
       source.read(inputs, taker);
     } else {
       for (const Feed& feed : source) {
@@ -75,9 +87,12 @@ private:
   }
 
   template <SampleSource S>
-  static std::size_t count_in(const void* erased, const InputTypes& inputs) {
+  static std::size_t count_in(const void* erased, const InputTypes& inputs,
+                              const IsBatch& is_batch) {
     const S& source = *static_cast<const S*>(erased);
-    if constexpr (requires { source.count(inputs); }) {
+    if constexpr (requires { source.count(inputs, is_batch); }) {
+      return source.count(inputs, is_batch);
+    } else if constexpr (requires { source.count(inputs); }) {
       return source.count(inputs);
     } else {
       return 0;
@@ -85,12 +100,16 @@ private:
   }
 
   const void* source_;
-  void (*read_)(const void*, const InputTypes&, const FeedSink&);
-  std::size_t (*count_)(const void*, const InputTypes&);
+  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&);
+  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&);
 };
 
 /// The first sample, fitted to a model.
 Feed first_feed(const AnySource& source, const Model& model, const InputShapes& shapes);
+
+/// The same, but whole if the runner finds that its first axis is no batch.
+Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
+                const InputShapes& shapes);
 
 } // namespace detail
 

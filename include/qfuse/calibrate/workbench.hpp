@@ -1,9 +1,10 @@
 // Passes over the samples on several threads.
 #pragma once
 
+#include "qfuse/calibrate/batch_axis.hpp"
+#include "qfuse/calibrate/probe.hpp"
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/calibrate/samples.hpp"
-#include "qfuse/rewrite/editor.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <algorithm>
@@ -97,23 +98,19 @@ private:
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
 /// All that is needed to run versions of one model. The runner and the source must outlive it.
-class Workbench {
+class Workbench : public SessionOpener {
 public:
   /// No `threads` means one for each processor.
   Workbench(const Model& model, const AnyRunner& runner, const AnySource& source,
             const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
-      : samples_(source, model, shapes),
+      : SessionOpener(runner),
+        samples_(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model)),
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
-        progress_(std::move(progress)), open_(runner) {}
+        progress_(std::move(progress)) {}
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
-
-  /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
-  [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_(model, {.threads = 1, .optimize = optimize});
-  }
 
   /// Does `work` on the first `limit` feeds, and returns how many there were.
   // NOLINTNEXTLINE(modernize-use-nodiscard)
@@ -153,60 +150,18 @@ private:
   Samples samples_;
   std::size_t threads_;
   Progress progress_;
-  AnyRunner open_;
 };
 
-/// A session that returns chosen values of a model, be they inputs, outputs or inner ones.
-class Probe {
-public:
-  Probe(const Workbench& bench, Model model, const std::vector<ValueId>& values,
-        bool optimize = true) {
-    std::vector<std::size_t> places(model.graph.id_limit(), all_feeds);
-    std::size_t count = 0;
-    for (const Value output : model.graph.outputs()) {
-      places[static_cast<std::size_t>(output.id())] = count++;
-    }
-    edit_graph(model.graph, [&](Editor& edit) {
-      for (const ValueId id : values) {
-        const Value value = model.graph[id];
-        std::size_t& place = places[static_cast<std::size_t>(id)];
-        if (place == all_feeds && !value.is_graph_input()) {
-          if (value.name().empty()) {
-            edit.rename(value, "qfuse.probe." + std::to_string(count));
-          }
-          edit.add_output(value);
-          place = count++;
-        }
-        sources_.push_back({place, value.is_graph_input() ? value.name() : ""});
-      }
-    });
-    outputs_ = count;
-    session_ = bench.open(model, optimize);
-  }
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Feed first_feed(const AnySource& source, const Model& model,
+                             const InputShapes& shapes) {
+  return Samples(source, model, shapes).first();
+}
 
-  [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
-    const std::vector<Tensor> outputs = session_(feed);
-    if (outputs.size() != outputs_) {
-      throw RunError("the runner gave " + std::to_string(outputs.size()) +
-                     " outputs for a model with " + std::to_string(outputs_));
-    }
-    std::vector<Tensor> chosen;
-    chosen.reserve(sources_.size());
-    for (const auto& [place, input] : sources_) {
-      chosen.push_back(place == all_feeds ? feed.at(input) : outputs[place]);
-    }
-    return chosen;
-  }
-
-private:
-  struct Source {
-    std::size_t place;
-    std::string input;
-  };
-
-  std::vector<Source> sources_;
-  std::size_t outputs_ = 0;
-  AnySession session_;
-};
+QFUSE_INLINE Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
+                             const InputShapes& shapes) {
+  return Workbench(model, runner, source, shapes).samples().first();
+}
+#endif
 
 } // namespace qfuse::detail

@@ -148,7 +148,7 @@ inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& 
     if (input.name() != name) {
       continue;
     }
-    bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
+    bool fits = element_count(shape).has_value() && shape.size() <= limits::rank &&
                 (!input.shape() || input.rank() == std::ssize(shape));
     for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
       fits = input.extent(axis) == dynamic ||
