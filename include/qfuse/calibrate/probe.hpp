@@ -1,6 +1,7 @@
 // Running the part of a model that gives some of its values.
 #pragma once
 
+#include "qfuse/calibrate/randomness.hpp"
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/rewrite/transaction.hpp"
@@ -71,7 +72,7 @@ public:
 
   /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return runner_(model, {.threads = 1, .optimize = optimize});
+    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
   }
 
   [[nodiscard]] const AnyRunner& runner() const { return runner_; }

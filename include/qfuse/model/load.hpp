@@ -11,6 +11,7 @@
 #include <array>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -87,17 +88,15 @@ inline Opsets read_opsets(const onnx::ModelProto& proto) {
 /// Local functions are kept as they are, so tensors in them must not point into another folder.
 inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
                                 TensorReader& tensors) {
-  const auto embed = [&](onnx::TensorProto& proto) {
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      write_data(tensors.take(proto, proto.name()), proto);
-      proto.clear_external_data();
-      proto.clear_data_location();
-    }
-  };
+  const auto embed = [&](onnx::TensorProto& proto) { embed_external_data(proto, tensors); };
   for (auto& node : nodes) {
     for (auto& attribute : *node.mutable_attribute()) {
       if (attribute.has_t()) {
         embed(*attribute.mutable_t());
+      }
+      if (attribute.has_sparse_tensor()) {
+        embed(*attribute.mutable_sparse_tensor()->mutable_values());
+        embed(*attribute.mutable_sparse_tensor()->mutable_indices());
       }
       if (attribute.has_g()) {
         std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
@@ -108,9 +107,14 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
   }
 }
 
-inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
-  TensorReader tensors(std::move(folder));
+inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
+  TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
+  // Before IR version 4 every initializer had to be listed, and that meant nothing.
+  std::set<std::string, std::less<>> listed;
+  for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
+    listed.insert(proto.graph().input(i).name());
+  }
   Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
   for (auto& function : *proto.mutable_functions()) {
     embed_external_data(*function.mutable_node(), tensors);
@@ -118,6 +122,13 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
   proto.clear_graph();
   proto.clear_opset_import();
   model.envelope = {proto.SerializeAsString(), tensors.files()};
+  const bool any = listed.size() > model.graph.inputs().size();
+  for (std::size_t id = 0; any && id < model.graph.id_limit(); ++id) {
+    const Value value = model.graph[static_cast<ValueId>(id)];
+    if (value.constant() != nullptr && listed.contains(value.name())) {
+      model.envelope.overridable.push_back(value.id());
+    }
+  }
   infer_shapes(model);
   return model;
 }
@@ -134,8 +145,7 @@ QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::par
 QFUSE_INLINE Model load(const std::filesystem::path& path) {
   try {
     auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model =
-        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
+    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
     model.envelope.sources.push_back(std::filesystem::absolute(path));
     return model;
   } catch (const ModelError& error) {
