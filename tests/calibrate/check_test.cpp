@@ -221,6 +221,17 @@ TEST_CASE("what follows from a steady input stays float, from samples, statistic
   CHECK(quantize(model, OnnxRuntime(), random_feeds(model, 1)).quantized_layers == 3);
 }
 
+TEST_CASE("a float16 Transpose in front of a product is calibrated") {
+  Net n;
+  const Value x = n.input({1, 32, 16}, "x", ElementType::float16);
+  const Value w = n.constant(noise(n.random, {32, 32}, 0.2F).cast(ElementType::float16));
+  const Model model =
+      n.finish({n.op("MatMul", {n.op("Transpose", {x}, {{"perm", Ints{0, 2, 1}}}), w})});
+  const Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model));
+  CHECK(result.check.value().integer_layers == 1);
+  check_same(model, result.model, 25, true);
+}
+
 TEST_CASE("a fill that only the samples show keeps a pool float") {
   Net n;
   const Value padded =

@@ -64,6 +64,12 @@ TEST_CASE("a product with a float result runs on integers in front of an activat
           4);
 }
 
+TEST_CASE("a product whose float result a Q shares runs on integers") {
+  Net n;
+  const Value hidden = n.linear(n.input({4, 32}));
+  guarded(n.finish({n.op("Erf", {hidden}), n.linear(n.op("Identity", {hidden}))}), 2);
+}
+
 TEST_CASE("a Clip that Q nearly implies does not stop the model from loading") {
   Net n;
   const Value gate = n.op("LeakyRelu", {n.conv(n.input())});

@@ -53,10 +53,17 @@ inline void keep_only(Model& model, const std::vector<ValueId>& values) {
   }
   Transaction edit(model.graph);
   for (const ValueId id : values) {
-    if (model.graph[id].name().empty()) {
-      edit.rename(model.graph[id], "qfuse.probe." + std::to_string(static_cast<Id>(id)));
+    Value value = model.graph[id];
+    // ONNX Runtime swaps a Cast with a Transpose before it, and forgets that it was an output.
+    if (value.producer().is("Cast") && value.producer().input(0).producer().is("Transpose")) {
+      const Value copy = edit.add("Identity", {value});
+      edit.set_type(copy, value.type());
+      value = copy;
     }
-    edit.add_output(model.graph[id]);
+    if (value.name().empty()) {
+      edit.rename(value, "qfuse.probe." + std::to_string(static_cast<Id>(id)));
+    }
+    edit.add_output(value);
   }
   for (const Id node : live_nodes(graph)) {
     edit.journal().suspect(node);

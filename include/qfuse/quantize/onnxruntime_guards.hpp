@@ -102,13 +102,18 @@ using stranded_activation =
 
 using stored_bias = op<"DequantizeLinear", element<ElementType::int32>, more_inputs>;
 
-/// A product has a kernel with a float result, but the runtime does not choose it if an activation
-/// is all that reads that result.
-using activated_product =
-    chain<all_of<op<"MatMul|Gemm", dequantized, dequantized, more_inputs>, single_use<>>,
-          through<one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>,
-                                         none_of<rank<3, 8>>>>>,
-          op<"Relu|Clip">>;
+/// What may become part of a product, or vanish behind it.
+using joins_product = one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>,
+                                             none_of<rank<3, 8>>>>;
+using shared_with_q = all_of<none_of<single_use<>>, before_q<one_of<removed, bounded>>>;
+
+/// A product has a kernel with a float result. The runtime does not choose it if an activation is
+/// all that reads that result, or if a Q is one of several readers.
+using unfused_product =
+    all_of<op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
+           one_of<all_of<single_use<>, feeds<through<joins_product>, op<"Relu|Clip">>>,
+                  shared_with_q,
+                  feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
 
 inline bool is_captured(Value value) {
   return std::ranges::any_of(value.readers(),
@@ -180,7 +185,7 @@ inline bool could_be_gemm_bias(Node product, Value term) {
 /// a Gemm, and not the other way round.
 template <FixedString Product, FixedString Sum>
 using float_term = such_that<chain<as<"product", integer_product<Product>>, through<removed>,
-                                   op<Sum, either_order<previous, as<"term", none_of<stored_bias>>>>>,
+                                   op<Sum, either_order<previous, as<"term", all_of<any, none_of<stored_bias>>>>>>,
                              could_be_gemm_bias, "product", "term">;
 
 inline void respell(Editor& edit, Node node, Op op) {
@@ -202,7 +207,11 @@ template <IsModel M> void finish(M& model) {
                     [](const auto& match, Editor& edit) { respell(edit, match.root(), "Add"); }),
                 rule<"fence-layer", float_layer>(Fence{}),
  rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
- rule<"fence-activation", one_of<stranded_activation, activated_product>>(Fence{}),
+ rule<"fence-activation", stranded_activation>(Fence{}),
+ rule<"fence-product", unfused_product>([](const auto& match, Editor& edit) {
+   const Value result = match.root().output();
+   edit.set_type(edit.insert_after(result, "Sum"), result.type());
+ }),
  rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
 }
