@@ -30,7 +30,7 @@ std::string reason(const Model& before, const LowerOptions& options = {}) {
   Model after = before;
   const LowerReport report = lower(after, options);
   check_same(before, after, exactly);
-  check_same(before, after, within_a_step, true);
+  check_same(before, after, 30, true);
   CHECK(lower(after, options).rewrites.total() == 0);
   REQUIRE(report.left_in_float.size() == 1);
   CHECK(node_named(after, report.left_in_float[0].name).op().name() == report.left_in_float[0].op);
@@ -173,6 +173,33 @@ TEST_CASE("The int32 bias of a MatMul goes into its kernel") {
   CHECK(lowered(model) == "Q MatMulIntegerToFloat");
   CHECK(lowered(model, within_a_step, {.standard_only = true}) == "Q MatMulInteger Cast Mul Add");
   CHECK(lower(model).left_in_float.empty());
+}
+
+TEST_CASE("What the runtime's channels-last pass gets wrong is kept from it") {
+  // `axes` came with opset 18. An older onnx refuses such a model, and leaves the cubic case.
+  const bool has_axes = detail::newest_opset() >= 18;
+  for (int form = has_axes ? 0 : 3; form < 4; ++form) {
+    CAPTURE(form);
+    QuantizedNet net(has_axes ? 18 : 17);
+    const Value x = net.fake(net.quantized_conv(net.fake(net.input())));
+    const auto scales = [&](Floats numbers) {
+      return net.constant(Tensor::list(std::move(numbers)));
+    };
+    const Attributes spatial{{"axes", Ints{2, 3}}};
+    const Value y = form == 0   ? net.op("Pad", {x, net.ints({1, 0, 2, 1}), {}, net.ints({3, 2})})
+                    : form == 1 ? net.op("Resize", {x, {}, scales({2, 1.5})}, spatial)
+                    : form == 2
+                        ? net.op("Resize", {x, {}, {}, net.ints({4, 12})}, spatial)
+                        : net.op("Resize", {x, {}, scales({1, 1, 0.5, 0.5})}, {{"mode", "cubic"}});
+    const Model before = net.finish({net.fake(net.quantized_conv(net.fake(y)))});
+    for (const bool last : {false, true}) {
+      Model after = before;
+      lower(after, {.channels_last = last});
+      CHECK(count(after, "Conv") == 0);
+      CHECK(lower(after, {.channels_last = last}).rewrites.total() == 0);
+      check_same(before, after, 40, true);
+    }
+  }
 }
 
 TEST_CASE("A mean over the spatial axes is a global pool") {

@@ -200,9 +200,11 @@ private:
                     type);
   }
 
+  /// With `axes`, Pad and Resize pass only in the forms that `spell_out_axes` can take them out of.
   bool pad() {
     if (node_.input(3)) {
-      return set_list("axes", 3, true, moved(list_operand(node_, "axes", 3)));
+      return node_.input(1).constant() != nullptr &&
+             set_list("axes", 3, true, moved(list_operand(node_, "axes", 3)));
     }
     Ints order = inverse(perm_);
     for (std::int64_t axis = 0; axis < rank_; ++axis) {
@@ -222,7 +224,8 @@ private:
       return false;
     }
     if (const auto* axes = node_.attribute<Ints>("axes")) {
-      return mode == "nearest" && set_list("axes", 0, false, moved(*axes));
+      return mode == "nearest" && port == 2 && !node_.input(1) &&
+             node_.input(2).constant() != nullptr && set_list("axes", 0, false, moved(*axes));
     }
     if (!reorder(port)) {
       return false;

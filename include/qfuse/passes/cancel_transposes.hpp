@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/passes/layout_guards.hpp"
 #include "qfuse/passes/layout_region.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
@@ -103,6 +104,10 @@ template <IsModel M> RewriteReport cancel_transposes(M& model) {
   // A region that was searched in vain may gain once its neighbours have changed.
   for (RewriteReport round; (round = layout::cancel_once(model)).total() != 0;) {
     report += round;
+  }
+  // A Transpose may now stand where the runtime pushes it through such a node.
+  if (report.count("cancel-transposes") != 0) {
+    report += spell_out_axes(model);
   }
   return report;
 }

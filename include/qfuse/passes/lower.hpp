@@ -7,6 +7,7 @@
 #include "qfuse/passes/channels_last.hpp"
 #include "qfuse/passes/doubtful_shapes.hpp"
 #include "qfuse/passes/fold_constants.hpp"
+#include "qfuse/passes/layout_guards.hpp"
 #include "qfuse/passes/lower_layers.hpp"
 #include "qfuse/passes/lower_movement.hpp"
 #include "qfuse/passes/lower_operators.hpp"
@@ -100,7 +101,7 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
 /// does not remove.
 template <IsModel M> RewriteReport fence_faulty_kernels(M& model) {
   using faulty = all_of<unary<"Softmax|AveragePool|GlobalAveragePool">, where<fuses_wrongly>>;
-  using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_weight>>;
+  using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_operands>>;
   const auto fences = rules(rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
                               const Value result = match.root().output();
                               succeed(edit, result, "Sum", {});
@@ -137,6 +138,11 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
     report.left_in_float = std::move(context.left_in_float);
   }
   report.rewrites += detail::lowering::fence_faulty_kernels(model);
+  if (const RewriteReport guards = detail::guard_layout(model); guards.total() != 0) {
+    report.rewrites += guards;
+    infer_shapes(model);
+    report.rewrites += detail::fold_constants(model);
+  }
   return report;
 }
 

@@ -39,6 +39,7 @@ inline std::optional<std::vector<double>> known_reals(Value value) {
 inline constexpr Obstacle odd_weight_axis =
     "its weight's scales are not those of the output channels of one kernel or matrix";
 inline constexpr Obstacle odd_weight_zeros = "its weight's zero points differ";
+inline constexpr Obstacle large_bias = "its bias does not fit the 32-bit accumulator";
 
 /// The integer form of a layer whose first operand lies on a given grid.
 class IntegerLayer {
@@ -152,7 +153,7 @@ private:
       units[channel] = beta * (*reals)[channel % reals->size()] / unit(channel);
     }
     if (!make_room(units)) {
-      return "its bias does not fit the 32-bit accumulator";
+      return large_bias;
     }
     for (double& number : units) {
       number = std::nearbyint(number);
@@ -250,11 +251,11 @@ inline Obstacle lower_layer(Editor& edit, Node node, const LowerOptions& options
   return layer.obstacle();
 }
 
-/// The runtime would fuse such a layer by itself, and then misread its weight or refuse it.
-inline bool has_odd_weight(Node layer) {
+/// The runtime would fuse such a layer by itself, and then misread or refuse its operands.
+inline bool has_odd_operands(Node layer) {
   const auto x = activation_grid(layer.input(0).producer());
   const Obstacle obstacle = x ? IntegerLayer(layer, *x, {}).obstacle() : Obstacle();
-  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros;
+  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros || obstacle == large_bias;
 }
 
 /// The int32 bias of a MatMul has a DQ of its own, in front of an Add.
