@@ -65,6 +65,12 @@ TEST_CASE("statistics of the first format still load, with the fingerprint that 
   CHECK(load_statistics(QFUSE_TEST_DATA "/statistics_v1.stats") == tiny_statistics());
 }
 
+TEST_CASE("statistics of the second format load, with their steady inputs") {
+  Statistics statistics = tiny_statistics();
+  detail::Recorded::steady(statistics)["x"] = 7;
+  CHECK(load_statistics(QFUSE_TEST_DATA "/statistics_v2.stats") == statistics);
+}
+
 TEST_CASE("statistics that are cut short, altered or newer are refused") {
   const std::string bytes = detail::format_statistics(tiny_statistics());
   CHECK(detail::parse_statistics(bytes) == tiny_statistics());
@@ -74,7 +80,7 @@ TEST_CASE("statistics that are cut short, altered or newer are refused") {
     CHECK_THROWS_AS(detail::parse_statistics(altered), DataError);
     CHECK_THROWS_AS(detail::parse_statistics(bytes.substr(0, at)), DataError);
   }
-  CHECK_THROWS_WITH(detail::parse_statistics("qfuse statistics 2\n"), Contains("newer"));
+  CHECK_THROWS_WITH(detail::parse_statistics("qfuse statistics 3\n"), Contains("newer"));
 }
 
 TEST_CASE("statistics of a model with another weight or attribute do not merge") {

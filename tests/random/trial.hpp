@@ -172,6 +172,7 @@ private:
     step(name, [&] {
       result = quantize(*model_, OnnxRuntime(), specimen_.feeds, options);
       ledger_->totals().layers += result->layers;
+      require_true_check(*result);
       ledger_->totals().quantized_layers += result->quantized_layers;
       quantized = judged(result->model, target);
     });
@@ -195,6 +196,29 @@ private:
       step("lower", [&] { lower_and_judge(result->model, *quantized, plain); });
       step("lower --channels-last",
            [&] { lower_and_judge(result->model, *quantized, {.channels_last = true}); });
+    }
+  }
+
+  /// The check has run, and the runtime runs on integers the layers that were quantized. It may add
+  /// a product of two activations that are integers anyway, which gives the same numbers.
+  void require_true_check(const Calibrated& result) {
+    const CheckResult& check = result.check.value();
+    if (check.feeds == 0) {
+      throw std::runtime_error("the result was not checked: " + check.obstacle);
+    }
+    if (!check.at_fault.empty()) {
+      ++ledger_->totals().mended;
+      ledger_->note("the check left " + check.at_fault.front() + " float: " + check.fault);
+    }
+    const std::size_t found = check.integer_layers.value_or(result.quantized_layers);
+    const auto products = std::ranges::count_if(result.model.graph.nodes(), [](Node node) {
+      const Value right = node.input(1);
+      return node.is("MatMul") && right.producer() && !right.producer().is("DequantizeLinear");
+    });
+    if (found < result.quantized_layers || found > result.quantized_layers + products) {
+      written(result.model);
+      throw std::runtime_error(std::to_string(found) + " layers run on integers, and " +
+                               std::to_string(result.quantized_layers) + " are quantized");
     }
   }
 

@@ -1,6 +1,7 @@
 // Passes over the samples on several threads.
 #pragma once
 
+#include "qfuse/calibrate/randomness.hpp"
 #include "qfuse/calibrate/runner.hpp"
 #include "qfuse/calibrate/samples.hpp"
 #include "qfuse/rewrite/editor.hpp"
@@ -107,12 +108,13 @@ public:
         progress_(std::move(progress)), open_(runner) {}
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
+  [[nodiscard]] const AnyRunner& runner() const { return open_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
 
   /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_(model, {.threads = 1, .optimize = optimize});
+    return open_repeatably(open_, model, {.threads = 1, .optimize = optimize});
   }
 
   /// Does `work` on the first `limit` feeds, and returns how many there were.
