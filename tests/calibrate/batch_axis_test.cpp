@@ -72,7 +72,7 @@ TEST_CASE("a model that fails on one row gets all, and one that takes only one g
 }
 
 TEST_CASE("random operators do not decide whether there is a batch") {
-  const std::string noisy = "n = RandomNormalLike<scale = 0.01, seed = 1.0>(x) z = Add(x, n) ";
+  const std::string noisy = "n = RandomNormalLike<scale = 0.01>(x) z = Add(x, n) ";
   CHECK(is_cut(model_of(noisy + "y = MatMul(z, w)")));
   CHECK_FALSE(is_cut(
       model_of(noisy + "t = Transpose<perm = [1, 2, 0]>(z) y = Conv<pads = [1, 1]>(t, kernel)")));

@@ -149,12 +149,18 @@ inline bool is_called_batch(const Model& model) {
 /// loss or a list of detections may join the samples, and dynamic quantization shares a scale.
 class Trial {
 public:
-  Trial(const SessionOpener& opener, const Model& model, Rows rows)
-      : opener_(&opener), model_(&model), rows_(std::move(rows)), named_(is_called_batch(model)) {}
+  Trial(const SessionOpener& opener, Model model, Rows rows)
+      : opener_(&opener), model_(std::move(model)), rows_(std::move(rows)),
+        named_(is_called_batch(model_)), random_(is_random(model_)) {
+    if (random_) {
+      edit_graph(model_.graph,
+                 [](Editor& edit) { edit.add_input(draw_input, {ElementType::int64, Shape{}}); });
+    }
+  }
 
   [[nodiscard]] bool finds_batch() const {
     std::vector<ValueId> values;
-    for (const Node node : model_->graph.nodes()) {
+    for (const Node node : model_.graph.nodes()) {
       for (const Value result : node.outputs()) {
         if (sums_products(node) && result.use_count() > 0) {
           values.push_back(result.id());
@@ -162,7 +168,7 @@ public:
       }
     }
     const std::size_t layers = values.size();
-    for (const Value output : named_ ? std::vector<Value>() : model_->graph.outputs()) {
+    for (const Value output : named_ ? std::vector<Value>() : model_.graph.outputs()) {
       values.push_back(output.id());
     }
     // If the runner cannot get to the outputs, the layers decide, or as many as it can get to.
@@ -177,7 +183,14 @@ public:
 private:
   using Results = std::vector<Tensor>;
 
-  static std::optional<Results> attempt(const Probe& probe, const Feed& feed) {
+  /// A probe's random numbers follow from the feed, so this unused input makes it draw others.
+  static constexpr const char* draw_input = "batch_axis.draw";
+
+  [[nodiscard]] std::optional<Results> attempt(const Probe& probe, Feed feed,
+                                               std::int64_t draw = 0) const {
+    if (random_) {
+      feed[draw_input] = Tensor::scalar(draw);
+    }
     try {
       return probe(feed);
     } catch (const RunError&) {
@@ -190,7 +203,7 @@ private:
                                           bool with_outputs) const {
     std::optional<Probe> probe;
     try {
-      probe.emplace(*opener_, *model_, values, false);
+      probe.emplace(*opener_, model_, values, false);
     } catch (const RunError&) {
       return std::nullopt;
     }
@@ -226,11 +239,11 @@ private:
     // These need the rest to run, and take far less memory.
     std::vector<ValueId> ends;
     for (const ValueId id : values) {
-      if (id == values.back() || model_->graph[id].is_graph_output()) {
+      if (id == values.back() || model_.graph[id].is_graph_output()) {
         ends.push_back(id);
       }
     }
-    return attempt(Probe(*opener_, *model_, ends, false), rows_.feed_of(rows_.all())).has_value();
+    return attempt(Probe(*opener_, model_, ends, false), rows_.feed_of(rows_.all())).has_value();
   }
 
   [[nodiscard]] bool agree(const Probe& probe, const Results& joint,
@@ -250,7 +263,7 @@ private:
       }
       // A random operator makes two runs on one row differ too, and by about as much.
       if (!again) {
-        again = probe(rows_.row(0));
+        again = attempt(probe, rows_.row(0), 1).value_or(apart.front());
       }
       const Floats second = numbers_in((*again)[value]);
       if (second.size() != parts.front().size()) {
@@ -268,9 +281,10 @@ private:
   }
 
   const SessionOpener* opener_;
-  const Model* model_;
+  Model model_;
   Rows rows_;
   bool named_;
+  bool random_;
 };
 
 /// A test that holds a copy of the model, unless no first axis is dynamic. Then no feed can be both
