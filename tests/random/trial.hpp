@@ -196,6 +196,8 @@ private:
       step("lower", [&] { lower_and_judge(result->model, *quantized, plain); });
       step("lower --channels-last",
            [&] { lower_and_judge(result->model, *quantized, {.channels_last = true}); });
+    } else if (dice_.percent(25)) {
+      step("lower for " + target, [&] { lower_foreign(result->model, *quantized); });
     }
   }
 
@@ -237,6 +239,12 @@ private:
     const onnx::ModelProto proto = written(model);
     quantized.require_same(proto, Mode::as_written, steps());
     quantized.require_same(proto, Mode::optimized, steps());
+  }
+
+  /// Full-range int8 may saturate in ONNX Runtime's kernels, so only a ruined output counts.
+  void lower_foreign(Model model, const Reference& quantized) {
+    lower(model, {.channels_last = dice_.percent(50)});
+    quantized.require_same(written(model), Mode::as_written, eight_bits);
   }
 
   void tune(const std::string& target) {
