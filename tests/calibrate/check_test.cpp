@@ -232,6 +232,17 @@ TEST_CASE("a float16 Transpose in front of a product is calibrated") {
   check_same(model, result.model, 25, true);
 }
 
+TEST_CASE("statistics are collected up to a plugin, unless a layer follows it") {
+  const auto model = [](const std::string& end) {
+    return model_from("g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 2, 3, 4}, float[1,2] p>"
+                      "{ h = MatMul(x, w)  p = my.Plugin(h) " + end + "}");
+  };
+  const Model last = model("y = Neg(p)");
+  const std::vector<Feed> feeds = random_feeds(last);
+  CHECK(quantize(last, calibrate(last, OnnxRuntime(), feeds)).quantized_layers == 1);
+  CHECK_THROWS_AS(calibrate(model("y = MatMul(p, w)"), OnnxRuntime(), feeds), RunError);
+}
+
 TEST_CASE("a fill that only the samples show keeps a pool float") {
   Net n;
   const Value padded =

@@ -11,8 +11,8 @@ using doctest::Contains;
 
 TEST_CASE("a cache holds the bits of each scale, and names with colons and spaces") {
   const std::string text = detail::format_calibration_cache({{"x", {-0.5F, 1}}, {" a: b ", {}}});
-  CHECK(text == "TRT-8601-EntropyCalibration2\n a: b : 3f800000\nx: 3c010204\n");
-  CHECK(detail::parse_calibration_cache(text) == Ranges{{"x", {-1, 1}}, {" a: b ", {-127, 127}}});
+  CHECK(text == "TRT-8601-EntropyCalibration2\n a: b : 00000000\nx: 3c010204\n");
+  CHECK(detail::parse_calibration_cache(text) == Ranges{{"x", {-1, 1}}, {" a: b ", {}}});
   CHECK_THROWS_AS(detail::format_calibration_cache({{"a\nb", {}}}), DataError);
 }
 

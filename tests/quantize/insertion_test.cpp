@@ -81,13 +81,14 @@ TEST_CASE("zero channels, overflowing biases and shared weights come out right")
   check_same(model, shared, 28);
 }
 
-TEST_CASE("a dead activation gets a usable scale") {
+TEST_CASE("a plan that quantizes a dead activation gives it a usable scale") {
   Net n;
   const Value dead = n.relu(n.op("Neg", {n.op("Abs", {n.input()})}));
   const Model model = n.finish({n.conv(dead)});
-  const Quantized result = quantize(model, Ranges{{dead.name(), {0, 0}}}, tensorrt());
-  CHECK(node_named(result.model, dead.name() + "/Q").input(1).constant()->at<float>(0) == 1);
-  check_same(model, result.model);
+  const Placement placed = place(model, tensorrt());
+  const Model result = apply_plan(placed.model, placed.plan, tensorrt(), {{dead.name(), {0, 0}}});
+  CHECK(node_named(result, dead.name() + "/Q").input(1).constant()->at<float>(0) == 1);
+  check_same(model, result);
 }
 
 TEST_CASE("quantizing twice changes nothing") {

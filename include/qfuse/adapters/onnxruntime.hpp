@@ -174,10 +174,10 @@ public:
   /// How many convolutions and products run with an integer kernel once the runtime has made its
   /// default fusions, those in bodies included.
   [[nodiscard]] std::size_t integer_layers(const Model& model) const {
-    // The runtime shows its fused graph only by saving it. The weights go to the null device.
+    // The runtime shows its fused graph only by saving it. The weights go to a file of their own.
     const detail::TemporaryFolder folder;
     const std::filesystem::path fused = folder.path() / "fused.onnx";
-    std::filesystem::create_symlink("/dev/null", folder.path() / "weights");
+    
     Ort::SessionOptions chosen = settings({});
     // The level above only changes layouts, and the runtime's packing of weights changes no node.
     chosen.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);

@@ -18,10 +18,6 @@ inline bool widen_quantizers(Graph& graph) {
     if (!node.is("QuantizeLinear") || !(is_half(node.input(0)) || is_half(node.input(1)))) {
       continue;
     }
-    // ONNX Runtime fails to load a Cast of a Cast that changes nothing.
-    while (node.input(0).producer().is("Cast") && is_half(node.input(0).producer().input(0))) {
-      edit.set_input(node, 0, node.input(0).producer().input(0));
-    }
     for (std::size_t port = 0; port < 2; ++port) {
       const Type wide{ElementType::float32, node.input(port).shape()};
       const Attributes to_float = {{"to", static_cast<int>(wide.element)}};

@@ -119,6 +119,37 @@ inline std::vector<Value> activations(const Graph& graph) {
   return values;
 }
 
+/// The same without what lies behind both the last layer and an operator that onnx does not define.
+inline std::vector<Value> activations_before_plugins(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  std::vector<bool> behind(graph.id_limit());
+  for (const Node node : graph.nodes()) {
+    bool unknown = find_schema(node.op(), storage.opsets) == nullptr;
+    for (const Value operand : operands_of(node)) {
+      unknown = unknown || behind[Access::id(operand)];
+    }
+    for (const Value output : node.outputs()) {
+      behind[Access::id(output)] = unknown;
+    }
+  }
+  std::vector<bool> leads_to_layer(graph.id_limit());
+  const std::vector<Node> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const auto leads = [&](Value output) { return leads_to_layer[Access::id(output)]; };
+    if (is_layer(*node) || std::ranges::any_of(node->outputs(), leads)) {
+      for (const Value operand : operands_of(*node)) {
+        leads_to_layer[Access::id(operand)] = true;
+      }
+    }
+  }
+  std::vector<Value> values = activations(graph);
+  std::erase_if(values, [&](Value value) {
+    
+    return behind[Access::id(value)] && !leads_to_layer[Access::id(value)];
+  });
+  return values;
+}
+
 inline void require_same_model(const Statistics& statistics, const Model& model) {
   if (statistics.fingerprint != fingerprint(model.graph)) {
     throw DataError("the statistics were collected on another model, or another version of this "
@@ -174,7 +205,16 @@ Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& sam
   const Workbench bench(model, runner, samples, options.shapes, options.threads, options.progress);
   const std::uint64_t original = fingerprint(model.graph);
   const Model common = normalized(std::move(model));
-  Statistics statistics = observe(bench, common, activations(common.graph), true);
+  Statistics statistics;
+  try {
+    statistics = observe(bench, common, activations(common.graph), true);
+  } catch (const RunError&) {
+    const std::vector<Value> reachable = activations_before_plugins(common.graph);
+    if (reachable.size() == activations(common.graph).size()) {
+      throw;
+    }
+    statistics = observe(bench, common, reachable, true);
+  }
   statistics.fingerprint = original;
   return statistics;
 }

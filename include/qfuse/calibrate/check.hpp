@@ -135,7 +135,7 @@ public:
     // A runner that cannot list its kernels may have none for Q/DQ at all.
     const bool must_run = optimized_ && bench_->runner().counts_integer_layers() &&
                           !has_new_domain(recipe.prepared, result);
-    if (!trial.runs_as_written && !must_run) {
+    if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
       found.obstacle = trial.fault;
       return found;
     }

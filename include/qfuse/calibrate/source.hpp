@@ -104,10 +104,7 @@ private:
   std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&);
 };
 
-/// The first sample, fitted to a model.
-Feed first_feed(const AnySource& source, const Model& model, const InputShapes& shapes);
-
-/// The same, but whole if the runner finds that its first axis is no batch.
+/// The first sample, fitted to a model, or the first feed if its first axis is no batch.
 Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
                 const InputShapes& shapes);
 

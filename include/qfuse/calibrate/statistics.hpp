@@ -120,7 +120,8 @@ inline Statistics observe(const Workbench& bench, const Model& model,
   return statistics;
 }
 
-/// `symmetric` is that of the target's format. A value that never varied gets an empty range.
+/// `symmetric` is that of the target's format. A value that never varied gets an empty range, and so
+/// does one that could not be measured, as behind a plugin.
 inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
                         Method method, bool symmetric) {
   const std::vector<bool> steady =
@@ -129,12 +130,12 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
   Ranges ranges;
   for (const Value value : values) {
     const auto seen = Recorded::in(statistics).find(range_name(value));
-    if (seen == Recorded::in(statistics).end()) {
+    if (Recorded::in(statistics).empty()) {
       throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
-                      "; collect them again with this version of qfuse");
+                      ", and every other; collect them again");
     }
-    ranges[seen->first] =
-        steady[Access::id(value)] ? Range{} : range_of(seen->second, method, symmetric);
+    const bool unknown = seen == Recorded::in(statistics).end() || steady[Access::id(value)];
+    ranges[range_name(value)] = unknown ? Range{} : range_of(seen->second, method, symmetric);
   }
   return ranges;
 }

@@ -114,7 +114,7 @@ inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
   std::vector<Summary::FloatNodes> lists = {
       {"for accuracy", result.kept_float},
       {"since outliers would round the rest of an input away", result.with_outliers},
-      {"since a tensor never varied in the samples, so its range is unknown",
+      {"since the samples never varied or never reached a tensor, so its range is unknown",
        by_rule(unknown_range_rule)},
       {"since a tensor joins parts of very different ranges", by_rule(mixed_ranges_rule)},
       {"since the runtime gets them wrong",

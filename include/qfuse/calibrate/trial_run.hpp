@@ -82,11 +82,16 @@ public:
     try {
       trial.answers = answers_of(bench_->open(as_defined(candidate), false));
       trial.runs_as_written = true;
-      if (optimized) {
-        trial.session = bench_->open(candidate);
-        const Answers written = std::exchange(trial.answers, answers_of(trial.session));
-        trial.fault = changed_output(written, trial.answers);
-      }
+    } catch (const RunError& error) {
+      trial.fault = error.what();
+    }
+    if (!optimized || (!trial.runs_as_written && original_runs_as_written())) {
+      return trial;
+    }
+    try {
+      trial.session = bench_->open(candidate);
+      const Answers written = std::exchange(trial.answers, answers_of(trial.session));
+      trial.fault = trial.runs_as_written ? changed_output(written, trial.answers) : "";
     } catch (const RunError& error) {
       trial.fault = error.what();
     }
@@ -94,6 +99,16 @@ public:
   }
 
 private:
+  /// Some models run only once they are optimized, and no more can be asked of their results.
+  [[nodiscard]] bool original_runs_as_written() const {
+    try {
+      bench_->open(*original_, false)(feeds_.front());
+      return true;
+    } catch (const RunError&) {
+      return false;
+    }
+  }
+
   [[nodiscard]] Answers answers_of(const AnySession& session) const {
     Answers answers(feeds_.size());
     bench_->spread("checking", feeds_.size(),

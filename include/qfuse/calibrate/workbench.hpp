@@ -153,11 +153,6 @@ private:
 };
 
 #if QFUSE_DEFINITIONS
-QFUSE_INLINE Feed first_feed(const AnySource& source, const Model& model,
-                             const InputShapes& shapes) {
-  return Samples(source, model, shapes).first();
-}
-
 QFUSE_INLINE Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
                              const InputShapes& shapes) {
   return Workbench(model, runner, source, shapes).samples().first();

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "qfuse/model/op_classes.hpp"
-#include "qfuse/quantize/onnxruntime_layout.hpp"
+#include "qfuse/passes/layout_guards.hpp"
 #include "qfuse/quantize/onnxruntime_rewrites.hpp"
 #include "qfuse/quantize/weights.hpp"
 #include "qfuse/rewrite/rewrite.hpp"

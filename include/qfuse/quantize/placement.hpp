@@ -22,6 +22,12 @@ template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
   // Bodies stay float, so folding there would only copy the weights that they share.
   fold_constants(model, {.bodies = false});
+  // As written, ONNX Runtime can fail to load this once one of its readers has changed.
+  using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
+                                    pattern::element<ElementType::float16>>;
+  rewrite(model.graph,
+          rule<"drop-cast", idle_cast>([](const auto& match, Editor& edit) { edit.bypass(match.root()); }),
+          {.bodies = false});
   settle_names(model.graph);
   return model;
 }
