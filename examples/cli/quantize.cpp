@@ -62,7 +62,8 @@ void show(const Summary& summary, const std::filesystem::path& path, Console& co
     console.say("Checked on " + std::to_string(summary.check->feeds) +
                 (summary.check->feeds == 1 ? " feed: " : " feeds: ") + findings(*summary.check));
   } else if (!summary.check) {
-    console.say("The result has not been run; with --calibration-data, and without --no-check, it is");
+    console.say(
+        "The result has not been run; with --calibration-data, and without --no-check, it is");
   }
   for (const std::string& warning : summary.warnings) {
     console.warn(warning);
@@ -131,7 +132,8 @@ struct Quantize {
                                SampleFiles(calibration.data), options)
                     : quantize(std::move(input), statistics, options);
     }
-    return quantize(std::move(input), calibration.runtime(), SampleFiles(calibration.data), options);
+    return quantize(std::move(input), calibration.runtime(), SampleFiles(calibration.data),
+                    options);
   }
 
   /// The other files are drafted first and put in place last, so that if any is refused, the old
@@ -164,7 +166,7 @@ struct Quantize {
                                   .min_sqnr = min_sqnr,
                                   .threads = calibration.threads,
                                   .progress = console.progress(),
- .check = !no_check};
+                                  .check = !no_check};
     const Calibrated result = quantized(std::move(input), options);
     Console::stop_if_interrupted();
     const Summary summary = summarize(result, *options.target);

@@ -234,8 +234,10 @@ TEST_CASE("a float16 Transpose in front of a product is calibrated") {
 
 TEST_CASE("statistics are collected up to a plugin, unless a layer follows it") {
   const auto model = [](const std::string& end) {
-    return model_from("g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 2, 3, 4}, float[1,2] p>"
-                      "{ h = MatMul(x, w)  p = my.Plugin(h) " + end + "}");
+    return model_from(
+        "g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 2, 3, 4}, float[1,2] p>"
+        "{ h = MatMul(x, w)  p = my.Plugin(h) " +
+        end + "}");
   };
   const Model last = model("y = Neg(p)");
   const std::vector<Feed> feeds = random_feeds(last);
@@ -250,7 +252,8 @@ TEST_CASE("a fill that only the samples show keeps a pool float") {
   const Value pool = n.op("MaxPool", {padded}, {{"kernel_shape", Ints{3, 3}}});
   const Model model = n.finish({n.conv(pool)});
   for (const Target& target : {tensorrt(), dla()}) {
-    const Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model), {.target = target});
+    const Calibrated result =
+        quantize(model, OnnxRuntime(), random_feeds(model), {.target = target});
     CHECK(result.with_outliers == std::vector{pool.producer().name()});
     check_same(model, result.model, 25);
   }

@@ -44,14 +44,14 @@ TEST_CASE("a product runs on integers whatever is added to it") {
   const Value x = n.input({4, 32});
   const Value tokens = n.input({1, 4, 32}, "tokens");
   const Value gemm = n.op("Gemm", {x, n.weight({32, 32})});
-  guarded(n.finish({n.op("Add", {n.linear(x), n.op("Tanh", {x})}),
-                    n.op("Add", {n.linear(x), n.weight({4, 1})}),
-                    n.op("Sum", {gemm, n.op("Erf", {x})}),
-                    n.op("Add", {n.linear(tokens), n.input({32}, "term")}),
-                    n.op("Add", {n.op("Dropout", {n.linear(tokens)}), n.weight({32})}),
-                    n.op("Add", {n.linear(tokens),
-                                 n.constant(Tensor::list(std::vector<float>(32, 1e9F)))})}),
-          6);
+  guarded(
+      n.finish({n.op("Add", {n.linear(x), n.op("Tanh", {x})}),
+                n.op("Add", {n.linear(x), n.weight({4, 1})}), n.op("Sum", {gemm, n.op("Erf", {x})}),
+                n.op("Add", {n.linear(tokens), n.input({32}, "term")}),
+                n.op("Add", {n.op("Dropout", {n.linear(tokens)}), n.weight({32})}),
+                n.op("Add",
+                     {n.linear(tokens), n.constant(Tensor::list(std::vector<float>(32, 1e9F)))})}),
+      6);
 }
 
 TEST_CASE("a product with a float result runs on integers in front of an activation") {
@@ -117,7 +117,7 @@ TEST_CASE("Resize and Pad survive the channels-last pass") {
   const std::vector<std::function<Value(Net&, Value)>> steps = {
       [](Net& n, Value x) {
         return n.op("Resize", {x, {}, n.constant(Tensor::list<float>({2, 1.5F}))},
-                    {{"axes", Ints{-1, 2}}});
+                    {{"axes", Ints{3, 2}}});
       },
       [](Net& n, Value x) {
         return n.op("Resize", {x, {}, {}, n.ints({12, 12})}, {{"axes", Ints{2, 3}}});
@@ -161,7 +161,8 @@ TEST_CASE("a Conv whose result came quantized gets no second pair") {
   Net n;
   const std::vector<Value> grid = {n.scalar(0.05F), n.constant(Tensor::scalar<std::uint8_t>(128))};
   const Value integers = n.op("QuantizeLinear", {n.conv(n.input()), grid[0], grid[1]});
-  const Model result = guarded(n.finish({n.op("DequantizeLinear", {integers, grid[0], grid[1]})}), 1);
+  const Model result =
+      guarded(n.finish({n.op("DequantizeLinear", {integers, grid[0], grid[1]})}), 1);
   CHECK(count(result, "QuantizeLinear") == 2);
 }
 

@@ -27,7 +27,8 @@ TEST_CASE("what holds a fill value is never quantized") {
     const Value masked = n.op("Where", {n.op("Greater", {y, n.scalar(-9)}), y, n.scalar(-1e4F)});
     const Attributes window = {{"kernel_shape", Ints{3, 3}}};
     const Value first = n.op("MaxPool", {padded}, window);
-    const Value second = n.op("MaxPool", {n.op("Transpose", {masked}, {{"perm", Ints{0, 1, 3, 2}}})}, window);
+    const Value second =
+        n.op("MaxPool", {n.op("Transpose", {masked}, {{"perm", Ints{0, 1, 3, 2}}})}, window);
     const Value after = n.conv(first);
     const Decisions d(n.finish({after, n.conv(second)}), target);
     CHECK(d.excluded_by(first) == "reads-fill");

@@ -177,7 +177,7 @@ public:
     // The runtime shows its fused graph only by saving it. The weights go to a file of their own.
     const detail::TemporaryFolder folder;
     const std::filesystem::path fused = folder.path() / "fused.onnx";
-    
+
     Ort::SessionOptions chosen = settings({});
     // The level above only changes layouts, and the runtime's packing of weights changes no node.
     chosen.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);

@@ -81,7 +81,8 @@ template <IsModel M, Runner R, SampleSource S>
   requires std::copy_constructible<R>
 Tuned autotune(const M& model, const R& runner, const S& samples,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const RunnerBenchmark benchmark(runner, detail::first_feed(runner, samples, model, options.plan.shapes));
+  const RunnerBenchmark benchmark(runner,
+                                  detail::first_feed(runner, samples, model, options.plan.shapes));
   return autotune(model, runner, samples, benchmark, options, search);
 }
 

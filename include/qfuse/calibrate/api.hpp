@@ -163,7 +163,8 @@ Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& sam
 
 } // namespace detail
 
-/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the result.
+/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
+/// result.
 template <IsModel M, Runner R, SampleSource S>
 Calibrated quantize(M model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {

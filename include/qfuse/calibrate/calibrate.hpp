@@ -35,8 +35,12 @@ Calibrated conclude(Recipe recipe, const Target& target, const Workbench* bench 
   }
   std::vector<std::string> spared = spared_nodes(recipe.prepared.graph, recipe.plan);
   std::ranges::transform(spared, spared.begin(), without_equalized_suffix);
-  return {summarized(std::move(result), std::move(recipe.plan)), std::move(recipe.ranges), {},
-          std::move(spared), std::nullopt, std::move(check)};
+  return {summarized(std::move(result), std::move(recipe.plan)),
+          std::move(recipe.ranges),
+          {},
+          std::move(spared),
+          std::nullopt,
+          std::move(check)};
 }
 
 /// All that the default effort does once it has statistics.
@@ -144,7 +148,6 @@ inline std::vector<Value> activations_before_plugins(const Graph& graph) {
   }
   std::vector<Value> values = activations(graph);
   std::erase_if(values, [&](Value value) {
-    
     return behind[Access::id(value)] && !leads_to_layer[Access::id(value)];
   });
   return values;
@@ -181,7 +184,8 @@ Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
   }
   if (const auto* statistics = std::get_if<const Statistics*>(&stored)) {
     require_same_model(**statistics, model);
-    return recipe_from(place(std::move(model), target, options.plan), **statistics, target, options);
+    return recipe_from(place(std::move(model), target, options.plan), **statistics, target,
+                       options);
   }
   Placement placed = place(std::move(model), target, options.plan);
   const Ranges& ranges = *std::get<const Ranges*>(stored);

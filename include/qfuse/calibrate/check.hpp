@@ -80,7 +80,8 @@ inline Model as_in_file(Model model, Feed& feed) {
 }
 
 inline CheckResult::Times time_against_float(const Workbench& bench, const Model& original,
-                                             const Baseline& baseline, const AnySession& quantized) {
+                                             const Baseline& baseline,
+                                             const AnySession& quantized) {
   const Feed& feed = baseline.feeds().front();
   std::vector<std::function<void()>> jobs = {[&] { quantized(feed); },
                                              [&] { baseline.session()(feed); }};

@@ -33,8 +33,8 @@ concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
 };
 
 /// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
-/// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs on
-/// integers once it has optimized a model.
+/// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs
+/// on integers once it has optimized a model.
 template <class R>
 concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
   { runner.open(model, options) } -> Session;
@@ -59,7 +59,7 @@ public:
     return open_(runner_, model, options);
   }
 
-[[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
+  [[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
   [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
     return count_ == nullptr ? std::nullopt : std::optional(count_(runner_, model));
   }

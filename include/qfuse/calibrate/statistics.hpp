@@ -120,8 +120,8 @@ inline Statistics observe(const Workbench& bench, const Model& model,
   return statistics;
 }
 
-/// `symmetric` is that of the target's format. A value that never varied gets an empty range, and so
-/// does one that could not be measured, as behind a plugin.
+/// `symmetric` is that of the target's format. A value that never varied gets an empty range, and
+/// so does one that could not be measured, as behind a plugin.
 inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
                         Method method, bool symmetric) {
   const std::vector<bool> steady =

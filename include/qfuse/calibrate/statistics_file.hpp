@@ -23,7 +23,6 @@ namespace detail {
 
 inline constexpr std::string_view statistics_mark = "qfuse statistics ";
 
-
 inline std::uint64_t digest_of(std::string_view bytes) {
   Digest digest;
   digest.add(bytes);

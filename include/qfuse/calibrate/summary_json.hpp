@@ -22,10 +22,9 @@ std::string json_lines(const Items& items, const Write& write) {
 }
 
 inline std::string json_of(const CheckResult::Output& output) {
-  return "{\"name\": " + json_string(output.name) + ", \"sqnr_db\": " +
-         (output.sqnr ? fixed(*output.sqnr, 2) : "null") +
- (output.remark.empty() ? "" : ", \"remark\": " + json_string(output.remark)) +
-         "}";
+  return "{\"name\": " + json_string(output.name) +
+         ", \"sqnr_db\": " + (output.sqnr ? fixed(*output.sqnr, 2) : "null") +
+         (output.remark.empty() ? "" : ", \"remark\": " + json_string(output.remark)) + "}";
 }
 
 inline std::string json_of(const Summary::FloatNodes& list) {

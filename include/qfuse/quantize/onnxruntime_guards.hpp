@@ -52,11 +52,12 @@ template <Pattern Way = crossed> using before_q = feeds<through<Way>, op<"Quanti
 
 /// The runtime would quantize the float weight by itself, with one scale and with saturation. It
 /// may also fold a weight that is still computed here.
-using float_layer = all_of<
-    behind_dq<all_of<one_of<op<"Conv|ConvTranspose|Gemm">, op<"MatMul", any, one_of<constant, rank<2>>>>,
-                     none_of<input<1, one_of<dequantized, behind_dq<crossed>>>>>>,
-    before_q<one_of<crossed, op<"BatchNormalization">,
-                    op<"Add|Mul|Sum", either_order<previous, constant>>>>>;
+using float_layer =
+    all_of<behind_dq<all_of<
+               one_of<op<"Conv|ConvTranspose|Gemm">, op<"MatMul", any, one_of<constant, rank<2>>>>,
+               none_of<input<1, one_of<dequantized, behind_dq<crossed>>>>>>,
+           before_q<one_of<crossed, op<"BatchNormalization">,
+                           op<"Add|Mul|Sum", either_order<previous, constant>>>>>;
 
 inline float scale_of(Node q_or_dq) {
   const Tensor* scale = q_or_dq.input(1).constant();
@@ -77,11 +78,10 @@ inline bool has_extreme_scales(Node dq, Node pool, Node q) {
   return ratio / least_size >= 255 || ratio / most_size < 0x1p-31;
 }
 
-using extreme_mean =
-    such_that<all_of<chain<as<"dq", dequantized>, through<crossed>,
-                           as<"pool", op<"GlobalAveragePool|AveragePool">>>,
-                     feeds<through<crossed>, as<"q", op<"QuantizeLinear">>>>,
-              has_extreme_scales, "dq", "pool", "q">;
+using extreme_mean = such_that<all_of<chain<as<"dq", dequantized>, through<crossed>,
+                                            as<"pool", op<"GlobalAveragePool|AveragePool">>>,
+                                      feeds<through<crossed>, as<"q", op<"QuantizeLinear">>>>,
+                               has_extreme_scales, "dq", "pool", "q">;
 
 /// The integer Softmax overflows on a fine output scale. A Pad that is folded into a pool counts
 /// as its padding.
@@ -90,8 +90,8 @@ using wrong_kernel =
                             op<"AveragePool", op<"Pad">, attribute<"ceil_mode", 1>>>>,
            before_q<>>;
 
-/// The runtime drops a Relu in front of a Q. Where it finds a Clip or a second Relu, it may fuse the
-/// kernel before that with the Q, and leave the activation in the graph with the same output.
+/// The runtime drops a Relu in front of a Q. Where it finds a Clip or a second Relu, it may fuse
+/// the kernel before that with the Q, and leave the activation in the graph with the same output.
 using stranded_activation =
     all_of<behind_dq<chain<op<"Add|Mul|Concat|Sigmoid|LeakyRelu|Softmax|AveragePool|MaxPool|"
                               "GlobalAveragePool|ReduceMax|ReduceMin|Resize|Reshape|Transpose|"
@@ -103,17 +103,16 @@ using stranded_activation =
 using stored_bias = op<"DequantizeLinear", element<ElementType::int32>, more_inputs>;
 
 /// What may become part of a product, or vanish behind it.
-using joins_product = one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>,
-                                             none_of<rank<3, 8>>>>;
+using joins_product =
+    one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>, none_of<rank<3, 8>>>>;
 using shared_with_q = all_of<none_of<single_use<>>, before_q<one_of<removed, bounded>>>;
 
 /// A product has a kernel with a float result. The runtime does not choose it if an activation is
 /// all that reads that result, or if a Q is one of several readers.
-using unfused_product =
-    all_of<op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
-           one_of<all_of<single_use<>, feeds<through<joins_product>, op<"Relu|Clip">>>,
-                  shared_with_q,
-                  feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
+using unfused_product = all_of<
+    op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
+    one_of<all_of<single_use<>, feeds<through<joins_product>, op<"Relu|Clip">>>, shared_with_q,
+           feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
 
 inline bool is_captured(Value value) {
   return std::ranges::any_of(value.readers(),
@@ -121,9 +120,9 @@ inline bool is_captured(Value value) {
 }
 
 /// The runtime copies a DQ's pair behind these operators, and fails where a body reads the result.
-using captured_copy =
-    behind_dq<all_of<op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">,
-                     one_of<where<is_captured>, feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
+using captured_copy = behind_dq<all_of<
+    op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">,
+    one_of<where<is_captured>, feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
 
 /// A Sum of one input is the cheapest copy that the runtime does not remove.
 struct Fence {
@@ -144,9 +143,10 @@ inline bool has_older_reshape(Node node) { return node.opset() < 23; }
 /// With static shapes the runtime turns MatMul and Add into Reshape and Gemm. That runs on integers
 /// only if the bias is int32.
 using float_bias =
-    op<"Add", either_order<single_use<as<"product", integer_product<"MatMul">>>,
-                           as<"bias", all_of<constant, rank<1>, element<ElementType::float32>>>>,
- where<has_older_reshape>>;
+    op<"Add",
+       either_order<single_use<as<"product", integer_product<"MatMul">>>,
+                    as<"bias", all_of<constant, rank<1>, element<ElementType::float32>>>>,
+       where<has_older_reshape>>;
 
 /// bias = DQ(round(bias / s), s), where s is the input's scale times the weight's
 inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Value weight_scales) {
@@ -162,13 +162,13 @@ inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Va
     return false;
   }
   const QuantizedWeight stored = quantize_bias(terms, step, scales);
-  const Value restored = edit.add(
-      "DequantizeLinear",
-      {edit.add_constant(stored.integers, bias.name() + "/quantized"),
-       edit.add_constant(Tensor::list(stored.scales), bias.name() + "/scale"),
-       edit.add_constant(Tensor::list(std::vector<std::int32_t>(terms.size())),
-                         bias.name() + "/zero_point")},
-      {{"axis", 0}});
+  const Value restored =
+      edit.add("DequantizeLinear",
+               {edit.add_constant(stored.integers, bias.name() + "/quantized"),
+                edit.add_constant(Tensor::list(stored.scales), bias.name() + "/scale"),
+                edit.add_constant(Tensor::list(std::vector<std::int32_t>(terms.size())),
+                                  bias.name() + "/zero_point")},
+               {{"axis", 0}});
   edit.rename(restored, bias.name() + "/dequantized");
   edit.rename(restored.producer(), bias.name() + "/DQ");
   edit.set_type(restored, bias.type());
@@ -178,15 +178,17 @@ inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Va
 
 /// Whether the runtime could take this term for the third input of a Gemm.
 inline bool could_be_gemm_bias(Node product, Value term) {
-  return term.rank() != 0 && (term.rank() < 2 || (term.rank() == 2 && product.output().rank() <= 2));
+  return term.rank() != 0 &&
+         (term.rank() < 2 || (term.rank() == 2 && product.output().rank() <= 2));
 }
 
 /// Any other term would make that Gemm float. The runtime folds an Add into a MatMul and a Sum into
 /// a Gemm, and not the other way round.
 template <FixedString Product, FixedString Sum>
-using float_term = such_that<chain<as<"product", integer_product<Product>>, through<removed>,
-                                   op<Sum, either_order<previous, as<"term", all_of<any, none_of<stored_bias>>>>>>,
-                             could_be_gemm_bias, "product", "term">;
+using float_term =
+    such_that<chain<as<"product", integer_product<Product>>, through<removed>,
+                    op<Sum, either_order<previous, as<"term", all_of<any, none_of<stored_bias>>>>>>,
+              could_be_gemm_bias, "product", "term">;
 
 inline void respell(Editor& edit, Node node, Op op) {
   edit.replace(node, edit.add(op, node.inputs()));
@@ -206,13 +208,13 @@ template <IsModel M> void finish(M& model) {
                 rule<"sum-as-add", float_term<"Gemm", "Sum">>(
                     [](const auto& match, Editor& edit) { respell(edit, match.root(), "Add"); }),
                 rule<"fence-layer", float_layer>(Fence{}),
- rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
- rule<"fence-activation", stranded_activation>(Fence{}),
- rule<"fence-product", unfused_product>([](const auto& match, Editor& edit) {
-   const Value result = match.root().output();
-   edit.set_type(edit.insert_after(result, "Sum"), result.type());
- }),
- rule<"fence-capture", captured_copy>(Fence{})));
+                rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
+                rule<"fence-activation", stranded_activation>(Fence{}),
+                rule<"fence-product", unfused_product>([](const auto& match, Editor& edit) {
+                  const Value result = match.root().output();
+                  edit.set_type(edit.insert_after(result, "Sum"), result.type());
+                }),
+                rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
 }
 

@@ -25,8 +25,9 @@ template <IsModel M> Model normalized(M model) {
   // As written, ONNX Runtime can fail to load this once one of its readers has changed.
   using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
                                     pattern::element<ElementType::float16>>;
-  rewrite(model.graph,
-          rule<"drop-cast", idle_cast>([](const auto& match, Editor& edit) { edit.bypass(match.root()); }),
+  rewrite(model.graph, rule<"drop-cast", idle_cast>([](const auto& match, Editor& edit) {
+            edit.bypass(match.root());
+          }),
           {.bodies = false});
   settle_names(model.graph);
   return model;

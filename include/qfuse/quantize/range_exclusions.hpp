@@ -54,26 +54,27 @@ inline bool is_offset(Value value) {
 using near_pole = marked_value<Fact::near_pole>;
 
 /// A node whose result is small where its input is.
-using keeps_small = one_of<marked<Fact::copy>, op<"Cast|Clip|Max|Abs|Sqrt|Pow|ReduceSum|ReduceMean">,
-                           op<"Mul|Div|Sub", some_input<constant>>,
-                           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
-                           op<"Add", every_input<op<"Pow|Mul">>>>;
+using keeps_small =
+    one_of<marked<Fact::copy>, op<"Cast|Clip|Max|Abs|Sqrt|Pow|ReduceSum|ReduceMean">,
+           op<"Mul|Div|Sub", some_input<constant>>,
+           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
+           op<"Add", every_input<op<"Pow|Mul">>>>;
 
 /// Keeps float the node at which `Pole` matches and the way to its "operand": one small number that
 /// is rounded to zero there gives infinity.
 template <FixedString Name, Pattern Pole>
-inline constexpr auto pole_rules = rules(
-    rule<Name, Pole>([](const auto& match, Planner& plan) {
-      plan.skip(match.root());
-      plan.mark(Value(match["operand"_c]), Fact::near_pole);
-    }),
-    rule<Name, all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, near_pole>>(
-        [](const auto& match, Planner& plan) {
-          plan.skip(match.root());
-          for (const Value input : match.root().inputs()) {
-            plan.mark(match["way"_c] ? input : Value{}, Fact::near_pole);
-          }
-        }));
+inline constexpr auto pole_rules =
+    rules(rule<Name, Pole>([](const auto& match, Planner& plan) {
+            plan.skip(match.root());
+            plan.mark(Value(match["operand"_c]), Fact::near_pole);
+          }),
+          rule<Name, all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, near_pole>>(
+              [](const auto& match, Planner& plan) {
+                plan.skip(match.root());
+                for (const Value input : match.root().inputs()) {
+                  plan.mark(match["way"_c] ? input : Value{}, Fact::near_pole);
+                }
+              }));
 
 using logarithm = op<"Log|ReduceLogSum", as<"operand">, more_inputs>;
 using division = one_of<op<"Reciprocal", as<"operand">>,

@@ -101,8 +101,9 @@ inline std::string joined(const std::vector<std::string>& names) {
 inline std::string fixed(double number, int decimals) {
   std::array<char, 400> text{};
   char* const first = text.data();
-  return {first,
-          std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
+  return {
+      first,
+      std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
 } // namespace qfuse::detail
