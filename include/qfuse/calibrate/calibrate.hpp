@@ -35,8 +35,12 @@ Calibrated conclude(Recipe recipe, const Target& target, const Workbench* bench 
   }
   std::vector<std::string> spared = spared_nodes(recipe.prepared.graph, recipe.plan);
   std::ranges::transform(spared, spared.begin(), without_equalized_suffix);
-  return {summarized(std::move(result), std::move(recipe.plan)), std::move(recipe.ranges), {},
-          std::move(spared), std::nullopt, std::move(check)};
+  return {summarized(std::move(result), std::move(recipe.plan)),
+          std::move(recipe.ranges),
+          {},
+          std::move(spared),
+          std::nullopt,
+          std::move(check)};
 }
 
 /// All that the default effort does once it has statistics.
@@ -119,6 +123,36 @@ inline std::vector<Value> activations(const Graph& graph) {
   return values;
 }
 
+/// The same without what lies behind both the last layer and an operator that onnx does not define.
+inline std::vector<Value> activations_before_plugins(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  std::vector<bool> behind(graph.id_limit());
+  for (const Node node : graph.nodes()) {
+    bool unknown = find_schema(node.op(), storage.opsets) == nullptr;
+    for (const Value operand : operands_of(node)) {
+      unknown = unknown || behind[Access::id(operand)];
+    }
+    for (const Value output : node.outputs()) {
+      behind[Access::id(output)] = unknown;
+    }
+  }
+  std::vector<bool> leads_to_layer(graph.id_limit());
+  const std::vector<Node> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const auto leads = [&](Value output) { return leads_to_layer[Access::id(output)]; };
+    if (is_layer(*node) || std::ranges::any_of(node->outputs(), leads)) {
+      for (const Value operand : operands_of(*node)) {
+        leads_to_layer[Access::id(operand)] = true;
+      }
+    }
+  }
+  std::vector<Value> values = activations(graph);
+  std::erase_if(values, [&](Value value) {
+    return behind[Access::id(value)] && !leads_to_layer[Access::id(value)];
+  });
+  return values;
+}
+
 inline void require_same_model(const Statistics& statistics, const Model& model) {
   if (statistics.fingerprint != fingerprint(model.graph)) {
     throw DataError("the statistics were collected on another model, or another version of this "
@@ -150,7 +184,8 @@ Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
   }
   if (const auto* statistics = std::get_if<const Statistics*>(&stored)) {
     require_same_model(**statistics, model);
-    return recipe_from(place(std::move(model), target, options.plan), **statistics, target, options);
+    return recipe_from(place(std::move(model), target, options.plan), **statistics, target,
+                       options);
   }
   Placement placed = place(std::move(model), target, options.plan);
   const Ranges& ranges = *std::get<const Ranges*>(stored);
@@ -174,7 +209,16 @@ Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& sam
   const Workbench bench(model, runner, samples, options.shapes, options.threads, options.progress);
   const std::uint64_t original = fingerprint(model.graph);
   const Model common = normalized(std::move(model));
-  Statistics statistics = observe(bench, common, activations(common.graph), true);
+  Statistics statistics;
+  try {
+    statistics = observe(bench, common, activations(common.graph), true);
+  } catch (const RunError&) {
+    const std::vector<Value> reachable = activations_before_plugins(common.graph);
+    if (reachable.size() == activations(common.graph).size()) {
+      throw;
+    }
+    statistics = observe(bench, common, reachable, true);
+  }
   statistics.fingerprint = original;
   return statistics;
 }

@@ -80,7 +80,8 @@ inline Model as_in_file(Model model, Feed& feed) {
 }
 
 inline CheckResult::Times time_against_float(const Workbench& bench, const Model& original,
-                                             const Baseline& baseline, const AnySession& quantized) {
+                                             const Baseline& baseline,
+                                             const AnySession& quantized) {
   const Feed& feed = baseline.feeds().front();
   std::vector<std::function<void()>> jobs = {[&] { quantized(feed); },
                                              [&] { baseline.session()(feed); }};
@@ -135,7 +136,7 @@ public:
     // A runner that cannot list its kernels may have none for Q/DQ at all.
     const bool must_run = optimized_ && bench_->runner().counts_integer_layers() &&
                           !has_new_domain(recipe.prepared, result);
-    if (!trial.runs_as_written && !must_run) {
+    if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
       found.obstacle = trial.fault;
       return found;
     }
