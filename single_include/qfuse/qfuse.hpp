@@ -105,6 +105,8 @@ inline constexpr std::size_t rank = 64;
 inline constexpr std::int64_t tensor_elements = std::int64_t{1} << 40;
 /// If, Loop and Scan bodies inside one another.
 inline constexpr std::size_t body_depth = 24;
+/// The dense forms of all a model's sparse tensors, which a file can claim in a few bytes.
+inline constexpr std::size_t dense_bytes = std::size_t{1} << 31;
 /// Protocol Buffers cannot parse more; larger models keep their weights in external data.
 inline constexpr std::size_t message_bytes = (std::size_t{1} << 31) - 1;
 
@@ -112,10 +114,13 @@ inline constexpr std::size_t message_bytes = (std::size_t{1} << 31) - 1;
 // ---- qfuse/support/text.hpp
 // Names come from files and may hold anything. These functions keep them plain text.
 
+#include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace qfuse::detail {
 
@@ -194,6 +199,24 @@ inline std::string json_string(std::string_view text) { return '"' + escaped(tex
 inline void append_item(std::string& list, std::string_view item, std::string_view between = ", ") {
   list += list.empty() ? "" : between;
   list += item;
+}
+
+/// As in "a, b".
+inline std::string joined(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) {
+    append_item(list, printable(name));
+  }
+  return list;
+}
+
+/// A number with this many decimals.
+inline std::string fixed(double number, int decimals) {
+  std::array<char, 400> text{};
+  char* const first = text.data();
+  return {
+      first,
+      std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
 } // namespace qfuse::detail
@@ -493,6 +516,9 @@ public:
                    owner);
   }
 
+  /// Takes strings in row-major order. Text is in UTF-8.
+  Tensor(Shape shape, const std::vector<std::string>& elements);
+
   /// Refers to bytes that `owner` keeps alive. They are copied only if they are misaligned.
   Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes,
          std::shared_ptr<const void> owner);
@@ -540,6 +566,9 @@ public:
     return result;
   }
 
+  /// The elements of a tensor of strings.
+  [[nodiscard]] std::vector<std::string> strings() const;
+
   /// The same numbers as another element type.
   template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
     if (type == type_) {
@@ -564,6 +593,9 @@ public:
   }
 
 private:
+  /// Strings lie as in a TensorProto: each is this tag, its length as a varint, and its bytes.
+  static constexpr std::byte string_tag{0x32};
+
   // A pointer, since a std::span for each of the element types is slow to compile.
   template <detail::Element T> [[nodiscard]] const T* elements() const {
     return reinterpret_cast<const T*>(bytes_.data());
@@ -600,6 +632,50 @@ QFUSE_INLINE Tensor::Tensor(ElementType type, Shape shape, std::span<const std::
     bytes_ = *copy;
     owner_ = std::move(copy);
   }
+}
+
+QFUSE_INLINE Tensor::Tensor(Shape shape, const std::vector<std::string>& elements) {
+  if (std::cmp_not_equal(detail::element_count(shape).value_or(-1), elements.size())) {
+    throw ModelError(std::to_string(elements.size()) + " strings do not fit the shape " +
+                     to_string(shape));
+  }
+  const auto encoded = std::make_shared<std::string>();
+  for (const std::string& element : elements) {
+    *encoded += static_cast<char>(string_tag);
+    std::size_t length = element.size();
+    for (; length >= 0x80; length >>= 7U) {
+      *encoded += static_cast<char>(length | 0x80U);
+    }
+    *encoded += static_cast<char>(length);
+    *encoded += element;
+  }
+  *this = {ElementType::string, std::move(shape), std::as_bytes(std::span(*encoded)), encoded};
+}
+
+QFUSE_INLINE std::vector<std::string> Tensor::strings() const {
+  if (type_ != ElementType::string) {
+    throw ModelError("a tensor of " + to_string(type_) + " was read as strings");
+  }
+  std::vector<std::string> found;
+  std::size_t at = 0;
+  while (at + 1 < bytes_.size() && bytes_[at] == string_tag) {
+    std::size_t length = 0;
+    std::size_t digit = 0x80;
+    for (unsigned shift = 0; digit >= 0x80 && shift < 64 && at + 1 < bytes_.size(); shift += 7) {
+      digit = std::to_integer<std::size_t>(bytes_[++at]);
+      length |= (digit & 0x7fU) << shift;
+    }
+    if (digit >= 0x80 || length >= bytes_.size() - at) {
+      break;
+    }
+    found.emplace_back(elements<std::uint8_t>() + at + 1,
+                       elements<std::uint8_t>() + at + 1 + length);
+    at += 1 + length;
+  }
+  if (at != bytes_.size() || found.size() != size_) {
+    throw ModelError("the strings of a tensor do not fit its shape " + to_string(shape_));
+  }
+  return found;
 }
 #endif
 
@@ -1869,6 +1945,8 @@ struct Envelope {
   std::string residue;
   /// The files that the model was read from.
   std::vector<std::filesystem::path> sources;
+  /// The constants that the file also listed as inputs, so that a feed could override them.
+  std::vector<ValueId> overridable{};
 };
 
 } // namespace detail
@@ -1893,6 +1971,7 @@ using InputShapes = std::map<std::string, Shape, std::less<>>;
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -1916,6 +1995,8 @@ concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
 };
 
 /// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
+/// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs
+/// on integers once it has optimized a model.
 template <class R>
 concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
   { runner.open(model, options) } -> Session;
@@ -1928,10 +2009,21 @@ using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
 /// Any runner, by reference.
 class AnyRunner {
 public:
-  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {}
+  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {
+    if constexpr (requires(const Model& model) { runner.integer_layers(model); }) {
+      count_ = [](const void* erased, const Model& model) -> std::size_t {
+        return static_cast<const R*>(erased)->integer_layers(model);
+      };
+    }
+  }
 
   AnySession operator()(const Model& model, const SessionOptions& options) const {
     return open_(runner_, model, options);
+  }
+
+  [[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
+  [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
+    return count_ == nullptr ? std::nullopt : std::optional(count_(runner_, model));
   }
 
 private:
@@ -1947,6 +2039,7 @@ private:
 
   const void* runner_;
   AnySession (*open_)(const void*, const Model&, const SessionOptions&);
+  std::size_t (*count_)(const void*, const Model&) = nullptr;
 };
 
 } // namespace detail
@@ -2313,6 +2406,270 @@ struct TuningState {
 // ---- qfuse/calibrate/api.hpp
 // Calibrating, quantizing from samples, and comparing: what a user calls.
 
+// ---- qfuse/calibrate/check_result.hpp
+// What `quantize` found when it ran its own result.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CheckResult {
+  struct Output {
+    std::string name;
+    /// In dB, as the target runs the model. Empty if there is no figure.
+    std::optional<double> sqnr{};
+    /// Why there is none, or what it leaves out.
+    std::string remark{};
+  };
+
+  /// For one feed on one thread.
+  struct Times {
+    double float_ms = 0;
+    /// The float model as `simplify` would write it.
+    double simplified_ms = 0;
+    double quantized_ms = 0;
+  };
+
+  /// How many feeds it ran, from the first on. With none, `obstacle` says why.
+  std::size_t feeds = 0;
+  std::string obstacle{};
+  std::vector<Output> outputs{};
+  /// The convolutions and products that run on integers, if the runner is the target's runtime and
+  /// can tell.
+  std::optional<std::size_t> integer_layers{};
+  /// Empty unless the runner is the target's runtime.
+  std::optional<Times> times{};
+  /// The nodes that were left float because the runtime refused the model or changed its numbers.
+  std::vector<std::string> at_fault{};
+  /// What it did while they were quantized.
+  std::string fault{};
+};
+
+} // namespace qfuse
+// ---- qfuse/calibrate/comparison.hpp
+// Comparing a quantized model with the float one: what a user calls.
+
+// ---- qfuse/calibrate/source.hpp
+// Where samples come from.
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// The names and types of a model's inputs, in order. An optional input has the element type
+/// `unknown`, and a feed may leave it out.
+using InputTypes = std::vector<std::pair<std::string, Type>>;
+
+/// Takes one feed. Returning false asks for no more.
+using FeedSink = std::function<bool(const Feed&)>;
+
+namespace detail {
+
+/// Says whether the first axis of the inputs is a batch. Its argument gives the first rows of a
+/// feed, and is called only while that is not known yet.
+using IsBatch = std::function<bool(const std::function<Feed()>&)>;
+
+/// The answer where the model cannot be run.
+inline bool assume_batch(const std::function<Feed()>& /*first_rows*/) { return true; }
+
+template <class S>
+concept FeedRange = requires(const S& feeds) {
+  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
+  std::end(feeds);
+};
+
+template <class S>
+concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
+  source.read(inputs, taker);
+};
+
+} // namespace detail
+
+/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
+/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
+/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
+template <class S>
+concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
+
+namespace detail {
+
+/// Any source of samples, by reference.
+class AnySource {
+public:
+  template <SampleSource S>
+  AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
+
+  /// A source that cuts arrays into feeds itself takes `is_batch` too.
+  void read(const InputTypes& inputs, const FeedSink& taker, const IsBatch& is_batch) const {
+    read_(source_, inputs, taker, is_batch);
+  }
+
+  /// 0 if the source does not say.
+  [[nodiscard]] std::size_t count(const InputTypes& inputs, const IsBatch& is_batch) const {
+    return count_(source_, inputs, is_batch);
+  }
+
+private:
+  template <SampleSource S>
+  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker,
+                        const IsBatch& is_batch) {
+    const S& source = *static_cast<const S*>(erased);
+    if constexpr (requires { source.read(inputs, taker, is_batch); }) {
+      source.read(inputs, taker, is_batch);
+    } else if constexpr (FeedStream<S>) {
+      source.read(inputs, taker);
+    } else {
+      for (const Feed& feed : source) {
+        if (!taker(feed)) {
+          break;
+        }
+      }
+    }
+  }
+
+  template <SampleSource S>
+  static std::size_t count_in(const void* erased, const InputTypes& inputs,
+                              const IsBatch& is_batch) {
+    const S& source = *static_cast<const S*>(erased);
+    if constexpr (requires { source.count(inputs, is_batch); }) {
+      return source.count(inputs, is_batch);
+    } else if constexpr (requires { source.count(inputs); }) {
+      return source.count(inputs);
+    } else {
+      return 0;
+    }
+  }
+
+  const void* source_;
+  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&);
+  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&);
+};
+
+/// The first sample, fitted to a model, or the first feed if its first axis is no batch.
+Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
+                const InputShapes& shapes);
+
+} // namespace detail
+
+} // namespace qfuse
+// ---- qfuse/support/progress.hpp
+// How long work reports where it is, and how a caller stops it.
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+namespace qfuse {
+
+/// Told that `done` of `total` steps of a task are over (`total` is 0 if unknown).
+/// Returning false stops the work, which then throws `Interrupted`.
+using Progress = std::function<bool(std::string_view task, std::size_t done, std::size_t total)>;
+
+namespace detail {
+
+inline void report(const Progress& progress, std::string_view task, std::size_t done,
+                   std::size_t total) {
+  if (progress && !progress(task, done, total)) {
+    throw Interrupted("interrupted");
+  }
+}
+
+} // namespace detail
+} // namespace qfuse
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CompareOptions {
+  InputShapes shapes{};
+  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
+  /// model with int8 activations, which is meant for another runtime, runs as written.
+  std::optional<bool> optimize{};
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+struct Comparison {
+  struct Entry {
+    /// Of an output, or of a node.
+    std::string name;
+    /// In dB. It is 300 where nothing differs, and NaN where nothing could be measured.
+    double sqnr = 0;
+  };
+
+  struct Cost {
+    std::size_t bytes = 0;
+    /// The median for one feed on one thread, with the runner's optimizations.
+    double milliseconds = 0;
+  };
+
+  /// All that is known of one output. The figures cover the feeds in which its size is the same in
+  /// both models.
+  struct Output {
+    std::string name;
+    /// As in `Entry`.
+    double sqnr = 0;
+    std::optional<double> cosine{};
+    /// The share of rows in which both models pick the same class, if the output has a class axis.
+    /// For strings, the share that are equal.
+    std::optional<double> top1{};
+    /// In how many feeds the sizes differ, as they can where a size depends on the numbers.
+    std::size_t resized_feeds = 0;
+    /// Empty unless `sqnr` is NaN.
+    std::string why_unmeasured{};
+  };
+
+  /// A node at which the SQNR falls.
+  struct Drop {
+    std::string name;
+    std::string op_type;
+    /// In dB: of its worst input before that is rounded, and of its result.
+    double inputs_sqnr = 0;
+    double result_sqnr = 0;
+  };
+
+  /// The worst first, after any that could not be measured.
+  std::vector<Entry> outputs;
+  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
+  /// them. The worst first.
+  std::vector<Entry> layers;
+  Cost original;
+  Cost quantized;
+  std::size_t feeds = 0;
+  /// In the order of `outputs`.
+  std::vector<Output> output_details{};
+  /// Where the noise starts: up to five nodes, the largest drop first.
+  std::vector<Drop> drops{};
+};
+
+namespace detail {
+
+Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
+                        const AnySource& samples, const CompareOptions& options);
+
+} // namespace detail
+
+/// Runs both models on the samples. Layers are paired by the names of their results.
+template <Runner R, SampleSource S>
+Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
+                   const CompareOptions& options = {}) {
+  return detail::compare_with(original, quantized, runner, samples, options);
+}
+
+} // namespace qfuse
 // ---- qfuse/calibrate/distribution.hpp
 // What calibration remembers of one tensor.
 
@@ -2575,99 +2932,6 @@ QFUSE_INLINE void Distribution::widen(Range wider) {
 #endif
 
 } // namespace qfuse::detail
-// ---- qfuse/calibrate/source.hpp
-// Where samples come from.
-
-#include <concepts>
-#include <cstddef>
-#include <functional>
-#include <iterator>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// The names and types of a model's inputs, in order.
-using InputTypes = std::vector<std::pair<std::string, Type>>;
-
-/// Takes one feed. Returning false asks for no more.
-using FeedSink = std::function<bool(const Feed&)>;
-
-namespace detail {
-
-template <class S>
-concept FeedRange = requires(const S& feeds) {
-  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
-  std::end(feeds);
-};
-
-template <class S>
-concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
-  source.read(inputs, taker);
-};
-
-} // namespace detail
-
-/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
-/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
-/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
-template <class S>
-concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
-
-namespace detail {
-
-/// Any source of samples, by reference.
-class AnySource {
-public:
-  template <SampleSource S>
-  AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
-
-  void read(const InputTypes& inputs, const FeedSink& taker) const {
-    read_(source_, inputs, taker);
-  }
-
-  /// 0 if the source does not say.
-  [[nodiscard]] std::size_t count(const InputTypes& inputs) const {
-    return count_(source_, inputs);
-  }
-
-private:
-  template <SampleSource S>
-  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker) {
-    const S& source = *static_cast<const S*>(erased);
-    if constexpr (FeedStream<S>) {
-      source.read(inputs, taker);
-    } else {
-      for (const Feed& feed : source) {
-        if (!taker(feed)) {
-          break;
-        }
-      }
-    }
-  }
-
-  template <SampleSource S>
-  static std::size_t count_in(const void* erased, const InputTypes& inputs) {
-    const S& source = *static_cast<const S*>(erased);
-    if constexpr (requires { source.count(inputs); }) {
-      return source.count(inputs);
-    } else {
-      return 0;
-    }
-  }
-
-  const void* source_;
-  void (*read_)(const void*, const InputTypes&, const FeedSink&);
-  std::size_t (*count_)(const void*, const InputTypes&);
-};
-
-/// The first sample, fitted to a model.
-Feed first_feed(const AnySource& source, const Model& model, const InputShapes& shapes);
-
-} // namespace detail
-
-} // namespace qfuse
 // ---- qfuse/quantize/api.hpp
 // Targets, placement, and quantizing from known ranges: what a user calls.
 
@@ -4775,6 +5039,8 @@ enum class Fact : std::uint8_t {
   before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
   ends_partition,   ///< A node after which nothing more is fused.
   optional,         ///< A node that calibration may leave float, since no layer depends on it.
+  filled,           ///< A value that holds a fill, such as -1e9, beside its data.
+  near_pole,        ///< A value on its way to a logarithm or a divisor, where 0 gives infinity.
 };
 
 namespace detail {
@@ -5510,30 +5776,6 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
                    const PlanOptions& options = {});
 
 } // namespace qfuse
-// ---- qfuse/support/progress.hpp
-// How long work reports where it is, and how a caller stops it.
-
-#include <cstddef>
-#include <functional>
-#include <string_view>
-
-namespace qfuse {
-
-/// Told that `done` of `total` steps of a task are over (`total` is 0 if unknown).
-/// Returning false stops the work, which then throws `Interrupted`.
-using Progress = std::function<bool(std::string_view task, std::size_t done, std::size_t total)>;
-
-namespace detail {
-
-inline void report(const Progress& progress, std::string_view task, std::size_t done,
-                   std::size_t total) {
-  if (progress && !progress(task, done, total)) {
-    throw Interrupted("interrupted");
-  }
-}
-
-} // namespace detail
-} // namespace qfuse
 
 #include <cstddef>
 #include <cstdint>
@@ -5543,6 +5785,7 @@ inline void report(const Progress& progress, std::string_view task, std::size_t 
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace qfuse {
@@ -5565,6 +5808,8 @@ inline constexpr Method default_method = Method::mse;
 
 using Distributions = std::map<std::string, Distribution, std::less<>>;
 
+/// The inputs that were the same in every feed, each with a digest of its contents.
+using SteadyInputs = std::map<std::string, std::uint64_t, std::less<>>;
 struct Recorded;
 
 } // namespace detail
@@ -5594,6 +5839,9 @@ struct QuantizeOptions {
   /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
   std::size_t threads = 0;
   Progress progress{};
+  /// Run the result on the first few feeds, and leave float what the runtime gets wrong. If that
+  /// does not mend it, `RunError` is thrown.
+  bool check = true;
 };
 
 struct CalibrateOptions {
@@ -5611,6 +5859,37 @@ struct Calibrated : Quantized {
   std::vector<std::string> with_outliers{};
   /// With a floor, the figure that was reached.
   std::optional<double> score{};
+  /// Empty if there were no samples, or the check was turned off.
+  std::optional<CheckResult> check{};
+};
+
+/// What the command says of its result, and writes for `--report`.
+struct Summary {
+  struct FloatNodes {
+    std::string reason;
+    std::vector<std::string> nodes;
+  };
+
+  struct FloatWeights {
+    /// The type of the operators that read them.
+    std::string op;
+    /// Of all the model's weights.
+    double share = 0;
+    std::string reason;
+  };
+
+  std::string target;
+  std::size_t layers = 0;
+  std::size_t quantized_layers = 0;
+  /// The size of the files that the float model was loaded from.
+  std::size_t float_bytes = 0;
+  std::size_t bytes = 0;
+  std::optional<CheckResult> check{};
+  /// The nodes that the rules would have quantized, and calibration or the check did not.
+  std::vector<FloatNodes> float_nodes{};
+  std::vector<FloatWeights> float_weights{};
+  /// Each names its remedy, where there is one.
+  std::vector<std::string> warnings{};
 };
 
 /// The extremes and histograms of a model's activations. They serve every target and method.
@@ -5629,39 +5908,7 @@ private:
   friend detail::Recorded;
 
   detail::Distributions tensors_;
-};
-
-struct CompareOptions {
-  InputShapes shapes{};
-  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
-  /// model with int8 activations, which is meant for another runtime, runs as written.
-  std::optional<bool> optimize{};
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-struct Comparison {
-  struct Entry {
-    /// Of an output, or of a node.
-    std::string name;
-    /// In dB. It is 300 where nothing differs.
-    double sqnr = 0;
-  };
-
-  struct Cost {
-    std::size_t bytes = 0;
-    /// The median for one feed on one thread, with the runner's optimizations.
-    double milliseconds = 0;
-  };
-
-  /// The worst first.
-  std::vector<Entry> outputs;
-  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
-  /// them. The worst first.
-  std::vector<Entry> layers;
-  Cost original;
-  Cost quantized;
-  std::size_t feeds = 0;
+  detail::SteadyInputs steady_inputs_;
 };
 
 namespace detail {
@@ -5670,17 +5917,21 @@ template <IsModel M>
 Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
                          const QuantizeOptions& options);
 
+/// Ranges, or statistics from which they follow.
+using StoredRanges = std::variant<const Ranges*, const Statistics*>;
+
+template <IsModel M>
+Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
+                           const AnySource& samples, const QuantizeOptions& options);
+
 template <IsModel M>
 Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
                           const CalibrateOptions& options);
 
-Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
-                        const AnySource& samples, const CompareOptions& options);
-
 } // namespace detail
 
-/// Places Q/DQ for a target, and takes the scales from one pass over the samples.
-/// Move the model in, and weights that are folded away are freed early.
+/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
+/// result.
 template <IsModel M, Runner R, SampleSource S>
 Calibrated quantize(M model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
@@ -5698,12 +5949,16 @@ Statistics calibrate(M model, const R& runner, const S& samples,
 template <IsModel M>
 Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
 
-/// Runs both models on the samples. Layers are paired by the names of their results.
-template <Runner R, SampleSource S>
-Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
-                   const CompareOptions& options = {}) {
-  return detail::compare_with(original, quantized, runner, samples, options);
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <IsModel M, class Stored, Runner R, SampleSource S>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
 }
+
+Summary summarize(const Calibrated& result, const Target& target);
+std::string to_json(const Summary& summary);
 
 Statistics load_statistics(const std::filesystem::path& path);
 void save_statistics(const Statistics& statistics, const std::filesystem::path& path);
@@ -5790,7 +6045,8 @@ template <IsModel M, Runner R, SampleSource S>
   requires std::copy_constructible<R>
 Tuned autotune(const M& model, const R& runner, const S& samples,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const RunnerBenchmark benchmark(runner, detail::first_feed(samples, model, options.plan.shapes));
+  const RunnerBenchmark benchmark(runner,
+                                  detail::first_feed(runner, samples, model, options.plan.shapes));
   return autotune(model, runner, samples, benchmark, options, search);
 }
 
@@ -8043,9 +8299,35 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+/// Where writing to `path` lands: at the end of its chain of links, where there may be no file yet.
+inline std::filesystem::path destination_of(std::filesystem::path path) {
+  // As many as Linux follows, so that a circle ends.
+  for (int links = 0; links < 40; ++links) {
+    std::error_code no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) {
+      break;
+    }
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// Whether two paths are one file, or would be once it is written.
 inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  if (a.empty() || b.empty()) {
+    return false;
+  }
   std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
+  const std::filesystem::path first = destination_of(a);
+  const std::filesystem::path second = destination_of(b);
+  return std::filesystem::equivalent(a, b, missing) ||
+         (first.filename() == second.filename() &&
+          std::filesystem::equivalent(folder_of(first), folder_of(second), missing));
 }
 
 /// Owns a file descriptor.
@@ -8113,17 +8395,23 @@ private:
   std::size_t size_ = 0;
 };
 
-/// Collects bytes beside `path`, which changes only in `commit`, and then all at once.
+/// Collects bytes beside `path`, which changes only in `commit`, and then all at once. A link stays
+/// as it is, and the file that it leads to is written.
 class AtomicFile {
 public:
-  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  explicit AtomicFile(std::filesystem::path path)
+      : path_(std::move(path)), destination_(destination_of(path_)) {
     struct stat earlier = {};
     const bool exists = ::stat(path_.c_str(), &earlier) == 0;
+    // This also honours a link that the system refuses to follow.
+    if (!exists && errno != ENOENT) {
+      fail_on_file("write", path_);
+    }
     if (exists && !S_ISREG(earlier.st_mode)) {
       throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
     }
     for (int attempt = 0; file_.get() < 0; ++attempt) {
-      draft_ = path_.parent_path() /
+      draft_ = destination_.parent_path() /
                (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
       file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                 exists ? earlier.st_mode & 0777U : 0666U));
@@ -8153,7 +8441,7 @@ public:
 
   void commit() {
     write_through(std::exchange(buffer_, {}));
-    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), path_.c_str()) != 0) {
+    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), destination_.c_str()) != 0) {
       fail_on_file("write", path_);
     }
     draft_.clear();
@@ -8182,6 +8470,7 @@ private:
   }
 
   std::filesystem::path path_;
+  std::filesystem::path destination_;
   std::filesystem::path draft_;
   Descriptor file_;
   std::string buffer_;
@@ -8237,9 +8526,9 @@ namespace qfuse::detail {
 
 class TensorReader {
 public:
-  /// External data is looked for in `folder`. Without one it is refused.
-  explicit TensorReader(std::optional<std::filesystem::path> folder = std::nullopt)
-      : folder_(std::move(folder)) {}
+  /// `model` is the absolute path of the model's file. Without one, external data is refused.
+  explicit TensorReader(std::optional<std::filesystem::path> model = std::nullopt)
+      : model_(std::move(model)) {}
 
   /// Takes the data out of `proto`. `name` is for messages.
   Tensor take(onnx::TensorProto& proto, const std::string& name) {
@@ -8250,15 +8539,15 @@ public:
     }
   }
 
-  /// The external data files that were read.
-  [[nodiscard]] std::vector<std::filesystem::path> files() const {
-    std::vector<std::filesystem::path> paths;
-    paths.reserve(files_.size());
-    for (const auto& entry : files_) {
-      paths.push_back(*folder_ / entry.first);
-    }
-    return paths;
+  /// Whether `bytes` more may be taken for a sparse tensor's dense form. If so, they now count.
+  bool reserve_dense(std::size_t bytes) {
+    const bool fits = bytes <= dense_allowance_;
+    dense_allowance_ -= fits ? bytes : 0;
+    return fits;
   }
+
+  /// The external data files that were read.
+  [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return paths_; }
 
 private:
   Tensor read(onnx::TensorProto& proto) {
@@ -8355,24 +8644,43 @@ private:
     if (const auto known = files_.find(location); known != files_.end()) {
       return known->second;
     }
-    if (!folder_) {
+    if (!model_) {
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
-    // Links are resolved first: otherwise a model could copy any readable file into its output.
+    paths_.push_back(locate(*model_, location));
+    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+  }
+
+  /// Data must lie in the model's folder or beside the model's own file, once links are resolved:
+  /// otherwise a model could copy any readable file into its output. The two differ where the model
+  /// is a link, as in Hugging Face's cache.
+  static std::filesystem::path locate(const std::filesystem::path& model,
+                                      const std::string& location) {
     std::error_code error;
-    const auto inside = std::filesystem::weakly_canonical(*folder_ / location, error)
-                            .lexically_relative(std::filesystem::weakly_canonical(*folder_, error));
-    if (location.empty() || location.find('\0') != std::string::npos || inside.empty() ||
-        std::filesystem::path(location).is_absolute() || *inside.begin() == "..") {
+    const auto resolved = [&](const std::filesystem::path& path) {
+      return std::filesystem::weakly_canonical(path, error);
+    };
+    const std::filesystem::path home = resolved(model).parent_path();
+    std::filesystem::path path = model.parent_path() / location;
+    if (!std::filesystem::exists(path, error) && std::filesystem::exists(home / location, error)) {
+      path = home / location;
+    }
+    const std::filesystem::path data = resolved(path);
+    const std::filesystem::path within = data.lexically_relative(resolved(model.parent_path()));
+    const bool inside = !within.empty() && *within.begin() != "..";
+    const bool beside = !home.empty() && data.parent_path() == home;
+    if (location.empty() || location.find('\0') != std::string::npos ||
+        std::filesystem::path(location).is_absolute() || !(inside || beside)) {
       throw ModelError("its external data " + in_quotes(location) +
                        " lies outside the model's folder; copy the file itself beside the model");
     }
-    auto file = std::make_shared<const MappedFile>(*folder_ / location);
-    return files_[location] = std::move(file);
+    return path;
   }
 
-  std::optional<std::filesystem::path> folder_;
+  std::optional<std::filesystem::path> model_;
+  std::vector<std::filesystem::path> paths_;
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+  std::size_t dense_allowance_ = limits::dense_bytes;
 };
 
 /// Writes all of a tensor but its data.
@@ -8387,6 +8695,15 @@ inline void write_data(const Tensor& tensor, onnx::TensorProto& proto) {
     proto.MergeFrom(parsed<onnx::TensorProto>(bytes));
   } else {
     proto.set_raw_data(std::move(bytes));
+  }
+}
+
+/// For a tensor that is written back as it is, and so must not point into another folder.
+inline void embed_external_data(onnx::TensorProto& proto, TensorReader& tensors) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    write_data(tensors.take(proto, proto.name()), proto);
+    proto.clear_external_data();
+    proto.clear_data_location();
   }
 }
 
@@ -8825,24 +9142,163 @@ inline void settle_names(Graph& graph) {
 namespace qfuse::detail {
 
 struct ValueResidue {
+  static constexpr std::string_view sparse_mark = "s";
+
   /// Its ValueInfoProto, without the name.
   std::string_view declaration;
   /// Its TensorProto, without the name and the contents.
   std::string_view tensor;
+  /// Whether the file stored it as a sparse tensor.
+  bool sparse = false;
 
   static ValueResidue of(const Details& details) {
-    const std::string_view all = details.residue;
+    std::string_view all = details.residue;
+    const bool marked = all.starts_with(sparse_mark);
+    all.remove_prefix(marked ? sparse_mark.size() : 0);
     const std::size_t start = all.find(':') + 1;
     const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
-    return {all.substr(start, length), all.substr(start + length)};
+    return {all.substr(start, length), all.substr(start + length), marked};
   }
 
   [[nodiscard]] std::string packed() const {
-    return declaration.empty() && tensor.empty()
-               ? std::string()
-               : (std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
+    std::string text(sparse ? sparse_mark : "");
+    if (!declaration.empty() || !tensor.empty()) {
+      text.append(std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
+    }
+    return text;
   }
 };
+
+} // namespace qfuse::detail
+// ---- qfuse/model/sparse.hpp
+// Between SparseTensorProto and Tensor. In a graph a sparse tensor is a constant like any other.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The values whose sparse form may matter: to the caller, or to an operator that needs it.
+inline std::set<std::string> names_wanted_sparse(const onnx::GraphProto& graph) {
+  std::set<std::string> names;
+  for (const auto& output : graph.output()) {
+    names.insert(output.name());
+  }
+  for (const auto& node : graph.node()) {
+    if (node.op_type() == "SparseToDenseMatMul") {
+      names.insert(node.input().begin(), node.input().end());
+    }
+  }
+  return names;
+}
+
+/// The row-major place of each of `count` values, from such places or from rows of coordinates.
+/// Empty if the indices have neither form, or if one is out of range.
+inline std::optional<std::vector<std::size_t>>
+sparse_places(const Tensor& indices, std::size_t count, const Shape& shape) {
+  const auto rows = static_cast<std::int64_t>(count);
+  const bool flat = indices.shape() == Shape{rows};
+  if (!is_numeric(indices.element_type()) || is_floating(indices.element_type()) ||
+      (!flat && indices.shape() != Shape{rows, std::ssize(shape)})) {
+    return std::nullopt;
+  }
+  const Shape extents = flat ? Shape{element_count(shape).value_or(0)} : shape;
+  const std::vector<std::int64_t> numbers = indices.to_vector<std::int64_t>();
+  auto next = numbers.begin();
+  std::vector<std::size_t> places(count);
+  for (std::size_t& place : places) {
+    for (const std::int64_t extent : extents) {
+      if (*next < 0 || *next >= extent) {
+        return std::nullopt;
+      }
+      place = place * static_cast<std::size_t>(extent) + static_cast<std::size_t>(*next++);
+    }
+  }
+  return places;
+}
+
+/// Takes the data out of `proto`. Gives nothing, and leaves `proto` alone, if its elements are not
+/// numbers or there is no allowance left for them.
+inline std::optional<Tensor> dense_form(onnx::SparseTensorProto& proto, const std::string& name,
+                                        TensorReader& tensors) {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  const auto count = element_count(shape);
+  if (shape.size() > limits::rank || !count) {
+    throw ModelError("sparse tensor " + in_quotes(name) + ": its shape is negative or too large");
+  }
+  const ElementType type = element_type_numbered(proto.values().data_type());
+  const std::size_t width = bit_width(type) / 8;
+  const std::size_t size = static_cast<std::size_t>(*count) * width;
+  if (!is_numeric(type) || !tensors.reserve_dense(size)) {
+    return std::nullopt;
+  }
+  const Tensor values = tensors.take(*proto.mutable_values(), name);
+  const auto places =
+      values.size() == 0
+          ? std::optional(std::vector<std::size_t>())
+          : sparse_places(tensors.take(*proto.mutable_indices(), name), values.size(), shape);
+  if (!places) {
+    throw ModelError("sparse tensor " + in_quotes(name) + ": its indices do not fit its " +
+                     std::to_string(values.size()) + " values and its shape " + to_string(shape));
+  }
+  const auto bytes = std::make_shared<std::vector<std::byte>>(size);
+  for (std::size_t i = 0; i < places->size(); ++i) {
+    std::memcpy(bytes->data() + (*places)[i] * width, values.bytes().data() + i * width, width);
+  }
+  return Tensor(type, shape, *bytes, bytes);
+}
+
+/// Adds a tensor to a graph in sparse form, and says so, if that is the smaller form. It becomes a
+/// Constant node where the opset allows, since onnx's checker lets no standard operator read a
+/// sparse initializer.
+inline bool add_sparse(const Tensor& tensor, const std::string& name, std::int64_t opset,
+                       onnx::GraphProto& graph) {
+  if (!is_numeric(tensor.element_type()) || tensor.shape().empty()) {
+    return false;
+  }
+  onnx::SparseTensorProto sparse;
+  sparse.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  onnx::TensorProto& values = *sparse.mutable_values();
+  onnx::TensorProto& indices = *sparse.mutable_indices();
+  const std::size_t width = bit_width(tensor.element_type()) / 8;
+  const std::string_view bytes = as_text(tensor.bytes());
+  std::string& kept = *values.mutable_raw_data();
+  for (std::size_t next = bytes.find_first_not_of('\0'); next != std::string_view::npos;) {
+    const std::size_t place = next / width;
+    kept += bytes.substr(place * width, width);
+    indices.add_int64_data(static_cast<std::int64_t>(place));
+    next = bytes.find_first_not_of('\0', (place + 1) * width);
+  }
+  values.set_name(name);
+  values.set_data_type(static_cast<int>(tensor.element_type()));
+  values.add_dims(indices.int64_data_size());
+  indices.set_data_type(onnx::TensorProto::INT64);
+  indices.add_dims(indices.int64_data_size());
+  if (sparse.ByteSizeLong() >= bytes.size()) {
+    return false;
+  }
+  if (opset < 11) {
+    *graph.add_sparse_initializer() = std::move(sparse);
+    return true;
+  }
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("Constant");
+  node.add_output(name);
+  onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name("sparse_value");
+  attribute.set_type(onnx::AttributeProto::SPARSE_TENSOR);
+  *attribute.mutable_sparse_tensor() = std::move(sparse);
+  return true;
+}
 
 } // namespace qfuse::detail
 // ---- qfuse/model/validation.hpp
@@ -9042,6 +9498,18 @@ private:
     return stale;
   }
 
+  /// What the file stored sparsely goes back that way, unless a new QuantizeLinear reads it.
+  /// That form of weights is for TensorRT, which takes no sparse tensors.
+  static bool stays_sparse(Value constant) {
+    if (!ValueResidue::of(*Access::vertex(constant).details).sparse) {
+      return false;
+    }
+    const std::vector<Use> readers = constant.readers();
+    return std::none_of(readers.begin(), readers.end(), [](const Use& use) {
+      return use.node.is("QuantizeLinear") && Access::vertex(use.node).edited == Edited::added;
+    });
+  }
+
   void write_constant(const Storage& graph, Id id, const Names& names, onnx::GraphProto& out) {
     const Details& details = *graph.at(id).details;
     const Tensor& tensor = *details.constant;
@@ -9049,6 +9517,10 @@ private:
       auto& info = *out.add_value_info();
       info.set_name(std::string(names[id]));
       write_type(details.type, *info.mutable_type());
+      return;
+    }
+    if (purpose_ == Purpose::file && stays_sparse(Access::value(graph, id)) &&
+        add_sparse(tensor, std::string(names[id]), opsets_[""], out)) {
       return;
     }
     auto& initializer = *out.add_initializer();
@@ -9303,7 +9775,7 @@ inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& 
     if (input.name() != name) {
       continue;
     }
-    bool fits = element_count(shape).value_or(0) > 0 && shape.size() <= limits::rank &&
+    bool fits = element_count(shape).has_value() && shape.size() <= limits::rank &&
                 (!input.shape() || input.rank() == std::ssize(shape));
     for (std::int64_t axis = 0; fits && axis < input.rank(); ++axis) {
       fits = input.extent(axis) == dynamic ||
@@ -9351,6 +9823,168 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 // Raising a model's opset without changing its results. onnx's own converter drops metadata and
 // changes what linear Upsample and Resize compute, so each step is a rule here.
 
+// ---- qfuse/model/experimental_ops.hpp
+// The experimental operators that ONNX dropped at opset 10, in standard operators of opset 13.
+// ONNX Runtime runs them only below opset 10, and its kernels are what defines them here.
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail::upgrade {
+
+using namespace pattern;
+
+[[noreturn]] inline void refuse(Node node, std::string_view why) {
+  throw ModelError("cannot raise the opset of " + describe(node) + ": " + std::string(why) +
+                   "; export the model at a newer opset");
+}
+
+inline constexpr FixedString experimental_ops =
+    "::Affine|::Crop|::DynamicSlice|::ImageScaler|::ParametricSoftplus|::Scale|::ScaledTanh|"
+    "::ConstantFill|::GivenTensorFill|::GRUUnit";
+
+inline bool is_experimental(Op op) {
+  bool found = false;
+  for_each_name(experimental_ops.view(),
+                [&](std::string_view name) { found = found || name == op.name(); });
+  return found;
+}
+
+inline bool has_untyped_result(Node node) {
+  return node.output().element_type() == ElementType::unknown &&
+         node.input(0).element_type() != ElementType::unknown;
+}
+
+/// onnx infers nothing past these operators, and other steps need the types that follow them.
+template <IsModel M> void type_experimental_ops(M& model) {
+  using like_its_input =
+      op<"::Affine|::Crop|::DynamicSlice|::ImageScaler|::ParametricSoftplus|::Scale|::ScaledTanh|"
+         "ThresholdedRelu|MeanVarianceNormalization",
+         where<has_untyped_result>>;
+  const auto typing =
+      rule<"type-experimental", like_its_input>([](const auto& match, Editor& edit) {
+        const Node node = match.root();
+        Type type = node.input(0).type();
+        if (type.shape && (node.is("::Crop") || node.is("::DynamicSlice"))) {
+          type.shape->assign(type.shape->size(), dynamic);
+        }
+        edit.set_type(node.output(), std::move(type));
+      });
+  while (rewrite(model.graph, typing).total() != 0) {
+    infer_shapes(model);
+  }
+}
+
+/// Numbers in the type of a node's input.
+inline Value add_like_input(Editor& edit, Node node, const Tensor& numbers, const char* name) {
+  if (!is_floating(node.input(0).element_type())) {
+    refuse(node, "its input is not known to be of floats");
+  }
+  return edit.add_constant(numbers.cast(node.input(0).element_type()), label(node) + "/" + name);
+}
+
+/// `x` times one of a node's attributes.
+inline Value scaled_by(Editor& edit, Node node, Value x, const char* name) {
+  const Tensor factor = Tensor::scalar(node.attribute<float>(name, 1));
+  return edit.add("Mul", {x, add_like_input(edit, node, factor, name)});
+}
+
+/// scale · x + bias[channel]
+inline Value image_scaler(Editor& edit, Node node) {
+  const Value scaled = scaled_by(edit, node, node.input(0), "scale");
+  const auto bias = node.attribute<Floats>("bias", {});
+  if (bias.empty()) {
+    return scaled;
+  }
+  Shape shape(static_cast<std::size_t>(std::max<std::int64_t>(node.input(0).rank(), 4) - 1), 1);
+  shape[0] = std::ssize(bias);
+  return edit.add("Add", {scaled, add_like_input(edit, node, {shape, bias}, "bias")});
+}
+
+/// alpha · x + beta
+inline Value affine(Editor& edit, Node node) {
+  const Tensor beta = Tensor::scalar(node.attribute<float>("beta", 0));
+  const Value scaled = scaled_by(edit, node, node.input(0), "alpha");
+  return edit.add("Add", {scaled, add_like_input(edit, node, beta, "beta")});
+}
+
+/// alpha · f(beta · x)
+inline Value scaled_activation(Editor& edit, Node node) {
+  const Op function = node.is("::ScaledTanh") ? Op("Tanh") : Op("Softplus");
+  const Value inner = edit.add(function, {scaled_by(edit, node, node.input(0), "beta")});
+  return scaled_by(edit, node, inner, "alpha");
+}
+
+/// `border` is left, top, right and bottom. `scale`, if set, is the result's height and width.
+inline Value crop(Editor& edit, Node node) {
+  const auto border = node.attribute<Ints>("border", {});
+  const auto size = node.attribute<Ints>("scale", {});
+  const auto fit = [](const Ints& list) {
+    return std::all_of(list.begin(), list.end(), [](std::int64_t number) {
+      return number >= 0 && number <= limits::tensor_elements;
+    });
+  };
+  if (border.size() != 4 || (!size.empty() && size.size() != 2) || !fit(border) || !fit(size)) {
+    refuse(node, "its border or its scale is not valid");
+  }
+  const auto end = [](std::int64_t margin) {
+    return margin == 0 ? std::numeric_limits<std::int64_t>::max() : -margin;
+  };
+  const Ints ends = size.empty() ? Ints{end(border[3]), end(border[2])}
+                                 : Ints{border[1] + size[0], border[0] + size[1]};
+  return edit.add("Slice",
+                  {node.input(0), edit.add_constant(Tensor::list({border[1], border[0]})),
+                   edit.add_constant(Tensor::list(ends)), edit.add_constant(Tensor::list({2, 3}))});
+}
+
+/// Before opset 9 it has two switches in place of `axes`.
+inline Value mean_variance_normalization(Editor& edit, Node node) {
+  const Value x = node.input(0);
+  const Ints axes =
+      node.attribute<std::int64_t>("across_channels", 0) != 0 ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  if (node.attribute<std::int64_t>("normalize_variance", 1) == 0) {
+    return edit.add("Sub", {x, edit.add("ReduceMean", {x}, {{"axes", axes}})});
+  }
+  return edit.add("MeanVarianceNormalization", {x}, {{"axes", axes}});
+}
+
+/// The action that replaces a node by what `build` gives for it.
+struct Respell {
+  Value (*build)(Editor&, Node);
+
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    edit.replace(match.root(), build(edit, match.root()));
+  }
+};
+
+template <IsModel M> void replace_experimental_ops(M& model) {
+  using switched =
+      op<"MeanVarianceNormalization",
+         one_of<has_attribute<"across_channels">, has_attribute<"normalize_variance">>>;
+  const auto steps = rules(
+      rule<"image-scaler", op<"::ImageScaler">>(Respell{image_scaler}),
+      rule<"affine", op<"::Affine">>(Respell{affine}),
+      rule<"scaled-activation", op<"::ScaledTanh|::ParametricSoftplus">>(
+          Respell{scaled_activation}),
+      rule<"scale", op<"::Scale">>(Respell{
+          [](Editor& edit, Node node) { return scaled_by(edit, node, node.input(0), "scale"); }}),
+      rule<"crop", op<"::Crop">>(Respell{crop}),
+      rule<"dynamic-slice", op<"::DynamicSlice">>(
+          Respell{[](Editor& edit, Node node) { return edit.add("Slice", node.inputs()); }}),
+      rule<"mean-variance-9", switched>(Respell{mean_variance_normalization}),
+      rule<"other-experimental", op<experimental_ops>>([](const auto& match, Editor& /*edit*/) {
+        refuse(match.root(), "it is experimental, and has no later form");
+      }));
+  rewrite(model.graph, steps, {.once = true});
+}
+
+} // namespace qfuse::detail::upgrade
+
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -9377,6 +10011,11 @@ inline void move_to_input(Editor& edit, Node node, std::string_view name, std::s
                           ElementType real = ElementType::float32) {
   for (const Attribute& attribute : node.attributes()) {
     if (auto tensor = attribute.name() == name ? constant_from(attribute) : std::nullopt) {
+      // As an attribute an empty list of axes means all of them, and as an input it may mean none.
+      if (tensor->size() == 0 && (name == "axes" || name == "split")) {
+        edit.remove_attribute(node, name);
+        return;
+      }
       if (tensor->element_type() == ElementType::float32) {
         if (real == ElementType::unknown) {
           throw ModelError("cannot raise the opset of " + describe(node) + ": its type is unknown");
@@ -9422,26 +10061,47 @@ inline void to_resize_13(Editor& edit, Node node) {
                                {"nearest_mode", shrinks ? "ceil" : "floor"}}));
 }
 
-/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone.
-inline void to_softmax_13(Editor& edit, Node node) {
+/// Resize-11 needs its `roi` and `scales`, if only as empty tensors. Later they are left out.
+inline void drop_empty_inputs(Editor& edit, Node node) {
+  for (std::size_t port = 1; port < node.input_count(); ++port) {
+    if (node.input(port).extent(0) == 0) {
+      edit.set_input(node, port, {});
+    }
+  }
+}
+
+/// Without `allowzero`, Reshape takes a 0 to mean its input's extent. That is right for the axes
+/// that a Flatten at `axis` keeps, and for any other that cannot be empty.
+inline bool needs_allowzero(Value x, std::int64_t axis) {
+  axis += axis < 0 ? x.rank() : 0;
+  bool needs = x.rank() == dynamic;
+  for (std::int64_t other = axis == 1 ? 2 : axis == 0 ? 0 : 1; other < x.rank(); ++other) {
+    needs = needs || x.extent(other) <= 0;
+  }
+  return needs;
+}
+
+/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone. Returns the
+/// opset that the result needs.
+inline std::int64_t to_softmax_13(Editor& edit, Node node) {
   const Value x = node.input(0);
   const auto axis = node.attribute<std::int64_t>("axis", 1);
   if (axis == -1 || (x.rank() != dynamic && axis == x.rank() - 1)) {
     edit.set_attribute(node, {"axis", axis});
-    return;
+    return 13;
   }
   const Value rows =
       edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
   edit.rename(rows.producer(), node.name());
-  edit.replace(node.output(), edit.add("Reshape", {rows, edit.add("Shape", {x})}));
+  const bool allows = needs_allowzero(x, axis);
+  edit.replace(node.output(), edit.add("Reshape", {rows, edit.add("Shape", {x})},
+                                       allows ? Attributes{{"allowzero", 1}} : Attributes{}));
+  return allows ? 14 : 13;
 }
 
-[[noreturn]] inline void refuse(Node node, std::string_view why) {
-  throw ModelError("cannot raise the opset of " + describe(node) + ": " + std::string(why) +
-                   "; export the model at a newer opset");
-}
-
-template <IsModel M> void to_13(M& model) {
+/// Returns the opset that the result needs, 13 or 14.
+template <IsModel M> std::int64_t to_13(M& model) {
+  std::int64_t reached = 13;
   const auto steps = rules(
       rule<"batch-norm-9", before<9, "BatchNormalization">>([](const auto& match, Editor& edit) {
         if (match.root().template attribute<std::int64_t>("spatial", 1) != 1) {
@@ -9468,6 +10128,13 @@ template <IsModel M> void to_13(M& model) {
         if (node.opset() < 10 && node.output(1).use_count() != 0) {
           refuse(node, "its mask is used, and later has another type");
         }
+        if (node.output(1).use_count() != 0) {
+          // Outside training ONNX Runtime's mask is all false, and from opset 12 all true.
+          const Tensor none = Tensor::list({0}).cast(ElementType::boolean);
+          edit.replace(
+              node.output(1),
+              edit.add("ConstantOfShape", {edit.add("Shape", {node.input(0)})}, {{"value", none}}));
+        }
         if (node.output(1)) {
           edit.set_type(node.output(1), {ElementType::boolean, node.output().shape()});
         }
@@ -9488,17 +10155,30 @@ template <IsModel M> void to_13(M& model) {
           [](const auto& match, Editor& /*edit*/) {
             refuse(match.root(), "tf_half_pixel_for_nn has no later form");
           }),
+      rule<"resize-inputs-13", op<"Resize">>(
+          [](const auto& match, Editor& edit) { drop_empty_inputs(edit, match.root()); }),
       rule<"scatter-11", op<"Scatter">>([](const auto& match, Editor& edit) {
         const Node node = match.root();
         edit.replace(node, edit.add("ScatterElements", node.inputs(), node.attributes()));
       }),
-      rule<"softmax-13", op<"Softmax|LogSoftmax|Hardmax">>(
-          [](const auto& match, Editor& edit) { to_softmax_13(edit, match.root()); }),
+      rule<"softmax-13", op<"Softmax|LogSoftmax|Hardmax">>([&](const auto& match, Editor& edit) {
+        reached = std::max(reached, to_softmax_13(edit, match.root()));
+      }),
       rule<"axes-13", op<"Squeeze|Unsqueeze|ReduceSum">>(
           [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "axes", 1); }),
       rule<"split-13", op<"Split">>(
           [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "split", 1); }));
   rewrite(model.graph, steps, {.once = true});
+  return reached;
+}
+
+template <IsModel M> void to_14(M& model) {
+  rewrite(model.graph, rule<"batch-norm-14", before<14, "BatchNormalization">>(
+                           [](const auto& match, Editor& /*edit*/) {
+                             if (match.root().output_count() > 1) {
+                               refuse(match.root(), "it is in training mode");
+                             }
+                           }));
 }
 
 template <IsModel M> void to_19(M& model) {
@@ -9506,12 +10186,6 @@ template <IsModel M> void to_19(M& model) {
       before<18, "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|"
                  "ReduceMin|ReduceProd|ReduceSumSquare">;
   const auto steps = rules(
-      rule<"batch-norm-14", before<14, "BatchNormalization">>(
-          [](const auto& match, Editor& /*edit*/) {
-            if (match.root().output_count() > 1) {
-              refuse(match.root(), "it is in training mode");
-            }
-          }),
       rule<"roi-align-16", before<16, "RoiAlign">>([](const auto& match, Editor& edit) {
         edit.set_attribute(match.root(), {"coordinate_transformation_mode", "output_half_pixel"});
       }),
@@ -9531,7 +10205,8 @@ inline bool may_change(Op op, std::int64_t from, std::int64_t to) {
   constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
                            "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
   const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
-  return listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}});
+  return (from < 10 && is_experimental(op)) ||
+         (listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}}));
 }
 
 inline bool may_change(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
@@ -9588,7 +10263,8 @@ inline void set_opset(Model& model, std::int64_t opset) {
 } // namespace upgrade
 
 /// Raises the default domain to opset 13 or, if that is not `least`, to 19. A newer model is left
-/// alone. If this throws, the model is of no more use.
+/// alone, and one whose Softmax may meet an empty tensor can end at 14. If this throws, the model
+/// is of no more use.
 template <IsModel M> void require_opset(M& model, std::int64_t least) {
   const std::int64_t opset = model.graph.opset();
   if (opset >= least) {
@@ -9603,13 +10279,19 @@ template <IsModel M> void require_opset(M& model, std::int64_t least) {
     throw ModelError("this needs opset 19, and the linked onnx knows only up to " +
                      std::to_string(newest_opset()) + "; build qfuse with a newer onnx");
   }
+  std::int64_t reached = least > 13 ? upgrade::furthest : 13;
   if (opset < 13) {
-    upgrade::to_13(model);
+    upgrade::type_experimental_ops(model);
+    reached = std::max(reached, upgrade::to_13(model));
+    upgrade::replace_experimental_ops(model);
     upgrade::set_opset(model, 13);
   }
-  if (least > 13) {
-    upgrade::to_19(model);
-    upgrade::set_opset(model, upgrade::furthest);
+  if (reached > 13) {
+    upgrade::to_14(model);
+    if (reached == upgrade::furthest) {
+      upgrade::to_19(model);
+    }
+    upgrade::set_opset(model, reached);
   }
   infer_shapes(model);
 }
@@ -10217,6 +10899,7 @@ inline Tensor extents(Node node) {
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -10241,6 +10924,49 @@ inline Result narrowed(ElementType type, const Shape& shape, std::vector<double>
     }
   }
   return result;
+}
+
+/// Whether a node's result ends in layers alone, as a weight does, and so decides no shape.
+inline bool only_feeds_layers(Node node) {
+  constexpr std::size_t most_visits = 64;
+  std::vector<Value> pending{node.output()};
+  for (std::size_t visits = 0; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (visits += value.use_count();
+        visits > most_visits || value.is_graph_output() || !is_floating(value.element_type())) {
+      return false;
+    }
+    for (const Use use : value.readers()) {
+      if (use.port != 0 && match<pattern::op<"Resize|Upsample">>(use.node)) {
+        return false;
+      }
+      if (!use.node.is("Shape") && !match<pattern::linear_op>(use.node)) {
+        const std::vector<Value> results = use.node.outputs();
+        pending.insert(pending.end(), results.begin(), results.end());
+      }
+    }
+  }
+  return true;
+}
+
+/// The result of arithmetic. Runtimes are free to keep 16-bit floats wider between operators, so
+/// those are rounded only on the way to a layer, and only if they neither overflow nor underflow.
+inline Result computed(Node node, ElementType type, const Shape& shape,
+                       std::vector<double> numbers) {
+  const ElementType operands = node.input(0).element_type();
+  if (!is_floating(operands) || bit_width(operands) != 16) {
+    return narrowed(type, shape, std::move(numbers));
+  }
+  Result result = only_feeds_layers(node) ? narrowed(type, shape, numbers) : std::nullopt;
+  const std::vector<double> kept = result ? result->to_vector<double>() : std::vector<double>();
+  double signal = 0;
+  double noise = 0;
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    signal += numbers[i] * numbers[i];
+    noise += (numbers[i] - kept[i]) * (numbers[i] - kept[i]);
+  }
+  return noise <= signal * 0x1p-16 ? result : std::nullopt;
 }
 
 /// Cast and CastLike.
@@ -10304,6 +11030,11 @@ inline Function function_of(Node node) {
       {"Equal", [](double a, double b) { return a == b ? 1.0 : 0.0; }},
       {"Less", [](double a, double b) { return a < b ? 1.0 : 0.0; }},
       {"Greater", [](double a, double b) { return a > b ? 1.0 : 0.0; }},
+      {"LessOrEqual", [](double a, double b) { return a <= b ? 1.0 : 0.0; }},
+      {"GreaterOrEqual", [](double a, double b) { return a >= b ? 1.0 : 0.0; }},
+      {"And", [](double a, double b) { return a * b; }},
+      {"Or", [](double a, double b) { return std::max(a, b); }},
+      {"Xor", [](double a, double b) { return a != b ? 1.0 : 0.0; }},
       {"Not", [](double a, double) { return a == 0 ? 1.0 : 0.0; }},
       {"Neg", [](double a, double) { return -a; }},
       {"Abs", [](double a, double) { return std::fabs(a); }},
@@ -10319,8 +11050,7 @@ inline Function function_of(Node node) {
 template <std::size_t Arity> Result elementwise(Node node) {
   const auto shape = common_shape(node, Arity);
   const ElementType type = node.input(0).element_type();
-  // Runtimes are free to keep 16-bit floats wider between operators.
-  if (!shape || (is_floating(type) && bit_width(type) == 16)) {
+  if (!shape) {
     return std::nullopt;
   }
   auto left = numbers(node, 0, *shape);
@@ -10329,8 +11059,31 @@ template <std::size_t Arity> Result elementwise(Node node) {
     return std::nullopt;
   }
   std::transform(left->begin(), left->end(), right->begin(), left->begin(), function_of(node));
-  const bool compares = node.is("Equal") || node.is("Less") || node.is("Greater");
-  return narrowed(compares ? ElementType::boolean : type, *shape, std::move(*left));
+  const bool compares =
+      match<pattern::op<"Equal|Less|Greater|LessOrEqual|GreaterOrEqual">>(node).has_value();
+  return computed(node, compares ? ElementType::boolean : type, *shape, std::move(*left));
+}
+
+/// Its bounds are attributes before opset 11.
+inline Result clip(Node node) {
+  const Tensor& data = operand(node);
+  const auto bound = [node](const char* name, std::size_t port, float unset) {
+    const Tensor* given = node.input(port).constant();
+    return given == nullptr     ? double{node.attribute<float>(name, unset)}
+           : given->size() == 1 ? given->at<double>(0)
+                                : std::numeric_limits<double>::quiet_NaN();
+  };
+  const double low = bound("min", 1, -std::numeric_limits<float>::infinity());
+  const double high = bound("max", 2, std::numeric_limits<float>::infinity());
+  auto all = affordable(node, data.shape()) ? numbers(node, 0, data.shape()) : std::nullopt;
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  if (!all || !(low <= high) || !std::all_of(all->begin(), all->end(), is_finite)) {
+    return std::nullopt;
+  }
+  for (double& number : *all) {
+    number = std::clamp(number, low, high);
+  }
+  return narrowed(data.element_type(), data.shape(), std::move(*all));
 }
 
 inline Result select(Node node) {
@@ -10370,18 +11123,132 @@ inline Result range(Node node) {
   return Tensor::list(std::move(elements)).cast(type);
 }
 
-/// ReduceProd of a list of extents, which is how exporters count elements.
-inline Result product(Node node) {
-  const auto extents = list_operand(node, "", 0);
-  const auto count = extents ? element_count(*extents) : std::nullopt;
-  if (!count || reduced_axes(node) != Ints{0}) {
-    return std::nullopt;
+} // namespace qfuse::detail::evaluate
+// ---- qfuse/passes/branches.hpp
+// Replaces an If whose condition is a constant by the branch that it takes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Null unless the node is an If that always takes one branch.
+inline const Graph* taken_branch(Node node) {
+  const Tensor* condition = node.input(0).constant();
+  if (!node.is("If") || condition == nullptr || condition->size() != 1 ||
+      condition->element_type() != ElementType::boolean) {
+    return nullptr;
   }
-  const Shape shape(node.attribute<std::int64_t>("keepdims", 1) != 0 ? 1 : 0, 1);
-  return narrowed(node.input(0).element_type(), shape, {static_cast<double>(*count)});
+  const char* name = condition->at<std::uint8_t>(0) != 0 ? "then_branch" : "else_branch";
+  const Attribute* branch = AttributeAccess::find(node.attributes(), intern(name));
+  return branch != nullptr ? branch->body() : nullptr;
 }
 
-} // namespace qfuse::detail::evaluate
+/// All that a node reads: its inputs, and then what its bodies capture.
+inline std::vector<Value> operands_of(Node node) {
+  const Storage& graph = Access::storage(node);
+  std::vector<Value> operands;
+  for (std::size_t port = 0; port < graph.operand_count(Access::id(node)); ++port) {
+    operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
+  }
+  return operands;
+}
+
+/// Adds a copy of another graph's node, with its bodies, its names and its types.
+inline Node add_copy(Editor& edit, Node node, const std::vector<Value>& operands) {
+  const Node copy = edit.add_node(node.op(), operands, node.output_count());
+  // The editor has no call that attaches a body. A new vertex needs no record to be taken back.
+  auto& graph = const_cast<Storage&>(Access::storage(copy));
+  const Vertex& from = Access::vertex(node);
+  Vertex& to = graph.at(Access::id(copy));
+  *to.details = *from.details;
+  to.edited = from.edited;
+  to.has_body = from.has_body;
+  to.arity = from.arity;
+  to.present = from.present;
+  for (std::size_t port = 0; port < node.output_count(); ++port) {
+    Vertex& result = graph.at(Access::id(copy.output(port)));
+    *result.details = *Access::vertex(node.output(port)).details;
+    result.omitted = Access::vertex(node.output(port)).omitted;
+  }
+  return copy;
+}
+
+/// If(c) = the branch's nodes. False if the branch holds a sparse tensor, which no edit can add.
+inline bool inline_branch(Editor& edit, Node choice) {
+  const Graph& branch = *taken_branch(choice);
+  const std::vector<Value> results = branch.outputs();
+  if (results.size() != choice.output_count() || !branch.inputs().empty()) {
+    return false;
+  }
+  const std::vector<Value> outer = operands_of(choice);
+  std::vector<Value> copies(branch.id_limit());
+  const auto copy_of = [&](Value inner) -> Value& { return copies[Access::id(inner)]; };
+  for (Id id = sink + 1; id < branch.id_limit(); ++id) {
+    const Value inner = branch[static_cast<ValueId>(id)];
+    const Vertex& vertex = Access::vertex(inner);
+    if (vertex.role == Role::captured) {
+      copy_of(inner) = outer[choice.input_count() + vertex.port];
+    } else if (vertex.role == Role::stored && inner.constant() != nullptr) {
+      copy_of(inner) = edit.add_constant(*inner.constant(), inner.name());
+    } else if (vertex.role == Role::stored) {
+      return false;
+    }
+  }
+  for (const Node node : branch.nodes()) {
+    std::vector<Value> operands = operands_of(node);
+    std::transform(operands.begin(), operands.end(), operands.begin(), copy_of);
+    const Node copy = add_copy(edit, node, operands);
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      copy_of(node.output(port)) = copy.output(port);
+    }
+  }
+  for (std::size_t port = 0; port < results.size(); ++port) {
+    const Value result = copy_of(results[port]);
+    // The rest of the graph knows the result by the If's name for it.
+    if (Access::vertex(results[port]).role != Role::captured && !result.is_graph_output()) {
+      edit.rename(result, "");
+    }
+    edit.replace(choice.output(port), result);
+  }
+  edit.erase(choice);
+  return true;
+}
+
+/// Whether an If is left whose condition follows from constants and static shapes alone. `fixed`
+/// says that of each value that the graph captures.
+inline bool has_fixed_condition(const Graph& graph, const std::vector<bool>& fixed = {}) {
+  std::vector<bool> computed(graph.id_limit());
+  const auto is_fixed = [&](Value value) {
+    const Vertex& vertex = Access::vertex(value);
+    return vertex.role == Role::captured
+               ? bool{fixed[vertex.port]}
+               : !value || vertex.role == Role::stored || computed[Access::id(value)];
+  };
+  for (const Node node : graph.nodes()) {
+    const std::vector<Value> operands = operands_of(node);
+    std::vector<bool> captured(operands.size() - node.input_count());
+    std::transform(operands.end() - std::ssize(captured), operands.end(), captured.begin(),
+                   is_fixed);
+    const auto within = [&](const Attribute& attribute) {
+      return attribute.body() != nullptr && has_fixed_condition(*attribute.body(), captured);
+    };
+    if ((node.is("If") && is_fixed(node.input(0))) ||
+        std::any_of(node.attributes().begin(), node.attributes().end(), within)) {
+      return true;
+    }
+    const bool known = ((node.is("Shape") || node.is("Size")) && is_static(node.input(0))) ||
+                       std::all_of(operands.begin(), operands.end(), is_fixed);
+    for (const Value result : node.outputs()) {
+      computed[Access::id(result)] = known;
+    }
+  }
+  return false;
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/passes/doubtful_shapes.hpp
 // For some pools, onnx infers an extent that runtimes do not produce. No rewrite may rely on it.
 
@@ -10452,9 +11319,127 @@ template <std::invocable Run> RewriteReport with_sure_shapes(Model& model, const
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/passes/sums.hpp
+// The results of reductions and products of constants, which is how weights are normalized.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::evaluate {
+
+/// The multiplications that one fold may take.
+inline constexpr std::int64_t most_multiplications = std::int64_t{1} << 28;
+
+/// The reduction of each row of `length` numbers.
+inline std::vector<double> reduce_rows(Op op, const std::vector<double>& all, std::size_t length) {
+  const Function step = op == "ReduceMax"    ? +[](double a, double b) { return std::max(a, b); }
+                        : op == "ReduceMin"  ? +[](double a, double b) { return std::min(a, b); }
+                        : op == "ReduceProd" ? +[](double a, double b) { return a * b; }
+                                             : +[](double a, double b) { return a + b; };
+  const bool squares = op == "ReduceL2" || op == "ReduceSumSquare";
+  const bool magnitudes = op == "ReduceL1";
+  std::vector<double> results(all.size() / length);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const double term = squares ? all[i] * all[i] : magnitudes ? std::fabs(all[i]) : all[i];
+    results[i / length] = i % length == 0 ? term : step(results[i / length], term);
+  }
+  for (double& result : results) {
+    result = op == "ReduceL2"     ? std::sqrt(result)
+             : op == "ReduceMean" ? result / static_cast<double>(length)
+                                  : result;
+  }
+  return results;
+}
+
+/// The reduction of a node's first input, in a shape that has ones for the reduced axes.
+inline Result reduced(Node node, Op op, const Ints& axes) {
+  const Tensor& data = operand(node);
+  if (axes.empty() || data.size() == 0 || !numbers(node, 0, data.shape())) {
+    return std::nullopt;
+  }
+  Shape shape = data.shape();
+  Ints perm = consecutive(std::ssize(shape));
+  std::stable_partition(perm.begin(), perm.end(), [&](auto axis) { return !contains(axes, axis); });
+  std::size_t length = 1;
+  for (const std::int64_t axis : axes) {
+    length *= static_cast<std::size_t>(std::exchange(shape[axis], 1));
+  }
+  return Tensor(shape, reduce_rows(op, transposed(data, perm).to_vector<double>(), length));
+}
+
+/// A Reduce operator. Runtimes round a mean or a root of integers in different ways.
+inline Result reduction(Node node) {
+  const ElementType type = node.input(0).element_type();
+  const auto axes = reduced_axes(node);
+  const bool rounds = !is_floating(type) && (node.is("ReduceMean") || node.is("ReduceL2"));
+  const Result kept = axes && !rounds ? reduced(node, node.op(), *axes) : std::nullopt;
+  if (!kept || !affordable(node, kept->shape())) {
+    return std::nullopt;
+  }
+  Shape shape;
+  for (std::int64_t axis = 0; axis < node.input(0).rank(); ++axis) {
+    if (node.attribute<std::int64_t>("keepdims", 1) != 0 || !contains(*axes, axis)) {
+      shape.push_back(kept->shape()[axis]);
+    }
+  }
+  return computed(node, type, shape, kept->to_vector<double>());
+}
+
+inline Result lp_normalization(Node node) {
+  const Tensor& data = operand(node);
+  const auto order = node.attribute<std::int64_t>("p", 2);
+  const auto axis = normal_axis(node.attribute<std::int64_t>("axis", -1), node.input(0).rank());
+  if (!axis || (order != 1 && order != 2) || !affordable(node, data.shape())) {
+    return std::nullopt;
+  }
+  const Result norms = reduced(node, order == 1 ? Op("ReduceL1") : Op("ReduceL2"), {*axis});
+  if (!norms) {
+    return std::nullopt;
+  }
+  std::vector<double> all = data.to_vector<double>();
+  const std::vector<double> divisors = broadcast(*norms, data.shape()).to_vector<double>();
+  std::transform(all.begin(), all.end(), divisors.begin(), all.begin(),
+                 [](double number, double norm) { return norm == 0 ? 0 : number / norm; });
+  return computed(node, data.element_type(), data.shape(), std::move(all));
+}
+
+/// MatMul of floats whose second operand is a vector or one matrix.
+inline Result matrix_product(Node node) {
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  if (!is_floating(a.element_type()) || a.element_type() != b.element_type() || a.rank() < 1 ||
+      b.rank() < 1 || b.rank() > 2 || a.extent(-1) != b.extent(0) || b.constant()->size() == 0) {
+    return std::nullopt;
+  }
+  const auto depth = static_cast<std::size_t>(b.extent(0));
+  const std::size_t columns = b.constant()->size() / depth;
+  Shape shape(a.shape()->begin(), a.shape()->end() - 1);
+  shape.insert(shape.end(), b.shape()->begin() + 1, b.shape()->end());
+  if (!affordable(node, shape) || a.constant()->size() > most_multiplications / columns) {
+    return std::nullopt;
+  }
+  const std::vector<double> left = a.constant()->to_vector<double>();
+  const std::vector<double> right = b.constant()->to_vector<double>();
+  std::vector<double> sums(left.size() / depth * columns);
+  for (std::size_t i = 0; i < left.size(); ++i) {
+    for (std::size_t column = 0; column < columns; ++column) {
+      sums[i / depth * columns + column] += left[i] * right[i % depth * columns + column];
+    }
+  }
+  return computed(node, a.element_type(), shape, std::move(sums));
+}
+
+} // namespace qfuse::detail::evaluate
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -10470,7 +11455,10 @@ inline constexpr int most_rounds = 32;
 /// Puts results in place, and remembers whose shapes may follow from them.
 class Folder {
 public:
-  explicit Folder(const Graph& graph) : graph_(&graph) {}
+  Folder(const Graph& graph, bool with_shapes) : folds_shapes(with_shapes), graph_(&graph) {}
+
+  /// Whether static extents count as constants.
+  const bool folds_shapes;
 
   bool fold(Editor& edit, Value old, const evaluate::Result& result) {
     if (result) {
@@ -10484,13 +11472,16 @@ public:
     const bool may_be_extents = contents.size() <= 2 * limits::rank && contents.shape().size() <= 1;
     for (const Use use : old.readers()) {
       if (!is_static(old) || (may_be_extents && reads_extents(use))) {
-        in_body_ = in_body_ || (&edit.graph() != graph_ && !is_static(use.node.output()));
+        anywhere_ = anywhere_ || (&edit.graph() != graph_ && !is_static(use.node.output()));
         if (&edit.graph() == graph_) {
           readers_.push_back(use.node.id());
         }
       }
     }
   }
+
+  /// A branch may know extents that its If, which had to allow for both, did not.
+  void note_inlining() { anywhere_ = true; }
 
   /// Whether a node that is still there, and lacks a shape, has gained an operand that may give it.
   bool take_news() {
@@ -10499,7 +11490,7 @@ public:
       return node && (!is_static(node.output()) || has_body(node));
     });
     readers_.clear();
-    return std::exchange(in_body_, false) || news;
+    return std::exchange(anywhere_, false) || news;
   }
 
 private:
@@ -10515,7 +11506,7 @@ private:
 
   const Graph* graph_;
   std::vector<NodeId> readers_;
-  bool in_body_ = false;
+  bool anywhere_ = false;
 };
 
 inline bool has_numeric_constants(Node node) {
@@ -10544,6 +11535,19 @@ inline evaluate::Result part_of_shape(Node node) {
                                     : evaluate::gather_of(node, extents));
 }
 
+inline bool is_decided(Node node) { return taken_branch(node) != nullptr; }
+
+/// Whether broadcasting to `other` does all that the Expand does.
+inline bool is_implied_expansion(Node expand, Value other) {
+  const auto target = list_operand(expand, "shape", 1);
+  return expand.opset() >= 7 && target && broadcast_shape(*target, *other.shape()) == other.shape();
+}
+
+using expanded_factor =
+    such_that<op<"Mul|Div", either_order<as<"other", constant>,
+                                         as<"expand", op<"Expand", constant, constant>>>>,
+              is_implied_expansion, "expand", "other">;
+
 template <FixedString Names> using of_constants = op<Names, where<has_numeric_constants>>;
 using shape_query = op<"Shape", rank<0, limits::rank>>;
 
@@ -10559,7 +11563,21 @@ struct Compute {
 
 template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
   const auto by = [&](evaluate::Result (*compute)(Node)) { return Compute{&folder, compute}; };
+  const auto by_shape = [&](evaluate::Result (*compute)(Node)) {
+    return by(folder.folds_shapes ? compute : [](Node) { return evaluate::Result(); });
+  };
   const auto folds = rules(
+      // If(c) = the branch that c chooses
+      rule<"fold-if", op<"If", where<is_decided>>>([&](const auto& match, Editor& edit) {
+        folder.note_inlining();
+        return inline_branch(edit, match.root());
+      }),
+      // c · Expand(d) = c · d, which needs no room for the expansion
+      rule<"fold-broadcast", expanded_factor>([](const auto& match, Editor& edit) {
+        const Node expand = match["expand"_c];
+        const std::size_t port = match.root().input(0) == expand.output() ? 0 : 1;
+        edit.set_input(match.root(), port, expand.input(0));
+      }),
       // Identity(c) = c, with no second copy
       rule<"fold-identity", op<"Identity", constant>>([&](const auto& match, Editor& edit) {
         folder.note_readers(edit, match.root().output(), evaluate::operand(match.root()));
@@ -10577,11 +11595,17 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-fill", of_constants<"ConstantOfShape">>(by(evaluate::constant_of_shape)),
       rule<"fold-range", of_constants<"Range">>(by(evaluate::range)),
       rule<"fold-where", of_constants<"Where">>(by(evaluate::select)),
-      rule<"fold-product", of_constants<"ReduceProd">>(by(evaluate::product)),
+      rule<"fold-product", of_constants<"ReduceProd">>(by(evaluate::reduction)),
+      rule<"fold-reduction", of_constants<"ReduceSum|ReduceSumSquare|ReduceMean|ReduceL1|ReduceL2|"
+                                          "ReduceMax|ReduceMin">>(by(evaluate::reduction)),
+      rule<"fold-normalization", of_constants<"LpNormalization">>(by(evaluate::lp_normalization)),
+      rule<"fold-matmul", of_constants<"MatMul">>(by(evaluate::matrix_product)),
+      rule<"fold-clip", of_constants<"Clip">>(by(evaluate::clip)),
       rule<"fold-cast", op<"Cast|CastLike", constant, more_inputs>>(by(evaluate::cast)),
       rule<"fold-unary", of_constants<"Not|Neg|Abs|Floor|Ceil|Sqrt|Reciprocal">>(
           by(evaluate::elementwise<1>)),
-      rule<"fold-binary", of_constants<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Equal|Less|Greater">>(
+      rule<"fold-binary", of_constants<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Equal|Less|Greater|"
+                                       "LessOrEqual|GreaterOrEqual|And|Or|Xor">>(
           by(evaluate::elementwise<2>)),
       rule<"fold-split", of_constants<"Split">>([&](const auto& match, Editor& edit) {
         const std::vector<Value> outputs = match.root().outputs();
@@ -10591,23 +11615,27 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
         }
       }),
       // Shape(x), Size(x) and Shape(x)[i] = the extents, where those are static
-      rule<"fold-shape", shape_query>(by(shape_of)),
-      rule<"fold-size", op<"Size", where<is_static>>>(by(size_of)),
-      rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by(part_of_shape)));
+      rule<"fold-shape", shape_query>(by_shape(shape_of)),
+      rule<"fold-size", op<"Size", where<is_static>>>(by_shape(size_of)),
+      rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by_shape(part_of_shape)));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, folds, options); });
 }
 
-inline bool has_nested_bodies(const Graph& graph) {
-  for (const Node node : graph.nodes()) {
-    if (!has_body(node)) {
-      continue;
-    }
-    for (const Attribute& attribute : node.attributes()) {
-      const auto inner =
-          attribute.body() != nullptr ? attribute.body()->nodes() : std::vector<Node>();
-      if (std::any_of(inner.begin(), inner.end(), has_body)) {
-        return true;
-      }
+template <IsModel M>
+RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& options) {
+  Folder folder(model.graph, with_shapes);
+  RewriteReport report = run(model, folder, options);
+  for (int round = 0; round < most_rounds && folder.take_news(); ++round) {
+    infer_shapes(model);
+    report += run(model, folder, options);
+  }
+  return report;
+}
+
+inline bool has_bodies(const Graph& graph) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    if (has_body(graph[static_cast<NodeId>(id)])) {
+      return true;
     }
   }
   return false;
@@ -10617,15 +11645,18 @@ inline bool has_nested_bodies(const Graph& graph) {
 
 /// Replaces nodes whose results are known by constants, which take the names of those results.
 template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions options = {}) {
-  // ONNX Runtime 1.24 can fail to load nested Ifs once constants in them have been folded.
-  options.bodies = options.bodies && !folding::has_nested_bodies(model.graph);
-  folding::Folder folder(model.graph);
-  RewriteReport report = folding::run(model, folder, options);
-  for (int round = 0; round < folding::most_rounds && folder.take_news(); ++round) {
-    infer_shapes(model);
-    report += folding::run(model, folder, options);
+  std::optional<M> before;
+  if (folding::has_bodies(model.graph)) {
+    before = model;
   }
-  return report;
+  const RewriteReport report = folding::run_rounds(model, true, options);
+  if (!before || !has_fixed_condition(model.graph)) {
+    return report;
+  }
+  // ONNX Runtime fails to load an If that it can decide and whose branch holds a weight. So an
+  // extent that would let it decide one, but does not let these rules, must stay unknown to it.
+  model.graph = std::move(before->graph);
+  return folding::run_rounds(model, false, options);
 }
 
 } // namespace qfuse::detail
@@ -10761,6 +11792,13 @@ template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
   // Bodies stay float, so folding there would only copy the weights that they share.
   fold_constants(model, {.bodies = false});
+  // As written, ONNX Runtime can fail to load this once one of its readers has changed.
+  using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
+                                    pattern::element<ElementType::float16>>;
+  rewrite(model.graph, rule<"drop-cast", idle_cast>([](const auto& match, Editor& edit) {
+            edit.bypass(match.root());
+          }),
+          {.bodies = false});
   settle_names(model.graph);
   return model;
 }
@@ -10929,6 +11967,13 @@ inline std::string range_name(Value value) {
                                         : name;
 }
 
+/// Null if there is none.
+inline const Range* find_range(Value value, const Ranges& ranges) {
+  auto found = ranges.find(value.name());
+  found = found != ranges.end() ? found : ranges.find(range_name(value));
+  return found == ranges.end() ? nullptr : &found->second;
+}
+
 /// The least scale that `type` can hold and that is not below `scale`. The product of two is
 /// normal.
 inline float storable_scale(double scale, ElementType type) {
@@ -11026,15 +12071,14 @@ public:
 
 private:
   static Range range_of(Value value, const Ranges& ranges) {
-    auto found = ranges.find(value.name());
-    found = found != ranges.end() ? found : ranges.find(range_name(value));
-    if (found == ranges.end()) {
+    const Range* found = find_range(value, ranges);
+    if (found == nullptr) {
       throw DataError("there is no range for tensor " + in_quotes(range_name(value)) +
                       "; calibrate this model for this target, or exclude the nodes that read it");
     }
-    const Range range = found->second;
+    const Range range = *found;
     if (!std::isfinite(range.min) || !std::isfinite(range.max) || range.min > range.max) {
-      throw DataError("the range of tensor " + in_quotes(found->first) +
+      throw DataError("the range of tensor " + in_quotes(range_name(value)) +
                       " is not finite, or is reversed");
     }
     return narrowed(range, value);
@@ -12378,13 +13422,14 @@ private:
 // ---- qfuse/calibrate/calibrate.hpp
 // From a float model and samples to a Q/DQ model, in one call or by way of statistics.
 
-// ---- qfuse/calibrate/refinement.hpp
-// Spends further passes over the samples on accuracy.
+// ---- qfuse/calibrate/check.hpp
+// The last step of `quantize`: it runs the result, and leaves float what the runtime gets wrong.
 
-// ---- qfuse/calibrate/equalize.hpp
-// An activation has one scale, so its quiet channels get few integers. Where the layers around it
-// allow, those channels are amplified, and the weights that read them are shrunk to match:
-//   W (relu (V x)) = (W / g) (relu ((g V) x)),  g > 0
+// ---- qfuse/calibrate/recipe.hpp
+// A Q/DQ model in the making, which a search can vary.
+
+// ---- qfuse/calibrate/bias.hpp
+// Rounding shifts the mean of each channel of a layer's result. The bias can take that back.
 
 // ---- qfuse/calibrate/channels.hpp
 // What each channel of an activation holds, and how a layer's weights meet those channels.
@@ -12392,18 +13437,454 @@ private:
 // ---- qfuse/calibrate/fidelity.hpp
 // How close a version of a model comes to the original.
 
+// ---- qfuse/calibrate/as_defined.hpp
+// A copy of a model that computes what onnx defines, when a runtime runs it as written.
+
+#include <cstddef>
+
+namespace qfuse::detail {
+
+/// Makes each QuantizeLinear of float16 divide and round in float32. Says whether there was one.
+inline bool widen_quantizers(Graph& graph) {
+  const auto is_half = [](Value value) { return value.element_type() == ElementType::float16; };
+  bool changed = false;
+  Transaction edit(graph);
+  for (const Node node : graph.nodes()) {
+    changed = change_bodies(edit, node, widen_quantizers) || changed;
+    if (!node.is("QuantizeLinear") || !(is_half(node.input(0)) || is_half(node.input(1)))) {
+      continue;
+    }
+    for (std::size_t port = 0; port < 2; ++port) {
+      const Type wide{ElementType::float32, node.input(port).shape()};
+      const Attributes to_float = {{"to", static_cast<int>(wide.element)}};
+      edit.set_type(edit.insert_before(node, port, "Cast", {}, to_float), wide);
+    }
+    edit.remove_attribute(node, "precision");
+    changed = true;
+  }
+  edit.commit();
+  return changed;
+}
+
+/// ONNX Runtime's QuantizeLinear truncates float16 where the definition rounds, which costs some
+/// 10 dB that no other runtime loses. The copy keeps every id, and is only for measuring.
+inline Model as_defined(Model model) {
+  widen_quantizers(model.graph);
+  return model;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/energy.hpp
+// How far one tensor is from another, in sums that add up over feeds.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The SQNR of a perfect copy. Its negative is that of a result which is all noise.
+inline constexpr double exact_db = 300;
+
+/// Noise over signal, from 1e-30 for a perfect copy to 1e30.
+inline double noise_ratio(double noise, double signal) {
+  return noise == 0 ? 1e-30 : std::clamp(noise / std::max(signal, 1e-300), 1e-30, 1e30);
+}
+
+/// Sums over the feeds in which a tensor and its reference have one shape, and counts of the rest.
+struct Energy {
+  /// Sums of squares: of the reference, of the difference from it, and of the tensor itself.
+  double signal = 0;
+  double noise = 0;
+  double own = 0;
+  /// How many elements are in those sums.
+  std::size_t elements = 0;
+  /// Feeds in which the runner gave nothing that can be compared.
+  std::size_t unreadable = 0;
+  /// Feeds in which the two shapes differ.
+  std::size_t resized = 0;
+  /// As `signal` and `noise`, for the number of elements in each feed.
+  double size_signal = 0;
+  double size_noise = 0;
+  std::size_t feeds = 0;
+
+  Energy& operator+=(const Energy& other) {
+    signal += other.signal;
+    noise += other.noise;
+    own += other.own;
+    elements += other.elements;
+    unreadable += other.unreadable;
+    resized += other.resized;
+    size_signal += other.size_signal;
+    size_noise += other.size_noise;
+    feeds += other.feeds;
+    return *this;
+  }
+
+  /// Unless this holds, `ratio`, `db` and `cosine` say nothing.
+  [[nodiscard]] bool measured() const { return elements > 0 && unreadable == 0; }
+  [[nodiscard]] bool sizes_differ() const { return resized > 0; }
+  /// Whether one of the two had NaN or infinity where the other had a number.
+  [[nodiscard]] bool ruined() const { return std::isinf(noise); }
+
+  [[nodiscard]] double ratio() const { return noise_ratio(noise, signal); }
+  [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
+
+  [[nodiscard]] double cosine() const {
+    if (noise == 0) {
+      return 1;
+    }
+    if (ruined() || signal == 0 || own == 0) {
+      return 0;
+    }
+    // 2 a.b = |a|^2 + |b|^2 - |a - b|^2
+    return std::clamp((signal + own - noise) / (2 * std::sqrt(signal) * std::sqrt(own)), -1.0, 1.0);
+  }
+};
+
+/// Why there is no figure for a tensor, as the end of a sentence. Empty if there is one.
+inline std::string why_unmeasured(const Energy& energy) {
+  if (energy.measured()) {
+    return {};
+  }
+  if (energy.unreadable > 0) {
+    return "the runner does not return it as numbers or strings";
+  }
+  return energy.sizes_differ() ? "its size depends on the numbers, and differs from float's"
+                               : "it holds no finite number in any feed";
+}
+
+/// False for NaN, and for masks: infinity, or a number that stands for it.
+inline bool is_ordinary(double number) { return std::fabs(number) < 0x1p100; }
+
+/// What it means if only one of two tensors has NaN or a mask in some place. In an output that is
+/// ruin. An inner tensor may hold anything in places that the model goes on to discard.
+enum class LoneNaN : std::uint8_t { ruins, is_skipped };
+
+template <std::floating_point T>
+Energy energy_of_numbers(std::span<const T> want, const T* got, LoneNaN lone) {
+  Energy energy;
+  for (const double wanted : want) {
+    const double found = *got++;
+    if (is_ordinary(wanted) && is_ordinary(found)) {
+      energy.signal += wanted * wanted;
+      energy.noise += (found - wanted) * (found - wanted);
+      energy.own += found * found;
+      ++energy.elements;
+    } else if (lone == LoneNaN::ruins && is_ordinary(wanted) != is_ordinary(found)) {
+      energy.noise = std::numeric_limits<double>::infinity();
+      ++energy.elements;
+    }
+  }
+  return energy;
+}
+
+/// Each string is one unit of signal, and each that differs one of noise.
+inline Energy energy_of_strings(const Tensor& want, const Tensor& got) {
+  const std::vector<std::string> first = want.strings();
+  const std::vector<std::string> second = got.strings();
+  if (first.size() != second.size()) {
+    return {.unreadable = 1};
+  }
+  const auto count = static_cast<double>(want.size());
+  Energy energy{.signal = count, .own = count, .elements = want.size()};
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    energy.noise += first[i] == second[i] ? 0 : 1;
+  }
+  return energy;
+}
+
+/// The two have one shape.
+inline Energy energy_of_elements(const Tensor& want, const Tensor& got, LoneNaN lone) {
+  const auto both = [&](ElementType type) {
+    return want.element_type() == type && got.element_type() == type;
+  };
+  if (both(ElementType::float32)) {
+    return energy_of_numbers(want.view<float>(), got.view<float>().data(), lone);
+  }
+  if (both(ElementType::string)) {
+    return energy_of_strings(want, got);
+  }
+  if (!is_numeric(want.element_type()) || !is_numeric(got.element_type())) {
+    return {.unreadable = 1};
+  }
+  return energy_of_numbers<double>(want.to_vector<double>(), got.to_vector<double>().data(), lone);
+}
+
+/// Of one feed. `Tensor{}` is a result that the runner could not give.
+inline Energy energy_of(const Tensor& want, const Tensor& got, LoneNaN lone = LoneNaN::ruins) {
+  const bool given = want.element_type() != ElementType::unknown;
+  if (!given && got.element_type() == ElementType::unknown) {
+    return {.unreadable = 1};
+  }
+  const bool alike =
+      given && got.element_type() != ElementType::unknown && want.shape() == got.shape();
+  Energy energy = alike ? energy_of_elements(want, got, lone) : Energy{.resized = 1};
+  const auto size = static_cast<double>(want.size());
+  const double growth = static_cast<double>(got.size()) - size;
+  energy.size_signal = size * size;
+  energy.size_noise = growth * growth;
+  energy.feeds = 1;
+  return energy;
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/calibrate/workbench.hpp
 // Passes over the samples on several threads.
 
-// ---- qfuse/calibrate/samples.hpp
-// How samples become checked feeds of one size.
+// ---- qfuse/calibrate/batch_axis.hpp
+// Whether the first axis of a model's inputs is a batch: it is if rows that run together give what
+// they give apart.
 
+// ---- qfuse/calibrate/inputs.hpp
+// What each input of a model takes, and whether a sample is that.
+
+// ---- qfuse/calibrate/layers.hpp
+// Which nodes multiply their data by weights, and whether minus infinity reaches one.
+
+#include <algorithm>
+#include <cstddef>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// In any domain.
+inline bool has_type_among(Node node, std::initializer_list<std::string_view> types) {
+  return std::find(types.begin(), types.end(), node.op().type()) != types.end();
+}
+
+/// A convolution or a product, also one that is quantized, fused or part of a larger operator.
+inline bool sums_products(Node node) {
+  const std::string_view type = node.op().type();
+  const auto holds = [type](std::string_view part) {
+    return type.find(part) != std::string_view::npos;
+  };
+  return holds("Conv") || holds("MatMul") || holds("Gemm") || holds("Attention") || holds("LSTM") ||
+         has_type_among(node, {"GRU", "RNN", "Einsum"});
+}
+
+/// Whether minus infinity at this use acts as a mask, and leaves the node's results finite.
+inline bool absorbs_minus_infinity(Use use) {
+  const Node node = use.node;
+  if (has_type_among(node, {"Attention", "MultiHeadAttention"})) {
+    return use.port == (node.op().domain().empty() ? 3U : 5U);
+  }
+  return (has_type_among(node, {"GroupQueryAttention"}) && use.port == 10) ||
+         (node.is("CastLike") && use.port == 1) ||
+         node.output().element_type() == ElementType::boolean ||
+         has_type_among(node, {"Softmax", "Hardmax", "Exp", "Sigmoid", "Shape", "Size", "ArgMax"});
+}
+
+/// Where minus infinity goes from some values of a graph.
+struct InfinityReach {
+  /// Describes a layer that takes it as data. Empty if it only masks.
+  std::string layer;
+  bool leaves_graph = false;
+};
+
+inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pending);
+
+/// The same within one of a node's bodies. An explicit input may become any input of the body.
+inline InfinityReach follow_infinity_into(const Graph& body, Use use) {
+  const std::size_t arity = use.node.input_count();
+  std::vector<Value> entries = use.port < arity ? body.inputs() : std::vector<Value>();
+  for (const Id capture : storage_of(body).captures) {
+    if (arity + storage_of(body).at(capture).port == use.port) {
+      entries.push_back(Access::value(storage_of(body), capture));
+    }
+  }
+  return follow_infinity(body, std::move(entries));
+}
+
+inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pending) {
+  InfinityReach reach;
+  std::vector<bool> passed(graph.id_limit());
+  while (!pending.empty()) {
+    const Value value = pending.back();
+    pending.pop_back();
+    reach.leaves_graph = reach.leaves_graph || value.is_graph_output();
+    for (const Use use : value.readers()) {
+      bool passes = !has_body(use.node) && !absorbs_minus_infinity(use);
+      if (passes && sums_products(use.node)) {
+        return {describe(use.node)};
+      }
+      for (const Attribute& attribute : use.node.attributes()) {
+        InfinityReach inner = attribute.body() == nullptr
+                                  ? InfinityReach()
+                                  : follow_infinity_into(*attribute.body(), use);
+        if (!inner.layer.empty()) {
+          return inner;
+        }
+        passes = passes || inner.leaves_graph;
+      }
+      if (passes && !passed[Access::id(use.node)]) {
+        passed[Access::id(use.node)] = true;
+        const std::vector<Value> results = use.node.outputs();
+        pending.insert(pending.end(), results.begin(), results.end());
+      }
+    }
+  }
+  return reach;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The type that the file gave an input, with the names of its axes.
+inline onnx::TypeProto declared_type(Value input) {
+  const ValueResidue residue = ValueResidue::of(*Access::vertex(input).details);
+  return parsed<onnx::ValueInfoProto>(std::string(residue.declaration)).type();
+}
+
+/// For an optional input, that of the tensor that it may hold.
+inline Type tensor_type_of(Value input) {
+  if (input.element_type() != ElementType::unknown) {
+    return input.type();
+  }
+  const onnx::TypeProto declared = declared_type(input);
+  if (declared.has_optional_type()) {
+    return read_type(declared.optional_type().elem_type());
+  }
+  const std::string kind = declared.has_sequence_type()        ? "a sequence"
+                           : declared.has_map_type()           ? "a map"
+                           : declared.has_sparse_tensor_type() ? "a sparse tensor"
+                                                               : "of no known type";
+  throw DataError("input " + in_quotes(input.name()) + " is " + kind +
+                  ", and samples can only be tensors; export the model with a tensor for each "
+                  "input, or quantize from --calibration-cache");
+}
+
+class ModelInputs {
+public:
+  ModelInputs(const Model& model, const InputShapes& shapes) {
+    Graph inputs_only;
+    edit_graph(inputs_only, [&](Editor& edit) {
+      for (const Value input : model.graph.inputs()) {
+        edit.add_input(input.name(), tensor_type_of(input));
+      }
+    });
+    for (const auto& [name, shape] : shapes) {
+      fix_input_shape(inputs_only, name, shape);
+    }
+    const std::vector<Value> fixed = inputs_only.inputs();
+    for (const Value input : model.graph.inputs()) {
+      const Type& type = fixed[types_.size()].type();
+      types_.emplace_back(input.name(), Type{input.element_type(), type.shape});
+      facts_[input.name()] = {type.element, is_floating(type.element)
+                                                ? follow_infinity(model.graph, {input}).layer
+                                                : ""};
+    }
+  }
+
+  [[nodiscard]] const InputTypes& types() const { return types_; }
+
+  /// Throws unless tensors like `given` can become the input's.
+  void require_kind(const std::string& name, const Tensor& given) const {
+    const ElementType type = facts_.at(name).element;
+    const bool strings = type == ElementType::string;
+    if (!strings && !is_numeric(type)) {
+      throw DataError("input " + in_quotes(name) + " takes " +
+                      (type == ElementType::unknown ? "no tensor" : to_string(type)) +
+                      ", and samples can only be tensors of real numbers or strings; export the "
+                      "model with such an input, or quantize from --calibration-cache");
+    }
+    if (strings ? given.element_type() != type : !is_numeric(given.element_type())) {
+      throw DataError("input " + in_quotes(name) + " takes " + to_string(type) + " and is given " +
+                      to_string(given.element_type()) + "; give it " +
+                      (strings ? "strings" : "real numbers"));
+    }
+  }
+
+  /// As the input's type, whatever the values.
+  [[nodiscard]] Tensor converted(const std::string& name, const Tensor& given) const {
+    require_kind(name, given);
+    return given.cast(facts_.at(name).element);
+  }
+
+  /// The same, but values that the input cannot take are refused. `sample` is for the message.
+  [[nodiscard]] Tensor checked(const std::string& name, const Tensor& given,
+                               std::size_t sample) const {
+    Tensor result = converted(name, given);
+    if (const std::string fault = fault_in(given, result, facts_.at(name).layer); !fault.empty()) {
+      throw DataError("sample " + std::to_string(sample) + " of input " + in_quotes(name) +
+                      " holds " + fault);
+    }
+    return result;
+  }
+
+private:
+  struct Facts {
+    ElementType element;
+    /// One that minus infinity would reach as data, if there is any.
+    std::string layer;
+  };
+
+  /// What is wrong with `given` as a sample that becomes `result`, or nothing.
+  static std::string fault_in(const Tensor& given, const Tensor& result, const std::string& layer) {
+    if (given.element_type() == result.element_type()) {
+      const bool plain = given.element_type() == ElementType::float32;
+      const auto is_finite = [](float number) { return std::isfinite(number); };
+      if (!is_floating(given.element_type()) ||
+          (plain &&
+           std::all_of(given.view<float>().begin(), given.view<float>().end(), is_finite))) {
+        return {};
+      }
+    }
+    const std::vector<double> before = given.to_vector<double>();
+    const std::vector<double> after = result.to_vector<double>();
+    const bool may_round = is_floating(result.element_type());
+    constexpr double masked = -std::numeric_limits<double>::infinity();
+    for (std::size_t i = 0; i < before.size(); ++i) {
+      if (after[i] == masked && layer.empty()) {
+        continue;
+      }
+      if (before[i] == masked && may_round) {
+        return "minus infinity, which would reach " + layer +
+               " as data; only a mask may hold it, so remove or mend that sample";
+      }
+      if (!std::isfinite(before[i])) {
+        return std::string(std::isnan(before[i]) ? "NaN" : "an infinity") +
+               "; remove or mend that sample";
+      }
+      if (may_round ? !std::isfinite(after[i]) : after[i] != before[i]) {
+        return std::to_string(before[i]) + ", which the input's " +
+               to_string(result.element_type()) + " cannot hold";
+      }
+    }
+    return {};
+  }
+
+  InputTypes types_;
+  std::map<std::string, Facts> facts_;
+};
+
+} // namespace qfuse::detail
 // ---- qfuse/calibrate/layout.hpp
 // How arrays of samples fall into feeds for a model's inputs.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -12416,6 +13897,34 @@ inline const Type* find_named(const InputTypes& inputs, const std::string& name)
   const auto found = std::find_if(inputs.begin(), inputs.end(),
                                   [&](const auto& input) { return input.first == name; });
   return found == inputs.end() ? nullptr : &found->second;
+}
+
+inline bool is_optional(const Type& input) { return input.element == ElementType::unknown; }
+
+inline InputShapes shapes_of(const Feed& feed) {
+  InputShapes shapes;
+  for (const auto& [name, tensor] : feed) {
+    shapes[name] = tensor.shape();
+  }
+  return shapes;
+}
+
+/// Says from a feed of several rows whether the first axis of these inputs is a batch.
+using BatchTest = std::function<bool(const Feed&, const InputTypes&)>;
+
+/// How many of the first rows of these arrays a `BatchTest` looks at.
+inline std::int64_t rows_to_try(const InputShapes& arrays) {
+  constexpr std::int64_t most_rows = 64;
+  constexpr std::int64_t most_elements = std::int64_t{1} << 22U;
+  std::int64_t longest = 0;
+  std::int64_t rows = most_rows;
+  for (const auto& [name, shape] : arrays) {
+    if (const std::int64_t size = element_count(shape).value(); size != 0 && !shape.empty()) {
+      rows = std::min(rows, most_elements / (size / shape.front()));
+    }
+    longest = std::max(longest, shape.empty() ? 0 : shape.front());
+  }
+  return std::max<std::int64_t>(std::min(rows, longest), 2);
 }
 
 template <std::ranges::range Map> std::string quoted_keys(const Map& map) {
@@ -12493,20 +14002,23 @@ inline Cut cut_array(const std::string& name, const Shape& array, const Type& ty
     cut.count = array.front() / cut.piece.front();
     divides = array.front() % cut.piece.front() == 0;
   }
-  if (!divides || !fits(cut.piece, declared, 1)) {
+  const bool is_empty = !declared.empty() && declared.front() == 0;
+  if (!divides || !fits(cut.piece, declared, is_empty ? 0 : 1)) {
     refuse_shape(name, array, cut.piece, declared);
   }
   return cut;
 }
 
-/// Arrays, one for each input, as `count` feeds. A lone scalar serves them all.
+/// Arrays, one for each input, as `count` feeds. A lone scalar or empty array serves them all.
 struct Layout {
   InputShapes pieces;
   std::size_t count = 1;
 };
 
 /// `one_feed` says that the arrays came as a feed, so their first extents need not agree.
-inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool one_feed) {
+/// `is_batch` is asked only of arrays that the model could take either whole or row by row.
+inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool one_feed,
+                      const std::function<bool()>& is_batch) {
   const bool batched = batch_extent(inputs).has_value();
   Layout layout;
   Layout whole;
@@ -12517,13 +14029,16 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
   bool only_vectors = true;
   for (const auto& [name, type] : inputs) {
     const auto array = arrays.find(name);
+    if (array == arrays.end() && is_optional(type)) {
+      continue;
+    }
     if (array == arrays.end()) {
       throw DataError("there are no samples for input " + in_quotes(name) + ", only for " +
                       quoted_keys(arrays) + "; name each array after its input");
     }
     const Shape& shape = array->second;
     Cut cut = cut_array(name, shape, type, batched);
-    if (!shape.empty()) {
+    if (!shape.empty() && (cut.count != 1 || element_count(shape) != 0)) {
       agree = agree && count.value_or(cut.count) == cut.count;
       count = cut.count;
       append_item(counts, std::to_string(cut.count) + " for " + in_quotes(name));
@@ -12534,6 +14049,9 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
     whole.pieces[name] = shape;
   }
   if (fit_whole && (only_vectors || (!agree && (one_feed || !batched)))) {
+    return whole;
+  }
+  if (fit_whole && (!agree || count > 1) && !is_batch()) {
     return whole;
   }
   if (!agree) {
@@ -12549,102 +14067,1435 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/calibrate/pieces.hpp
+// Cutting tensors of numbers or strings along their first axes, and joining them again.
 
-#include <algorithm>
-#include <cmath>
-#include <concepts>
 #include <cstddef>
-#include <functional>
-#include <iterator>
-#include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-inline InputTypes input_types(const Model& model, const InputShapes& shapes = {}) {
-  Graph inputs_only;
-  edit_graph(inputs_only, [&](Editor& edit) {
-    for (const Value input : model.graph.inputs()) {
-      edit.add_input(input.name(), input.type());
-    }
-  });
-  for (const auto& [name, shape] : shapes) {
-    fix_input_shape(inputs_only, name, shape);
-  }
-  InputTypes types;
-  for (const Value input : inputs_only.inputs()) {
-    types.emplace_back(input.name(), input.type());
-  }
-  return types;
-}
-
-inline InputShapes shapes_of(const Feed& feed) {
-  InputShapes shapes;
-  for (const auto& [name, tensor] : feed) {
-    shapes[name] = tensor.shape();
-  }
-  return shapes;
-}
-
-/// The piece at `index` of a tensor that is a row of them, in place.
-inline Tensor piece_of(const Tensor& whole, const Shape& piece, std::size_t index) {
-  const std::size_t size =
-      static_cast<std::size_t>(element_count(piece).value()) * bit_width(whole.element_type()) / 8;
-  return {whole.element_type(), piece,
-          whole.bytes().subspan(whole.shape().empty() ? 0 : index * size, size),
-          std::make_shared<const Tensor>(whole)};
-}
-
+/// The bytes of several tensors, strings included, may be appended to each other.
 inline Tensor owning(ElementType type, Shape shape, std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
   return {type, std::move(shape), std::as_bytes(std::span(*owner)), owner};
 }
 
-/// What is wrong with `given` as a sample that becomes `converted`, or nothing.
-inline std::string fault_in(const Tensor& given, const Tensor& converted) {
-  if (given.element_type() == converted.element_type()) {
-    const bool plain = given.element_type() == ElementType::float32;
-    const auto is_finite = [](float number) { return std::isfinite(number); };
-    if (!is_floating(given.element_type()) ||
-        (plain && std::all_of(given.view<float>().begin(), given.view<float>().end(), is_finite))) {
-      return {};
+/// A tensor as a row of pieces of one shape. Numbers stay in place.
+class Pieces {
+public:
+  Pieces(const Tensor& whole, Shape piece)
+      : whole_(std::make_shared<const Tensor>(whole)), piece_(std::move(piece)),
+        size_(static_cast<std::size_t>(element_count(piece_).value())) {
+    if (whole.element_type() == ElementType::string) {
+      strings_ = whole.strings();
     }
   }
-  const std::vector<double> before = given.to_vector<double>();
-  const std::vector<double> after = converted.to_vector<double>();
-  const bool may_round = is_floating(converted.element_type());
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    if (!std::isfinite(before[i])) {
-      return std::string(std::isnan(before[i]) ? "NaN" : "an infinity") +
-             "; remove or mend that sample";
+
+  /// The rows along the first axis, each with an extent of 1 there.
+  static Pieces rows_of(const Tensor& whole) {
+    Shape row = whole.shape();
+    row.at(0) = 1;
+    return {whole, std::move(row)};
+  }
+
+  /// Past the last piece they start over, so a lone one serves every index.
+  [[nodiscard]] Tensor operator[](std::size_t index) const {
+    const std::size_t first = size_ == 0 ? 0 : index * size_ % whole_->size();
+    if (whole_->element_type() == ElementType::string) {
+      const auto part = std::span(strings_).subspan(first, size_);
+      return {piece_, std::vector<std::string>(part.begin(), part.end())};
     }
-    if (may_round ? !std::isfinite(after[i]) : after[i] != before[i]) {
-      return std::to_string(before[i]) + ", which the input's " +
-             to_string(converted.element_type()) + " cannot hold";
+    const std::size_t width = bit_width(whole_->element_type()) / 8;
+    return {whole_->element_type(), piece_, whole_->bytes().subspan(first * width, size_ * width),
+            whole_};
+  }
+
+private:
+  std::shared_ptr<const Tensor> whole_;
+  Shape piece_;
+  std::size_t size_;
+  std::vector<std::string> strings_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/probe.hpp
+// Running the part of a model that gives some of its values.
+
+// ---- qfuse/calibrate/randomness.hpp
+// Measuring a model that has random operators. Two versions of it can be compared only if they
+// draw the same numbers, and a runtime's generator moves on with every run whatever its seed. So
+// the sessions that measure run a copy whose numbers follow from the feed alone.
+
+// ---- qfuse/calibrate/fixed_noise.hpp
+// ONNX nodes that stand in for a random operator: they read its numbers from a table, starting at
+// a place that a seed gives. They use only what every opset from 7 on has.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <numbers>
+#include <random>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+inline const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node,
+                                                  std::string_view name) {
+  for (const auto& attribute : node.attribute()) {
+    if (attribute.name() == name) {
+      return &attribute;
+    }
+  }
+  return nullptr;
+}
+
+/// Appends nodes to a list. Their results get names that `count` keeps apart.
+class NodeWriter {
+public:
+  NodeWriter(NodeProtos& nodes, std::size_t& count) : nodes_(&nodes), count_(&count) {}
+
+  std::string fresh_name() { return "qfuse.noise." + std::to_string(++*count_); }
+
+  std::string add(const char* type, std::initializer_list<std::string> inputs,
+                  const Attributes& attributes = {}) {
+    onnx::NodeProto& node = *nodes_->Add();
+    node.set_op_type(type);
+    for (const std::string& input : inputs) {
+      node.add_input(input);
+    }
+    node.add_output(fresh_name());
+    for (const Attribute& attribute : attributes) {
+      write_attribute(attribute, *node.add_attribute());
+    }
+    return node.output(0);
+  }
+
+  std::string constant(Tensor tensor) {
+    return add("Constant", {}, {{"value", std::move(tensor)}});
+  }
+  std::string integer(std::int64_t number) { return constant(Tensor::scalar(number)); }
+  std::string cast(const std::string& value, ElementType type) {
+    return add("Cast", {value}, {{"to", static_cast<int>(type)}});
+  }
+
+  /// Gives a value a second name.
+  void publish(const std::string& value, const std::string& name) {
+    add("Identity", {value});
+    last().set_output(0, name);
+  }
+
+  /// 0, 1, ... up to a scalar `count`. Before opset 11 there is no Range, so a Loop counts.
+  std::string indices(const std::string& count, std::int64_t opset) {
+    if (opset >= 11) {
+      return add("Range", {integer(0), count, integer(1)});
+    }
+    onnx::GraphProto body;
+    body.set_name("count");
+    const auto declare = [](onnx::ValueInfoProto& info, const std::string& name, ElementType type) {
+      info.set_name(name);
+      write_type({type, Shape{}}, *info.mutable_type());
+    };
+    for (const auto type : {ElementType::int64, ElementType::boolean, ElementType::int64}) {
+      declare(*body.add_input(), fresh_name(), type);
+    }
+    NodeWriter inner(*body.mutable_node(), *count_);
+    for (const int port : {1, 2, 0}) {
+      declare(*body.add_output(), inner.add("Identity", {body.input(port).name()}),
+              port == 1 ? ElementType::boolean : ElementType::int64);
+    }
+    add("Loop", {count, constant(Tensor::scalar(Boolean{1})), count});
+    last().add_output(fresh_name());
+    auto& attribute = *last().add_attribute();
+    attribute.set_name("body");
+    attribute.set_type(onnx::AttributeProto::GRAPH);
+    *attribute.mutable_g() = std::move(body);
+    return last().output(1);
+  }
+
+private:
+  onnx::NodeProto& last() { return *nodes_->rbegin(); }
+
+  NodeProtos* nodes_;
+  std::size_t* count_;
+};
+
+/// Writes the stand-in for one random node.
+class FixedNoise {
+public:
+  struct Setting {
+    /// The name of an int64 scalar that is not negative.
+    std::string seed;
+    /// Decides the table, so that no two nodes draw the same numbers.
+    std::string key;
+    std::int64_t opset = 0;
+    /// Of the node's result, if it is known.
+    ElementType type = ElementType::unknown;
+  };
+
+  /// `tables` must write to a scope that `writer`'s can see.
+  FixedNoise(const onnx::NodeProto& node, NodeWriter writer, NodeWriter tables, Setting setting)
+      : node_(&node), out_(writer), tables_(tables), setting_(std::move(setting)) {}
+
+  void write() {
+    const std::string& type = node_->op_type();
+    const std::string numbers = type == "Dropout"       ? dropout()
+                                : type == "Bernoulli"   ? bernoulli()
+                                : type == "Multinomial" ? multinomial()
+                                                        : noise();
+    out_.publish(numbers, node_->output(0));
+  }
+
+private:
+  /// A prime, so that the table's period meets no extent.
+  static constexpr std::int64_t table_size = 16381;
+
+  /// Turns two independent numbers that are uniform in (0, 1) into one of a distribution.
+  using Distribution = std::function<double(double, double)>;
+
+  [[nodiscard]] double real(std::string_view name, float otherwise) const {
+    const auto* attribute = find_attribute(*node_, name);
+    return attribute == nullptr ? otherwise : attribute->f();
+  }
+
+  /// float32 numbers in the shape that the value `shape` holds.
+  std::string draw(const std::string& shape, const std::string& count,
+                   const Distribution& distribution) {
+    if (setting_.opset >= 14 || setting_.opset < 8) {
+      return out_.add("Reshape", {sequence(count, distribution), shape},
+                      setting_.opset >= 14 ? Attributes{{"allowzero", 1}} : Attributes{});
+    }
+    // Without allowzero, Reshape takes an extent of 0 for "as in the input". Expand can make one.
+    const std::string zeros = out_.add("Equal", {shape, out_.integer(0)});
+    const std::string full = out_.add("Add", {shape, out_.cast(zeros, ElementType::int64)});
+    const std::string size =
+        out_.add("Size", {out_.add("Expand", {out_.constant(Tensor::scalar(0.0F)), full})});
+    return out_.add("Expand", {out_.add("Reshape", {sequence(size, distribution), full}), shape});
+  }
+
+  std::string sequence(const std::string& count, const Distribution& distribution) {
+    Digest digest;
+    digest.add(setting_.key);
+    std::mt19937_64 bits(digest.value());
+    const auto uniform = [&] { return (static_cast<double>(bits() >> 41U) + 0.5) * 0x1p-23; };
+    std::vector<float> table(table_size);
+    for (float& number : table) {
+      const double first = uniform();
+      number = static_cast<float>(distribution(first, uniform()));
+    }
+    const std::string places =
+        out_.add("Add", {out_.indices(count, setting_.opset), setting_.seed});
+    const std::string period = out_.integer(table_size);
+    const std::string laps = out_.add("Mul", {out_.add("Div", {places, period}), period});
+    return out_.add("Gather", {tables_.constant(Tensor::list(std::move(table))),
+                               out_.add("Sub", {places, laps})});
+  }
+
+  std::string draw_like(const std::string& value, const Distribution& distribution) {
+    const std::string shape = out_.add("Shape", {value});
+    return draw(shape, out_.add("Size", {value}), distribution);
+  }
+
+  std::string uniform_like_input() {
+    return draw_like(node_->input(0), [](double first, double) { return first; });
+  }
+
+  /// Casts to the type of the node's result: its `dtype`, or else that of its input.
+  std::string typed(const std::string& value) {
+    const auto* stated = find_attribute(*node_, "dtype");
+    const ElementType type = stated == nullptr ? setting_.type : element_type_numbered(stated->i());
+    if (type != ElementType::unknown) {
+      return out_.cast(value, type);
+    }
+    const bool follows_input = node_->input_size() > 0 && setting_.opset >= 15;
+    return follows_input ? out_.add("CastLike", {value, node_->input(0)})
+                         : out_.cast(value, ElementType::float32);
+  }
+
+  /// RandomNormal, by Box and Muller's transform, RandomUniform, and their forms with an input.
+  std::string noise() {
+    const bool normal = node_->op_type().starts_with("RandomNormal");
+    const double base = real(normal ? "mean" : "low", 0);
+    const double spread = normal ? real("scale", 1) : real("high", 1) - base;
+    const Distribution distribution = [=](double first, double second) {
+      const double gauss =
+          std::sqrt(-2 * std::log(first)) * std::cos(2 * std::numbers::pi * second);
+      return base + spread * (normal ? gauss : first);
+    };
+    if (node_->input_size() > 0) {
+      return typed(draw_like(node_->input(0), distribution));
+    }
+    const auto* listed = find_attribute(*node_, "shape");
+    const Shape shape =
+        listed == nullptr ? Shape{} : Shape(listed->ints().begin(), listed->ints().end());
+    const std::string count = out_.integer(element_count(shape).value_or(0));
+    return typed(draw(out_.constant(Tensor::list(shape)), count, distribution));
+  }
+
+  std::string bernoulli() {
+    return typed(
+        out_.add("Less", {uniform_like_input(), out_.cast(node_->input(0), ElementType::float32)}));
+  }
+
+  /// The largest of logits plus Gumbel noise is a draw from their softmax.
+  std::string multinomial() {
+    const auto* size = find_attribute(*node_, "sample_size");
+    const std::int64_t samples = size == nullptr ? 1 : size->i();
+    const std::string logits = out_.cast(node_->input(0), ElementType::float32);
+    const std::string shape =
+        out_.add("Concat", {out_.constant(Tensor::list({samples})), out_.add("Shape", {logits})},
+                 {{"axis", 0}});
+    const std::string count = out_.add("Mul", {out_.add("Size", {logits}), out_.integer(samples)});
+    const std::string gumbel =
+        draw(shape, count, [](double first, double) { return -std::log(-std::log(first)); });
+    const std::string classes =
+        out_.add("ArgMax", {out_.add("Add", {gumbel, logits})}, {{"axis", 2}, {"keepdims", 0}});
+    setting_.type = ElementType::int32;
+    return typed(out_.add("Transpose", {classes}));
+  }
+
+  /// y = x * kept / (1 - ratio), where the ratio is 0 unless the model trains.
+  std::string dropout() {
+    const std::string stated = node_->input(1).empty()
+                                   ? out_.constant(Tensor::scalar(0.5F))
+                                   : out_.cast(node_->input(1), ElementType::float32);
+    const std::string ratio =
+        out_.add("Mul", {stated, out_.cast(node_->input(2), ElementType::float32)});
+    const std::string kept = out_.add("Greater", {uniform_like_input(), ratio});
+    if (node_->output_size() > 1 && !node_->output(1).empty()) {
+      out_.publish(kept, node_->output(1));
+    }
+    const std::string gain =
+        out_.add("Div", {out_.cast(kept, ElementType::float32),
+                         out_.add("Sub", {out_.constant(Tensor::scalar(1.0F)), ratio})});
+    return out_.add("Mul", {node_->input(0), typed(gain)});
+  }
+
+  const onnx::NodeProto* node_;
+  NodeWriter out_;
+  NodeWriter tables_;
+  Setting setting_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/save.hpp
+// Writing a model.
+
+// ---- qfuse/model/encoding.hpp
+// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
+/// initializers last in the graph, and each one's data last in it.
+class Encoding {
+public:
+  /// Uses up the exporter. The model that it read must outlive this.
+  explicit Encoding(Exporter& exported) {
+    onnx::GraphProto& graph = *exported.proto.mutable_graph();
+    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
+    for (const auto& initializer : graph.initializer()) {
+      data[&initializer];
+    }
+    for (const auto& [proto, tensor] : exported.pending) {
+      if (const auto top = data.find(proto); top != data.end()) {
+        top->second = as_text(tensor->bytes());
+      } else {
+        write_data(*tensor, *proto);
+      }
+    }
+    pieces_.resize(2);
+    for (const auto& initializer : graph.initializer()) {
+      const std::string_view bytes = data[&initializer];
+      std::string head = serialized(initializer);
+      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
+      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
+      add(bytes);
+    }
+    graph.clear_initializer();
+    pieces_[1] = own(serialized(graph));
+    size_ += pieces_[1].size();
+    exported.proto.clear_graph();
+    pieces_[0] =
+        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
+    size_ += pieces_[0].size();
+    require_fit(size_);
+  }
+
+  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// The pieces, joined.
+  [[nodiscard]] std::string bytes() const {
+    std::string joined;
+    joined.reserve(size_);
+    for (const std::string_view piece : pieces_) {
+      joined += piece;
+    }
+    return joined;
+  }
+
+private:
+  static void require_fit(std::size_t size) {
+    if (size > limits::message_bytes) {
+      throw ModelError("the model is over 2 GB; save it to a file, with external data");
+    }
+  }
+
+  template <Message M> static std::string serialized(const M& message) {
+    require_fit(message.ByteSizeLong());
+    return message.SerializeAsString();
+  }
+
+  /// The tag and the length that start a field of bytes.
+  static std::string field(int number, std::size_t length) {
+    std::string bytes(1, static_cast<char>(number << 3 | 2));
+    for (; length >= 0x80; length >>= 7U) {
+      bytes += static_cast<char>(length | 0x80U);
+    }
+    return bytes + static_cast<char>(length);
+  }
+
+  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
+
+  void add(std::string_view piece) {
+    pieces_.push_back(piece);
+    size_ += piece.size();
+  }
+
+  std::deque<std::string> owned_;
+  std::vector<std::string_view> pieces_;
+  std::size_t size_ = 0;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/operand_types.hpp
+// Whether the types around an edit are known, and are those that the operators' definitions allow.
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType element) {
+  const std::string wide = element == ElementType::float64 ? "double" : to_string(element);
+  const std::string name = "tensor(" + (element == ElementType::float32 ? "float" : wide) + ")";
+  return std::any_of(formal.GetTypes().begin(), formal.GetTypes().end(),
+                     [&](const std::string* type) { return *type == name; });
+}
+
+/// What is wrong with the types at one node, or nothing. Types that are not known pass.
+inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
+  std::map<std::string_view, ElementType> bound;
+  std::string fault;
+  const auto check = [&](const std::vector<Value>& values, const auto& formals) {
+    for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
+      const ElementType element = values[port].element_type();
+      if (element == ElementType::unknown || !fault.empty()) {
+        continue;
+      }
+      const auto& formal = formals[std::min(port, formals.size() - 1)];
+      const ElementType first = bound.emplace(formal.GetTypeStr(), element).first->second;
+      if (!allows(formal, element)) {
+        fault = describe(node) + " cannot have " + to_string(element) + " as its " +
+                in_quotes(formal.GetName()) + " at opset " +
+                std::to_string(node.opset(node.op().domain()));
+      } else if (formal.GetIsHomogeneous() && first != element) {
+        fault = describe(node) + " mixes " + to_string(first) + " and " + to_string(element) +
+                ", at its " + in_quotes(formal.GetName());
+      }
+    }
+  };
+  check(node.inputs(), schema.inputs());
+  check(node.outputs(), schema.outputs());
+  return fault;
+}
+
+/// The first fault at a node that was edited or reads a new one; or, if there are such, at one that
+/// gives an output, whose declared type inference does not change.
+inline std::string type_fault(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  Schemas schemas(storage.opsets);
+  bool edited = false;
+  for (const Node node : graph.nodes()) {
+    bool suspect = Access::vertex(node).edited != Edited::no;
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      suspect = suspect || Access::vertex(node.input(port).producer()).edited == Edited::added;
+    }
+    edited = edited || suspect;
+    if (suspect || (edited && node.output().is_graph_output())) {
+      const onnx::OpSchema* schema = schemas[node.op()];
+      if (std::string fault = schema == nullptr ? "" : type_fault(node, *schema); !fault.empty()) {
+        return fault;
+      }
     }
   }
   return {};
 }
 
+/// Whether an edit has left a type open that inference can tell, and that a file or its check
+/// needs.
+inline bool awaits_inference(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    if (storage.is_live_node(id) && storage.at(id).has_body) {
+      for (const Attribute& attribute : storage.at(id).details->attributes) {
+        if (attribute.body() != nullptr && awaits_inference(*attribute.body())) {
+          return true;
+        }
+      }
+    }
+    const Value value = graph[static_cast<ValueId>(id)];
+    const Node producer = value.producer();
+    const bool is_new =
+        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
+    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
+        (Access::vertex(value).edited != Edited::no && !value.shape())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+inline Exporter export_model(const Model& model) {
+  std::optional<Model> typed;
+  // What looks like a fault may be a type that has gone stale.
+  if (awaits_inference(model.graph) || !type_fault(model.graph).empty()) {
+    infer_shapes(typed.emplace(model));
+    if (const std::string fault = type_fault(typed->graph); !fault.empty()) {
+      throw ModelError(fault + "; if a type has changed on purpose, state it with set_type");
+    }
+  }
+  // The copy shares its constants with the model, so the pending data outlives it.
+  const Model& written = typed ? *typed : model;
+  return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
+}
+
+/// A runtime takes an output without a type, but a valid file has none.
+inline void require_typed_outputs(const Model& model, const Exporter& exported) {
+  auto written = exported.proto.graph().output().begin();
+  for (const Value output : model.graph.outputs()) {
+    if (const auto& declared = *written++;
+        !declared.has_type() && Access::vertex(output.producer()).edited == Edited::added) {
+      throw ModelError("the type of output " + in_quotes(declared.name()) +
+                       " is not known; state it with set_type");
+    }
+  }
+}
+
+inline bool needs_external_data(const Exporter& exported) {
+  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size() + 16;
+  }
+  return size > limits::message_bytes;
+}
+
+inline bool is_source(const Model& model, const std::filesystem::path& path) {
+  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
+                     [&](const auto& source) { return same_file(source, path); });
+}
+
+inline void refuse_source(const Model& model, const std::filesystem::path& path) {
+  if (is_source(model, path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is the input model or its data; choose another path");
+  }
+}
+
+/// A runtime looks for external data beside the path that it was given. So if that is a link into
+/// another folder, both folders need the data. A link to the data would not do: onnx refuses one.
+inline std::vector<std::filesystem::path> data_folders(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> folders = {folder_of(destination_of(path))};
+  if (!same_file(folders.front(), folder_of(path))) {
+    folders.push_back(folder_of(path));
+  }
+  return folders;
+}
+
+/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
+/// contents, an earlier model at `path` keeps its own data until it is replaced.
+inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+  Digest digest;
+  for (const PendingData& data : exported.pending) {
+    digest.add(data.tensor->bytes());
+  }
+  std::string name =
+      destination_of(path).filename().string() + "." + hex(digest.value(), 16) + ".data";
+  std::deque<AtomicFile> files;
+  for (const std::filesystem::path& folder : data_folders(path)) {
+    files.emplace_back(folder / name);
+  }
+  std::size_t offset = 0;
+  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
+    const std::size_t size = tensor->bytes().size();
+    // Runtimes can map a large tensor only if it starts on a page.
+    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    for (AtomicFile& file : files) {
+      file.write(std::string(padding, '\0'));
+      file.write(as_text(tensor->bytes()));
+    }
+    proto->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] :
+         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
+          std::pair{"length", std::to_string(size)}}) {
+      auto& entry = *proto->add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    offset += padding + size;
+  }
+  for (AtomicFile& file : files) {
+    file.commit();
+  }
+  return name;
+}
+
+/// Removes the data that `write_external_data` wrote for earlier models at `path`.
+inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
+                              const std::string& current) {
+  const std::string stem = destination_of(path).filename().string() + ".";
+  const std::vector<std::filesystem::path> folders = data_folders(path);
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folders.front(), ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with(stem) || name == current ||
+        name.find_first_not_of("0123456789abcdef", stem.size()) != stem.size() + 16 ||
+        name.substr(stem.size() + 16) != ".data") {
+      continue;
+    }
+    // Beside the link, the data may also be that of another model with the destination's name.
+    for (const std::filesystem::path& folder : folders) {
+      const std::filesystem::path owner = folder / destination_of(path).filename();
+      const bool foreign = std::filesystem::exists(owner, ignored) && !same_file(owner, path);
+      if (!foreign && !is_source(model, folder / name)) {
+        std::filesystem::remove(folder / name, ignored);
+      }
+    }
+  }
+}
+
+/// The bytes that a model takes on disk, its external data included.
+inline std::size_t stored_size(const Model& model) {
+  Exporter exported = export_model(model);
+  if (!needs_external_data(exported)) {
+    return Encoding(exported).size();
+  }
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size();
+  }
+  return size;
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  for (const auto& [proto, tensor] : exported.pending) {
+    detail::write_data(*tensor, *proto);
+  }
+  return std::move(exported.proto);
+}
+
+QFUSE_INLINE std::string serialize(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  return detail::Encoding(exported).bytes();
+}
+
+QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
+                              const SaveOptions& options) {
+  if (!options.overwrite_source) {
+    detail::refuse_source(model, path);
+  }
+  detail::AtomicFile file(path);
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  std::string data_name;
+  std::size_t data_size = 0;
+  if (options.external_data || detail::needs_external_data(exported)) {
+    data_name = detail::write_external_data(exported, path);
+    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+  }
+  const detail::Encoding encoding(exported);
+  for (const std::string_view piece : encoding.pieces()) {
+    file.write(piece);
+  }
+  file.commit();
+  detail::remove_stale_data(model, path, data_name);
+  return encoding.size() + data_size;
+}
+#endif
+
+} // namespace qfuse
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// The input that `without_randomness` adds: an int64 scalar that is not negative.
+inline constexpr std::string_view seed_input = "qfuse.seed";
+
+inline bool always_draws(Op op) {
+  return op.is_standard() &&
+         (op.type().starts_with("Random") || op == "Bernoulli" || op == "Multinomial");
+}
+
+inline bool may_draw(const onnx::NodeProto& node) {
+  const Op op = Op::named(node.domain(), node.op_type());
+  return node.output_size() > 0 &&
+         (op == "Dropout"
+              ? node.input_size() > 2 && !node.input(2).empty()
+              : always_draws(op) && (node.input_size() > 0 || op.type().starts_with("Random")));
+}
+
+inline bool may_draw(const NodeProtos& nodes) {
+  return std::any_of(nodes.begin(), nodes.end(), [](const onnx::NodeProto& node) {
+    return may_draw(node) ||
+           std::any_of(node.attribute().begin(), node.attribute().end(),
+                       [](const auto& attribute) { return may_draw(attribute.g().node()); });
+  });
+}
+
+/// The element type of each random node's result, by its name.
+using RandomResults = std::map<std::string, ElementType>;
+
+inline void find_random_results(const Graph& graph, RandomResults& results) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    if (!node) {
+      continue;
+    }
+    const Tensor* mode = node.is("Dropout") ? node.input(2).constant() : nullptr;
+    const bool trains = node.is("Dropout") && node.input(2) &&
+                        (mode == nullptr || mode->size() != 1 || mode->at<std::int32_t>(0) != 0);
+    if (trains || always_draws(node.op())) {
+      results[node.output().name()] = node.output().element_type();
+    }
+    if (const Body& definition = Access::vertex(node).details->definition) {
+      find_random_results(*definition, results);
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        find_random_results(*attribute.body(), results);
+      }
+    }
+  }
+}
+
+inline bool has_random_function(const onnx::ModelProto& proto) {
+  return std::any_of(proto.functions().begin(), proto.functions().end(),
+                     [](const auto& function) { return may_draw(function.node()); });
+}
+
+inline bool is_random(const Model& model) {
+  RandomResults results;
+  find_random_results(model.graph, results);
+  return !results.empty() || has_random_function(parsed<onnx::ModelProto>(model.envelope.residue));
+}
+
+/// Only newer versions of onnx have overloads, and defaults for a function's attributes.
+template <Message M> std::string overload_of([[maybe_unused]] const M& message) {
+  if constexpr (requires { message.overload(); }) {
+    return message.overload();
+  } else {
+    return {};
+  }
+}
+
+template <Message M>
+void add_default_attributes([[maybe_unused]] const M& function,
+                            [[maybe_unused]] onnx::NodeProto& call) {
+  if constexpr (requires { function.attribute_proto(); }) {
+    for (const auto& attribute : function.attribute_proto()) {
+      if (find_attribute(call, attribute.name()) == nullptr) {
+        *call.add_attribute() = attribute;
+      }
+    }
+  }
+}
+
+/// Gives the attributes that refer to those of a function the values of one call.
+inline void bind_attributes(NodeProtos& nodes, const onnx::NodeProto& call) {
+  for (onnx::NodeProto& node : nodes) {
+    google::protobuf::RepeatedPtrField<onnx::AttributeProto> written;
+    written.Swap(node.mutable_attribute());
+    for (onnx::AttributeProto& attribute : written) {
+      if (attribute.has_g()) {
+        bind_attributes(*attribute.mutable_g()->mutable_node(), call);
+      }
+      const std::string& reference = attribute.ref_attr_name();
+      if (const auto* value = reference.empty() ? &attribute : find_attribute(call, reference)) {
+        (*node.add_attribute() = *value).set_name(attribute.name());
+      }
+    }
+  }
+}
+
+/// Replaces the random nodes of a ModelProto, in its bodies and functions too. A node is known by
+/// its name and those of the calls that lead to it, which all versions of a model share.
+class RandomNodeReplacer {
+public:
+  RandomNodeReplacer(onnx::ModelProto& proto, std::int64_t opset, RandomResults results)
+      : proto_(&proto), opset_(opset), results_(std::move(results)),
+        follow_calls_(has_random_function(proto)) {}
+
+  void run() {
+    NodeProtos& nodes = *proto_->mutable_graph()->mutable_node();
+    replace(nodes, std::string(seed_input), "", 0);
+    tables_.MergeFrom(nodes);
+    tables_.Swap(&nodes);
+  }
+
+private:
+  void replace(NodeProtos& nodes, const std::string& seed, const std::string& path,
+               std::size_t depth) {
+    NodeProtos written;
+    written.Swap(&nodes);
+    for (onnx::NodeProto& node : written) {
+      const std::string key = path + "/" + label(node);
+      if (may_draw(node)) {
+        const auto known = results_.find(node.output(0));
+        const bool typed = path.empty() && known != results_.end();
+        // An inferring Dropout of the graph is not among the results, and can stay.
+        if (typed || !path.empty() || node.op_type() != "Dropout") {
+          const ElementType type = typed ? known->second : ElementType::unknown;
+          FixedNoise(node, NodeWriter(nodes, names_), NodeWriter(tables_, names_),
+                     {seed, key, opset_, type})
+              .write();
+          continue;
+        }
+      }
+      for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_g()) {
+          replace_in_body(node, *attribute.mutable_g(), seed, path, depth);
+        }
+      }
+      if (follow_calls_) {
+        specialize(node, seed, key, depth);
+      }
+      *nodes.Add() = std::move(node);
+    }
+  }
+
+  /// Each round of a Loop starts elsewhere in the table.
+  void replace_in_body(const onnx::NodeProto& owner, onnx::GraphProto& body, std::string seed,
+                       const std::string& path, std::size_t depth) {
+    NodeProtos first;
+    if (owner.op_type() == "Loop" && body.input_size() > 0 &&
+        (follow_calls_ || may_draw(body.node()))) {
+      NodeWriter out(first, names_);
+      const std::string round =
+          out.add("Reshape", {body.input(0).name(), out.constant(Tensor::list(Ints{}))});
+      seed = out.add("Add", {seed, out.add("Mul", {round, out.integer(6121)})});
+    }
+    replace(*body.mutable_node(), seed, path, depth);
+    first.MergeFrom(body.node());
+    first.Swap(body.mutable_node());
+  }
+
+  /// Makes a call go to a copy of its function that takes the seed, and tables of its own.
+  void specialize(onnx::NodeProto& call, const std::string& seed, const std::string& key,
+                  std::size_t depth) {
+    const auto& functions = proto_->functions();
+    const auto called = std::find_if(functions.begin(), functions.end(), [&](const auto& function) {
+      return function.name() == call.op_type() && function.domain() == call.domain() &&
+             overload_of(function) == overload_of(call);
+    });
+    if (called == functions.end()) {
+      return;
+    }
+    if (depth == limits::body_depth) {
+      throw ModelError("the local function " + in_quotes(called->name()) + " is more than " +
+                       std::to_string(depth) + " calls deep, or calls itself; inline it");
+    }
+    onnx::FunctionProto copy = *called;
+    add_default_attributes(copy, call);
+    bind_attributes(*copy.mutable_node(), call);
+    while (call.input_size() < copy.input_size()) {
+      call.add_input("");
+    }
+    call.add_input(seed);
+    copy.add_input(std::string(seed_input));
+    const int earlier_tables = tables_.size();
+    replace(*copy.mutable_node(), std::string(seed_input), key, depth + 1);
+    for (int table = earlier_tables; table < tables_.size(); ++table) {
+      call.add_input(tables_.Get(table).output(0));
+      copy.add_input(tables_.Get(table).output(0));
+    }
+    copy.set_name(copy.name() + ".qfuse." + std::to_string(++names_));
+    call.set_op_type(copy.name());
+    *proto_->add_functions() = std::move(copy);
+  }
+
+  onnx::ModelProto* proto_;
+  std::int64_t opset_;
+  RandomResults results_;
+  bool follow_calls_;
+  std::size_t names_ = 0;
+  /// They go to the main graph: ONNX Runtime loses a large constant in a branch that it inlines.
+  NodeProtos tables_;
+};
+
+/// A copy with one more input, `seed_input`, from which all its random numbers follow. They keep
+/// their distributions and shapes. The copy has ids of its own, and is only for measuring.
+inline Model without_randomness(const Model& model) {
+  Exporter exported = export_model(model);
+  for (const auto& [proto, tensor] : exported.pending) {
+    write_data(*tensor, *proto);
+  }
+  onnx::GraphProto& graph = *exported.proto.mutable_graph();
+  onnx::ValueInfoProto& seed = *graph.add_input();
+  seed.set_name(std::string(seed_input));
+  write_type({ElementType::int64, Shape{}}, *seed.mutable_type());
+  RandomResults results;
+  find_random_results(model.graph, results);
+  RandomNodeReplacer(exported.proto, model.graph.opset(), std::move(results)).run();
+  return from_proto(std::move(exported.proto));
+}
+
+/// Differs from feed to feed, so that calibration sees many draws. The inputs that qfuse adds for
+/// its own measurements have no part in it.
+inline Tensor seed_for(const Feed& feed) {
+  Digest digest;
+  for (const auto& [name, tensor] : feed) {
+    if (!name.starts_with("qfuse.")) {
+      digest.add(tensor.bytes());
+    }
+  }
+  return Tensor::scalar(static_cast<std::int64_t>(digest.value() >> 40U));
+}
+
+/// A session that gives the same results for the same feed, whatever it has run before.
+inline AnySession open_repeatably(const AnyRunner& runner, const Model& model,
+                                  const SessionOptions& options) {
+  if (!is_random(model)) {
+    return runner(model, options);
+  }
+  return [session = runner(without_randomness(model), options)](Feed feed) {
+    feed[std::string(seed_input)] = seed_for(feed);
+    return session(feed);
+  };
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline void list_domains(const Graph& graph, std::set<std::string>& domains) {
+  for (const Node node : graph.nodes()) {
+    domains.emplace(node.op().domain());
+    if (const Body& definition = Access::vertex(node).details->definition) {
+      list_domains(*definition, domains);
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        list_domains(*attribute.body(), domains);
+      }
+    }
+  }
+}
+
+/// A runtime refuses a version that it does not know, even of a domain that no node has.
+inline void drop_unused_imports(Model& model) {
+  std::set<std::string> used{""};
+  list_domains(model.graph, used);
+  const auto envelope = parsed<onnx::ModelProto>(model.envelope.residue);
+  for (const auto& function : envelope.functions()) {
+    used.insert(function.domain());
+    for (const auto& imported : function.opset_import()) {
+      used.insert(imported.domain());
+    }
+  }
+  std::erase_if(storage_of(model.graph).opsets,
+                [&](const auto& entry) { return !used.contains(entry.first); });
+}
+
+/// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
+/// input stays, so the same feeds fit.
+inline void keep_only(Model& model, const std::vector<ValueId>& values) {
+  Storage& graph = storage_of(model.graph);
+  while (graph.operand_count(sink) > 0) {
+    graph.pop_input(sink);
+  }
+  Transaction edit(model.graph);
+  for (const ValueId id : values) {
+    Value value = model.graph[id];
+    // ONNX Runtime swaps a Cast with a Transpose before it, and forgets that it was an output.
+    if (value.producer().is("Cast") && value.producer().input(0).producer().is("Transpose")) {
+      const Value copy = edit.add("Identity", {value});
+      edit.set_type(copy, value.type());
+      value = copy;
+    }
+    if (value.name().empty()) {
+      edit.rename(value, "qfuse.probe." + std::to_string(static_cast<Id>(id)));
+    }
+    edit.add_output(value);
+  }
+  for (const Id node : live_nodes(graph)) {
+    edit.journal().suspect(node);
+  }
+  edit.commit();
+  drop_unused_imports(model);
+}
+
+/// Opens sessions of one thread. The runner must outlive it.
+class SessionOpener {
+public:
+  explicit SessionOpener(const AnyRunner& runner) : runner_(runner) {}
+
+  /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
+  [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
+    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
+  }
+
+  [[nodiscard]] const AnyRunner& runner() const { return runner_; }
+
+private:
+  AnyRunner runner_;
+};
+
+/// A session that returns chosen values of a model, be they inputs, outputs or inner ones. The
+/// runner sees only the nodes that they depend on.
+class Probe {
+public:
+  Probe(const SessionOpener& opener, Model model, const std::vector<ValueId>& values,
+        bool optimize = true) {
+    std::map<ValueId, std::size_t> places;
+    std::vector<ValueId> computed;
+    for (const ValueId id : values) {
+      if (const Value value = model.graph[id]; value.is_graph_input()) {
+        sources_.push_back({0, value.name()});
+        continue;
+      }
+      const auto [place, is_new] = places.emplace(id, computed.size());
+      if (is_new) {
+        computed.push_back(id);
+      }
+      sources_.push_back({place->second, ""});
+    }
+    outputs_ = computed.size();
+    if (outputs_ != 0) {
+      keep_only(model, computed);
+      session_ = opener.open(model, optimize);
+    }
+  }
+
+  [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
+    const std::vector<Tensor> outputs = session_ ? session_(feed) : std::vector<Tensor>();
+    if (outputs.size() != outputs_) {
+      throw RunError("the runner gave " + std::to_string(outputs.size()) +
+                     " outputs for a model with " + std::to_string(outputs_));
+    }
+    std::vector<Tensor> chosen;
+    chosen.reserve(sources_.size());
+    for (const auto& [place, input] : sources_) {
+      chosen.push_back(input.empty()          ? outputs[place]
+                       : feed.contains(input) ? feed.at(input)
+                                              : Tensor());
+    }
+    return chosen;
+  }
+
+private:
+  /// An output of the session, unless an input is named.
+  struct Source {
+    std::size_t place;
+    std::string input;
+  };
+
+  std::vector<Source> sources_;
+  std::size_t outputs_ = 0;
+  AnySession session_;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::batch_axis {
+
+/// The first rows of a feed, from which smaller feeds are put together.
+class Rows {
+public:
+  Rows(const Feed& feed, const InputTypes& inputs)
+      : count_(static_cast<std::size_t>(rows_to_try(shapes_of(feed)))) {
+    for (const auto& [name, tensor] : feed) {
+      const std::optional<Shape>& declared = find_named(inputs, name)->shape;
+      if (tensor.shape().empty() || tensor.shape().front() == 0 ||
+          (declared && declared->front() != dynamic)) {
+        shared_[name] = tensor;
+      } else {
+        cut_.emplace_back(name, Pieces::rows_of(tensor));
+      }
+    }
+  }
+
+  [[nodiscard]] Feed feed_of(std::span<const std::size_t> rows) const {
+    Feed feed = shared_;
+    for (const auto& [name, pieces] : cut_) {
+      std::string bytes;
+      for (const std::size_t row : rows) {
+        bytes += as_text(pieces[row].bytes());
+      }
+      Shape shape = pieces[0].shape();
+      shape.front() = std::ssize(rows);
+      feed[name] = owning(pieces[0].element_type(), std::move(shape), std::move(bytes));
+    }
+    return feed;
+  }
+
+  [[nodiscard]] Feed row(std::size_t index) const { return feed_of({&index, 1}); }
+
+  [[nodiscard]] std::vector<std::size_t> all() const {
+    std::vector<std::size_t> rows(count_);
+    std::iota(rows.begin(), rows.end(), 0);
+    return rows;
+  }
+
+  /// From two to `most` rows, with the first among them. Equal rows, such as leading silence, may
+  /// hide that a model mixes them, so each differs from the one before if it can.
+  [[nodiscard]] std::vector<std::size_t> varied(std::size_t most) const {
+    std::vector<std::size_t> rows{0};
+    for (std::size_t next = 1; next < count_ && rows.size() < most; ++next) {
+      if (row(next) != row(rows.back()) || (rows.size() == 1 && next + 1 == count_)) {
+        rows.push_back(next);
+      }
+    }
+    return rows;
+  }
+
+private:
+  std::size_t count_;
+  Feed shared_;
+  std::vector<std::pair<std::string, Pieces>> cut_;
+};
+
+/// The sum of squared differences. What is not finite, such as a mask, counts as zero.
+inline double squared_distance(const float* a, const float* b, std::size_t count) {
+  const auto finite = [](float number) { return std::isfinite(number) ? double{number} : 0; };
+  double sum = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const double difference = finite(a[i]) - (b == nullptr ? 0 : finite(b[i]));
+    sum += difference * difference;
+  }
+  return sum;
+}
+
+/// Whether `joint` holds a block of each part in turn, within a squared distance of `allowed`.
+/// Parts may differ in size if a block covers each of them.
+inline bool interleaves(const Floats& joint, const std::vector<Floats>& parts, std::size_t block,
+                        double allowed) {
+  for (std::size_t start = 0, at = 0; at < joint.size() && allowed >= 0; start += block) {
+    for (const Floats& part : parts) {
+      const std::size_t count = std::min(block, part.size());
+      allowed -= squared_distance(joint.data() + at, part.data() + start, count);
+      at += count;
+    }
+  }
+  return allowed >= 0;
+}
+
+/// Whether one value of a run on several rows is made of that value in the runs on each. The batch
+/// may lie on any axis by then, or be merged with another, so only the order of elements counts.
+inline bool is_made_of(const Floats& joint, const std::vector<Floats>& parts, double allowed) {
+  const std::size_t size = parts.front().size();
+  std::size_t total = 0;
+  bool same_size = true;
+  for (const Floats& part : parts) {
+    total += part.size();
+    same_size = same_size && part.size() == size;
+  }
+  if (total != joint.size()) {
+    // What does not depend on the rows, such as a position's embedding, is the same in every run.
+    return std::all_of(parts.begin(), parts.end(), [&](const Floats& part) {
+      return part.size() == joint.size() && interleaves(joint, {part}, joint.size(), allowed);
+    });
+  }
+  bool found = interleaves(joint, parts, total, allowed);
+  for (std::size_t block = 1; !found && same_size && block * block <= size; ++block) {
+    found = size % block == 0 && (interleaves(joint, parts, size / block, allowed) ||
+                                  interleaves(joint, parts, block, allowed));
+  }
+  return found;
+}
+
+/// One rounding can flip an index or a label, so of those only the number counts.
+inline Floats numbers_in(const Tensor& tensor) {
+  return is_floating(tensor.element_type()) ? tensor.to_vector<float>() : Floats(tensor.size());
+}
+
+inline bool is_called_batch(const Model& model) {
+  const std::vector<Value> inputs = model.graph.inputs();
+  return std::any_of(inputs.begin(), inputs.end(), [](Value input) {
+    const onnx::TypeProto type = declared_type(input);
+    const auto& axes = type.tensor_type().shape().dim();
+    std::string name = axes.empty() ? "" : axes.begin()->dim_param();
+    std::transform(name.begin(), name.end(), name.begin(),
+                   [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
+    return name.find("batch") != std::string::npos;
+  });
+}
+
+/// An axis that the model calls a batch is judged by its layers alone, and leniently: behind them a
+/// loss or a list of detections may join the samples, and dynamic quantization shares a scale.
+class Trial {
+public:
+  Trial(const SessionOpener& opener, Model model, Rows rows)
+      : opener_(&opener), model_(std::move(model)), rows_(std::move(rows)),
+        named_(is_called_batch(model_)), random_(is_random(model_)) {
+    if (random_) {
+      edit_graph(model_.graph,
+                 [](Editor& edit) { edit.add_input(draw_input, {ElementType::int64, Shape{}}); });
+    }
+  }
+
+  [[nodiscard]] bool finds_batch() const {
+    std::vector<ValueId> values;
+    for (const Node node : model_.graph.nodes()) {
+      for (const Value result : node.outputs()) {
+        if (sums_products(node) && result.use_count() > 0) {
+          values.push_back(result.id());
+        }
+      }
+    }
+    const std::size_t layers = values.size();
+    for (const Value output : named_ ? std::vector<Value>() : model_.graph.outputs()) {
+      values.push_back(output.id());
+    }
+    // If the runner cannot get to the outputs, the layers decide, or as many as it can get to.
+    for (; !values.empty(); values.resize(values.size() > layers ? layers : values.size() / 2)) {
+      if (const std::optional<bool> verdict = judge(values, values.size() > layers && layers > 0)) {
+        return *verdict;
+      }
+    }
+    return true;
+  }
+
+private:
+  using Results = std::vector<Tensor>;
+
+  /// A probe's random numbers follow from the feed, so this unused input makes it draw others.
+  static constexpr const char* draw_input = "batch_axis.draw";
+
+  [[nodiscard]] std::optional<Results> attempt(const Probe& probe, Feed feed,
+                                               std::int64_t draw = 0) const {
+    if (random_) {
+      feed[draw_input] = Tensor::scalar(draw);
+    }
+    try {
+      return probe(feed);
+    } catch (const RunError&) {
+      return std::nullopt;
+    }
+  }
+
+  /// Empty if the runner cannot give these values, and fewer should be tried.
+  [[nodiscard]] std::optional<bool> judge(const std::vector<ValueId>& values,
+                                          bool with_outputs) const {
+    std::optional<Probe> probe;
+    try {
+      probe.emplace(*opener_, model_, values, false);
+    } catch (const RunError&) {
+      return std::nullopt;
+    }
+    std::vector<Results> apart;
+    std::vector<std::size_t> rows{0};
+    while (apart.size() < rows.size()) {
+      std::optional<Results> next = attempt(*probe, rows_.row(rows[apart.size()]));
+      if (!next) {
+        return with_outputs && !runs_many_rows(values) ? std::nullopt : std::optional(false);
+      }
+      if (apart.empty()) {
+        rows = rows_.varied(rows_to_join(*next));
+      }
+      apart.push_back(std::move(*next));
+    }
+    if (const std::optional<Results> joint = attempt(*probe, rows_.feed_of(rows))) {
+      return agree(*probe, *joint, apart);
+    }
+    // Either the model takes one sample at a time, or it needs a multiple of some stride.
+    return named_ || !runs_many_rows(values);
+  }
+
+  /// More than two show a dilated kernel, but all their results are held at once.
+  [[nodiscard]] std::size_t rows_to_join(const Results& one_row) const {
+    std::size_t bytes = 1;
+    for (const Tensor& tensor : one_row) {
+      bytes += tensor.bytes().size();
+    }
+    return named_ ? 2 : std::clamp<std::size_t>((std::size_t{1} << 24U) / bytes, 2, 8);
+  }
+
+  [[nodiscard]] bool runs_many_rows(const std::vector<ValueId>& values) const {
+    // These need the rest to run, and take far less memory.
+    std::vector<ValueId> ends;
+    for (const ValueId id : values) {
+      if (id == values.back() || model_.graph[id].is_graph_output()) {
+        ends.push_back(id);
+      }
+    }
+    return attempt(Probe(*opener_, model_, ends, false), rows_.feed_of(rows_.all())).has_value();
+  }
+
+  [[nodiscard]] bool agree(const Probe& probe, const Results& joint,
+                           const std::vector<Results>& apart) const {
+    std::optional<Results> again;
+    for (std::size_t value = 0; value < joint.size(); ++value) {
+      const Floats whole = numbers_in(joint[value]);
+      std::vector<Floats> parts;
+      parts.reserve(apart.size());
+      for (const Results& results : apart) {
+        parts.push_back(numbers_in(results[value]));
+      }
+      const double rounding =
+          (named_ ? 1e-2 : 1e-4) * squared_distance(whole.data(), nullptr, whole.size());
+      if (is_made_of(whole, parts, rounding)) {
+        continue;
+      }
+      // A random operator makes two runs on one row differ too, and by about as much.
+      if (!again) {
+        again = attempt(probe, rows_.row(0), 1).value_or(apart.front());
+      }
+      const Floats second = numbers_in((*again)[value]);
+      if (second.size() != parts.front().size()) {
+        continue;
+      }
+      const double chance = squared_distance(second.data(), parts.front().data(), second.size());
+      // The fewer numbers there are, the more one pair of runs may understate that.
+      const double margin = 4 + std::pow(64 / std::max(static_cast<double>(second.size()), 1.0), 2);
+      if (!is_made_of(whole, parts,
+                      rounding + margin * chance * static_cast<double>(parts.size()))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  const SessionOpener* opener_;
+  Model model_;
+  Rows rows_;
+  bool named_;
+  bool random_;
+};
+
+/// A test that holds a copy of the model, unless no first axis is dynamic. Then no feed can be both
+/// whole and a batch, and it is empty.
+inline BatchTest test_for(const SessionOpener& opener, const Model& model) {
+  const std::vector<Value> inputs = model.graph.inputs();
+  const auto is_open = [](Value input) { return input.rank() != 0 && input.extent(0) == dynamic; };
+  if (std::none_of(inputs.begin(), inputs.end(), is_open)) {
+    return {};
+  }
+  return [opener, model](const Feed& feed, const InputTypes& types) {
+    return Trial(opener, model, Rows(feed, types)).finds_batch();
+  };
+}
+
+} // namespace qfuse::detail::batch_axis
+// ---- qfuse/calibrate/samples.hpp
+// How samples become checked feeds of one size.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+namespace qfuse::detail {
+
 /// Turns feeds of any batch size and type into those of one sample, or of the model's fixed batch.
-/// So no result depends on how the samples were batched.
+/// So no result depends on how the samples were batched. What is no batch stays whole.
 class Recutter {
 public:
-  Recutter(const InputTypes& inputs, const FeedSink& taker)
-      : inputs_(&inputs), taker_(&taker), batch_(batch_extent(inputs).value_or(1)) {}
+  Recutter(const ModelInputs& inputs, const IsBatch& is_batch, const FeedSink& taker)
+      : inputs_(&inputs), is_batch_(&is_batch), taker_(&taker),
+        batch_(batch_extent(inputs.types()).value_or(1)) {}
 
   bool take(const Feed& feed) {
-    const Layout layout = lay_out(shapes_of(feed), *inputs_, true);
+    const Layout layout = layout_of(feed);
+    std::map<std::string, Pieces> arrays;
+    for (const auto& [name, shape] : layout.pieces) {
+      inputs_->require_kind(name, feed.at(name));
+      arrays.try_emplace(name, feed.at(name), shape);
+    }
     for (std::size_t index = 0; index < layout.count && open_; ++index) {
       Feed piece;
-      for (const auto& [name, shape] : layout.pieces) {
-        piece[name] = checked(name, feed.at(name), shape, index);
+      for (const auto& [name, pieces] : arrays) {
+        piece[name] = inputs_->checked(name, pieces[index], samples_);
       }
       // A stacked feed may itself be a batch.
-      if (lay_out(layout.pieces, *inputs_, true).count != 1) {
+      if (layout_of(piece).count != 1) {
         take(piece);
       } else {
         gather(piece);
@@ -12664,31 +15515,25 @@ public:
   }
 
 private:
-  [[nodiscard]] Tensor checked(const std::string& name, const Tensor& whole, const Shape& shape,
-                               std::size_t index) const {
-    const ElementType type = find_named(*inputs_, name)->element;
-    if (!is_numeric(type) || !is_numeric(whole.element_type())) {
-      throw DataError("input " + in_quotes(name) + " takes " + to_string(type) + " and is given " +
-                      to_string(whole.element_type()) + "; qfuse feeds only tensors of numbers");
-    }
-    const Tensor given = piece_of(whole, shape, index);
-    Tensor converted = given.cast(type);
-    if (const std::string fault = fault_in(given, converted); !fault.empty()) {
-      throw DataError("sample " + std::to_string(samples_) + " of input " + in_quotes(name) +
-                      " holds " + fault);
-    }
-    return converted;
+  [[nodiscard]] Layout layout_of(const Feed& feed) const {
+    return lay_out(shapes_of(feed), inputs_->types(), true,
+                   [&] { return (*is_batch_)([&] { return feed; }); });
   }
 
   void gather(const Feed& piece) {
-    if (batch_ <= 1) {
+    const auto has_rows = [](const auto& entry) { return !entry.second.shape().empty(); };
+    const auto with_rows = std::find_if(piece.begin(), piece.end(), has_rows);
+    if (batch_ <= 1 || with_rows == piece.end()) {
       ++samples_;
       open_ = (*taker_)(piece);
       return;
     }
-    const auto has_rows = [](const auto& entry) { return !entry.second.shape().empty(); };
-    const std::int64_t rows =
-        std::find_if(piece.begin(), piece.end(), has_rows)->second.shape().front();
+    if (rows_ != 0 && quoted_keys(piece) != quoted_keys(pending_)) {
+      throw DataError("sample " + std::to_string(samples_) + " has the inputs " +
+                      quoted_keys(piece) + ", and the rest of its batch " + quoted_keys(pending_) +
+                      "; give an optional input for a whole batch or not at all");
+    }
+    const std::int64_t rows = with_rows->second.shape().front();
     for (std::int64_t row = 0; row < rows && open_; ++row) {
       for (const auto& [name, tensor] : piece) {
         append_row(name, tensor, row, rows);
@@ -12697,8 +15542,7 @@ private:
       if (++rows_ == batch_) {
         Feed full;
         for (auto& [name, part] : std::exchange(pending_, {})) {
-          full[name] =
-              owning(find_named(*inputs_, name)->element, part.shape, std::move(part.bytes));
+          full[name] = owning(piece.at(name).element_type(), part.shape, std::move(part.bytes));
         }
         rows_ = 0;
         open_ = (*taker_)(full);
@@ -12709,18 +15553,17 @@ private:
   void append_row(const std::string& name, const Tensor& tensor, std::int64_t row,
                   std::int64_t rows) {
     Pending& part = pending_[name];
-    const std::string_view bytes = as_text(tensor.bytes());
     Shape shape = tensor.shape();
     if (shape.empty()) {
-      part.bytes = bytes;
+      part.bytes = as_text(tensor.bytes());
       return;
     }
-    if (std::exchange(shape.front(), batch_) != rows || (rows_ != 0 && shape != part.shape)) {
+    if ((std::exchange(shape.front(), batch_) != rows && tensor.size() != 0) ||
+        (rows_ != 0 && shape != part.shape)) {
       throw DataError("sample " + std::to_string(samples_) + " of input " + in_quotes(name) +
                       " has shape " + to_string(tensor.shape()) + ", unlike the rest of its batch");
     }
-    const std::size_t size = bytes.size() / static_cast<std::size_t>(rows);
-    part.bytes += bytes.substr(static_cast<std::size_t>(row) * size, size);
+    part.bytes += as_text(Pieces::rows_of(tensor)[static_cast<std::size_t>(row)].bytes());
     part.shape = std::move(shape);
   }
 
@@ -12729,7 +15572,8 @@ private:
     std::string bytes;
   };
 
-  const InputTypes* inputs_;
+  const ModelInputs* inputs_;
+  const IsBatch* is_batch_;
   const FeedSink* taker_;
   std::int64_t batch_;
   std::map<std::string, Pending> pending_;
@@ -12741,12 +15585,18 @@ private:
 /// Any source of samples, fitted to a model. The source must outlive it.
 class Samples {
 public:
-  Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {})
-      : inputs_(input_types(model, shapes)), count_(source.count(inputs_)), source_(source) {}
+  /// `test` runs at most once, when a feed would first be cut. Without it a first axis is a batch.
+  Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {},
+          BatchTest test = {})
+      : inputs_(model, shapes), source_(source) {
+    verdict_->test = std::move(test);
+    count_ = source.count(inputs_.types(), batch_question());
+  }
 
   void read(const FeedSink& taker) const {
-    Recutter recutter(inputs_, taker);
-    source_.read(inputs_, [&](const Feed& feed) { return recutter.take(feed); });
+    const IsBatch is_batch = batch_question();
+    Recutter recutter(inputs_, is_batch, taker);
+    source_.read(inputs_.types(), [&](const Feed& feed) { return recutter.take(feed); }, is_batch);
     recutter.finish();
   }
 
@@ -12763,17 +15613,35 @@ public:
   [[nodiscard]] std::size_t expected() const { return count_; }
 
 private:
-  InputTypes inputs_;
-  std::size_t count_;
-  AnySource source_;
-};
+  struct Verdict {
+    std::mutex mutex;
+    /// Dropped once it has run, and with it the weights that it holds.
+    BatchTest test;
+    bool is_batch = true;
+  };
 
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE Feed first_feed(const AnySource& source, const Model& model,
-                             const InputShapes& shapes) {
-  return Samples(source, model, shapes).first();
-}
-#endif
+  [[nodiscard]] IsBatch batch_question() const {
+    return [this](const std::function<Feed()>& first_rows) {
+      const std::lock_guard lock(verdict_->mutex);
+      if (verdict_->test) {
+        Feed feed;
+        for (const auto& [name, tensor] : first_rows()) {
+          if (find_named(inputs_.types(), name) != nullptr) {
+            feed[name] = inputs_.converted(name, tensor);
+          }
+        }
+        verdict_->is_batch = verdict_->test(feed, inputs_.types());
+        verdict_->test = nullptr;
+      }
+      return verdict_->is_batch;
+    };
+  }
+
+  ModelInputs inputs_;
+  AnySource source_;
+  std::size_t count_ = 0;
+  std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
+};
 
 } // namespace qfuse::detail
 
@@ -12868,23 +15736,19 @@ private:
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
 /// All that is needed to run versions of one model. The runner and the source must outlive it.
-class Workbench {
+class Workbench : public SessionOpener {
 public:
   /// No `threads` means one for each processor.
   Workbench(const Model& model, const AnyRunner& runner, const AnySource& source,
             const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
-      : samples_(source, model, shapes),
+      : SessionOpener(runner),
+        samples_(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model)),
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
-        progress_(std::move(progress)), open_(runner) {}
+        progress_(std::move(progress)) {}
 
   [[nodiscard]] const Samples& samples() const { return samples_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
-
-  /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
-  [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_(model, {.threads = 1, .optimize = optimize});
-  }
 
   /// Does `work` on the first `limit` feeds, and returns how many there were.
   // NOLINTNEXTLINE(modernize-use-nodiscard)
@@ -12924,61 +15788,14 @@ private:
   Samples samples_;
   std::size_t threads_;
   Progress progress_;
-  AnyRunner open_;
 };
 
-/// A session that returns chosen values of a model, be they inputs, outputs or inner ones.
-class Probe {
-public:
-  Probe(const Workbench& bench, Model model, const std::vector<ValueId>& values,
-        bool optimize = true) {
-    std::vector<std::size_t> places(model.graph.id_limit(), all_feeds);
-    std::size_t count = 0;
-    for (const Value output : model.graph.outputs()) {
-      places[static_cast<std::size_t>(output.id())] = count++;
-    }
-    edit_graph(model.graph, [&](Editor& edit) {
-      for (const ValueId id : values) {
-        const Value value = model.graph[id];
-        std::size_t& place = places[static_cast<std::size_t>(id)];
-        if (place == all_feeds && !value.is_graph_input()) {
-          if (value.name().empty()) {
-            edit.rename(value, "qfuse.probe." + std::to_string(count));
-          }
-          edit.add_output(value);
-          place = count++;
-        }
-        sources_.push_back({place, value.is_graph_input() ? value.name() : ""});
-      }
-    });
-    outputs_ = count;
-    session_ = bench.open(model, optimize);
-  }
-
-  [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
-    const std::vector<Tensor> outputs = session_(feed);
-    if (outputs.size() != outputs_) {
-      throw RunError("the runner gave " + std::to_string(outputs.size()) +
-                     " outputs for a model with " + std::to_string(outputs_));
-    }
-    std::vector<Tensor> chosen;
-    chosen.reserve(sources_.size());
-    for (const auto& [place, input] : sources_) {
-      chosen.push_back(place == all_feeds ? feed.at(input) : outputs[place]);
-    }
-    return chosen;
-  }
-
-private:
-  struct Source {
-    std::size_t place;
-    std::string input;
-  };
-
-  std::vector<Source> sources_;
-  std::size_t outputs_ = 0;
-  AnySession session_;
-};
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
+                             const InputShapes& shapes) {
+  return Workbench(model, runner, source, shapes).samples().first();
+}
+#endif
 
 } // namespace qfuse::detail
 
@@ -12986,57 +15803,16 @@ private:
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
 #include <mutex>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
-
-/// Sums of squares: of a reference, and of the difference from it.
-struct Energy {
-  double signal = 0;
-  double noise = 0;
-
-  Energy& operator+=(const Energy& other) {
-    signal += other.signal;
-    noise += other.noise;
-    return *this;
-  }
-
-  /// Noise over signal, from 1e-30 for a perfect copy to 1e30.
-  [[nodiscard]] double ratio() const {
-    return noise == 0 ? 1e-30 : std::clamp(noise / std::max(signal, 1e-300), 1e-30, 1e30);
-  }
-  [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
-};
-
-/// Masks and NaN count only where the two differ in them; then, or for another shape, all is noise.
-inline Energy energy_of(const Tensor& want, const Tensor& got) {
-  constexpr double ruin = std::numeric_limits<double>::infinity();
-  if (!is_numeric(want.element_type())) {
-    return {};
-  }
-  if (want.shape() != got.shape() || !is_numeric(got.element_type())) {
-    return {0, ruin};
-  }
-  const Tensor first = want.cast(ElementType::float32);
-  const Tensor second = got.cast(ElementType::float32);
-  const float* other = second.view<float>().data();
-  Energy energy;
-  for (const double wanted : first.view<float>()) {
-    const double found = *other++;
-    if (std::fabs(wanted) < 0x1p100) {
-      energy.signal += wanted * wanted;
-      energy.noise += (found - wanted) * (found - wanted);
-    } else if (std::fabs(found) < 0x1p100) {
-      energy.noise = ruin;
-    }
-  }
-  return {energy.signal, std::isnan(energy.noise) ? ruin : energy.noise};
-}
 
 /// Adds up a result for each feed in the order of the feeds, so that threads cannot change a bit.
 template <std::semiregular T> class OrderedSum {
@@ -13099,21 +15875,57 @@ enum class Probabilities : std::uint8_t { as_they_are, as_logits };
 inline std::vector<Energy> energies_of(const std::vector<Tensor>& want,
                                        const std::vector<Tensor>& got,
                                        Probabilities view = Probabilities::as_they_are) {
+  if (want.size() != got.size()) {
+    throw RunError("the runner gave " + std::to_string(got.size()) + " outputs for a model with " +
+                   std::to_string(want.size()));
+  }
   std::vector<Energy> energies(want.size());
   for (std::size_t i = 0; i < want.size(); ++i) {
-    energies[i] = view == Probabilities::as_logits && is_distribution(want[i])
-                      ? energy_of(logarithms(want[i]), logarithms(got.at(i)))
-                      : energy_of(want[i], got.at(i));
+    const bool shares = view == Probabilities::as_logits && is_distribution(want[i]) &&
+                        got[i].element_type() == ElementType::float32;
+    energies[i] =
+        shares ? energy_of(logarithms(want[i]), logarithms(got[i])) : energy_of(want[i], got[i]);
   }
   return energies;
 }
 
+/// An output whose size differed in any feed counts as all noise, since no SQNR vouches for it.
+/// Any other that was not measured has no say, so ask `Energy::measured` too.
 inline double worst_db(const std::vector<Energy>& outputs) {
-  double worst = Energy{}.db();
+  double worst = exact_db;
   for (const Energy& output : outputs) {
-    worst = std::min(worst, output.db());
+    worst = std::min(worst, output.sizes_differ() ? -exact_db : output.db());
   }
   return worst;
+}
+
+/// By how many dB one version of a model is closer to the original than another, in the worst
+/// output that has the original's size in most feeds. A size can turn on a single rounding, so
+/// sizes decide only where there is no such output.
+inline double gain_db(const std::vector<Energy>& before, const std::vector<Energy>& after) {
+  const auto is_steady = [](const Energy& output) {
+    return output.measured() && 2 * output.resized < output.feeds;
+  };
+  double worst_before = exact_db;
+  double worst_after = exact_db;
+  bool comparable = false;
+  Energy all_before;
+  Energy all_after;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (is_steady(before[i]) && !is_steady(after[i])) {
+      return -exact_db;
+    }
+    if (is_steady(before[i])) {
+      worst_before = std::min(worst_before, before[i].db());
+      worst_after = std::min(worst_after, after[i].db());
+      comparable = true;
+    }
+    all_before += before[i];
+    all_after += after[i];
+  }
+  return comparable ? worst_after - worst_before
+                    : 10 * std::log10(noise_ratio(all_before.size_noise, all_before.size_signal) /
+                                      noise_ratio(all_after.size_noise, all_after.size_signal));
 }
 
 struct Verdict {
@@ -13126,30 +15938,52 @@ struct Verdict {
 /// feeds as fit a fixed allowance, and computes the others again.
 class Referee {
 public:
+  /// Sees the outputs of the original and of the candidate for a feed, one feed at a time.
+  using Observer = std::function<void(const std::vector<Tensor>&, const std::vector<Tensor>&)>;
+
   Referee(const Workbench& bench, const Model& original)
-      : bench_(&bench), original_(bench.open(original)) {}
+      : bench_(&bench), original_(bench.open(as_defined(original))) {
+    for (const Value output : original.graph.outputs()) {
+      names_.push_back(output.name());
+    }
+  }
 
   /// Over the first `limit` feeds. `optimize` is how the target runs the model.
   Verdict judge(const Model& candidate, bool optimize, std::size_t limit = all_feeds,
-                Probabilities view = Probabilities::as_they_are) {
-    const AnySession session = bench_->open(candidate, optimize);
+                Probabilities view = Probabilities::as_they_are, const Observer& observer = {}) {
+    const AnySession session =
+        optimize ? bench_->open(candidate) : bench_->open(as_defined(candidate), false);
     OrderedSum<Energy> total;
     Verdict verdict;
     const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
-      const std::vector<Energy> outputs = energies_of(reference(index, feed), session(feed), view);
+      const std::vector<Tensor> want = reference(index, feed);
+      const std::vector<Tensor> got = session(feed);
+      const std::vector<Energy> outputs = energies_of(want, got, view);
       total.add(index, outputs);
       const std::lock_guard lock(mutex_);
       verdict.feeds.resize(std::max(verdict.feeds.size(), index + 1));
       verdict.feeds[index] = worst_db(outputs);
+      if (observer) {
+        observer(want, got);
+      }
     };
     bench_->pass("comparing", work, limit);
     verdict.outputs = total.sums();
     return verdict;
   }
 
-  /// The worst output's signal-to-noise ratio in dB.
+  /// The worst output's signal-to-noise ratio in dB, to hold against a floor. Throws if that would
+  /// leave an output out.
   double sqnr(const Model& candidate, bool optimize, std::size_t limit = all_feeds) {
-    return worst_db(judge(candidate, optimize, limit).outputs);
+    const std::vector<Energy> outputs = judge(candidate, optimize, limit).outputs;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i].measured() && !outputs[i].sizes_differ()) {
+        throw OptionError("a floor needs the SQNR of every output, and " + in_quotes(names_.at(i)) +
+                          " cannot be measured: " + why_unmeasured(outputs[i]) +
+                          "; leave the floor out, or give a metric of your own in C++");
+      }
+    }
+    return worst_db(outputs);
   }
 
   std::vector<Tensor> reference(std::size_t index, const Feed& feed) {
@@ -13174,6 +16008,7 @@ public:
 private:
   const Workbench* bench_;
   AnySession original_;
+  std::vector<std::string> names_;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<Tensor>> kept_;
   std::size_t allowance_ = std::size_t{32} << 20U;
@@ -13257,7 +16092,11 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, Moments*
     for (std::size_t channel = 0; channel < channels.count; ++channel) {
       Moments seen{static_cast<double>(run)};
       for (const float* const stop = next + run; next != stop; ++next) {
-        const double number = std::fabs(*next) < 0x1p100F ? *next : 0;
+        const double number = *next;
+        if (!is_ordinary(number)) {
+          --seen.count;
+          continue;
+        }
         seen.sum += number;
         seen.squares += number * number;
         seen.peak = std::max(seen.peak, std::fabs(number));
@@ -13266,7 +16105,7 @@ inline void add_moments(const Tensor& tensor, const Channels& channels, Moments*
     }
   }
   for (Moments& channel : std::span(moments, channels.count)) {
-    channel.feeds = 1;
+    channel.feeds = channel.count > 0 ? 1 : 0;
     channel.peaks = channel.peak;
   }
 }
@@ -13372,800 +16211,6 @@ private:
 };
 
 } // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <set>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail::equalize {
-
-using namespace pattern;
-
-using parameter = all_of<constant, element<ElementType::float32>>;
-using data = none_of<constant>;
-
-/// f(g x) = g f(x), along whichever axis the channels lie.
-using elementwise = op<"Relu|LeakyRelu|Identity">;
-/// The same for channels on axis 1.
-using spatial = one_of<op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool">,
-                       op<"Flatten", default_attribute<"axis", 1>>>;
-
-/// The x of x * gate, as in squeeze-and-excitation, or null.
-inline Value gated_operand(Node node) {
-  const auto found =
-      match<op<"Mul", either_order<gate_op, as<"x", all_of<data, none_of<gate_op>>>>>>(node);
-  return found ? (*found)["x"_c] : Value{};
-}
-
-/// Values whose channels must all be scaled alike, with the constants that make them and the layers
-/// that read them.
-class Space {
-public:
-  /// Grows from the input of a layer. `visited` gains its values.
-  Space(const Graph& graph, const Channels& seed, std::set<ValueId>& visited) : seed_(seed) {
-    include(graph[seed.value]);
-    for (std::size_t next = 0; next < values.size(); ++next) {
-      const Value value = values[next];
-      visited.insert(value.id());
-      closed_ = absorb_producer(value) && !value.is_graph_output() && closed_;
-      for (const Use use : value.readers()) {
-        closed_ = absorb_reader(use) && closed_;
-      }
-    }
-  }
-
-  /// Whether nothing but these nodes would notice the change.
-  [[nodiscard]] bool is_closed() const { return closed_; }
-
-  std::vector<Value> values;
-  /// Layers whose output channels take the gain.
-  std::vector<Filter> sources;
-  /// Constants that take it along `axis`, or its inverse if they divide.
-  struct Term {
-    Node node;
-    std::size_t port;
-    /// The rank that the constant needs for its first axis to meet the channels.
-    std::int64_t rank;
-  };
-  std::vector<Term> terms;
-  std::vector<Filter> readers;
-
-private:
-  void include(Value value) {
-    if (members_.insert(value.id()).second) {
-      values.push_back(value);
-    }
-  }
-
-  [[nodiscard]] bool has_channels(Value value) const {
-    return value.rank() >= 2 && std::cmp_equal(value.extent(seed_.last ? -1 : 1), seed_.count);
-  }
-
-  [[nodiscard]] bool passes_through(Node node) const {
-    if (match<op<"Add|Sub", data, data>>(node)) {
-      return has_channels(node.input(0)) && has_channels(node.input(1)) &&
-             node.input(0).rank() == node.input(1).rank();
-    }
-    return node.output_count() == 1 &&
-           (match<elementwise>(node) ||
-            (!seed_.last && match<spatial>(node) && has_channels(node.input(0)) &&
-             has_channels(node.output())));
-  }
-
-  /// Takes an input that is absent, one number, or one for each channel.
-  bool add_term(Node node, std::size_t port, std::int64_t rank) {
-    const Value term = node.input(port);
-    if (!term) {
-      return true;
-    }
-    const std::size_t size = term.constant() == nullptr ? 0 : term.constant()->size();
-    const bool fits =
-        size == 1 || (size == seed_.count && std::cmp_equal(term.extent(-rank), size));
-    if (fits && term.element_type() == ElementType::float32) {
-      terms.push_back({node, port, std::max(rank, std::int64_t{1})});
-      return true;
-    }
-    return false;
-  }
-
-  /// The port of the constant in x + c, x * c or x / c, in either order where that is the same.
-  [[nodiscard]] static std::size_t constant_port(Node node) {
-    return node.input(1).constant() != nullptr ? 1 : 0;
-  }
-
-  bool absorb_producer(Value value) {
-    const Node node = value.producer();
-    const std::int64_t broadcast = seed_.last ? 1 : value.rank() - 1;
-    if (const Filter layer(node); layer) {
-      sources.push_back(layer);
-      return layer.outputs() == seed_.count &&
-             (node.is("MatMul") == seed_.last || value.rank() == 2) && add_term(node, 2, 1);
-    }
-    if (match<op<"BatchNormalization">>(node) && !seed_.last) {
-      return node.output_count() == 1 && add_term(node, 1, 1) && add_term(node, 2, 1);
-    }
-    if (match<op<"LayerNormalization", default_attribute<"axis", -1>>>(node) && seed_.last) {
-      return value == node.output() && add_term(node, 1, 1) && add_term(node, 2, 1);
-    }
-    if (match<one_of<op<"Mul", either_order<data, parameter>>, op<"Div", data, parameter>>>(node)) {
-      // Runtimes know GELU by its factor of a half, and would no longer fuse it.
-      return !match<op<"Mul", either_order<data, splat<0.5>>>>(node) && has_channels(value) &&
-             add_term(node, constant_port(node), broadcast);
-    }
-    if (const Value gated = gated_operand(node)) {
-      include(gated);
-      return has_channels(gated) && gated.rank() == value.rank();
-    }
-    if (match<op<"Add", either_order<data, parameter>>>(node)) {
-      const Value rest = node.input(1 - constant_port(node));
-      include(rest);
-      return has_channels(rest) && rest.rank() == value.rank() &&
-             add_term(node, constant_port(node), broadcast);
-    }
-    if (!passes_through(node)) {
-      return false;
-    }
-    for (const Value input : node.inputs()) {
-      include(input);
-    }
-    return true;
-  }
-
-  bool absorb_reader(Use use) {
-    if (const Filter layer(use.node); layer) {
-      readers.push_back(layer);
-      return use.port == 0 && layer.input().count == seed_.count &&
-             (layer.input().last == seed_.last || use.node.input(0).rank() == 2);
-    }
-    if (!passes_through(use.node) && gated_operand(use.node) != use.node.input(use.port) &&
-        !match<op<"Add", either_order<data, parameter>>>(use.node)) {
-      return false;
-    }
-    include(use.node.output());
-    return true;
-  }
-
-  Channels seed_;
-  std::set<ValueId> members_;
-  bool closed_ = true;
-};
-
-/// The noise that rounding its input and its weight adds to a layer's output, up to a factor, if
-/// the input's channels were multiplied by `gains`.
-inline double predicted_noise(const Filter& layer, const std::vector<Moments>& seen,
-                              const std::vector<double>& gains) {
-  double peak = 0;
-  std::vector<double> inverse(gains.size());
-  std::vector<double> power(gains.size());
-  for (std::size_t channel = 0; channel < gains.size(); ++channel) {
-    peak = std::max(peak, seen[channel].peak * gains[channel]);
-    inverse[channel] = 1 / gains[channel];
-    // The bias takes back what the mean adds, though never all of it.
-    const double mean = seen[channel].mean();
-    power[channel] = (seen[channel].variance() + mean * mean / 8) * gains[channel] * gains[channel];
-  }
-  struct Output {
-    double squares = 0;
-    double largest = 0;
-    double input_power = 0;
-  };
-  std::vector<Output> outputs(layer.outputs());
-  const float* weights = layer.weight().view<float>().data();
-  layer.for_each([&](std::size_t index, std::size_t in, std::size_t out) {
-    const double square = weights[index] * inverse[in] * weights[index] * inverse[in];
-    outputs[out] = {outputs[out].squares + square, std::max(outputs[out].largest, square),
-                    outputs[out].input_power + power[in]};
-  });
-  double noise = 0;
-  for (const Output& output : outputs) {
-    noise += output.squares * peak * peak / 2 + output.largest * output.input_power;
-  }
-  return noise;
-}
-
-/// The share of a tensor's range that each channel may need. Where channels stand for features,
-/// another scene wakes others, so a quiet one is no safer than the rest. That shows in feeds whose
-/// peaks stand far above a channel's usual one, and every channel gets room for the largest such
-/// surprise.
-inline std::vector<double> fill_of(const std::vector<Moments>& seen) {
-  double peak = 0;
-  double surprise = 0;
-  for (const Moments& channel : seen) {
-    peak = std::max(peak, channel.peak);
-    surprise = std::max(surprise, channel.peak - 1.25 * channel.usual_peak());
-  }
-  std::vector<double> fill;
-  fill.reserve(seen.size());
-  for (const Moments& channel : seen) {
-    // A few feeds cannot show a surprise.
-    const double doubt = std::max(1 / std::max(channel.feeds * channel.feeds, 1.0), 1.0 / 64);
-    const double reach = 1.25 * channel.peak + surprise + doubt * peak;
-    fill.push_back(reach < peak ? reach / peak : 1);
-  }
-  return fill;
-}
-
-/// The gains that promise the least noise in these layers, or none unless they leave under `worth`
-/// of it.
-inline std::vector<double> choose_gains(const std::vector<Filter>& layers,
-                                        const ChannelMoments& moments, double worth) {
-  std::vector<double> fill;
-  std::vector<double> before;
-  for (const Filter& layer : layers) {
-    const std::vector<Moments>& seen = moments.at(layer.input());
-    const std::vector<double> own = fill_of(seen);
-    fill.resize(seen.size());
-    std::transform(own.begin(), own.end(), fill.begin(), fill.begin(),
-                   [](double a, double b) { return std::max(a, b); });
-    before.push_back(predicted_noise(layer, seen, std::vector<double>(seen.size(), 1)));
-  }
-  std::vector<double> best;
-  for (const double strength : {0.25, 0.5, 0.75, 1.0}) {
-    std::vector<double> gains = fill;
-    for (double& gain : gains) {
-      gain = std::pow(gain, -strength);
-    }
-    double left = 0;
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-      left += predicted_noise(layers[i], moments.at(layers[i].input()), gains) / before[i];
-    }
-    if (left /= static_cast<double>(layers.size()); left < worth) {
-      worth = left;
-      best = std::move(gains);
-    }
-  }
-  return best;
-}
-
-/// Constants are replaced and never changed, since other nodes may read them.
-inline void scale_weight(Editor& edit, const Filter& layer, const std::vector<double>& gains,
-                         bool reads) {
-  std::vector<float> weights = layer.weight().to_vector<float>();
-  layer.for_each([&](std::size_t index, std::size_t in, std::size_t out) {
-    weights[index] =
-        static_cast<float>(reads ? weights[index] / gains[in] : weights[index] * gains[out]);
-  });
-  const Node node = layer.layer();
-  edit.set_input(
-      node, 1,
-      edit.add_constant({layer.weight().shape(), std::move(weights)}, node.input(1).name()));
-}
-
-inline void scale_term(Editor& edit, const Space::Term& term, const std::vector<double>& gains) {
-  const Value old = term.node.input(term.port);
-  std::vector<float> numbers = old.constant()->to_vector<float>();
-  numbers.resize(gains.size(), float{numbers.front()});
-  for (std::size_t channel = 0; channel < gains.size(); ++channel) {
-    numbers[channel] = static_cast<float>(
-        numbers[channel] * (term.node.is("Div") ? 1 / gains[channel] : gains[channel]));
-  }
-  Shape shape(static_cast<std::size_t>(std::max(term.rank, old.rank())), 1);
-  shape[shape.size() - static_cast<std::size_t>(term.rank)] = std::ssize(gains);
-  edit.set_input(term.node, term.port, edit.add_constant({shape, std::move(numbers)}, old.name()));
-}
-
-inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vector<double>& gains) {
-  for (std::size_t channel = 0; channel < seen.size(); ++channel) {
-    seen[channel].sum *= gains[channel];
-    seen[channel].squares *= gains[channel] * gains[channel];
-    seen[channel].peak *= gains[channel];
-    seen[channel].peaks *= gains[channel];
-  }
-  return seen;
-}
-
-/// Folds gains into the constants around a closed space, at no cost in speed.
-inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments) {
-  if (!space.is_closed()) {
-    return false;
-  }
-  std::vector<Filter> measured = space.readers;
-  std::erase_if(measured, [&](const Filter& layer) { return !moments.contains(layer.input()); });
-  const std::vector<double> gains = choose_gains(measured, moments, 0.9);
-  if (gains.empty()) {
-    return true;
-  }
-  std::set<Channels> changed;
-  for (const Filter& layer : measured) {
-    changed.insert(layer.input());
-  }
-  edit_graph(graph, [&](Editor& edit) {
-    for (const Filter& layer : space.readers) {
-      scale_weight(edit, layer, gains, true);
-    }
-    for (const Filter& layer : space.sources) {
-      scale_weight(edit, layer, gains, false);
-    }
-    for (const Space::Term& term : space.terms) {
-      scale_term(edit, term, gains);
-    }
-    for (const Value value : space.values) {
-      edit.rename(value, value.name() + std::string(equalized_suffix));
-    }
-  });
-  for (const Channels& channels : changed) {
-    moments[channels] = amplified(moments[channels], gains);
-  }
-  return true;
-}
-
-/// Puts a Mul in front of the matrix products that read a value, if that halves their noise.
-inline void insert_gains(Graph& graph, const Channels& channels, const std::vector<Filter>& layers,
-                         ChannelMoments& moments) {
-  const std::vector<double> gains = choose_gains(layers, moments, 0.5);
-  if (gains.empty()) {
-    return;
-  }
-  edit_graph(graph, [&](Editor& edit) {
-    const Value source = graph[channels.value];
-    const Tensor factors = Tensor::list(gains).cast(ElementType::float32);
-    const Value even =
-        edit.add("Mul", {source, edit.add_constant(factors, source.name() + "/gains")});
-    edit.rename(even, source.name() + std::string(equalized_suffix));
-    edit.rename(even.producer(), source.name() + "/equalize");
-    edit.set_type(even, source.type());
-    for (const Filter& layer : layers) {
-      scale_weight(edit, layer, gains, true);
-      edit.set_input(layer.layer(), 0, even);
-    }
-    moments[layers.front().input()] = amplified(moments.at(channels), gains);
-  });
-}
-
-/// Equalizes the inputs of these layers, and keeps `moments` true. The model computes the same, and
-/// its nodes keep their ids. Says whether it changed anything.
-inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layers,
-                ChannelMoments& moments) {
-  std::map<Channels, std::vector<Filter>> by_input;
-  for (const Filter& layer : layers) {
-    by_input[layer.input()].push_back(layer);
-  }
-  const std::size_t size_before = graph.id_limit();
-  std::set<ValueId> visited;
-  std::set<ValueId> settled;
-  for (const Plan::Output& output : plan.outputs) {
-    // It is rounded where it is made, so nothing after that can help.
-    settled.insert(output.value);
-  }
-  for (const auto& [channels, readers] : by_input) {
-    if (!visited.contains(channels.value)) {
-      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments)) {
-        for (const Value value : space.values) {
-          settled.insert(value.id());
-        }
-      }
-    }
-    if (channels.last && !settled.contains(channels.value)) {
-      insert_gains(graph, channels, readers, moments);
-    }
-  }
-  return graph.id_limit() != size_before;
-}
-
-} // namespace qfuse::detail::equalize
-// ---- qfuse/calibrate/outliers.hpp
-// A transformer's residual stream holds a few numbers that are hundreds of times the rest. A scale
-// that covers them rounds the rest away, for good. No layer needs that stream as integers.
-
-// ---- qfuse/calibrate/statistics.hpp
-// What one pass over the samples learns of a model's activations.
-
-// ---- qfuse/calibrate/methods.hpp
-// How a range follows from a distribution.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <numeric>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The histogram of |x|, up to the bin of the largest.
-inline std::vector<double> magnitudes(const Distribution& seen) {
-  std::vector<double> counts(static_cast<std::size_t>(seen.peak() / seen.bin_width()) + 1);
-  for (std::size_t bin = 0; bin < counts.size(); ++bin) {
-    counts[bin] =
-        static_cast<double>(seen.counts[bin]) + static_cast<double>(seen.counts[bins + bin]);
-  }
-  counts.front() += static_cast<double>(seen.counts[zero_slots]);
-  return counts;
-}
-
-/// The first bin at which the running count reaches a share of the whole.
-inline std::size_t percentile_cut(std::vector<double> counts, double share = 0.99999) {
-  std::partial_sum(counts.begin(), counts.end(), counts.begin());
-  return static_cast<std::size_t>(
-      std::lower_bound(counts.begin(), counts.end(), share * counts.back()) - counts.begin());
-}
-
-/// The number of bins to keep that minimizes KL(P || Q). P is those bins with the tail added to the
-/// last. Q is them without the tail, in 128 groups, each spread evenly over its non-empty bins.
-/// Q is constant within a group, so running sums give each cut in 128 steps.
-inline std::size_t entropy_cut(std::vector<double> counts) {
-  constexpr std::size_t groups = 128;
-  if (counts.size() <= groups) {
-    return counts.size();
-  }
-  counts[0] = counts[1];
-  const auto x_log_x = [](double x) { return x > 0 ? x * std::log(x) : 0; };
-  struct Sums {
-    double mass = 0;
-    double filled = 0;
-    double information = 0;
-  };
-  std::vector<Sums> below(1);
-  for (const double count : counts) {
-    const Sums last = below.back();
-    below.push_back(
-        {last.mass + count, last.filled + (count > 0 ? 1 : 0), last.information + x_log_x(count)});
-  }
-  const double total = below.back().mass;
-  // The logarithm of Q for a group, by its width and start, since many cuts have that group.
-  std::vector<double> levels((counts.size() / groups + 1) * counts.size(), -1);
-  std::size_t best = counts.size();
-  double least = std::numeric_limits<double>::infinity();
-  for (std::size_t cut = groups; cut <= counts.size(); ++cut) {
-    const double tail = total - below[cut].mass;
-    // The tail would land where Q is 0, and the divergence be infinite.
-    if (counts[cut - 1] == 0) {
-      continue;
-    }
-    double sum = below[cut - 1].information + x_log_x(counts[cut - 1] + tail);
-    for (std::size_t group = 0; group < groups; ++group) {
-      const std::size_t first = (group * cut + groups - 1) / groups;
-      const std::size_t end = ((group + 1) * cut + groups - 1) / groups;
-      if (const double mass = below[end].mass - below[first].mass; mass > 0) {
-        double& level = levels[(end - first - 1) * counts.size() + first];
-        level = level >= 0 ? level : std::log(mass / (below[end].filled - below[first].filled));
-        sum -= (mass + (group + 1 == groups ? tail : 0)) * level;
-      }
-    }
-    if (const double divergence = sum / total + std::log(below[cut].mass / total);
-        divergence <= least + 1e-12) {
-      least = std::min(least, divergence);
-      best = cut;
-    }
-  }
-  return best;
-}
-
-/// The squared error of clipping one side at each edge, in bin widths. A count lies mid-bin.
-inline std::vector<double> clipping_errors(const Distribution& seen, std::size_t side) {
-  std::vector<double> errors(bins + 1);
-  double count = 0;
-  double distance = 0;
-  for (std::size_t edge = bins; edge-- > 0;) {
-    const auto here = static_cast<double>(seen.counts[side + edge]);
-    errors[edge] = errors[edge + 1] + 2 * distance + count + here / 4;
-    distance += count + here / 2;
-    count += here;
-  }
-  return errors;
-}
-
-/// Numbers that repeat, as over a plain background, in a bin that towers over its neighbours.
-struct Spike {
-  /// The middle of the bin, in bin widths.
-  double size;
-  double count;
-};
-
-/// Those within `low` bins under zero and `high` above it.
-inline std::vector<Spike> spikes_of(const Distribution& seen, double total, std::size_t low,
-                                    std::size_t high) {
-  std::vector<Spike> spikes;
-  for (const auto& [side, edge] : {std::pair(std::size_t{0}, high), std::pair(bins, low)}) {
-    const auto at = [&, first = side](std::size_t bin) {
-      return bin < bins ? static_cast<double>(seen.counts[first + bin]) : 0;
-    };
-    for (std::size_t bin = 2; bin < edge; ++bin) {
-      if (const double excess = at(bin) - (at(bin - 2) + at(bin + 2));
-          excess > std::max(total / 2048, 16.0)) {
-        spikes.push_back({static_cast<double>(bin) + 0.5, excess});
-      }
-    }
-  }
-  return spikes;
-}
-
-/// The factor, up to 1.2, by which to widen a step so that spikes fall near integers. All numbers
-/// of a spike err alike, which no sum or pool averages out, so their error counts eightfold.
-inline double best_stretch(const std::vector<Spike>& spikes, double total, double step) {
-  double best = 1;
-  double least = std::numeric_limits<double>::infinity();
-  for (int thousandths = 0; thousandths <= 200 && !spikes.empty(); ++thousandths) {
-    const double stretch = 1 + thousandths / 1000.0;
-    const double wider = step * stretch;
-    double error = total * wider * wider / 12;
-    for (const auto& [size, count] : spikes) {
-      // Where in its bin a spike lies is not known, so within half a bin it may be exact.
-      const double miss = std::max(std::fabs(size - std::round(size / wider) * wider) - 0.5, 0.0);
-      error += 8 * count * miss * miss;
-    }
-    best = error < least ? stretch : best;
-    least = std::min(least, error);
-  }
-  return best;
-}
-
-/// Rounding costs step^2 / 12 for each number but zero, which is exact. Clipping counts twice. The
-/// range is widened by `headroom`, and then to suit any spikes.
-inline Range least_squares_range(const Distribution& seen, bool symmetric, double headroom = 1) {
-  if (seen.peak() == 0) {
-    return seen.range;
-  }
-  const std::vector<double> above = clipping_errors(seen, 0);
-  const std::vector<double> under = clipping_errors(seen, bins);
-  const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);
-  const auto error = [&](std::size_t low, std::size_t high) {
-    const double step = static_cast<double>(low + high) / (symmetric ? 254 : 255);
-    return count * step * step / 12 + 2 * (under[low] + above[high]);
-  };
-  const auto best_edge = [](const auto& error_at) {
-    std::size_t best = 0;
-    for (std::size_t edge = 1; edge <= bins; ++edge) {
-      best = error_at(edge) < error_at(best) ? edge : best;
-    }
-    return best;
-  };
-  std::size_t high = best_edge([&](std::size_t edge) { return error(edge, edge); });
-  std::size_t low = high;
-  // The error is convex, so improving each end in turn settles within a few rounds.
-  for (int round = 0; round < 4 && !symmetric; ++round) {
-    low = best_edge([&](std::size_t edge) { return error(edge, high); });
-    high = best_edge([&](std::size_t edge) { return error(low, edge); });
-  }
-  const double width = seen.bin_width();
-  const double bottom = std::max<double>(seen.range.min, 0 - static_cast<double>(low) * width);
-  const double top = std::min<double>(seen.range.max, static_cast<double>(high) * width);
-  const double step = symmetric ? std::max(-bottom, top) / 127 : (top - bottom) / 255;
-  const double stretch =
-      headroom * best_stretch(spikes_of(seen, count, low, high), count, headroom * step / width);
-  return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
-}
-
-inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
-  if (method == Method::max || seen.peak() == 0) {
-    return seen.range;
-  }
-  if (seen.counts.empty()) {
-    throw DataError("these statistics have no histograms, so they serve only the max method");
-  }
-  if (method == Method::mse) {
-    return least_squares_range(seen, symmetric);
-  }
-  const std::size_t cut =
-      method == Method::entropy ? entropy_cut(magnitudes(seen)) : percentile_cut(magnitudes(seen));
-  // Nearly all zeros give a cut that leaves nothing; the extremes serve better then.
-  const auto edge = static_cast<float>(static_cast<double>(cut) * seen.bin_width());
-  return cut == 0 ? seen.range
-                  : Range{std::max(seen.range.min, -edge), std::min(seen.range.max, edge)};
-}
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-namespace detail {
-
-inline void add_to_digest(Digest& digest, const Tensor& tensor) {
-  digest.add(to_string(Type{tensor.element_type(), tensor.shape()}));
-  digest.add(tensor.bytes());
-}
-
-inline std::uint64_t fingerprint(const Graph& graph);
-
-inline std::uint64_t fingerprint(const Attribute& attribute) {
-  Digest digest;
-  digest.add(attribute.name());
-  if (const auto* integer = attribute.get<std::int64_t>()) {
-    digest.add(static_cast<std::uint64_t>(*integer));
-  } else if (const auto* number = attribute.get<float>()) {
-    digest.add(std::as_bytes(std::span(number, 1)));
-  } else if (const auto* text = attribute.get<std::string>()) {
-    digest.add(*text);
-  } else if (const auto* integers = attribute.get<Ints>()) {
-    digest.add(std::as_bytes(std::span(*integers)));
-  } else if (const auto* numbers = attribute.get<Floats>()) {
-    digest.add(std::as_bytes(std::span(*numbers)));
-  } else if (const auto* tensor = attribute.get<Tensor>()) {
-    add_to_digest(digest, *tensor);
-  } else if (attribute.body() != nullptr) {
-    digest.add(fingerprint(*attribute.body()));
-  }
-  return digest.value();
-}
-
-/// Covers operators, attributes, the names that connect them and the weights. It is a sum, so the
-/// order of the nodes does not count; nor do their names, metadata, or where the weights are
-/// stored.
-inline std::uint64_t fingerprint(const Graph& graph) {
-  std::uint64_t sum = 0;
-  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-    Digest digest;
-    if (const Node node = graph[static_cast<NodeId>(id)]) {
-      digest.add(node.op().name());
-      for (const auto& ends : {node.inputs(), node.outputs()}) {
-        digest.add(ends.size());
-        for (const Value value : ends) {
-          digest.add(value.name());
-        }
-      }
-      std::uint64_t attributes = 0;
-      for (const Attribute& attribute : node.attributes()) {
-        attributes += fingerprint(attribute);
-      }
-      digest.add(attributes);
-      sum += digest.value();
-    } else if (const Value value = graph[static_cast<ValueId>(id)];
-               value.constant() != nullptr && value.use_count() > 0) {
-      digest.add(value.name());
-      add_to_digest(digest, *value.constant());
-      sum += digest.value();
-    }
-  }
-  return sum;
-}
-
-struct Recorded {
-  static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
-  static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
-};
-
-/// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
-inline Statistics observe(const Workbench& bench, const Model& model,
-                          const std::vector<Value>& values, bool histograms) {
-  std::vector<ValueId> ids;
-  ids.reserve(values.size());
-  for (const Value value : values) {
-    ids.push_back(value.id());
-  }
-  // With nothing to record, the samples are still checked.
-  const std::optional<Probe> probe =
-      ids.empty() ? std::nullopt : std::optional(Probe(bench, model, ids));
-  std::vector<std::vector<Distribution>> shares(bench.threads());
-  Statistics statistics;
-  statistics.feeds =
-      bench.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
-        const std::vector<Tensor> tensors = probe ? (*probe)(feed) : std::vector<Tensor>();
-        shares[worker].resize(tensors.size());
-        for (std::size_t i = 0; i < tensors.size(); ++i) {
-          shares[worker][i].add(tensors[i], histograms);
-        }
-      });
-  for (std::vector<Distribution>& share : shares) {
-    for (std::size_t i = 0; i < share.size(); ++i) {
-      Recorded::in(statistics)[range_name(values[i])].merge(std::move(share[i]));
-    }
-  }
-  return statistics;
-}
-
-/// `symmetric` is that of the target's format.
-inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
-                        Method method, bool symmetric) {
-  Ranges ranges;
-  for (const Value value : values) {
-    const auto seen = Recorded::in(statistics).find(range_name(value));
-    if (seen == Recorded::in(statistics).end()) {
-      throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
-                      "; collect them again with this version of qfuse");
-    }
-    ranges[seen->first] = range_of(seen->second, method, symmetric);
-  }
-  return ranges;
-}
-
-inline Ranges measure_ranges(const Workbench& bench, const Model& model,
-                             const std::vector<Value>& values, Method method, bool symmetric) {
-  return ranges_of(observe(bench, model, values, method != Method::max), values, method, symmetric);
-}
-
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE void Statistics::merge(const Statistics& other) {
-  if (feeds != 0 && other.fingerprint != fingerprint) {
-    throw DataError("the statistics are of different models; collect them all on one");
-  }
-  fingerprint = other.fingerprint;
-  feeds += other.feeds;
-  for (const auto& [name, seen] : other.tensors_) {
-    tensors_[name].merge(seen);
-  }
-}
-#endif
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <cstddef>
-#include <set>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The rule under which a plan lists the nodes that `spare_outliers` leaves float.
-inline constexpr std::string_view outliers_rule = "outliers";
-
-/// Whether half of a tensor's numbers, zeros apart, lie within eight steps of zero, and so keep
-/// three bits at most.
-inline bool is_drowned(const Distribution& seen, Range range) {
-  constexpr double least_steps = 8;
-  if (seen.counts.empty() || seen.peak() == 0) {
-    return false;
-  }
-  std::vector<double> counts = magnitudes(seen);
-  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
-  const double median = (static_cast<double>(percentile_cut(counts, 0.5)) + 0.5) * seen.bin_width();
-  return median < least_steps * std::max(-range.min, range.max) / 127;
-}
-
-/// Takes Q/DQ off the optional nodes that would round a drowned tensor. No layer depends on those,
-/// so the plan needs no new range. The user's lists prevail.
-inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
-                           Method method, const Statistics& statistics, const Ranges& ranges) {
-  // With `max` the samples give no histograms, and stored statistics must give the same model.
-  if (method == Method::max || !options.nodes_to_quantize.empty() ||
-      !options.op_types_to_quantize.empty()) {
-    return;
-  }
-  std::set<NodeId> spared;
-  for (const Plan::Input& input : plan.inputs) {
-    if (!input.optional) {
-      continue;
-    }
-    const std::string name = range_name(graph[input.node].input(input.port));
-    const auto seen = Recorded::in(statistics).find(name);
-    const auto range = ranges.find(name);
-    if (seen != Recorded::in(statistics).end() && range != ranges.end() &&
-        is_drowned(seen->second, range->second) && spared.insert(input.node).second) {
-      plan.exclusions.push_back({input.node, std::string(outliers_rule)});
-    }
-  }
-  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return spared.contains(input.node); });
-}
-
-/// The names of the nodes that `spare_outliers` left float.
-inline std::vector<std::string> spared_nodes(const Graph& graph, const Plan& plan) {
-  std::vector<std::string> names;
-  for (const Plan::Exclusion& exclusion : plan.exclusions) {
-    if (exclusion.rule == outliers_rule) {
-      names.push_back(label(graph[exclusion.node]));
-    }
-  }
-  return names;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/calibrate/sensitivity.hpp
-// Which nodes cost the outputs most. Twins give each node's own error, and the float model, with
-// that error added in its place, shows how much of it comes out. So two sessions serve every node.
-
-// ---- qfuse/calibrate/recipe.hpp
-// A Q/DQ model in the making, which a search can vary.
-
-// ---- qfuse/calibrate/bias.hpp
-// Rounding shifts the mean of each channel of a layer's result. The bias can take that back.
-
 // ---- qfuse/calibrate/twins.hpp
 // What each node of a plan would get wrong by itself, from one run of one model.
 
@@ -14650,6 +16695,9 @@ Twins with_twins(M prepared, const Plan& plan, const Target& target, const Range
     own[value.name()] = range;
   }
   Twins result{apply_plan(std::move(prepared), twins, target, own), {}};
+  if (!target.format().run_optimized) {
+    result.model = as_defined(std::move(result.model));
+  }
   const std::vector<Value> all = result.model.graph.outputs();
   for (const Value error : std::span(all).subspan(outputs)) {
     result.errors.push_back(error.id());
@@ -14742,6 +16790,441 @@ inline void correct_biases(Graph& graph, const Plan& plan, const Shifts& shifts)
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/calibrate/statistics.hpp
+// What one pass over the samples learns of a model's activations.
+
+// ---- qfuse/calibrate/methods.hpp
+// How a range follows from a distribution.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The histogram of |x|, up to the bin of the largest.
+inline std::vector<double> magnitudes(const Distribution& seen) {
+  std::vector<double> counts(static_cast<std::size_t>(seen.peak() / seen.bin_width()) + 1);
+  for (std::size_t bin = 0; bin < counts.size(); ++bin) {
+    counts[bin] =
+        static_cast<double>(seen.counts[bin]) + static_cast<double>(seen.counts[bins + bin]);
+  }
+  counts.front() += static_cast<double>(seen.counts[zero_slots]);
+  return counts;
+}
+
+/// The first bin at which the running count reaches a share of the whole.
+inline std::size_t percentile_cut(std::vector<double> counts, double share = 0.99999) {
+  std::partial_sum(counts.begin(), counts.end(), counts.begin());
+  return static_cast<std::size_t>(
+      std::lower_bound(counts.begin(), counts.end(), share * counts.back()) - counts.begin());
+}
+
+/// The number of bins to keep that minimizes KL(P || Q). P is those bins with the tail added to the
+/// last. Q is them without the tail, in 128 groups, each spread evenly over its non-empty bins.
+/// Q is constant within a group, so running sums give each cut in 128 steps.
+inline std::size_t entropy_cut(std::vector<double> counts) {
+  constexpr std::size_t groups = 128;
+  if (counts.size() <= groups) {
+    return counts.size();
+  }
+  counts[0] = counts[1];
+  const auto x_log_x = [](double x) { return x > 0 ? x * std::log(x) : 0; };
+  struct Sums {
+    double mass = 0;
+    double filled = 0;
+    double information = 0;
+  };
+  std::vector<Sums> below(1);
+  for (const double count : counts) {
+    const Sums last = below.back();
+    below.push_back(
+        {last.mass + count, last.filled + (count > 0 ? 1 : 0), last.information + x_log_x(count)});
+  }
+  const double total = below.back().mass;
+  // The logarithm of Q for a group, by its width and start, since many cuts have that group.
+  std::vector<double> levels((counts.size() / groups + 1) * counts.size(), -1);
+  std::size_t best = counts.size();
+  double least = std::numeric_limits<double>::infinity();
+  for (std::size_t cut = groups; cut <= counts.size(); ++cut) {
+    const double tail = total - below[cut].mass;
+    // The tail would land where Q is 0, and the divergence be infinite.
+    if (counts[cut - 1] == 0) {
+      continue;
+    }
+    double sum = below[cut - 1].information + x_log_x(counts[cut - 1] + tail);
+    for (std::size_t group = 0; group < groups; ++group) {
+      const std::size_t first = (group * cut + groups - 1) / groups;
+      const std::size_t end = ((group + 1) * cut + groups - 1) / groups;
+      if (const double mass = below[end].mass - below[first].mass; mass > 0) {
+        double& level = levels[(end - first - 1) * counts.size() + first];
+        level = level >= 0 ? level : std::log(mass / (below[end].filled - below[first].filled));
+        sum -= (mass + (group + 1 == groups ? tail : 0)) * level;
+      }
+    }
+    if (const double divergence = sum / total + std::log(below[cut].mass / total);
+        divergence <= least + 1e-12) {
+      least = std::min(least, divergence);
+      best = cut;
+    }
+  }
+  return best;
+}
+
+/// The squared error of clipping one side at each edge, in bin widths. A count lies mid-bin.
+inline std::vector<double> clipping_errors(const Distribution& seen, std::size_t side) {
+  std::vector<double> errors(bins + 1);
+  double count = 0;
+  double distance = 0;
+  for (std::size_t edge = bins; edge-- > 0;) {
+    const auto here = static_cast<double>(seen.counts[side + edge]);
+    errors[edge] = errors[edge + 1] + 2 * distance + count + here / 4;
+    distance += count + here / 2;
+    count += here;
+  }
+  return errors;
+}
+
+/// Numbers that repeat, as over a plain background, in a bin that towers over its neighbours.
+struct Spike {
+  /// The middle of the bin, in bin widths.
+  double size;
+  double count;
+};
+
+/// Those within `low` bins under zero and `high` above it.
+inline std::vector<Spike> spikes_of(const Distribution& seen, double total, std::size_t low,
+                                    std::size_t high) {
+  std::vector<Spike> spikes;
+  for (const auto& [side, edge] : {std::pair(std::size_t{0}, high), std::pair(bins, low)}) {
+    const auto at = [&, first = side](std::size_t bin) {
+      return bin < bins ? static_cast<double>(seen.counts[first + bin]) : 0;
+    };
+    for (std::size_t bin = 2; bin < edge; ++bin) {
+      if (const double excess = at(bin) - (at(bin - 2) + at(bin + 2));
+          excess > std::max(total / 2048, 16.0)) {
+        spikes.push_back({static_cast<double>(bin) + 0.5, excess});
+      }
+    }
+  }
+  return spikes;
+}
+
+/// The factor, up to 1.2, by which to widen a step so that spikes fall near integers. All numbers
+/// of a spike err alike, which no sum or pool averages out, so their error counts eightfold.
+inline double best_stretch(const std::vector<Spike>& spikes, double total, double step) {
+  double best = 1;
+  double least = std::numeric_limits<double>::infinity();
+  for (int thousandths = 0; thousandths <= 200 && !spikes.empty(); ++thousandths) {
+    const double stretch = 1 + thousandths / 1000.0;
+    const double wider = step * stretch;
+    double error = total * wider * wider / 12;
+    for (const auto& [size, count] : spikes) {
+      // Where in its bin a spike lies is not known, so within half a bin it may be exact.
+      const double miss = std::max(std::fabs(size - std::round(size / wider) * wider) - 0.5, 0.0);
+      error += 8 * count * miss * miss;
+    }
+    best = error < least ? stretch : best;
+    least = std::min(least, error);
+  }
+  return best;
+}
+
+/// Rounding costs step^2 / 12 for each number but zero, which is exact. Clipping counts twice. The
+/// range is widened by `headroom`, and then to suit any spikes.
+inline Range least_squares_range(const Distribution& seen, bool symmetric, double headroom = 1) {
+  if (seen.peak() == 0) {
+    return seen.range;
+  }
+  const std::vector<double> above = clipping_errors(seen, 0);
+  const std::vector<double> under = clipping_errors(seen, bins);
+  const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);
+  const auto error = [&](std::size_t low, std::size_t high) {
+    const double step = static_cast<double>(low + high) / (symmetric ? 254 : 255);
+    return count * step * step / 12 + 2 * (under[low] + above[high]);
+  };
+  const auto best_edge = [](const auto& error_at) {
+    std::size_t best = 0;
+    for (std::size_t edge = 1; edge <= bins; ++edge) {
+      best = error_at(edge) < error_at(best) ? edge : best;
+    }
+    return best;
+  };
+  std::size_t high = best_edge([&](std::size_t edge) { return error(edge, edge); });
+  std::size_t low = high;
+  // The error is convex, so improving each end in turn settles within a few rounds.
+  for (int round = 0; round < 4 && !symmetric; ++round) {
+    low = best_edge([&](std::size_t edge) { return error(edge, high); });
+    high = best_edge([&](std::size_t edge) { return error(low, edge); });
+  }
+  const double width = seen.bin_width();
+  const double bottom = std::max<double>(seen.range.min, 0 - static_cast<double>(low) * width);
+  const double top = std::min<double>(seen.range.max, static_cast<double>(high) * width);
+  const double step = symmetric ? std::max(-bottom, top) / 127 : (top - bottom) / 255;
+  const double stretch =
+      headroom * best_stretch(spikes_of(seen, count, low, high), count, headroom * step / width);
+  return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
+}
+
+inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
+  if (method == Method::max || seen.peak() == 0) {
+    return seen.range;
+  }
+  if (seen.counts.empty()) {
+    throw DataError("these statistics have no histograms, so they serve only the max method");
+  }
+  if (method == Method::mse) {
+    return least_squares_range(seen, symmetric);
+  }
+  const std::size_t cut =
+      method == Method::entropy ? entropy_cut(magnitudes(seen)) : percentile_cut(magnitudes(seen));
+  // Nearly all zeros give a cut that leaves nothing; the extremes serve better then.
+  const auto edge = static_cast<float>(static_cast<double>(cut) * seen.bin_width());
+  return cut == 0 ? seen.range
+                  : Range{std::max(seen.range.min, -edge), std::min(seen.range.max, edge)};
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/steady_inputs.hpp
+// A recurrent state is the same in every sample, though it is anything but in use. The samples say
+// nothing of its range, nor of what is computed from it alone.
+
+#include <algorithm>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Follows which inputs have been the same in every feed. Threads may share one.
+class SteadyInputWatch {
+public:
+  void add(const Feed& feed) {
+    const std::lock_guard lock(mutex_);
+    if (!steady_) {
+      steady_.emplace();
+      for (const auto& [name, tensor] : feed) {
+        (*steady_)[name] = digest_of(tensor);
+      }
+      return;
+    }
+    std::erase_if(*steady_, [&](const auto& entry) {
+      const auto given = feed.find(entry.first);
+      return given == feed.end() || digest_of(given->second) != entry.second;
+    });
+  }
+
+  [[nodiscard]] SteadyInputs result() const { return steady_.value_or(SteadyInputs()); }
+
+private:
+  /// Of the numbers alone, or of one if all are alike: zeros for a longer sequence are still zeros.
+  static std::uint64_t digest_of(const Tensor& tensor) {
+    const std::span<const std::byte> bytes = tensor.bytes();
+    const std::size_t width = std::min(bit_width(tensor.element_type()) / 8, bytes.size());
+    const bool uniform =
+        width != 0 && std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width));
+    Digest digest;
+    digest.add(uniform ? bytes.first(width) : bytes);
+    return digest.value();
+  }
+
+  std::mutex mutex_;
+  std::optional<SteadyInputs> steady_;
+};
+
+/// By id, whether a value follows from steady inputs alone. If no input varies, as with one sample,
+/// there is no telling a state from data, and none does.
+inline std::vector<bool> steady_values(const Storage& graph, const SteadyInputs& steady) {
+  std::vector<bool> from_steady(graph.size());
+  std::vector<bool> varies(graph.size());
+  for (const Id input : graph.inputs) {
+    (steady.contains(graph.at(input).details->name) ? from_steady : varies)[input] = true;
+  }
+  if (steady.empty() || std::ranges::none_of(graph.inputs, [&](Id id) { return varies[id]; })) {
+    return std::vector<bool>(graph.size());
+  }
+  for (const Id node : topological_order(graph)) {
+    for (std::size_t port = 0; port < graph.operand_count(node); ++port) {
+      from_steady[node] = from_steady[node] || from_steady[graph.operand(node, port)];
+      varies[node] = varies[node] || varies[graph.operand(node, port)];
+    }
+    for (std::size_t port = 0; port < graph.fan_out(node); ++port) {
+      varies[graph.output(node, port)] = varies[node];
+      from_steady[graph.output(node, port)] = from_steady[node] && !varies[node];
+    }
+  }
+  return from_steady;
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+inline void add_to_digest(Digest& digest, const Tensor& tensor) {
+  digest.add(to_string(Type{tensor.element_type(), tensor.shape()}));
+  digest.add(tensor.bytes());
+}
+
+inline std::uint64_t fingerprint(const Graph& graph);
+
+inline std::uint64_t fingerprint(const Attribute& attribute) {
+  Digest digest;
+  digest.add(attribute.name());
+  if (const auto* integer = attribute.get<std::int64_t>()) {
+    digest.add(static_cast<std::uint64_t>(*integer));
+  } else if (const auto* number = attribute.get<float>()) {
+    digest.add(std::as_bytes(std::span(number, 1)));
+  } else if (const auto* text = attribute.get<std::string>()) {
+    digest.add(*text);
+  } else if (const auto* integers = attribute.get<Ints>()) {
+    digest.add(std::as_bytes(std::span(*integers)));
+  } else if (const auto* numbers = attribute.get<Floats>()) {
+    digest.add(std::as_bytes(std::span(*numbers)));
+  } else if (const auto* tensor = attribute.get<Tensor>()) {
+    add_to_digest(digest, *tensor);
+  } else if (attribute.body() != nullptr) {
+    digest.add(fingerprint(*attribute.body()));
+  }
+  return digest.value();
+}
+
+/// Covers operators, attributes, the names that connect them and the weights. It is a sum, so the
+/// order of the nodes does not count; nor do their names, metadata, or where the weights are
+/// stored.
+inline std::uint64_t fingerprint(const Graph& graph) {
+  std::uint64_t sum = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    Digest digest;
+    if (const Node node = graph[static_cast<NodeId>(id)]) {
+      digest.add(node.op().name());
+      for (const auto& ends : {node.inputs(), node.outputs()}) {
+        digest.add(ends.size());
+        for (const Value value : ends) {
+          digest.add(value.name());
+        }
+      }
+      std::uint64_t attributes = 0;
+      for (const Attribute& attribute : node.attributes()) {
+        attributes += fingerprint(attribute);
+      }
+      digest.add(attributes);
+      sum += digest.value();
+    } else if (const Value value = graph[static_cast<ValueId>(id)];
+               value.constant() != nullptr && value.use_count() > 0) {
+      digest.add(value.name());
+      add_to_digest(digest, *value.constant());
+      sum += digest.value();
+    }
+  }
+  return sum;
+}
+
+struct Recorded {
+  static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
+  static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
+  static SteadyInputs& steady(Statistics& statistics) { return statistics.steady_inputs_; }
+  static const SteadyInputs& steady(const Statistics& statistics) {
+    return statistics.steady_inputs_;
+  }
+};
+
+/// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
+inline Statistics observe(const Workbench& bench, const Model& model,
+                          const std::vector<Value>& values, bool histograms) {
+  std::vector<ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) {
+    ids.push_back(value.id());
+  }
+  // With nothing to record, the samples are still checked.
+  const std::optional<Probe> probe =
+      ids.empty() ? std::nullopt : std::optional(Probe(bench, model, ids));
+  std::vector<std::vector<Distribution>> shares(bench.threads());
+  SteadyInputWatch watch;
+  Statistics statistics;
+  statistics.feeds =
+      bench.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
+        const std::vector<Tensor> tensors = probe ? (*probe)(feed) : std::vector<Tensor>();
+        watch.add(feed);
+        shares[worker].resize(tensors.size());
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+          shares[worker][i].add(tensors[i], histograms);
+        }
+      });
+  Recorded::steady(statistics) = watch.result();
+  for (std::vector<Distribution>& share : shares) {
+    for (std::size_t i = 0; i < share.size(); ++i) {
+      Recorded::in(statistics)[range_name(values[i])].merge(std::move(share[i]));
+    }
+  }
+  return statistics;
+}
+
+/// `symmetric` is that of the target's format. A value that never varied gets an empty range, and
+/// so does one that could not be measured, as behind a plugin.
+inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
+                        Method method, bool symmetric) {
+  const std::vector<bool> steady =
+      values.empty() ? std::vector<bool>()
+                     : steady_values(Access::storage(values.front()), Recorded::steady(statistics));
+  Ranges ranges;
+  for (const Value value : values) {
+    const auto seen = Recorded::in(statistics).find(range_name(value));
+    if (Recorded::in(statistics).empty()) {
+      throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
+                      ", and every other; collect them again");
+    }
+    const bool unknown = seen == Recorded::in(statistics).end() || steady[Access::id(value)];
+    ranges[range_name(value)] = unknown ? Range{} : range_of(seen->second, method, symmetric);
+  }
+  return ranges;
+}
+
+inline Ranges measure_ranges(const Workbench& bench, const Model& model,
+                             const std::vector<Value>& values, Method method, bool symmetric) {
+  return ranges_of(observe(bench, model, values, method != Method::max), values, method, symmetric);
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE void Statistics::merge(const Statistics& other) {
+  if (feeds != 0 && other.fingerprint != fingerprint) {
+    throw DataError("the statistics are of different models; collect them all on one");
+  }
+  if (feeds == 0) {
+    steady_inputs_ = other.steady_inputs_;
+  } else if (other.feeds != 0) {
+    std::erase_if(steady_inputs_, [&](const auto& entry) {
+      const auto same = other.steady_inputs_.find(entry.first);
+      return same == other.steady_inputs_.end() || same->second != entry.second;
+    });
+  }
+  fingerprint = other.fingerprint;
+  feeds += other.feeds;
+  for (const auto& [name, seen] : other.tensors_) {
+    tensors_[name].merge(seen);
+  }
+}
+#endif
+
+} // namespace qfuse
 
 #include <algorithm>
 #include <utility>
@@ -14802,6 +17285,1115 @@ inline std::vector<Value> reachable_values(const Graph& graph, const Plan& plan)
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/calibrate/trial_run.hpp
+// Opens a Q/DQ model as its users will, and tells whether the runtime does what the model says.
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The outputs of a model, feed by feed.
+using Answers = std::vector<std::vector<Tensor>>;
+
+/// One output of `got` against that of `want`, over all feeds.
+inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output) {
+  Energy sum;
+  for (std::size_t feed = 0; feed < want.size(); ++feed) {
+    sum += energy_of(want[feed].at(output), got[feed].at(output));
+  }
+  return sum;
+}
+
+/// Integer kernels round a few numbers the other way, and a deep model amplifies that until the two
+/// runs differ about as much as either does from float. So the optimized run is wrong only if it is
+/// much further from float than the run as written: over all feeds, and on most of them singly.
+inline bool strays(const Answers& reference, const Answers& written, const Answers& optimized,
+                   std::size_t output) {
+  // The error of an output with few numbers varies more by chance.
+  const double margin = reference.front().at(output).size() < 16 ? 25 : 4;
+  constexpr double negligible = 1e-4;
+  const auto is_worse = [margin](const Energy& as_written, const Energy& as_run) {
+    return as_run.resized > as_written.resized ||
+           (as_written.measured() && as_run.ratio() > margin * as_written.ratio() + negligible);
+  };
+  std::size_t worse = 0;
+  for (std::size_t feed = 0; feed < reference.size(); ++feed) {
+    const Tensor& want = reference[feed][output];
+    worse += is_worse(energy_of(want, written[feed].at(output)),
+                      energy_of(want, optimized[feed].at(output)))
+                 ? 1U
+                 : 0U;
+  }
+  return 2 * worse > reference.size() && is_worse(energy_over_feeds(reference, written, output),
+                                                  energy_over_feeds(reference, optimized, output));
+}
+
+struct TrialRun {
+  /// What the runtime got wrong, or nothing.
+  std::string fault;
+  bool runs_as_written = false;
+  /// As the target runs the model.
+  AnySession session;
+  Answers answers;
+};
+
+/// The first few feeds, and what the float model makes of them.
+class Baseline {
+public:
+  static constexpr std::size_t most_feeds = 4;
+
+  /// Throws `RunError` if the float model does not run.
+  Baseline(const Workbench& bench, const Model& original)
+      : bench_(&bench), original_(&original), session_(bench.open(original)) {
+    bench.samples().read([&](const Feed& feed) {
+      feeds_.push_back(feed);
+      return feeds_.size() < most_feeds;
+    });
+    answers_ = answers_of(session_);
+  }
+
+  [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
+  [[nodiscard]] const AnySession& session() const { return session_; }
+  [[nodiscard]] const Answers& answers() const { return answers_; }
+
+  /// `optimized` says that the target's users let the runner optimize the model.
+  [[nodiscard]] TrialRun run(const Model& candidate, bool optimized) const {
+    TrialRun trial;
+    try {
+      trial.answers = answers_of(bench_->open(as_defined(candidate), false));
+      trial.runs_as_written = true;
+    } catch (const RunError& error) {
+      trial.fault = error.what();
+    }
+    if (!optimized || (!trial.runs_as_written && original_runs_as_written())) {
+      return trial;
+    }
+    try {
+      trial.session = bench_->open(candidate);
+      const Answers written = std::exchange(trial.answers, answers_of(trial.session));
+      trial.fault = trial.runs_as_written ? changed_output(written, trial.answers) : "";
+    } catch (const RunError& error) {
+      trial.fault = error.what();
+    }
+    return trial;
+  }
+
+private:
+  /// Some models run only once they are optimized, and no more can be asked of their results.
+  [[nodiscard]] bool original_runs_as_written() const {
+    try {
+      bench_->open(*original_, false)(feeds_.front());
+      return true;
+    } catch (const RunError&) {
+      return false;
+    }
+  }
+
+  [[nodiscard]] Answers answers_of(const AnySession& session) const {
+    Answers answers(feeds_.size());
+    bench_->spread("checking", feeds_.size(),
+                   [&](std::size_t feed) { answers[feed] = session(feeds_[feed]); });
+    for (const std::vector<Tensor>& outputs : answers) {
+      if (outputs.size() != original_->graph.outputs().size()) {
+        throw RunError("the runner gave " + std::to_string(outputs.size()) +
+                       " outputs for a model with " +
+                       std::to_string(original_->graph.outputs().size()));
+      }
+    }
+    return answers;
+  }
+
+  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& optimized) const {
+    const std::vector<Value> outputs = original_->graph.outputs();
+    for (std::size_t output = 0; output < outputs.size(); ++output) {
+      if (strays(answers_, written, optimized, output)) {
+        return "the runtime's optimizations change the numbers of output " +
+               in_quotes(outputs[output].name());
+      }
+    }
+    return {};
+  }
+
+  const Workbench* bench_;
+  const Model* original_;
+  AnySession session_;
+  std::vector<Feed> feeds_;
+  Answers answers_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/quantize/pruning.hpp
+// Taking nodes out of a finished plan. That only ever drops Q/DQ pairs, so it needs no new range.
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The rules under which a plan lists what was taken out of it.
+inline constexpr std::string_view unknown_range_rule = "unknown-range";
+inline constexpr std::string_view mixed_ranges_rule = "mixed-ranges";
+inline constexpr std::string_view outliers_rule = "outliers";
+inline constexpr std::string_view runtime_fault_rule = "runtime-fault";
+
+/// The nodes with a quantized input, producers first.
+inline std::vector<NodeId> quantized_nodes(const Graph& graph, const Plan& plan) {
+  std::vector<bool> quantized(graph.id_limit());
+  for (const Plan::Input& input : plan.inputs) {
+    quantized[static_cast<Id>(input.node)] = true;
+  }
+  std::vector<NodeId> nodes;
+  for (const Node node : graph.nodes()) {
+    if (quantized[Access::id(node)]) {
+      nodes.push_back(node.id());
+    }
+  }
+  return nodes;
+}
+
+/// Neither their inputs nor their results, nor those of what was fused into them, stay quantized.
+inline void keep_float(const Graph& graph, Plan& plan, const std::set<NodeId>& nodes,
+                       std::string_view rule) {
+  std::set<NodeId> kernels = nodes;
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    if (nodes.contains(fusion.into)) {
+      kernels.insert(fusion.node);
+    }
+  }
+  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return nodes.contains(input.node); });
+  std::erase_if(plan.outputs, [&](const Plan::Output& output) {
+    return kernels.contains(graph[output.value].producer().id());
+  });
+  std::erase_if(plan.fusions,
+                [&](const Plan::Fusion& fusion) { return kernels.contains(fusion.node); });
+  for (const NodeId node : nodes) {
+    plan.exclusions.push_back({node, std::string(rule)});
+  }
+}
+
+/// Leaves no Q/DQ pair on the values whose ids are set in `unfit`.
+inline void keep_values_float(const Graph& graph, Plan& plan, const std::vector<bool>& unfit,
+                              std::string_view rule) {
+  std::set<NodeId> nodes;
+  for (const Plan::Input& input : plan.inputs) {
+    if (unfit[Access::id(graph[input.node].input(input.port))]) {
+      nodes.insert(input.node);
+    }
+  }
+  std::set<NodeId> producers;
+  for (const Plan::Output& output : plan.outputs) {
+    if (unfit[static_cast<Id>(output.value)]) {
+      producers.insert(graph[output.value].producer().id());
+    }
+  }
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    if (producers.erase(fusion.node) != 0) {
+      nodes.insert(fusion.into);
+    }
+  }
+  nodes.merge(producers);
+  keep_float(graph, plan, nodes, rule);
+  std::erase_if(plan.ties, [&](const Plan::Tie& tie) {
+    return !tie.inherits && unfit[static_cast<Id>(tie.with)];
+  });
+}
+
+/// By id, whether a quantized layer reads a value, perhaps through copy operators.
+inline std::vector<bool> values_that_layers_read(const Graph& graph, const Plan& plan) {
+  std::vector<bool> read(graph.id_limit());
+  for (const Plan::Input& input : plan.inputs) {
+    if (match<pattern::linear_op>(graph[input.node])) {
+      read[Access::id(graph[input.node].input(input.port))] = true;
+    }
+  }
+  const std::vector<Node> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (match<pattern::copy_op>(*node) &&
+        std::ranges::any_of(node->outputs(), [&](Value out) { return read[Access::id(out)]; })) {
+      for (const Value input : node->inputs()) {
+        read[Access::id(input)] = true;
+      }
+    }
+  }
+  return read;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Of `nodes`, with which the model is unsound and without which it is sound, those to leave float.
+/// Each is the first that spoils the nodes before it, and takes one bisection to find.
+inline std::set<NodeId>
+find_faulty(const std::vector<NodeId>& nodes,
+            const std::function<bool(const std::set<NodeId>& left_float)>& is_sound) {
+  // A fault that is everywhere is not worth finding node by node.
+  constexpr std::size_t most_searches = 32;
+  std::set<NodeId> faulty;
+  const auto with_rest = [&](std::size_t from) {
+    std::set<NodeId> left = faulty;
+    left.insert(nodes.begin() + static_cast<std::ptrdiff_t>(from), nodes.end());
+    return left;
+  };
+  std::size_t sound = 0;
+  while (faulty.size() < most_searches) {
+    for (std::size_t unsound = nodes.size(); sound + 1 < unsound;) {
+      const std::size_t middle = (sound + unsound) / 2;
+      (is_sound(with_rest(middle)) ? sound : unsound) = middle;
+    }
+    faulty.insert(nodes[sound++]);
+    if (sound == nodes.size() || is_sound(faulty)) {
+      return faulty;
+    }
+  }
+  return with_rest(sound);
+}
+
+/// The least time of each job in milliseconds. They take turns, so that all meet the same load.
+inline std::vector<double> least_times(const std::vector<std::function<void()>>& jobs,
+                                       const Progress& progress) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> least(jobs.size(), std::numeric_limits<double>::infinity());
+  const auto until = Clock::now() + std::chrono::milliseconds(100);
+  for (std::size_t round = 0; round < 3 || (round < 50 && Clock::now() < until); ++round) {
+    report(progress, "timing", round, 0);
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      const auto start = Clock::now();
+      jobs[i]();
+      const std::chrono::duration<double, std::milli> taken = Clock::now() - start;
+      least[i] = std::min(least[i], taken.count());
+    }
+  }
+  return least;
+}
+
+/// Where a file lists its weights among its inputs, the runtime can neither fold nor pack them.
+/// This makes them inputs again, and adds them to `feed`.
+inline Model as_in_file(Model model, Feed& feed) {
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const ValueId id : model.envelope.overridable) {
+      if (const Value weight = model.graph[id]; weight.constant() != nullptr) {
+        const std::string name = "qfuse.weight." + std::to_string(feed.size());
+        feed[name] = *weight.constant();
+        edit.replace(weight, edit.add_input(name, weight.type()));
+      }
+    }
+  });
+  return model;
+}
+
+inline CheckResult::Times time_against_float(const Workbench& bench, const Model& original,
+                                             const Baseline& baseline,
+                                             const AnySession& quantized) {
+  const Feed& feed = baseline.feeds().front();
+  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); },
+                                             [&] { baseline.session()(feed); }};
+  Feed with_weights = feed;
+  AnySession unsimplified;
+  if (!original.envelope.overridable.empty()) {
+    try {
+      unsimplified = bench.open(as_in_file(original, with_weights));
+      unsimplified(with_weights);
+      jobs.emplace_back([&] { unsimplified(with_weights); });
+    } catch (const RunError&) { // NOLINT(bugprone-empty-catch): some kernels take only constants.
+    }
+  }
+  const std::vector<double> times = least_times(jobs, bench.progress());
+  return {.float_ms = times.back(), .simplified_ms = times[1], .quantized_ms = times[0]};
+}
+
+/// Whether a target's `finish` has added operators that only its own runtime may know.
+inline bool has_new_domain(const Model& prepared, const Model& result) {
+  return std::ranges::any_of(result.graph.nodes(), [&](Node node) {
+    return !node.op().domain().empty() && !prepared.graph[node.id()];
+  });
+}
+
+inline CheckResult::Output figure_of(Value output, const Energy& energy) {
+  if (!energy.measured()) {
+    return {output.name(), std::nullopt, "cannot be measured: " + why_unmeasured(energy)};
+  }
+  return {output.name(), energy.db(),
+          energy.sizes_differ() ? "differs in size from float's in some feeds, which its SQNR "
+                                  "leaves out"
+          : energy.ruined()     ? "holds NaN or infinity where float's has a number"
+                                : ""};
+}
+
+template <IsModel M> class Checker {
+public:
+  Checker(const Workbench& bench, const M& original, const Target& target)
+      : bench_(&bench), original_(&original), target_(&target),
+        optimized_(target.format().run_optimized) {}
+
+  /// `result` is what `recipe` makes. If nodes are at fault, both are changed.
+  CheckResult check(Recipe& recipe, Model& result) {
+    CheckResult found;
+    try {
+      baseline_.emplace(*bench_, *original_);
+    } catch (const RunError& error) {
+      found.obstacle = std::string("the float model does not run here: ") + error.what();
+      return found;
+    }
+    TrialRun trial = baseline_->run(result, optimized_);
+    // A runner that cannot list its kernels may have none for Q/DQ at all.
+    const bool must_run = optimized_ && bench_->runner().counts_integer_layers() &&
+                          !has_new_domain(recipe.prepared, result);
+    if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
+      found.obstacle = trial.fault;
+      return found;
+    }
+    if (!trial.fault.empty()) {
+      found.fault = trial.fault;
+      found.at_fault = mend(recipe);
+      result = recipe.cook<M>(*target_);
+      trial = baseline_->run(result, optimized_);
+      require_sound(trial);
+    }
+    found.feeds = baseline_->feeds().size();
+    for (const Value output : original_->graph.outputs()) {
+      found.outputs.push_back(figure_of(
+          output, energy_over_feeds(baseline_->answers(), trial.answers, found.outputs.size())));
+    }
+    if (optimized_) {
+      found.times = time_against_float(*bench_, *original_, *baseline_, trial.session);
+      trial = {};
+      baseline_.reset();
+      found.integer_layers = bench_->runner().integer_layers(result);
+    }
+    return found;
+  }
+
+private:
+  static void require_sound(const TrialRun& trial) {
+    if (!trial.fault.empty()) {
+      throw RunError("the result fails its check, and leaving nodes float does not mend it: " +
+                     trial.fault + "; to write it all the same, turn the check off (--no-check)");
+    }
+  }
+
+  /// Takes the nodes at fault out of the plan, and returns their names.
+  std::vector<std::string> mend(Recipe& recipe) const {
+    const Graph& graph = recipe.prepared.graph;
+    const auto run_without = [&](const std::set<NodeId>& nodes) {
+      Recipe fewer = recipe;
+      keep_float(graph, fewer.plan, nodes, runtime_fault_rule);
+      return baseline_->run(fewer.cook<M>(*target_), optimized_);
+    };
+    const std::vector<NodeId> nodes = quantized_nodes(graph, recipe.plan);
+    require_sound(run_without({nodes.begin(), nodes.end()}));
+    if (nodes.empty()) {
+      return {};
+    }
+    const std::set<NodeId> faulty =
+        find_faulty(nodes, [&](const auto& left) { return run_without(left).fault.empty(); });
+    keep_float(graph, recipe.plan, faulty, runtime_fault_rule);
+    std::vector<std::string> names;
+    for (const NodeId node : nodes) {
+      if (faulty.contains(node)) {
+        names.push_back(without_equalized_suffix(label(graph[node])));
+      }
+    }
+    return names;
+  }
+
+  const Workbench* bench_;
+  const M* original_;
+  const Target* target_;
+  bool optimized_;
+  std::optional<Baseline> baseline_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/refinement.hpp
+// Spends further passes over the samples on accuracy.
+
+// ---- qfuse/calibrate/equalize.hpp
+// An activation has one scale, so its quiet channels get few integers. Where the layers around it
+// allow, those channels are amplified, and the weights that read them are shrunk to match:
+//   W (relu (V x)) = (W / g) (relu ((g V) x)),  g > 0
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::equalize {
+
+using namespace pattern;
+
+using parameter = all_of<constant, element<ElementType::float32>>;
+using data = none_of<constant>;
+
+/// f(g x) = g f(x), along whichever axis the channels lie.
+using elementwise = op<"Relu|LeakyRelu|Identity">;
+/// The same for channels on axis 1.
+using spatial = one_of<op<"MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool">,
+                       op<"Flatten", default_attribute<"axis", 1>>>;
+
+/// The x of x * gate, as in squeeze-and-excitation, or null.
+inline Value gated_operand(Node node) {
+  const auto found =
+      match<op<"Mul", either_order<gate_op, as<"x", all_of<data, none_of<gate_op>>>>>>(node);
+  return found ? (*found)["x"_c] : Value{};
+}
+
+/// Values whose channels must all be scaled alike, with the constants that make them and the layers
+/// that read them.
+class Space {
+public:
+  /// Grows from the input of a layer. `visited` gains its values.
+  Space(const Graph& graph, const Channels& seed, std::set<ValueId>& visited) : seed_(seed) {
+    include(graph[seed.value]);
+    for (std::size_t next = 0; next < values.size(); ++next) {
+      const Value value = values[next];
+      visited.insert(value.id());
+      closed_ = absorb_producer(value) && !value.is_graph_output() && closed_;
+      for (const Use use : value.readers()) {
+        closed_ = absorb_reader(use) && closed_;
+      }
+    }
+  }
+
+  /// Whether nothing but these nodes would notice the change.
+  [[nodiscard]] bool is_closed() const { return closed_; }
+
+  std::vector<Value> values;
+  /// Layers whose output channels take the gain.
+  std::vector<Filter> sources;
+  /// Constants that take it along `axis`, or its inverse if they divide.
+  struct Term {
+    Node node;
+    std::size_t port;
+    /// The rank that the constant needs for its first axis to meet the channels.
+    std::int64_t rank;
+  };
+  std::vector<Term> terms;
+  std::vector<Filter> readers;
+
+private:
+  void include(Value value) {
+    if (members_.insert(value.id()).second) {
+      values.push_back(value);
+    }
+  }
+
+  [[nodiscard]] bool has_channels(Value value) const {
+    return value.rank() >= 2 && std::cmp_equal(value.extent(seed_.last ? -1 : 1), seed_.count);
+  }
+
+  [[nodiscard]] bool passes_through(Node node) const {
+    if (match<op<"Add|Sub", data, data>>(node)) {
+      return has_channels(node.input(0)) && has_channels(node.input(1)) &&
+             node.input(0).rank() == node.input(1).rank();
+    }
+    return node.output_count() == 1 &&
+           (match<elementwise>(node) ||
+            (!seed_.last && match<spatial>(node) && has_channels(node.input(0)) &&
+             has_channels(node.output())));
+  }
+
+  /// Takes an input that is absent, one number, or one for each channel.
+  bool add_term(Node node, std::size_t port, std::int64_t rank) {
+    const Value term = node.input(port);
+    if (!term) {
+      return true;
+    }
+    const std::size_t size = term.constant() == nullptr ? 0 : term.constant()->size();
+    const bool fits =
+        size == 1 || (size == seed_.count && std::cmp_equal(term.extent(-rank), size));
+    if (fits && term.element_type() == ElementType::float32) {
+      terms.push_back({node, port, std::max(rank, std::int64_t{1})});
+      return true;
+    }
+    return false;
+  }
+
+  /// The port of the constant in x + c, x * c or x / c, in either order where that is the same.
+  [[nodiscard]] static std::size_t constant_port(Node node) {
+    return node.input(1).constant() != nullptr ? 1 : 0;
+  }
+
+  bool absorb_producer(Value value) {
+    const Node node = value.producer();
+    const std::int64_t broadcast = seed_.last ? 1 : value.rank() - 1;
+    if (const Filter layer(node); layer) {
+      sources.push_back(layer);
+      return layer.outputs() == seed_.count &&
+             (node.is("MatMul") == seed_.last || value.rank() == 2) && add_term(node, 2, 1);
+    }
+    if (match<op<"BatchNormalization">>(node) && !seed_.last) {
+      return node.output_count() == 1 && add_term(node, 1, 1) && add_term(node, 2, 1);
+    }
+    if (match<op<"LayerNormalization", default_attribute<"axis", -1>>>(node) && seed_.last) {
+      return value == node.output() && add_term(node, 1, 1) && add_term(node, 2, 1);
+    }
+    if (match<one_of<op<"Mul", either_order<data, parameter>>, op<"Div", data, parameter>>>(node)) {
+      // Runtimes know GELU by its factor of a half, and would no longer fuse it.
+      return !match<op<"Mul", either_order<data, splat<0.5>>>>(node) && has_channels(value) &&
+             add_term(node, constant_port(node), broadcast);
+    }
+    if (const Value gated = gated_operand(node)) {
+      include(gated);
+      return has_channels(gated) && gated.rank() == value.rank();
+    }
+    if (match<op<"Add", either_order<data, parameter>>>(node)) {
+      const Value rest = node.input(1 - constant_port(node));
+      include(rest);
+      return has_channels(rest) && rest.rank() == value.rank() &&
+             add_term(node, constant_port(node), broadcast);
+    }
+    if (!passes_through(node)) {
+      return false;
+    }
+    for (const Value input : node.inputs()) {
+      include(input);
+    }
+    return true;
+  }
+
+  bool absorb_reader(Use use) {
+    if (const Filter layer(use.node); layer) {
+      readers.push_back(layer);
+      return use.port == 0 && layer.input().count == seed_.count &&
+             (layer.input().last == seed_.last || use.node.input(0).rank() == 2);
+    }
+    if (!passes_through(use.node) && gated_operand(use.node) != use.node.input(use.port) &&
+        !match<op<"Add", either_order<data, parameter>>>(use.node)) {
+      return false;
+    }
+    include(use.node.output());
+    return true;
+  }
+
+  Channels seed_;
+  std::set<ValueId> members_;
+  bool closed_ = true;
+};
+
+/// The noise that rounding its input and its weight adds to a layer's output, up to a factor, if
+/// the input's channels were multiplied by `gains`.
+inline double predicted_noise(const Filter& layer, const std::vector<Moments>& seen,
+                              const std::vector<double>& gains) {
+  double peak = 0;
+  std::vector<double> inverse(gains.size());
+  std::vector<double> power(gains.size());
+  for (std::size_t channel = 0; channel < gains.size(); ++channel) {
+    peak = std::max(peak, seen[channel].peak * gains[channel]);
+    inverse[channel] = 1 / gains[channel];
+    // The bias takes back what the mean adds, though never all of it.
+    const double mean = seen[channel].mean();
+    power[channel] = (seen[channel].variance() + mean * mean / 8) * gains[channel] * gains[channel];
+  }
+  struct Output {
+    double squares = 0;
+    double largest = 0;
+    double input_power = 0;
+  };
+  std::vector<Output> outputs(layer.outputs());
+  const float* weights = layer.weight().view<float>().data();
+  layer.for_each([&](std::size_t index, std::size_t in, std::size_t out) {
+    const double square = weights[index] * inverse[in] * weights[index] * inverse[in];
+    outputs[out] = {outputs[out].squares + square, std::max(outputs[out].largest, square),
+                    outputs[out].input_power + power[in]};
+  });
+  double noise = 0;
+  for (const Output& output : outputs) {
+    noise += output.squares * peak * peak / 2 + output.largest * output.input_power;
+  }
+  return noise;
+}
+
+/// The share of a tensor's range that each channel may need. Where channels stand for features,
+/// another scene wakes others, so a quiet one is no safer than the rest. That shows in feeds whose
+/// peaks stand far above a channel's usual one, and every channel gets room for the largest such
+/// surprise.
+inline std::vector<double> fill_of(const std::vector<Moments>& seen) {
+  double peak = 0;
+  double surprise = 0;
+  for (const Moments& channel : seen) {
+    peak = std::max(peak, channel.peak);
+    surprise = std::max(surprise, channel.peak - 1.25 * channel.usual_peak());
+  }
+  std::vector<double> fill;
+  fill.reserve(seen.size());
+  for (const Moments& channel : seen) {
+    // A few feeds cannot show a surprise.
+    const double doubt = std::max(1 / std::max(channel.feeds * channel.feeds, 1.0), 1.0 / 64);
+    const double reach = 1.25 * channel.peak + surprise + doubt * peak;
+    fill.push_back(reach < peak ? reach / peak : 1);
+  }
+  return fill;
+}
+
+/// The gains that promise the least noise in these layers, or none unless they leave under `worth`
+/// of it.
+inline std::vector<double> choose_gains(const std::vector<Filter>& layers,
+                                        const ChannelMoments& moments, double worth) {
+  std::vector<double> fill;
+  std::vector<double> before;
+  for (const Filter& layer : layers) {
+    const std::vector<Moments>& seen = moments.at(layer.input());
+    const std::vector<double> own = fill_of(seen);
+    fill.resize(seen.size());
+    std::transform(own.begin(), own.end(), fill.begin(), fill.begin(),
+                   [](double a, double b) { return std::max(a, b); });
+    before.push_back(predicted_noise(layer, seen, std::vector<double>(seen.size(), 1)));
+  }
+  std::vector<double> best;
+  for (const double strength : {0.25, 0.5, 0.75, 1.0}) {
+    std::vector<double> gains = fill;
+    for (double& gain : gains) {
+      gain = std::pow(gain, -strength);
+    }
+    double left = 0;
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      left += predicted_noise(layers[i], moments.at(layers[i].input()), gains) / before[i];
+    }
+    if (left /= static_cast<double>(layers.size()); left < worth) {
+      worth = left;
+      best = std::move(gains);
+    }
+  }
+  return best;
+}
+
+/// Constants are replaced and never changed, since other nodes may read them.
+inline void scale_weight(Editor& edit, const Filter& layer, const std::vector<double>& gains,
+                         bool reads) {
+  std::vector<float> weights = layer.weight().to_vector<float>();
+  layer.for_each([&](std::size_t index, std::size_t in, std::size_t out) {
+    weights[index] =
+        static_cast<float>(reads ? weights[index] / gains[in] : weights[index] * gains[out]);
+  });
+  const Node node = layer.layer();
+  edit.set_input(
+      node, 1,
+      edit.add_constant({layer.weight().shape(), std::move(weights)}, node.input(1).name()));
+}
+
+inline void scale_term(Editor& edit, const Space::Term& term, const std::vector<double>& gains) {
+  const Value old = term.node.input(term.port);
+  std::vector<float> numbers = old.constant()->to_vector<float>();
+  numbers.resize(gains.size(), float{numbers.front()});
+  for (std::size_t channel = 0; channel < gains.size(); ++channel) {
+    numbers[channel] = static_cast<float>(
+        numbers[channel] * (term.node.is("Div") ? 1 / gains[channel] : gains[channel]));
+  }
+  Shape shape(static_cast<std::size_t>(std::max(term.rank, old.rank())), 1);
+  shape[shape.size() - static_cast<std::size_t>(term.rank)] = std::ssize(gains);
+  edit.set_input(term.node, term.port, edit.add_constant({shape, std::move(numbers)}, old.name()));
+}
+
+inline std::vector<Moments> amplified(std::vector<Moments> seen, const std::vector<double>& gains) {
+  for (std::size_t channel = 0; channel < seen.size(); ++channel) {
+    seen[channel].sum *= gains[channel];
+    seen[channel].squares *= gains[channel] * gains[channel];
+    seen[channel].peak *= gains[channel];
+    seen[channel].peaks *= gains[channel];
+  }
+  return seen;
+}
+
+/// Folds gains into the constants around a closed space, at no cost in speed.
+inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments) {
+  if (!space.is_closed()) {
+    return false;
+  }
+  std::vector<Filter> measured = space.readers;
+  std::erase_if(measured, [&](const Filter& layer) { return !moments.contains(layer.input()); });
+  const std::vector<double> gains = choose_gains(measured, moments, 0.9);
+  if (gains.empty()) {
+    return true;
+  }
+  std::set<Channels> changed;
+  for (const Filter& layer : measured) {
+    changed.insert(layer.input());
+  }
+  edit_graph(graph, [&](Editor& edit) {
+    for (const Filter& layer : space.readers) {
+      scale_weight(edit, layer, gains, true);
+    }
+    for (const Filter& layer : space.sources) {
+      scale_weight(edit, layer, gains, false);
+    }
+    for (const Space::Term& term : space.terms) {
+      scale_term(edit, term, gains);
+    }
+    for (const Value value : space.values) {
+      edit.rename(value, value.name() + std::string(equalized_suffix));
+    }
+  });
+  for (const Channels& channels : changed) {
+    moments[channels] = amplified(moments[channels], gains);
+  }
+  return true;
+}
+
+/// Puts a Mul in front of the matrix products that read a value, if that halves their noise.
+inline void insert_gains(Graph& graph, const Channels& channels, const std::vector<Filter>& layers,
+                         ChannelMoments& moments) {
+  const std::vector<double> gains = choose_gains(layers, moments, 0.5);
+  if (gains.empty()) {
+    return;
+  }
+  edit_graph(graph, [&](Editor& edit) {
+    const Value source = graph[channels.value];
+    const Tensor factors = Tensor::list(gains).cast(ElementType::float32);
+    const Value even =
+        edit.add("Mul", {source, edit.add_constant(factors, source.name() + "/gains")});
+    edit.rename(even, source.name() + std::string(equalized_suffix));
+    edit.rename(even.producer(), source.name() + "/equalize");
+    edit.set_type(even, source.type());
+    for (const Filter& layer : layers) {
+      scale_weight(edit, layer, gains, true);
+      edit.set_input(layer.layer(), 0, even);
+    }
+    moments[layers.front().input()] = amplified(moments.at(channels), gains);
+  });
+}
+
+/// Equalizes the inputs of these layers, and keeps `moments` true. The model computes the same, and
+/// its nodes keep their ids. Says whether it changed anything.
+inline bool run(Graph& graph, const Plan& plan, const std::vector<Filter>& layers,
+                ChannelMoments& moments) {
+  std::map<Channels, std::vector<Filter>> by_input;
+  for (const Filter& layer : layers) {
+    by_input[layer.input()].push_back(layer);
+  }
+  const std::size_t size_before = graph.id_limit();
+  std::set<ValueId> visited;
+  std::set<ValueId> settled;
+  for (const Plan::Output& output : plan.outputs) {
+    // It is rounded where it is made, so nothing after that can help.
+    settled.insert(output.value);
+  }
+  for (const auto& [channels, readers] : by_input) {
+    if (!visited.contains(channels.value)) {
+      if (const Space space(graph, channels, visited); fold_gains(graph, space, moments)) {
+        for (const Value value : space.values) {
+          settled.insert(value.id());
+        }
+      }
+    }
+    if (channels.last && !settled.contains(channels.value)) {
+      insert_gains(graph, channels, readers, moments);
+    }
+  }
+  return graph.id_limit() != size_before;
+}
+
+} // namespace qfuse::detail::equalize
+// ---- qfuse/calibrate/outliers.hpp
+// A transformer's residual stream holds a few numbers that are hundreds of times the rest. A scale
+// that covers them rounds the rest away, for good. No layer needs that stream as integers.
+
+// ---- qfuse/quantize/unfit_ranges.hpp
+// What the ranges alone, and so a cache too, can show to be better left float.
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline float peak_of(Value value, const Ranges& ranges) {
+  const Range* range = find_range(value, ranges);
+  return range == nullptr ? 0 : std::max(-range->min, range->max);
+}
+
+/// An empty range says that the samples showed nothing of a tensor, so any scale would be a guess.
+inline void spare_unknown_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+  ScaleGroups groups(graph, plan);
+  std::vector<bool> unknown(graph.id_limit());
+  for (const Value value : groups.measured()) {
+    if (const Range* range = find_range(value, ranges); range != nullptr && *range == Range{}) {
+      unknown[groups.leader(Access::id(value))] = true;
+    }
+  }
+  for (const Value value : groups.paired()) {
+    unknown[Access::id(value)] = unknown[groups.leader(Access::id(value))];
+  }
+  keep_values_float(graph, plan, unknown, unknown_range_rule);
+}
+
+/// A detector joins scores below 1 with coordinates in the hundreds, and a scale for both rounds
+/// the scores away. A layer is given up only for probabilities, since the quiet half of a feature
+/// map may not matter.
+inline void spare_mixed_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+  using namespace pattern;
+  constexpr float widest_ratio = 16;
+  constexpr float widest_for_layer = 32;
+  struct Parts {
+    bool has_probabilities = false;
+    /// The least peak among the tensors that were joined into this one.
+    float least = unbounded;
+  };
+  const std::vector<bool> for_layer = values_that_layers_read(graph, plan);
+  std::vector<Parts> parts(graph.id_limit());
+  std::vector<bool> mixed(graph.id_limit());
+  for (const Node node : graph.nodes()) {
+    Parts held{.has_probabilities = match<op<"Sigmoid|HardSigmoid|Softmax">>(node).has_value()};
+    for (const Value input : match<copy_op>(node) ? node.inputs() : std::vector<Value>()) {
+      const Parts& part = parts[Access::id(input)];
+      const float peak = part.has_probabilities ? 1 : peak_of(input, ranges);
+      held.has_probabilities = held.has_probabilities || part.has_probabilities;
+      held.least =
+          std::min({held.least, part.least, node.is("Concat") && peak > 0 ? peak : unbounded});
+    }
+    for (const Value output : node.outputs()) {
+      const Id id = Access::id(output);
+      const float peak = peak_of(output, ranges);
+      parts[id] = held;
+      mixed[id] = for_layer[id] ? held.has_probabilities && peak > widest_for_layer
+                                : peak > widest_ratio * held.least;
+    }
+  }
+  // Copies that inherit a scale have no range of their own.
+  for (const Plan::Tie& tie : plan.ties) {
+    if (tie.inherits && mixed[static_cast<Id>(tie.with)]) {
+      mixed[static_cast<Id>(tie.value)] = true;
+    }
+  }
+  keep_values_float(graph, plan, mixed, mixed_ranges_rule);
+}
+
+inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+  spare_unknown_ranges(graph, plan, ranges);
+  spare_mixed_ranges(graph, plan, ranges);
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Whether half of a tensor's numbers, zeros apart, lie within eight steps of zero, and so keep
+/// three bits at most.
+inline bool is_drowned(const Distribution& seen, Range range) {
+  constexpr double least_steps = 8;
+  if (seen.counts.empty() || seen.peak() == 0) {
+    return false;
+  }
+  std::vector<double> counts = magnitudes(seen);
+  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
+  const double median = (static_cast<double>(percentile_cut(counts, 0.5)) + 0.5) * seen.bin_width();
+  return median < least_steps * std::max(-range.min, range.max) / 127;
+}
+
+/// Whether a tensor's largest numbers stand far apart from all the others, as a fill value does.
+inline bool has_fill(const Distribution& seen) {
+  if (seen.counts.empty() || seen.peak() == 0) {
+    return false;
+  }
+  std::vector<double> counts = magnitudes(seen);
+  counts.front() -= static_cast<double>(seen.counts[zero_slots]);
+  const auto gap = counts.begin() + std::ssize(counts) / 8;
+  return std::accumulate(counts.begin(), gap, 0.0) > 0 &&
+         std::accumulate(gap, counts.begin() + std::ssize(counts) * 3 / 4, 0.0) == 0;
+}
+
+/// Leaves float what the ranges show to be unfit, and then the nodes, other than layers, that would
+/// round most of an input away. The user's lists prevail over the latter.
+inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
+                           Method method, const Statistics& statistics, const Ranges& ranges) {
+  spare_unfit_ranges(graph, plan, ranges);
+  // With `max` the samples give no histograms, and stored statistics must give the same model.
+  if (method == Method::max || !options.nodes_to_quantize.empty() ||
+      !options.op_types_to_quantize.empty()) {
+    return;
+  }
+  std::vector<bool> rounded_anyway = values_that_layers_read(graph, plan);
+  for (const Plan::Output& output : plan.outputs) {
+    rounded_anyway[static_cast<Id>(output.value)] = true;
+  }
+  std::set<NodeId> spared;
+  for (const Plan::Input& input : plan.inputs) {
+    const Value value = graph[input.node].input(input.port);
+    const auto seen = Recorded::in(statistics).find(range_name(value));
+    const Range* range = find_range(value, ranges);
+    if (seen != Recorded::in(statistics).end() && range != nullptr &&
+        ((input.optional && is_drowned(seen->second, *range)) ||
+         (!rounded_anyway[Access::id(value)] && has_fill(seen->second)))) {
+      spared.insert(input.node);
+    }
+  }
+  keep_float(graph, plan, spared, outliers_rule);
+}
+
+/// The names of the nodes that `spare_outliers` left float.
+inline std::vector<std::string> spared_nodes(const Graph& graph, const Plan& plan) {
+  std::vector<std::string> names;
+  for (const Plan::Exclusion& exclusion : plan.exclusions) {
+    if (exclusion.rule == outliers_rule) {
+      names.push_back(label(graph[exclusion.node]));
+    }
+  }
+  return names;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/sensitivity.hpp
+// Which nodes cost the outputs most. Twins give each node's own error, and the float model, with
+// that error added in its place, shows how much of it comes out. So two sessions serve every node.
+
+// ---- qfuse/calibrate/injector.hpp
+// The float model, with an error added to the results of some nodes.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An error is NaN or infinite where the float result is. Added to that, it would only turn masks
+/// into NaN, so it becomes 0 there.
+inline Tensor finite_part(const Tensor& error) {
+  std::vector<float> numbers = error.to_vector<float>();
+  const auto is_stray = [](float number) { return !std::isfinite(number); };
+  if (std::none_of(numbers.begin(), numbers.end(), is_stray)) {
+    return error;
+  }
+  std::replace_if(numbers.begin(), numbers.end(), is_stray, 0.0F);
+  return Tensor(error.shape(), std::move(numbers)).cast(error.element_type());
+}
+
+/// Those of `nodes` whose result may change its size when the numbers of another of them change.
+/// It errs on the side of too many: whatever turns floats into anything else may decide a size.
+inline std::set<NodeId> resizable_among(const Graph& graph, std::span<const NodeId> nodes) {
+  enum class Change : std::uint8_t { none, numbers, size };
+  const std::set<NodeId> disturbed(nodes.begin(), nodes.end());
+  std::vector<Change> changes(graph.id_limit());
+  const Storage& storage = storage_of(graph);
+  std::set<NodeId> resizable;
+  for (const Node node : graph.nodes()) {
+    const bool opaque = has_body(node) || !node.op().is_standard();
+    const bool reads_shape = node.is("Shape") || node.is("Size");
+    Change change = disturbed.contains(node.id()) ? Change::numbers : Change::none;
+    for (std::size_t port = 0; port < storage.operand_count(Access::id(node)); ++port) {
+      const Id input = storage.operand(Access::id(node), port);
+      const bool sets_size = opaque || node.is("Range") || node.is("Unique") || node.is("OneHot") ||
+                             (port > 0 && node.is("Resize"));
+      if (changes[input] == Change::size || (changes[input] == Change::numbers && sets_size)) {
+        change = Change::size;
+      } else if (!reads_shape) {
+        change = std::max(change, changes[input]);
+      }
+    }
+    for (const Value output : node.outputs()) {
+      const bool decides = change == Change::numbers && !is_floating(output.element_type());
+      changes[Access::id(output)] = decides ? Change::size : change;
+    }
+    const auto& shape = node.output().shape();
+    if (change == Change::size && disturbed.contains(node.id()) &&
+        !(shape && element_count(*shape))) {
+      resizable.insert(node.id());
+    }
+  }
+  return resizable;
+}
+
+/// Gives a flat `error` the shape of `result` if their sizes agree, and else makes it a single
+/// zero.
+inline Value fitted(Editor& edit, Value error, Value result) {
+  const auto cast = [&](Value value, ElementType type) {
+    return edit.add("Cast", {value}, {{"to", static_cast<int>(type)}});
+  };
+  const Value fits = edit.add("Equal", {edit.add("Size", {error}), edit.add("Size", {result})});
+  const Value flag = cast(fits, ElementType::int64);
+  const Value rest = cast(edit.add("Not", {fits}), ElementType::int64);
+  const auto shape_or_ones = [&](Value value) {
+    return edit.add("Add", {edit.add("Mul", {edit.add("Shape", {value}), flag}), rest});
+  };
+  const Value part =
+      edit.add("Slice", {error, edit.add_constant(Tensor::list(Ints{0})), shape_or_ones(error)});
+  return edit.add("Reshape", {edit.add("Mul", {part, cast(fits, error.element_type())}),
+                              shape_or_ones(result)});
+}
+
+/// Has an input for the error of each node. An error that no longer fits its tensor, because an
+/// earlier one has changed that tensor's size, is left out.
+class Injector {
+public:
+  Injector(const Workbench& bench, Model model, std::span<const NodeId> nodes)
+      : resizable_(resizable_among(model.graph, nodes)) {
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const NodeId id : nodes) {
+        const Value result = model.graph[id].output();
+        const ElementType element = model.graph[id].input(0).element_type();
+        const bool flat = resizable_.contains(id);
+        const auto rank =
+            static_cast<std::size_t>(flat ? 1 : std::max<std::int64_t>(result.rank(), 0));
+        const Type open{element, flat || result.shape() ? std::optional(Shape(rank, dynamic))
+                                                        : std::nullopt};
+        const Type type = result.type();
+        const Value error = edit.add_input(error_name(id), open);
+        const Value sum = edit.insert_after(result, "Add", {error});
+        if (flat) {
+          edit.set_input(sum.producer(), 1, fitted(edit, error, result));
+        }
+        edit.set_type(sum, type);
+        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
+      }
+    });
+    session_ = bench.open(model);
+  }
+
+  /// The outputs, with the errors of `nodes` added.
+  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
+                                               const std::map<NodeId, Tensor>& errors) const {
+    for (const NodeId id : nodes) {
+      const Tensor& error = errors.at(id);
+      if (error.size() > 0) {
+        feed.emplace(error_name(id), resizable_.contains(id)
+                                         ? error.reshaped({static_cast<std::int64_t>(error.size())})
+                                         : error);
+      }
+    }
+    feed.insert(zeros_.begin(), zeros_.end());
+    return session_(feed);
+  }
+
+private:
+  std::set<NodeId> resizable_;
+  Feed zeros_;
+  AnySession session_;
+};
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -14848,42 +18440,14 @@ struct Site {
   std::vector<NodeId> nodes;
   /// Noise over signal, summed over the outputs, with these nodes alone quantized.
   double noise = 0;
+  /// Whether they changed the size of an output in some feed.
+  bool resizes = false;
 };
 
-/// The float model, with an input for an error to add to the result of each of some nodes.
-class Injector {
-public:
-  Injector(const Workbench& bench, Model model, std::span<const NodeId> nodes) {
-    edit_graph(model.graph, [&](Editor& edit) {
-      for (const NodeId id : nodes) {
-        const Value result = model.graph[id].output();
-        const ElementType element = model.graph[id].input(0).element_type();
-        const auto rank = static_cast<std::size_t>(std::max<std::int64_t>(result.rank(), 0));
-        const Type open{element,
-                        result.shape() ? std::optional(Shape(rank, dynamic)) : std::nullopt};
-        const Type type = result.type();
-        const Value error = edit.add_input(error_name(id), open);
-        edit.set_type(edit.insert_after(result, "Add", {error}), type);
-        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
-      }
-    });
-    session_ = bench.open(model);
-  }
-
-  /// The outputs, with the errors of `nodes` added.
-  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
-                                               const std::map<NodeId, Tensor>& errors) const {
-    for (const NodeId id : nodes) {
-      feed.emplace(error_name(id), errors.at(id));
-    }
-    feed.insert(zeros_.begin(), zeros_.end());
-    return session_(feed);
-  }
-
-private:
-  Feed zeros_;
-  AnySession session_;
-};
+/// An output that never had the float model's size is judged by how far its size was off.
+inline double noise_of(const Energy& output) {
+  return output.measured() ? output.ratio() : noise_ratio(output.size_noise, output.size_signal);
+}
 
 /// A layer's error, once its bias has taken the shift back.
 inline Tensor less_shift(const Tensor& error, Node layer, const std::vector<double>& shift) {
@@ -14951,9 +18515,9 @@ void survey(const Workbench& bench, const Recipe& recipe, const Target& target,
     for (const Tensor& error : probe(feed)) {
       const NodeId id = nodes[errors.size()];
       const auto shift = recipe.shifts.find(id);
-      errors[id] = shift == recipe.shifts.end()
-                       ? error
-                       : less_shift(error, recipe.prepared.graph[id], shift->second);
+      errors[id] = finite_part(shift == recipe.shifts.end()
+                                   ? error
+                                   : less_shift(error, recipe.prepared.graph[id], shift->second));
     }
     const std::vector<Tensor> exact = inject(feed, {}, errors);
     bench.spread("measuring layers", count, [&](std::size_t place) {
@@ -14963,7 +18527,8 @@ void survey(const Workbench& bench, const Recipe& recipe, const Target& target,
       sum.resize(found.size());
       site.noise = 0;
       for (std::size_t i = 0; i < found.size(); ++i) {
-        site.noise += (sum[i] += found[i]).ratio();
+        site.noise += noise_of(sum[i] += found[i]);
+        site.resizes = site.resizes || found[i].sizes_differ();
       }
     });
     std::stable_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count),
@@ -15071,29 +18636,32 @@ public:
   /// measures better.
   void improve() {
     const std::size_t trial_feeds = std::clamp<std::size_t>(statistics_.feeds / 2, 16, 128);
-    const auto figure = [&](const Recipe& recipe) {
-      return sqnr(recipe, trial_feeds, Probabilities::as_logits);
+    const auto measure = [&](const Recipe& recipe) {
+      return referee_
+          .judge(recipe.cook<M>(*target_), target_->format().run_optimized, trial_feeds,
+                 Probabilities::as_logits)
+          .outputs;
     };
-    const double start = figure(recipe_);
+    const std::vector<Energy> start = measure(recipe_);
     Recipe even = recipe_;
     equalize(even);
     even.shifts = measure_shifts<M>(*bench_, even.prepared, even.plan, *target_, even.ranges,
                                     even.filters(), trial_feeds);
     std::vector<NodeId> kept = worst_nodes(even);
     leave_float(even, kept);
-    const double reached = figure(even);
+    const double gain = gain_db(start, measure(even));
     // Where all that gains little, the float nodes may do better by themselves.
-    if (reached < start + 1 && !kept.empty()) {
+    if (gain < 1 && !kept.empty()) {
       Recipe plain = recipe_;
       const std::size_t limit = plain.prepared.graph.id_limit();
       std::erase_if(kept, [&](NodeId node) { return static_cast<std::size_t>(node) >= limit; });
       leave_float(plain, kept);
-      if (figure(plain) > std::max(start, reached)) {
+      if (gain_db(start, measure(plain)) > std::max(gain, 0.0)) {
         recipe_ = std::move(plain);
         return;
       }
     }
-    if (reached > start) {
+    if (gain > 0) {
       recipe_ = std::move(even);
     }
   }
@@ -15102,8 +18670,8 @@ public:
   /// Returns the figure that it reached.
   double keep_floor(double floor, const Metric& metric) {
     const auto score = [&] {
-      return metric ? metric(recipe_.cook<M>(*target_))
-                    : sqnr(recipe_, all_feeds, Probabilities::as_they_are);
+      const Model candidate = recipe_.cook<M>(*target_);
+      return metric ? metric(candidate) : referee_.sqnr(candidate, target_->format().run_optimized);
     };
     double reached = score();
     if (reached >= floor) {
@@ -15120,9 +18688,12 @@ public:
                                  ranked.begin() + static_cast<std::ptrdiff_t>(count));
     };
     if (reached = score_without(ranked); !(reached >= floor)) {
+      const std::string outcome =
+          !metric && reached <= -exact_db
+              ? "an output still differs in its size, or in where it holds NaN; leave the floor out"
+              : "the model scores " + std::to_string(reached) + "; ask for less";
       throw OptionError("the floor of " + std::to_string(floor) +
-                        " is out of reach: with every layer float the model scores " +
-                        std::to_string(reached) + "; ask for less");
+                        " is out of reach: with every layer float " + outcome);
     }
     std::size_t enough = ranked.size();
     for (std::size_t too_few = before; too_few + 1 < enough;) {
@@ -15176,12 +18747,6 @@ private:
   void spare(Recipe& recipe) const {
     spare_outliers(recipe.prepared.graph, recipe.plan, *options_, method_, statistics_,
                    recipe.ranges);
-  }
-
-  double sqnr(const Recipe& recipe, std::size_t feeds, Probabilities view) {
-    return worst_db(
-        referee_.judge(recipe.cook<M>(*target_), target_->format().run_optimized, feeds, view)
-            .outputs);
   }
 
   void equalize(Recipe& recipe) const {
@@ -15258,6 +18823,9 @@ private:
               {statistics_.feeds, 8 * (sites.size() + 4), sites.size() / 2},
               Probabilities::as_they_are);
     sort_noisiest_first(sites);
+    // No floor is met while an output has another size.
+    std::stable_partition(sites.begin(), sites.end(),
+                          [](const Site& site) { return site.resizes; });
     std::vector<NodeId> ranked = recipe_.kept;
     for (const Site& site : sites) {
       ranked.push_back(site.nodes.front());
@@ -15292,6 +18860,101 @@ private:
 
 // ---- qfuse/quantize/exclusions.hpp
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
+
+// ---- qfuse/quantize/range_exclusions.hpp
+// Tensors that no 8-bit scale can serve, whatever the samples say: those that hold a fill value,
+// and those whose smallest numbers matter most.
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace qfuse::detail::placement {
+
+using namespace pattern;
+
+/// Models stand for infinity by 10,000 or more.
+inline constexpr float least_fill = 1e4F;
+
+inline std::vector<float> floats_of(const Tensor* tensor) {
+  return tensor != nullptr && is_floating(tensor->element_type()) ? tensor->to_vector<float>()
+                                                                  : std::vector<float>();
+}
+
+inline bool has_huge_number(const Tensor* tensor) {
+  return std::ranges::any_of(floats_of(tensor),
+                             [](float number) { return std::fabs(number) >= least_fill; });
+}
+inline bool is_fill(Value value) { return has_huge_number(value.constant()); }
+inline bool makes_fill(Node node) { return has_huge_number(node.attribute<Tensor>("value")); }
+
+/// Zeros and huge negative numbers, and nothing between them.
+inline bool is_additive_mask(Value value) {
+  const std::vector<float> numbers = floats_of(value.constant());
+  const auto masks = [](float number) { return number <= -least_fill; };
+  return std::ranges::any_of(numbers, masks) &&
+         std::ranges::all_of(numbers, [&](float number) { return number == 0 || masks(number); });
+}
+
+using filled = marked_value<Fact::filled>;
+
+/// A node whose result holds a fill value beside its data.
+using fills =
+    one_of<op<"Pad|Where|Concat|Expand|ScatterND|ScatterElements", some_input<where<is_fill>>>,
+           op<"ConstantOfShape", where<makes_fill>>,
+           op<"Add|Mul", some_input<where<is_additive_mask>>>,
+           all_of<one_of<marked<Fact::copy>, op<"Add|Sub|Where|Pad|Cast">>, some_input<filled>>>;
+
+/// Adding this much, as in log(1 + x), hides what happens to small numbers.
+inline bool is_offset(Value value) {
+  return std::ranges::any_of(floats_of(value.constant()),
+                             [](float number) { return number >= 0.1F; });
+}
+
+using near_pole = marked_value<Fact::near_pole>;
+
+/// A node whose result is small where its input is.
+using keeps_small =
+    one_of<marked<Fact::copy>, op<"Cast|Clip|Max|Abs|Sqrt|Pow|ReduceSum|ReduceMean">,
+           op<"Mul|Div|Sub", some_input<constant>>,
+           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
+           op<"Add", every_input<op<"Pow|Mul">>>>;
+
+/// Keeps float the node at which `Pole` matches and the way to its "operand": one small number that
+/// is rounded to zero there gives infinity.
+template <FixedString Name, Pattern Pole>
+inline constexpr auto pole_rules =
+    rules(rule<Name, Pole>([](const auto& match, Planner& plan) {
+            plan.skip(match.root());
+            plan.mark(Value(match["operand"_c]), Fact::near_pole);
+          }),
+          rule<Name, all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, near_pole>>(
+              [](const auto& match, Planner& plan) {
+                plan.skip(match.root());
+                for (const Value input : match.root().inputs()) {
+                  plan.mark(match["way"_c] ? input : Value{}, Fact::near_pole);
+                }
+              }));
+
+using logarithm = op<"Log|ReduceLogSum", as<"operand">, more_inputs>;
+using division = one_of<op<"Reciprocal", as<"operand">>,
+                        op<"Div", any, as<"operand", all_of<any, none_of<constant>>>>>;
+
+template <std::same_as<Target> T> void add_range_exclusions(T& target) {
+  target
+      .add(Stage::exclude,
+           rules(rule<"fill", fills>([](const auto& match, Planner& plan) {
+                   plan.skip(match.root());
+                   for (const Value output : match.root().outputs()) {
+                     plan.mark(output, Fact::filled);
+                   }
+                 }),
+                 rule<"reads-fill", any_op<some_input<filled>>>(
+                     [](const auto& match, Planner& plan) { plan.skip(match.root()); })))
+      .add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
+}
+
+} // namespace qfuse::detail::placement
 
 #include <concepts>
 #include <cstddef>
@@ -15383,12 +19046,129 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
       .add(Stage::exclude, rules(rule<"mask", mask_op>(ExcludeRoot{}),
                                  rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                  rule<"attention-mask", masked_softmax>(detail::ExcludeMatch{})));
+  add_range_exclusions(target);
   return target;
 }
 
 } // namespace qfuse
+// ---- qfuse/quantize/onnxruntime_guards.hpp
+// ONNX Runtime's own passes run before and after its Q/DQ fusions. These rules rewrite a Q/DQ model
+// so that those passes neither break it, nor undo a layer's quantization, nor add their own.
+
+// ---- qfuse/passes/layout_guards.hpp
+// ONNX Runtime runs integer convolutions channels-last, and pushes the Transposes that this takes
+// through the operators after them. These rules keep it from those that it then gets wrong.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+namespace layout {
+
+using namespace pattern;
+
+/// A constant input with `groups` entries for each of `axes`, as one for every axis with `neutral`
+/// for the others. Nothing if the two do not fit.
+template <Element T>
+std::optional<Tensor> for_every_axis(Node node, std::size_t port, std::optional<Ints> axes,
+                                     std::size_t groups, T neutral) {
+  const Tensor& list = *node.input(port).constant();
+  axes = normal_axes(std::move(axes), node.input(0).rank());
+  if (!axes || axes->empty() || list.size() != groups * axes->size()) {
+    return std::nullopt;
+  }
+  const auto rank = static_cast<std::size_t>(node.input(0).rank());
+  std::vector<T> whole(groups * rank, neutral);
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    const auto axis = static_cast<std::size_t>((*axes)[i % axes->size()]);
+    whole[i / axes->size() * rank + axis] = list.at<T>(i);
+  }
+  return Tensor::list(std::move(whole));
+}
+
+inline bool resize_every_axis(Editor& edit, Node node) {
+  const auto scales = for_every_axis(node, 2, node.attribute<Ints>("axes", {}), 1, 1.0F);
+  if (scales) {
+    edit.set_input(node, 2, edit.add_constant(*scales, node.input(2).name()));
+    edit.remove_attribute(node, "axes");
+  }
+  return scales.has_value();
+}
+
+inline bool pad_every_axis(Editor& edit, Node node) {
+  const auto pads = for_every_axis(node, 1, list_operand(node, "axes", 3), 2, std::int64_t{0});
+  if (!pads) {
+    return false;
+  }
+  std::vector<Value> inputs = {node.input(0), edit.add_constant(*pads, node.input(1).name())};
+  if (node.input(2)) {
+    inputs.push_back(node.input(2));
+  }
+  edit.replace(node, edit.add("Pad", inputs, node.attributes()));
+  return true;
+}
+
+using misplaced_by_layout =
+    all_of<one_of<op<"Resize", one_of<has_attribute<"axes">, attribute<"mode", "cubic">,
+                                      attribute<"antialias", 1>>>,
+                  op<"Pad", input<3, any>>>,
+           none_of<input<0, op<"Reshape", op<"Flatten">, any>>>>;
+
+/// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes.
+inline void stop_transposes(Editor& edit, Node node) {
+  const Value x = node.input(0);
+  const Attributes exactly = node.opset() >= 14 ? Attributes{{"allowzero", 1}} : Attributes{};
+  const Value same =
+      edit.add("Reshape", {edit.add("Flatten", {x}), edit.add("Shape", {x})}, exactly);
+  edit.rename(same, label(node) + "/channels_first");
+  edit.set_type(same, x.type());
+  edit.set_input(node, 0, same);
+}
+
+inline bool runs_channels_last(Node node) {
+  using eight_bit = element<ElementType::uint8, ElementType::int8>;
+  using kernel =
+      one_of<op<"Conv|AveragePool|GlobalAveragePool|MaxPool", input<0, op<"DequantizeLinear">>>,
+             op<"QLinearConv|MaxPool|com.microsoft::QLinearConv|com.microsoft::NhwcMaxPool|"
+                "com.microsoft::QLinearAveragePool|com.microsoft::QLinearGlobalAveragePool",
+                input<0, eight_bit>>>;
+  return match<kernel>(node).has_value();
+}
+
+} // namespace layout
+
+/// Gives Resize and Pad a constant list for every axis, in place of one for some `axes`.
+template <IsModel M> RewriteReport spell_out_axes(M& model) {
+  using namespace pattern;
+  using resize = op<"Resize", any, absent, constant, more_inputs, has_attribute<"axes">>;
+  using pad = op<"Pad", any, constant, absent_or<any>, constant>;
+  return rewrite(model.graph,
+                 rules(rule<"resize-every-axis", resize>([](const auto& match, Editor& edit) {
+                         return layout::resize_every_axis(edit, match.root());
+                       }),
+                       rule<"pad-every-axis", pad>([](const auto& match, Editor& edit) {
+                         return layout::pad_every_axis(edit, match.root());
+                       })));
+}
+
+/// Does nothing to a model that has no integer convolution or pool.
+template <IsModel M> RewriteReport guard_layout(M& model) {
+  if (std::ranges::none_of(model.graph.nodes(), layout::runs_channels_last)) {
+    return {};
+  }
+  RewriteReport report = spell_out_axes(model);
+  const auto barrier = rule<"channels-first", layout::misplaced_by_layout>(
+      [](const auto& match, Editor& edit) { layout::stop_transposes(edit, match.root()); });
+  return report += rewrite(model.graph, barrier, {.bodies = false});
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/quantize/onnxruntime_rewrites.hpp
-// What a model needs, before and after Q/DQ goes in, for ONNX Runtime to run it fast and right.
+// What a model needs, before Q/DQ goes in, for ONNX Runtime to run it fast and right.
 
 // ---- qfuse/passes/fold_batch_norm.hpp
 // Moves a scale and a shift for each output channel into the weight and bias of the layer before.
@@ -15632,6 +19412,121 @@ template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/quantize/extent_names.hpp
+// Exporters let an output call its extents "height" and "width" though it is larger than the input
+// of those names. ONNX Runtime reuses a buffer for a tensor whose extents have the same names, and
+// its channels-last pass gives it the chance: the quantized model then fails at run time.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An axis of a value, with the name that the file gives its extent.
+struct NamedExtent {
+  ValueId value;
+  int axis;
+  std::string name;
+};
+
+inline onnx::ValueInfoProto declaration_of(Value value) {
+  return parsed<onnx::ValueInfoProto>(
+      std::string(ValueResidue::of(*Access::vertex(value).details).declaration));
+}
+
+/// Those of the inputs, of the inner values and of the outputs.
+inline std::vector<NamedExtent> named_extents(const Graph& graph) {
+  std::vector<Value> values = graph.inputs();
+  for (const Node node : graph.nodes()) {
+    for (const Value output : node.outputs()) {
+      values.push_back(output);
+    }
+  }
+  std::vector<NamedExtent> extents;
+  for (const Value value : values) {
+    const onnx::ValueInfoProto declared = declaration_of(value);
+    const auto& shape = declared.type().tensor_type().shape();
+    for (int axis = 0; axis < shape.dim_size(); ++axis) {
+      if (!shape.dim(axis).dim_param().empty() && value.extent(axis) == dynamic) {
+        extents.push_back({value.id(), axis, shape.dim(axis).dim_param()});
+      }
+    }
+  }
+  return extents;
+}
+
+inline void rename_extent(Graph& graph, const NamedExtent& extent) {
+  const Value value = graph[extent.value];
+  onnx::ValueInfoProto declared = declaration_of(value);
+  declared.mutable_type()
+      ->mutable_tensor_type()
+      ->mutable_shape()
+      ->mutable_dim(extent.axis)
+      ->set_dim_param(value.name() + "_" + extent.name + "_" + std::to_string(extent.axis));
+  Details& details = *storage_of(graph).at(Access::id(value)).details;
+  details.residue =
+      ValueResidue{declared.SerializeAsString(), ValueResidue::of(details).tensor}.packed();
+}
+
+/// A copy in which each name of an input's extent stands for another multiple of 64, plus `offset`.
+/// Where the model cannot take those extents, they stay dynamic.
+template <IsModel M>
+Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents,
+                         std::int64_t offset) {
+  std::map<std::string, std::int64_t> sizes;
+  M trial = model;
+  for (const auto& [id, axis, name] : extents) {
+    if (const Value value = trial.graph[id]; value.is_graph_input()) {
+      const auto size = sizes.emplace(name, 64 * (std::ssize(sizes) + 1) + offset).first->second;
+      storage_of(trial.graph).at(Access::id(value)).details->type.shape->at(axis) = size;
+    }
+  }
+  try {
+    infer_shapes(trial);
+    return trial;
+  } catch (const ModelError&) {
+    return model;
+  }
+}
+
+/// Gives a name of its own to each extent that differs from its namesake, and to an output's
+/// spatial extent that cannot be shown to equal it.
+template <IsModel M> void separate_extent_names(M& model) {
+  const std::vector<NamedExtent> extents = named_extents(model.graph);
+  std::map<std::string_view, const NamedExtent*> first;
+  std::vector<const NamedExtent*> repeated;
+  for (const NamedExtent& extent : extents) {
+    if (!first.emplace(extent.name, &extent).second &&
+        !model.graph[extent.value].is_graph_input()) {
+      repeated.push_back(&extent);
+    }
+  }
+  if (repeated.empty()) {
+    return;
+  }
+  // Halving and doubling gives an even extent back, but not an odd one.
+  const std::array<Model, 2> trials = {with_trial_extents(model, extents, 0),
+                                       with_trial_extents(model, extents, 1)};
+  for (const NamedExtent* extent : repeated) {
+    const NamedExtent& namesake = *first.at(extent->name);
+    bool known = false;
+    bool differs = false;
+    for (const Model& trial : trials) {
+      const std::int64_t own = trial.graph[extent->value].extent(extent->axis);
+      const std::int64_t other = trial.graph[namesake.value].extent(namesake.axis);
+      known = known || (own != dynamic && other != dynamic);
+      differs = differs || (own != dynamic && other != dynamic && own != other);
+    }
+    if (differs || (!known && extent->axis >= 2 && model.graph[extent->value].is_graph_output())) {
+      rename_extent(model.graph, *extent);
+    }
+  }
+}
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
@@ -15707,9 +19602,28 @@ template <IsModel M> void prepare(M& model) {
                                edit.remove_attribute(match.root(), "dilations");
                              })));
   fold_scale_and_bias(model);
+  separate_extent_names(model);
 }
 
+} // namespace qfuse::detail::onnxruntime_rewrites
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+namespace qfuse::detail::onnxruntime_rewrites {
+
 using bounded = one_of<op<"Relu">, op<"Clip", any, absent_or<constant>, absent_or<constant>>>;
+using dequantized = op<"DequantizeLinear">;
+
+/// What the runtime may remove as a no-op.
+using removed = one_of<op<"Identity|Dropout|Cast|CastLike|Expand|Slice|Reshape|Transpose">,
+                       op<"Mul|Div", either_order<previous, splat<1>>>,
+                       op<"Add|Sub", either_order<previous, splat<0>>>>;
+
+/// What it may remove, fold into a neighbour, or move Q and DQ across.
+using crossed = one_of<removed, copy_op, op<"MaxPool|Relu|Clip|Resize|Pad">>;
 
 /// Whether Q, with these parameters, saturates wherever the activation would clamp.
 inline bool is_implied(Node activation, Value scale, Value zero) {
@@ -15731,26 +19645,176 @@ using implied_activation = such_that<
           op<"QuantizeLinear", previous, as<"scale">, as<"zero">>>,
     is_implied, "activation", "scale", "zero">;
 
-/// ONNX Runtime moves Q and DQ across these.
-using crossed = one_of<copy_op, op<"MaxPool|Relu|Clip|Dropout|Resize">>;
+/// P behind a DQ, or in front of a Q, once the runtime has cleared the way.
+template <Pattern P> using behind_dq = chain<dequantized, through<crossed>, P>;
+template <Pattern Way = crossed> using before_q = feeds<through<Way>, op<"QuantizeLinear">>;
 
-/// Between a DQ and a Q, ONNX Runtime would quantize a float weight by itself, with one scale and
-/// with saturation, or would fuse a pool that it then gets wrong.
-using float_island = all_of<chain<op<"DequantizeLinear">, through<crossed>,
-                                  one_of<all_of<linear_op, input<1, constant>>, unfusible_pool>>,
-                            feeds<maybe<op<"Add", either_order<previous, constant>>>,
-                                  through<crossed>, op<"QuantizeLinear">>>;
+/// The runtime would quantize the float weight by itself, with one scale and with saturation. It
+/// may also fold a weight that is still computed here.
+using float_layer =
+    all_of<behind_dq<all_of<
+               one_of<op<"Conv|ConvTranspose|Gemm">, op<"MatMul", any, one_of<constant, rank<2>>>>,
+               none_of<input<1, one_of<dequantized, behind_dq<crossed>>>>>>,
+           before_q<one_of<crossed, op<"BatchNormalization">,
+                           op<"Add|Mul|Sum", either_order<previous, constant>>>>>;
+
+inline float scale_of(Node q_or_dq) {
+  const Tensor* scale = q_or_dq.input(1).constant();
+  return scale != nullptr && scale->size() == 1 ? scale->at<float>(0) : 1;
+}
+
+/// Its kernel for a mean over the whole image refuses a step of the sum that is 256 steps of the
+/// result or more, or under 2^-32.
+inline bool has_extreme_scales(Node dq, Node pool, Node q) {
+  double least_size = 1;
+  double most_size = 1;
+  for (std::int64_t axis = 2; axis < pool.input(0).rank(); ++axis) {
+    const auto extent = static_cast<double>(pool.input(0).extent(axis));
+    least_size *= std::max(extent, 1.0);
+    most_size *= extent > 0 ? extent : 0x1p10;
+  }
+  const double ratio = double{scale_of(dq)} / scale_of(q);
+  return ratio / least_size >= 255 || ratio / most_size < 0x1p-31;
+}
+
+using extreme_mean = such_that<all_of<chain<as<"dq", dequantized>, through<crossed>,
+                                            as<"pool", op<"GlobalAveragePool|AveragePool">>>,
+                                      feeds<through<crossed>, as<"q", op<"QuantizeLinear">>>>,
+                               has_extreme_scales, "dq", "pool", "q">;
+
+/// The integer Softmax overflows on a fine output scale. A Pad that is folded into a pool counts
+/// as its padding.
+using wrong_kernel =
+    all_of<behind_dq<one_of<op<"Softmax">, unfusible_pool,
+                            op<"AveragePool", op<"Pad">, attribute<"ceil_mode", 1>>>>,
+           before_q<>>;
+
+/// The runtime drops a Relu in front of a Q. Where it finds a Clip or a second Relu, it may fuse
+/// the kernel before that with the Q, and leave the activation in the graph with the same output.
+using stranded_activation =
+    all_of<behind_dq<chain<op<"Add|Mul|Concat|Sigmoid|LeakyRelu|Softmax|AveragePool|MaxPool|"
+                              "GlobalAveragePool|ReduceMax|ReduceMin|Resize|Reshape|Transpose|"
+                              "Squeeze|Unsqueeze|Flatten|Gather|Slice|Expand|Tile">,
+                           through<removed>, bounded>>,
+           one_of<all_of<op<"Clip">, before_q<>>,
+                  feeds<through<crossed>, bounded, through<crossed>, op<"QuantizeLinear">>>>;
+
+using stored_bias = op<"DequantizeLinear", element<ElementType::int32>, more_inputs>;
+
+/// What may become part of a product, or vanish behind it.
+using joins_product =
+    one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>, none_of<rank<3, 8>>>>;
+using shared_with_q = all_of<none_of<single_use<>>, before_q<one_of<removed, bounded>>>;
+
+/// A product has a kernel with a float result. The runtime does not choose it if an activation is
+/// all that reads that result, or if a Q is one of several readers.
+using unfused_product = all_of<
+    op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
+    one_of<all_of<single_use<>, feeds<through<joins_product>, op<"Relu|Clip">>>, shared_with_q,
+           feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
+
+inline bool is_captured(Value value) {
+  return std::ranges::any_of(value.readers(),
+                             [](Use use) { return use.port >= use.node.input_count(); });
+}
+
+/// The runtime copies a DQ's pair behind these operators, and fails where a body reads the result.
+using captured_copy = behind_dq<all_of<
+    op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">,
+    one_of<where<is_captured>, feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
+
+/// A Sum of one input is the cheapest copy that the runtime does not remove.
+struct Fence {
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    edit.rename(edit.insert_before(match.root(), 0, "Sum"), label(match.root()) + "/fence");
+  }
+};
+
+template <FixedString Name>
+using integer_product =
+    op<Name, op<"DequantizeLinear", any, as<"input_scale", constant>, more_inputs>,
+       all_of<op<"DequantizeLinear", any, as<"weight_scales", constant>, more_inputs>, rank<2>>>;
+
+/// Each release of the runtime moves a DQ across the versions of Reshape that it lists, and 1.24
+/// lacks the latest.
+inline bool has_older_reshape(Node node) { return node.opset() < 23; }
+
+/// With static shapes the runtime turns MatMul and Add into Reshape and Gemm. That runs on integers
+/// only if the bias is int32.
+using float_bias =
+    op<"Add",
+       either_order<single_use<as<"product", integer_product<"MatMul">>>,
+                    as<"bias", all_of<constant, rank<1>, element<ElementType::float32>>>>,
+       where<has_older_reshape>>;
+
+/// bias = DQ(round(bias / s), s), where s is the input's scale times the weight's
+inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Value weight_scales) {
+  const std::vector<float> terms = bias.constant()->to_vector<float>();
+  std::vector<float> scales = weight_scales.constant()->to_vector<float>();
+  if (input_scale.constant()->size() != 1 || scales.empty() ||
+      (scales.size() != 1 && scales.size() != terms.size())) {
+    return false;
+  }
+  const float step = input_scale.constant()->at<float>(0);
+  scales.resize(terms.size(), float{scales.front()});
+  if (!std::ranges::equal(least_scales(terms, step), scales, std::less_equal())) {
+    return false;
+  }
+  const QuantizedWeight stored = quantize_bias(terms, step, scales);
+  const Value restored =
+      edit.add("DequantizeLinear",
+               {edit.add_constant(stored.integers, bias.name() + "/quantized"),
+                edit.add_constant(Tensor::list(stored.scales), bias.name() + "/scale"),
+                edit.add_constant(Tensor::list(std::vector<std::int32_t>(terms.size())),
+                                  bias.name() + "/zero_point")},
+               {{"axis", 0}});
+  edit.rename(restored, bias.name() + "/dequantized");
+  edit.rename(restored.producer(), bias.name() + "/DQ");
+  edit.set_type(restored, bias.type());
+  edit.set_input(add, add.input(0) == bias ? 0 : 1, restored);
+  return true;
+}
+
+/// Whether the runtime could take this term for the third input of a Gemm.
+inline bool could_be_gemm_bias(Node product, Value term) {
+  return term.rank() != 0 &&
+         (term.rank() < 2 || (term.rank() == 2 && product.output().rank() <= 2));
+}
+
+/// Any other term would make that Gemm float. The runtime folds an Add into a MatMul and a Sum into
+/// a Gemm, and not the other way round.
+template <FixedString Product, FixedString Sum>
+using float_term =
+    such_that<chain<as<"product", integer_product<Product>>, through<removed>,
+                    op<Sum, either_order<previous, as<"term", all_of<any, none_of<stored_bias>>>>>>,
+              could_be_gemm_bias, "product", "term">;
+
+inline void respell(Editor& edit, Node node, Op op) {
+  edit.replace(node, edit.add(op, node.inputs()));
+}
 
 template <IsModel M> void finish(M& model) {
   rewrite(model.graph,
           rules(rule<"implied-activation", implied_activation>([](const auto& match, Editor& edit) {
                   edit.set_input(match.root(), 0, match["x"_c]);
                 }),
-                // A Sum of one input is the cheapest copy that the runtime does not remove.
-                rule<"fence", float_island>([](const auto& match, Editor& edit) {
-                  const Value fenced = edit.insert_before(match.root(), 0, "Sum");
-                  edit.rename(fenced, label(match.root()) + "/fence");
-                })));
+                rule<"integer-bias", float_bias>([](const auto& match, Editor& edit) {
+                  return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
+                                    match["weight_scales"_c]);
+                }),
+                rule<"add-as-sum", float_term<"MatMul", "Add">>(
+                    [](const auto& match, Editor& edit) { respell(edit, match.root(), "Sum"); }),
+                rule<"sum-as-add", float_term<"Gemm", "Sum">>(
+                    [](const auto& match, Editor& edit) { respell(edit, match.root(), "Add"); }),
+                rule<"fence-layer", float_layer>(Fence{}),
+                rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
+                rule<"fence-activation", stranded_activation>(Fence{}),
+                rule<"fence-product", unfused_product>([](const auto& match, Editor& edit) {
+                  const Value result = match.root().output();
+                  edit.set_type(edit.insert_after(result, "Sum"), result.type());
+                }),
+                rule<"fence-capture", captured_copy>(Fence{})));
+  guard_layout(model);
 }
 
 } // namespace qfuse::detail::onnxruntime_rewrites
@@ -15864,7 +19928,8 @@ template <std::same_as<Target> T> void add_layers(T& target) {
 }
 
 template <std::same_as<Target> T> void add_regions(T& target) {
-  using layer_result = all_of<op<"Conv">, marked<Fact::quantized>>;
+  using layer_result =
+      all_of<op<"Conv">, marked<Fact::quantized>, none_of<only_read_by<op<"QuantizeLinear">>>>;
   // These also have kernels with a float result, which rounds once less.
   using product_result = all_of<op<"Gemm|MatMul">, marked<Fact::quantized>,
                                 feeds<maybe<bounded>, all_of<linear_op, marked<Fact::quantized>>>>;
@@ -16118,7 +20183,11 @@ inline void start_partition(Node head, Planner& plan) {
 inline bool fuse_residual(Node add, Planner& plan) {
   const auto branch = branch_port(add, plan);
   const Node head = branch ? plan.backbone(add.input(*branch).producer()) : Node{};
-  if (!plan.has(head, Fact::quantized) || !plan.quantize_input(add, 1 - *branch)) {
+  if (!plan.has(head, Fact::quantized)) {
+    return false;
+  }
+  const std::size_t skip = 1 - *branch;
+  if (!add.input(skip).producer().is("DequantizeLinear") && !plan.quantize_input(add, skip)) {
     return false;
   }
   plan.fuse(add, head);
@@ -16205,9 +20274,15 @@ template <std::same_as<Target> T> void add_backbones(T& target) {
 }
 
 template <std::same_as<Target> T> void add_partitions(T& target) {
+  using came_quantized =
+      all_of<linear_op, input<0, op<"DequantizeLinear">>, input<1, op<"DequantizeLinear">>>;
   target.add(
       Stage::place,
-      rules(rule<"linear", linear_op>([](const auto& match, Planner& plan) {
+      rules(rule<"came-quantized", came_quantized>([](const auto& match, Planner& plan) {
+              plan.mark(match.root(), Fact::quantized);
+              start_partition(match.root(), plan);
+            }),
+            rule<"linear", linear_op>([](const auto& match, Planner& plan) {
               if (plan.quantize(match.root())) {
                 start_partition(match.root(), plan);
               }
@@ -16282,6 +20357,7 @@ template <std::same_as<Target> T> T dla() {
   using namespace detail::placement;
   T target = basic_target<T>("dla");
   target.prepare = [](auto& model) { prepare_for_tensorrt(model); };
+  target.add(Stage::exclude, pole_rules<"divisor", division>, Direction::consumers_first);
   target.add(Stage::place,
              rule<"every-operator", all_of<any_op<where<is_standard>>, none_of<outside_dla>>>(
                  QuantizeRoot{}));
@@ -16332,6 +20408,17 @@ inline std::string why_nothing_is_quantized(const Graph& graph, const Plan& plan
       ++by_rule[exclusion.rule];
     }
   }
+  const auto is_unfit = [](Node node) {
+    const ElementType type = node.input(0).element_type();
+    return match<pattern::linear_op>(node) && type != ElementType::float32 &&
+           type != ElementType::float16;
+  };
+  const std::vector<Node> nodes = graph.nodes();
+  if (std::cmp_equal(std::ranges::count_if(nodes, is_unfit), layers)) {
+    return "their operands are of type " +
+           to_string(std::ranges::find_if(nodes, is_unfit)->input(0).element_type()) +
+           "; export the model in float32 or float16";
+  }
   std::string list;
   for (const auto& [rule, count] : by_rule) {
     append_item(list, std::to_string(count) + " by " + in_quotes(rule));
@@ -16364,6 +20451,7 @@ template <IsModel M>
 Quantized quantize(M model, const Ranges& ranges, const Target& target,
                    const PlanOptions& options) {
   Placement placed = place(std::move(model), target, options);
+  detail::spare_unfit_ranges(placed.model.graph, placed.plan, ranges);
   Model result = apply_plan(std::move(placed.model), placed.plan, target, ranges);
   return detail::summarized(std::move(result), std::move(placed.plan));
 }
@@ -16388,16 +20476,44 @@ template <IsModel M> Target target_of(const QuantizeOptions& options) {
   return options.target ? *options.target : onnxruntime_cpu<Built>();
 }
 
-/// All that the default effort does once it has statistics.
+/// The model that a recipe makes. With a bench, it is checked against `original`.
 template <IsModel M>
-Calibrated finish(M prepared, Plan plan, const Target& target, const Statistics& statistics,
-                  const QuantizeOptions& options) {
-  Ranges ranges = ranges_of(statistics, measured_values(prepared.graph, plan), options.method,
+Calibrated conclude(Recipe recipe, const Target& target, const Workbench* bench = nullptr,
+                    const M* original = nullptr) {
+  Model result = recipe.cook<M>(target);
+  std::optional<CheckResult> check;
+  if (bench != nullptr) {
+    check = Checker<M>(*bench, *original, target).check(recipe, result);
+  }
+  std::vector<std::string> spared = spared_nodes(recipe.prepared.graph, recipe.plan);
+  std::ranges::transform(spared, spared.begin(), without_equalized_suffix);
+  return {summarized(std::move(result), std::move(recipe.plan)),
+          std::move(recipe.ranges),
+          {},
+          std::move(spared),
+          std::nullopt,
+          std::move(check)};
+}
+
+/// All that the default effort does once it has statistics.
+inline Recipe recipe_from(Placement placed, const Statistics& statistics, const Target& target,
+                          const QuantizeOptions& options) {
+  Recipe recipe{std::move(placed.model), std::move(placed.plan)};
+  const Graph& graph = recipe.prepared.graph;
+  recipe.ranges = ranges_of(statistics, measured_values(graph, recipe.plan), options.method,
                             target.format().symmetric);
-  spare_outliers(prepared.graph, plan, options.plan, options.method, statistics, ranges);
-  std::vector<std::string> spared = spared_nodes(prepared.graph, plan);
-  Model result = apply_plan(std::move(prepared), plan, target, ranges);
-  return {summarized(std::move(result), std::move(plan)), std::move(ranges), {}, std::move(spared)};
+  spare_outliers(graph, recipe.plan, options.plan, options.method, statistics, recipe.ranges);
+  return recipe;
+}
+
+template <IsModel M>
+Recipe recipe_from_samples(const Workbench& bench, M model, const Target& target,
+                           const QuantizeOptions& options) {
+  Placement placed = place(std::move(model), target, options.plan);
+  const Statistics statistics =
+      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
+              options.method != Method::max);
+  return recipe_from(std::move(placed), statistics, target, options);
 }
 
 template <IsModel M>
@@ -16415,9 +20531,36 @@ Calibrated refine(const Workbench& bench, const M& model, const Target& target,
   if (options.min_sqnr) {
     score = search.keep_floor(*options.min_sqnr, options.metric);
   }
-  const Recipe& recipe = search.recipe();
-  return {summarized(recipe.cook<M>(target), recipe.plan), recipe.ranges, search.kept_float(),
-          search.with_outliers(), score};
+  Calibrated result = conclude(search.recipe(), target, options.check ? &bench : nullptr, &model);
+  result.kept_float = search.kept_float();
+  result.score = score;
+  return result;
+}
+
+/// The search runs its candidates, so it stops at a node that the runtime refuses. Then the check
+/// finds those nodes in the default's result, and the search starts again without them.
+template <IsModel M>
+Calibrated refine_around_faults(const Workbench& bench, const M& model, const Target& target,
+                                QuantizeOptions options) {
+  CheckResult first;
+  try {
+    return refine(bench, model, target, options);
+  } catch (const RunError&) {
+    if (options.check) {
+      first = *conclude(recipe_from_samples(bench, model, target, options), target, &bench, &model)
+                   .check;
+    }
+    if (first.at_fault.empty()) {
+      throw;
+    }
+  }
+  std::vector<std::string>& excluded = options.plan.nodes_to_exclude;
+  excluded.insert(excluded.end(), first.at_fault.begin(), first.at_fault.end());
+  Calibrated result = refine(bench, model, target, options);
+  std::vector<std::string>& at_fault = result.check->at_fault;
+  at_fault.insert(at_fault.begin(), first.at_fault.begin(), first.at_fault.end());
+  result.check->fault = first.fault;
+  return result;
 }
 
 /// All of them, so that any plan finds its ranges.
@@ -16429,6 +20572,36 @@ inline std::vector<Value> activations(const Graph& graph) {
       values.push_back(value);
     }
   }
+  return values;
+}
+
+/// The same without what lies behind both the last layer and an operator that onnx does not define.
+inline std::vector<Value> activations_before_plugins(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  std::vector<bool> behind(graph.id_limit());
+  for (const Node node : graph.nodes()) {
+    bool unknown = find_schema(node.op(), storage.opsets) == nullptr;
+    for (const Value operand : operands_of(node)) {
+      unknown = unknown || behind[Access::id(operand)];
+    }
+    for (const Value output : node.outputs()) {
+      behind[Access::id(output)] = unknown;
+    }
+  }
+  std::vector<bool> leads_to_layer(graph.id_limit());
+  const std::vector<Node> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const auto leads = [&](Value output) { return leads_to_layer[Access::id(output)]; };
+    if (is_layer(*node) || std::ranges::any_of(node->outputs(), leads)) {
+      for (const Value operand : operands_of(*node)) {
+        leads_to_layer[Access::id(operand)] = true;
+      }
+    }
+  }
+  std::vector<Value> values = activations(graph);
+  std::erase_if(values, [&](Value value) {
+    return behind[Access::id(value)] && !leads_to_layer[Access::id(value)];
+  });
   return values;
 }
 
@@ -16446,13 +20619,40 @@ Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samp
                         options.progress);
   const Target target = target_of<M>(options);
   if (options.effort == Effort::best || options.min_sqnr) {
-    return refine(bench, model, target, options);
+    return refine_around_faults(bench, model, target, options);
+  }
+  if (!options.check) {
+    return conclude<M>(recipe_from_samples(bench, std::move(model), target, options), target);
+  }
+  return conclude(recipe_from_samples(bench, model, target, options), target, &bench, &model);
+}
+
+template <IsModel M>
+Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
+                          const QuantizeOptions& options) {
+  if (options.effort == Effort::best || options.min_sqnr) {
+    throw OptionError(
+        "more effort and a floor both run the model, so they need samples and not statistics");
+  }
+  if (const auto* statistics = std::get_if<const Statistics*>(&stored)) {
+    require_same_model(**statistics, model);
+    return recipe_from(place(std::move(model), target, options.plan), **statistics, target,
+                       options);
   }
   Placement placed = place(std::move(model), target, options.plan);
-  const Statistics statistics =
-      observe(bench, placed.model, measured_values(placed.model.graph, placed.plan),
-              options.method != Method::max);
-  return finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics, options);
+  const Ranges& ranges = *std::get<const Ranges*>(stored);
+  spare_unfit_ranges(placed.model.graph, placed.plan, ranges);
+  return {.prepared = std::move(placed.model), .plan = std::move(placed.plan), .ranges = ranges};
+}
+
+template <IsModel M>
+Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
+                           const AnySource& samples, const QuantizeOptions& options) {
+  const Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+                        options.progress);
+  const Target target = target_of<M>(options);
+  return conclude(recipe_from_stored(model, stored, target, options), target,
+                  options.check ? &bench : nullptr, &model);
 }
 
 template <IsModel M>
@@ -16461,7 +20661,16 @@ Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& sam
   const Workbench bench(model, runner, samples, options.shapes, options.threads, options.progress);
   const std::uint64_t original = fingerprint(model.graph);
   const Model common = normalized(std::move(model));
-  Statistics statistics = observe(bench, common, activations(common.graph), true);
+  Statistics statistics;
+  try {
+    statistics = observe(bench, common, activations(common.graph), true);
+  } catch (const RunError&) {
+    const std::vector<Value> reachable = activations_before_plugins(common.graph);
+    if (reachable.size() == activations(common.graph).size()) {
+      throw;
+    }
+    statistics = observe(bench, common, reachable, true);
+  }
   statistics.fingerprint = original;
   return statistics;
 }
@@ -16470,15 +20679,9 @@ Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& sam
 
 template <IsModel M>
 Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options) {
-  if (options.effort == Effort::best || options.min_sqnr) {
-    throw OptionError(
-        "more effort and a floor both run the model, so they need samples and not statistics");
-  }
-  detail::require_same_model(statistics, model);
   const Target target = detail::target_of<M>(options);
-  Placement placed = place(std::move(model), target, options.plan);
-  return detail::finish<M>(std::move(placed.model), std::move(placed.plan), target, statistics,
-                           options);
+  return detail::conclude<M>(
+      detail::recipe_from_stored(std::move(model), &statistics, target, options), target);
 }
 
 } // namespace qfuse
@@ -16521,7 +20724,9 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   Search<M> search(space, search_options, benchmark.name);
   Ranges ranges;
   if (options.min_sqnr) {
-    Calibrated held = refine(*bench, model, target, options);
+    QuantizeOptions unchecked = options;
+    unchecked.check = false;
+    Calibrated held = refine(*bench, model, target, unchecked);
     space.start_from(std::move(held.plan));
     ranges = std::move(held.ranges);
   }
@@ -16530,7 +20735,8 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   ScaleGroups(space.prepared().graph, space.rule_plan()).pooled(ranges);
 
   Contest contest{.build =
-                      [&](const Plan& plan) {
+                      [&](Plan plan) {
+                        spare_unfit_ranges(space.prepared().graph, plan, ranges);
                         return plan.inputs.empty()
                                    ? model
                                    : apply_plan<M>(space.prepared(), plan, target, ranges);
@@ -16549,6 +20755,7 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   }
   SearchResult found = std::move(search).run(contest);
 
+  spare_unfit_ranges(space.prepared().graph, found.plan, ranges);
   Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,
@@ -16679,8 +20886,9 @@ inline std::string format_calibration_cache(const Ranges& ranges) {
       throw DataError("a calibration cache cannot hold the name " + in_quotes(name) +
                       ", which has a line break; store statistics instead");
     }
-    const float scale = std::max(-range.min, range.max) / 127;
-    text += name + ": " + hex(std::bit_cast<std::uint32_t>(scale > 0 ? scale : 1.0F), 8) + "\n";
+    // An empty range stays one, so that its tensor stays float.
+    const float scale = std::max({0.0F, -range.min, range.max}) / 127;
+    text += name + ": " + hex(std::bit_cast<std::uint32_t>(scale), 8) + "\n";
   }
   return text;
 }
@@ -16705,14 +20913,14 @@ QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesy
 // ---- qfuse/calibrate/compare.hpp
 // Where a quantized model differs from the float one, and what it gains.
 
-// ---- qfuse/model/save.hpp
-// Writing a model.
+// ---- qfuse/calibrate/layer_noise.hpp
+// The noise inside a quantized model: how much each layer's result has, and where it starts.
 
-// ---- qfuse/model/encoding.hpp
-// A model's bytes as a list of pieces, in which weights are referred to and not copied.
-
+#include <algorithm>
 #include <cstddef>
-#include <deque>
+#include <limits>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -16721,387 +20929,99 @@ QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesy
 
 namespace qfuse::detail {
 
-/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
-/// initializers last in the graph, and each one's data last in it.
-class Encoding {
+/// Pairs the results and inputs of a quantized model's nodes with their namesakes in the original.
+class ValuePairs {
 public:
-  /// Uses up the exporter. The model that it read must outlive this.
-  explicit Encoding(Exporter& exported) {
-    onnx::GraphProto& graph = *exported.proto.mutable_graph();
-    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
-    for (const auto& initializer : graph.initializer()) {
-      data[&initializer];
+  /// A layer, or another node that computes on quantized inputs. Its numbers index the lists below.
+  struct Step {
+    Node node;
+    std::size_t result = 0;
+    std::vector<std::size_t> inputs{};
+  };
+
+  std::vector<Step> steps;
+  std::vector<ValueId> wanted;
+  std::vector<ValueId> found;
+  /// Whether a value's channels lie along its last axis, should they have been equalized.
+  std::vector<bool> channels_last;
+
+  ValuePairs(const Graph& original, const Graph& quantized) {
+    for (const Value input : original.inputs()) {
+      by_name_.emplace(input.name(), input.id());
     }
-    for (const auto& [proto, tensor] : exported.pending) {
-      if (const auto top = data.find(proto); top != data.end()) {
-        top->second = as_text(tensor->bytes());
-      } else {
-        write_data(*tensor, *proto);
+    for (const Node node : original.nodes()) {
+      for (const Value output : node.outputs()) {
+        by_name_.emplace(output.name(), output.id());
       }
     }
-    pieces_.resize(2);
-    for (const auto& initializer : graph.initializer()) {
-      const std::string_view bytes = data[&initializer];
-      std::string head = serialized(initializer);
-      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
-      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
-      add(bytes);
+    for (const Node node : quantized.nodes()) {
+      const std::vector<Value> inputs = node.inputs();
+      const bool computes =
+          is_floating(node.output().element_type()) && !match<pattern::copy_op>(node) &&
+          std::any_of(inputs.begin(), inputs.end(),
+                      [](Value input) { return input.producer().is("DequantizeLinear"); });
+      if (computes || match<pattern::linear_op>(node)) {
+        add_step(node);
+      }
     }
-    graph.clear_initializer();
-    pieces_[1] = own(serialized(graph));
-    size_ += pieces_[1].size();
-    exported.proto.clear_graph();
-    pieces_[0] =
-        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
-    size_ += pieces_[0].size();
-    require_fit(size_);
-  }
-
-  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
-  [[nodiscard]] std::size_t size() const { return size_; }
-
-  /// The pieces, joined.
-  [[nodiscard]] std::string bytes() const {
-    std::string joined;
-    joined.reserve(size_);
-    for (const std::string_view piece : pieces_) {
-      joined += piece;
-    }
-    return joined;
   }
 
 private:
-  static void require_fit(std::size_t size) {
-    if (size > limits::message_bytes) {
-      throw ModelError("the model is over 2 GB; save it to a file, with external data");
-    }
+  [[nodiscard]] std::optional<ValueId> namesake(Value value) const {
+    std::string name = without_equalized_suffix(value.name());
+    name.resize(name.size() - (name.ends_with(widened_suffix) ? widened_suffix.size() : 0));
+    const auto entry = by_name_.find(name);
+    return name.empty() || entry == by_name_.end() ? std::nullopt : std::optional(entry->second);
   }
 
-  template <Message M> static std::string serialized(const M& message) {
-    require_fit(message.ByteSizeLong());
-    return message.SerializeAsString();
+  std::optional<std::size_t> pair(Value value, Node beside) {
+    const std::optional<ValueId> twin = namesake(value);
+    if (!twin) {
+      return std::nullopt;
+    }
+    const auto [entry, fresh] = places_.emplace(value.id(), found.size());
+    if (fresh) {
+      wanted.push_back(*twin);
+      found.push_back(value.id());
+      channels_last.push_back(beside.is("MatMul") || value.rank() < 4);
+    }
+    if (match<pattern::linear_op>(beside)) {
+      channels_last[entry->second] = !beside.is("Conv");
+    }
+    return entry->second;
   }
 
-  /// The tag and the length that start a field of bytes.
-  static std::string field(int number, std::size_t length) {
-    std::string bytes(1, static_cast<char>(number << 3 | 2));
-    for (; length >= 0x80; length >>= 7U) {
-      bytes += static_cast<char>(length | 0x80U);
+  /// An input is taken before it is rounded, so that its rounding counts against its reader.
+  [[nodiscard]] Value before_rounding(Value input) const {
+    const auto passes_on = [](Node node) { return node.is("Cast") || node.is("Identity"); };
+    while (input.producer().is("DequantizeLinear") || input.producer().is("QuantizeLinear") ||
+           (passes_on(input.producer()) && !namesake(input))) {
+      input = input.producer().input(0);
     }
-    return bytes + static_cast<char>(length);
+    return input;
   }
 
-  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
-
-  void add(std::string_view piece) {
-    pieces_.push_back(piece);
-    size_ += piece.size();
-  }
-
-  std::deque<std::string> owned_;
-  std::vector<std::string_view> pieces_;
-  std::size_t size_ = 0;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/operand_types.hpp
-// Whether the types around an edit are known, and are those that the operators' definitions allow.
-
-#include <algorithm>
-#include <cstddef>
-#include <map>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace qfuse::detail {
-
-inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType element) {
-  const std::string wide = element == ElementType::float64 ? "double" : to_string(element);
-  const std::string name = "tensor(" + (element == ElementType::float32 ? "float" : wide) + ")";
-  return std::any_of(formal.GetTypes().begin(), formal.GetTypes().end(),
-                     [&](const std::string* type) { return *type == name; });
-}
-
-/// What is wrong with the types at one node, or nothing. Types that are not known pass.
-inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
-  std::map<std::string_view, ElementType> bound;
-  std::string fault;
-  const auto check = [&](const std::vector<Value>& values, const auto& formals) {
-    for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
-      const ElementType element = values[port].element_type();
-      if (element == ElementType::unknown || !fault.empty()) {
-        continue;
-      }
-      const auto& formal = formals[std::min(port, formals.size() - 1)];
-      const ElementType first = bound.emplace(formal.GetTypeStr(), element).first->second;
-      if (!allows(formal, element)) {
-        fault = describe(node) + " cannot have " + to_string(element) + " as its " +
-                in_quotes(formal.GetName()) + " at opset " +
-                std::to_string(node.opset(node.op().domain()));
-      } else if (formal.GetIsHomogeneous() && first != element) {
-        fault = describe(node) + " mixes " + to_string(first) + " and " + to_string(element) +
-                ", at its " + in_quotes(formal.GetName());
-      }
+  void add_step(Node node) {
+    // A graph output's name passes to the DQ behind the node.
+    const Value rounded = node.output().use(0).node.output().use(0).node.output();
+    const bool exported = rounded.is_graph_output() && rounded.producer().is("DequantizeLinear");
+    const auto result = pair(exported ? rounded : node.output(), node);
+    if (!result) {
+      return;
     }
-  };
-  check(node.inputs(), schema.inputs());
-  check(node.outputs(), schema.outputs());
-  return fault;
-}
-
-/// The first fault at a node that was edited or reads a new one; or, if there are such, at one that
-/// gives an output, whose declared type inference does not change.
-inline std::string type_fault(const Graph& graph) {
-  const Storage& storage = storage_of(graph);
-  Schemas schemas(storage.opsets);
-  bool edited = false;
-  for (const Node node : graph.nodes()) {
-    bool suspect = Access::vertex(node).edited != Edited::no;
-    for (std::size_t port = 0; port < node.input_count(); ++port) {
-      suspect = suspect || Access::vertex(node.input(port).producer()).edited == Edited::added;
-    }
-    edited = edited || suspect;
-    if (suspect || (edited && node.output().is_graph_output())) {
-      const onnx::OpSchema* schema = schemas[node.op()];
-      if (std::string fault = schema == nullptr ? "" : type_fault(node, *schema); !fault.empty()) {
-        return fault;
-      }
-    }
-  }
-  return {};
-}
-
-/// Whether an edit has left a type open that inference can tell, and that a file or its check
-/// needs.
-inline bool awaits_inference(const Graph& graph) {
-  const Storage& storage = storage_of(graph);
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    if (storage.is_live_node(id) && storage.at(id).has_body) {
-      for (const Attribute& attribute : storage.at(id).details->attributes) {
-        if (attribute.body() != nullptr && awaits_inference(*attribute.body())) {
-          return true;
+    Step& step = steps.emplace_back(Step{node, *result});
+    for (const Value input : node.inputs()) {
+      const Value source = before_rounding(input);
+      if (source.constant() == nullptr && is_floating(source.element_type())) {
+        if (const auto place = pair(source, node)) {
+          step.inputs.push_back(*place);
         }
       }
     }
-    const Value value = graph[static_cast<ValueId>(id)];
-    const Node producer = value.producer();
-    const bool is_new =
-        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
-    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
-        (Access::vertex(value).edited != Edited::no && !value.shape())) {
-      return true;
-    }
-  }
-  return false;
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <filesystem>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-
-namespace qfuse {
-namespace detail {
-
-inline Exporter export_model(const Model& model) {
-  std::optional<Model> typed;
-  // What looks like a fault may be a type that has gone stale.
-  if (awaits_inference(model.graph) || !type_fault(model.graph).empty()) {
-    infer_shapes(typed.emplace(model));
-    if (const std::string fault = type_fault(typed->graph); !fault.empty()) {
-      throw ModelError(fault + "; if a type has changed on purpose, state it with set_type");
-    }
-  }
-  // The copy shares its constants with the model, so the pending data outlives it.
-  const Model& written = typed ? *typed : model;
-  return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
-}
-
-/// A runtime takes an output without a type, but a valid file has none.
-inline void require_typed_outputs(const Model& model, const Exporter& exported) {
-  auto written = exported.proto.graph().output().begin();
-  for (const Value output : model.graph.outputs()) {
-    if (const auto& declared = *written++;
-        !declared.has_type() && Access::vertex(output.producer()).edited == Edited::added) {
-      throw ModelError("the type of output " + in_quotes(declared.name()) +
-                       " is not known; state it with set_type");
-    }
-  }
-}
-
-inline bool needs_external_data(const Exporter& exported) {
-  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
-  std::size_t size = exported.proto.ByteSizeLong();
-  for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size() + 16;
-  }
-  return size > limits::message_bytes;
-}
-
-inline bool is_source(const Model& model, const std::filesystem::path& path) {
-  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
-                     [&](const auto& source) { return same_file(source, path); });
-}
-
-inline void refuse_source(const Model& model, const std::filesystem::path& path) {
-  if (is_source(model, path)) {
-    throw FileError("cannot write " + in_quotes(path.string()) +
-                    ": it is the input model or its data; choose another path");
-  }
-}
-
-/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
-/// contents, an earlier model at `path` keeps its own data until it is replaced.
-inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
-  Digest digest;
-  for (const PendingData& data : exported.pending) {
-    digest.add(data.tensor->bytes());
-  }
-  std::string name = path.filename().string() + "." + hex(digest.value(), 16) + ".data";
-  AtomicFile file(path.parent_path() / name);
-  std::size_t offset = 0;
-  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
-    const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
-    file.write(std::string(padding, '\0'));
-    file.write(as_text(tensor->bytes()));
-    proto->set_data_location(onnx::TensorProto::EXTERNAL);
-    for (const auto& [key, value] :
-         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
-          std::pair{"length", std::to_string(size)}}) {
-      auto& entry = *proto->add_external_data();
-      entry.set_key(key);
-      entry.set_value(value);
-    }
-    offset += padding + size;
-  }
-  file.commit();
-  return name;
-}
-
-/// Removes the data that `write_external_data` wrote for earlier models at `path`.
-inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
-                              const std::string& current) {
-  const std::string stem = path.filename().string() + ".";
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(
-           std::filesystem::absolute(path).parent_path(), ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with(stem) && name != current &&
-        name.find_first_not_of("0123456789abcdef", stem.size()) == stem.size() + 16 &&
-        name.substr(stem.size() + 16) == ".data" && !is_source(model, entry.path())) {
-      std::filesystem::remove(entry.path(), ignored);
-    }
-  }
-}
-
-/// The bytes that a model takes on disk, its external data included.
-inline std::size_t stored_size(const Model& model) {
-  Exporter exported = export_model(model);
-  if (!needs_external_data(exported)) {
-    return Encoding(exported).size();
-  }
-  std::size_t size = exported.proto.ByteSizeLong();
-  for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
-  }
-  return size;
-}
-
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  for (const auto& [proto, tensor] : exported.pending) {
-    detail::write_data(*tensor, *proto);
-  }
-  return std::move(exported.proto);
-}
-
-QFUSE_INLINE std::string serialize(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  return detail::Encoding(exported).bytes();
-}
-
-QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
-                              const SaveOptions& options) {
-  if (!options.overwrite_source) {
-    detail::refuse_source(model, path);
-  }
-  detail::AtomicFile file(path);
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  std::string data_name;
-  std::size_t data_size = 0;
-  if (options.external_data || detail::needs_external_data(exported)) {
-    data_name = detail::write_external_data(exported, path);
-    data_size = std::filesystem::file_size(path.parent_path() / data_name);
-  }
-  const detail::Encoding encoding(exported);
-  for (const std::string_view piece : encoding.pieces()) {
-    file.write(piece);
-  }
-  file.commit();
-  detail::remove_stale_data(model, path, data_name);
-  return encoding.size() + data_size;
-}
-#endif
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <chrono>
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The layers of the quantized model whose results have a namesake in the original.
-struct LayerPairs {
-  std::vector<Node> layers;
-  std::vector<ValueId> wanted;
-  std::vector<ValueId> found;
-
-  LayerPairs(const Graph& original, const Graph& quantized) {
-    std::unordered_map<std::string_view, ValueId> by_name;
-    for (const Node node : original.nodes()) {
-      by_name.emplace(node.output().name(), node.output().id());
-    }
-    for (const Node node : quantized.nodes()) {
-      if (!match<pattern::linear_op>(node)) {
-        continue;
-      }
-      // A graph output's name passes to the DQ behind the layer.
-      const Value pair = node.output().use(0).node.output().use(0).node.output();
-      const bool exported = pair.is_graph_output() && pair.producer().is("DequantizeLinear");
-      const Value result = exported ? pair : node.output();
-      std::string name = without_equalized_suffix(result.name());
-      name = name.ends_with(widened_suffix) ? name.substr(0, name.size() - widened_suffix.size())
-                                            : name;
-      if (const auto namesake = by_name.find(name); namesake != by_name.end()) {
-        layers.push_back(node);
-        wanted.push_back(namesake->second);
-        found.push_back(result.id());
-      }
-    }
   }
 
-  static bool is_equalized(Value value) { return value.name().ends_with(equalized_suffix); }
+  std::unordered_map<std::string_view, ValueId> by_name_;
+  std::map<ValueId, std::size_t> places_;
 };
 
 /// `got` with each channel scaled to fit `want` best, which takes equalization back out of it.
@@ -17110,7 +21030,8 @@ inline Tensor rescaled_to(const Tensor& want, const Tensor& got, bool channels_l
   const auto count =
       static_cast<std::size_t>(shape.size() < 2 ? 0 : (channels_last ? shape.back() : shape[1]));
   const std::size_t run = channel_run(got, {{}, channels_last, count});
-  if (run == 0 || want.shape() != shape || got.size() == count) {
+  if (run == 0 || want.shape() != shape || !is_numeric(want.element_type()) ||
+      got.size() == count) {
     return got;
   }
   const std::vector<float> wanted = want.to_vector<float>();
@@ -17118,45 +21039,250 @@ inline Tensor rescaled_to(const Tensor& want, const Tensor& got, bool channels_l
   std::vector<double> shared(count);
   std::vector<double> own(count);
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    shared[i / run % count] += double{wanted[i]} * numbers[i];
-    own[i / run % count] += double{numbers[i]} * numbers[i];
+    if (is_ordinary(wanted[i]) && is_ordinary(numbers[i])) {
+      shared[i / run % count] += double{wanted[i]} * numbers[i];
+      own[i / run % count] += double{numbers[i]} * numbers[i];
+    }
   }
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    numbers[i] =
-        numbers[i] == 0
-            ? 0
-            : static_cast<float>(numbers[i] * shared[i / run % count] / own[i / run % count]);
+    if (const std::size_t channel = i / run % count; own[channel] > 0) {
+      numbers[i] = static_cast<float>(numbers[i] * shared[channel] / own[channel]);
+    }
   }
   return {shape, std::move(numbers)};
 }
 
-inline void sort_worst_first(std::vector<Comparison::Entry>& entries) {
-  std::stable_sort(entries.begin(), entries.end(),
-                   [](const auto& a, const auto& b) { return a.sqnr < b.sqnr; });
-}
-
-inline std::vector<Comparison::Entry> compare_layers(const Workbench& bench, const Model& original,
-                                                     const Model& quantized) {
-  const LayerPairs pairs(original.graph, quantized.graph);
-  const Probe before(bench, original, pairs.wanted);
-  const Probe after(bench, quantized, pairs.found, false);
+inline std::vector<Energy> measure_pairs(const Workbench& bench, const Model& original,
+                                         const Model& quantized, const ValuePairs& pairs,
+                                         LoneNaN lone) {
+  if (pairs.found.empty()) {
+    return {};
+  }
+  const Probe before(bench, as_defined(original), pairs.wanted);
+  const Probe after(bench, as_defined(quantized), pairs.found, false);
   OrderedSum<Energy> total;
   bench.pass("comparing layers", [&](std::size_t, std::size_t index, const Feed& feed) {
     const std::vector<Tensor> want = before(feed);
-    std::vector<Tensor> got = after(feed);
+    const std::vector<Tensor> got = after(feed);
+    std::vector<Energy> energies;
     for (std::size_t i = 0; i < got.size(); ++i) {
-      if (LayerPairs::is_equalized(quantized.graph[pairs.found[i]])) {
-        got[i] = rescaled_to(want[i], got[i], !pairs.layers[i].is("Conv"));
+      const bool equalized = quantized.graph[pairs.found[i]].name().ends_with(equalized_suffix);
+      energies.push_back(energy_of(
+          want[i], equalized ? rescaled_to(want[i], got[i], pairs.channels_last[i]) : got[i],
+          lone));
+    }
+    total.add(index, std::move(energies));
+  });
+  return total.sums();
+}
+
+/// The few steps with the largest drop in SQNR from their worst input to their result.
+inline std::vector<Comparison::Drop> largest_drops(const ValuePairs& pairs,
+                                                   const std::vector<Energy>& energies) {
+  // Rounding to 8 bits leaves about this much at best, so a drop counts only from here down.
+  // Otherwise the first layer, whose input has no noise, would always head the list.
+  constexpr double clean_db = 45;
+  constexpr std::size_t most = 5;
+  const auto drop = [&](const Comparison::Drop& step) {
+    return std::min(step.inputs_sqnr, clean_db) - step.result_sqnr;
+  };
+  std::vector<Comparison::Drop> drops;
+  for (const ValuePairs::Step& step : pairs.steps) {
+    Comparison::Drop found{label(step.node), std::string(step.node.op().type()), exact_db,
+                           energies[step.result].db()};
+    for (const std::size_t input : step.inputs) {
+      found.inputs_sqnr = std::min(found.inputs_sqnr, energies[input].db());
+    }
+    const bool known = energies[step.result].measured() && !step.inputs.empty();
+    if (known && drop(found) >= 1) {
+      drops.push_back(std::move(found));
+    }
+  }
+  std::stable_sort(drops.begin(), drops.end(),
+                   [&](const auto& a, const auto& b) { return drop(a) > drop(b); });
+  drops.resize(std::min(drops.size(), most));
+  return drops;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/calibrate/top1.hpp
+// How often two versions of a model pick the same class.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Counts over the feeds, for one output.
+class Top1 {
+public:
+  /// The classes lie along the axis of a Softmax that makes the output, in the maps of a ZipMap, or
+  /// else along the last axis if there are at most three and that one has a fixed extent.
+  explicit Top1(Value output) {
+    Node producer = output.producer();
+    while (producer.is("Identity") || producer.is("Cast")) {
+      producer = producer.input(0).producer();
+    }
+    if (producer.is("ai.onnx.ml::ZipMap")) {
+      classes_per_map_ = producer.input(0).extent(-1);
+    } else if ((producer.is("Softmax") || producer.is("LogSoftmax")) && producer.opset() >= 13) {
+      axis_ = producer.attribute<std::int64_t>("axis", -1);
+    } else if (output.rank() <= 3 && output.extent(-1) > 1) {
+      axis_ = -1;
+    } else if (producer.is("Softmax") || producer.is("LogSoftmax")) {
+      axis_ = producer.attribute<std::int64_t>("axis", 1);
+    }
+  }
+
+  void add(const Tensor& want, const Tensor& got) {
+    if (want.shape() != got.shape() || want.size() == 0 || !is_floating(want.element_type()) ||
+        !is_floating(got.element_type())) {
+      return;
+    }
+    const auto [classes, stride] = layout_of(want);
+    if (classes < 2 || want.size() % classes != 0) {
+      return;
+    }
+    const std::vector<float> first = want.to_vector<float>();
+    const std::vector<float> second = got.to_vector<float>();
+    for (std::size_t row = 0; row < first.size() / classes; ++row) {
+      const std::size_t start = row / stride * stride * classes + row % stride;
+      const auto wanted = best(&first[start], classes, stride);
+      if (wanted) {
+        ++rows_;
+        agreeing_ += wanted == best(&second[start], classes, stride) ? 1U : 0U;
       }
     }
-    total.add(index, energies_of(want, got));
-  });
-  std::vector<Comparison::Entry> entries;
-  for (std::size_t i = 0; i < pairs.layers.size(); ++i) {
-    entries.push_back({label(pairs.layers[i]), total.sums()[i].db()});
   }
-  sort_worst_first(entries);
-  return entries;
+
+  /// Empty if the output has no classes.
+  [[nodiscard]] std::optional<double> share() const {
+    if (rows_ == 0) {
+      return std::nullopt;
+    }
+    return static_cast<double>(agreeing_) / static_cast<double>(rows_);
+  }
+
+private:
+  struct Layout {
+    std::size_t classes = 0;
+    /// From one class of a row to the next.
+    std::size_t stride = 1;
+  };
+
+  [[nodiscard]] Layout layout_of(const Tensor& tensor) const {
+    if (classes_per_map_ > 0) {
+      return {static_cast<std::size_t>(classes_per_map_)};
+    }
+    const Shape& shape = tensor.shape();
+    const std::int64_t axis = !axis_ ? -1 : *axis_ + (*axis_ < 0 ? std::ssize(shape) : 0);
+    if (axis < 0 || axis >= std::ssize(shape)) {
+      return {};
+    }
+    Layout layout{static_cast<std::size_t>(shape[static_cast<std::size_t>(axis)])};
+    for (auto inner = static_cast<std::size_t>(axis) + 1; inner < shape.size(); ++inner) {
+      layout.stride *= static_cast<std::size_t>(shape[inner]);
+    }
+    return layout;
+  }
+
+  /// Empty if every score is NaN.
+  static std::optional<std::size_t> best(const float* scores, std::size_t classes,
+                                         std::size_t stride) {
+    std::optional<std::size_t> found;
+    for (std::size_t i = 0; i < classes * stride; i += stride) {
+      if (!std::isnan(scores[i]) && (!found || scores[i] > scores[*found])) {
+        found = i;
+      }
+    }
+    return found;
+  }
+
+  std::optional<std::int64_t> axis_;
+  std::int64_t classes_per_map_ = 0;
+  std::size_t rows_ = 0;
+  std::size_t agreeing_ = 0;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline double db_or_nan(const Energy& energy) {
+  return energy.measured() ? energy.db() : std::numeric_limits<double>::quiet_NaN();
+}
+
+/// Lower is worse. What has no figure comes first among outputs, where it is the news, and last
+/// among layers.
+template <std::movable T> void sort_worst_first(std::vector<T>& entries, double unmeasured) {
+  const auto rank = [&](const T& entry) {
+    return std::isnan(entry.sqnr) ? unmeasured : entry.sqnr;
+  };
+  std::stable_sort(entries.begin(), entries.end(),
+                   [&](const T& a, const T& b) { return rank(a) < rank(b); });
+}
+
+inline Comparison::Output described(Value output, const Energy& energy, const Top1& top1) {
+  Comparison::Output result{output.name(), db_or_nan(energy)};
+  if (energy.measured() && output.element_type() == ElementType::string) {
+    result.top1 = 1 - energy.noise / energy.signal;
+  } else if (energy.measured()) {
+    result.cosine = energy.cosine();
+    result.top1 = top1.share();
+  }
+  result.resized_feeds = energy.resized;
+  result.why_unmeasured = why_unmeasured(energy);
+  return result;
+}
+
+/// Returns whether an output has NaN or infinity in one model alone.
+inline bool compare_outputs(const Workbench& bench, const Model& original, const Model& quantized,
+                            bool optimize, Comparison& result) {
+  const std::vector<Value> outputs = original.graph.outputs();
+  std::vector<Top1> choices(outputs.begin(), outputs.end());
+  const auto count = [&](const std::vector<Tensor>& want, const std::vector<Tensor>& got) {
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      choices[i].add(want.at(i), got.at(i));
+    }
+  };
+  const Verdict verdict =
+      Referee(bench, original)
+          .judge(quantized, optimize, all_feeds, Probabilities::as_they_are, count);
+  result.feeds = verdict.feeds.size();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    result.output_details.push_back(described(outputs[i], verdict.outputs.at(i), choices[i]));
+  }
+  sort_worst_first(result.output_details, -2 * exact_db);
+  for (const Comparison::Output& output : result.output_details) {
+    result.outputs.push_back({output.name, output.sqnr});
+  }
+  return std::any_of(verdict.outputs.begin(), verdict.outputs.end(),
+                     [](const Energy& energy) { return energy.ruined(); });
+}
+
+inline void compare_layers(const Workbench& bench, const Model& original, const Model& quantized,
+                           LoneNaN lone, Comparison& result) {
+  const ValuePairs pairs(original.graph, quantized.graph);
+  const std::vector<Energy> energies = measure_pairs(bench, original, quantized, pairs, lone);
+  for (const ValuePairs::Step& step : pairs.steps) {
+    if (match<pattern::linear_op>(step.node)) {
+      result.layers.push_back({label(step.node), db_or_nan(energies[step.result])});
+    }
+  }
+  sort_worst_first(result.layers, 2 * exact_db);
+  result.drops = largest_drops(pairs, energies);
 }
 
 /// The two take turns, so that both meet the same load on the machine.
@@ -17210,15 +21336,11 @@ QFUSE_INLINE Comparison compare_with(const Model& original, const Model& quantiz
     return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
            node.input(2).element_type() == ElementType::int8;
   });
-  const Verdict verdict =
-      Referee(bench, original).judge(quantized, options.optimize.value_or(!foreign));
   Comparison result;
-  result.feeds = verdict.feeds.size();
-  for (const Value output : original.graph.outputs()) {
-    result.outputs.push_back({output.name(), verdict.outputs.at(result.outputs.size()).db()});
-  }
-  sort_worst_first(result.outputs);
-  result.layers = compare_layers(bench, original, quantized);
+  const bool ruined =
+      compare_outputs(bench, original, quantized, options.optimize.value_or(!foreign), result);
+  // NaN in a layer is of interest only if some reaches an output.
+  compare_layers(bench, original, quantized, ruined ? LoneNaN::ruins : LoneNaN::is_skipped, result);
   time_both(bench, original, quantized, result);
   return result;
 }
@@ -17226,9 +21348,12 @@ QFUSE_INLINE Comparison compare_with(const Model& original, const Model& quantiz
 
 } // namespace qfuse::detail
 // ---- qfuse/calibrate/statistics_file.hpp
-// Statistics as a file. After the line "qfuse statistics 1", all numbers are LEB128:
-//   fingerprint, feeds, number of tensors, the tensors by name, digest of all the bytes before it
+// Statistics as a file. After the line "qfuse statistics 2", all numbers are LEB128:
+//   fingerprint, feeds, number of tensors, the tensors by name,
+//   number of steady inputs, those by name, digest of all the bytes before it
 //   tensor: length of name, name, float32 bits of min and of max, number of counts, counts
+//   steady input: length of name, name, digest of its contents
+// Version 1 lacks the steady inputs and their number, and is still written where there are none.
 
 #include <bit>
 #include <cstddef>
@@ -17242,7 +21367,6 @@ namespace qfuse {
 namespace detail {
 
 inline constexpr std::string_view statistics_mark = "qfuse statistics ";
-inline constexpr std::string_view statistics_version = "1\n";
 
 inline std::uint64_t digest_of(std::string_view bytes) {
   Digest digest;
@@ -17251,7 +21375,8 @@ inline std::uint64_t digest_of(std::string_view bytes) {
 }
 
 inline std::string format_statistics(const Statistics& statistics) {
-  std::string bytes = std::string(statistics_mark) + std::string(statistics_version);
+  const SteadyInputs& steady = Recorded::steady(statistics);
+  std::string bytes = std::string(statistics_mark) + (steady.empty() ? "1\n" : "2\n");
   const auto put = [&bytes](std::uint64_t number) {
     for (; number >= 0x80; number >>= 7U) {
       bytes += static_cast<char>(number | 0x80U);
@@ -17271,6 +21396,14 @@ inline std::string format_statistics(const Statistics& statistics) {
       put(count);
     }
   }
+  if (!steady.empty()) {
+    put(steady.size());
+  }
+  for (const auto& [name, contents] : steady) {
+    put(name.size());
+    bytes += name;
+    put(contents);
+  }
   put(digest_of(bytes));
   return bytes;
 }
@@ -17285,7 +21418,8 @@ public:
       throw DataError("it is not a statistics file; 'qfuse calibrate' writes those");
     }
     take(statistics_mark.size());
-    if (take(statistics_version.size()) != statistics_version) {
+    const std::string_view version = take(2);
+    if (version != "1\n" && version != "2\n") {
       throw DataError("its format is newer than this qfuse knows; upgrade, or calibrate again");
     }
     Statistics statistics;
@@ -17294,6 +21428,10 @@ public:
     for (std::uint64_t left = number(); left > 0; --left) {
       const std::string name(take(number()));
       require(Recorded::in(statistics).emplace(name, distribution()).second);
+    }
+    for (std::uint64_t left = version == "1\n" ? 0 : number(); left > 0; --left) {
+      const std::string name(take(number()));
+      Recorded::steady(statistics)[name] = number();
     }
     const std::uint64_t digest = digest_of(all_.substr(0, all_.size() - rest_.size()));
     require(number() == digest && rest_.empty() && statistics.feeds > 0);
@@ -17363,6 +21501,271 @@ QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::files
 #endif
 
 } // namespace qfuse
+// ---- qfuse/calibrate/summary.hpp
+// What there is to say of a quantized model: its size, its check, and what stayed float and why.
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// Counts the elements of a model's weights, and notes who reads those that are float.
+class WeightCensus {
+public:
+  explicit WeightCensus(const Quantized& result) {
+    for (const Plan::Exclusion& exclusion : result.plan.exclusions) {
+      rules_.emplace(exclusion.node, exclusion.rule);
+    }
+    add(result.model.graph, {});
+  }
+
+  /// The operators that hold a twentieth of the weights or more, the largest share first.
+  [[nodiscard]] std::vector<Summary::FloatWeights> sizeable() const {
+    std::vector<Summary::FloatWeights> list;
+    for (const auto& [op, held] : by_op_) {
+      std::string reasons;
+      for (const std::string& reason : held.reasons) {
+        append_item(reasons, reason, "; ");
+      }
+      if (held.elements * 20 >= total_) {
+        list.push_back(
+            {op, static_cast<double>(held.elements) / static_cast<double>(total_), reasons});
+      }
+    }
+    std::ranges::stable_sort(list, std::greater(), &Summary::FloatWeights::share);
+    return list;
+  }
+
+private:
+  struct Held {
+    std::size_t elements = 0;
+    std::set<std::string> reasons;
+  };
+
+  /// `owner` is the node of which `graph` is a body, or null.
+  void add(const Graph& graph, Node owner) {
+    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+      const Value value = graph[static_cast<ValueId>(id)];
+      // Vectors are biases and scales, which are meant to stay as they are.
+      if (value.constant() != nullptr && value.rank() >= 2 && !value.readers().empty() &&
+          Access::vertex(value).role == Role::stored) {
+        add(value, owner);
+      }
+      const Node node = graph[static_cast<NodeId>(id)];
+      for (const Attribute& attribute : node.attributes()) {
+        if (attribute.body() != nullptr) {
+          add(*attribute.body(), node);
+        }
+      }
+    }
+  }
+
+  void add(Value weight, Node owner) {
+    const Node reader = weight.readers().front().node;
+    total_ += weight.constant()->size();
+    if (is_floating(weight.element_type()) && weight.constant()->size() != 0 &&
+        !reader.is("QuantizeLinear")) {
+      Held& held = by_op_[std::string(reader.op().type())];
+      held.elements += weight.constant()->size();
+      held.reasons.insert(reason(weight, reader, owner));
+    }
+  }
+
+  [[nodiscard]] std::string reason(Value weight, Node reader, Node owner) const {
+    if (owner || has_body(reader)) {
+      return "the bodies of " + std::string((owner ? owner : reader).op().type()) + " stay float";
+    }
+    if (const ElementType type = weight.element_type();
+        type != ElementType::float32 && type != ElementType::float16) {
+      return "they are of type " + to_string(type);
+    }
+    if (!reader.op().domain().empty()) {
+      return "it is no standard operator; start from a model that no optimizer has fused";
+    }
+    const auto rule = rules_.find(reader.id());
+    return rule != rules_.end() ? "rule " + in_quotes(rule->second)
+                                : "no rule of the target quantizes them";
+  }
+
+  std::map<NodeId, std::string> rules_;
+  std::map<std::string, Held> by_op_;
+  std::size_t total_ = 0;
+};
+
+inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
+  const auto by_rule = [&](std::string_view rule) {
+    std::vector<std::string> names;
+    for (const Plan::Exclusion& exclusion : result.plan.exclusions) {
+      if (const Node node = result.model.graph[exclusion.node]; node && exclusion.rule == rule) {
+        names.push_back(label(node));
+      }
+    }
+    return names;
+  };
+  std::vector<Summary::FloatNodes> lists = {
+      {"for accuracy", result.kept_float},
+      {"since outliers would round the rest of an input away", result.with_outliers},
+      {"since the samples never varied or never reached a tensor, so its range is unknown",
+       by_rule(unknown_range_rule)},
+      {"since a tensor joins parts of very different ranges", by_rule(mixed_ranges_rule)},
+      {"since the runtime gets them wrong",
+       result.check ? result.check->at_fault : std::vector<std::string>()}};
+  std::erase_if(lists, [](const Summary::FloatNodes& list) { return list.nodes.empty(); });
+  return lists;
+}
+
+inline void warn_of_speed(const CheckResult::Times& times, std::vector<std::string>& warnings) {
+  // Timings this short vary by a few percent.
+  constexpr double margin = 1.03;
+  const std::string remedy = "; 'qfuse autotune' finds the layers that gain from integers";
+  if (times.quantized_ms > margin * times.float_ms) {
+    warnings.push_back("the result is slower than float on this processor, at " +
+                       fixed(times.quantized_ms / times.float_ms, 2) + " times its time" + remedy);
+  } else if (times.quantized_ms > margin * times.simplified_ms) {
+    warnings.push_back("the float model is faster still after 'qfuse simplify': the result takes " +
+                       fixed(times.quantized_ms / times.simplified_ms, 2) + " times its time" +
+                       remedy);
+  }
+}
+
+inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
+  constexpr double least_sound_db = 15;
+  const CheckResult& check = *result.check;
+  if (check.feeds == 0) {
+    warnings.push_back("the result was not checked: " + check.obstacle);
+  }
+  if (!check.at_fault.empty()) {
+    warnings.push_back("the check left " + joined(check.at_fault) + " float, since otherwise " +
+                       check.fault);
+  }
+  if (check.integer_layers && *check.integer_layers < result.quantized_layers) {
+    warnings.push_back("the runtime runs only " + std::to_string(*check.integer_layers) +
+                       " of the " + std::to_string(result.quantized_layers) +
+                       " quantized layers on integers; 'qfuse lower' makes them integer operators");
+  }
+  for (const CheckResult::Output& output : check.outputs) {
+    if (!output.remark.empty()) {
+      warnings.push_back("output " + in_quotes(output.name) + " " + output.remark);
+    }
+    if (output.sqnr && *output.sqnr < least_sound_db && !result.score) {
+      warnings.push_back("output " + in_quotes(output.name) + " is badly degraded, at " +
+                         fixed(*output.sqnr, 1) +
+                         " dB; try --effort best or --min-sqnr, and 'qfuse compare' shows where "
+                         "the noise starts");
+    }
+  }
+  if (check.times && result.quantized_layers != 0) {
+    warn_of_speed(*check.times, warnings);
+  }
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE Summary summarize(const Calibrated& result, const Target& target) {
+  Summary summary{.target = target.name(),
+                  .layers = result.layers,
+                  .quantized_layers = result.quantized_layers,
+                  .bytes = detail::stored_size(result.model),
+                  .check = result.check,
+                  .float_nodes = detail::float_nodes(result),
+                  .float_weights = detail::WeightCensus(result).sizeable()};
+  for (const std::filesystem::path& source : result.model.envelope.sources) {
+    std::error_code error;
+    const std::uintmax_t size = std::filesystem::file_size(source, error);
+    summary.float_bytes += error ? 0 : size;
+  }
+  if (!result.warning.empty()) {
+    summary.warnings.push_back(result.warning);
+  }
+  if (result.check) {
+    detail::warn_of_check(result, summary.warnings);
+  }
+  return summary;
+}
+#endif
+
+} // namespace qfuse
+// ---- qfuse/calibrate/summary_json.hpp
+// A summary as the JSON of `qfuse quantize --report`.
+
+#include <ranges>
+#include <string>
+
+namespace qfuse {
+namespace detail {
+
+/// An array with one line for each item.
+template <std::ranges::range Items, class Write>
+  requires std::invocable<Write, std::ranges::range_reference_t<const Items>>
+std::string json_lines(const Items& items, const Write& write) {
+  std::string list;
+  for (const auto& item : items) {
+    append_item(list, "\n    " + write(item), ",");
+  }
+  return list.empty() ? "[]" : "[" + list + "\n  ]";
+}
+
+inline std::string json_of(const CheckResult::Output& output) {
+  return "{\"name\": " + json_string(output.name) +
+         ", \"sqnr_db\": " + (output.sqnr ? fixed(*output.sqnr, 2) : "null") +
+         (output.remark.empty() ? "" : ", \"remark\": " + json_string(output.remark)) + "}";
+}
+
+inline std::string json_of(const Summary::FloatNodes& list) {
+  std::string names;
+  for (const std::string& node : list.nodes) {
+    append_item(names, json_string(node));
+  }
+  return "{\"reason\": " + json_string(list.reason) + ", \"nodes\": [" + names + "]}";
+}
+
+inline std::string json_of(const Summary::FloatWeights& weights) {
+  return "{\"op\": " + json_string(weights.op) + ", \"share\": " + fixed(weights.share, 4) +
+         ", \"reason\": " + json_string(weights.reason) + "}";
+}
+
+} // namespace detail
+
+#if QFUSE_DEFINITIONS
+QFUSE_INLINE std::string to_json(const Summary& summary) {
+  using namespace detail;
+  const CheckResult check = summary.check.value_or(CheckResult());
+  std::string fields;
+  const auto put = [&](const std::string& key, const std::string& value) {
+    append_item(fields, "\n  \"" + key + "\": " + value, ",");
+  };
+  const auto put_time = [&](const std::string& key, double CheckResult::Times::* member) {
+    put(key, check.times ? fixed(*check.times.*member, 4) : "null");
+  };
+  const auto entry = [](const auto& item) { return json_of(item); };
+  put("target", json_string(summary.target));
+  put("layers", std::to_string(summary.layers));
+  put("quantized_layers", std::to_string(summary.quantized_layers));
+  put("integer_layers", check.integer_layers ? std::to_string(*check.integer_layers) : "null");
+  put("float_bytes", std::to_string(summary.float_bytes));
+  put("bytes", std::to_string(summary.bytes));
+  put("checked_feeds", std::to_string(check.feeds));
+  put("outputs", json_lines(check.outputs, entry));
+  put_time("float_ms", &CheckResult::Times::float_ms);
+  put_time("simplified_ms", &CheckResult::Times::simplified_ms);
+  put_time("quantized_ms", &CheckResult::Times::quantized_ms);
+  put("float_nodes", json_lines(summary.float_nodes, entry));
+  put("float_weights", json_lines(summary.float_weights, entry));
+  put("warnings", json_lines(summary.warnings, json_string));
+  return "{" + fields + "\n}\n";
+}
+#endif
+
+} // namespace qfuse
 // ---- qfuse/model/load.hpp
 // Reading a model, and saying what is wrong with a file that is not one.
 
@@ -17372,6 +21775,7 @@ QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::files
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -17440,15 +21844,42 @@ private:
     return id;
   }
 
+  /// Says whether the tensor became a constant. If not, `proto` still holds it.
+  bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
+    std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
+    if (dense) {
+      details(define_constant(text, std::move(*dense))).residue =
+          ValueResidue{{}, {}, true}.packed();
+    }
+    return dense.has_value();
+  }
+
+  /// Those that do not become constants stay in the graph's residue.
+  void read_sparse_initializers(onnx::GraphProto& proto) {
+    if (proto.sparse_initializer_size() == 0) {
+      return;
+    }
+    const auto as_they_are = names_wanted_sparse(proto);
+    google::protobuf::RepeatedPtrField<onnx::SparseTensorProto> all;
+    all.Swap(proto.mutable_sparse_initializer());
+    for (onnx::SparseTensorProto& sparse : all) {
+      const std::string text = sparse.values().name();
+      if (as_they_are.contains(text) || !define_sparse(text, sparse)) {
+        name(storage().add_vertex(Role::stored), text);
+        embed_external_data(*sparse.mutable_values(), *tensors_);
+        embed_external_data(*sparse.mutable_indices(), *tensors_);
+        *proto.add_sparse_initializer() = std::move(sparse);
+      }
+    }
+  }
+
   void read_sources(onnx::GraphProto& proto) {
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
       clear_contents(tensor);
       details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
     }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      name(storage().add_vertex(Role::stored), sparse.values().name());
-    }
+    read_sparse_initializers(proto);
     for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
       if (storage().at(values_.find(input.name())).role != Role::stored) {
         storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
@@ -17461,6 +21892,10 @@ private:
   Id define_node(onnx::NodeProto& proto) {
     const Op op = Op::named(proto.domain(), proto.op_type());
     validate(proto, schemas_[op]);
+    if (op == "Constant" && proto.attribute_size() == 1 && proto.attribute(0).has_sparse_tensor() &&
+        define_sparse(proto.output(0), *proto.mutable_attribute(0)->mutable_sparse_tensor())) {
+      return nothing;
+    }
     Attributes attributes;
     attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
@@ -17615,6 +22050,7 @@ private:
 #include <array>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17691,17 +22127,15 @@ inline Opsets read_opsets(const onnx::ModelProto& proto) {
 /// Local functions are kept as they are, so tensors in them must not point into another folder.
 inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
                                 TensorReader& tensors) {
-  const auto embed = [&](onnx::TensorProto& proto) {
-    if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      write_data(tensors.take(proto, proto.name()), proto);
-      proto.clear_external_data();
-      proto.clear_data_location();
-    }
-  };
+  const auto embed = [&](onnx::TensorProto& proto) { embed_external_data(proto, tensors); };
   for (auto& node : nodes) {
     for (auto& attribute : *node.mutable_attribute()) {
       if (attribute.has_t()) {
         embed(*attribute.mutable_t());
+      }
+      if (attribute.has_sparse_tensor()) {
+        embed(*attribute.mutable_sparse_tensor()->mutable_values());
+        embed(*attribute.mutable_sparse_tensor()->mutable_indices());
       }
       if (attribute.has_g()) {
         std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
@@ -17712,9 +22146,14 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
   }
 }
 
-inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> folder) {
-  TensorReader tensors(std::move(folder));
+inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
+  TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
+  // Before IR version 4 every initializer had to be listed, and that meant nothing.
+  std::set<std::string, std::less<>> listed;
+  for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
+    listed.insert(proto.graph().input(i).name());
+  }
   Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
   for (auto& function : *proto.mutable_functions()) {
     embed_external_data(*function.mutable_node(), tensors);
@@ -17722,6 +22161,13 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
   proto.clear_graph();
   proto.clear_opset_import();
   model.envelope = {proto.SerializeAsString(), tensors.files()};
+  const bool any = listed.size() > model.graph.inputs().size();
+  for (std::size_t id = 0; any && id < model.graph.id_limit(); ++id) {
+    const Value value = model.graph[static_cast<ValueId>(id)];
+    if (value.constant() != nullptr && listed.contains(value.name())) {
+      model.envelope.overridable.push_back(value.id());
+    }
+  }
   infer_shapes(model);
   return model;
 }
@@ -17738,8 +22184,7 @@ QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::par
 QFUSE_INLINE Model load(const std::filesystem::path& path) {
   try {
     auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model =
-        detail::import_model(std::move(proto), std::filesystem::absolute(path).parent_path());
+    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
     model.envelope.sources.push_back(std::filesystem::absolute(path));
     return model;
   } catch (const ModelError& error) {
@@ -17961,9 +22406,11 @@ private:
                     type);
   }
 
+  /// With `axes`, Pad and Resize pass only in the forms that `spell_out_axes` can take them out of.
   bool pad() {
     if (node_.input(3)) {
-      return set_list("axes", 3, true, moved(list_operand(node_, "axes", 3)));
+      return node_.input(1).constant() != nullptr &&
+             set_list("axes", 3, true, moved(list_operand(node_, "axes", 3)));
     }
     Ints order = inverse(perm_);
     for (std::int64_t axis = 0; axis < rank_; ++axis) {
@@ -17983,7 +22430,8 @@ private:
       return false;
     }
     if (const auto* axes = node_.attribute<Ints>("axes")) {
-      return mode == "nearest" && set_list("axes", 0, false, moved(*axes));
+      return mode == "nearest" && port == 2 && !node_.input(1) &&
+             node_.input(2).constant() != nullptr && set_list("axes", 0, false, moved(*axes));
     }
     if (!reorder(port)) {
       return false;
@@ -18409,6 +22857,10 @@ template <IsModel M> RewriteReport cancel_transposes(M& model) {
   for (RewriteReport round; (round = layout::cancel_once(model)).total() != 0;) {
     report += round;
   }
+  // A Transpose may now stand where the runtime pushes it through such a node.
+  if (report.count("cancel-transposes") != 0) {
+    report += spell_out_axes(model);
+  }
   return report;
 }
 
@@ -18790,6 +23242,11 @@ inline std::optional<std::vector<double>> known_reals(Value value) {
   return reals;
 }
 
+inline constexpr Obstacle odd_weight_axis =
+    "its weight's scales are not those of the output channels of one kernel or matrix";
+inline constexpr Obstacle odd_weight_zeros = "its weight's zero points differ";
+inline constexpr Obstacle large_bias = "its bias does not fit the 32-bit accumulator";
+
 /// The integer form of a layer whose first operand lies on a given grid.
 class IntegerLayer {
 public:
@@ -18863,10 +23320,10 @@ private:
     }
     if (!w_.is_per_tensor() &&
         (w_.axis != channel_axis() || (!node_.is("Conv") && node_.input(1).rank() != 2))) {
-      return "its weight's scales are not those of the output channels of one kernel or matrix";
+      return odd_weight_axis;
     }
     if (node_.is("Conv") && !all_equal(w_.zeros, w_.zeros[0])) {
-      return "its weight's zero points differ";
+      return odd_weight_zeros;
     }
     for (std::size_t channel = 0; channel < w_.scales.size(); ++channel) {
       if (!std::isnormal(unit(channel)) || unit(channel) < 0) {
@@ -18902,7 +23359,7 @@ private:
       units[channel] = beta * (*reals)[channel % reals->size()] / unit(channel);
     }
     if (!make_room(units)) {
-      return "its bias does not fit the 32-bit accumulator";
+      return large_bias;
     }
     for (double& number : units) {
       number = std::nearbyint(number);
@@ -18998,6 +23455,44 @@ inline Obstacle lower_layer(Editor& edit, Node node, const LowerOptions& options
     layer.emit(edit);
   }
   return layer.obstacle();
+}
+
+/// The runtime would fuse such a layer by itself, and then misread or refuse its operands.
+inline bool has_odd_operands(Node layer) {
+  const auto x = activation_grid(layer.input(0).producer());
+  const Obstacle obstacle = x ? IntegerLayer(layer, *x, {}).obstacle() : Obstacle();
+  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros || obstacle == large_bias;
+}
+
+/// The int32 bias of a MatMul has a DQ of its own, in front of an Add.
+inline bool is_stored_bias(Value bias) {
+  return bias.producer().input(0).element_type() == ElementType::int32 && bias.rank() == 1;
+}
+
+/// A stored bias goes into the kernel that gives the other term, or else back to float.
+inline Obstacle lower_bias(Editor& edit, Node add, const LowerOptions& /*options*/) {
+  const std::size_t port = is_stored_bias(add.input(0)) ? 0 : 1;
+  const Value stored = add.input(port);
+  const Value other = add.input(1 - port);
+  const auto reals = known_reals(stored);
+  if (!reals) {
+    return "its bias is not a constant";
+  }
+  const Value bias =
+      edit.add_constant(Tensor::list(*reals).cast(ElementType::float32), stored.name());
+  const Node product = other.producer();
+  if (product.is("com.microsoft::MatMulIntegerToFloat") && product.input_count() == 6 &&
+      other.use_count() == 1 && product.input(1).rank() == 2 &&
+      product.input(1).extent(1) == stored.extent(0)) {
+    std::vector<Value> operands = product.inputs();
+    operands.push_back(bias);
+    const Value sum = edit.add(product.op(), operands);
+    edit.rename(sum.producer(), product.name());
+    edit.replace(add.output(), sum);
+  } else {
+    edit.set_input(add, port, bias);
+  }
+  return {};
 }
 
 /// An average never leaves its input's range, so the input's grid can hold it. That costs half a
@@ -19204,6 +23699,101 @@ inline bool is_round_trip(Node quantize) {
 // ---- qfuse/passes/lower_operators.hpp
 // ONNX Runtime's integer kernels for arithmetic, activations, Concat and averages.
 
+// ---- qfuse/passes/kernel_faults.hpp
+// Where ONNX Runtime's integer kernels refuse their operands, or give wrong numbers.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace qfuse::detail::lowering {
+
+inline std::int64_t softmax_axis(Node node) {
+  return node.attribute<std::int64_t>("axis", node.opset() < 13 ? 1 : -1);
+}
+
+inline Obstacle softmax_fault(Node node, const Grid& result) {
+  const Value x = node.input(0);
+  double length = 1;
+  for (std::int64_t axis = normal_axis(softmax_axis(node), x.rank()).value_or(x.rank());
+       axis < x.rank(); ++axis) {
+    length *= static_cast<double>(std::max<std::int64_t>(x.extent(axis), 1));
+    if (node.opset() >= 13) {
+      break;
+    }
+  }
+  // The kernel's table of powers leaves room for a factor of e^5 times the length of a row, and
+  // its int8 form wraps around where it should saturate.
+  const double steps = 1 / result.scales[0];
+  const double top = steps + static_cast<double>(result.zeros[0]);
+  if (x.rank() == dynamic || steps > 148 * length ||
+      (result.type == ElementType::int8 && top >= 128)) {
+    return "the integer kernel may overflow at this scale and row length";
+  }
+  return {};
+}
+
+/// The kernel for whole maps refuses a ratio of scales that is far from the size of the map.
+inline Obstacle mean_fault(Value x, const Grid& input, const Grid& result) {
+  if (x.rank() < 3 || x.rank() > 5) {
+    return "its input is not known to have 1 to 3 spatial axes";
+  }
+  double size = 1;
+  for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
+    size *= static_cast<double>(std::max<std::int64_t>(x.extent(axis), 1));
+  }
+  const double ratio = double{input.scales[0]} / result.scales[0];
+  return size >= 0x1p23 || ratio / size >= 255 || ratio < 0x1p-8
+             ? "its map is too large, or its scales are too far apart"
+             : "";
+}
+
+/// Whether ceil_mode may add a window that reaches past the padding.
+inline bool may_overhang(Node pool) {
+  const auto kernel = pool.attribute<Ints>("kernel_shape", {});
+  const std::size_t count = kernel.size();
+  const auto strides = pool.attribute<Ints>("strides", Ints(count, 1));
+  const auto pads = pool.attribute<Ints>("pads", Ints(2 * count, 0));
+  const auto in_range = [](std::int64_t pad) { return pad >= 0 && pad < limits::tensor_elements; };
+  bool fits = strides.size() == count && pads.size() == 2 * count &&
+              std::all_of(pads.begin(), pads.end(), in_range);
+  for (std::size_t i = 0; fits && i < count; ++i) {
+    const std::int64_t extent = pool.input(0).extent(static_cast<std::int64_t>(i) + 2);
+    fits = strides[i] == 1 || (strides[i] > 0 && extent != dynamic &&
+                               (extent - kernel[i] + pads[i] + pads[i + count]) % strides[i] == 0);
+  }
+  return pool.attribute<std::int64_t>("ceil_mode", 0) != 0 && !fits;
+}
+
+/// What is wrong with the kernel for a node on these grids; empty if nothing is known to be.
+inline Obstacle kernel_fault(Node node, const Grid& input, const Grid& result) {
+  if (node.is("Softmax")) {
+    return softmax_fault(node, result);
+  }
+  if (!match<op<"AveragePool|GlobalAveragePool|ReduceMean">>(node)) {
+    return {};
+  }
+  if (!all_equal(node.attribute<Ints>("dilations", {}), 1)) {
+    return "the integer kernel has no dilations";
+  }
+  if (node.attribute<std::int64_t>("count_include_pad", 0) != 0 && may_overhang(node)) {
+    return "the integer kernel miscounts a window that ceil_mode adds, with count_include_pad";
+  }
+  return mean_fault(node.input(0), input, result);
+}
+
+/// Whether the runtime, on loading the model, would by itself make a faulty kernel of a node that
+/// reads a DQ. Its AveragePool does not load with `dilations` even if they are all 1.
+inline bool fuses_wrongly(Node node) {
+  const auto input = activation_grid(node.input(0).producer());
+  const auto result = closing_grid(node.output());
+  return input && result &&
+         (node.attribute<Ints>("dilations") != nullptr ||
+          !kernel_fault(node, *input, result->in(input->type)).empty());
+}
+
+} // namespace qfuse::detail::lowering
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -19266,7 +23856,7 @@ private:
         return "it mixes int8 and uint8";
       }
     }
-    return {};
+    return kernel_fault(node_, inputs[0], result);
   }
 
   Node node_;
@@ -19284,81 +23874,15 @@ inline Obstacle lower_leaky_relu(Editor& edit, Node node, const LowerOptions& op
 }
 
 inline Obstacle lower_softmax(Editor& edit, Node node, const LowerOptions& options) {
-  Kernel kernel(edit, node, 1, options);
-  if (!kernel.obstacle.empty()) {
-    return kernel.obstacle;
-  }
-  const auto axis = node.attribute<std::int64_t>("axis", node.opset() < 13 ? 1 : -1);
-  const Value x = node.input(0);
-  double length = 1;
-  for (std::int64_t other = normal_axis(axis, x.rank()).value_or(x.rank()); other < x.rank();
-       ++other) {
-    length *= static_cast<double>(std::max<std::int64_t>(x.extent(other), 1));
-    if (node.opset() >= 13) {
-      break;
-    }
-  }
-  // The kernel's table of powers leaves room for a factor of e^5 times the length of a row, and
-  // its int8 form wraps around where it should saturate.
-  const double steps = 1 / kernel.result.scales[0];
-  const double top = steps + static_cast<double>(kernel.result.zeros[0]);
-  if (x.rank() == dynamic || steps > 148 * length ||
-      (kernel.result.type == ElementType::int8 && top >= 128)) {
-    return "the integer kernel may overflow at this scale and row length";
-  }
-  return kernel.emit(edit, {{"axis", axis}, {"opset", node.opset()}});
-}
-
-/// The kernel for whole maps refuses a ratio of scales that is far from the size of the map.
-inline Obstacle check_average(const Kernel& kernel, Value x) {
-  if (!kernel.obstacle.empty()) {
-    return kernel.obstacle;
-  }
-  if (x.rank() < 3 || x.rank() > 5) {
-    return "its input is not known to have 1 to 3 spatial axes";
-  }
-  double size = 1;
-  for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
-    size *= static_cast<double>(std::max<std::int64_t>(x.extent(axis), 1));
-  }
-  const double ratio = double{kernel.inputs[0].scales[0]} / kernel.result.scales[0];
-  return size >= 0x1p23 || ratio / size >= 255 || ratio < 0x1p-8
-             ? "its map is too large, or its scales are too far apart"
-             : "";
-}
-
-/// Whether ceil_mode may add a window that reaches past the padding.
-inline bool may_overhang(Node pool) {
-  const auto kernel = pool.attribute<Ints>("kernel_shape", {});
-  const std::size_t count = kernel.size();
-  const auto strides = pool.attribute<Ints>("strides", Ints(count, 1));
-  const auto pads = pool.attribute<Ints>("pads", Ints(2 * count, 0));
-  const auto in_range = [](std::int64_t pad) { return pad >= 0 && pad < limits::tensor_elements; };
-  bool fits = strides.size() == count && pads.size() == 2 * count &&
-              std::all_of(pads.begin(), pads.end(), in_range);
-  for (std::size_t i = 0; fits && i < count; ++i) {
-    const std::int64_t extent = pool.input(0).extent(static_cast<std::int64_t>(i) + 2);
-    fits = strides[i] == 1 || (strides[i] > 0 && extent != dynamic &&
-                               (extent - kernel[i] + pads[i] + pads[i + count]) % strides[i] == 0);
-  }
-  return pool.attribute<std::int64_t>("ceil_mode", 0) != 0 && !fits;
+  return Kernel(edit, node, 1, options)
+      .emit(edit, {{"axis", softmax_axis(node)}, {"opset", node.opset()}});
 }
 
 inline Obstacle lower_average_pool(Editor& edit, Node pool, const LowerOptions& options) {
-  Kernel kernel(edit, pool, 1, options);
-  if (const Obstacle obstacle = check_average(kernel, pool.input(0)); !obstacle.empty()) {
-    return obstacle;
-  }
-  if (!all_equal(pool.attribute<Ints>("dilations", {}), 1)) {
-    return "the integer kernel has no dilations";
-  }
-  if (pool.attribute<std::int64_t>("count_include_pad", 0) != 0 && may_overhang(pool)) {
-    return "the integer kernel miscounts a window that ceil_mode adds, with count_include_pad";
-  }
   Attributes attributes = pool.attributes();
   std::erase_if(attributes,
                 [](const Attribute& attribute) { return attribute.name() == "dilations"; });
-  return kernel.emit(edit, std::move(attributes));
+  return Kernel(edit, pool, 1, options).emit(edit, std::move(attributes));
 }
 
 /// GlobalAveragePool, and a ReduceMean that is one.
@@ -19370,8 +23894,8 @@ inline Obstacle lower_global_average(Editor& edit, Node node, const LowerOptions
     return "only a mean over all spatial axes has an integer kernel";
   }
   Kernel kernel(edit, node, 1, options);
-  if (const Obstacle obstacle = check_average(kernel, x); !obstacle.empty()) {
-    return obstacle;
+  if (!kernel.obstacle.empty()) {
+    return kernel.obstacle;
   }
   Value mean = kernel.add(edit, "GlobalAveragePool", {{"channels_last", 0}});
   if (node.attribute<std::int64_t>("keepdims", 1) == 0) {
@@ -19426,6 +23950,7 @@ inline void note_obstacle(Context& context, Node node) {
 template <FixedString Names> using unary = op<Names, dequantized, more_inputs>;
 template <FixedString Names> using binary = op<Names, dequantized, dequantized, more_inputs>;
 using concat = op<"Concat", every_input<dequantized>>;
+using stored_bias = all_of<dequantized, where<is_stored_bias>>;
 using float_reader = all_of<any_op<some_input<dequantized>>, none_of<op<"QuantizeLinear">>>;
 
 template <IsModel M> RewriteReport run(M& model, Context& context) {
@@ -19452,6 +23977,7 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
       rule<"lower-conv", binary<"Conv">>(by(lower_layer)),
       rule<"lower-matmul", binary<"MatMul">>(by(lower_layer)),
       rule<"lower-gemm", binary<"Gemm">>(by(lower_layer)),
+      rule<"lower-bias", op<"Add", either_order<any, stored_bias>>>(by(lower_bias)),
       rule<"lower-arithmetic", binary<"Add|Mul">>(by(lower_plainly)),
       rule<"lower-concat", concat>(by(lower_plainly)),
       rule<"lower-sigmoid", unary<"Sigmoid">>(by(lower_plainly)),
@@ -19465,6 +23991,23 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
         return false;
       }));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, lowerings); });
+}
+
+/// Keeps in float what was left there. A Sum of one input is the cheapest copy that the runtime
+/// does not remove.
+template <IsModel M> RewriteReport fence_faulty_kernels(M& model) {
+  using faulty = all_of<unary<"Softmax|AveragePool|GlobalAveragePool">, where<fuses_wrongly>>;
+  using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_operands>>;
+  const auto fences = rules(rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
+                              const Value result = match.root().output();
+                              succeed(edit, result, "Sum", {});
+                              edit.rename(result, result.name() + "/fence");
+                            }),
+                            rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
+                              const Type type = match.root().input(1).type();
+                              edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+                            }));
+  return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
 }
 
 } // namespace detail::lowering
@@ -19489,6 +24032,12 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
     changed = round.total() != 0;
     report.rewrites += round;
     report.left_in_float = std::move(context.left_in_float);
+  }
+  report.rewrites += detail::lowering::fence_faulty_kernels(model);
+  if (const RewriteReport guards = detail::guard_layout(model); guards.total() != 0) {
+    report.rewrites += guards;
+    infer_shapes(model);
+    report.rewrites += detail::fold_constants(model);
   }
   return report;
 }
@@ -20035,6 +24584,8 @@ namespace detail {
 
 QFUSE_INSTANCE Calibrated quantize_with(Model, const AnyRunner&, const AnySource&,
                                         const QuantizeOptions&);
+QFUSE_INSTANCE Calibrated quantize_stored(Model, StoredRanges, const AnyRunner&, const AnySource&,
+                                          const QuantizeOptions&);
 QFUSE_INSTANCE Statistics calibrate_with(Model, const AnyRunner&, const AnySource&,
                                          const CalibrateOptions&);
 
