@@ -222,23 +222,23 @@ struct Autotune {
     namespace tuning = detail::tuning;
     const Runtime runtime = calibration.runtime();
     std::optional<SampleFiles> samples;
-    std::optional<detail::Workbench> bench;
+    std::optional<detail::Harness> harness;
     if (!calibration.data.empty()) {
-      bench.emplace(input, runtime, samples.emplace(calibration.data), options.plan.shapes,
-                    options.threads, options.progress);
+      harness.emplace(input, runtime, samples.emplace(calibration.data), options.plan.shapes,
+                      options.threads, options.progress);
     }
     const auto ranges = [&](const Model& prepared, const std::vector<Value>& values) {
       return calibration.ranges(input, prepared, values, *options.target, options.plan.shapes,
                                 console);
     };
     const auto tune_by = [&](const Benchmark auto& benchmark) {
-      return tuning::tune(input, *options.target, ranges, bench ? &*bench : nullptr,
+      return tuning::tune(input, *options.target, ranges, harness ? &*harness : nullptr,
                           tuning::erase_benchmark(benchmark), options, search);
     };
     try {
       return on_trtexec(*options.target)
                  ? tune_by(trtexec_benchmark(options))
-                 : tune_by(RunnerBenchmark(runtime, bench->samples().first(),
+                 : tune_by(RunnerBenchmark(runtime, harness->samples().first(),
                                            {timing_threads,
                                             warmup_runs.value_or(modes.at(mode).warmup_runs),
                                             timing_threads == 1}));

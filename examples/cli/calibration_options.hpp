@@ -136,8 +136,8 @@ struct CalibrationOptions {
     }
     const Runtime runner = runtime();
     const SampleFiles samples(data);
-    const detail::Workbench bench(model, runner, samples, shapes, threads, console.progress());
-    return detail::measure_ranges(bench, prepared, values, method, symmetric);
+    const detail::Harness harness(model, runner, samples, shapes, threads, console.progress());
+    return detail::measure_ranges(harness, prepared, values, method, symmetric);
   }
 };
 

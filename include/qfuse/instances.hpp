@@ -1,11 +1,13 @@
 // The templates that QFUSE_IMPLEMENTATION compiles for the other units of a program.
 #pragma once
 
+#include "qfuse/accuracy/api.hpp"
 #include "qfuse/autotune/api.hpp"
-#include "qfuse/calibrate/api.hpp"
-#include "qfuse/passes/api.hpp"
+#include "qfuse/lower/api.hpp"
 #include "qfuse/quantize/api.hpp"
+#include "qfuse/simplify/api.hpp"
 #include "qfuse/support/linkage.hpp"
+#include "qfuse/targets/api.hpp"
 
 #ifdef QFUSE_INSTANCE
 namespace qfuse {

@@ -1,6 +1,6 @@
+#include "qfuse/accuracy/quantize.hpp"
 #include "qfuse/autotune/points.hpp"
 #include "qfuse/autotune/sweeps.hpp"
-#include "qfuse/calibrate/calibrate.hpp"
 #include "support/judge.hpp"
 
 #include <doctest/doctest.h>

@@ -1,5 +1,5 @@
-#include "qfuse/calibrate/calibrate.hpp"
-#include "qfuse/calibrate/compare.hpp"
+#include "qfuse/accuracy/compare.hpp"
+#include "qfuse/accuracy/quantize.hpp"
 
 #include "support/judge.hpp"
 

@@ -3,7 +3,7 @@
 
 #include "qfuse/model/opset.hpp"
 #include "qfuse/model/save.hpp"
-#include "qfuse/passes/simplify.hpp"
+#include "qfuse/simplify/simplify.hpp"
 
 namespace qfuse::testing::edited_test {
 

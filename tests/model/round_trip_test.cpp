@@ -118,10 +118,10 @@ TEST_CASE("nodes that share a name in the file are saved with names of their own
   Net n;
   auto proto = to_proto(n.finish({n.relu(n.relu(n.input()))}));
   for (auto& node : *proto.mutable_graph()->mutable_node()) {
-    node.set_name("twin");
+    node.set_name("counterpart");
   }
   const auto saved = to_proto(from_proto(proto));
-  CHECK(saved.graph().node(0).name() == "twin");
+  CHECK(saved.graph().node(0).name() == "counterpart");
   CHECK(saved.graph().node(1).name() == "twin_1");
 }
 

@@ -1,7 +1,6 @@
 #include "support/plans.hpp"
 
 #include "qfuse/quantize/explain.hpp"
-#include "qfuse/quantize/picture.hpp"
 
 namespace qfuse::testing::customization_test {
 

@@ -1,7 +1,7 @@
 // A small model and its samples, from a seed.
 #pragma once
 
-#include "qfuse/calibrate/runner.hpp"
+#include "qfuse/runtime/runner.hpp"
 #include "random/protos.hpp"
 
 #include <cstdint>

@@ -2,7 +2,7 @@
 // test.
 #pragma once
 
-#include "qfuse/calibrate/runner.hpp"
+#include "qfuse/runtime/runner.hpp"
 #include "random/protos.hpp"
 
 #include <onnxruntime_cxx_api.h>

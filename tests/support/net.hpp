@@ -1,10 +1,10 @@
 // Builds small models with seeded weights, and samples for them.
 #pragma once
 
-#include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/rewrite/editor.hpp"
 #include "qfuse/rewrite/transaction.hpp"
+#include "qfuse/runtime/runner.hpp"
 
 #include <cmath>
 #include <random>

@@ -4,6 +4,7 @@
 #include "support/judge.hpp"
 
 #include "qfuse/quantize/quantize.hpp"
+#include "qfuse/targets/api.hpp"
 
 #include <doctest/doctest.h>
 

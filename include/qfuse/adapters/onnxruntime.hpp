@@ -3,8 +3,8 @@
 
 #include "qfuse/adapters/onnxruntime_errors.hpp"
 #include "qfuse/adapters/onnxruntime_values.hpp"
-#include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/save.hpp"
+#include "qfuse/runtime/runner.hpp"
 
 #include <onnxruntime_cxx_api.h>
 

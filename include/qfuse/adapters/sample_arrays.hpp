@@ -1,8 +1,8 @@
 // Arrays in .npy and .npz files, read a piece at a time. Needs libzip.
 #pragma once
 
-#include "qfuse/calibrate/npy.hpp"
-#include "qfuse/calibrate/samples.hpp"
+#include "qfuse/runtime/npy.hpp"
+#include "qfuse/runtime/samples.hpp"
 #include "qfuse/support/file.hpp"
 
 #include <zip.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "qfuse/adapters/sample_arrays.hpp"
-#include "qfuse/calibrate/samples.hpp"
 #include "qfuse/model/tensor_proto.hpp"
+#include "qfuse/runtime/samples.hpp"
 
 #include <algorithm>
 #include <cctype>

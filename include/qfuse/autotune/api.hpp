@@ -1,9 +1,10 @@
 // Placement by measuring: what a user calls.
 #pragma once
 
+#include "qfuse/accuracy/api.hpp"
 #include "qfuse/autotune/benchmark.hpp"
 #include "qfuse/autotune/state.hpp"
-#include "qfuse/calibrate/api.hpp"
+#include "qfuse/targets/api.hpp"
 
 #include <chrono>
 #include <concepts>

@@ -1,10 +1,10 @@
 // Finds the fastest placement of Q/DQ by measuring, where rules can only guess.
 #pragma once
 
+#include "qfuse/accuracy/fidelity.hpp"
+#include "qfuse/accuracy/quantize.hpp"
 #include "qfuse/autotune/api.hpp"
 #include "qfuse/autotune/search.hpp"
-#include "qfuse/calibrate/calibrate.hpp"
-#include "qfuse/calibrate/fidelity.hpp"
 
 #include <bit>
 #include <cstddef>
@@ -29,12 +29,12 @@ inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
   return digest.value();
 }
 
-/// `bench` is needed only for an accuracy floor.
+/// `harness` is needed only for an accuracy floor.
 template <IsModel M>
 Tuned tune(const M& model, const Target& target, const RangeSource& range_source,
-           const Workbench* bench, AnyBenchmark benchmark, const QuantizeOptions& options,
+           const Harness* harness, AnyBenchmark benchmark, const QuantizeOptions& options,
            const SearchOptions& search_options) {
-  if (options.min_sqnr && bench == nullptr) {
+  if (options.min_sqnr && harness == nullptr) {
     throw OptionError("an accuracy floor needs samples to measure on");
   }
   if (options.effort != Effort::fast) {
@@ -46,7 +46,7 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   if (options.min_sqnr) {
     QuantizeOptions unchecked = options;
     unchecked.check = false;
-    Calibrated held = refine(*bench, model, target, unchecked);
+    Calibrated held = refine(*harness, model, target, unchecked);
     space.start_from(std::move(held.plan));
     ranges = std::move(held.ranges);
   }
@@ -63,13 +63,13 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
                       },
                   .benchmark = std::move(benchmark),
                   .progress = options.progress};
-  std::optional<Referee> referee;
+  std::optional<Comparator> comparator;
   if (options.min_sqnr) {
-    referee.emplace(*bench, model);
+    comparator.emplace(*harness, model);
     contest.is_accurate = [&](const Model& trial) {
       return (options.metric
                   ? options.metric(trial)
-                  : referee->sqnr(trial, target.format().run_optimized)) >= *options.min_sqnr;
+                  : comparator->sqnr(trial, target.format().run_optimized)) >= *options.min_sqnr;
     };
     contest.accuracy_terms = accuracy_terms(*options.min_sqnr, ranges);
   }
@@ -98,13 +98,13 @@ template <IsModel M>
 Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
                       AnyBenchmark benchmark, const QuantizeOptions& options,
                       const SearchOptions& search) {
-  const Workbench bench(model, runner, samples, options.plan.shapes, options.threads,
+  const Harness harness(model, runner, samples, options.plan.shapes, options.threads,
                         options.progress);
   const Target target = target_of<M>(options);
   const auto measure = [&](const Model& prepared, const std::vector<Value>& values) {
-    return measure_ranges(bench, prepared, values, options.method, target.format().symmetric);
+    return measure_ranges(harness, prepared, values, options.method, target.format().symmetric);
   };
-  return tune(model, target, measure, &bench, std::move(benchmark), options, search);
+  return tune(model, target, measure, &harness, std::move(benchmark), options, search);
 }
 
 template <IsModel M>

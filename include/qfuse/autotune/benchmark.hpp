@@ -1,8 +1,8 @@
 // What the autotuner needs of a clock, and one made from a Runner.
 #pragma once
 
-#include "qfuse/calibrate/runner.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/runtime/runner.hpp"
 #include "qfuse/support/error.hpp"
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 
 #include "qfuse/autotune/region.hpp"
 #include "qfuse/autotune/signature.hpp"
-#include "qfuse/model/op_classes.hpp"
+#include "qfuse/ops/op_classes.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -144,9 +144,9 @@ inline Setting imported_setting(const SearchSpace& space, const Graph& quantized
   nodes.erase("");
   Setting setting;
   for (const auto& [node, port] : space.switches()) {
-    const auto twin = nodes.find(node.name());
-    setting.push_back(twin != nodes.end() && twin->second.is(node.op())
-                          ? twin->second.input(port).producer().is("DequantizeLinear")
+    const auto namesake = nodes.find(node.name());
+    setting.push_back(namesake != nodes.end() && namesake->second.is(node.op())
+                          ? namesake->second.input(port).producer().is("DequantizeLinear")
                           : tensors.contains(range_name(node.input(port))));
   }
   if (std::find(setting.begin(), setting.end(), true) == setting.end()) {

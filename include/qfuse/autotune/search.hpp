@@ -8,7 +8,7 @@
 #include "qfuse/autotune/proposals.hpp"
 #include "qfuse/autotune/resume.hpp"
 #include "qfuse/autotune/sweeps.hpp"
-#include "qfuse/autotune/umpire.hpp"
+#include "qfuse/autotune/trial_runner.hpp"
 
 #include <fnmatch.h>
 
@@ -63,10 +63,10 @@ public:
   }
 
   SearchResult run(const Contest& contest) && {
-    umpire_.emplace(contest, *options_, state_);
-    umpire_->announce("timing the starts", 0, 0);
+    trial_runner_.emplace(contest, *options_, state_);
+    trial_runner_->announce("timing the starts", 0, 0);
     Candidate plain(Setting(space_->switches().size()), {});
-    plain.latency_ms = state_.baseline_ms = umpire_->baseline(plain);
+    plain.latency_ms = state_.baseline_ms = trial_runner_->baseline(plain);
     outcomes_[plain.digest].latency_ms = plain.latency_ms;
     Candidate best = plain;
     Candidate rules(space_->rule_setting(), space_->rule_plan());
@@ -80,20 +80,24 @@ public:
       sweep_from_starts(best, rules);
     }
     for (std::size_t i = 0; i < patterns_.size() && in_time(); ++i) {
-      umpire_->announce("tuning pattern", i + 1, patterns_.size());
+      trial_runner_->announce("tuning pattern", i + 1, patterns_.size());
       tune(best, patterns_[i]);
     }
     state_.current_pattern.clear();
 
-    umpire_->announce("confirming the winner", 0, 0);
+    trial_runner_->announce("confirming the winner", 0, 0);
     // Short turns share one session, so its luck does not show in their spread.
     confirm(best, start, start.digest == plain.digest ? rules : plain,
             contest.benchmark.short_turns ? 3 : 1);
     if (options_->checkpoint) {
       options_->checkpoint(state_);
     }
-    return {best.plan,       plain.latency_ms,        rules.latency_ms,
-            best.latency_ms, umpire_->measurements(), umpire_->first_failure(),
+    return {best.plan,
+            plain.latency_ms,
+            rules.latency_ms,
+            best.latency_ms,
+            trial_runner_->measurements(),
+            trial_runner_->first_failure(),
             learned(best)};
   }
 
@@ -169,7 +173,7 @@ private:
     if (!is_new && outcome.latency_ms * options_->performance_threshold >= best.latency_ms) {
       return Outcome::known;
     }
-    const Trial trial = umpire_->meet("search", challenger, best);
+    const Trial trial = trial_runner_->meet("search", challenger, best);
     outcome.timestamp = trial.timestamp;
     outcome.error = trial.verdict >= Trial::Verdict::failed;
     outcome.latency_ms =
@@ -185,7 +189,7 @@ private:
   /// Tries the Q/DQ baseline, and the best cached schemes all at once. Returns whether the cache
   /// has measured most of the patterns.
   bool try_known_placements(Candidate& best) {
-    umpire_->announce("timing known placements", 0, 0);
+    trial_runner_->announce("timing known placements", 0, 0);
     if (imported_ && in_time()) {
       challenge(best, candidate(*imported_));
     }
@@ -217,7 +221,7 @@ private:
   void sweep(Candidate& best, bool on) {
     const std::vector<SwitchGroup> kinds = switches_by_kind(*space_);
     for (std::size_t i = 0; i < kinds.size() && in_time(); ++i) {
-      umpire_->announce("trying kind of node", i + 1, kinds.size());
+      trial_runner_->announce("trying kind of node", i + 1, kinds.size());
       const bool some_on = std::any_of(kinds[i].begin(), kinds[i].end(),
                                        [&](std::size_t member) { return best.setting[member]; });
       challenge(best, candidate(switched(best.setting, kinds[i], !some_on)));
@@ -227,7 +231,7 @@ private:
     for (int end = 0; end < 2; ++end) {
       Setting setting = best.setting;
       for (std::size_t i = 0, losses = 0; i < stretches.size() && losses < 2 && in_time(); ++i) {
-        umpire_->announce("trying stretch", i + 1, stretches.size());
+        trial_runner_->announce("trying stretch", i + 1, stretches.size());
         setting = switched(std::move(setting), stretches[i], on);
         losses = challenge(best, candidate(setting)) == Outcome::won ? 0 : losses + 1;
       }
@@ -298,8 +302,8 @@ private:
     std::string purpose = "confirmation";
     std::vector<double> ratios;
     for (; ratios.size() < heats && best.digest != start.digest; purpose += " again") {
-      umpire_->close_sessions();
-      const Trial trial = umpire_->meet(purpose, best, start);
+      trial_runner_->close_sessions();
+      const Trial trial = trial_runner_->meet(purpose, best, start);
       if (trial.verdict == Trial::Verdict::faster) {
         ratios.push_back(trial.latency_ms / trial.rival_ms);
         best.latency_ms = start.latency_ms * median_of(ratios);
@@ -309,8 +313,8 @@ private:
     }
     if (best.digest != start.digest && best.digest != other.digest &&
         std::isfinite(other.latency_ms)) {
-      umpire_->close_sessions();
-      const Trial trial = umpire_->meet("confirmation", best, other);
+      trial_runner_->close_sessions();
+      const Trial trial = trial_runner_->meet("confirmation", best, other);
       best = trial.latency_ms > trial.rival_ms ? other : best;
     }
   }
@@ -339,7 +343,7 @@ private:
   std::unordered_map<std::string, std::vector<Scheme>> cached_;
   std::optional<Setting> imported_;
   TuningState state_;
-  std::optional<Umpire> umpire_;
+  std::optional<TrialRunner> trial_runner_;
   /// What each plan measured, by its digest.
   std::unordered_map<std::uint64_t, Scheme> outcomes_;
   std::chrono::steady_clock::time_point started_;

@@ -1,7 +1,7 @@
 // The placements that a search can choose from: a row of switches, and the plan for each setting.
 #pragma once
 
-#include "qfuse/model/op_classes.hpp"
+#include "qfuse/ops/op_classes.hpp"
 #include "qfuse/quantize/placement.hpp"
 #include "qfuse/quantize/scales.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "qfuse/autotune/region.hpp"
 #include "qfuse/autotune/space.hpp"
-#include "qfuse/quantize/dimensions.hpp"
+#include "qfuse/ops/linear.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -26,8 +26,10 @@ inline std::string kernel_kind(Node node) {
     return "one pixel";
   }
   if (node.is("Conv")) {
-    const ConvSize size(node);
-    return size.groups > 1 ? "grouped Conv" : size.longest_side == 1 ? "1x1 Conv" : "Conv";
+    const LinearLayer layer(node);
+    return layer.groups() > 1                 ? "grouped Conv"
+           : layer.kernel_sides().second == 1 ? "1x1 Conv"
+                                              : "Conv";
   }
   return std::string(node.op().name());
 }

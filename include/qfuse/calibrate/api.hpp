@@ -1,25 +1,18 @@
-// Calibrating, quantizing from samples, and comparing: what a user calls.
+// Statistics of activations, and the ranges that follow from them: what a user calls.
 #pragma once
 
-#include "qfuse/calibrate/check_result.hpp"
-#include "qfuse/calibrate/comparison.hpp"
 #include "qfuse/calibrate/distribution.hpp"
-#include "qfuse/calibrate/runner.hpp"
-#include "qfuse/calibrate/source.hpp"
-#include "qfuse/quantize/api.hpp"
-#include "qfuse/support/linkage.hpp"
+#include "qfuse/quantize/range.hpp"
+#include "qfuse/runtime/runner.hpp"
+#include "qfuse/runtime/source.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <utility>
-#include <variant>
-#include <vector>
 
 namespace qfuse {
 
@@ -47,82 +40,10 @@ struct Recorded;
 
 } // namespace detail
 
-enum class Effort : std::uint8_t {
-  /// One pass over the samples.
-  fast,
-  /// Further passes equalize channels, correct biases and leave the worst layers float.
-  best,
-};
-
-/// A figure for a candidate model that is higher the better it is, such as its top-1 accuracy.
-using Metric = std::function<double(const Model& candidate)>;
-
-struct QuantizeOptions {
-  /// `onnxruntime_cpu()` unless set.
-  std::optional<Target> target{};
-  /// What to leave out, and shapes for dynamic inputs.
-  PlanOptions plan{};
-  Method method = detail::default_method;
-  Effort effort = Effort::fast;
-  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
-  /// samples.
-  std::optional<double> min_sqnr{};
-  /// If set, `min_sqnr` is a floor for this figure instead.
-  Metric metric{};
-  /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
-  std::size_t threads = 0;
-  Progress progress{};
-  /// Run the result on the first few feeds, and leave float what the runtime gets wrong. If that
-  /// does not mend it, `RunError` is thrown.
-  bool check = true;
-};
-
 struct CalibrateOptions {
   InputShapes shapes{};
   std::size_t threads = 0;
   Progress progress{};
-};
-
-struct Calibrated : Quantized {
-  /// Those that decided the scales.
-  Ranges ranges{};
-  /// The nodes that `Effort::best` or a floor left float.
-  std::vector<std::string> kept_float{};
-  /// Those left float because outliers would round the rest of an input away.
-  std::vector<std::string> with_outliers{};
-  /// With a floor, the figure that was reached.
-  std::optional<double> score{};
-  /// Empty if there were no samples, or the check was turned off.
-  std::optional<CheckResult> check{};
-};
-
-/// What the command says of its result, and writes for `--report`.
-struct Summary {
-  struct FloatNodes {
-    std::string reason;
-    std::vector<std::string> nodes;
-  };
-
-  struct FloatWeights {
-    /// The type of the operators that read them.
-    std::string op;
-    /// Of all the model's weights.
-    double share = 0;
-    std::string reason;
-  };
-
-  std::string target;
-  std::size_t layers = 0;
-  std::size_t quantized_layers = 0;
-  /// The size of the files that the float model was loaded from.
-  std::size_t float_bytes = 0;
-  std::size_t bytes = 0;
-  std::optional<CheckResult> check{};
-  /// The nodes that the rules would have quantized, and calibration or the check did not.
-  std::vector<FloatNodes> float_nodes{};
-  std::vector<FloatWeights> float_weights{};
-  /// Each names its remedy, where there is one.
-  std::vector<std::string> warnings{};
 };
 
 /// The extremes and histograms of a model's activations. They serve every target and method.
@@ -147,29 +68,10 @@ private:
 namespace detail {
 
 template <IsModel M>
-Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
-                         const QuantizeOptions& options);
-
-/// Ranges, or statistics from which they follow.
-using StoredRanges = std::variant<const Ranges*, const Statistics*>;
-
-template <IsModel M>
-Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
-                           const AnySource& samples, const QuantizeOptions& options);
-
-template <IsModel M>
 Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
                           const CalibrateOptions& options);
 
 } // namespace detail
-
-/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
-/// result.
-template <IsModel M, Runner R, SampleSource S>
-Calibrated quantize(M model, const R& runner, const S& samples,
-                    const QuantizeOptions& options = {}) {
-  return detail::quantize_with(std::move(model), runner, samples, options);
-}
 
 /// Statistics of every activation, from one pass over the samples.
 template <IsModel M, Runner R, SampleSource S>
@@ -177,21 +79,6 @@ Statistics calibrate(M model, const R& runner, const S& samples,
                      const CalibrateOptions& options = {}) {
   return detail::calibrate_with(std::move(model), runner, samples, options);
 }
-
-/// Quantizes from statistics of the same model, with no runner.
-template <IsModel M>
-Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
-
-/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
-template <IsModel M, class Stored, Runner R, SampleSource S>
-  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
-Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
-                    const QuantizeOptions& options = {}) {
-  return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
-}
-
-Summary summarize(const Calibrated& result, const Target& target);
-std::string to_json(const Summary& summary);
 
 Statistics load_statistics(const std::filesystem::path& path);
 void save_statistics(const Statistics& statistics, const std::filesystem::path& path);

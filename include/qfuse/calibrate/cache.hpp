@@ -14,8 +14,7 @@
 #include <string>
 #include <string_view>
 
-namespace qfuse {
-namespace detail {
+namespace qfuse::detail {
 
 inline std::string_view trimmed(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t\r") + 1);
@@ -98,20 +97,4 @@ inline std::string format_calibration_cache(const Ranges& ranges) {
   return text;
 }
 
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE Ranges load_calibration_cache(const std::filesystem::path& path) {
-  try {
-    return detail::parse_calibration_cache(detail::MappedFile(path).text());
-  } catch (const DataError& error) {
-    throw DataError("cannot use " + detail::in_quotes(path.string()) + ": " + error.what());
-  }
-}
-
-QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
-  detail::write_file(path, detail::format_calibration_cache(ranges));
-}
-#endif
-
-} // namespace qfuse
+} // namespace qfuse::detail

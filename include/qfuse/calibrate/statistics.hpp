@@ -4,8 +4,8 @@
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/methods.hpp"
 #include "qfuse/calibrate/steady_inputs.hpp"
-#include "qfuse/calibrate/workbench.hpp"
 #include "qfuse/quantize/scales.hpp"
+#include "qfuse/runtime/harness.hpp"
 #include "qfuse/support/hash.hpp"
 
 #include <cstddef>
@@ -17,8 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-namespace detail {
+namespace qfuse::detail {
 
 inline void add_to_digest(Digest& digest, const Tensor& tensor) {
   digest.add(to_string(Type{tensor.element_type(), tensor.shape()}));
@@ -89,7 +88,7 @@ struct Recorded {
 };
 
 /// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
-inline Statistics observe(const Workbench& bench, const Model& model,
+inline Statistics observe(const Harness& harness, const Model& model,
                           const std::vector<Value>& values, bool histograms) {
   std::vector<ValueId> ids;
   ids.reserve(values.size());
@@ -98,12 +97,12 @@ inline Statistics observe(const Workbench& bench, const Model& model,
   }
   // With nothing to record, the samples are still checked.
   const std::optional<Probe> probe =
-      ids.empty() ? std::nullopt : std::optional(Probe(bench, model, ids));
-  std::vector<std::vector<Distribution>> shares(bench.threads());
+      ids.empty() ? std::nullopt : std::optional(Probe(harness, model, ids));
+  std::vector<std::vector<Distribution>> shares(harness.threads());
   SteadyInputWatch watch;
   Statistics statistics;
   statistics.feeds =
-      bench.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
+      harness.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
         const std::vector<Tensor> tensors = probe ? (*probe)(feed) : std::vector<Tensor>();
         watch.add(feed);
         shares[worker].resize(tensors.size());
@@ -140,32 +139,10 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
   return ranges;
 }
 
-inline Ranges measure_ranges(const Workbench& bench, const Model& model,
+inline Ranges measure_ranges(const Harness& harness, const Model& model,
                              const std::vector<Value>& values, Method method, bool symmetric) {
-  return ranges_of(observe(bench, model, values, method != Method::max), values, method, symmetric);
+  return ranges_of(observe(harness, model, values, method != Method::max), values, method,
+                   symmetric);
 }
 
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE void Statistics::merge(const Statistics& other) {
-  if (feeds != 0 && other.fingerprint != fingerprint) {
-    throw DataError("the statistics are of different models; collect them all on one");
-  }
-  if (feeds == 0) {
-    steady_inputs_ = other.steady_inputs_;
-  } else if (other.feeds != 0) {
-    std::erase_if(steady_inputs_, [&](const auto& entry) {
-      const auto same = other.steady_inputs_.find(entry.first);
-      return same == other.steady_inputs_.end() || same->second != entry.second;
-    });
-  }
-  fingerprint = other.fingerprint;
-  feeds += other.feeds;
-  for (const auto& [name, seen] : other.tensors_) {
-    tensors_[name].merge(seen);
-  }
-}
-#endif
-
-} // namespace qfuse
+} // namespace qfuse::detail

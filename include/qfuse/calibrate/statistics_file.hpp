@@ -18,8 +18,7 @@
 #include <string_view>
 #include <utility>
 
-namespace qfuse {
-namespace detail {
+namespace qfuse::detail {
 
 inline constexpr std::string_view statistics_mark = "qfuse statistics ";
 
@@ -139,20 +138,4 @@ inline Statistics parse_statistics(std::string_view bytes) {
   return StatisticsReader(bytes).read();
 }
 
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE Statistics load_statistics(const std::filesystem::path& path) {
-  try {
-    return detail::parse_statistics(detail::MappedFile(path).text());
-  } catch (const DataError& error) {
-    throw DataError("cannot use " + detail::in_quotes(path.string()) + ": " + error.what());
-  }
-}
-
-QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::filesystem::path& path) {
-  detail::write_file(path, detail::format_statistics(statistics));
-}
-#endif
-
-} // namespace qfuse
+} // namespace qfuse::detail

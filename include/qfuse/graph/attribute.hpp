@@ -110,20 +110,6 @@ private:
   std::shared_ptr<const void> held_;
 };
 
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE Attribute::Attribute(std::string_view name, std::string value)
-    : Attribute(name, Kind::text, shared(value)) {}
-
-QFUSE_INLINE Attribute::Attribute(std::string_view name, Ints value)
-    : Attribute(name, Kind::integers, shared(value)) {}
-
-QFUSE_INLINE Attribute::Attribute(std::string_view name, Floats value)
-    : Attribute(name, Kind::reals, shared(value)) {}
-
-QFUSE_INLINE Attribute::Attribute(std::string_view name, Tensor value)
-    : Attribute(name, Kind::tensor, shared(value)) {}
-#endif
-
 using Attributes = std::vector<Attribute>;
 
 namespace detail {

@@ -37,16 +37,31 @@ enum class Edited : std::uint8_t {
   added,   ///< The whole node.
 };
 
+/// How a value that a rewrite made follows from a tensor of the source model.
+struct Derivation {
+  enum class Kind : std::uint8_t {
+    widened,  ///< The same numbers, in a wider type.
+    rescaled, ///< Each channel times a factor of its own.
+  };
+  Kind kind;
+  /// The name of that tensor.
+  std::string source;
+};
+
 /// What matching seldom reads. It lies apart, so that vertices are small and references stay valid.
 struct Details {
   std::string name;
   /// What the file said of this vertex beyond the fields here, in the file format's own bytes.
-  std::string residue;
+  std::string unparsed;
   Attributes attributes;
   /// The local function that a node calls, if an edit made it.
   Body definition;
   Type type;
   std::shared_ptr<const Tensor> constant;
+  /// For a node that is gone, the one that took over its work.
+  std::uint32_t folded_into = nothing;
+  /// For a value, what it is another form of.
+  std::shared_ptr<const Derivation> derivation;
 };
 
 struct Vertex {
@@ -68,6 +83,8 @@ struct Vertex {
   std::uint32_t port = 0;
   /// How many of the graph's outputs a value is.
   std::uint32_t exported = 0;
+  /// For a node that an edit added, the one that it stands for.
+  std::uint32_t origin = nothing;
   /// No node ranks below a node that it depends on, which bounds the search for cycles.
   std::uint64_t rank = 0;
   Symbol custom_op = nullptr;

@@ -7,8 +7,8 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/onnx.hpp"
-#include "qfuse/model/residue.hpp"
 #include "qfuse/model/sparse.hpp"
+#include "qfuse/model/unparsed.hpp"
 #include "qfuse/model/validation.hpp"
 
 #include <algorithm>
@@ -46,7 +46,7 @@ public:
   /// The data of the initializers is left out, and listed in `pending`.
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
-        proto(parsed<onnx::ModelProto>(model.envelope.residue)) {
+        proto(parsed<onnx::ModelProto>(model.envelope.unparsed)) {
     functions_ = LocalFunctions(proto);
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
@@ -73,7 +73,7 @@ private:
   }
 
   void write_graph(const Storage& graph, const Names& names, onnx::GraphProto& out) {
-    out = parsed<onnx::GraphProto>(graph.residue);
+    out = parsed<onnx::GraphProto>(graph.unparsed);
     if (out.name().empty()) {
       out.set_name("graph");
     }
@@ -108,7 +108,7 @@ private:
     if (value.is_graph_output() || names[id].empty()) {
       return;
     }
-    const bool in_file = !ValueResidue::of(*graph.at(id).details).declaration.empty();
+    const bool in_file = !UnparsedValue::of(*graph.at(id).details).declaration.empty();
     const bool inferable = schemas_[value.producer().op()] != nullptr;
     if (inferable ? in_file && purpose_ == Purpose::file
                   : in_file || value.element_type() != ElementType::unknown) {
@@ -135,7 +135,7 @@ private:
         schemas_[Access::node(graph, vertex.producer).op()] != nullptr;
     if (purpose_ == Purpose::file || (!known && !open)) {
       out =
-          parsed<onnx::ValueInfoProto>(std::string(ValueResidue::of(*vertex.details).declaration));
+          parsed<onnx::ValueInfoProto>(std::string(UnparsedValue::of(*vertex.details).declaration));
     }
     out.set_name(std::string(names[id]));
     const bool stale = known && out.has_type() &&
@@ -153,7 +153,7 @@ private:
   /// What the file stored sparsely goes back that way, unless a new QuantizeLinear reads it.
   /// That form of weights is for TensorRT, which takes no sparse tensors.
   static bool stays_sparse(Value constant) {
-    if (!ValueResidue::of(*Access::vertex(constant).details).sparse) {
+    if (!UnparsedValue::of(*Access::vertex(constant).details).sparse) {
       return false;
     }
     const std::vector<Use> readers = constant.readers();
@@ -176,7 +176,7 @@ private:
       return;
     }
     auto& initializer = *out.add_initializer();
-    initializer = parsed<onnx::TensorProto>(std::string(ValueResidue::of(details).tensor));
+    initializer = parsed<onnx::TensorProto>(std::string(UnparsedValue::of(details).tensor));
     initializer.set_name(std::string(names[id]));
     write_header(tensor, initializer);
     if (purpose_ == Purpose::inference || tensor.bytes().size() <= small_constant ||
@@ -190,8 +190,8 @@ private:
   void write_node(const Storage& graph, Id id, const Names& names, onnx::NodeProto& out) {
     const Node node = Access::node(graph, id);
     const Details& details = *graph.at(id).details;
-    if (!details.residue.empty()) {
-      out = parsed<onnx::NodeProto>(details.residue);
+    if (!details.unparsed.empty()) {
+      out = parsed<onnx::NodeProto>(details.unparsed);
     }
     const Op op = node.op();
     out.set_op_type(details.definition ? define(op, *details.definition) : std::string(op.type()));

@@ -1,13 +1,13 @@
-// GraphProto to Graph. What the graph has no field for is kept as residue, and written back later.
+// GraphProto to Graph. What the graph has no field for is kept as bytes, and written back later.
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/model/attribute_proto.hpp"
 #include "qfuse/model/name_table.hpp"
 #include "qfuse/model/onnx.hpp"
-#include "qfuse/model/residue.hpp"
 #include "qfuse/model/sparse.hpp"
 #include "qfuse/model/tensor_proto.hpp"
+#include "qfuse/model/unparsed.hpp"
 #include "qfuse/model/validation.hpp"
 
 #include <algorithm>
@@ -53,7 +53,7 @@ public:
     proto.clear_input();
     proto.clear_output();
     proto.clear_value_info();
-    storage().residue = proto.SerializeAsString();
+    storage().unparsed = proto.SerializeAsString();
     return std::move(graph_);
   }
 
@@ -86,13 +86,13 @@ private:
   bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
     std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
     if (dense) {
-      details(define_constant(text, std::move(*dense))).residue =
-          ValueResidue{{}, {}, true}.packed();
+      details(define_constant(text, std::move(*dense))).unparsed =
+          UnparsedValue{{}, {}, true}.packed();
     }
     return dense.has_value();
   }
 
-  /// Those that do not become constants stay in the graph's residue.
+  /// Those that do not become constants stay in the graph's unparsed bytes.
   void read_sparse_initializers(onnx::GraphProto& proto) {
     if (proto.sparse_initializer_size() == 0) {
       return;
@@ -115,7 +115,7 @@ private:
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
       clear_contents(tensor);
-      details(id).residue = ValueResidue{{}, tensor.SerializeAsString()}.packed();
+      details(id).unparsed = UnparsedValue{{}, tensor.SerializeAsString()}.packed();
     }
     read_sparse_initializers(proto);
     for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
@@ -212,7 +212,7 @@ private:
     proto.clear_input();
     proto.clear_output();
     proto.clear_attribute();
-    details(node).residue = proto.SerializeAsString();
+    details(node).unparsed = proto.SerializeAsString();
   }
 
   Body read_body(onnx::GraphProto& proto, Captured& captured) {
@@ -231,10 +231,10 @@ private:
       details(value).type = read_type(info.type());
     }
     info.clear_name();
-    ValueResidue residue = ValueResidue::of(details(value));
+    UnparsedValue unparsed = UnparsedValue::of(details(value));
     const std::string declaration = info.SerializeAsString();
-    residue.declaration = declaration;
-    details(value).residue = residue.packed();
+    unparsed.declaration = declaration;
+    details(value).unparsed = unparsed.packed();
   }
 
   /// Declared shapes of inner values go stale when a model is edited, and a rule that believed one

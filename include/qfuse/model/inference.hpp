@@ -16,8 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-namespace detail {
+namespace qfuse::detail {
 
 /// Adds to `known` what `found` knows. Where they disagree, `found` is right.
 inline void refine(Type& known, Type found) {
@@ -164,19 +163,6 @@ inline void fix_input_shape(Graph& graph, const std::string& name, const Shape& 
   throw OptionError("a shape is given for " + in_quotes(name) + ", but the inputs are " + names);
 }
 
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE void infer_shapes(Model& model) {
-  detail::infer_once(model, false);
-  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
-    detail::infer_once(model, true);
-  }
-}
-#endif
-
-namespace detail {
-
 /// A copy whose shapes are those that follow from these input shapes. It is for making decisions:
 /// a rewrite that relied on it would be wrong for other shapes.
 inline Model specialized(Model model, const InputShapes& shapes) {
@@ -189,6 +175,4 @@ inline Model specialized(Model model, const InputShapes& shapes) {
   return model;
 }
 
-} // namespace detail
-
-} // namespace qfuse
+} // namespace qfuse::detail

@@ -16,8 +16,7 @@
 #include <string_view>
 #include <utility>
 
-namespace qfuse {
-namespace detail {
+namespace qfuse::detail {
 
 /// What a file that does not parse as a model appears to be, and what to do about it.
 inline std::string diagnose(std::string_view bytes) {
@@ -133,25 +132,4 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
   return model;
 }
 
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE Model from_proto(detail::onnx::ModelProto proto) {
-  return detail::import_model(std::move(proto), std::nullopt);
-}
-
-QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
-
-QFUSE_INLINE Model load(const std::filesystem::path& path) {
-  try {
-    auto proto = detail::parse_proto(detail::MappedFile(path).text());
-    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
-    model.envelope.sources.push_back(std::filesystem::absolute(path));
-    return model;
-  } catch (const ModelError& error) {
-    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
-  }
-}
-#endif
-
-} // namespace qfuse
+} // namespace qfuse::detail

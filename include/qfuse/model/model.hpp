@@ -15,7 +15,7 @@ namespace detail {
 
 struct Envelope {
   /// The ModelProto without its graph and opsets: metadata, local functions and unknown fields.
-  std::string residue;
+  std::string unparsed;
   /// The files that the model was read from.
   std::vector<std::filesystem::path> sources;
   /// The constants that the file also listed as inputs, so that a feed could override them.

@@ -19,9 +19,9 @@ namespace qfuse::detail {
 template <class M>
 concept Message = std::derived_from<M, google::protobuf::MessageLite>;
 
-template <Message M> M parsed(const std::string& residue) {
+template <Message M> M parsed(const std::string& unparsed) {
   M message;
-  if (!message.ParseFromString(residue)) {
+  if (!message.ParseFromString(unparsed)) {
     throw ModelError("a part of the model is nested too deeply to be written again");
   }
   return message;

@@ -268,7 +268,7 @@ inline void check_outlined(const Storage& graph, std::int64_t from, std::int64_t
 
 inline void set_opset(Model& model, std::int64_t opset) {
   check_outlined(storage_of(model.graph), model.graph.opset(), opset);
-  auto envelope = parsed<onnx::ModelProto>(model.envelope.residue);
+  auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
   for (auto& function : *envelope.mutable_functions()) {
     for (auto& entry : *function.mutable_opset_import()) {
       if (entry.domain().empty() || entry.domain() == "ai.onnx") {
@@ -279,7 +279,7 @@ inline void set_opset(Model& model, std::int64_t opset) {
       }
     }
   }
-  model.envelope.residue = envelope.SerializeAsString();
+  model.envelope.unparsed = envelope.SerializeAsString();
   storage_of(model.graph).opsets[""] = opset;
 }
 

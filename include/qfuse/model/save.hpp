@@ -21,8 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse {
-namespace detail {
+namespace qfuse::detail {
 
 inline Exporter export_model(const Model& model) {
   std::optional<Model> typed;
@@ -156,46 +155,4 @@ inline std::size_t stored_size(const Model& model) {
   return size;
 }
 
-} // namespace detail
-
-#if QFUSE_DEFINITIONS
-QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  for (const auto& [proto, tensor] : exported.pending) {
-    detail::write_data(*tensor, *proto);
-  }
-  return std::move(exported.proto);
-}
-
-QFUSE_INLINE std::string serialize(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  return detail::Encoding(exported).bytes();
-}
-
-QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
-                              const SaveOptions& options) {
-  if (!options.overwrite_source) {
-    detail::refuse_source(model, path);
-  }
-  detail::AtomicFile file(path);
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  std::string data_name;
-  std::size_t data_size = 0;
-  if (options.external_data || detail::needs_external_data(exported)) {
-    data_name = detail::write_external_data(exported, path);
-    data_size = std::filesystem::file_size(path.parent_path() / data_name);
-  }
-  const detail::Encoding encoding(exported);
-  for (const std::string_view piece : encoding.pieces()) {
-    file.write(piece);
-  }
-  file.commit();
-  detail::remove_stale_data(model, path, data_name);
-  return encoding.size() + data_size;
-}
-#endif
-
-} // namespace qfuse
+} // namespace qfuse::detail

@@ -130,7 +130,8 @@ private:
   }
 };
 
-/// P, matched in a way for which a function of the named captures returns true.
+/// P, matched in a way for which a function of the named captures returns true. It may also take
+/// the environment, after them.
 template <Pattern P, auto Predicate, detail::FixedString... Names>
 struct such_that : detail::PatternTag {
   static constexpr detail::Traits traits = P::traits;
@@ -164,7 +165,14 @@ private:
     constexpr const detail::Captures& table = C::Bindings::table;
     static_assert(((table.list[table.find(Names.view())].count != detail::Count::many) && ...),
                   "qfuse: such_that<> cannot read a capture inside a repeated step");
-    const bool holds = Predicate(context.bindings().template get<P, Names>(context.graph())...);
+    const auto ask = [&](const auto&... captures) -> bool {
+      if constexpr (std::invocable<decltype(Predicate), decltype(captures)...>) {
+        return Predicate(captures...);
+      } else {
+        return Predicate(captures..., *context.state->environment);
+      }
+    };
+    const bool holds = ask(context.bindings().template get<P, Names>(context.graph())...);
     return context.template require<such_that>(holds, at, next);
   }
 };

@@ -4,10 +4,10 @@
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/opset.hpp"
-#include "qfuse/passes/fold_constants.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/selection.hpp"
 #include "qfuse/quantize/target.hpp"
+#include "qfuse/simplify/fold_constants.hpp"
 
 #include <optional>
 #include <span>

@@ -1,7 +1,7 @@
 // Taking nodes out of a finished plan. That only ever drops Q/DQ pairs, so it needs no new range.
 #pragma once
 
-#include "qfuse/model/op_classes.hpp"
+#include "qfuse/ops/op_classes.hpp"
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/quantize/scales.hpp"
 

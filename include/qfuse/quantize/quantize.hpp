@@ -1,10 +1,10 @@
 // Quantizing from ranges that are already known.
 #pragma once
 
-#include "qfuse/model/op_classes.hpp"
+#include "qfuse/ops/op_classes.hpp"
 #include "qfuse/quantize/insertion.hpp"
 #include "qfuse/quantize/placement.hpp"
-#include "qfuse/quantize/targets.hpp"
+
 #include "qfuse/quantize/unfit_ranges.hpp"
 
 #include <cstddef>

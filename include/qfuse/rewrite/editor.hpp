@@ -79,6 +79,10 @@ public:
   /// Replaces each output of a node by the same output of another.
   void replace(Node old, Node with);
 
+  /// Notes that `into` now does the work of `node` too, so that a user who names `node` means it.
+  /// `fuse` and `outline` note that by themselves.
+  void note_folded(Node node, Node into);
+
   /// Removes a node whose first output equals its input `port`.
   void bypass(Node node, std::size_t port = 0);
 
@@ -126,6 +130,8 @@ private:
   detail::Journal* journal_;
   /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
   std::uint64_t anchor_ = 0;
+  /// The node at that place, for which new nodes stand unless they replace another.
+  detail::Id site_ = detail::nothing;
 };
 
 /// Makes one edit outside any rule. If it throws, is refused or returns false, the graph is as it
@@ -138,7 +144,3 @@ template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Ch
 }
 
 } // namespace qfuse
-
-#if QFUSE_DEFINITIONS
-#include "qfuse/rewrite/editing.hpp"
-#endif

@@ -34,6 +34,13 @@ public:
     return graph_->at(id);
   }
 
+  void mark_changed(Id node) {
+    if (graph_->at(node).edited == Edited::no) {
+      graph_->at(node).edited = Edited::changed;
+      record({Kind::marked, node});
+    }
+  }
+
   void append_input(Id node, Id value) {
     graph_->push_input(node, value);
     record({Kind::appended, node});
@@ -110,7 +117,7 @@ public:
   }
 
 private:
-  enum class Kind : std::uint8_t { rewired, appended, changed, ranked, removed };
+  enum class Kind : std::uint8_t { rewired, appended, changed, marked, ranked, removed };
 
   struct Entry {
     Kind kind;
@@ -236,6 +243,7 @@ private:
       *graph_->at(entry.id).details = std::move(snapshots_.back().details);
       snapshots_.pop_back();
       break;
+    case Kind::marked: graph_->at(entry.id).edited = Edited::no; break;
     case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
     case Kind::removed: graph_->at(entry.id).dead = false; break;
     }

@@ -45,7 +45,7 @@ inline void forget_what_follows(Journal& journal, Id input, bool elements) {
       if (result.exported != 0) {
         note_change(result);
       } else {
-        result.details->residue.clear();
+        result.details->unparsed.clear();
       }
     }
   }

@@ -45,5 +45,14 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 } // namespace qfuse
 
 #if QFUSE_DEFINITIONS
-#include "qfuse/rewrite/driver.hpp"
+#include "qfuse/graph/attribute-inl.hpp"
+#include "qfuse/graph/graph-inl.hpp"
+#include "qfuse/graph/order-inl.hpp"
+#include "qfuse/graph/storage-inl.hpp"
+#include "qfuse/graph/symbol-inl.hpp"
+#include "qfuse/graph/tensor-inl.hpp"
+#include "qfuse/rewrite/driver-inl.hpp"
+#include "qfuse/rewrite/editor-inl.hpp"
+#include "qfuse/rewrite/matched_nodes-inl.hpp"
+#include "qfuse/rewrite/report-inl.hpp"
 #endif

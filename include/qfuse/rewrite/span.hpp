@@ -98,26 +98,26 @@ struct Span {
     auto graph = std::make_shared<Graph>();
     Storage& copy = storage_of(*graph);
     copy.opsets = Access::storage(nodes.front()).opsets;
-    std::unordered_map<Id, Id> twin{{nothing, nothing}};
+    std::unordered_map<Id, Id> counterpart{{nothing, nothing}};
     for (const Value parameter : parameters) {
-      copy.inputs.push_back(twin[Access::id(parameter)] = copy.add_vertex(Role::input));
+      copy.inputs.push_back(counterpart[Access::id(parameter)] = copy.add_vertex(Role::input));
     }
     for (const Node node : nodes) {
       const Id added = copy.add_node(node.op());
       copy.at(added).edited = Access::vertex(node).edited;
-      copy.at(added).details->residue = Access::vertex(node).details->residue;
+      copy.at(added).details->unparsed = Access::vertex(node).details->unparsed;
       copy.at(added).details->attributes = node.attributes();
       copy.at(added).details->definition = Access::vertex(node).details->definition;
       for (const Value input : node.inputs()) {
-        copy.push_input(added, twin.at(Access::id(input)));
+        copy.push_input(added, counterpart.at(Access::id(input)));
       }
       for (const Value output : node.outputs()) {
-        const Id value = twin[Access::id(output)] = copy.add_output(added);
+        const Id value = counterpart[Access::id(output)] = copy.add_output(added);
         copy.at(value).omitted = Access::vertex(output).omitted;
       }
     }
     for (const Value result : results) {
-      copy.push_input(sink, twin.at(Access::id(result)));
+      copy.push_input(sink, counterpart.at(Access::id(result)));
     }
     return graph;
   }

@@ -15,7 +15,10 @@ public:
   using Editor::put_attribute;
 
   [[nodiscard]] Journal& journal() { return changes_; }
-  void work_at(Node node) { anchor_ = Access::vertex(node).rank; }
+  void work_at(Node node) {
+    anchor_ = Access::vertex(node).rank;
+    site_ = Access::id(node);
+  }
   void commit() { changes_.commit(); }
 
 private:

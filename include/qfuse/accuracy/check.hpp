@@ -1,0 +1,204 @@
+// The last step of `quantize`: it runs the result, and leaves float what the runtime gets wrong.
+#pragma once
+
+#include "qfuse/accuracy/check_result.hpp"
+#include "qfuse/accuracy/recipe.hpp"
+#include "qfuse/accuracy/trial_run.hpp"
+#include "qfuse/quantize/pruning.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Of `nodes`, with which the model is unsound and without which it is sound, those to leave float.
+/// Each is the first that spoils the nodes before it, and takes one bisection to find.
+inline std::set<NodeId>
+find_faulty(const std::vector<NodeId>& nodes,
+            const std::function<bool(const std::set<NodeId>& left_float)>& is_sound) {
+  // A fault that is everywhere is not worth finding node by node.
+  constexpr std::size_t most_searches = 32;
+  std::set<NodeId> faulty;
+  const auto with_rest = [&](std::size_t from) {
+    std::set<NodeId> left = faulty;
+    left.insert(nodes.begin() + static_cast<std::ptrdiff_t>(from), nodes.end());
+    return left;
+  };
+  std::size_t sound = 0;
+  while (faulty.size() < most_searches) {
+    for (std::size_t unsound = nodes.size(); sound + 1 < unsound;) {
+      const std::size_t middle = (sound + unsound) / 2;
+      (is_sound(with_rest(middle)) ? sound : unsound) = middle;
+    }
+    faulty.insert(nodes[sound++]);
+    if (sound == nodes.size() || is_sound(faulty)) {
+      return faulty;
+    }
+  }
+  return with_rest(sound);
+}
+
+/// The least time of each job in milliseconds. They take turns, so that all meet the same load.
+inline std::vector<double> least_times(const std::vector<std::function<void()>>& jobs,
+                                       const Progress& progress) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> least(jobs.size(), std::numeric_limits<double>::infinity());
+  const auto until = Clock::now() + std::chrono::milliseconds(100);
+  for (std::size_t round = 0; round < 3 || (round < 50 && Clock::now() < until); ++round) {
+    report(progress, "timing", round, 0);
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      const auto start = Clock::now();
+      jobs[i]();
+      const std::chrono::duration<double, std::milli> taken = Clock::now() - start;
+      least[i] = std::min(least[i], taken.count());
+    }
+  }
+  return least;
+}
+
+/// Where a file lists its weights among its inputs, the runtime can neither fold nor pack them.
+/// This makes them inputs again, and adds them to `feed`.
+inline Model as_in_file(Model model, Feed& feed) {
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const ValueId id : model.envelope.overridable) {
+      if (const Value weight = model.graph[id]; weight.constant() != nullptr) {
+        const std::string name = "qfuse.weight." + std::to_string(feed.size());
+        feed[name] = *weight.constant();
+        edit.replace(weight, edit.add_input(name, weight.type()));
+      }
+    }
+  });
+  return model;
+}
+
+inline CheckResult::Times time_against_float(const Harness& harness, const Model& original,
+                                             const Baseline& baseline,
+                                             const AnySession& quantized) {
+  const Feed& feed = baseline.feeds().front();
+  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); },
+                                             [&] { baseline.session()(feed); }};
+  Feed with_weights = feed;
+  AnySession unsimplified;
+  if (!original.envelope.overridable.empty()) {
+    try {
+      unsimplified = harness.open(as_in_file(original, with_weights));
+      unsimplified(with_weights);
+      jobs.emplace_back([&] { unsimplified(with_weights); });
+    } catch (const RunError&) { // NOLINT(bugprone-empty-catch): some kernels take only constants.
+    }
+  }
+  const std::vector<double> times = least_times(jobs, harness.progress());
+  return {.float_ms = times.back(), .simplified_ms = times[1], .quantized_ms = times[0]};
+}
+
+/// Whether a target's `finish` has added operators that only its own runtime may know.
+inline bool has_new_domain(const Model& prepared, const Model& result) {
+  return std::ranges::any_of(result.graph.nodes(), [&](Node node) {
+    return !node.op().domain().empty() && !prepared.graph[node.id()];
+  });
+}
+
+inline CheckResult::Output figure_of(Value output, const Energy& energy) {
+  if (!energy.measured()) {
+    return {output.name(), std::nullopt, "cannot be measured: " + why_unmeasured(energy)};
+  }
+  return {output.name(), energy.db(),
+          energy.sizes_differ() ? "differs in size from float's in some feeds, which its SQNR "
+                                  "leaves out"
+          : energy.ruined()     ? "holds NaN or infinity where float's has a number"
+                                : ""};
+}
+
+template <IsModel M> class Checker {
+public:
+  Checker(const Harness& harness, const M& original, const Target& target)
+      : harness_(&harness), original_(&original), target_(&target),
+        optimized_(target.format().run_optimized) {}
+
+  /// `result` is what `recipe` makes. If nodes are at fault, both are changed.
+  CheckResult check(Recipe& recipe, Model& result) {
+    CheckResult found;
+    try {
+      baseline_.emplace(*harness_, *original_);
+    } catch (const RunError& error) {
+      found.obstacle = std::string("the float model does not run here: ") + error.what();
+      return found;
+    }
+    TrialRun trial = baseline_->run(result, optimized_);
+    // A runner that cannot list its kernels may have none for Q/DQ at all.
+    const bool must_run = optimized_ && harness_->runner().counts_integer_layers() &&
+                          !has_new_domain(recipe.prepared, result);
+    if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
+      found.obstacle = trial.fault;
+      return found;
+    }
+    if (!trial.fault.empty()) {
+      found.fault = trial.fault;
+      found.at_fault = mend(recipe);
+      result = recipe.build<M>(*target_);
+      trial = baseline_->run(result, optimized_);
+      require_sound(trial);
+    }
+    found.feeds = baseline_->feeds().size();
+    for (const Value output : original_->graph.outputs()) {
+      found.outputs.push_back(figure_of(
+          output, energy_over_feeds(baseline_->answers(), trial.answers, found.outputs.size())));
+    }
+    if (optimized_) {
+      found.times = time_against_float(*harness_, *original_, *baseline_, trial.session);
+      trial = {};
+      baseline_.reset();
+      found.integer_layers = harness_->runner().integer_layers(result);
+    }
+    return found;
+  }
+
+private:
+  static void require_sound(const TrialRun& trial) {
+    if (!trial.fault.empty()) {
+      throw RunError("the result fails its check, and leaving nodes float does not mend it: " +
+                     trial.fault + "; to write it all the same, turn the check off (--no-check)");
+    }
+  }
+
+  /// Takes the nodes at fault out of the plan, and returns their names.
+  std::vector<std::string> mend(Recipe& recipe) const {
+    const Graph& graph = recipe.prepared.graph;
+    const auto run_without = [&](const std::set<NodeId>& nodes) {
+      Recipe fewer = recipe;
+      keep_float(graph, fewer.plan, nodes, runtime_fault_rule);
+      return baseline_->run(fewer.build<M>(*target_), optimized_);
+    };
+    const std::vector<NodeId> nodes = quantized_nodes(graph, recipe.plan);
+    require_sound(run_without({nodes.begin(), nodes.end()}));
+    if (nodes.empty()) {
+      return {};
+    }
+    const std::set<NodeId> faulty =
+        find_faulty(nodes, [&](const auto& left) { return run_without(left).fault.empty(); });
+    keep_float(graph, recipe.plan, faulty, runtime_fault_rule);
+    std::vector<std::string> names;
+    for (const NodeId node : nodes) {
+      if (faulty.contains(node)) {
+        names.push_back(without_equalized_suffix(label(graph[node])));
+      }
+    }
+    return names;
+  }
+
+  const Harness* harness_;
+  const M* original_;
+  const Target* target_;
+  bool optimized_;
+  std::optional<Baseline> baseline_;
+};
+
+} // namespace qfuse::detail

@@ -1,0 +1,121 @@
+// Where a quantized model differs from the float one, and what it gains.
+#pragma once
+
+#include "qfuse/accuracy/comparison.hpp"
+#include "qfuse/accuracy/fidelity.hpp"
+#include "qfuse/accuracy/layer_noise.hpp"
+#include "qfuse/accuracy/top1.hpp"
+#include "qfuse/model/save.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline double db_or_nan(const Energy& energy) {
+  return energy.measured() ? energy.db() : std::numeric_limits<double>::quiet_NaN();
+}
+
+/// Lower is worse. What has no figure comes first among outputs, where it is the news, and last
+/// among layers.
+template <std::movable T> void sort_worst_first(std::vector<T>& entries, double unmeasured) {
+  const auto rank = [&](const T& entry) {
+    return std::isnan(entry.sqnr) ? unmeasured : entry.sqnr;
+  };
+  std::stable_sort(entries.begin(), entries.end(),
+                   [&](const T& a, const T& b) { return rank(a) < rank(b); });
+}
+
+inline Comparison::Output described(Value output, const Energy& energy, const Top1& top1) {
+  Comparison::Output result{output.name(), db_or_nan(energy)};
+  if (energy.measured() && output.element_type() == ElementType::string) {
+    result.top1 = 1 - energy.noise / energy.signal;
+  } else if (energy.measured()) {
+    result.cosine = energy.cosine();
+    result.top1 = top1.share();
+  }
+  result.resized_feeds = energy.resized;
+  result.why_unmeasured = why_unmeasured(energy);
+  return result;
+}
+
+/// Returns whether an output has NaN or infinity in one model alone.
+inline bool compare_outputs(const Harness& harness, const Model& original, const Model& quantized,
+                            bool optimize, Comparison& result) {
+  const std::vector<Value> outputs = original.graph.outputs();
+  std::vector<Top1> choices(outputs.begin(), outputs.end());
+  const auto count = [&](const std::vector<Tensor>& want, const std::vector<Tensor>& got) {
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      choices[i].add(want.at(i), got.at(i));
+    }
+  };
+  const Verdict verdict =
+      Comparator(harness, original)
+          .judge(quantized, optimize, all_feeds, Probabilities::as_they_are, count);
+  result.feeds = verdict.feeds.size();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    result.output_details.push_back(described(outputs[i], verdict.outputs.at(i), choices[i]));
+  }
+  sort_worst_first(result.output_details, -2 * exact_db);
+  for (const Comparison::Output& output : result.output_details) {
+    result.outputs.push_back({output.name, output.sqnr});
+  }
+  return std::any_of(verdict.outputs.begin(), verdict.outputs.end(),
+                     [](const Energy& energy) { return energy.ruined(); });
+}
+
+inline void compare_layers(const Harness& harness, const Model& original, const Model& quantized,
+                           LoneNaN lone, Comparison& result) {
+  const ValuePairs pairs(original.graph, quantized.graph);
+  const std::vector<Energy> energies = measure_pairs(harness, original, quantized, pairs, lone);
+  for (const ValuePairs::Step& step : pairs.steps) {
+    if (match<pattern::linear_op>(step.node)) {
+      result.layers.push_back({label(step.node), db_or_nan(energies[step.result])});
+    }
+  }
+  sort_worst_first(result.layers, 2 * exact_db);
+  result.drops = largest_drops(pairs, energies);
+}
+
+/// The two take turns, so that both meet the same load on the machine.
+inline void time_both(const Harness& harness, const Model& original, const Model& quantized,
+                      Comparison& result) {
+  using Clock = std::chrono::steady_clock;
+  const Feed feed = harness.samples().first();
+  const std::vector<AnySession> sessions = {harness.open(original), harness.open(quantized)};
+  std::vector<std::vector<double>> times(2);
+  const auto until = Clock::now() + std::chrono::seconds(1);
+  for (std::size_t round = 0; round < 5 || (round < 101 && Clock::now() < until); ++round) {
+    report(harness.progress(), "timing", round, 0);
+    for (std::size_t i = 0; i < 2; ++i) {
+      const auto start = Clock::now();
+      sessions[i](feed);
+      times[i].push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    }
+  }
+  for (std::vector<double>& list : times) {
+    std::sort(list.begin(), list.end());
+  }
+  result.original = {stored_size(original), times[0][times[0].size() / 2]};
+  result.quantized = {stored_size(quantized), times[1][times[1].size() / 2]};
+}
+
+inline std::string interface_of(const Graph& graph) {
+  std::string ends;
+  for (const auto& values : {graph.inputs(), graph.outputs()}) {
+    std::string list;
+    for (const Value value : values) {
+      append_item(list, in_quotes(value.name()));
+    }
+    append_item(ends, "(" + list + ")", " -> ");
+  }
+  return ends;
+}
+
+} // namespace qfuse::detail

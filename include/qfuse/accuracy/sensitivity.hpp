@@ -1,0 +1,164 @@
+// Which nodes cost the outputs most. Shadows give each node's own error, and the float model, with
+// that error added in its place, shows how much of it comes out. So two sessions serve every node.
+#pragma once
+
+#include "qfuse/accuracy/fidelity.hpp"
+#include "qfuse/accuracy/injector.hpp"
+#include "qfuse/accuracy/recipe.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <numeric>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Rough times for a model in nanoseconds. They come from its sizes and not from a clock, so that
+/// work which is planned by them gives the same result every time.
+struct Costs {
+  /// To start a runtime and open a session.
+  double start = 8e7;
+  /// For one feed.
+  double run = 1;
+
+  Costs(const Graph& graph, const Statistics& statistics) {
+    for (const Node node : graph.nodes()) {
+      start += 8e4;
+      run += 3e3;
+      for (const Value input : node.inputs()) {
+        start +=
+            input.constant() == nullptr ? 0 : 5 * static_cast<double>(input.constant()->size());
+      }
+      const auto seen = Recorded::in(statistics).find(range_name(node.input(0)));
+      if (const Filter layer(node); layer && seen != Recorded::in(statistics).end()) {
+        const auto& counts = seen->second.counts;
+        const double elements = std::accumulate(counts.begin(), counts.end(), 0.0) /
+                                static_cast<double>(statistics.feeds);
+        const double products =
+            static_cast<double>(layer.weight().size()) / static_cast<double>(layer.input().count);
+        run += elements * (1 + products / 25);
+      }
+    }
+  }
+};
+
+/// Quantized nodes that are measured as one.
+struct Site {
+  std::vector<NodeId> nodes;
+  /// Noise over signal, summed over the outputs, with these nodes alone quantized.
+  double noise = 0;
+  /// Whether they changed the size of an output in some feed.
+  bool resizes = false;
+};
+
+/// An output that never had the float model's size is judged by how far its size was off.
+inline double noise_of(const Energy& output) {
+  return output.measured() ? output.ratio() : noise_ratio(output.size_noise, output.size_signal);
+}
+
+/// A layer's error, once its bias has taken the shift back.
+inline Tensor less_shift(const Tensor& error, Node layer, const std::vector<double>& shift) {
+  const std::size_t run = channel_run(error, {{}, layer.is("MatMul"), shift.size()});
+  if (run == 0) {
+    return error;
+  }
+  std::vector<float> numbers = error.to_vector<float>();
+  for (auto next = numbers.begin(); next != numbers.end();) {
+    for (const double mean : shift) {
+      for (const auto end = next + static_cast<std::ptrdiff_t>(run); next != end; ++next) {
+        *next -= static_cast<float>(mean);
+      }
+    }
+  }
+  return {error.shape(), std::move(numbers)};
+}
+
+/// How the runs of a survey are shared out.
+struct Schedule {
+  /// How many feeds the samples have.
+  std::size_t feeds = 0;
+  /// How often the model may run. Every site is measured on one feed at least.
+  std::size_t runs = 0;
+  /// How many of the noisiest sites are measured on every feed that is used.
+  std::size_t finalists = 0;
+
+  /// How many sites to measure on each feed. After the first few, the quiet ones drop out.
+  [[nodiscard]] std::vector<std::size_t> rounds(std::size_t sites) const {
+    constexpr std::size_t overhead = 4;
+    const std::size_t full = std::max<std::size_t>(runs / (sites + overhead) / 2, 1);
+    std::vector<std::size_t> sizes;
+    for (std::size_t spent = 0; sizes.size() < std::min<std::size_t>(feeds, 16);) {
+      const std::size_t size =
+          std::min(sites, std::max(finalists, sites * full / (sizes.size() + 1)));
+      if (spent += size + overhead; spent > runs && !sizes.empty()) {
+        break;
+      }
+      sizes.push_back(size);
+    }
+    return sizes;
+  }
+};
+
+/// Sets the noise of each site, from feeds that are spread evenly over the samples.
+template <IsModel M = Model>
+void survey(const Harness& harness, const Recipe& recipe, const Target& target,
+            std::vector<Site>& sites, const Schedule& schedule, Probabilities view) {
+  std::vector<NodeId> nodes;
+  for (const Site& site : sites) {
+    nodes.insert(nodes.end(), site.nodes.begin(), site.nodes.end());
+  }
+  if (nodes.empty()) {
+    return;
+  }
+  const Shadows shadows =
+      with_shadows<M>(recipe.prepared, recipe.plan, target, recipe.ranges, nodes, Results::rounded);
+  const Probe probe(harness, shadows.model, shadows.errors, target.format().run_optimized);
+  const Injector inject(harness, recipe.prepared, nodes);
+  std::vector<std::size_t> order(sites.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::vector<Energy>> sums(sites.size());
+  const auto measure = [&](const Feed& feed, std::size_t count) {
+    std::map<NodeId, Tensor> errors;
+    for (const Tensor& error : probe(feed)) {
+      const NodeId id = nodes[errors.size()];
+      const auto shift = recipe.shifts.find(id);
+      errors[id] = finite_part(shift == recipe.shifts.end()
+                                   ? error
+                                   : less_shift(error, recipe.prepared.graph[id], shift->second));
+    }
+    const std::vector<Tensor> exact = inject(feed, {}, errors);
+    harness.spread("measuring layers", count, [&](std::size_t place) {
+      Site& site = sites[order[place]];
+      std::vector<Energy>& sum = sums[order[place]];
+      const std::vector<Energy> found = energies_of(exact, inject(feed, site.nodes, errors), view);
+      sum.resize(found.size());
+      site.noise = 0;
+      for (std::size_t i = 0; i < found.size(); ++i) {
+        site.noise += noise_of(sum[i] += found[i]);
+        site.resizes = site.resizes || found[i].sizes_differ();
+      }
+    });
+    std::stable_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count),
+                     [&](std::size_t a, std::size_t b) { return sites[a].noise > sites[b].noise; });
+  };
+  const std::vector<std::size_t> rounds = schedule.rounds(sites.size());
+  std::size_t index = 0;
+  std::size_t round = 0;
+  harness.samples().read([&](const Feed& feed) {
+    if (index++ == round * schedule.feeds / rounds.size()) {
+      measure(feed, rounds[round++]);
+    }
+    return round < rounds.size();
+  });
+}
+
+inline void sort_noisiest_first(std::vector<Site>& sites) {
+  std::stable_sort(sites.begin(), sites.end(),
+                   [](const Site& a, const Site& b) { return a.noise > b.noise; });
+}
+
+} // namespace qfuse::detail

@@ -1,0 +1,205 @@
+// Holds trials between placements, and keeps the record by which none is measured twice.
+#pragma once
+
+#include "qfuse/autotune/api.hpp"
+#include "qfuse/autotune/benchmark.hpp"
+#include "qfuse/autotune/race.hpp"
+#include "qfuse/autotune/space.hpp"
+#include "qfuse/support/hash.hpp"
+#include "qfuse/support/progress.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::tuning {
+
+struct Candidate {
+  Setting setting;
+  Plan plan;
+  /// Equal for plans that quantize the same edges and values.
+  std::uint64_t digest = 0;
+  /// On the scale of the first measurement, so that a drift of the machine's speed cancels.
+  double latency_ms = unmeasured;
+
+  Candidate(Setting switches, Plan decisions)
+      : setting(std::move(switches)), plan(std::move(decisions)) {
+    const auto term = [](auto id, std::size_t port) {
+      Digest one;
+      one.add(static_cast<std::uint64_t>(id));
+      one.add(port);
+      return one.value();
+    };
+    for (const Plan::Input& input : plan.inputs) {
+      digest += term(input.node, input.port);
+    }
+    for (const Plan::Output& output : plan.outputs) {
+      digest += term(output.value, 0);
+    }
+  }
+};
+
+/// What a search needs from its surroundings, with the types erased.
+struct Contest {
+  std::function<Model(const Plan&)> build;
+  AnyBenchmark benchmark;
+  /// Whether a model meets the accuracy floor. Empty if there is none.
+  std::function<bool(const Model&)> is_accurate{};
+  /// A digest of all that `is_accurate` depends on, since its verdicts are recorded.
+  std::uint64_t accuracy_terms = 0;
+  Progress progress{};
+};
+
+inline std::string utc_timestamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  ::gmtime_r(&now, &parts);
+  std::array<char, 40> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &parts)};
+}
+
+class TrialRunner {
+public:
+  /// Starts from the trials in `state`, and adds to them. All three must outlive it.
+  TrialRunner(const Contest& contest, const SearchOptions& options, TuningState& state)
+      : contest_(&contest), options_(&options), state_(&state) {
+    for (const Trial& trial : state.trials) {
+      record_.emplace(trial.key, trial);
+    }
+  }
+
+  /// Trials held, without those that were looked up.
+  [[nodiscard]] std::size_t measurements() const { return measurements_; }
+  /// Why the first trial that failed did so.
+  [[nodiscard]] const std::string& first_failure() const { return first_failure_; }
+
+  /// Names the present step in reports of progress.
+  void announce(std::string_view task, std::size_t done, std::size_t total) {
+    report_ = [this, task, done, total] { report(contest_->progress, task, done, total); };
+    report_();
+  }
+
+  /// Times the float model, without which nothing can be judged.
+  double baseline(const Candidate& plain) {
+    const auto measure = [&] {
+      try {
+        std::vector<double> times(contest_->benchmark.short_turns ? 7 : 1);
+        std::generate(times.begin(), times.end(), rival_stopwatch(plain));
+        return Trial{{}, Trial::Verdict::not_faster, median_of(times), median_of(times)};
+      } catch (const RunError& error) {
+        throw RunError(std::string("cannot time the float model: ") + error.what());
+      }
+    };
+    return recorded("baseline", plain, plain, measure).latency_ms;
+  }
+
+  /// Two that have met under one `purpose` are not measured again.
+  Trial meet(std::string_view purpose, const Candidate& challenger, const Candidate& rival) {
+    return recorded(purpose, challenger, rival, [&] {
+      try {
+        return hold(challenger, rival);
+      } catch (const RunError& error) {
+        return failed(error);
+      } catch (const DataError& error) {
+        return failed(error);
+      } catch (const ModelError& error) {
+        return failed(error);
+      }
+    });
+  }
+
+  /// The next trial opens its rival anew, since a session can be lucky in where its memory lies.
+  void close_sessions() { rival_ = nullptr; }
+
+private:
+  Trial recorded(std::string_view purpose, const Candidate& challenger, const Candidate& rival,
+                 const std::function<Trial()>& measure) {
+    report_();
+    Digest digest;
+    digest.add(purpose);
+    for (const std::uint64_t word : {challenger.digest, rival.digest, contest_->accuracy_terms}) {
+      digest.add(word);
+    }
+    const std::string key = hex(digest.value(), 16);
+    if (const auto found = record_.find(key); found != record_.end()) {
+      if (found->second.verdict == Trial::Verdict::failed && first_failure_.empty()) {
+        first_failure_ = "the state records it as failed; start a new state to try it again";
+      }
+      return found->second;
+    }
+    Trial trial = measure();
+    trial.key = key;
+    trial.timestamp = utc_timestamp();
+    ++measurements_;
+    record_.emplace(key, trial);
+    state_->trials.push_back(trial);
+    if (options_->checkpoint) {
+      options_->checkpoint(*state_);
+    }
+    return trial;
+  }
+
+  Trial hold(const Candidate& challenger, const Candidate& rival) {
+    const Model model = contest_->build(challenger.plan);
+    if (contest_->is_accurate && !challenger.plan.inputs.empty() && !contest_->is_accurate(model)) {
+      return {{}, Trial::Verdict::inaccurate};
+    }
+    const AnyStopwatch other = rival_stopwatch(rival);
+    const AnyStopwatch own = open(model);
+    const RaceRules rules{options_->performance_threshold, options_->timing_runs};
+    const RaceResult result = contest_->benchmark.short_turns
+                                  ? race_in_short_turns(own, other, rules)
+                                  : race_in_long_turns(own, other, rival.latency_ms, rules);
+    if (result.faster) {
+      rival_ = own;
+      rival_digest_ = challenger.digest;
+    }
+    return {{},
+            result.faster ? Trial::Verdict::faster : Trial::Verdict::not_faster,
+            result.challenger_ms,
+            result.rival_ms};
+  }
+
+  Trial failed(const Error& error) {
+    // A benchmark that the same interrupt has hit says nothing of the placement.
+    report_();
+    first_failure_ = first_failure_.empty() ? error.what() : first_failure_;
+    return {{}, Trial::Verdict::failed};
+  }
+
+  AnyStopwatch open(const Model& model) {
+    return [this, stopwatch = contest_->benchmark.open(model)] {
+      report_();
+      return stopwatch();
+    };
+  }
+
+  const AnyStopwatch& rival_stopwatch(const Candidate& rival) {
+    if (!rival_ || rival_digest_ != rival.digest) {
+      close_sessions();
+      rival_ = open(contest_->build(rival.plan));
+      rival_digest_ = rival.digest;
+    }
+    return rival_;
+  }
+
+  const Contest* contest_;
+  const SearchOptions* options_;
+  TuningState* state_;
+  std::unordered_map<std::string, Trial> record_;
+  std::function<void()> report_ = [] {};
+  AnyStopwatch rival_;
+  std::uint64_t rival_digest_ = 0;
+  std::size_t measurements_ = 0;
+  std::string first_failure_;
+};
+
+} // namespace qfuse::detail::tuning

@@ -1,0 +1,54 @@
+// The definitions for api.hpp.
+#pragma once
+
+#include "qfuse/calibrate/api.hpp"
+#include "qfuse/calibrate/cache.hpp"
+#include "qfuse/calibrate/statistics.hpp"
+#include "qfuse/calibrate/statistics_file.hpp"
+
+namespace qfuse {
+
+QFUSE_INLINE void Statistics::merge(const Statistics& other) {
+  if (feeds != 0 && other.fingerprint != fingerprint) {
+    throw DataError("the statistics are of different models; collect them all on one");
+  }
+  if (feeds == 0) {
+    steady_inputs_ = other.steady_inputs_;
+  } else if (other.feeds != 0) {
+    std::erase_if(steady_inputs_, [&](const auto& entry) {
+      const auto same = other.steady_inputs_.find(entry.first);
+      return same == other.steady_inputs_.end() || same->second != entry.second;
+    });
+  }
+  fingerprint = other.fingerprint;
+  feeds += other.feeds;
+  for (const auto& [name, seen] : other.tensors_) {
+    tensors_[name].merge(seen);
+  }
+}
+
+QFUSE_INLINE Statistics load_statistics(const std::filesystem::path& path) {
+  try {
+    return detail::parse_statistics(detail::MappedFile(path).text());
+  } catch (const DataError& error) {
+    throw DataError("cannot use " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+
+QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::filesystem::path& path) {
+  detail::write_file(path, detail::format_statistics(statistics));
+}
+
+QFUSE_INLINE Ranges load_calibration_cache(const std::filesystem::path& path) {
+  try {
+    return detail::parse_calibration_cache(detail::MappedFile(path).text());
+  } catch (const DataError& error) {
+    throw DataError("cannot use " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+
+QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
+  detail::write_file(path, detail::format_calibration_cache(ranges));
+}
+
+} // namespace qfuse

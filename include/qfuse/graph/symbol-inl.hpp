@@ -1,0 +1,16 @@
+// The definitions for symbol.hpp.
+#pragma once
+
+#include "qfuse/graph/symbol.hpp"
+
+namespace qfuse::detail {
+
+[[gnu::noinline]] QFUSE_INLINE Symbol intern(std::string_view text) {
+  static std::mutex mutex;
+  static std::set<std::string, std::less<>> table;
+  const std::lock_guard lock(mutex);
+  const auto found = table.find(text);
+  return &*(found != table.end() ? found : table.emplace(text).first);
+}
+
+} // namespace qfuse::detail

@@ -1,0 +1,73 @@
+// The definitions for api.hpp.
+#pragma once
+
+#include "qfuse/model/api.hpp"
+#include "qfuse/model/inference.hpp"
+#include "qfuse/model/load.hpp"
+#include "qfuse/model/save.hpp"
+
+namespace qfuse {
+
+QFUSE_INLINE void infer_shapes(Model& model) {
+  detail::infer_once(model, false);
+  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
+    detail::infer_once(model, true);
+  }
+}
+
+QFUSE_INLINE Model from_proto(detail::onnx::ModelProto proto) {
+  return detail::import_model(std::move(proto), std::nullopt);
+}
+
+QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
+
+QFUSE_INLINE Model load(const std::filesystem::path& path) {
+  try {
+    auto proto = detail::parse_proto(detail::MappedFile(path).text());
+    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
+    model.envelope.sources.push_back(std::filesystem::absolute(path));
+    return model;
+  } catch (const ModelError& error) {
+    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+
+QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  for (const auto& [proto, tensor] : exported.pending) {
+    detail::write_data(*tensor, *proto);
+  }
+  return std::move(exported.proto);
+}
+
+QFUSE_INLINE std::string serialize(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  return detail::Encoding(exported).bytes();
+}
+
+QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
+                              const SaveOptions& options) {
+  if (!options.overwrite_source) {
+    detail::refuse_source(model, path);
+  }
+  detail::AtomicFile file(path);
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  std::string data_name;
+  std::size_t data_size = 0;
+  if (options.external_data || detail::needs_external_data(exported)) {
+    data_name = detail::write_external_data(exported, path);
+    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+  }
+  const detail::Encoding encoding(exported);
+  for (const std::string_view piece : encoding.pieces()) {
+    file.write(piece);
+  }
+  file.commit();
+  detail::remove_stale_data(model, path, data_name);
+  return encoding.size() + data_size;
+}
+
+} // namespace qfuse

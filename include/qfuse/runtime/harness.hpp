@@ -1,0 +1,155 @@
+// Passes over the samples on several threads.
+#pragma once
+
+#include "qfuse/runtime/batch_axis.hpp"
+#include "qfuse/runtime/probe.hpp"
+#include "qfuse/runtime/runner.hpp"
+#include "qfuse/runtime/samples.hpp"
+#include "qfuse/support/progress.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Handles the feed at `index`. No two threads have the same `worker` number.
+using FeedWork = std::function<void(std::size_t worker, std::size_t index, const Feed& feed)>;
+
+/// Threads that take feeds from the one that reads them, which stays at most one feed ahead.
+class WorkerPool {
+public:
+  WorkerPool(std::size_t size, const FeedWork& work) : size_(size), work_(&work) {}
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+  ~WorkerPool() { dismiss(); }
+
+  /// Returns false once a worker has failed.
+  bool give(std::size_t index, const Feed& feed) {
+    if (threads_.size() < size_) {
+      threads_.emplace_back([this, worker = threads_.size()] { serve(worker); });
+    }
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return !waiting_ || failure_; });
+    waiting_.emplace(index, feed);
+    changed_.notify_all();
+    return !failure_;
+  }
+
+  void finish() {
+    dismiss();
+    if (failure_) {
+      std::rethrow_exception(failure_);
+    }
+  }
+
+private:
+  void serve(std::size_t worker) {
+    for (std::unique_lock lock(mutex_);;) {
+      changed_.wait(lock, [this] { return waiting_ || closed_; });
+      if (!waiting_ || failure_) {
+        return;
+      }
+      const auto [index, feed] = *std::exchange(waiting_, std::nullopt);
+      changed_.notify_all();
+      lock.unlock();
+      std::exception_ptr failure;
+      try {
+        (*work_)(worker, index, feed);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      lock.lock();
+      failure_ = failure_ ? failure_ : failure;
+      changed_.notify_all();
+    }
+  }
+
+  void dismiss() {
+    {
+      const std::lock_guard lock(mutex_);
+      closed_ = true;
+    }
+    changed_.notify_all();
+    for (std::thread& thread : std::exchange(threads_, {})) {
+      thread.join();
+    }
+  }
+
+  std::size_t size_;
+  const FeedWork* work_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<std::pair<std::size_t, Feed>> waiting_;
+  std::exception_ptr failure_;
+  bool closed_ = false;
+  std::vector<std::thread> threads_;
+};
+
+inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
+
+/// All that is needed to run versions of one model. The runner and the source must outlive it.
+class Harness : public SessionOpener {
+public:
+  /// No `threads` means one for each processor.
+  Harness(const Model& model, const AnyRunner& runner, const AnySource& source,
+          const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
+      : SessionOpener(runner),
+        samples_(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model)),
+        threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
+        progress_(std::move(progress)) {}
+
+  [[nodiscard]] const Samples& samples() const { return samples_; }
+  [[nodiscard]] std::size_t threads() const { return threads_; }
+  [[nodiscard]] const Progress& progress() const { return progress_; }
+
+  /// Does `work` on the first `limit` feeds, and returns how many there were.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  std::size_t pass(std::string_view task, const FeedWork& work,
+                   std::size_t limit = all_feeds) const {
+    const std::size_t total = std::min(samples_.expected(), limit);
+    std::size_t count = 0;
+    WorkerPool pool(threads_, work);
+    samples_.read([&](const Feed& feed) {
+      report(progress_, task, count, count < total ? total : 0);
+      if (threads_ == 1) {
+        work(0, count, feed);
+      } else if (!pool.give(count, feed)) {
+        return false;
+      }
+      return ++count < limit;
+    });
+    pool.finish();
+    return count;
+  }
+
+  /// Does `count` independent jobs.
+  void spread(std::string_view task, std::size_t count,
+              const std::function<void(std::size_t)>& job) const {
+    const FeedWork work = [&](std::size_t, std::size_t index, const Feed&) { job(index); };
+    WorkerPool pool(threads_, work);
+    for (std::size_t index = 0; index < count; ++index) {
+      report(progress_, task, index, count);
+      if (!pool.give(index, {})) {
+        break;
+      }
+    }
+    pool.finish();
+  }
+
+private:
+  Samples samples_;
+  std::size_t threads_;
+  Progress progress_;
+};
+
+} // namespace qfuse::detail

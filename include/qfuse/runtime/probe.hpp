@@ -1,0 +1,145 @@
+// Running the part of a model that gives some of its values.
+#pragma once
+
+#include "qfuse/model/onnx.hpp"
+#include "qfuse/rewrite/transaction.hpp"
+#include "qfuse/runtime/randomness.hpp"
+#include "qfuse/runtime/runner.hpp"
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline void list_domains(const Graph& graph, std::set<std::string>& domains) {
+  for (const Node node : graph.nodes()) {
+    domains.emplace(node.op().domain());
+    if (const Body& definition = Access::vertex(node).details->definition) {
+      list_domains(*definition, domains);
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        list_domains(*attribute.body(), domains);
+      }
+    }
+  }
+}
+
+/// A runtime refuses a version that it does not know, even of a domain that no node has.
+inline void drop_unused_imports(Model& model) {
+  std::set<std::string> used{""};
+  list_domains(model.graph, used);
+  const auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  for (const auto& function : envelope.functions()) {
+    used.insert(function.domain());
+    for (const auto& imported : function.opset_import()) {
+      used.insert(imported.domain());
+    }
+  }
+  std::erase_if(storage_of(model.graph).opsets,
+                [&](const auto& entry) { return !used.contains(entry.first); });
+}
+
+/// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
+/// input stays, so the same feeds fit.
+inline void keep_only(Model& model, const std::vector<ValueId>& values) {
+  Storage& graph = storage_of(model.graph);
+  while (graph.operand_count(sink) > 0) {
+    graph.pop_input(sink);
+  }
+  Transaction edit(model.graph);
+  for (const ValueId id : values) {
+    Value value = model.graph[id];
+    // ONNX Runtime swaps a Cast with a Transpose before it, and forgets that it was an output.
+    if (value.producer().is("Cast") && value.producer().input(0).producer().is("Transpose")) {
+      const Value copy = edit.add("Identity", {value});
+      edit.set_type(copy, value.type());
+      value = copy;
+    }
+    if (value.name().empty()) {
+      edit.rename(value, "qfuse.probe." + std::to_string(static_cast<Id>(id)));
+    }
+    edit.add_output(value);
+  }
+  for (const Id node : live_nodes(graph)) {
+    edit.journal().suspect(node);
+  }
+  edit.commit();
+  drop_unused_imports(model);
+}
+
+/// Opens sessions of one thread. The runner must outlive it.
+class SessionOpener {
+public:
+  explicit SessionOpener(const AnyRunner& runner) : runner_(runner) {}
+
+  /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
+  [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
+    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
+  }
+
+  [[nodiscard]] const AnyRunner& runner() const { return runner_; }
+
+private:
+  AnyRunner runner_;
+};
+
+/// A session that returns chosen values of a model, be they inputs, outputs or inner ones. The
+/// runner sees only the nodes that they depend on.
+class Probe {
+public:
+  Probe(const SessionOpener& opener, Model model, const std::vector<ValueId>& values,
+        bool optimize = true) {
+    std::map<ValueId, std::size_t> places;
+    std::vector<ValueId> computed;
+    for (const ValueId id : values) {
+      if (const Value value = model.graph[id]; value.is_graph_input()) {
+        sources_.push_back({0, value.name()});
+        continue;
+      }
+      const auto [place, is_new] = places.emplace(id, computed.size());
+      if (is_new) {
+        computed.push_back(id);
+      }
+      sources_.push_back({place->second, ""});
+    }
+    outputs_ = computed.size();
+    if (outputs_ != 0) {
+      keep_only(model, computed);
+      session_ = opener.open(model, optimize);
+    }
+  }
+
+  [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
+    const std::vector<Tensor> outputs = session_ ? session_(feed) : std::vector<Tensor>();
+    if (outputs.size() != outputs_) {
+      throw RunError("the runner gave " + std::to_string(outputs.size()) +
+                     " outputs for a model with " + std::to_string(outputs_));
+    }
+    std::vector<Tensor> chosen;
+    chosen.reserve(sources_.size());
+    for (const auto& [place, input] : sources_) {
+      chosen.push_back(input.empty()          ? outputs[place]
+                       : feed.contains(input) ? feed.at(input)
+                                              : Tensor());
+    }
+    return chosen;
+  }
+
+private:
+  /// An output of the session, unless an input is named.
+  struct Source {
+    std::size_t place;
+    std::string input;
+  };
+
+  std::vector<Source> sources_;
+  std::size_t outputs_ = 0;
+  AnySession session_;
+};
+
+} // namespace qfuse::detail

@@ -1,0 +1,35 @@
+// Simplifying: what a user calls.
+#pragma once
+
+#include "qfuse/model/model.hpp"
+#include "qfuse/rewrite/report.hpp"
+#include "qfuse/support/linkage.hpp"
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+enum class Pass : std::uint8_t {
+  fold_constants,
+  fold_batch_norm,
+  drop_no_ops,
+  cancel_transposes,
+  pool_to_reduce,
+};
+
+/// The pass with a name such as "fold-constants".
+Pass pass_named(std::string_view name);
+
+struct SimplifyOptions {
+  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
+                              Pass::cancel_transposes};
+};
+
+/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
+/// and outputs.
+template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {});
+
+} // namespace qfuse

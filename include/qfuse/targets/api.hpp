@@ -1,0 +1,29 @@
+// The built-in targets: what a user calls.
+#pragma once
+
+#include "qfuse/quantize/target.hpp"
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
+/// arithmetic, masks, and what is quantized already. New targets start here.
+template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {});
+
+/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
+/// result is right with default session options, on processors without VNNI too.
+template <std::same_as<Target> T = Target> T onnxruntime_cpu();
+
+/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
+template <std::same_as<Target> T = Target> T tensorrt();
+
+/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
+template <std::same_as<Target> T = Target> T dla();
+
+/// "onnxruntime", "tensorrt" or "dla".
+template <std::same_as<Target> T = Target> T target_named(std::string_view name);
+
+} // namespace qfuse

@@ -1,0 +1,87 @@
+// What a model needs, before Q/DQ goes in, for ONNX Runtime to run it fast and right.
+#pragma once
+
+#include "qfuse/ops/op_classes.hpp"
+#include "qfuse/quantize/scales.hpp"
+#include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/simplify/fold_batch_norm.hpp"
+#include "qfuse/targets/extent_names.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail::onnxruntime_rewrites {
+
+using namespace pattern;
+
+inline Value as_float32(Editor& edit, Value half) {
+  const Node source = half.producer();
+  if (half.element_type() != ElementType::float16) {
+    return half;
+  }
+  if (half.constant() != nullptr) {
+    return edit.add_constant(half.constant()->cast(ElementType::float32), widened_name(half));
+  }
+  if (source.is("Cast") && source.input(0).name() == widened_name(half)) {
+    return source.input(0);
+  }
+  // The latest readers stand last, and the Cast for an earlier one among them.
+  for (std::size_t use = half.use_count(); use-- > 0 && use + 8 > half.use_count();) {
+    if (const Value cast = half.use(use).node.output(); cast.name() == widened_name(half)) {
+      return cast;
+    }
+  }
+  const Value wide = edit.add("Cast", {half}, {{"to", static_cast<int>(ElementType::float32)}});
+  edit.rename(wide, widened_name(half));
+  edit.set_type(wide, {ElementType::float32, half.shape()});
+  return wide;
+}
+
+/// The integer kernels take only float32 scales, and QuantizeLinear truncates float16.
+inline void widen(Editor& edit, Node node) {
+  std::vector<Value> inputs = node.inputs();
+  for (Value& input : inputs) {
+    input = as_float32(edit, input);
+  }
+  const Value wide = edit.add(node.op(), inputs, node.attributes());
+  edit.rename(wide, widened_name(node.output()));
+  edit.rename(wide.producer(), node.name());
+  edit.set_type(wide, {ElementType::float32, node.output().shape()});
+  edit.replace(node.output(),
+               edit.add("Cast", {wide}, {{"to", static_cast<int>(ElementType::float16)}}));
+}
+
+inline bool has_one_output(Node node) { return node.output_count() == 1; }
+
+inline bool is_dilated(Node pool) {
+  const Ints* dilations = pool.attribute<Ints>("dilations");
+  return dilations != nullptr &&
+         std::any_of(dilations->begin(), dilations->end(), [](auto step) { return step != 1; });
+}
+
+/// QLinearAveragePool does not load with dilations, and miscounts a window that overhangs padding.
+using unfusible_pool =
+    op<"AveragePool", one_of<has_attribute<"dilations">,
+                             all_of<attribute<"ceil_mode", 1>, attribute<"count_include_pad", 1>>>>;
+
+template <IsModel M> void prepare(M& model) {
+  using half = all_of<op<"Conv|Gemm|MatMul|BatchNormalization|Relu|Clip|Add|Mul|Concat|MaxPool|"
+                         "AveragePool|GlobalAveragePool",
+                         where<has_one_output>>,
+                      element<ElementType::float16>>;
+  using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
+  rewrite(model.graph, rules(rule<"widen", half>([](const auto& match, Editor& edit) {
+                               widen(edit, match.root());
+                             }),
+                             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
+                               edit.remove_attribute(match.root(), "dilations");
+                             })));
+  fold_scale_and_bias(model);
+  separate_extent_names(model);
+}
+
+} // namespace qfuse::detail::onnxruntime_rewrites

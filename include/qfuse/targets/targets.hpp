@@ -1,0 +1,27 @@
+// The built-in targets.
+#pragma once
+
+#include "qfuse/targets/api.hpp"
+#include "qfuse/targets/onnxruntime.hpp"
+#include "qfuse/targets/tensorrt.hpp"
+
+#include <concepts>
+#include <string_view>
+
+namespace qfuse {
+
+template <std::same_as<Target> T> T target_named(std::string_view name) {
+  if (name == "onnxruntime") {
+    return onnxruntime_cpu<T>();
+  }
+  if (name == "tensorrt") {
+    return tensorrt<T>();
+  }
+  if (name == "dla") {
+    return dla<T>();
+  }
+  throw OptionError("there is no target " + detail::in_quotes(name) +
+                    "; choose onnxruntime, tensorrt or dla");
+}
+
+} // namespace qfuse
