@@ -19,14 +19,6 @@
 
 namespace qfuse::detail {
 
-/// Ends the name of a value whose channels were rescaled, since it no longer equals its namesake.
-inline constexpr std::string_view equalized_suffix = "/equalized";
-
-inline std::string without_equalized_suffix(const std::string& name) {
-  return name.substr(0, name.size() -
-                            (name.ends_with(equalized_suffix) ? equalized_suffix.size() : 0));
-}
-
 struct Moments {
   double count = 0;
   double sum = 0;

@@ -188,7 +188,7 @@ private:
     std::vector<std::string> names;
     for (const NodeId node : nodes) {
       if (faulty.contains(node)) {
-        names.push_back(without_equalized_suffix(label(graph[node])));
+        names.push_back(source_label(recipe.prepared, graph[node]));
       }
     }
     return names;

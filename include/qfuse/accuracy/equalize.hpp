@@ -7,6 +7,7 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/quantize/plan.hpp"
+#include "qfuse/quantize/provenance.hpp"
 #include "qfuse/rewrite/editor.hpp"
 
 #include <algorithm>
@@ -320,7 +321,7 @@ inline bool fold_gains(Graph& graph, const Space& space, ChannelMoments& moments
       scale_term(edit, term, gains);
     }
     for (const Value value : space.values) {
-      edit.rename(value, value.name() + std::string(equalized_suffix));
+      derive(edit, value, value, Derivation::Kind::rescaled);
     }
   });
   for (const Channels& channels : changed) {
@@ -341,7 +342,7 @@ inline void insert_gains(Graph& graph, const Channels& channels, const std::vect
     const Tensor factors = Tensor::list(gains).cast(ElementType::float32);
     const Value even =
         edit.add("Mul", {source, edit.add_constant(factors, source.name() + "/gains")});
-    edit.rename(even, source.name() + std::string(equalized_suffix));
+    derive(edit, even, source, Derivation::Kind::rescaled);
     edit.rename(even.producer(), source.name() + "/equalize");
     edit.set_type(even, source.type());
     for (const Filter& layer : layers) {

@@ -58,9 +58,15 @@ public:
   }
 
 private:
+  /// Two files share nothing but names. One that the original lacks may be that of a derived form.
   [[nodiscard]] std::optional<ValueId> namesake(Value value) const {
-    std::string name = without_equalized_suffix(value.name());
-    name.resize(name.size() - (name.ends_with(widened_suffix) ? widened_suffix.size() : 0));
+    std::string_view name = value.name();
+    for (const auto kind : {Derivation::Kind::rescaled, Derivation::Kind::widened}) {
+      if (const std::string suffix = suffix_for(kind);
+          !by_name_.contains(name) && name.ends_with(suffix)) {
+        name.remove_suffix(suffix.size());
+      }
+    }
     const auto entry = by_name_.find(name);
     return name.empty() || entry == by_name_.end() ? std::nullopt : std::optional(entry->second);
   }
@@ -157,7 +163,9 @@ inline std::vector<Energy> measure_pairs(const Harness& harness, const Model& or
     const std::vector<Tensor> got = after(feed);
     std::vector<Energy> energies;
     for (std::size_t i = 0; i < got.size(); ++i) {
-      const bool equalized = quantized.graph[pairs.found[i]].name().ends_with(equalized_suffix);
+      const std::string& name = quantized.graph[pairs.found[i]].name();
+      const bool equalized = name != original.graph[pairs.wanted[i]].name() &&
+ name.ends_with(suffix_for(Derivation::Kind::rescaled));
       energies.push_back(energy_of(
           want[i], equalized ? rescaled_to(want[i], got[i], pairs.channels_last[i]) : got[i],
           lone));

@@ -35,8 +35,7 @@ Calibrated conclude(Recipe recipe, const Target& target, const Harness* harness 
   if (harness != nullptr) {
     check = Checker<M>(*harness, *original, target).check(recipe, result);
   }
-  std::vector<std::string> spared = spared_nodes(recipe.prepared.graph, recipe.plan);
-  std::ranges::transform(spared, spared.begin(), without_equalized_suffix);
+  std::vector<std::string> spared = spared_nodes(recipe.prepared, recipe.plan);
   return {summarized(std::move(result), std::move(recipe.plan)),
           std::move(recipe.ranges),
           {},
@@ -50,9 +49,9 @@ inline Recipe recipe_from(Placement placed, const Statistics& statistics, const 
                           const QuantizeOptions& options) {
   Recipe recipe{std::move(placed.model), std::move(placed.plan)};
   const Graph& graph = recipe.prepared.graph;
-  recipe.ranges = ranges_of(statistics, measured_values(graph, recipe.plan), options.method,
-                            target.format().symmetric);
-  spare_outliers(graph, recipe.plan, options.plan, options.method, statistics, recipe.ranges);
+  const ScaleGroups groups = recipe.groups(target);
+  recipe.ranges = ranges_of(statistics, groups.measured(), options.method, groups);
+  spare_outliers(graph, recipe.plan, target.format(), options.plan, options.method, statistics, recipe.ranges);
   return recipe;
 }
 
@@ -150,7 +149,7 @@ Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
   }
   Placement placed = place(std::move(model), target, options.plan);
   const Ranges& ranges = *std::get<const Ranges*>(stored);
-  spare_unfit_ranges(placed.model.graph, placed.plan, ranges);
+  spare_unfit_ranges(placed.model.graph, placed.plan, target.format(), ranges);
   return {.prepared = std::move(placed.model), .plan = std::move(placed.plan), .ranges = ranges};
 }
 

@@ -1,4 +1,4 @@
-// A Q/DQ model in the making, which a search can vary.
+// All that a Q/DQ model is built from, which a search can vary.
 #pragma once
 
 #include "qfuse/accuracy/bias.hpp"
@@ -23,6 +23,10 @@ struct Recipe {
     M model = prepared;
     correct_biases(model.graph, plan, shifts);
     return apply_plan(std::move(model), plan, target, ranges);
+  }
+
+  [[nodiscard]] ScaleGroups groups(const Target& target) const {
+    return {prepared.graph, plan, activation_spec(target.format())};
   }
 
   /// The quantized layers whose weights are known, in the graph's order.

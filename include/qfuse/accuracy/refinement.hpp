@@ -176,30 +176,24 @@ public:
   [[nodiscard]] std::vector<std::string> kept_float() const {
     std::vector<std::string> names;
     for (const NodeId node : recipe_.kept) {
-      names.push_back(without_equalized_suffix(label(recipe_.prepared.graph[node])));
+      names.push_back(source_label(recipe_.prepared, recipe_.prepared.graph[node]));
     }
     return names;
   }
 
-  [[nodiscard]] std::vector<std::string> with_outliers() const {
-    std::vector<std::string> names = spared_nodes(recipe_.prepared.graph, recipe_.plan);
-    std::transform(names.begin(), names.end(), names.begin(), without_equalized_suffix);
-    return names;
-  }
-
 private:
-  [[nodiscard]] bool symmetric() const { return target_->format().symmetric; }
+  
 
   /// Gives a recipe its ranges.
   Statistics calibrate(Recipe& recipe) const {
     const std::vector<Value> values = reachable_values(recipe.prepared.graph, recipe.plan);
     Statistics statistics = observe(*harness_, recipe.prepared, values, true);
-    recipe.ranges = ranges_of(statistics, values, method_, symmetric());
+    recipe.ranges = ranges_of(statistics, values, method_, recipe.groups(*target_));
     return statistics;
   }
 
   void spare(Recipe& recipe) const {
-    spare_outliers(recipe.prepared.graph, recipe.plan, *options_, method_, statistics_,
+    spare_outliers(recipe.prepared.graph, recipe.plan, target_->format(), *options_, method_, statistics_,
                    recipe.ranges);
   }
 
@@ -217,10 +211,12 @@ private:
     settle_names(recipe.prepared.graph);
     recipe.plan = make_plan<M>(recipe.prepared, *target_, *options_);
     const Statistics statistics = calibrate(recipe);
-    for (auto& [name, range] : recipe.ranges) {
+    const ScaleGroups groups = recipe.groups(*target_);
+    for (const Value value : reachable_values(recipe.prepared.graph, recipe.plan)) {
       // Now many channels come near the end of the range, and any of them may pass it.
-      if (method_ == Method::mse && name.ends_with(equalized_suffix)) {
-        range = least_squares_range(Recorded::in(statistics).at(name), symmetric(), 1.15);
+      if (method_ == Method::mse && is_derived(value, Derivation::Kind::rescaled)) {
+        recipe.ranges[value.name()] = least_squares_range(
+            Recorded::in(statistics).at(value.name()), groups.finest(value), 1.15);
       }
     }
     spare(recipe);
@@ -241,7 +237,7 @@ private:
     std::vector<Value> unseen = measured_values(graph, recipe.plan);
     std::erase_if(unseen, [&](Value value) { return recipe.ranges.contains(range_name(value)); });
     if (!unseen.empty()) {
-      recipe.ranges.merge(measure_ranges(*harness_, recipe.prepared, unseen, method_, symmetric()));
+      recipe.ranges.merge(measure_ranges(*harness_, recipe.prepared, unseen, method_, recipe.groups(*target_)));
     }
     spare(recipe);
   }

@@ -51,11 +51,11 @@ Shadows with_shadows(M prepared, const Plan& plan, const Target& target, const R
   Graph& graph = prepared.graph;
   const std::map<NodeId, Plan> parts = split_by_node(graph, plan);
   // Shadows are new readers, and have no ties, so the ranges are settled before they come.
-  ScaleGroups groups(graph, plan);
+  const ScaleGroups groups(graph, plan, activation_spec(target.format()));
   const std::vector<Range> pools = groups.pooled(ranges);
   std::vector<std::pair<Value, Range>> settled;
   const auto settle = [&](Value value, Value as) {
-    settled.emplace_back(value, pools[groups.leader(Access::id(as))]);
+    settled.emplace_back(value, pools[groups.leader(as)]);
   };
   const std::size_t outputs = graph.outputs().size();
   Plan shadows;
@@ -73,11 +73,15 @@ Shadows with_shadows(M prepared, const Plan& plan, const Target& target, const R
       for (const Plan::Input& input : parts.at(id).inputs) {
         shadows.inputs.push_back({shadow.id(), input.port, input.rule});
         settle(node.input(input.port), node.input(input.port));
+        if (node.input(input.port).constant() == nullptr || groups.stated(node, input.port) != nullptr) {
+          shadows.input_specs.push_back({shadow.id(), input.port, groups.spec(node, input.port), input.rule});
+        }
       }
       for (const Plan::Output& output : parts.at(id).outputs) {
         if (results == Results::rounded && output.value == node.output().id()) {
           shadows.outputs.push_back({shadow.output().id(), output.rule});
           settle(shadow.output(), node.output());
+ shadows.value_specs.push_back({shadow.output().id(), groups.spec(node.output()), output.rule});
         }
       }
     }
@@ -85,7 +89,7 @@ Shadows with_shadows(M prepared, const Plan& plan, const Target& target, const R
   settle_names(graph);
   Ranges own;
   for (const auto& [value, range] : settled) {
-    own[value.name()] = range;
+    own[range_name(value)] = range;
   }
   Shadows result{apply_plan(std::move(prepared), shadows, target, own), {}};
   if (!target.format().run_optimized) {

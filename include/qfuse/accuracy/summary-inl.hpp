@@ -106,7 +106,7 @@ inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
     std::vector<std::string> names;
     for (const Plan::Exclusion& exclusion : result.plan.exclusions) {
       if (const Node node = result.model.graph[exclusion.node]; node && exclusion.rule == rule) {
-        names.push_back(label(node));
+        names.push_back(source_label(result.model, node));
       }
     }
     return names;

@@ -18,7 +18,7 @@
 namespace qfuse::detail::tuning {
 
 /// Gives ranges for some values of the prepared model.
-using RangeSource = std::function<Ranges(const Model&, const std::vector<Value>&)>;
+using RangeSource = std::function<Ranges(const Model&, const std::vector<Value>&, const ScaleGroups&)>;
 
 inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
   Digest digest;
@@ -50,14 +50,15 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
     space.start_from(std::move(held.plan));
     ranges = std::move(held.ranges);
   }
-  ranges.merge(range_source(space.prepared(), space.measured()));
+  const ScaleGroups groups(space.prepared().graph, space.rule_plan(), activation_spec(target.format()));
+  ranges.merge(range_source(space.prepared(), space.measured(), groups));
   // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
-  ScaleGroups(space.prepared().graph, space.rule_plan()).pooled(ranges);
+  static_cast<void>(groups.pooled(ranges));
 
   Contest contest{.build =
                       [&](Plan plan) {
-                        spare_unfit_ranges(space.prepared().graph, plan, ranges);
-                        return plan.inputs.empty()
+                        spare_unfit_ranges(space.prepared().graph, plan, target.format(), ranges);
+ return plan.inputs.empty()
                                    ? model
                                    : apply_plan<M>(space.prepared(), plan, target, ranges);
                       },
@@ -75,7 +76,7 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   }
   SearchResult found = std::move(search).run(contest);
 
-  spare_unfit_ranges(space.prepared().graph, found.plan, ranges);
+  spare_unfit_ranges(space.prepared().graph, found.plan, target.format(), ranges);
   Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,
@@ -101,8 +102,8 @@ Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& 
   const Harness harness(model, runner, samples, options.plan.shapes, options.threads,
                         options.progress);
   const Target target = target_of<M>(options);
-  const auto measure = [&](const Model& prepared, const std::vector<Value>& values) {
-    return measure_ranges(harness, prepared, values, options.method, target.format().symmetric);
+  const auto measure = [&](const Model& prepared, const std::vector<Value>& values, const ScaleGroups& groups) {
+ return measure_ranges(harness, prepared, values, options.method, groups);
   };
   return tune(model, target, measure, &harness, std::move(benchmark), options, search);
 }

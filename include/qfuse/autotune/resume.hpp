@@ -4,6 +4,7 @@
 #include "qfuse/autotune/partition.hpp"
 #include "qfuse/autotune/signature.hpp"
 #include "qfuse/autotune/state.hpp"
+#include "qfuse/quantize/parameters.hpp"
 #include "qfuse/quantize/target.hpp"
 #include "qfuse/support/hash.hpp"
 
@@ -41,6 +42,13 @@ inline std::string search_fingerprint(const NodeOrder& order, const Target& targ
   setup.add(target.name());
   setup.add(target.format().float_weights ? 1U : 0U);
   setup.add(benchmark);
+  // Only where it is not the usual one, so that states from before these fields still resume.
+  const Format& format = target.format();
+  if (bit_width(format.activations) != 8 || format.weights != ElementType::int8 ||
+      !format.per_channel || format.power_of_two) {
+    setup.add(to_text(activation_spec(format)) + to_string(format.weights));
+    setup.add(format.per_channel ? 1U : 0U);
+  }
   return hex(model.value(), 16) + "-" + hex(setup.value(), 16);
 }
 

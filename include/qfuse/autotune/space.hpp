@@ -66,7 +66,7 @@ public:
       : placed_(place(model, target, options)), target_(&target), options_(&options),
         shaped_(options.shapes.empty() ? placed_.model
                                        : specialized(placed_.model, options.shapes)),
-        whole_groups_(target.format().run_optimized || !placed_.plan.outputs.empty()) {
+        whole_groups_(target.format().whole_groups || !placed_.plan.outputs.empty()) {
     find_switches<M>();
   }
   SearchSpace(const SearchSpace&) = delete;
@@ -141,10 +141,11 @@ private:
 
   static constexpr const char* rule_name = "autotune";
 
-  static bool is_linear(Node node) { return match<pattern::linear_op>(node).has_value(); }
+  [[nodiscard]] OpInfo info(Node node) const { return target_->operators()[node.op()]; }
+  [[nodiscard]] bool is_linear(Node node) const { return info(node).is(OpClass::linear); }
 
   template <IsModel M> [[nodiscard]] Planner new_planner() const {
-    Planner planner = PlannerAccess::make(graph());
+    Planner planner = PlannerAccess::make(graph(), target_->format(), target_->operators());
     apply_selection<M>(shaped_, *options_, planner);
     PlannerAccess::run_as(planner, rule_name);
     return planner;
@@ -177,8 +178,8 @@ private:
         const bool admitted = whole_groups_
                                   ? fusible.contains(edge)
                                   : planner.quantize_input(node, port) &&
-                                        (!is_linear(node) || planner.quantize_input(node, 1));
-        const bool valid = admitted && insertion::is_point(node, port);
+                                        (!is_linear(node) || planner.quantize_input(node, info(node).weight_port));
+        const bool valid = admitted && (port == 0 || !is_linear(node)) && insertion::is_point(node, port);
         const bool shared = whole_groups_ && !switches_.empty() && switches_.back().node == node;
         if (!shared &&
             (valid || (by_rules.contains(edge) && (!whole_groups_ || is_linear(node))))) {
@@ -196,6 +197,8 @@ private:
   [[nodiscard]] Plan plan_of_edges(const Setting& setting) const {
     Plan plan;
     plan.ties = rule_plan().ties;
+    plan.value_specs = widest_.value_specs;
+    plan.input_specs = widest_.input_specs;
     std::unordered_set<NodeId> quantized;
     for (std::size_t i = 0; i < switches_.size(); ++i) {
       const Node node = switches_[i].node;
@@ -203,7 +206,7 @@ private:
         quantized.insert(node.id());
         plan.inputs.push_back({node.id(), switches_[i].port, rule_name});
         if (is_linear(node)) {
-          plan.inputs.push_back({node.id(), 1, rule_name});
+          plan.inputs.push_back({node.id(), info(node).weight_port, rule_name});
         }
       }
     }

@@ -22,10 +22,17 @@
 
 namespace qfuse::detail::tuning {
 
+inline std::uint64_t digest_of(const Spec& spec) {
+  Digest digest;
+  digest.add(to_text(spec));
+  digest.add(std::bit_cast<std::uint64_t>(spec.range));
+  return digest.value();
+}
+
 struct Candidate {
   Setting setting;
   Plan plan;
-  /// Equal for plans that quantize the same edges and values.
+  /// Equal for plans that quantize the same edges and values in the same way.
   std::uint64_t digest = 0;
   /// On the scale of the first measurement, so that a drift of the machine's speed cancels.
   double latency_ms = unmeasured;
@@ -43,6 +50,12 @@ struct Candidate {
     }
     for (const Plan::Output& output : plan.outputs) {
       digest += term(output.value, 0);
+    }
+    for (const Plan::ValueSpec& stated : plan.value_specs) {
+      digest += term(stated.value, 0) * digest_of(stated.spec);
+    }
+    for (const Plan::InputSpec& stated : plan.input_specs) {
+      digest += term(stated.node, stated.port) * digest_of(stated.spec);
     }
   }
 };

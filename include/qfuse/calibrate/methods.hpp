@@ -3,6 +3,7 @@
 
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/distribution.hpp"
+#include "qfuse/quantize/parameters.hpp"
 #include "qfuse/support/error.hpp"
 
 #include <algorithm>
@@ -35,10 +36,9 @@ inline std::size_t percentile_cut(std::vector<double> counts, double share = 0.9
 }
 
 /// The number of bins to keep that minimizes KL(P || Q). P is those bins with the tail added to the
-/// last. Q is them without the tail, in 128 groups, each spread evenly over its non-empty bins.
-/// Q is constant within a group, so running sums give each cut in 128 steps.
-inline std::size_t entropy_cut(std::vector<double> counts) {
-  constexpr std::size_t groups = 128;
+/// last. Q is them without the tail, in a group for each step, each spread evenly over its non-empty bins.
+/// Q is constant within a group, so running sums give each cut at a cost of one term a group.
+inline std::size_t entropy_cut(std::vector<double> counts, std::size_t groups = 128) {
   if (counts.size() <= groups) {
     return counts.size();
   }
@@ -146,7 +146,9 @@ inline double best_stretch(const std::vector<Spike>& spikes, double total, doubl
 
 /// Rounding costs step^2 / 12 for each number but zero, which is exact. Clipping counts twice. The
 /// range is widened by `headroom`, and then to suit any spikes.
-inline Range least_squares_range(const Distribution& seen, bool symmetric, double headroom = 1) {
+inline Range least_squares_range(const Distribution& seen, const Spec& spec, double headroom = 1) {
+  const bool symmetric = spec.symmetric;
+  const double steps = steps_of(spec);
   if (seen.peak() == 0) {
     return seen.range;
   }
@@ -154,7 +156,7 @@ inline Range least_squares_range(const Distribution& seen, bool symmetric, doubl
   const std::vector<double> under = clipping_errors(seen, bins);
   const double count = std::accumulate(seen.counts.begin(), seen.counts.end() - 1, 0.0);
   const auto error = [&](std::size_t low, std::size_t high) {
-    const double step = static_cast<double>(low + high) / (symmetric ? 254 : 255);
+    const double step = static_cast<double>(low + high) / steps;
     return count * step * step / 12 + 2 * (under[low] + above[high]);
   };
   const auto best_edge = [](const auto& error_at) {
@@ -174,24 +176,39 @@ inline Range least_squares_range(const Distribution& seen, bool symmetric, doubl
   const double width = seen.bin_width();
   const double bottom = std::max<double>(seen.range.min, 0 - static_cast<double>(low) * width);
   const double top = std::min<double>(seen.range.max, static_cast<double>(high) * width);
-  const double step = symmetric ? std::max(-bottom, top) / 127 : (top - bottom) / 255;
+  const double step = (symmetric ? 2 * std::max(-bottom, top) : top - bottom) / steps;
+  if (spec.power_of_two && step > 0) {
+    // The best of those steps is one of the two around the best of all.
+    const double down = std::exp2(std::floor(std::log2(step))) / step;
+    const auto error_at = [&](double factor) {
+      const auto edge = [&](double end) {
+        return std::min(static_cast<std::size_t>(factor * (symmetric ? step * steps / 2 : end) / width), bins);
+      };
+      return count * std::pow(factor * step / width, 2) / 12 + 2 * (under[edge(-bottom)] + above[edge(top)]);
+    };
+    const double factor = error_at(down) < error_at(2 * down) ? down : 1;
+    return {static_cast<float>(bottom * factor), static_cast<float>(top * factor)};
+  }
   const double stretch =
       headroom * best_stretch(spikes_of(seen, count, low, high), count, headroom * step / width);
   return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
 }
 
-inline Range range_of(const Distribution& seen, Method method, bool symmetric) {
-  if (method == Method::max || seen.peak() == 0) {
+inline Range range_of(const Distribution& seen, Method method, const Spec& spec) {
+  // The steps of float8 grow with its numbers, and those of 16 bits are finer than the histogram's
+  // bins. Clipping gains nothing in either.
+  const bool never_clips = spec.type == ElementType::float8e4m3fn || steps_of(spec) > 2 * bins;
+  if (method == Method::max || (never_clips && method != Method::percentile) || seen.peak() == 0) {
     return seen.range;
   }
   if (seen.counts.empty()) {
     throw DataError("these statistics have no histograms, so they serve only the max method");
   }
   if (method == Method::mse) {
-    return least_squares_range(seen, symmetric);
+    return least_squares_range(seen, spec);
   }
   const std::size_t cut =
-      method == Method::entropy ? entropy_cut(magnitudes(seen)) : percentile_cut(magnitudes(seen));
+      method == Method::entropy ? entropy_cut(magnitudes(seen), static_cast<std::size_t>(levels_of(spec.type).half()) + 1) : percentile_cut(magnitudes(seen));
   // Nearly all zeros give a cut that leaves nothing; the extremes serve better then.
   const auto edge = static_cast<float>(static_cast<double>(cut) * seen.bin_width());
   return cut == 0 ? seen.range

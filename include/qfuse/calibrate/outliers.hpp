@@ -17,7 +17,7 @@ namespace qfuse::detail {
 
 /// Whether half of a tensor's numbers, zeros apart, lie within eight steps of zero, and so keep
 /// three bits at most.
-inline bool is_drowned(const Distribution& seen, Range range) {
+inline bool is_drowned(const Distribution& seen, Range range, const Spec& spec) {
   constexpr double least_steps = 8;
   if (seen.counts.empty() || seen.peak() == 0) {
     return false;
@@ -25,7 +25,7 @@ inline bool is_drowned(const Distribution& seen, Range range) {
   std::vector<double> counts = magnitudes(seen);
   counts.front() -= static_cast<double>(seen.counts[zero_slots]);
   const double median = (static_cast<double>(percentile_cut(counts, 0.5)) + 0.5) * seen.bin_width();
-  return median < least_steps * std::max(-range.min, range.max) / 127;
+  return median < least_steps * std::max(-range.min, range.max) / levels_of(spec.type).half();
 }
 
 /// Whether a tensor's largest numbers stand far apart from all the others, as a fill value does.
@@ -42,9 +42,9 @@ inline bool has_fill(const Distribution& seen) {
 
 /// Leaves float what the ranges show to be unfit, and then the nodes, other than layers, that would
 /// round most of an input away. The user's lists prevail over the latter.
-inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& options,
+inline void spare_outliers(const Graph& graph, Plan& plan, const Format& format, const PlanOptions& options,
                            Method method, const Statistics& statistics, const Ranges& ranges) {
-  spare_unfit_ranges(graph, plan, ranges);
+  spare_unfit_ranges(graph, plan, format, ranges);
   // With `max` the samples give no histograms, and stored statistics must give the same model.
   if (method == Method::max || !options.nodes_to_quantize.empty() ||
       !options.op_types_to_quantize.empty()) {
@@ -54,13 +54,14 @@ inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& op
   for (const Plan::Output& output : plan.outputs) {
     rounded_anyway[static_cast<Id>(output.value)] = true;
   }
+  const ScaleGroups groups(graph, plan, activation_spec(format));
   std::set<NodeId> spared;
   for (const Plan::Input& input : plan.inputs) {
     const Value value = graph[input.node].input(input.port);
     const auto seen = Recorded::in(statistics).find(range_name(value));
     const Range* range = find_range(value, ranges);
     if (seen != Recorded::in(statistics).end() && range != nullptr &&
-        ((input.optional && is_drowned(seen->second, *range)) ||
+        ((input.optional && is_drowned(seen->second, *range, groups.finest(value))) ||
          (!rounded_anyway[Access::id(value)] && has_fill(seen->second)))) {
       spared.insert(input.node);
     }
@@ -69,11 +70,11 @@ inline void spare_outliers(const Graph& graph, Plan& plan, const PlanOptions& op
 }
 
 /// The names of the nodes that `spare_outliers` left float.
-inline std::vector<std::string> spared_nodes(const Graph& graph, const Plan& plan) {
+inline std::vector<std::string> spared_nodes(const Model& model, const Plan& plan) {
   std::vector<std::string> names;
   for (const Plan::Exclusion& exclusion : plan.exclusions) {
     if (exclusion.rule == outliers_rule) {
-      names.push_back(label(graph[exclusion.node]));
+      names.push_back(source_label(model, model.graph[exclusion.node]));
     }
   }
   return names;

@@ -119,10 +119,10 @@ inline Statistics observe(const Harness& harness, const Model& model,
   return statistics;
 }
 
-/// `symmetric` is that of the target's format. A value that never varied gets an empty range, and
+/// Each suits the spec that `groups` has for its value. A value that never varied gets an empty range, and
 /// so does one that could not be measured, as behind a plugin.
 inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
-                        Method method, bool symmetric) {
+                        Method method, const ScaleGroups& groups) {
   const std::vector<bool> steady =
       values.empty() ? std::vector<bool>()
                      : steady_values(Access::storage(values.front()), Recorded::steady(statistics));
@@ -134,15 +134,14 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
                       ", and every other; collect them again");
     }
     const bool unknown = seen == Recorded::in(statistics).end() || steady[Access::id(value)];
-    ranges[range_name(value)] = unknown ? Range{} : range_of(seen->second, method, symmetric);
+    ranges[range_name(value)] = unknown ? Range{} : range_of(seen->second, method, groups.finest(value));
   }
   return ranges;
 }
 
 inline Ranges measure_ranges(const Harness& harness, const Model& model,
-                             const std::vector<Value>& values, Method method, bool symmetric) {
-  return ranges_of(observe(harness, model, values, method != Method::max), values, method,
-                   symmetric);
+                             const std::vector<Value>& values, Method method, const ScaleGroups& groups) {
+  return ranges_of(observe(harness, model, values, method != Method::max), values, method, groups);
 }
 
 } // namespace qfuse::detail

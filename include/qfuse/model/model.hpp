@@ -7,11 +7,16 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace qfuse {
 namespace detail {
+
+/// By id, what each node was called when placement began. Other ids have nothing.
+using SourceLabels = std::vector<std::optional<std::string>>;
 
 struct Envelope {
   /// The ModelProto without its graph and opsets: metadata, local functions and unknown fields.
@@ -20,6 +25,7 @@ struct Envelope {
   std::vector<std::filesystem::path> sources;
   /// The constants that the file also listed as inputs, so that a feed could override them.
   std::vector<ValueId> overridable{};
+  std::shared_ptr<const SourceLabels> source_labels{};
 };
 
 } // namespace detail

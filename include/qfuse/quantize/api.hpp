@@ -43,7 +43,7 @@ Placement place(M model, const Target& target, const PlanOptions& options = {});
 template <std::same_as<Placement> P> std::string to_table(const P& placement);
 
 /// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
-/// "with"}]}
+/// "with", "type", "spec"}]}
 template <std::same_as<Placement> P> std::string to_json(const P& placement);
 
 /// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.

@@ -5,6 +5,7 @@
 #include "qfuse/quantize/range.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <limits>
 
@@ -55,10 +56,10 @@ inline Range distinguished_by_readers(Value value) {
 
 /// Spends no integers on what cannot occur, as the negative half of a symmetric range after a Relu,
 /// or on what makes no difference. One step is left over, so that the flat part is still reached.
-inline Range narrowed(Range range, Value value) {
+inline Range narrowed(Range range, Value value, double steps) {
   const Range possible = bounds_of(value.producer());
   const Range useful = distinguished_by_readers(value);
-  const float step = (std::min(range.max, useful.max) - std::max(range.min, useful.min)) / 254;
+  const float step = (std::min(range.max, useful.max) - std::max(range.min, useful.min)) / static_cast<float>(2 * std::floor(steps / 2));
   const float margin = std::max(step, 0.0F);
   return {std::max({range.min, possible.min, useful.min - margin}),
           std::min({range.max, possible.max, useful.max + margin})};

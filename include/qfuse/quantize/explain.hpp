@@ -21,10 +21,11 @@ struct Decision {
   /// The tensor concerned, or empty.
   std::string_view tensor;
   /// The other tensor of a tie, or the node that this one is fused into.
-  std::string_view with;
+  std::string with;
   std::string_view rule;
   /// The port of a quantized input.
   std::size_t port = 0;
+  const Spec* spec = nullptr;
 };
 
 /// In the order of the nodes.
@@ -41,8 +42,16 @@ inline std::vector<Decision> decisions(const Placement& placement) {
                    rule,
                    port});
   }
+  for (const auto& [id, spec, rule] : placement.plan.value_specs) {
+    const Value value = graph[id];
+    const Node node = value.producer() ? value.producer() : value.use(0).node;
+    all.push_back({node, "value-spec", value.name(), {}, rule, 0, &spec});
+  }
+  for (const auto& [node, port, spec, rule] : placement.plan.input_specs) {
+    all.push_back({graph[node], "input-spec", graph[node].input(port).name(), {}, rule, port, &spec});
+  }
   for (const auto& [node, into, rule] : placement.plan.fusions) {
-    all.push_back({graph[node], "fuse", {}, label(graph[into]), rule});
+    all.push_back({graph[node], "fuse", {}, source_label(placement.model, graph[into]), rule});
   }
   for (const auto& [value, rule] : placement.plan.outputs) {
     all.push_back({graph[value].producer(), "quantize-output", graph[value].name(), {}, rule});
@@ -66,12 +75,13 @@ inline std::vector<Decision> decisions(const Placement& placement) {
   return all;
 }
 
-inline std::array<std::string, 5> table_row(const Decision& decision) {
+inline std::array<std::string, 5> table_row(const Model& model, const Decision& decision) {
   std::string subject = printable(decision.tensor);
   if (!decision.with.empty()) {
     subject += (subject.empty() ? "into " : " ~ ") + printable(decision.with);
   }
-  return {printable(label(decision.node)), printable(decision.node.op().name()),
+  subject += decision.spec != nullptr ? ": " + to_text(*decision.spec) : "";
+  return {printable(source_label(model, decision.node)), printable(decision.node.op().name()),
           std::string(decision.kind), printable(decision.rule), subject};
 }
 
@@ -81,7 +91,7 @@ template <std::same_as<Placement> P> std::string to_table(const P& placement) {
   std::vector<std::array<std::string, 5>> rows = {
       {"NODE", "OPERATOR", "DECISION", "RULE", "TENSOR"}};
   for (const detail::Decision& decision : detail::decisions(placement)) {
-    rows.push_back(detail::table_row(decision));
+    rows.push_back(detail::table_row(placement.model, decision));
   }
   std::array<std::size_t, 5> widths{};
   for (const auto& row : rows) {
@@ -104,15 +114,19 @@ template <std::same_as<Placement> P> std::string to_json(const P& placement) {
   using detail::json_string;
   std::string list;
   for (const detail::Decision& decision : detail::decisions(placement)) {
-    std::string entry = "\n  {\"node\": " + json_string(detail::label(decision.node)) +
+    std::string entry = "\n  {\"node\": " + json_string(detail::source_label(placement.model, decision.node)) +
                         ", \"op\": " + json_string(decision.node.op().name()) +
                         ", \"decision\": " + json_string(decision.kind) +
                         ", \"rule\": " + json_string(decision.rule);
-    if (decision.kind == "quantize-input" || decision.kind == "quantize-weight") {
+    if (decision.kind == "quantize-input" || decision.kind == "quantize-weight" || decision.kind == "input-spec") {
       entry += ", \"port\": " + std::to_string(decision.port);
     }
     entry += decision.tensor.empty() ? "" : ", \"tensor\": " + json_string(decision.tensor);
     entry += decision.with.empty() ? "" : ", \"with\": " + json_string(decision.with);
+    if (decision.spec != nullptr) {
+      entry += ", \"type\": " + json_string(to_string(decision.spec->type)) +
+               ", \"spec\": " + json_string(detail::to_text(*decision.spec));
+    }
     detail::append_item(list, entry + "}", ",");
   }
   return "{\"decisions\": [" + list + "\n]}\n";

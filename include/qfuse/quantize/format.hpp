@@ -1,25 +1,59 @@
-// The numbers that a runtime wants.
+// The numbers that a runtime wants, wherever no rule sets a spec.
 #pragma once
 
-#include "qfuse/graph/type.hpp"
+#include "qfuse/graph/handles.hpp"
+#include "qfuse/ops/linear.hpp"
+#include "qfuse/ops/table.hpp"
+#include "qfuse/quantize/spec.hpp"
+
+#include <cstddef>
 
 namespace qfuse {
 
-/// Weights are always symmetric int8, with a scale for each output channel.
 struct Format {
-  /// int8 or uint8.
   ElementType activations = ElementType::int8;
-  /// Whether 0 lies in the middle of an activation's integers.
+  /// Whether 0 lies in the middle of an activation's integers. For a weight it does.
   bool symmetric = true;
   /// Store a bias as int32, at the input's scale times the weight's.
   bool integer_bias = false;
-  /// The runtime adds pairs of products in 16 bits, as x86 does without VNNI, so weights are kept
-  /// small enough for that.
+  /// The runtime adds pairs of products in 16 bits, as x86 does without VNNI, so int8 weights are
+  /// kept small enough for that.
   bool saturates = false;
   /// Keep weights float behind a Q/DQ pair, for a runtime that wants to quantize them itself.
   bool float_weights = false;
   /// To judge a model for this target, let the runner optimize it. Otherwise it runs as written.
   bool run_optimized = false;
+  ElementType weights = ElementType::int8;
+  /// A layer's weight has a scale for each output channel, and not just one.
+  bool per_channel = true;
+  bool power_of_two = false;
+  /// The runtime fuses only a node that has DQ on all its data and Q on its result. So the
+  /// autotuner tries nodes, and not single edges.
+  bool whole_groups = false;
 };
 
+namespace detail {
+
+inline Spec activation_spec(const Format& format) {
+  return {.type = format.activations,
+          .symmetric = format.symmetric,
+          .power_of_two = format.power_of_two};
+}
+
+/// A stack of matrices gets one scale, since not every runtime takes more.
+inline Spec constant_spec(Node reader, std::size_t port, const Format& format, const OpInfo& info) {
+  Spec spec{.type = format.weights, .power_of_two = format.power_of_two};
+  const std::int64_t rank = reader.input(port).rank();
+  if (format.per_channel && info.is(OpClass::linear) && port == info.weight_port && rank >= 2) {
+    const bool is_standard = OpTable()[reader.op()].is(OpClass::linear);
+    if (info.weight_axis || !is_standard) {
+      spec.axis = info.weight_axis;
+    } else if (rank == 2 || !reader.is("MatMul")) {
+      spec.axis = LinearLayer(reader).output_axis();
+    }
+  }
+  return spec;
+}
+
+} // namespace detail
 } // namespace qfuse

@@ -1,19 +1,17 @@
 // The one place where Q/DQ nodes enter a graph.
 #pragma once
 
+#include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/scales.hpp"
 #include "qfuse/quantize/target.hpp"
 #include "qfuse/quantize/weights.hpp"
-#include "qfuse/rewrite/transaction.hpp"
+#include "qfuse/rewrite/bodies.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
-#include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -23,37 +21,25 @@ namespace detail {
 
 class Inserter {
 public:
-  Inserter(Graph& graph, const Format& format) : graph_(&graph), format_(format), edit_(graph) {}
+  Inserter(Graph& graph, const Plan& plan, const Target& target)
+      : graph_(&graph), plan_(&plan), target_(&target),
+        groups_(graph, plan, activation_spec(target.format())), edit_(graph) {}
 
-  void apply(const Plan& plan, const Ranges& ranges) {
-    ScaleGroups groups(*graph_, plan);
-    const std::vector<Range> pools = groups.pooled(ranges);
-    std::vector<Value> sources;
-    sources.reserve(plan.inputs.size());
-    for (const Plan::Input& input : plan.inputs) {
-      sources.push_back((*graph_)[input.node].input(input.port));
-    }
-    std::vector<Value> pairs(graph_->id_limit());
-    for (const Value value : groups.paired()) {
-      const Id group = groups.leader(Access::id(value));
-      pairs[Access::id(value)] = add_pair(value, group, pools[group]);
+  /// Returns the opset that the new nodes need.
+  std::int64_t apply(const Ranges& ranges) {
+    pools_ = groups_.pooled(ranges);
+    for (const Plan::Body& body : plan_->bodies) {
+      apply_within(body, ranges);
     }
     // Activations come first, since a bias takes its scale from the input's.
-    for (const Plan::Output& output : plan.outputs) {
-      edit_.replace((*graph_)[output.value], pairs[static_cast<Id>(output.value)]);
-    }
-    for (const bool constants : {false, true}) {
-      for (std::size_t i = 0; i < sources.size(); ++i) {
-        const Node node = (*graph_)[plan.inputs[i].node];
-        const std::size_t port = plan.inputs[i].port;
-        if (!constants && sources[i].constant() == nullptr) {
-          edit_.set_input(node, port, pairs[Access::id(sources[i])]);
-        } else if (constants && node.input(port).constant() != nullptr) {
-          store_weight(node, port);
-        }
+    connect_activations();
+    for (const Plan::Input& input : plan_->inputs) {
+      if (const Node node = (*graph_)[input.node]; node.input(input.port).constant() != nullptr) {
+        store_weight(node, input.port);
       }
     }
     edit_.commit();
+    return opset_;
   }
 
 private:
@@ -67,23 +53,110 @@ private:
     std::vector<float> scales;
   };
 
-  static void require_float(Value value) {
+  /// A few entries, each for another spec.
+  template <std::semiregular T> struct BySpec : std::vector<std::pair<Spec, T>> {
+    T& operator[](const Spec& spec) {
+      const auto found = std::ranges::find(*this, spec, &std::pair<Spec, T>::first);
+      return (found != this->end() ? *found : this->emplace_back(spec, T())).second;
+    }
+  };
+
+  void apply_within(const Plan::Body& body, const Ranges& ranges) {
+    const Node owner = (*graph_)[body.node];
+    const Graph* inner = AttributeAccess::find(owner.attributes(), intern(body.attribute))->body();
+    Graph copy = open_body(owner, *inner);
+    opset_ = std::max(opset_, Inserter(copy, body.plan, *target_).apply(ranges));
+    edit_.put_attribute(owner, AttributeAccess::make(body.attribute,
+                                                     std::make_shared<const Graph>(std::move(copy))));
+    release_captures(edit_, owner);
+  }
+
+  /// Readers of a value share a pair if they have one spec. Where the value is quantized as it is
+  /// produced, a reader with another spec gets a second pair, which converts.
+  void connect_activations() {
+    struct Edge {
+      Value value;
+      const Plan::Input* input;
+    };
+    std::vector<Edge> edges;
+    for (const Plan::Output& output : plan_->outputs) {
+      edges.push_back({(*graph_)[output.value], nullptr});
+    }
+    for (const Plan::Input& input : plan_->inputs) {
+      if (const Value value = (*graph_)[input.node].input(input.port); value.constant() == nullptr) {
+        edges.push_back({value, &input});
+      }
+    }
+    std::ranges::stable_sort(edges, std::less(), [](const Edge& edge) { return edge.value.id(); });
+    std::vector<Value> results(edges.size());
+    BySpec<Value> pairs;
+    Value source;
+    for (std::size_t i = 0; i < edges.size(); ++i) {
+      const auto [value, input] = edges[i];
+      if (i == 0 || value != edges[i - 1].value) {
+        pairs.clear();
+        source = value;
+      }
+      const Spec spec =
+          input != nullptr ? groups_.spec((*graph_)[input->node], input->port) : groups_.spec(value);
+      Value& pair = pairs[spec];
+      results[i] = pair = pair ? pair : add_pair(source, value, spec);
+      source = input != nullptr ? source : pair;
+    }
+    for (std::size_t i = 0; i < edges.size(); ++i) {
+      if (const Plan::Input* input = edges[i].input) {
+        edit_.set_input((*graph_)[input->node], input->port, results[i]);
+      } else {
+        edit_.replace(edges[i].value, results[i]);
+      }
+    }
+  }
+
+  /// Refuses what Q and DQ cannot express.
+  void admit(Value value, const Spec& spec) {
+    using enum Spec::Source;
+    const auto require = [&](bool holds, const std::string& otherwise) {
+      if (!holds) {
+        throw OptionError("the plan cannot quantize " + in_quotes(value.name()) + ": " + otherwise);
+      }
+    };
+    const bool is_constant = value.constant() != nullptr;
+    const std::int64_t axis = spec.axis.value_or(0);
+    opset_ = std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0}});
     if (!is_floating(value.element_type())) {
-      throw OptionError("the plan quantizes " + in_quotes(value.name()) + ", which is " +
-                        to_string(value.type()));
+      require(false, "it is " + to_string(value.type()));
+    }
+    if (spec.axis || spec.block_size != 0) {
+      require(is_constant, "only a constant can have more than one scale");
+      require(spec.axis && axis >= -value.rank() && axis < value.rank() && spec.block_size >= 0,
+              "its spec needs one of its axes, and a block size that is not negative");
+    }
+    if (spec.source != calibrated || !spec.symmetric) {
+      require(spec.source != derived, "only a layer's bias can have a derived scale");
+      require(spec.symmetric || spec.type != ElementType::float8e4m3fn, "float8 is symmetric");
+      require(spec.source != fixed || (std::isfinite(spec.range.max - spec.range.min) &&
+                                       spec.range.min < spec.range.max),
+              "its fixed range is empty or not finite");
+      require(spec.source != run_time ||
+                  (!is_constant && value.element_type() == ElementType::float32 &&
+                   spec.type == ElementType::uint8 && !spec.symmetric && !spec.power_of_two),
+              "parameters found at run time take a float32 activation to asymmetric uint8");
     }
   }
 
   /// Adds a Q or a DQ, named after the tensor that it stands for.
   Value convert(Op op, Value input, const Parameters& parameters, Value original,
-                std::optional<std::int64_t> axis = std::nullopt) {
+                const Spec& spec) {
     const bool quantizes = op == "QuantizeLinear";
-    const Value result = edit_.add(op, {input, parameters.scale, parameters.zero_point},
-                                   axis ? Attributes{{"axis", *axis}} : Attributes{});
+    Attributes attributes = spec.axis ? Attributes{{"axis", *spec.axis}} : Attributes{};
+    if (spec.block_size != 0) {
+      attributes.emplace_back("block_size", spec.block_size);
+    }
+    const Value result =
+        edit_.add(op, {input, parameters.scale, parameters.zero_point}, std::move(attributes));
     edit_.rename(result, original.name() + (quantizes ? "/quantized" : "/dequantized"));
     edit_.rename(result.producer(), original.name() + (quantizes ? "/Q" : "/DQ"));
-    edit_.set_type(result, {(quantizes ? parameters.zero_point : parameters.scale).element_type(),
-                            input.shape()});
+    edit_.set_type(result, {quantizes ? spec.type : original.element_type(), input.shape()});
     return result;
   }
 
@@ -92,45 +165,60 @@ private:
             edit_.add_constant(std::move(zero_point), original.name() + "/zero_point")};
   }
 
-  Value add_pair(Value value, Id group, Range range) {
-    require_float(value);
-    const auto [entry, fresh] = parameters_.try_emplace(group);
-    if (fresh) {
-      const Affine affine = affine_for(range, format_, value.element_type());
-      entry->second = add_parameters(value, Tensor::scalar(affine.scale),
-                                     Tensor::scalar(affine.zero_point).cast(format_.activations));
+  /// `source` is `value`, or its first pair.
+  Value add_pair(Value source, Value value, const Spec& spec) {
+    admit(value, spec);
+    if (spec.source == Spec::Source::run_time) {
+      edit_.work_at(source.producer());
+      const Node q = edit_.add_node("DynamicQuantizeLinear", {source}, 3);
+      edit_.set_type(q.output(), {spec.type, value.shape()});
+      return convert("DequantizeLinear", q.output(), {q.output(1), q.output(2)}, value, spec);
     }
-    edit_.work_at(value.producer());
-    return convert("DequantizeLinear", convert("QuantizeLinear", value, entry->second, value),
-                   entry->second, value);
+    const Id group = groups_.leader(value);
+    Parameters& shared = parameters_[group][spec];
+    if (!shared.scale) {
+      const Range range = spec.source == Spec::Source::fixed ? spec.range : pools_[group];
+      const Affine affine = affine_for(range, spec, value.element_type());
+      shared = add_parameters(value, Tensor::scalar(affine.scale),
+                              stored_as(spec.type, {}, {static_cast<float>(affine.zero_point)}));
+    }
+    edit_.work_at(source.producer());
+    return convert("DequantizeLinear", convert("QuantizeLinear", source, shared, value, spec),
+                   shared, value, spec);
   }
 
-  Value add_dequantized(Value original, const QuantizedWeight& stored,
-                        std::optional<std::int64_t> axis, bool keep_float) {
-    const Shape shape = axis ? Shape{std::ssize(stored.scales)} : Shape{};
-    const Parameters parameters =
-        add_parameters(original, Tensor(shape, stored.scales),
-                       Tensor(shape, std::vector<std::int8_t>(stored.scales.size()))
-                           .cast(stored.integers.element_type()));
+  Value add_dequantized(Value original, const QuantizedWeight& stored, const Spec& spec,
+                        bool keep_float) {
+    const Parameters parameters = add_parameters(
+        original, Tensor(stored.zero_points.shape(), stored.scales), stored.zero_points);
     edit_.work_at({});
     const Value integers =
-        keep_float ? convert("QuantizeLinear", original, parameters, original, axis)
+        keep_float ? convert("QuantizeLinear", original, parameters, original, spec)
                    : edit_.add_constant(stored.integers, original.name() + "/quantized");
-    return convert("DequantizeLinear", integers, parameters, original, axis);
+    return convert("DequantizeLinear", integers, parameters, original, spec);
   }
 
-  /// A bias with a term for each output channel, if the node has one that can become int32.
+  /// A bias with a term for each output channel, if the node has one that is to become int32.
   [[nodiscard]] std::vector<float> integer_bias(Node node, std::size_t port,
-                                                const WeightLayout& layout) const {
-    const Tensor* bias = node.input(2).constant();
-    const Node source = node.input(0).producer();
+                                                const Spec& weight) const {
+    const Spec* stated = groups_.stated(node, 2);
+    if (stated != nullptr ? stated->source != Spec::Source::derived
+                          : !target_->format().integer_bias) {
+      return {};
+    }
+    const LinearLayer layer(node);
+    const Tensor* bias = layer.bias().constant();
+    const Node source = layer.data().producer();
     const Tensor* input_scale =
         source.is("DequantizeLinear") ? source.input(1).constant() : nullptr;
-    const bool plain =
-        node.attribute<float>("alpha", 1) == 1 && node.attribute<float>("beta", 1) == 1;
-    if (!format_.integer_bias || port != 1 || bias == nullptr || !layout.axis || !plain ||
-        input_scale == nullptr || input_scale->size() != 1 ||
-        (bias->size() != 1 && (bias->size() != layout.channels || node.input(2).extent(-1) == 1))) {
+    const bool plain = match<pattern::linear_op>(node) && node.attribute<float>("alpha", 1) == 1 &&
+                       node.attribute<float>("beta", 1) == 1 && weight.block_size == 0 &&
+                       weight.axis.value_or(layer.output_axis()) == layer.output_axis();
+    const auto channels = static_cast<std::size_t>(
+        weight.axis ? layer.weight().extent(*weight.axis) : layer.outputs());
+    if (!plain || port != 1 || bias == nullptr || input_scale == nullptr ||
+        input_scale->size() != 1 ||
+        (bias->size() != 1 && (bias->size() != channels || layer.bias().extent(-1) == 1))) {
       return {};
     }
     std::vector<float> terms = bias->to_vector<float>();
@@ -138,50 +226,64 @@ private:
       throw ModelError("the bias of " + describe(node) +
                        " holds NaN or infinity; exclude that node");
     }
-    terms.resize(layout.channels, terms.empty() ? 0 : terms.front());
+    terms.resize(channels, terms.empty() ? 0 : terms.front());
     return terms;
   }
 
   /// Readers of one weight share its integers, unless a bias needs a larger scale.
   void store_weight(Node node, std::size_t port) {
+    const Format& format = target_->format();
     const Value weight = node.input(port);
-    require_float(weight);
-    const WeightLayout layout(node, port, format_);
-    const std::vector<float> bias = integer_bias(node, port, layout);
+    const Spec* stated = groups_.stated(node, port);
+    Spec spec = stated != nullptr
+                    ? *stated
+                    : constant_spec(node, port, format, target_->operators()[node.op()]);
+    admit(weight, spec);
+    spec.axis = spec.axis < 0 && spec.axis ? *spec.axis + weight.rank() : spec.axis;
+    const WeightLayout layout(node, port, spec, format.saturates);
+    const std::vector<float> bias = integer_bias(node, port, spec);
     const float input_scale =
         bias.empty() ? 1 : node.input(0).producer().input(1).constant()->at<float>(0);
-    const std::vector<float> least = least_scales(bias, input_scale);
-    StoredWeight& stored = weights_[{weight.id(), layout}];
+    std::vector<float> least = least_scales(bias, input_scale);
+    if (!spec.axis && !least.empty()) {
+      least = {std::ranges::max(least)};
+    }
+    StoredWeight& stored = weights_[{weight.id(), layout}][spec];
     if (!stored.dequantized ||
         !std::equal(least.begin(), least.end(), stored.scales.begin(), std::less_equal())) {
-      QuantizedWeight quantized = quantize_weight(weight, layout, least);
-      stored.dequantized = add_dequantized(weight, quantized, layout.axis, format_.float_weights);
+      QuantizedWeight quantized = quantize_weight(weight, spec, layout, least);
+      stored.dequantized = add_dequantized(weight, quantized, spec, format.float_weights);
       stored.scales = std::move(quantized.scales);
     }
     edit_.set_input(node, port, stored.dequantized);
-    if (!bias.empty()) {
+    // float16 cannot hold the product of two small scales, and then the bias stays float.
+    if (!bias.empty() && (weight.element_type() != ElementType::float16 ||
+                          input_scale * std::ranges::min(stored.scales) >= 0x1p-14F)) {
       edit_.set_input(node, 2,
-                      add_dequantized(node.input(2),
-                                      quantize_bias(bias, input_scale, stored.scales), 0, false));
+                      add_dequantized(node.input(2), quantize_bias(bias, input_scale, stored.scales),
+                                      {.type = ElementType::int32, .axis = 0}, false));
     }
   }
 
   Graph* graph_;
-  Format format_;
+  const Plan* plan_;
+  const Target* target_;
+  ScaleGroups groups_;
   Transaction edit_;
-  std::unordered_map<Id, Parameters> parameters_;
-  std::map<std::pair<ValueId, WeightLayout>, StoredWeight> weights_;
+  std::vector<Range> pools_;
+  std::int64_t opset_ = 0;
+  std::unordered_map<Id, BySpec<Parameters>> parameters_;
+  std::map<std::pair<ValueId, WeightLayout>, BySpec<StoredWeight>> weights_;
 };
 
 } // namespace detail
 
 template <IsModel M>
 Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges) {
-  const ElementType integers = target.format().activations;
-  if (integers != ElementType::int8 && integers != ElementType::uint8) {
-    throw OptionError("activations can be int8 or uint8, and not " + to_string(integers));
+  const std::int64_t opset = detail::Inserter(prepared.graph, plan, target).apply(ranges);
+  if (opset > 13) {
+    detail::require_opset(prepared, opset);
   }
-  detail::Inserter(prepared.graph, target.format()).apply(plan, ranges);
   if (target.finish) {
     target.finish(prepared);
   }

@@ -42,7 +42,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
     shaped = specialized(prepared, options.shapes);
   }
   const M& model = shaped ? *shaped : prepared;
-  Planner planner = PlannerAccess::make(model.graph);
+  Planner planner = PlannerAccess::make(model.graph, target.format(), target.operators());
   apply_selection(model, options, planner);
   PlannerAccess::run_as(planner, "kept-float");
   for (const NodeId node : keep_float) {
@@ -55,6 +55,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
 } // namespace detail
 
 template <IsModel M> Placement place(M model, const Target& target, const PlanOptions& options) {
+  detail::take_as_source(model);
   detail::check_selection(model, options);
   M prepared = detail::normalized(std::move(model));
   if (target.prepare) {

@@ -1,8 +1,9 @@
-// A plan says where Q/DQ goes and why. Rules, overrides and searches make plans; one inserter
+// A plan says where Q/DQ goes, how, and why. Rules, overrides and searches make plans; one inserter
 // consumes them. Its ids are those of the prepared model that it was made for, and of any copy.
 #pragma once
 
 #include "qfuse/graph/handles.hpp"
+#include "qfuse/quantize/spec.hpp"
 
 #include <cstddef>
 #include <string>
@@ -50,11 +51,39 @@ struct Plan {
     std::string rule;
   };
 
+  /// How a value is quantized where it is produced, and for each reader that has no spec of its own.
+  struct ValueSpec {
+    ValueId value;
+    Spec spec;
+    std::string rule;
+  };
+
+  /// How one input of a node is quantized, if it is.
+  struct InputSpec {
+    NodeId node;
+    std::size_t port;
+    Spec spec;
+    std::string rule;
+  };
+
+  struct Body;
+
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Tie> ties;
   std::vector<Fusion> fusions;
   std::vector<Exclusion> exclusions;
+  /// An edge that has none takes the target's `Format`. Of two for one edge, the later holds.
+  std::vector<ValueSpec> value_specs{};
+  std::vector<InputSpec> input_specs{};
+  std::vector<Body> bodies{};
+};
+
+/// A plan for the graph in an attribute of a node, with that graph's ids. No rule makes one.
+struct Plan::Body {
+  NodeId node;
+  std::string attribute;
+  Plan plan;
 };
 
 } // namespace qfuse

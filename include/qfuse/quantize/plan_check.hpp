@@ -6,6 +6,7 @@
 #include "qfuse/support/error.hpp"
 
 #include <string>
+#include <algorithm>
 #include <vector>
 
 namespace qfuse::detail {
@@ -32,6 +33,18 @@ inline void check_plan(const Graph& graph, const Plan& plan) {
   }
   for (const Plan::Output& output : plan.outputs) {
     require(static_cast<bool>(graph[output.value]));
+  }
+  for (const Plan::ValueSpec& stated : plan.value_specs) {
+    require(static_cast<bool>(graph[stated.value]));
+  }
+  for (const Plan::InputSpec& stated : plan.input_specs) {
+    require(static_cast<bool>(graph[stated.node]));
+  }
+  for (const Plan::Body& body : plan.bodies) {
+    const auto is_it = [&](const Attribute& attribute) {
+      return attribute.name() == body.attribute && attribute.body() != nullptr;
+    };
+    require(std::ranges::any_of(graph[body.node].attributes(), is_it));
   }
   for (const Plan::Tie& tie : plan.ties) {
     require(graph[tie.value] && graph[tie.with]);

@@ -5,8 +5,8 @@
 
 namespace qfuse {
 
-QFUSE_INLINE Planner::Planner(const Graph& graph)
-    : graph_(&detail::storage_of(graph)), order_(detail::topological_order(*graph_)),
+QFUSE_INLINE Planner::Planner(const Graph& graph, const Format& format, const OpTable& operators)
+ : graph_(&detail::storage_of(graph)), format_(&format), operators_(&operators), order_(detail::topological_order(*graph_)),
       notes_(graph.id_limit()) {
   ops_.reserve(order_.size());
   for (const detail::Id node : order_) {
@@ -26,14 +26,15 @@ QFUSE_INLINE void Planner::exclude(Node node) {
 }
 
 QFUSE_INLINE bool Planner::quantize(Node node) {
-  const bool linear = match<pattern::linear_op>(node).has_value();
-  const bool every = match<pattern::op<"Add|Sub|Mul|Div|Sum|Mean|Concat|Einsum">>(node).has_value();
-  const std::size_t ports = every ? node.input_count() : 1U + (linear ? 1U : 0U);
+  const OpInfo op = info(node);
   const auto is_data = [&](std::size_t port) {
-    return linear || node.input(port).constant() == nullptr;
+    if (op.is(OpClass::linear)) {
+      return port == 0 || port == op.weight_port;
+    }
+    return (port == 0 || op.is(OpClass::variadic)) && node.input(port).constant() == nullptr;
   };
   bool any = false;
-  for (std::size_t port = 0; port < ports; ++port) {
+  for (std::size_t port = 0; port < node.input_count(); ++port) {
     if (is_data(port) && !admits(node, port)) {
       return false;
     }
@@ -42,7 +43,7 @@ QFUSE_INLINE bool Planner::quantize(Node node) {
   if (!any || has(node, Fact::quantized)) {
     return false;
   }
-  for (std::size_t port = 0; port < ports; ++port) {
+  for (std::size_t port = 0; port < node.input_count(); ++port) {
     if (is_data(port)) {
       quantize_input(node, port);
     }
@@ -71,6 +72,55 @@ QFUSE_INLINE bool Planner::quantize_output(Value value) {
   return true;
 }
 
+QFUSE_INLINE Spec Planner::spec(Value value) const {
+  const std::size_t count = notes(value).specs;
+  return count != 0 ? plan_.value_specs[count - 1].spec : detail::activation_spec(*format_);
+}
+
+QFUSE_INLINE Spec Planner::spec(Node node, std::size_t port) const {
+  for (std::size_t count = notes(node).specs; count > 0; --count) {
+    if (const Plan::InputSpec& stated = plan_.input_specs[count - 1];
+        stated.node == node.id() && stated.port == port) {
+      return stated.spec;
+    }
+  }
+  return node.input(port).constant() == nullptr
+             ? spec(node.input(port))
+             : detail::constant_spec(node, port, *format_, info(node));
+}
+
+QFUSE_INLINE void Planner::set_spec(Value value, const Spec& spec) {
+  if (value) {
+    plan_.value_specs.push_back({value.id(), spec, std::string(rule_)});
+    change(value).specs = static_cast<std::uint32_t>(plan_.value_specs.size());
+  }
+}
+
+QFUSE_INLINE void Planner::set_spec(Node node, std::size_t port, const Spec& spec) {
+  if (node) {
+    plan_.input_specs.push_back({node.id(), port, spec, std::string(rule_)});
+    change(node).specs = static_cast<std::uint32_t>(plan_.input_specs.size());
+  }
+}
+
+QFUSE_INLINE void Planner::fix_range(Value value, Range range) {
+  Spec fixed = spec(value);
+  fixed.source = Spec::Source::fixed;
+  fixed.range = range;
+  set_spec(value, fixed);
+}
+
+QFUSE_INLINE void Planner::declare(std::string_view fact) {
+  if (std::find(names_.begin(), names_.end(), fact) != names_.end()) {
+    return;
+  }
+  if (first_named + names_.size() == first_input) {
+    throw OptionError("a target can have " + std::to_string(names_.size()) + " named facts, and " +
+                      detail::in_quotes(fact) + " is one more");
+  }
+  names_.push_back(fact);
+}
+
 QFUSE_INLINE void Planner::share_scale(Value value, Value with) {
   change(value);
   plan_.ties.push_back({value.id(), with.id(), false, std::string(rule_)});
@@ -91,27 +141,27 @@ QFUSE_INLINE void Planner::fuse(Node node, Node head) {
 QFUSE_INLINE void Planner::keep() {
   overwritten_.clear();
   kept_ = {plan_.inputs.size(), plan_.outputs.size(), plan_.ties.size(), plan_.fusions.size(),
-           plan_.exclusions.size()};
+           plan_.exclusions.size(), plan_.value_specs.size(), plan_.input_specs.size()};
 }
 
 QFUSE_INLINE void Planner::take_back() {
   for (; !overwritten_.empty(); overwritten_.pop_back()) {
     notes_[overwritten_.back().id] = overwritten_.back().notes;
   }
-  const auto [inputs, outputs, ties, fusions, exclusions] = kept_;
+  const auto [inputs, outputs, ties, fusions, exclusions, value_specs, input_specs] = kept_;
   plan_.inputs.resize(inputs);
   plan_.outputs.resize(outputs);
   plan_.ties.resize(ties);
   plan_.fusions.resize(fusions);
   plan_.exclusions.resize(exclusions);
+  plan_.value_specs.resize(value_specs);
+  plan_.input_specs.resize(input_specs);
 }
 
 QFUSE_INLINE bool Planner::admits(Node node, std::size_t port) const {
   const Value value = node.input(port);
-  const bool data = (value.rank() != 0 && value.rank() != 1) || match<pattern::linear_op>(node);
-  return is_float(value) && data && !has(node, Fact::excluded) && !match<pattern::mask_op>(node) &&
-         !node.is("QuantizeLinear") && !value.producer().is("DequantizeLinear") &&
-         !has(value.producer(), Fact::shape_arithmetic);
+  return is_float(value) && (notes(node).facts & (bit(Fact::excluded) | input_bit(port))) == 0 &&
+         !node.is("QuantizeLinear") && !value.producer().is("DequantizeLinear");
 }
 
 } // namespace qfuse

@@ -4,6 +4,7 @@
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/pattern/match.hpp"
+#include "qfuse/quantize/format.hpp"
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/support/linkage.hpp"
 
@@ -29,31 +30,48 @@ enum class Fact : std::uint8_t {
   before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
   ends_partition,   ///< A node after which nothing more is fused.
   optional,         ///< A node that calibration may leave float, since no layer depends on it.
-  filled,           ///< A value that holds a fill, such as -1e9, beside its data.
-  near_pole,        ///< A value on its way to a logarithm or a divisor, where 0 gives infinity.
 };
 
 namespace detail {
 struct PlannerAccess;
+
+template <FixedString Name> struct NamedFact {
+  static constexpr std::string_view name = Name.view();
+};
 } // namespace detail
+
+/// A fact of your own. It is the same wherever it has the same name.
+template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
+
+template <class F>
+concept IsFact = std::same_as<std::remove_cv_t<F>, Fact> || requires { F::name; };
 
 /// Each decision is recorded under the name of the rule that is running, and taken back if that
 /// declines.
 class Planner {
 public:
-  template <std::derived_from<detail::Handle> H>
-  [[nodiscard]] bool has(H subject, Fact fact) const {
+  template <std::derived_from<detail::Handle> H, IsFact F = Fact>
+  [[nodiscard]] bool has(H subject, F fact) const {
     return (notes(subject).facts & bit(fact)) != 0;
   }
-
-  template <std::derived_from<detail::Handle> H> void mark(H subject, Fact fact) {
+  template <std::derived_from<detail::Handle> H, IsFact F = Fact> void mark(H subject, F fact) {
     if (subject && !has(subject, fact)) {
+      if constexpr (!std::same_as<F, Fact>) {
+        declare(F::name);
+      }
       change(subject).facts |= bit(fact);
     }
   }
 
+  [[nodiscard]] const Format& format() const { return *format_; }
+  /// What the target's table says of a node's operator.
+  [[nodiscard]] OpInfo info(Node node) const { return (*operators_)[node.op()]; }
+
   /// Keeps a node float.
   void exclude(Node node);
+
+  /// Keeps one input float.
+  void exclude_input(Node node, std::size_t port) { change(node).facts |= input_bit(port); }
 
   /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
   void skip(Node node) {
@@ -62,17 +80,29 @@ public:
     }
   }
 
-  /// Quantizes a node's data inputs: both operands of a linear operator, the variable operands of
-  /// an arithmetic one, and otherwise the first. Does nothing, and returns false, unless all can
-  /// be.
+  /// Quantizes a node's data inputs: the data and the weight of a linear operator, the variable
+  /// operands of a variadic one, and otherwise the first. Does nothing, and returns false, unless
+  /// all can be.
   bool quantize(Node node);
 
-  /// Quantizes one input, unless the node is excluded or the value is no float tensor of data.
+  /// Quantizes one input, unless it or its node is excluded, or it is quantized already or not float.
   bool quantize_input(Node node, std::size_t port);
 
   /// Quantizes a node's output for every use, unless the kernel that it is in, or else the node, is
   /// excluded.
   bool quantize_output(Value value);
+
+  /// How a value, or one input of a node, will be quantized if it is.
+  [[nodiscard]] Spec spec(Value value) const;
+  [[nodiscard]] Spec spec(Node node, std::size_t port) const;
+
+  /// Sets that, and quantizes nothing by itself. A value's spec holds for each reader that has none
+  /// of its own.
+  void set_spec(Value value, const Spec& spec);
+  void set_spec(Node node, std::size_t port, const Spec& spec);
+
+  /// Gives a value this range in place of a calibrated one, at whatever type it is read.
+  void fix_range(Value value, Range range);
 
   /// Gives two values one scale, which covers both.
   void share_scale(Value value, Value with);
@@ -98,22 +128,42 @@ private:
   friend detail::PlannerAccess;
 
   struct Notes {
-    unsigned facts = 0;
+    /// The built-in facts, then the named ones, then the excluded inputs.
+    std::uint64_t facts = 0;
     std::uint32_t depth = 0;
     NodeId partition{};
     NodeId backbone{};
+    /// How many specs the plan's list had once the latest one for this vertex was added.
+    std::uint32_t specs = 0;
   };
 
-  explicit Planner(const Graph& graph);
+  static constexpr std::size_t first_named = 16;
+  static constexpr std::size_t first_input = 56;
 
-  static unsigned bit(Fact fact) { return 1U << static_cast<unsigned>(fact); }
+  Planner(const Graph& graph, const Format& format, const OpTable& operators);
 
+  static std::uint64_t bit(Fact fact) { return std::uint64_t{1} << static_cast<unsigned>(fact); }
+  /// None, if no rule has marked anything with it.
+  template <detail::FixedString Name>
+  [[nodiscard]] std::uint64_t bit(detail::NamedFact<Name> /*fact*/) const {
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      if (names_[i] == Name.view()) {
+        return std::uint64_t{1} << (first_named + i);
+      }
+    }
+    return 0;
+  }
+  /// The inputs from the eighth on share a bit.
+  static std::uint64_t input_bit(std::size_t port) {
+    return std::uint64_t{1} << std::min<std::size_t>(first_input + port, 63);
+  }
+  void declare(std::string_view fact);
   static bool is_float(Value value) {
     return value.element_type() == ElementType::float32 ||
            value.element_type() == ElementType::float16;
   }
 
-  /// What holds for every target. Scalars and vectors are parameters and extents, and not data.
+  
   [[nodiscard]] bool admits(Node node, std::size_t port) const;
 
   [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
@@ -135,6 +185,9 @@ private:
   }
 
   const detail::Storage* graph_;
+  const Format* format_;
+  const OpTable* operators_;
+  std::vector<std::string_view> names_;
   std::vector<detail::Id> order_;
   /// The operators in that order, so that a pass touches only nodes for which it has a rule.
   std::vector<std::uint8_t> ops_;
@@ -148,13 +201,15 @@ private:
   };
   /// What the running rule has overwritten, and how long the plan's lists were before it.
   std::vector<Earlier> overwritten_;
-  std::array<std::size_t, 5> kept_{};
+  std::array<std::size_t, 7> kept_{};
 };
 
 namespace detail {
 
 struct PlannerAccess {
-  static Planner make(const Graph& graph) { return Planner(graph); }
+  static Planner make(const Graph& graph, const Format& format, const OpTable& operators) {
+ return {graph, format, operators};
+ }
   static const Storage& graph(const Planner& planner) { return *planner.graph_; }
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
@@ -176,8 +231,12 @@ struct PlannerAccess {
   }
 };
 
-template <Fact F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {
+template <IsFact auto F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {
   return plan.has(subject, F);
+}
+
+template <OpClass Class> bool is_of_class(Node node, const Planner& plan) {
+  return plan.info(node).is(Class);
 }
 
 } // namespace detail
@@ -185,10 +244,14 @@ template <Fact F, std::derived_from<Handle> H> bool has_fact(H subject, const Pl
 namespace pattern {
 
 /// In a placement rule, a node of which an earlier rule noted a fact.
-template <Fact F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
+template <IsFact auto F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
 
 /// The same for a value.
-template <Fact F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
+template <IsFact auto F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
+
+/// In a placement rule, a node whose operator the target's table puts in a class.
+template <OpClass Class>
+using of_class = any_op<where<detail::is_of_class<Class>, "an operator of that class">>;
 
 } // namespace pattern
 } // namespace qfuse

@@ -70,7 +70,7 @@ template <IsModel M>
 Quantized quantize(M model, const Ranges& ranges, const Target& target,
                    const PlanOptions& options) {
   Placement placed = place(std::move(model), target, options);
-  detail::spare_unfit_ranges(placed.model.graph, placed.plan, ranges);
+  detail::spare_unfit_ranges(placed.model.graph, placed.plan, target.format(), ranges);
   Model result = apply_plan(std::move(placed.model), placed.plan, target, ranges);
   return detail::summarized(std::move(result), std::move(placed.plan));
 }

@@ -1,156 +1,186 @@
-// From ranges to the scale and zero point of each activation in a plan.
+// The activations of a plan: the spec of each, and the range that it shares with others.
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/quantize/bounds.hpp"
-#include "qfuse/quantize/format.hpp"
+#include "qfuse/quantize/parameters.hpp"
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/quantize/plan_check.hpp"
-#include "qfuse/quantize/range.hpp"
+#include "qfuse/quantize/provenance.hpp"
+
+#include <boost/pending/disjoint_sets.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
-#include <numeric>
+#include <map>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-inline constexpr std::string_view widened_suffix = "/float32";
-
-/// The name for a float32 copy of a float16 value. Both have one range.
-inline std::string widened_name(Value half) { return half.name() + std::string(widened_suffix); }
-
-/// The key of a value in `Ranges`.
-inline std::string range_name(Value value) {
-  const std::string& name = value.name();
-  return name.ends_with(widened_suffix) ? name.substr(0, name.size() - widened_suffix.size())
-                                        : name;
-}
-
 /// Null if there is none.
 inline const Range* find_range(Value value, const Ranges& ranges) {
-  auto found = ranges.find(value.name());
-  found = found != ranges.end() ? found : ranges.find(range_name(value));
+  auto found = ranges.find(range_name(value));
+  found = found != ranges.end() ? found : ranges.find(value.name());
   return found == ranges.end() ? nullptr : &found->second;
 }
 
-/// The least scale that `type` can hold and that is not below `scale`. The product of two is
-/// normal.
-inline float storable_scale(double scale, ElementType type) {
-  if (type != ElementType::float16) {
-    return static_cast<float>(std::max(scale, 0x1p-60));
-  }
-  Float16 half = Float16::from(static_cast<float>(std::clamp(scale, 0x1p-24, 65504.0)));
-  if (half.value() < scale && half.value() < 65504) {
-    ++half.bits;
-  }
-  return half.value();
-}
-
-struct Affine {
-  float scale = 1;
-  std::int32_t zero_point = 0;
-};
-
-/// The range is widened to hold 0, which must be exact. An empty one gives scale 1.
-inline Affine affine_for(Range range, const Format& format, ElementType real) {
-  const double low = std::min(range.min, 0.0F);
-  const double high = std::max(range.max, 0.0F);
-  const std::int32_t lowest = format.activations == ElementType::uint8 ? 0 : -128;
-  const double step = format.symmetric ? std::max(-low, high) / 127 : (high - low) / 255;
-  const float scale = step == 0 ? 1 : storable_scale(step, real);
-  const double offset =
-      format.symmetric ? 128 : std::clamp(std::nearbyint(-low / scale), 0.0, 255.0);
-  return {scale, lowest + static_cast<std::int32_t>(offset)};
-}
-
-/// The activations of a plan, gathered into the groups that share a scale.
+/// Values that are tied form a group, which has one range.
 class ScaleGroups {
 public:
-  ScaleGroups(const Graph& graph, const Plan& plan) : leaders_(graph.id_limit()) {
+  /// `usual` is the spec of an activation for which the plan has none. The plan must outlive this.
+  ScaleGroups(const Graph& graph, const Plan& plan, const Spec& usual = {})
+      : groups_(graph.id_limit()), marks_(graph.id_limit()), usual_(usual) {
     check_plan(graph, plan);
-    std::iota(leaders_.begin(), leaders_.end(), Id{0});
-    constexpr unsigned paired = 1;
-    constexpr unsigned tied = 2;
-    constexpr unsigned inherits = 4;
-    constexpr unsigned needed = 8;
-    constexpr unsigned has_source = 16;
-    std::vector<unsigned> marks(graph.id_limit());
+    for (const Plan::Tie& tie : plan.ties) {
+      marks_[static_cast<Id>(tie.value)] |= tie.inherits ? tied | inherits : tied;
+      marks_[static_cast<Id>(tie.with)] |= tied;
+      groups_.union_set(static_cast<Id>(tie.value), static_cast<Id>(tie.with));
+    }
+    for (const Plan::ValueSpec& stated : plan.value_specs) {
+      of_value_[stated.value] = of_group_[leader(graph[stated.value])] = &stated.spec;
+    }
+    for (const Plan::InputSpec& stated : plan.input_specs) {
+      of_input_[{stated.node, stated.port}] = &stated.spec;
+    }
     for (const Plan::Input& input : plan.inputs) {
-      const Value value = graph[input.node].input(input.port);
-      marks[Access::id(value)] |= value.constant() == nullptr ? paired : 0;
+      if (const Value value = graph[input.node].input(input.port); value.constant() == nullptr) {
+        note_pair(value, spec(graph[input.node], input.port));
+      }
     }
     for (const Plan::Output& output : plan.outputs) {
-      marks[static_cast<Id>(output.value)] |= paired;
+      note_pair(graph[output.value], spec(graph[output.value]));
     }
-    for (const Plan::Tie& tie : plan.ties) {
-      marks[static_cast<Id>(tie.value)] |= tie.inherits ? tied | inherits : tied;
-      marks[static_cast<Id>(tie.with)] |= tied;
-      leaders_[leader(static_cast<Id>(tie.value))] = leader(static_cast<Id>(tie.with));
-    }
-    for (Id id = 0; id < marks.size(); ++id) {
-      if ((marks[id] & paired) != 0) {
-        paired_.push_back(graph[static_cast<ValueId>(id)]);
-        marks[leader(id)] |= needed;
-      }
-      marks[leader(id)] |=
-          (marks[id] & (paired | tied)) != 0 && (marks[id] & inherits) == 0 ? has_source : 0;
-    }
-    for (Id id = 0; id < marks.size(); ++id) {
-      // Values that inherit from each other in a circle all count.
-      const bool counts = (marks[id] & inherits) == 0 || (marks[leader(id)] & has_source) == 0;
-      if ((marks[id] & (paired | tied)) != 0 && counts && (marks[leader(id)] & needed) != 0) {
-        measured_.push_back(graph[static_cast<ValueId>(id)]);
-      }
-    }
+    list_values(graph);
   }
 
   /// The values that get a Q/DQ pair, in the order of their ids.
   [[nodiscard]] const std::vector<Value>& paired() const { return paired_; }
-  /// The values whose ranges decide the scales.
+  /// The values whose calibrated ranges decide the scales.
   [[nodiscard]] const std::vector<Value>& measured() const { return measured_; }
 
   /// The id that stands for a value's group.
-  Id leader(Id id) {
-    while (leaders_[id] != id) {
-      id = leaders_[id] = leaders_[leaders_[id]];
+  [[nodiscard]] Id leader(Value value) const { return groups_.find_set(Access::id(value)); }
+
+  /// The spec of a value where it is produced. One that inherits its scale inherits that too.
+  [[nodiscard]] const Spec& spec(Value value) const {
+    if (const auto own = of_value_.find(value.id()); own != of_value_.end()) {
+      return *own->second;
     }
-    return id;
+    const auto shared = has(value, inherits) ? of_group_.find(leader(value)) : of_group_.end();
+    return shared == of_group_.end() ? usual_ : *shared->second;
+  }
+
+  /// What the plan says of one input, or null.
+  [[nodiscard]] const Spec* stated(Node node, std::size_t port) const {
+    const auto found = of_input_.find({node.id(), port});
+    return found == of_input_.end() ? nullptr : found->second;
+  }
+
+  /// The spec with which a node reads an activation. A value's fixed range holds for every type.
+  [[nodiscard]] Spec spec(Node node, std::size_t port) const {
+    const Spec& produced = spec(node.input(port));
+    Spec read = stated(node, port) != nullptr ? *stated(node, port) : produced;
+    if (read.source == Spec::Source::calibrated && produced.source == Spec::Source::fixed) {
+      read.source = produced.source;
+      read.range = produced.range;
+    }
+    return read;
+  }
+
+  /// A group has one range, which is calibrated for the spec that has the most steps.
+  [[nodiscard]] const Spec& finest(Value value) const {
+    const auto found = finest_.find(leader(value));
+    return found == finest_.end() ? usual_ : found->second;
   }
 
   /// The range of each group, at its leader's id.
-  std::vector<Range> pooled(const Ranges& ranges) {
-    std::vector<Range> pools(leaders_.size());
-    for (const Value value : measured_) {
-      const Range range = range_of(value, ranges);
-      Range& pool = pools[leader(Access::id(value))];
+  [[nodiscard]] std::vector<Range> pooled(const Ranges& ranges) const {
+    std::vector<Range> pools(marks_.size());
+    const auto widen = [&](Value value, Range range) {
+      Range& pool = pools[leader(value)];
       pool = {std::min(pool.min, range.min), std::max(pool.max, range.max)};
+    };
+    for (const Value value : measured_) {
+      widen(value, narrowed(checked_range(value, ranges), value, steps_of(finest(value))));
+    }
+    for (const Value value : fixed_) {
+      widen(value, spec(value).range);
     }
     return pools;
   }
 
 private:
-  static Range range_of(Value value, const Ranges& ranges) {
-    const Range* found = find_range(value, ranges);
-    if (found == nullptr) {
+  static constexpr unsigned has_pair = 1;
+  static constexpr unsigned tied = 2;
+  static constexpr unsigned inherits = 4;
+  /// These two are set at a group's leader.
+  static constexpr unsigned needs_range = 8;
+  static constexpr unsigned has_source = 16;
+
+  [[nodiscard]] bool has(Value value, unsigned mark) const {
+    return (marks_[Access::id(value)] & mark) != 0;
+  }
+
+  void note_pair(Value value, const Spec& pair) {
+    marks_[Access::id(value)] |= has_pair;
+    if (pair.source != Spec::Source::calibrated) {
+      return;
+    }
+    unsigned& group = marks_[leader(value)];
+    if (pair != finest(value) &&
+        ((group & needs_range) == 0 || steps_of(pair) > steps_of(finest(value)))) {
+      finest_[leader(value)] = pair;
+    }
+    group |= needs_range;
+  }
+
+  void list_values(const Graph& graph) {
+    std::vector<Value> members;
+    for (Id id = 0; id < marks_.size(); ++id) {
+      if ((marks_[id] & (has_pair | tied)) != 0) {
+        const Value value = members.emplace_back(graph[static_cast<ValueId>(id)]);
+        marks_[leader(value)] |= has(value, inherits) ? 0 : has_source;
+      }
+    }
+    for (const Value value : members) {
+      const unsigned group = marks_[leader(value)];
+      if (has(value, has_pair)) {
+        paired_.push_back(value);
+      }
+      // Values that inherit from each other in a circle all count.
+      if ((group & needs_range) != 0 && (!has(value, inherits) || (group & has_source) == 0)) {
+        (spec(value).source == Spec::Source::fixed ? fixed_ : measured_).push_back(value);
+      }
+    }
+  }
+
+  static Range checked_range(Value value, const Ranges& ranges) {
+    const Range* range = find_range(value, ranges);
+    if (range == nullptr) {
       throw DataError("there is no range for tensor " + in_quotes(range_name(value)) +
                       "; calibrate this model for this target, or exclude the nodes that read it");
     }
-    const Range range = *found;
-    if (!std::isfinite(range.min) || !std::isfinite(range.max) || range.min > range.max) {
+    if (!std::isfinite(range->min) || !std::isfinite(range->max) || range->min > range->max) {
       throw DataError("the range of tensor " + in_quotes(range_name(value)) +
                       " is not finite, or is reversed");
     }
-    return narrowed(range, value);
+    return *range;
   }
 
-  std::vector<Id> leaders_;
+  /// A look-up shortens the paths in it.
+  mutable boost::disjoint_sets_with_storage<> groups_;
+  std::vector<unsigned> marks_;
+  Spec usual_;
+  std::map<ValueId, const Spec*> of_value_;
+  std::map<Id, const Spec*> of_group_;
+  std::map<std::pair<NodeId, std::size_t>, const Spec*> of_input_;
+  std::map<Id, Spec> finest_;
   std::vector<Value> paired_;
   std::vector<Value> measured_;
+  std::vector<Value> fixed_;
 };
 
 /// The values whose ranges a plan needs.

@@ -1,11 +1,16 @@
-// The user's own lists of what to quantize and what to leave.
+// The user's own lists of what to quantize and what to leave. They speak of the nodes and types of
+// the source model, whatever has been folded or replaced since.
 #pragma once
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/planner.hpp"
+#include "qfuse/quantize/provenance.hpp"
+
+#include <boost/pending/disjoint_sets.hpp>
 
 #include <algorithm>
+#include <map>
 #include <cctype>
 #include <concepts>
 #include <regex>
@@ -18,14 +23,15 @@ namespace qfuse::detail {
 /// The regular expression engine recurses on each character.
 inline constexpr std::size_t longest_matched_name = 2000;
 
-/// Calls `visit` with each node that an entry of a list of names means, and says if there was one.
-template <std::invocable<Node> Visit>
-bool for_each_named(const std::vector<Node>& nodes, const std::string& entry, const Visit& visit) {
+/// Calls `visit` with the id of each node that an entry of a list of names means, and says if there
+/// was one.
+template <std::invocable<Id> Visit>
+bool for_each_named(const SourceLabels& labels, const std::string& entry, const Visit& visit) {
   const auto visit_if = [&](const auto& chosen) {
     bool found = false;
-    for (const Node node : nodes) {
-      if (chosen(std::string_view(label(node)))) {
-        visit(node);
+    for (Id id = 0; id < labels.size(); ++id) {
+      if (labels[id] && chosen(std::string_view(*labels[id]))) {
+        visit(id);
         found = true;
       }
     }
@@ -71,11 +77,11 @@ inline void check_op_type(const std::vector<Node>& nodes, const std::string& typ
       (alike == standard_ops.end() ? "" : "; did you mean " + in_quotes(*alike) + "?"));
 }
 
-/// The lists are checked against the model as it was given, whose nodes may be folded away later.
+/// The model is the source.
 template <IsModel M> void check_selection(const M& model, const PlanOptions& options) {
   for (const auto* list : {&options.nodes_to_exclude, &options.nodes_to_quantize}) {
     for (const std::string& entry : *list) {
-      if (entry.empty() || !for_each_named(model.graph.nodes(), entry, [](Node /*node*/) {})) {
+      if (entry.empty() || !for_each_named(*model.envelope.source_labels, entry, [](Id /*node*/) {})) {
         throw OptionError("no node's name starts with a match of " + in_quotes(entry) +
                           "; 'qfuse explain' lists the names");
       }
@@ -88,6 +94,43 @@ template <IsModel M> void check_selection(const M& model, const PlanOptions& opt
   }
 }
 
+/// Groups the source's nodes that have become one, as a Conv and its BatchNormalization do. Any of
+/// their names means the group, and its type is that of its layer if it has one.
+class FoldedNodes {
+public:
+  explicit FoldedNodes(const Model& model) : model_(&model), groups_(model.graph.id_limit()) {
+    const Storage& graph = storage_of(model.graph);
+    for (Id id = sink + 1; id < graph.size(); ++id) {
+      const Id host = source_of(model, graph.at(id).details->folded_into);
+      if (const Id source = source_of(model, id); host != nothing && source != nothing) {
+        groups_.union_set(source, host);
+      }
+    }
+    const SourceLabels& labels = *model.envelope.source_labels;
+    for (Id id = 0; id < labels.size(); ++id) {
+      if (labels[id] && OpTable()[Access::node(graph, id).op()].is(OpClass::linear)) {
+        layers_.emplace(group_of(id), id);
+      }
+    }
+  }
+
+  Id group_of(Id node) { return groups_.find_set(source_of(*model_, node)); }
+
+  /// The node of the source whose type a node has. One from an inlined body has its own.
+  Node typed_as(Node node) {
+    const auto layer = layers_.find(group_of(Access::id(node)));
+    const Node source = Access::node(
+        storage_of(model_->graph),
+        layer != layers_.end() ? layer->second : source_of(*model_, Access::id(node)));
+    return source && !has_body(source) ? source : node;
+  }
+
+private:
+  const Model* model_;
+  boost::disjoint_sets_with_storage<> groups_;
+  std::map<Id, Id> layers_;
+};
+
 template <IsModel M>
 void apply_selection(const M& model, const PlanOptions& options, Planner& plan) {
   if (options.nodes_to_exclude.empty() && options.nodes_to_quantize.empty() &&
@@ -95,13 +138,17 @@ void apply_selection(const M& model, const PlanOptions& options, Planner& plan) 
     return;
   }
   const std::vector<Node> nodes = model.graph.nodes();
-  PlannerAccess::run_as(plan, "nodes-to-exclude");
-  for (const std::string& entry : options.nodes_to_exclude) {
-    for_each_named(nodes, entry, [&](Node node) { plan.exclude(node); });
-  }
-  for (const std::string& entry : options.nodes_to_quantize) {
-    for_each_named(nodes, entry, [&](Node node) { plan.mark(node, Fact::requested); });
-  }
+  FoldedNodes folded(model);
+  const auto named_in = [&](const std::vector<std::string>& list) {
+    std::vector<bool> named(model.graph.id_limit());
+    for (const std::string& entry : list) {
+      for_each_named(*model.envelope.source_labels, entry,
+                     [&](Id id) { named[folded.group_of(id)] = true; });
+    }
+    return named;
+  };
+  const std::vector<bool> excluded = named_in(options.nodes_to_exclude);
+  const std::vector<bool> requested = named_in(options.nodes_to_quantize);
   const auto exclude_if = [&](std::string_view rule, bool applies, Node node) {
     if (applies) {
       PlannerAccess::run_as(plan, rule);
@@ -109,10 +156,14 @@ void apply_selection(const M& model, const PlanOptions& options, Planner& plan) 
     }
   };
   for (const Node node : nodes) {
-    exclude_if("op-types-to-exclude", has_type(node, options.op_types_to_exclude), node);
+    const Id group = folded.group_of(Access::id(node));
+    const Node typed = folded.typed_as(node);
+    plan.mark(requested[group] ? node : Node{}, Fact::requested);
+    exclude_if("nodes-to-exclude", excluded[group], node);
+    exclude_if("op-types-to-exclude", has_type(typed, options.op_types_to_exclude), node);
     exclude_if("op-types-to-quantize",
                !options.op_types_to_quantize.empty() &&
-                   !has_type(node, options.op_types_to_quantize),
+                   !has_type(typed, options.op_types_to_quantize),
                node);
     exclude_if("nodes-to-quantize",
                !options.nodes_to_quantize.empty() && !plan.has(node, Fact::requested), node);

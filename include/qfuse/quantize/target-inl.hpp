@@ -5,7 +5,21 @@
 
 namespace qfuse {
 
-QFUSE_INLINE Target& Target::remove(std::string_view rule) {
+QFUSE_INLINE Target& Target::remove(std::string_view rule) { return substitute(rule, {}); }
+
+/// Of several rules with one name, the first gets the replacements.
+QFUSE_INLINE void Target::substitute(std::vector<Slot>& slots, std::string_view rule,
+                                     std::vector<Slot>& with) {
+  for (Slot& slot : slots) {
+    if (slot.name == rule) {
+      slot = {.name = {}, .replacements = std::exchange(with, {})};
+    } else {
+      substitute(slot.replacements, rule, with);
+    }
+  }
+}
+
+QFUSE_INLINE Target& Target::substitute(std::string_view rule, std::vector<Slot> with) {
   const std::vector<std::string> known = rule_names();
   if (std::find(known.begin(), known.end(), rule) == known.end()) {
     std::string list;
@@ -16,19 +30,25 @@ QFUSE_INLINE Target& Target::remove(std::string_view rule) {
                       detail::in_quotes(rule) + "; it has " + list);
   }
   for (Pass& pass : passes_) {
-    std::replace(pass.names.begin(), pass.names.end(), rule, std::string_view());
+    substitute(pass.slots, rule, with);
   }
   return *this;
+}
+
+QFUSE_INLINE void Target::list_names(const std::vector<Slot>& slots,
+                                     std::vector<std::string>& names) {
+  for (const Slot& slot : slots) {
+    if (!slot.name.empty() && (names.empty() || names.back() != slot.name)) {
+      names.emplace_back(slot.name);
+    }
+    list_names(slot.replacements, names);
+  }
 }
 
 QFUSE_INLINE std::vector<std::string> Target::rule_names() const {
   std::vector<std::string> names;
   for (const Pass& pass : passes_) {
-    for (const std::string_view name : pass.names) {
-      if (!name.empty()) {
-        names.emplace_back(name);
-      }
-    }
+    list_names(pass.slots, names);
   }
   return names;
 }

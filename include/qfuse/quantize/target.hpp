@@ -2,11 +2,14 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/quantize/actions.hpp"
 #include "qfuse/quantize/format.hpp"
 #include "qfuse/quantize/planner.hpp"
 #include "qfuse/rewrite/rule.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/linkage.hpp"
+
+#include <boost/hana/unpack.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -37,45 +40,19 @@ template <Rule R> struct Staged {
   R rule;
 };
 
-struct ExcludeMatch {
-  void operator()(const MatchedNodes& match, Planner& plan) const {
-    for (const Node node : match.nodes()) {
-      plan.exclude(node);
-    }
-  }
-};
-
-struct MarkCopy {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.mark(match.root(), Fact::copy);
-  }
-};
-
-struct JoinBackbone {
-  bool operator()(const MatchedNodes& match, Planner& plan) const {
-    const std::vector<Node> nodes = match.nodes();
-    const auto head = std::min_element(
-        nodes.begin(), nodes.end(), [&](Node a, Node b) { return plan.depth(a) < plan.depth(b); });
-    for (const Node node : nodes) {
-      plan.set_backbone(node, *head);
-    }
-    return !nodes.empty();
-  }
-};
-
 } // namespace detail
 
 /// A rule that keeps every node of a match float.
 template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(detail::ExcludeMatch{})};
+inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(builtin::ExcludeMatch{})};
 
 /// A rule that makes wildcards see through the nodes at which P matches.
 template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged copy_operator{Stage::classify, rule<Name, P>(detail::MarkCopy{})};
+inline constexpr detail::Staged copy_operator{Stage::classify, rule<Name, P>(builtin::MarkRoot<Fact::copy>{})};
 
 /// A rule which says that the nodes of a match fuse into its first, a linear operator.
 template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged backbone{Stage::backbone, rule<Name, P>(detail::JoinBackbone{})};
+inline constexpr detail::Staged backbone{Stage::backbone, rule<Name, P>(builtin::JoinBackbone{})};
 
 class Target {
 public:
@@ -88,6 +65,10 @@ public:
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Format& format() const { return format_; }
   [[nodiscard]] Format& format() { return format_; }
+
+  /// What rules and the inserter know of each operator. Add your own to it.
+  [[nodiscard]] const OpTable& operators() const { return operators_; }
+  [[nodiscard]] OpTable& operators() { return operators_; }
 
   /// Adds one pass over the nodes. At each, the first rule that matches and does not decline acts;
   /// its action takes the match and a `Planner&`.
@@ -107,44 +88,99 @@ public:
   /// Takes a rule out by its name.
   Target& remove(std::string_view rule);
 
+  /// Puts rules in the place of the one with this name, with its stage and its precedence.
+  template <detail::RuleOrSet R> Target& replace(std::string_view rule, const R& with) {
+    return substitute(rule, erased(detail::as_set(with)));
+  }
+  template <Rule R> Target& replace(std::string_view rule, const detail::Staged<R>& with) {
+    return replace(rule, with.rule);
+  }
+
   /// In the order in which they run.
   [[nodiscard]] std::vector<std::string> rule_names() const;
 
 private:
   friend void detail::decide(const Target& target, Planner& planner);
 
+  /// A place in a pass. It holds the compiled rule, or replacements, or nothing.
+  struct Slot {
+    /// Empty if the compiled rule was taken out.
+    std::string_view name;
+    /// For a replacement, a rule that is called indirectly.
+    std::function<bool(Planner&, detail::Id)> attempt{};
+    std::vector<Slot> replacements{};
+
+    bool try_replacements(Planner& planner, detail::Id node) const {
+      return std::any_of(replacements.begin(), replacements.end(), [&](const Slot& slot) {
+        return slot.name.empty() ? slot.try_replacements(planner, node)
+                                 : slot.attempt(planner, node);
+      });
+    }
+  };
+
   /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
   struct Pass {
     Stage stage;
-    /// Empty for a rule that was removed.
-    std::vector<std::string_view> names;
-    std::function<void(Planner&, const std::vector<std::string_view>&)> run;
+    std::vector<Slot> slots;
+    std::function<void(Planner&, const std::vector<Slot>&)> run;
   };
+
+  template <Rule R>
+  static bool attempt(const R& rule, Planner& planner, detail::Id node,
+                      std::vector<detail::Id>& scratch) {
+    using detail::PlannerAccess;
+    PlannerAccess::run_as(planner, R::name);
+    return PlannerAccess::conclude(
+        planner, rule.apply(PlannerAccess::graph(planner), node, planner, scratch));
+  }
+
+  template <Rule... Rules> static std::vector<Slot> erased(const RuleSet<Rules...>& set) {
+    return boost::hana::unpack(set, [](const Rules&... each) {
+      return std::vector<Slot>{{Rules::name, [each](Planner& planner, detail::Id node) {
+                                  std::vector<detail::Id> scratch;
+                                  return attempt(each, planner, node, scratch);
+                                }}...};
+    });
+  }
 
   template <Rule... Rules>
   static Pass make_pass(Stage stage, const RuleSet<Rules...>& set, Direction direction) {
-    const auto run = [set, direction](Planner& planner,
-                                      const std::vector<std::string_view>& names) {
-      using detail::PlannerAccess;
-      const detail::Storage& graph = PlannerAccess::graph(planner);
-      const std::vector<detail::Id>& order = PlannerAccess::order(planner);
-      std::vector<detail::Id> matched;
+    const auto run = [set, direction](Planner& planner, const std::vector<Slot>& slots) {
+      const std::vector<detail::Id>& order = detail::PlannerAccess::order(planner);
+      const bool replaced = std::any_of(slots.begin(), slots.end(),
+                                        [](const Slot& slot) { return !slot.replacements.empty(); });
+      std::vector<detail::Id> scratch;
       for (std::size_t i = 0; i < order.size(); ++i) {
         const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
-        detail::Dispatch<Rules...>::first(
-            set, PlannerAccess::ops(planner)[at], [&](const auto& rule, std::size_t index) {
-              PlannerAccess::run_as(planner, names[index]);
-              return !names[index].empty() &&
-                     PlannerAccess::conclude(planner,
-                                             rule.apply(graph, order[at], planner, matched));
-            });
+        // A replacement may match at other operators than the rule whose place it has.
+        std::size_t next = replaced ? 0 : slots.size();
+        const auto replacement_acts_before = [&](std::size_t end) {
+          while (next < end) {
+            if (slots[next++].try_replacements(planner, order[at])) {
+              return true;
+            }
+          }
+          return false;
+        };
+        const auto acts = [&](const auto& rule, std::size_t index) {
+          return replacement_acts_before(index) ||
+                 (!slots[index].name.empty() && attempt(rule, planner, order[at], scratch));
+        };
+        if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at], acts)) {
+          replacement_acts_before(slots.size());
+        }
       }
     };
-    return {stage, {Rules::name...}, run};
+    return {stage, {Slot{Rules::name}...}, run};
   }
+
+  Target& substitute(std::string_view rule, std::vector<Slot> with);
+  static void substitute(std::vector<Slot>& slots, std::string_view rule, std::vector<Slot>& with);
+  static void list_names(const std::vector<Slot>& slots, std::vector<std::string>& names);
 
   std::string name_;
   Format format_;
+  OpTable operators_;
   std::vector<Pass> passes_;
 };
 
@@ -152,7 +188,7 @@ private:
 inline void detail::decide(const Target& target, Planner& planner) {
   PlannerAccess::conclude(planner, true);
   for (const Target::Pass& pass : target.passes_) {
-    pass.run(planner, pass.names);
+    pass.run(planner, pass.slots);
   }
 }
 

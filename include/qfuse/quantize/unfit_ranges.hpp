@@ -1,6 +1,7 @@
 // What the ranges alone, and so a cache too, can show to be better left float.
 #pragma once
 
+#include "qfuse/quantize/format.hpp"
 #include "qfuse/quantize/pruning.hpp"
 
 #include <algorithm>
@@ -15,27 +16,27 @@ inline float peak_of(Value value, const Ranges& ranges) {
 }
 
 /// An empty range says that the samples showed nothing of a tensor, so any scale would be a guess.
-inline void spare_unknown_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
-  ScaleGroups groups(graph, plan);
+inline std::vector<bool> unknown_ranges(const Graph& graph, const ScaleGroups& groups, const Ranges& ranges) {
   std::vector<bool> unknown(graph.id_limit());
   for (const Value value : groups.measured()) {
     if (const Range* range = find_range(value, ranges); range != nullptr && *range == Range{}) {
-      unknown[groups.leader(Access::id(value))] = true;
+      unknown[groups.leader(value)] = true;
     }
   }
   for (const Value value : groups.paired()) {
-    unknown[Access::id(value)] = unknown[groups.leader(Access::id(value))];
+    unknown[Access::id(value)] = unknown[groups.leader(value)];
   }
-  keep_values_float(graph, plan, unknown, unknown_range_rule);
+  return unknown;
 }
 
 /// A detector joins scores below 1 with coordinates in the hundreds, and a scale for both rounds
 /// the scores away. A layer is given up only for probabilities, since the quiet half of a feature
 /// map may not matter.
-inline void spare_mixed_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
+inline std::vector<bool> mixed_ranges(const Graph& graph, const Plan& plan, const ScaleGroups& groups, const Ranges& ranges) {
   using namespace pattern;
-  constexpr float widest_ratio = 16;
-  constexpr float widest_for_layer = 32;
+  // The steps that the smallest part has to span.
+  constexpr double least_steps = 8;
+  constexpr double least_for_layer = 4;
   struct Parts {
     bool has_probabilities = false;
     /// The least peak among the tensors that were joined into this one.
@@ -55,10 +56,9 @@ inline void spare_mixed_ranges(const Graph& graph, Plan& plan, const Ranges& ran
     }
     for (const Value output : node.outputs()) {
       const Id id = Access::id(output);
-      const float peak = peak_of(output, ranges);
+      const double step = 2 * peak_of(output, ranges) / (steps_of(groups.finest(output)) + 1);
       parts[id] = held;
-      mixed[id] = for_layer[id] ? held.has_probabilities && peak > widest_for_layer
-                                : peak > widest_ratio * held.least;
+      mixed[id] = for_layer[id] ? held.has_probabilities && least_for_layer * step > 1 : least_steps * step > held.least;
     }
   }
   // Copies that inherit a scale have no range of their own.
@@ -67,12 +67,14 @@ inline void spare_mixed_ranges(const Graph& graph, Plan& plan, const Ranges& ran
       mixed[static_cast<Id>(tie.value)] = true;
     }
   }
-  keep_values_float(graph, plan, mixed, mixed_ranges_rule);
+  return mixed;
 }
 
-inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Ranges& ranges) {
-  spare_unknown_ranges(graph, plan, ranges);
-  spare_mixed_ranges(graph, plan, ranges);
+inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Format& format,
+                               const Ranges& ranges) {
+  const ScaleGroups groups(graph, plan, activation_spec(format));
+  keep_values_float(graph, plan, unknown_ranges(graph, groups, ranges), unknown_range_rule);
+  keep_values_float(graph, plan, mixed_ranges(graph, plan, groups, ranges), mixed_ranges_rule);
 }
 
 } // namespace qfuse::detail

@@ -1,9 +1,9 @@
-// Float weights to symmetric int8, and biases to int32.
+// Float weights to the numbers of their spec, and biases to int32.
 #pragma once
 
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/quantize/format.hpp"
-#include "qfuse/quantize/scales.hpp"
+#include "qfuse/quantize/parameters.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -31,48 +31,31 @@ struct WeightLayout {
   /// half. Depthwise kernels widen first.
   enum class Pairs : std::uint8_t { none, neighbours, any } pairs = Pairs::none;
 
-  WeightLayout(Node reader, std::size_t port, const Format& format) {
+  WeightLayout(Node reader, std::size_t port, const Spec& spec, bool saturates) : axis(spec.axis) {
     const Shape& shape = reader.input(port).constant()->shape();
     const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
-                           reader.attribute<std::int64_t>("group", 1) == shape[0] && shape[0] > 1;
-    if (port == 1 && shape.size() >= 2) {
-      axis = channel_axis(reader, shape.size(), format);
-    }
+                           LinearLayer(reader).groups() == shape[0] && shape[0] > 1;
     for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
       std::size_t& part = !axis || i > *axis ? inner : (i < *axis ? outer : channels);
       part *= static_cast<std::size_t>(shape[static_cast<std::size_t>(i)]);
     }
-    if (reader.is("Conv") && axis && inner > 0) {
+    if (reader.is("Conv") && axis == 0 && shape.size() > 1 && inner > 0) {
       taps = inner / static_cast<std::size_t>(shape[1]);
     }
-    if (format.saturates && !depthwise) {
-      pairs = axis == 0 || (axis && shape.size() == 2) ? Pairs::neighbours : Pairs::any;
+    if (saturates && !depthwise) {
+      const bool by_output = axis == LinearLayer(reader).output_axis();
+      pairs = by_output && (axis == 0 || shape.size() == 2) ? Pairs::neighbours : Pairs::any;
     }
   }
 
   friend auto operator<=>(const WeightLayout&, const WeightLayout&) = default;
-
-private:
-  static std::optional<std::int64_t> channel_axis(Node reader, std::size_t rank,
-                                                  const Format& format) {
-    if (reader.is("Conv") ||
-        (reader.is("Gemm") && reader.attribute<std::int64_t>("transB", 0) != 0)) {
-      return 0;
-    }
-    if (reader.is("ConvTranspose") || reader.is("Gemm")) {
-      return 1;
-    }
-    // ONNX Runtime fails on a batch of matrices that has a scale for each column.
-    if (reader.is("MatMul") && (rank == 2 || !format.integer_bias)) {
-      return rank - 1;
-    }
-    return std::nullopt;
-  }
 };
 
 struct QuantizedWeight {
   Tensor integers;
   std::vector<float> scales;
+  /// It has the shape that the scales need.
+  Tensor zero_points;
 };
 
 /// The least weight scales at which a bias fits int32 with room for the sum of the products.
@@ -85,7 +68,7 @@ inline std::vector<float> least_scales(std::span<const float> bias, float input_
   return least;
 }
 
-/// Sizes order as their bits do, with infinity and NaN on top, and integers compare faster.
+/// The bits of |number|. They compare as the magnitudes do, only faster, and NaN is the largest.
 inline std::uint32_t size_bits(float number) {
   return std::bit_cast<std::uint32_t>(number) & 0x7fffffffU;
 }
@@ -133,8 +116,11 @@ inline std::vector<float> channel_maxima(std::span<const float> weights,
   return maxima;
 }
 
-/// Adding and taking away 1.5 * 2^23 rounds to nearest, ties to even.
-inline float nearest_integer(float number) { return (number + 0x1.8p23F) - 0x1.8p23F; }
+/// Adding 1.5 * 2^23 rounds to nearest, ties to even, and leaves the integer in the low bits. Those
+/// are read as bits, since -ffast-math would cancel a subtraction against the addition.
+inline float nearest_integer(float number) {
+  return static_cast<float>(std::bit_cast<std::int32_t>(number + 0x1.8p23F) - 0x4b400000);
+}
 
 /// Rounds a kernel so that its errors sum to at most half a step, by taking the weights that are
 /// nearest to a tie the other way. Neighbouring pixels are alike, so that sum is what shows in the
@@ -162,8 +148,13 @@ inline void round_kernel(const float* weights, float scale, std::span<float> err
   }
 }
 
-/// No scale is below its entry in `least`, which may be empty.
-inline QuantizedWeight quantize_weight(Value weight, const WeightLayout& layout,
+[[noreturn]] inline void refuse_weight(Value weight) {
+  throw ModelError("weight " + in_quotes(weight.name()) +
+                   " holds NaN or infinity; exclude the nodes that read it");
+}
+
+/// Symmetric int8 without blocks, which has a faster and more careful way than other specs.
+inline QuantizedWeight quantize_to_int8(Value weight, const Spec& spec, const WeightLayout& layout,
                                        std::span<const float> least) {
   const Tensor floats = weight.constant()->cast(ElementType::float32);
   std::vector<float> scales = channel_maxima(floats.view<float>(), layout);
@@ -171,15 +162,13 @@ inline QuantizedWeight quantize_weight(Value weight, const WeightLayout& layout,
   float smallest = 1;
   for (const float most : scales) {
     if (!std::isfinite(most)) {
-      throw ModelError("weight " + in_quotes(weight.name()) +
-                       " holds NaN or infinity; exclude the nodes that read it");
-    }
-    smallest = most > 0 ? std::min(smallest, most) : smallest;
+      refuse_weight(weight);
+ }
+ smallest = most > 0 ? std::min(smallest, most) : smallest;
   }
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
     const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
-    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
-                                     weight.element_type());
+    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]), spec, weight.element_type());
   }
   std::vector<std::int8_t> integers(floats.size());
   const float* in = floats.view<float>().data();
@@ -196,7 +185,56 @@ inline QuantizedWeight quantize_weight(Value weight, const WeightLayout& layout,
       }
     }
   }
-  return {Tensor(floats.shape(), std::move(integers)), std::move(scales)};
+  const Tensor zeros(layout.axis ? Shape{std::ssize(scales)} : Shape{},
+                     std::vector<std::int8_t>(scales.size()));
+  return {Tensor(floats.shape(), std::move(integers)), std::move(scales), zeros};
+}
+
+/// No scale is below its entry in `least`, which may be empty.
+inline QuantizedWeight quantize_weight(Value weight, const Spec& spec, const WeightLayout& layout,
+                                       std::span<const float> least) {
+  if (spec == Spec{.power_of_two = spec.power_of_two, .axis = spec.axis}) {
+    return quantize_to_int8(weight, spec, layout, least);
+  }
+  const auto block = static_cast<std::size_t>(spec.block_size);
+  const std::size_t blocks = block == 0 ? 0 : (layout.channels + block - 1) / block;
+  Shape shape = spec.axis ? Shape{static_cast<std::int64_t>(layout.channels)} : Shape{};
+  if (block != 0) {
+    shape = weight.constant()->shape();
+    shape[static_cast<std::size_t>(*spec.axis)] = static_cast<std::int64_t>(blocks);
+  }
+  const auto group_of = [&](std::size_t i) {
+    const std::size_t row = i / layout.inner;
+    const std::size_t channel = row % layout.channels;
+    return block == 0 ? channel
+                      : (row / layout.channels * blocks + channel / block) * layout.inner +
+                            i % layout.inner;
+  };
+  std::vector<float> numbers = weight.constant()->to_vector<float>();
+  std::vector<Range> ranges(static_cast<std::size_t>(element_count(shape).value()));
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    if (!std::isfinite(numbers[i])) {
+      refuse_weight(weight);
+    }
+    Range& range = ranges[group_of(i)];
+    range = {std::min(range.min, numbers[i]), std::max(range.max, numbers[i])};
+  }
+  std::vector<float> scales;
+  std::vector<float> zeros;
+  for (const Range& own : ranges) {
+    const Affine affine =
+        affine_for(spec.source == Spec::Source::fixed ? spec.range : own, spec,
+                   weight.element_type(), least.empty() ? 0 : least[scales.size()]);
+    scales.push_back(affine.scale);
+    zeros.push_back(static_cast<float>(affine.zero_point));
+  }
+  const Levels levels = levels_of(spec.type);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = std::clamp(numbers[i] / scales[group_of(i)] + zeros[group_of(i)],
+                            static_cast<float>(levels.lowest), static_cast<float>(levels.highest));
+  }
+  return {stored_as(spec.type, weight.constant()->shape(), std::move(numbers)), std::move(scales),
+          stored_as(spec.type, shape, std::move(zeros))};
 }
 
 /// The scales must be at least `least_scales`.
@@ -205,11 +243,12 @@ inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_sc
   std::vector<std::int32_t> integers(bias.size());
   std::vector<float> scales(bias.size());
   for (std::size_t channel = 0; channel < bias.size(); ++channel) {
-    scales[channel] = input_scale * weight_scales[channel];
+    scales[channel] = input_scale * weight_scales[channel % weight_scales.size()];
     integers[channel] =
         convert<std::int32_t>(std::nearbyint(double{bias[channel]} / scales[channel]));
   }
-  return {Tensor::list(std::move(integers)), std::move(scales)};
+  return {Tensor::list(std::move(integers)), std::move(scales),
+ Tensor::list(std::vector<std::int32_t>(bias.size()))};
 }
 
 } // namespace qfuse::detail

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "qfuse/quantize/target.hpp"
+#include "qfuse/targets/groups.hpp"
+#include "qfuse/targets/partitions.hpp"
 
 #include <concepts>
 #include <string>

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "qfuse/model/opset.hpp"
-#include "qfuse/ops/op_classes.hpp"
-#include "qfuse/quantize/target.hpp"
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/range_exclusions.hpp"
 
@@ -13,66 +11,41 @@
 #include <utility>
 
 namespace qfuse {
-namespace detail::placement {
-
-using namespace pattern;
-
-using copies = through<marked<Fact::copy>>;
-using variable = all_of<any, none_of<constant>>;
-
-/// An operator with one constant operand, on either side.
-template <FixedString Names> using by_constant = op<Names, either_order<previous, constant>>;
-
-/// An operator that the previous step feeds on either side.
-template <FixedString Names> using with_any = op<Names, either_order<previous, any>>;
-
-/// The actions that most rules have.
-template <Fact F> struct MarkRoot {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.mark(match.root(), F);
-  }
-};
-
-struct ExcludeRoot {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.exclude(match.root());
-  }
-};
-
-struct SkipRoot {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.skip(match.root());
-  }
-};
-
-struct SkipMatch {
-  void operator()(const MatchedNodes& match, Planner& plan) const {
-    for (const Node node : match.nodes()) {
-      plan.skip(node);
-    }
-  }
-};
-
-struct QuantizeRoot {
-  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
-    return plan.quantize(match.root());
-  }
-};
+namespace detail::basic_rules {
 
 /// Extents, and all that is computed from extents and constants alone.
 using shape_arithmetic =
     one_of<op<"Shape|Size">, any_op<some_input<marked<Fact::shape_arithmetic>>,
                                     every_input<one_of<constant, marked<Fact::shape_arithmetic>>>>>;
 
+struct KeepExact {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.mark(match.root(), Fact::shape_arithmetic);
+    for (const Value output : match.root().outputs()) {
+      for (const Use use : output.readers()) {
+        plan.exclude_input(use.node, use.port);
+      }
+    }
+  }
+};
+
+/// Outside layers, scalars and vectors are parameters and extents, and not data.
+using reads_vector =
+    all_of<none_of<linear_op>, any_op<some_input<rank<0, 1>>>, none_of<of_class<OpClass::linear>>>;
+
+struct KeepVectorsExact {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    for (std::size_t port = 0; port < match.root().input_count(); ++port) {
+      if (const std::int64_t rank = match.root().input(port).rank(); rank == 0 || rank == 1) {
+        plan.exclude_input(match.root(), port);
+      }
+    }
+  }
+};
+
 /// A node that someone has quantized before.
 using already_quantized =
     all_of<linear_op, one_of<input<0, op<"DequantizeLinear">>, input<1, op<"DequantizeLinear">>>>;
-
-/// Scores, a mask of minus infinity or nearly, and Softmax: no scale covers both scores and mask.
-using masked_softmax =
-    chain<op<"Add|Sub|Where|Max">,
-          through<one_of<marked<Fact::copy>, op<"Cast">, by_constant<"Mul|Div">>>,
-          op<"Softmax|LogSoftmax">>;
 
 /// QuantizeLinear takes float16 from opset 19.
 template <IsModel M> void allow_half_precision(M& model) {
@@ -85,19 +58,21 @@ template <IsModel M> void allow_half_precision(M& model) {
   }
 }
 
-} // namespace detail::placement
+} // namespace detail::basic_rules
 
 template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
-  using namespace detail::placement;
+  using namespace detail::basic_rules;
   T target(std::move(name), format);
   target.prepare = [](auto& model) { allow_half_precision(model); };
-  target.add(copy_operator<"copy", copy_op>)
-      .add(Stage::classify,
-           rule<"shape-arithmetic", shape_arithmetic>(MarkRoot<Fact::shape_arithmetic>{}))
-      .add(Stage::exclude, rules(rule<"mask", mask_op>(ExcludeRoot{}),
-                                 rule<"already-quantized", already_quantized>(ExcludeRoot{}),
-                                 rule<"attention-mask", masked_softmax>(detail::ExcludeMatch{})));
-  add_range_exclusions(target);
+  target.add(copy_operator<"copy", of_class<OpClass::copy>>);
+  target.add(Stage::classify, rules(rule<"shape-arithmetic", shape_arithmetic>(KeepExact{}),
+                                    rule<"vector", reads_vector>(KeepVectorsExact{})));
+  target.add(Stage::exclude, rules(rule<"mask", of_class<OpClass::mask>>(ExcludeRoot{}),
+                                   rule<"already-quantized", already_quantized>(ExcludeRoot{}),
+                                   rule<"attention-mask", masked_softmax>(ExcludeMatch{})));
+  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SkipRoot, MarkOutputs<filled>>{}),
+                                   rule<"reads-fill", reads_fill>(SkipRoot{})));
+  target.add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
   return target;
 }
 

@@ -3,9 +3,11 @@
 #pragma once
 
 #include "qfuse/ops/op_classes.hpp"
+#include "qfuse/quantize/bounds.hpp"
 #include "qfuse/quantize/weights.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/layout_guards.hpp"
+#include "qfuse/targets/groups.hpp"
 #include "qfuse/targets/onnxruntime_rewrites.hpp"
 
 #include <algorithm>
@@ -15,7 +17,7 @@
 
 namespace qfuse::detail::onnxruntime_rewrites {
 
-using bounded = one_of<op<"Relu">, op<"Clip", any, absent_or<constant>, absent_or<constant>>>;
+using builtin::bounded;
 using dequantized = op<"DequantizeLinear">;
 
 /// What the runtime may remove as a no-op.
@@ -166,7 +168,7 @@ inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Va
       edit.add("DequantizeLinear",
                {edit.add_constant(stored.integers, bias.name() + "/quantized"),
                 edit.add_constant(Tensor::list(stored.scales), bias.name() + "/scale"),
-                edit.add_constant(Tensor::list(std::vector<std::int32_t>(terms.size())),
+                edit.add_constant(stored.zero_points,
                                   bias.name() + "/zero_point")},
                {{"axis", 0}});
   edit.rename(restored, bias.name() + "/dequantized");

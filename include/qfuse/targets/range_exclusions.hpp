@@ -2,16 +2,16 @@
 // and those whose smallest numbers matter most.
 #pragma once
 
-#include "qfuse/ops/op_classes.hpp"
+#include "qfuse/targets/patterns.hpp"
 #include "qfuse/quantize/target.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
-namespace qfuse::detail::placement {
+namespace qfuse::detail::basic_rules {
 
-using namespace pattern;
+using namespace builtin;
 
 /// Models stand for infinity by 10,000 or more.
 inline constexpr float least_fill = 1e4F;
@@ -36,14 +36,16 @@ inline bool is_additive_mask(Value value) {
          std::ranges::all_of(numbers, [&](float number) { return number == 0 || masks(number); });
 }
 
-using filled = marked_value<Fact::filled>;
+/// A value that holds a fill, such as -1e9, beside its data.
+inline constexpr auto filled = fact<"filled">;
+using reads_fill = any_op<some_input<marked_value<filled>>>;
 
 /// A node whose result holds a fill value beside its data.
 using fills =
     one_of<op<"Pad|Where|Concat|Expand|ScatterND|ScatterElements", some_input<where<is_fill>>>,
            op<"ConstantOfShape", where<makes_fill>>,
            op<"Add|Mul", some_input<where<is_additive_mask>>>,
-           all_of<one_of<marked<Fact::copy>, op<"Add|Sub|Where|Pad|Cast">>, some_input<filled>>>;
+           all_of<one_of<marked<Fact::copy>, op<"Add|Sub|Where|Pad|Cast">>, reads_fill>>;
 
 /// Adding this much, as in log(1 + x), hides what happens to small numbers.
 inline bool is_offset(Value value) {
@@ -51,7 +53,8 @@ inline bool is_offset(Value value) {
                              [](float number) { return number >= 0.1F; });
 }
 
-using near_pole = marked_value<Fact::near_pole>;
+/// A value on its way to a logarithm or a divisor, where 0 gives infinity.
+inline constexpr auto near_pole = fact<"near-pole">;
 
 /// A node whose result is small where its input is.
 using keeps_small =
@@ -66,13 +69,13 @@ template <FixedString Name, Pattern Pole>
 inline constexpr auto pole_rules =
     rules(rule<Name, Pole>([](const auto& match, Planner& plan) {
             plan.skip(match.root());
-            plan.mark(Value(match["operand"_c]), Fact::near_pole);
+            plan.mark(Value(match["operand"_c]), near_pole);
           }),
-          rule<Name, all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, near_pole>>(
+          rule<Name, all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
               [](const auto& match, Planner& plan) {
                 plan.skip(match.root());
                 for (const Value input : match.root().inputs()) {
-                  plan.mark(match["way"_c] ? input : Value{}, Fact::near_pole);
+                  plan.mark(match["way"_c] ? input : Value{}, near_pole);
                 }
               }));
 
@@ -80,18 +83,4 @@ using logarithm = op<"Log|ReduceLogSum", as<"operand">, more_inputs>;
 using division = one_of<op<"Reciprocal", as<"operand">>,
                         op<"Div", any, as<"operand", all_of<any, none_of<constant>>>>>;
 
-template <std::same_as<Target> T> void add_range_exclusions(T& target) {
-  target
-      .add(Stage::exclude,
-           rules(rule<"fill", fills>([](const auto& match, Planner& plan) {
-                   plan.skip(match.root());
-                   for (const Value output : match.root().outputs()) {
-                     plan.mark(output, Fact::filled);
-                   }
-                 }),
-                 rule<"reads-fill", any_op<some_input<filled>>>(
-                     [](const auto& match, Planner& plan) { plan.skip(match.root()); })))
-      .add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
-}
-
-} // namespace qfuse::detail::placement
+} // namespace qfuse::detail::basic_rules

@@ -5,10 +5,9 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
 #include <utility>
 
-namespace qfuse::detail::placement {
+namespace qfuse::detail {
 
 /// The deepest node that two nodes both are, or descend from; null if none is near. Blocks are far
 /// smaller than the bound, which keeps planning linear whatever the graph.
@@ -34,23 +33,19 @@ inline Node common_ancestor(Node a, Node b, const Planner& plan) {
   return {};
 }
 
-/// The input of an Add that stays float and fuses with it, if the Add is residual.
-inline std::optional<std::size_t> branch_port(Node add, const Planner& plan) {
-  const Node first = add.input(0).producer();
-  const Node second = add.input(1).producer();
-  const Node first_conv = plan.backbone(first);
-  const Node second_conv = plan.backbone(second);
-  if (first_conv == second_conv) {
-    return std::nullopt;
+/// Whether `branch`, which ends a backbone, is the input of an Add that stays float and fuses with
+/// it.
+inline bool is_residual(Node add, Node branch, Node skip, const Planner& plan) {
+  const Node conv = plan.backbone(branch);
+  if (plan.backbone(skip) == conv) {
+    return false;
   }
-  if (first_conv && second_conv) {
+  if (plan.backbone(skip)) {
     // Both descend from their common ancestor, so the deeper one is the farther from it.
-    return plan.depth(first) > plan.depth(second) ? 0 : 1;
+    return plan.depth(branch) != plan.depth(skip) ? plan.depth(branch) > plan.depth(skip)
+                                                  : add.input(1).producer() == branch;
   }
-  const Node conv = first_conv ? first_conv : second_conv;
-  const bool forks_at_conv =
-      conv.output().use_count() > 1 && common_ancestor(first, second, plan) == conv;
-  return forks_at_conv ? std::nullopt : std::optional<std::size_t>(first_conv ? 0 : 1);
+  return conv.output().use_count() == 1 || common_ancestor(branch, skip, plan) != conv;
 }
 
-} // namespace qfuse::detail::placement
+} // namespace qfuse::detail
