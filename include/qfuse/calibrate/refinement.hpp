@@ -130,6 +130,7 @@ public:
     if (reached >= floor) {
       return reached;
     }
+    const bool resized = !metric && reached <= -exact_db;
     const std::size_t before = recipe_.kept.size();
     const std::vector<NodeId> ranked = all_nodes_ranked();
     const auto score_without = [&](const std::vector<NodeId>& nodes) {
@@ -157,9 +158,15 @@ public:
     }
     // The last one may have been more than was needed, and so have made room for others.
     std::vector<NodeId> chosen = first(enough);
-    for (std::size_t end = enough; end > before + 1; --end) {
+    // A size can depend on hundreds of nodes, and each trial opens a session, so those go in
+    // blocks.
+    const std::size_t block = resized ? (enough - before) / 24 + 1 : 1;
+    for (std::size_t end = enough; end > before + 1;) {
+      const std::size_t count = std::min(block, end - before - 1);
+      end -= count;
       std::vector<NodeId> fewer = chosen;
-      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(end - 2));
+      const auto from = fewer.begin() + static_cast<std::ptrdiff_t>(end - 1);
+      fewer.erase(from, from + static_cast<std::ptrdiff_t>(count));
       if (const double figure = score_without(fewer); figure >= floor) {
         chosen = std::move(fewer);
         reached = figure;
