@@ -26,10 +26,11 @@ std::string lowered(const Model& before, double least_db = within_a_step,
 }
 
 /// Why the one node that is left in float is.
-std::string reason(const Model& before, const LowerOptions& options = {}) {
+std::string reason(const Model& before, const LowerOptions& options = {},
+                   double least_db = exactly) {
   Model after = before;
   const LowerReport report = lower(after, options);
-  check_same(before, after, exactly);
+  check_same(before, after, least_db);
   check_same(before, after, 30, true);
   CHECK(lower(after, options).rewrites.total() == 0);
   REQUIRE(report.left_in_float.size() == 1);
@@ -222,6 +223,19 @@ TEST_CASE("An operator stays where its kernel is missing or wrong") {
   }
   SUBCASE("a mean that is far smaller than its input") {
     CHECK(says(reason(closed(net.op("GlobalAveragePool", {x}), 1e-7F)), "far apart"));
+  }
+  SUBCASE("DepthToSpace of int8") {
+    net.type = ElementType::int8;
+    const Value conv = net.fake(net.quantized_conv(net.fake(net.input({1, 16, 8, 8}, "y"))));
+    const Value spread = net.fake(net.op("DepthToSpace", {conv}, {{"blocksize", 2}}));
+    CHECK(says(reason(net.finish({net.fake(net.quantized_conv(spread, 4, 4))}), {}, 30),
+               "no kernel"));
+  }
+  SUBCASE("a negative factor") {
+    const Value rows = net.fake(net.input({4, 16}, "y"));
+    const Value product =
+        net.op("Gemm", {rows, net.stored({16, 8}, 1, 0.01F), net.weight({8})}, {{"alpha", -1.0}});
+    CHECK(says(reason(closed(product)), "positive"));
   }
   SUBCASE("a mean over channels") {
     CHECK(says(reason(closed(net.op("ReduceMean", {x}, {{"axes", Ints{1}}}))), "spatial"));

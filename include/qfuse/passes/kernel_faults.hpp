@@ -72,6 +72,9 @@ inline Obstacle kernel_fault(Node node, const Grid& input, const Grid& result) {
   if (node.is("Softmax")) {
     return softmax_fault(node, result);
   }
+  if (node.is("SpaceToDepth") || (node.is("DepthToSpace") && input.type == ElementType::int8)) {
+    return "ONNX Runtime has no kernel for it in this type";
+  }
   if (!match<op<"AveragePool|GlobalAveragePool|ReduceMean">>(node)) {
     return {};
   }

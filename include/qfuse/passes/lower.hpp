@@ -100,7 +100,8 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
 /// Keeps in float what was left there. A Sum of one input is the cheapest copy that the runtime
 /// does not remove.
 template <IsModel M> RewriteReport fence_faulty_kernels(M& model) {
-  using faulty = all_of<unary<"Softmax|AveragePool|GlobalAveragePool">, where<fuses_wrongly>>;
+  using faulty =
+      all_of<unary<"Softmax|AveragePool|GlobalAveragePool|DepthToSpace">, where<fuses_wrongly>>;
   using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_operands>>;
   const auto fences = rules(rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
                               const Value result = match.root().output();

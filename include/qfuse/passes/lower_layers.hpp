@@ -39,6 +39,7 @@ inline std::optional<std::vector<double>> known_reals(Value value) {
 inline constexpr Obstacle odd_weight_axis =
     "its weight's scales are not those of the output channels of one kernel or matrix";
 inline constexpr Obstacle odd_weight_zeros = "its weight's zero points differ";
+inline constexpr Obstacle odd_unit = "the product of its scales is not a positive float32";
 inline constexpr Obstacle large_bias = "its bias does not fit the 32-bit accumulator";
 
 /// The integer form of a layer whose first operand lies on a given grid.
@@ -121,7 +122,7 @@ private:
     }
     for (std::size_t channel = 0; channel < w_.scales.size(); ++channel) {
       if (!std::isnormal(unit(channel)) || unit(channel) < 0) {
-        return "the product of its scales is not a positive float32";
+        return odd_unit;
       }
     }
     // There is no kernel for int8 by uint8.
@@ -255,7 +256,8 @@ inline Obstacle lower_layer(Editor& edit, Node node, const LowerOptions& options
 inline bool has_odd_operands(Node layer) {
   const auto x = activation_grid(layer.input(0).producer());
   const Obstacle obstacle = x ? IntegerLayer(layer, *x, {}).obstacle() : Obstacle();
-  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros || obstacle == large_bias;
+  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros || obstacle == odd_unit ||
+         obstacle == large_bias;
 }
 
 /// The int32 bias of a MatMul has a DQ of its own, in front of an Add.

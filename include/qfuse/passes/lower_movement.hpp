@@ -5,6 +5,7 @@
 #include "qfuse/passes/api.hpp"
 #include "qfuse/passes/closing.hpp"
 #include "qfuse/passes/grid.hpp"
+#include "qfuse/passes/kernel_faults.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -66,8 +67,8 @@ inline Obstacle lower_selection(Editor& edit, Node node, const LowerOptions& /*o
       match<op<"MaxPool|GlobalMaxPool|ReduceMax|ReduceMin|DepthToSpace|Resize">>(node)) {
     return old_opset;
   }
-  if (node.is("SpaceToDepth") || (node.is("DepthToSpace") && grid->type == ElementType::int8)) {
-    return "ONNX Runtime has no kernel for it in this type";
+  if (const Obstacle fault = kernel_fault(node, *grid, *grid); !fault.empty()) {
+    return fault;
   }
   if (!node.is("GlobalMaxPool")) {
     return sink_dequantize(edit, node, *grid);
