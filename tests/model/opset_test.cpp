@@ -49,21 +49,30 @@ TEST_CASE("operators whose meaning changed") {
   }
 }
 
-TEST_CASE("an empty list stays a default, and an empty input is left out") {
+TEST_CASE("an empty input of Resize is left out") {
+  Net net(11);
+  const Value none = net.constant(Tensor::list(Floats{}));
+  const Model before =
+      net.finish({net.op("Resize", {net.input({2, 1, 4, 4}), none, none, net.ints({2, 1, 8, 8})})});
+  Model after = before;
+  detail::require_opset(after, 13);
+  CHECK(!after.graph.outputs()[0].producer().input(2));
+  check_same(before, after, 100, true);
+}
+
+// onnx 1.12 refuses an empty list as an attribute.
+#ifdef QFUSE_HAS_ONNXRUNTIME
+TEST_CASE("an empty list of axes still means all of them") {
   Net net(11);
   const Value x = net.input({2, 1, 4, 4});
-  const Value none = net.constant(Tensor::list(Floats{}));
-  const Model before = net.finish({net.op("Squeeze", {x}, {{"axes", Ints{}}}),
-                                   net.op("ReduceSum", {x}, {{"axes", Ints{}}}),
-                                   net.op("Resize", {x, none, none, net.ints({2, 1, 8, 8})})});
+  const Model before = net.finish(
+      {net.op("Squeeze", {x}, {{"axes", Ints{}}}), net.op("ReduceSum", {x}, {{"axes", Ints{}}})});
   Model after = before;
   detail::require_opset(after, 13);
   CHECK(after.graph.outputs()[0].producer().input_count() == 1);
-  CHECK(!after.graph.outputs()[2].producer().input(2));
-#ifdef QFUSE_HAS_ONNXRUNTIME
   CHECK(sqnr_db(before, after, random_feeds(before), true) > 100);
-#endif
 }
+#endif
 
 TEST_CASE("a mask of Dropout keeps its contents") {
   check_upgrade("a, m = Dropout(x)  n = Neg(a)  y = Where(m, a, n)", 10);

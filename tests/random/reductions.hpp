@@ -4,10 +4,22 @@
 #include "random/builder.hpp"
 #include "random/layers.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
 namespace qfuse::testing::random_graphs {
+
+/// From opset 19, ONNX Runtime 1.24's float AveragePool miscounts uneven padding, and so is no
+/// reference for it.
+inline bool pads_evenly(const Settings& window) {
+  return std::all_of(window.begin(), window.end(), [](const Setting& setting) {
+    const auto& pads = setting.proto.ints();
+    return !setting.proto.s().starts_with("SAME") &&
+           (setting.proto.name() != "pads" ||
+            std::count(pads.begin(), pads.end(), pads[0]) == pads.size());
+  });
+}
 
 inline Wire pool(Builder& b, const Wire& x) {
   const Ints kernel = kernel_for(b, x);
@@ -21,7 +33,7 @@ inline Wire pool(Builder& b, const Wire& x) {
   if (b.dice.percent(20)) {
     call.settings.emplace_back("ceil_mode", 1);
   }
-  if (op == "AveragePool" && b.dice.percent(40)) {
+  if (op == "AveragePool" && b.dice.percent(40) && pads_evenly(call.settings)) {
     call.settings.emplace_back("count_include_pad", 1);
   }
   return b.node(call, op == "MaxPool" && b.dice.percent(10) ? 2 : 1).front();
