@@ -2,6 +2,7 @@
 
 #include "passes/quantized_net.hpp"
 #include "support/judge.hpp"
+#include "support/protos.hpp"
 
 #include <doctest/doctest.h>
 
@@ -201,6 +202,23 @@ TEST_CASE("What the runtime's channels-last pass gets wrong is kept from it") {
       check_same(before, after, 40, true);
     }
   }
+}
+
+TEST_CASE("The runtime cannot carry a DQ into what a body captures") {
+  const Model before = model_from(R"(g (float[4, 6] x) => (float[6, 4] y) {
+    step = Constant<value = float {0.03}>()
+    q = QuantizeLinear(x, step)
+    r = DequantizeLinear(q, step)
+    t = Transpose(r)
+    m = ReduceMax<keepdims = 0>(x)
+    c = Cast<to = 9>(m)
+    y = If(c) <then_branch = a () => (float[6, 4] u) { u = Neg(t) },
+               else_branch = b () => (float[6, 4] v) { v = Abs(t) }>
+  })");
+  Model after = before;
+  CHECK(lower(after).rewrites.count("fence-kernel") == 1);
+  CHECK(lower(after).rewrites.total() == 0);
+  check_same(before, after, 100, true);
 }
 
 TEST_CASE("A mean over the spatial axes is a global pool") {

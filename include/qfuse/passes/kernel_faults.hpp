@@ -1,4 +1,4 @@
-// Where ONNX Runtime's integer kernels refuse their operands, or give wrong numbers.
+// Where ONNX Runtime's integer kernels and Q/DQ passes fail, or give wrong numbers.
 #pragma once
 
 #include "qfuse/passes/closing.hpp"
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace qfuse::detail::lowering {
 
@@ -95,6 +96,14 @@ inline bool fuses_wrongly(Node node) {
   return input && result &&
          (node.attribute<Ints>("dilations") != nullptr ||
           !kernel_fault(node, *input, result->in(input->type)).empty());
+}
+
+/// The runtime carries a DQ forward across data movement, and corrupts its graph if a body reads
+/// the result.
+inline bool is_captured(Node node) {
+  const std::vector<Use> uses = node.output().readers();
+  return std::any_of(uses.begin(), uses.end(),
+                     [](Use use) { return use.port >= use.node.input_count(); });
 }
 
 } // namespace qfuse::detail::lowering

@@ -102,16 +102,18 @@ template <IsModel M> RewriteReport run(M& model, Context& context) {
 template <IsModel M> RewriteReport fence_faulty_kernels(M& model) {
   using faulty =
       all_of<unary<"Softmax|AveragePool|GlobalAveragePool|DepthToSpace">, where<fuses_wrongly>>;
+  using captured = all_of<chain<dequantized, through<selection>, selection>, where<is_captured>>;
   using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_operands>>;
-  const auto fences = rules(rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
-                              const Value result = match.root().output();
-                              succeed(edit, result, "Sum", {});
-                              edit.rename(result, result.name() + "/fence");
-                            }),
-                            rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
-                              const Type type = match.root().input(1).type();
-                              edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
-                            }));
+  const auto fences =
+      rules(rule<"fence-kernel", one_of<faulty, captured>>([](const auto& match, Editor& edit) {
+              const Value result = match.root().output();
+              succeed(edit, result, "Sum", {});
+              edit.rename(result, result.name() + "/fence");
+            }),
+            rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
+              const Type type = match.root().input(1).type();
+              edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+            }));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
 }
 
