@@ -80,7 +80,7 @@ TEST_CASE("percentile cuts at the bin of the element that sorting finds") {
     number = std::fabs(number);
   }
   std::nth_element(numbers.begin(), numbers.end() - 3, numbers.end());
-  const Range range = detail::range_of(seen, Method::percentile, true);
+  const Range range = detail::range_of(seen, Method::percentile, {.symmetric = true});
   CHECK(range.max == std::floor(numbers.end()[-3] * 1024) / 1024);
   CHECK(range.min == seen.range.min);
 }
@@ -121,7 +121,7 @@ TEST_CASE("entropy cuts where the divergence, worked out bin by bin, is least") 
     }
   }
   CHECK(best < counts.size());
-  CHECK(detail::range_of(of(numbers), Method::entropy, true).max ==
+  CHECK(detail::range_of(of(numbers), Method::entropy, {.symmetric = true}).max ==
         static_cast<float>(best) / 1024);
 }
 
@@ -138,7 +138,7 @@ TEST_CASE("mse is within 5% of the least error that really rounding and clipping
       return sum;
     };
     const detail::Distribution seen = of(numbers);
-    const double found = error(detail::range_of(seen, Method::mse, symmetric));
+    const double found = error(detail::range_of(seen, Method::mse, {.symmetric = symmetric}));
     for (int tenths = 5; tenths <= 19; ++tenths) {
       CHECK(found <= 1.05 * error({seen.range.min, static_cast<float>(tenths) / 10}));
     }
@@ -148,16 +148,16 @@ TEST_CASE("mse is within 5% of the least error that really rounding and clipping
     one_outlier[i] = static_cast<float>(i) * 1e-7F;
   }
   one_outlier[0] = 1;
-  CHECK(detail::range_of(of(one_outlier), Method::mse, true).max ==
+  CHECK(detail::range_of(of(one_outlier), Method::mse, {.symmetric = true}).max ==
         doctest::Approx(2 / (2 + 1e6 / 12 / 127 / 127)).epsilon(0.001));
 }
 
 TEST_CASE("mse puts the level of a plain background on an integer") {
   for (const float level : {0.111F, 0.207F, -0.093F}) {
     Floats numbers = skewed(50'000);
-    const Range without = detail::range_of(of(numbers), Method::mse, true);
+    const Range without = detail::range_of(of(numbers), Method::mse, {.symmetric = true});
     numbers.resize(100'000, level);
-    const Range range = detail::range_of(of(numbers), Method::mse, true);
+    const Range range = detail::range_of(of(numbers), Method::mse, {.symmetric = true});
     const float steps = level / (range.max / 127);
     CHECK(std::fabs(steps - std::round(steps)) < 0.12F);
     CHECK(range.max <= 1.2F * without.max);
@@ -169,16 +169,16 @@ TEST_CASE("mse keeps whole numbers exact") {
   for (int i = 0; i < 25'600; ++i) {
     pixels.push_back(static_cast<float>(i % 256));
   }
-  CHECK(detail::range_of(of(pixels), Method::mse, false) == Range{0, 255});
+  CHECK(detail::range_of(of(pixels), Method::mse, {.symmetric = false}) == Range{0, 255});
 }
 
 TEST_CASE("every method takes a dead tensor, a constant one and one that is nearly all zeros") {
   Floats sparse(200'000);
   sparse[0] = 5;
   for (const Method method : {Method::max, Method::entropy, Method::percentile, Method::mse}) {
-    CHECK(detail::range_of(of(Floats(10)), method, false) == Range{});
-    CHECK(detail::range_of(of(Floats(10, 3)), method, false) == Range{0, 3});
-    CHECK(detail::range_of(of(sparse), method, false) == Range{0, 5});
+    CHECK(detail::range_of(of(Floats(10)), method, {.symmetric = false}) == Range{});
+    CHECK(detail::range_of(of(Floats(10, 3)), method, {.symmetric = false}) == Range{0, 3});
+    CHECK(detail::range_of(of(sparse), method, {.symmetric = false}) == Range{0, 5});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "lower/quantized_net.hpp"
 #include "support/judge.hpp"
+#include "support/protos.hpp"
 
 #include <doctest/doctest.h>
 
@@ -26,10 +27,11 @@ std::string lowered(const Model& before, double least_db = within_a_step,
 }
 
 /// Why the one node that is left in float is.
-std::string reason(const Model& before, const LowerOptions& options = {}) {
+std::string reason(const Model& before, const LowerOptions& options = {},
+                   double least_db = exactly) {
   Model after = before;
   const LowerReport report = lower(after, options);
-  check_same(before, after, exactly);
+  check_same(before, after, least_db);
   check_same(before, after, 30, true);
   CHECK(lower(after, options).rewrites.total() == 0);
   REQUIRE(report.left_in_float.size() == 1);
@@ -202,6 +204,23 @@ TEST_CASE("What the runtime's channels-last pass gets wrong is kept from it") {
   }
 }
 
+TEST_CASE("The runtime cannot carry a DQ into what a body captures") {
+  const Model before = model_from(R"(g (float[4, 6] x) => (float[6, 4] y) {
+    step = Constant<value = float {0.03}>()
+    q = QuantizeLinear(x, step)
+    r = DequantizeLinear(q, step)
+    t = Transpose(r)
+    m = ReduceMax<keepdims = 0>(x)
+    c = Cast<to = 9>(m)
+    y = If(c) <then_branch = a () => (float[6, 4] u) { u = Neg(t) },
+               else_branch = b () => (float[6, 4] v) { v = Abs(t) }>
+  })");
+  Model after = before;
+  CHECK(lower(after).rewrites.count("fence-kernel") == 1);
+  CHECK(lower(after).rewrites.total() == 0);
+  check_same(before, after, 100, true);
+}
+
 TEST_CASE("A mean over the spatial axes is a global pool") {
   QuantizedNet net;
   const Value mean =
@@ -222,6 +241,19 @@ TEST_CASE("An operator stays where its kernel is missing or wrong") {
   }
   SUBCASE("a mean that is far smaller than its input") {
     CHECK(says(reason(closed(net.op("GlobalAveragePool", {x}), 1e-7F)), "far apart"));
+  }
+  SUBCASE("DepthToSpace of int8") {
+    net.type = ElementType::int8;
+    const Value conv = net.fake(net.quantized_conv(net.fake(net.input({1, 16, 8, 8}, "y"))));
+    const Value spread = net.fake(net.op("DepthToSpace", {conv}, {{"blocksize", 2}}));
+    CHECK(says(reason(net.finish({net.fake(net.quantized_conv(spread, 4, 4))}), {}, 30),
+               "no kernel"));
+  }
+  SUBCASE("a negative factor") {
+    const Value rows = net.fake(net.input({4, 16}, "y"));
+    const Value product =
+        net.op("Gemm", {rows, net.stored({16, 8}, 1, 0.01F), net.weight({8})}, {{"alpha", -1.0}});
+    CHECK(says(reason(closed(product)), "positive"));
   }
   SUBCASE("a mean over channels") {
     CHECK(says(reason(closed(net.op("ReduceMean", {x}, {{"axes", Ints{1}}}))), "spatial"));

@@ -71,6 +71,115 @@ TEST_CASE("the user's lists") {
                        doctest::Contains("did you mean 'MatMul'"), OptionError);
 }
 
+TEST_CASE("the user's lists mean the source model, whatever is folded") {
+  Net n;
+  const Value conv = n.conv(n.input());
+  const Value normalized = n.batch_norm(conv);
+  const Value product = n.linear(n.op("Reshape", {n.relu(normalized), n.ints({32, 32})}));
+  const Value sum = n.op("Add", {product, n.weight({32})});
+  n.edit().rename(conv.producer(), "");
+  n.edit().rename(sum.producer(), "MatMul");
+  const Model model = n.finish({sum});
+  const auto chosen = [&](const PlanOptions& options) {
+    const Decisions d(model, onnxruntime_cpu(), options);
+    return d.ports(normalized) + "," + d.ports(sum);
+  };
+  CHECK(chosen({.op_types_to_exclude = {"MatMul"}}) == "01,");
+  CHECK(chosen({.op_types_to_quantize = {"MatMul"}}) == ",01");
+  CHECK(chosen({.op_types_to_exclude = {"Gemm", "Add", "BatchNormalization"}}) == "01,01");
+  CHECK(chosen({.nodes_to_exclude = {conv.name()}}) == ",01");
+  CHECK(chosen({.nodes_to_exclude = {normalized.producer().name()}}) == ",01");
+  CHECK(chosen({.nodes_to_quantize = {"MatMul"}}) == ",01");
+  CHECK(to_table(place(model, onnxruntime_cpu())).find("\nconv1 ") != std::string::npos);
+}
+
+TEST_CASE("a node that a target fuses goes by the type of its layer, and by any of its names") {
+  Target target = basic_target("t");
+  target.prepare = [](Model& model) {
+    rewrite(model.graph, rule<"fuse", chain<as<"conv", op<"Conv">>, op<"Relu">>>(
+                             [](const auto& match, Editor& edit) {
+                               edit.fuse(match, "my::ConvRelu", match["conv"_c].inputs());
+                             }));
+  };
+  Net n;
+  const Value y = n.relu(n.conv(n.input()));
+  const Model model = n.finish({y});
+  CHECK_FALSE(Decisions(model, target, {.op_types_to_exclude = {"Conv"}}).excluded_by(y).empty());
+  CHECK_FALSE(Decisions(model, target, {.nodes_to_exclude = {"Conv1"}}).excluded_by(y).empty());
+  CHECK(Decisions(model, target, {.op_types_to_exclude = {"Relu"}}).excluded_by(y).empty());
+}
+
+TEST_CASE("no meaning is read from a tensor's name") {
+  Net n;
+  const Value x = n.input();
+  const Value small = n.op("Tanh", {x});
+  n.edit().rename(small, "x/float32");
+  const Model model = n.finish({n.conv(x), n.conv(small)});
+  CHECK_THROWS_WITH_AS(quantize(model, Ranges{{"x", {-99, 99}}}, tensorrt()),
+                       doctest::Contains("'x/float32'"), DataError);
+}
+
+TEST_CASE("a rule is replaced in its place, by one that may match elsewhere") {
+  Net n;
+  const Value conv = n.conv(n.input(), 4);
+  const Value narrow = n.conv(conv, 4, 4);
+  const Value last = n.op("Tanh", {narrow});
+  const Model model = n.finish({last});
+  Target target = tensorrt();
+  const std::vector<std::string> before = target.rule_names();
+  target.replace("narrow-conv", exclusion<"mine", op<"Tanh">>);
+  std::vector<std::string> expected = before;
+  std::replace(expected.begin(), expected.end(), std::string("narrow-conv"), std::string("mine"));
+  CHECK(target.rule_names() == expected);
+  CHECK(Decisions(model, target).ports(narrow) == "01");
+  CHECK(Decisions(model, target).excluded_by(last) == "mine");
+  CHECK(Decisions(model, target.remove("mine")).excluded_by(last) == "graph-output");
+  CHECK_THROWS_AS(target.replace("mine", exclusion<"again", op<"Tanh">>), OptionError);
+}
+
+TEST_CASE("a new target has facts of its own, and reuses the built-in backbone") {
+  using namespace builtin;
+  constexpr auto early = fact<"early">;
+  Target target = basic_target("t");
+  target.add(Stage::classify, rule<"early", op<"Conv", input<0, graph_input>>>(MarkRoot<early>{}))
+      .add(backbone<"backbone", conv_batch_norm>)
+      .add(Stage::place, rules(rule<"first", marked<early>>(InTurn<QuantizeRoot, StartPartition>{}),
+                               rule<"fuse", backbone_step>(JoinPartition{})));
+  Net n;
+  const Value pool = n.op("MaxPool", {n.relu(n.batch_norm(n.conv(n.input())))}, halve);
+  const Value second = n.conv(pool);
+  const Decisions d(n.finish({second}), target);
+  CHECK(d.is_fused(pool));
+  CHECK(d.ports(second).empty());
+}
+
+TEST_CASE("masks and vectors are rules, which can be removed") {
+  Net n;
+  const Value absolute = n.op("Abs", {n.input()});
+  const Value vector = n.op("Tanh", {n.input({16}, "v")});
+  const Value sloped = n.op("PRelu", {absolute, n.input({1, 16, 1, 1}, "slope")});
+  const Model model = n.finish({sloped, vector});
+  const Decisions usual(model, dla());
+  CHECK(usual.ports(absolute) + usual.ports(vector) == "");
+  CHECK(usual.ports(sloped) == "01");
+  const Decisions open(model, dla().remove("mask").remove("vector"));
+  CHECK(open.ports(absolute) + open.ports(vector) == "00");
+}
+
+TEST_CASE("the order of a Concat's inputs does not change what fuses after it") {
+  std::vector<std::size_t> edges;
+  for (const bool first : {true, false}) {
+    Net n;
+    const Value conv = n.conv(n.input());
+    const Value other = n.input({1, 16, 8, 8}, "z");
+    const Value joined =
+        n.op("Concat", {first ? conv : other, first ? other : conv}, {{"axis", 1}});
+    const Value sum = n.op("Add", {n.relu(joined), n.relu(n.input({1, 32, 8, 8}, "skip"))});
+    edges.push_back(place(n.finish({n.conv(sum, 16, 32)}), tensorrt()).plan.inputs.size());
+  }
+  CHECK(edges[0] == edges[1]);
+}
+
 TEST_CASE("explanations name each rule, and keep names text") {
   Net n;
   const Value conv = n.conv(n.input({1, 16, 8, 8}, "a\"\n\\&"));

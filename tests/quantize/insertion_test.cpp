@@ -7,7 +7,8 @@ namespace qfuse::testing::insertion_test {
 TEST_CASE("scales and zero points") {
   const Format asymmetric{.activations = ElementType::uint8, .symmetric = false};
   const auto affine = [](Range range, const Format& format) {
-    const detail::Affine found = detail::affine_for(range, format, ElementType::float32);
+    const detail::Affine found =
+        detail::affine_for(range, detail::activation_spec(format), ElementType::float32);
     return std::pair(found.scale, found.zero_point);
   };
   CHECK(affine({-254, 10}, {}) == std::pair(2.0F, 0));

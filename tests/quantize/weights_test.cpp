@@ -8,7 +8,8 @@ namespace qfuse::testing::weight_rounding_test {
 
 detail::QuantizedWeight stored(Value result, bool saturates) {
   const Node layer = result.producer();
-  return detail::quantize_weight(layer.input(1), {layer, 1, {.saturates = saturates}}, {});
+  const Spec spec = detail::constant_spec(layer, 1, {}, OpTable()[layer.op()]);
+  return detail::quantize_weight(layer.input(1), spec, {layer, 1, spec, saturates}, {});
 }
 
 TEST_CASE("a kernel's rounding errors cancel, and none reaches a whole step") {

@@ -165,7 +165,7 @@ inline std::vector<Energy> measure_pairs(const Harness& harness, const Model& or
     for (std::size_t i = 0; i < got.size(); ++i) {
       const std::string& name = quantized.graph[pairs.found[i]].name();
       const bool equalized = name != original.graph[pairs.wanted[i]].name() &&
- name.ends_with(suffix_for(Derivation::Kind::rescaled));
+                             name.ends_with(suffix_for(Derivation::Kind::rescaled));
       energies.push_back(energy_of(
           want[i], equalized ? rescaled_to(want[i], got[i], pairs.channels_last[i]) : got[i],
           lone));

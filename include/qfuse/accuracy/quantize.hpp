@@ -51,7 +51,8 @@ inline Recipe recipe_from(Placement placed, const Statistics& statistics, const 
   const Graph& graph = recipe.prepared.graph;
   const ScaleGroups groups = recipe.groups(target);
   recipe.ranges = ranges_of(statistics, groups.measured(), options.method, groups);
-  spare_outliers(graph, recipe.plan, target.format(), options.plan, options.method, statistics, recipe.ranges);
+  spare_outliers(graph, recipe.plan, target.format(), options.plan, options.method, statistics,
+                 recipe.ranges);
   return recipe;
 }
 

@@ -189,8 +189,6 @@ public:
   }
 
 private:
-  
-
   /// Gives a recipe its ranges.
   Statistics calibrate(Recipe& recipe) const {
     const std::vector<Value> values = reachable_values(recipe.prepared.graph, recipe.plan);
@@ -200,8 +198,8 @@ private:
   }
 
   void spare(Recipe& recipe) const {
-    spare_outliers(recipe.prepared.graph, recipe.plan, target_->format(), *options_, method_, statistics_,
-                   recipe.ranges);
+    spare_outliers(recipe.prepared.graph, recipe.plan, target_->format(), *options_, method_,
+                   statistics_, recipe.ranges);
   }
 
   void equalize(Recipe& recipe) const {
@@ -222,8 +220,8 @@ private:
     for (const Value value : reachable_values(recipe.prepared.graph, recipe.plan)) {
       // Now many channels come near the end of the range, and any of them may pass it.
       if (method_ == Method::mse && is_derived(value, Derivation::Kind::rescaled)) {
-        recipe.ranges[value.name()] = least_squares_range(
-            Recorded::in(statistics).at(value.name()), groups.finest(value), 1.15);
+        recipe.ranges[value.name()] = least_squares_range(Recorded::in(statistics).at(value.name()),
+                                                          groups.finest(value), 1.15);
       }
     }
     spare(recipe);
@@ -244,7 +242,8 @@ private:
     std::vector<Value> unseen = measured_values(graph, recipe.plan);
     std::erase_if(unseen, [&](Value value) { return recipe.ranges.contains(range_name(value)); });
     if (!unseen.empty()) {
-      recipe.ranges.merge(measure_ranges(*harness_, recipe.prepared, unseen, method_, recipe.groups(*target_)));
+      recipe.ranges.merge(
+          measure_ranges(*harness_, recipe.prepared, unseen, method_, recipe.groups(*target_)));
     }
     spare(recipe);
   }

@@ -73,15 +73,18 @@ Shadows with_shadows(M prepared, const Plan& plan, const Target& target, const R
       for (const Plan::Input& input : parts.at(id).inputs) {
         shadows.inputs.push_back({shadow.id(), input.port, input.rule});
         settle(node.input(input.port), node.input(input.port));
-        if (node.input(input.port).constant() == nullptr || groups.stated(node, input.port) != nullptr) {
-          shadows.input_specs.push_back({shadow.id(), input.port, groups.spec(node, input.port), input.rule});
+        if (node.input(input.port).constant() == nullptr ||
+            groups.stated(node, input.port) != nullptr) {
+          shadows.input_specs.push_back(
+              {shadow.id(), input.port, groups.spec(node, input.port), input.rule});
         }
       }
       for (const Plan::Output& output : parts.at(id).outputs) {
         if (results == Results::rounded && output.value == node.output().id()) {
           shadows.outputs.push_back({shadow.output().id(), output.rule});
           settle(shadow.output(), node.output());
- shadows.value_specs.push_back({shadow.output().id(), groups.spec(node.output()), output.rule});
+          shadows.value_specs.push_back(
+              {shadow.output().id(), groups.spec(node.output()), output.rule});
         }
       }
     }

@@ -18,7 +18,8 @@
 namespace qfuse::detail::tuning {
 
 /// Gives ranges for some values of the prepared model.
-using RangeSource = std::function<Ranges(const Model&, const std::vector<Value>&, const ScaleGroups&)>;
+using RangeSource =
+    std::function<Ranges(const Model&, const std::vector<Value>&, const ScaleGroups&)>;
 
 inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
   Digest digest;
@@ -50,7 +51,8 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
     space.start_from(std::move(held.plan));
     ranges = std::move(held.ranges);
   }
-  const ScaleGroups groups(space.prepared().graph, space.rule_plan(), activation_spec(target.format()));
+  const ScaleGroups groups(space.prepared().graph, space.rule_plan(),
+                           activation_spec(target.format()));
   ranges.merge(range_source(space.prepared(), space.measured(), groups));
   // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
   static_cast<void>(groups.pooled(ranges));
@@ -58,7 +60,7 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   Contest contest{.build =
                       [&](Plan plan) {
                         spare_unfit_ranges(space.prepared().graph, plan, target.format(), ranges);
- return plan.inputs.empty()
+                        return plan.inputs.empty()
                                    ? model
                                    : apply_plan<M>(space.prepared(), plan, target, ranges);
                       },
@@ -102,8 +104,9 @@ Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& 
   const Harness harness(model, runner, samples, options.plan.shapes, options.threads,
                         options.progress);
   const Target target = target_of<M>(options);
-  const auto measure = [&](const Model& prepared, const std::vector<Value>& values, const ScaleGroups& groups) {
- return measure_ranges(harness, prepared, values, options.method, groups);
+  const auto measure = [&](const Model& prepared, const std::vector<Value>& values,
+                           const ScaleGroups& groups) {
+    return measure_ranges(harness, prepared, values, options.method, groups);
   };
   return tune(model, target, measure, &harness, std::move(benchmark), options, search);
 }

@@ -175,11 +175,13 @@ private:
     for (const Node node : nodes) {
       for (std::size_t port = 0; port < node.input_count(); ++port) {
         const Edge edge(node.id(), port);
-        const bool admitted = whole_groups_
-                                  ? fusible.contains(edge)
-                                  : planner.quantize_input(node, port) &&
-                                        (!is_linear(node) || planner.quantize_input(node, info(node).weight_port));
-        const bool valid = admitted && (port == 0 || !is_linear(node)) && insertion::is_point(node, port);
+        const bool admitted =
+            whole_groups_
+                ? fusible.contains(edge)
+                : planner.quantize_input(node, port) &&
+                      (!is_linear(node) || planner.quantize_input(node, info(node).weight_port));
+        const bool valid =
+            admitted && (port == 0 || !is_linear(node)) && insertion::is_point(node, port);
         const bool shared = whole_groups_ && !switches_.empty() && switches_.back().node == node;
         if (!shared &&
             (valid || (by_rules.contains(edge) && (!whole_groups_ || is_linear(node))))) {

@@ -36,8 +36,9 @@ inline std::size_t percentile_cut(std::vector<double> counts, double share = 0.9
 }
 
 /// The number of bins to keep that minimizes KL(P || Q). P is those bins with the tail added to the
-/// last. Q is them without the tail, in a group for each step, each spread evenly over its non-empty bins.
-/// Q is constant within a group, so running sums give each cut at a cost of one term a group.
+/// last. Q is them without the tail, in a group for each step, each spread evenly over its
+/// non-empty bins. Q is constant within a group, so running sums give each cut at a cost of one
+/// term a group.
 inline std::size_t entropy_cut(std::vector<double> counts, std::size_t groups = 128) {
   if (counts.size() <= groups) {
     return counts.size();
@@ -182,9 +183,11 @@ inline Range least_squares_range(const Distribution& seen, const Spec& spec, dou
     const double down = std::exp2(std::floor(std::log2(step))) / step;
     const auto error_at = [&](double factor) {
       const auto edge = [&](double end) {
-        return std::min(static_cast<std::size_t>(factor * (symmetric ? step * steps / 2 : end) / width), bins);
+        return std::min(
+            static_cast<std::size_t>(factor * (symmetric ? step * steps / 2 : end) / width), bins);
       };
-      return count * std::pow(factor * step / width, 2) / 12 + 2 * (under[edge(-bottom)] + above[edge(top)]);
+      return count * std::pow(factor * step / width, 2) / 12 +
+             2 * (under[edge(-bottom)] + above[edge(top)]);
     };
     const double factor = error_at(down) < error_at(2 * down) ? down : 1;
     return {static_cast<float>(bottom * factor), static_cast<float>(top * factor)};
@@ -208,7 +211,9 @@ inline Range range_of(const Distribution& seen, Method method, const Spec& spec)
     return least_squares_range(seen, spec);
   }
   const std::size_t cut =
-      method == Method::entropy ? entropy_cut(magnitudes(seen), static_cast<std::size_t>(levels_of(spec.type).half()) + 1) : percentile_cut(magnitudes(seen));
+      method == Method::entropy
+          ? entropy_cut(magnitudes(seen), static_cast<std::size_t>(levels_of(spec.type).half()) + 1)
+          : percentile_cut(magnitudes(seen));
   // Nearly all zeros give a cut that leaves nothing; the extremes serve better then.
   const auto edge = static_cast<float>(static_cast<double>(cut) * seen.bin_width());
   return cut == 0 ? seen.range

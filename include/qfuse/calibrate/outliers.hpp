@@ -42,8 +42,9 @@ inline bool has_fill(const Distribution& seen) {
 
 /// Leaves float what the ranges show to be unfit, and then the nodes, other than layers, that would
 /// round most of an input away. The user's lists prevail over the latter.
-inline void spare_outliers(const Graph& graph, Plan& plan, const Format& format, const PlanOptions& options,
-                           Method method, const Statistics& statistics, const Ranges& ranges) {
+inline void spare_outliers(const Graph& graph, Plan& plan, const Format& format,
+                           const PlanOptions& options, Method method, const Statistics& statistics,
+                           const Ranges& ranges) {
   spare_unfit_ranges(graph, plan, format, ranges);
   // With `max` the samples give no histograms, and stored statistics must give the same model.
   if (method == Method::max || !options.nodes_to_quantize.empty() ||

@@ -47,8 +47,8 @@ inline std::uint64_t fingerprint(const Attribute& attribute) {
   return digest.value();
 }
 
-/// Covers operators, attributes, the names that connect them and the weights. It is a sum, so the
-/// order of the nodes does not count; nor do their names, metadata, or where the weights are
+/// Covers operators, attributes, the names that connect them and the dense weights. It is a sum, so
+/// the order of the nodes does not count; nor do their names, metadata, or where the weights are
 /// stored.
 inline std::uint64_t fingerprint(const Graph& graph) {
   std::uint64_t sum = 0;
@@ -69,7 +69,8 @@ inline std::uint64_t fingerprint(const Graph& graph) {
       digest.add(attributes);
       sum += digest.value();
     } else if (const Value value = graph[static_cast<ValueId>(id)];
-               value.constant() != nullptr && value.use_count() > 0) {
+               value.constant() != nullptr && value.use_count() > 0 &&
+               !UnparsedValue::of(*Access::vertex(value).details).sparse) {
       digest.add(value.name());
       add_to_digest(digest, *value.constant());
       sum += digest.value();
@@ -119,8 +120,8 @@ inline Statistics observe(const Harness& harness, const Model& model,
   return statistics;
 }
 
-/// Each suits the spec that `groups` has for its value. A value that never varied gets an empty range, and
-/// so does one that could not be measured, as behind a plugin.
+/// Each suits the spec that `groups` has for its value. A value that never varied gets an empty
+/// range, and so does one that could not be measured, as behind a plugin.
 inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
                         Method method, const ScaleGroups& groups) {
   const std::vector<bool> steady =
@@ -134,13 +135,15 @@ inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& 
                       ", and every other; collect them again");
     }
     const bool unknown = seen == Recorded::in(statistics).end() || steady[Access::id(value)];
-    ranges[range_name(value)] = unknown ? Range{} : range_of(seen->second, method, groups.finest(value));
+    ranges[range_name(value)] =
+        unknown ? Range{} : range_of(seen->second, method, groups.finest(value));
   }
   return ranges;
 }
 
 inline Ranges measure_ranges(const Harness& harness, const Model& model,
-                             const std::vector<Value>& values, Method method, const ScaleGroups& groups) {
+                             const std::vector<Value>& values, Method method,
+                             const ScaleGroups& groups) {
   return ranges_of(observe(harness, model, values, method != Method::max), values, method, groups);
 }
 

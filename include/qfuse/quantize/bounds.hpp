@@ -59,7 +59,8 @@ inline Range distinguished_by_readers(Value value) {
 inline Range narrowed(Range range, Value value, double steps) {
   const Range possible = bounds_of(value.producer());
   const Range useful = distinguished_by_readers(value);
-  const float step = (std::min(range.max, useful.max) - std::max(range.min, useful.min)) / static_cast<float>(2 * std::floor(steps / 2));
+  const float step = (std::min(range.max, useful.max) - std::max(range.min, useful.min)) /
+                     static_cast<float>(2 * std::floor(steps / 2));
   const float margin = std::max(step, 0.0F);
   return {std::max({range.min, possible.min, useful.min - margin}),
           std::min({range.max, possible.max, useful.max + margin})};

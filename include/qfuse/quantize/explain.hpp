@@ -48,7 +48,8 @@ inline std::vector<Decision> decisions(const Placement& placement) {
     all.push_back({node, "value-spec", value.name(), {}, rule, 0, &spec});
   }
   for (const auto& [node, port, spec, rule] : placement.plan.input_specs) {
-    all.push_back({graph[node], "input-spec", graph[node].input(port).name(), {}, rule, port, &spec});
+    all.push_back(
+        {graph[node], "input-spec", graph[node].input(port).name(), {}, rule, port, &spec});
   }
   for (const auto& [node, into, rule] : placement.plan.fusions) {
     all.push_back({graph[node], "fuse", {}, source_label(placement.model, graph[into]), rule});
@@ -114,11 +115,13 @@ template <std::same_as<Placement> P> std::string to_json(const P& placement) {
   using detail::json_string;
   std::string list;
   for (const detail::Decision& decision : detail::decisions(placement)) {
-    std::string entry = "\n  {\"node\": " + json_string(detail::source_label(placement.model, decision.node)) +
-                        ", \"op\": " + json_string(decision.node.op().name()) +
-                        ", \"decision\": " + json_string(decision.kind) +
-                        ", \"rule\": " + json_string(decision.rule);
-    if (decision.kind == "quantize-input" || decision.kind == "quantize-weight" || decision.kind == "input-spec") {
+    std::string entry =
+        "\n  {\"node\": " + json_string(detail::source_label(placement.model, decision.node)) +
+        ", \"op\": " + json_string(decision.node.op().name()) +
+        ", \"decision\": " + json_string(decision.kind) +
+        ", \"rule\": " + json_string(decision.rule);
+    if (decision.kind == "quantize-input" || decision.kind == "quantize-weight" ||
+        decision.kind == "input-spec") {
       entry += ", \"port\": " + std::to_string(decision.port);
     }
     entry += decision.tensor.empty() ? "" : ", \"tensor\": " + json_string(decision.tensor);

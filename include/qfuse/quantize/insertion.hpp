@@ -66,8 +66,8 @@ private:
     const Graph* inner = AttributeAccess::find(owner.attributes(), intern(body.attribute))->body();
     Graph copy = open_body(owner, *inner);
     opset_ = std::max(opset_, Inserter(copy, body.plan, *target_).apply(ranges));
-    edit_.put_attribute(owner, AttributeAccess::make(body.attribute,
-                                                     std::make_shared<const Graph>(std::move(copy))));
+    edit_.put_attribute(owner, AttributeAccess::make(
+                                   body.attribute, std::make_shared<const Graph>(std::move(copy))));
     release_captures(edit_, owner);
   }
 
@@ -83,7 +83,8 @@ private:
       edges.push_back({(*graph_)[output.value], nullptr});
     }
     for (const Plan::Input& input : plan_->inputs) {
-      if (const Value value = (*graph_)[input.node].input(input.port); value.constant() == nullptr) {
+      if (const Value value = (*graph_)[input.node].input(input.port);
+          value.constant() == nullptr) {
         edges.push_back({value, &input});
       }
     }
@@ -97,8 +98,8 @@ private:
         pairs.clear();
         source = value;
       }
-      const Spec spec =
-          input != nullptr ? groups_.spec((*graph_)[input->node], input->port) : groups_.spec(value);
+      const Spec spec = input != nullptr ? groups_.spec((*graph_)[input->node], input->port)
+                                         : groups_.spec(value);
       Value& pair = pairs[spec];
       results[i] = pair = pair ? pair : add_pair(source, value, spec);
       source = input != nullptr ? source : pair;
@@ -122,7 +123,8 @@ private:
     };
     const bool is_constant = value.constant() != nullptr;
     const std::int64_t axis = spec.axis.value_or(0);
-    opset_ = std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0}});
+    opset_ =
+        std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0}});
     if (!is_floating(value.element_type())) {
       require(false, "it is " + to_string(value.type()));
     }
@@ -214,8 +216,8 @@ private:
     const bool plain = match<pattern::linear_op>(node) && node.attribute<float>("alpha", 1) == 1 &&
                        node.attribute<float>("beta", 1) == 1 && weight.block_size == 0 &&
                        weight.axis.value_or(layer.output_axis()) == layer.output_axis();
-    const auto channels = static_cast<std::size_t>(
-        weight.axis ? layer.weight().extent(*weight.axis) : layer.outputs());
+    const auto channels = static_cast<std::size_t>(weight.axis ? layer.weight().extent(*weight.axis)
+                                                               : layer.outputs());
     if (!plain || port != 1 || bias == nullptr || input_scale == nullptr ||
         input_scale->size() != 1 ||
         (bias->size() != 1 && (bias->size() != channels || layer.bias().extent(-1) == 1))) {
@@ -260,7 +262,8 @@ private:
     if (!bias.empty() && (weight.element_type() != ElementType::float16 ||
                           input_scale * std::ranges::min(stored.scales) >= 0x1p-14F)) {
       edit_.set_input(node, 2,
-                      add_dequantized(node.input(2), quantize_bias(bias, input_scale, stored.scales),
+                      add_dequantized(node.input(2),
+                                      quantize_bias(bias, input_scale, stored.scales),
                                       {.type = ElementType::int32, .axis = 0}, false));
     }
   }

@@ -92,9 +92,9 @@ inline Affine affine_for(Range range, const Spec& spec, ElementType real, double
   const double high = std::max(range.max, 0.0F);
   const double step = (spec.symmetric ? 2 * std::max(-low, high) : high - low) / steps_of(spec);
   const float scale = step == 0 ? 1 : storable_scale(std::max(step, least_scale), spec, real);
-  const double zero =
-      spec.symmetric ? levels.highest - levels.half()
-                     : std::min(levels.lowest + std::nearbyint(-low / scale), levels.highest);
+  const double zero = spec.symmetric
+                          ? levels.highest - levels.half()
+                          : std::min(levels.lowest + std::nearbyint(-low / scale), levels.highest);
   return {scale, static_cast<std::int32_t>(zero)};
 }
 

@@ -51,7 +51,8 @@ struct Plan {
     std::string rule;
   };
 
-  /// How a value is quantized where it is produced, and for each reader that has no spec of its own.
+  /// How a value is quantized where it is produced, and for each reader that has no spec of its
+  /// own.
   struct ValueSpec {
     ValueId value;
     Spec spec;

@@ -5,8 +5,8 @@
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/support/error.hpp"
 
-#include <string>
 #include <algorithm>
+#include <string>
 #include <vector>
 
 namespace qfuse::detail {

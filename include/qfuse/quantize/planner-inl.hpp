@@ -6,8 +6,8 @@
 namespace qfuse {
 
 QFUSE_INLINE Planner::Planner(const Graph& graph, const Format& format, const OpTable& operators)
- : graph_(&detail::storage_of(graph)), format_(&format), operators_(&operators), order_(detail::topological_order(*graph_)),
-      notes_(graph.id_limit()) {
+    : graph_(&detail::storage_of(graph)), format_(&format), operators_(&operators),
+      order_(detail::topological_order(*graph_)), notes_(graph.id_limit()) {
   ops_.reserve(order_.size());
   for (const detail::Id node : order_) {
     ops_.push_back(graph_->at(node).op);
@@ -140,8 +140,9 @@ QFUSE_INLINE void Planner::fuse(Node node, Node head) {
 
 QFUSE_INLINE void Planner::keep() {
   overwritten_.clear();
-  kept_ = {plan_.inputs.size(), plan_.outputs.size(), plan_.ties.size(), plan_.fusions.size(),
-           plan_.exclusions.size(), plan_.value_specs.size(), plan_.input_specs.size()};
+  kept_ = {plan_.inputs.size(),     plan_.outputs.size(),    plan_.ties.size(),
+           plan_.fusions.size(),    plan_.exclusions.size(), plan_.value_specs.size(),
+           plan_.input_specs.size()};
 }
 
 QFUSE_INLINE void Planner::take_back() {

@@ -85,7 +85,8 @@ public:
   /// all can be.
   bool quantize(Node node);
 
-  /// Quantizes one input, unless it or its node is excluded, or it is quantized already or not float.
+  /// Quantizes one input, unless it or its node is excluded, or it is quantized already or not
+  /// float.
   bool quantize_input(Node node, std::size_t port);
 
   /// Quantizes a node's output for every use, unless the kernel that it is in, or else the node, is
@@ -163,7 +164,6 @@ private:
            value.element_type() == ElementType::float16;
   }
 
-  
   [[nodiscard]] bool admits(Node node, std::size_t port) const;
 
   [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
@@ -208,8 +208,8 @@ namespace detail {
 
 struct PlannerAccess {
   static Planner make(const Graph& graph, const Format& format, const OpTable& operators) {
- return {graph, format, operators};
- }
+    return {graph, format, operators};
+  }
   static const Storage& graph(const Planner& planner) { return *planner.graph_; }
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
@@ -231,7 +231,8 @@ struct PlannerAccess {
   }
 };
 
-template <IsFact auto F, std::derived_from<Handle> H> bool has_fact(H subject, const Planner& plan) {
+template <IsFact auto F, std::derived_from<Handle> H>
+bool has_fact(H subject, const Planner& plan) {
   return plan.has(subject, F);
 }
 

@@ -10,9 +10,9 @@
 #include <boost/pending/disjoint_sets.hpp>
 
 #include <algorithm>
-#include <map>
 #include <cctype>
 #include <concepts>
+#include <map>
 #include <regex>
 #include <string>
 #include <string_view>
@@ -81,7 +81,8 @@ inline void check_op_type(const std::vector<Node>& nodes, const std::string& typ
 template <IsModel M> void check_selection(const M& model, const PlanOptions& options) {
   for (const auto* list : {&options.nodes_to_exclude, &options.nodes_to_quantize}) {
     for (const std::string& entry : *list) {
-      if (entry.empty() || !for_each_named(*model.envelope.source_labels, entry, [](Id /*node*/) {})) {
+      if (entry.empty() ||
+          !for_each_named(*model.envelope.source_labels, entry, [](Id /*node*/) {})) {
         throw OptionError("no node's name starts with a match of " + in_quotes(entry) +
                           "; 'qfuse explain' lists the names");
       }
@@ -119,9 +120,9 @@ public:
   /// The node of the source whose type a node has. One from an inlined body has its own.
   Node typed_as(Node node) {
     const auto layer = layers_.find(group_of(Access::id(node)));
-    const Node source = Access::node(
-        storage_of(model_->graph),
-        layer != layers_.end() ? layer->second : source_of(*model_, Access::id(node)));
+    const Node source =
+        Access::node(storage_of(model_->graph),
+                     layer != layers_.end() ? layer->second : source_of(*model_, Access::id(node)));
     return source && !has_body(source) ? source : node;
   }
 

@@ -48,7 +48,8 @@ inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(builtin:
 
 /// A rule that makes wildcards see through the nodes at which P matches.
 template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged copy_operator{Stage::classify, rule<Name, P>(builtin::MarkRoot<Fact::copy>{})};
+inline constexpr detail::Staged copy_operator{Stage::classify,
+                                              rule<Name, P>(builtin::MarkRoot<Fact::copy>{})};
 
 /// A rule which says that the nodes of a match fuse into its first, a linear operator.
 template <detail::FixedString Name, Pattern P>
@@ -147,8 +148,8 @@ private:
   static Pass make_pass(Stage stage, const RuleSet<Rules...>& set, Direction direction) {
     const auto run = [set, direction](Planner& planner, const std::vector<Slot>& slots) {
       const std::vector<detail::Id>& order = detail::PlannerAccess::order(planner);
-      const bool replaced = std::any_of(slots.begin(), slots.end(),
-                                        [](const Slot& slot) { return !slot.replacements.empty(); });
+      const bool replaced = std::any_of(
+          slots.begin(), slots.end(), [](const Slot& slot) { return !slot.replacements.empty(); });
       std::vector<detail::Id> scratch;
       for (std::size_t i = 0; i < order.size(); ++i) {
         const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
@@ -166,7 +167,8 @@ private:
           return replacement_acts_before(index) ||
                  (!slots[index].name.empty() && attempt(rule, planner, order[at], scratch));
         };
-        if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at], acts)) {
+        if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at],
+                                               acts)) {
           replacement_acts_before(slots.size());
         }
       }

@@ -16,7 +16,8 @@ inline float peak_of(Value value, const Ranges& ranges) {
 }
 
 /// An empty range says that the samples showed nothing of a tensor, so any scale would be a guess.
-inline std::vector<bool> unknown_ranges(const Graph& graph, const ScaleGroups& groups, const Ranges& ranges) {
+inline std::vector<bool> unknown_ranges(const Graph& graph, const ScaleGroups& groups,
+                                        const Ranges& ranges) {
   std::vector<bool> unknown(graph.id_limit());
   for (const Value value : groups.measured()) {
     if (const Range* range = find_range(value, ranges); range != nullptr && *range == Range{}) {
@@ -32,7 +33,8 @@ inline std::vector<bool> unknown_ranges(const Graph& graph, const ScaleGroups& g
 /// A detector joins scores below 1 with coordinates in the hundreds, and a scale for both rounds
 /// the scores away. A layer is given up only for probabilities, since the quiet half of a feature
 /// map may not matter.
-inline std::vector<bool> mixed_ranges(const Graph& graph, const Plan& plan, const ScaleGroups& groups, const Ranges& ranges) {
+inline std::vector<bool> mixed_ranges(const Graph& graph, const Plan& plan,
+                                      const ScaleGroups& groups, const Ranges& ranges) {
   using namespace pattern;
   // The steps that the smallest part has to span.
   constexpr double least_steps = 8;
@@ -58,7 +60,8 @@ inline std::vector<bool> mixed_ranges(const Graph& graph, const Plan& plan, cons
       const Id id = Access::id(output);
       const double step = 2 * peak_of(output, ranges) / (steps_of(groups.finest(output)) + 1);
       parts[id] = held;
-      mixed[id] = for_layer[id] ? held.has_probabilities && least_for_layer * step > 1 : least_steps * step > held.least;
+      mixed[id] = for_layer[id] ? held.has_probabilities && least_for_layer * step > 1
+                                : least_steps * step > held.least;
     }
   }
   // Copies that inherit a scale have no range of their own.

@@ -155,7 +155,7 @@ inline void round_kernel(const float* weights, float scale, std::span<float> err
 
 /// Symmetric int8 without blocks, which has a faster and more careful way than other specs.
 inline QuantizedWeight quantize_to_int8(Value weight, const Spec& spec, const WeightLayout& layout,
-                                       std::span<const float> least) {
+                                        std::span<const float> least) {
   const Tensor floats = weight.constant()->cast(ElementType::float32);
   std::vector<float> scales = channel_maxima(floats.view<float>(), layout);
   // An all-zero channel may have any scale. A small one keeps its bias precise.
@@ -163,12 +163,13 @@ inline QuantizedWeight quantize_to_int8(Value weight, const Spec& spec, const We
   for (const float most : scales) {
     if (!std::isfinite(most)) {
       refuse_weight(weight);
- }
- smallest = most > 0 ? std::min(smallest, most) : smallest;
+    }
+    smallest = most > 0 ? std::min(smallest, most) : smallest;
   }
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
     const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
-    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]), spec, weight.element_type());
+    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
+                                     spec, weight.element_type());
   }
   std::vector<std::int8_t> integers(floats.size());
   const float* in = floats.view<float>().data();
@@ -248,7 +249,7 @@ inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_sc
         convert<std::int32_t>(std::nearbyint(double{bias[channel]} / scales[channel]));
   }
   return {Tensor::list(std::move(integers)), std::move(scales),
- Tensor::list(std::vector<std::int32_t>(bias.size()))};
+          Tensor::list(std::vector<std::int32_t>(bias.size()))};
 }
 
 } // namespace qfuse::detail

@@ -168,8 +168,7 @@ inline bool store_bias(Editor& edit, Node add, Value bias, Value input_scale, Va
       edit.add("DequantizeLinear",
                {edit.add_constant(stored.integers, bias.name() + "/quantized"),
                 edit.add_constant(Tensor::list(stored.scales), bias.name() + "/scale"),
-                edit.add_constant(stored.zero_points,
-                                  bias.name() + "/zero_point")},
+                edit.add_constant(stored.zero_points, bias.name() + "/zero_point")},
                {{"axis", 0}});
   edit.rename(restored, bias.name() + "/dequantized");
   edit.rename(restored.producer(), bias.name() + "/DQ");

@@ -33,10 +33,9 @@ inline bool is_filter(Node conv) {
 using signal_filter = op<"Conv", where<is_filter>>;
 
 /// Operators with integer kernels that take any scales.
-using arithmetic =
-    one_of<op<"Add|Mul", variable, variable>, op<"Concat", every_input<variable>>,
-           op<"Sigmoid|LeakyRelu|GlobalAveragePool">,
-           all_of<op<"AveragePool">, none_of<onnxruntime_rewrites::unfusible_pool>>>;
+using arithmetic = one_of<op<"Add|Mul", variable, variable>, op<"Concat", every_input<variable>>,
+                          op<"Sigmoid|LeakyRelu|GlobalAveragePool">,
+                          all_of<op<"AveragePool">, none_of<onnxruntime_rewrites::unfusible_pool>>>;
 
 /// Operators that run on integers if their input and output have one scale.
 using movement =
@@ -62,11 +61,11 @@ using leads_to_layer =
     one_of<marked<Fact::quantized>, all_of<one_of<arithmetic, movement, bounded>, wanted>>;
 
 /// A product also has a kernel with a float result, which rounds once less.
-using layer_result = all_of<
-    one_of<all_of<op<"Conv">, none_of<only_read_by<op<"QuantizeLinear">>>>,
-           all_of<op<"Gemm|MatMul">,
-                  feeds<maybe<bounded>, all_of<linear_op, marked<Fact::quantized>>>>>,
-    marked<Fact::quantized>>;
+using layer_result =
+    all_of<one_of<all_of<op<"Conv">, none_of<only_read_by<op<"QuantizeLinear">>>>,
+                  all_of<op<"Gemm|MatMul">,
+                         feeds<maybe<bounded>, all_of<linear_op, marked<Fact::quantized>>>>>,
+           marked<Fact::quantized>>;
 using between_layers = all_of<arithmetic, wanted, every_input<available>>;
 using gate = op<"Mul", either_order<available, gate_op>, wanted>;
 using requested = all_of<arithmetic, marked<Fact::requested>>;

@@ -78,12 +78,13 @@ template <IsModel M> void prepare(M& model) {
                          where<has_one_output>>,
                       element<ElementType::float16>>;
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
-  rewrite(model.graph, rules(rule<"widen", half>([](const auto& match, Editor& edit) {
-                               widen(edit, match.root());
-                             }),
-                             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
-                               edit.remove_attribute(match.root(), "dilations");
-                             })));
+  rewrite(
+      model.graph,
+      rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+            rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
+              edit.remove_attribute(match.root(), "dilations");
+            })),
+      {.bodies = false});
   fold_scale_and_bias(model);
   separate_extent_names(model);
 }

@@ -73,9 +73,9 @@ struct JoinPartition {
 };
 
 /// An Add of a "branch", which ends a backbone, and of a "skip" connection around that.
-using residual_add = such_that<
-    as<"add", op<"Add", either_order<as<"branch", in_backbone>, as<"skip", any_op<>>>>>,
-    detail::is_residual, "add", "branch", "skip">;
+using residual_add =
+    such_that<as<"add", op<"Add", either_order<as<"branch", in_backbone>, as<"skip", any_op<>>>>>,
+              detail::is_residual, "add", "branch", "skip">;
 
 /// Quantizes the skip connection, and fuses the Add into the branch's kernel, which it ends.
 struct FuseResidual {

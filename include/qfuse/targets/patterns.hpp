@@ -25,16 +25,17 @@ using namespace pattern;
 
 using variable = all_of<any, none_of<constant>>;
 /// An operator with one constant operand, on either side.
-template <detail::FixedString Names> using by_constant = op<Names, either_order<previous, constant>>;
+template <detail::FixedString Names>
+using by_constant = op<Names, either_order<previous, constant>>;
 /// An operator that the previous step feeds on either side.
 template <detail::FixedString Names> using with_any = op<Names, either_order<previous, any>>;
 
 /// P, after any copy operators that a backbone can run through.
 template <Pattern P>
-using then = chain<
-    through<all_of<marked<Fact::copy>,
-                   one_of<none_of<op<"Concat">>, any_op<where<detail::joins_one_backbone>>>>>,
-    P>;
+using then =
+    chain<through<all_of<marked<Fact::copy>,
+                         one_of<none_of<op<"Concat">>, any_op<where<detail::joins_one_backbone>>>>>,
+          P>;
 
 // Backbones: what a runtime can fuse into a Conv. Each prefix of one is a backbone too.
 using relu_and_pool = chain<then<op<"Relu">>, maybe<then<op<"MaxPool">>>>;

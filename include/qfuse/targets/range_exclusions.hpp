@@ -2,8 +2,8 @@
 // and those whose smallest numbers matter most.
 #pragma once
 
-#include "qfuse/targets/patterns.hpp"
 #include "qfuse/quantize/target.hpp"
+#include "qfuse/targets/patterns.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -66,18 +66,19 @@ using keeps_small =
 /// Keeps float the node at which `Pole` matches and the way to its "operand": one small number that
 /// is rounded to zero there gives infinity.
 template <FixedString Name, Pattern Pole>
-inline constexpr auto pole_rules =
-    rules(rule<Name, Pole>([](const auto& match, Planner& plan) {
-            plan.skip(match.root());
-            plan.mark(Value(match["operand"_c]), near_pole);
-          }),
-          rule<Name, all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
-              [](const auto& match, Planner& plan) {
-                plan.skip(match.root());
-                for (const Value input : match.root().inputs()) {
-                  plan.mark(match["way"_c] ? input : Value{}, near_pole);
-                }
-              }));
+inline constexpr auto pole_rules = rules(
+    rule<Name, Pole>([](const auto& match, Planner& plan) {
+      plan.skip(match.root());
+      plan.mark(Value(match["operand"_c]), near_pole);
+    }),
+    rule<Name,
+         all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
+        [](const auto& match, Planner& plan) {
+          plan.skip(match.root());
+          for (const Value input : match.root().inputs()) {
+            plan.mark(match["way"_c] ? input : Value{}, near_pole);
+          }
+        }));
 
 using logarithm = op<"Log|ReduceLogSum", as<"operand">, more_inputs>;
 using division = one_of<op<"Reciprocal", as<"operand">>,

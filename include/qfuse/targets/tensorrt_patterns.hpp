@@ -157,9 +157,8 @@ struct PoolRanges {
 inline bool is_standard(Node node) { return node.op().is_standard(); }
 
 /// All but what has no integer form, or reads no data.
-using dla_operator = all_of<
-    one_of<any_op<where<is_standard>>, of_class<OpClass::linear>>,
-    none_of<op<
-        "Shape|Size|Cast|CastLike|Identity|Range|QuantizeLinear|DequantizeLinear|If|Loop|Scan">>>;
+using dla_operator = all_of<one_of<any_op<where<is_standard>>, of_class<OpClass::linear>>,
+                            none_of<op<"Shape|Size|Cast|CastLike|Identity|Range|QuantizeLinear|"
+                                       "DequantizeLinear|If|Loop|Scan">>>;
 
 } // namespace qfuse::detail::tensorrt_rules
