@@ -4,6 +4,7 @@
 #include "qfuse/accuracy/api.hpp"
 #include "qfuse/autotune/api.hpp"
 #include "qfuse/lower/api.hpp"
+#include "qfuse/model/api.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/simplify/api.hpp"
 #include "qfuse/support/linkage.hpp"
@@ -12,6 +13,7 @@
 #ifdef QFUSE_INSTANCE
 namespace qfuse {
 
+QFUSE_INSTANCE void raise_opset(Model&, std::int64_t);
 QFUSE_INSTANCE RewriteReport simplify(Model&, const SimplifyOptions&);
 QFUSE_INSTANCE LowerReport lower(Model&, const LowerOptions&);
 

@@ -26,6 +26,7 @@
 #include "qfuse/calibrate/distribution-inl.hpp"
 #include "qfuse/lower/lower.hpp"
 #include "qfuse/model/api-inl.hpp"
+#include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/explain.hpp"
 #include "qfuse/quantize/picture-inl.hpp"
 #include "qfuse/quantize/planner-inl.hpp"

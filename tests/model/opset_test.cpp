@@ -13,10 +13,13 @@ inline void check_upgrade(const std::string& nodes, int from, std::int64_t to = 
   INFO(nodes);
   const Model before = with(nodes, from);
   Model after = before;
-  detail::require_opset(after, to);
+  raise_opset(after, to);
   CHECK(after.graph.opset() == to);
   check_same(before, after);
 }
+
+/// The newest opset that both the linked onnx and ONNX Runtime take.
+inline std::int64_t newest() { return std::min<std::int64_t>(detail::newest_opset(), 23); }
 
 inline std::string resize(const std::string& op, const std::string& mode,
                           const std::string& factors) {
@@ -81,6 +84,13 @@ TEST_CASE("Softmax goes on taking empty tensors, at opset 14 where it has to") {
 #ifdef QFUSE_HAS_ONNXRUNTIME
     CHECK(sqnr_db(before, after, {feed}, true) > 100);
 #endif
+    Model exact = before;
+    raise_opset(exact, 13);
+    CHECK(exact.graph.opset() == 13);
+    check_same(before, exact);
+#ifdef QFUSE_HAS_ONNXRUNTIME
+    CHECK(sqnr_db(before, exact, {feed}, true) > 100);
+#endif
   };
   check({dynamic, 3, 4, 5}, 2, {0, 3, 4, 5}, 13);
   check({2, dynamic, 4, 5}, 1, {2, 0, 4, 5}, 13);
@@ -124,6 +134,120 @@ TEST_CASE("the step to opset 19, where onnx knows it") {
     Model model = with(nodes, 11);
     CHECK_THROWS_WITH_AS(detail::require_opset(model, 19), doctest::Contains("newer onnx"),
                          ModelError);
+  }
+}
+
+TEST_CASE("every opset on the way can be reached") {
+  for (std::int64_t to = 8; to <= newest(); ++to) {
+    INFO(to);
+    check_upgrade("a = Upsample<mode = \"linear\", scales = [1.0, 1.0, 2.0, 1.5]>(x)"
+                  "b = Upsample<scales = [1.0, 1.0, 1.5, 2.0]>(a)  c, m = Dropout<ratio = 0.2>(b)"
+                  "d = Slice<starts = [1], ends = [5], axes = [2]>(c)  e = Clip<max = 0.5>(d)"
+                  "f = Pad<pads = [0, 0, 1, 2, 0, 0, 0, 1]>(e)  g, h = Split<axis = 1>(f)"
+                  "i = Softmax(h)  j = Scale<scale = 3.0>(i)  y = ReduceMax<axes = [2]>(j)",
+                  7, to);
+  }
+  Model model = with("y = Relu(x)", 7);
+  raise_opset(model, detail::newest_opset());
+  CHECK(model.graph.opset() == detail::newest_opset());
+  check_valid(model);
+}
+
+TEST_CASE("GridSample, DFT and GroupNormalization keep their results, where onnx knows opset 21") {
+  if (detail::newest_opset() < 21) {
+    Model model = with("y = Relu(x)", 16);
+    CHECK_THROWS_WITH_AS(raise_opset(model, 21), doctest::Contains("newer onnx"), ModelError);
+    return;
+  }
+  const std::string pairs = "s = Constant<value = int64[4] {2, 8, 9, 2}>()  p = Reshape(x, s)";
+  for (const std::string mode : {"bilinear", "bicubic", "nearest"}) {
+    check_upgrade(pairs + "y = GridSample<mode = \"" + mode + "\">(x, p)", 16, 20);
+  }
+  check_upgrade(pairs + "y = DFT(p)", 17, 20);
+  check_upgrade(pairs + "y = DFT<axis = 2>(p)", 17, 21);
+  for (const std::int64_t channels : {std::int64_t{4}, dynamic}) {
+    // Newer versions of onnx refuse GroupNormalization-18, so the reference is written at 21.
+    const auto norm = [&](int opset, const Floats& factors) {
+      Model model = model_from("g (float[2, " + std::string(channels == 4 ? "4" : "C") +
+                                   ", 3] x) => (float[2, C, 3] y) { y = Identity(x) }",
+                               opset);
+      edit_graph(model.graph, [&](Editor& edit) {
+        const Value list = edit.add_constant(Tensor::list(factors));
+        edit.insert_before(model.graph.nodes()[0], 0, "GroupNormalization", {list, list},
+                           {{"num_groups", 2}});
+      });
+      return model;
+    };
+    Model raised = norm(18, {2, 3});
+    raise_opset(raised, 21);
+    check_valid(raised);
+#ifdef QFUSE_HAS_ONNXRUNTIME
+    Net net(21);
+    CHECK(sqnr_db(norm(21, {2, 2, 3, 3}), raised, {{{"x", noise(net.random, {2, 4, 3})}}}) > 100);
+#endif
+  }
+}
+
+TEST_CASE("bodies and local functions are raised too") {
+  const std::string branch = "c = Constant<value = bool {1}>()  y = If(c) <then_branch = t () => "
+                             "(float[A, B, C, D] u) { u = ReduceMean<axes = [2]>(x) }, else_branch "
+                             "= e () => (float[A, B, C, D] v) { v = ReduceSum<axes = [2]>(x) }>";
+  check_upgrade(branch, 11, newest());
+  const auto calling = [](const std::string& call, const std::string& function) {
+    return model_from("g (float[2, 4, 6, 6] x) => (float[A, B, C, D] y) { y = my.F" + call +
+                          "(x) } <domain: \"my\", opset_import: [\"\" : 12]> F " + function,
+                      12);
+  };
+  const Model before = calling(
+      "", "(p) => (q) { a, b = Split<axis = 1>(p)  s = Softmax(b)  r = ReduceSum<axes = [3]>(s)"
+          "m = Mul(a, r)  q = ReduceMean<axes = [2]>(m) }");
+  for (const std::int64_t to : {std::int64_t{13}, newest()}) {
+    Model after = before;
+    raise_opset(after, to);
+    check_same(before, after);
+  }
+  Model open = calling("<k = [1]>", "<k> (p) => (q) { q = ReduceSum<axes: ints = @k>(p) }");
+  CHECK_THROWS_WITH_AS(raise_opset(open, 13), doctest::Contains("'axes' from the caller"),
+                       ModelError);
+}
+
+TEST_CASE("a Softmax on the last axis stays alone, though onnx infers no rank after a Reshape") {
+  const std::string nodes =
+      "i = Constant<value = int64[2] {0, 1}>()  k = Constant<value = int64[2] {4, 9}>()"
+      "s = Shape(x)  h = Gather(s, i)  t = Concat<axis = 0>(h, k)  a = Reshape(x, t)"
+      "b = Softmax<axis = 3>(a)  u = Shape(b)  n = Neg(b)  c = Reshape(n, u)"
+      "y = LogSoftmax<axis = 3>(c)";
+  check_upgrade(nodes, 11);
+  Model model = with(nodes, 11);
+  const std::size_t count = model.graph.nodes().size();
+  detail::require_opset(model, 13);
+  CHECK(model.graph.opset() == 13);
+  CHECK(model.graph.nodes().size() == count);
+}
+
+TEST_CASE("a refusal leaves the model as it was") {
+  Model model = with("a = Clip<max = 0.5>(x)  b, m = Dropout(a)  y = Add(b, m)", 7);
+  const std::string bytes = serialize(model);
+  CHECK_THROWS_WITH_AS(raise_opset(model, 13), doctest::Contains("Dropout node 'b'"), ModelError);
+  CHECK_THROWS_WITH_AS(raise_opset(model, 1000), doctest::Contains("opset 1000"), ModelError);
+  raise_opset(model, 3);
+  CHECK(serialize(model) == bytes);
+}
+
+TEST_CASE("the opset can follow Q/DQ nodes that already need it") {
+  Model model = with("y = ReduceMean<axes = [2]>(x)", 13);
+  edit_graph(model.graph, [&](Editor& edit) {
+    const Node mean = model.graph.nodes()[0];
+    const std::vector parameters{edit.add_constant(Tensor::scalar(1e-3F)),
+                                 edit.add_constant(Tensor::scalar(0.0F).cast(ElementType::int16))};
+    edit.insert_before(mean, 0, "QuantizeLinear", parameters, {{"block_size", 0}});
+    edit.insert_before(mean, 0, "DequantizeLinear", parameters);
+  });
+  if (detail::newest_opset() >= 21) {
+    detail::require_opset(model, 21);
+    check_same(with("y = ReduceMean<axes = [2]>(x)", 13), model, 40);
+  } else {
+    CHECK_THROWS_AS(detail::require_opset(model, 21), ModelError);
   }
 }
 

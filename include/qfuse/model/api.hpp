@@ -6,6 +6,7 @@
 #include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -25,6 +26,12 @@ Model from_proto(detail::onnx::ModelProto proto);
 /// Gives values the types and shapes that can be inferred. Loading does this; call it again after
 /// edits that add values.
 void infer_shapes(Model& model);
+
+/// Rewrites a model, with its bodies and local functions, to give the same results at exactly this
+/// opset of the default domain. One that has it or a newer one is left alone. Throws ModelError,
+/// and leaves the model as it was, if the linked onnx does not know the opset or a node has no form
+/// in it.
+template <IsModel M> void raise_opset(M& model, std::int64_t opset);
 
 struct SaveOptions {
   /// Put the weights in a file of their own even if the model is under 2 GB.

@@ -1,4 +1,4 @@
-// The experimental operators that ONNX dropped at opset 10, in standard operators of opset 13.
+// The experimental operators that ONNX dropped at opset 10, in standard operators.
 // ONNX Runtime runs them only below opset 10, and its kernels are what defines them here.
 #pragma once
 
@@ -140,11 +140,12 @@ struct Respell {
   }
 };
 
-template <IsModel M> void replace_experimental_ops(M& model) {
+template <IsModel M> void replace_experimental_ops(M& model, std::int64_t opset) {
   using switched =
       op<"MeanVarianceNormalization",
          one_of<has_attribute<"across_channels">, has_attribute<"normalize_variance">>>;
-  const auto steps = rules(
+  const auto at_9 = rule<"mean-variance-9", switched>(Respell{mean_variance_normalization});
+  const auto at_10 = rules(
       rule<"image-scaler", op<"::ImageScaler">>(Respell{image_scaler}),
       rule<"affine", op<"::Affine">>(Respell{affine}),
       rule<"scaled-activation", op<"::ScaledTanh|::ParametricSoftplus">>(
@@ -154,11 +155,14 @@ template <IsModel M> void replace_experimental_ops(M& model) {
       rule<"crop", op<"::Crop">>(Respell{crop}),
       rule<"dynamic-slice", op<"::DynamicSlice">>(
           Respell{[](Editor& edit, Node node) { return edit.add("Slice", node.inputs()); }}),
-      rule<"mean-variance-9", switched>(Respell{mean_variance_normalization}),
       rule<"other-experimental", op<experimental_ops>>([](const auto& match, Editor& /*edit*/) {
         refuse(match.root(), "it is experimental, and has no later form");
       }));
-  rewrite(model.graph, steps, {.once = true});
+  if (opset == 9) {
+    rewrite(model.graph, at_9, {.once = true});
+  } else if (opset > 9) {
+    rewrite(model.graph, rules(at_9, at_10), {.once = true});
+  }
 }
 
 } // namespace qfuse::detail::upgrade

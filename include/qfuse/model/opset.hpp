@@ -1,322 +1,260 @@
 // Raising a model's opset without changing its results. onnx's own converter drops metadata and
-// changes what linear Upsample and Resize compute, so each step is a rule here.
+// changes what linear Upsample and Resize compute, so each step is a rule in opset_steps.hpp.
 #pragma once
 
-#include "qfuse/model/experimental_ops.hpp"
+#include "qfuse/model/api.hpp"
 #include "qfuse/model/inference.hpp"
-#include "qfuse/model/model.hpp"
-#include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/model/opset_steps.hpp"
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
-namespace qfuse::detail {
-
+namespace qfuse {
+namespace detail {
 namespace upgrade {
 
-using namespace pattern;
-
 inline constexpr std::int64_t oldest = 7;
-inline constexpr std::int64_t furthest = 19;
 
-/// A node from before the opset that changed its operator.
-template <std::int64_t Changed> bool predates(Node node) { return node.opset() < Changed; }
-template <std::int64_t Changed, FixedString Names, Pattern... Parts>
-using before = op<Names, where<predates<Changed>>, Parts...>;
+/// The rank of a node's result, where onnx infers none unless an operand is constant.
+inline std::int64_t evident_rank(Node node) {
+  if (node.is("Reshape") || node.is("ConstantOfShape")) {
+    return node.input(node.is("Reshape") ? 1 : 0).extent(0);
+  }
+  const std::int64_t axes = node.input(0).rank();
+  if (node.is("Expand")) {
+    const std::int64_t length = node.input(1).extent(0);
+    return axes == dynamic || length == dynamic ? dynamic : std::max(axes, length);
+  }
+  return axes;
+}
 
-/// Turns an attribute, if it is set, into a constant input. A float takes the type `real`.
-inline void move_to_input(Editor& edit, Node node, std::string_view name, std::size_t port,
-                          ElementType real = ElementType::float32) {
-  for (const Attribute& attribute : node.attributes()) {
-    if (auto tensor = attribute.name() == name ? constant_from(attribute) : std::nullopt) {
-      // As an attribute an empty list of axes means all of them, and as an input it may mean none.
-      if (tensor->size() == 0 && (name == "axes" || name == "split")) {
-        edit.remove_attribute(node, name);
-        return;
-      }
-      if (tensor->element_type() == ElementType::float32) {
-        if (real == ElementType::unknown) {
-          throw ModelError("cannot raise the opset of " + describe(node) + ": its type is unknown");
-        }
-        tensor = tensor->cast(real);
-      }
-      edit.set_input(node, port, edit.add_constant(*tensor, label(node) + "/" + std::string(name)));
-      edit.remove_attribute(node, name);
-      return;
+inline bool lacks_rank(Value value) { return !value.shape() && value.use_count() != 0; }
+
+/// A copy with more ranks, which is of use only for reading them. Inference takes the type of an
+/// unknown operator's result as given, so such a node stands for each whose rank is evident.
+template <IsModel M> M with_evident_ranks(M model) {
+  using shaping = all_of<op<"Reshape|Expand|ConstantOfShape|Slice|Pad|Tile|Resize|Upsample|TopK">,
+                         where<lacks_rank>>;
+  const auto ranking = rule<"find-rank", shaping>([](const auto& match, Editor& edit) {
+    const Node node = match.root();
+    if (const std::int64_t axes = evident_rank(node);
+        axes != dynamic && std::cmp_less_equal(axes, limits::rank)) {
+      const Value ranked = edit.add("qfuse::Ranked", node.inputs());
+      edit.set_type(ranked, {node.output().element_type(), Shape(axes, dynamic)});
+      edit.replace(node.output(), ranked);
     }
+  });
+  while (rewrite(model.graph, ranking).total() != 0) {
+    infer_shapes(model);
   }
+  return model;
 }
 
-/// Upsample and Resize-10 place samples asymmetrically. Nearest rounds down when it enlarges and,
-/// in ONNX Runtime, up when it shrinks.
-inline void to_resize_13(Editor& edit, Node node) {
-  const auto* listed = node.attribute<Floats>("scales");
-  const Value scales = listed != nullptr ? edit.add_constant(Tensor::list(*listed)) : node.input(1);
-  const bool nearest = node.attribute<std::string>("mode", "nearest") == "nearest";
-  bool shrinks = false;
-  if (nearest && node.is("Resize")) {
-    const Floats factors =
-        scales.constant() != nullptr ? scales.constant()->to_vector<float>() : Floats{};
-    shrinks = std::any_of(factors.begin(), factors.end(), [](float factor) { return factor < 1; });
-    if (factors.empty() || (shrinks && std::any_of(factors.begin(), factors.end(),
-                                                   [](float factor) { return factor > 1; }))) {
-      // Either rounding is needed, by axis: enlarge first, then shrink.
-      const Value one = edit.add_constant(Tensor::scalar(1.0F));
-      Value result = node.input(0);
-      for (const bool down : {false, true}) {
-        result =
-            edit.add("Resize", {result, {}, edit.add(down ? Op("Min") : Op("Max"), {scales, one})},
-                     {{"coordinate_transformation_mode", "asymmetric"},
-                      {"nearest_mode", down ? "ceil" : "floor"}});
-      }
-      edit.replace(node, result);
-      return;
+/// A Softmax on the last axis needs no Flatten and Reshape, but only the rank tells that it is one.
+/// Those get the axis -1. The types stay as they are, since stored tuning states depend on them.
+template <IsModel M> void find_last_axes(M& model) {
+  // Nodes of two bodies can agree in id and name. Then both must be on their last axis.
+  std::map<std::pair<NodeId, std::string>, bool> is_last;
+  const auto each_softmax = [](Graph& graph, const std::function<void(Editor&, Node)>& visit) {
+    const auto visiting = rule<"softmax-axis", op<softmaxes>>(
+        [&](const auto& match, Editor& edit) { visit(edit, match.root()); });
+    rewrite(graph, visiting, {.once = true});
+  };
+  const auto in_doubt = [](Node node) { return !is_on_last_axis(node) && !node.input(0).shape(); };
+  bool any = false;
+  each_softmax(model.graph, [&](Editor& /*edit*/, Node node) { any = any || in_doubt(node); });
+  if (!any) {
+    return;
+  }
+  M ranked = with_evident_ranks(model);
+  each_softmax(ranked.graph, [&](Editor& /*edit*/, Node node) {
+    is_last.try_emplace({node.id(), label(node)}, true).first->second &= is_on_last_axis(node);
+  });
+  each_softmax(model.graph, [&](Editor& edit, Node node) {
+    if (in_doubt(node) && is_last[{node.id(), label(node)}]) {
+      edit.set_attribute(node, {"axis", -1});
     }
-  }
-  edit.replace(node, edit.add("Resize", {node.input(0), {}, scales},
-                              {{"mode", nearest ? "nearest" : "linear"},
-                               {"coordinate_transformation_mode", "asymmetric"},
-                               {"nearest_mode", shrinks ? "ceil" : "floor"}}));
-}
-
-/// Resize-11 needs its `roi` and `scales`, if only as empty tensors. Later they are left out.
-inline void drop_empty_inputs(Editor& edit, Node node) {
-  for (std::size_t port = 1; port < node.input_count(); ++port) {
-    if (node.input(port).extent(0) == 0) {
-      edit.set_input(node, port, {});
-    }
-  }
-}
-
-/// Without `allowzero`, Reshape takes a 0 to mean its input's extent. That is right for the axes
-/// that a Flatten at `axis` keeps, and for any other that cannot be empty.
-inline bool needs_allowzero(Value x, std::int64_t axis) {
-  axis += axis < 0 ? x.rank() : 0;
-  bool needs = x.rank() == dynamic;
-  for (std::int64_t other = axis == 1 ? 2 : axis == 0 ? 0 : 1; other < x.rank(); ++other) {
-    needs = needs || x.extent(other) <= 0;
-  }
-  return needs;
-}
-
-/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone. Returns the
-/// opset that the result needs.
-inline std::int64_t to_softmax_13(Editor& edit, Node node) {
-  const Value x = node.input(0);
-  const auto axis = node.attribute<std::int64_t>("axis", 1);
-  if (axis == -1 || (x.rank() != dynamic && axis == x.rank() - 1)) {
-    edit.set_attribute(node, {"axis", axis});
-    return 13;
-  }
-  const Value rows =
-      edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
-  edit.rename(rows.producer(), node.name());
-  const bool allows = needs_allowzero(x, axis);
-  edit.replace(node.output(), edit.add("Reshape", {rows, edit.add("Shape", {x})},
-                                       allows ? Attributes{{"allowzero", 1}} : Attributes{}));
-  return allows ? 14 : 13;
-}
-
-/// Returns the opset that the result needs, 13 or 14.
-template <IsModel M> std::int64_t to_13(M& model) {
-  std::int64_t reached = 13;
-  const auto steps = rules(
-      rule<"batch-norm-9", before<9, "BatchNormalization">>([](const auto& match, Editor& edit) {
-        if (match.root().template attribute<std::int64_t>("spatial", 1) != 1) {
-          refuse(match.root(), "spatial=0 has no later form");
-        }
-        edit.remove_attribute(match.root(), "spatial");
-      }),
-      rule<"scan-9", before<9, "Scan">>([](const auto& match, Editor& /*edit*/) {
-        refuse(match.root(), "its batch axis has no later form");
-      }),
-      rule<"slice-10", before<10, "Slice">>([](const auto& match, Editor& edit) {
-        move_to_input(edit, match.root(), "starts", 1);
-        move_to_input(edit, match.root(), "ends", 2);
-        move_to_input(edit, match.root(), "axes", 3);
-      }),
-      rule<"top-k-10", before<10, "TopK">>([](const auto& match, Editor& edit) {
-        const Node node = match.root();
-        edit.set_input(node, 1,
-                       edit.add_constant(Tensor::list({node.attribute<std::int64_t>("k", 0)})));
-        edit.remove_attribute(node, "k");
-      }),
-      rule<"dropout-12", before<12, "Dropout">>([](const auto& match, Editor& edit) {
-        const Node node = match.root();
-        if (node.opset() < 10 && node.output(1).use_count() != 0) {
-          refuse(node, "its mask is used, and later has another type");
-        }
-        if (node.output(1).use_count() != 0) {
-          // Outside training ONNX Runtime's mask is all false, and from opset 12 all true.
-          const Tensor none = Tensor::list({0}).cast(ElementType::boolean);
-          edit.replace(
-              node.output(1),
-              edit.add("ConstantOfShape", {edit.add("Shape", {node.input(0)})}, {{"value", none}}));
-        }
-        if (node.output(1)) {
-          edit.set_type(node.output(1), {ElementType::boolean, node.output().shape()});
-        }
-        move_to_input(edit, node, "ratio", 1);
-      }),
-      rule<"clip-11", before<11, "Clip">>([](const auto& match, Editor& edit) {
-        move_to_input(edit, match.root(), "min", 1, match.root().input(0).element_type());
-        move_to_input(edit, match.root(), "max", 2, match.root().input(0).element_type());
-      }),
-      rule<"pad-11", before<11, "Pad">>([](const auto& match, Editor& edit) {
-        move_to_input(edit, match.root(), "pads", 1);
-        move_to_input(edit, match.root(), "value", 2, match.root().input(0).element_type());
-      }),
-      rule<"resize-11", before<11, "Upsample|Resize">>(
-          [](const auto& match, Editor& edit) { to_resize_13(edit, match.root()); }),
-      rule<"resize-13",
-           op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
-          [](const auto& match, Editor& /*edit*/) {
-            refuse(match.root(), "tf_half_pixel_for_nn has no later form");
-          }),
-      rule<"resize-inputs-13", op<"Resize">>(
-          [](const auto& match, Editor& edit) { drop_empty_inputs(edit, match.root()); }),
-      rule<"scatter-11", op<"Scatter">>([](const auto& match, Editor& edit) {
-        const Node node = match.root();
-        edit.replace(node, edit.add("ScatterElements", node.inputs(), node.attributes()));
-      }),
-      rule<"softmax-13", op<"Softmax|LogSoftmax|Hardmax">>([&](const auto& match, Editor& edit) {
-        reached = std::max(reached, to_softmax_13(edit, match.root()));
-      }),
-      rule<"axes-13", op<"Squeeze|Unsqueeze|ReduceSum">>(
-          [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "axes", 1); }),
-      rule<"split-13", op<"Split">>(
-          [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "split", 1); }));
-  rewrite(model.graph, steps, {.once = true});
-  return reached;
-}
-
-template <IsModel M> void to_14(M& model) {
-  rewrite(model.graph, rule<"batch-norm-14", before<14, "BatchNormalization">>(
-                           [](const auto& match, Editor& /*edit*/) {
-                             if (match.root().output_count() > 1) {
-                               refuse(match.root(), "it is in training mode");
-                             }
-                           }));
-}
-
-template <IsModel M> void to_19(M& model) {
-  using reduction =
-      before<18, "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|ReduceMean|"
-                 "ReduceMin|ReduceProd|ReduceSumSquare">;
-  const auto steps = rules(
-      rule<"roi-align-16", before<16, "RoiAlign">>([](const auto& match, Editor& edit) {
-        edit.set_attribute(match.root(), {"coordinate_transformation_mode", "output_half_pixel"});
-      }),
-      rule<"axes-18", reduction>(
-          [](const auto& match, Editor& edit) { move_to_input(edit, match.root(), "axes", 1); }),
-      rule<"split-18", before<18, "Split", any>>([](const auto& match, Editor& edit) {
-        const Node node = match.root();
-        edit.replace(node, edit.add_node("Split", {node.input(0)}, node.output_count(),
-                                         {{"axis", node.attribute<std::int64_t>("axis", 0)},
-                                          {"num_outputs", node.output_count()}}));
-      }));
-  rewrite(model.graph, steps, {.once = true});
-}
-
-/// Whether one of the rules above would have had to look at an operator of a local function.
-inline bool may_change(Op op, std::int64_t from, std::int64_t to) {
-  constexpr OpList changed("BatchNormalization|Scan|Slice|TopK|Dropout|Clip|Pad|Upsample|Resize|"
-                           "Scatter|Softmax|LogSoftmax|Hardmax|Squeeze|Unsqueeze|Split|RoiAlign");
-  const bool listed = changed.set.contains(OpAccess::id(op)) || op.type().starts_with("Reduce");
-  return (from < 10 && is_experimental(op)) ||
-         (listed && find_schema(op, {{"", from}}) != find_schema(op, {{"", to}}));
-}
-
-inline bool may_change(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
-                       std::int64_t from, std::int64_t to) {
-  return std::any_of(nodes.begin(), nodes.end(), [&](const onnx::NodeProto& node) {
-    return may_change(Op::named(node.domain(), node.op_type()), from, to) ||
-           std::any_of(
-               node.attribute().begin(), node.attribute().end(),
-               [&](const auto& attribute) { return may_change(attribute.g().node(), from, to); });
   });
 }
 
-[[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset) {
-  throw ModelError("cannot raise the opset of the local function " + in_quotes(name) +
-                   "; inline it, or export the model at opset " + std::to_string(opset));
+[[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset,
+                                         const std::string& why) {
+  throw ModelError("cannot raise the opset of the local function " + in_quotes(name) + " (" + why +
+                   "); inline it, or export the model at opset " + std::to_string(opset));
 }
 
 /// Looks into the functions that `Editor::outline` made. `function` names the one that `graph` is.
-inline void check_outlined(const Storage& graph, std::int64_t from, std::int64_t to,
+inline void check_outlined(const Storage& graph, Versions versions,
                            std::string_view function = {}) {
   for (const Id id : live_nodes(graph)) {
     const Node node = Access::node(graph, id);
-    if (!function.empty() && may_change(node.op(), from, to)) {
-      refuse_function(function, to);
+    if (!function.empty() && may_change(node.op(), versions)) {
+      refuse_function(function, versions.to, describe(node) + " changes");
     }
     if (const Body& definition = graph.at(id).details->definition) {
-      check_outlined(storage_of(*definition), from, to, node.op().type());
+      check_outlined(storage_of(*definition), versions, node.op().type());
     }
     for (const Attribute& attribute : node.attributes()) {
       if (attribute.body() != nullptr) {
-        check_outlined(storage_of(*attribute.body()), from, to);
+        check_outlined(storage_of(*attribute.body()), versions);
       }
     }
   }
 }
 
-inline void set_opset(Model& model, std::int64_t opset) {
-  check_outlined(storage_of(model.graph), model.graph.opset(), opset);
-  auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
-  for (auto& function : *envelope.mutable_functions()) {
-    for (auto& entry : *function.mutable_opset_import()) {
-      if (entry.domain().empty() || entry.domain() == "ai.onnx") {
-        if (may_change(function.node(), entry.version(), opset)) {
-          refuse_function(function.name(), opset);
-        }
-        entry.set_version(opset);
+using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// A model of one node, whose inputs have no types.
+inline Model model_of(const onnx::NodeProto& node, std::int64_t opset) {
+  onnx::ModelProto proto;
+  proto.add_opset_import()->set_version(opset);
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  *graph.add_node() = node;
+  for (const auto& attribute : node.attribute()) {
+    if (!attribute.ref_attr_name().empty()) {
+      throw ModelError(describe(node) + " takes its attribute " + in_quotes(attribute.name()) +
+                       " from the caller");
+    }
+  }
+  std::set<std::string> seen{""};
+  for (const bool input : {true, false}) {
+    for (const std::string& name : input ? node.input() : node.output()) {
+      if (seen.insert(name).second) {
+        (input ? graph.add_input() : graph.add_output())->set_name(name);
       }
     }
   }
+  return from_proto(std::move(proto));
+}
+
+/// Appends the nodes of a model that replaces `node`. Its constants become Constant nodes, since a
+/// function has no initializers, and its inner values get names that start with `prefix`.
+inline void splice(const Model& model, const onnx::NodeProto& node, const std::string& prefix,
+                   NodeProtos& nodes) {
+  Exporter exported(model, Exporter::Purpose::file, Names(storage_of(model.graph)));
+  for (const auto& [proto, tensor] : exported.pending) {
+    write_data(*tensor, *proto);
+  }
+  for (const onnx::TensorProto& tensor : exported.proto.graph().initializer()) {
+    onnx::NodeProto& source = *nodes.Add();
+    source.set_op_type("Constant");
+    source.add_output(prefix + tensor.name());
+    onnx::AttributeProto& value = *source.add_attribute();
+    value.set_name("value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+    *value.mutable_t() = tensor;
+  }
+  std::set<std::string> outer{""};
+  outer.insert(node.input().begin(), node.input().end());
+  outer.insert(node.output().begin(), node.output().end());
+  for (onnx::NodeProto& inner : *exported.proto.mutable_graph()->mutable_node()) {
+    for (auto* names : {inner.mutable_input(), inner.mutable_output()}) {
+      for (std::string& name : *names) {
+        name = outer.contains(name) ? name : prefix + name;
+      }
+    }
+    if (!inner.name().empty() && inner.name() != node.name()) {
+      inner.set_name(prefix + inner.name());
+    }
+    *nodes.Add() = std::move(inner);
+  }
+}
+
+/// A local function of the file is not a Graph, so each node that changes is raised on its own.
+template <IsModel M> void raise_nodes(NodeProtos& nodes, Versions versions) {
+  NodeProtos raised;
+  for (onnx::NodeProto& node : nodes) {
+    if (may_change(Op::named(node.domain(), node.op_type()), versions)) {
+      M alone = model_of(node, versions.from);
+      raise_opset(alone, versions.to);
+      splice(alone, node, node.output(0) + "/opset" + std::to_string(versions.to) + "/", raised);
+      continue;
+    }
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) {
+        raise_nodes<M>(*attribute.mutable_g()->mutable_node(), versions);
+      }
+    }
+    *raised.Add() = std::move(node);
+  }
+  nodes.Swap(&raised);
+}
+
+template <IsModel M> void raise_functions(M& model, Versions versions) {
+  check_outlined(storage_of(model.graph), versions);
+  auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  for (auto& function : *envelope.mutable_functions()) {
+    for (auto& entry : *function.mutable_opset_import()) {
+      if (!entry.domain().empty() && entry.domain() != "ai.onnx") {
+        continue;
+      }
+      try {
+        raise_nodes<M>(*function.mutable_node(), {entry.version(), versions.to});
+      } catch (const ModelError& error) {
+        refuse_function(function.name(), versions.to, error.what());
+      }
+      entry.set_version(versions.to);
+    }
+  }
   model.envelope.unparsed = envelope.SerializeAsString();
-  storage_of(model.graph).opsets[""] = opset;
+}
+
+/// Unless `exactly`, a Softmax that may meet an empty tensor takes the model from 13 on to 14.
+template <IsModel M> void raise(M& model, std::int64_t opset, bool exactly) {
+  Versions versions{model.graph.opset(), opset};
+  if (versions.from < oldest) {
+    throw ModelError("the model's opset " + std::to_string(versions.from) + " is older than " +
+                     std::to_string(oldest) + "; export it again, or use onnx.version_converter");
+  }
+  if (opset > newest_opset()) {
+    throw ModelError("this needs opset " + std::to_string(opset) +
+                     ", and the linked onnx knows only up to " + std::to_string(newest_opset()) +
+                     "; build qfuse with a newer onnx");
+  }
+  if (versions.from < 13) {
+    type_experimental_ops(model);
+    if (versions.cross(13)) {
+      find_last_axes(model);
+    }
+    if (raise_up_to_13(model, versions, opset > 13 || !exactly)) {
+      versions.to = std::max<std::int64_t>(opset, 14);
+    }
+    replace_experimental_ops(model, opset);
+  }
+  if (versions.to > 13) {
+    raise_beyond_13(model, versions);
+  }
+  raise_functions(model, versions);
+  storage_of(model.graph).opsets[""] = versions.to;
+  infer_shapes(model);
 }
 
 } // namespace upgrade
 
-/// Raises the default domain to opset 13 or, if that is not `least`, to 19. A newer model is left
-/// alone, and one whose Softmax may meet an empty tensor can end at 14. If this throws, the model
-/// is of no more use.
+/// `raise_opset` without its copy: if this throws, the model is of no more use. Asked for 13, it
+/// may end at 14. From 13 on it infers types only at the end, so the graph may already hold nodes
+/// that need the new opset.
 template <IsModel M> void require_opset(M& model, std::int64_t least) {
-  const std::int64_t opset = model.graph.opset();
-  if (opset >= least) {
-    return;
+  if (model.graph.opset() < least) {
+    upgrade::raise(model, least, false);
   }
-  if (opset < upgrade::oldest) {
-    throw ModelError("the model's opset " + std::to_string(opset) + " is older than " +
-                     std::to_string(upgrade::oldest) +
-                     "; export it again, or use onnx.version_converter");
-  }
-  if (least > 13 && newest_opset() < upgrade::furthest) {
-    throw ModelError("this needs opset 19, and the linked onnx knows only up to " +
-                     std::to_string(newest_opset()) + "; build qfuse with a newer onnx");
-  }
-  std::int64_t reached = least > 13 ? upgrade::furthest : 13;
-  if (opset < 13) {
-    upgrade::type_experimental_ops(model);
-    reached = std::max(reached, upgrade::to_13(model));
-    upgrade::replace_experimental_ops(model);
-    upgrade::set_opset(model, 13);
-  }
-  if (reached > 13) {
-    upgrade::to_14(model);
-    if (reached == upgrade::furthest) {
-      upgrade::to_19(model);
-    }
-    upgrade::set_opset(model, reached);
-  }
-  infer_shapes(model);
 }
 
-} // namespace qfuse::detail
+} // namespace detail
+
+template <IsModel M> void raise_opset(M& model, std::int64_t opset) {
+  if (model.graph.opset() < opset) {
+    M raised = model;
+    detail::upgrade::raise(raised, opset, true);
+    model = std::move(raised);
+  }
+}
+
+} // namespace qfuse
