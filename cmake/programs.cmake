@@ -8,8 +8,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-if(NOT TARGET qfuse::samples OR NOT TARGET qfuse::yaml)
-  message(FATAL_ERROR "qfuse's command and tests need libzip and yaml-cpp. "
+if(NOT TARGET qfuse::samples OR NOT TARGET qfuse::yaml OR
+   (NOT TARGET qfuse::command AND (QFUSE_BUILD_COMMAND OR QFUSE_BUILD_TESTS)))
+  message(FATAL_ERROR "qfuse's command and tests need CLI11, libzip and yaml-cpp. "
     "For the library alone, set QFUSE_BUILD_COMMAND and QFUSE_BUILD_TESTS to OFF.")
 endif()
 
@@ -22,7 +23,6 @@ target_compile_options(qfuse-settings INTERFACE
   -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion $<$<BOOL:${QFUSE_WARNINGS_AS_ERRORS}>:-Werror>)
 if(TARGET qfuse::onnxruntime)
   target_link_libraries(qfuse-settings INTERFACE qfuse::onnxruntime)
-  target_compile_definitions(qfuse-settings INTERFACE QFUSE_HAS_ONNXRUNTIME)
 endif()
 if(QFUSE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -33,6 +33,11 @@ endif()
 add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL cmake/prebuilt/prebuilt.cpp)
 target_link_libraries(qfuse-prebuilt PUBLIC qfuse-settings)
 target_compile_definitions(qfuse-prebuilt PUBLIC QFUSE_SEPARATE_COMPILATION)
+
+if(TARGET qfuse::command)
+  add_library(qfuse-command-prebuilt STATIC EXCLUDE_FROM_ALL cmake/command.cpp)
+  target_link_libraries(qfuse-command-prebuilt PUBLIC qfuse-prebuilt qfuse::command)
+endif()
 
 add_library(qfuse-internals INTERFACE)
 target_link_libraries(qfuse-internals INTERFACE qfuse-prebuilt)

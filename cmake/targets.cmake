@@ -3,10 +3,11 @@
 # qfuse::qfuse lacks.
 #
 #   qfuse::engine       graph, pattern and rewrite     Boost
-#   qfuse::qfuse        all but adapters/              onnx, protobuf
+#   qfuse::qfuse        all but adapters/, command/    onnx, protobuf
 #   qfuse::onnxruntime  adapters/onnxruntime.hpp       ONNX Runtime
 #   qfuse::samples      adapters/sample_files.hpp      libzip
 #   qfuse::yaml         adapters/yaml.hpp              yaml-cpp
+#   qfuse::command      command/command.hpp            CLI11, libzip, yaml-cpp; ONNX Runtime if found
 
 function(qfuse_define name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "INCLUDE;LINK")
@@ -59,6 +60,9 @@ find_path(QFUSE_ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h
 find_library(QFUSE_ONNXRUNTIME_LIBRARY onnxruntime)
 qfuse_define(onnxruntime INCLUDE "${QFUSE_ONNXRUNTIME_INCLUDE_DIR}"
              LINK qfuse::qfuse "${QFUSE_ONNXRUNTIME_LIBRARY}")
+if(TARGET qfuse::onnxruntime)
+  target_compile_definitions(qfuse::onnxruntime INTERFACE QFUSE_HAS_ONNXRUNTIME)
+endif()
 
 find_path(QFUSE_ZIP_INCLUDE_DIR zip.h)
 find_library(QFUSE_ZIP_LIBRARY zip)
@@ -67,3 +71,9 @@ qfuse_define(samples INCLUDE "${QFUSE_ZIP_INCLUDE_DIR}" LINK qfuse::qfuse "${QFU
 find_path(QFUSE_YAML_INCLUDE_DIR yaml-cpp/yaml.h)
 find_library(QFUSE_YAML_LIBRARY yaml-cpp)
 qfuse_define(yaml INCLUDE "${QFUSE_YAML_INCLUDE_DIR}" LINK qfuse::qfuse "${QFUSE_YAML_LIBRARY}")
+
+find_path(QFUSE_CLI11_INCLUDE_DIR CLI/CLI.hpp)
+if(TARGET qfuse::samples AND TARGET qfuse::yaml)
+  qfuse_define(command INCLUDE "${QFUSE_CLI11_INCLUDE_DIR}"
+               LINK qfuse::samples qfuse::yaml $<TARGET_NAME_IF_EXISTS:qfuse::onnxruntime>)
+endif()

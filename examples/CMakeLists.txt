@@ -1,10 +1,7 @@
 if(QFUSE_BUILD_COMMAND)
-  find_path(QFUSE_CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
-  file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cpp)
-  add_executable(qfuse-cli ${command_sources})
-  set_target_properties(qfuse-cli PROPERTIES OUTPUT_NAME qfuse UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_include_directories(qfuse-cli SYSTEM PRIVATE "${QFUSE_CLI11_INCLUDE_DIR}")
-  target_link_libraries(qfuse-cli PRIVATE qfuse-internals)
+  add_executable(qfuse-cli cli/main.cpp)
+  set_target_properties(qfuse-cli PROPERTIES OUTPUT_NAME qfuse)
+  target_link_libraries(qfuse-cli PRIVATE qfuse-command-prebuilt)
 endif()
 
 function(qfuse_example name source)

@@ -42,6 +42,8 @@ QFUSE_INSTANCE Tuned tune_on_samples(const Model&, const AnyRunner&, const AnySo
                                      const QuantizeOptions&, const SearchOptions&);
 QFUSE_INSTANCE Tuned tune_on_ranges(const Model&, const Ranges&, AnyBenchmark,
                                     const QuantizeOptions&, const SearchOptions&);
+QFUSE_INSTANCE Tuned tune_on_statistics(const Model&, const Statistics&, AnyBenchmark,
+ const QuantizeOptions&, const SearchOptions&);
 
 } // namespace tuning
 } // namespace detail

@@ -88,4 +88,7 @@ Comparison compare(const Model& original, const Model& quantized, const R& runne
   return detail::compare_with(original, quantized, runner, samples, options);
 }
 
+/// What `qfuse compare --json` prints.
+std::string to_json(const Comparison& found);
+
 } // namespace qfuse

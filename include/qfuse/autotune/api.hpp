@@ -10,6 +10,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -66,6 +67,10 @@ template <IsModel M>
 Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
                      const QuantizeOptions& options, const SearchOptions& search);
 
+template <IsModel M>
+Tuned tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
+                         const QuantizeOptions& options, const SearchOptions& search);
+
 } // namespace detail::tuning
 
 /// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
@@ -94,5 +99,24 @@ Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
   return detail::tuning::tune_on_ranges(model, ranges, detail::tuning::erase_benchmark(benchmark),
                                         options, search);
 }
+
+/// The same from statistics of this model.
+template <IsModel M, std::same_as<Statistics> S, Benchmark B>
+Tuned autotune(const M& model, const S& statistics, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_statistics(model, statistics, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.
+template <Runner R, SampleSource S>
+Feed first_sample(const Model& model, const R& runner, const S& samples, const InputShapes& shapes = {}) {
+  return detail::first_feed(runner, samples, model, shapes);
+}
+
+/// Reads `SearchOptions::node_filter`, one glob a line, but for blank lines and '#' comments.
+std::vector<std::string> load_node_filter(const std::filesystem::path& path);
+
+/// A line for each region that a search tunes in a prepared model, then one for each pattern.
+std::string regions_table(const Model& prepared);
 
 } // namespace qfuse

@@ -16,11 +16,6 @@
 
 namespace qfuse::detail::tuning {
 
-/// Lets a caller that knows the state's file add its name.
-struct StateMismatch : DataError {
-  using DataError::DataError;
-};
-
 /// A digest of the graph's structure and weights, and one of the target and the benchmark.
 inline std::string search_fingerprint(const NodeOrder& order, const Target& target,
                                       const std::string& benchmark) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/autotune/scheme.hpp"
+#include "qfuse/support/error.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -66,6 +67,11 @@ struct TuningState {
   std::vector<detail::tuning::PatternSchemes> patterns{};
 
   friend bool operator==(const TuningState&, const TuningState&) = default;
+};
+
+/// A state comes from a search on another model, or with another target or benchmark.
+struct StateMismatch : DataError {
+  using DataError::DataError;
 };
 
 } // namespace qfuse

@@ -35,6 +35,21 @@ QFUSE_INLINE Statistics load_statistics(const std::filesystem::path& path) {
   }
 }
 
+QFUSE_INLINE Statistics load_statistics_for(const Model& model, const std::vector<std::filesystem::path>& paths) {
+  const std::uint64_t fingerprint = detail::fingerprint(model.graph);
+  Statistics merged;
+  for (const std::filesystem::path& path : paths) {
+    const Statistics shard = load_statistics(path);
+    if (shard.fingerprint != fingerprint) {
+      throw DataError("cannot use " + detail::in_quotes(path.string()) +
+                      ": it was collected on another model, or another version of this one; "
+                      "calibrate this model");
+    }
+    merged.merge(shard);
+  }
+  return merged;
+}
+
 QFUSE_INLINE void save_statistics(const Statistics& statistics, const std::filesystem::path& path) {
   detail::write_file(path, detail::format_statistics(statistics));
 }
@@ -49,6 +64,10 @@ QFUSE_INLINE Ranges load_calibration_cache(const std::filesystem::path& path) {
 
 QFUSE_INLINE void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path) {
   detail::write_file(path, detail::format_calibration_cache(ranges));
+}
+
+QFUSE_INLINE std::string to_calibration_cache(const Ranges& ranges) {
+  return detail::format_calibration_cache(ranges);
 }
 
 } // namespace qfuse

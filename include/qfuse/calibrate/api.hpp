@@ -13,6 +13,7 @@
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse {
 
@@ -56,6 +57,8 @@ public:
   /// Adds those of other samples. The result equals that of one run over all.
   void merge(const Statistics& other);
 
+  [[nodiscard]] std::size_t tensor_count() const { return tensors_.size(); }
+
   friend bool operator==(const Statistics&, const Statistics&) = default;
 
 private:
@@ -83,8 +86,14 @@ Statistics calibrate(M model, const R& runner, const S& samples,
 Statistics load_statistics(const std::filesystem::path& path);
 void save_statistics(const Statistics& statistics, const std::filesystem::path& path);
 
+/// Several files, merged. One that was collected on another model is a `DataError`.
+Statistics load_statistics_for(const Model& model, const std::vector<std::filesystem::path>& paths);
+
 /// The ranges of a TensorRT calibration cache. They are symmetric, since it stores only scales.
 Ranges load_calibration_cache(const std::filesystem::path& path);
 void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path);
+
+/// The text that `save_calibration_cache` writes.
+std::string to_calibration_cache(const Ranges& ranges);
 
 } // namespace qfuse

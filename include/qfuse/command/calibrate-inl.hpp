@@ -1,14 +1,15 @@
 // qfuse calibrate: statistics for later use.
-#include "calibration_options.hpp"
-#include "placement_options.hpp"
-#include "verbs.hpp"
+#pragma once
+
+#include "qfuse/command/calibration_options.hpp"
+#include "qfuse/command/placement_options.hpp"
+#include "qfuse/command/program.hpp"
 
 #include <memory>
 #include <string>
 #include <utility>
 
-namespace qfuse::cli {
-namespace {
+namespace qfuse::command::detail {
 
 struct Calibrate {
   std::string model;
@@ -18,22 +19,19 @@ struct Calibrate {
 
   void run(Console& console) const {
     Model input = load(model);
-    detail::refuse_source(input, output);
-    source.check_output(output);
+    check_output(output, input, source.inputs());
     const Statistics statistics =
         calibrate(std::move(input), source.runtime(), SampleFiles(source.data),
                   {.shapes = shapes, .threads = source.threads, .progress = console.progress()});
     Console::stop_if_interrupted();
     save_statistics(statistics, output);
-    console.say("Wrote " + detail::printable(output) + ": " +
-                std::to_string(detail::Recorded::in(statistics).size()) + " tensors over " +
+    console.say("Wrote " + printable(output) + ": " +
+                std::to_string(statistics.tensor_count()) + " tensors over " +
                 std::to_string(statistics.feeds) + " feeds");
   }
 };
 
-} // namespace
-
-void add_calibrate(CLI::App& app, Console& console) {
+inline void add_calibrate(CLI::App& app, Program& program) {
   const auto job = std::make_shared<Calibrate>();
   CLI::App& verb =
       *app.add_subcommand("calibrate", "Collect statistics that serve every target and method");
@@ -42,12 +40,12 @@ void add_calibrate(CLI::App& app, Console& console) {
   verb.add_option("--calibration-data,--data", job->source.data,
                   "Samples: an .npy or .npz file, or a folder")
       ->required();
-  verb.add_option_function<std::string>(
-      "--calibration-shapes", [job](const std::string& text) { job->shapes = parse_shapes(text); },
-      "Shapes for dynamic inputs, as in x:1x3x224x224,mask:1x128");
+  verb.add_option("--target", "Changes nothing, since the statistics serve every target")
+      ->check(CLI::IsMember(program.target_names()));
+  add_shapes_option(verb, job->shapes);
   add_threads_option(verb, job->source.threads);
   add_custom_ops_option(verb, job->source.custom_ops);
-  verb.callback([job, &console] { job->run(console); });
+  verb.callback([job, &program] { job->run(program.console); });
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

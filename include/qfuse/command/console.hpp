@@ -1,25 +1,43 @@
 // What the command says while it works. Results go to standard output, all else to standard error.
 #pragma once
 
-#include "qfuse/support/progress.hpp"
-#include "qfuse/support/text.hpp"
+
+#include "qfuse/qfuse.hpp"
 
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
 #include <csignal>
 #include <cstddef>
-#include <cstdio>
 #include <iostream>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
-namespace qfuse::cli {
+namespace qfuse::command::detail {
 
 /// Set by SIGINT and SIGTERM.
 inline volatile std::sig_atomic_t interrupted = 0;
 
-using detail::fixed;
+inline std::string in_quotes(std::string_view name) { return "'" + printable(name) + "'"; }
+
+/// As in "a, b".
+inline std::string joined(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) {
+    list += (list.empty() ? "" : ", ") + name;
+  }
+  return list;
+}
+
+/// A number with this many decimals, in any locale.
+inline std::string fixed(double number, int decimals) {
+  std::array<char, 400> text{};
+  char* const first = text.data();
+  return {first, std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
+}
 
 /// As in "44.6 MB".
 inline std::string file_size(std::size_t bytes) {
@@ -34,6 +52,8 @@ class Console {
 public:
   bool quiet = false;
 
+  explicit Console(std::string program) : program_(std::move(program)) {}
+
   /// A line of the summary.
   void say(const std::string& line) {
     if (!quiet) {
@@ -42,17 +62,19 @@ public:
     }
   }
 
-  /// Shown even when quiet.
-  void warn(const std::string& line) {
+  /// A line under the program's name, which is shown even when quiet.
+  void complain(const std::string& line) {
     clear();
-    std::cerr << "qfuse: warning: " << line << '\n';
+    std::cerr << program_ << ": " << line << '\n';
   }
+
+  void warn(const std::string& line) { complain("warning: " + line); }
 
   /// Shows progress on a terminal, and stops the work after an interrupt.
   [[nodiscard]] Progress progress() {
     return [this](std::string_view task, std::size_t done, std::size_t total) {
       if (!quiet && ::isatty(STDERR_FILENO) != 0) {
-        std::cerr << "\r\033[K" + detail::printable(task) + " " + std::to_string(done) +
+        std::cerr << "\r\033[K" + printable(task) + " " + std::to_string(done) +
                          (total == 0 ? "" : "/" + std::to_string(total));
         showing_progress_ = true;
       }
@@ -76,7 +98,8 @@ public:
   }
 
 private:
+  std::string program_;
   bool showing_progress_ = false;
 };
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

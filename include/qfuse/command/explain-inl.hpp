@@ -1,16 +1,15 @@
 // qfuse explain: the placement, with the rule behind each decision.
-#include "placement_options.hpp"
-#include "verbs.hpp"
+#pragma once
 
-#include "qfuse/autotune/regions_text.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/command/placement_options.hpp"
+#include "qfuse/command/program.hpp"
+
 
 #include <iostream>
 #include <memory>
 #include <string>
 
-namespace qfuse::cli {
-namespace {
+namespace qfuse::command::detail {
 
 struct Explain {
   std::string model;
@@ -19,24 +18,22 @@ struct Explain {
   bool regions = false;
   PlacementOptions placement;
 
-  void run() const {
-    const Placement placed = place(load(model), placement.target(), placement.plan_options());
+  void run(const Program& program) const {
+    const Placement placed = place(load(model), placement.target(program), placement.plan_options());
     Console::stop_if_interrupted();
     if (!picture.empty()) {
-      detail::refuse_source(placed.model, picture);
-      detail::write_file(picture, to_dot(placed));
+      check_output(picture, placed.model);
+      StagedFile(picture, to_dot(placed)).commit();
     }
     if (regions) {
-      std::cout << detail::describe_regions(placed.model.graph);
+      std::cout << regions_table(placed.model);
     } else {
       std::cout << (json ? to_json(placed) : to_table(placed));
     }
   }
 };
 
-} // namespace
-
-void add_explain(CLI::App& app, Console& /*console*/) {
+inline void add_explain(CLI::App& app, Program& program) {
   const auto explain = std::make_shared<Explain>();
   CLI::App& verb = *app.add_subcommand("explain", "Show where Q/DQ goes, and by which rule");
   verb.add_option("model", explain->model, "The float model")->required();
@@ -44,8 +41,8 @@ void add_explain(CLI::App& app, Console& /*console*/) {
   verb.add_option("--dot", explain->picture, "Also write a Graphviz picture to this file");
   verb.add_flag("--regions", explain->regions, "Print the autotuner's regions instead")
       ->excludes(json);
-  explain->placement.add_to(verb);
-  verb.callback([explain] { explain->run(); });
+  explain->placement.add_to(verb, program);
+  verb.callback([explain, &program] { explain->run(program); });
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

@@ -1,6 +1,8 @@
 // Turns ModelOpt's INT8 command lines into qfuse's.
 #pragma once
 
+#include "qfuse/command/program.hpp"
+
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -9,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace qfuse::cli {
+namespace qfuse::command::detail {
 
 /// Splits "--name=value" in two, and gives each option its usual name.
 inline std::vector<std::string> with_usual_names(const std::vector<std::string>& words) {
@@ -39,7 +41,7 @@ inline std::vector<std::string> with_usual_names(const std::vector<std::string>&
 }
 
 /// The words after the program's name, as the parser wants them.
-inline std::vector<std::string> translate(const std::vector<std::string>& given) {
+inline std::vector<std::string> translate(const std::vector<std::string>& given, const Program& program) {
   std::vector<std::string> words = with_usual_names(given);
   const auto take = [&words](const std::string& name,
                              bool has_value) -> std::optional<std::string> {
@@ -56,7 +58,7 @@ inline std::vector<std::string> translate(const std::vector<std::string>& given)
   };
   for (const char* name : {"--quantize-mode", "--quant-type"}) {
     if (const auto mode = take(name, true); mode && *mode != "int8") {
-      throw CLI::ValidationError(name, "qfuse quantizes to int8 only");
+      throw CLI::ValidationError(name, program.name + " quantizes to int8 only");
     }
   }
   const bool dla = take("--target-dla", false).has_value();
@@ -70,7 +72,7 @@ inline std::vector<std::string> translate(const std::vector<std::string>& given)
   }
   const bool has_target = std::find(words.begin(), words.end(), "--target") != words.end();
   if (dla || (model && !has_target)) {
-    words.insert(words.end(), {"--target", dla ? "dla" : "tensorrt"});
+    words.insert(words.end(), {"--target", dla ? "dla" : program.default_target("tensorrt")});
   }
   return words;
 }
@@ -85,4 +87,4 @@ inline std::string as_given(const std::string& usual, const std::vector<std::str
   return usual;
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

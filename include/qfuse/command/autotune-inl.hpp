@@ -1,11 +1,11 @@
 // qfuse autotune: searches for the fastest placement by measuring.
-#include "calibration_options.hpp"
-#include "placement_options.hpp"
-#include "verbs.hpp"
+#pragma once
 
+#include "qfuse/command/calibration_options.hpp"
+#include "qfuse/command/placement_options.hpp"
+#include "qfuse/command/program.hpp"
 #include "qfuse/adapters/trtexec.hpp"
 #include "qfuse/adapters/yaml.hpp"
-#include "qfuse/autotune/autotune.hpp"
 
 #include <chrono>
 #include <cmath>
@@ -16,13 +16,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
-namespace qfuse::cli {
-namespace {
+namespace qfuse::command::detail {
 
 using Path = std::filesystem::path;
 
@@ -32,30 +30,11 @@ struct Mode {
   std::size_t timing_runs;
 };
 
-const std::map<std::string, Mode> modes = {
+inline const std::map<std::string, Mode> modes = {
     {"quick", {30, 10, 50}}, {"default", {50, 50, 100}}, {"extensive", {200, 50, 200}}};
 
-/// One glob a line. Blank lines, and those that start with '#', are skipped.
-std::vector<std::string> read_globs(const Path& path) {
-  std::string text(detail::MappedFile(path).text());
-  if (constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-      text.starts_with(byte_order_mark)) {
-    text.erase(0, byte_order_mark.size());
-  }
-  std::vector<std::string> globs;
-  for (std::string& line : CLI::detail::split(text, '\n')) {
-    if (!CLI::detail::trim(line).empty() && !line.starts_with('#')) {
-      globs.push_back(line);
-    }
-  }
-  if (globs.empty()) {
-    throw DataError("the node filter " + detail::in_quotes(path.string()) + " lists no names");
-  }
-  return globs;
-}
-
 /// Splits at spaces outside quotes, and drops the quotes. Nothing else has a meaning.
-std::vector<std::string> split_words(const std::string& text) {
+inline std::vector<std::string> split_words(const std::string& text) {
   std::vector<std::string> words(1);
   char quote = 0;
   for (const char next : text) {
@@ -74,7 +53,7 @@ std::vector<std::string> split_words(const std::string& text) {
   return words;
 }
 
-Path resolved(const Path& path) {
+inline Path resolved(const Path& path) {
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
 }
 
@@ -105,7 +84,16 @@ struct Autotune {
   std::string trtexec_arguments;
   std::optional<double> trtexec_timeout;
 
-  static bool on_trtexec(const Target& target) { return target.name() != "onnxruntime"; }
+  [[nodiscard]] bool asks_for_trtexec() const {
+    return use_trtexec || !trtexec.empty() || !timing_cache.empty() || !plugins.empty() ||
+           !trtexec_arguments.empty() || trtexec_timeout;
+  }
+
+  /// A target with a name of its own is timed by ONNX Runtime unless trtexec is asked for.
+  [[nodiscard]] bool on_trtexec(const Target& target) const {
+    return target.name() == "tensorrt" || target.name() == "dla" ||
+           (target.name() != "onnxruntime" && asks_for_trtexec());
+  }
 
   [[nodiscard]] Path model_path() const {
     return output.empty() ? Path(output_folder) / "optimized_final.onnx" : Path(output);
@@ -138,9 +126,7 @@ struct Autotune {
     if (calibration.data.empty() && !on_trtexec(target)) {
       throw CLI::ValidationError("--calibration-data", "ONNX Runtime needs a sample to time");
     }
-    if (!on_trtexec(target) &&
-        (use_trtexec || !trtexec.empty() || !timing_cache.empty() || !plugins.empty() ||
-         !trtexec_arguments.empty() || trtexec_timeout)) {
+    if (!on_trtexec(target) && asks_for_trtexec()) {
       throw CLI::ValidationError("--target", "trtexec and its options need tensorrt or dla");
     }
     if (on_trtexec(target) && timing_threads != 1) {
@@ -152,7 +138,7 @@ struct Autotune {
     if (std::error_code error; !output_folder.empty()) {
       std::filesystem::create_directories(output_folder, error);
       if (error) {
-        detail::fail_on_file("create the folder", output_folder, error.value());
+        throw FileError("cannot create the folder " + in_quotes(output_folder) + ": " + error.message());
       }
     }
     std::vector<Path> written = {model_path()};
@@ -165,15 +151,14 @@ struct Autotune {
     std::vector<Path> taken = {pattern_cache, node_filter, trtexec};
     taken.insert(taken.end(), plugins.begin(), plugins.end());
     for (const Path& path : written) {
-      detail::refuse_source(input, path);
+      check_output(path, input, calibration.inputs());
       if (search.qdq_baseline) {
-        detail::refuse_source(*search.qdq_baseline, path);
+        check_output(path, *search.qdq_baseline);
       }
-      calibration.check_output(path);
       for (const Path& other : taken) {
         if (!other.empty() &&
-            (detail::same_file(path, other) || resolved(path) == resolved(other))) {
-          throw FileError("cannot write " + detail::in_quotes(path.string()) +
+            (same_file(path, other) || resolved(path) == resolved(other))) {
+          throw FileError("cannot write " + in_quotes(path.string()) +
                           ": it is also an input, or another output; choose another path");
         }
       }
@@ -189,7 +174,7 @@ struct Autotune {
       search.time_budget.emplace(*time_budget);
     }
     if (!node_filter.empty()) {
-      search.node_filter = read_globs(node_filter);
+      search.node_filter = load_node_filter(node_filter);
     }
     if (!pattern_cache.empty()) {
       search.cache = load_pattern_cache(pattern_cache);
@@ -218,38 +203,33 @@ struct Autotune {
   }
 
   [[nodiscard]] Tuned tuned(const Model& input, const QuantizeOptions& options,
-                            const SearchOptions& search, Console& console) const {
-    namespace tuning = detail::tuning;
+                            const SearchOptions& search) const {
     const Runtime runtime = calibration.runtime();
-    std::optional<SampleFiles> samples;
-    std::optional<detail::Harness> harness;
-    if (!calibration.data.empty()) {
-      harness.emplace(input, runtime, samples.emplace(calibration.data), options.plan.shapes,
-                      options.threads, options.progress);
-    }
-    const auto ranges = [&](const Model& prepared, const std::vector<Value>& values) {
-      return calibration.ranges(input, prepared, values, *options.target, options.plan.shapes,
-                                console);
-    };
     const auto tune_by = [&](const Benchmark auto& benchmark) {
-      return tuning::tune(input, *options.target, ranges, harness ? &*harness : nullptr,
-                          tuning::erase_benchmark(benchmark), options, search);
+      if (!calibration.cache.empty()) {
+        return autotune(input, load_calibration_cache(calibration.cache), benchmark, options, search);
+      }
+      if (!calibration.stats.empty()) {
+        return autotune(input, calibration.statistics(input), benchmark, options, search);
+      }
+      return autotune(input, runtime, SampleFiles(calibration.data), benchmark, options, search);
     };
     try {
-      return on_trtexec(*options.target)
-                 ? tune_by(trtexec_benchmark(options))
-                 : tune_by(RunnerBenchmark(runtime, harness->samples().first(),
-                                           {timing_threads,
-                                            warmup_runs.value_or(modes.at(mode).warmup_runs),
-                                            timing_threads == 1}));
-    } catch (const tuning::StateMismatch& error) {
-      throw DataError("cannot resume from " + detail::in_quotes(state_path().string()) + ": " +
+      if (on_trtexec(*options.target)) {
+        return tune_by(trtexec_benchmark(options));
+      }
+      return tune_by(RunnerBenchmark(
+          runtime, first_sample(input, runtime, SampleFiles(calibration.data), options.plan.shapes),
+          {timing_threads, warmup_runs.value_or(modes.at(mode).warmup_runs), timing_threads == 1}));
+    } catch (const StateMismatch& error) {
+      throw DataError("cannot resume from " + in_quotes(state_path().string()) + ": " +
                       error.what());
     }
   }
 
-  void run(Console& console) const {
-    const QuantizeOptions options{.target = placement.target(),
+  void run(Program& program) const {
+    Console& console = program.console;
+    const QuantizeOptions options{.target = placement.target(program),
                                   .plan = placement.plan_options(),
                                   .method = calibration.method,
                                   .min_sqnr = min_sqnr,
@@ -262,7 +242,7 @@ struct Autotune {
     if (std::filesystem::exists(state_path())) {
       search.state = load_tuning_state(state_path());
     }
-    const Tuned result = tuned(input, options, search, console);
+    const Tuned result = tuned(input, options, search);
     Console::stop_if_interrupted();
     const std::size_t after = save(result.model, model_path());
     if (!state_path().empty()) {
@@ -271,19 +251,22 @@ struct Autotune {
     if (!result.warning.empty()) {
       console.warn(result.warning);
     }
+    if (!on_trtexec(*options.target) && !options.target->format().run_optimized) {
+      console.warn("the times are ONNX Runtime's on this processor, and may say little of " + options.target->name() + "; to time that, name a program with --trtexec");
+    }
     const auto ms = [](double latency) {
       return std::isfinite(latency) ? fixed(latency, 3) + " ms" : "unusable";
     };
     console.say("Tuned " + ms(result.latency_ms) + ", float " + ms(result.float_ms) + ", rules " +
                 ms(result.rules_ms) + "; new measurements: " + std::to_string(result.measurements));
-    console.say("Wrote " + detail::printable(model_path().string()) + " for " +
+    console.say("Wrote " + printable(model_path().string()) + " for " +
                 options.target->name() + ": " + std::to_string(result.quantized_layers) + " of " +
                 std::to_string(result.layers) + " layers quantized, " +
-                file_size(detail::stored_size(input)) + " -> " + file_size(after));
+                file_size(saved_size(input)) + " -> " + file_size(after));
   }
 };
 
-void add_benchmark_options(CLI::App& verb, Autotune& job) {
+inline void add_benchmark_options(CLI::App& verb, Autotune& job) {
   const CLI::Range count(1, 1'000'000);
   verb.add_option("--warmup-runs", job.warmup_runs, "Runs before timing, of at most 10 ms each")
       ->check(CLI::Range(0, 1'000'000));
@@ -305,9 +288,7 @@ void add_benchmark_options(CLI::App& verb, Autotune& job) {
                   "More arguments for trtexec, in one word");
 }
 
-} // namespace
-
-void add_autotune(CLI::App& app, Console& console) {
+inline void add_autotune(CLI::App& app, Program& program) {
   const auto job = std::make_shared<Autotune>();
   CLI::App& verb = *app.add_subcommand("autotune", "Search for the fastest placement by measuring");
   verb.add_option("model", job->model, "The float model")->required();
@@ -315,7 +296,7 @@ void add_autotune(CLI::App& app, Console& console) {
   verb.add_option("--output-dir", job->output_folder,
                   "A folder for the model, the state and the cache");
   job->calibration.add_to(verb);
-  job->placement.add_to(verb);
+  job->placement.add_to(verb, program);
   verb.add_option("--min-sqnr", job->min_sqnr, "A floor for the worst output, in dB")
       ->check(CLI::Range(-1000.0, 1000.0));
   verb.add_option("--mode", job->mode, "How long to search")
@@ -335,7 +316,7 @@ void add_autotune(CLI::App& app, Console& console) {
   verb.add_option("--node-filter-list", job->node_filter,
                   "A file of globs; only patterns with such a node are tuned");
   add_benchmark_options(verb, *job);
-  verb.callback([job, &console] { job->run(console); });
+  verb.callback([job, &program] { job->run(program); });
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

@@ -1,15 +1,14 @@
 // What `simplify` and `lower` say of the rules that fired.
 #pragma once
 
-#include "console.hpp"
+#include "qfuse/command/console.hpp"
 
-#include "qfuse/rewrite/rewrite.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <string>
 
-namespace qfuse::cli {
+namespace qfuse::command::detail {
 
 /// A count in a column, and what was counted.
 inline std::string counted_line(std::size_t count, const std::string& what) {
@@ -23,4 +22,4 @@ inline void say_rules(Console& console, const RewriteReport& report) {
   }
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

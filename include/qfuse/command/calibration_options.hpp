@@ -1,11 +1,8 @@
 // The options that say where ranges come from, which several verbs share.
 #pragma once
 
-#include "console.hpp"
-
+#include "qfuse/command/console.hpp"
 #include "qfuse/adapters/sample_files.hpp"
-#include "qfuse/calibrate/statistics.hpp"
-#include "qfuse/model/save.hpp"
 #include "qfuse/qfuse.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -20,7 +17,7 @@
 #include <string>
 #include <vector>
 
-namespace qfuse::cli {
+namespace qfuse::command::detail {
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
 using Runtime = OnnxRuntimeWithOps;
@@ -60,7 +57,7 @@ struct CalibrationOptions {
   std::string data;
   std::string cache;
   std::vector<std::string> stats;
-  Method method = detail::default_method;
+  Method method = QuantizeOptions().method;
   std::size_t threads = 0;
   std::vector<std::filesystem::path> custom_ops;
 
@@ -88,57 +85,21 @@ struct CalibrationOptions {
 
   [[nodiscard]] bool given() const { return !data.empty() || !cache.empty() || !stats.empty(); }
 
-  /// Refuses, before any long work, a path that cannot be written or that is among these inputs.
-  void check_output(const std::filesystem::path& path) const {
-    std::vector<std::filesystem::path> inputs(stats.begin(), stats.end());
-    inputs.emplace_back(cache);
-    inputs.insert(inputs.end(), custom_ops.begin(), custom_ops.end());
+  /// The files that these options name.
+  [[nodiscard]] std::vector<std::filesystem::path> inputs() const {
+    std::vector<std::filesystem::path> files(stats.begin(), stats.end());
+    files.emplace_back(cache);
+    files.insert(files.end(), custom_ops.begin(), custom_ops.end());
     if (!data.empty()) {
       const SampleFiles samples(data);
-      inputs.insert(inputs.end(), samples.files().begin(), samples.files().end());
+      files.insert(files.end(), samples.files().begin(), samples.files().end());
     }
-    for (const std::filesystem::path& input : inputs) {
-      if (detail::same_file(input, path) ||
-          (detail::same_file(input, path.parent_path()) && std::filesystem::exists(path))) {
-        throw FileError("cannot write " + detail::in_quotes(path.string()) +
-                        ": it is one of the inputs; choose another path");
-      }
-    }
-    const detail::AtomicFile trial(path);
+    return files;
   }
 
-  /// All the statistics files, merged.
   [[nodiscard]] Statistics statistics(const Model& model) const {
-    const std::uint64_t fingerprint = detail::fingerprint(model.graph);
-    Statistics merged;
-    for (const std::string& path : stats) {
-      const Statistics shard = load_statistics(path);
-      if (shard.fingerprint != fingerprint) {
-        throw DataError("cannot use " + detail::in_quotes(path) +
-                        ": it was collected on another model, or another version of this one; "
-                        "calibrate this model");
-      }
-      merged.merge(shard);
-    }
-    return merged;
-  }
-
-  /// Ranges for `values` of `prepared`: from the cache or statistics if given, or else the samples.
-  [[nodiscard]] Ranges ranges(const Model& model, const Model& prepared,
-                              const std::vector<Value>& values, const Target& target,
-                              const InputShapes& shapes, Console& console) const {
-    if (!cache.empty()) {
-      return load_calibration_cache(cache);
-    }
-    const bool symmetric = target.format().symmetric;
-    if (!stats.empty()) {
-      return detail::ranges_of(statistics(model), values, method, symmetric);
-    }
-    const Runtime runner = runtime();
-    const SampleFiles samples(data);
-    const detail::Harness harness(model, runner, samples, shapes, threads, console.progress());
-    return detail::measure_ranges(harness, prepared, values, method, symmetric);
+    return load_statistics_for(model, {stats.begin(), stats.end()});
   }
 };
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

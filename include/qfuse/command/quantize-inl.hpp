@@ -1,12 +1,12 @@
 // qfuse quantize: a float model to an INT8 Q/DQ model.
-#include "calibration_options.hpp"
-#include "placement_options.hpp"
-#include "verbs.hpp"
+#pragma once
 
-#include "qfuse/calibrate/cache.hpp"
+#include "qfuse/command/calibration_options.hpp"
+#include "qfuse/command/placement_options.hpp"
+#include "qfuse/command/program.hpp"
+
 
 #include <filesystem>
-#include <list>
 #include <memory>
 #include <optional>
 #include <set>
@@ -14,10 +14,9 @@
 #include <utility>
 #include <vector>
 
-namespace qfuse::cli {
-namespace {
+namespace qfuse::command::detail {
 
-std::filesystem::path default_output(const std::filesystem::path& model) {
+inline std::filesystem::path default_output(const std::filesystem::path& model) {
   std::string name = model.filename().string();
   if (const std::size_t suffix = name.find(".onnx"); suffix != std::string::npos) {
     name.erase(suffix, 5);
@@ -26,7 +25,7 @@ std::filesystem::path default_output(const std::filesystem::path& model) {
 }
 
 /// As in "21.3 dB at the worst output, 0.52 times float's time, 20 layers on integers".
-std::string findings(const CheckResult& check) {
+inline std::string findings(const CheckResult& check) {
   std::optional<double> worst;
   for (const CheckResult::Output& output : check.outputs) {
     worst = output.sqnr && (!worst || output.sqnr < worst) ? output.sqnr : worst;
@@ -46,15 +45,15 @@ std::string findings(const CheckResult& check) {
          " times float's time (" + fixed(check.times->quantized_ms, 2) + " ms on one thread)";
 }
 
-void show(const Summary& summary, const std::filesystem::path& path, Console& console) {
+inline void show(const Summary& summary, const std::filesystem::path& path, Console& console) {
   for (const auto& [reason, nodes] : summary.float_nodes) {
-    console.say("Left float " + reason + ": " + detail::joined(nodes));
+    console.say("Left float " + reason + ": " + printable(joined(nodes)));
   }
   for (const auto& [op, share, reason] : summary.float_weights) {
-    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + detail::printable(op) +
+    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) +
                 ": " + reason);
   }
-  console.say("Wrote " + detail::printable(path.string()) + " for " + summary.target + ": " +
+  console.say("Wrote " + printable(path.string()) + " for " + summary.target + ": " +
               std::to_string(summary.quantized_layers) + " of " + std::to_string(summary.layers) +
               " layers quantized, " + file_size(summary.float_bytes) + " -> " +
               file_size(summary.bytes));
@@ -107,12 +106,11 @@ struct Quantize {
       if (written.empty()) {
         continue;
       }
-      detail::refuse_source(input, written);
-      calibration.check_output(written);
+      check_output(written, input, calibration.inputs());
       if (!taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(written)))
                .second) {
         throw FileError("two of the model, the cache and the report would both go to " +
-                        detail::in_quotes(written.string()));
+                        in_quotes(written.string()));
       }
     }
   }
@@ -140,26 +138,27 @@ struct Quantize {
   /// ones all stay.
   void write(const Calibrated& result, const Summary& summary,
              const std::filesystem::path& path) const {
-    std::list<detail::AtomicFile> drafts;
+    std::vector<StagedFile> drafts;
     if (!written_cache.empty()) {
-      drafts.emplace_back(written_cache).write(detail::format_calibration_cache(result.ranges));
+      drafts.emplace_back(written_cache, to_calibration_cache(result.ranges));
     }
     if (!report.empty()) {
-      drafts.emplace_back(report).write(to_json(summary));
+      drafts.emplace_back(report, to_json(summary));
     }
     save(result.model, path);
-    for (detail::AtomicFile& draft : drafts) {
+    for (const StagedFile& draft : drafts) {
       draft.commit();
     }
   }
 
-  void run(Console& console) const {
+  void run(Program& program) const {
+    Console& console = program.console;
     check_words(console);
     const std::filesystem::path path =
         output.empty() ? default_output(model) : std::filesystem::path(output);
     Model input = load(model);
     check_outputs(input, path);
-    const QuantizeOptions options{.target = placement.target(),
+    const QuantizeOptions options{.target = placement.target(program),
                                   .plan = placement.plan_options(),
                                   .method = calibration.method,
                                   .effort = effort == "best" ? Effort::best : Effort::fast,
@@ -179,9 +178,7 @@ struct Quantize {
   }
 };
 
-} // namespace
-
-void add_quantize(CLI::App& app, Console& console) {
+inline void add_quantize(CLI::App& app, Program& program) {
   const auto job = std::make_shared<Quantize>();
   CLI::App& verb = *app.add_subcommand("quantize", "Turn a float model into an INT8 Q/DQ model");
   verb.add_option("model", job->model, "The float model")->required();
@@ -197,8 +194,8 @@ void add_quantize(CLI::App& app, Console& console) {
                   "Leave layers float until the worst output has this many dB");
   verb.add_flag("--no-check", job->no_check, "Do not run the result before writing it");
   verb.add_option("--report", job->report, "Also write the summary and the check as JSON");
-  job->placement.add_to(verb);
-  verb.callback([job, &console] { job->run(console); });
+  job->placement.add_to(verb, program);
+  verb.callback([job, &program] { job->run(program); });
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

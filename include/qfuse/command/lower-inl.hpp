@@ -1,20 +1,23 @@
 // qfuse lower: a Q/DQ model to integer operators.
-#include "rewrite_summary.hpp"
-#include "verbs.hpp"
+#pragma once
 
-#include "qfuse/model/save.hpp"
+#include "qfuse/command/rewrite_summary.hpp"
+#include "qfuse/command/program.hpp"
 
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace qfuse::cli {
-namespace {
+namespace qfuse::command::detail {
 
 /// One line for each operator and reason, with the first node that it holds for.
-void say_float_nodes(Console& console, const LowerReport& report) {
+inline void say_float_nodes(Console& console, const LowerReport& report) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
   for (const auto& node : report.left_in_float) {
     groups[{node.op, node.reason}].push_back(node.name);
@@ -24,9 +27,9 @@ void say_float_nodes(Console& console, const LowerReport& report) {
   }
   for (const auto& [kind, names] : groups) {
     const std::string example =
-        detail::in_quotes(names.front()) + (names.size() > 1 ? ", ..." : "");
+        in_quotes(names.front()) + (names.size() > 1 ? ", ..." : "");
     console.say(counted_line(names.size(),
-                             detail::printable(kind.first) + " (" + example + "): " + kind.second));
+                             printable(kind.first) + " (" + example + "): " + kind.second));
   }
 }
 
@@ -37,7 +40,7 @@ struct LowerCommand {
 
   void run(Console& console) const {
     Model model = load(source);
-    detail::refuse_source(model, output);
+    check_output(output, model);
     const std::size_t nodes = model.graph.nodes().size();
     const LowerReport report = lower(model, options);
     Console::stop_if_interrupted();
@@ -51,14 +54,12 @@ struct LowerCommand {
                          "model first"
                        : "nothing was lowered: no Q/DQ group has an integer form");
     }
-    console.say("wrote " + detail::printable(output) + ": " + std::to_string(nodes) + " nodes -> " +
+    console.say("wrote " + printable(output) + ": " + std::to_string(nodes) + " nodes -> " +
                 std::to_string(model.graph.nodes().size()) + ", " + file_size(size));
   }
 };
 
-} // namespace
-
-void add_lower(CLI::App& app, Console& console) {
+inline void add_lower(CLI::App& app, Program& program) {
   const auto command = std::make_shared<LowerCommand>();
   CLI::App* verb = app.add_subcommand("lower", "Turn a Q/DQ model into integer operators");
   verb->add_option("model", command->source, "The Q/DQ model")->required();
@@ -70,7 +71,7 @@ void add_lower(CLI::App& app, Console& console) {
       ->excludes(channels_last);
   verb->add_flag("--unsigned-weights", command->options.unsigned_weights,
                  "Store weights as uint8: slower, but never saturates on x86 without VNNI");
-  verb->callback([command, &console] { command->run(console); });
+  verb->callback([command, &program] { command->run(program.console); });
 }
 
-} // namespace qfuse::cli
+} // namespace qfuse::command::detail

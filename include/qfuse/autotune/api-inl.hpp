@@ -1,0 +1,52 @@
+// The definitions for api.hpp, apart from the search itself.
+#pragma once
+
+#include "qfuse/autotune/api.hpp"
+#include "qfuse/autotune/autotune.hpp"
+#include "qfuse/autotune/regions_text.hpp"
+#include "qfuse/support/file.hpp"
+#include "qfuse/support/linkage.hpp"
+
+#include <sstream>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+
+template <IsModel M>
+Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
+                         const QuantizeOptions& options, const SearchOptions& search) {
+  if (statistics.fingerprint != fingerprint(model.graph)) {
+    throw DataError("the statistics were collected on another model, or another version of this one; calibrate this model");
+  }
+  const Target target = target_of<M>(options);
+  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values) {
+    return ranges_of(statistics, values, options.method, target.format().symmetric);
+  };
+  return tune(model, target, look_up, nullptr, std::move(benchmark), options, search);
+}
+
+QFUSE_INLINE std::vector<std::string> load_node_filter(const std::filesystem::path& path) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  constexpr std::string_view blanks = " \t\r\v\f";
+  const std::string text(detail::MappedFile(path).text());
+  std::istringstream lines(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  std::vector<std::string> globs;
+  for (std::string line; std::getline(lines, line);) {
+    line.erase(line.find_last_not_of(blanks) + 1);
+    line.erase(0, line.find_first_not_of(blanks));
+    if (!line.empty() && !line.starts_with('#')) {
+      globs.push_back(line);
+    }
+  }
+  if (globs.empty()) {
+    throw DataError("the node filter " + detail::in_quotes(path.string()) + " lists no names");
+  }
+  return globs;
+}
+
+QFUSE_INLINE std::string regions_table(const Model& prepared) {
+  return detail::describe_regions(prepared.graph);
+}
+
+} // namespace qfuse

@@ -1,0 +1,120 @@
+// The definitions for command.hpp: parsing, signals and exit codes.
+#pragma once
+
+#include "qfuse/command/autotune-inl.hpp"
+#include "qfuse/command/calibrate-inl.hpp"
+#include "qfuse/command/command.hpp"
+#include "qfuse/command/compare-inl.hpp"
+#include "qfuse/command/explain-inl.hpp"
+#include "qfuse/command/lower-inl.hpp"
+#include "qfuse/command/quantize-inl.hpp"
+#include "qfuse/command/simplify-inl.hpp"
+#include "qfuse/command/spellings.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdint>
+#include <exception>
+#include <iostream>
+#include <new>
+#include <string>
+#include <utility>
+#include <vector>
+
+#if defined(QFUSE_COMMAND_IMPLEMENTATION) || defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_COMMAND_INLINE
+#else
+#define QFUSE_COMMAND_INLINE inline
+#endif
+
+namespace qfuse {
+namespace command::detail {
+
+enum Exit : std::uint8_t { success = 0, failure = 1, misuse = 2, interrupt = 130 };
+
+/// The first signal lets the work stop at a safe point. A second one ends the process at once.
+inline void on_signal(int /*number*/) {
+  if (interrupted != 0) {
+    ::_exit(interrupt);
+  }
+  interrupted = 1;
+}
+
+inline void refuse_unknown_words(const CLI::App& app, const std::vector<std::string>& given) {
+  const std::vector<std::string> unknown = app.remaining(true);
+  const auto option = std::find_if(unknown.begin(), unknown.end(), [](const std::string& word) {
+    return word.starts_with('-') && word != "--";
+  });
+  if (option != unknown.end()) {
+    throw CLI::ValidationError(as_given(*option, given), app.get_name() + " has no such option here");
+  }
+}
+
+inline void dispatch(const std::vector<std::string>& given, Program& program) {
+  CLI::App app("Quantizes and rewrites ONNX models.", program.name);
+  const std::string library = "qfuse " + std::string(version);
+  app.set_version_flag("--version", program.name == "qfuse" ? library : program.name + ", on " + library);
+  app.require_subcommand(1);
+  for (const auto add : {add_quantize, add_explain, add_calibrate, add_compare, add_simplify,
+                         add_lower, add_autotune}) {
+    add(app, program);
+  }
+  for (CLI::App* verb : app.get_subcommands([](CLI::App* /*verb*/) { return true; })) {
+    verb->add_flag("-q,--quiet", program.console.quiet, "Print only results, warnings and errors");
+  }
+  std::vector<std::string> words = translate(given, program);
+  std::reverse(words.begin(), words.end());
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError&) {
+    refuse_unknown_words(app, given);
+    throw;
+  }
+  if (!std::cout.flush()) {
+    throw FileError("cannot write to standard output");
+  }
+}
+
+inline Exit run(const std::vector<std::string>& given, Program program) {
+  static_cast<void>(std::signal(SIGINT, on_signal));
+  static_cast<void>(std::signal(SIGTERM, on_signal));
+  // A file size limit then fails the write, which removes the draft.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  const auto fail = [&program](Exit code, const std::string& message) {
+    program.console.complain(message);
+    return code;
+  };
+  try {
+    dispatch(given, program);
+    return success;
+  } catch (const CLI::Error& error) {
+    return fail(misuse, printable(error.what()) + "; see " + program.name + " --help");
+  } catch (const std::bad_alloc&) {
+    return fail(failure, "error: out of memory");
+  } catch (const std::exception& error) {
+    return interrupted != 0 ? fail(interrupt, "interrupted")
+                            : fail(failure, std::string("error: ") + error.what());
+  }
+}
+
+} // namespace command::detail
+
+QFUSE_COMMAND_INLINE Command::Command(std::string name) : name_(std::move(name)) {}
+
+QFUSE_COMMAND_INLINE Command& Command::add_target(Target target) {
+  targets_.push_back(std::move(target));
+  return *this;
+}
+
+QFUSE_COMMAND_INLINE Command& Command::add_pass(const std::string& name, std::function<RewriteReport(Model&)> pass) {
+  passes_[name] = std::move(pass);
+  return *this;
+}
+
+QFUSE_COMMAND_INLINE int Command::run(int argc, const char* const* argv) const {
+  return command::detail::run({argv + std::min(argc, 1), argv + argc}, {name_, targets_, passes_});
+}
+
+} // namespace qfuse

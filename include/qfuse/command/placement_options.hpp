@@ -1,0 +1,84 @@
+// The options that decide where Q/DQ goes, which several verbs share.
+#pragma once
+
+#include "qfuse/command/program.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <cstddef>
+#include <string>
+#include <system_error>
+
+namespace qfuse::command::detail {
+
+/// Reads "x:1x3x224x224,mask:1x128". A name may hold colons.
+inline InputShapes parse_shapes(const std::string& text) {
+  InputShapes shapes;
+  for (const std::string& entry : CLI::detail::split(text, ',')) {
+    const std::size_t colon = entry.rfind(':');
+    const auto wrong = [&] {
+      return CLI::ValidationError("--calibration-shapes",
+                                  in_quotes(entry) +
+                                      " is not a new NAME:EXTENTxEXTENT..., as in x:1x3x224x224");
+    };
+    if (colon == std::string::npos || shapes.contains(entry.substr(0, colon))) {
+      throw wrong();
+    }
+    Shape& shape = shapes[entry.substr(0, colon)];
+    const char* const end = entry.data() + entry.size();
+    for (const char* next = entry.data() + colon; next != end && colon + 1 < entry.size();) {
+      const auto read = std::from_chars(next + 1, end, shape.emplace_back());
+      next = read.ptr;
+      if (read.ec != std::errc() || shape.back() < 0 || (next != end && *next != 'x')) {
+        throw wrong();
+      }
+    }
+  }
+  return shapes;
+}
+
+inline void add_shapes_option(CLI::App& verb, InputShapes& shapes) {
+  verb.add_option_function<std::string>(
+      "--calibration-shapes", [&shapes](const std::string& text) { shapes = parse_shapes(text); },
+      "Shapes for dynamic inputs, as in x:1x3x224x224,mask:1x128");
+}
+
+class PlacementOptions {
+public:
+  /// This object must outlive the parse.
+  void add_to(CLI::App& verb, const Program& program) {
+    target_ = program.default_target("onnxruntime");
+    verb.add_option("--target", target_, "Whose fusion rules apply")
+        ->check(CLI::IsMember(program.target_names()))
+        ->capture_default_str();
+  verb.add_option("--nodes-to-exclude", options_.nodes_to_exclude,
+                  "Names or regular expressions of nodes that stay float");
+  verb.add_option("--nodes-to-quantize", options_.nodes_to_quantize,
+                  "Names or regular expressions of the only nodes to quantize");
+  verb.add_option("--op-types-to-exclude", options_.op_types_to_exclude,
+                  "Operator types that stay float")
+      ->delimiter(',');
+  verb.add_option("--op-types-to-quantize", options_.op_types_to_quantize,
+                  "The only operator types to quantize")
+      ->delimiter(',');
+    add_shapes_option(verb, options_.shapes);
+    verb.add_flag("--float-weights", float_weights_,
+                  "Keep weights float behind Q/DQ, and do not store them as int8");
+  }
+
+  [[nodiscard]] Target target(const Program& program) const {
+    Target target = program.target(target_);
+    target.format().float_weights |= float_weights_;
+    return target;
+  }
+
+  [[nodiscard]] const PlanOptions& plan_options() const { return options_; }
+
+private:
+  std::string target_;
+  bool float_weights_ = false;
+  PlanOptions options_;
+};
+
+} // namespace qfuse::command::detail

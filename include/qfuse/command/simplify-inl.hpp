@@ -1,0 +1,90 @@
+// qfuse simplify: rewrites that leave a model's results as they are.
+#pragma once
+
+#include "qfuse/command/rewrite_summary.hpp"
+#include "qfuse/command/program.hpp"
+
+
+#include <CLI/CLI.hpp>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::command::detail {
+
+/// As in ", a, b".
+inline std::string added_pass_names(const Program& program) {
+  std::string names;
+  for (const auto& entry : program.passes) {
+    names += ", " + entry.first;
+  }
+  return names;
+}
+
+struct SimplifyCommand {
+  std::string source;
+  std::string output;
+  std::vector<std::string> passes;
+
+  /// Built-in passes that are named in a row make one step, and take turns until none finds more.
+  [[nodiscard]] std::vector<ModelPass> steps(const Program& program) const {
+    std::vector<ModelPass> chosen;
+    std::vector<Pass> row = passes.empty() ? SimplifyOptions().passes : std::vector<Pass>();
+    const auto end_row = [&] {
+      chosen.emplace_back([options = SimplifyOptions{std::exchange(row, {})}](Model& model) {
+        return simplify(model, options);
+      });
+    };
+    for (const std::string& name : passes) {
+      if (const auto added = program.passes.find(name); added != program.passes.end()) {
+        end_row();
+        chosen.emplace_back([&pass = added->second](Model& model) {
+          RewriteReport report = pass(model);
+          infer_shapes(model);
+          return report;
+        });
+        continue;
+      }
+      try {
+        row.push_back(pass_named(name));
+      } catch (const OptionError& error) {
+        throw CLI::ValidationError("--passes", error.what() + added_pass_names(program));
+      }
+    }
+    end_row();
+    return chosen;
+  }
+
+  void run(Program& program) const {
+    Console& console = program.console;
+    const std::vector<ModelPass> chosen = steps(program);
+    Model model = load(source);
+    check_output(output, model);
+    const std::size_t nodes = model.graph.nodes().size();
+    RewriteReport report;
+ for (const ModelPass& step : chosen) {
+ report += step(model);
+ }
+    Console::stop_if_interrupted();
+    const std::size_t size = save(model, output);
+    say_rules(console, report);
+    console.say("wrote " + printable(output) + ": " + std::to_string(nodes) + " nodes -> " +
+                std::to_string(model.graph.nodes().size()) + ", " + file_size(size));
+  }
+};
+
+inline void add_simplify(CLI::App& app, Program& program) {
+  const auto command = std::make_shared<SimplifyCommand>();
+  CLI::App* verb = app.add_subcommand("simplify", "Fold constants and remove needless operators");
+  verb->add_option("model", command->source, "The ONNX model")->required();
+  verb->add_option("-o,--output", command->output, "Where to write the result")->required();
+  verb->add_option("--passes", command->passes,
+                   "Any of fold-constants, fold-batch-norm, drop-no-ops, cancel-transposes" + added_pass_names(program) + " and pool-to-reduce, with commas between. Default: all but pool-to-reduce" + added_pass_names(program))
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  verb->callback([command, &program] { command->run(program); });
+}
+
+} // namespace qfuse::command::detail

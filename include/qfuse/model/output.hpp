@@ -1,0 +1,40 @@
+// What a program needs to write and show its results as safely as the command does.
+#pragma once
+
+#include "qfuse/model/model.hpp"
+#include "qfuse/support/text.hpp"
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+/// Escapes a name from a model or a file so that it is safe on one line of a terminal.
+using detail::printable;
+
+/// Whether two paths are one file, or would be once it is written.
+bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
+/// Throws `FileError` if `path` cannot be written, or is a file that the model was loaded from, one
+/// of `inputs`, or a file in a folder among them. Call it before long work.
+void check_output(const std::filesystem::path& path, const Model& model,
+                  const std::vector<std::filesystem::path>& inputs = {});
+
+/// The number of bytes that `save` would write. With external data it is an estimate.
+std::size_t saved_size(const Model& model);
+
+/// A file that is written beside its path and takes that place, all at once, only in `commit`.
+class StagedFile {
+public:
+  StagedFile(const std::filesystem::path& path, std::string_view bytes);
+
+  void commit() const { commit_(); }
+
+private:
+  std::function<void()> commit_;
+};
+
+} // namespace qfuse
