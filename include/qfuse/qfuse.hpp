@@ -7,6 +7,7 @@
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/lower/api.hpp"
 #include "qfuse/model/api.hpp"
+#include "qfuse/model/output.hpp"
 #include "qfuse/ops/linear.hpp"
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/quantize/api.hpp"
@@ -17,9 +18,11 @@
 
 #if QFUSE_DEFINITIONS
 #include "qfuse/accuracy/comparison-inl.hpp"
+#include "qfuse/accuracy/comparison_json-inl.hpp"
 #include "qfuse/accuracy/quantize.hpp"
 #include "qfuse/accuracy/summary-inl.hpp"
 #include "qfuse/accuracy/summary_json-inl.hpp"
+#include "qfuse/autotune/api-inl.hpp"
 #include "qfuse/autotune/autotune.hpp"
 #include "qfuse/calibrate/api-inl.hpp"
 #include "qfuse/calibrate/calibrate.hpp"
@@ -27,6 +30,7 @@
 #include "qfuse/lower/lower.hpp"
 #include "qfuse/model/api-inl.hpp"
 #include "qfuse/model/opset.hpp"
+#include "qfuse/model/output-inl.hpp"
 #include "qfuse/quantize/explain.hpp"
 #include "qfuse/quantize/picture-inl.hpp"
 #include "qfuse/quantize/planner-inl.hpp"
