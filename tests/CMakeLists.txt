@@ -66,6 +66,9 @@ if(TARGET one_call)
   qfuse_test(one_call COMMAND one_call "${demo}/fashion.onnx" "${demo}/calibration.npy" int8.onnx
              PRINTS "8 of 8 layers")
 endif()
+if(TARGET npu AND TARGET qfuse::onnxruntime)
+  qfuse_test(npu COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/npu.sh" $<TARGET_FILE:npu> "${demo}")
+endif()
 if(TARGET qfuse-cli)
   qfuse_test(command COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" $<TARGET_FILE:qfuse-cli>
              "${demo}" $<TARGET_EXISTS:qfuse::onnxruntime>)

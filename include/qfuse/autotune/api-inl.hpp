@@ -16,12 +16,10 @@ namespace qfuse {
 template <IsModel M>
 Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
                          const QuantizeOptions& options, const SearchOptions& search) {
-  if (statistics.fingerprint != fingerprint(model.graph)) {
-    throw DataError("the statistics were collected on another model, or another version of this one; calibrate this model");
-  }
+  require_same_model(statistics, model);
   const Target target = target_of<M>(options);
-  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values) {
-    return ranges_of(statistics, values, options.method, target.format().symmetric);
+  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values, const ScaleGroups& groups) {
+    return ranges_of(statistics, values, options.method, groups);
   };
   return tune(model, target, look_up, nullptr, std::move(benchmark), options, search);
 }
