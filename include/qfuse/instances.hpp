@@ -43,7 +43,7 @@ QFUSE_INSTANCE Tuned tune_on_samples(const Model&, const AnyRunner&, const AnySo
 QFUSE_INSTANCE Tuned tune_on_ranges(const Model&, const Ranges&, AnyBenchmark,
                                     const QuantizeOptions&, const SearchOptions&);
 QFUSE_INSTANCE Tuned tune_on_statistics(const Model&, const Statistics&, AnyBenchmark,
- const QuantizeOptions&, const SearchOptions&);
+                                        const QuantizeOptions&, const SearchOptions&);
 
 } // namespace tuning
 } // namespace detail

@@ -19,8 +19,8 @@ inline std::string json_figure(std::optional<double> number, int decimals) {
 }
 
 inline std::string json(const Comparison::Entry& entry) {
-  return "{\"name\": " + json_string(entry.name) +
-         ", \"sqnr_db\": " + json_figure(entry.sqnr, 2) + "}";
+  return "{\"name\": " + json_string(entry.name) + ", \"sqnr_db\": " + json_figure(entry.sqnr, 2) +
+         "}";
 }
 
 inline std::string json(const Comparison::Output& output) {
@@ -29,13 +29,11 @@ inline std::string json(const Comparison::Output& output) {
          ", \"cosine\": " + json_figure(output.cosine, 6) +
          ", \"top1_agreement\": " + json_figure(output.top1, 4) +
          ", \"resized_feeds\": " + std::to_string(output.resized_feeds) + ", \"why_unmeasured\": " +
-         (output.why_unmeasured.empty() ? "null" : json_string(output.why_unmeasured)) +
-         "}";
+         (output.why_unmeasured.empty() ? "null" : json_string(output.why_unmeasured)) + "}";
 }
 
 inline std::string json(const Comparison::Drop& drop) {
-  return "{\"name\": " + json_string(drop.name) +
-         ", \"op_type\": " + json_string(drop.op_type) +
+  return "{\"name\": " + json_string(drop.name) + ", \"op_type\": " + json_string(drop.op_type) +
          ", \"inputs_sqnr_db\": " + fixed(drop.inputs_sqnr, 2) +
          ", \"result_sqnr_db\": " + fixed(drop.result_sqnr, 2) + "}";
 }
@@ -56,7 +54,7 @@ template <std::movable T> std::string json(const std::vector<T>& items) {
 } // namespace detail::comparison_json
 
 QFUSE_INLINE std::string to_json(const Comparison& found) {
-using detail::comparison_json::json;
+  using detail::comparison_json::json;
   return "{\n  \"feeds\": " + std::to_string(found.feeds) +
          ",\n  \"float\": " + json(found.original) +
          ",\n  \"quantized\": " + json(found.quantized) +

@@ -14,10 +14,12 @@
 namespace qfuse {
 
 template <IsModel M>
-Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
-                         const QuantizeOptions& options, const SearchOptions& search) {
+Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics,
+                                         AnyBenchmark benchmark, const QuantizeOptions& options,
+                                         const SearchOptions& search) {
   if (statistics.fingerprint != fingerprint(model.graph)) {
-    throw DataError("the statistics were collected on another model, or another version of this one; calibrate this model");
+    throw DataError("the statistics were collected on another model, or another version of this "
+                    "one; calibrate this model");
   }
   const Target target = target_of<M>(options);
   const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values) {
@@ -30,7 +32,8 @@ QFUSE_INLINE std::vector<std::string> load_node_filter(const std::filesystem::pa
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   constexpr std::string_view blanks = " \t\r\v\f";
   const std::string text(detail::MappedFile(path).text());
-  std::istringstream lines(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  std::istringstream lines(
+      text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
   std::vector<std::string> globs;
   for (std::string line; std::getline(lines, line);) {
     line.erase(line.find_last_not_of(blanks) + 1);

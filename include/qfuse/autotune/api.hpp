@@ -104,12 +104,14 @@ Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
 template <IsModel M, std::same_as<Statistics> S, Benchmark B>
 Tuned autotune(const M& model, const S& statistics, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_statistics(model, statistics, detail::tuning::erase_benchmark(benchmark), options, search);
+  return detail::tuning::tune_on_statistics(
+      model, statistics, detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 /// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.
 template <Runner R, SampleSource S>
-Feed first_sample(const Model& model, const R& runner, const S& samples, const InputShapes& shapes = {}) {
+Feed first_sample(const Model& model, const R& runner, const S& samples,
+                  const InputShapes& shapes = {}) {
   return detail::first_feed(runner, samples, model, shapes);
 }
 

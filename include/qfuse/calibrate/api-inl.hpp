@@ -35,7 +35,8 @@ QFUSE_INLINE Statistics load_statistics(const std::filesystem::path& path) {
   }
 }
 
-QFUSE_INLINE Statistics load_statistics_for(const Model& model, const std::vector<std::filesystem::path>& paths) {
+QFUSE_INLINE Statistics load_statistics_for(const Model& model,
+                                            const std::vector<std::filesystem::path>& paths) {
   const std::uint64_t fingerprint = detail::fingerprint(model.graph);
   Statistics merged;
   for (const std::filesystem::path& path : paths) {

@@ -1,11 +1,11 @@
 // qfuse autotune: searches for the fastest placement by measuring.
 #pragma once
 
+#include "qfuse/adapters/trtexec.hpp"
+#include "qfuse/adapters/yaml.hpp"
 #include "qfuse/command/calibration_options.hpp"
 #include "qfuse/command/placement_options.hpp"
 #include "qfuse/command/program.hpp"
-#include "qfuse/adapters/trtexec.hpp"
-#include "qfuse/adapters/yaml.hpp"
 
 #include <chrono>
 #include <cmath>
@@ -138,7 +138,8 @@ struct Autotune {
     if (std::error_code error; !output_folder.empty()) {
       std::filesystem::create_directories(output_folder, error);
       if (error) {
-        throw FileError("cannot create the folder " + in_quotes(output_folder) + ": " + error.message());
+        throw FileError("cannot create the folder " + in_quotes(output_folder) + ": " +
+                        error.message());
       }
     }
     std::vector<Path> written = {model_path()};
@@ -156,8 +157,7 @@ struct Autotune {
         check_output(path, *search.qdq_baseline);
       }
       for (const Path& other : taken) {
-        if (!other.empty() &&
-            (same_file(path, other) || resolved(path) == resolved(other))) {
+        if (!other.empty() && (same_file(path, other) || resolved(path) == resolved(other))) {
           throw FileError("cannot write " + in_quotes(path.string()) +
                           ": it is also an input, or another output; choose another path");
         }
@@ -207,7 +207,8 @@ struct Autotune {
     const Runtime runtime = calibration.runtime();
     const auto tune_by = [&](const Benchmark auto& benchmark) {
       if (!calibration.cache.empty()) {
-        return autotune(input, load_calibration_cache(calibration.cache), benchmark, options, search);
+        return autotune(input, load_calibration_cache(calibration.cache), benchmark, options,
+                        search);
       }
       if (!calibration.stats.empty()) {
         return autotune(input, calibration.statistics(input), benchmark, options, search);
@@ -252,15 +253,16 @@ struct Autotune {
       console.warn(result.warning);
     }
     if (!on_trtexec(*options.target) && !options.target->format().run_optimized) {
-      console.warn("the times are ONNX Runtime's on this processor, and may say little of " + options.target->name() + "; to time that, name a program with --trtexec");
+      console.warn("the times are ONNX Runtime's on this processor, and may say little of " +
+                   options.target->name() + "; to time that, name a program with --trtexec");
     }
     const auto ms = [](double latency) {
       return std::isfinite(latency) ? fixed(latency, 3) + " ms" : "unusable";
     };
     console.say("Tuned " + ms(result.latency_ms) + ", float " + ms(result.float_ms) + ", rules " +
                 ms(result.rules_ms) + "; new measurements: " + std::to_string(result.measurements));
-    console.say("Wrote " + printable(model_path().string()) + " for " +
-                options.target->name() + ": " + std::to_string(result.quantized_layers) + " of " +
+    console.say("Wrote " + printable(model_path().string()) + " for " + options.target->name() +
+                ": " + std::to_string(result.quantized_layers) + " of " +
                 std::to_string(result.layers) + " layers quantized, " +
                 file_size(saved_size(input)) + " -> " + file_size(after));
   }

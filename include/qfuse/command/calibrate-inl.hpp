@@ -25,9 +25,8 @@ struct Calibrate {
                   {.shapes = shapes, .threads = source.threads, .progress = console.progress()});
     Console::stop_if_interrupted();
     save_statistics(statistics, output);
-    console.say("Wrote " + printable(output) + ": " +
-                std::to_string(statistics.tensor_count()) + " tensors over " +
-                std::to_string(statistics.feeds) + " feeds");
+    console.say("Wrote " + printable(output) + ": " + std::to_string(statistics.tensor_count()) +
+                " tensors over " + std::to_string(statistics.feeds) + " feeds");
   }
 };
 
@@ -41,6 +40,7 @@ inline void add_calibrate(CLI::App& app, Program& program) {
                   "Samples: an .npy or .npz file, or a folder")
       ->required();
   verb.add_option("--target", "Changes nothing, since the statistics serve every target")
+      ->type_name("TEXT")
       ->check(CLI::IsMember(program.target_names()));
   add_shapes_option(verb, job->shapes);
   add_threads_option(verb, job->source.threads);

@@ -1,8 +1,8 @@
 // The options that say where ranges come from, which several verbs share.
 #pragma once
 
-#include "qfuse/command/console.hpp"
 #include "qfuse/adapters/sample_files.hpp"
+#include "qfuse/command/console.hpp"
 #include "qfuse/qfuse.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME

@@ -46,14 +46,16 @@ inline void refuse_unknown_words(const CLI::App& app, const std::vector<std::str
     return word.starts_with('-') && word != "--";
   });
   if (option != unknown.end()) {
-    throw CLI::ValidationError(as_given(*option, given), app.get_name() + " has no such option here");
+    throw CLI::ValidationError(as_given(*option, given),
+                               app.get_name() + " has no such option here");
   }
 }
 
 inline void dispatch(const std::vector<std::string>& given, Program& program) {
   CLI::App app("Quantizes and rewrites ONNX models.", program.name);
   const std::string library = "qfuse " + std::string(version);
-  app.set_version_flag("--version", program.name == "qfuse" ? library : program.name + ", on " + library);
+  app.set_version_flag("--version",
+                       program.name == "qfuse" ? library : program.name + ", on " + library);
   app.require_subcommand(1);
   for (const auto add : {add_quantize, add_explain, add_calibrate, add_compare, add_simplify,
                          add_lower, add_autotune}) {
@@ -108,7 +110,8 @@ QFUSE_COMMAND_INLINE Command& Command::add_target(Target target) {
   return *this;
 }
 
-QFUSE_COMMAND_INLINE Command& Command::add_pass(const std::string& name, std::function<RewriteReport(Model&)> pass) {
+QFUSE_COMMAND_INLINE Command& Command::add_pass(const std::string& name,
+                                                std::function<RewriteReport(Model&)> pass) {
   passes_[name] = std::move(pass);
   return *this;
 }

@@ -78,8 +78,7 @@ inline std::string output_rows(const Comparison& found) {
             right_aligned(output.top1 ? percent(*output.top1) : "-") + "  " +
             printable(output.name) + "\n";
     if (std::isnan(output.sqnr)) {
-      notes +=
-          in_quotes(output.name) + " cannot be measured: " + output.why_unmeasured + ".\n";
+      notes += in_quotes(output.name) + " cannot be measured: " + output.why_unmeasured + ".\n";
     } else if (output.resized_feeds > 0) {
       notes += "The size of " + in_quotes(output.name) +
                " depends on the numbers, and differs from float's in " +
@@ -161,7 +160,10 @@ inline void add_compare(CLI::App& app, Program& program) {
   verb.add_flag("--json", job->as_json, "Print JSON and not a table");
   verb.add_flag("--all-layers", job->all_layers, "List the SQNR of every layer");
   job->target = program.default_target("");
-  verb.add_option("--target", job->target, job->target.empty() ? "What the model was made for; by default its activations' type tells" : "What the model was made for")
+  verb.add_option("--target", job->target,
+                  job->target.empty()
+                      ? "What the model was made for; by default its activations' type tells"
+                      : "What the model was made for")
       ->check(CLI::IsMember(program.target_names()))
       ->capture_default_str();
   add_shapes_option(verb, job->options.shapes);

@@ -1,7 +1,6 @@
 // What the command says while it works. Results go to standard output, all else to standard error.
 #pragma once
 
-
 #include "qfuse/qfuse.hpp"
 
 #include <unistd.h>
@@ -36,7 +35,9 @@ inline std::string joined(const std::vector<std::string>& names) {
 inline std::string fixed(double number, int decimals) {
   std::array<char, 400> text{};
   char* const first = text.data();
-  return {first, std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
+  return {
+      first,
+      std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
 /// As in "44.6 MB".

@@ -4,7 +4,6 @@
 #include "qfuse/command/placement_options.hpp"
 #include "qfuse/command/program.hpp"
 
-
 #include <iostream>
 #include <memory>
 #include <string>
@@ -19,7 +18,8 @@ struct Explain {
   PlacementOptions placement;
 
   void run(const Program& program) const {
-    const Placement placed = place(load(model), placement.target(program), placement.plan_options());
+    const Placement placed =
+        place(load(model), placement.target(program), placement.plan_options());
     Console::stop_if_interrupted();
     if (!picture.empty()) {
       check_output(picture, placed.model);

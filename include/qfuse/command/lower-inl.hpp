@@ -1,9 +1,8 @@
 // qfuse lower: a Q/DQ model to integer operators.
 #pragma once
 
-#include "qfuse/command/rewrite_summary.hpp"
 #include "qfuse/command/program.hpp"
-
+#include "qfuse/command/rewrite_summary.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -26,10 +25,9 @@ inline void say_float_nodes(Console& console, const LowerReport& report) {
     console.say("left in float:");
   }
   for (const auto& [kind, names] : groups) {
-    const std::string example =
-        in_quotes(names.front()) + (names.size() > 1 ? ", ..." : "");
-    console.say(counted_line(names.size(),
-                             printable(kind.first) + " (" + example + "): " + kind.second));
+    const std::string example = in_quotes(names.front()) + (names.size() > 1 ? ", ..." : "");
+    console.say(
+        counted_line(names.size(), printable(kind.first) + " (" + example + "): " + kind.second));
   }
 }
 

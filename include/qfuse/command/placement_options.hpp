@@ -52,16 +52,16 @@ public:
     verb.add_option("--target", target_, "Whose fusion rules apply")
         ->check(CLI::IsMember(program.target_names()))
         ->capture_default_str();
-  verb.add_option("--nodes-to-exclude", options_.nodes_to_exclude,
-                  "Names or regular expressions of nodes that stay float");
-  verb.add_option("--nodes-to-quantize", options_.nodes_to_quantize,
-                  "Names or regular expressions of the only nodes to quantize");
-  verb.add_option("--op-types-to-exclude", options_.op_types_to_exclude,
-                  "Operator types that stay float")
-      ->delimiter(',');
-  verb.add_option("--op-types-to-quantize", options_.op_types_to_quantize,
-                  "The only operator types to quantize")
-      ->delimiter(',');
+    verb.add_option("--nodes-to-exclude", options_.nodes_to_exclude,
+                    "Names or regular expressions of nodes that stay float");
+    verb.add_option("--nodes-to-quantize", options_.nodes_to_quantize,
+                    "Names or regular expressions of the only nodes to quantize");
+    verb.add_option("--op-types-to-exclude", options_.op_types_to_exclude,
+                    "Operator types that stay float")
+        ->delimiter(',');
+    verb.add_option("--op-types-to-quantize", options_.op_types_to_quantize,
+                    "The only operator types to quantize")
+        ->delimiter(',');
     add_shapes_option(verb, options_.shapes);
     verb.add_flag("--float-weights", float_weights_,
                   "Keep weights float behind Q/DQ, and do not store them as int8");

@@ -5,7 +5,6 @@
 #include "qfuse/command/placement_options.hpp"
 #include "qfuse/command/program.hpp"
 
-
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -50,8 +49,8 @@ inline void show(const Summary& summary, const std::filesystem::path& path, Cons
     console.say("Left float " + reason + ": " + printable(joined(nodes)));
   }
   for (const auto& [op, share, reason] : summary.float_weights) {
-    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) +
-                ": " + reason);
+    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) + ": " +
+                reason);
   }
   console.say("Wrote " + printable(path.string()) + " for " + summary.target + ": " +
               std::to_string(summary.quantized_layers) + " of " + std::to_string(summary.layers) +

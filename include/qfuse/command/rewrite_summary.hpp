@@ -3,7 +3,6 @@
 
 #include "qfuse/command/console.hpp"
 
-
 #include <algorithm>
 #include <cstddef>
 #include <string>

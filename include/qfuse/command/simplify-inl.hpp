@@ -1,9 +1,8 @@
 // qfuse simplify: rewrites that leave a model's results as they are.
 #pragma once
 
-#include "qfuse/command/rewrite_summary.hpp"
 #include "qfuse/command/program.hpp"
-
+#include "qfuse/command/rewrite_summary.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -64,9 +63,9 @@ struct SimplifyCommand {
     check_output(output, model);
     const std::size_t nodes = model.graph.nodes().size();
     RewriteReport report;
- for (const ModelPass& step : chosen) {
- report += step(model);
- }
+    for (const ModelPass& step : chosen) {
+      report += step(model);
+    }
     Console::stop_if_interrupted();
     const std::size_t size = save(model, output);
     say_rules(console, report);
@@ -81,7 +80,10 @@ inline void add_simplify(CLI::App& app, Program& program) {
   verb->add_option("model", command->source, "The ONNX model")->required();
   verb->add_option("-o,--output", command->output, "Where to write the result")->required();
   verb->add_option("--passes", command->passes,
-                   "Any of fold-constants, fold-batch-norm, drop-no-ops, cancel-transposes" + added_pass_names(program) + " and pool-to-reduce, with commas between. Default: all but pool-to-reduce" + added_pass_names(program))
+                   "Any of fold-constants, fold-batch-norm, drop-no-ops, cancel-transposes" +
+                       added_pass_names(program) +
+                       " and pool-to-reduce, with commas between. Default: all but pool-to-reduce" +
+                       added_pass_names(program))
       ->delimiter(',')
       ->allow_extra_args(false);
   verb->callback([command, &program] { command->run(program); });

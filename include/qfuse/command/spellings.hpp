@@ -41,7 +41,8 @@ inline std::vector<std::string> with_usual_names(const std::vector<std::string>&
 }
 
 /// The words after the program's name, as the parser wants them.
-inline std::vector<std::string> translate(const std::vector<std::string>& given, const Program& program) {
+inline std::vector<std::string> translate(const std::vector<std::string>& given,
+                                          const Program& program) {
   std::vector<std::string> words = with_usual_names(given);
   const auto take = [&words](const std::string& name,
                              bool has_value) -> std::optional<std::string> {
