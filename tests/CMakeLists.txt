@@ -48,7 +48,6 @@ foreach(folder graph pattern rewrite model simplify lower quantize targets runti
 endforeach()
 
 if(TARGET qfuse::onnxruntime)
-  find_path(QFUSE_CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
   add_executable(qfuse-random-graphs random/generator.cpp random/main.cpp)
   target_include_directories(qfuse-random-graphs PRIVATE .)
   target_include_directories(qfuse-random-graphs SYSTEM PRIVATE "${QFUSE_CLI11_INCLUDE_DIR}")
@@ -66,9 +65,15 @@ if(TARGET one_call)
   qfuse_test(one_call COMMAND one_call "${demo}/fashion.onnx" "${demo}/calibration.npy" int8.onnx
              PRINTS "8 of 8 layers")
 endif()
+if(TARGET qfuse::onnxruntime)
+  include(released/released.cmake)
+endif()
 if(TARGET qfuse-cli)
+  add_executable(qfuse-extended command/extended.cpp)
+  target_compile_options(qfuse-extended PRIVATE -O0)
+  target_link_libraries(qfuse-extended PRIVATE qfuse-command-prebuilt)
   qfuse_test(command COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" $<TARGET_FILE:qfuse-cli>
-             "${demo}" $<TARGET_EXISTS:qfuse::onnxruntime>)
+             "${demo}" $<TARGET_EXISTS:qfuse::onnxruntime> $<TARGET_FILE:qfuse-extended>)
 endif()
 qfuse_test(mistakes COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/compile/mistakes.sh"
            "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}/include" "-I${QFUSE_BOOST_INCLUDE_DIR}")

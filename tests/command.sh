@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Runs the command as a user would: command.sh PROGRAM DEMO_FOLDER HAS_RUNTIME
+# Runs the command as a user would: command.sh PROGRAM DEMO_FOLDER HAS_RUNTIME EXTENDED_PROGRAM
 set -uo pipefail
-qfuse=$1 demo=$2 has_runtime=$3
+qfuse=$1 demo=$2 has_runtime=$3 extended=$4
+tests=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" && cp "$demo/fashion.onnx" "$demo/ranges.cache" . || exit 1
@@ -67,5 +68,58 @@ if [ "$has_runtime" = 1 ]; then
   expect 0 "logits" compare fashion.onnx stats.onnx --data "$demo/calibration.npy"
 else
   expect 1 "ONNX Runtime" quantize fashion.onnx "${samples[@]}"
+fi
+
+# The released command wrote these states. A search that resumes one finds every trial in it.
+brief=(-o tuned.onnx --schemes-per-region 2 --timing-runs 4 --warmup-runs 1)
+trtexec=(--trtexec "$tests/command/trtexec")
+cp "$tests"/data/released_state_*.yaml .
+expect 0 "new measurements: 0" autotune fashion.onnx "${cache[@]}" "${brief[@]}" "${trtexec[@]}" \
+  --target tensorrt --state-file released_state_tensorrt.yaml
+[ ! -e trtexec.log ] || fail "a resumed search ran trtexec"
+expect 1 "cannot resume from 'released_state_tensorrt.yaml'" autotune fashion.onnx "${cache[@]}" "${brief[@]}" \
+  "${trtexec[@]}" --target tensorrt --float-weights --state-file released_state_tensorrt.yaml
+cmp -s {.,"$tests/data"}/released_state_tensorrt.yaml || fail "resuming changed the state for tensorrt"
+if [ "$has_runtime" = 1 ]; then
+  expect 0 "new measurements: 0" autotune fashion.onnx "${samples[@]}" "${brief[@]}" \
+    --state-file released_state_onnxruntime.yaml
+  mv tuned.onnx resumed.onnx
+  expect 0 "new measurements: 0" autotune fashion.onnx "${samples[@]}" "${brief[@]}" \
+    --state-file released_state_onnxruntime.yaml --calibration-stats fashion.stats
+  cmp -s tuned.onnx resumed.onnx || fail "statistics and samples give different tuned models"
+  cmp -s {.,"$tests/data"}/released_state_onnxruntime.yaml || fail "resuming changed the state for onnxruntime"
+fi
+printf '\xef\xbb\xbf# Only a comment.\r\n \r\n' >filter.txt
+filtered=(autotune fashion.onnx "${cache[@]}" "${brief[@]}" "${trtexec[@]}" --target tensorrt --node-filter-list filter.txt)
+expect 1 "'filter.txt' lists no names" "${filtered[@]}"
+printf ' /stem/* \r\n' >>filter.txt
+expect 0 "for tensorrt" "${filtered[@]}"
+rm trtexec.log
+
+# A user's own main.
+qfuse=$extended
+expect 0 "own-conv" explain fashion.onnx
+expect 0 "own-conv" explain --onnx_path fashion.onnx
+expect 0 "residual" explain fashion.onnx --target tensorrt
+expect 2 "npu: --target: gpu not in {onnxruntime,tensorrt,small,dla}; see npu --help" explain fashion.onnx --target gpu
+expect 1 "npu: error: " explain missing.onnx
+expect 0 "npu, on qfuse" --version
+expect 0 "for small: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o small.onnx
+expect 0 "for small: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o flagged.onnx --float-weights
+expect 0 "for dla: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o own.onnx --target dla
+cmp -s flagged.onnx own.onnx || fail "a target's own float_weights was dropped"
+expect 0 "own-fusion" simplify fashion.onnx -o fused.onnx --passes fold-batch-norm,own-pass,drop-no-ops
+grep -q FusedConv fused.onnx || fail "the user's pass left no trace"
+expect 0 "" simplify fashion.onnx -o plain.onnx
+cmp -s plain.onnx simple.onnx || fail "the user's pass ran unasked"
+expect 2 "own-pass" simplify fashion.onnx -o fused.onnx --passes typo
+expect 0 "for small" autotune fashion.onnx "${cache[@]}" "${brief[@]}" "${trtexec[@]}"
+[ -s trtexec.log ] || fail "trtexec did not time the user's target"
+if [ "$has_runtime" = 1 ]; then
+  expect 0 "" calibrate fashion.onnx "${samples[@]}" -o small.stats --target small
+  expect 0 "for small: 7 of 8 layers" quantize fashion.onnx --calibration-stats small.stats -o small.onnx
+  expect 0 "Checked on" quantize fashion.onnx "${samples[@]}" -o small.onnx --min-sqnr 10
+  expect 0 '"name": "logits"' compare fashion.onnx small.onnx "${samples[@]}" --target small --json
+  expect 0 "npu: warning: the times are ONNX Runtime's" autotune fashion.onnx "${samples[@]}" "${brief[@]}" -q
 fi
 exit $((failures > 0))

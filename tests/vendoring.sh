@@ -38,6 +38,20 @@ cmake -S project -B found "-DCMAKE_PREFIX_PATH=$work/installed" >/dev/null
 cmake --build found >/dev/null
 found/count_layers model.onnx | grep '^8 layers'
 
+echo "A command of one's own, header-only, from the installed package"
+mkdir own
+cp "$root/tests/command/extended.cpp" own/
+cat >own/CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.21)
+project(npu LANGUAGES CXX)
+find_package(qfuse REQUIRED COMPONENTS command)
+add_executable(npu extended.cpp)
+target_link_libraries(npu PRIVATE qfuse::command)
+END
+cmake -S own -B own/build "-DCMAKE_PREFIX_PATH=$work/installed" >/dev/null
+cmake --build own/build >/dev/null
+own/build/npu explain model.onnx | grep -c own-conv
+
 echo "FetchContent, which builds nothing of qfuse's own"
 git init --quiet --bare qfuse.git
 git -C qfuse.git fetch --quiet --update-shallow "$root" HEAD:refs/heads/main

@@ -59,7 +59,11 @@ def main():
         subprocess.run([*COMPILER, "-x", "c++-header", whole], check=True)
         units = [(name, code, []) for name, code in headers(every)]
         for name, code in snippets():
-            units.append((name, code, ["-include", whole] if "qfuse/qfuse.hpp" in code else []))
+            options = ["-include", whole] if "qfuse/qfuse.hpp" in code else []
+            if "qfuse/command/" in code:
+                # vendoring.sh compiles the verbs header-only, which takes a minute.
+                options = ["-DQFUSE_SEPARATE_COMPILATION"]
+            units.append((name, code, options))
         results = list(pool.map(lambda unit: compiles(*unit), units))
     print(f"{sum(results)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1

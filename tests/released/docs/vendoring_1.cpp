@@ -1,0 +1,2 @@
+#define QFUSE_IMPLEMENTATION
+#include <qfuse/qfuse.hpp>
