@@ -14,11 +14,13 @@
 namespace qfuse {
 
 template <IsModel M>
-Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
-                         const QuantizeOptions& options, const SearchOptions& search) {
+Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics,
+                                         AnyBenchmark benchmark, const QuantizeOptions& options,
+                                         const SearchOptions& search) {
   require_same_model(statistics, model);
   const Target target = target_of<M>(options);
-  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values, const ScaleGroups& groups) {
+  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values,
+                           const ScaleGroups& groups) {
     return ranges_of(statistics, values, options.method, groups);
   };
   return tune(model, target, look_up, nullptr, std::move(benchmark), options, search);
@@ -28,7 +30,8 @@ QFUSE_INLINE std::vector<std::string> load_node_filter(const std::filesystem::pa
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   constexpr std::string_view blanks = " \t\r\v\f";
   const std::string text(detail::MappedFile(path).text());
-  std::istringstream lines(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  std::istringstream lines(
+      text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
   std::vector<std::string> globs;
   for (std::string line; std::getline(lines, line);) {
     line.erase(line.find_last_not_of(blanks) + 1);

@@ -5,11 +5,10 @@
 #include "qfuse/command/placement_options.hpp"
 #include "qfuse/command/program.hpp"
 
-
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <set>
+
 #include <string>
 #include <utility>
 #include <vector>
@@ -50,8 +49,8 @@ inline void show(const Summary& summary, const std::filesystem::path& path, Cons
     console.say("Left float " + reason + ": " + printable(joined(nodes)));
   }
   for (const auto& [op, share, reason] : summary.float_weights) {
-    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) +
-                ": " + reason);
+    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) + ": " +
+                reason);
   }
   console.say("Wrote " + printable(path.string()) + " for " + summary.target + ": " +
               std::to_string(summary.quantized_layers) + " of " + std::to_string(summary.layers) +
@@ -101,17 +100,18 @@ struct Quantize {
   }
 
   void check_outputs(const Model& input, const std::filesystem::path& path) const {
-    std::set<std::filesystem::path> taken;
+    std::vector<std::filesystem::path> taken;
     for (const std::filesystem::path written : {path.string(), written_cache, report}) {
       if (written.empty()) {
         continue;
       }
       check_output(written, input, calibration.inputs());
-      if (!taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(written)))
-               .second) {
+      if (std::ranges::any_of(taken,
+                              [&](const auto& other) { return same_file(other, written); })) {
         throw FileError("two of the model, the cache and the report would both go to " +
                         in_quotes(written.string()));
       }
+      taken.push_back(written);
     }
   }
 
