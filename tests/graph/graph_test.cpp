@@ -91,6 +91,13 @@ TEST_CASE("a tensor refuses data that does not fit, and converts with saturation
 
 TEST_CASE("names stay text") {
   CHECK(detail::printable("a\n\x1b[0m\xff \xc3\xa9") == "a\\u000a\\u001b[0m\\u00ff \xc3\xa9");
+  // Cut short, followed by ASCII, overlong, a surrogate, and past U+10FFFF.
+  CHECK(detail::printable("\xe2\x82") == R"(\u00e2\u0082)");
+  CHECK(detail::printable("\xe2(\xa1") == R"(\u00e2(\u00a1)");
+  CHECK(detail::printable("\xe0\x80\xaf") == R"(\u00e0\u0080\u00af)");
+  CHECK(detail::printable("\xed\xa0\x80") == R"(\u00ed\u00a0\u0080)");
+  CHECK(detail::printable("\xf4\x90\x80\x80") == R"(\u00f4\u0090\u0080\u0080)");
+  CHECK(detail::printable("\xf0\x9f\x98\x80\xe2\x80\xa8") == "\xf0\x9f\x98\x80\\u2028");
   CHECK(detail::json_string("\"\\") == R"("\"\\")");
 }
 

@@ -64,8 +64,8 @@ private:
     Ort::Value value;
   };
 
-  /// Hands over the main graph's large weights where they lie, which saves two copies of each and
-  /// lifts the limit of 2 GB.
+  /// Passes the main graph's large weights by reference, which saves two copies of each and lifts
+  /// the limit of 2 GB.
   void lend_weights(Exporter& exported, Ort::SessionOptions& options) {
     std::unordered_set<const onnx::TensorProto*> outermost;
     for (const auto& initializer : exported.proto.graph().initializer()) {
@@ -179,7 +179,7 @@ public:
     const std::filesystem::path fused = folder.path() / "fused.onnx";
 
     Ort::SessionOptions chosen = settings({});
-    // The level above only changes layouts, and the runtime's packing of weights changes no node.
+    // ORT_ENABLE_ALL would add only layout changes, and prepacking weights changes no node.
     chosen.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);
     chosen.AddConfigEntry("session.disable_prepacking", "1");
     chosen.SetOptimizedModelFilePath(fused.c_str());

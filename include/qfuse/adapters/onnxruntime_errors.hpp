@@ -32,8 +32,8 @@ inline std::size_t word_end(std::string_view text, std::size_t at) {
   return std::min(at, text.size());
 }
 
-/// What follows the last mention of a source line. A file with a path comes with the signature of a
-/// function, and a bare file name with the name of one.
+/// The text after the last source location. A location with a path is followed by a function's
+/// signature, and a bare file name by a function's name; both are skipped.
 inline std::string_view past_source_line(std::string_view text) {
   std::size_t file = npos;
   for (const std::string_view suffix : {".cc:", ".cpp:", ".h:", ".hpp:"}) {
@@ -85,8 +85,8 @@ inline void list_nodes(const Graph& graph, std::vector<Node>& nodes) {
   }
 }
 
-/// The runtime knows a node only by its name. For each operator, this describes its unnamed node,
-/// or is empty if it has several.
+/// The runtime identifies a node only by its name. For each operator, this describes its one
+/// unnamed node, or is empty if there are several.
 using UnnamedNodes = std::map<std::string, std::string, std::less<>>;
 
 inline UnnamedNodes unnamed_nodes(const Graph& graph) {

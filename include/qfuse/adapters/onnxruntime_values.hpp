@@ -15,7 +15,7 @@
 
 namespace qfuse::detail {
 
-/// Numbers stay where they lie, so the tensor must outlive the value. Strings are copied.
+/// Numbers are not copied, so the tensor must outlive the value. Strings are copied.
 inline Ort::Value to_ort_value(const Tensor& tensor) {
   const auto type = static_cast<ONNXTensorElementDataType>(tensor.element_type());
   const Shape& shape = tensor.shape();

@@ -73,7 +73,7 @@ public:
     pollfd readable{reading_.get(), POLLIN, 0};
     ::poll(&readable, 1, reading_.get() < 0 ? 1 : 50);
     running_ = ::waitpid(id_, &status_, WNOHANG) == 0;
-    // This much empties a pipe, so nothing is left once the program has ended.
+    // The limit exceeds a pipe's capacity, so the last call reads all that the program left.
     for (std::size_t taken = 0; taken < kept_bytes && reading_.get() >= 0;) {
       std::array<char, 4096> buffer{};
       const ssize_t count = ::read(reading_.get(), buffer.data(), buffer.size());

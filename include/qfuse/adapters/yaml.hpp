@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/adapters/yaml_fields.hpp"
+#include "qfuse/adapters/yaml_scheme_hash.hpp"
 #include "qfuse/autotune/partition.hpp"
 #include "qfuse/autotune/proposals.hpp"
 #include "qfuse/autotune/state.hpp"

@@ -18,8 +18,8 @@
 namespace qfuse {
 
 struct SearchOptions {
-  /// The most schemes to measure for one pattern. It ends early when a third of this many in a row
-  /// bring no gain, or a fifteenth if it is a composite or the cache knows it.
+  /// The most schemes to measure for one pattern. Its search ends early when a third of this many
+  /// in a row bring no gain, or a fifteenth if the pattern is a composite or is in the cache.
   std::size_t schemes_per_pattern = 50;
   /// The most short turns that a model takes in one trial.
   std::size_t timing_runs = 100;
@@ -27,8 +27,8 @@ struct SearchOptions {
   /// noise.
   double performance_threshold = 1.005;
   std::uint64_t seed = 0;
-  /// After this no new placement is tried. Measuring the starts and confirming the winner come on
-  /// top.
+  /// After this time no new placement is tried. It does not include measuring the starting
+  /// placements and confirming the winner.
   std::optional<std::chrono::duration<double>> time_budget{};
   /// If not empty, only patterns with a node whose name matches one of these globs are tuned.
   std::vector<std::string> node_filter{};
@@ -47,9 +47,9 @@ struct SearchOptions {
 struct Tuned : Quantized {
   double latency_ms = 0;
   double float_ms = 0;
-  /// That of what `quantize` gives with the same options. Infinite if it failed.
+  /// The latency of what `quantize` gives with the same options. Infinite if it failed.
   double rules_ms = 0;
-  /// Trials that this call held, without those that it found in the state.
+  /// The number of trials that this call measured, without those that it found in the state.
   std::size_t measurements = 0;
   /// The cache that was given, and what this search adds to it.
   PatternCache cache{};

@@ -1,15 +1,15 @@
-// What the autotuner needs of a clock, and one made from a Runner.
+// The Benchmark concept, and a benchmark made from a Runner. A turn is one short measurement.
 #pragma once
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/support/error.hpp"
+#include "qfuse/support/file.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
-#include <ctime>
 #include <functional>
 #include <memory>
 #include <string>
@@ -44,7 +44,8 @@ concept Benchmark = requires(B& benchmark, const Model& model) {
 struct TimingOptions {
   /// Threads within one run.
   std::size_t threads = 1;
-  /// Runs before a model is timed. They end early after 10 ms for each.
+  /// Warm-up runs before a model is timed. They stop early once they have taken 10 ms times this
+  /// number.
   std::size_t warmup_runs = 10;
   /// Count the calling thread's processor time, which other programs disturb less than the wall
   /// clock. Right only for a runtime that does all its work on that thread.
@@ -65,9 +66,9 @@ public:
   [[nodiscard]] auto operator()(const Model& model) const {
     auto run = [session = runner_.open(model, {.threads = options_.threads}), feed = feed_,
                 thread_time = options_.thread_time]() mutable {
-      const double start = now_ms(thread_time);
+      const double start = detail::now_ms(thread_time);
       session.run(feed);
-      return std::max(now_ms(thread_time) - start, 1e-6);
+      return std::max(detail::now_ms(thread_time) - start, 1e-6);
     };
     double left = turn_ms * static_cast<double>(options_.warmup_runs);
     for (std::size_t done = 0; done < options_.warmup_runs && left > 0; ++done) {
@@ -96,12 +97,6 @@ public:
 private:
   static constexpr double turn_ms = 10;
   static constexpr std::size_t most_runs_in_turn = 100;
-
-  static double now_ms(bool thread_time) {
-    std::timespec now{};
-    ::clock_gettime(thread_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
-    return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
-  }
 
   R runner_;
   Feed feed_;

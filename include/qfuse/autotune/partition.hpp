@@ -60,7 +60,7 @@ private:
   static constexpr std::size_t most_steps_to_join = 10;
   static constexpr std::size_t most_nodes_from_join = 3;
   static constexpr std::size_t most_heavy_nodes = 3;
-  /// These two bound the work for one fork. A wider one stands alone.
+  /// These two bound the work for one fork. A fork beyond them forms no fork-join group.
   static constexpr std::size_t most_branches = 63;
   static constexpr std::size_t most_nodes_to_join = 256;
 
@@ -86,7 +86,7 @@ private:
     for (std::size_t branch = 0; branch < starts.size(); ++branch) {
       reached[starts[branch]] = {std::uint64_t{1} << branch, 1};
     }
-    // Readers come later in the order, so each node is complete when its turn comes.
+    // Readers come later in the order, so all paths into a node are counted before it is visited.
     Nodes passed{fork};
     for (const auto& [index, reach] : reached) {
       if (reach.branches + 1 == std::uint64_t{1} << starts.size()) {
@@ -104,7 +104,7 @@ private:
     return std::nullopt;
   }
 
-  /// Those of some ascending nodes from which a way leads to `join`.
+  /// Those of `nodes`, which are ascending, from which a path leads to `join`.
   [[nodiscard]] Nodes leading_to(std::size_t join, const Nodes& nodes) const {
     Nodes found{join};
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {

@@ -57,7 +57,8 @@ private:
     }
   }
 
-  /// The standard's distributions differ between libraries, and a seed must not.
+  /// A random index. The standard's distributions differ between libraries, and a seed must give
+  /// the same search everywhere.
   std::size_t below(std::size_t limit) { return static_cast<std::size_t>(random_() % limit); }
 
   std::optional<Points> parent(std::vector<Scheme> tried) {

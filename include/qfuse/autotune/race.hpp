@@ -1,5 +1,6 @@
-// Decides whether one model is faster than another. They run in turns, so that a machine whose
-// speed drifts treats both alike, and a gain counts only if it stands out from the noise.
+// Decides whether one model, the challenger, is faster than another, the rival. They are timed
+// alternately, so that drift in the machine's speed affects both alike, and a gain counts only if
+// it stands out from the noise.
 #pragma once
 
 #include "qfuse/autotune/benchmark.hpp"
@@ -39,8 +40,8 @@ inline double error_of_median(std::vector<double> numbers) {
   return 1.4826 * 1.2533 * median_of(numbers) / std::sqrt(static_cast<double>(numbers.size()));
 }
 
-/// Many short turns, judged by the median ratio within a round. A challenger that is clearly behind
-/// loses after a few rounds; winning takes more.
+/// A sequential test on the median ratio of paired timings. It stops after a few rounds if the
+/// challenger is clearly behind; winning takes more.
 inline RaceResult race_in_short_turns(const AnyStopwatch& challenger, const AnyStopwatch& rival,
                                       const RaceRules& rules) {
   constexpr std::size_t rounds_to_lose = 4;
@@ -67,8 +68,9 @@ inline RaceResult race_in_short_turns(const AnyStopwatch& challenger, const AnyS
   }
 }
 
-/// Each turn is costly, so the challenger first meets the rival's known latency. If it beats that,
-/// both run again, and its slower time must beat the rival's faster by more than either varied.
+/// For costly measurements. The challenger is first compared with the rival's known latency. If it
+/// wins, both run again, and its worse time must beat the rival's better one by more than the
+/// noise.
 inline RaceResult race_in_long_turns(const AnyStopwatch& challenger, const AnyStopwatch& rival,
                                      double known_ms, const RaceRules& rules) {
   const double first = challenger();

@@ -59,7 +59,7 @@ struct Region {
 struct Boundary {
   /// Read inside and made outside, constants apart.
   std::vector<Value> inputs;
-  /// Made inside, and read outside, by nothing, or as a graph output.
+  /// Produced inside, and either read outside, unused, or a graph output.
   std::vector<Value> outputs;
 };
 

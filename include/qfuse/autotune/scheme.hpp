@@ -1,10 +1,6 @@
 // A scheme says where Q/DQ goes in a pattern, by indices that hold in each of its regions.
 #pragma once
 
-#include "qfuse/autotune/sha256.hpp"
-#include "qfuse/support/text.hpp"
-
-#include <array>
 #include <cmath>
 #include <compare>
 #include <cstddef>
@@ -60,19 +56,6 @@ inline std::size_t scheme_distance(const Points& a, const Points& b) {
     shared += b.count(point);
   }
   return a.size() + b.size() - 2 * shared;
-}
-
-/// ModelOpt's name for a scheme: a digest of text such as "[(0, 0)]|[]|[(None, 1, 0)]".
-inline std::string scheme_hash(const Points& points) {
-  using Kind = InsertionPoint::Kind;
-  std::array<std::string, 3> lists;
-  for (const InsertionPoint& point : points) {
-    append_item(lists.at(point.is_output() ? 2 : static_cast<std::size_t>(point.kind)),
-                (point.kind == Kind::node_output ? "(None, " : "(") + std::to_string(point.index) +
-                    (point.kind == Kind::child_output ? ", None, " : ", ") +
-                    std::to_string(point.port) + ")");
-  }
-  return sha256("[" + lists[0] + "]|[" + lists[1] + "]|[" + lists[2] + "]").substr(0, 32);
 }
 
 } // namespace qfuse::detail::tuning

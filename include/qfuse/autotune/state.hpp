@@ -21,11 +21,11 @@ struct PatternSchemes {
   friend bool operator==(const PatternSchemes&, const PatternSchemes&) = default;
 };
 
-/// How one placement fared against another.
+/// The result of timing one placement against another.
 struct Trial {
   enum class Verdict : std::uint8_t { not_faster, faster, failed, inaccurate };
 
-  /// A digest of the two placements, and of why they met.
+  /// A digest of the two placements, and of the step of the search that compared them.
   std::string key{};
   Verdict verdict = Verdict::not_faster;
   double latency_ms = unmeasured;
@@ -49,10 +49,10 @@ struct PatternCache {
   friend bool operator==(const PatternCache&, const PatternCache&) = default;
 };
 
-/// A search is a function of its seed and of its trials' verdicts. So it resumes by starting again,
-/// and looks up each trial here before it measures.
+/// A search depends only on its seed and on the results of its trials. So it resumes by replaying
+/// from the start, and looks up each trial here before it measures.
 struct TuningState {
-  /// Stands for the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
+  /// A digest of the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
   std::string fingerprint{};
   std::vector<detail::tuning::Trial> trials{};
   /// The schemes of the state that ModelOpt wrote, if the search began with one.

@@ -1,5 +1,6 @@
-// Groups of switches across the whole model. A change to one pattern often drowns in the noise of
-// the model's latency, and costs conversions on both its sides; a change to a whole group does not.
+// Groups of insertion points that are switched together across the whole model. A change to one
+// pattern is often lost in the noise of the model's latency, and adds conversions on both its
+// sides; a change to a whole group has neither problem.
 #pragma once
 
 #include "qfuse/autotune/region.hpp"
@@ -56,7 +57,7 @@ inline std::vector<SwitchGroup> switches_by_kind(const SearchSpace& space) {
 inline std::vector<SwitchGroup> switches_by_depth(const SearchSpace& space,
                                                   const NodeOrder& order) {
   constexpr std::size_t stretches = 8;
-  // How many values are made before each node, and read by it or later.
+  // For each node, how many values are live: produced before it, and read by it or later.
   std::vector<std::ptrdiff_t> crossing(order.size() + 1);
   for (std::size_t index = 0; index < order.size(); ++index) {
     for (const Value output : order[index].outputs()) {

@@ -1,18 +1,17 @@
-// Holds trials between placements, and keeps the record by which none is measured twice.
+// Times placements against each other, and records the trials so that none is measured twice.
 #pragma once
 
 #include "qfuse/autotune/api.hpp"
 #include "qfuse/autotune/benchmark.hpp"
 #include "qfuse/autotune/race.hpp"
 #include "qfuse/autotune/space.hpp"
+#include "qfuse/support/file.hpp"
 #include "qfuse/support/hash.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <ctime>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -27,7 +26,7 @@ struct Candidate {
   Plan plan;
   /// Equal for plans that quantize the same edges and values.
   std::uint64_t digest = 0;
-  /// On the scale of the first measurement, so that a drift of the machine's speed cancels.
+  /// Rescaled to the first measurement, so that drift in the machine's speed cancels.
   double latency_ms = unmeasured;
 
   Candidate(Setting switches, Plan decisions)
@@ -58,14 +57,6 @@ struct Contest {
   Progress progress{};
 };
 
-inline std::string utc_timestamp() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  ::gmtime_r(&now, &parts);
-  std::array<char, 40> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &parts)};
-}
-
 class TrialRunner {
 public:
   /// Starts from the trials in `state`, and adds to them. All three must outlive it.
@@ -76,7 +67,7 @@ public:
     }
   }
 
-  /// Trials held, without those that were looked up.
+  /// The number of trials that were measured, and not found in the state.
   [[nodiscard]] std::size_t measurements() const { return measurements_; }
   /// Why the first trial that failed did so.
   [[nodiscard]] const std::string& first_failure() const { return first_failure_; }
@@ -101,7 +92,7 @@ public:
     return recorded("baseline", plain, plain, measure).latency_ms;
   }
 
-  /// Two that have met under one `purpose` are not measured again.
+  /// Times two placements against each other, unless that trial is recorded under this `purpose`.
   Trial meet(std::string_view purpose, const Candidate& challenger, const Candidate& rival) {
     return recorded(purpose, challenger, rival, [&] {
       try {
@@ -116,7 +107,8 @@ public:
     });
   }
 
-  /// The next trial opens its rival anew, since a session can be lucky in where its memory lies.
+  /// Makes the next trial reopen its rival, since a session's speed depends on where its memory
+  /// happens to lie.
   void close_sessions() { rival_ = nullptr; }
 
 private:
@@ -169,7 +161,8 @@ private:
   }
 
   Trial failed(const Error& error) {
-    // A benchmark that the same interrupt has hit says nothing of the placement.
+    // An interrupt may have killed the benchmark too, and that must not be recorded as a failure of
+    // the placement.
     report_();
     first_failure_ = first_failure_.empty() ? error.what() : first_failure_;
     return {{}, Trial::Verdict::failed};

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "qfuse/calibrate/statistics.hpp"
+#include "qfuse/model/varint.hpp"
 #include "qfuse/support/file.hpp"
 #include "qfuse/support/hash.hpp"
 
@@ -31,12 +32,7 @@ inline std::uint64_t digest_of(std::string_view bytes) {
 inline std::string format_statistics(const Statistics& statistics) {
   const SteadyInputs& steady = Recorded::steady(statistics);
   std::string bytes = std::string(statistics_mark) + (steady.empty() ? "1\n" : "2\n");
-  const auto put = [&bytes](std::uint64_t number) {
-    for (; number >= 0x80; number >>= 7U) {
-      bytes += static_cast<char>(number | 0x80U);
-    }
-    bytes += static_cast<char>(number);
-  };
+  const auto put = [&bytes](std::uint64_t number) { append_varint(bytes, number); };
   put(statistics.fingerprint);
   put(statistics.feeds);
   put(Recorded::in(statistics).size());
@@ -105,15 +101,9 @@ private:
   }
 
   std::uint64_t number() {
-    std::uint64_t value = 0;
-    for (unsigned shift = 0;; shift += 7) {
-      require(shift < 64);
-      const auto byte = static_cast<std::uint8_t>(take(1).front());
-      value |= std::uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) {
-        return value;
-      }
-    }
+    const auto value = take_varint(rest_);
+    require(value.has_value());
+    return value.value_or(0);
   }
 
   Distribution distribution() {

@@ -22,7 +22,8 @@ inline Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tenso
     return {name, Floats(proto.floats().begin(), proto.floats().end())};
   case onnx::AttributeProto::TENSOR: return {name, tensors.take(*proto.mutable_t(), owner)};
   case onnx::AttributeProto::GRAPHS:
-    // Nothing would keep alive, or rename, what those graphs capture.
+    // The values that those graphs capture would not be tracked, so they could be removed or
+    // renamed.
     throw ModelError("attribute " + in_quotes(name) + " of " + in_quotes(owner) +
                      " is a list of graphs, which no ONNX operator has and qfuse cannot keep");
   default: return AttributeAccess::make(name, Opaque{proto.SerializeAsString()});

@@ -1,4 +1,4 @@
-// Keeping what a file declared of a value's type true after edits.
+// Keeping the types that a file declares correct after edits.
 #pragma once
 
 #include "qfuse/model/onnx.hpp"
@@ -9,7 +9,7 @@
 
 namespace qfuse::detail {
 
-/// Whether both cannot be true. One may well know more than the other.
+/// Whether two types contradict each other. One that is only less specific does not.
 inline bool contradicts(const Type& a, const Type& b) {
   if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
     return false;

@@ -3,6 +3,7 @@
 
 #include "qfuse/model/exporter.hpp"
 #include "qfuse/model/onnx.hpp"
+#include "qfuse/model/varint.hpp"
 
 #include <cstddef>
 #include <deque>
@@ -18,7 +19,7 @@ namespace qfuse::detail {
 /// initializers last in the graph, and each one's data last in it.
 class Encoding {
 public:
-  /// Uses up the exporter. The model that it read must outlive this.
+  /// Consumes the exporter's proto. The model that it read must outlive this.
   explicit Encoding(Exporter& exported) {
     onnx::GraphProto& graph = *exported.proto.mutable_graph();
     std::unordered_map<const onnx::TensorProto*, std::string_view> data;
@@ -78,10 +79,8 @@ private:
   /// The tag and the length that start a field of bytes.
   static std::string field(int number, std::size_t length) {
     std::string bytes(1, static_cast<char>(number << 3 | 2));
-    for (; length >= 0x80; length >>= 7U) {
-      bytes += static_cast<char>(length | 0x80U);
-    }
-    return bytes + static_cast<char>(length);
+    append_varint(bytes, length);
+    return bytes;
   }
 
   std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }

@@ -39,7 +39,7 @@ public:
   enum class Purpose : std::uint8_t {
     /// All that the model holds.
     file,
-    /// What shape inference needs and may believe. Weights have no data.
+    /// Only what shape inference needs and can rely on. Weights have no data.
     inference,
   };
 
@@ -85,7 +85,8 @@ private:
       if (vertex.role == Role::stored && !vertex.dead && vertex.details->constant != nullptr) {
         write_constant(graph, id, names, out);
       }
-      // Calls that were removed count too, since a new node may stand where one was.
+      // Removed calls count too, since a rule may have replaced one by a plain node with its
+      // operator.
       if (vertex.role == Role::node && vertex.details->definition) {
         functions_.note_outlined(vertex.custom_op);
       }
@@ -150,8 +151,8 @@ private:
     return stale;
   }
 
-  /// What the file stored sparsely goes back that way, unless a new QuantizeLinear reads it.
-  /// That form of weights is for TensorRT, which takes no sparse tensors.
+  /// A tensor that the file stored sparsely is written sparsely, unless a new QuantizeLinear reads
+  /// it: such weights are for TensorRT, which takes no sparse tensors.
   static bool stays_sparse(Value constant) {
     if (!UnparsedValue::of(*Access::vertex(constant).details).sparse) {
       return false;
@@ -231,8 +232,8 @@ private:
     }
   }
 
-  /// A file may use an operator before its opset, since some runtimes allow that. An edit may not
-  /// be the first to.
+  /// Refuses an operator that the model's opset does not have yet, if an edit introduced it. One
+  /// that the file already used passes, since some runtimes allow that.
   void require_defined(const Storage& graph, Id id) {
     const Node node = Access::node(graph, id);
     const std::uint8_t op = graph.at(id).op;
@@ -263,7 +264,7 @@ private:
     }
     for (const Id node : topological_order(body)) {
       write_node(body, node, names, *function.add_node());
-      clear_remarks(*function.mutable_node()->rbegin());
+      clear_documentation(*function.mutable_node()->rbegin());
     }
     for (std::size_t port = 0; port < body.operand_count(sink); ++port) {
       function.add_output(std::string(names[body.operand(sink, port)]));

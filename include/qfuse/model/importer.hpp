@@ -58,7 +58,7 @@ public:
   }
 
 private:
-  /// What the bodies of one node take from this graph, and the port of each.
+  /// The values of this graph that the bodies of one node capture, and the port of each.
   struct Captured {
     std::vector<Id> values;
     std::unordered_map<Id, std::size_t> ports;
@@ -237,8 +237,8 @@ private:
     details(value).unparsed = unparsed.packed();
   }
 
-  /// Declared shapes of inner values go stale when a model is edited, and a rule that believed one
-  /// could be wrong. They are kept for the file, but believed only where onnx cannot infer them.
+  /// Declared shapes of inner values are often stale, and a rule that relied on one could be wrong.
+  /// They are kept for saving, but used only where onnx cannot infer them.
   void read_declarations(onnx::GraphProto& proto) {
     for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
       const Id known = values_.find(info.name());
@@ -258,7 +258,8 @@ private:
     }
   }
 
-  /// In topological order a producer has its rank before its readers, unless they form a cycle.
+  /// Assigns ranks, and detects cycles: only in a cycle does a node come before one of its
+  /// producers has a rank.
   void rank_nodes() {
     for (const Id node : topological_order(storage())) {
       std::uint64_t rank = 0;

@@ -33,8 +33,8 @@ inline void refine(Type& known, Type found) {
   known = std::move(found);
 }
 
-/// Inference stops at an operator that onnx does not know. Past it, the inputs and outputs of a
-/// node that its schema ties together still tell each other their element type.
+/// Inference stops at an operator that onnx does not know. After it, element types are still
+/// propagated between the inputs and outputs of a node that share a type constraint.
 inline void unify_element_types(Storage& graph, Id node, const onnx::OpSchema& schema) {
   std::vector<std::pair<Id, const std::string*>> ends;
   const auto add = [&](Id value, std::size_t port, const auto& formals) {
@@ -125,8 +125,8 @@ inline void infer_once(Model& model, bool follow_shape_arithmetic) {
   absorb_types(model.graph, skeleton.proto.graph());
 }
 
-/// onnx follows shape arithmetic by keeping a record for each element of any vector that it meets,
-/// so that is asked of it only where it can help and no vector is long.
+/// onnx's data propagation keeps a record for each element of every vector that it meets, so it is
+/// enabled only where it can help and no vector is long.
 inline bool shape_arithmetic_is_worth_following(const Graph& graph) {
   const Storage& storage = storage_of(graph);
   bool computes_shapes = false;

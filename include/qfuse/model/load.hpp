@@ -109,7 +109,8 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
 inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
   TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
-  // Before IR version 4 every initializer had to be listed, and that meant nothing.
+  // Before IR version 4 every initializer had to be listed as an input, so that did not make it
+  // overridable.
   std::set<std::string, std::less<>> listed;
   for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
     listed.insert(proto.graph().input(i).name());

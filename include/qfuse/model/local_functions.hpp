@@ -13,16 +13,16 @@
 
 namespace qfuse::detail {
 
-/// A new node inherits what the file said of the one that it replaces, but not which overload it
-/// calls. Only newer versions of onnx have that field.
+/// A new node inherits the unparsed fields of the one that it replaces, except for the overload
+/// that it calls. Only newer versions of onnx have that field.
 template <Message M> void clear_overload([[maybe_unused]] M& node) {
   if constexpr (requires { node.clear_overload(); }) {
     node.clear_overload();
   }
 }
 
-/// Remarks would keep equal functions apart.
-template <Message M> void clear_remarks(M& node) {
+/// Functions that differ only in doc strings and metadata must compare equal.
+template <Message M> void clear_documentation(M& node) {
   node.clear_doc_string();
   if constexpr (requires { node.clear_metadata_props(); }) {
     node.clear_metadata_props();
@@ -61,8 +61,8 @@ public:
   void note_outlined(Symbol name) { outlined_.insert(name); }
   void note_operator(Symbol name) { operators_.insert(name); }
 
-  /// An outlined name may stand for several functions, each of which hangs on its calls. So no
-  /// other node may bear it.
+  /// One outlined name may stand for several functions, since each call holds its own definition. A
+  /// node with that name and no definition would be ambiguous, and is refused.
   void refuse_false_calls() const {
     for (const Symbol name : operators_) {
       if (outlined_.contains(name)) {

@@ -30,7 +30,8 @@ struct Model {
   detail::Envelope envelope{};
 };
 
-/// A function that instantiates rules is a template on this, so that only its callers compile them.
+/// A function that instantiates rules is a template of this one type, so that only the units that
+/// call it compile those rules.
 template <class M>
 concept IsModel = std::same_as<M, Model>;
 

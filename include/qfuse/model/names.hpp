@@ -13,8 +13,8 @@
 
 namespace qfuse::detail {
 
-/// A name for each live vertex of one graph. The interface chooses first, then older vertices;
-/// whoever finds a name taken, here or in an enclosing graph, gets it with a number.
+/// A unique name for each live vertex of one graph. Graph inputs and outputs have priority, then
+/// older vertices. A name that is taken, here or in an enclosing graph, gets a number appended.
 class Names {
 public:
   explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
@@ -55,7 +55,7 @@ public:
   [[nodiscard]] bool are_as_given() const { return invented_.empty(); }
 
 private:
-  /// A body has to look names up, so it needs the tables.
+  /// Naming a body looks up the names of the enclosing graph, so the tables must be filled.
   [[nodiscard]] bool has_bodies() const {
     for (Id id = sink + 1; id < graph_->size(); ++id) {
       if (graph_->at(id).has_body) {

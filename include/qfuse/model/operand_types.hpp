@@ -47,8 +47,9 @@ inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
   return fault;
 }
 
-/// The first fault at a node that was edited or reads a new one; or, if there are such, at one that
-/// gives an output, whose declared type inference does not change.
+/// The first type error at a node that was edited or reads a new node. After any such node, the
+/// producers of graph outputs are checked too, since inference does not change their declared
+/// types.
 inline std::string type_fault(const Graph& graph) {
   const Storage& storage = storage_of(graph);
   Schemas schemas(storage.opsets);
@@ -69,8 +70,7 @@ inline std::string type_fault(const Graph& graph) {
   return {};
 }
 
-/// Whether an edit has left a type open that inference can tell, and that a file or its check
-/// needs.
+/// Whether an edit has left a type unknown that inference can find, and that saving needs.
 inline bool awaits_inference(const Graph& graph) {
   const Storage& storage = storage_of(graph);
   for (Id id = sink + 1; id < storage.size(); ++id) {

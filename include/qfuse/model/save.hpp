@@ -25,7 +25,7 @@ namespace qfuse::detail {
 
 inline Exporter export_model(const Model& model) {
   std::optional<Model> typed;
-  // What looks like a fault may be a type that has gone stale.
+  // A type error may come from a stale type, so shapes are inferred before one is reported.
   if (awaits_inference(model.graph) || !type_fault(model.graph).empty()) {
     infer_shapes(typed.emplace(model));
     if (const std::string fault = type_fault(typed->graph); !fault.empty()) {
@@ -37,7 +37,7 @@ inline Exporter export_model(const Model& model) {
   return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
 }
 
-/// A runtime takes an output without a type, but a valid file has none.
+/// A runtime accepts an output without a type, but onnx's checker does not.
 inline void require_typed_outputs(const Model& model, const Exporter& exported) {
   auto written = exported.proto.graph().output().begin();
   for (const Value output : model.graph.outputs()) {
@@ -131,7 +131,8 @@ inline void remove_stale_data(const Model& model, const std::filesystem::path& p
         name.substr(stem.size() + 16) != ".data") {
       continue;
     }
-    // Beside the link, the data may also be that of another model with the destination's name.
+    // In the link's folder, data of this name may belong to another model that has the target's
+    // file name.
     for (const std::filesystem::path& folder : folders) {
       const std::filesystem::path owner = folder / destination_of(path).filename();
       const bool foreign = std::filesystem::exists(owner, ignored) && !same_file(owner, path);

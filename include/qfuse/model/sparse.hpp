@@ -17,7 +17,7 @@
 
 namespace qfuse::detail {
 
-/// The values whose sparse form may matter: to the caller, or to an operator that needs it.
+/// The values that must stay sparse: graph outputs, and inputs of operators that need that form.
 inline std::set<std::string> names_wanted_sparse(const onnx::GraphProto& graph) {
   std::set<std::string> names;
   for (const auto& output : graph.output()) {
@@ -31,8 +31,8 @@ inline std::set<std::string> names_wanted_sparse(const onnx::GraphProto& graph) 
   return names;
 }
 
-/// The row-major place of each of `count` values, from such places or from rows of coordinates.
-/// Empty if the indices have neither form, or if one is out of range.
+/// The row-major offset of each of `count` values, from indices that are offsets or rows of
+/// coordinates. Empty if the indices have neither form, or if one is out of range.
 inline std::optional<std::vector<std::size_t>>
 sparse_places(const Tensor& indices, std::size_t count, const Shape& shape) {
   const auto rows = static_cast<std::int64_t>(count);
@@ -56,8 +56,8 @@ sparse_places(const Tensor& indices, std::size_t count, const Shape& shape) {
   return places;
 }
 
-/// Takes the data out of `proto`. Gives nothing, and leaves `proto` alone, if its elements are not
-/// numbers or there is no allowance left for them.
+/// Takes the data out of `proto`. Returns nothing, and leaves `proto` alone, if its elements are
+/// not numbers or its dense form would exceed `limits::dense_bytes`.
 inline std::optional<Tensor> dense_form(onnx::SparseTensorProto& proto, const std::string& name,
                                         TensorReader& tensors) {
   const Shape shape(proto.dims().begin(), proto.dims().end());
@@ -87,9 +87,9 @@ inline std::optional<Tensor> dense_form(onnx::SparseTensorProto& proto, const st
   return Tensor(type, shape, *bytes, bytes);
 }
 
-/// Adds a tensor to a graph in sparse form, and says so, if that is the smaller form. It becomes a
-/// Constant node where the opset allows, since onnx's checker lets no standard operator read a
-/// sparse initializer.
+/// Adds a tensor to a graph in sparse form if that is the smaller one, and returns whether it did.
+/// It becomes a Constant node where the opset allows, since onnx's checker lets no standard
+/// operator read a sparse initializer.
 inline bool add_sparse(const Tensor& tensor, const std::string& name, std::int64_t opset,
                        onnx::GraphProto& graph) {
   if (!is_numeric(tensor.element_type()) || tensor.shape().empty()) {

@@ -36,7 +36,8 @@ public:
     }
   }
 
-  /// Whether `bytes` more may be taken for a sparse tensor's dense form. If so, they now count.
+  /// Charges a sparse tensor's dense form to `limits::dense_bytes`, or returns false if it does not
+  /// fit.
   bool reserve_dense(std::size_t bytes) {
     const bool fits = bytes <= dense_allowance_;
     dense_allowance_ -= fits ? bytes : 0;
@@ -204,7 +205,7 @@ inline void embed_external_data(onnx::TensorProto& proto, TensorReader& tensors)
   }
 }
 
-/// Leaves of a tensor only what is said about it, such as its doc string.
+/// Clears all of a TensorProto but its metadata, such as its doc string.
 inline void clear_contents(onnx::TensorProto& proto) {
   proto.clear_name();
   proto.clear_dims();

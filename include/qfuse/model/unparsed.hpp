@@ -1,4 +1,4 @@
-// What a file said of a value, packed into the one string that a vertex keeps for the purpose.
+// The protobuf fields of a value that the graph has no member for, packed into `Details::unparsed`.
 #pragma once
 
 #include "qfuse/graph/storage.hpp"

@@ -1,5 +1,5 @@
-// Whether the first axis of a model's inputs is a batch: it is if rows that run together give what
-// they give apart.
+// Detects whether the first axis of a model's inputs is a batch. It is if running rows together
+// gives the same results as running them one by one.
 #pragma once
 
 #include "qfuse/runtime/inputs.hpp"
@@ -61,8 +61,8 @@ public:
     return rows;
   }
 
-  /// From two to `most` rows, with the first among them. Equal rows, such as leading silence, may
-  /// hide that a model mixes them, so each differs from the one before if it can.
+  /// Picks from two to `most` rows, starting with the first. Equal rows, such as leading silence,
+  /// can hide that a model mixes rows, so neighbours differ where possible.
   [[nodiscard]] std::vector<std::size_t> varied(std::size_t most) const {
     std::vector<std::size_t> rows{0};
     for (std::size_t next = 1; next < count_ && rows.size() < most; ++next) {
@@ -90,8 +90,8 @@ inline double squared_distance(const float* a, const float* b, std::size_t count
   return sum;
 }
 
-/// Whether `joint` holds a block of each part in turn, within a squared distance of `allowed`.
-/// Parts may differ in size if a block covers each of them.
+/// Whether `joint` is the parts interleaved in blocks of `block` elements, within a squared
+/// distance of `allowed`. Parts may differ in size only if each fits in one block.
 inline bool interleaves(const Floats& joint, const std::vector<Floats>& parts, std::size_t block,
                         double allowed) {
   for (std::size_t start = 0, at = 0; at < joint.size() && allowed >= 0; start += block) {
@@ -104,8 +104,9 @@ inline bool interleaves(const Floats& joint, const std::vector<Floats>& parts, s
   return allowed >= 0;
 }
 
-/// Whether one value of a run on several rows is made of that value in the runs on each. The batch
-/// may lie on any axis by then, or be merged with another, so only the order of elements counts.
+/// Whether a tensor from a run on several rows consists of the same tensor from the runs on each
+/// row. The batch may have moved to another axis or been merged with one, so every block size is
+/// tried.
 inline bool is_made_of(const Floats& joint, const std::vector<Floats>& parts, double allowed) {
   const std::size_t size = parts.front().size();
   std::size_t total = 0;
@@ -128,12 +129,13 @@ inline bool is_made_of(const Floats& joint, const std::vector<Floats>& parts, do
   return found;
 }
 
-/// One rounding can flip an index or a label, so of those only the number counts.
+/// A tensor as floats. Rounding can flip an index or a label, so integers become zeros and only
+/// their count is compared.
 inline Floats numbers_in(const Tensor& tensor) {
   return is_floating(tensor.element_type()) ? tensor.to_vector<float>() : Floats(tensor.size());
 }
 
-inline bool is_called_batch(const Model& model) {
+inline bool is_named_batch(const Model& model) {
   const std::vector<Value> inputs = model.graph.inputs();
   return std::any_of(inputs.begin(), inputs.end(), [](Value input) {
     const onnx::TypeProto type = declared_type(input);
@@ -145,13 +147,14 @@ inline bool is_called_batch(const Model& model) {
   });
 }
 
-/// An axis that the model calls a batch is judged by its layers alone, and leniently: behind them a
-/// loss or a list of detections may join the samples, and dynamic quantization shares a scale.
-class Trial {
+/// Runs rows together and one by one, and compares. If the axis is named "batch", only the results
+/// of linear layers are compared, with a wide tolerance: after them a loss or a list of detections
+/// may join the samples, and dynamic quantization shares a scale.
+class Detector {
 public:
-  Trial(const SessionOpener& opener, Model model, Rows rows)
+  Detector(const SessionOpener& opener, Model model, Rows rows)
       : opener_(&opener), model_(std::move(model)), rows_(std::move(rows)),
-        named_(is_called_batch(model_)), random_(is_random(model_)) {
+        named_(is_named_batch(model_)), random_(is_random(model_)) {
     if (random_) {
       edit_graph(model_.graph,
                  [](Editor& edit) { edit.add_input(draw_input, {ElementType::int64, Shape{}}); });
@@ -171,9 +174,11 @@ public:
     for (const Value output : named_ ? std::vector<Value>() : model_.graph.outputs()) {
       values.push_back(output.id());
     }
-    // If the runner cannot get to the outputs, the layers decide, or as many as it can get to.
+    // If the runner cannot compute the outputs, only the layers are compared, halved until they
+    // run.
     for (; !values.empty(); values.resize(values.size() > layers ? layers : values.size() / 2)) {
-      if (const std::optional<bool> verdict = judge(values, values.size() > layers && layers > 0)) {
+      if (const std::optional<bool> verdict =
+              compare_runs(values, values.size() > layers && layers > 0)) {
         return *verdict;
       }
     }
@@ -183,7 +188,7 @@ public:
 private:
   using Results = std::vector<Tensor>;
 
-  /// A probe's random numbers follow from the feed, so this unused input makes it draw others.
+  /// A probe seeds its random numbers from the feed, so changing this unused input draws new ones.
   static constexpr const char* draw_input = "batch_axis.draw";
 
   [[nodiscard]] std::optional<Results> attempt(const Probe& probe, Feed feed,
@@ -199,8 +204,8 @@ private:
   }
 
   /// Empty if the runner cannot give these values, and fewer should be tried.
-  [[nodiscard]] std::optional<bool> judge(const std::vector<ValueId>& values,
-                                          bool with_outputs) const {
+  [[nodiscard]] std::optional<bool> compare_runs(const std::vector<ValueId>& values,
+                                                 bool with_outputs) const {
     std::optional<Probe> probe;
     try {
       probe.emplace(*opener_, model_, values, false);
@@ -226,7 +231,7 @@ private:
     return named_ || !runs_many_rows(values);
   }
 
-  /// More than two show a dilated kernel, but all their results are held at once.
+  /// More than two rows can expose a dilated kernel, but all their results are in memory at once.
   [[nodiscard]] std::size_t rows_to_join(const Results& one_row) const {
     std::size_t bytes = 1;
     for (const Tensor& tensor : one_row) {
@@ -236,7 +241,7 @@ private:
   }
 
   [[nodiscard]] bool runs_many_rows(const std::vector<ValueId>& values) const {
-    // These need the rest to run, and take far less memory.
+    // Asking only for the last values still runs all the nodes, and takes far less memory.
     std::vector<ValueId> ends;
     for (const ValueId id : values) {
       if (id == values.back() || model_.graph[id].is_graph_output()) {
@@ -270,7 +275,7 @@ private:
         continue;
       }
       const double chance = squared_distance(second.data(), parts.front().data(), second.size());
-      // The fewer numbers there are, the more one pair of runs may understate that.
+      // With few elements, one pair of runs can badly underestimate that difference.
       const double margin = 4 + std::pow(64 / std::max(static_cast<double>(second.size()), 1.0), 2);
       if (!is_made_of(whole, parts,
                       rounding + margin * chance * static_cast<double>(parts.size()))) {
@@ -287,8 +292,8 @@ private:
   bool random_;
 };
 
-/// A test that holds a copy of the model, unless no first axis is dynamic. Then no feed can be both
-/// whole and a batch, and it is empty.
+/// A test that holds a copy of the model. It is empty if no input has a dynamic first axis, since
+/// then the shapes alone decide how a feed is split.
 inline BatchTest test_for(const SessionOpener& opener, const Model& model) {
   const std::vector<Value> inputs = model.graph.inputs();
   const auto is_open = [](Value input) { return input.rank() != 0 && input.extent(0) == dynamic; };
@@ -296,7 +301,7 @@ inline BatchTest test_for(const SessionOpener& opener, const Model& model) {
     return {};
   }
   return [opener, model](const Feed& feed, const InputTypes& types) {
-    return Trial(opener, model, Rows(feed, types)).finds_batch();
+    return Detector(opener, model, Rows(feed, types)).finds_batch();
   };
 }
 

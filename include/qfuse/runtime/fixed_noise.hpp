@@ -31,7 +31,7 @@ inline const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node,
   return nullptr;
 }
 
-/// Appends nodes to a list. Their results get names that `count` keeps apart.
+/// Appends nodes to a list. `count` numbers their results, to make the names unique.
 class NodeWriter {
 public:
   NodeWriter(NodeProtos& nodes, std::size_t& count) : nodes_(&nodes), count_(&count) {}
@@ -107,10 +107,10 @@ public:
   struct Setting {
     /// The name of an int64 scalar that is not negative.
     std::string seed;
-    /// Decides the table, so that no two nodes draw the same numbers.
+    /// Seeds the table, so that no two nodes draw the same numbers.
     std::string key;
     std::int64_t opset = 0;
-    /// Of the node's result, if it is known.
+    /// The element type of the node's result, if it is known.
     ElementType type = ElementType::unknown;
   };
 
@@ -128,7 +128,7 @@ public:
   }
 
 private:
-  /// A prime, so that the table's period meets no extent.
+  /// A prime, so that the noise does not repeat in step with an axis.
   static constexpr std::int64_t table_size = 16381;
 
   /// Turns two independent numbers that are uniform in (0, 1) into one of a distribution.
@@ -218,7 +218,7 @@ private:
         out_.add("Less", {uniform_like_input(), out_.cast(node_->input(0), ElementType::float32)}));
   }
 
-  /// The largest of logits plus Gumbel noise is a draw from their softmax.
+  /// The Gumbel-max trick: the argmax of logits plus Gumbel noise is a draw from their softmax.
   std::string multinomial() {
     const auto* size = find_attribute(*node_, "sample_size");
     const std::int64_t samples = size == nullptr ? 1 : size->i();

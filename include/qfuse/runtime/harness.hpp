@@ -25,18 +25,18 @@ namespace qfuse::detail {
 /// Handles the feed at `index`. No two threads have the same `worker` number.
 using FeedWork = std::function<void(std::size_t worker, std::size_t index, const Feed& feed)>;
 
-/// Threads that take feeds from the one that reads them, which stays at most one feed ahead.
+/// Worker threads behind a queue of one feed, so that reading stays at most one feed ahead.
 class WorkerPool {
 public:
   WorkerPool(std::size_t size, const FeedWork& work) : size_(size), work_(&work) {}
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
-  ~WorkerPool() { dismiss(); }
+  ~WorkerPool() { join(); }
 
   /// Returns false once a worker has failed.
-  bool give(std::size_t index, const Feed& feed) {
+  bool submit(std::size_t index, const Feed& feed) {
     if (threads_.size() < size_) {
-      threads_.emplace_back([this, worker = threads_.size()] { serve(worker); });
+      threads_.emplace_back([this, worker = threads_.size()] { run_worker(worker); });
     }
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return !waiting_ || failure_; });
@@ -46,14 +46,14 @@ public:
   }
 
   void finish() {
-    dismiss();
+    join();
     if (failure_) {
       std::rethrow_exception(failure_);
     }
   }
 
 private:
-  void serve(std::size_t worker) {
+  void run_worker(std::size_t worker) {
     for (std::unique_lock lock(mutex_);;) {
       changed_.wait(lock, [this] { return waiting_ || closed_; });
       if (!waiting_ || failure_) {
@@ -74,7 +74,7 @@ private:
     }
   }
 
-  void dismiss() {
+  void join() {
     {
       const std::lock_guard lock(mutex_);
       closed_ = true;
@@ -97,10 +97,10 @@ private:
 
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
-/// All that is needed to run versions of one model. The runner and the source must outlive it.
+/// Runs versions of one model on the samples. The runner and the source must outlive it.
 class Harness : public SessionOpener {
 public:
-  /// No `threads` means one for each processor.
+  /// 0 `threads` means one for each processor.
   Harness(const Model& model, const AnyRunner& runner, const AnySource& source,
           const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
       : SessionOpener(runner),
@@ -123,7 +123,7 @@ public:
       report(progress_, task, count, count < total ? total : 0);
       if (threads_ == 1) {
         work(0, count, feed);
-      } else if (!pool.give(count, feed)) {
+      } else if (!pool.submit(count, feed)) {
         return false;
       }
       return ++count < limit;
@@ -139,7 +139,7 @@ public:
     WorkerPool pool(threads_, work);
     for (std::size_t index = 0; index < count; ++index) {
       report(progress_, task, index, count);
-      if (!pool.give(index, {})) {
+      if (!pool.submit(index, {})) {
         break;
       }
     }

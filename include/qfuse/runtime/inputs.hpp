@@ -1,4 +1,4 @@
-// What each input of a model takes, and whether a sample is that.
+// Checking and converting samples for a model's inputs.
 #pragma once
 
 #include "qfuse/model/inference.hpp"
@@ -22,7 +22,7 @@ inline onnx::TypeProto declared_type(Value input) {
   return parsed<onnx::ValueInfoProto>(std::string(unparsed.declaration)).type();
 }
 
-/// For an optional input, that of the tensor that it may hold.
+/// An input's type, or for an optional input that of the tensor that it may hold.
 inline Type tensor_type_of(Value input) {
   if (input.element_type() != ElementType::unknown) {
     return input.type();
@@ -64,7 +64,7 @@ public:
 
   [[nodiscard]] const InputTypes& types() const { return types_; }
 
-  /// Throws unless tensors like `given` can become the input's.
+  /// Throws unless the element type of `given` can be converted to the input's.
   void require_kind(const std::string& name, const Tensor& given) const {
     const ElementType type = facts_.at(name).element;
     const bool strings = type == ElementType::string;
@@ -81,7 +81,7 @@ public:
     }
   }
 
-  /// As the input's type, whatever the values.
+  /// Casts to the input's element type, without checking the values.
   [[nodiscard]] Tensor converted(const std::string& name, const Tensor& given) const {
     require_kind(name, given);
     return given.cast(facts_.at(name).element);
@@ -101,7 +101,7 @@ public:
 private:
   struct Facts {
     ElementType element;
-    /// One that minus infinity would reach as data, if there is any.
+    /// A linear layer that minus infinity in this input would reach as data, or empty.
     std::string layer;
   };
 

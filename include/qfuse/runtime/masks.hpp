@@ -13,7 +13,7 @@
 
 namespace qfuse::detail {
 
-/// In any domain.
+/// Compares only the operator's type, and ignores its domain.
 inline bool has_type_among(Node node, std::initializer_list<std::string_view> types) {
   return std::find(types.begin(), types.end(), node.op().type()) != types.end();
 }
@@ -40,7 +40,7 @@ inline bool absorbs_minus_infinity(Use use) {
          has_type_among(node, {"Softmax", "Hardmax", "Exp", "Sigmoid", "Shape", "Size", "ArgMax"});
 }
 
-/// Where minus infinity goes from some values of a graph.
+/// Follows minus infinity from some values through a graph.
 struct InfinityReach {
   /// Describes a layer that takes it as data. Empty if it only masks.
   std::string layer;

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <iterator>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -164,7 +165,7 @@ inline std::string npy_elements(const NpyHeader& header, std::string_view data, 
   }
   std::string bytes(count * width, '\0');
   for (std::size_t i = 0; i < count; ++i) {
-    // The same digits, read in the other direction.
+    // Converts a row-major index to a column-major one, by reversing its mixed-radix digits.
     std::size_t rest = first + i;
     std::size_t place = 0;
     for (auto extent = header.shape.rbegin(); extent != header.shape.rend(); ++extent) {
@@ -188,16 +189,11 @@ inline std::string utf8_from_utf32(std::string_view bytes) {
   for (; !bytes.empty(); bytes.remove_prefix(4)) {
     std::uint32_t point = 0;
     std::memcpy(&point, bytes.data(), 4);
-    if (point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) {
+    if (!boost::nowide::utf::is_valid_codepoint(point)) {
       throw DataError("a string holds U+" + hex(point, 8) +
                       ", which is no character; mend it, or save the strings as bytes");
     }
-    unsigned more =
-        (point >= 0x80 ? 1U : 0U) + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
-    text += static_cast<char>(more == 0 ? point : 0xff80U >> more | point >> 6 * more);
-    while (more-- > 0) {
-      text += static_cast<char>(0x80U | (point >> 6 * more & 0x3fU));
-    }
+    Utf8::encode(point, std::back_inserter(text));
   }
   return text;
 }

@@ -36,7 +36,7 @@ public:
     return {whole, std::move(row)};
   }
 
-  /// Past the last piece they start over, so a lone one serves every index.
+  /// The index wraps around, so a single piece serves every index.
   [[nodiscard]] Tensor operator[](std::size_t index) const {
     const std::size_t first = size_ == 0 ? 0 : index * size_ % whole_->size();
     if (whole_->element_type() == ElementType::string) {

@@ -45,7 +45,7 @@ inline void drop_unused_imports(Model& model) {
 }
 
 /// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
-/// input stays, so the same feeds fit.
+/// input stays, so the same feeds fit. It is not undone on failure, so give it a copy.
 inline void keep_only(Model& model, const std::vector<ValueId>& values) {
   Storage& graph = storage_of(model.graph);
   while (graph.operand_count(sink) > 0) {
@@ -77,7 +77,8 @@ class SessionOpener {
 public:
   explicit SessionOpener(const AnyRunner& runner) : runner_(runner) {}
 
-  /// Threads take whole feeds, so each run has one and gives the same bits however many there are.
+  /// Parallelism is across feeds. Each run has one thread, so results do not depend on the number
+  /// of threads.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
     return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
   }

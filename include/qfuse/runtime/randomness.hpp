@@ -141,7 +141,7 @@ private:
       if (may_draw(node)) {
         const auto known = results_.find(node.output(0));
         const bool typed = path.empty() && known != results_.end();
-        // An inferring Dropout of the graph is not among the results, and can stay.
+        // A Dropout of the main graph that is in inference mode is not in `results_`, and stays.
         if (typed || !path.empty() || node.op_type() != "Dropout") {
           const ElementType type = typed ? known->second : ElementType::unknown;
           FixedNoise(node, NodeWriter(nodes, names_), NodeWriter(tables_, names_),
@@ -217,7 +217,7 @@ private:
   RandomResults results_;
   bool follow_calls_;
   std::size_t names_ = 0;
-  /// They go to the main graph: ONNX Runtime loses a large constant in a branch that it inlines.
+  /// Tables go to the main graph: ONNX Runtime loses a large constant in a branch that it inlines.
   NodeProtos tables_;
 };
 
@@ -238,8 +238,8 @@ inline Model without_randomness(const Model& model) {
   return from_proto(std::move(exported.proto));
 }
 
-/// Differs from feed to feed, so that calibration sees many draws. The inputs that qfuse adds for
-/// its own measurements have no part in it.
+/// A seed that differs from feed to feed, so that calibration sees many draws. It ignores the
+/// inputs that qfuse adds for its own measurements.
 inline Tensor seed_for(const Feed& feed) {
   Digest digest;
   for (const auto& [name, tensor] : feed) {

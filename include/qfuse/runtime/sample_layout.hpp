@@ -1,4 +1,4 @@
-// How arrays of samples fall into feeds for a model's inputs.
+// How arrays of samples are split into feeds for a model's inputs.
 #pragma once
 
 #include "qfuse/graph/type.hpp"
@@ -121,7 +121,7 @@ inline Cut cut_array(const std::string& name, const Shape& array, const Type& ty
   } else if (array.size() + 1 == declared.size()) {
     cut.piece.insert(cut.piece.begin(), 1);
   } else if (array.size() == declared.size() && !array.empty() && declared.front() != 0) {
-    // Part of a fixed batch is a piece too: it is filled up from the arrays that follow.
+    // An array may hold less than a fixed batch. The arrays that follow fill the batch up.
     const std::int64_t rows = declared.front() == dynamic ? 1 : declared.front();
     cut.piece.front() = batched ? std::gcd(rows, array.front()) : rows;
     cut.count = array.front() / cut.piece.front();
@@ -134,7 +134,8 @@ inline Cut cut_array(const std::string& name, const Shape& array, const Type& ty
   return cut;
 }
 
-/// Arrays, one for each input, as `count` feeds. A lone scalar or empty array serves them all.
+/// How arrays, one for each input, split into `count` feeds. A single scalar or empty array is
+/// repeated in every feed.
 struct Layout {
   InputShapes pieces;
   std::size_t count = 1;

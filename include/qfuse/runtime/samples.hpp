@@ -20,8 +20,9 @@
 
 namespace qfuse::detail {
 
-/// Turns feeds of any batch size and type into those of one sample, or of the model's fixed batch.
-/// So no result depends on how the samples were batched. What is no batch stays whole.
+/// Turns feeds of any batch size and type into feeds of one sample, or of the model's fixed batch,
+/// so that no result depends on how the samples were batched. A feed whose first axis is not a
+/// batch stays whole.
 class Recutter {
 public:
   Recutter(const ModelInputs& inputs, const IsBatch& is_batch, const FeedSink& taker)
@@ -161,7 +162,7 @@ public:
 private:
   struct Verdict {
     std::mutex mutex;
-    /// Dropped once it has run, and with it the weights that it holds.
+    /// Released after its one run, which frees its copy of the model.
     BatchTest test;
     bool is_batch = true;
   };

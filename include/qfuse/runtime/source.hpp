@@ -28,7 +28,7 @@ namespace detail {
 /// feed, and is called only while that is not known yet.
 using IsBatch = std::function<bool(const std::function<Feed()>&)>;
 
-/// The answer where the model cannot be run.
+/// The default, for when the model cannot be run.
 inline bool assume_batch(const std::function<Feed()>& /*first_rows*/) { return true; }
 
 template <class S>

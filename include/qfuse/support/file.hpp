@@ -1,17 +1,23 @@
-// Files are read by mapping them, and written whole or not at all. This is qfuse's POSIX layer.
+// All of the core's POSIX calls: files, clocks and globs. Files are read by mapping them, and
+// written atomically.
 #pragma once
 
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/text.hpp"
 
+#include <boost/interprocess/file_mapping.hpp>
+#include <boost/interprocess/mapped_region.hpp>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -34,9 +40,10 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// Where writing to `path` lands: at the end of its chain of links, where there may be no file yet.
+/// The file that a write to `path` changes: the end of its chain of symbolic links. It need not
+/// exist yet.
 inline std::filesystem::path destination_of(std::filesystem::path path) {
-  // As many as Linux follows, so that a circle ends.
+  // Linux follows 40 links too. The limit ends a cycle of links.
   for (int links = 0; links < 40; ++links) {
     std::error_code no_link;
     const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
@@ -90,55 +97,49 @@ private:
 class MappedFile {
 public:
   explicit MappedFile(const std::filesystem::path& path) {
-    // Without O_NONBLOCK, opening a pipe would wait for a writer.
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    namespace ipc = boost::interprocess;
+    // Checked before opening, since opening a pipe would wait for a writer.
     struct stat status = {};
-    if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
+    if (::stat(path.c_str(), &status) != 0) {
       fail_on_file("read", path);
     }
     if (!S_ISREG(status.st_mode)) {
       throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
     }
-    size_ = static_cast<std::size_t>(status.st_size);
-    start_ = size_ == 0 ? nullptr : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
-    if (start_ == MAP_FAILED) {
-      fail_on_file("map", path);
-    }
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() {
-    if (start_ != nullptr) {
-      ::munmap(start_, size_);
+    try {
+      const ipc::file_mapping file(path.c_str(), ipc::read_only);
+      if (status.st_size != 0) {
+        region_ = ipc::mapped_region(file, ipc::read_private);
+      }
+    } catch (const ipc::interprocess_exception& error) {
+      fail_on_file("read", path, error.get_native_error());
     }
   }
 
   [[nodiscard]] std::span<const std::byte> bytes() const {
-    return {static_cast<const std::byte*>(start_), size_};
+    return {static_cast<const std::byte*>(region_.get_address()), region_.get_size()};
   }
   [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
 
   /// Hands the pages read so far back to the system. They are read again if they are needed.
   void release_pages() const {
-    if (start_ != nullptr) {
-      ::madvise(start_, size_, MADV_DONTNEED);
-    }
+    // mapped_region::advise calls posix_madvise, in which glibc ignores this advice.
+    ::madvise(region_.get_address(), region_.get_size(), MADV_DONTNEED);
   }
 
 private:
-  void* start_ = nullptr;
-  std::size_t size_ = 0;
+  boost::interprocess::mapped_region region_;
 };
 
-/// Collects bytes beside `path`, which changes only in `commit`, and then all at once. A link stays
-/// as it is, and the file that it leads to is written.
+/// Writes to a temporary file that `commit` renames to `path`. If `path` is a symbolic link, the
+/// link stays and its target is replaced.
 class AtomicFile {
 public:
   explicit AtomicFile(std::filesystem::path path)
       : path_(std::move(path)), destination_(destination_of(path_)) {
     struct stat earlier = {};
     const bool exists = ::stat(path_.c_str(), &earlier) == 0;
-    // This also honours a link that the system refuses to follow.
+    // This also fails for a link that the system refuses to follow.
     if (!exists && errno != ENOENT) {
       fail_on_file("write", path_);
     }
@@ -146,9 +147,9 @@ public:
       throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
     }
     for (int attempt = 0; file_.get() < 0; ++attempt) {
-      draft_ = destination_.parent_path() /
-               (".qfuse-" + std::to_string(::getpid()) + "-" + std::to_string(attempt) + ".tmp");
-      file_ = Descriptor(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+      temporary_ = destination_.parent_path() / (".qfuse-" + std::to_string(::getpid()) + "-" +
+                                                 std::to_string(attempt) + ".tmp");
+      file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                 exists ? earlier.st_mode & 0777U : 0666U));
       if (file_.get() < 0 && errno != EEXIST) {
         fail_on_file("write", path_);
@@ -158,8 +159,8 @@ public:
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() {
-    if (!draft_.empty()) {
-      ::unlink(draft_.c_str());
+    if (!temporary_.empty()) {
+      ::unlink(temporary_.c_str());
     }
   }
 
@@ -176,10 +177,10 @@ public:
 
   void commit() {
     write_through(std::exchange(buffer_, {}));
-    if (::fsync(file_.get()) != 0 || ::rename(draft_.c_str(), destination_.c_str()) != 0) {
+    if (::fsync(file_.get()) != 0 || ::rename(temporary_.c_str(), destination_.c_str()) != 0) {
       fail_on_file("write", path_);
     }
-    draft_.clear();
+    temporary_.clear();
   }
 
 private:
@@ -196,7 +197,7 @@ private:
       bytes.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
     }
 #ifdef SYNC_FILE_RANGE_WRITE
-    // The disk starts on what is there while more is written, so `commit` has less to wait for.
+    // Starts writing back now, so that the fsync in `commit` has less to wait for.
     if (unsent_ >= batch_size) {
       ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
       unsent_ = 0;
@@ -206,7 +207,7 @@ private:
 
   std::filesystem::path path_;
   std::filesystem::path destination_;
-  std::filesystem::path draft_;
+  std::filesystem::path temporary_;
   Descriptor file_;
   std::string buffer_;
   std::size_t unsent_ = 0;
@@ -241,5 +242,25 @@ public:
 private:
   std::filesystem::path path_;
 };
+
+/// Milliseconds on the monotonic clock, or of the calling thread's processor time.
+inline double now_ms(bool thread_time) {
+  std::timespec now{};
+  ::clock_gettime(thread_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
+}
+
+/// The present time in ISO 8601.
+inline std::string utc_timestamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  ::gmtime_r(&now, &parts);
+  std::array<char, 40> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &parts)};
+}
+
+inline bool matches_glob(const std::string& glob, const std::string& text) {
+  return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+}
 
 } // namespace qfuse::detail

@@ -1,5 +1,4 @@
-// A fast 64-bit digest that tells contents apart. It is stored in files, so it never changes.
-// It is no defence against someone who wants a collision.
+// A fast 64-bit hash, not a cryptographic one. It is stored in files, so it must never change.
 #pragma once
 
 #include <bit>

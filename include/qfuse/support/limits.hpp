@@ -8,9 +8,9 @@ namespace qfuse::detail::limits {
 
 inline constexpr std::size_t rank = 64;
 inline constexpr std::int64_t tensor_elements = std::int64_t{1} << 40;
-/// If, Loop and Scan bodies inside one another.
+/// The deepest nesting of If, Loop and Scan bodies.
 inline constexpr std::size_t body_depth = 24;
-/// The dense forms of all a model's sparse tensors, which a file can claim in a few bytes.
+/// The total size of a model's sparse tensors once dense. A few bytes of file can ask for any.
 inline constexpr std::size_t dense_bytes = std::size_t{1} << 31;
 /// Protocol Buffers cannot parse more; larger models keep their weights in external data.
 inline constexpr std::size_t message_bytes = (std::size_t{1} << 31) - 1;

@@ -1,4 +1,4 @@
-// How long work reports where it is, and how a caller stops it.
+// Progress reports from long work, and cancellation.
 #pragma once
 
 #include "qfuse/support/error.hpp"

@@ -1,5 +1,8 @@
-// Names come from files and may hold anything. These functions keep them plain text.
+// Formatting for messages and reports. Names come from files and may hold any bytes, so they are
+// escaped.
 #pragma once
+
+#include <boost/nowide/utf/utf.hpp>
 
 #include <array>
 #include <charconv>
@@ -20,53 +23,31 @@ inline std::string hex(std::uint64_t number, std::size_t digits) {
   return text;
 }
 
-/// One character of UTF-8. A `length` of 0 means that the bytes are not valid.
-struct CodePoint {
-  std::uint32_t value = 0;
-  std::size_t length = 0;
+using Utf8 = boost::nowide::utf::utf_traits<char>;
 
-  /// Control characters, line separators and the marks that reorder what a terminal shows.
-  [[nodiscard]] bool is_control() const {
-    return value < 0x20 || (value >= 0x7f && value < 0xa0) ||
-           (value >= 0x2028 && value <= 0x202e) || (value >= 0x2066 && value <= 0x2069);
-  }
-};
-
-inline CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<std::uint8_t>(text.front());
-  if (lead < 0x80) {
-    return {lead, 1};
-  }
-  const std::size_t length = 2U + (lead >= 0xe0 ? 1U : 0U) + (lead >= 0xf0 ? 1U : 0U);
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) {
-    return {};
-  }
-  std::uint32_t value = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((static_cast<std::uint8_t>(next) & 0xc0U) != 0x80) {
-      return {};
-    }
-    value = value << 6U | (static_cast<std::uint8_t>(next) & 0x3fU);
-  }
-  const bool overlong = (length == 3 && value < 0x800) || (length == 4 && value < 0x10000);
-  const bool surrogate = value >= 0xd800 && value < 0xe000;
-  return overlong || surrogate || value > 0x10ffff ? CodePoint{} : CodePoint{value, length};
+/// Control characters, line separators and the marks that reorder what a terminal shows.
+inline bool is_control(std::uint32_t point) {
+  return point < 0x20 || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
+         (point >= 0x2066 && point <= 0x2069);
 }
 
 /// Writes control characters and stray bytes as \uXXXX, and puts a backslash before `special`.
 [[gnu::noinline]] inline std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
   while (!text.empty()) {
-    const CodePoint point = first_code_point(text);
-    if (point.length == 0) {
+    auto end = text.begin();
+    const std::uint32_t point = Utf8::decode(end, text.end());
+    const bool valid = boost::nowide::utf::is_valid_codepoint(point);
+    const auto length = valid ? static_cast<std::size_t>(end - text.begin()) : 1;
+    if (!valid) {
       result += "\\u" + hex(static_cast<std::uint8_t>(text.front()), 4);
-    } else if (point.is_control()) {
-      result += "\\u" + hex(point.value, 4);
+    } else if (is_control(point)) {
+      result += "\\u" + hex(point, 4);
     } else {
       result += special.find(text.front()) == std::string_view::npos ? "" : "\\";
-      result += text.substr(0, point.length);
+      result += text.substr(0, length);
     }
-    text.remove_prefix(point.length == 0 ? 1 : point.length);
+    text.remove_prefix(length);
   }
   return result;
 }

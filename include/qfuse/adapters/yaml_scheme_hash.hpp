@@ -1,6 +1,7 @@
-// SHA-256, by which ModelOpt's files name schemes. Boost has it only from 1.88 on.
+// The hash by which ModelOpt's files name schemes. Boost has SHA-256 only from 1.88 on.
 #pragma once
 
+#include "qfuse/autotune/scheme.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <array>
@@ -68,4 +69,20 @@ inline std::string sha256(std::string message) {
   return digits;
 }
 
+namespace tuning {
+
+/// ModelOpt's name for a scheme: a digest of text such as "[(0, 0)]|[]|[(None, 1, 0)]".
+inline std::string scheme_hash(const Points& points) {
+  using Kind = InsertionPoint::Kind;
+  std::array<std::string, 3> lists;
+  for (const InsertionPoint& point : points) {
+    append_item(lists.at(point.is_output() ? 2 : static_cast<std::size_t>(point.kind)),
+                (point.kind == Kind::node_output ? "(None, " : "(") + std::to_string(point.index) +
+                    (point.kind == Kind::child_output ? ", None, " : ", ") +
+                    std::to_string(point.port) + ")");
+  }
+  return sha256("[" + lists[0] + "]|[" + lists[1] + "]|[" + lists[2] + "]").substr(0, 32);
+}
+
+} // namespace tuning
 } // namespace qfuse::detail
