@@ -234,4 +234,34 @@ TEST_CASE("why_not tells numbers apart, and numbers steps within steps") {
         "step 2.1 wanted Neg, found a constant");
 }
 
+struct Limit {
+  float most;
+};
+
+bool is_within(Value constant, const Limit& limit) {
+  return constant.constant()->at<float>(0) <= limit.most;
+}
+
+bool is_in_small_graph(Node /*node*/, const Editor& edit) {
+  return edit.graph().nodes().size() < 3;
+}
+
+TEST_CASE("such_that<> passes the environment to a predicate that takes it, and backtracks") {
+  Sketch s;
+  using small = such_that<op<"Add", either_order<as<"c", constant>, any>>, is_within, "c">;
+  const Node add = s.op("Add", {s.constant(5), s.constant(2)});
+  CHECK(match<small>(add, Limit{9}).value()["c"_c] == add.input(0));
+  CHECK(match<small>(add, Limit{3}).value()["c"_c] == add.input(1));
+  CHECK_FALSE(match<small>(add, Limit{1}));
+  CHECK(why_not<small>(add, Limit{1}).value().find("a predicate on 'c'") != std::string::npos);
+}
+
+TEST_CASE("in a rule, the environment of such_that<> is the editor") {
+  const auto grow = rule<"grow", such_that<as<"n", op<"Neg">>, is_in_small_graph, "n">>(
+      [](const auto& match, Editor& edit) { edit.insert_before(match.root(), 0, "Abs"); });
+  Sketch s;
+  rewrite(s.finish({s.line(s.x, {"Neg"}).output()}), grow);
+  CHECK(ops_of(s.graph) == "Abs Abs Neg");
+}
+
 } // namespace qfuse::testing::language_test

@@ -49,7 +49,17 @@ inline std::string ops_of(const Graph& graph) {
   return text;
 }
 
-/// All that can be seen of a graph, the order of uses included.
+/// What edits have recorded about a node or a value.
+inline std::string history_of(const detail::Handle& handle) {
+  const detail::Vertex& vertex = detail::Access::vertex(handle);
+  const auto& derivation = vertex.details->derivation;
+  return "edited " + std::to_string(static_cast<int>(vertex.edited)) + " origin " +
+         std::to_string(vertex.origin) + " into " + std::to_string(vertex.details->folded_into) +
+         " rank " + std::to_string(vertex.rank) + (vertex.omitted ? " omitted" : "") +
+         (derivation ? " from " + derivation->source : "") + " ";
+}
+
+/// All that a graph holds, including the order of uses and what edits have recorded.
 inline std::string dump(const Graph& graph) {
   std::string text;
   const auto id = [](auto handle) {
@@ -57,13 +67,13 @@ inline std::string dump(const Graph& graph) {
   };
   for (std::size_t i = 0; i < graph.id_limit(); ++i) {
     if (const Node node = graph[static_cast<NodeId>(i)]) {
-      text += "\n" + id(node) + std::string(node.op().name()) +
+      text += "\n" + id(node) + history_of(node) + std::string(node.op().name()) +
               std::to_string(node.attributes().size()) + " <- ";
       for (const Value input : node.inputs()) {
         text += id(input);
       }
     } else if (const Value value = graph[static_cast<ValueId>(i)]) {
-      text += "\n" + id(value) + to_string(value.type()) + " -> ";
+      text += "\n" + id(value) + history_of(value) + to_string(value.type()) + " -> ";
       for (std::size_t use = 0; use < value.use_count(); ++use) {
         text += id(value.use(use).node) + std::to_string(value.use(use).port) + " ";
       }

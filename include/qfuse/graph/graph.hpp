@@ -77,7 +77,7 @@ private:
     return found ? id : detail::nothing;
   }
 
-  // Moving an adjacency_list copies it.
+  // On the heap, because adjacency_list has no move constructor.
   std::unique_ptr<detail::Storage> storage_ = std::make_unique<detail::Storage>();
 };
 
@@ -86,7 +86,8 @@ namespace detail {
 inline const Storage& storage_of(const Graph& graph) { return *graph.storage_; }
 inline Storage& storage_of(Graph& graph) { return *graph.storage_; }
 
-/// A copy of one of a node's bodies that knows the present types and contents of what it captures.
+/// A copy of one of a node's bodies, in which captured values have their current types and
+/// constants.
 inline Graph open_body(Node owner, const Graph& body) {
   const Storage& outer = Access::storage(owner);
   Graph copy = body;

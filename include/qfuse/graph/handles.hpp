@@ -10,7 +10,8 @@
 #include <string_view>
 #include <vector>
 
-// What a handle returns lies in the graph, but g++ takes `node.input(0).shape()` to dangle.
+// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
+// dangles.
 #if __has_cpp_attribute(gnu::no_dangling)
 #define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
 #else
@@ -30,7 +31,7 @@ namespace detail {
 
 struct Access;
 
-/// A handle that converts to false stands for nothing, and answers every question with "none".
+/// A null handle converts to false. Its accessors return null handles, empty lists or zero.
 class Handle {
 public:
   Handle() : graph_(&empty()) {}
@@ -43,7 +44,7 @@ protected:
 
   [[nodiscard]] const Vertex& vertex() const { return graph_->at(id_); }
   [[nodiscard]] const Details& details() const { return *vertex().details; }
-  /// Absent inputs are edges from `nothing`, which has no uses or outputs for all that.
+  /// The vertex `nothing` has an edge to every absent input, but those count as no uses or outputs.
   [[nodiscard]] std::size_t fan_out() const { return *this ? graph_->fan_out(id_) : 0; }
 
   /// Handles into two graphs differ, even where their ids agree.
@@ -211,7 +212,7 @@ inline std::vector<Use> Value::readers() const {
 
 namespace detail {
 
-/// Goes between handles and the storage behind them.
+/// Converts between handles and the vertices behind them.
 struct Access {
   static Node node(const Storage& graph, Id id) { return {graph, id}; }
   static Value value(const Storage& graph, Id id) { return {graph, id}; }

@@ -1,4 +1,4 @@
-// Operators. One is its domain and its type; equality is exact, with no hash to collide.
+// An operator is identified by its domain and its type. They are compared exactly, not by hash.
 #pragma once
 
 #include "qfuse/graph/standard_ops.hpp"
@@ -13,13 +13,13 @@ namespace qfuse {
 namespace detail {
 struct OpAccess;
 
-// Not constexpr: naming it in a constant expression is the compiler's error message.
+// Not constexpr, so calling it in a constant expression is a compile error that shows its name.
 inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
 
 inline constexpr std::string_view domain_separator = "::";
 
-/// Where the separator stands in a name, or the name's size. Under -fsanitize=undefined, g++ does
-/// not take string_view::find for a constant expression.
+/// The position of "::" in a name, or the name's size. A loop, because under -fsanitize=undefined
+/// g++ does not accept string_view::find in a constant expression.
 constexpr std::size_t domain_length(std::string_view name) {
   std::size_t length = 0;
   while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {

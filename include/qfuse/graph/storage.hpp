@@ -4,8 +4,8 @@
 //   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
 //   - an edge knows its place in both of the lists that hold it.
 // remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
-// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. This file alone
-// touches the adjacency_list's own lists.
+// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. That takes
+// undocumented members, which only Storage touches and tests/graph/storage_test.cpp guards.
 #pragma once
 
 #include "qfuse/graph/edge_list.hpp"
@@ -35,7 +35,8 @@ using Opsets = std::map<std::string, std::int64_t, std::less<>>;
 
 class Storage {
 public:
-  /// The rank between a node and its readers in a fresh graph, which leaves room for insertions.
+  /// The difference in rank between a node and its readers in a new graph. The gap leaves room for
+  /// inserted nodes.
   static constexpr std::uint64_t rank_stride = 1024;
 
   std::vector<Id> inputs;
@@ -44,7 +45,7 @@ public:
   std::string unparsed;
   bool is_body = false;
 
-  /// Nothing has changed since the names were found unique.
+  /// The names were found unique, and nothing has changed since.
   bool names_are_settled = false;
 
   Storage();
@@ -56,18 +57,20 @@ public:
   ~Storage();
 
   [[nodiscard]] const Adjacency& adjacency() const { return adjacency_; }
-  [[nodiscard]] std::size_t size() const { return adjacency_.m_vertices.size(); }
-  [[nodiscard]] const Vertex& at(Id id) const { return adjacency_.m_vertices[id].m_property; }
-  [[nodiscard]] Vertex& at(Id id) { return adjacency_.m_vertices[id].m_property; }
+  [[nodiscard]] std::size_t size() const { return boost::num_vertices(adjacency_); }
+  [[nodiscard]] const Vertex& at(Id id) const { return adjacency_[id]; }
+  [[nodiscard]] Vertex& at(Id id) { return adjacency_[id]; }
   [[nodiscard]] bool is_live_node(Id id) const { return at(id).role == Role::node && !at(id).dead; }
 
-  /// No node has ever read one with a higher id.
+  /// Whether ascending ids are a topological order.
   [[nodiscard]] bool is_sorted() const { return sorted_; }
 
   /// Explicit inputs and captures together.
-  [[nodiscard]] std::size_t operand_count(Id node) const { return in(node).size(); }
+  [[nodiscard]] std::size_t operand_count(Id node) const {
+    return boost::in_degree(node, adjacency_);
+  }
   [[nodiscard]] Id operand(Id node, std::size_t port) const { return in(node)[port].get_target(); }
-  /// The place of an operand among the uses of its value.
+  /// The index of this use among the uses of the operand's value.
   [[nodiscard]] std::size_t slot(Id node, std::size_t port) const {
     return in(node)[port].get_property().slot;
   }
@@ -76,7 +79,7 @@ public:
   }
 
   /// A node's outputs, or a value's uses.
-  [[nodiscard]] std::size_t fan_out(Id id) const { return out(id).size(); }
+  [[nodiscard]] std::size_t fan_out(Id id) const { return boost::out_degree(id, adjacency_); }
   [[nodiscard]] Id output(Id node, std::size_t port) const { return out(node)[port].get_target(); }
   [[nodiscard]] Id reader(Id value, std::size_t slot) const {
     return out(value)[slot].get_target();
@@ -120,13 +123,13 @@ public:
     note_input(node, at(node).arity++);
   }
 
-  /// Takes back `push_input`.
+  /// Undoes `push_input`.
   void pop_input(Id node);
 
   /// Makes an operand read `value`, as its last use.
   void rewire(Id node, std::size_t port, Id value);
 
-  /// Exchanges a use of a value with its last one. After `rewire`, it restores an earlier order.
+  /// Swaps a use of a value with its last use. Undoing a `rewire` needs it to restore their order.
   void swap_with_last_use(Id value, std::size_t slot) {
     auto& uses = out(value);
     std::swap(uses[slot], uses.back());
@@ -173,7 +176,8 @@ private:
     at(value).exported -= node == sink ? 1 : 0;
   }
 
-  // Two arenas, so that a walk along edges does not drag details through the cache.
+  // Edge lists and details have an arena each, so that following edges loads no details into the
+  // cache.
   Arena arena_;
   Arena details_;
   Adjacency adjacency_;
@@ -184,7 +188,7 @@ private:
 
 namespace boost {
 
-/// Boost's own searches only the standard containers.
+/// Boost's own `edge` works only with the standard containers as edge lists.
 template <std::same_as<qfuse::detail::Adjacency> G>
 std::pair<typename G::edge_descriptor, bool> edge(std::size_t from, std::size_t to,
                                                   const G& graph) {

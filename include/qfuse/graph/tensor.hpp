@@ -109,7 +109,7 @@ public:
   }
 
 private:
-  /// Strings lie as in a TensorProto: each is this tag, its length as a varint, and its bytes.
+  /// Strings are encoded as in a TensorProto: this tag, the length as a varint, and the bytes.
   static constexpr std::byte string_tag{0x32};
 
   // A pointer, since a std::span for each of the element types is slow to compile.

@@ -92,7 +92,8 @@ constexpr bool is_floating(ElementType type) {
 
 /// The number of elements, unless an extent is dynamic or the count is past the limit.
 inline std::optional<std::int64_t> element_count(const Shape& shape) {
-  // Zeros are set aside so that the product of any of the extents is within the limit too.
+  // Zero extents are skipped, so that the product of any subset of the extents is within the limit
+  // too.
   std::int64_t count = 1;
   bool empty = false;
   for (const std::int64_t extent : shape) {

@@ -30,7 +30,7 @@ enum class Role : std::uint8_t {
   captured, ///< In a body, a value of the enclosing graph.
 };
 
-/// What edits did to a vertex, as far as a file has to know.
+/// What edits did to a vertex. Saving checks and retypes only what was edited.
 enum class Edited : std::uint8_t {
   no,
   changed, ///< A node's inputs or attributes, or the type of a graph's input or output.
@@ -48,19 +48,20 @@ struct Derivation {
   std::string source;
 };
 
-/// What matching seldom reads. It lies apart, so that vertices are small and references stay valid.
+/// The fields that matching seldom reads. They are stored apart, so that vertices stay small and
+/// references to these stay valid as the graph grows.
 struct Details {
   std::string name;
-  /// What the file said of this vertex beyond the fields here, in the file format's own bytes.
+  /// The protobuf fields of this vertex that have no member here, serialized.
   std::string unparsed;
   Attributes attributes;
   /// The local function that a node calls, if an edit made it.
   Body definition;
   Type type;
   std::shared_ptr<const Tensor> constant;
-  /// For a node that is gone, the one that took over its work.
+  /// For a removed node, the node into which it was folded or fused.
   std::uint32_t folded_into = nothing;
-  /// For a value, what it is another form of.
+  /// For a value that is a widened or rescaled form of a source tensor, which one.
   std::shared_ptr<const Derivation> derivation;
 };
 
@@ -75,7 +76,7 @@ struct Vertex {
   Edited edited = Edited::no;
   /// A node's explicit inputs. Further in-edges carry what its bodies capture.
   std::uint32_t arity = 0;
-  /// Those up to the last one that is present.
+  /// The number of explicit inputs, without absent ones at the end.
   std::uint32_t present = 0;
   /// A computed value's node.
   std::uint32_t producer = nothing;
@@ -83,9 +84,10 @@ struct Vertex {
   std::uint32_t port = 0;
   /// How many of the graph's outputs a value is.
   std::uint32_t exported = 0;
-  /// For a node that an edit added, the one that it stands for.
+  /// For a node that an edit added, the node that it replaces, or else the one at which its rule
+  /// matched.
   std::uint32_t origin = nothing;
-  /// No node ranks below a node that it depends on, which bounds the search for cycles.
+  /// At least the rank of every node that this one depends on, which bounds the search for cycles.
   std::uint64_t rank = 0;
   Symbol custom_op = nullptr;
   /// Owned by the graph.

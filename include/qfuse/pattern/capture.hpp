@@ -16,10 +16,10 @@ namespace qfuse::detail {
 
 template <FixedString> struct CaptureName {};
 
-/// The most copies of the end of a pattern that inlining it may make.
+/// The most copies of a continuation that inlining one pattern may make.
 inline constexpr std::size_t most_copies = 8;
 
-/// What the names of pattern P stand for, by their index in its traits.
+/// The values bound to the capture names of pattern P, indexed as in its traits.
 template <Pattern P> struct Bindings {
   static constexpr const Captures& table = P::traits.captures;
   static constexpr bool is_small =
@@ -67,7 +67,7 @@ template <Pattern P> struct Bindings {
 
 namespace qfuse::pattern {
 
-/// Names what P matches. A name that stands twice means the same thing in both places.
+/// Captures what P matches. A name that occurs twice must match the same thing in both places.
 template <detail::FixedString Name, Pattern P = any> struct as : detail::PatternTag {
   static_assert(!P::traits.skippable, "qfuse: a step that may cover no node cannot be named; name "
                                       "what is inside it, as in maybe<as<\"x\", P>>");
@@ -130,8 +130,8 @@ private:
   }
 };
 
-/// P, matched in a way for which a function of the named captures returns true. It may also take
-/// the environment, after them.
+/// Matches P if a predicate on the named captures returns true, and otherwise backtracks into P.
+/// The predicate may take the environment as its last argument.
 template <Pattern P, auto Predicate, detail::FixedString... Names>
 struct such_that : detail::PatternTag {
   static constexpr detail::Traits traits = P::traits;
@@ -168,8 +168,13 @@ private:
     const auto ask = [&](const auto&... captures) -> bool {
       if constexpr (std::invocable<decltype(Predicate), decltype(captures)...>) {
         return Predicate(captures...);
-      } else {
+      } else if constexpr (std::invocable<decltype(Predicate), decltype(captures)...,
+                                          decltype(*context.state->environment)>) {
         return Predicate(captures..., *context.state->environment);
+      } else {
+        static_assert(std::is_void_v<C>, "qfuse: such_that<> needs a function that takes its "
+                                         "captures, and after them at most the environment");
+        return false;
       }
     };
     const bool holds = ask(context.bindings().template get<P, Names>(context.graph())...);

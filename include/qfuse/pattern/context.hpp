@@ -1,8 +1,9 @@
 // The protocol between patterns.
 //
-// A pattern is an empty type with `traits` and three static functions. Each calls `next` once for
-// every way in which it matches, until `next` returns true, and undoes its captures otherwise. So
-// any choice is tried again when something later fails, and nothing is allocated until all is won.
+// A pattern is an empty type with `traits` and three static functions. Each calls the continuation
+// `next` once for every way in which it matches, until `next` returns true, and otherwise undoes
+// its captures. So a later failure backtracks into every earlier choice, and nothing is allocated
+// until the whole pattern has matched.
 //
 //   match(context, cursor, next())          the pattern holds here
 //   step(context, cursor, next(value))      it holds here, and a chain goes on at its input `value`
@@ -27,7 +28,7 @@ struct Cursor {
   Id value;
 };
 
-/// What a match does beside deciding. What is off costs nothing.
+/// Optional work during a match, chosen at compile time.
 namespace mode {
 inline constexpr unsigned collects = 1; ///< Fills range captures.
 inline constexpr unsigned records = 2;  ///< Lists the matched nodes.
@@ -42,7 +43,7 @@ inline std::string step_text(std::size_t step) {
          std::to_string(step % step_base);
 }
 
-/// The failure that came after the most successes, which is the one that a reader wants to hear of.
+/// The failure that came after the most successful tests, which `why_not` reports.
 struct Trace {
   std::size_t depth = 0;
   std::size_t best_depth = 0;
@@ -117,10 +118,11 @@ struct Context : View {
   template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
     return {*this, state, link, step};
   }
-  /// For a part that succeeds before the whole has, and so must leave nothing behind.
+  /// A context that fills no ranges and lists no nodes, for a part that is matched before it is
+  /// known whether the whole pattern matches.
   [[nodiscard]] auto trying() const { return without<mode::collects | mode::records>(); }
 
-  /// Goes on if `holds`. P words the failure.
+  /// Calls `next` if `holds`. Otherwise P describes the failure.
   template <class P, Next K>
   [[nodiscard]] bool require(bool holds, Cursor at, const K& next) const {
     if constexpr (!traces) {
@@ -183,7 +185,7 @@ template <class Self> struct Atom : PatternTag {
                                                 context.cursor(from), [] { return false; });
   }
 
-  /// What stands at a value, in a few words.
+  /// A short description of a value, for explanations.
   static std::string found(Value value) {
     if (const Node producer = value.producer()) {
       return std::string(producer.op().name());
@@ -218,7 +220,8 @@ template <class Self, bool OfNode = false> struct Test : Atom<Self> {
   }
 };
 
-/// Matches a pattern that no step feeds. Its mentions of `previous` still have to agree.
+/// Matches a pattern that has no step before it. All its uses of `previous` must still be one
+/// value.
 template <Pattern P, Matching C, Next K>
 inline bool match_unfed(C context, Cursor at, const K& next) {
   if constexpr (P::traits.links) {
@@ -240,7 +243,7 @@ template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
     if constexpr (sizeof...(Rest) == 0) {
       return First::match(context, at, next);
     } else if constexpr (!C::traces && requires { First::holds(context, at); }) {
-      // A test needs no continuation, and each function less is compile time saved.
+      // A plain test needs no continuation, and leaving out the lambda saves compile time.
       return First::holds(context, at) && Each<Rest...>::match(context, at, next);
     } else {
       return First::match(context, at, [&] { return Each<Rest...>::match(context, at, next); });
@@ -248,8 +251,8 @@ template <Pattern First, Pattern... Rest> struct Each<First, Rest...> {
   }
 };
 
-/// Whether a part that was only tried must be matched again, once the whole has, for what it
-/// leaves.
+/// Whether a part that was matched under `trying` must be matched again after the whole pattern has
+/// succeeded, to fill its ranges and list its nodes.
 template <class C, class P>
 concept Replayed =
     C::records || (C::collects && P::traits.captures.ranges_before(P::traits.captures.size) != 0);

@@ -16,8 +16,7 @@
 
 namespace qfuse::detail {
 
-/// All the digits that tell a number from its neighbours, and a point that tells it from an
-/// integer.
+/// The shortest text that reads back as this number, with a decimal point even if it is whole.
 template <std::floating_point T> std::string to_text(T number) {
   std::array<char, 32> digits{};
   const std::string text(digits.data(),
@@ -47,7 +46,7 @@ inline std::string to_text(const Attribute& attribute) {
   return list != nullptr ? to_text(*list) : "another type";
 }
 
-/// Whether there are elements, and each is `number` as nearly as its type can say it.
+/// Whether a tensor is not empty and each element equals `number`, to the precision of its type.
 [[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
   if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
     return false;
@@ -63,7 +62,7 @@ inline std::string to_text(const Attribute& attribute) {
   return true;
 }
 
-/// The number that fills a tensor, or else its type.
+/// For explanations: the value of all of a tensor's elements if they are equal, or else its type.
 inline std::string to_text(const Tensor& tensor) {
   if (!is_numeric(tensor.element_type()) || tensor.size() == 0 ||
       !is_filled_with(tensor, tensor.at<double>(0))) {
@@ -79,8 +78,8 @@ struct Literal {
 
   Kind kind = Kind::list;
   std::size_t size = 0;
-  /// Integers or characters. A real is kept as its bits, since not every compiler takes it as it
-  /// is.
+  /// Integers or characters. A real is stored as its bits, since some compilers allow no
+  /// floating-point template argument.
   std::array<std::int64_t, 32> items{};
 
   constexpr Literal() = default;

@@ -8,7 +8,8 @@
 
 namespace qfuse::pattern {
 
-/// All of these hold here. In a chain the first makes the step, unless another holds `previous`.
+/// All of these hold here. A chain continues through the first one's input, unless another contains
+/// `previous`.
 template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<First, Rest...>> {
   static constexpr detail::Traits traits = detail::conjunction({&First::traits, &Rest::traits...});
 

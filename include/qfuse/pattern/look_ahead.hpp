@@ -1,5 +1,5 @@
-// Patterns that ask what reads a value. What they see is no part of the match, so it is never
-// fused.
+// Patterns that look ahead at the readers of a value. Those nodes are not part of the match, so
+// they are never fused.
 #pragma once
 
 #include "qfuse/pattern/chain.hpp"
@@ -14,7 +14,8 @@ constexpr Traits looking_ahead(Traits seen) {
   return {.captures = seen.captures, .exits = seen.exits, .swaps = seen.swaps};
 }
 
-/// Matches P at the node behind one use of a value: at any port, unless P names one by `previous`.
+/// Matches P at the reader of one use of a value. The use may be any input, unless P picks one with
+/// `previous`.
 template <Pattern P, Matching C, Next K>
 bool match_reader(C context, Id value, std::size_t slot, const K& next) {
   const Id reader = context.graph().reader(value, slot);
@@ -82,7 +83,7 @@ private:
   }
 };
 
-/// A value from which these steps lead on, as they would in `forward`.
+/// A value whose readers match these steps, as they would in `forward`.
 template <Pattern... Steps> struct feeds : detail::Atom<feeds<Steps...>> {
   static constexpr detail::Traits traits = detail::looking_ahead(forward<Steps...>::traits);
 

@@ -119,8 +119,8 @@ inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   return Match<P>(node, std::move(found));
 }
 
-/// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". Of all the
-/// ways that were tried, it tells of the one that came furthest. Empty if P matches.
+/// Why P does not match at a node, as in "step 3 wanted MaxPool, found AveragePool". It reports the
+/// attempt that got furthest. Empty if P matches.
 template <Pattern P, Environment E = detail::NoEnvironment>
 std::optional<std::string> why_not(Node node, const E& environment = {}) {
   detail::Trace trace;

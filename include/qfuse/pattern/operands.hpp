@@ -34,7 +34,8 @@ template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<
       return A::match(context, context.cursor(first),
                       [&] { return B::match(context, context.cursor(second), next); });
     };
-    // A small pattern gets straight code. In any other, n of these make one copy and not 2^n.
+    // A small pattern is inlined once for each order. A large one loops over the two, so that n of
+    // these make one copy of the code and not 2^n.
     if constexpr (C::Bindings::is_small) {
       return in_order() || (std::swap(first, second), in_order());
     } else {

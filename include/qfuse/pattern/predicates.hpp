@@ -12,7 +12,7 @@
 
 namespace qfuse::detail {
 
-/// Stands for the environment while asking what a predicate takes.
+/// Converts to any environment, to detect whether a predicate takes one.
 struct AnyEnvironment {
   template <class T>
     requires std::is_class_v<T>
@@ -165,7 +165,7 @@ template <std::int64_t... Numbers>
 inline constexpr detail::Literal ints = detail::Literal::list({Numbers...});
 
 /// A Node or a Value that satisfies a function. The function may take the environment that was
-/// passed to `match` as a second argument. `Wanted` words a failure.
+/// passed to `match` as a second argument. `Wanted` describes it in explanations.
 template <auto Predicate, detail::FixedString Wanted = "a predicate to hold">
 struct where
     : detail::Test<where<Predicate, Wanted>, detail::PredicateOn<decltype(Predicate), Node>> {
@@ -183,7 +183,7 @@ struct where
   static std::string wanted() { return std::string(Wanted.view()); }
 
 private:
-  // A matcher is inlined whole, and that must not take in all that a predicate calls.
+  // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <std::derived_from<detail::Handle> Subject, Environment E>
   [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
     if constexpr (std::predicate<decltype(Predicate), Subject>) {

@@ -9,7 +9,7 @@
 
 namespace qfuse::detail {
 
-/// The traits of a step that stands any number of times from `least` on.
+/// The traits of a step that is repeated at least `least` times.
 constexpr Traits repeated(Traits step, Count context, std::size_t least) {
   step.captures.place_under(context);
   step.skippable = step.skippable || least == 0;
@@ -18,7 +18,8 @@ constexpr Traits repeated(Traits step, Count context, std::size_t least) {
   return step;
 }
 
-/// Ranges fill as a match unwinds, which after a forward walk is against the flow of data.
+/// Ranges are filled as a match unwinds, so after a forward walk they must be reversed into
+/// dataflow order.
 template <Pattern P, Matching C> void reverse_ranges([[maybe_unused]] C context) {
   if constexpr (C::collects && Replayed<decltype(context.template without<mode::records>()), P>) {
     constexpr const Captures& all = C::Bindings::table;
@@ -120,8 +121,8 @@ template <Pattern P> struct through : detail::PatternTag {
     return true;
   }
 
-  // Each node of a run has one value behind it, so the runs from `from` form a tree, and the way
-  // back up is found again from the graph.
+  // A depth-first search without a stack. Each node of a run has one predecessor, so the runs from
+  // `from` form a tree, and backtracking follows the graph's own edges.
   template <detail::Matching C, detail::NextAt K>
   static bool advance(C context, detail::Id from, const K& next) {
     const detail::Storage& graph = context.graph();
@@ -162,7 +163,7 @@ private:
   /// The value on the far side of a node that matches P, or nothing.
   template <detail::Matching C> static detail::Id behind(C context, detail::Cursor at) {
     detail::Id found = detail::nothing;
-    // A node that ends the run is no failure, so it stays out of explanations.
+    // A node that does not match only ends the run, so explanations do not report it.
     P::step(context.template without<~0U>(), at, [&](detail::Id link) {
       found = link;
       return true;

@@ -53,20 +53,21 @@ struct OpSet {
   }
 };
 
-/// How many things a name stands for after a match. A `hidden` name occurs only under a negation.
+/// How many things a capture holds after a match. A `hidden` one occurs only under a negation.
 enum class Count : std::uint8_t { hidden, optional, one, many };
 
 struct Capture {
   std::string_view name;
   Count count = Count::one;
-  /// Every mention names an operator, so the capture is a Node and not a Value.
+  /// Every occurrence of the name is on an operator pattern, so it captures a Node, not a Value.
   bool node = false;
-  /// The name occurs twice on one path, so its second mention compares.
+  /// The name occurs twice on one path, so the second occurrence is compared with the first.
   bool shared = false;
-  /// A mention stands inside `output<>`, so mentions may meet one node at different outputs.
+  /// The name occurs inside `output<>`, so its occurrences may reach one node through different
+  /// outputs.
   bool any_output = false;
 
-  /// Otherwise a value is kept, and mentions must agree on it.
+  /// Whether the binding is a node. If not it is a value, which all occurrences must share.
   [[nodiscard]] constexpr bool keeps_node() const { return node && (!shared || any_output); }
 };
 
@@ -96,7 +97,8 @@ struct Captures {
     return ranges;
   }
 
-  /// Adds a mention that holds together with the others, or else as an alternative to them.
+  /// Adds an occurrence of a name, which holds together with the earlier ones or as an alternative
+  /// to them.
   constexpr void add(const Capture& capture, bool together) {
     const std::size_t index = find(capture.name);
     if (index == capacity) {
@@ -121,7 +123,7 @@ struct Captures {
     shares_a_range = shares_a_range || other.shares_a_range;
   }
 
-  /// The effect of standing under a negation, an optional step or a repetition.
+  /// Adjusts the counts for a pattern under a negation, an optional step or a repetition.
   constexpr void place_under(Count context) {
     for (std::size_t i = 0; i < size; ++i) {
       Count& count = list[i].count;
@@ -139,13 +141,13 @@ struct Traits {
   Captures captures{};
   /// It matches only what a node produces.
   bool node = false;
-  /// It says which output of that node, so a name for it stands for the value.
+  /// It selects one output of that node, so capturing it gives a Value.
   bool picks_output = false;
-  /// The name that it gives to the place where it is tried, if any.
+  /// The name under which it captures its own root, if any.
   std::string_view name{};
-  /// Inside `op<>` it speaks of the node itself, and not of the next operand.
+  /// Inside `op<>` it constrains the node itself, and takes no operand's place.
   bool clause = false;
-  /// It holds a `previous` that no chain has claimed.
+  /// It contains a `previous` that no chain within it binds.
   bool links = false;
   /// As a step of a chain it can cover no node, or several.
   bool skippable = false;
@@ -155,7 +157,7 @@ struct Traits {
   bool open_back = false;
   /// At the root it must be tried at every output of a node.
   bool any_output = false;
-  /// How many copies of what follows it a full inlining would make.
+  /// How many copies of its continuation a full inlining would make.
   std::uint32_t exits = 1;
   /// How many `either_order` it holds.
   std::uint32_t swaps = 0;
@@ -163,7 +165,7 @@ struct Traits {
 
 inline constexpr std::uint32_t many_exits = 1U << 15U;
 
-/// Parts that all hold, wherever each of them applies.
+/// The traits of parts that must all match, each at a place of its own.
 constexpr Traits together(std::initializer_list<const Traits*> parts) {
   Traits all;
   for (const Traits* part : parts) {
@@ -175,7 +177,7 @@ constexpr Traits together(std::initializer_list<const Traits*> parts) {
   return all;
 }
 
-/// What is true of a whole as soon as it is true of one of its parts, or of one alternative.
+/// Copies the flags that a pattern has if any of its parts or alternatives has them.
 constexpr void inherit_extent(Traits& whole, const Traits& part) {
   whole.skippable = whole.skippable || part.skippable;
   whole.spans = whole.spans || part.spans;
@@ -229,7 +231,7 @@ constexpr Traits as_clause(Traits traits) {
   return traits;
 }
 
-/// A part that is tested to its end before the match goes on.
+/// The traits of a part that is matched on its own, without the continuation.
 constexpr Traits tested_apart(Traits traits, Count context) {
   traits.captures.place_under(context);
   traits.exits = 1;
@@ -252,7 +254,7 @@ struct PatternTag {};
 
 namespace qfuse {
 
-/// Whatever a caller passes on to its `where<>` predicates.
+/// Whatever a caller passes on to its `where<>` and `such_that<>` predicates.
 template <class E>
 concept Environment = std::is_class_v<E>;
 

@@ -5,7 +5,7 @@
 
 namespace qfuse::detail {
 
-/// A function or a lambda. What it takes shows only when it is called.
+/// A function or a lambda. It may be generic, so its parameters are checked only when it is called.
 template <class F>
 concept Callable = std::is_class_v<F> || std::is_function_v<std::remove_pointer_t<F>>;
 

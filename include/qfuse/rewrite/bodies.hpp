@@ -12,7 +12,7 @@
 
 namespace qfuse::detail {
 
-/// Lets go of the values that a node captures but none of its bodies uses any more.
+/// Disconnects the captured values that none of a node's bodies uses any more.
 inline void release_captures(Transaction& edit, Node owner) {
   const Id id = Access::id(owner);
   std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());

@@ -53,9 +53,9 @@ private:
 };
 
 /// Counts rewrites, and stops rules that go on without end.
-class Tally {
+class RewriteCounter {
 public:
-  Tally(std::span<const std::string_view> names, std::size_t limit)
+  RewriteCounter(std::span<const std::string_view> names, std::size_t limit)
       : names_(names), limit_(limit), rules_(names.size()) {}
 
   void count(std::size_t rule) {
@@ -87,14 +87,14 @@ private:
   };
 
   [[noreturn, gnu::cold, gnu::noinline]] void give_up() const {
-    std::string culprits;
+    std::string active;
     for (std::size_t i = 0; i < rules_.size(); ++i) {
       if (rules_[i].last > limit_ - limit_ / 4) {
-        append_item(culprits, in_quotes(names_[i]));
+        append_item(active, in_quotes(names_[i]));
       }
     }
     throw RewriteError("the rules do not converge: after " + std::to_string(limit_) +
-                       " rewrites these still fire: " + culprits);
+                       " rewrites these still fire: " + active);
   }
 
   std::span<const std::string_view> names_;
@@ -109,8 +109,9 @@ public:
   [[gnu::noinline]] static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
                                     RewriteReport& report) {
     Driver driver(graph, job, options, report);
-    // The worklist follows changes only to their neighbours, and a wildcard sees further. So the
-    // fixed point is reached when a whole sweep finds nothing, and for that any order will do.
+    // A change requeues only its neighbours, but a wildcard can match across any distance. So the
+    // fixed point is reached only when a whole sweep changes nothing. Sweeps after the first need
+    // no topological order.
     std::size_t before = 0;
     do {
       before = driver.changes_;
@@ -119,7 +120,7 @@ public:
                             nodes.size());
       job.sweep(job.rules, nodes, driver);
     } while (driver.changes_ != before && !options.once);
-    driver.tally_.add_to(report);
+    driver.counter_.add_to(report);
     return driver.changes_ != 0;
   }
 
@@ -141,8 +142,8 @@ public:
   }
 
   bool conclude(bool accepted, std::size_t rule) {
-    if (accepted && commit(tally_.refusal(rule))) {
-      tally_.count(rule);
+    if (accepted && commit(counter_.refusal(rule))) {
+      counter_.count(rule);
       return true;
     }
     if (edit_.journal().is_open()) {
@@ -154,8 +155,8 @@ public:
 private:
   Driver(Graph& graph, const Job& job, const RewriteOptions& options, RewriteReport& report)
       : graph_(storage_of(graph)), job_(job), options_(options), report_(report), edit_(graph),
-        tally_(job.names,
-               options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
+        counter_(job.names,
+                 options.max_rewrites != 0 ? options.max_rewrites : 1000 + 16 * graph_.size()) {}
 
   bool commit(const char*& refusal) {
     affected_.clear();
@@ -183,7 +184,7 @@ private:
   const RewriteOptions& options_;
   RewriteReport& report_;
   Transaction edit_;
-  Tally tally_;
+  RewriteCounter counter_;
   Worklist worklist_;
   std::size_t changes_ = 0;
   std::vector<Id> affected_;

@@ -1,4 +1,4 @@
-// How each of the editor's operations comes down to the journal's changes.
+// The editor's operations, in terms of the journal's primitive changes.
 #pragma once
 
 #include "qfuse/rewrite/editor.hpp"
@@ -23,14 +23,14 @@ namespace detail {
   throw RewriteError(in_quotes(name) + fault);
 }
 
-/// What a body reads from outside hangs on its node, and would not come along.
+/// The values that a body captures are operands of its node, and would not move with the attribute.
 inline void refuse_body(const Attribute& attribute) {
   if (attribute.body() != nullptr) {
     refuse_edit(attribute.name(), " is a graph, and cannot be given to another node");
   }
 }
 
-/// The node would go on holding what the body captured.
+/// Without its body, the node would keep the captured values as operands.
 inline void refuse_loss_of_body(Node node, std::string_view name) {
   for (const Attribute& attribute : node.attributes()) {
     if (attribute.body() != nullptr && attribute.name() == name) {
@@ -80,7 +80,7 @@ QFUSE_INLINE Value Editor::add_input(std::string name, Type type) {
   refuse_in_body();
   const detail::Id id = storage().add_vertex(detail::Role::input);
   storage().inputs.push_back(id);
-  journal_->claim_name(id);
+  journal_->require_unique_name(id);
   storage().at(id).details->name = std::move(name);
   storage().at(id).details->type = std::move(type);
   return value(id);
@@ -111,6 +111,8 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   }
   std::for_each(attributes.begin(), attributes.end(), detail::refuse_body);
   const detail::Id id = storage().add_node(op);
+  // Before anything can throw: the tombstone of an undone node must not pass for one of the file's.
+  storage().at(id).edited = detail::Edited::added;
   std::uint64_t rank = 0;
   for (const Value input : inputs) {
     journal_->append_input(id, checked(input));
@@ -122,7 +124,6 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   for (std::size_t port = 0; port < outputs; ++port) {
     storage().add_output(id);
   }
-  storage().at(id).edited = detail::Edited::added;
   storage().at(id).origin = static_cast<std::uint32_t>(site_);
   storage().at(id).rank = std::max<std::uint64_t>(rank, 1);
   storage().at(id).details->attributes = std::move(attributes);
@@ -205,7 +206,7 @@ QFUSE_INLINE void Editor::replace(Node old, Node with) {
 }
 
 QFUSE_INLINE void Editor::note_folded(Node node, Node into) {
-  journal_->change(present(node)).details->folded_into = static_cast<std::uint32_t>(present(into));
+  journal_->set_folded_into(present(node), present(into));
 }
 
 QFUSE_INLINE void Editor::bypass(Node node, std::size_t port) {
@@ -217,18 +218,18 @@ QFUSE_INLINE void Editor::bypass(Node node, std::size_t port) {
   erase(node);
 }
 
-QFUSE_INLINE void Editor::erase(Node node) { journal_->condemn(present(node)); }
+QFUSE_INLINE void Editor::erase(Node node) { journal_->require_removal(present(node)); }
 
 QFUSE_INLINE Value Editor::insert_before(Node node, std::size_t port, Op op,
                                          std::vector<Value> more, Attributes attributes) {
-  const Value inserted = add_behind(node.input(port), op, std::move(more), std::move(attributes));
+  const Value inserted = add_reader(node.input(port), op, std::move(more), std::move(attributes));
   set_input(node, port, inserted);
   return inserted;
 }
 
 QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> more,
                                         Attributes attributes) {
-  const Value inserted = add_behind(source, op, std::move(more), std::move(attributes));
+  const Value inserted = add_reader(source, op, std::move(more), std::move(attributes));
   redirect(source, inserted, false);
   return inserted;
 }
@@ -277,11 +278,11 @@ QFUSE_INLINE void Editor::refuse_in_body() {
 QFUSE_INLINE void Editor::put_name(const detail::Handle& named, std::string name) {
   if (name != named.name()) {
     journal_->change(present(named)).details->name = std::move(name);
-    journal_->claim_name(checked(named));
+    journal_->require_unique_name(checked(named));
   }
 }
 
-QFUSE_INLINE Value Editor::add_behind(Value source, Op op, std::vector<Value> more,
+QFUSE_INLINE Value Editor::add_reader(Value source, Op op, std::vector<Value> more,
                                       Attributes attributes) {
   more.insert(more.begin(), value(present(source)));
   const std::uint64_t rank = detail::Access::vertex(source.producer()).rank + 1;
@@ -319,7 +320,8 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   return fused;
 }
 
-/// `equal` says that `with` stands for `old`, and is not merely computed from it.
+/// Moves the uses of `old` to `with`. `equal` says that `with` has the same contents, and is not
+/// merely computed from `old`.
 [[gnu::noinline]] QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
   const detail::Id from = present(old);
   if (from == present(with)) {
@@ -332,14 +334,15 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
     set_type(with, old.type());
   }
   if (const auto& derivation = detail::Access::vertex(old).details->derivation;
-      equal && derivation) {
+      equal && derivation && derivation != detail::Access::vertex(with).details->derivation) {
     journal_->change(checked(with)).details->derivation = derivation;
   }
-  // What a graph output reads from now on. An Identity that it needs, and has, is not made again.
+  // The value that takes over as graph output. If that needs an Identity for its name and `old`
+  // already is that Identity, `old` stays.
   Value named = with;
   if (old.is_graph_output() && !detail::can_be_renamed(with)) {
     const bool has_one = old.producer().is("Identity") && old.producer().input(0) == with;
-    named = has_one ? old : add_behind(with, "Identity", {}, {});
+    named = has_one ? old : add_reader(with, "Identity", {}, {});
   }
   if (named != old &&
       (old.is_graph_output() || (equal && with.name().empty() && detail::can_be_renamed(with)))) {
@@ -355,9 +358,9 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   }
 }
 
-QFUSE_INLINE void Editor::take_name(Value old, Value heir, bool equal) {
+QFUSE_INLINE void Editor::take_name(Value old, Value successor, bool equal) {
   const detail::Details& from = *detail::Access::vertex(old).details;
-  detail::Vertex& vertex = journal_->change(checked(heir));
+  detail::Vertex& vertex = journal_->change(checked(successor));
   vertex.edited = detail::Access::vertex(old).edited;
   detail::Details& to = *vertex.details;
   to.name = from.name;

@@ -24,15 +24,15 @@ class Journal;
 class Transaction;
 struct Span;
 
-/// Calls `apply(change, editor)` as one edit, which stands if that returns true.
+/// Calls `apply(change, editor)` as one edit, which is committed if that returns true.
 bool edit_once(Graph& graph, const void* change, bool (*apply)(const void*, Editor&));
 
 } // namespace detail
 
-/// Changes take effect at once, and stand or fall together when the edit ends. Then whatever they
-/// left unused is removed. An edit that would make a cycle, or drop a value that is still used, is
-/// taken back whole. The graph's inputs and outputs keep their names; other names are made unique
-/// when the model is saved.
+/// An edit is a transaction: changes are visible at once, and are committed or undone together when
+/// it ends. Then whatever they left unused is removed. An edit that would make a cycle, or drop a
+/// value that is still used, is undone whole. The graph's inputs and outputs keep their names;
+/// other names are made unique when the model is saved.
 class Editor {
 public:
   Editor(const Editor&) = delete;
@@ -40,7 +40,7 @@ public:
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
 
-  /// A body has the inputs and outputs that its node needs, so there this and `add_output` are
+  /// The node that owns a body fixes its inputs and outputs, so in a body this and `add_output` are
   /// refused.
   Value add_input(std::string name, Type type);
 
@@ -61,8 +61,9 @@ public:
   void set_attribute(Node node, Attribute attribute);
   void remove_attribute(Node node, std::string_view name);
 
-  /// States the type of a value. A new value's is unknown until this, `replace` or inference. A
-  /// graph input or output is saved with it. What followed from an input's old type is forgotten.
+  /// Sets the type of a value. A new value has none until this, `replace` or shape inference gives
+  /// it one. A graph input or output is saved with it. Types that were inferred from an input's old
+  /// type are cleared.
   void set_type(Value typed, Type type);
 
   /// An edit that gives a graph input or output the name of another is refused.
@@ -79,8 +80,8 @@ public:
   /// Replaces each output of a node by the same output of another.
   void replace(Node old, Node with);
 
-  /// Notes that `into` now does the work of `node` too, so that a user who names `node` means it.
-  /// `fuse` and `outline` note that by themselves.
+  /// Records that `node` was folded into `into`, so that options which name `node` apply to `into`.
+  /// `fuse` and `outline` record that themselves.
   void note_folded(Node node, Node into);
 
   /// Removes a node whose first output equals its input `port`.
@@ -120,17 +121,18 @@ private:
   void put_attribute(Node node, Attribute attribute);
   void refuse_in_body();
   void put_name(const detail::Handle& named, std::string name);
-  Value add_behind(Value source, Op op, std::vector<Value> more, Attributes attributes);
+  Value add_reader(Value source, Op op, std::vector<Value> more, Attributes attributes);
   void inherit(Node old, Node with);
   Node collapse(const detail::Span& span, Node fused);
   void redirect(Value old, Value with, bool equal);
-  void take_name(Value old, Value heir, bool equal);
+  void take_name(Value old, Value successor, bool equal);
 
   Graph* graph_;
   detail::Journal* journal_;
   /// The rank of the place being edited, or 0. New nodes take it, and so fit in without a search.
   std::uint64_t anchor_ = 0;
-  /// The node at that place, for which new nodes stand unless they replace another.
+  /// The node at which the current rule matched. It is the origin of new nodes that replace no
+  /// other.
   detail::Id site_ = detail::nothing;
 };
 

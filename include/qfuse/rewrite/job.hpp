@@ -1,4 +1,4 @@
-// What a rule set and the driver know of each other.
+// The type-erased interface between a rule set and the driver.
 #pragma once
 
 #include "qfuse/rewrite/editor.hpp"
@@ -27,7 +27,7 @@ Id next_node(Driver& driver);
 
 Editor& editor_at(Driver& driver, Id node);
 
-/// Keeps or takes back what a rule did, and says whether it fired.
+/// Commits or undoes what a rule did, and returns whether it fired.
 bool conclude(Driver& driver, bool accepted, std::size_t rule);
 
 } // namespace qfuse::detail

@@ -1,4 +1,4 @@
-// The few primitive changes to a graph, each recorded so that it can be taken back.
+// The primitive changes to a graph, each recorded in an undo log.
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
@@ -24,7 +24,7 @@ public:
   [[nodiscard]] Storage& graph() const { return *graph_; }
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
 
-  /// The vertex, ready to be changed.
+  /// Saves a copy of a vertex for undoing, and returns the vertex to be changed.
   [[gnu::noinline]] Vertex& change(Id id) {
     if (!is_new(id)) {
       snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
@@ -41,12 +41,21 @@ public:
     }
   }
 
+  /// Sets `Details::folded_into` without `change`'s copy of the node's name and attributes.
+  void set_folded_into(Id node, Id into) {
+    std::uint32_t& folded_into = graph_->at(node).details->folded_into;
+    if (folded_into != into) {
+      record({Kind::folded, node, 0, nothing, folded_into});
+      folded_into = static_cast<std::uint32_t>(into);
+    }
+  }
+
   void append_input(Id node, Id value) {
     graph_->push_input(node, value);
     record({Kind::appended, node});
   }
 
-  /// Makes an operand read another value. One that would close a cycle dooms the whole edit.
+  /// Makes an operand read another value. If that would make a cycle, the whole edit is refused.
   [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
     if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
       move(node, port, value);
@@ -55,23 +64,24 @@ public:
     }
   }
 
-  /// Asks that a vertex be removed at the end, unless something still uses it.
-  void suspect(Id id) { suspects_.push_back(id); }
+  /// Removes a vertex at the end of the edit, unless something still uses it.
+  void suspect(Id id) { maybe_unused_.push_back(id); }
 
-  /// Asks that a node be removed at the end. If something still uses it, the edit is refused.
-  void condemn(Id node) {
+  /// Removes a node at the end of the edit. If something still uses it, the edit is refused.
+  void require_removal(Id node) {
     suspect(node);
-    condemned_.push_back(node);
+    erased_.push_back(node);
   }
 
-  /// Asks that at the end, if a vertex is an input or an output, no other has its name.
-  void claim_name(Id id) { claimants_.push_back(id); }
+  /// Refuses the edit if, at its end, this vertex is a graph input or output and another has its
+  /// name.
+  void require_unique_name(Id id) { named_.push_back(id); }
 
   void refuse(const char* reason) { refusal_ = refusal_ == nullptr ? reason : refusal_; }
 
-  /// Ends an edit that has to stand.
+  /// Commits an edit. If it is refused, undoes it and throws.
   void commit() {
-    if (const char* refusal = settle()) {
+    if (const char* refusal = finish()) {
       roll_back();
       throw RewriteError(std::string("the edit was taken back: ") + refusal);
     }
@@ -79,13 +89,13 @@ public:
     keep();
   }
 
-  /// Ends an edit that may be refused. Says whether it changed the graph, and if so, where. Sets
-  /// `refusal` if there is one.
+  /// Commits an edit, or undoes it and sets `refusal`. Returns whether the graph changed, and
+  /// appends the nodes to revisit to `affected`.
   [[gnu::noinline]] bool try_commit(std::vector<Id>& affected, const char*& refusal) {
     if (!is_open()) {
       return false;
     }
-    if (const char* reason = settle(); reason != nullptr || !has_effect()) {
+    if (const char* reason = finish(); reason != nullptr || !has_effect()) {
       refusal = reason != nullptr ? reason : refusal;
       roll_back();
       return false;
@@ -110,21 +120,21 @@ public:
     keep();
   }
 
-  /// Whether anything was done that has not been kept or taken back.
+  /// Whether there are changes that have been neither committed nor undone.
   [[nodiscard]] bool is_open() const {
-    return !entries_.empty() || first_new_ != graph_->size() || !suspects_.empty() ||
+    return !entries_.empty() || first_new_ != graph_->size() || !maybe_unused_.empty() ||
            refusal_ != nullptr;
   }
 
 private:
-  enum class Kind : std::uint8_t { rewired, appended, changed, marked, ranked, removed };
+  enum class Kind : std::uint8_t { rewired, appended, changed, marked, folded, ranked, removed };
 
   struct Entry {
     Kind kind;
     Id id;
     std::size_t port = 0;
     Id old = nothing;
-    /// The slot that a rewired operand had, or an earlier rank.
+    /// The earlier slot of a rewired operand, or the earlier rank or `folded_into` of a node.
     std::uint64_t place = 0;
   };
 
@@ -133,24 +143,25 @@ private:
     Details details;
   };
 
-  /// Removes what the edit left unused. Returns why the edit cannot stand, or null.
-  const char* settle() {
+  /// Removes what the edit left unused, and checks the rest. Returns why the edit is refused, or
+  /// null.
+  const char* finish() {
     for (Id id = first_new_; id < graph_->size(); ++id) {
       if (graph_->at(id).role != Role::computed) {
         suspect(id);
       }
     }
-    while (!suspects_.empty()) {
-      const Id id = suspects_.back();
-      suspects_.pop_back();
+    while (!maybe_unused_.empty()) {
+      const Id id = maybe_unused_.back();
+      maybe_unused_.pop_back();
       remove_if_unused(graph_->at(id).role == Role::computed ? graph_->at(id).producer : id);
     }
-    for (const Id node : condemned_) {
+    for (const Id node : erased_) {
       if (!graph_->at(node).dead) {
         refuse("it would drop a value that is still used");
       }
     }
-    for (const Id id : claimants_) {
+    for (const Id id : named_) {
       if (shares_its_name(id)) {
         refuse("two of the graph's inputs and outputs would have one name");
       }
@@ -193,25 +204,25 @@ private:
     }
   }
 
-  /// Whether the edit shows in the graph, which it does not if it only added unused vertices.
+  /// Whether the edit changed the graph. One that only added unused vertices did not.
   [[nodiscard]] bool has_effect() const {
     return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
       return entry.kind != Kind::ranked && !is_new(entry.id);
     });
   }
 
-  /// Makes the changes final, and starts afresh.
+  /// Clears the undo log.
   void keep() {
     entries_.clear();
     snapshots_.clear();
-    suspects_.clear();
-    condemned_.clear();
-    claimants_.clear();
+    maybe_unused_.clear();
+    erased_.clear();
+    named_.clear();
     refusal_ = nullptr;
     first_new_ = graph_->size();
   }
 
-  /// Frees the contents of the constants that the edit removed. There is no way back after it.
+  /// Frees the data of the constants that the edit removed. The edit cannot be undone afterwards.
   void release_removed() {
     for (const Entry& entry : entries_) {
       if (entry.kind == Kind::removed) {
@@ -224,11 +235,11 @@ private:
     if (const Id old = graph_->operand(node, port); old != value) {
       record({Kind::rewired, node, port, old, graph_->slot(node, port)});
       graph_->rewire(node, port, value);
-      suspects_.push_back(old);
+      maybe_unused_.push_back(old);
     }
   }
 
-  // By reference to const, push_back is small enough to be inlined.
+  // push_back of a const reference is small enough to be inlined, unlike that of an rvalue.
   void record(const Entry& entry) { entries_.push_back(entry); }
 
   void undo(const Entry& entry) {
@@ -244,6 +255,9 @@ private:
       snapshots_.pop_back();
       break;
     case Kind::marked: graph_->at(entry.id).edited = Edited::no; break;
+    case Kind::folded:
+      graph_->at(entry.id).details->folded_into = static_cast<std::uint32_t>(entry.place);
+      break;
     case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
     case Kind::removed: graph_->at(entry.id).dead = false; break;
     }
@@ -276,8 +290,9 @@ private:
     }
   }
 
-  /// Lets `node` depend on `producer`, unless `producer` depends on it. Nearly always the ranks say
-  /// so at once; otherwise the nodes between the two are searched, and raised to the same rank.
+  /// Updates the ranks for a new edge from `producer` to `node`, and returns false if it would make
+  /// a cycle. Nearly always `producer` ranks lower already. If not, the descendants of `node` that
+  /// rank no higher than `producer` are searched, and raised to its rank.
   bool rank_after(Id node, Id producer) {
     const std::uint64_t rank = graph_->at(producer).rank;
     return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
@@ -307,9 +322,9 @@ private:
   Id first_new_;
   std::vector<Entry> entries_;
   std::vector<Snapshot> snapshots_;
-  std::vector<Id> suspects_;
-  std::vector<Id> condemned_;
-  std::vector<Id> claimants_;
+  std::vector<Id> maybe_unused_;
+  std::vector<Id> erased_;
+  std::vector<Id> named_;
   const char* refusal_ = nullptr;
 };
 

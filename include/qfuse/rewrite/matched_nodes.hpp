@@ -26,7 +26,7 @@ private:
   friend detail::Span;
 
   const detail::Storage* graph_;
-  /// Noted as the match unwound, so the node that the pattern reached first stands last.
+  /// Recorded as the match unwinds, so the node that the pattern reached first is the last here.
   std::span<const detail::Id> ids_;
 };
 

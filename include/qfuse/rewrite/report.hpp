@@ -1,4 +1,4 @@
-// What a caller tells the driver, and what it hears back.
+// The options and the result of a rewrite.
 #pragma once
 
 #include "qfuse/support/linkage.hpp"
@@ -24,7 +24,7 @@ struct RewriteOptions {
 struct RewriteReport {
   /// How often each rule fired. Rules that never did are not listed.
   std::map<std::string, std::size_t, std::less<>> fired;
-  /// The rules of which an edit was taken back as unsafe, each with the last reason.
+  /// The rules that had an edit undone as unsafe, each with the last reason.
   std::map<std::string, std::string, std::less<>> refused{};
 
   [[nodiscard]] std::size_t count(std::string_view rule) const;

@@ -1,4 +1,4 @@
-// What becomes of the types in a graph when that of an input changes.
+// Clearing the inferred types in a graph when the type of an input changes.
 #pragma once
 
 #include "qfuse/graph/order.hpp"
@@ -12,7 +12,7 @@
 
 namespace qfuse::detail {
 
-/// Whether all that `old` says is still true.
+/// Whether `now` is `old`, or a refinement of it.
 inline bool implies(const Type& now, const Type& old) {
   const auto kept = [](std::int64_t extent, std::int64_t was) {
     return was == dynamic || extent == was;
@@ -22,7 +22,7 @@ inline bool implies(const Type& now, const Type& old) {
                                                  old.shape->begin(), old.shape->end(), kept)));
 }
 
-/// Forgets the shapes, and if need be the element types, of all that is computed from an input.
+/// Clears the shapes of all values computed from an input, and with `elements` their element types.
 inline void forget_what_follows(Journal& journal, Id input, bool elements) {
   const Storage& graph = journal.graph();
   std::vector<std::uint8_t> reached(graph.size());

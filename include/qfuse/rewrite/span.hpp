@@ -123,7 +123,7 @@ struct Span {
   }
 
 private:
-  /// An omitted output keeps the place of those after it.
+  /// Omitted outputs are dropped only at the end, so that the others keep their ports.
   void add_results(Node last) {
     std::size_t count = last.output_count();
     while (count > 1 && is_omitted(last.output(count - 1))) {

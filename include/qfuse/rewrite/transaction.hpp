@@ -1,4 +1,4 @@
-// An editor that the library holds across edits.
+// An editor with its own journal, which the library reuses for many edits.
 #pragma once
 
 #include "qfuse/rewrite/editor.hpp"
