@@ -1,5 +1,13 @@
 find_path(QFUSE_DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 
+option(QFUSE_REQUIRE_ONNXRUNTIME "Fail if the tests would be built without ONNX Runtime" OFF)
+if(QFUSE_REQUIRE_ONNXRUNTIME AND NOT TARGET qfuse::onnxruntime)
+  message(FATAL_ERROR "ONNX Runtime was not found, so the tests would run no model. "
+    "Set CMAKE_PREFIX_PATH, or set QFUSE_REQUIRE_ONNXRUNTIME to OFF.")
+elseif(NOT TARGET qfuse::onnxruntime)
+  message(WARNING "Without ONNX Runtime the tests run no model, and compare no outputs.")
+endif()
+
 # Most of the time goes into compiling what the tests share, so they make three large units.
 add_executable(qfuse-tests support/main.cpp)
 set_source_files_properties(support/main.cpp PROPERTIES UNITY_GROUP engine)
@@ -19,7 +27,7 @@ target_include_directories(qfuse-tests SYSTEM PRIVATE "${QFUSE_DOCTEST_INCLUDE_D
 target_compile_definitions(qfuse-tests PRIVATE
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS QFUSE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_options(qfuse-tests PRIVATE -O0)
-target_link_libraries(qfuse-tests PRIVATE qfuse-internals)
+target_link_libraries(qfuse-tests PRIVATE qfuse-prebuilt)
 
 if(TARGET qfuse::onnxruntime)
   add_library(qfuse-test-operators MODULE operators/twice.cpp)
@@ -70,5 +78,7 @@ if(TARGET qfuse-cli)
   qfuse_test(command COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" $<TARGET_FILE:qfuse-cli>
              "${demo}" $<TARGET_EXISTS:qfuse::onnxruntime>)
 endif()
+qfuse_test(layers COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/compile/layers.sh"
+           "${PROJECT_SOURCE_DIR}/include/qfuse")
 qfuse_test(mistakes COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/compile/mistakes.sh"
            "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}/include" "-I${QFUSE_BOOST_INCLUDE_DIR}")

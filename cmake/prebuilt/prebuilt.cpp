@@ -1,3 +1,3 @@
 // qfuse, compiled once for the command, the examples and the tests.
 #define QFUSE_IMPLEMENTATION
-#include "prebuilt.hpp"
+#include "qfuse/qfuse.hpp"

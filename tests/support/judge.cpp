@@ -9,6 +9,8 @@
 #include <doctest/doctest.h>
 #include <onnx/checker.h>
 
+#include <cstdio>
+
 namespace qfuse::testing {
 
 void check_valid(const Model& model) {
@@ -29,12 +31,29 @@ static std::string interface_of(const Model& model) {
   return text;
 }
 
+#ifndef QFUSE_HAS_ONNXRUNTIME
+/// Says at the end of the run how many comparisons were left out.
+static struct SkippedComparisons {
+  std::size_t count = 0;
+
+  ~SkippedComparisons() {
+    if (count != 0) {
+      std::printf("NOT CHECKED: %zu comparisons of models' outputs need ONNX Runtime, which this "
+                  "build lacks\n",
+                  count);
+    }
+  }
+} skipped;
+#endif
+
 void check_same(const Model& before, const Model& after, [[maybe_unused]] double least_db,
                 [[maybe_unused]] bool optimize) {
   check_valid(after);
   CHECK(interface_of(after) == interface_of(before));
 #ifdef QFUSE_HAS_ONNXRUNTIME
   CHECK(sqnr_db(before, after, random_feeds(before), optimize) >= least_db);
+#else
+  ++skipped.count;
 #endif
 }
 

@@ -1,4 +1,4 @@
-// Judges models: by onnx's checker always, and by running them where ONNX Runtime is at hand.
+// Checks models: always with onnx's checker, and by running them if ONNX Runtime is available.
 #pragma once
 
 #include "support/net.hpp"
@@ -11,7 +11,8 @@ namespace qfuse::testing {
 void check_valid(const Model& model);
 
 /// Fails the test unless `after` is valid, has the interface of `before`, and gives its outputs
-/// within `least_db` on noise. Without ONNX Runtime the outputs are not compared.
+/// within `least_db` on noise. Without ONNX Runtime the outputs are not compared, and the run ends
+/// with a line that says how often that happened.
 void check_same(const Model& before, const Model& after, double least_db = 100,
                 bool optimize = false);
 

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "qfuse/model/inference.hpp"
-#include "qfuse/rewrite/editor.hpp"
+#include "qfuse/qfuse.hpp"
 #include "qfuse/rewrite/transaction.hpp"
-#include "qfuse/runtime/runner.hpp"
 
 #include <cmath>
 #include <random>
