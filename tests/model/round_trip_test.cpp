@@ -122,7 +122,7 @@ TEST_CASE("nodes that share a name in the file are saved with names of their own
   }
   const auto saved = to_proto(from_proto(proto));
   CHECK(saved.graph().node(0).name() == "counterpart");
-  CHECK(saved.graph().node(1).name() == "twin_1");
+  CHECK(saved.graph().node(1).name() == "counterpart_1");
 }
 
 TEST_CASE("rules run inside Loop and Scan") {
