@@ -30,7 +30,7 @@ if(QFUSE_SANITIZE)
   target_link_options(qfuse-settings INTERFACE ${sanitizers})
 endif()
 
-add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL cmake/prebuilt/prebuilt.cpp)
+add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL cmake/library.cpp)
 target_link_libraries(qfuse-prebuilt PUBLIC qfuse-settings)
 target_compile_definitions(qfuse-prebuilt PUBLIC QFUSE_SEPARATE_COMPILATION)
 
@@ -38,7 +38,3 @@ if(TARGET qfuse::command)
   add_library(qfuse-command-prebuilt STATIC EXCLUDE_FROM_ALL cmake/command.cpp)
   target_link_libraries(qfuse-command-prebuilt PUBLIC qfuse-prebuilt qfuse::command)
 endif()
-
-add_library(qfuse-internals INTERFACE)
-target_link_libraries(qfuse-internals INTERFACE qfuse-prebuilt)
-target_compile_options(qfuse-internals INTERFACE "SHELL:-include \"${PROJECT_SOURCE_DIR}/cmake/prebuilt/prebuilt.hpp\"")

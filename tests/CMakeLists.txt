@@ -26,7 +26,7 @@ target_include_directories(qfuse-tests PRIVATE .)
 target_include_directories(qfuse-tests SYSTEM PRIVATE "${QFUSE_DOCTEST_INCLUDE_DIR}")
 target_compile_definitions(qfuse-tests PRIVATE
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS QFUSE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_compile_options(qfuse-tests PRIVATE -O0)
+target_compile_options(qfuse-tests PRIVATE -O0 "SHELL:-include qfuse/qfuse.hpp")
 target_link_libraries(qfuse-tests PRIVATE qfuse-prebuilt)
 
 if(TARGET qfuse::onnxruntime)

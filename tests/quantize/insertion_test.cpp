@@ -15,7 +15,7 @@ TEST_CASE("scales and zero points") {
   CHECK(affine({-55, 200}, asymmetric) == std::pair(1.0F, 55));
   CHECK(affine({10, 510}, asymmetric) == std::pair(2.0F, 0));
   CHECK(affine({0, 0}, asymmetric) == std::pair(1.0F, 0));
-  CHECK(detail::storable_scale(1e-12, ElementType::float16) == 0x1p-24F);
+  CHECK(detail::storable_scale(1e-12, {}, ElementType::float16) == 0x1p-24F);
 }
 
 TEST_CASE("a range is narrowed to what its readers tell apart") {
@@ -29,10 +29,10 @@ TEST_CASE("a range is narrowed to what its readers tell apart") {
                 {v, n.op("Clip", {n.op("Add", {v, n.scalar(3)}), n.scalar(0), n.scalar(6)})});
   };
   n.finish({swish(a), n.op("HardSigmoid", {b}), swish(c), c});
-  CHECK(detail::narrowed({-20, 20}, a).min == doctest::Approx(-3.09).epsilon(0.01));
-  CHECK(detail::narrowed({-20, 20}, a).max == 20);
-  CHECK(detail::narrowed({-20, 20}, b).max == doctest::Approx(2.52).epsilon(0.01));
-  CHECK(detail::narrowed({-20, 20}, c) == Range{-20, 20});
+  CHECK(detail::narrowed({-20, 20}, a, 254).min == doctest::Approx(-3.09).epsilon(0.01));
+  CHECK(detail::narrowed({-20, 20}, a, 254).max == 20);
+  CHECK(detail::narrowed({-20, 20}, b, 254).max == doctest::Approx(2.52).epsilon(0.01));
+  CHECK(detail::narrowed({-20, 20}, c, 254) == Range{-20, 20});
 }
 
 TEST_CASE("weights are int8, with a scale for each output channel") {

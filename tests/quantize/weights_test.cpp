@@ -15,7 +15,7 @@ detail::QuantizedWeight stored(Value result, bool saturates) {
 TEST_CASE("a kernel's rounding errors cancel, and none reaches a whole step") {
   Net net;
   const Value conv = net.conv(net.input());
-  const auto [integers, scales] = stored(conv, false);
+  const auto [integers, scales, zeros] = stored(conv, false);
   const auto weights = conv.producer().input(1).constant()->view<float>();
   for (std::size_t kernel = 0; kernel < weights.size(); kernel += 9) {
     float sum = 0;

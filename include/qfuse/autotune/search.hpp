@@ -10,7 +10,7 @@
 #include "qfuse/autotune/sweeps.hpp"
 #include "qfuse/autotune/trial_runner.hpp"
 
-#include <fnmatch.h>
+#include "qfuse/support/file.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -108,7 +108,7 @@ private:
     for (const RegionId region : pattern.regions) {
       for (const std::size_t index : tree_.all_nodes(region)) {
         for (const std::string& glob : options_->node_filter) {
-          if (::fnmatch(glob.c_str(), label(tree_.order()[index]).c_str(), 0) == 0) {
+          if (matches_glob(glob, label(tree_.order()[index]))) {
             return true;
           }
         }
