@@ -218,11 +218,15 @@ TEST_CASE("a Softmax on the last axis stays alone, though onnx infers no rank af
       "b = Softmax<axis = 3>(a)  u = Shape(b)  n = Neg(b)  c = Reshape(n, u)"
       "y = LogSoftmax<axis = 3>(c)";
   check_upgrade(nodes, 11);
-  Model model = with(nodes, 11);
-  const std::size_t count = model.graph.nodes().size();
-  detail::require_opset(model, 13);
-  CHECK(model.graph.opset() == 13);
-  CHECK(model.graph.nodes().size() == count);
+  const Model before = with(nodes, 11);
+  Model exact = before;
+  raise_opset(exact, 13);
+  CHECK(exact.graph.nodes().size() == before.graph.nodes().size());
+  Model prepared = before;
+  detail::require_opset(prepared, 13);
+  CHECK(prepared.graph.opset() == 14);
+  CHECK(prepared.graph.nodes().size() == before.graph.nodes().size());
+  check_same(before, prepared, 100, true);
 }
 
 TEST_CASE("a refusal leaves the model as it was") {

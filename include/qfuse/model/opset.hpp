@@ -59,7 +59,8 @@ template <IsModel M> M with_evident_ranks(M model) {
 
 /// A Softmax on the last axis needs no Flatten and Reshape, but only the rank tells that it is one.
 /// Those get the axis -1. The types stay as they are, since stored tuning states depend on them.
-template <IsModel M> void find_last_axes(M& model) {
+/// Returns whether any rank was missing.
+template <IsModel M> bool find_last_axes(M& model) {
   // Nodes of two bodies can agree in id and name. Then both must be on their last axis.
   std::map<std::pair<NodeId, std::string>, bool> is_last;
   const auto each_softmax = [](Graph& graph, const std::function<void(Editor&, Node)>& visit) {
@@ -71,7 +72,7 @@ template <IsModel M> void find_last_axes(M& model) {
   bool any = false;
   each_softmax(model.graph, [&](Editor& /*edit*/, Node node) { any = any || in_doubt(node); });
   if (!any) {
-    return;
+    return false;
   }
   M ranked = with_evident_ranks(model);
   each_softmax(ranked.graph, [&](Editor& /*edit*/, Node node) {
@@ -82,6 +83,7 @@ template <IsModel M> void find_last_axes(M& model) {
       edit.set_attribute(node, {"axis", -1});
     }
   });
+  return true;
 }
 
 [[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset,
@@ -206,7 +208,8 @@ template <IsModel M> void raise_functions(M& model, Versions versions) {
   model.envelope.unparsed = envelope.SerializeAsString();
 }
 
-/// Unless `exactly`, a Softmax that may meet an empty tensor takes the model from 13 on to 14.
+/// Unless `exactly`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
+/// missing: from 14 on onnx infers a Reshape to a computed shape, and placement needs those shapes.
 template <IsModel M> void raise(M& model, std::int64_t opset, bool exactly) {
   Versions versions{model.graph.opset(), opset};
   if (versions.from < oldest) {
@@ -220,10 +223,9 @@ template <IsModel M> void raise(M& model, std::int64_t opset, bool exactly) {
   }
   if (versions.from < 13) {
     type_experimental_ops(model);
-    if (versions.cross(13)) {
-      find_last_axes(model);
-    }
-    if (raise_up_to_13(model, versions, opset > 13 || !exactly)) {
+    const bool may_use_14 = opset > 13 || !exactly;
+    const bool lacked_ranks = versions.cross(13) && find_last_axes(model);
+    if (raise_up_to_13(model, versions, may_use_14) || (lacked_ranks && may_use_14)) {
       versions.to = std::max<std::int64_t>(opset, 14);
     }
     replace_experimental_ops(model, opset);
