@@ -65,11 +65,12 @@ TEST_CASE("A result in the other 8-bit type is converted exactly") {
 
 TEST_CASE("Float weights behind Q/DQ and a Transpose are stored as integers") {
   QuantizedNet net;
-  const std::vector<Value> grid{net.constant(noise(net.random, {5}, 0.001F, 0.02F)),
-                                net.constant(Tensor::list(std::vector<std::int8_t>(5)))};
-  const Value q = net.op("QuantizeLinear", {net.weight({5, 8}), grid[0], grid[1]}, {{"axis", 0}});
+  const std::vector<Value> params{net.constant(noise(net.random, {5}, 0.001F, 0.02F)),
+                                  net.constant(Tensor::list(std::vector<std::int8_t>(5)))};
+  const Value q =
+      net.op("QuantizeLinear", {net.weight({5, 8}), params[0], params[1]}, {{"axis", 0}});
   const Value weight =
-      net.op("Transpose", {net.op("DequantizeLinear", {q, grid[0], grid[1]}, {{"axis", 0}})});
+      net.op("Transpose", {net.op("DequantizeLinear", {q, params[0], params[1]}, {{"axis", 0}})});
   CHECK(lowered(net.finish({net.fake(net.op("MatMul", {net.fake(net.input({9, 8})), weight}))})) ==
         "Q QLinearMatMul DQ");
 }
@@ -90,7 +91,7 @@ TEST_CASE("Unsigned weights do not saturate") {
   CHECK(lowered(model, 100, {.unsigned_weights = true}) == "Q MatMulIntegerToFloat");
 }
 
-TEST_CASE("MatMul and Gemm lower with and without a closing Q, in either domain") {
+TEST_CASE("MatMul and Gemm lower with and without a Q after them, in either domain") {
   for (const ElementType type : {ElementType::uint8, ElementType::int8}) {
     QuantizedNet net;
     net.type = type;
@@ -212,34 +213,36 @@ TEST_CASE("A mean over the spatial axes is a global pool") {
 TEST_CASE("An operator stays where its kernel is missing or wrong") {
   QuantizedNet net;
   const Value x = net.fake(net.input());
-  const auto closed = [&](Value y, float step = 0.02F) { return net.finish({net.fake(y, step)}); };
+  const auto quantized = [&](Value y, float step = 0.02F) {
+    return net.finish({net.fake(y, step)});
+  };
   SUBCASE("an overhanging window") {
     const Attributes overhang{{"kernel_shape", Ints{3, 3}},
                               {"strides", Ints{2, 2}},
                               {"ceil_mode", 1},
                               {"count_include_pad", 1}};
-    CHECK(says(reason(closed(net.op("AveragePool", {x}, overhang))), "ceil_mode"));
+    CHECK(says(reason(quantized(net.op("AveragePool", {x}, overhang))), "ceil_mode"));
   }
   SUBCASE("a mean that is far smaller than its input") {
-    CHECK(says(reason(closed(net.op("GlobalAveragePool", {x}), 1e-7F)), "far apart"));
+    CHECK(says(reason(quantized(net.op("GlobalAveragePool", {x}), 1e-7F)), "far apart"));
   }
   SUBCASE("a mean over channels") {
-    CHECK(says(reason(closed(net.op("ReduceMean", {x}, {{"axes", Ints{1}}}))), "spatial"));
+    CHECK(says(reason(quantized(net.op("ReduceMean", {x}, {{"axes", Ints{1}}}))), "spatial"));
   }
   SUBCASE("a fine Softmax") {
-    CHECK(says(reason(closed(net.op("Softmax", {x}), 1e-4F)), "overflow"));
+    CHECK(says(reason(quantized(net.op("Softmax", {x}), 1e-4F)), "overflow"));
   }
   SUBCASE("two types") {
     net.type = ElementType::int8;
-    CHECK(
-        says(reason(closed(net.op("Add", {x, net.fake(net.input({1, 16, 8, 8}, "y"))}))), "mixes"));
+    CHECK(says(reason(quantized(net.op("Add", {x, net.fake(net.input({1, 16, 8, 8}, "y"))}))),
+               "mixes"));
   }
   SUBCASE("a bound between two steps") {
-    CHECK(says(reason(closed(net.op("Clip", {x, net.scalar(0.01F)}))), "bound"));
+    CHECK(says(reason(quantized(net.op("Clip", {x, net.scalar(0.01F)}))), "bound"));
   }
   SUBCASE("a fill between two steps") {
-    CHECK(
-        says(reason(closed(net.op("Pad", {x, net.ints(Ints(8, 1)), net.scalar(0.01F)}))), "fill"));
+    CHECK(says(reason(quantized(net.op("Pad", {x, net.ints(Ints(8, 1)), net.scalar(0.01F)}))),
+               "fill"));
   }
   SUBCASE("movement that ends in float") {
     CHECK(says(reason(net.finish({net.op("MaxPool", {x}, halve)})), "nothing after"));
@@ -275,7 +278,7 @@ TEST_CASE("Before opset 12, MaxPool stays in float") {
              "opset 12"));
 }
 
-TEST_CASE("An average that feeds a Conv is held on its input's grid") {
+TEST_CASE("An average that feeds a Conv is held at its input's scale") {
   const auto build = [](bool pair) {
     QuantizedNet net;
     const Value pooled = net.op("AveragePool", {net.fake(net.input())}, same_3x3);

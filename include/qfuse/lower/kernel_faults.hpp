@@ -1,8 +1,8 @@
 // Where ONNX Runtime's integer kernels refuse their operands, or give wrong numbers.
 #pragma once
 
-#include "qfuse/lower/closing.hpp"
-#include "qfuse/lower/grid.hpp"
+#include "qfuse/lower/look_ahead.hpp"
+#include "qfuse/lower/quant_params.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -14,7 +14,7 @@ inline std::int64_t softmax_axis(Node node) {
   return node.attribute<std::int64_t>("axis", node.opset() < 13 ? 1 : -1);
 }
 
-inline Obstacle softmax_fault(Node node, const Grid& result) {
+inline Reason softmax_fault(Node node, const QuantParams& result) {
   const Value x = node.input(0);
   double length = 1;
   for (std::int64_t axis = normal_axis(softmax_axis(node), x.rank()).value_or(x.rank());
@@ -27,7 +27,7 @@ inline Obstacle softmax_fault(Node node, const Grid& result) {
   // The kernel's table of powers leaves room for a factor of e^5 times the length of a row, and
   // its int8 form wraps around where it should saturate.
   const double steps = 1 / result.scales[0];
-  const double top = steps + static_cast<double>(result.zeros[0]);
+  const double top = steps + static_cast<double>(result.zero_points[0]);
   if (x.rank() == dynamic || steps > 148 * length ||
       (result.type == ElementType::int8 && top >= 128)) {
     return "the integer kernel may overflow at this scale and row length";
@@ -36,7 +36,7 @@ inline Obstacle softmax_fault(Node node, const Grid& result) {
 }
 
 /// The kernel for whole maps refuses a ratio of scales that is far from the size of the map.
-inline Obstacle mean_fault(Value x, const Grid& input, const Grid& result) {
+inline Reason mean_fault(Value x, const QuantParams& input, const QuantParams& result) {
   if (x.rank() < 3 || x.rank() > 5) {
     return "its input is not known to have 1 to 3 spatial axes";
   }
@@ -67,8 +67,8 @@ inline bool may_overhang(Node pool) {
   return pool.attribute<std::int64_t>("ceil_mode", 0) != 0 && !fits;
 }
 
-/// What is wrong with the kernel for a node on these grids; empty if nothing is known to be.
-inline Obstacle kernel_fault(Node node, const Grid& input, const Grid& result) {
+/// What is wrong with the kernel for a node with these parameters; empty if nothing is known to be.
+inline Reason kernel_fault(Node node, const QuantParams& input, const QuantParams& result) {
   if (node.is("Softmax")) {
     return softmax_fault(node, result);
   }
@@ -85,10 +85,10 @@ inline Obstacle kernel_fault(Node node, const Grid& input, const Grid& result) {
 }
 
 /// Whether the runtime, on loading the model, would by itself make a faulty kernel of a node that
-/// reads a DQ. Its AveragePool does not load with `dilations` even if they are all 1.
-inline bool fuses_wrongly(Node node) {
-  const auto input = activation_grid(node.input(0).producer());
-  const auto result = closing_grid(node.output());
+/// reads x. Its AveragePool does not load with `dilations` even if they are all 1.
+inline bool fuses_wrongly(Node node, Node x) {
+  const auto input = activation_params(Qdq::of(x));
+  const auto result = output_params(node.output());
   return input && result &&
          (node.attribute<Ints>("dilations") != nullptr ||
           !kernel_fault(node, *input, result->in(input->type)).empty());

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "qfuse/lower/api.hpp"
-#include "qfuse/lower/closing.hpp"
-#include "qfuse/lower/grid.hpp"
+#include "qfuse/lower/look_ahead.hpp"
+#include "qfuse/lower/quant_params.hpp"
+#include "qfuse/ops/linear.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -16,67 +17,64 @@
 
 namespace qfuse::detail::lowering {
 
-/// The numbers in a float32 constant, or in DQ of a constant.
-inline std::optional<std::vector<double>> known_reals(Value value) {
-  if (value.constant() != nullptr && value.element_type() == ElementType::float32) {
-    return value.constant()->to_vector<double>();
+/// The numbers of a bias that is a float32 constant, or DQ of a constant.
+inline std::optional<std::vector<double>> known_reals(const Qdq& b) {
+  if (!b.node && b.data.constant() != nullptr && b.data.element_type() == ElementType::float32) {
+    return b.data.constant()->to_vector<double>();
   }
-  const auto grid =
-      value.producer().is("DequantizeLinear") ? grid_of(value.producer()) : std::nullopt;
-  const auto integers = grid ? known_integers(grid->source.input(0)) : std::nullopt;
+  const auto params = b.node ? params_of(b) : std::nullopt;
+  const auto integers = params ? known_integers(b.data) : std::nullopt;
   if (!integers) {
     return std::nullopt;
   }
   std::vector<double> reals = integers->to_vector<double>();
-  const std::size_t run = grid->run(*integers);
+  const std::size_t run = params->run_length(*integers);
   for (std::size_t i = 0; i < reals.size(); ++i) {
-    const std::size_t slice = i / run % grid->scales.size();
-    reals[i] = (reals[i] - static_cast<double>(grid->zeros[slice])) * grid->scales[slice];
+    const std::size_t slice = i / run % params->scales.size();
+    reals[i] = (reals[i] - static_cast<double>(params->zero_points[slice])) * params->scales[slice];
   }
   return reals;
 }
 
-inline constexpr Obstacle odd_weight_axis =
+inline constexpr Reason unfit_weight_axis =
     "its weight's scales are not those of the output channels of one kernel or matrix";
-inline constexpr Obstacle odd_weight_zeros = "its weight's zero points differ";
-inline constexpr Obstacle large_bias = "its bias does not fit the 32-bit accumulator";
+inline constexpr Reason unequal_zero_points = "its weight's zero points differ";
+inline constexpr Reason large_bias = "its bias does not fit the 32-bit accumulator";
 
-/// The integer form of a layer whose first operand lies on a given grid.
+/// The integer form of a layer whose data has the parameters x.
 class IntegerLayer {
 public:
-  IntegerLayer(Node node, Grid x, const LowerOptions& options)
-      : node_(node), x_(std::move(x)), standard_only_(options.standard_only),
-        y_(closing_grid(node.output())) {
-    obstacle_ = read_weight(options);
-    obstacle_ = obstacle_.empty() ? read_bias() : obstacle_;
+  IntegerLayer(Node node, QuantParams x, const Qdq& w, const Qdq& b, const LowerOptions& options)
+      : node_(node), layer_(node), x_(std::move(x)), stored_bias_(b.data),
+        standard_only_(options.standard_only), y_(output_params(node.output())) {
+    reason_ = read_weight(w, options);
+    reason_ = reason_.empty() ? read_bias(b) : reason_;
     // The kernels give the type that they take. If Q wants the other, the DQ before it stays.
     y_ = y_ ? std::optional(y_->in(x_.type)) : std::nullopt;
   }
 
-  [[nodiscard]] Obstacle obstacle() const { return obstacle_; }
+  [[nodiscard]] Reason reason() const { return reason_; }
 
-  /// Replaces the node. Its first operand is the DQ of the given grid, and there is no obstacle.
+  /// Replaces the node, if there is no reason against it and its data is the result of x's DQ.
   void emit(Editor& edit) const {
     std::vector<Value> in;
     append_operand(edit, in, x_);
     if (coarse_weight_) {
-      in.push_back(edit.add_constant(*coarse_weight_, w_.source.input(0).name()));
-      append(in, parameters_of(edit, w_));
+      in.push_back(edit.add_constant(*coarse_weight_, w_.source.data.name()));
+      append(in, parameter_operands(edit, w_));
     } else {
       append_operand(edit, in, w_);
     }
-    const Value stored =
-        node_.input(2).producer() ? node_.input(2).producer().input(0) : node_.input(2);
-    const Value bias = bias_ ? edit.add_constant(*bias_, stored.name()) : Value{};
+    const Value bias = bias_ ? edit.add_constant(*bias_, stored_bias_.name()) : Value{};
     if (node_.is("Gemm") && !standard_only_) {
       in.push_back(bias);
-      append(in, y_ ? parameters_of(edit, *y_) : std::vector<Value>());
+      append(in, y_ ? parameter_operands(edit, *y_) : std::vector<Value>());
       Attributes attributes = node_.attributes();
       std::erase_if(attributes,
                     [](const Attribute& attribute) { return attribute.name() == "beta"; });
       finish(edit, edit.add("com.microsoft::QGemm", in, std::move(attributes)));
     } else if (y_ && !node_.is("Gemm")) {
-      append(in, parameters_of(edit, *y_));
+      append(in, parameter_operands(edit, *y_));
       append(in, bias ? std::vector{bias} : std::vector<Value>());
       finish(edit, edit.add(node_.is("Conv") ? Op("QLinearConv") : Op("QLinearMatMul"), in,
                             node_.attributes()));
@@ -89,35 +87,27 @@ public:
   }
 
 private:
-  [[nodiscard]] bool transposes(const char* name) const {
-    return node_.attribute<std::int64_t>(name, 0) != 0;
-  }
-  [[nodiscard]] std::int64_t channel_axis() const {
-    return node_.is("Conv") || transposes("transB") ? 0 : node_.input(1).rank() - 1;
-  }
-
   /// What one unit of the accumulator stands for.
   [[nodiscard]] float unit(std::size_t channel) const {
     return node_.attribute<float>("alpha", 1) * x_.scales[0] *
            w_.scales[channel % w_.scales.size()];
   }
 
-  Obstacle read_weight(const LowerOptions& options) {
-    const Node source = node_.input(1).producer();
-    const auto grid = source.is("DequantizeLinear") ? weight_grid(source) : std::nullopt;
-    if (!grid) {
+  Reason read_weight(const Qdq& w, const LowerOptions& options) {
+    const auto params = weight_params(w);
+    if (!params) {
       return "its second operand is not 8-bit with constant float32 scales";
     }
-    w_ = *grid;
+    w_ = *params;
     if (node_.is("Conv") && !y_) {
-      return not_closed;
+      return no_output_params;
     }
     if (!w_.is_per_tensor() &&
-        (w_.axis != channel_axis() || (!node_.is("Conv") && node_.input(1).rank() != 2))) {
-      return odd_weight_axis;
+        (w_.axis != layer_.output_axis() || (layer_.is_product() && layer_.weight().rank() != 2))) {
+      return unfit_weight_axis;
     }
-    if (node_.is("Conv") && !all_equal(w_.zeros, w_.zeros[0])) {
-      return odd_weight_zeros;
+    if (node_.is("Conv") && !all_equal(w_.zero_points, w_.zero_points[0])) {
+      return unequal_zero_points;
     }
     for (std::size_t channel = 0; channel < w_.scales.size(); ++channel) {
       if (!std::isnormal(unit(channel)) || unit(channel) < 0) {
@@ -126,7 +116,7 @@ private:
     }
     // There is no kernel for int8 by uint8.
     if (w_.type != x_.type && (x_.type == ElementType::int8 || options.unsigned_weights)) {
-      if (known_integers(source.input(0))) {
+      if (known_integers(w.data)) {
         w_ = w_.in(x_.type);
       } else if (x_.type == ElementType::int8) {
         return "it multiplies int8 by uint8";
@@ -136,13 +126,13 @@ private:
   }
 
   /// A bias at any scale, or in float, is rounded to the accumulator's.
-  Obstacle read_bias() {
-    const Value bias = node_.input(2);
+  Reason read_bias(const Qdq& b) {
+    const Value bias = layer_.bias();
     if (!bias) {
       return {};
     }
-    const auto reals = known_reals(bias);
-    const std::int64_t channels = node_.input(1).extent(channel_axis());
+    const auto reals = known_reals(b);
+    const std::int64_t channels = layer_.weight().extent(layer_.output_axis());
     if (!reals || channels <= 0 || channels > std::numeric_limits<std::int32_t>::max() / 256 ||
         (reals->size() != 1 && (std::ssize(*reals) != channels || bias.extent(-1) != channels))) {
       return "its bias is not one constant for each output channel";
@@ -170,15 +160,15 @@ private:
     if (std::all_of(bias.begin(), bias.end(), fits)) {
       return true;
     }
-    const auto weight = known_integers(w_.source.input(0));
+    const auto weight = known_integers(w_.source.data);
     if (!weight || !y_ || weight->size() == 0) {
       return false;
     }
-    Ints old_zeros = grid_of(w_.source)->zeros;
-    old_zeros.resize(bias.size(), std::int64_t{old_zeros[0]});
-    Grid coarse = w_;
-    coarse.axis = channel_axis();
-    coarse.zeros.resize(bias.size(), w_.zeros[0]);
+    Ints old_zero_points = params_of(w_.source)->zero_points;
+    old_zero_points.resize(bias.size(), std::int64_t{old_zero_points[0]});
+    QuantParams coarse = w_;
+    coarse.axis = layer_.output_axis();
+    coarse.zero_points.resize(bias.size(), w_.zero_points[0]);
     coarse.scales.resize(bias.size(), w_.scales[0]);
     std::vector<double> factors(bias.size());
     for (std::size_t channel = 0; channel < bias.size(); ++channel) {
@@ -191,14 +181,15 @@ private:
       return false;
     }
     auto elements = weight->to_vector<std::int16_t>();
-    const std::size_t run = coarse.run(*weight);
+    const std::size_t run = coarse.run_length(*weight);
     std::vector<double> errors(bias.size());
     for (std::size_t i = 0; i < elements.size(); ++i) {
       const std::size_t channel = i / run % bias.size();
-      const auto steps = static_cast<double>(elements[i] - old_zeros[channel]);
+      const auto steps = static_cast<double>(elements[i] - old_zero_points[channel]);
       const double fewer = std::nearbyint(steps / factors[channel]);
       errors[channel] += std::fabs(steps - fewer * factors[channel]) * 255 * unit(channel);
-      elements[i] = static_cast<std::int16_t>(fewer + static_cast<double>(coarse.zeros[channel]));
+      elements[i] =
+          static_cast<std::int16_t>(fewer + static_cast<double>(coarse.zero_points[channel]));
     }
     coarse_weight_ = Tensor(weight->shape(), std::move(elements)).cast(coarse.type);
     w_ = std::move(coarse);
@@ -215,8 +206,8 @@ private:
 
   /// unit · float(MatMulInteger(x, w) + bias)
   void emit_standard_product(Editor& edit, const std::vector<Value>& in, Value bias) const {
-    const Value x = transposes("transA") ? edit.add("Transpose", {in[0]}) : in[0];
-    const Value w = transposes("transB") ? edit.add("Transpose", {in[3]}) : in[3];
+    const Value x = layer_.transposes_data() ? edit.add("Transpose", {in[0]}) : in[0];
+    const Value w = layer_.transposes_weight() ? edit.add("Transpose", {in[3]}) : in[3];
     const Value product = edit.add("MatMulInteger", {x, w, in[2], in[5]});
     edit.rename(product.producer(), node_.name());
     const Value sum = bias ? edit.add("Add", {product, bias}) : product;
@@ -230,82 +221,93 @@ private:
   }
 
   Node node_;
-  Grid x_;
+  LinearLayer layer_;
+  QuantParams x_;
+  Value stored_bias_;
   bool standard_only_;
-  std::optional<Grid> y_;
-  Grid w_;
+  std::optional<QuantParams> y_;
+  QuantParams w_;
   std::optional<Tensor> coarse_weight_;
   std::optional<Tensor> bias_;
-  Obstacle obstacle_;
+  Reason reason_;
 };
 
-inline Obstacle lower_layer(Editor& edit, Node node, const LowerOptions& options) {
-  const auto x = activation_grid(node.input(0).producer());
-  if (!x) {
-    return odd_activation;
+inline Reason lower_layer(Editor& edit, Node node, const Qdq& x, const Qdq& w, const Qdq& b,
+                          const LowerOptions& options) {
+  const auto params = activation_params(x);
+  if (!params) {
+    return unfit_activation;
   }
-  const IntegerLayer layer(node, *x, options);
-  if (layer.obstacle().empty()) {
-    layer.emit(edit);
+  const IntegerLayer integer(node, *params, w, b, options);
+  if (integer.reason().empty()) {
+    integer.emit(edit);
   }
-  return layer.obstacle();
+  return integer.reason();
+}
+
+/// Why a node could not be an integer layer if its data had the parameters x; nothing unless it is
+/// a layer with a quantized weight.
+inline std::optional<Reason> layer_reason(Node node, const QuantParams& x,
+                                          const LowerOptions& options) {
+  const auto found = match<layer<"Conv|MatMul|Gemm", any>>(node);
+  if (!found) {
+    return std::nullopt;
+  }
+  return IntegerLayer(node, x, captured<"w">(*found), captured<"b">(*found), options).reason();
 }
 
 /// The runtime would fuse such a layer by itself, and then misread or refuse its operands.
-inline bool has_odd_operands(Node layer) {
-  const auto x = activation_grid(layer.input(0).producer());
-  const Obstacle obstacle = x ? IntegerLayer(layer, *x, {}).obstacle() : Obstacle();
-  return obstacle == odd_weight_axis || obstacle == odd_weight_zeros || obstacle == large_bias;
+inline bool has_unfit_operands(Node node, Node x) {
+  const auto params = activation_params(Qdq::of(x));
+  const auto reason = params ? layer_reason(node, *params, {}) : std::nullopt;
+  return reason == unfit_weight_axis || reason == unequal_zero_points || reason == large_bias;
 }
 
 /// The int32 bias of a MatMul has a DQ of its own, in front of an Add.
-inline bool is_stored_bias(Value bias) {
-  return bias.producer().input(0).element_type() == ElementType::int32 && bias.rank() == 1;
-}
+using biased =
+    op<"Add",
+       either_order<all_of<dequantized<"b", element<ElementType::int32>>, rank<1>>,
+                    one_of<single_use<as<"product", op<"com.microsoft::MatMulIntegerToFloat", any,
+                                                       as<"w", rank<2>>, any, any, any, any>>>,
+                           any>>>;
 
-/// A stored bias goes into the kernel that gives the other term, or else back to float.
-inline Obstacle lower_bias(Editor& edit, Node add, const LowerOptions& /*options*/) {
-  const std::size_t port = is_stored_bias(add.input(0)) ? 0 : 1;
-  const Value stored = add.input(port);
-  const Value other = add.input(1 - port);
-  const auto reals = known_reals(stored);
+/// The bias goes into the kernel that gives the other term, if there is one, or else back to float.
+inline Reason lower_bias(Editor& edit, Node add, const Qdq& b, Node product, Value weight) {
+  const auto reals = known_reals(b);
   if (!reals) {
     return "its bias is not a constant";
   }
+  const Value stored = b.node.output();
   const Value bias =
       edit.add_constant(Tensor::list(*reals).cast(ElementType::float32), stored.name());
-  const Node product = other.producer();
-  if (product.is("com.microsoft::MatMulIntegerToFloat") && product.input_count() == 6 &&
-      other.use_count() == 1 && product.input(1).rank() == 2 &&
-      product.input(1).extent(1) == stored.extent(0)) {
+  if (product && product.input_count() == 6 && weight.extent(1) == stored.extent(0)) {
     std::vector<Value> operands = product.inputs();
     operands.push_back(bias);
     const Value sum = edit.add(product.op(), operands);
     edit.rename(sum.producer(), product.name());
     edit.replace(add.output(), sum);
   } else {
-    edit.set_input(add, port, bias);
+    edit.set_input(add, add.input(0) == stored ? 0 : 1, bias);
   }
   return {};
 }
 
-/// An average never leaves its input's range, so the input's grid can hold it. That costs half a
-/// step, and is done only where it lets every reader, a layer, run on integers.
-inline Obstacle round_average(Editor& edit, Node pool, const LowerOptions& options) {
-  const auto grid = activation_grid(pool.input(0).producer());
+/// An average never leaves its input's range, so the input's parameters can hold it. That costs
+/// half a step, and is done only where it lets every reader, a layer, run on integers.
+inline Reason round_average(Editor& edit, Node pool, const Qdq& x, const LowerOptions& options) {
+  const auto params = activation_params(x);
   const auto ends = destinations(pool.output(), selects).value_or(std::vector<Use>());
   const auto gains = [&](Use use) {
-    return use.port == 0 && match<op<"Conv|MatMul|Gemm">>(use.node) &&
-           IntegerLayer(use.node, *grid, options).obstacle().empty();
+    return use.port == 0 && layer_reason(use.node, *params, options) == Reason();
   };
-  if (!grid || ends.empty() || !std::all_of(ends.begin(), ends.end(), gains)) {
-    return not_closed;
+  if (!params || ends.empty() || !std::all_of(ends.begin(), ends.end(), gains)) {
+    return no_output_params;
   }
   std::vector<Value> operands{pool.output()};
-  append(operands, parameters_of(edit, *grid));
+  append(operands, parameter_operands(edit, *params));
   const Value integers = edit.add("QuantizeLinear", operands);
-  edit.set_type(integers, {grid->type, pool.output().shape()});
-  edit.replace(pool.output(), add_dequantize(edit, integers, *grid));
+  edit.set_type(integers, {params->type, pool.output().shape()});
+  edit.replace(pool.output(), add_dequantize(edit, integers, *params));
   return {};
 }
 

@@ -14,6 +14,7 @@
 #include "qfuse/simplify/layout_guards.hpp"
 #include "qfuse/support/error.hpp"
 
+#include <concepts>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,96 +22,127 @@
 namespace qfuse {
 namespace detail::lowering {
 
-/// What the rules share. Its list is right after a run in which none of them fired.
+/// What the rules share. A lowering declines with a reason, since a pattern that merely failed to
+/// match could not tell the user why a node stays float.
 struct Context {
   LowerOptions options;
+  /// Right after a run in which no rule fired.
   std::vector<LowerReport::FloatNode> left_in_float{};
-  /// The latest obstacle at the node that is being visited.
-  Obstacle latest{};
-};
+  /// Why the latest rule declined at the node that is being visited.
+  Reason latest{};
 
-/// The action that calls a lowering function, and declines if that meets an obstacle.
-struct Attempt {
-  Context* context;
-  Obstacle (*lower)(Editor&, Node, const LowerOptions&);
+  bool accept(Reason reason) {
+    latest = reason;
+    return reason.empty();
+  }
 
-  template <Pattern P> bool operator()(const RuleMatch<P>& match, Editor& edit) const {
-    context->latest = lower(edit, match.root(), context->options);
-    return context->latest.empty();
+  /// The action that calls `lower(edit, root, the named captures...)`, with the options if it takes
+  /// them.
+  template <FixedString... Names, Callable Lower> auto with(Lower lower) {
+    return [this, lower](const auto& match, Editor& edit) {
+      if constexpr (std::invocable<Lower, Editor&, Node, decltype(captured<Names>(match))...>) {
+        return accept(lower(edit, match.root(), captured<Names>(match)...));
+      } else {
+        return accept(lower(edit, match.root(), captured<Names>(match)..., options));
+      }
+    };
+  }
+
+  void leave_in_float(Node node) {
+    Reason reason = std::exchange(latest, {});
+    if (reason.empty()) {
+      reason = match<op<"Conv|MatMul|Gemm|Add|Mul|Concat">>(node)
+                   ? "not all of its operands are quantized"
+                   : "it has no integer form";
+    }
+    left_in_float.push_back({label(node), std::string(node.op().name()), std::string(reason)});
   }
 };
 
-inline void note_obstacle(Context& context, Node node) {
-  Obstacle reason = std::exchange(context.latest, {});
-  if (reason.empty()) {
-    reason = match<op<"Conv|MatMul|Gemm|Add|Mul|Concat">>(node)
-                 ? "not all of its operands are quantized"
-                 : "it has no integer form";
-  }
-  context.left_in_float.push_back(
-      {label(node), std::string(node.op().name()), std::string(reason)});
-}
+using round_trip = such_that<as<"q", unary<"QuantizeLinear">>, have_same_params, "q", "x">;
+using float_reader =
+    all_of<any_op<some_input<op<"DequantizeLinear">>>, none_of<op<"QuantizeLinear">>>;
 
-template <FixedString Names> using unary = op<Names, dequantized, more_inputs>;
-template <FixedString Names> using binary = op<Names, dequantized, dequantized, more_inputs>;
-using concat = op<"Concat", every_input<dequantized>>;
-using stored_bias = all_of<dequantized, where<is_stored_bias>>;
-using float_reader = all_of<any_op<some_input<dequantized>>, none_of<op<"QuantizeLinear">>>;
-
+/// In the equations, a Q on the left is the one that `output_params` finds ahead of the root. Where
+/// there is one, the kernel is within one step of it.
 template <IsModel M> RewriteReport run(M& model, Context& context) {
-  const auto by = [&](decltype(Attempt::lower) function) { return Attempt{&context, function}; };
   const auto lowerings = rules(
       // Q(DQ(x)) = x
-      rule<"drop-round-trip", op<"QuantizeLinear", input<0, dequantized>, where<is_round_trip>>>(
-          [](const auto& match, Editor& edit) {
-            edit.replace(match.root().output(), match.root().input(0).producer().input(0));
-          }),
+      rule<"drop-round-trip", round_trip>([](const auto& match, Editor& edit) {
+        edit.replace(match.root().output(), match["x.data"_c]);
+      }),
       // Shape(DQ(x)) = Shape(x)
       rule<"lower-shape", unary<"Shape|Size">>([](const auto& match, Editor& edit) {
-        edit.set_input(match.root(), 0, match.root().input(0).producer().input(0));
+        edit.set_input(match.root(), 0, match["x.data"_c]);
       }),
-      // layer(average(DQ(x))) ≈ layer(DQ(Q(average(DQ(x))))), on the grid of x
-      rule<"round-average", all_of<average, input<0, dequantized>>>(by(round_average)),
-      // f(DQ(x)) = DQ(f(x))
-      rule<"transpose-weight", unary<"Transpose">>(by(transpose_weight)),
-      rule<"lower-movement", all_of<selection, input<0, dequantized>>>(by(lower_selection)),
-      rule<"lower-uniform-concat", concat>(by(lower_uniform_concat)),
-      rule<"lower-clamp", unary<"Relu|Clip">>(by(lower_clamp)),
-      rule<"lower-pad", unary<"Pad">>(by(lower_pad)),
-      // Q(f(DQ(x), ...)) = the integer kernel of f(x, ...), within one step
-      rule<"lower-conv", binary<"Conv">>(by(lower_layer)),
-      rule<"lower-matmul", binary<"MatMul">>(by(lower_layer)),
-      rule<"lower-gemm", binary<"Gemm">>(by(lower_layer)),
-      rule<"lower-bias", op<"Add", either_order<any, stored_bias>>>(by(lower_bias)),
-      rule<"lower-arithmetic", binary<"Add|Mul">>(by(lower_plainly)),
-      rule<"lower-concat", concat>(by(lower_plainly)),
-      rule<"lower-sigmoid", unary<"Sigmoid">>(by(lower_plainly)),
-      rule<"lower-leaky-relu", unary<"LeakyRelu">>(by(lower_leaky_relu)),
-      rule<"lower-softmax", unary<"Softmax">>(by(lower_softmax)),
-      rule<"lower-average-pool", unary<"AveragePool">>(by(lower_average_pool)),
-      rule<"lower-global-average", unary<"GlobalAveragePool|ReduceMean">>(by(lower_global_average)),
+      // layer(average(DQ(x))) ≈ layer(DQ(Q(average(DQ(x))))), with the parameters of x
+      rule<"round-average", all_of<average, input<0, dequantized<"x">>>>(
+          context.with<"x">(round_average)),
+      // Transpose(DQ(w)) = DQ(the transposed constant)
+      rule<"transpose-weight", unary<"Transpose">>(context.with<"x">(transpose_weight)),
+      // f(DQ(x)) = DQ(f(x)), where f only selects elements
+      rule<"lower-movement", all_of<selection_op, input<0, dequantized<"x">>>>(
+          context.with<"x">(lower_selection)),
+      // Concat(DQ(x), DQ(y), ...) = DQ(Concat(x, y, ...)), where all parameters are equal
+      rule<"lower-uniform-concat", concat>(context.with<"xs">(lower_uniform_concat)),
+      // Clip(DQ(x), a, b) = DQ(Clip(x, Q(a), Q(b)))
+      rule<"lower-clamp", unary<"Relu|Clip">>(context.with<"x">(lower_clamp)),
+      // Pad(DQ(x), c) = DQ(Pad(x, Q(c)))
+      rule<"lower-pad", unary<"Pad">>(context.with<"x">(lower_pad)),
+      // Q(Conv(DQ(x), DQ(w), b)) = QLinearConv(x, w, b in int32)
+      rule<"lower-conv", layer<"Conv">>(context.with<"x", "w", "b">(lower_layer)),
+      // Q(DQ(x) DQ(w)) = QLinearMatMul(x, w), and without a Q, MatMulIntegerToFloat(x, w)
+      rule<"lower-matmul", layer<"MatMul">>(context.with<"x", "w", "b">(lower_layer)),
+      // Gemm(DQ(x), DQ(w), b) = QGemm(x, w, b in int32), with or without a Q
+      rule<"lower-gemm", layer<"Gemm">>(context.with<"x", "w", "b">(lower_layer)),
+      // MatMulIntegerToFloat(x, w) + DQ(b) = MatMulIntegerToFloat(x, w, b in float)
+      rule<"lower-bias", biased>([&](const auto& match, Editor& edit) {
+        return context.accept(lower_bias(edit, match.root(), captured<"b">(match),
+                                         or_null(match["product"_c]), or_null(match["w"_c])));
+      }),
+      // Q(DQ(x) + DQ(y)) = QLinearAdd(x, y), and so for Mul
+      rule<"lower-arithmetic", binary<"Add|Mul">>(context.with<"x", "y">(lower_binary)),
+      // Q(Concat(DQ(x), DQ(y), ...)) = QLinearConcat(x, y, ...)
+      rule<"lower-concat", concat>(context.with<"xs">(lower_concat)),
+      // Q(Sigmoid(DQ(x))) = QLinearSigmoid(x)
+      rule<"lower-sigmoid", unary<"Sigmoid">>(context.with<"x">(lower_unary)),
+      // Q(LeakyRelu(DQ(x))) = QLinearLeakyRelu(x)
+      rule<"lower-leaky-relu", unary<"LeakyRelu">>(context.with<"x">(lower_unary)),
+      // Q(Softmax(DQ(x))) = QLinearSoftmax(x)
+      rule<"lower-softmax", unary<"Softmax">>(context.with<"x">(lower_unary)),
+      // Q(AveragePool(DQ(x))) = QLinearAveragePool(x)
+      rule<"lower-average-pool", unary<"AveragePool">>(context.with<"x">(lower_unary)),
+      // Q(the mean over all spatial axes of DQ(x)) = QLinearGlobalAveragePool(x)
+      rule<"lower-global-average", unary<"GlobalAveragePool|ReduceMean">>(
+          context.with<"x">(lower_global_average)),
       // Never fires: it is reached when all the others have declined.
       rule<"left-in-float", float_reader>([&](const auto& match, Editor& /*edit*/) {
-        note_obstacle(context, match.root());
+        context.leave_in_float(match.root());
         return false;
       }));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, lowerings); });
 }
 
-/// Keeps in float what was left there. A Sum of one input is the cheapest copy that the runtime
-/// does not remove.
-template <IsModel M> RewriteReport fence_faulty_kernels(M& model) {
-  using faulty = all_of<unary<"Softmax|AveragePool|GlobalAveragePool">, where<fuses_wrongly>>;
-  using misread = all_of<binary<"Conv|MatMul|Gemm">, where<has_odd_operands>>;
-  const auto fences = rules(rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
-                              const Value result = match.root().output();
-                              succeed(edit, result, "Sum", {});
-                              edit.rename(result, result.name() + "/fence");
-                            }),
-                            rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
-                              const Type type = match.root().input(1).type();
-                              edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
-                            }));
+/// Keeps the runtime from fusing what was left in float into a kernel that would be wrong. A Sum of
+/// one input is the cheapest copy that the runtime does not remove.
+template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
+  using dq = as<"x", op<"DequantizeLinear">>;
+  using faulty = such_that<as<"node", op<"Softmax|AveragePool|GlobalAveragePool", dq>>,
+                           fuses_wrongly, "node", "x">;
+  using misread = such_that<as<"node", op<"Conv|MatMul|Gemm", dq, as<"w">, more_inputs>>,
+                            has_unfit_operands, "node", "x">;
+  const auto fences = rules(
+      // f(DQ(x)) = Sum(f(DQ(x)))
+      rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
+        const Value result = match.root().output();
+        succeed(edit, result, "Sum", {});
+        edit.rename(result, result.name() + "/fence");
+      }),
+      // layer(DQ(x), DQ(w)) = layer(DQ(x), Sum(DQ(w)))
+      rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
+        const Type type = match["w"_c].type();
+        edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+      }));
   return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
 }
 
@@ -137,7 +169,7 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
     report.rewrites += round;
     report.left_in_float = std::move(context.left_in_float);
   }
-  report.rewrites += detail::lowering::fence_faulty_kernels(model);
+  report.rewrites += detail::lowering::block_faulty_fusions(model);
   if (const RewriteReport guards = detail::guard_layout(model); guards.total() != 0) {
     report.rewrites += guards;
     infer_shapes(model);

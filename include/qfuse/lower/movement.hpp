@@ -3,8 +3,8 @@
 #pragma once
 
 #include "qfuse/lower/api.hpp"
-#include "qfuse/lower/closing.hpp"
-#include "qfuse/lower/grid.hpp"
+#include "qfuse/lower/look_ahead.hpp"
+#include "qfuse/lower/quant_params.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -17,94 +17,83 @@
 
 namespace qfuse::detail::lowering {
 
-using dequantized = op<"DequantizeLinear">;
-using average = op<"AveragePool|GlobalAveragePool|ReduceMean">;
+inline constexpr Reason old_opset = "it takes integers only from opset 12";
 
-/// Whether something ahead may take a node's results as integers. If not, its group is left alone.
-inline bool leads_to_integers(Node node) {
-  const auto passes = [](Use use) { return commutes_with_q(use) || match<average>(use.node); };
-  const auto takes_integers = [](Use use) {
-    return match<op<"QuantizeLinear|MatMul|Gemm">>(use.node) ||
-           (match<op<"Conv|Add|Mul|Sigmoid|LeakyRelu|Softmax">>(use.node) &&
-            closing_grid(use.node.output()));
-  };
-  const std::vector<Value> results = node.outputs();
-  return std::any_of(results.begin(), results.end(), [&](Value result) {
-    const auto ends = destinations(result, passes);
-    return !ends || std::any_of(ends->begin(), ends->end(), takes_integers);
-  });
-}
-
-inline constexpr Obstacle leads_nowhere = "nothing after it takes integers";
-inline constexpr Obstacle old_opset = "it takes integers only from opset 12";
-
-/// Moves the DQs in front of the first `arity` inputs, which lie on `grid`, behind the node.
-inline Obstacle sink_dequantize(Editor& edit, Node node, const Grid& grid, std::size_t arity = 1) {
+/// Moves the DQs of the node's first inputs, whose parameters are all equal, behind the node.
+inline Reason sink_dequantize(Editor& edit, Node node, const std::vector<QuantParams>& inputs) {
   if (!leads_to_integers(node)) {
-    return leads_nowhere;
+    return no_integer_reader;
   }
-  for (std::size_t port = 0; port < arity; ++port) {
-    edit.set_input(node, port, integers_of(edit, *grid_of(node.input(port).producer())));
+  for (std::size_t port = 0; port < inputs.size(); ++port) {
+    edit.set_input(node, port, integers_of(edit, inputs[port]));
   }
+  const QuantParams& params = inputs[0];
   for (const Value result : node.outputs()) {
     if (result.use_count() != 0) {
-      succeed(edit, result, "DequantizeLinear", parameters_of(edit, grid));
+      succeed(edit, result, "DequantizeLinear", parameter_operands(edit, params));
     }
     if (result.use_count() != 0 || !node.is("MaxPool")) {
-      repurpose(edit, result, {grid.type, result.shape()});
+      repurpose(edit, result, {params.type, result.shape()});
     }
   }
   return {};
 }
 
-inline Obstacle lower_selection(Editor& edit, Node node, const LowerOptions& /*options*/) {
-  const auto grid = activation_grid(node.input(0).producer());
-  if (!grid) {
-    return odd_activation;
+inline Reason lower_selection(Editor& edit, Node node, const Qdq& x) {
+  const auto params = activation_params(x);
+  if (!params) {
+    return unfit_activation;
   }
   if (node.opset() < 12 &&
       match<op<"MaxPool|GlobalMaxPool|ReduceMax|ReduceMin|DepthToSpace|Resize">>(node)) {
     return old_opset;
   }
-  if (node.is("SpaceToDepth") || (node.is("DepthToSpace") && grid->type == ElementType::int8)) {
+  if (node.is("SpaceToDepth") || (node.is("DepthToSpace") && params->type == ElementType::int8)) {
     return "ONNX Runtime has no kernel for it in this type";
   }
   if (!node.is("GlobalMaxPool")) {
-    return sink_dequantize(edit, node, *grid);
+    return sink_dequantize(edit, node, {*params});
   }
   if (node.input(0).rank() < 3 || !leads_to_integers(node)) {
-    return node.input(0).rank() < 3 ? "the rank of its input is not known" : leads_nowhere;
+    return node.input(0).rank() < 3 ? "the rank of its input is not known" : no_integer_reader;
   }
   const Ints axes = consecutive(node.input(0).rank() - 2, 2);
-  replace_by_integers(edit, node, add_reduction(edit, "ReduceMax", integers_of(edit, *grid), axes),
-                      *grid);
+  replace_by_integers(edit, node,
+                      add_reduction(edit, "ReduceMax", integers_of(edit, *params), axes), *params);
   return {};
 }
 
-/// Concat of operands on one grid, unless Q then wants another, which QLinearConcat gives at once.
-inline Obstacle lower_uniform_concat(Editor& edit, Node node, const LowerOptions& options) {
-  const auto grid = activation_grid(node.input(0).producer());
-  const auto closing = options.standard_only ? std::nullopt : closing_grid(node.output());
-  const std::vector<Value> inputs = node.inputs();
-  const auto on_grid = [&](Value input) { return activation_grid(input.producer()) == grid; };
-  if (!grid || !std::all_of(inputs.begin(), inputs.end(), on_grid) ||
-      (closing && closing->in(grid->type) != *grid)) {
-    return "its operands and its result lie on different grids";
+/// Declines if the result is then quantized with other parameters, which QLinearConcat gives at
+/// once.
+inline Reason lower_uniform_concat(Editor& edit, Node node, const std::vector<Qdq>& xs,
+                                   const LowerOptions& options) {
+  constexpr Reason differ = "its operands and its result differ in scale or zero point";
+  std::vector<QuantParams> inputs;
+  for (const Qdq& x : xs) {
+    const auto params = activation_params(x);
+    if (!params || (!inputs.empty() && *params != inputs[0])) {
+      return differ;
+    }
+    inputs.push_back(*params);
   }
-  return sink_dequantize(edit, node, *grid, inputs.size());
+  const auto output = options.standard_only ? std::nullopt : output_params(node.output());
+  if (inputs.empty() || (output && output->in(inputs[0].type) != inputs[0])) {
+    return differ;
+  }
+  return sink_dequantize(edit, node, inputs);
 }
 
 /// A weight with a scale for each channel keeps them through a Transpose.
-inline Obstacle transpose_weight(Editor& edit, Node node, const LowerOptions& /*options*/) {
-  auto grid = weight_grid(node.input(0).producer());
+inline Reason transpose_weight(Editor& edit, Node node, const Qdq& x) {
+  auto params = weight_params(x);
   const auto perm = permutation(node);
-  const auto weight = grid && perm ? known_integers(grid->source.input(0)) : std::nullopt;
+  const auto weight = params && perm ? known_integers(x.data) : std::nullopt;
   if (!weight || !leads_to_integers(node)) {
-    return weight ? leads_nowhere : odd_activation;
+    return weight ? no_integer_reader : unfit_activation;
   }
-  grid->axis = grid->is_per_tensor() ? 0 : inverse(*perm)[grid->axis];
-  const Value stored = edit.add_constant(transposed(*weight, *perm), grid->source.input(0).name());
-  edit.replace(node.output(), add_dequantize(edit, stored, *grid));
+  params->axis = params->is_per_tensor() ? 0 : inverse(*perm)[params->axis];
+  const Value stored = edit.add_constant(transposed(*weight, *perm), x.data.name());
+  edit.replace(node.output(), add_dequantize(edit, stored, *params));
   return {};
 }
 
@@ -121,64 +110,67 @@ inline std::optional<float> number_operand(Node node, const char* name, std::siz
   return std::isnan(number) ? std::nullopt : std::optional(number);
 }
 
-/// Whether a number that enters a node's result may be rounded: it is on the grid, or will be.
-inline bool may_round(Node node, const Grid& grid, float number) {
-  if (grid.dequantize(grid.quantize(number)) == number) {
+/// Whether a number that enters a node's result may be rounded: either it is exact in these
+/// parameters, or the result is quantized with them anyway.
+inline bool may_round(Node node, const QuantParams& params, float number) {
+  if (params.dequantize(params.quantize(number)) == number) {
     return true;
   }
-  const auto closing = closing_grid(node.output());
-  return closing && closing->in(grid.type) == grid;
+  const auto output = output_params(node.output());
+  return output && output->in(params.type) == params;
 }
 
-inline Value add_integer(Editor& edit, const Grid& grid, std::int64_t integer, const char* name) {
-  return edit.add_constant(Tensor::scalar(integer).cast(grid.type), name);
+inline Value add_integer(Editor& edit, const QuantParams& params, std::int64_t integer,
+                         const char* name) {
+  return edit.add_constant(Tensor::scalar(integer).cast(params.type), name);
 }
 
 /// Relu and Clip.
-inline Obstacle lower_clamp(Editor& edit, Node node, const LowerOptions& /*options*/) {
+inline Reason lower_clamp(Editor& edit, Node node, const Qdq& x) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  const auto grid = activation_grid(node.input(0).producer());
-  if (!grid) {
-    return odd_activation;
+  const auto params = activation_params(x);
+  if (!params) {
+    return unfit_activation;
   }
   const auto low = number_operand(node, "min", 1, node.is("Relu") ? 0 : -infinity);
   const auto high = number_operand(node, "max", 2, infinity);
-  if (!low || !high || !may_round(node, *grid, std::max(*low, grid->dequantize(grid->lowest()))) ||
-      !may_round(node, *grid, std::min(*high, grid->dequantize(grid->highest())))) {
-    return "a bound is not a constant on its input's grid";
+  if (!low || !high ||
+      !may_round(node, *params, std::max(*low, params->dequantize(params->lowest()))) ||
+      !may_round(node, *params, std::min(*high, params->dequantize(params->highest())))) {
+    return "a bound is not a constant that its input's scale represents exactly";
   }
-  if (grid->quantize(*low) == grid->lowest() && grid->quantize(*high) == grid->highest()) {
+  if (params->quantize(*low) == params->lowest() && params->quantize(*high) == params->highest()) {
     edit.bypass(node);
     return {};
   }
   if (node.opset() < 12 || !leads_to_integers(node)) {
-    return node.opset() < 12 ? old_opset : leads_nowhere;
+    return node.opset() < 12 ? old_opset : no_integer_reader;
   }
-  const Value clipped = edit.add("Clip", {integers_of(edit, *grid),
-                                          add_integer(edit, *grid, grid->quantize(*low), "min"),
-                                          add_integer(edit, *grid, grid->quantize(*high), "max")});
-  replace_by_integers(edit, node, clipped, *grid);
+  const Value clipped =
+      edit.add("Clip", {integers_of(edit, *params),
+                        add_integer(edit, *params, params->quantize(*low), "min"),
+                        add_integer(edit, *params, params->quantize(*high), "max")});
+  replace_by_integers(edit, node, clipped, *params);
   return {};
 }
 
-inline Obstacle lower_pad(Editor& edit, Node node, const LowerOptions& /*options*/) {
-  const auto grid = activation_grid(node.input(0).producer());
-  if (!grid || node.opset() < 11) {
-    return grid ? "it takes integers only from opset 11" : odd_activation;
+inline Reason lower_pad(Editor& edit, Node node, const Qdq& x) {
+  const auto params = activation_params(x);
+  if (!params || node.opset() < 11) {
+    return params ? "it takes integers only from opset 11" : unfit_activation;
   }
   const bool fills = node.attribute<std::string>("mode", "constant") == "constant";
   const auto fill = fills ? number_operand(node, "value", 2, 0) : 0.0F;
-  if (!fill || !may_round(node, *grid, *fill)) {
-    return "its fill value is not a constant on its input's grid";
+  if (!fill || !may_round(node, *params, *fill)) {
+    return "its fill value is not a constant that its input's scale represents exactly";
   }
-  edit.set_input(node, 2, add_integer(edit, *grid, grid->quantize(*fill), "fill"));
-  return sink_dequantize(edit, node, *grid);
+  edit.set_input(node, 2, add_integer(edit, *params, params->quantize(*fill), "fill"));
+  return sink_dequantize(edit, node, {*params});
 }
 
-/// Q(DQ(x)) on one grid.
-inline bool is_round_trip(Node quantize) {
-  const auto grid = weight_grid(quantize);
-  return grid && grid == weight_grid(quantize.input(0).producer());
+inline bool have_same_params(Node q, Node dq) {
+  const auto params = weight_params(Qdq::of(q));
+  return params && params == weight_params(Qdq::of(dq));
 }
 
 } // namespace qfuse::detail::lowering

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/ops/linear.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/operands.hpp"
 
@@ -37,18 +38,18 @@ struct Layout {
 };
 
 inline std::optional<Layout> layout_of(Node layer) {
-  const Value weight = layer.input(1);
-  const bool matrix = layer.is("Gemm") || layer.is("MatMul");
+  const LinearLayer linear(layer);
+  const Value weight = linear.weight();
   // Before opset 7, broadcasting had other rules and BatchNormalization trained by default.
   if (layer.opset() < 7 || weight.constant()->size() == 0 ||
-      (matrix ? weight.rank() != 2 : weight.rank() < 3)) {
+      (linear.is_product() ? weight.rank() != 2 : weight.rank() < 3)) {
     return std::nullopt;
   }
   const auto first = static_cast<std::size_t>(weight.extent(0));
-  if (layer.is("Conv") || layer.attribute<std::int64_t>("transB", 0) != 0) {
+  if (linear.output_axis() == 0) {
     return Layout{.columns = first};
   }
-  const auto groups = static_cast<std::size_t>(layer.attribute<std::int64_t>("group", 1));
+  const auto groups = static_cast<std::size_t>(linear.groups());
   if (groups == 0 || first % groups != 0) {
     return std::nullopt;
   }
