@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <concepts>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace qfuse::detail::lowering {
@@ -30,11 +31,20 @@ template <FixedString Name, FixedString Part> consteval auto part_name() {
   return FixedString(text);
 }
 
+/// `absent_or<any>` without an alternative, each of which would compile the rest of the pattern
+/// again. It captures a null Value for an input that is left out.
+struct any_or_absent : Test<any_or_absent> {
+  static bool holds(View /*context*/, Cursor /*at*/) { return true; }
+  static std::string wanted() { return "anything"; }
+};
+
 /// For the name "x", the DequantizeLinear "x" of "x.data", "x.scale" and "x.zero_point".
 template <FixedString Name, Pattern Data = any>
-using dequantized =
-    as<Name, op<"DequantizeLinear", as<part_name<Name, ".data">(), Data>,
-                as<part_name<Name, ".scale">()>, absent_or<as<part_name<Name, ".zero_point">()>>>>;
+struct dequantized
+    : as<Name,
+         op<"DequantizeLinear", as<part_name<Name, ".data">(), Data>,
+            as<part_name<Name, ".scale">()>, as<part_name<Name, ".zero_point">(), any_or_absent>>> {
+};
 
 template <FixedString Names> using unary = op<Names, dequantized<"x">, more_inputs>;
 template <FixedString Names> using binary = op<Names, dequantized<"x">, dequantized<"y">>;
@@ -42,7 +52,8 @@ using concat = op<"Concat", every_input<as<"xs", op<"DequantizeLinear">>>>;
 
 /// A bias in float has only "b.data".
 template <FixedString Names, Pattern Data = dequantized<"x">>
-using layer = op<Names, Data, dequantized<"w">, one_of<absent, dequantized<"b">, as<"b.data">>>;
+using layer =
+    op<Names, Data, dequantized<"w">, one_of<dequantized<"b">, as<"b.data", any_or_absent>>>;
 
 template <class T> T or_null(const std::optional<T>& handle) { return handle.value_or(T{}); }
 template <std::derived_from<Handle> T> T or_null(T handle) { return handle; }

@@ -257,7 +257,7 @@ inline std::optional<Reason> layer_reason(Node node, const QuantParams& x,
 }
 
 /// The runtime would fuse such a layer by itself, and then misread or refuse its operands.
-inline bool has_unfit_operands(Node node, Node x) {
+[[gnu::noinline]] inline bool has_unfit_operands(Node node, Node x) {
   const auto params = activation_params(Qdq::of(x));
   const auto reason = params ? layer_reason(node, *params, {}) : std::nullopt;
   return reason == unfit_weight_axis || reason == unequal_zero_points || reason == large_bias;

@@ -135,7 +135,7 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
       // f(DQ(x)) = Sum(f(DQ(x)))
       rule<"fence-kernel", faulty>([](const auto& match, Editor& edit) {
         const Value result = match.root().output();
-        succeed(edit, result, "Sum", {});
+        insert_keeping_name(edit, result, "Sum", {});
         edit.rename(result, result.name() + "/fence");
       }),
       // layer(DQ(x), DQ(w)) = layer(DQ(x), Sum(DQ(w)))

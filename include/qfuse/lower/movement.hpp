@@ -30,10 +30,10 @@ inline Reason sink_dequantize(Editor& edit, Node node, const std::vector<QuantPa
   const QuantParams& params = inputs[0];
   for (const Value result : node.outputs()) {
     if (result.use_count() != 0) {
-      succeed(edit, result, "DequantizeLinear", parameter_operands(edit, params));
+      insert_keeping_name(edit, result, "DequantizeLinear", parameter_operands(edit, params));
     }
     if (result.use_count() != 0 || !node.is("MaxPool")) {
-      repurpose(edit, result, {params.type, result.shape()});
+      reset_name_and_type(edit, result, {params.type, result.shape()});
     }
   }
   return {};
@@ -168,7 +168,8 @@ inline Reason lower_pad(Editor& edit, Node node, const Qdq& x) {
   return sink_dequantize(edit, node, {*params});
 }
 
-inline bool have_same_params(Node q, Node dq) {
+// A matcher is inlined whole, so its `such_that` predicates are kept out of line.
+[[gnu::noinline]] inline bool have_same_params(Node q, Node dq) {
   const auto params = weight_params(Qdq::of(q));
   return params && params == weight_params(Qdq::of(dq));
 }

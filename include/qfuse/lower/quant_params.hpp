@@ -1,5 +1,4 @@
-// The quantization parameters of a QuantizeLinear or DequantizeLinear node, and operands made of
-// them.
+// The quantization parameters of a Q or DQ node, and the operands that are made of them.
 #pragma once
 
 #include "qfuse/lower/captures.hpp"

@@ -278,7 +278,7 @@ private:
     }
     const std::vector<Use> readers = result.readers();
     // This Transpose goes again with the edit if no reader is left to it.
-    succeed(edit, result, "Transpose", {}, {{"perm", perm}});
+    insert_keeping_name(edit, result, "Transpose", {}, {{"perm", perm}});
     for (const Use use : readers) {
       if (const auto next = transposition(use.node, perm.size())) {
         exits.push_back({use.node, result, permuted(perm, *next)});
@@ -286,7 +286,7 @@ private:
         edit.set_input(use.node, use.port, result);
       }
     }
-    repurpose(edit, result, permuted_type(result.type(), inverse(perm)));
+    reset_name_and_type(edit, result, permuted_type(result.type(), inverse(perm)));
   }
 
   Value change_operand(Editor& edit, Node node, std::size_t port) const {

@@ -139,15 +139,15 @@ inline Type permuted_type(const Type& type, const Ints& perm) {
 
 /// Gives a value that now holds something else a new type, and takes away its name and whatever
 /// the file declared for it.
-inline void repurpose(Editor& edit, Value value, Type type) {
+inline void reset_name_and_type(Editor& edit, Value value, Type type) {
   edit.rename(value, "");
   edit.set_type(value, {});
   edit.set_type(value, std::move(type));
 }
 
 /// Puts `op(value, more...)` in front of every use of a value, under that value's name and type.
-inline Value succeed(Editor& edit, Value value, Op op, std::vector<Value> more,
-                     Attributes attributes = {}) {
+inline Value insert_keeping_name(Editor& edit, Value value, Op op, std::vector<Value> more,
+                                 Attributes attributes = {}) {
   const Value heir = edit.insert_after(value, op, std::move(more), std::move(attributes));
   edit.rename(heir, value.name());
   edit.set_type(heir, value.type());
