@@ -80,6 +80,9 @@ expect 0 "new measurements: 0" autotune fashion.onnx "${cache[@]}" "${brief[@]}"
 expect 1 "cannot resume from 'released_state_tensorrt.yaml'" autotune fashion.onnx "${cache[@]}" "${brief[@]}" \
   "${trtexec[@]}" --target tensorrt --float-weights --state-file released_state_tensorrt.yaml
 cmp -s {.,"$tests/data"}/released_state_tensorrt.yaml || fail "resuming changed the state for tensorrt"
+# That command raised this model's opset with other nodes than are needed.
+expect 0 "new measurements: 0" autotune "$tests/data/opset11.onnx" "${brief[@]}" "${trtexec[@]}" \
+  --calibration-cache "$tests/data/opset11.cache" --target tensorrt --state-file released_state_opset11.yaml
 if [ "$has_runtime" = 1 ]; then
   expect 0 "new measurements: 0" autotune fashion.onnx "${samples[@]}" "${brief[@]}" \
     --state-file released_state_onnxruntime.yaml

@@ -158,7 +158,8 @@ TEST_CASE("an array stays whole if its first rows show that there is no batch") 
   const Folder folder;
   const SampleFiles files(folder.npz(
       {{"x", npy("|u1", "(100, 3)", std::string(300, 1))}, {"y", npy("|u1", "(2, 3)", "123456")}}));
-  const Model model = model_from("g (float[s,3] x, float[t,3] y) => (float[u,3] z) { z = Add(x, y) }");
+  const Model model =
+      model_from("g (float[s,3] x, float[t,3] y) => (float[u,3] z) { z = Add(x, y) }");
   std::vector<InputShapes> tried;
   const detail::Samples samples(files, model, {}, [&](const Feed& feed, const InputTypes&) {
     tried.push_back(detail::shapes_of(feed));

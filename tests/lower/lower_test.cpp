@@ -256,7 +256,7 @@ TEST_CASE("An operator stays where its kernel is missing or wrong") {
     const Value rows = net.fake(net.input({4, 16}, "y"));
     const Value product =
         net.op("Gemm", {rows, net.stored({16, 8}, 1, 0.01F), net.weight({8})}, {{"alpha", -1.0}});
-    CHECK(says(reason(closed(product)), "positive"));
+    CHECK(says(reason(quantized(product)), "positive"));
   }
   SUBCASE("a mean over channels") {
     CHECK(says(reason(quantized(net.op("ReduceMean", {x}, {{"axes", Ints{1}}}))), "spatial"));

@@ -32,7 +32,7 @@ inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
 
 /// `harness` is needed only for an accuracy floor.
 template <IsModel M>
-Tuned tune(const M& model, const Target& target, const RangeSource& range_source,
+Tuned tune(const M& source, const Target& target, const RangeSource& range_source,
            const Harness* harness, AnyBenchmark benchmark, const QuantizeOptions& options,
            const SearchOptions& search_options) {
   if (options.min_sqnr && harness == nullptr) {
@@ -41,6 +41,7 @@ Tuned tune(const M& model, const Target& target, const RangeSource& range_source
   if (options.effort != Effort::fast) {
     throw OptionError("autotuning keeps the weights as they are, so it has no effort but 'fast'");
   }
+  const M model = resumable(source, target, options.plan, search_options.state);
   SearchSpace space(model, target, options.plan);
   Search<M> search(space, search_options, benchmark.name);
   Ranges ranges;

@@ -3,7 +3,9 @@
 
 #include "qfuse/autotune/partition.hpp"
 #include "qfuse/autotune/signature.hpp"
+#include "qfuse/autotune/space.hpp"
 #include "qfuse/autotune/state.hpp"
+#include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/parameters.hpp"
 #include "qfuse/quantize/target.hpp"
 #include "qfuse/support/hash.hpp"
@@ -17,9 +19,8 @@
 
 namespace qfuse::detail::tuning {
 
-/// A digest of the graph's structure and weights, and one of the target and the benchmark.
-inline std::string search_fingerprint(const NodeOrder& order, const Target& target,
-                                      const std::string& benchmark) {
+/// A digest of the graph's structure and weights.
+inline std::string model_fingerprint(const NodeOrder& order) {
   Digest model;
   std::unordered_set<ValueId> weights;
   for (std::size_t index = 0; index < order.size(); ++index) {
@@ -33,6 +34,12 @@ inline std::string search_fingerprint(const NodeOrder& order, const Target& targ
       }
     }
   }
+  return hex(model.value(), 16);
+}
+
+/// The model's fingerprint, and one of the target and the benchmark.
+inline std::string search_fingerprint(const NodeOrder& order, const Target& target,
+                                      const std::string& benchmark) {
   Digest setup;
   setup.add(target.name());
   setup.add(target.format().float_weights ? 1U : 0U);
@@ -44,7 +51,24 @@ inline std::string search_fingerprint(const NodeOrder& order, const Target& targ
     setup.add(to_text(activation_spec(format)) + to_string(format.weights));
     setup.add(format.per_channel ? 1U : 0U);
   }
-  return hex(model.value(), 16) + "-" + hex(setup.value(), 16);
+  return model_fingerprint(order) + "-" + hex(setup.value(), 16);
+}
+
+/// The model to tune with this state. The first release raised some old opsets with more nodes, so
+/// a state that it wrote gets the model raised in that manner.
+template <IsModel M>
+M resumable(const M& model, const Target& target, const PlanOptions& options,
+            const TuningState& state) {
+  const auto fits = [&](const M& candidate) {
+    const SearchSpace space(candidate, target, options);
+    return state.fingerprint.starts_with(model_fingerprint(NodeOrder(space.graph())));
+  };
+  if (state.fingerprint.empty() || model.graph.opset() >= 13 || fits(model)) {
+    return model;
+  }
+  M raised = model;
+  upgrade::raise(raised, 13, upgrade::Manner::first_release);
+  return fits(raised) ? raised : model;
 }
 
 /// ModelOpt's state has no fingerprint, so there it is enough that one of its patterns occurs.

@@ -90,7 +90,7 @@ inline Reason kernel_fault(Node node, const QuantParams& input, const QuantParam
 
 /// Whether the runtime, on loading the model, would by itself make a faulty kernel of a node that
 /// reads x. Its AveragePool does not load with `dilations` even if they are all 1.
-[[gnu::noinline]] inline bool fuses_wrongly(Node node, Node x) {
+inline bool fuses_wrongly(Node node, Node x) {
   const auto input = activation_params(Qdq::of(x));
   const auto result = output_params(node.output());
   return input && result &&

@@ -258,10 +258,11 @@ inline std::optional<Reason> layer_reason(Node node, const QuantParams& x,
 }
 
 /// The runtime would fuse such a layer by itself, and then misread or refuse its operands.
-[[gnu::noinline]] inline bool has_unfit_operands(Node node, Node x) {
+inline bool has_unfit_operands(Node node, Node x) {
   const auto params = activation_params(Qdq::of(x));
   const auto reason = params ? layer_reason(node, *params, {}) : std::nullopt;
-  return reason == unfit_weight_axis || reason == unequal_zero_points || reason == unfit_scales || reason == large_bias;
+  return reason == unfit_weight_axis || reason == unequal_zero_points || reason == unfit_scales ||
+         reason == large_bias;
 }
 
 /// The int32 bias of a MatMul has a DQ of its own, in front of an Add.

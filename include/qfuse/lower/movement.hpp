@@ -169,8 +169,7 @@ inline Reason lower_pad(Editor& edit, Node node, const Qdq& x) {
   return sink_dequantize(edit, node, {*params});
 }
 
-// A matcher is inlined whole, so its `such_that` predicates are kept out of line.
-[[gnu::noinline]] inline bool have_same_params(Node q, Node dq) {
+inline bool have_same_params(Node q, Node dq) {
   const auto params = weight_params(Qdq::of(q));
   return params && params == weight_params(Qdq::of(dq));
 }

@@ -208,9 +208,9 @@ template <IsModel M> void raise_functions(M& model, Versions versions) {
   model.envelope.unparsed = envelope.SerializeAsString();
 }
 
-/// Unless `exactly`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
+/// With `at_least`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
 /// missing: from 14 on onnx infers a Reshape to a computed shape, and placement needs those shapes.
-template <IsModel M> void raise(M& model, std::int64_t opset, bool exactly) {
+template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
   Versions versions{model.graph.opset(), opset};
   if (versions.from < oldest) {
     throw ModelError("the model's opset " + std::to_string(versions.from) + " is older than " +
@@ -223,9 +223,10 @@ template <IsModel M> void raise(M& model, std::int64_t opset, bool exactly) {
   }
   if (versions.from < 13) {
     type_experimental_ops(model);
-    const bool may_use_14 = opset > 13 || !exactly;
-    const bool lacked_ranks = versions.cross(13) && find_last_axes(model);
-    if (raise_up_to_13(model, versions, may_use_14) || (lacked_ranks && may_use_14)) {
+    manner = opset > 13 ? Manner::at_least : manner;
+    const bool lacked_ranks =
+        versions.cross(13) && manner != Manner::first_release && find_last_axes(model);
+    if (raise_up_to_13(model, versions, manner) || (lacked_ranks && manner == Manner::at_least)) {
       versions.to = std::max<std::int64_t>(opset, 14);
     }
     replace_experimental_ops(model, opset);
@@ -245,7 +246,7 @@ template <IsModel M> void raise(M& model, std::int64_t opset, bool exactly) {
 /// that need the new opset.
 template <IsModel M> void require_opset(M& model, std::int64_t least) {
   if (model.graph.opset() < least) {
-    upgrade::raise(model, least, false);
+    upgrade::raise(model, least, upgrade::Manner::at_least);
   }
 }
 
@@ -254,7 +255,7 @@ template <IsModel M> void require_opset(M& model, std::int64_t least) {
 template <IsModel M> void raise_opset(M& model, std::int64_t opset) {
   if (model.graph.opset() < opset) {
     M raised = model;
-    detail::upgrade::raise(raised, opset, true);
+    detail::upgrade::raise(raised, opset, detail::upgrade::Manner::exact);
     model = std::move(raised);
   }
 }

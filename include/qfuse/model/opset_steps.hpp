@@ -15,6 +15,15 @@
 
 namespace qfuse::detail::upgrade {
 
+/// How a model gets to opset 13.
+enum class Manner : std::uint8_t {
+  exact,
+  /// It may end at 14: see `raise`.
+  at_least,
+  /// The nodes that the first release made, which the tuning states of that release refer to.
+  first_release
+};
+
 /// The opset of a model, and the one that it is to have.
 struct Versions {
   std::int64_t from;
@@ -145,13 +154,14 @@ inline Value add_nonempty(Editor& edit, Value x, Value shape) {
 /// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone. Returns
 /// whether the result uses `allowzero`, of opset 14. If it may not, it never reshapes an empty
 /// tensor, and an Expand takes the padding off again.
-inline bool to_softmax_13(Editor& edit, Node node, bool may_use_14) {
+inline bool to_softmax_13(Editor& edit, Node node, Manner manner) {
+  const bool may_use_14 = manner == Manner::at_least;
   const auto axis = node.attribute<std::int64_t>("axis", 1);
   if (is_on_last_axis(node)) {
     edit.set_attribute(node, {"axis", axis});
     return false;
   }
-  const bool may_be_empty = needs_allowzero(node.input(0), axis);
+  const bool may_be_empty = manner != Manner::first_release && needs_allowzero(node.input(0), axis);
   const Value shape = may_be_empty && !may_use_14 ? edit.add("Shape", {node.input(0)}) : Value{};
   const Value x = shape ? add_nonempty(edit, node.input(0), shape) : node.input(0);
   const Value rows =
@@ -184,7 +194,7 @@ inline void raise_dropout(Editor& edit, Node node, Versions versions) {
 }
 
 /// Returns whether the result needs opset 14.
-template <IsModel M> bool raise_up_to_13(M& model, Versions v, bool may_use_14) {
+template <IsModel M> bool raise_up_to_13(M& model, Versions v, Manner manner) {
   bool uses_14 = false;
   const auto to_input = [](const char* name) {
     return [name](Editor& edit, Node node) { move_to_input(edit, node, name, 1); };
@@ -241,7 +251,12 @@ template <IsModel M> bool raise_up_to_13(M& model, Versions v, bool may_use_14) 
       rule<"resize-13",
            op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
           v.at(13, no_later_form("tf_half_pixel_for_nn has no later form"))),
-      rule<"resize-inputs-13", op<"Resize">>(v.at(13, drop_empty_inputs)),
+      rule<"resize-inputs-13", op<"Resize">>(v.at(13,
+                                                  [manner](Editor& edit, Node node) {
+                                                    if (manner != Manner::first_release) {
+                                                      drop_empty_inputs(edit, node);
+                                                    }
+                                                  })),
       rule<"scatter-11", op<"Scatter">>(
           v.at(11,
                [](Editor& edit, Node node) {
@@ -249,7 +264,7 @@ template <IsModel M> bool raise_up_to_13(M& model, Versions v, bool may_use_14) 
                })),
       rule<"softmax-13", op<softmaxes>>(
           v.at(13, [&](Editor& edit,
-                       Node node) { uses_14 = to_softmax_13(edit, node, may_use_14) || uses_14; })),
+                       Node node) { uses_14 = to_softmax_13(edit, node, manner) || uses_14; })),
       rule<"axes-13", op<"Squeeze|Unsqueeze|ReduceSum">>(v.at(13, to_input("axes"))),
       rule<"split-13", op<"Split">>(v.at(13, to_input("split"))));
   rewrite(model.graph, steps, {.once = true});

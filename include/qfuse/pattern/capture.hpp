@@ -165,20 +165,23 @@ private:
     constexpr const detail::Captures& table = C::Bindings::table;
     static_assert(((table.list[table.find(Names.view())].count != detail::Count::many) && ...),
                   "qfuse: such_that<> cannot read a capture inside a repeated step");
-    const auto ask = [&](const auto&... captures) -> bool {
-      if constexpr (std::invocable<decltype(Predicate), decltype(captures)...>) {
-        return Predicate(captures...);
-      } else if constexpr (std::invocable<decltype(Predicate), decltype(captures)...,
-                                          decltype(*context.state->environment)>) {
-        return Predicate(captures..., *context.state->environment);
-      } else {
-        static_assert(std::is_void_v<C>, "qfuse: such_that<> needs a function that takes its "
-                                         "captures, and after them at most the environment");
-        return false;
-      }
-    };
-    const bool holds = ask(context.bindings().template get<P, Names>(context.graph())...);
+    const bool holds = ask(*context.state->environment,
+                           context.bindings().template get<P, Names>(context.graph())...);
     return context.template require<such_that>(holds, at, next);
+  }
+
+  // Out of line, or flattening a matcher would also inline all that the predicate calls.
+  template <Environment E, std::copyable... Captured>
+  [[gnu::noinline]] static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
+    if constexpr (std::invocable<decltype(Predicate), const Captured&...>) {
+      return Predicate(captures...);
+    } else if constexpr (std::invocable<decltype(Predicate), const Captured&..., E&>) {
+      return Predicate(captures..., environment);
+    } else {
+      static_assert(std::is_void_v<E>, "qfuse: such_that<> needs a function that takes its "
+                                       "captures, and after them at most the environment");
+      return false;
+    }
   }
 };
 
