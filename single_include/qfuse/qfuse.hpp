@@ -2433,11 +2433,25 @@ struct Spec {
 
 } // namespace qfuse
 
+#include <concepts>
 #include <cstddef>
 #include <string>
 #include <vector>
 
 namespace qfuse {
+
+struct Plan;
+
+namespace detail {
+
+/// A template, so that `Plan` can name it before its own end.
+template <std::same_as<Plan> P> struct BodyPlan {
+  NodeId node;
+  std::string attribute;
+  P plan;
+};
+
+} // namespace detail
 
 struct Plan {
   /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
@@ -2495,7 +2509,8 @@ struct Plan {
     std::string rule;
   };
 
-  struct Body;
+  /// A plan for the graph in an attribute of a node, with that graph's ids. No rule makes one.
+  using Body = detail::BodyPlan<Plan>;
 
   std::vector<Input> inputs;
   std::vector<Output> outputs;
@@ -2506,13 +2521,6 @@ struct Plan {
   std::vector<ValueSpec> value_specs{};
   std::vector<InputSpec> input_specs{};
   std::vector<Body> bodies{};
-};
-
-/// A plan for the graph in an attribute of a node, with that graph's ids. No rule makes one.
-struct Plan::Body {
-  NodeId node;
-  std::string attribute;
-  Plan plan;
 };
 
 } // namespace qfuse
@@ -13997,7 +14005,8 @@ struct Versions {
   [[nodiscard]] bool cross(std::int64_t opset) const { return from < opset && opset <= to; }
 
   /// An action for a change that came with `opset`. It declines unless these versions cross that.
-  template <std::invocable<Editor&, Node> Change> auto at(std::int64_t opset, Change change) const {
+  template <std::invocable<Editor&, Node> Change>
+  [[nodiscard]] auto at(std::int64_t opset, Change change) const {
     return [applies = cross(opset), change](const auto& match, Editor& edit) {
       if (applies) {
         change(edit, match.root());
@@ -16621,7 +16630,7 @@ template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions optio
   if (folding::has_bodies(model.graph)) {
     before = model;
   }
-  const RewriteReport report = folding::run_rounds(model, true, options);
+  RewriteReport report = folding::run_rounds(model, true, options);
   if (!before || !has_fixed_condition(model.graph)) {
     return report;
   }
@@ -20098,7 +20107,7 @@ using layer_result =
                          feeds<maybe<bounded>, all_of<linear_op, marked<Fact::quantized>>>>>,
            marked<Fact::quantized>>;
 using between_layers = all_of<arithmetic, wanted, every_input<available>>;
-using gate = op<"Mul", either_order<available, gate_op>, wanted>;
+using gate = all_of<op<"Mul", either_order<available, gate_op>>, wanted>;
 using requested = all_of<arithmetic, marked<Fact::requested>>;
 using wanted_movement = all_of<movement, wanted, input<0, available>>;
 

@@ -159,7 +159,8 @@ TEST_CASE("an output's extents keep their names only where they equal the input'
 
 TEST_CASE("a Conv whose result came quantized gets no second pair") {
   Net n;
-  const std::vector<Value> params = {n.scalar(0.05F), n.constant(Tensor::scalar<std::uint8_t>(128))};
+  const std::vector<Value> params = {n.scalar(0.05F),
+                                     n.constant(Tensor::scalar<std::uint8_t>(128))};
   const Value integers = n.op("QuantizeLinear", {n.conv(n.input()), params[0], params[1]});
   const Model result =
       guarded(n.finish({n.op("DequantizeLinear", {integers, params[0], params[1]})}), 1);

@@ -32,7 +32,8 @@ struct Versions {
   [[nodiscard]] bool cross(std::int64_t opset) const { return from < opset && opset <= to; }
 
   /// An action for a change that came with `opset`. It declines unless these versions cross that.
-  template <std::invocable<Editor&, Node> Change> auto at(std::int64_t opset, Change change) const {
+  template <std::invocable<Editor&, Node> Change>
+  [[nodiscard]] auto at(std::int64_t opset, Change change) const {
     return [applies = cross(opset), change](const auto& match, Editor& edit) {
       if (applies) {
         change(edit, match.root());

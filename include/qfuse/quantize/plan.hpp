@@ -5,11 +5,25 @@
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/quantize/spec.hpp"
 
+#include <concepts>
 #include <cstddef>
 #include <string>
 #include <vector>
 
 namespace qfuse {
+
+struct Plan;
+
+namespace detail {
+
+/// A template, so that `Plan` can name it before its own end.
+template <std::same_as<Plan> P> struct BodyPlan {
+  NodeId node;
+  std::string attribute;
+  P plan;
+};
+
+} // namespace detail
 
 struct Plan {
   /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
@@ -67,7 +81,8 @@ struct Plan {
     std::string rule;
   };
 
-  struct Body;
+  /// A plan for the graph in an attribute of a node, with that graph's ids. No rule makes one.
+  using Body = detail::BodyPlan<Plan>;
 
   std::vector<Input> inputs;
   std::vector<Output> outputs;
@@ -78,13 +93,6 @@ struct Plan {
   std::vector<ValueSpec> value_specs{};
   std::vector<InputSpec> input_specs{};
   std::vector<Body> bodies{};
-};
-
-/// A plan for the graph in an attribute of a node, with that graph's ids. No rule makes one.
-struct Plan::Body {
-  NodeId node;
-  std::string attribute;
-  Plan plan;
 };
 
 } // namespace qfuse

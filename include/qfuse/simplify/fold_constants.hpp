@@ -222,7 +222,7 @@ template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions optio
   if (folding::has_bodies(model.graph)) {
     before = model;
   }
-  const RewriteReport report = folding::run_rounds(model, true, options);
+  RewriteReport report = folding::run_rounds(model, true, options);
   if (!before || !has_fixed_condition(model.graph)) {
     return report;
   }

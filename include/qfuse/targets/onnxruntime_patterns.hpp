@@ -67,7 +67,7 @@ using layer_result =
                          feeds<maybe<bounded>, all_of<linear_op, marked<Fact::quantized>>>>>,
            marked<Fact::quantized>>;
 using between_layers = all_of<arithmetic, wanted, every_input<available>>;
-using gate = op<"Mul", either_order<available, gate_op>, wanted>;
+using gate = all_of<op<"Mul", either_order<available, gate_op>>, wanted>;
 using requested = all_of<arithmetic, marked<Fact::requested>>;
 using wanted_movement = all_of<movement, wanted, input<0, available>>;
 
