@@ -4845,6 +4845,11 @@ template <FixedString Name> struct NamedFact {
 /// A fact of your own. It is the same wherever it has the same name.
 template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
 
+namespace detail {
+/// A node that is `Fact::requested` by the autotuner, and not by the user.
+inline constexpr auto on_trial = fact<"on-trial">;
+} // namespace detail
+
 template <class F>
 concept IsFact = std::same_as<std::remove_cv_t<F>, Fact> || requires { F::name; };
 
@@ -8790,9 +8795,6 @@ inline Model as_defined(Model model) {
 // Detects whether the first axis of a model's inputs is a batch. It is if running rows together
 // gives the same results as running them one by one.
 
-// ---- qfuse/runtime/inputs.hpp
-// Checking and converting samples for a model's inputs.
-
 // ---- qfuse/model/inference.hpp
 // Types and shapes, from onnx's inference on a copy of the model that has no weights.
 
@@ -10194,6 +10196,9 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/runtime/inputs.hpp
+// Checking and converting samples for a model's inputs.
+
 // ---- qfuse/runtime/masks.hpp
 // Which nodes multiply their data by weights, and whether minus infinity reaches one.
 
@@ -11892,6 +11897,29 @@ inline bool is_named_batch(const Model& model) {
   });
 }
 
+/// How many Slice nodes have an empty result for a feed of these shapes, as far as onnx infers.
+inline std::ptrdiff_t empty_slices(const Model& model, const Feed& feed) {
+  const auto is_slice = [](Node node) { return node.is("Slice"); };
+  if (std::ranges::none_of(model.graph.nodes(), is_slice)) {
+    return 0;
+  }
+  InputShapes shapes;
+  for (const Value input : model.graph.inputs()) {
+    if (const auto given = feed.find(input.name()); given != feed.end() && input.shape()) {
+      shapes[input.name()] = given->second.shape();
+    }
+  }
+  try {
+    const Model shaped = specialized(model, shapes);
+    return std::ranges::count_if(shaped.graph.nodes(), [&](Node node) {
+      return is_slice(node) && node.output().shape() &&
+             std::ranges::count(*node.output().shape(), 0) != 0;
+    });
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
 /// Runs rows together and one by one, and compares. If the axis is named "batch", only the results
 /// of linear layers are compared, with a wide tolerance: after them a loss or a list of detections
 /// may join the samples, and dynamic quantization shares a scale.
@@ -11907,6 +11935,11 @@ public:
   }
 
   [[nodiscard]] bool finds_batch() const {
+    // A model that slices the axis may be left with nothing of one row, which can crash a kernel.
+    if (const std::ptrdiff_t empty = empty_slices(model_, rows_.row(0));
+        empty != 0 && empty > empty_slices(model_, rows_.feed_of(rows_.all()))) {
+      return false;
+    }
     std::vector<ValueId> values;
     for (const Node node : model_.graph.nodes()) {
       for (const Value result : node.outputs()) {
@@ -13660,12 +13693,25 @@ inline void compare_layers(const Harness& harness, const Model& original, const 
   result.drops = largest_drops(pairs, energies);
 }
 
+/// A model for another runtime may fail under this one's optimizations. It is then timed as
+/// written.
+inline AnySession timed_session(const Harness& harness, const Model& model, const Feed& feed) {
+  try {
+    AnySession optimized = harness.open(model);
+    optimized(feed);
+    return optimized;
+  } catch (const RunError&) {
+    return harness.open(model, false);
+  }
+}
+
 /// The two take turns, so that both meet the same load on the machine.
 inline void time_both(const Harness& harness, const Model& original, const Model& quantized,
                       Comparison& result) {
   using Clock = std::chrono::steady_clock;
   const Feed feed = harness.samples().first();
-  const std::vector<AnySession> sessions = {harness.open(original), harness.open(quantized)};
+  const std::vector<AnySession> sessions = {harness.open(original),
+                                            timed_session(harness, quantized, feed)};
   std::vector<std::vector<double>> times(2);
   const auto until = Clock::now() + std::chrono::seconds(1);
   for (std::size_t round = 0; round < 5 || (round < 101 && Clock::now() < until); ++round) {
@@ -14936,7 +14982,8 @@ private:
     const bool is_constant = value.constant() != nullptr;
     const std::int64_t axis = spec.axis.value_or(0);
     opset_ =
-        std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0}});
+        std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0},
+                  std::int64_t{value.element_type() == ElementType::float16 ? 19 : 0}});
     if (!is_floating(value.element_type())) {
       require(false, "it is " + to_string(value.type()));
     }
@@ -16649,18 +16696,25 @@ template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions optio
 namespace qfuse {
 namespace detail {
 
+/// As written, ONNX Runtime can fail to load this once one of its readers has changed.
+using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
+                                  pattern::element<ElementType::float16>>;
+
+/// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
+using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", pattern::ints<0, 1>>>;
+
 /// What all targets need: Q/DQ with an axis, weights as constants, and a name for every value.
 /// Values that survive keep their names, so that ranges can be keyed by them.
 template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
   // Bodies stay float, so folding there would only copy the weights that they share.
   fold_constants(model, {.bodies = false});
-  // As written, ONNX Runtime can fail to load this once one of its readers has changed.
-  using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
-                                    pattern::element<ElementType::float16>>;
-  rewrite(model.graph, rule<"drop-cast", idle_cast>([](const auto& match, Editor& edit) {
-            edit.bypass(match.root());
-          }),
+  rewrite(model.graph,
+          rules(rule<"drop-cast", idle_cast>(
+                    [](const auto& match, Editor& edit) { edit.bypass(match.root()); }),
+                rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
+                  edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
+                })),
           {.bodies = false});
   settle_names(model.graph);
   return model;
@@ -19113,6 +19167,121 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
 // ---- qfuse/targets/basic.hpp
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
 
+// ---- qfuse/targets/extent_names.hpp
+// Exporters let an output call its extents "height" and "width" though it is larger than the input
+// of those names. ONNX Runtime reuses a buffer for a tensor whose extents have the same names, and
+// Q/DQ or its channels-last pass gives it the chance: the quantized model then fails at run time.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An axis of a value, with the name that the file gives its extent.
+struct NamedExtent {
+  ValueId value;
+  int axis;
+  std::string name;
+};
+
+inline onnx::ValueInfoProto declaration_of(Value value) {
+  return parsed<onnx::ValueInfoProto>(
+      std::string(UnparsedValue::of(*Access::vertex(value).details).declaration));
+}
+
+/// Those of the inputs, of the inner values and of the outputs.
+inline std::vector<NamedExtent> named_extents(const Graph& graph) {
+  std::vector<Value> values = graph.inputs();
+  for (const Node node : graph.nodes()) {
+    for (const Value output : node.outputs()) {
+      values.push_back(output);
+    }
+  }
+  std::vector<NamedExtent> extents;
+  for (const Value value : values) {
+    const onnx::ValueInfoProto declared = declaration_of(value);
+    const auto& shape = declared.type().tensor_type().shape();
+    for (int axis = 0; axis < shape.dim_size(); ++axis) {
+      if (!shape.dim(axis).dim_param().empty() && value.extent(axis) == dynamic) {
+        extents.push_back({value.id(), axis, shape.dim(axis).dim_param()});
+      }
+    }
+  }
+  return extents;
+}
+
+inline void rename_extent(Graph& graph, const NamedExtent& extent) {
+  const Value value = graph[extent.value];
+  onnx::ValueInfoProto declared = declaration_of(value);
+  declared.mutable_type()
+      ->mutable_tensor_type()
+      ->mutable_shape()
+      ->mutable_dim(extent.axis)
+      ->set_dim_param(value.name() + "_" + extent.name + "_" + std::to_string(extent.axis));
+  Details& details = *storage_of(graph).at(Access::id(value)).details;
+  details.unparsed =
+      UnparsedValue{declared.SerializeAsString(), UnparsedValue::of(details).tensor}.packed();
+}
+
+/// A copy in which each name of an input's extent stands for another multiple of 64, plus `offset`.
+/// Where the model cannot take those extents, they stay dynamic.
+template <IsModel M>
+Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents,
+                         std::int64_t offset) {
+  std::map<std::string, std::int64_t> sizes;
+  M trial = model;
+  for (const auto& [id, axis, name] : extents) {
+    if (const Value value = trial.graph[id]; value.is_graph_input()) {
+      const auto size = sizes.emplace(name, 64 * (std::ssize(sizes) + 1) + offset).first->second;
+      storage_of(trial.graph).at(Access::id(value)).details->type.shape->at(axis) = size;
+    }
+  }
+  try {
+    infer_shapes(trial);
+    return trial;
+  } catch (const ModelError&) {
+    return model;
+  }
+}
+
+/// Gives a name of its own to each extent that differs from its namesake, and to an output's
+/// spatial extent that cannot be shown to equal it.
+template <IsModel M> void separate_extent_names(M& model) {
+  const std::vector<NamedExtent> extents = named_extents(model.graph);
+  std::map<std::string_view, const NamedExtent*> first;
+  std::vector<const NamedExtent*> repeated;
+  for (const NamedExtent& extent : extents) {
+    if (!first.emplace(extent.name, &extent).second &&
+        !model.graph[extent.value].is_graph_input()) {
+      repeated.push_back(&extent);
+    }
+  }
+  if (repeated.empty()) {
+    return;
+  }
+  // Halving and doubling gives an even extent back, but not an odd one.
+  const std::array<Model, 2> trials = {with_trial_extents(model, extents, 0),
+                                       with_trial_extents(model, extents, 1)};
+  for (const NamedExtent* extent : repeated) {
+    const NamedExtent& namesake = *first.at(extent->name);
+    bool known = false;
+    bool differs = false;
+    for (const Model& trial : trials) {
+      const std::int64_t own = trial.graph[extent->value].extent(extent->axis);
+      const std::int64_t other = trial.graph[namesake.value].extent(namesake.axis);
+      known = known || (own != dynamic && other != dynamic);
+      differs = differs || (own != dynamic && other != dynamic && own != other);
+    }
+    if (differs || (!known && extent->axis >= 2 && model.graph[extent->value].is_graph_output())) {
+      rename_extent(model.graph, *extent);
+    }
+  }
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/targets/range_exclusions.hpp
 // Tensors that no 8-bit scale can serve, whatever the samples say: those that hold a fill value,
 // and those whose smallest numbers matter most.
@@ -19124,6 +19293,15 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
 namespace qfuse::detail::basic_rules {
 
 using namespace builtin;
+
+/// Keeps a node float for accuracy. That gives way to the user, but not to a search for speed.
+struct SpareRoot {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    if (!plan.has(match.root(), Fact::requested) || plan.has(match.root(), on_trial)) {
+      plan.exclude(match.root());
+    }
+  }
+};
 
 /// Models stand for infinity by 10,000 or more.
 inline constexpr float least_fill = 1e4F;
@@ -19180,13 +19358,13 @@ using keeps_small =
 template <FixedString Name, Pattern Pole>
 inline constexpr auto pole_rules = rules(
     rule<Name, Pole>([](const auto& match, Planner& plan) {
-      plan.skip(match.root());
+      SpareRoot{}(match, plan);
       plan.mark(Value(match["operand"_c]), near_pole);
     }),
     rule<Name,
          all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
         [](const auto& match, Planner& plan) {
-          plan.skip(match.root());
+          SpareRoot{}(match, plan);
           for (const Value input : match.root().inputs()) {
             plan.mark(match["way"_c] ? input : Value{}, near_pole);
           }
@@ -19256,15 +19434,18 @@ template <IsModel M> void allow_half_precision(M& model) {
 template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
   using namespace detail::basic_rules;
   T target(std::move(name), format);
-  target.prepare = [](auto& model) { allow_half_precision(model); };
+  target.prepare = [](auto& model) {
+    allow_half_precision(model);
+    detail::separate_extent_names(model);
+  };
   target.add(copy_operator<"copy", of_class<OpClass::copy>>);
   target.add(Stage::classify, rules(rule<"shape-arithmetic", shape_arithmetic>(KeepExact{}),
                                     rule<"vector", reads_vector>(KeepVectorsExact{})));
   target.add(Stage::exclude, rules(rule<"mask", of_class<OpClass::mask>>(ExcludeRoot{}),
                                    rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                    rule<"attention-mask", masked_softmax>(ExcludeMatch{})));
-  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SkipRoot, MarkOutputs<filled>>{}),
-                                   rule<"reads-fill", reads_fill>(SkipRoot{})));
+  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SpareRoot, MarkOutputs<filled>>{}),
+                                   rule<"reads-fill", reads_fill>(SpareRoot{})));
   target.add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
   return target;
 }
@@ -19632,121 +19813,6 @@ template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/targets/extent_names.hpp
-// Exporters let an output call its extents "height" and "width" though it is larger than the input
-// of those names. ONNX Runtime reuses a buffer for a tensor whose extents have the same names, and
-// its channels-last pass gives it the chance: the quantized model then fails at run time.
-
-#include <array>
-#include <cstdint>
-#include <map>
-#include <string>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// An axis of a value, with the name that the file gives its extent.
-struct NamedExtent {
-  ValueId value;
-  int axis;
-  std::string name;
-};
-
-inline onnx::ValueInfoProto declaration_of(Value value) {
-  return parsed<onnx::ValueInfoProto>(
-      std::string(UnparsedValue::of(*Access::vertex(value).details).declaration));
-}
-
-/// Those of the inputs, of the inner values and of the outputs.
-inline std::vector<NamedExtent> named_extents(const Graph& graph) {
-  std::vector<Value> values = graph.inputs();
-  for (const Node node : graph.nodes()) {
-    for (const Value output : node.outputs()) {
-      values.push_back(output);
-    }
-  }
-  std::vector<NamedExtent> extents;
-  for (const Value value : values) {
-    const onnx::ValueInfoProto declared = declaration_of(value);
-    const auto& shape = declared.type().tensor_type().shape();
-    for (int axis = 0; axis < shape.dim_size(); ++axis) {
-      if (!shape.dim(axis).dim_param().empty() && value.extent(axis) == dynamic) {
-        extents.push_back({value.id(), axis, shape.dim(axis).dim_param()});
-      }
-    }
-  }
-  return extents;
-}
-
-inline void rename_extent(Graph& graph, const NamedExtent& extent) {
-  const Value value = graph[extent.value];
-  onnx::ValueInfoProto declared = declaration_of(value);
-  declared.mutable_type()
-      ->mutable_tensor_type()
-      ->mutable_shape()
-      ->mutable_dim(extent.axis)
-      ->set_dim_param(value.name() + "_" + extent.name + "_" + std::to_string(extent.axis));
-  Details& details = *storage_of(graph).at(Access::id(value)).details;
-  details.unparsed =
-      UnparsedValue{declared.SerializeAsString(), UnparsedValue::of(details).tensor}.packed();
-}
-
-/// A copy in which each name of an input's extent stands for another multiple of 64, plus `offset`.
-/// Where the model cannot take those extents, they stay dynamic.
-template <IsModel M>
-Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents,
-                         std::int64_t offset) {
-  std::map<std::string, std::int64_t> sizes;
-  M trial = model;
-  for (const auto& [id, axis, name] : extents) {
-    if (const Value value = trial.graph[id]; value.is_graph_input()) {
-      const auto size = sizes.emplace(name, 64 * (std::ssize(sizes) + 1) + offset).first->second;
-      storage_of(trial.graph).at(Access::id(value)).details->type.shape->at(axis) = size;
-    }
-  }
-  try {
-    infer_shapes(trial);
-    return trial;
-  } catch (const ModelError&) {
-    return model;
-  }
-}
-
-/// Gives a name of its own to each extent that differs from its namesake, and to an output's
-/// spatial extent that cannot be shown to equal it.
-template <IsModel M> void separate_extent_names(M& model) {
-  const std::vector<NamedExtent> extents = named_extents(model.graph);
-  std::map<std::string_view, const NamedExtent*> first;
-  std::vector<const NamedExtent*> repeated;
-  for (const NamedExtent& extent : extents) {
-    if (!first.emplace(extent.name, &extent).second &&
-        !model.graph[extent.value].is_graph_input()) {
-      repeated.push_back(&extent);
-    }
-  }
-  if (repeated.empty()) {
-    return;
-  }
-  // Halving and doubling gives an even extent back, but not an odd one.
-  const std::array<Model, 2> trials = {with_trial_extents(model, extents, 0),
-                                       with_trial_extents(model, extents, 1)};
-  for (const NamedExtent* extent : repeated) {
-    const NamedExtent& namesake = *first.at(extent->name);
-    bool known = false;
-    bool differs = false;
-    for (const Model& trial : trials) {
-      const std::int64_t own = trial.graph[extent->value].extent(extent->axis);
-      const std::int64_t other = trial.graph[namesake.value].extent(namesake.axis);
-      known = known || (own != dynamic && other != dynamic);
-      differs = differs || (own != dynamic && other != dynamic && own != other);
-    }
-    if (differs || (!known && extent->axis >= 2 && model.graph[extent->value].is_graph_output())) {
-      rename_extent(model.graph, *extent);
-    }
-  }
-}
-
-} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
@@ -19931,12 +19997,21 @@ using joins_product =
     one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>, none_of<rank<3, 8>>>>;
 using shared_with_q = all_of<none_of<single_use<>>, before_q<one_of<removed, bounded>>>;
 
+inline bool has_one_reader(Value value) {
+  return value.use_count() - (value.is_graph_output() ? 1 : 0) == 1;
+}
+
+/// The runtime would swap the operands, so that the weight comes first.
+using transposed_gemm =
+    all_of<op<"Gemm", any, any>, single_use<>, feeds<through<removed>, op<"Transpose">>>;
+
 /// A product has a kernel with a float result. The runtime does not choose it if an activation is
-/// all that reads that result, or if a Q is one of several readers.
-using unfused_product = all_of<
-    op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
-    one_of<all_of<single_use<>, feeds<through<joins_product>, op<"Relu|Clip">>>, shared_with_q,
-           feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
+/// the only node that reads that result, or if a Q is one of several readers.
+using unfused_product =
+    all_of<op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
+           one_of<all_of<where<has_one_reader>, feeds<through<joins_product>, op<"Relu|Clip">>>,
+                  transposed_gemm, shared_with_q,
+                  feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
 
 inline bool is_captured(Value value) {
   return std::ranges::any_of(value.readers(),
@@ -20108,7 +20183,7 @@ using layer_result =
            marked<Fact::quantized>>;
 using between_layers = all_of<arithmetic, wanted, every_input<available>>;
 using gate = all_of<op<"Mul", either_order<available, gate_op>>, wanted>;
-using requested = all_of<arithmetic, marked<Fact::requested>>;
+using requested = all_of<arithmetic, element<ElementType::float32>, marked<Fact::requested>>;
 using wanted_movement = all_of<movement, wanted, input<0, available>>;
 
 /// With one scale the Concat is a plain copy. No part loses by it or needs its own zero point.
@@ -20177,6 +20252,7 @@ template <IsModel M> void prepare(M& model) {
     }
   }
   allow_half_precision(model);
+  separate_extent_names(model);
 }
 
 using stacked_weight = op<"MatMul", any, all_of<constant, rank<3, limits::rank>>>;
@@ -21577,6 +21653,7 @@ private:
     const std::vector<Node> nodes = graph().nodes();
     Planner planner = new_planner<M>();
     for (const Node node : nodes) {
+      planner.mark(planner.has(node, Fact::requested) ? Node{} : node, on_trial);
       planner.mark(node, Fact::requested);
     }
     detail::decide(*target_, planner);

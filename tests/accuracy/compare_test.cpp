@@ -187,6 +187,16 @@ TEST_CASE("NaN that the model discards spoils no figure") {
   }
 }
 
+TEST_CASE("a model for TensorRT is timed although ONNX Runtime would fuse it wrongly") {
+  Net net;
+  const Model model =
+      net.finish({net.op("MatMul", {net.input({2, 16, 32}), net.weight({2, 32, 32})})});
+  const std::vector<Feed> feeds = random_feeds(model);
+  const Model result = quantize(model, runtime, feeds, {.target = tensorrt()}).model;
+  REQUIRE(count(result, "DequantizeLinear") == 2);
+  CHECK(compare(model, result, runtime, feeds).quantized.milliseconds > 0);
+}
+
 TEST_CASE("the noise starts at the layer that makes it, and not at the noisiest") {
   Net net;
   Floats gains(32, 1);

@@ -28,6 +28,16 @@ std::string refusal(const Model& model, const Feed& feed = {}) {
   return "no refusal";
 }
 
+TEST_CASE("a model with a large weight that nothing reads runs") {
+  auto proto = proto_from("g (float[2] x) => (float[2] y) { y = Relu(x) }");
+  const Tensor weight({128, 128}, Floats(std::size_t{128} * 128, 1));
+  auto& unread = *proto.mutable_graph()->add_initializer();
+  unread.set_name("unread");
+  detail::write_header(weight, unread);
+  detail::write_data(weight, unread);
+  CHECK(refusal(from_proto(std::move(proto)), {{"x", Tensor::list(Floats{1, 2})}}) == "no refusal");
+}
+
 TEST_CASE("integer layers are counted after the runtime's fusions, in bodies too") {
   Net net;
   const Model model = net.finish({net.conv(net.relu(net.conv(net.input(), 128)), 16, 128)});

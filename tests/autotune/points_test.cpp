@@ -54,6 +54,17 @@ struct Fixture {
   }
 };
 
+TEST_CASE("a search never quantizes a tensor that holds a fill") {
+  Net net;
+  const Value padded =
+      net.op("Pad", {net.conv(net.input()), net.ints({0, 0, 1, 1, 0, 0, 1, 1}), net.scalar(-3e4F)});
+  const Value pooled = net.op("MaxPool", {padded}, {{"kernel_shape", Ints{3, 3}}});
+  const std::string edge = pooled.producer().name() + ":0";
+  const Names edges = Fixture(net.finish({net.conv(pooled)})).valid_edges();
+  CHECK_FALSE(edges.empty());
+  CHECK(std::ranges::count(edges, edge) == 0);
+}
+
 /// Conv1 and Relu2, then Conv3, Add4, Relu5 and Conv6.
 Model residual() {
   Net net;

@@ -14,7 +14,7 @@
 namespace qfuse::testing::random_graphs {
 
 /// Adds noise to the main graph: up to one step in front of each QuantizeLinear, and up to
-/// `level` times a tensor's largest magnitude around layers and in front of jumps.
+/// `level` times a tensor's largest magnitude around layers and in front of jumps and pools.
 class Jitter {
 public:
   static onnx::ModelProto applied(onnx::ModelProto model, float level, int seed) {
@@ -53,7 +53,7 @@ private:
     static const std::set<std::string> jumps = {
         "Floor",           "Ceil",    "Round",  "Sign",   "Cast",    "Shrink",
         "ThresholdedRelu", "Hardmax", "ArgMax", "ArgMin", "Greater", "GreaterOrEqual",
-        "LessOrEqual",     "Less"};
+        "LessOrEqual",     "Less",    "MaxPool"};
     const std::string op = node.op_type();
     bool varies = op == "If" || op == "Loop" || op == "Scan";
     for (std::string& input : *node.mutable_input()) {

@@ -71,6 +71,13 @@ TEST_CASE("a model that fails on one row gets all, and one that takes only one g
     s = Constant<value_ints = [1, 1, 16]>() u = Tile(d, s) y = Add(t, u))")));
 }
 
+TEST_CASE("a model that would slice all of one row away never gets one") {
+  // ONNX Runtime's TopK divides by zero on an empty tensor.
+  CHECK_FALSE(is_cut(model_of(R"(a = Constant<value_ints = [1]>() b = Constant<value_ints = [-1]>()
+    z = Constant<value_ints = [0]>() s = Slice(x, a, b, z) t, i = TopK<axis = 1>(s, a)
+    y = MatMul(t, w))")));
+}
+
 TEST_CASE("random operators do not decide whether there is a batch") {
   const std::string noisy = "n = RandomNormalLike<scale = 0.01>(x) z = Add(x, n) ";
   CHECK(is_cut(model_of(noisy + "y = MatMul(z, w)")));

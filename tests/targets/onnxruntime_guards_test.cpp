@@ -64,6 +64,29 @@ TEST_CASE("a product with a float result runs on integers in front of an activat
           4);
 }
 
+TEST_CASE("so does one whose result is an output too, and a Gemm in front of a Transpose") {
+  Net n;
+  const Value x = n.input({4, 32});
+  const Value shown = n.linear(x);
+  const Value turned =
+      n.op("Transpose", {n.op("Gemm", {x, n.weight({32, 32})})}, {{"perm", Ints{1, 0}}});
+  guarded(n.finish({shown, n.relu(shown), n.linear(turned, 4)}), 3);
+}
+
+TEST_CASE("a Transpose that moves nothing is not folded into a Gemm") {
+  Net n;
+  const Value same = n.op("Transpose", {n.op("Erf", {n.input({4, 32})})}, {{"perm", Ints{0, 1}}});
+  const Model model = n.finish({same, n.linear(n.op("Gemm", {same, n.weight({32, 32})}))});
+  const QuantizeOptions options{.plan = {.op_types_to_exclude = {"Gemm"}}};
+  check_same(model, quantize(model, OnnxRuntime(), random_feeds(model), options).model, 25, true);
+}
+
+TEST_CASE("a float16 node that is not widened stays float, also if it is named") {
+  const Model model =
+      model_from(R"(g (float16[1,2,4,4] x) => (float16[1,2,4,4] y) { y = Sigmoid(x) })");
+  CHECK(count(guarded(model, 0, {.nodes_to_quantize = {"y"}}), "QuantizeLinear") == 0);
+}
+
 TEST_CASE("a product whose float result a Q shares runs on integers") {
   Net n;
   const Value hidden = n.linear(n.input({4, 32}));
@@ -147,14 +170,16 @@ TEST_CASE("an output's extents keep their names only where they equal the input'
     g (float[N,2,H,W] x) => (float[N,2,H,W] large, float[N,2,H,W] same)
     <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, float[4] s = {1, 1, 2, 2}> {
     a = Conv(x, w)  same = Conv(a, w)  r = Resize(same, , s)  large = Conv(r, w) })");
-  const onnx::ModelProto proto = to_proto(guarded(model, 3));
-  const auto name = [&](int output, int axis) {
-    return proto.graph().output(output).type().tensor_type().shape().dim(axis).dim_param();
-  };
-  CHECK(name(0, 0) == "N");
-  CHECK(name(0, 2) != "H");
-  CHECK(name(0, 3) != "W");
-  CHECK(name(1, 2) == "H");
+  for (const Model& result : {guarded(model, 3), quantize_within(model, dla(), {-6, 6}).model}) {
+    const onnx::ModelProto proto = to_proto(result);
+    const auto name = [&](int output, int axis) {
+      return proto.graph().output(output).type().tensor_type().shape().dim(axis).dim_param();
+    };
+    CHECK(name(0, 0) == "N");
+    CHECK(name(0, 2) != "H");
+    CHECK(name(0, 3) != "W");
+    CHECK(name(1, 2) == "H");
+  }
 }
 
 TEST_CASE("a Conv whose result came quantized gets no second pair") {

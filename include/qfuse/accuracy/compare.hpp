@@ -83,12 +83,25 @@ inline void compare_layers(const Harness& harness, const Model& original, const 
   result.drops = largest_drops(pairs, energies);
 }
 
+/// A model for another runtime may fail under this one's optimizations. It is then timed as
+/// written.
+inline AnySession timed_session(const Harness& harness, const Model& model, const Feed& feed) {
+  try {
+    AnySession optimized = harness.open(model);
+    optimized(feed);
+    return optimized;
+  } catch (const RunError&) {
+    return harness.open(model, false);
+  }
+}
+
 /// The two take turns, so that both meet the same load on the machine.
 inline void time_both(const Harness& harness, const Model& original, const Model& quantized,
                       Comparison& result) {
   using Clock = std::chrono::steady_clock;
   const Feed feed = harness.samples().first();
-  const std::vector<AnySession> sessions = {harness.open(original), harness.open(quantized)};
+  const std::vector<AnySession> sessions = {harness.open(original),
+                                            timed_session(harness, quantized, feed)};
   std::vector<std::vector<double>> times(2);
   const auto until = Clock::now() + std::chrono::seconds(1);
   for (std::size_t round = 0; round < 5 || (round < 101 && Clock::now() < until); ++round) {

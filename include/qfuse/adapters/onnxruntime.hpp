@@ -34,7 +34,7 @@ public:
   OnnxRuntimeSession(const Model& model, Ort::SessionOptions& options)
       : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     Exporter exported = export_model(model);
-    lend_weights(exported, options);
+    lend_weights(model.graph, exported, options);
     const std::string bytes = Encoding(exported).bytes();
     loaded_->session = Ort::Session(onnxruntime_environment(), bytes.data(), bytes.size(), options);
     for (const Value output : model.graph.outputs()) {
@@ -66,7 +66,14 @@ private:
 
   /// Passes the main graph's large weights by reference, which saves two copies of each and lifts
   /// the limit of 2 GB.
-  void lend_weights(Exporter& exported, Ort::SessionOptions& options) {
+  void lend_weights(const Graph& graph, Exporter& exported, Ort::SessionOptions& options) {
+    // The runtime drops a weight that nothing reads, and then fails to find it.
+    std::unordered_set<const Tensor*> unread;
+    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+      if (const Value value = graph[static_cast<ValueId>(id)]; value.use_count() == 0) {
+        unread.insert(value.constant());
+      }
+    }
     std::unordered_set<const onnx::TensorProto*> outermost;
     for (const auto& initializer : exported.proto.graph().initializer()) {
       outermost.insert(&initializer);
@@ -74,8 +81,8 @@ private:
     std::vector<std::string> names;
     std::vector<Ort::Value> values;
     std::erase_if(exported.pending, [&](const PendingData& data) {
-      if (!outermost.contains(data.proto) || data.tensor->bytes().size() < 1U << 14U ||
-          !is_numeric(data.tensor->element_type())) {
+      if (!outermost.contains(data.proto) || unread.contains(data.tensor) ||
+          data.tensor->bytes().size() < 1U << 14U || !is_numeric(data.tensor->element_type())) {
         return false;
       }
       data.proto->set_data_location(onnx::TensorProto::EXTERNAL);

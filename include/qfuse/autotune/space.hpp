@@ -166,6 +166,7 @@ private:
     const std::vector<Node> nodes = graph().nodes();
     Planner planner = new_planner<M>();
     for (const Node node : nodes) {
+      planner.mark(planner.has(node, Fact::requested) ? Node{} : node, on_trial);
       planner.mark(node, Fact::requested);
     }
     detail::decide(*target_, planner);

@@ -124,7 +124,8 @@ private:
     const bool is_constant = value.constant() != nullptr;
     const std::int64_t axis = spec.axis.value_or(0);
     opset_ =
-        std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0}});
+        std::max({opset_, levels_of(spec.type).opset, std::int64_t{spec.block_size != 0 ? 21 : 0},
+                  std::int64_t{value.element_type() == ElementType::float16 ? 19 : 0}});
     if (!is_floating(value.element_type())) {
       require(false, "it is " + to_string(value.type()));
     }

@@ -16,18 +16,25 @@
 namespace qfuse {
 namespace detail {
 
+/// As written, ONNX Runtime can fail to load this once one of its readers has changed.
+using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
+                                  pattern::element<ElementType::float16>>;
+
+/// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
+using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", pattern::ints<0, 1>>>;
+
 /// What all targets need: Q/DQ with an axis, weights as constants, and a name for every value.
 /// Values that survive keep their names, so that ranges can be keyed by them.
 template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
   // Bodies stay float, so folding there would only copy the weights that they share.
   fold_constants(model, {.bodies = false});
-  // As written, ONNX Runtime can fail to load this once one of its readers has changed.
-  using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
-                                    pattern::element<ElementType::float16>>;
-  rewrite(model.graph, rule<"drop-cast", idle_cast>([](const auto& match, Editor& edit) {
-            edit.bypass(match.root());
-          }),
+  rewrite(model.graph,
+          rules(rule<"drop-cast", idle_cast>(
+                    [](const auto& match, Editor& edit) { edit.bypass(match.root()); }),
+                rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
+                  edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
+                })),
           {.bodies = false});
   settle_names(model.graph);
   return model;

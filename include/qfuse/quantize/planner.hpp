@@ -43,6 +43,11 @@ template <FixedString Name> struct NamedFact {
 /// A fact of your own. It is the same wherever it has the same name.
 template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
 
+namespace detail {
+/// A node that is `Fact::requested` by the autotuner, and not by the user.
+inline constexpr auto on_trial = fact<"on-trial">;
+} // namespace detail
+
 template <class F>
 concept IsFact = std::same_as<std::remove_cv_t<F>, Fact> || requires { F::name; };
 

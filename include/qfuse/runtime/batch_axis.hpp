@@ -2,6 +2,7 @@
 // gives the same results as running them one by one.
 #pragma once
 
+#include "qfuse/model/inference.hpp"
 #include "qfuse/runtime/inputs.hpp"
 #include "qfuse/runtime/masks.hpp"
 #include "qfuse/runtime/pieces.hpp"
@@ -147,6 +148,29 @@ inline bool is_named_batch(const Model& model) {
   });
 }
 
+/// How many Slice nodes have an empty result for a feed of these shapes, as far as onnx infers.
+inline std::ptrdiff_t empty_slices(const Model& model, const Feed& feed) {
+  const auto is_slice = [](Node node) { return node.is("Slice"); };
+  if (std::ranges::none_of(model.graph.nodes(), is_slice)) {
+    return 0;
+  }
+  InputShapes shapes;
+  for (const Value input : model.graph.inputs()) {
+    if (const auto given = feed.find(input.name()); given != feed.end() && input.shape()) {
+      shapes[input.name()] = given->second.shape();
+    }
+  }
+  try {
+    const Model shaped = specialized(model, shapes);
+    return std::ranges::count_if(shaped.graph.nodes(), [&](Node node) {
+      return is_slice(node) && node.output().shape() &&
+             std::ranges::count(*node.output().shape(), 0) != 0;
+    });
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
 /// Runs rows together and one by one, and compares. If the axis is named "batch", only the results
 /// of linear layers are compared, with a wide tolerance: after them a loss or a list of detections
 /// may join the samples, and dynamic quantization shares a scale.
@@ -162,6 +186,11 @@ public:
   }
 
   [[nodiscard]] bool finds_batch() const {
+    // A model that slices the axis may be left with nothing of one row, which can crash a kernel.
+    if (const std::ptrdiff_t empty = empty_slices(model_, rows_.row(0));
+        empty != 0 && empty > empty_slices(model_, rows_.feed_of(rows_.all()))) {
+      return false;
+    }
     std::vector<ValueId> values;
     for (const Node node : model_.graph.nodes()) {
       for (const Value result : node.outputs()) {

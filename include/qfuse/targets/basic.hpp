@@ -3,6 +3,7 @@
 
 #include "qfuse/model/opset.hpp"
 #include "qfuse/targets/api.hpp"
+#include "qfuse/targets/extent_names.hpp"
 #include "qfuse/targets/range_exclusions.hpp"
 
 #include <concepts>
@@ -63,15 +64,18 @@ template <IsModel M> void allow_half_precision(M& model) {
 template <std::same_as<Target> T> T basic_target(std::string name, Format format) {
   using namespace detail::basic_rules;
   T target(std::move(name), format);
-  target.prepare = [](auto& model) { allow_half_precision(model); };
+  target.prepare = [](auto& model) {
+    allow_half_precision(model);
+    detail::separate_extent_names(model);
+  };
   target.add(copy_operator<"copy", of_class<OpClass::copy>>);
   target.add(Stage::classify, rules(rule<"shape-arithmetic", shape_arithmetic>(KeepExact{}),
                                     rule<"vector", reads_vector>(KeepVectorsExact{})));
   target.add(Stage::exclude, rules(rule<"mask", of_class<OpClass::mask>>(ExcludeRoot{}),
                                    rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                    rule<"attention-mask", masked_softmax>(ExcludeMatch{})));
-  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SkipRoot, MarkOutputs<filled>>{}),
-                                   rule<"reads-fill", reads_fill>(SkipRoot{})));
+  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SpareRoot, MarkOutputs<filled>>{}),
+                                   rule<"reads-fill", reads_fill>(SpareRoot{})));
   target.add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
   return target;
 }

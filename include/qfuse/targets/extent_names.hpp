@@ -1,6 +1,6 @@
 // Exporters let an output call its extents "height" and "width" though it is larger than the input
 // of those names. ONNX Runtime reuses a buffer for a tensor whose extents have the same names, and
-// its channels-last pass gives it the chance: the quantized model then fails at run time.
+// Q/DQ or its channels-last pass gives it the chance: the quantized model then fails at run time.
 #pragma once
 
 #include "qfuse/model/inference.hpp"

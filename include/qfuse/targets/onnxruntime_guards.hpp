@@ -109,12 +109,21 @@ using joins_product =
     one_of<removed, all_of<op<"Add", either_order<previous, stored_bias>>, none_of<rank<3, 8>>>>;
 using shared_with_q = all_of<none_of<single_use<>>, before_q<one_of<removed, bounded>>>;
 
+inline bool has_one_reader(Value value) {
+  return value.use_count() - (value.is_graph_output() ? 1 : 0) == 1;
+}
+
+/// The runtime would swap the operands, so that the weight comes first.
+using transposed_gemm =
+    all_of<op<"Gemm", any, any>, single_use<>, feeds<through<removed>, op<"Transpose">>>;
+
 /// A product has a kernel with a float result. The runtime does not choose it if an activation is
-/// all that reads that result, or if a Q is one of several readers.
-using unfused_product = all_of<
-    op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
-    one_of<all_of<single_use<>, feeds<through<joins_product>, op<"Relu|Clip">>>, shared_with_q,
-           feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
+/// the only node that reads that result, or if a Q is one of several readers.
+using unfused_product =
+    all_of<op<"MatMul|Gemm", dequantized, dequantized, more_inputs>,
+           one_of<all_of<where<has_one_reader>, feeds<through<joins_product>, op<"Relu|Clip">>>,
+                  transposed_gemm, shared_with_q,
+                  feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
 
 inline bool is_captured(Value value) {
   return std::ranges::any_of(value.readers(),

@@ -68,7 +68,7 @@ using layer_result =
            marked<Fact::quantized>>;
 using between_layers = all_of<arithmetic, wanted, every_input<available>>;
 using gate = all_of<op<"Mul", either_order<available, gate_op>>, wanted>;
-using requested = all_of<arithmetic, marked<Fact::requested>>;
+using requested = all_of<arithmetic, element<ElementType::float32>, marked<Fact::requested>>;
 using wanted_movement = all_of<movement, wanted, input<0, available>>;
 
 /// With one scale the Concat is a plain copy. No part loses by it or needs its own zero point.

@@ -13,6 +13,15 @@ namespace qfuse::detail::basic_rules {
 
 using namespace builtin;
 
+/// Keeps a node float for accuracy. That gives way to the user, but not to a search for speed.
+struct SpareRoot {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    if (!plan.has(match.root(), Fact::requested) || plan.has(match.root(), on_trial)) {
+      plan.exclude(match.root());
+    }
+  }
+};
+
 /// Models stand for infinity by 10,000 or more.
 inline constexpr float least_fill = 1e4F;
 
@@ -68,13 +77,13 @@ using keeps_small =
 template <FixedString Name, Pattern Pole>
 inline constexpr auto pole_rules = rules(
     rule<Name, Pole>([](const auto& match, Planner& plan) {
-      plan.skip(match.root());
+      SpareRoot{}(match, plan);
       plan.mark(Value(match["operand"_c]), near_pole);
     }),
     rule<Name,
          all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
         [](const auto& match, Planner& plan) {
-          plan.skip(match.root());
+          SpareRoot{}(match, plan);
           for (const Value input : match.root().inputs()) {
             plan.mark(match["way"_c] ? input : Value{}, near_pole);
           }

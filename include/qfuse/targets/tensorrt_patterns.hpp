@@ -20,6 +20,7 @@ template <IsModel M> void prepare(M& model) {
     }
   }
   allow_half_precision(model);
+  separate_extent_names(model);
 }
 
 using stacked_weight = op<"MatMul", any, all_of<constant, rank<3, limits::rank>>>;
