@@ -73,6 +73,16 @@ TEST_CASE("so does one whose result is an output too, and a Gemm in front of a T
   guarded(n.finish({shown, n.relu(shown), n.linear(turned, 4)}), 3);
 }
 
+TEST_CASE("a float output is not rounded for the sake of a layer behind a Transpose") {
+  Net n;
+  const Value shown = n.op("Erf", {n.input({1, 32, 4})});
+  const Model model =
+      n.finish({shown, n.linear(n.op("Transpose", {shown}, {{"perm", Ints{0, 2, 1}}}))});
+  const Feed feed = random_feeds(model).front();
+  CHECK(OnnxRuntime::open(guarded(model, 1)).run(feed).front() ==
+        OnnxRuntime::open(model).run(feed).front());
+}
+
 TEST_CASE("a Transpose that moves nothing is not folded into a Gemm") {
   Net n;
   const Value same = n.op("Transpose", {n.op("Erf", {n.input({4, 32})})}, {{"perm", Ints{0, 1}}});

@@ -130,10 +130,18 @@ inline bool is_captured(Value value) {
                              [](Use use) { return use.port >= use.node.input_count(); });
 }
 
-/// The runtime copies a DQ's pair behind these operators, and fails where a body reads the result.
-using captured_copy = behind_dq<all_of<
-    op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">,
-    one_of<where<is_captured>, feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
+/// The runtime copies a Q/DQ pair to the other side of these.
+using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
+
+/// A copy in front of one would round a float output of the graph.
+using rounded_output =
+    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<dequantized>>>,
+           before_q<one_of<removed, propagating>>>;
+
+/// A copy behind one fails where a body reads the result.
+using captured_copy = behind_dq<
+    all_of<propagating, one_of<where<is_captured>,
+                               feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
 
 /// A Sum of one input is the cheapest copy that the runtime does not remove.
 struct Fence {
@@ -224,6 +232,7 @@ template <IsModel M> void finish(M& model) {
                   const Value result = match.root().output();
                   edit.set_type(edit.insert_after(result, "Sum"), result.type());
                 }),
+                rule<"fence-output", rounded_output>(Fence{}),
                 rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
 }
