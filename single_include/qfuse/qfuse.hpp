@@ -11468,6 +11468,10 @@ inline void drop_unused_imports(Model& model) {
                 [&](const auto& entry) { return !used.contains(entry.first); });
 }
 
+using transposed_cast = pattern::all_of<
+    pattern::op<"Cast", pattern::op<"Transpose">>,
+    pattern::element<ElementType::float16, ElementType::float32, ElementType::float64>>;
+
 /// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
 /// input stays, so the same feeds fit. It is not undone on failure, so give it a copy.
 inline void keep_only(Model& model, const std::vector<ValueId>& values) {
@@ -11478,9 +11482,10 @@ inline void keep_only(Model& model, const std::vector<ValueId>& values) {
   Transaction edit(model.graph);
   for (const ValueId id : values) {
     Value value = model.graph[id];
-    // ONNX Runtime swaps a Cast with a Transpose before it, and forgets that it was an output.
-    if (value.producer().is("Cast") && value.producer().input(0).producer().is("Transpose")) {
-      const Value copy = edit.add("Identity", {value});
+    // To fuse a Transpose into a MatMul, ONNX Runtime swaps it with a Cast between them. That loses
+    // the Cast's other uses, or crashes. A Sum of one input is a copy that it does not see through.
+    if (match<transposed_cast>(value.producer())) {
+      const Value copy = edit.insert_after(value, "Sum");
       edit.set_type(copy, value.type());
       value = copy;
     }
@@ -19512,10 +19517,16 @@ inline bool pad_every_axis(Editor& edit, Node node) {
   return true;
 }
 
+/// Its Transpose and the model's may add up to an order in which linear Resize has no kernel.
+using passed_through = one_of<pointwise_op, op<"QuantizeLinear|DequantizeLinear|Clip">>;
+using transposed_resize =
+    chain<op<"Conv|QLinearConv|com.microsoft::QLinearConv">, through<passed_through>,
+          op<"Transpose">, through<passed_through>, op<"Resize", attribute<"mode", "linear">>>;
+
 using misplaced_by_layout =
     all_of<one_of<op<"Resize", one_of<has_attribute<"axes">, attribute<"mode", "cubic">,
                                       attribute<"antialias", 1>>>,
-                  op<"Pad", input<3, any>>>,
+                  op<"Pad", input<3, any>>, transposed_resize>,
            none_of<input<0, op<"Reshape", op<"Flatten">, any>>>>;
 
 /// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes.
@@ -20018,10 +20029,18 @@ inline bool is_captured(Value value) {
                              [](Use use) { return use.port >= use.node.input_count(); });
 }
 
-/// The runtime copies a DQ's pair behind these operators, and fails where a body reads the result.
-using captured_copy = behind_dq<all_of<
-    op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">,
-    one_of<where<is_captured>, feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
+/// The runtime copies a Q/DQ pair to the other side of these.
+using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
+
+/// A copy in front of one would round a float output of the graph.
+using rounded_output =
+    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<dequantized>>>,
+           before_q<one_of<removed, propagating>>>;
+
+/// A copy behind one fails where a body reads the result.
+using captured_copy = behind_dq<
+    all_of<propagating, one_of<where<is_captured>,
+                               feeds<through<removed>, all_of<removed, where<is_captured>>>>>>;
 
 /// A Sum of one input is the cheapest copy that the runtime does not remove.
 struct Fence {
@@ -20112,6 +20131,7 @@ template <IsModel M> void finish(M& model) {
                   const Value result = match.root().output();
                   edit.set_type(edit.insert_after(result, "Sum"), result.type());
                 }),
+                rule<"fence-output", rounded_output>(Fence{}),
                 rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
 }

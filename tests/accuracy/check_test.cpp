@@ -232,6 +232,17 @@ TEST_CASE("a float16 Transpose in front of a product is calibrated") {
   check_same(model, result.model, 25, true);
 }
 
+TEST_CASE("so is one that moves the batch") {
+  Net n;
+  const Value x = n.input({32, 32, 16}, "x", ElementType::float16);
+  const Value w = n.constant(noise(n.random, {32, 32}, 0.2F).cast(ElementType::float16));
+  const Model model =
+      n.finish({n.op("MatMul", {n.op("Transpose", {x}, {{"perm", Ints{1, 2, 0}}}), w})});
+  // With its optimizations on, ONNX Runtime crashes on this float model, which the check would run.
+  const Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model), {.check = false});
+  CHECK(OnnxRuntime::integer_layers(result.model) == 1);
+}
+
 TEST_CASE("statistics are collected up to a plugin, unless a layer follows it") {
   const auto model = [](const std::string& end) {
     return model_from(

@@ -83,6 +83,15 @@ TEST_CASE("a float output is not rounded for the sake of a layer behind a Transp
         OnnxRuntime::open(model).run(feed).front());
 }
 
+TEST_CASE("a linear Resize behind a Conv's Transpose loads") {
+  guarded(model_from(R"(
+    g (float[N,2,H,4] x) => (float[N,2,A,B] y)
+    <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, float[2,4,1,1] v = {1, 0, -1, 0.5, 0, 1, 0.5, -1}, float[4] s = {1, 1, 2, 2}> {
+    a = Conv(x, w)  t = Transpose<perm = [0, 3, 1, 2]>(a)  r = Resize<mode = "linear">(t, , s)
+    y = Conv(r, v) })"),
+          2);
+}
+
 TEST_CASE("a Transpose that moves nothing is not folded into a Gemm") {
   Net n;
   const Value same = n.op("Transpose", {n.op("Erf", {n.input({4, 32})})}, {{"perm", Ints{0, 1}}});

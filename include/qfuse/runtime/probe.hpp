@@ -44,6 +44,10 @@ inline void drop_unused_imports(Model& model) {
                 [&](const auto& entry) { return !used.contains(entry.first); });
 }
 
+using transposed_cast = pattern::all_of<
+    pattern::op<"Cast", pattern::op<"Transpose">>,
+    pattern::element<ElementType::float16, ElementType::float32, ElementType::float64>>;
+
 /// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
 /// input stays, so the same feeds fit. It is not undone on failure, so give it a copy.
 inline void keep_only(Model& model, const std::vector<ValueId>& values) {
@@ -54,9 +58,10 @@ inline void keep_only(Model& model, const std::vector<ValueId>& values) {
   Transaction edit(model.graph);
   for (const ValueId id : values) {
     Value value = model.graph[id];
-    // ONNX Runtime swaps a Cast with a Transpose before it, and forgets that it was an output.
-    if (value.producer().is("Cast") && value.producer().input(0).producer().is("Transpose")) {
-      const Value copy = edit.add("Identity", {value});
+    // To fuse a Transpose into a MatMul, ONNX Runtime swaps it with a Cast between them. That loses
+    // the Cast's other uses, or crashes. A Sum of one input is a copy that it does not see through.
+    if (match<transposed_cast>(value.producer())) {
+      const Value copy = edit.insert_after(value, "Sum");
       edit.set_type(copy, value.type());
       value = copy;
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/ops/op_classes.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/operands.hpp"
 
@@ -59,10 +60,16 @@ inline bool pad_every_axis(Editor& edit, Node node) {
   return true;
 }
 
+/// Its Transpose and the model's may add up to an order in which linear Resize has no kernel.
+using passed_through = one_of<pointwise_op, op<"QuantizeLinear|DequantizeLinear|Clip">>;
+using transposed_resize =
+    chain<op<"Conv|QLinearConv|com.microsoft::QLinearConv">, through<passed_through>,
+          op<"Transpose">, through<passed_through>, op<"Resize", attribute<"mode", "linear">>>;
+
 using misplaced_by_layout =
     all_of<one_of<op<"Resize", one_of<has_attribute<"axes">, attribute<"mode", "cubic">,
                                       attribute<"antialias", 1>>>,
-                  op<"Pad", input<3, any>>>,
+                  op<"Pad", input<3, any>>, transposed_resize>,
            none_of<input<0, op<"Reshape", op<"Flatten">, any>>>>;
 
 /// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes.
