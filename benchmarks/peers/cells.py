@@ -40,7 +40,16 @@ class Setting:
             paths = [files.model, files.calibration, output]
             return [sys.executable, self.program, *paths, *self.options]
         data: list[str | Path] = ["--calibration-data", files.calibration, "--target", self.target]
-        return [self.program, "quantize", files.model, "-o", output, *data, *self.options]
+        return [
+            self.program,
+            "quantize",
+            files.model,
+            "-o",
+            output,
+            "--no-check",
+            *data,
+            *self.options,
+        ]
 
 
 @dataclass(frozen=True)

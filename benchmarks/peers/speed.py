@@ -82,7 +82,7 @@ class Bench:
     def quantize(self, name: str, method: str, threads: int, samples: Path) -> Command:
         words: Command = [self.programs / "qfuse", "quantize", self.models / f"{name}.onnx", "-q"]
         words += ["-o", f"{method}-{threads}.onnx", "--calibration-data", samples]
-        return [*words, "--calibration-method", method, "--threads", str(threads)]
+        return [*words, "--calibration-method", method, "--threads", str(threads), "--no-check"]
 
 
 def seconds(costs: dict[str, Cost]) -> dict[str, float]:

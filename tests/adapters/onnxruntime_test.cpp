@@ -6,7 +6,7 @@
 
 #include <doctest/doctest.h>
 
-namespace qfuse::testing::onnxruntime_test {
+namespace qfuse::testing::onnxruntime_adapter_test {
 
 using doctest::Contains;
 using Strings = std::vector<std::string>;
@@ -157,5 +157,5 @@ TEST_CASE("a library that cannot be used is refused at once") {
   CHECK_THROWS_WITH_AS(OnnxRuntimeWithOps({path}), Contains("ops.so' (invalid ELF"), RunError);
 }
 
-} // namespace qfuse::testing::onnxruntime_test
+} // namespace qfuse::testing::onnxruntime_adapter_test
 #endif
