@@ -73,6 +73,10 @@ TEST_CASE("a float16 bias stays float where its scale would underflow") {
   const Model model = n.finish({y});
   Target target = with_spec(0, {}, {.integer_bias = true});
   target.prepare = nullptr;
+  if (detail::newest_opset() < 19) {
+    CHECK_THROWS_AS(quantize(model, Ranges{{"x", {-1, 1}}}, target), ModelError);
+    return;
+  }
   const Model small = quantize(model, Ranges{{"x", {-0.01F, 0.01F}}}, target).model;
   CHECK(node_named(small, "Gemm1").input(2).constant() != nullptr);
   const Model large = quantize(model, Ranges{{"x", {-200, 200}}}, target).model;
