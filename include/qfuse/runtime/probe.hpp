@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/onnx.hpp"
+#include "qfuse/pattern/match.hpp"
 #include "qfuse/rewrite/transaction.hpp"
 #include "qfuse/runtime/randomness.hpp"
 #include "qfuse/runtime/runner.hpp"
