@@ -4977,14 +4977,15 @@ private:
     return notes_[detail::Access::id(subject)];
   }
 
-  /// Every decision goes through here.
+  /// Every decision goes through here, before it adds to the plan's lists.
   Notes& change(const detail::Handle& subject) {
     const detail::Id id = detail::Access::id(subject);
-    const Earlier earlier{id, notes_[id]};
-    overwritten_.push_back(earlier);
+    if (may_decline_) {
+      remember(id);
+    }
     return notes_[id];
   }
-  void keep();
+  void remember(detail::Id id);
   void take_back();
 
   [[nodiscard]] Node at(NodeId id) const {
@@ -5000,6 +5001,7 @@ private:
   std::vector<std::uint8_t> ops_;
   std::vector<Notes> notes_;
   std::string_view rule_;
+  bool may_decline_ = false;
   Plan plan_;
 
   struct Earlier {
@@ -5020,12 +5022,15 @@ struct PlannerAccess {
   static const Storage& graph(const Planner& planner) { return *planner.graph_; }
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
-  static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
+  static void run_as(Planner& planner, std::string_view rule, bool may_decline = false) {
+    planner.rule_ = rule;
+    planner.may_decline_ = may_decline;
+  }
 
   /// Keeps or takes back what was decided since the last call.
   static bool conclude(Planner& planner, bool accepted) {
     if (!planner.overwritten_.empty()) {
-      accepted ? planner.keep() : planner.take_back();
+      accepted ? planner.overwritten_.clear() : planner.take_back();
     }
     return accepted;
   }
@@ -5038,28 +5043,35 @@ struct PlannerAccess {
   }
 };
 
-template <IsFact auto F, std::derived_from<Handle> H>
-bool has_fact(H subject, const Planner& plan) {
-  return plan.has(subject, F);
-}
+// Nearly every rule asks these, so they are tests of their own, which inline where where<> calls.
+template <IsFact auto F, bool OfNode> struct HasFact : Test<HasFact<F, OfNode>, OfNode> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    return OfNode ? plan.has(context.node(at), F) : plan.has(context.value(at), F);
+  }
+  static std::string wanted() { return OfNode ? "a marked node" : "a marked value"; }
+};
 
-template <OpClass Class> bool is_of_class(Node node, const Planner& plan) {
-  return plan.info(node).is(Class);
-}
+template <OpClass Class> struct IsOfClass : Test<IsOfClass<Class>, true> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    return plan.info(context.node(at)).is(Class);
+  }
+  static std::string wanted() { return "an operator of that class"; }
+};
 
 } // namespace detail
 
 namespace pattern {
 
 /// In a placement rule, a node of which an earlier rule noted a fact.
-template <IsFact auto F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
+template <IsFact auto F> using marked = any_op<detail::HasFact<F, true>>;
 
 /// The same for a value.
-template <IsFact auto F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
+template <IsFact auto F> using marked_value = detail::HasFact<F, false>;
 
 /// In a placement rule, a node whose operator the target's table puts in a class.
-template <OpClass Class>
-using of_class = any_op<where<detail::is_of_class<Class>, "an operator of that class">>;
+template <OpClass Class> using of_class = any_op<detail::IsOfClass<Class>>;
 
 } // namespace pattern
 } // namespace qfuse
@@ -5457,9 +5469,12 @@ private:
   static bool attempt(const R& rule, Planner& planner, detail::Id node,
                       std::vector<detail::Id>& scratch) {
     using detail::PlannerAccess;
-    PlannerAccess::run_as(planner, R::name);
-    return PlannerAccess::conclude(
-        planner, rule.apply(PlannerAccess::graph(planner), node, planner, scratch));
+    constexpr bool may_decline = !requires(const RuleMatch<typename R::pattern_type>& match) {
+      { rule.action(match, planner) } -> std::same_as<void>;
+    };
+    PlannerAccess::run_as(planner, R::name, may_decline);
+    const bool acted = rule.apply(PlannerAccess::graph(planner), node, planner, scratch);
+    return may_decline ? PlannerAccess::conclude(planner, acted) : acted;
   }
 
   template <Rule... Rules> static std::vector<Slot> erased(const RuleSet<Rules...>& set) {
@@ -5481,7 +5496,7 @@ private:
       for (std::size_t i = 0; i < order.size(); ++i) {
         const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
         // A replacement may match at other operators than the rule whose place it has.
-        std::size_t next = replaced ? 0 : slots.size();
+        std::size_t next = 0;
         const auto replacement_acts_before = [&](std::size_t end) {
           while (next < end) {
             if (slots[next++].try_replacements(planner, order[at])) {
@@ -5491,11 +5506,12 @@ private:
           return false;
         };
         const auto acts = [&](const auto& rule, std::size_t index) {
-          return replacement_acts_before(index) ||
+          return (replaced && replacement_acts_before(index)) ||
                  (!slots[index].name.empty() && attempt(rule, planner, order[at], scratch));
         };
         if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at],
-                                               acts)) {
+                                               acts) &&
+            replaced) {
           replacement_acts_before(slots.size());
         }
       }
@@ -19406,8 +19422,7 @@ struct KeepExact {
 };
 
 /// Outside layers, scalars and vectors are parameters and extents, and not data.
-using reads_vector =
-    all_of<none_of<linear_op>, any_op<some_input<rank<0, 1>>>, none_of<of_class<OpClass::linear>>>;
+using reads_vector = all_of<none_of<of_class<OpClass::linear>>, any_op<some_input<rank<0, 1>>>>;
 
 struct KeepVectorsExact {
   template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
@@ -26180,15 +26195,15 @@ QFUSE_INLINE Spec Planner::spec(Node node, std::size_t port) const {
 
 QFUSE_INLINE void Planner::set_spec(Value value, const Spec& spec) {
   if (value) {
+    change(value).specs = static_cast<std::uint32_t>(plan_.value_specs.size() + 1);
     plan_.value_specs.push_back({value.id(), spec, std::string(rule_)});
-    change(value).specs = static_cast<std::uint32_t>(plan_.value_specs.size());
   }
 }
 
 QFUSE_INLINE void Planner::set_spec(Node node, std::size_t port, const Spec& spec) {
   if (node) {
+    change(node).specs = static_cast<std::uint32_t>(plan_.input_specs.size() + 1);
     plan_.input_specs.push_back({node.id(), port, spec, std::string(rule_)});
-    change(node).specs = static_cast<std::uint32_t>(plan_.input_specs.size());
   }
 }
 
@@ -26227,11 +26242,13 @@ QFUSE_INLINE void Planner::fuse(Node node, Node head) {
   }
 }
 
-QFUSE_INLINE void Planner::keep() {
-  overwritten_.clear();
-  kept_ = {plan_.inputs.size(),     plan_.outputs.size(),    plan_.ties.size(),
-           plan_.fusions.size(),    plan_.exclusions.size(), plan_.value_specs.size(),
-           plan_.input_specs.size()};
+QFUSE_INLINE void Planner::remember(detail::Id id) {
+  if (overwritten_.empty()) {
+    kept_ = {plan_.inputs.size(),     plan_.outputs.size(),    plan_.ties.size(),
+             plan_.fusions.size(),    plan_.exclusions.size(), plan_.value_specs.size(),
+             plan_.input_specs.size()};
+  }
+  overwritten_.push_back({id, notes_[id]});
 }
 
 QFUSE_INLINE void Planner::take_back() {

@@ -1,6 +1,7 @@
 // Spends further passes over the samples on accuracy.
 #pragma once
 
+#include "qfuse/accuracy/api.hpp"
 #include "qfuse/accuracy/equalize.hpp"
 #include "qfuse/accuracy/sensitivity.hpp"
 #include "qfuse/calibrate/outliers.hpp"

@@ -1,6 +1,7 @@
 // A plan for people and for programs: each decision with the rule behind it.
 #pragma once
 
+#include "qfuse/quantize/parameters.hpp"
 #include "qfuse/quantize/placement.hpp"
 #include "qfuse/quantize/plan_check.hpp"
 #include "qfuse/support/text.hpp"

@@ -91,15 +91,15 @@ QFUSE_INLINE Spec Planner::spec(Node node, std::size_t port) const {
 
 QFUSE_INLINE void Planner::set_spec(Value value, const Spec& spec) {
   if (value) {
+    change(value).specs = static_cast<std::uint32_t>(plan_.value_specs.size() + 1);
     plan_.value_specs.push_back({value.id(), spec, std::string(rule_)});
-    change(value).specs = static_cast<std::uint32_t>(plan_.value_specs.size());
   }
 }
 
 QFUSE_INLINE void Planner::set_spec(Node node, std::size_t port, const Spec& spec) {
   if (node) {
+    change(node).specs = static_cast<std::uint32_t>(plan_.input_specs.size() + 1);
     plan_.input_specs.push_back({node.id(), port, spec, std::string(rule_)});
-    change(node).specs = static_cast<std::uint32_t>(plan_.input_specs.size());
   }
 }
 
@@ -138,11 +138,13 @@ QFUSE_INLINE void Planner::fuse(Node node, Node head) {
   }
 }
 
-QFUSE_INLINE void Planner::keep() {
-  overwritten_.clear();
-  kept_ = {plan_.inputs.size(),     plan_.outputs.size(),    plan_.ties.size(),
-           plan_.fusions.size(),    plan_.exclusions.size(), plan_.value_specs.size(),
-           plan_.input_specs.size()};
+QFUSE_INLINE void Planner::remember(detail::Id id) {
+  if (overwritten_.empty()) {
+    kept_ = {plan_.inputs.size(),     plan_.outputs.size(),    plan_.ties.size(),
+             plan_.fusions.size(),    plan_.exclusions.size(), plan_.value_specs.size(),
+             plan_.input_specs.size()};
+  }
+  overwritten_.push_back({id, notes_[id]});
 }
 
 QFUSE_INLINE void Planner::take_back() {

@@ -175,14 +175,15 @@ private:
     return notes_[detail::Access::id(subject)];
   }
 
-  /// Every decision goes through here.
+  /// Every decision goes through here, before it adds to the plan's lists.
   Notes& change(const detail::Handle& subject) {
     const detail::Id id = detail::Access::id(subject);
-    const Earlier earlier{id, notes_[id]};
-    overwritten_.push_back(earlier);
+    if (may_decline_) {
+      remember(id);
+    }
     return notes_[id];
   }
-  void keep();
+  void remember(detail::Id id);
   void take_back();
 
   [[nodiscard]] Node at(NodeId id) const {
@@ -198,6 +199,7 @@ private:
   std::vector<std::uint8_t> ops_;
   std::vector<Notes> notes_;
   std::string_view rule_;
+  bool may_decline_ = false;
   Plan plan_;
 
   struct Earlier {
@@ -218,12 +220,15 @@ struct PlannerAccess {
   static const Storage& graph(const Planner& planner) { return *planner.graph_; }
   static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
   static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
-  static void run_as(Planner& planner, std::string_view rule) { planner.rule_ = rule; }
+  static void run_as(Planner& planner, std::string_view rule, bool may_decline = false) {
+    planner.rule_ = rule;
+    planner.may_decline_ = may_decline;
+  }
 
   /// Keeps or takes back what was decided since the last call.
   static bool conclude(Planner& planner, bool accepted) {
     if (!planner.overwritten_.empty()) {
-      accepted ? planner.keep() : planner.take_back();
+      accepted ? planner.overwritten_.clear() : planner.take_back();
     }
     return accepted;
   }
@@ -236,28 +241,35 @@ struct PlannerAccess {
   }
 };
 
-template <IsFact auto F, std::derived_from<Handle> H>
-bool has_fact(H subject, const Planner& plan) {
-  return plan.has(subject, F);
-}
+// Nearly every rule asks these, so they are tests of their own, which inline where where<> calls.
+template <IsFact auto F, bool OfNode> struct HasFact : Test<HasFact<F, OfNode>, OfNode> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    return OfNode ? plan.has(context.node(at), F) : plan.has(context.value(at), F);
+  }
+  static std::string wanted() { return OfNode ? "a marked node" : "a marked value"; }
+};
 
-template <OpClass Class> bool is_of_class(Node node, const Planner& plan) {
-  return plan.info(node).is(Class);
-}
+template <OpClass Class> struct IsOfClass : Test<IsOfClass<Class>, true> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    return plan.info(context.node(at)).is(Class);
+  }
+  static std::string wanted() { return "an operator of that class"; }
+};
 
 } // namespace detail
 
 namespace pattern {
 
 /// In a placement rule, a node of which an earlier rule noted a fact.
-template <IsFact auto F> using marked = any_op<where<detail::has_fact<F, Node>, "a marked node">>;
+template <IsFact auto F> using marked = any_op<detail::HasFact<F, true>>;
 
 /// The same for a value.
-template <IsFact auto F> using marked_value = where<detail::has_fact<F, Value>, "a marked value">;
+template <IsFact auto F> using marked_value = detail::HasFact<F, false>;
 
 /// In a placement rule, a node whose operator the target's table puts in a class.
-template <OpClass Class>
-using of_class = any_op<where<detail::is_of_class<Class>, "an operator of that class">>;
+template <OpClass Class> using of_class = any_op<detail::IsOfClass<Class>>;
 
 } // namespace pattern
 } // namespace qfuse

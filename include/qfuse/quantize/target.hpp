@@ -130,9 +130,12 @@ private:
   static bool attempt(const R& rule, Planner& planner, detail::Id node,
                       std::vector<detail::Id>& scratch) {
     using detail::PlannerAccess;
-    PlannerAccess::run_as(planner, R::name);
-    return PlannerAccess::conclude(
-        planner, rule.apply(PlannerAccess::graph(planner), node, planner, scratch));
+    constexpr bool may_decline = !requires(const RuleMatch<typename R::pattern_type>& match) {
+      { rule.action(match, planner) } -> std::same_as<void>;
+    };
+    PlannerAccess::run_as(planner, R::name, may_decline);
+    const bool acted = rule.apply(PlannerAccess::graph(planner), node, planner, scratch);
+    return may_decline ? PlannerAccess::conclude(planner, acted) : acted;
   }
 
   template <Rule... Rules> static std::vector<Slot> erased(const RuleSet<Rules...>& set) {
@@ -154,7 +157,7 @@ private:
       for (std::size_t i = 0; i < order.size(); ++i) {
         const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
         // A replacement may match at other operators than the rule whose place it has.
-        std::size_t next = replaced ? 0 : slots.size();
+        std::size_t next = 0;
         const auto replacement_acts_before = [&](std::size_t end) {
           while (next < end) {
             if (slots[next++].try_replacements(planner, order[at])) {
@@ -164,11 +167,12 @@ private:
           return false;
         };
         const auto acts = [&](const auto& rule, std::size_t index) {
-          return replacement_acts_before(index) ||
+          return (replaced && replacement_acts_before(index)) ||
                  (!slots[index].name.empty() && attempt(rule, planner, order[at], scratch));
         };
         if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at],
-                                               acts)) {
+                                               acts) &&
+            replaced) {
           replacement_acts_before(slots.size());
         }
       }

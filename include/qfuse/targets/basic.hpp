@@ -31,8 +31,7 @@ struct KeepExact {
 };
 
 /// Outside layers, scalars and vectors are parameters and extents, and not data.
-using reads_vector =
-    all_of<none_of<linear_op>, any_op<some_input<rank<0, 1>>>, none_of<of_class<OpClass::linear>>>;
+using reads_vector = all_of<none_of<of_class<OpClass::linear>>, any_op<some_input<rank<0, 1>>>>;
 
 struct KeepVectorsExact {
   template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
