@@ -192,7 +192,6 @@ private:
 
 /// Runs a target's rules.
 inline void detail::decide(const Target& target, Planner& planner) {
-  PlannerAccess::conclude(planner, true);
   for (const Target::Pass& pass : target.passes_) {
     pass.run(planner, pass.slots);
   }
