@@ -15519,6 +15519,12 @@ inline bool has_one_result(Node node) {
   return true;
 }
 
+/// Whether the body of an If, Loop or Scan reads the value.
+inline bool is_captured(Value value) {
+  return std::ranges::any_of(value.readers(),
+                             [](Use use) { return use.port >= use.node.input_count(); });
+}
+
 } // namespace qfuse::detail
 // ---- qfuse/simplify/rearrange.hpp
 // Moving the elements of constant tensors. Callers have checked axes, bounds and sizes.
@@ -20037,11 +20043,6 @@ using unfused_product =
            one_of<all_of<where<has_one_reader>, feeds<through<joins_product>, op<"Relu|Clip">>>,
                   transposed_gemm, shared_with_q,
                   feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
-
-inline bool is_captured(Value value) {
-  return std::ranges::any_of(value.readers(),
-                             [](Use use) { return use.port >= use.node.input_count(); });
-}
 
 /// The runtime copies a Q/DQ pair to the other side of these.
 using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
@@ -24776,7 +24777,6 @@ inline Reason round_average(Editor& edit, Node pool, const Qdq& x, const LowerOp
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 namespace qfuse::detail::lowering {
 
@@ -24865,14 +24865,6 @@ inline bool fuses_wrongly(Node node, Node x) {
   return input && result &&
          (node.attribute<Ints>("dilations") != nullptr ||
           !kernel_fault(node, *input, result->in(input->type)).empty());
-}
-
-/// The runtime carries a DQ forward across data movement, and corrupts its graph if a body reads
-/// the result.
-inline bool is_captured(Node node) {
-  const std::vector<Use> uses = node.output().readers();
-  return std::any_of(uses.begin(), uses.end(),
-                     [](Use use) { return use.port >= use.node.input_count(); });
 }
 
 } // namespace qfuse::detail::lowering
@@ -25281,6 +25273,8 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
   using dq = as<"x", op<"DequantizeLinear">>;
   using faulty = such_that<as<"node", op<"Softmax|AveragePool|GlobalAveragePool|DepthToSpace", dq>>,
                            fuses_wrongly, "node", "x">;
+  // The runtime carries a DQ forward across data movement, and corrupts its graph if a body reads
+  // the result.
   using read_by_body = all_of<chain<op<"DequantizeLinear">, through<selection_op>, selection_op>,
                               where<is_captured>>;
   using misread = such_that<as<"node", op<"Conv|MatMul|Gemm", dq, as<"w">, more_inputs>>,

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 namespace qfuse::detail::lowering {
 
@@ -96,14 +95,6 @@ inline bool fuses_wrongly(Node node, Node x) {
   return input && result &&
          (node.attribute<Ints>("dilations") != nullptr ||
           !kernel_fault(node, *input, result->in(input->type)).empty());
-}
-
-/// The runtime carries a DQ forward across data movement, and corrupts its graph if a body reads
-/// the result.
-inline bool is_captured(Node node) {
-  const std::vector<Use> uses = node.output().readers();
-  return std::any_of(uses.begin(), uses.end(),
-                     [](Use use) { return use.port >= use.node.input_count(); });
 }
 
 } // namespace qfuse::detail::lowering

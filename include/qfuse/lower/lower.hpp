@@ -129,6 +129,8 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
   using dq = as<"x", op<"DequantizeLinear">>;
   using faulty = such_that<as<"node", op<"Softmax|AveragePool|GlobalAveragePool|DepthToSpace", dq>>,
                            fuses_wrongly, "node", "x">;
+  // The runtime carries a DQ forward across data movement, and corrupts its graph if a body reads
+  // the result.
   using read_by_body = all_of<chain<op<"DequantizeLinear">, through<selection_op>, selection_op>,
                               where<is_captured>>;
   using misread = such_that<as<"node", op<"Conv|MatMul|Gemm", dq, as<"w">, more_inputs>>,

@@ -164,4 +164,10 @@ inline bool has_one_result(Node node) {
   return true;
 }
 
+/// Whether the body of an If, Loop or Scan reads the value.
+inline bool is_captured(Value value) {
+  return std::ranges::any_of(value.readers(),
+                             [](Use use) { return use.port >= use.node.input_count(); });
+}
+
 } // namespace qfuse::detail

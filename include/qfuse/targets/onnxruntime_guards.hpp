@@ -125,11 +125,6 @@ using unfused_product =
                   transposed_gemm, shared_with_q,
                   feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
 
-inline bool is_captured(Value value) {
-  return std::ranges::any_of(value.readers(),
-                             [](Use use) { return use.port >= use.node.input_count(); });
-}
-
 /// The runtime copies a Q/DQ pair to the other side of these.
 using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
 
