@@ -1,12 +1,11 @@
 """Print what --effort best gains in accuracy, and what it costs in the result's latency."""
 
-import argparse
-import tempfile
 from pathlib import Path
 
 import scores
 from feeds import ModelFiles, read_feeds
 from latency import latencies, qfuse
+from model_table import print_table
 
 EFFORTS = ("fast", "best")
 
@@ -27,19 +26,6 @@ def row(program: Path, files: ModelFiles, folder: Path) -> str:
     return f"| {files.name} | {unquantized:.1f} ms | {' | '.join(cells)} | {ratio:.2f} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("models", type=Path, help="the folder that models.py wrote")
-    parser.add_argument("names", nargs="+")
-    arguments = parser.parse_args()
-    print("| Model | Float | Default | `--effort best` | Best's time over the default's |")
-    print("|---|--:|--:|--:|--:|")
-    for name in arguments.names:
-        with tempfile.TemporaryDirectory() as folder:
-            files = ModelFiles(arguments.models.resolve(), name)
-            print(row(arguments.program, files, Path(folder)), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    columns = ["Float", "Default", "`--effort best`", "Best's time over the default's"]
+    print_table(__doc__, columns, row)

@@ -1,7 +1,5 @@
 """Quantize models for both main targets, and print their SQNR, size and latency."""
 
-import argparse
-import tempfile
 from pathlib import Path
 
 import onnx
@@ -10,6 +8,7 @@ import onnxruntime
 import scores
 from feeds import ModelFiles, read_feeds
 from latency import latencies, qfuse
+from model_table import print_table
 
 
 def float_convs(model: Path) -> int:
@@ -38,19 +37,6 @@ def row(program: Path, files: ModelFiles, folder: Path) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("models", type=Path, help="the folder that models.py wrote")
-    parser.add_argument("names", nargs="+")
-    arguments = parser.parse_args()
-    print("| Model | Float | `onnxruntime` | `tensorrt` | Latency | Float Convs |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name in arguments.names:
-        with tempfile.TemporaryDirectory() as folder:
-            files = ModelFiles(arguments.models, name)
-            print(row(arguments.program, files, Path(folder)), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    columns = ["Float", "`onnxruntime`", "`tensorrt`", "Latency", "Float Convs"]
+    print_table(__doc__, columns, row)
