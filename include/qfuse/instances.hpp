@@ -28,6 +28,7 @@ QFUSE_INSTANCE Target target_named(std::string_view);
 QFUSE_INSTANCE Placement place(Model, const Target&, const PlanOptions&);
 QFUSE_INSTANCE std::string to_table(const Placement&);
 QFUSE_INSTANCE std::string to_json(const Placement&);
+QFUSE_INSTANCE void allow_gaps(Ranges&, const Placement&);
 QFUSE_INSTANCE Model apply_plan(Model, const Plan&, const Target&, const Ranges&);
 QFUSE_INSTANCE Quantized quantize(Model, const Ranges&, const Target&, const PlanOptions&);
 QFUSE_INSTANCE Quantized quantize(Model, const Target&, const PlanOptions&);
@@ -48,10 +49,8 @@ namespace tuning {
 
 QFUSE_INSTANCE Tuned tune_on_samples(const Model&, const AnyRunner&, const AnySource&, AnyBenchmark,
                                      const QuantizeOptions&, const SearchOptions&);
-QFUSE_INSTANCE Tuned tune_on_ranges(const Model&, const Ranges&, AnyBenchmark,
-                                    const QuantizeOptions&, const SearchOptions&);
-QFUSE_INSTANCE Tuned tune_on_statistics(const Model&, const Statistics&, AnyBenchmark,
-                                        const QuantizeOptions&, const SearchOptions&);
+QFUSE_INSTANCE Tuned tune_on_stored(const Model&, StoredRanges, const AnyRunner*, const AnySource&,
+                                    AnyBenchmark, const QuantizeOptions&, const SearchOptions&);
 
 } // namespace tuning
 } // namespace detail

@@ -42,11 +42,12 @@ inline std::optional<Feed> next_feed(const nb::object& feeds) {
 inline command::detail::Samples samples_from(const Shared& source) {
   const auto start = [source](const InputTypes& inputs) {
     const nb::gil_scoped_acquire gil;
-    nb::list names;
-    for (const auto& input : inputs) {
-      names.append(input.first);
+    nb::list described;
+    for (const auto& [name, type] : inputs) {
+      const nb::object rank = type.shape ? nb::cast(type.shape->size()) : nb::none();
+      described.append(nb::make_tuple(name, rank, type.element != ElementType::unknown));
     }
-    return share(source->attr("read")(names));
+    return share(source->attr("read")(described));
   };
   return {[start](const InputTypes& inputs, const FeedSink& take) {
             const Shared feeds = start(inputs);
@@ -91,10 +92,26 @@ inline nb::object to_python(const Tuned& tuned) {
   return entries;
 }
 
+inline nb::object to_python(const RewriteCheck& check) {
+  nb::list left_out;
+  for (const auto& [rule, node, fault] : check.left_out) {
+    left_out.append(
+        std::map<std::string, std::string>{{"rule", rule}, {"node", node}, {"fault", fault}});
+  }
+  nb::dict entries;
+  entries["checked_feeds"] = check.drawn ? 0 : check.feeds;
+  entries["drawn_feeds"] = check.drawn ? check.feeds : 0;
+  entries["left_out"] = left_out;
+  return entries;
+}
+
 inline Caller with_runtime(const nb::object& make) {
-  return {.runtime = [held = share(make)](const command::detail::RuntimeOptions& options) {
-    return make_runtime(held, options);
-  }};
+  return {.runtime =
+              [held = share(make)](const command::detail::RuntimeOptions& options) {
+                return make_runtime(held, options);
+              },
+          .lacks_runtime =
+              nb::module_::import_("importlib.util").attr("find_spec")("onnxruntime").is_none()};
 }
 
 /// What ONNX Runtime's quantizer lets a script choose, and the command has no option for.
@@ -143,6 +160,9 @@ inline Caller caller_for(const nb::object& job) {
     const nb::gil_scoped_acquire gil;
     held->attr("report") =
         std::visit([](const auto& one) { return to_python(one); }, outcome.report);
+    if (outcome.check) {
+      held->attr("report").attr("update")(to_python(*outcome.check));
+    }
     held->attr("made") = nb::cast(std::move(outcome.model));
   };
   return caller;

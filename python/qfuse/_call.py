@@ -97,6 +97,8 @@ class Job:
             except _core.Error as error:
                 error.args = (in_keywords(str(error)),)
                 raise
+        if self.samples is not None and self.samples.cut_short:
+            self.warnings.append(self.samples.cut_short)
         for warning in self.warnings:
             warnings.warn(in_keywords(warning), QfuseWarning, stacklevel=3 if as_modelopt else 4)
 

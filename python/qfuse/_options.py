@@ -20,10 +20,21 @@ class Running(TypedDict, total=False):
     progress: bool | Progress
     custom_ops: Sequence[Path]
     calibration_shapes: Shapes
-    target: Target
+
+
+class Rewriting(Running, total=False):
+    check: bool
+
+
+class Lower(Rewriting, total=False):
+    channels_last: bool
+    standard_only: bool
+    unsigned_weights: bool
+    cpu: Literal["any", "vnni"]
 
 
 class Placing(Running, total=False):
+    target: Target
     quantize_mode: Mode
     node_mode: Mapping[str, Mode | Literal["float"]]
     block_size: int
@@ -32,6 +43,7 @@ class Placing(Running, total=False):
     op_types_to_exclude: Sequence[str]
     op_types_to_quantize: Sequence[str]
     force_op_types: bool
+    always_regex: bool
     cpu: Literal["any", "vnni"]
     float_weights: bool
     high_precision_dtype: Literal["fp32", "fp16", "bf16"]
@@ -51,13 +63,14 @@ class Calibrating(Placing, total=False):
     override_shapes: Shapes
     simplify: bool
     opset: int
+    check: bool
 
 
 class Quantize(Calibrating, total=False):
     effort: Literal["fast", "best"]
     float_budget: float
     logits: Sequence[str]
-    check: bool
+    round_to_nearest: bool
     write_calibration_cache: Path
 
 
@@ -67,6 +80,7 @@ class Explain(Placing, total=False):
 
 
 class Compare(Running, total=False):
+    target: Target
     logits: Sequence[str]
     all_layers: bool
     threads: int

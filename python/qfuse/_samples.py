@@ -1,6 +1,8 @@
 """Whatever holds a user's samples, as a source that gives the same feeds on every pass."""
 
 import io
+import itertools
+import operator
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +10,7 @@ from contextlib import ExitStack
 from os import PathLike
 from typing import Any, Protocol, runtime_checkable
 
-from ._arrays import Native, to_native
-from ._core import DataError
+from ._feeds import Feed, Input, is_array, to_feed
 
 
 @runtime_checkable
@@ -18,31 +19,18 @@ class Reader(Protocol):
 
 
 Samples = str | PathLike[str] | Mapping[str, Any] | Iterable[Any] | Reader
-Feed = dict[str, Native]
+
+# What has no length may never end, so it is read only this far.
+MOST_FEEDS = 10_000
+MOST_BYTES = 4 << 30
 
 
-def to_feed(given: object, inputs: list[str], number: int) -> Feed:
-    """Takes arrays by name or in the order of the inputs. Others, such as labels, are dropped."""
-    if not isinstance(given, Mapping):
-        given = dict(
-            zip(inputs, given if isinstance(given, tuple | list) else [given], strict=False)
-        )
-    names = [name for name in inputs if name in given]
-    if inputs and not names:
-        raise DataError(
-            f"feed {number} has the keys {list(given)}, and the model's inputs are {inputs}; "
-            "name each array after its input"
-        )
-    feed = {}
-    for name in names:
-        try:
-            feed[name] = to_native(given[name])
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise DataError(
-                f"cannot use input '{name}' of feed {number}: {error}; give a NumPy array, or a "
-                "tensor on the CPU of a type that NumPy has"
-            ) from error
-    return feed
+def feeds_of(reader: Reader) -> Iterator[Mapping[str, Any]]:
+    def goes_on(feed: object) -> bool:
+        return feed is not None and not (isinstance(feed, Mapping) and not feed)
+
+    feeds: Iterator[Any] = (reader.get_next() for _ in itertools.count())
+    return itertools.takewhile(goes_on, feeds)
 
 
 class Source:
@@ -56,22 +44,25 @@ class Source:
     ) -> None:
         self.feeds: Iterable[object]
         if isinstance(samples, Reader):
-            self.feeds = iter(samples.get_next, None)
-        elif isinstance(samples, Mapping) or hasattr(samples, "__dlpack__"):
+            self.feeds = feeds_of(samples)
+        elif isinstance(samples, Mapping) or is_array(samples):
             self.feeds = [samples]
         else:
             self.feeds = samples
         self.count = len(self.feeds) if isinstance(self.feeds, list | tuple) else 0
+        self.cut_short = ""
         if not isinstance(self.feeds, list | tuple):
+            self.stated_length = operator.length_hint(samples)
             self.unread = enumerate(self.feeds)
             self.file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 
-    def read(self, inputs: list[str]) -> Iterator[Feed]:
+    def read(self, described: list[tuple[str, int | None, bool]]) -> Iterator[Feed]:
+        inputs = [Input(*each) for each in described]
         if isinstance(self.feeds, list | tuple):
             return (to_feed(feed, inputs, number) for number, feed in enumerate(self.feeds))
         return self.replay(inputs)
 
-    def replay(self, inputs: list[str]) -> Iterator[Feed]:
+    def replay(self, inputs: list[Input]) -> Iterator[Feed]:
         position = 0
         while position < self.file.seek(0, io.SEEK_END) or self.store_next(inputs):
             self.file.seek(position)
@@ -79,7 +70,17 @@ class Source:
             position = self.file.tell()
             yield feed
 
-    def store_next(self, inputs: list[str]) -> bool:
-        if (entry := next(self.unread, None)) is not None:
-            pickle.dump(to_feed(entry[1], inputs, entry[0]), self.file, pickle.HIGHEST_PROTOCOL)
-        return entry is not None
+    def store_next(self, inputs: list[Input]) -> bool:
+        if self.cut_short or (entry := next(self.unread, None)) is None:
+            return False
+        number, feed = entry
+        if number >= self.stated_length and (
+            number >= MOST_FEEDS or self.file.tell() >= MOST_BYTES
+        ):
+            self.cut_short = (
+                f"the samples have no length and had not ended, so only the first {number} feeds "
+                "were used; choose how many with itertools.islice, or give a list"
+            )
+            return False
+        pickle.dump(to_feed(feed, inputs, number), self.file, pickle.HIGHEST_PROTOCOL)
+        return True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from ._call import AnyModel, call
-from ._options import Autotune, Compare, Explain, Quantize
+from ._options import Autotune, Compare, Explain, Lower, Quantize, Rewriting
 from ._results import Findings, Result
 from ._samples import Samples
 
@@ -12,7 +12,7 @@ from ._samples import Samples
 def quantize(
     model: AnyModel, samples: Samples | None = None, **options: Unpack[Quantize]
 ) -> Result:
-    """Quantizes a float model, and checks the result on the first few samples.
+    """Quantizes a float model, and checks the result on the first few samples or on drawn feeds.
 
     `model` is a path, an `onnx.ModelProto` or a `Model`. `samples` is an iterable of feeds, a
     reader with `get_next`, one feed that holds them all, or a path. The modes `dynamic`,
@@ -36,26 +36,23 @@ def compare(
     return call("compare", models, samples, options, Compare.__annotations__).findings()
 
 
-def simplify(model: AnyModel, passes: Sequence[str] | None = None) -> Result:
-    """Folds constants and removes needless operators. `passes=["all"]` does the most."""
-    return call("simplify", [model], None, {"passes": passes, "progress": False}).result()
-
-
-def lower(
+def simplify(
     model: AnyModel,
-    *,
-    channels_last: bool = False,
-    standard_only: bool = False,
-    unsigned_weights: bool = False,
+    passes: Sequence[str] | None = None,
+    samples: Samples | None = None,
+    **options: Unpack[Rewriting],
 ) -> Result:
-    """Turns a Q/DQ model into integer operators."""
-    options = {
-        "channels_last": channels_last,
-        "standard_only": standard_only,
-        "unsigned_weights": unsigned_weights,
-        "progress": False,
-    }
-    return call("lower", [model], None, options).result()
+    """Folds constants and removes needless operators. `passes=["all"]` does the most.
+
+    The result is run beside the source, on the first few samples or on drawn feeds.
+    """
+    known = {**Rewriting.__annotations__, "passes": None}
+    return call("simplify", [model], samples, {"passes": passes, **options}, known).result()
+
+
+def lower(model: AnyModel, samples: Samples | None = None, **options: Unpack[Lower]) -> Result:
+    """Turns a Q/DQ model into integer operators, and checks the result as `simplify` does."""
+    return call("lower", [model], samples, options, Lower.__annotations__).result()
 
 
 def autotune(

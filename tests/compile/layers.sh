@@ -3,7 +3,7 @@
 # entry headers include definitions: layers.sh include/qfuse
 set -euo pipefail
 cd "$1"
-order="support graph pattern rewrite model ops simplify fusions lower quantize targets runtime
+order="support graph pattern rewrite model ops simplify fusions quantize lower targets runtime
        calibrate accuracy autotune adapters command"
 
 grep -rHno '^#include ["<]qfuse/[^">]*' -- */ | awk -F: -v order="${order//$'\n'/}" '

@@ -5,6 +5,7 @@
 #include "random/movement.hpp"
 #include "random/pointwise.hpp"
 #include "random/reductions.hpp"
+#include "random/transformers.hpp"
 
 #include <cstdint>
 
@@ -16,9 +17,10 @@ inline Wire branch(Builder& b, const Wire& x);
 inline Wire block(Builder& b, const Wire& x) {
   Wire last = x;
   for (std::int64_t steps = b.dice.between(0, 3); steps > 0; --steps) {
-    const auto recipe =
-        b.dice.pick<Recipe>({square_layer, square_layer, square_layer, activation, activation,
-                             with_constant, binary, batch_norm, no_op, softmax, reshape, branch});
+    const auto recipe = b.dice.pick<Recipe>(
+        {square_layer, square_layer, square_layer, activation, activation, with_constant, binary,
+         batch_norm, no_op, softmax, reshape, branch, by_rows, by_rows, expanded_number,
+         expanded_number, norm_in_pieces, multi_head_attention});
     last = b.attempt([&] {
               const Wire next = recipe(b, last);
               need(next.shape == x.shape);
@@ -47,7 +49,9 @@ inline Wire condition(Builder& b, const Wire& x) {
 inline Wire branch(Builder& b, const Wire& x) {
   const auto arm = [&] { return b.body({}, [&] { return Wires{block(b, x)}; }); };
   const Wire result = b.fresh("If", x.type, x.shape);
-  b.add({"If", {condition(b, x)}, {{"then_branch", arm()}, {"else_branch", arm()}}}, {result});
+  const Wire test = condition(b, x);
+  const auto [yes, no] = b.siblings(arm);
+  b.add({"If", {test}, {{"then_branch", yes}, {"else_branch", no}}}, {result});
   return result;
 }
 

@@ -9,6 +9,7 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -74,7 +75,19 @@ public:
   [[nodiscard]] bool in_body() const { return scope_ != &graph; }
 
   Wire fresh(const std::string& stem, ElementType type, Shape shape) {
-    return {stem + std::to_string(++names_), type, std::move(shape)};
+    // Constants and inputs may end up in the main graph, so their numbers are never used again.
+    int& count = stem == "c" || stem == "x" ? outer_names_ : names_;
+    return {stem + std::to_string(++count), type, std::move(shape)};
+  }
+
+  /// Two bodies from one recipe, which at times use the same names for different values.
+  template <std::invocable Make> std::array<onnx::GraphProto, 2> siblings(const Make& make) {
+    const int start = names_;
+    onnx::GraphProto first = make();
+    const int end = std::exchange(names_, dice.percent(50) ? start : names_);
+    onnx::GraphProto second = make();
+    names_ = std::max(names_, end);
+    return {std::move(first), std::move(second)};
   }
 
   Wire input(ElementType type, const Shape& shape, std::vector<std::string> names = {},
@@ -250,6 +263,7 @@ private:
   /// Constants that are small enough to decide a shape.
   std::map<std::string, Tensor> lists_;
   int names_ = 0;
+  int outer_names_ = 0;
 };
 
 /// Adds a few nodes that read a float value, and returns their float result.

@@ -1,4 +1,5 @@
 #include "random/generator.hpp"
+#include "random/transformers.hpp"
 
 #include "random/bodies.hpp"
 #include "random/builder.hpp"
@@ -9,6 +10,7 @@
 #include "random/reductions.hpp"
 #include "random/resampling.hpp"
 
+#include <functional>
 #include <set>
 #include <string>
 #include <utility>
@@ -44,14 +46,24 @@ std::vector<Recipe> cluttered_deck() {
   return all;
 }
 
-Wire first_input(Builder& b) {
-  const std::int64_t rank = b.dice.pick({2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 5});
+/// Most of it is what the transformer fusions look for.
+std::vector<Recipe> transformer_deck() {
+  std::vector<Recipe> all = deck();
+  for (const Recipe recipe : {norm_in_pieces, norm_in_pieces, multi_head_attention,
+                              multi_head_attention, feed_forward, branch, by_rows}) {
+    all.insert(all.end(), 60, recipe);
+  }
+  return all;
+}
+
+Wire first_input(Builder& b, bool has_tokens) {
+  const std::int64_t rank = has_tokens ? 3 : b.dice.pick({2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 5});
   Shape shape = b.dice.list(rank, 3, rank == 5 ? 4 : 8);
   shape[0] = b.dice.pick({1, 1, 1, 2, 3});
-  const std::int64_t features = rank == 3 && b.dice.percent(60) ? 2 : 1;
-  shape[features] = channels(b);
+  const std::int64_t features = has_tokens || (rank == 3 && b.dice.percent(60)) ? 2 : 1;
+  shape[features] = has_tokens ? 16 : channels(b);
   std::vector<std::string> names(rank);
-  if (b.dice.percent(45)) {
+  if (b.dice.percent(has_tokens ? 75 : 45)) {
     const bool all = b.dice.percent(50);
     for (std::int64_t axis = 0; axis < (all ? rank : 1); ++axis) {
       names[axis] = axis == features ? "" : "extent" + std::to_string(axis);
@@ -106,12 +118,17 @@ void declare_interface(Builder& b) {
   }
 }
 
-Feed draw_feed(Builder& b, std::int64_t growth) {
+/// Gives the extent for a dynamic axis, from its name and the extent that the samples have.
+using Resize = std::function<std::int64_t(const std::string&, std::int64_t)>;
+
+Feed draw_feed(Builder& b, const Resize& resize = {}) {
   Feed feed;
   for (const Builder::Input& input : b.inputs) {
     Shape shape = input.wire.shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      shape[axis] += input.names[axis].empty() ? 0 : growth;
+      if (resize && !input.names[axis].empty()) {
+        shape[axis] = resize(input.names[axis], shape[axis]);
+      }
     }
     const Tensor numbers = input.limit == 0
                                ? b.dice.noise(shape)
@@ -124,11 +141,14 @@ Feed draw_feed(Builder& b, std::int64_t growth) {
 } // namespace
 
 Specimen generate(unsigned seed, std::int64_t newest_opset, bool cluttered) {
-  const std::vector<Recipe> any = cluttered ? cluttered_deck() : deck();
   Dice dice(seed);
+  const bool is_transformer = !cluttered && dice.percent(33);
+  const std::vector<Recipe> any = cluttered        ? cluttered_deck()
+                                  : is_transformer ? transformer_deck()
+                                                   : deck();
   const std::int64_t opset = dice.between(9, newest_opset);
   Builder b(dice, opset);
-  b.results.push_back(first_input(b));
+  b.results.push_back(first_input(b, is_transformer));
   const std::int64_t stages = b.dice.between(2, 4);
   for (std::int64_t stage = 0; stage <= stages; ++stage) {
     const bool inner = stage > 0 && stage < stages;
@@ -140,7 +160,7 @@ Specimen generate(unsigned seed, std::int64_t newest_opset, bool cluttered) {
       grow(b, any);
     }
     if (stage < stages) {
-      grow(b, {layer});
+      grow(b, {is_transformer ? feed_forward : layer});
       if (b.dice.percent(35)) {
         grow(b, {activation, activation, batch_norm});
       }
@@ -151,10 +171,20 @@ Specimen generate(unsigned seed, std::int64_t newest_opset, bool cluttered) {
   b.graph.set_name("random");
   *specimen.model.mutable_graph() = b.graph;
   for (int count = 0; count < 4; ++count) {
-    specimen.feeds.push_back(draw_feed(b, 0));
+    specimen.feeds.push_back(draw_feed(b));
   }
   if (!b.inputs.front().names.front().empty()) {
-    specimen.resized.push_back(draw_feed(b, 2));
+    const std::vector<Resize> changes = {
+        [](const std::string& /*name*/, std::int64_t extent) { return extent + 2; },
+        [](const std::string& /*name*/, std::int64_t /*extent*/) { return 1; },
+        [](const std::string& name, std::int64_t extent) { return name == "extent0" ? 0 : extent; },
+        [](const std::string& name, std::int64_t extent) { return name == "extent1" ? 0 : extent; },
+        [](const std::string& name, std::int64_t extent) {
+          return name == "memory" ? 0 : extent + 1;
+        }};
+    for (const Resize& change : changes) {
+      specimen.resized.push_back(draw_feed(b, change));
+    }
   }
   return specimen;
 }

@@ -12,7 +12,7 @@ namespace qfuse::testing::random_graphs {
 struct Specimen {
   onnx::ModelProto model;
   std::vector<Feed> feeds;
-  /// One feed with other extents on the dynamic axes, if there are any. The model may reject it.
+  /// Feeds with other extents on the dynamic axes, 0 and 1 among them. The model may reject any.
   std::vector<Feed> resized;
 };
 

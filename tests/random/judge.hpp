@@ -90,6 +90,11 @@ public:
     require_close(run(other, feeds_, mode), to_string(mode), tolerance);
   }
 
+  /// The same shapes and finite numbers, for feeds that the scales were not made for.
+  void require_alike(const onnx::ModelProto& other, Mode mode) const {
+    require_same(other, mode, {-std::numeric_limits<double>::infinity(), 0, 0});
+  }
+
   void require_close(const Outputs& found, const std::string& how,
                      const Tolerance& tolerance) const {
     for (std::size_t index = 0; index < outputs_.size(); ++index) {

@@ -25,7 +25,8 @@ struct Totals {
   std::size_t findings = 0;
   std::size_t layers = 0;
   std::size_t quantized_layers = 0;
-  /// Results in which the check had to leave nodes float.
+  /// Results that went through a check, and those in which it left nodes float or rewrites out.
+  std::size_t checked = 0;
   std::size_t mended = 0;
 };
 

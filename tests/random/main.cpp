@@ -112,7 +112,8 @@ int search(const Options& options) {
   supervise(options, ledger);
   std::cout << totals.graphs << " graphs (" << totals.discarded << " more discarded), "
             << totals.quantized_layers << " of " << totals.layers << " layers quantized, "
-            << totals.mended << " mended by the check, " << totals.findings << " findings\n";
+            << totals.mended << " of " << totals.checked << " results mended by the check, "
+            << totals.findings << " findings\n";
   return totals.findings == 0 ? 0 : 1;
 }
 

@@ -3,6 +3,7 @@
 
 #include "qfuse/adapters/onnxruntime.hpp"
 #include "qfuse/qfuse.hpp"
+#include "qfuse/runtime/as_defined.hpp"
 #include "random/dice.hpp"
 #include "random/generator.hpp"
 #include "random/judge.hpp"
@@ -10,6 +11,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -33,6 +35,9 @@ public:
     if (!std::all_of(original_->outputs().begin(), original_->outputs().end(), is_finite)) {
       throw std::runtime_error("an output is not finite");
     }
+    for (const Feed& feed : specimen_.resized) {
+      admit_resized(feed);
+    }
   }
 
   void run_simplifying() {
@@ -40,15 +45,26 @@ public:
     if (!model_) {
       return;
     }
-    const std::optional<Reference> resized = on_other_extents();
     std::vector<Pass> passes = SimplifyOptions().passes;
     passes.push_back(Pass::pool_to_reduce);
-    step("simplify", [&] { simplify_with(passes, resized); });
-    step("simplify --passes all", [&] { simplify_with(all_passes(), resized); });
-    // In another order, each pass meets what the others would have removed.
+    step("simplify", [&] { simplify_with(passes); });
+    step("simplify --passes all", [&] { simplify_with(all_passes()); });
+    // Alone or in another order, each pass meets what the others would have removed.
     passes = all_passes();
     std::reverse(passes.begin(), passes.end());
-    step("simplify with all passes reversed", [&] { simplify_with(passes, resized); });
+    step("simplify with all passes reversed", [&] { simplify_with(passes); });
+    const Pass one = dice_.pick(passes);
+    step("simplify with pass " + std::to_string(static_cast<int>(one)),
+         [&] { simplify_with({one}); });
+    const bool after_all = dice_.percent(50);
+    step(after_all ? "simplify --passes all,fuse-transformers"
+                   : "simplify --passes fuse-transformers",
+         [&] {
+           require_exact(checked(*model_, [&](Model& model) {
+             simplify(model, {after_all ? all_passes() : std::vector<Pass>()});
+             fuse_transformers(model);
+           }));
+         });
   }
 
   void run_quantizing() {
@@ -60,6 +76,9 @@ public:
     for (const std::string target : {"onnxruntime", "tensorrt", "dla"}) {
       quantize_and_go_on(target);
     }
+    const qfuse::Mode mode =
+        dice_.pick({qfuse::Mode::dynamic, qfuse::Mode::int8_weights, qfuse::Mode::int4});
+    step("quantize --quantize-mode " + to_string(mode), [&] { quantize_without_samples(mode); });
     if (dice_.percent(10)) {
       const std::string target = dice_.pick({"onnxruntime", "tensorrt"});
       step("autotune for " + target, [&] { tune(target); });
@@ -71,6 +90,8 @@ private:
   [[nodiscard]] Tolerance steps() const { return {35, exact_.level, 3}; }
   /// Eight bits cost accuracy, so against float only a ruined output counts.
   static constexpr Tolerance eight_bits{6, 1.0F / 128, 10};
+  /// The same for int4 and fp8.
+  static constexpr Tolerance few_bits{0, 1.0F / 8, 10};
 
   static bool uses_float16(const onnx::GraphProto& graph) {
     const auto half = [](const auto& node) {
@@ -105,29 +126,61 @@ private:
     return *written_;
   }
 
-  /// Nothing if the model has no dynamic axis, or does not work with other extents there.
-  [[nodiscard]] std::optional<Reference> on_other_extents() const {
-    if (specimen_.resized.empty()) {
-      return std::nullopt;
-    }
+  /// Keeps a feed with other extents, unless the model does not work with them.
+  void admit_resized(const Feed& feed) {
     try {
-      Reference reference(specimen_.model, specimen_.resized);
+      Reference reference(specimen_.model, {feed});
       reference.require_same(specimen_.model, Mode::optimized, exact_);
-      return reference;
-    } catch (const std::runtime_error&) {
-      return std::nullopt;
+      resized_.push_back(std::move(reference));
+    } catch (const std::runtime_error&) { // NOLINT(bugprone-empty-catch)
     }
   }
 
-  void simplify_with(const std::vector<Pass>& passes, const std::optional<Reference>& resized) {
-    Model result = *model_;
-    simplify(result, {passes});
+  void require_exact(const Model& result) {
     const onnx::ModelProto proto = written(result);
     original_->require_same(proto, Mode::as_written, exact_);
     original_->require_same(proto, Mode::optimized, exact_);
-    if (resized) {
-      resized->require_same(proto, Mode::optimized, exact_);
+    for (const Reference& reference : resized_) {
+      reference.require_same(proto, Mode::optimized, exact_);
     }
+  }
+
+  void simplify_with(const std::vector<Pass>& passes) {
+    Model result = *model_;
+    simplify(result, {passes});
+    require_exact(result);
+  }
+
+  /// As the command does it, on drawn feeds.
+  Model checked(Model model, const std::function<void(Model&)>& change) {
+    const RewriteCheck check = checked_rewrite(model, change, OnnxRuntime(), {.threads = 1});
+    ++ledger_->totals().checked;
+    if (!check.left_out.empty()) {
+      ++ledger_->totals().mended;
+      ledger_->note("the check left out " + check.left_out.front().rule + ": " +
+                    check.left_out.front().fault);
+    }
+    return model;
+  }
+
+  void count_check(const CheckResult& check) {
+    if (check.feeds + check.drawn_feeds == 0) {
+      throw std::runtime_error("the result was not checked: " + check.obstacle);
+    }
+    ++ledger_->totals().checked;
+    if (!check.at_fault.empty()) {
+      ++ledger_->totals().mended;
+      ledger_->note("the check left " + check.at_fault.front() + " float: " + check.fault);
+    }
+  }
+
+  void quantize_without_samples(qfuse::Mode mode) {
+    const Calibrated result =
+        quantize(*model_, OnnxRuntime(), {.plan = {.mode = mode}, .threads = 1});
+    if (!result.check->loaded || result.check->drawn_feeds != 0) {
+      count_check(*result.check);
+    }
+    judged(result.model, "onnxruntime", mode == qfuse::Mode::int4 ? few_bits : eight_bits);
   }
 
   void explain() {
@@ -141,11 +194,15 @@ private:
   }
 
   /// ONNX Runtime's optimizations are no concern of a model for another runtime.
-  Reference judged(const Model& result, const std::string& target) {
+  Reference judged(const Model& result, const std::string& target,
+                   const Tolerance& tolerance = eight_bits) {
     Reference quantized(written(result), specimen_.feeds);
-    original_->require_close(quantized.outputs(), "against float", eight_bits);
+    original_->require_close(quantized.outputs(), "against float", tolerance);
     if (target == "onnxruntime") {
       quantized.require_same(quantized.model(), Mode::optimized, steps());
+      for (const Reference& reference : resized_) {
+        reference.require_alike(quantized.model(), Mode::optimized);
+      }
     }
     return quantized;
   }
@@ -174,8 +231,11 @@ private:
         options.plan.nodes_to_exclude = {node.name()};
         name += " --nodes-to-exclude " + node.name();
       }
-    } else if (variant >= 19 && target == "onnxruntime") {
-      options.plan.mode = variant % 2 == 0 ? qfuse::Mode::dynamic : qfuse::Mode::int8_weights;
+    } else if (variant == 18 && target == "tensorrt") {
+      options.target->format().high_precision = ElementType::float16;
+      name += " --high-precision-dtype fp16";
+    } else if (variant >= 19 && target != "dla") {
+      options.plan.mode = dice_.pick(options.target->modes());
       name += " --quantize-mode " + to_string(options.plan.mode);
     }
     return options;
@@ -184,6 +244,9 @@ private:
   void quantize_and_go_on(const std::string& target) {
     std::string name = "quantize for " + target;
     const QuantizeOptions options = options_for(target, name);
+    const bool is_coarse =
+        options.plan.mode == qfuse::Mode::int4 || options.plan.mode == qfuse::Mode::fp8;
+    const bool is_narrow = options.target->format().high_precision == ElementType::float16;
     std::optional<Calibrated> result;
     std::optional<Reference> quantized;
     step(name, [&] {
@@ -191,9 +254,10 @@ private:
       ledger_->totals().layers += result->layers;
       require_true_check(*result);
       ledger_->totals().quantized_layers += result->quantized_layers;
-      quantized = judged(result->model, target);
+      quantized = judged(is_narrow ? detail::as_defined(result->model) : result->model, target,
+                         is_coarse ? few_bits : eight_bits);
     });
-    if (!quantized) {
+    if (!quantized || is_narrow || options.plan.mode == qfuse::Mode::fp8) {
       return;
     }
     if (dice_.percent(5)) {
@@ -225,13 +289,7 @@ private:
   /// a product of two activations that are integers anyway, which gives the same numbers.
   void require_true_check(const Calibrated& result) {
     const CheckResult& check = result.check.value();
-    if (check.feeds == 0) {
-      throw std::runtime_error("the result was not checked: " + check.obstacle);
-    }
-    if (!check.at_fault.empty()) {
-      ++ledger_->totals().mended;
-      ledger_->note("the check left " + check.at_fault.front() + " float: " + check.fault);
-    }
+    count_check(check);
     const std::size_t expected = result.quantized_layers - result.stored_layers;
     const std::size_t found = check.integer_layers.value_or(expected);
     const auto products = std::ranges::count_if(result.model.graph.nodes(), [](Node node) {
@@ -256,16 +314,16 @@ private:
   }
 
   void lower_and_judge(Model model, const Reference& quantized, const LowerOptions& options) {
-    lower(model, options);
-    const onnx::ModelProto proto = written(model);
+    const onnx::ModelProto proto =
+        written(checked(std::move(model), [&](Model& copy) { lower(copy, options); }));
     quantized.require_same(proto, Mode::as_written, steps());
     quantized.require_same(proto, Mode::optimized, steps());
   }
 
-  /// Full-range int8 may saturate in ONNX Runtime's kernels, so only a ruined output counts.
+  /// As written, since the runtime's own fusions of what is left may saturate.
   void lower_foreign(Model model, const Reference& quantized) {
     lower(model, {.channels_last = dice_.percent(50)});
-    quantized.require_same(written(model), Mode::as_written, eight_bits);
+    quantized.require_same(written(model), Mode::as_written, steps());
   }
 
   void tune(const std::string& target) {
@@ -285,6 +343,8 @@ private:
   Ledger* ledger_;
   std::optional<Model> model_;
   std::optional<Reference> original_;
+  /// The same on other extents.
+  std::vector<Reference> resized_;
   /// What float rounding may do.
   Tolerance exact_{};
   /// The result of the present step.

@@ -61,8 +61,8 @@ struct QuantizeOptions {
   /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
   std::size_t threads = 0;
   Progress progress{};
-  /// Run the result on the first few feeds, and leave float what the runtime gets wrong. If that
-  /// does not mend it, `RunError` is thrown.
+  /// Run the result on the first few feeds, or on drawn ones, and leave float what the runtime gets
+  /// wrong. If that does not mend it, `RunError` is thrown.
   bool check = true;
   /// The outputs that hold logits along their last axis, and are judged by their distributions too.
   /// Unless set, their names and the graph tell.
@@ -90,7 +90,7 @@ struct Calibrated : Quantized {
   std::vector<std::string> with_outliers{};
   /// With a floor, the figure that was reached.
   std::optional<double> score{};
-  /// Empty if there were no samples, or the check was turned off.
+  /// Empty if there was no runner, or the check was turned off.
   std::optional<CheckResult> check{};
   /// Empty unless the mode is `Mode::automatic`.
   std::vector<LayerChoice> choices{};
@@ -140,7 +140,7 @@ template <IsModel M>
 Placement place_with(M model, const AnyRunner& runner, const AnySource& samples,
                      const QuantizeOptions& options);
 
-/// Ranges, or statistics from which they follow.
+/// Ranges, or statistics from which they follow. Null ranges stand for a mode that needs none.
 using StoredRanges = std::variant<const Ranges*, const Statistics*>;
 
 template <IsModel M>
@@ -174,6 +174,21 @@ template <IsModel M, class Stored, Runner R, SampleSource S>
 Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
   return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
+}
+
+/// The same with no samples. The result is checked on drawn feeds.
+template <IsModel M, class Stored, Runner R>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Calibrated quantize(M model, const Stored& stored, const R& runner,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_stored(std::move(model), &stored, runner, {}, options);
+}
+
+/// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
+template <IsModel M, Runner R>
+Calibrated quantize(M model, const R& runner, const QuantizeOptions& options) {
+  const Ranges* const none = nullptr;
+  return detail::quantize_stored(std::move(model), none, runner, {}, options);
 }
 
 Summary summarize(const Calibrated& result, const Target& target);

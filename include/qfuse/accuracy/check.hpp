@@ -60,12 +60,13 @@ inline Model as_in_file(Model model, Feed& feed) {
   return model;
 }
 
-inline CheckResult::Times time_against_float(const Harness& harness, const Model& original,
-                                             const Baseline& baseline,
+inline CheckResult::Times time_against_float(const Baseline& baseline,
                                              const AnySession& quantized) {
+  const Harness& harness = baseline.harness();
+  const Model& original = baseline.source();
   const Feed& feed = baseline.feeds().front();
-  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); },
-                                             [&] { baseline.session()(feed); }};
+  const AnySession simplified = harness.open(original);
+  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); }, [&] { simplified(feed); }};
   Feed with_weights = feed;
   AnySession unsimplified;
   if (!original.envelope.overridable.empty()) {
@@ -103,8 +104,7 @@ inline CheckResult::Output figure_of(Value output, const Energy& energy) {
 template <IsModel M> class Checker {
 public:
   Checker(const Harness& harness, const M& original, const Target& target, Logits logits = {})
-      : harness_(&harness), original_(&original), target_(&target), logits_(std::move(logits)),
-        optimized_(target.format().run_optimized) {}
+      : harness_(&harness), original_(&original), target_(&target), logits_(std::move(logits)) {}
 
   /// `result` is what `recipe` makes. If nodes are at fault, both are changed.
   CheckResult check(Recipe& recipe, Model& result) {
@@ -115,30 +115,33 @@ public:
       found.obstacle = std::string("the float model does not run here: ") + error.what();
       return found;
     }
-    TrialRun trial = baseline_->run(result, optimized_);
+    const bool feeds_fit = !baseline_->is_drawn() || recipe.ranges.empty();
+    TrialJudge judge(*baseline_, target_->format().run_optimized, feeds_fit);
+    TrialRun trial = judge.run(result);
     // A runner that cannot list its kernels may have none for Q/DQ at all.
-    const bool must_run = optimized_ && harness_->runner().counts_integer_layers() &&
+    const bool must_run = judge.optimized && harness_->runner().counts_integer_layers() &&
                           !has_new_domain(recipe.prepared, result);
     if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
       found.obstacle = trial.fault;
       return found;
     }
+    if (!trial.fault.empty() && judge.optimized) {
+      found.optimizer_fault = optimizer_fault(judge, recipe);
+      judge.optimized = found.optimizer_fault.empty();
+      trial = judge.optimized ? trial : judge.run(result);
+    }
     if (!trial.fault.empty()) {
       found.fault = trial.fault;
-      found.at_fault = mend(recipe);
+      found.at_fault = mend(judge, recipe);
       result = recipe.build<M>(*target_);
-      trial = baseline_->run(result, optimized_);
+      trial = judge.run(result);
       require_sound(trial);
     }
-    found.feeds = baseline_->feeds().size();
-    for (const Value output : original_->graph.outputs()) {
-      const std::size_t index = found.outputs.size();
-      found.outputs.push_back(
-          figure_of(output, energy_over_feeds(baseline_->answers(), trial.answers, index,
-                                              index < logits_.size() && logits_[index])));
-    }
-    if (optimized_) {
-      found.times = time_against_float(*harness_, *original_, *baseline_, trial.session);
+    found.loaded = true;
+    found.obstacle = baseline_->why_no_feeds();
+    note_figures(trial.answers, feeds_fit, found);
+    if (judge.optimized && !baseline_->is_drawn()) {
+      found.times = time_against_float(*baseline_, trial.session);
       trial = {};
       baseline_.reset();
       found.integer_layers = harness_->runner().integer_layers(result);
@@ -147,6 +150,27 @@ public:
   }
 
 private:
+  /// What the runtime's optimizations do to the source, unless preparing the model has mended it.
+  [[nodiscard]] std::string optimizer_fault(const TrialJudge& judge, const Recipe& recipe) const {
+    const std::string fault = judge.run(*original_).fault;
+    return fault.empty() || judge.run(recipe.prepared).fault.empty() ? "" : fault;
+  }
+
+  void note_figures(const Answers& answers, bool feeds_fit, CheckResult& found) const {
+    (baseline_->is_drawn() ? found.drawn_feeds : found.feeds) = answers.size();
+    const std::vector<Value> outputs = original_->graph.outputs();
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index,
+                                              index < logits_.size() && logits_[index]);
+      if (!baseline_->is_drawn()) {
+        found.outputs.push_back(figure_of(outputs[index], energy));
+      } else if (feeds_fit && energy.measured() && energy.db() < 0 &&
+                 is_floating(outputs[index].element_type())) {
+        found.noisy_outputs.push_back(outputs[index].name());
+      }
+    }
+  }
+
   static void require_sound(const TrialRun& trial) {
     if (!trial.fault.empty()) {
       throw RunError("the result fails its check, and leaving nodes float does not mend it: " +
@@ -155,12 +179,12 @@ private:
   }
 
   /// Takes the nodes at fault out of the plan, and returns their names.
-  std::vector<std::string> mend(Recipe& recipe) const {
+  std::vector<std::string> mend(const TrialJudge& judge, Recipe& recipe) const {
     const Graph& graph = recipe.prepared.graph;
     const auto run_without = [&](const std::set<NodeId>& nodes) {
       Recipe fewer = recipe;
       keep_float(graph, fewer.plan, nodes, runtime_fault_rule);
-      return baseline_->run(fewer.build<M>(*target_), optimized_);
+      return judge.run(fewer.build<M>(*target_));
     };
     const std::vector<NodeId> nodes = quantized_nodes(graph, recipe.plan);
     require_sound(run_without({nodes.begin(), nodes.end()}));
@@ -169,7 +193,8 @@ private:
     }
     const std::set<NodeId> faulty =
         find_faulty(nodes, [&](const auto& left) { return run_without(left).fault.empty(); });
-    keep_float(graph, recipe.plan, faulty, runtime_fault_rule);
+    prune_plan(graph, recipe.plan, target_->format(),
+               [&] { keep_float(graph, recipe.plan, faulty, runtime_fault_rule); });
     std::vector<std::string> names;
     for (const NodeId node : nodes) {
       if (faulty.contains(node)) {
@@ -183,7 +208,7 @@ private:
   const M* original_;
   const Target* target_;
   Logits logits_;
-  bool optimized_;
+
   std::optional<Baseline> baseline_;
 };
 

@@ -35,7 +35,8 @@ struct CheckResult {
     double quantized_ms = 0;
   };
 
-  /// How many feeds it ran, from the first on. With none, `obstacle` says why.
+  /// How many feeds of the samples it ran, from the first on. With none, and none drawn, `obstacle`
+  /// says why.
   std::size_t feeds = 0;
   std::string obstacle{};
   std::vector<Output> outputs{};
@@ -48,6 +49,16 @@ struct CheckResult {
   std::vector<std::string> at_fault{};
   /// What it did while they were quantized.
   std::string fault{};
+  /// How many feeds it drew, for want of samples. They show a broken model but not an accuracy, so
+  /// `outputs` stays empty.
+  std::size_t drawn_feeds = 0;
+  /// Whether the runtime took the result, even if no feed could be run.
+  bool loaded = false;
+  /// What the runtime's optimizations do wrong to the float model itself. If that is anything, the
+  /// result was judged as written.
+  std::string optimizer_fault{};
+  /// The outputs that had more noise than signal on the drawn feeds.
+  std::vector<std::string> noisy_outputs{};
 };
 
 } // namespace qfuse

@@ -180,7 +180,7 @@ public:
   Comparator(const Harness& harness, const Model& original,
              const std::optional<std::vector<std::string>>& logits = {})
       : harness_(&harness), logits_(find_logits(original.graph, logits)),
-        original_(harness.open(as_defined(original))) {
+        original_(harness.open_as_reference(original)) {
     for (const Value output : original.graph.outputs()) {
       names_.push_back(output.name());
     }

@@ -169,7 +169,7 @@ inline std::vector<Energy> measure_pairs(const Harness& harness, const Model& or
   if (pairs.found.empty()) {
     return {};
   }
-  const Probe before(harness, as_defined(original), pairs.wanted);
+  const Probe before(harness, as_defined(original), pairs.wanted, false);
   const Probe after(harness, as_defined(quantized), pairs.found, false);
   OrderedSum<Energy> total;
   harness.pass("comparing layers", [&](std::size_t, std::size_t index, const Feed& feed) {

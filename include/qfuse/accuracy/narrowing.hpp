@@ -71,7 +71,7 @@ inline Model as_rounded(Model model, ElementType type) {
   return model;
 }
 
-/// Converts a result. With samples and `options.check`, it checks the converted model.
+/// Converts a result. With a runner and `options.check`, it checks the converted model.
 template <IsModel M>
 Calibrated narrowed(Calibrated result, Ranges peaks, const M& original,
                     const QuantizeOptions& options, const AnyRunner* runner = nullptr,
@@ -82,7 +82,8 @@ Calibrated narrowed(Calibrated result, Ranges peaks, const M& original,
   if (runner != nullptr && options.check) {
     const Harness harness(original, *runner, *samples, options.plan.shapes, options.threads,
                           options.progress);
-    Recipe recipe{as_rounded(result.model, target.format().high_precision), {}};
+    Recipe recipe{
+        as_rounded(result.model, target.format().high_precision), {}, {}, std::move(peaks)};
     result.check =
         Checker<M>(harness, original, target, find_logits(original.graph, options.logits))
             .check(recipe, recipe.prepared);
@@ -138,7 +139,8 @@ Calibrated quantize_narrow(const M& model, StoredRanges stored, const AnyRunner&
   const auto* statistics = std::get_if<const Statistics*>(&stored);
   return narrowed(std::move(result),
                   statistics != nullptr ? peaks_in(**statistics)
-                                        : measure_peaks(model, runner, samples, options),
+                  : samples             ? measure_peaks(model, runner, samples, options)
+                                        : Ranges(),
                   model, options, &runner, &samples);
 }
 

@@ -223,8 +223,12 @@ Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
     return recipe_from(place(std::move(model), target, options.plan), **statistics, target,
                        options);
   }
+  const Ranges* given = std::get<const Ranges*>(stored);
+  if (given == nullptr) {
+    require_modes_without_samples(target, options.plan);
+  }
   Placement placed = place(std::move(model), target, options.plan);
-  const Ranges& ranges = *std::get<const Ranges*>(stored);
+  const Ranges ranges = given != nullptr ? *given : Ranges();
   spare_unfit_ranges(placed.model.graph, placed.plan, target.format(), ranges);
   return {.prepared = std::move(placed.model), .plan = std::move(placed.plan), .ranges = ranges};
 }

@@ -123,7 +123,8 @@ inline void smooth(Recipe& recipe, const Statistics& statistics, const Harness& 
       spared.insert(input.node);
     }
   }
-  keep_float(graph, recipe.plan, spared, outliers_rule);
+  prune_plan(graph, recipe.plan, target.format(),
+             [&] { keep_float(graph, recipe.plan, spared, outliers_rule); });
 }
 
 } // namespace qfuse::detail

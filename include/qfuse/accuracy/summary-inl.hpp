@@ -149,7 +149,7 @@ inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
       {"since the samples never varied or never reached a tensor, so its range is unknown",
        by_rule(unknown_range_rule)},
       {"since a tensor joins parts of very different ranges", by_rule(mixed_ranges_rule)},
-      {"since the runtime gets them wrong",
+      {"since the result fails its check with them",
        result.check ? result.check->at_fault : std::vector<std::string>()}};
   std::erase_if(lists, [](const Summary::FloatNodes& list) { return list.nodes.empty(); });
   return lists;
@@ -179,8 +179,17 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
 inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
   constexpr double least_sound_db = 15;
   const CheckResult& check = *result.check;
-  if (check.feeds == 0) {
+  if (!check.loaded) {
     warnings.push_back("the result was not checked: " + check.obstacle);
+  }
+  if (!check.optimizer_fault.empty()) {
+    warnings.push_back("the result was checked only as written, since in the float model too " +
+                       check.optimizer_fault);
+  }
+  for (const std::string& output : check.noisy_outputs) {
+    warnings.push_back("output " + in_quotes(output) +
+                       " has more noise than signal on drawn feeds; measure it with "
+                       "--calibration-data");
   }
   if (!check.at_fault.empty()) {
     warnings.push_back("the check left " + joined(check.at_fault) + " float, since otherwise " +

@@ -77,6 +77,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   put("float_bytes", std::to_string(summary.float_bytes));
   put("bytes", std::to_string(summary.bytes));
   put("checked_feeds", std::to_string(check.feeds));
+  put("drawn_feeds", std::to_string(check.drawn_feeds));
   put("outputs", json_lines(check.outputs, entry));
   put_time("float_ms", &CheckResult::Times::float_ms);
   put_time("simplified_ms", &CheckResult::Times::simplified_ms);

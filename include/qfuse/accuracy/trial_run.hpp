@@ -1,9 +1,8 @@
-// Opens a Q/DQ model as its users will, and tells whether the runtime does what the model says.
+// Opens a quantized model as its users will, and tells whether the runtime does what it says.
 #pragma once
 
 #include "qfuse/accuracy/fidelity.hpp"
-#include "qfuse/runtime/as_defined.hpp"
-#include "qfuse/runtime/harness.hpp"
+#include "qfuse/runtime/baseline.hpp"
 
 #include <cstddef>
 #include <string>
@@ -11,9 +10,6 @@
 #include <vector>
 
 namespace qfuse::detail {
-
-/// The outputs of a model, feed by feed.
-using Answers = std::vector<std::vector<Tensor>>;
 
 /// One output of `got` against that of `want`, over all feeds.
 inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output,
@@ -54,7 +50,7 @@ inline bool strays(const Answers& reference, const Answers& written, const Answe
 }
 
 struct TrialRun {
-  /// What the runtime got wrong, or nothing.
+  /// What went wrong, or nothing.
   std::string fault;
   bool runs_as_written = false;
   /// As the target runs the model.
@@ -62,45 +58,51 @@ struct TrialRun {
   Answers answers;
 };
 
-/// The first few feeds, and what the float model makes of them.
-class Baseline {
+/// Runs quantized versions of a baseline's source, which must outlive it.
+class TrialJudge {
 public:
-  static constexpr std::size_t most_feeds = 4;
+  /// The target's users let the runner optimize the model.
+  bool optimized;
+  /// NaN or infinity in place of a number is a fault. It is not where the scales were made for
+  /// other inputs than the feeds.
+  bool must_be_finite;
 
-  /// Throws `RunError` if the float model does not run.
-  Baseline(const Harness& harness, const Model& original)
-      : harness_(&harness), original_(&original), session_(harness.open(original)) {
-    harness.samples().read([&](const Feed& feed) {
-      feeds_.push_back(feed);
-      return feeds_.size() < most_feeds;
-    });
-    answers_ = answers_of(session_, feeds_.size());
+  TrialJudge(const Baseline& baseline, bool optimize, bool finite)
+      : optimized(optimize), must_be_finite(finite), baseline_(&baseline) {}
+
+  [[nodiscard]] TrialRun run(const Model& candidate) const {
+    TrialRun trial = run_both_ways(candidate);
+    if (trial.fault.empty() && must_be_finite) {
+      trial.fault = first_output("the result gives NaN or infinity in", [&](std::size_t output) {
+        return is_ruined(trial.answers, output);
+      });
+    }
+    return trial;
   }
 
-  [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
-  [[nodiscard]] const AnySession& session() const { return session_; }
-  [[nodiscard]] const Answers& answers() const { return answers_; }
-
-  /// `optimized` says that the target's users let the runner optimize the model.
-  [[nodiscard]] TrialRun run(const Model& candidate, bool optimized) const {
+private:
+  [[nodiscard]] TrialRun run_both_ways(const Model& candidate) const {
+    const Harness& harness = baseline_->harness();
+    const std::size_t feeds = baseline_->feeds().size();
     TrialRun trial;
     AnySession as_written;
     try {
-      as_written = harness_->open(as_defined(candidate), false);
+      as_written = harness.open(as_defined(candidate), false);
       // The run as written is the slowest, and half of the feeds mostly clear the optimized one.
-      trial.answers = answers_of(as_written, optimized ? (feeds_.size() + 1) / 2 : feeds_.size());
+      trial.answers = baseline_->answers_of(as_written, optimized ? (feeds + 1) / 2 : feeds);
       trial.runs_as_written = true;
     } catch (const RunError& error) {
       trial.fault = error.what();
     }
-    if (!optimized || (!trial.runs_as_written && original_runs_as_written())) {
+    if (!optimized || (!trial.runs_as_written && source_runs_as_written())) {
       return trial;
     }
     try {
-      trial.session = harness_->open(candidate);
-      const Answers half = std::exchange(trial.answers, answers_of(trial.session, feeds_.size()));
+      trial.session = harness.open(candidate);
+      const Answers half =
+          std::exchange(trial.answers, baseline_->answers_of(trial.session, feeds));
       trial.fault = trial.runs_as_written && !changed_output(half, trial.answers).empty()
-                        ? changed_output(answers_of(as_written, feeds_.size()), trial.answers)
+                        ? changed_output(baseline_->answers_of(as_written, feeds), trial.answers)
                         : "";
     } catch (const RunError& error) {
       trial.fault = error.what();
@@ -108,41 +110,48 @@ public:
     return trial;
   }
 
-private:
   /// Some models run only once they are optimized, and no more can be asked of their results.
-  [[nodiscard]] bool original_runs_as_written() const {
+  [[nodiscard]] bool source_runs_as_written() const {
     try {
-      harness_->open(*original_, false)(feeds_.front());
+      static_cast<void>(baseline_->harness().open(baseline_->source(), false));
       return true;
     } catch (const RunError&) {
       return false;
     }
   }
 
-  [[nodiscard]] Answers answers_of(const AnySession& session, std::size_t feeds) const {
-    Answers answers(feeds);
-    harness_->spread("checking", feeds, [&](std::size_t feed) {
-      answers[feed] = checked_outputs(session(feeds_[feed]), original_->graph.outputs().size());
-    });
-    return answers;
+  /// Where the source gives NaN too, the feed is outside its domain and proves nothing.
+  [[nodiscard]] bool is_ruined(const Answers& answers, std::size_t output) const {
+    for (std::size_t feed = 0; feed < answers.size(); ++feed) {
+      const Tensor& want = baseline_->answers()[feed][output];
+      const Tensor& got = answers[feed][output];
+      if (energy_of(want, got).ruined() &&
+          energy_of(got, got).elements < energy_of(want, want).elements && !holds_nan(want)) {
+        return true;
+      }
+    }
+    return false;
   }
 
-  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& optimized) const {
-    const std::vector<Value> outputs = original_->graph.outputs();
-    for (std::size_t output = 0; output < outputs.size(); ++output) {
-      if (strays(answers_, written, optimized, output)) {
-        return "the runtime's optimizations change the numbers of output " +
-               in_quotes(outputs[output].name());
+  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& as_run) const {
+    return first_output(
+        "the runtime's optimizations change the numbers of",
+        [&](std::size_t output) { return strays(baseline_->answers(), written, as_run, output); });
+  }
+
+  /// Names the first output for which a test holds, or gives nothing.
+  template <std::predicate<std::size_t> Fails>
+  [[nodiscard]] std::string first_output(const std::string& fault, const Fails& fails) const {
+    const std::vector<Value> outputs = baseline_->source().graph.outputs();
+    for (std::size_t output = 0; !baseline_->feeds().empty() && output < outputs.size(); ++output) {
+      if (fails(output)) {
+        return fault + " output " + in_quotes(outputs[output].name());
       }
     }
     return {};
   }
 
-  const Harness* harness_;
-  const Model* original_;
-  AnySession session_;
-  std::vector<Feed> feeds_;
-  Answers answers_;
+  const Baseline* baseline_;
 };
 
 } // namespace qfuse::detail

@@ -13,20 +13,6 @@
 
 namespace qfuse {
 
-template <IsModel M>
-Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics,
-                                         AnyBenchmark benchmark, const QuantizeOptions& options,
-                                         const SearchOptions& search) {
-  require_same_model(statistics, model);
-  const Target target = target_of<M>(options);
-  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values,
-                           const ScaleGroups& groups) {
-    return ranges_of(statistics, values, options.method, groups);
-  };
-  return tune(model, target, look_up, peaks_in(statistics), nullptr, std::move(benchmark), options,
-              search);
-}
-
 QFUSE_INLINE std::vector<std::string> load_node_filter(const std::filesystem::path& path) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   constexpr std::string_view blanks = " \t\r\v\f";

@@ -55,6 +55,8 @@ struct Tuned : Quantized {
   std::size_t measurements = 0;
   /// The cache that was given, and what this search adds to it.
   PatternCache cache{};
+  /// Empty if there were no samples, `model` is not quantized, or the check was turned off.
+  std::optional<CheckResult> check{};
 };
 
 namespace detail::tuning {
@@ -64,13 +66,11 @@ Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& 
                       AnyBenchmark benchmark, const QuantizeOptions& options,
                       const SearchOptions& search);
 
+/// With a runner, the samples serve the check.
 template <IsModel M>
-Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
+                     const AnySource& samples, AnyBenchmark benchmark,
                      const QuantizeOptions& options, const SearchOptions& search);
-
-template <IsModel M>
-Tuned tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
-                         const QuantizeOptions& options, const SearchOptions& search);
 
 } // namespace detail::tuning
 
@@ -97,16 +97,28 @@ Tuned autotune(const M& model, const R& runner, const S& samples,
 template <IsModel M, Benchmark B>
 Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_ranges(model, ranges, detail::tuning::erase_benchmark(benchmark),
-                                        options, search);
+  return detail::tuning::tune_on_stored(
+      model, &ranges, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 /// The same from statistics of this model.
 template <IsModel M, std::same_as<Statistics> S, Benchmark B>
 Tuned autotune(const M& model, const S& statistics, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_statistics(
-      model, statistics, detail::tuning::erase_benchmark(benchmark), options, search);
+  return detail::tuning::tune_on_stored(
+      model, &statistics, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <IsModel M, class Stored, Runner R, SampleSource S, Benchmark B>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Tuned autotune(const M& model, const Stored& stored, const R& runner, const S& samples,
+               B&& benchmark, const QuantizeOptions& options = {},
+               const SearchOptions& search = {}) {
+  const detail::AnyRunner erased(runner);
+  return detail::tuning::tune_on_stored(model, &stored, &erased, samples,
+                                        detail::tuning::erase_benchmark(benchmark), options,
+                                        search);
 }
 
 /// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.

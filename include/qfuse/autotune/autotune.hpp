@@ -30,11 +30,7 @@ inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
   return digest.value();
 }
 
-inline void check_tuning(const Target& target, const QuantizeOptions& options,
-                         const Harness* harness) {
-  if (options.min_sqnr && harness == nullptr) {
-    throw OptionError("an accuracy floor needs samples to measure on");
-  }
+inline void check_tuning(const Target& target, const QuantizeOptions& options) {
   if (options.effort != Effort::fast) {
     throw OptionError("autotuning keeps the weights as they are, so it has no effort but 'fast'");
   }
@@ -51,19 +47,16 @@ inline void check_tuning(const Target& target, const QuantizeOptions& options,
   static_cast<void>(is_narrow(target));
 }
 
-/// `harness` is needed only for an accuracy floor, and `peaks` for a high precision of 16 bits. In
-/// that precision every trial is timed, the one without Q/DQ too.
+/// `harness` serves an accuracy floor and the check, and `peaks` for a high precision of 16 bits.
+/// In that precision every trial is timed, the one without Q/DQ too.
 template <IsModel M>
-Tuned tune(const M& source, Target target, const RangeSource& range_source, Ranges peaks,
+Tuned tune(const M& model, Target target, const RangeSource& range_source, Ranges peaks,
            const Harness* harness, AnyBenchmark benchmark, const QuantizeOptions& options,
-           SearchOptions search_options) {
-  check_tuning(target, options, harness);
+           const SearchOptions& search_options) {
+  check_tuning(target, options);
   Narrowing::defer(target);
-  const M model = resumable(source, target, options.plan, search_options.state);
   SearchSpace space(model, target, options.plan);
-  search_options.state =
-      for_sparse_weights(std::move(search_options.state), source.graph, space.graph());
-  Search<M> search(space, search_options, benchmark.name);
+  Search<M> search(space, model.graph, search_options, benchmark.name);
   Ranges ranges;
   if (options.min_sqnr) {
     QuantizeOptions unchecked = options;
@@ -106,13 +99,21 @@ Tuned tune(const M& source, Target target, const RangeSource& range_source, Rang
   SearchResult found = std::move(search).run(contest);
 
   spare_unfit_ranges(space.prepared().graph, found.plan, target.format(), ranges);
+  std::optional<CheckResult> check;
+  if (harness != nullptr && options.check && !found.plan.inputs.empty()) {
+    Calibrated checked =
+        conclude({.prepared = space.prepared(), .plan = found.plan, .ranges = ranges}, target,
+                 options, harness, &model);
+    found.plan = std::move(checked.plan);
+    check = std::move(checked.check);
+  }
   Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,
               found.rules_ms,
               found.measurements,
-              std::move(found.cache)};
-  tuned.model.envelope.as_first_release = false;
+              std::move(found.cache),
+              std::move(check)};
   if (found.plan.inputs.empty() && !space.switches().empty()) {
     tuned.warning = std::string("no layer is quantized: no placement that was tried ") +
                     (options.min_sqnr ? "meets the accuracy floor and " : "") +
@@ -142,11 +143,29 @@ Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& 
 }
 
 template <IsModel M>
-Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
+                     const AnySource& samples, AnyBenchmark benchmark,
                      const QuantizeOptions& options, const SearchOptions& search) {
-  return tune(
-      model, target_of<M>(options), [&ranges](const auto&...) { return ranges; }, {}, nullptr,
-      std::move(benchmark), options, search);
+  if (options.min_sqnr) {
+    throw OptionError("an accuracy floor needs samples to measure on, and no stored ranges");
+  }
+  const auto* statistics = std::get_if<const Statistics*>(&stored);
+  if (statistics != nullptr) {
+    require_same_model(**statistics, model);
+  }
+  const auto read = [&](const Model& /*prepared*/, const std::vector<Value>& values,
+                        const ScaleGroups& groups) {
+    return statistics != nullptr ? ranges_of(**statistics, values, options.method, groups)
+                                 : *std::get<const Ranges*>(stored);
+  };
+  std::optional<Harness> harness;
+  if (runner != nullptr) {
+    harness.emplace(model, *runner, samples, options.plan.shapes, options.threads,
+                    options.progress);
+  }
+  return tune(model, target_of<M>(options), read,
+              statistics != nullptr ? peaks_in(**statistics) : Ranges(),
+              harness ? &*harness : nullptr, std::move(benchmark), options, search);
 }
 
 } // namespace qfuse::detail::tuning

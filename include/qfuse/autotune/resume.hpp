@@ -5,6 +5,7 @@
 #include "qfuse/autotune/signature.hpp"
 #include "qfuse/autotune/space.hpp"
 #include "qfuse/autotune/state.hpp"
+#include "qfuse/calibrate/statistics.hpp"
 #include "qfuse/model/opset.hpp"
 #include "qfuse/model/unparsed.hpp"
 #include "qfuse/quantize/parameters.hpp"
@@ -38,9 +39,10 @@ inline std::string model_fingerprint(const NodeOrder& order) {
   return hex(model.value(), 16);
 }
 
-/// The model's fingerprint, and one of the target and the benchmark.
-inline std::string search_fingerprint(const NodeOrder& order, const Target& target,
-                                      const std::string& benchmark) {
+/// PREPARED-SETUP-SOURCE: digests of the prepared graph, of the target and the benchmark, and of
+/// the model as it was given. Version 0.2 wrote the first two.
+inline std::string search_fingerprint(const NodeOrder& order, const Graph& source,
+                                      const Target& target, const std::string& benchmark) {
   Digest setup;
   setup.add(target.name());
   setup.add(target.format().float_weights ? 1U : 0U);
@@ -55,65 +57,44 @@ inline std::string search_fingerprint(const NodeOrder& order, const Target& targ
   if (format.high_precision != ElementType::float32) {
     setup.add(to_string(format.high_precision) + joined(format.float32_op_types));
   }
-  return model_fingerprint(order) + "-" + hex(setup.value(), 16);
+  return model_fingerprint(order) + "-" + hex(setup.value(), 16) + "-" +
+         hex(fingerprint(source), 16);
 }
 
-/// The model to tune with this state. The first release prepared some models in another way, and
-/// raised some old opsets with more nodes. A state that it wrote gets the model as it was then.
-template <IsModel M>
-M resumable(const M& model, const Target& target, const PlanOptions& options,
-            const TuningState& state) {
-  const auto fits = [&](const M& candidate) {
-    const SearchSpace space(candidate, target, options);
-    return state.fingerprint.starts_with(model_fingerprint(NodeOrder(space.graph())));
-  };
-  if (state.fingerprint.empty() || fits(model)) {
-    return model;
-  }
-  M earlier = model;
-  if (model.graph.opset() < 13) {
-    upgrade::raise(earlier, 13, upgrade::Manner::first_release);
-  }
-  earlier.envelope.as_first_release = true;
-  return fits(earlier) ? earlier : model;
+/// One digest of a fingerprint, or nothing if it has fewer.
+inline std::string_view digest_at(std::string_view fingerprint, std::size_t index) {
+  constexpr std::size_t length = 16;
+  return fingerprint.substr(std::min(index * (length + 1), fingerprint.size()), length);
 }
 
-/// The first release did not take sparse weights for constants, so it searched another graph. Its
-/// state then serves as one of ModelOpt's does, by its patterns.
-inline TuningState for_sparse_weights(TuningState state, const Graph& source,
-                                      const Graph& prepared) {
-  const auto is_sparse = [](Value value) {
-    return value.constant() != nullptr && UnparsedValue::of(*Access::vertex(value).details).sparse;
+/// The state from which a search goes on. Trials hold only for the graph that they were made on.
+/// Where another release has prepared the model differently, or the state is ModelOpt's, the
+/// schemes of its patterns are tried first and measured again.
+inline TuningState resumed(const TuningState& stored, const std::string& fingerprint,
+                           const std::vector<RegionPattern>& patterns) {
+  const auto agrees = [&](std::size_t index) {
+    return digest_at(stored.fingerprint, index) == digest_at(fingerprint, index);
   };
-  const auto reads_sparse = [&](Node node) {
-    return std::ranges::any_of(node.inputs(), is_sparse);
+  const auto occurs = [&patterns](const PatternSchemes& schemes) {
+    return std::ranges::count(patterns, schemes.signature, &RegionPattern::signature) != 0;
   };
-  if (!state.fingerprint.empty() && std::ranges::any_of(source.nodes(), reads_sparse) &&
-      !state.fingerprint.starts_with(model_fingerprint(NodeOrder(prepared)))) {
-    state.fingerprint.clear();
-  }
-  return state;
-}
-
-/// ModelOpt's state has no fingerprint, so there it is enough that one of its patterns occurs.
-inline void refuse_foreign_state(const TuningState& state, const std::string& fingerprint,
-                                 const std::vector<RegionPattern>& patterns) {
-  const auto occurs = [&patterns](const PatternSchemes& stored) {
-    return std::any_of(patterns.begin(), patterns.end(), [&](const RegionPattern& pattern) {
-      return pattern.signature == stored.signature;
-    });
-  };
+  // A state that does not name its source is taken for this model's if they share a pattern.
   const bool same_model =
-      state.fingerprint.empty()
-          ? state.patterns.empty() ||
-                std::any_of(state.patterns.begin(), state.patterns.end(), occurs)
-          : state.fingerprint.starts_with(fingerprint.substr(0, fingerprint.find('-')));
-  if (!same_model || (!state.fingerprint.empty() && state.fingerprint != fingerprint)) {
+      agrees(0) || (digest_at(stored.fingerprint, 2).empty()
+                        ? stored.patterns.empty() || std::ranges::any_of(stored.patterns, occurs)
+                        : agrees(2));
+  if (!same_model || !(stored.fingerprint.empty() || agrees(1))) {
     throw StateMismatch(std::string("the state comes from a search ") +
                         (same_model ? "with another target or benchmark"
                                     : "on another model, or for another target or input shape") +
                         "; start a new state, and reuse this one's pattern cache");
   }
+  if (agrees(0)) {
+    return {stored.fingerprint, stored.trials, stored.inherited};
+  }
+  TuningState state{fingerprint, {}, stored.patterns};
+  std::ranges::copy(stored.inherited, std::back_inserter(state.inherited));
+  return state;
 }
 
 } // namespace qfuse::detail::tuning

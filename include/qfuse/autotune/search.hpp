@@ -40,7 +40,8 @@ struct SearchResult {
 template <IsModel M> class Search {
 public:
   /// The space and the options must outlive it. It refuses options and a state that do not fit.
-  Search(const SearchSpace& space, const SearchOptions& options, const std::string& benchmark_name)
+  Search(const SearchSpace& space, const Graph& source, const SearchOptions& options,
+         const std::string& benchmark_name)
       : space_(&space), options_(&options), tree_(find_regions(space.graph())) {
     if (!(options.performance_threshold >= 1) || !std::isfinite(options.performance_threshold)) {
       throw OptionError("the performance threshold is a factor, and must be at least 1");
@@ -49,11 +50,9 @@ public:
       throw OptionError("the time budget must be a number of seconds, 0 or more");
     }
     const std::vector<RegionPattern> patterns = find_patterns(tree_);
-    state_.fingerprint = search_fingerprint(tree_.order(), space.target(), benchmark_name);
-    refuse_foreign_state(options.state, state_.fingerprint, patterns);
-    state_.trials = options.state.trials;
-    state_.inherited =
-        options.state.fingerprint.empty() ? options.state.patterns : options.state.inherited;
+    state_ = resumed(options.state,
+                     search_fingerprint(tree_.order(), source, space.target(), benchmark_name),
+                     patterns);
     state_.performance_threshold = options.performance_threshold;
     choose(patterns);
     read_caches();

@@ -67,7 +67,7 @@ inline void spare_outliers(const Graph& graph, Plan& plan, const Format& format,
       spared.insert(input.node);
     }
   }
-  keep_float(graph, plan, spared, outliers_rule);
+  prune_plan(graph, plan, format, [&] { keep_float(graph, plan, spared, outliers_rule); });
   for (Plan::Body& body : plan.bodies) {
     spare_outliers(open_body(graph[body.node], body_of(graph[body.node], body.attribute)),
                    body.plan, format, options, method, statistics, ranges);

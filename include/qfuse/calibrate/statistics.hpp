@@ -68,11 +68,14 @@ inline std::uint64_t fingerprint(const Graph& graph) {
       }
       digest.add(attributes);
       sum += digest.value();
-    } else if (const Value value = graph[static_cast<ValueId>(id)];
-               value.constant() != nullptr && value.use_count() > 0 &&
-               !UnparsedValue::of(*Access::vertex(value).details).sparse) {
+      continue;
+    }
+    const Value value = graph[static_cast<ValueId>(id)];
+    if (const Tensor* stored = value.is_graph_input() ? value.default_value() : value.constant();
+        stored != nullptr && value.use_count() > 0 &&
+        !UnparsedValue::of(*Access::vertex(value).details).sparse) {
       digest.add(value.name());
-      add_to_digest(digest, *value.constant());
+      add_to_digest(digest, *stored);
       sum += digest.value();
     }
   }

@@ -72,7 +72,10 @@ inline std::vector<bool> steady_values(const Storage& graph, const SteadyInputs&
   std::vector<bool> from_steady(graph.size());
   std::vector<bool> varies(graph.size());
   for (const Id input : graph.inputs) {
-    (steady.contains(graph.at(input).details->name) ? from_steady : varies)[input] = true;
+    const Value value = Access::value(graph, input);
+    // A setting that no feed changes is as good as a constant.
+    from_steady[input] = steady.contains(value.name()) && value.default_value() == nullptr;
+    varies[input] = !steady.contains(value.name()) && value.default_value() == nullptr;
   }
   if (steady.empty() || std::ranges::none_of(graph.inputs, [&](Id id) { return varies[id]; })) {
     return std::vector<bool>(graph.size());

@@ -7,12 +7,14 @@
 #include "qfuse/command/model_steps.hpp"
 #include "qfuse/command/placement_options.hpp"
 #include "qfuse/command/program.hpp"
+#include "qfuse/command/quantize-inl.hpp"
 
 #include <chrono>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <optional>
@@ -54,10 +56,6 @@ inline std::vector<std::string> split_words(const std::string& text) {
   return words;
 }
 
-inline Path resolved(const Path& path) {
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-}
-
 struct Autotune {
   std::string model;
   std::string output;
@@ -70,6 +68,7 @@ struct Autotune {
   CalibrationOptions calibration;
   ModelSteps steps;
   std::optional<double> min_sqnr;
+  bool no_check = false;
 
   std::string mode = "default";
   std::optional<std::size_t> schemes;
@@ -138,8 +137,7 @@ struct Autotune {
     }
   }
 
-  void check_outputs(const Model& input, const SearchOptions& search,
-                     const Program& program) const {
+  void check_outputs(Model& input, const SearchOptions& search, const Program& program) const {
     if (std::error_code error; !output_folder.empty()) {
       std::filesystem::create_directories(output_folder, error);
       if (error) {
@@ -147,28 +145,14 @@ struct Autotune {
                         error.message());
       }
     }
-    std::vector<Path> written(model_path().empty() ? 0 : 1, model_path());
-    if (!state_path().empty()) {
-      written.insert(written.end(), {state_path(), cache_path()});
+    std::vector<Path> inputs = calibration.inputs(program);
+    inputs.insert(inputs.end(), {pattern_cache, node_filter, trtexec});
+    inputs.insert(inputs.end(), plugins.begin(), plugins.end());
+    if (search.qdq_baseline) {
+      std::ranges::copy(source_files(*search.qdq_baseline), std::back_inserter(inputs));
     }
-    if (!timing_cache.empty()) {
-      written.emplace_back(timing_cache);
-    }
-    std::vector<Path> taken = {pattern_cache, node_filter, trtexec};
-    taken.insert(taken.end(), plugins.begin(), plugins.end());
-    for (const Path& path : written) {
-      check_output(path, input, calibration.inputs(program));
-      if (search.qdq_baseline) {
-        check_output(path, *search.qdq_baseline);
-      }
-      for (const Path& other : taken) {
-        if (!other.empty() && (same_file(path, other) || resolved(path) == resolved(other))) {
-          throw FileError("cannot write " + in_quotes(path.string()) +
-                          ": it is also an input, or another output; choose another path");
-        }
-      }
-      taken.push_back(path);
-    }
+    claim_outputs(input, inputs, model_path(),
+                  {state_path(), state_path().empty() ? Path() : cache_path(), timing_cache});
   }
 
   [[nodiscard]] SearchOptions search_options() const {
@@ -213,16 +197,19 @@ struct Autotune {
                             const SearchOptions& search, Program& program) const {
     const Runtime runtime = placement.runtime(program, calibration.custom_ops);
     const auto tune_by = [&](const Benchmark auto& benchmark) {
-      if (!calibration.cache.empty()) {
-        return autotune(input, steps.read_cache(calibration.cache, input, options), benchmark,
-                        options, search);
-      }
-      if (!calibration.stats.empty()) {
-        return autotune(input, calibration.statistics(input), benchmark, options, search);
-      }
-      return program.with_samples(calibration.data, [&](const SampleSource auto& samples) {
-        return autotune(input, runtime, samples, benchmark, options, search);
-      });
+      const auto with_samples = [&](const auto&... stored) {
+        return program.with_samples(calibration.data, [&](const SampleSource auto& samples) {
+          return autotune(input, stored..., runtime, samples, benchmark, options, search);
+        });
+      };
+      const auto from = [&](const auto& stored) {
+        return calibration.data.empty() || no_check
+                   ? autotune(input, stored, benchmark, options, search)
+                   : with_samples(stored);
+      };
+      return !calibration.cache.empty() ? from(steps.read_cache(calibration.cache, input, options))
+             : !calibration.stats.empty() ? from(calibration.statistics(input))
+                                          : with_samples();
     };
     try {
       if (on_trtexec(*options.target)) {
@@ -249,7 +236,8 @@ struct Autotune {
                                   .min_sqnr = min_sqnr,
                                   .metric = program.caller.metric,
                                   .threads = calibration.threads,
-                                  .progress = console.progress()};
+                                  .progress = console.progress(),
+                                  .check = !no_check};
     check_words(*options.target, program);
     Model input = program.take_model(model);
     SearchOptions search = search_options();
@@ -262,7 +250,8 @@ struct Autotune {
     if (std::filesystem::exists(state_path())) {
       search.state = load_tuning_state(state_path());
     }
-    const Tuned result = tuned(input, options, search, program);
+    Tuned result = tuned(input, options, search, program);
+    steps.finish(result.model);
     console.stop_if_interrupted();
     const std::size_t after = model_path().empty() ? saved_size(result.model)
                                                    : save(result.model, model_path(), steps.saving);
@@ -271,6 +260,10 @@ struct Autotune {
     }
     if (!result.warning.empty()) {
       console.warn(result.warning);
+    }
+    if (result.check && !result.check->at_fault.empty()) {
+      console.warn("the check left " + printable(joined(result.check->at_fault)) +
+                   " float, since otherwise " + result.check->fault);
     }
     if (!on_trtexec(*options.target) && !options.target->format().run_optimized) {
       console.warn("the times are ONNX Runtime's on this processor, and may say little of " +
@@ -284,6 +277,9 @@ struct Autotune {
     console.say(made_for(options.target->name(), model_path()) +
                 std::to_string(result.quantized_layers) + " of " + std::to_string(result.layers) +
                 " layers quantized, " + file_size(saved_size(input)) + " -> " + file_size(after));
+    if (result.check) {
+      show_check(*result.check, console);
+    }
     if (program.keeps()) {
       program.caller.keep({result, result.model});
     }
@@ -341,6 +337,7 @@ inline void add_autotune(CLI::App& app, Program& program) {
   verb.add_option("--qdq-baseline", job->qdq_baseline, "Also try the placement of this Q/DQ model");
   verb.add_option("--node-filter-list", job->node_filter,
                   "A file of globs; only patterns with such a node are tuned");
+  add_no_check_option(verb, job->no_check);
   add_benchmark_options(verb, *job);
   verb.callback([job, &program] { job->run(program); });
 }

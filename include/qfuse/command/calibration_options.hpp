@@ -27,6 +27,10 @@ inline void add_custom_ops_option(CLI::App& verb, std::vector<std::filesystem::p
       "Operator libraries for ONNX Runtime to load");
 }
 
+inline void add_no_check_option(CLI::App& verb, bool& no_check) {
+  verb.add_flag("--no-check", no_check, "Do not run the result before writing it");
+}
+
 struct CalibrationOptions {
   std::string data;
   std::string cache;

@@ -45,6 +45,7 @@ struct Outcome {
   /// A string is JSON.
   std::variant<std::string, RewriteReport, LowerReport, Tuned> report;
   std::optional<Model> model{};
+  std::optional<RewriteCheck> check{};
 };
 
 enum class Line : std::uint8_t { summary, warning, result };
@@ -52,6 +53,8 @@ enum class Line : std::uint8_t { summary, warning, result };
 /// Whatever is not set is as in the command.
 struct Caller {
   std::function<Runtime(const RuntimeOptions&)> runtime{};
+  /// `runtime` would fail, so results are checked only if there are samples.
+  bool lacks_runtime = false;
   /// By the words that stand for them on the command line.
   std::map<std::string, Model> models{};
   /// They take the place of the files that `--calibration-data` names.

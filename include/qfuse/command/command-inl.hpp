@@ -1,4 +1,4 @@
-// The definitions for command.hpp: parsing, signals and exit codes.
+// The definitions for command.hpp: parsing and exit codes.
 #pragma once
 
 #include "qfuse/command/autotune-inl.hpp"
@@ -8,13 +8,11 @@
 #include "qfuse/command/explain-inl.hpp"
 #include "qfuse/command/lower-inl.hpp"
 #include "qfuse/command/quantize-inl.hpp"
+#include "qfuse/command/signals.hpp"
 #include "qfuse/command/simplify-inl.hpp"
 #include "qfuse/command/spellings.hpp"
 
 #include <algorithm>
-#include <csignal>
-#include <cstdint>
-#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <new>
@@ -31,14 +29,24 @@
 namespace qfuse {
 namespace command::detail {
 
-enum Exit : std::uint8_t { success = 0, failure = 1, misuse = 2, interrupt = 130 };
+/// CLI11 takes "[a,b]" for a list and "{}" for an empty one. This mark, which no word of a command
+/// line can hold, hides the last bracket from it.
+inline constexpr char literal_mark = '\0';
 
-/// The first signal lets the work stop at a safe point. A second one ends the process at once.
-inline void on_signal(int /*number*/) {
-  if (interrupted != 0) {
-    std::_Exit(interrupt);
+inline void take_brackets_as_typed(CLI::App& app, std::vector<std::string>& words) {
+  for (std::string& word : words) {
+    if (word.ends_with(']') || word.ends_with('}')) {
+      word += literal_mark;
+    }
   }
-  interrupted = 1;
+  for (CLI::App* verb : app.get_subcommands([](CLI::App* /*verb*/) { return true; })) {
+    for (CLI::Option* option : verb->get_options()) {
+      option->transform([](std::string value) {
+        std::erase(value, literal_mark);
+        return value;
+      });
+    }
+  }
 }
 
 inline void refuse_unknown_words(const CLI::App& app, const std::vector<std::string>& given) {
@@ -67,7 +75,9 @@ inline void dispatch(const std::vector<std::string>& given, Program& program,
     verb->add_flag("-q,--quiet", program.console.quiet, "Print only results, warnings and errors");
   }
   std::vector<std::string> words = translates ? translate(given, program) : given;
+  take_brackets_as_typed(app, words);
   std::reverse(words.begin(), words.end());
+  const Interruptible interruptible(program.console.stopper());
   try {
     app.parse(words);
   } catch (const CLI::Success& request) {
@@ -82,12 +92,7 @@ inline void dispatch(const std::vector<std::string>& given, Program& program,
 }
 
 inline Exit run(const std::vector<std::string>& given, Program program) {
-  static_cast<void>(std::signal(SIGINT, on_signal));
-  static_cast<void>(std::signal(SIGTERM, on_signal));
-#ifdef SIGXFSZ
-  // A file size limit then fails the write, which removes the draft.
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-#endif
+  const SignalWatch watch(program.name);
   const auto fail = [&program](Exit code, const std::string& message) {
     program.console.complain(message);
     return code;
@@ -100,8 +105,8 @@ inline Exit run(const std::vector<std::string>& given, Program program) {
   } catch (const std::bad_alloc&) {
     return fail(failure, "error: out of memory");
   } catch (const std::exception& error) {
-    return interrupted != 0 ? fail(interrupt, "interrupted")
-                            : fail(failure, std::string("error: ") + error.what());
+    return interrupted ? fail(interrupt, "interrupted")
+                       : fail(failure, std::string("error: ") + error.what());
   }
 }
 

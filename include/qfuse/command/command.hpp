@@ -27,7 +27,8 @@ public:
   /// `simplify --passes` runs it, once each time it is named. It replaces any pass of that name.
   Command& add_pass(const std::string& name, std::function<RewriteReport(Model&)> pass);
 
-  /// Does what the words say, and returns the exit code. It takes over SIGINT, SIGTERM and SIGXFSZ.
+  /// Does what the words say, and returns the exit code. It takes over SIGINT, SIGTERM, SIGXFSZ,
+  /// SIGSEGV and SIGFPE.
   int run(int argc, const char* const* argv) const; // NOLINT(modernize-use-nodiscard)
 
 private:

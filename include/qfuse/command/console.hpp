@@ -11,8 +11,8 @@
 #endif
 
 #include <array>
+#include <atomic>
 #include <charconv>
-#include <csignal>
 #include <cstddef>
 #include <filesystem>
 #include <iostream>
@@ -24,7 +24,7 @@
 namespace qfuse::command::detail {
 
 /// Set by SIGINT and SIGTERM.
-inline volatile std::sig_atomic_t interrupted = 0;
+inline std::atomic<bool> interrupted = false;
 
 inline std::string in_quotes(std::string_view name) { return "'" + printable(name) + "'"; }
 
@@ -58,6 +58,21 @@ inline std::string file_size(std::size_t bytes) {
 /// As in "Wrote m.onnx for dla: ". The path is empty if nothing was written.
 inline std::string made_for(const std::string& target, const std::filesystem::path& path) {
   return (path.empty() ? "For " : "Wrote " + printable(path.string()) + " for ") + target + ": ";
+}
+
+/// As in "Checked on 4 drawn feeds: ".
+inline std::string checked_on(std::size_t feeds, bool drawn) {
+  return "Checked on " + std::to_string(feeds) + (drawn ? " drawn" : "") +
+         (feeds == 1 ? " feed: " : " feeds: ");
+}
+
+inline std::string only_loaded(const std::string& obstacle) {
+  return "The result was only loaded, since " + obstacle + "; with --calibration-data it is run";
+}
+
+inline std::string not_run(bool on_request) {
+  return std::string("The result has not been run") +
+         (on_request ? "" : ", since there is no ONNX Runtime here");
 }
 
 class Console {
@@ -112,13 +127,20 @@ public:
                          (total == 0 ? "" : "/" + std::to_string(total));
         showing_progress_ = true;
       }
-      return interrupted == 0;
+      return !interrupted;
+    };
+  }
+
+  /// The same for work that has no steps to show.
+  [[nodiscard]] Progress stopper() const {
+    return caller_->progress ? caller_->progress : [](std::string_view, std::size_t, std::size_t) {
+      return !interrupted;
     };
   }
 
   /// Call before writing a result, so that an interrupted run leaves none.
   void stop_if_interrupted() const {
-    if (interrupted != 0 || (caller_->progress && !caller_->progress("finishing", 0, 0))) {
+    if (interrupted || (caller_->progress && !caller_->progress("finishing", 0, 0))) {
       throw Interrupted("interrupted");
     }
   }

@@ -18,19 +18,20 @@ struct Explain {
   bool json = false;
   bool regions = false;
   PlacementOptions placement;
-  std::string data;
-  std::vector<std::filesystem::path> custom_ops;
+  CalibrationOptions calibration;
   std::optional<std::vector<std::string>> logits;
 
   void run(Program& program) const {
+    const std::string& data = calibration.data;
     if (data.empty() && placement.plan_options().mode == qfuse::Mode::automatic) {
       throw CLI::ValidationError("--quantize-mode auto",
                                  "measures each layer, so it needs --calibration-data");
     }
     const Target target = placement.target(program);
     Model input = program.take_model(model);
+    claim_outputs(input, calibration.inputs(program), {}, {picture});
     const auto place_by = [&](const SampleSource auto& samples) {
-      return place(std::move(input), placement.runtime(program, custom_ops), samples,
+      return place(std::move(input), placement.runtime(program, calibration.custom_ops), samples,
                    {.target = target,
                     .plan = placement.plan_options(),
                     .progress = program.console.progress(),
@@ -41,7 +42,6 @@ struct Explain {
                                  : program.with_samples(data, place_by);
     program.console.stop_if_interrupted();
     if (!picture.empty()) {
-      check_output(picture, placed.model);
       StagedFile(picture, to_dot(placed)).commit();
     }
     program.console.show_result(regions ? regions_table(placed.model)
@@ -61,9 +61,9 @@ inline void add_explain(CLI::App& app, Program& program) {
   verb.add_option("--dot", explain->picture, "Also write a Graphviz picture to this file");
   verb.add_flag("--regions", explain->regions, "Print the autotuner's regions instead")
       ->excludes(json);
-  verb.add_option("--calibration-data", explain->data,
+  verb.add_option("--calibration-data", explain->calibration.data,
                   "Samples, to show what they decide too; --quantize-mode auto needs them");
-  add_custom_ops_option(verb, explain->custom_ops);
+  add_custom_ops_option(verb, explain->calibration.custom_ops);
   add_logits_options(verb, explain->logits);
   explain->placement.add_to(verb, program);
   explain->placement.add_modes_to(verb);

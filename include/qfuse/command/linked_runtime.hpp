@@ -12,6 +12,12 @@
 
 namespace qfuse::command::detail {
 
+#ifdef QFUSE_HAS_ONNXRUNTIME
+inline constexpr bool has_linked_runtime = true;
+#else
+inline constexpr bool has_linked_runtime = false;
+#endif
+
 inline Runtime linked_runtime([[maybe_unused]] const RuntimeOptions& options) {
 #ifdef QFUSE_HAS_ONNXRUNTIME
   const OnnxRuntimeWithOps loaded(options.custom_ops);

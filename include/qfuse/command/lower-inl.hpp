@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qfuse/command/program.hpp"
-#include "qfuse/command/rewrite_summary.hpp"
+#include "qfuse/command/rewriting.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -32,20 +32,16 @@ inline void say_float_nodes(Console& console, const LowerReport& report) {
 }
 
 struct LowerCommand {
-  std::string source;
-  std::string output;
+  Rewriting rewriting;
+  std::string cpu = "any";
   LowerOptions options;
 
-  void run(Program& program) const {
+  void run(Program& program) {
     Console& console = program.console;
-    Model model = program.take_model(source);
-    if (!output.empty() || !program.keeps()) {
-      check_output(output, model);
-    }
-    const std::size_t nodes = model.graph.nodes().size();
-    const LowerReport report = lower(model, options);
-    console.stop_if_interrupted();
-    const std::string written = write_rewritten(model, output, nodes);
+    options.saturates = cpu != "vnni";
+    LowerReport report;
+    Rewriting::Result result = rewriting.run(
+        program, [&](Model& model) { report = lower(model, options); }, options.saturates);
     say_rules(console, report.rewrites);
     say_float_nodes(console, report);
     const auto lowers = [](const auto& rule) { return !rule.first.starts_with("fold-"); };
@@ -55,9 +51,9 @@ struct LowerCommand {
                          "model first"
                        : "nothing was lowered: no Q/DQ group has an integer form");
     }
-    console.say(written);
+    rewriting.conclude(result, console);
     if (program.keeps()) {
-      program.caller.keep({report, std::move(model)});
+      program.caller.keep({report, std::move(result.model), result.check});
     }
   }
 };
@@ -65,16 +61,15 @@ struct LowerCommand {
 inline void add_lower(CLI::App& app, Program& program) {
   const auto command = std::make_shared<LowerCommand>();
   CLI::App* verb = app.add_subcommand("lower", "Turn a Q/DQ model into integer operators");
-  verb->add_option("model", command->source, "The Q/DQ model")->required();
-  verb->add_option("-o,--output", command->output, "Where to write the result")
-      ->required(!program.keeps());
+  command->rewriting.add_to(*verb, program, "The Q/DQ model");
+  add_cpu_option(*verb, command->cpu);
   CLI::Option* channels_last = verb->add_flag("--channels-last", command->options.channels_last,
                                               "Run convolutions and pools in NHWC");
   verb->add_flag("--standard-only", command->options.standard_only,
                  "Emit nothing from com.microsoft")
       ->excludes(channels_last);
   verb->add_flag("--unsigned-weights", command->options.unsigned_weights,
-                 "Store weights as uint8: slower, but never saturates on x86 without VNNI");
+                 "Store all weights as uint8, and not just those that could saturate without VNNI");
   verb->callback([command, &program] { command->run(program); });
 }
 

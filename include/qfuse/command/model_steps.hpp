@@ -42,26 +42,27 @@ public:
     if (simplifies_) {
       simplify(model);
     }
-    raise_opset(model, opset_);
-    if (target.format().high_precision == ElementType::float16 && calibration.data.empty() &&
-        calibration.stats.empty()) {
-      console.warn("without samples the ranges of most tensors are unknown, so float16 may "
-                   "overflow; give --calibration-data too, or --high-precision-dtype fp32");
+    const OpsetLimit limit =
+        opset_ > model.graph.opset() ? opset_limit(model) : OpsetLimit{opset_, ""};
+    if (opset_ > limit.opset && target.format().run_optimized) {
+      throw OptionError("--opset can be at most " + std::to_string(limit.opset) + ": " +
+                        limit.reason);
+    }
+    raise_opset(model, std::min(opset_, limit.opset));
+    if (target.format().high_precision == ElementType::float16 && !calibration.given()) {
+      console.warn("without samples the ranges of the tensors are unknown, so float16 may "
+                   "overflow; give --calibration-data, or --high-precision-dtype fp32");
     }
   }
 
-  /// An empty range leaves a tensor's readers float.
+  /// For another runtime, an opset that ONNX Runtime cannot calibrate at comes only now.
+  void finish(Model& result) const { raise_opset(result, opset_); }
+
   [[nodiscard]] Ranges read_cache(const std::string& path, const Model& model,
                                   const QuantizeOptions& options) const {
     Ranges ranges = load_calibration_cache(path);
     if (allows_gaps_) {
-      const Placement placed = place(model, *options.target, options.plan);
-      for (const Plan::Input& input : placed.plan.inputs) {
-        if (const Value value = placed.model.graph[input.node].input(input.port);
-            value.constant() == nullptr) {
-          ranges.try_emplace(value.name());
-        }
-      }
+      allow_gaps(ranges, place(model, *options.target, options.plan));
     }
     return ranges;
   }

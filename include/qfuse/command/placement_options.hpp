@@ -48,6 +48,13 @@ inline void add_shapes_option(CLI::App& verb, InputShapes& shapes) {
       "Shapes for dynamic inputs, as in x:1x3x224x224,mask:1x128");
 }
 
+inline void add_cpu_option(CLI::App& verb, std::string& cpu) {
+  verb.add_option("--cpu", cpu,
+                  "'vnni' gives int8 weights their whole range, which needs VNNI or Arm")
+      ->check(CLI::IsMember({"any", "vnni"}))
+      ->capture_default_str();
+}
+
 inline qfuse::Mode parse_mode(const std::string& option, const std::string& name) {
   try {
     return mode_named(name);
@@ -84,11 +91,10 @@ public:
     verb.add_option("--op-types-to-quantize", options_.op_types_to_quantize,
                     "The only operator types to quantize")
         ->delimiter(',');
+    verb.add_flag("--always-regex", options_.always_regex,
+                  "Take every entry for nodes as a regular expression, as ModelOpt does");
     add_shapes_option(verb, options_.shapes);
-    verb.add_option("--cpu", cpu_,
-                    "'vnni' gives weights their whole range, which needs VNNI or Arm")
-        ->check(CLI::IsMember({"any", "vnni"}))
-        ->capture_default_str();
+    add_cpu_option(verb, cpu_);
     tensorrt_.add_to(verb);
     verb.add_flag("--float-weights", float_weights_,
                   "Keep weights float behind Q/DQ, and do not store them as int8");

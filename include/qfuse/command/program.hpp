@@ -5,10 +5,12 @@
 #include "qfuse/command/caller.hpp"
 #include "qfuse/command/console.hpp"
 #include "qfuse/command/linked_runtime.hpp"
+#include "qfuse/command/signals.hpp"
 #include "qfuse/qfuse.hpp"
 
 #include <algorithm>
 #include <concepts>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
@@ -18,6 +20,23 @@
 namespace qfuse::command::detail {
 
 using ModelPass = std::function<RewriteReport(Model&)>;
+
+/// Refuses, before long work, an output that cannot be written or would land on an input or on
+/// another output. An empty path stands for none. From here on, `save` refuses all but `result`.
+inline void claim_outputs(Model& model, const std::vector<std::filesystem::path>& inputs,
+                          const std::filesystem::path& result,
+                          const std::vector<std::filesystem::path>& others = {}) {
+  protect(model, inputs);
+  for (const std::filesystem::path& other : others) {
+    if (!other.empty()) {
+      check_output(other, model);
+      protect(model, {other});
+    }
+  }
+  if (!result.empty()) {
+    check_output(result, model);
+  }
+}
 
 struct Program {
   std::string name;
@@ -40,7 +59,19 @@ struct Program {
   }
 
   [[nodiscard]] Runtime runtime(const RuntimeOptions& options) const {
-    return caller.runtime ? caller.runtime(options) : linked_runtime(options);
+    Runtime runtime = caller.runtime ? caller.runtime(options) : linked_runtime(options);
+    runtime.open = [open = runtime.open](const Model& model, const SessionOptions& chosen) {
+      const InRuntime loading;
+      return Runtime::Session{[session = open(model, chosen)](const Feed& feed) {
+        const InRuntime running;
+        return session.run(feed);
+      }};
+    };
+    return runtime;
+  }
+
+  [[nodiscard]] bool can_run() const {
+    return caller.runtime ? !caller.lacks_runtime : has_linked_runtime;
   }
 
   /// Whether a verb may go without `--output`, and has `caller.keep` to give its outcome to.

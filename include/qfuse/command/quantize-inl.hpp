@@ -66,7 +66,19 @@ inline std::string modes_of(const Summary& summary) {
                       : ", and " + std::to_string(tables) + (tables == 1 ? " table" : " tables"));
 }
 
-inline void show(const Summary& summary, const std::filesystem::path& path, Console& console) {
+inline void show_check(const CheckResult& check, Console& console) {
+  if (check.feeds != 0) {
+    console.say(checked_on(check.feeds, false) + findings(check));
+  } else if (check.drawn_feeds != 0) {
+    console.say(checked_on(check.drawn_feeds, true) +
+                "it runs; --calibration-data measures its accuracy");
+  } else if (check.loaded) {
+    console.say(only_loaded(check.obstacle));
+  }
+}
+
+inline void show(const Summary& summary, const std::filesystem::path& path, bool no_check,
+                 Console& console) {
   for (const auto& [reason, nodes] : summary.float_nodes) {
     console.say("Left float " + reason + ": " + printable(joined(nodes)));
   }
@@ -81,12 +93,10 @@ inline void show(const Summary& summary, const std::filesystem::path& path, Cons
   console.say(made_for(summary.target, path) + std::to_string(summary.quantized_layers) + " of " +
               std::to_string(summary.layers) + " layers quantized" + modes_of(summary) + ", " +
               file_size(summary.float_bytes) + " -> " + file_size(summary.bytes));
-  if (summary.check && summary.check->feeds != 0) {
-    console.say("Checked on " + std::to_string(summary.check->feeds) +
-                (summary.check->feeds == 1 ? " feed: " : " feeds: ") + findings(*summary.check));
-  } else if (!summary.check) {
-    console.say(
-        "The result has not been run; with --calibration-data, and without --no-check, it is");
+  if (summary.check) {
+    show_check(*summary.check, console);
+  } else {
+    console.say(not_run(no_check));
   }
   for (const std::string& warning : summary.warnings) {
     console.warn(warning);
@@ -99,6 +109,7 @@ struct Quantize {
   std::string written_cache;
   std::string report;
   bool no_check = false;
+  bool to_nearest = false;
   std::string effort = "fast";
   std::optional<double> min_sqnr;
   std::optional<double> float_budget;
@@ -138,7 +149,7 @@ struct Quantize {
   }
 
   void check_words(const Target& target, Console& console) const {
-    if (!calibration.given()) {
+    if (!calibration.given() || to_nearest) {
       require_no_samples(target);
     }
     const bool stored = !calibration.cache.empty() || !calibration.stats.empty();
@@ -167,46 +178,34 @@ struct Quantize {
     }
   }
 
-  void check_outputs(const Model& input, const std::filesystem::path& path,
-                     const Program& program) const {
-    std::vector<std::filesystem::path> taken;
-    for (const std::filesystem::path written : {path.string(), written_cache, report}) {
-      if (written.empty()) {
-        continue;
-      }
-      check_output(written, input, calibration.inputs(program));
-      if (std::ranges::any_of(taken,
-                              [&](const auto& other) { return same_file(other, written); })) {
-        throw FileError("two of the model, the cache and the report would both go to " +
-                        in_quotes(written.string()));
-      }
-      taken.push_back(written);
-    }
-  }
-
   [[nodiscard]] Calibrated quantized(Model input, const QuantizeOptions& options,
                                      const Program& program) const {
-    if (!calibration.given()) {
-      return {quantize(std::move(input), *options.target, options.plan)};
-    }
+    const auto run_with = [&](const auto&... arguments) {
+      return quantize(std::move(input), arguments..., options);
+    };
+    const auto runtime = [&] { return placement.runtime(program, calibration.custom_ops); };
     const auto with_samples = [&](const auto&... stored) {
       return program.with_samples(calibration.data, [&](const SampleSource auto& samples) {
-        return quantize(std::move(input), stored...,
-                        placement.runtime(program, calibration.custom_ops), samples, options);
+        return run_with(stored..., runtime(), samples);
       });
     };
-    const bool checks = options.check && !calibration.data.empty();
-    if (!calibration.cache.empty()) {
-      Ranges ranges = steps.read_cache(calibration.cache, input, options);
-      return checks ? with_samples(ranges)
-                    : Calibrated{quantize(std::move(input), ranges, *options.target, options.plan),
-                                 std::move(ranges)};
-    }
+    const bool checks_samples = options.check && !calibration.data.empty();
+    const bool draws = options.check && program.can_run();
     if (!calibration.stats.empty()) {
       const Statistics statistics = calibration.statistics(input);
-      return checks ? with_samples(statistics) : quantize(std::move(input), statistics, options);
+      return checks_samples ? with_samples(statistics)
+             : draws        ? run_with(statistics, runtime())
+                            : run_with(statistics);
     }
-    return with_samples();
+    if (calibration.cache.empty() && !calibration.data.empty() && !to_nearest) {
+      return with_samples();
+    }
+    Ranges ranges =
+        calibration.cache.empty() ? Ranges() : steps.read_cache(calibration.cache, input, options);
+    return checks_samples ? with_samples(ranges)
+           : draws        ? run_with(ranges, runtime())
+                   : Calibrated{quantize(std::move(input), ranges, *options.target, options.plan),
+                                std::move(ranges)};
   }
 
   /// The other files are drafted first and put in place last, so that if any is refused, the old
@@ -237,7 +236,7 @@ struct Quantize {
     const bool in_memory = program.caller.models.contains(model);
     Model input = program.take_model(model);
     const std::size_t bytes_in_memory = in_memory ? saved_size(input) : 0;
-    check_outputs(input, path, program);
+    claim_outputs(input, calibration.inputs(program), path, {written_cache, report});
     steps.prepare(input, target, calibration, console);
     const QuantizeOptions options{.target = target,
                                   .plan = placement.plan_options(),
@@ -253,6 +252,7 @@ struct Quantize {
                                   .float_budget =
                                       float_budget.value_or(QuantizeOptions().float_budget)};
     Calibrated result = quantized(std::move(input), options, program);
+    steps.finish(result.model);
     console.stop_if_interrupted();
     Summary summary = summarize(result, *options.target);
     summary.float_bytes += bytes_in_memory;
@@ -262,7 +262,7 @@ struct Quantize {
                                  : "The worst output has " + fixed(*result.score, 1) +
                                        " dB on the calibration samples");
     }
-    show(summary, path, console);
+    show(summary, path, no_check, console);
     if (placement.needs_vnni() && program.target(target.name()).format().saturates) {
       console.say("The weights need VNNI or Arm; other x86 processors compute wrong numbers");
     }
@@ -291,7 +291,9 @@ inline void add_quantize(CLI::App& app, Program& program) {
   verb.add_option("--min-sqnr", job->min_sqnr,
                   "Leave layers float until the worst output has this many dB");
   add_logits_options(verb, job->logits);
-  verb.add_flag("--no-check", job->no_check, "Do not run the result before writing it");
+  verb.add_flag("--round-to-nearest", job->to_nearest,
+                "In a mode that needs no samples, use them only for the check");
+  add_no_check_option(verb, job->no_check);
   verb.add_option("--report", job->report, "Also write the summary and the check as JSON");
   job->placement.add_to(verb, program);
   job->placement.add_modes_to(verb);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qfuse/command/program.hpp"
-#include "qfuse/command/rewrite_summary.hpp"
+#include "qfuse/command/rewriting.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -26,8 +26,7 @@ inline std::string added_pass_names(const Program& program) {
 }
 
 struct SimplifyCommand {
-  std::string source;
-  std::string output;
+  Rewriting rewriting;
   std::vector<std::string> passes;
 
   /// Built-in passes that are named in a row make one step, and take turns until none finds more.
@@ -72,23 +71,18 @@ struct SimplifyCommand {
   }
 
   void run(Program& program) const {
-    Console& console = program.console;
     const std::vector<ModelPass> chosen = steps(program);
-    Model model = program.take_model(source);
-    if (!output.empty() || !program.keeps()) {
-      check_output(output, model);
-    }
-    const std::size_t nodes = model.graph.nodes().size();
     RewriteReport report;
-    for (const ModelPass& step : chosen) {
-      report += step(model);
-    }
-    console.stop_if_interrupted();
-    const std::string written = write_rewritten(model, output, nodes);
-    say_rules(console, report);
-    console.say(written);
+    Rewriting::Result result = rewriting.run(program, [&](Model& model) {
+      report = {};
+      for (const ModelPass& step : chosen) {
+        report += step(model);
+      }
+    });
+    say_rules(program.console, report);
+    rewriting.conclude(result, program.console);
     if (program.keeps()) {
-      program.caller.keep({report, std::move(model)});
+      program.caller.keep({report, std::move(result.model), result.check});
     }
   }
 };
@@ -96,9 +90,7 @@ struct SimplifyCommand {
 inline void add_simplify(CLI::App& app, Program& program) {
   const auto command = std::make_shared<SimplifyCommand>();
   CLI::App* verb = app.add_subcommand("simplify", "Fold constants and remove needless operators");
-  verb->add_option("model", command->source, "The ONNX model")->required();
-  verb->add_option("-o,--output", command->output, "Where to write the result")
-      ->required(!program.keeps());
+  command->rewriting.add_to(*verb, program, "The ONNX model");
   verb->add_option("--passes", command->passes,
                    "Passes, with commas between. The default is fold-constants, fold-batch-norm, "
                    "drop-no-ops, cancel-transposes. 'all' adds inline-functions, fold-tables, "

@@ -149,7 +149,7 @@ private:
 
   /// Those that change what TensorRT runs.
   void take_modelopt_defaults(bool quantizes) {
-    add({"--force-op-types"});
+    add({"--force-op-types", "--always-regex"});
     if (quantizes) {
       add({"--allow-cache-gaps"});
     }
@@ -235,7 +235,7 @@ private:
       }
       take_value("--calibration-method");
       if (method == "rtn_dq") {
-        take_value("--calibration-data");
+        add({"--round-to-nearest"});
       }
     }
   }

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 namespace qfuse::detail::fusions {
@@ -169,10 +170,50 @@ inline Value broadcast(Editor& edit, Value operand, std::size_t rank, std::size_
   return operand;
 }
 
-inline Value add_attention(Editor& edit, const Operands& in, Bias& bias, double scale) {
+inline bool may_be_empty(const Operands& in) {
+  return in.result.extent(0) <= 0 || in.result.extent(-2) <= 0 || in.k.extent(-1) <= 0;
+}
+
+/// Pads each axis that is empty with one row of zeros. MultiHeadAttention divides by the batch and
+/// by the lengths. With no keys, that one of zeros gives the zeros that the pieces do.
+inline Value at_least_one(Editor& edit, Value x, std::size_t rank) {
+  const Value is_empty = edit.add("Equal", {edit.add("Shape", {x}), list(edit, {0})});
+  const Value ends = edit.add("Cast", {is_empty}, {{"to", static_cast<int>(ElementType::int64)}});
+  return edit.add("Pad", {x, edit.add("Concat", {list(edit, Ints(rank, 0)), ends}, {{"axis", 0}})});
+}
+
+/// The real values that a graph is given, and from which a value follows.
+inline std::set<ValueId> real_sources(Value value) {
+  std::set<ValueId> seen;
+  std::set<ValueId> sources;
+  for (std::vector<Value> pending{value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (next.constant() != nullptr || !is_floating(next.element_type()) ||
+        !seen.insert(next.id()).second) {
+      continue;
+    }
+    if (!next.producer()) {
+      sources.insert(next.id());
+    }
+    std::ranges::copy(next.producer().inputs(), std::back_inserter(pending));
+  }
+  return sources;
+}
+
+/// A Where hides NaN in a key, such as an unused slot of a cache, and a mask that is added does
+/// not. NaN in a value gets through either way, so keys from the sources of the values are safe.
+inline bool may_hide_nan(const Operands& in) {
+  return !std::ranges::includes(real_sources(in.v), real_sources(in.k));
+}
+
+/// Returns the fused node, and the value that has the numbers of the pieces.
+inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bias& bias,
+                                            double scale) {
   const bool flat = in.q.rank() == 3;
   // Keys and values that come heads first, from a cache or repeated for groups, can stay so.
-  const bool heads_first = !flat && !in.v.producer().is("Transpose");
+  const bool heads_first =
+      !flat && !in.v.producer().is("Transpose") && in.v.extent(-1) == in.q.extent(-1);
   const auto merged = [&](Value x, Ints perm, std::int64_t size) {
     return with_heads_merged(edit, transposed(edit, x, std::move(perm)), in.heads() * size);
   };
@@ -197,10 +238,23 @@ inline Value add_attention(Editor& edit, const Operands& in, Bias& bias, double 
   if (!bias.is_empty()) {
     inputs.insert(inputs.end(), {Value{}, Value{}, bias.finish()});
   }
+  const bool pads = may_be_empty(in);
+  for (std::size_t port = 0; pads && port < inputs.size(); ++port) {
+    const bool has_heads = port > 2 || (port > 0 && heads_first);
+    inputs[port] = inputs[port] ? at_least_one(edit, inputs[port], has_heads ? 4 : 3) : Value{};
+  }
   const Value fused = edit.add("com.microsoft::MultiHeadAttention", inputs,
                                {{"num_heads", in.heads()}, {"scale", scale}});
-  edit.set_type(fused, in.q.element_type(), {batch, queries, in.heads() * in.v.extent(-1)});
-  return fused;
+  const std::int64_t width = in.heads() * in.v.extent(-1);
+  Value result = fused;
+  if (pads) {
+    edit.set_type(fused, {in.q.element_type(), Shape{dynamic, dynamic, width}});
+    const Value axes = list(edit, {0, 1});
+    const Value ends = edit.add("Gather", {edit.add("Shape", {q}), axes});
+    result = edit.add("Slice", {fused, list(edit, {0, 0}), ends, axes});
+  }
+  edit.set_type(result, in.q.element_type(), {batch, queries, width});
+  return {fused.producer(), result};
 }
 
 template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit) {
@@ -212,7 +266,10 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
   if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0) {
     return edit.decline("its heads, their size or its scale are not fixed and alike");
   }
-  if (edit.graph().opset() < 9) {
+  if (match["filling"_c] && may_hide_nan(in)) {
+    return edit.decline("its keys may hold NaN that only its mask hides");
+  }
+  if (edit.graph().opset() < (may_be_empty(in) ? 11 : 9)) {
     return edit.decline(needs_opset(17));
   }
   Bias bias(edit, scores);
@@ -238,8 +295,7 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
     return edit.decline("its masks or Reshapes may change the shape of the scores");
   }
   const bool may_be_nan = match["guard"_c] && !bias.is_finite();
-  Value result = add_attention(edit, in, bias, scale);
-  const Node fused = result.producer();
+  auto [fused, result] = add_attention(edit, in, bias, scale);
   if (may_be_nan) {
     // A row that is masked whole is NaN, in the result as in the weights.
     const Value zero = edit.add_constant(Tensor::scalar(0.0F).cast(in.q.element_type()));

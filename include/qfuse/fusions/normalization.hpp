@@ -4,33 +4,96 @@
 #include "qfuse/fusions/parts.hpp"
 #include "qfuse/model/model.hpp"
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
 namespace qfuse::detail::fusions {
 
-template <Pattern P>
-using mean = op<"ReduceMean", P, parameter<"axes", -1>, parameter<"keepdims", 1>>;
+template <FixedString Reduction, Pattern P>
+using over_last_axis = op<Reduction, P, parameter<"axes", -1>, parameter<"keepdims", 1>>;
 
-/// v / √(mean(v²) + epsilon), where v matches P and is captured as `Name`.
-template <FixedString Name, Pattern P> struct Normalized {
-  using v = as<Name>;
-  using spread = plus<mean<one_of<op<"Pow", v, splat<2>>, op<"Mul", v, v>>>, as<"epsilon", number>>;
+/// Whether a node divides a sum over the last axis by the number of its terms.
+inline bool divides_by_count(Node node) {
+  const bool sum_is_first = node.input(0).constant() == nullptr;
+  const double given = number_in(node.input(sum_is_first ? 1 : 0));
+  const auto count =
+      static_cast<double>(node.input(sum_is_first ? 0 : 1).producer().input(0).extent(-1));
+  return count > 0 && std::abs((node.is("Div") ? given / count : given * count) - 1) < 1e-6;
+}
+
+template <Pattern P>
+using mean = one_of<over_last_axis<"ReduceMean", P>,
+                    all_of<one_of<op<"Div", over_last_axis<"ReduceSum", P>, number>,
+                                  times<over_last_axis<"ReduceSum", P>, number>>,
+                           any_op<where<divides_by_count, "a mean">>>>;
+
+template <FixedString Name, Pattern P = any>
+using squared = one_of<op<"Pow", as<Name, P>, splat<2>>, op<"Mul", as<Name, P>, as<Name>>>;
+
+/// √(variance + epsilon), and its inverse.
+template <Pattern Variance> struct Deviation {
+  using spread = plus<Variance, as<"epsilon", number>>;
   using root = op<"Sqrt", spread>;
   using inverse =
       one_of<op<"Reciprocal", root>, op<"Div", splat<1>, root>, op<"Pow", spread, splat<-0.5>>>;
-  using type = shaped_like_x<one_of<op<"Div", as<Name, P>, root>, times<as<Name, P>, inverse>>>;
 };
+
+/// v / √(mean(v²) + epsilon), where v matches P and is captured as `Name`.
+template <FixedString Name, Pattern P> struct Normalized : Deviation<mean<squared<Name>>> {
+  using type = shaped_like_x<one_of<op<"Div", as<Name, P>, typename Normalized::root>,
+                                    times<as<Name, P>, typename Normalized::inverse>>>;
+};
+
+inline bool is_mean_of(Value value, Value x) {
+  const auto found = match<mean<as<"x">>>(value.producer());
+  return found && (*found)["x"_c] == x;
+}
+
+inline bool is_centred(Value value, Value x) {
+  const Node sub = value.producer();
+  return sub.is("Sub") && sub.input(0) == x && is_mean_of(sub.input(1), x);
+}
+
+/// mean((x - mean(x))²), or mean(x²) - mean(x)², which may be clamped at zero.
+inline bool is_variance_of(Value value, Value x) {
+  if (const auto found = match<mean<squared<"v">>>(value.producer())) {
+    return is_centred((*found)["v"_c], x);
+  }
+  using difference = op<"Sub", mean<squared<"v">>, squared<"m">>;
+  const auto found = match<
+      one_of<difference, op<"Relu", difference>, op<"Max", either_order<difference, splat<0>>>>>(
+      value.producer());
+  return found && (*found)["v"_c] == x && is_mean_of((*found)["m"_c], x);
+}
+
+/// The parts of k = scale / √(variance(x) + epsilon), where the scale may be missing.
+struct NormFactor {
+  Value scale;
+  Value epsilon;
+
+  static std::optional<NormFactor> of(Value k, Value x) {
+    using inverse = Deviation<as<"variance">>::inverse;
+    const auto found = match<one_of<inverse, times<inverse, as<"scale", constant>>>>(k.producer());
+    if (!found || !is_variance_of((*found)["variance"_c], x)) {
+      return std::nullopt;
+    }
+    return NormFactor{(*found)["scale"_c].value_or(Value{}), (*found)["epsilon"_c]};
+  }
+};
+
+inline Value ones_for(Editor& edit, Value x) {
+  const Tensor ones = Tensor::list(Floats(static_cast<std::size_t>(x.extent(-1)), 1));
+  return edit.add_constant(ones.cast(x.element_type()));
+}
 
 inline bool fuse_norm(Editor& edit, const MatchedNodes& match, Op norm, Value x, Value epsilon) {
   if (const std::int64_t opset = norm == "LayerNormalization" ? 17 : 23;
       edit.graph().opset() < opset) {
     return edit.decline(needs_opset(opset));
   }
-  const Tensor ones = Tensor::list(Floats(static_cast<std::size_t>(x.extent(-1)), 1));
-  edit.fuse(match, norm, {x, edit.add_constant(ones.cast(x.element_type()))},
-            {{"axis", -1}, {"epsilon", number_in(epsilon)}});
+  edit.fuse(match, norm, {x, ones_for(edit, x)}, {{"axis", -1}, {"epsilon", number_in(epsilon)}});
   return true;
 }
 
@@ -44,6 +107,26 @@ inline Value as_vector(Editor& edit, Value constant) {
   return constant.rank() == 1
              ? constant
              : edit.add_constant(constant.constant()->reshaped({constant.extent(-1)}));
+}
+
+/// Keras and Flax fold the scale into the factor k. `scale` and `bias` may be null.
+inline bool fuse_factored_norm(Editor& edit, Node root, Value x, Value k, Value bias) {
+  const std::optional<NormFactor> factor = NormFactor::of(k, x);
+  const auto fits = [x](Value constant) { return !constant || is_per_channel(x, constant); };
+  if (!factor || !fits(factor->scale) || !fits(bias) || !have_same_shape(x, root.output())) {
+    return false;
+  }
+  if (edit.graph().opset() < 17) {
+    return edit.decline(needs_opset(17));
+  }
+  std::vector<Value> inputs = {x,
+                               factor->scale ? as_vector(edit, factor->scale) : ones_for(edit, x)};
+  if (bias) {
+    inputs.push_back(as_vector(edit, bias));
+  }
+  edit.replace(root, edit.add("LayerNormalization", inputs,
+                              {{"axis", -1}, {"epsilon", number_in(factor->epsilon)}}));
+  return true;
 }
 
 inline bool has_one_output(Node node) { return node.output_count() == 1; }
@@ -87,6 +170,9 @@ template <IsModel M> auto normalization_rules() {
   using x = as<"x", all_of<real, fixed_width>>;
   using channels = as<"channels", constant>;
   using centred = op<"Sub", x, mean<as<"x">>>;
+  using shift = one_of<op<"Sub", as<"bias", constant>, times<as<"mean">, as<"k">>>,
+                       times<op<"Neg", as<"mean">>, as<"k">>,
+                       plus<times<op<"Neg", as<"mean">>, as<"k">>, as<"bias", constant>>>;
   using unscaled = norm<"LayerNormalization|RMSNormalization", x, splat<1>>;
   using unshifted = norm<"LayerNormalization", x, any>;
   using summed = as<"add", op<"Add", all_of<x, rank<2, 3>>, as<"skip">>>;
@@ -98,6 +184,19 @@ template <IsModel M> auto normalization_rules() {
                                                                       Editor& edit) {
             return fuse_norm(edit, match, "LayerNormalization", match["x"_c], match["epsilon"_c]);
           }),
+          // (x - mean(x)) k, as Flax writes it
+          rule<"flax-layer-norm", times<op<"Sub", x, as<"mean">>, as<"k">>>(
+              [](const auto& match, Editor& edit) {
+                return is_mean_of(match["mean"_c], match["x"_c]) &&
+                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c], {});
+              }),
+          // x k + (bias - mean(x) k), as Keras writes it
+          rule<"keras-layer-norm", plus<times<x, as<"k">>, shift>>(
+              [](const auto& match, Editor& edit) {
+                return is_mean_of(match["mean"_c], match["x"_c]) &&
+                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c],
+                                          match["bias"_c].value_or(Value{}));
+              }),
           // x / √(mean(x²) + epsilon)
           rule<"rms-norm",
                Normalized<"x", all_of<real, fixed_width,

@@ -8,6 +8,8 @@
 #include "qfuse/fusions/reshapes.hpp"
 #include "qfuse/fusions/rotary.hpp"
 #include "qfuse/model/opset.hpp"
+#include "qfuse/ops/kernel_gaps.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/simplify/simplify.hpp"
 #include "qfuse/simplify/symbolic_shapes.hpp"
 
@@ -39,22 +41,6 @@ template <IsModel M> RewriteReport tidy(M& model) {
   return report;
 }
 
-inline bool has_uneven_padding(Node pool) {
-  const Ints pads = pool.attribute_or("pads", Ints{0});
-  return pool.attribute_or("ceil_mode", 0) != 0 ||
-         pool.attribute_or("auto_pad", "").starts_with("SAME") ||
-         (!pads.empty() && !all_equal(pads, pads.front()));
-}
-
-/// From opset 19, ONNX Runtime miscounts the padding of some average pools.
-template <IsModel M> std::int64_t newest_safe_opset(const M& model) {
-  using pool = op<"AveragePool", attribute<"count_include_pad", 1>, where<has_uneven_padding>>;
-  bool any = false;
-  each_nested_node(model.graph, [&](Node node) { any = any || match<pool>(node); });
-  return any && model.graph.opset() < 19 ? std::min<std::int64_t>(18, newest_opset())
-                                         : newest_opset();
-}
-
 /// The latest opset up to `newest` that a rule declined for lack of, or else 0.
 inline std::int64_t wanted_opset(const RewriteReport& report, std::int64_t newest) {
   for (const std::int64_t opset : {23, 17}) {
@@ -70,7 +56,9 @@ inline std::int64_t wanted_opset(const RewriteReport& report, std::int64_t newes
 /// Runs rules, at a later opset if they ask for one, and tidies up after them.
 template <IsModel M, Rule... Rules> RewriteReport stage(M& model, const RuleSet<Rules...>& set) {
   RewriteReport report = run(model, set);
-  if (const std::int64_t opset = wanted_opset(report, newest_safe_opset(model)); opset != 0) {
+  const std::int64_t opset =
+      wanted_opset(report, std::min(opset_limit(model).opset, newest_opset()));
+  if (opset != 0 && may_fire("raise-opset", "opset " + std::to_string(opset))) {
     raise_opset(model, opset);
     report.refused.clear();
     report += tidy(model);

@@ -117,6 +117,9 @@ public:
   /// The contents, or null unless the value is a constant.
   [[nodiscard]] const Tensor* constant() const { return details().constant.get(); }
 
+  /// What a graph input holds if a feed leaves it out, or null. No rule may rely on it.
+  [[nodiscard]] const Tensor* default_value() const { return details().default_value.get(); }
+
   [[nodiscard]] Node producer() const;
   [[nodiscard]] bool is_graph_input() const { return vertex().role == detail::Role::input; }
   [[nodiscard]] bool is_graph_output() const { return vertex().exported != 0; }

@@ -5,6 +5,7 @@
 #include "qfuse/support/limits.hpp"
 #include "qfuse/support/text.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -88,6 +89,19 @@ constexpr std::size_t bit_width(ElementType type) {
 constexpr bool is_floating(ElementType type) {
   return type == ElementType::float32 || type == ElementType::float16 ||
          type == ElementType::float64 || type == ElementType::bfloat16;
+}
+
+/// Whether no value can have both types.
+inline bool contradicts(const Type& a, const Type& b) {
+  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
+    return false;
+  }
+  const auto agree = [](std::int64_t x, std::int64_t y) {
+    return x == y || x == dynamic || y == dynamic;
+  };
+  return a.element != b.element ||
+         (a.shape && b.shape &&
+          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
 }
 
 /// The number of elements, unless an extent is dynamic or the count is past the limit.

@@ -62,6 +62,8 @@ struct Details {
   /// Symbols for the dynamic extents of `type`, if any are known.
   std::shared_ptr<const SymbolicShape> symbols;
   std::shared_ptr<const Tensor> constant;
+  /// For an input, what it holds if a feed leaves it out.
+  std::shared_ptr<const Tensor> default_value;
   /// For a removed node, the node into which it was folded or fused.
   std::uint32_t folded_into = nothing;
   /// For a value that is a widened or rescaled form of a source tensor, which one.

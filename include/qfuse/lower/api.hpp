@@ -14,9 +14,11 @@ struct LowerOptions {
   bool channels_last = false;
   /// Emit nothing from the domain com.microsoft.
   bool standard_only = false;
-  /// Store weights as uint8 where activations are. That is slower, but on x86 without VNNI a sum
-  /// of products of uint8 and full-range int8 can saturate.
+  /// Store all weights as uint8 where activations are, which is slower.
   bool unsigned_weights = false;
+  /// The processor may lack VNNI. There a pair of products of uint8 and int8 can saturate, so
+  /// weights that are large enough for that are stored as uint8.
+  bool saturates = true;
 };
 
 struct LowerReport {

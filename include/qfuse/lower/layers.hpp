@@ -5,6 +5,7 @@
 #include "qfuse/lower/look_ahead.hpp"
 #include "qfuse/lower/quant_params.hpp"
 #include "qfuse/ops/linear.hpp"
+#include "qfuse/quantize/weights.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -40,6 +41,7 @@ inline constexpr Reason unfit_weight_axis =
     "its weight's scales are not those of the output channels of one kernel or matrix";
 inline constexpr Reason unequal_zero_points = "its weight's zero points differ";
 inline constexpr Reason unfit_scales = "the product of its scales is not a positive float32";
+inline constexpr Reason deep_sum = "its sums may not fit the 32-bit accumulator";
 inline constexpr Reason large_bias = "its bias does not fit the 32-bit accumulator";
 
 /// The integer form of a layer whose data has the parameters x.
@@ -94,6 +96,30 @@ private:
            w_.scales[channel % w_.scales.size()];
   }
 
+  [[nodiscard]] bool may_overflow(const std::optional<Tensor>& integers) const {
+    const double room = room_for_weights(node_);
+    if (!integers || integers->shape().size() < 2) {
+      return static_cast<double>(layer_.inputs()) * 255 > room;
+    }
+    return static_cast<double>(integers->size()) * 255 >
+               room * static_cast<double>(layer_.outputs()) &&
+           std::ranges::any_of(channel_sums(*integers, layer_.output_axis(), w_.zero_points),
+                               [room](const ChannelSums& sums) { return sums.sizes > room; });
+  }
+
+  /// By the bound within which qfuse keeps its own weights.
+  [[nodiscard]] bool may_saturate(const std::optional<Tensor>& integers) const {
+    if (!integers || integers->size() == 0) {
+      return false;
+    }
+    Spec spec;
+    if (integers->shape().size() >= 2) {
+      spec.axis = layer_.output_axis();
+    }
+    const WeightLayout layout(node_, integers->shape(), spec, true);
+    return std::ranges::max(channel_maxima(integers->to_vector<float>(), layout)) > 128;
+  }
+
   Reason read_weight(const Qdq& w, const LowerOptions& options) {
     const auto params = weight_params(w);
     if (!params) {
@@ -115,9 +141,14 @@ private:
         return unfit_scales;
       }
     }
+    const std::optional<Tensor> integers = known_integers(w.data);
+    if (may_overflow(integers)) {
+      return deep_sum;
+    }
     // There is no kernel for int8 by uint8.
-    if (w_.type != x_.type && (x_.type == ElementType::int8 || options.unsigned_weights)) {
-      if (known_integers(w.data)) {
+    if (w_.type != x_.type && (x_.type == ElementType::int8 || options.unsigned_weights ||
+                               (options.saturates && may_saturate(integers)))) {
+      if (integers) {
         w_ = w_.in(x_.type);
       } else if (x_.type == ElementType::int8) {
         return "it multiplies int8 by uint8";
@@ -262,7 +293,7 @@ inline bool has_unfit_operands(Node node, Node x) {
   const auto params = activation_params(Qdq::of(x));
   const auto reason = params ? layer_reason(node, *params, {}) : std::nullopt;
   return reason == unfit_weight_axis || reason == unequal_zero_points || reason == unfit_scales ||
-         reason == large_bias;
+         reason == large_bias || reason == deep_sum;
 }
 
 /// The int32 bias of a MatMul has a DQ of its own, in front of an Add.

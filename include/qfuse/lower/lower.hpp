@@ -8,6 +8,7 @@
 #include "qfuse/lower/operators.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/doubtful_shapes.hpp"
 #include "qfuse/simplify/fold_constants.hpp"
@@ -147,6 +148,7 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
         const Type type = match["w"_c].type();
         edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
       }));
+  const Mandatory guard;
   return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
 }
 

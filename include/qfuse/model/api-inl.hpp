@@ -65,18 +65,15 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
   detail::AtomicFile file(path);
   detail::Exporter exported = detail::export_model(model);
   detail::require_typed_outputs(model, exported);
-  std::string data_name;
   std::size_t data_size = 0;
   if (options.external_data || detail::needs_external_data(exported)) {
-    data_name = detail::write_external_data(exported, path);
-    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+    data_size = detail::write_external_data(exported, path);
   }
   const detail::Encoding encoding(exported);
   for (const std::string_view piece : encoding.pieces()) {
     file.write(piece);
   }
   file.commit();
-  detail::remove_stale_data(model, path, data_name);
   return encoding.size() + data_size;
 }
 

@@ -14,7 +14,8 @@
 namespace qfuse {
 
 /// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
-/// Constant nodes become constants, and so do initializers that are also listed as inputs.
+/// Constant nodes become constants. An input with a default value stays an input, unless it is
+/// plainly a weight.
 Model load(const std::filesystem::path& path);
 
 /// Reads the bytes of a model that has no external data.
@@ -50,12 +51,13 @@ template <IsModel M> void raise_opset(M& model, std::int64_t opset);
 struct SaveOptions {
   /// Put the weights in a file of their own even if the model is under 2 GB.
   bool external_data = false;
-  /// Allow the path to be one that the model was loaded from.
+  /// Allow the path to be one that the model was loaded from, or one that `protect` was given.
   bool overwrite_source = false;
 };
 
 /// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
-/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
+/// Weights over 2 GB go to a file beside it. No file is ever removed. Returns the number of bytes
+/// written.
 std::size_t save(const Model& model, const std::filesystem::path& path,
                  const SaveOptions& options = {});
 

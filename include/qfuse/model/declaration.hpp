@@ -9,19 +9,6 @@
 
 namespace qfuse::detail {
 
-/// Whether two types contradict each other. One that is only less specific does not.
-inline bool contradicts(const Type& a, const Type& b) {
-  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
-    return false;
-  }
-  const auto agree = [](std::int64_t x, std::int64_t y) {
-    return x == y || x == dynamic || y == dynamic;
-  };
-  return a.element != b.element ||
-         (a.shape && b.shape &&
-          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
-}
-
 /// Overwrites a declared type. An extent that is still dynamic keeps its name.
 inline void redeclare(const Type& type, onnx::TypeProto& declared) {
   auto& tensor = *declared.mutable_tensor_type();

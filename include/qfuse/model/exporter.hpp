@@ -79,6 +79,14 @@ private:
     }
     for (const Id input : graph.inputs) {
       declare(graph, input, names, *out.add_input());
+      // Inference would take a default for a constant.
+      if (const Tensor* given = Access::value(graph, input).default_value();
+          given != nullptr && purpose_ == Purpose::file) {
+        auto& initializer = *out.add_initializer();
+        initializer.set_name(std::string(names[input]));
+        write_header(*given, initializer);
+        write_data(*given, initializer);
+      }
     }
     for (Id id = sink + 1; id < graph.size(); ++id) {
       const Vertex& vertex = graph.at(id);
@@ -223,12 +231,29 @@ private:
       if (attribute.body() != nullptr) {
         const Storage& body = storage_of(*attribute.body());
         written.set_type(onnx::AttributeProto::GRAPH);
-        write_graph(body, Names(body, &names, id), *written.mutable_g());
+        const Names inner(body, &names, id);
+        write_graph(body, inner, *written.mutable_g());
+        if (!op.is_standard() && purpose_ == Purpose::file) {
+          declare_captures(open_body(node, *attribute.body()), inner, *written.mutable_g());
+        }
       }
     }
     if (graph.at(id).edited != Edited::no) {
       validate(out, schemas_[op]);
       require_defined(graph, id);
+    }
+  }
+
+  /// ONNX Runtime infers nothing inside the body of an operator such as BeamSearch, and learns the
+  /// types of outer values from the body alone.
+  static void declare_captures(const Graph& body, const Names& names, onnx::GraphProto& out) {
+    for (const Id capture : storage_of(body).captures) {
+      if (const Value value = Access::value(storage_of(body), capture);
+          value.use_count() != 0 && value.element_type() != ElementType::unknown) {
+        auto& info = *out.add_value_info();
+        info.set_name(std::string(names[capture]));
+        write_type(value.type(), *info.mutable_type());
+      }
     }
   }
 

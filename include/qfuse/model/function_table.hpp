@@ -185,6 +185,30 @@ public:
     return order;
   }
 
+  /// Throws if the calls in a graph stand for more nodes than the limit.
+  void refuse_explosion(const Graph& graph) {
+    if (size() == 0) {
+      return;
+    }
+    const std::vector<std::size_t> order = callers_first();
+    std::vector<double> sizes(size());
+    for (auto index = order.rbegin(); index != order.rend(); ++index) {
+      each_node_proto(at(*index), [&](const onnx::NodeProto& node) {
+        const Index callee = find(node);
+        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
+      });
+    }
+    double total = 0;
+    each_nested_node(graph, [&](Node node) {
+      const Index callee = find(node);
+      total += callee ? sizes[*callee] : 0;
+    });
+    if (total > limits::called_nodes) {
+      throw ModelError("the calls of its local functions stand for more nodes than the limit of " +
+                       std::to_string(limits::called_nodes) + "; export repeated work as a Loop");
+    }
+  }
+
   /// Why a function's nodes cannot stand in a graph of these opsets; empty if they can.
   std::string opset_conflict(onnx::FunctionProto& function, const Opsets& opsets) const {
     const Opsets own = imports_of(function);

@@ -8,6 +8,7 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/shape_rules.hpp"
+#include "qfuse/support/progress.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -112,7 +113,8 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
 
 inline void infer_once(Model& model, bool follow_shape_arithmetic) {
   Storage& storage = storage_of(model.graph);
-  const Names names(storage);
+  Interruptible::poll();
+  const Names names(storage, Names::Unique::in_model);
   storage.names_are_settled = names.are_as_given();
   Exporter skeleton(model, Exporter::Purpose::inference, names);
   if (onnx::IR_VERSION <= 8 && skeleton.proto.functions_size() != 0) {

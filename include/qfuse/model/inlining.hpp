@@ -5,8 +5,10 @@
 #include "qfuse/model/function_table.hpp"
 #include "qfuse/model/importer.hpp"
 #include "qfuse/rewrite/bodies.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/report.hpp"
 #include "qfuse/rewrite/splice.hpp"
+#include "qfuse/support/progress.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -90,7 +92,6 @@ public:
   /// If this throws, the model is of no more use.
   RewriteReport run(Model& model) && {
     order_ = functions_->callers_first();
-    refuse_explosion(model.graph);
     import_opsets(model.graph);
     inline_calls(model.graph, 0);
     drop_uncalled(model);
@@ -102,27 +103,6 @@ public:
 
 private:
   static constexpr const char* rule_name = "inline-function";
-  /// Functions that each call the next twice let a few bytes of file ask for any number of nodes.
-  static constexpr double most_nodes = 1 << 22;
-
-  void refuse_explosion(const Graph& graph) {
-    std::vector<double> sizes(functions_->size());
-    for (auto index = order_.rbegin(); index != order_.rend(); ++index) {
-      each_node_proto(functions_->at(*index), [&](const onnx::NodeProto& node) {
-        const auto callee = functions_->find(node);
-        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
-      });
-    }
-    double total = 0;
-    each_nested_node(graph, [&](Node node) {
-      const auto callee = functions_->find(node);
-      total += callee ? sizes[*callee] : 0;
-    });
-    if (total > most_nodes) {
-      throw ModelError("inlining the local functions would add over four million nodes; leave "
-                       "them as functions");
-    }
-  }
 
   /// Gives the model the domains that only its functions import. A graph of nothing but calls need
   /// not import the default domain either, so it takes the functions' version of that.
@@ -175,6 +155,10 @@ private:
     if (callee && (has_body(call) || !conflicts_[*callee].empty())) {
       report_.refused[rule_name] =
           has_body(call) ? describe(call) + " passes a graph to its function" : conflicts_[*callee];
+      return false;
+    }
+    Interruptible::poll();
+    if (!may_fire(rule_name, describe(call))) {
       return false;
     }
     try {

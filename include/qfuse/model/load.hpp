@@ -2,17 +2,19 @@
 #pragma once
 
 #include "qfuse/model/api.hpp"
+#include "qfuse/model/default_inputs.hpp"
+#include "qfuse/model/function_table.hpp"
 #include "qfuse/model/importer.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/onnx.hpp"
+#include "qfuse/model/packed_ops.hpp"
 #include "qfuse/support/file.hpp"
 
 #include <array>
 #include <filesystem>
 #include <fstream>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -122,12 +124,7 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
 inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
   TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
-  // Before IR version 4 every initializer had to be listed as an input, so that did not make it
-  // overridable.
-  std::set<std::string, std::less<>> listed;
-  for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
-    listed.insert(proto.graph().input(i).name());
-  }
+  const DefaultInputs defaults(proto);
   Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
   for (auto& function : *proto.mutable_functions()) {
     embed_external_data(*function.mutable_node(), tensors);
@@ -135,13 +132,10 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
   proto.clear_graph();
   proto.clear_opset_import();
   model.envelope = {proto.SerializeAsString(), tensors.files()};
-  const bool any = listed.size() > model.graph.inputs().size();
-  for (std::size_t id = 0; any && id < model.graph.id_limit(); ++id) {
-    const Value value = model.graph[static_cast<ValueId>(id)];
-    if (value.constant() != nullptr && listed.contains(value.name())) {
-      model.envelope.overridable.push_back(value.id());
-    }
-  }
+  defaults.restore(model);
+  add_packed_shape_rules(model);
+  // Shape inference visits a function once for each call.
+  FunctionTable(model).refuse_explosion(model.graph);
   infer_shapes(model);
   return model;
 }

@@ -4,6 +4,7 @@
 #include "qfuse/graph/graph.hpp"
 
 #include <concepts>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -28,13 +29,15 @@ struct Envelope {
   std::string unparsed;
   /// The files that the model was read from.
   std::vector<std::filesystem::path> sources;
-  /// The constants that the file also listed as inputs, so that a feed could override them.
+  /// The other files that `save` must not overwrite.
+  std::vector<std::filesystem::path> protected_files{};
+  /// The weights that the file also listed as inputs, so that a feed could override them.
   std::vector<ValueId> overridable{};
   std::shared_ptr<const SourceLabels> source_labels{};
   /// By the name of a custom operator.
   std::map<std::string, ShapeRule, std::less<>> shape_rules{};
-  /// Placement prepares the model as the first release did, so that its autotune states fit.
-  bool as_first_release = false;
+  /// By how many bytes folding has made the constants grow.
+  std::int64_t folding_growth = 0;
 };
 
 } // namespace detail

@@ -4,11 +4,14 @@
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/model/name_table.hpp"
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace qfuse::detail {
@@ -17,11 +20,19 @@ namespace qfuse::detail {
 /// older vertices. A name that is taken, here or in an enclosing graph, gets a number appended.
 class Names {
 public:
-  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
+  /// Two branches may use one name. onnx's inference then takes the contents of one value for the
+  /// other's, so it gets names that are unique in the whole model, and every new name is.
+  enum class Unique : std::uint8_t { in_scope, in_model };
+
+  explicit Names(const Storage& graph, Unique unique = Unique::in_scope)
+      : Names(graph, nullptr, nothing) {
+    unique_ = unique;
+  }
 
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()) {
+      : graph_(&graph), outer_(outer), root_(outer == nullptr ? nullptr : outer->root()),
+        names_(graph.size()) {
     if (outer == nullptr && graph.names_are_settled && !has_bodies()) {
       keep_given();
       return;
@@ -31,6 +42,9 @@ public:
     for (const Id capture : graph.captures) {
       const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
       names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
+    }
+    if (outer != nullptr && outer->graph_->at(owner).custom_op != nullptr) {
+      keep_interface();
     }
     for (const Id input : graph.inputs) {
       claim(input);
@@ -65,6 +79,24 @@ private:
     return false;
   }
 
+  [[nodiscard]] const Names* root() const { return root_ == nullptr ? this : root_; }
+
+  /// An operator such as BeamSearch finds the inputs and outputs of its body by name. So they may
+  /// hide an outer name, unless the body reads that.
+  void keep_interface() {
+    std::vector<Id> ends = graph_->inputs;
+    for (std::size_t port = 0; port < graph_->operand_count(sink); ++port) {
+      ends.push_back(graph_->operand(sink, port));
+    }
+    for (const Id id : ends) {
+      const auto is_hidden = [&](Id capture) { return names_[capture] == given(id); };
+      if (needs_name(id) && !given(id).empty() &&
+          std::ranges::none_of(graph_->captures, is_hidden) && values_.insert(given(id), id)) {
+        names_[id] = given(id);
+      }
+    }
+  }
+
   void keep_given() {
     for (Id id = sink + 1; id < graph_->size(); ++id) {
       names_[id] = needs_name(id) ? given(id) : std::string_view();
@@ -79,12 +111,16 @@ private:
            !(vertex.omitted && graph_->fan_out(id) == 0);
   }
 
-  bool take(Id id, std::string_view name) {
+  bool take(Id id, std::string_view name, bool is_new = false) {
     const bool node = graph_->at(id).role == Role::node;
     for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
       if (scope->values_.find(name) != nothing) {
         return false;
       }
+    }
+    if (root_ != nullptr && !node && !root_->in_bodies_.emplace(name).second &&
+        (is_new || root_->unique_ == Unique::in_model)) {
+      return false;
     }
     const bool free = (node ? nodes_ : values_).insert(name, id);
     names_[id] = free ? name : std::string_view();
@@ -103,19 +139,24 @@ private:
     if (stem.empty()) {
       stem = producer ? producer.op().type() : "value";
     }
-    std::size_t& number = numbers_[stem];
+    std::size_t& number = root()->numbers_[std::string(stem)];
     std::string& name = invented_.emplace_back();
     do {
       name = std::string(stem) + "_" + std::to_string(++number);
-    } while (!take(id, name));
+    } while (!take(id, name, true));
   }
 
   const Storage* graph_;
   const Names* outer_;
+  /// The names of the main graph, or null for that.
+  const Names* root_;
+  Unique unique_ = Unique::in_scope;
   std::vector<std::string_view> names_;
   NameTable values_;
   NameTable nodes_;
-  std::unordered_map<std::string_view, std::size_t> numbers_;
+  /// These two are the main graph's alone. Its bodies add to them as they are named.
+  mutable std::unordered_map<std::string, std::size_t> numbers_;
+  mutable std::unordered_set<std::string> in_bodies_;
   std::deque<std::string> invented_;
 };
 

@@ -5,6 +5,7 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/opset_steps.hpp"
+#include "qfuse/rewrite/firings.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -58,8 +59,7 @@ template <IsModel M> M with_evident_ranks(M model) {
 }
 
 /// A Softmax on the last axis needs no Flatten and Reshape, but only the rank tells that it is one.
-/// Those get the axis -1. The types stay as they are, since stored tuning states depend on them.
-/// Returns whether any rank was missing.
+/// Those get the axis -1. Returns whether any rank was missing.
 template <IsModel M> bool find_last_axes(M& model) {
   // Nodes of two bodies can agree in id and name. Then both must be on their last axis.
   std::map<std::pair<NodeId, std::string>, bool> is_last;
@@ -211,6 +211,7 @@ template <IsModel M> void raise_functions(M& model, Versions versions) {
 /// With `at_least`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
 /// missing: from 14 on onnx infers a Reshape to a computed shape, and placement needs those shapes.
 template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
+  const Mandatory all_steps;
   Versions versions{model.graph.opset(), opset};
   if (versions.from < oldest) {
     throw ModelError("the model's opset " + std::to_string(versions.from) + " is older than " +
@@ -224,8 +225,7 @@ template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
   if (versions.from < 13) {
     type_experimental_ops(model);
     manner = opset > 13 ? Manner::at_least : manner;
-    const bool lacked_ranks =
-        versions.cross(13) && manner != Manner::first_release && find_last_axes(model);
+    const bool lacked_ranks = versions.cross(13) && find_last_axes(model);
     if (raise_up_to_13(model, versions, manner) || (lacked_ranks && manner == Manner::at_least)) {
       versions.to = std::max<std::int64_t>(opset, 14);
     }

@@ -9,6 +9,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,9 +20,7 @@ namespace qfuse::detail::upgrade {
 enum class Manner : std::uint8_t {
   exact,
   /// It may end at 14: see `raise`.
-  at_least,
-  /// The nodes that the first release made, which the tuning states of that release refer to.
-  first_release
+  at_least
 };
 
 /// The opset of a model, and the one that it is to have.
@@ -59,8 +58,8 @@ inline bool may_change(Op op, Versions versions) {
          changed(12, "Dropout") || changed(13, softmaxes.view()) ||
          changed(13, "Resize|Squeeze|Unsqueeze|ReduceSum|Split") ||
          changed(14, "BatchNormalization") || changed(16, "RoiAlign") ||
-         changed(18, reductions.view()) || changed(18, "Split") || changed(20, "DFT|GridSample") ||
-         changed(21, "GroupNormalization");
+         changed(18, reductions.view()) || changed(18, "Split") || changed(19, "AveragePool") ||
+         changed(20, "DFT|GridSample") || changed(21, "GroupNormalization");
 }
 
 /// Turns an attribute, if it is set, into a constant input. A float takes the type `real`.
@@ -162,7 +161,7 @@ inline bool to_softmax_13(Editor& edit, Node node, Manner manner) {
     edit.set_attribute(node, {"axis", axis});
     return false;
   }
-  const bool may_be_empty = manner != Manner::first_release && needs_allowzero(node.input(0), axis);
+  const bool may_be_empty = needs_allowzero(node.input(0), axis);
   const Value shape = may_be_empty && !may_use_14 ? edit.add("Shape", {node.input(0)}) : Value{};
   const Value x = shape ? add_nonempty(edit, node.input(0), shape) : node.input(0);
   const Value rows =
@@ -252,12 +251,7 @@ template <IsModel M> bool raise_up_to_13(M& model, Versions v, Manner manner) {
       rule<"resize-13",
            op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
           v.at(13, no_later_form("tf_half_pixel_for_nn has no later form"))),
-      rule<"resize-inputs-13", op<"Resize">>(v.at(13,
-                                                  [manner](Editor& edit, Node node) {
-                                                    if (manner != Manner::first_release) {
-                                                      drop_empty_inputs(edit, node);
-                                                    }
-                                                  })),
+      rule<"resize-inputs-13", op<"Resize">>(v.at(13, drop_empty_inputs)),
       rule<"scatter-11", op<"Scatter">>(
           v.at(11,
                [](Editor& edit, Node node) {
@@ -295,6 +289,23 @@ inline void to_group_norm_21(Editor& edit, Node node) {
   }
 }
 
+inline bool counts_uneven_padding(Node pool) {
+  const Ints pads = pool.attribute_or("pads", Ints{});
+  return pool.attribute_or("count_include_pad", 0) != 0 && pool.attribute_or("ceil_mode", 0) == 0 &&
+         std::ranges::adjacent_find(pads, std::not_equal_to()) != pads.end();
+}
+
+/// AveragePool(x, pads) = AveragePool(Pad(x, pads)). From opset 19, ONNX Runtime before 1.32 counts
+/// uneven padding wrongly.
+inline void pad_apart(Editor& edit, Node pool) {
+  Ints pads = pool.attribute_or("pads", Ints{});
+  pads.insert(pads.begin() + std::ssize(pads) / 2, 2, 0);
+  pads.insert(pads.begin(), 2, 0);
+  edit.insert_before(pool, 0, "Pad", {edit.add_constant(Tensor::list(std::move(pads)), "pads")});
+  edit.remove_attribute(pool, "pads");
+  edit.remove_attribute(pool, "count_include_pad");
+}
+
 template <IsModel M> void raise_beyond_13(M& model, Versions v) {
   const auto steps = rules(
       rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
@@ -318,6 +329,7 @@ template <IsModel M> void raise_beyond_13(M& model, Versions v) {
                                              {{"axis", node.attribute<std::int64_t>("axis", 0)},
                                               {"num_outputs", node.output_count()}}));
           })),
+      rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
       // The default axis was 1, and is then -2.
       rule<"dft-20", op<"DFT">>(v.at(20,
                                      [](Editor& edit, Node node) {

@@ -14,16 +14,22 @@ QFUSE_INLINE bool same_file(const std::filesystem::path& a, const std::filesyste
   return detail::same_file(a, b);
 }
 
-QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
-                               const std::vector<std::filesystem::path>& inputs) {
-  detail::refuse_source(model, path);
-  for (const std::filesystem::path& input : inputs) {
-    if (same_file(input, path) ||
-        (same_file(input, path.parent_path()) && std::filesystem::exists(path))) {
-      throw FileError("cannot write " + detail::in_quotes(path.string()) +
-                      ": it is one of the inputs; choose another path");
+QFUSE_INLINE void protect(Model& model, const std::vector<std::filesystem::path>& files) {
+  for (const std::filesystem::path& file : files) {
+    if (!file.empty()) {
+      model.envelope.protected_files.push_back(std::filesystem::absolute(file));
     }
   }
+}
+
+QFUSE_INLINE void exit_cleanly(int status) { detail::Leftovers::remove_and_exit(status); }
+
+QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
+                               const std::vector<std::filesystem::path>& inputs) {
+  Model only_inputs;
+  protect(only_inputs, inputs);
+  detail::refuse_source(model, path);
+  detail::refuse_source(only_inputs, path);
   const detail::AtomicFile trial(path);
 }
 

@@ -18,6 +18,19 @@ using detail::printable;
 /// Whether two paths are one file, or would be once it is written.
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
+/// The files that a model was loaded from, its external data included.
+inline const std::vector<std::filesystem::path>& source_files(const Model& model) {
+  return model.envelope.sources;
+}
+
+/// Makes `save` and `check_output` refuse these files, and those in these folders, for this model
+/// and all that is made from it.
+void protect(Model& model, const std::vector<std::filesystem::path>& files);
+
+/// Removes the drafts and temporary files that are being written, and ends the process at once.
+/// Any thread may call it, but no signal handler.
+[[noreturn]] void exit_cleanly(int status);
+
 /// Throws `FileError` if `path` cannot be written, or is a file that the model was loaded from, one
 /// of `inputs`, or a file in a folder among them. Call it before long work.
 void check_output(const std::filesystem::path& path, const Model& model,

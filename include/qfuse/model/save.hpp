@@ -58,15 +58,18 @@ inline bool needs_external_data(const Exporter& exported) {
   return size > limits::message_bytes;
 }
 
-inline bool is_source(const Model& model, const std::filesystem::path& path) {
-  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
-                     [&](const auto& source) { return same_file(source, path); });
-}
-
 inline void refuse_source(const Model& model, const std::filesystem::path& path) {
-  if (is_source(model, path)) {
+  const auto is_path = [&](const std::filesystem::path& file) { return same_file(file, path); };
+  if (std::ranges::any_of(model.envelope.sources, is_path)) {
     throw FileError("cannot write " + in_quotes(path.string()) +
                     ": it is the input model or its data; choose another path");
+  }
+  const auto holds_path = [&](const std::filesystem::path& file) {
+    return is_path(file) || (same_file(file, path.parent_path()) && std::filesystem::exists(path));
+  };
+  if (std::ranges::any_of(model.envelope.protected_files, holds_path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is one of the inputs, or another output; choose another path");
   }
 }
 
@@ -80,18 +83,18 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
-/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
-/// contents, an earlier model at `path` keeps its own data until it is replaced.
-inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+/// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
+/// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
+inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
   Digest digest;
   for (const PendingData& data : exported.pending) {
     digest.add(data.tensor->bytes());
   }
-  std::string name =
+  const std::string name =
       destination_of(path).filename().string() + "." + hex(digest.value(), 16) + ".data";
   std::deque<AtomicFile> files;
   for (const std::filesystem::path& folder : data_folders(path)) {
-    files.emplace_back(folder / name);
+    files.emplace_back(folder / name, permissions_of(path));
   }
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
@@ -115,32 +118,7 @@ inline std::string write_external_data(Exporter& exported, const std::filesystem
   for (AtomicFile& file : files) {
     file.commit();
   }
-  return name;
-}
-
-/// Removes the data that `write_external_data` wrote for earlier models at `path`.
-inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
-                              const std::string& current) {
-  const std::string stem = destination_of(path).filename().string() + ".";
-  const std::vector<std::filesystem::path> folders = data_folders(path);
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folders.front(), ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (!name.starts_with(stem) || name == current ||
-        name.find_first_not_of("0123456789abcdef", stem.size()) != stem.size() + 16 ||
-        name.substr(stem.size() + 16) != ".data") {
-      continue;
-    }
-    // In the link's folder, data of this name may belong to another model that has the target's
-    // file name.
-    for (const std::filesystem::path& folder : folders) {
-      const std::filesystem::path owner = folder / destination_of(path).filename();
-      const bool foreign = std::filesystem::exists(owner, ignored) && !same_file(owner, path);
-      if (!foreign && !is_source(model, folder / name)) {
-        std::filesystem::remove(folder / name, ignored);
-      }
-    }
-  }
+  return offset;
 }
 
 /// The bytes that a model takes on disk, its external data included.

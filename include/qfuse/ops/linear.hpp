@@ -5,7 +5,10 @@
 #include "qfuse/ops/table.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace qfuse {
 
@@ -72,6 +75,36 @@ private:
 };
 
 namespace detail {
+
+/// Over the weights of one output channel.
+struct ChannelSums {
+  double numbers = 0;
+  double sizes = 0;
+  double squares = 0;
+  double largest = 0;
+};
+
+/// `zeros` has one number to take from all the weights, or one for each channel.
+inline std::vector<ChannelSums> channel_sums(const Tensor& weight, std::int64_t axis,
+                                             const Ints& zeros = {0}) {
+  const Shape& shape = weight.shape();
+  std::vector<ChannelSums> sums(static_cast<std::size_t>(shape[axis]));
+  const auto run =
+      static_cast<std::size_t>(element_count(Shape(shape.begin() + axis + 1, shape.end())).value());
+  const Tensor floats = weight.cast(ElementType::float32);
+  for (std::size_t index = 0; const float stored : floats.view<float>()) {
+    const std::size_t channel = index++ / run % sums.size();
+    const double number = stored - static_cast<double>(zeros[channel % zeros.size()]);
+    ChannelSums& own = sums[channel];
+    own = {own.numbers + number, own.sizes + std::fabs(number), own.squares + number * number,
+           std::max(own.largest, std::fabs(number))};
+  }
+  return sums;
+}
+
+/// The greatest sum of the sizes of integer weights whose products with 8-bit activations, and a
+/// bias if there is one, are sure to fit 32 bits.
+inline double room_for_weights(Node layer) { return (layer.input(2) ? 0x1p30 : 0x1p31) / 255; }
 
 /// Its inputs 1 and 2 are weights, of the shape [directions, outputs, inputs].
 inline bool is_recurrent(Node node) { return node.is("LSTM") || node.is("GRU") || node.is("RNN"); }

@@ -41,6 +41,8 @@ struct PlanOptions {
   std::vector<NodeMode> node_modes{};
   /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.
   std::int64_t block_size = 0;
+  /// Every entry for nodes is a regular expression, also one that is a node's name, as in ModelOpt.
+  bool always_regex = false;
 };
 
 /// A model made ready for a target, which still computes the same, and the plan for it.
@@ -62,6 +64,10 @@ template <std::same_as<Placement> P> std::string to_json(const P& placement);
 
 /// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
 std::string to_dot(const Placement& placement);
+
+/// Gives each tensor that a placement needs, and `ranges` lacks, an empty range. The nodes around
+/// it then stay float.
+template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement);
 
 /// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
 template <IsModel M>

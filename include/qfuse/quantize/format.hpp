@@ -46,6 +46,8 @@ struct Format {
   ElementType high_precision = ElementType::float32;
   /// Operator types that stay float32 whatever the high precision.
   std::vector<std::string> float32_op_types{};
+  /// Q/DQ pays only around layers. Where none is quantized, nothing is, unless the options name it.
+  bool needs_layers = false;
 };
 
 namespace detail {

@@ -4,6 +4,7 @@
 #include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/half_border.hpp"
 #include "qfuse/quantize/half_hazards.hpp"
+#include "qfuse/quantize/placement.hpp"
 #include "qfuse/quantize/selection.hpp"
 #include "qfuse/rewrite/transaction.hpp"
 
@@ -271,6 +272,7 @@ template <IsModel M> void narrow(M& model, const Format& format, const Ranges& p
   half::Narrower(model.graph, type, half::Border(model.graph, stays, ports).float32_side(),
                  std::move(masks))
       .run();
+  drop_idle_casts(model);
 }
 
 } // namespace qfuse::detail

@@ -83,7 +83,7 @@ inline void name_body_values(Graph& graph, std::map<std::string, std::size_t>& t
     const Node owner = graph[static_cast<NodeId>(id)];
     for (std::size_t i = 0; has_body(owner) && i < owner.attributes().size(); ++i) {
       Attribute& attribute = storage.at(id).details->attributes[i];
-      if (attribute.body() != nullptr) {
+      if (attribute.body() != nullptr && is_control_flow(owner)) {
         auto body = std::make_shared<Graph>(open_body(owner, *attribute.body()));
         name_body_values(*body, taken, true);
         attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));

@@ -10,6 +10,7 @@
 #include "qfuse/quantize/tied_tables.hpp"
 #include "qfuse/quantize/weights.hpp"
 #include "qfuse/rewrite/bodies.hpp"
+#include "qfuse/support/progress.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -306,6 +307,7 @@ private:
 
   /// Readers of one weight share its integers, unless a bias needs a larger scale.
   void store_weight(Node node, std::size_t port) {
+    Interruptible::poll();
     const Format& format = target_->format();
     const Value weight = node.input(port);
     const Spec spec = weight_spec(node, port);

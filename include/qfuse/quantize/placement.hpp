@@ -5,8 +5,10 @@
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/opset.hpp"
 #include "qfuse/quantize/api.hpp"
+#include "qfuse/quantize/fragile.hpp"
 #include "qfuse/quantize/inner_layers.hpp"
 #include "qfuse/quantize/named_nodes.hpp"
+#include "qfuse/quantize/pruning.hpp"
 #include "qfuse/quantize/selection.hpp"
 #include "qfuse/quantize/target.hpp"
 #include "qfuse/simplify/fold_constants.hpp"
@@ -22,6 +24,11 @@ namespace detail {
 using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
                                   pattern::element<ElementType::float16>>;
 
+template <IsModel M> void drop_idle_casts(M& model) {
+  rewrite(model.graph, rule<"drop-cast", idle_cast>(
+                           [](const auto& match, Editor& edit) { edit.bypass(match.root()); }));
+}
+
 /// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
 using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", pattern::ints<0, 1>>>;
 
@@ -30,16 +37,11 @@ using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", patte
 template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
   // Where bodies stay float, folding there would only copy the weights that they share.
-  fold_constants(model, {.bodies = false});
-  if (!model.envelope.as_first_release) {
-    rewrite(model.graph,
-            rules(rule<"drop-cast", idle_cast>(
-                      [](const auto& match, Editor& edit) { edit.bypass(match.root()); }),
-                  rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
-                    edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
-                  })),
-            {.bodies = false});
-  }
+  fold_constants(model, {.bodies = false}, quantizing_allowance);
+  drop_idle_casts(model);
+  rewrite(model.graph, rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
+            edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
+          }));
   settle_names(model.graph);
   return model;
 }
@@ -50,11 +52,21 @@ public:
   PlanMaker(const M& model, const Target& target, const PlanOptions& options)
       : target_(&target), options_(&options), selection_(model, options) {}
 
-  [[nodiscard]] Plan make(const M& model, const Choice& outer, std::span<const NodeId> keep_float,
+  /// The node of which a graph is a body, with what was decided for it.
+  struct Owner {
+    Node node{};
+    const Planner* planner = nullptr;
+    Choice choice{};
+  };
+
+  [[nodiscard]] Plan make(const M& model, const Owner& outer, std::span<const NodeId> keep_float,
                           const Plan& chosen) const {
     const Graph& graph = model.graph;
     Planner planner = PlannerAccess::make(graph, target_->format(), target_->operators());
-    const std::vector<Choice> choices = selection_.choices(model, outer);
+    if (outer.node) {
+      fragile::enter_body(outer.node, *outer.planner, graph, planner);
+    }
+    const std::vector<Choice> choices = selection_.choices(model, outer.choice);
     selection_.apply(graph, choices, planner);
     PlannerAccess::run_as(planner, "kept-float");
     for (const NodeId node : keep_float) {
@@ -68,21 +80,23 @@ public:
           wanted.block_size = options_->block_size;
         }
         planner.mark(node, Fact::requested);
+        planner.mark(node, on_trial);
         PlannerAccess::ask(planner, wanted);
       }
     }
     decide(*target_, planner);
     Plan plan = PlannerAccess::take(planner);
     for_each_body(graph, [&](Node owner, const Attribute& attribute) {
-      if (!target_->format().bodies || model.envelope.as_first_release || !is_control_flow(owner) ||
+      if (!target_->format().bodies || !is_control_flow(owner) ||
           std::ranges::find(keep_float, owner.id()) != keep_float.end()) {
         return;
       }
       const Plan* within = body_plan(chosen, owner.id(), attribute.name());
-      plan.bodies.push_back({owner.id(), attribute.name(),
-                             make(body_as_model(owner, attribute.name()),
-                                  choices.empty() ? Choice() : choices[Access::id(owner)], {},
-                                  within != nullptr ? *within : Plan())});
+      plan.bodies.push_back(
+          {owner.id(), attribute.name(),
+           make(body_as_model(owner, attribute.name()),
+                {owner, &planner, choices.empty() ? Choice() : choices[Access::id(owner)]}, {},
+                within != nullptr ? *within : Plan())});
     });
     return plan;
   }
@@ -103,7 +117,14 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
     shaped = specialized(prepared, options.shapes);
   }
   const M& model = shaped ? *shaped : prepared;
-  return PlanMaker<M>(model, target, options).make(model, {}, keep_float, chosen);
+  Plan plan = PlanMaker<M>(model, target, options).make(model, {}, keep_float, chosen);
+  const bool is_asked = !options.nodes_to_quantize.empty() || !options.node_modes.empty() ||
+                        !options.op_types_to_quantize.empty();
+  if (target.format().needs_layers && !is_asked &&
+      !quantizes_layers(model.graph, plan, target.operators())) {
+    keep_all_float(model.graph, plan);
+  }
+  return plan;
 }
 
 } // namespace detail
@@ -111,7 +132,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
 template <IsModel M> Placement place(M model, const Target& target, const PlanOptions& options) {
   detail::check_modes(target, options);
   detail::take_as_source(model);
-  const bool bodies = target.format().bodies && !model.envelope.as_first_release;
+  const bool bodies = target.format().bodies;
   if (bodies) {
     detail::inline_layers(model, target.operators());
   }

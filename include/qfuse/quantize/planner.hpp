@@ -45,7 +45,7 @@ template <FixedString Name> struct NamedFact {
 template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
 
 namespace detail {
-/// A node that is `Fact::requested` by the autotuner, and not by the user.
+/// A node that is `Fact::requested` by a search, and not by the user.
 inline constexpr auto on_trial = fact<"on-trial">;
 } // namespace detail
 

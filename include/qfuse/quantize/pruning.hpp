@@ -1,6 +1,7 @@
 // Taking nodes out of a finished plan. That only ever drops Q/DQ pairs, so it needs no new range.
 #pragma once
 
+#include "qfuse/ops/linear.hpp"
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/quantize/body_plans.hpp"
 #include "qfuse/quantize/plan.hpp"
@@ -21,6 +22,25 @@ inline constexpr std::string_view unreached_rule = "unreached";
 inline constexpr std::string_view mixed_ranges_rule = "mixed-ranges";
 inline constexpr std::string_view outliers_rule = "outliers";
 inline constexpr std::string_view runtime_fault_rule = "runtime-fault";
+
+inline constexpr std::string_view no_layer_rule = "no-layer";
+
+/// Whether a layer or a table is quantized, by the plan or in the model as it came.
+inline bool quantizes_layers(const Graph& graph, const Plan& plan, const OpTable& operators = {}) {
+  const auto at_layer = [&](const Plan::Input& input) {
+    const Node node = graph[input.node];
+    return is_weighted_layer(node) || operators[node.op()].is(OpClass::linear) ||
+           !node.op().is_standard() || (node.is("Gather") && node.input(0).constant() != nullptr);
+  };
+  const auto in_body = [&](const Plan::Body& body) {
+    return quantizes_layers(body_of(graph[body.node], body.attribute), body.plan, operators);
+  };
+  const auto came_quantized = [](Node node) {
+    return is_weighted_layer(node) && node.input(0).producer().is("DequantizeLinear");
+  };
+  return std::ranges::any_of(plan.inputs, at_layer) || std::ranges::any_of(plan.bodies, in_body) ||
+         std::ranges::any_of(graph.nodes(), came_quantized);
+}
 
 /// The nodes with a quantized input or body, producers first.
 inline std::vector<NodeId> quantized_nodes(const Graph& graph, const Plan& plan) {
@@ -77,6 +97,30 @@ inline void keep_float(const Graph& graph, Plan& plan, const std::set<NodeId>& n
                 [&](const Plan::Fusion& fusion) { return kernels.contains(fusion.node); });
   for (const NodeId node : nodes) {
     plan.exclusions.push_back({node, std::string(rule)});
+  }
+}
+
+inline void keep_all_float(const Graph& graph, Plan& plan) {
+  std::set<NodeId> nodes;
+  for (const Plan::Input& input : plan.inputs) {
+    nodes.insert(input.node);
+  }
+  keep_float(graph, plan, nodes, no_layer_rule);
+  plan.outputs.clear();
+  plan.ties.clear();
+  for (Plan::Body& body : plan.bodies) {
+    keep_all_float(body_of(graph[body.node], body.attribute), body.plan);
+  }
+}
+
+/// Calls `prune()`. If that leaves the plan's last layer float, all else stays float too.
+template <std::invocable Prune>
+void prune_plan(const Graph& graph, Plan& plan, const Format& format, const Prune& prune) {
+  const bool had_layers =
+      format.needs_layers && !storage_of(graph).is_body && quantizes_layers(graph, plan);
+  prune();
+  if (had_layers && !quantizes_layers(graph, plan)) {
+    keep_all_float(graph, plan);
   }
 }
 

@@ -58,7 +58,8 @@ inline void count_layers(const Graph& graph, const Plan& plan, Quantized& counts
   for (const Plan::NodeMode& stated : plan.modes) {
     const Node node = Access::node(storage_of(graph), static_cast<Id>(stated.node));
     const bool stays = static_cast<bool>(graph[stated.node]);
-    counts.quantized_tables += node.is("Gather") && is_weight_only(stated.mode) ? 1U : 0U;
+    const bool looks_up = node.is("Gather") || node.is("com.microsoft::EmbedLayerNormalization");
+    counts.quantized_tables += looks_up && is_weight_only(stated.mode) ? 1U : 0U;
     if (is_weighted_layer(node) && stated.mode != Mode::int8) {
       modes[stated.node] = stated.mode;
       ++counts.layers_by_mode[stated.mode];
@@ -103,6 +104,20 @@ inline std::string modes_without_samples(const Target& target) {
   return list.empty() ? "" : "; the modes that need none: " + list;
 }
 
+inline void require_modes_without_samples(const Target& target, const PlanOptions& options) {
+  check_modes(target, options);
+  const auto require_none = [&](Mode mode) {
+    if (is_calibrated(mode)) {
+      throw OptionError("mode " + in_quotes(to_string(mode)) + " needs samples" +
+                        modes_without_samples(target));
+    }
+  };
+  require_none(options.mode);
+  for (const PlanOptions::NodeMode& entry : options.node_modes) {
+    require_none(entry.mode);
+  }
+}
+
 } // namespace detail
 
 template <IsModel M>
@@ -118,18 +133,12 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
 }
 
 template <IsModel M> Quantized quantize(M model, const Target& target, const PlanOptions& options) {
-  detail::check_modes(target, options);
-  const auto require_none = [&](Mode mode) {
-    if (detail::is_calibrated(mode)) {
-      throw OptionError("mode " + detail::in_quotes(to_string(mode)) + " needs samples" +
-                        detail::modes_without_samples(target));
-    }
-  };
-  require_none(options.mode);
-  for (const PlanOptions::NodeMode& entry : options.node_modes) {
-    require_none(entry.mode);
-  }
+  detail::require_modes_without_samples(target, options);
   return quantize(std::move(model), Ranges(), target, options);
+}
+
+template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement) {
+  detail::fill_gaps(placement.model.graph, placement.plan, ranges);
 }
 
 } // namespace qfuse

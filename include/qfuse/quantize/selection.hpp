@@ -33,8 +33,10 @@ inline constexpr std::size_t longest_matched_name = 2000;
 /// has it, a regular expression. A template, since std::regex is slow to compile.
 template <IsModel M> class NamePattern {
 public:
-  NamePattern(const std::string& entry, const std::vector<std::string>& names) : entry_(entry) {
-    if (std::ranges::find(names, entry) == names.end()) {
+  NamePattern(const std::string& entry, const std::vector<std::string>& names,
+              const PlanOptions& options)
+      : entry_(entry) {
+    if (options.always_regex || std::ranges::find(names, entry) == names.end()) {
       try {
         expression_.emplace(entry);
       } catch (const std::regex_error& error) {
@@ -190,7 +192,7 @@ template <IsModel M> void check_selection(const M& model, const PlanOptions& opt
     list_source_names(model, names);
   }
   for (const std::string& entry : entries) {
-    if (entry.empty() || std::ranges::none_of(names, NamePattern<M>(entry, names))) {
+    if (entry.empty() || std::ranges::none_of(names, NamePattern<M>(entry, names, options))) {
       throw OptionError("no node's name starts with a match of " + in_quotes(entry) +
                         "; 'qfuse explain' lists the names");
     }
@@ -263,13 +265,13 @@ public:
       list_source_names(model, names);
     }
     for (const std::string& entry : options.nodes_to_exclude) {
-      excluded_.emplace_back(entry, names);
+      excluded_.emplace_back(entry, names, options);
     }
     for (const std::string& entry : options.nodes_to_quantize) {
-      listed_.emplace_back(entry, names);
+      listed_.emplace_back(entry, names, options);
     }
     for (const PlanOptions::NodeMode& entry : options.node_modes) {
-      with_modes_.emplace_back(entry.nodes, names);
+      with_modes_.emplace_back(entry.nodes, names, options);
     }
     says_nothing_ = names.empty() && options.op_types_to_exclude.empty() &&
                     options.op_types_to_quantize.empty();

@@ -103,18 +103,29 @@ inline void scale_unreached_at_run_time(const Graph& body, Plan& plan, const Ran
   });
 }
 
-inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Format& format,
-                               const Ranges& ranges) {
-  const ScaleGroups groups(graph, plan, activation_spec(format));
-  keep_values_float(graph, plan, unknown_ranges(graph, groups, ranges), unknown_range_rule);
-  keep_values_float(graph, plan, mixed_ranges(graph, plan, groups, ranges), mixed_ranges_rule);
-  for (Plan::Body& body : plan.bodies) {
-    const Graph inner = open_body(graph[body.node], body_of(graph[body.node], body.attribute));
-    spare_unfit_ranges(inner, body.plan, format, ranges);
-    if (format.dynamic_if_unreached) {
-      scale_unreached_at_run_time(inner, body.plan, ranges);
+/// Gives an empty range, which leaves its readers float, to each value that lacks one.
+inline void fill_gaps(const Graph& graph, const Plan& plan, Ranges& ranges) {
+  for (const Value value : measured_values(graph, plan)) {
+    if (find_range(value, ranges) == nullptr) {
+      ranges[range_name(value)] = {};
     }
   }
+}
+
+inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Format& format,
+                               const Ranges& ranges) {
+  prune_plan(graph, plan, format, [&] {
+    const ScaleGroups groups(graph, plan, activation_spec(format));
+    keep_values_float(graph, plan, unknown_ranges(graph, groups, ranges), unknown_range_rule);
+    keep_values_float(graph, plan, mixed_ranges(graph, plan, groups, ranges), mixed_ranges_rule);
+    for (Plan::Body& body : plan.bodies) {
+      const Graph inner = open_body(graph[body.node], body_of(graph[body.node], body.attribute));
+      spare_unfit_ranges(inner, body.plan, format, ranges);
+      if (format.dynamic_if_unreached) {
+        scale_unreached_at_run_time(inner, body.plan, ranges);
+      }
+    }
+  });
 }
 
 } // namespace qfuse::detail

@@ -3,9 +3,11 @@
 
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/rewrite/bodies.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/job.hpp"
 #include "qfuse/rewrite/transaction.hpp"
 #include "qfuse/support/error.hpp"
+#include "qfuse/support/progress.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -141,11 +143,9 @@ public:
     if (!edit_.journal().is_open()) {
       return false;
     }
-    Firings* const firings = job_.firings;
-    if (accepted && (firings == nullptr || firings->list.size() < firings->most) && commit()) {
-      if (firings != nullptr) {
-        firings->list.push_back({job_.names[rule], describe(edit_.site())});
-      }
+    if (accepted && edit_.journal().would_commit() &&
+        (firings_ == nullptr || firings_->admit(job_.names[rule], describe(edit_.site())))) {
+      keep();
       counter_.count(rule);
       return true;
     }
@@ -176,6 +176,7 @@ private:
 
   /// Returns whether it changed the graph.
   bool sweep(std::vector<Id> nodes, unsigned priority) {
+    Interruptible::poll();
     const std::size_t before = changes_;
     priority_ = priority;
     worklist_.fill(std::move(nodes), graph_.size());
@@ -204,10 +205,8 @@ private:
     }
   }
 
-  bool commit() {
-    if (!edit_.journal().would_commit()) {
-      return false;
-    }
+  /// Commits an edit that has passed its checks.
+  void keep() {
     affected_.clear();
     edit_.journal().keep_checked(affected_);
     ++changes_;
@@ -216,13 +215,15 @@ private:
         worklist_.push(node);
       }
     }
-    return true;
+    Interruptible::poll();
   }
 
   [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
-    if (!commit()) {
+    if (edit_.journal().would_commit()) {
+      keep();
+    } else {
       edit_.journal().roll_back();
     }
   }
@@ -231,6 +232,7 @@ private:
   const Job& job_;
   const RewriteOptions& options_;
   RewriteReport& report_;
+  Firings* const firings_ = Scoped<Firings>::current();
   Transaction edit_;
   RewriteCounter counter_;
   Worklist worklist_;

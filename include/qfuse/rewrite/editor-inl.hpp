@@ -350,6 +350,9 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   if (old.is_graph_output() && !old.producer() && old.constant() == nullptr) {
     journal_->refuse("an input that is also an output cannot be told from its replacement");
   }
+  if (equal && detail::contradicts(old.type(), with.type())) {
+    journal_->refuse(detail::mismatch_text(old, with));
+  }
   if (equal && with.element_type() == ElementType::unknown) {
     set_type(with, old.type());
     if (const auto& symbols = detail::Access::vertex(old).details->symbols) {

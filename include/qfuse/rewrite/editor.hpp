@@ -96,7 +96,8 @@ public:
   void rename(Value named, std::string name);
 
   /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
-  /// a name or a type it gets those of `old`.
+  /// a name or a type it gets those of `old`. If their types or static extents differ, the edit is
+  /// refused.
   void replace(Value old, Value with);
 
   /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.

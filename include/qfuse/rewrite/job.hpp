@@ -14,17 +14,6 @@ namespace qfuse::detail {
 
 class Driver;
 
-/// Lists the rewrites as they are made, and allows only so many.
-struct Firings {
-  struct Entry {
-    std::string_view rule;
-    std::string node;
-  };
-
-  std::size_t most;
-  std::vector<Entry> list{};
-};
-
 /// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
 struct Job {
   const void* rules;
@@ -33,7 +22,6 @@ struct Job {
   std::span<const std::string_view> names;
   /// The highest priority of a rule.
   unsigned top_priority = 0;
-  Firings* firings = nullptr;
 };
 
 RewriteReport drive(Graph& graph, const Job& job, const RewriteOptions& options);

@@ -21,6 +21,11 @@ inline std::string describe(Value value) {
          ", which depends on it";
 }
 
+[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+  return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
+         ", by a value that is " + to_string(with.type());
+}
+
 /// Names a use of one of the erased nodes by something that is not erased itself.
 [[gnu::cold, gnu::noinline]] inline std::string still_used_text(const Storage& graph,
                                                                 const std::vector<Id>& erased) {

@@ -100,15 +100,20 @@ inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max()
 /// Runs versions of one model on the samples. The runner and the source must outlive it.
 class Harness : public SessionOpener {
 public:
-  /// 0 `threads` means one for each processor.
+  /// 0 `threads` means one for each processor. Without a source there is nothing to pass over.
   Harness(const Model& model, const AnyRunner& runner, const AnySource& source,
           const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
-      : SessionOpener(runner),
-        samples_(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model)),
+      : SessionOpener(runner), shapes_(shapes),
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
-        progress_(std::move(progress)) {}
+        progress_(std::move(progress)) {
+    if (source) {
+      samples_.emplace(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model));
+    }
+  }
 
-  [[nodiscard]] const Samples& samples() const { return samples_; }
+  [[nodiscard]] bool has_samples() const { return samples_.has_value(); }
+  [[nodiscard]] const Samples& samples() const { return samples_.value(); }
+  [[nodiscard]] const InputShapes& shapes() const { return shapes_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
 
@@ -116,10 +121,10 @@ public:
   // NOLINTNEXTLINE(modernize-use-nodiscard)
   std::size_t pass(std::string_view task, const FeedWork& work,
                    std::size_t limit = all_feeds) const {
-    const std::size_t total = std::min(samples_.expected(), limit);
+    const std::size_t total = std::min(samples().expected(), limit);
     std::size_t count = 0;
     WorkerPool pool(threads_, work);
-    samples_.read([&](const Feed& feed) {
+    samples().read([&](const Feed& feed) {
       report(progress_, task, count, count < total ? total : 0);
       if (threads_ == 1) {
         work(0, count, feed);
@@ -147,7 +152,8 @@ public:
   }
 
 private:
-  Samples samples_;
+  std::optional<Samples> samples_;
+  InputShapes shapes_;
   std::size_t threads_;
   Progress progress_;
 };

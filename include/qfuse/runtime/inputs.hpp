@@ -55,7 +55,10 @@ public:
     const std::vector<Value> fixed = inputs_only.inputs();
     for (const Value input : model.graph.inputs()) {
       const Type& type = fixed[types_.size()].type();
-      types_.emplace_back(input.name(), Type{input.element_type(), type.shape});
+      const bool has_default = input.default_value() != nullptr;
+      types_.emplace_back(
+          input.name(),
+          Type{has_default ? ElementType::unknown : input.element_type(), type.shape});
       facts_[input.name()] = {type.element, is_floating(type.element)
                                                 ? follow_infinity(model.graph, {input}).layer
                                                 : ""};

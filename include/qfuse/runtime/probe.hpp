@@ -4,6 +4,7 @@
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/pattern/match.hpp"
 #include "qfuse/rewrite/transaction.hpp"
+#include "qfuse/runtime/as_defined.hpp"
 #include "qfuse/runtime/randomness.hpp"
 #include "qfuse/runtime/runner.hpp"
 
@@ -97,6 +98,16 @@ public:
     return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
   }
 
+  /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
+  /// only once they are optimized.
+  [[nodiscard]] AnySession open_as_reference(const Model& model) const {
+    try {
+      return open(as_defined(model), false);
+    } catch (const RunError&) {
+      return open(as_defined(model));
+    }
+  }
+
   [[nodiscard]] const AnyRunner& runner() const { return runner_; }
 
 private:
@@ -113,7 +124,8 @@ public:
     std::vector<ValueId> computed;
     for (const ValueId id : values) {
       if (const Value value = model.graph[id]; value.is_graph_input()) {
-        sources_.push_back({0, value.name()});
+        const Tensor* given = value.default_value();
+        sources_.push_back({0, value.name(), given != nullptr ? *given : Tensor()});
         continue;
       }
       const auto [place, is_new] = places.emplace(id, computed.size());
@@ -134,10 +146,10 @@ public:
         checked_outputs(session_ ? session_(feed) : std::vector<Tensor>(), outputs_);
     std::vector<Tensor> chosen;
     chosen.reserve(sources_.size());
-    for (const auto& [place, input] : sources_) {
+    for (const auto& [place, input, otherwise] : sources_) {
       chosen.push_back(input.empty()          ? outputs[place]
                        : feed.contains(input) ? feed.at(input)
-                                              : Tensor());
+                                              : otherwise);
     }
     return chosen;
   }
@@ -147,6 +159,8 @@ private:
   struct Source {
     std::size_t place;
     std::string input;
+    /// For a feed that leaves that input out.
+    Tensor otherwise{};
   };
 
   std::vector<Source> sources_;

@@ -65,7 +65,10 @@ inline std::optional<std::int64_t> batch_extent(const InputTypes& inputs) {
   std::optional<std::int64_t> batch;
   bool has_rows = false;
   for (const auto& [name, type] : inputs) {
-    if (type.shape && type.shape->empty()) {
+    // An optional input, such as a setting or an adapter, has no say if others are needed.
+    const auto is_needed = [](const auto& input) { return !is_optional(input.second); };
+    if ((type.shape && type.shape->empty()) ||
+        (is_optional(type) && std::ranges::any_of(inputs, is_needed))) {
       continue;
     }
     const std::int64_t first = type.shape ? type.shape->front() : dynamic;

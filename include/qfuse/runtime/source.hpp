@@ -15,8 +15,8 @@
 
 namespace qfuse {
 
-/// The names and types of a model's inputs, in order. An optional input has the element type
-/// `unknown`, and a feed may leave it out.
+/// The names and types of a model's inputs, in order. One that is optional or has a default value
+/// has the element type `unknown`, and a feed may leave it out.
 using InputTypes = std::vector<std::pair<std::string, Type>>;
 
 /// Takes one feed. Returning false asks for no more.
@@ -52,11 +52,15 @@ concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
 
 namespace detail {
 
-/// Any source of samples, by reference.
+/// Any source of samples, by reference, or none.
 class AnySource {
 public:
+  AnySource() = default;
+
   template <SampleSource S>
   AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
+
+  explicit operator bool() const { return source_ != nullptr; }
 
   /// A source that cuts arrays into feeds itself takes `is_batch` too.
   void read(const InputTypes& inputs, const FeedSink& taker, const IsBatch& is_batch) const {
@@ -99,9 +103,9 @@ private:
     }
   }
 
-  const void* source_;
-  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&);
-  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&);
+  const void* source_ = nullptr;
+  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&) = nullptr;
+  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&) = nullptr;
 };
 
 /// The first sample, fitted to a model, or the first feed if its first axis is no batch.

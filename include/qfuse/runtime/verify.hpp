@@ -14,9 +14,9 @@
 namespace qfuse {
 
 struct VerifyOptions {
-  /// If there are none, three are drawn: normal floats, and integers and booleans that are 0 or 1.
+  /// If there are none, two are drawn at each of two sets of dynamic extents.
   std::vector<Feed> feeds{};
-  /// Shapes for the drawn feeds. Other dynamic extents are small, and equal if their names are.
+  /// Shapes for the drawn feeds. Other dynamic extents are equal if their names are.
   InputShapes shapes{};
   /// The numbers have changed if an output has a lower SQNR than this, in dB.
   double min_sqnr = 60;
@@ -51,13 +51,13 @@ struct Verification {
 
 namespace detail {
 
-Verification verify_job(Job job, const Model& model, const AnyRunner& runner,
+Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
                         const VerifyOptions& options);
 
 } // namespace detail
 
-/// Rewrites a copy of a model, and compares its outputs with the model's. If they differ, the
-/// rewrite is repeated in part to find the firing at fault, so actions may run several times.
+/// Rewrites a copy of a model and of its local functions, and compares the outputs. If they differ,
+/// the rewrite is repeated in part to find the firing at fault, so actions may run several times.
 template <detail::RuleOrSet Rules, Runner R>
 Verification verify(const Rules& given, const Model& model, const R& runner,
                     const VerifyOptions& options = {}) {

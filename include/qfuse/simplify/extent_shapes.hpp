@@ -193,6 +193,11 @@ inline bool broadcasts(Node node) {
 using skip_norm = pattern::op<"com.microsoft::SkipLayerNormalization|"
                               "com.microsoft::SkipSimplifiedLayerNormalization">;
 
+using fused_product = pattern::one_of<
+    pattern::op<"com.microsoft::MatMulNBits">,
+    pattern::op<"com.microsoft::DynamicQuantizeMatMul|com.microsoft::MatMulIntegerToFloat",
+                pattern::input<1, pattern::rank<2>>>>;
+
 inline bool is_skip_sum(Value value) {
   return value == value.producer().output(3) && match<skip_norm>(value.producer());
 }
@@ -232,6 +237,10 @@ inline MaybeExtents derived_shape(FactTable& facts, Node node, Extents from) {
     std::fill(from.begin() + (is_one_of<"Conv|ConvTranspose">(node) ? 1 : 2), from.end(), Term());
     return from;
   }
+  if (!from.empty() && match<fused_product>(node)) {
+    from.back() = node.attribute_or("N", node.input(1).extent(-1));
+    return from;
+  }
   if (from.size() == 3 && node.is("com.microsoft::MultiHeadAttention")) {
     return Extents{from[0], from[1], {}};
   }
@@ -258,6 +267,14 @@ inline MaybeExtents result_shape(FactTable& facts, Node node) {
   }
   if (node.is("ConstantOfShape")) {
     return facts.items(node.input(0));
+  }
+  if (node.is("com.microsoft::GatherBlockQuantized") && node.input(0).rank() == 2 &&
+      node.attribute_or("gather_axis", 0) == 0) {
+    MaybeExtents shape = facts.shape(node.input(1));
+    if (shape) {
+      shape->emplace_back();
+    }
+    return shape;
   }
   if (node.is("GatherElements")) {
     return facts.shape(node.input(1));

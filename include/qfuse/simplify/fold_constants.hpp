@@ -9,6 +9,7 @@
 #include "qfuse/simplify/branches.hpp"
 #include "qfuse/simplify/doubtful_shapes.hpp"
 #include "qfuse/simplify/evaluate.hpp"
+#include "qfuse/simplify/fold_budget.hpp"
 #include "qfuse/simplify/sums.hpp"
 
 #include <algorithm>
@@ -29,17 +30,19 @@ inline constexpr int most_rounds = 32;
 /// Puts results in place, and remembers whose shapes may follow from them.
 class Folder {
 public:
-  Folder(const Graph& graph, bool with_shapes) : folds_shapes(with_shapes), graph_(&graph) {}
+  Folder(Model& model, bool with_shapes, std::int64_t allowance)
+      : folds_shapes(with_shapes), graph_(&model.graph), budget_(model, allowance) {}
 
   /// Whether static extents count as constants.
   const bool folds_shapes;
 
   bool fold(Editor& edit, Value old, const evaluate::Result& result) {
-    if (result) {
-      note_readers(edit, old, *result);
-      edit.replace(old, edit.add_constant(*result));
+    if (!result || !budget_.admit(old, *result)) {
+      return false;
     }
-    return result.has_value();
+    note_readers(edit, old, *result);
+    edit.replace(old, edit.add_constant(*result));
+    return true;
   }
 
   void note_readers(const Editor& edit, Value old, const Tensor& contents) {
@@ -79,6 +82,7 @@ private:
   }
 
   const Graph* graph_;
+  FoldBudget budget_;
   std::vector<NodeId> readers_;
   bool anywhere_ = false;
 };
@@ -162,10 +166,6 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
   const auto by_shape = [&](evaluate::Result (*compute)(Node)) {
     return by(folder.folds_shapes ? compute : [](Node) { return evaluate::Result(); });
   };
-  const auto since_first_release = [&](evaluate::Result (*compute)(Node)) {
-    const auto never = [](Node /*node*/) { return evaluate::Result(); };
-    return by(model.envelope.as_first_release ? +never : compute);
-  };
   const auto folds = rules(
       // If(c) = the branch that c chooses
       rule<"fold-if", op<"If", where<is_decided>>>([&](const auto& match, Editor& edit) {
@@ -184,9 +184,8 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
         edit.bypass(match.root());
       }),
       // Range([a], b, c) = Range(a, b, c)
-      rule<"fold-scalar", listed_scalar>([&](const auto& match, Editor& edit) {
-        return !model.envelope.as_first_release && unlist_scalars(edit, match.root());
-      }),
+      rule<"fold-scalar", listed_scalar>(
+          [](const auto& match, Editor& edit) { return unlist_scalars(edit, match.root()); }),
       // f(c, ...) = its value
       rule<"fold-reshape", of_constants<"Reshape|Flatten|Squeeze|Unsqueeze">>(
           by(evaluate::reshape)),
@@ -201,12 +200,10 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-where", of_constants<"Where">>(by(evaluate::select)),
       rule<"fold-product", of_constants<"ReduceProd">>(by(evaluate::reduction)),
       rule<"fold-reduction", of_constants<"ReduceSum|ReduceSumSquare|ReduceMean|ReduceL1|ReduceL2|"
-                                          "ReduceMax|ReduceMin">>(
-          since_first_release(evaluate::reduction)),
-      rule<"fold-normalization", of_constants<"LpNormalization">>(
-          since_first_release(evaluate::lp_normalization)),
-      rule<"fold-matmul", of_constants<"MatMul">>(since_first_release(evaluate::matrix_product)),
-      rule<"fold-clip", of_constants<"Clip">>(since_first_release(evaluate::clip)),
+                                          "ReduceMax|ReduceMin">>(by(evaluate::reduction)),
+      rule<"fold-normalization", of_constants<"LpNormalization">>(by(evaluate::lp_normalization)),
+      rule<"fold-matmul", of_constants<"MatMul">>(by(evaluate::matrix_product)),
+      rule<"fold-clip", of_constants<"Clip">>(by(evaluate::clip)),
       rule<"fold-cast",
            all_of<op<"Cast|CastLike", constant, more_inputs>, none_of<unpacks_weight>>>(
           by(evaluate::cast)),
@@ -215,7 +212,7 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-binary", of_constants<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Equal|Less|Greater">>(
           by(evaluate::elementwise<2>)),
       rule<"fold-logic", of_constants<"LessOrEqual|GreaterOrEqual|And|Or|Xor">>(
-          since_first_release(evaluate::elementwise<2>)),
+          by(evaluate::elementwise<2>)),
       rule<"fold-split", of_constants<"Split">>([&](const auto& match, Editor& edit) {
         const std::vector<Value> outputs = match.root().outputs();
         const std::vector<Tensor> parts = evaluate::split(match.root());
@@ -231,8 +228,9 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
 }
 
 template <IsModel M>
-RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& options) {
-  Folder folder(model.graph, with_shapes);
+RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& options,
+                         std::int64_t allowance) {
+  Folder folder(model, with_shapes, allowance);
   RewriteReport report = run(model, folder, options);
   for (int round = 0; round < most_rounds && folder.take_news(); ++round) {
     infer_shapes(model);
@@ -253,19 +251,21 @@ inline bool has_bodies(const Graph& graph) {
 } // namespace folding
 
 /// Replaces nodes whose results are known by constants, which take the names of those results.
-template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions options = {}) {
+template <IsModel M>
+RewriteReport fold_constants(M& model, RewriteOptions options = {},
+                             std::int64_t allowance = usual_allowance) {
   std::optional<M> before;
   if (folding::has_bodies(model.graph)) {
     before = model;
   }
-  RewriteReport report = folding::run_rounds(model, true, options);
+  RewriteReport report = folding::run_rounds(model, true, options, allowance);
   if (!before || !has_fixed_condition(model.graph)) {
     return report;
   }
   // ONNX Runtime fails to load an If that it can decide and whose branch holds a weight. So an
   // extent that would let it decide one, but does not let these rules, must stay unknown to it.
-  model.graph = std::move(before->graph);
-  return folding::run_rounds(model, false, options);
+  model = std::move(*before);
+  return folding::run_rounds(model, false, options, allowance);
 }
 
 /// Takes turns at `prepare` and at folding, since one decided If may decide the next. For the
@@ -285,7 +285,7 @@ RewriteReport fold_unless_ifs_stay(M& model, const Prepare& prepare) {
   if (report.total() == 0 || has_fixed_condition(folded.graph)) {
     return {};
   }
-  model.graph = std::move(folded.graph);
+  model = std::move(folded);
   return report;
 }
 

@@ -70,7 +70,9 @@ inline bool scale_product(Editor& edit, Node product, Value bias, Node step, Val
 inline bool attach_bias(Editor& edit, Node layer, Node step, Value bias) {
   const std::int64_t rank = layer.is("MatMul") ? 2 : layer.input(1).rank();
   const std::int64_t channels = layer.output().extent(1);
-  if (step.opset() < 7 || channels <= 0 || bias.rank() > rank ||
+  // ONNX Runtime does not load a Gemm of depth 0.
+  const bool is_empty = layer.input(1).extent(0) == 0 || layer.input(0).extent(-1) == 0;
+  if (step.opset() < 7 || channels <= 0 || is_empty || bias.rank() > rank ||
       !is_by_channel(bias, 1 - rank, channels)) {
     return false;
   }

@@ -163,7 +163,7 @@ inline Result by_tuples(Node node) {
 
 template <IsModel M> RewriteReport fold_tables(M& model) {
   using folding::of_constants;
-  folding::Folder folder(model.graph, false);
+  folding::Folder folder(model, false, usual_allowance);
   const auto by = [&](evaluate::Result (*compute)(Node)) {
     return folding::Compute{&folder, compute};
   };

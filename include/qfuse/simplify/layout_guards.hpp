@@ -4,6 +4,7 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/op_classes.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/operands.hpp"
 
@@ -114,6 +115,7 @@ template <IsModel M> RewriteReport guard_layout(M& model) {
   if (std::ranges::none_of(model.graph.nodes(), layout::runs_channels_last)) {
     return {};
   }
+  const Mandatory guard;
   RewriteReport report = spell_out_axes(model);
   const auto barrier = rule<"channels-first", layout::misplaced_by_layout>(
       [](const auto& match, Editor& edit) { layout::stop_transposes(edit, match.root()); });

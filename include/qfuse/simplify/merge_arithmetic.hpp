@@ -55,6 +55,7 @@ inline bool merge_constants(Editor& edit, Value data, Node first, const Tensor& 
   std::vector<double> merged = broadcast(first_leads ? a : b, *shape).to_vector<double>();
   const std::vector<double> other = broadcast(first_leads ? b : a, *shape).to_vector<double>();
   const double size = std::max(largest(merged), largest(other));
+  const double lesser = std::min(largest(merged), largest(other));
   const bool single = a.element_type() == ElementType::float32;
   for (std::size_t i = 0; i < merged.size(); ++i) {
     const double x = merged[i];
@@ -69,9 +70,13 @@ inline bool merge_constants(Editor& edit, Value data, Node first, const Tensor& 
       return false;
     }
   }
-  // Adding a large number and taking it away again is a way to round.
-  constexpr double most_cancellation = 16;
-  if (real ? adds && size > most_cancellation * largest(merged)
+  // Adding a large number and taking it away again is a way to round. And a term that is far
+  // smaller than the other is an epsilon, which counts where the data cancels that one.
+  constexpr double most_ratio = 16;
+  const auto is_exact = [&](double sum) { return !single || sum == static_cast<float>(sum); };
+  const bool loses_term = size > most_ratio * lesser && lesser != 0 &&
+                          (!std::ranges::all_of(merged, is_exact) || size + lesser == size);
+  if (real ? adds && (size > most_ratio * largest(merged) || loses_term)
            : size >= evaluate::exact_integers) {
     return false;
   }
@@ -155,7 +160,13 @@ template <IsModel M> RewriteReport run(M& model) {
               }),
           // Cast(Cast(x)) = Cast(x), if the first loses nothing
           rule<"merge-casts", two_casts>([](const auto& match, Editor& edit) {
-            edit.set_input(match.root(), 0, match["data"_c]);
+            const Value source = match["data"_c];
+            // ONNX Runtime can refuse a Cast from float16 to float16.
+            if (source.element_type() == match.root().output().element_type()) {
+              edit.replace(match.root(), source);
+            } else {
+              edit.set_input(match.root(), 0, source);
+            }
           })));
 }
 

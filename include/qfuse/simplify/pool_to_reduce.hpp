@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/ops/op_classes.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/operands.hpp"
 
@@ -48,10 +49,16 @@ using whole = op<Names, where<covers_its_map>, Clauses...>;
 
 using whole_average = whole<"AveragePool|GlobalAveragePool|com.ms.internal.nhwc::AveragePool|"
                             "com.ms.internal.nhwc::GlobalAveragePool">;
-using whole_maximum = one_of<
-    whole<
-        "MaxPool|GlobalMaxPool|com.ms.internal.nhwc::MaxPool|com.ms.internal.nhwc::GlobalMaxPool">,
-    whole<"com.microsoft::NhwcMaxPool", where<has_integer_maximum>>>;
+/// ONNX Runtime drops a DQ and a Q around ReduceMax, also at an opset where that takes no integers.
+using may_get_integers =
+    chain<op<"DequantizeLinear">, through<one_of<selection_op, op<"Relu|Clip|Dropout|Cast">>>,
+          any_op<>>;
+
+using whole_maximum =
+    one_of<all_of<whole<"MaxPool|GlobalMaxPool|com.ms.internal.nhwc::MaxPool|"
+                        "com.ms.internal.nhwc::GlobalMaxPool">,
+                  one_of<any_op<where<has_integer_maximum>>, none_of<may_get_integers>>>,
+           whole<"com.microsoft::NhwcMaxPool", where<has_integer_maximum>>>;
 
 /// The action that replaces a pool by a reduction.
 struct Reduce {

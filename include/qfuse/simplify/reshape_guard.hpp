@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/operands.hpp"
 
@@ -24,6 +25,7 @@ template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
     const Value target = edit.add_constant(Tensor::list(*match.root().output().shape()), "shape");
     edit.replace(match.root(), edit.add("Reshape", {match["x"_c], target}));
   });
+  const Mandatory guard;
   return rewrite(model.graph, merging);
 }
 

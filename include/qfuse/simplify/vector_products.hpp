@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/operands.hpp"
 
@@ -29,6 +30,7 @@ template <IsModel M> RewriteReport turn_vector_products(M& model) {
     edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
     edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
   });
+  const Mandatory guard;
   return rewrite(model.graph, turning);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/opset.hpp"
+#include "qfuse/ops/kernel_gaps.hpp"
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/extent_names.hpp"
 #include "qfuse/targets/range_exclusions.hpp"
@@ -14,10 +15,12 @@
 namespace qfuse {
 namespace detail::basic_rules {
 
-/// Extents, and all that is computed from extents and constants alone.
+/// Extents, grids that are too large to fold, and all that follows from those and constants alone.
 using shape_arithmetic =
-    one_of<op<"Shape|Size">, any_op<some_input<marked<Fact::shape_arithmetic>>,
-                                    every_input<one_of<constant, marked<Fact::shape_arithmetic>>>>>;
+    one_of<op<"Shape|Size">,
+           op<"Expand|Tile|Range|ConstantOfShape|Add|Sub|Mul|Div", every_input<constant>>,
+           any_op<some_input<marked<Fact::shape_arithmetic>>,
+                  every_input<one_of<constant, marked<Fact::shape_arithmetic>>>>>;
 
 struct KeepExact {
   template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
@@ -47,13 +50,14 @@ struct KeepVectorsExact {
 using already_quantized =
     all_of<linear_op, one_of<input<0, op<"DequantizeLinear">>, input<1, op<"DequantizeLinear">>>>;
 
-/// QuantizeLinear takes float16 from opset 19.
+/// QuantizeLinear takes float16 from opset 19. A model that would be calibrated wrongly there gets
+/// it only with its Q/DQ.
 template <IsModel M> void allow_half_precision(M& model) {
   bool half = false;
   for (std::size_t id = 0; id < model.graph.id_limit() && !half; ++id) {
     half = model.graph[static_cast<NodeId>(id)].input(0).element_type() == ElementType::float16;
   }
-  if (half) {
+  if (half && opset_limit(model).opset >= 19) {
     require_opset(model, 19);
   }
 }
@@ -70,12 +74,16 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
   target.add(copy_operator<"copy", of_class<OpClass::copy>>);
   target.add(Stage::classify, rules(rule<"shape-arithmetic", shape_arithmetic>(KeepExact{}),
                                     rule<"vector", reads_vector>(KeepVectorsExact{})));
+  target.add(Stage::classify, detail::fragile::marking, Direction::consumers_first);
   target.add(Stage::exclude, rules(rule<"mask", of_class<OpClass::mask>>(ExcludeRoot{}),
                                    rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                    rule<"attention-mask", masked_softmax>(ExcludeMatch{})));
   target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SpareRoot, MarkOutputs<filled>>{}),
                                    rule<"reads-fill", reads_fill>(SpareRoot{})));
-  target.add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
+  target.add(Stage::exclude, rules(rule<"logarithm", near_logarithm>(SpareRoot{}),
+                                   rule<"divisor", near_divisor>(SpareRoot{}),
+                                   rule<"exact", gives_exact>(SpareRoot{}),
+                                   rule<"deep-sum", deep_sum>(ExcludeRoot{})));
   return target;
 }
 

@@ -21,13 +21,18 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
                                              .run_optimized = true,
                                              .whole_groups = true,
                                              .bodies = true,
-                                             .dynamic_if_unreached = true});
+                                             .dynamic_if_unreached = true,
+                                             .needs_layers = true});
   target.prepare = [](auto& model) { detail::onnxruntime_rewrites::prepare(model); };
   target.finish = [](auto& model) { detail::onnxruntime_rewrites::finish(model); };
   target.lower_modes = [](auto& graph, const Plan& plan) {
     detail::onnxruntime_kernels::lower(graph, plan);
   };
   target.modes() = {Mode::int8, Mode::dynamic, Mode::int8_weights, Mode::int4, Mode::automatic};
+  // MatMulNBits sums each block by itself.
+  target.add(Stage::classify,
+             rule<"deep-product", all_of<in_mode<Mode::dynamic>, detail::basic_rules::deep_sum>>(
+                 KeepEightBits{}));
   target.add(Stage::exclude, rules(rule<"no-integer-kernel", float_layer>(ExcludeRoot{}),
                                    rule<"signal-filter", signal_filter>(SkipRoot{})));
   target.add(Stage::place, rule<"layer", integer_layer>(QuantizeRoot{}));
@@ -48,7 +53,9 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
             rule<"block-product", block_product>(QuantizeBlocks{}),
             rule<"stored-weight", stored_layer>(StoreWeights{}),
             rule<"small-weight", all_of<layer_without_kernel, input<1, constant>>>(SkipRoot{})));
-  target.add(Stage::place, rule<"table", table_lookup>(QuantizeTable{}));
+  target.add(Stage::place, rules(rule<"table", table_lookup>(QuantizeTable{}),
+                                 rule<"stack", stack_lookup>(QuantizeStack{}),
+                                 rule<"fused-weights", fused_layer>(StoreFusedWeights{})));
   target.add(Stage::share, rule<"concat", rectified_concat>(ShareWithParts{}));
   return target;
 }

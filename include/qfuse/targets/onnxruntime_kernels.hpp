@@ -196,26 +196,43 @@ inline Tensor packed_rows(const Tensor& matrix, std::int64_t axis, std::int64_t 
           std::move(bytes)};
 }
 
+/// The same matrix with one more column, of ones.
+inline Tensor with_spare_column(const Tensor& matrix) {
+  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
+  std::vector<float> numbers;
+  for (std::size_t index = 0; const float number : matrix.to_vector<float>()) {
+    numbers.push_back(number);
+    if (++index % width == 0) {
+      numbers.push_back(1);
+    }
+  }
+  return Tensor({matrix.shape()[0], matrix.shape()[1] + 1}, std::move(numbers))
+      .cast(matrix.element_type());
+}
+
 /// A weight in the layout that MatMulNBits and GatherBlockQuantized share.
 struct PackedBlocks {
-  explicit PackedBlocks(const StoredWeight& weight)
+  /// With `whole_bytes`, a row has an even number of 4-bit blocks.
+  PackedBlocks(const StoredWeight& weight, bool whole_bytes)
       : bits(static_cast<std::int64_t>(bit_width(weight.integers.element_type()))),
         rows(weight.integers.extent(1 - weight.axis)), depth(weight.integers.extent(weight.axis)),
         blocks(weight.scales.extent(weight.axis)),
-        integers(packed_rows(*weight.integers.constant(), weight.axis, blocks * weight.block_size)),
         scales(weight.axis == 1 ? *weight.scales.constant()
-                                : transposed(*weight.scales.constant())),
-        // By default they lie in the middle, as those of a signed type do.
-        has_zeros(weight.zeros.element_type() == ElementType::uint4 || !is_all_zero(weight.zeros)),
-        zeros(has_zeros ? packed_rows(*weight.zeros.constant(), weight.axis, blocks) : Tensor()) {}
+                                : transposed(*weight.scales.constant())) {
+    if (whole_bytes && bits == 4 && blocks % 2 != 0) {
+      ++blocks;
+      scales = with_spare_column(scales);
+    }
+    integers = packed_rows(*weight.integers.constant(), weight.axis, blocks * weight.block_size);
+    zeros = packed_rows(*weight.zeros.constant(), weight.axis, blocks);
+  }
 
   std::int64_t bits;
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t blocks;
-  Tensor integers;
   Tensor scales;
-  bool has_zeros;
+  Tensor integers;
   Tensor zeros;
 };
 
@@ -230,12 +247,13 @@ using block_product = op<"MatMul|Gemm", element<ElementType::float32>, by_block,
 inline void write_block_product(Editor& edit, Node layer) {
   const Writer write(edit, layer);
   const StoredWeight weight(layer.input(1));
-  const PackedBlocks packed(weight);
+  const PackedBlocks packed(weight, false);
   const Shape shape{packed.rows, packed.blocks, weight.block_size * packed.bits / 8};
   std::vector<Value> inputs = {
       layer.input(0), write.constant(packed.integers.reshaped(shape), weight.integers),
       write.constant(times(packed.scales, layer.attribute<float>("alpha", 1)), weight.scales)};
-  if (packed.has_zeros) {
+  // By default they lie in the middle, as those of a signed type do.
+  if (weight.zeros.element_type() == ElementType::uint4 || !is_all_zero(weight.zeros)) {
     inputs.push_back(write.constant(packed.zeros, weight.zeros));
   }
   const Value product = write.add("com.microsoft::MatMulNBits", inputs,
@@ -252,29 +270,42 @@ template <std::int64_t Axis, Pattern Table>
 using lookup = op<"Gather", all_of<Table, rank<2>, any_op<attribute<"axis", Axis>>>, any,
                   one_of<default_attribute<"axis", 0>, attribute<"axis", -2>>>;
 
+inline bool has_one_block_a_row(Value stack) { return StoredWeight(stack).scales.extent(-1) == 1; }
+
+using stack_lookup =
+    op<"Gather",
+       all_of<op<"DequantizeLinear", all_of<constant, rank<3>, element<ElementType::int8>>,
+                 constant, all_of<constant, where<is_all_zero>>, attribute<"axis", 2>,
+                 has_attribute<"block_size">>,
+              where<has_one_block_a_row>>,
+       any, default_attribute<"axis", 0>>;
+
 /// Cast(Gather(q, i)) * Gather(s, i)
 inline void write_row_lookup(Editor& edit, Node gather) {
   const Writer write(edit, gather);
   const StoredWeight table(gather.input(0));
   const Type type{gather.input(0).element_type(), gather.output().shape()};
   const Value column =
-      write.constant(table.scales.constant()->reshaped({table.scales.extent(0), 1}), table.scales);
+      table.scales.rank() != 1
+          ? table.scales
+          : write.constant(table.scales.constant()->reshaped({table.scales.extent(0), 1}),
+                           table.scales);
   const Value rows =
       write.add("Gather", {table.integers, gather.input(1)}, {ElementType::int8, type.shape});
   const Value scales = write.add("Gather", {column, gather.input(1)}, {type.element});
   write.finish(rows, write.add("Mul", {write.cast(rows, type.element), scales}, type));
 }
 
+/// Releases of the runtime differ on whether a row of 4-bit zero points is padded to a byte, and
+/// providers on their default. So rows are padded with a whole block, and zero points are stated.
 inline void write_block_lookup(Editor& edit, Node gather) {
   const Writer write(edit, gather);
   const StoredWeight table(gather.input(0));
-  const PackedBlocks packed(table);
+  const PackedBlocks packed(table, true);
   const Type type{gather.input(0).element_type(), gather.output().shape()};
-  std::vector<Value> inputs = {write.constant(packed.integers, table.integers), gather.input(1),
-                               write.constant(packed.scales, table.scales)};
-  if (packed.has_zeros) {
-    inputs.push_back(write.constant(packed.zeros, table.zeros));
-  }
+  const std::vector<Value> inputs = {write.constant(packed.integers, table.integers),
+                                     gather.input(1), write.constant(packed.scales, table.scales),
+                                     write.constant(packed.zeros, table.zeros)};
   Type padded = type;
   if (padded.shape) {
     padded.shape->back() = packed.blocks * table.block_size;
@@ -285,7 +316,7 @@ inline void write_block_lookup(Editor& edit, Node gather) {
                                 {"gather_axis", 0},
                                 {"quantize_axis", 1}});
   const auto list = [&](std::int64_t number) { return edit.add_constant(Tensor::list({number})); };
-  write.finish(rows, packed.depth % table.block_size == 0
+  write.finish(rows, packed.depth == packed.blocks * table.block_size
                          ? rows
                          : write.add("Slice", {rows, list(0), list(packed.depth), list(-1)}, type));
 }
@@ -307,7 +338,9 @@ inline void write_foldable(Editor& edit, Node layer, Value dequantized) {
 }
 
 using stored_layer =
-    op<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN", some_input<as<"weight", by_channel>>>;
+    op<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|com.microsoft::EmbedLayerNormalization|"
+       "com.microsoft::Attention",
+       some_input<as<"weight", by_channel>>>;
 
 template <std::same_as<Graph> G> void lower(G& graph, const Plan& plan) {
   std::map<NodeId, Mode> modes;
@@ -340,7 +373,8 @@ template <std::same_as<Graph> G> void lower(G& graph, const Plan& plan) {
                   write_dynamic_lstm(edit, match.root());
                 })),
                 rule<"block-product", block_product>(weight_only(write_block_product)),
-                rule<"row-lookup", lookup<0, by_channel>>(weight_only(write_row_lookup)),
+                rule<"row-lookup", one_of<lookup<0, by_channel>, stack_lookup>>(
+                    weight_only(write_row_lookup)),
                 rule<"block-lookup", lookup<1, by_block>>(weight_only(write_block_lookup)),
                 rule<"stored-weight", stored_layer>(
                     if_in(Mode::int8_weights, Mode::int8_weights,

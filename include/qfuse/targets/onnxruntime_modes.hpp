@@ -137,16 +137,18 @@ struct StoreWeights {
 };
 
 /// Narrow or small tables hold coordinates and biases, and not embeddings.
+inline constexpr std::int64_t least_table_width = 16;
+inline constexpr std::size_t least_table_size = 16384;
+
 inline bool is_embedding(Node gather, const Planner& plan) {
-  constexpr std::int64_t least_width = 16;
-  constexpr std::size_t least_size = 16384;
   if (!is_lookup(gather) || plan.format().float_weights) {
     return false;
   }
   const Value table = gather.input(0);
   const bool is_named = plan.has(gather, Fact::requested) || plan.has(gather, Fact::own_mode);
   return table.constant()->size() != 0 &&
-         (is_named || (table.extent(1) >= least_width && table.constant()->size() >= least_size));
+         (is_named ||
+          (table.extent(1) >= least_table_width && table.constant()->size() >= least_table_size));
 }
 
 /// No scale serves both a row's numbers and a mask's minus infinity.
@@ -158,6 +160,50 @@ inline bool holds_no_fill(Value table) {
 using table_lookup =
     op<"Gather", all_of<constant, element<ElementType::float32, ElementType::float16>>, any,
        where<is_embedding>, input<0, where<holds_no_fill>>>;
+
+inline bool is_stack_of_matrices(Node gather, const Planner& plan) {
+  const Value stack = gather.input(0);
+  return !plan.format().float_weights && stack.extent(-1) >= least_table_width &&
+         stack.constant()->size() >= least_table_size && holds_no_fill(stack);
+}
+
+/// The matrices from which a router picks, as a mixture of experts has them.
+using stack_lookup =
+    op<"Gather", all_of<constant, rank<3>, element<ElementType::float32, ElementType::float16>>,
+       any, default_attribute<"axis", 0>, where<is_stack_of_matrices>>;
+
+/// One block is one row of a matrix.
+struct QuantizeStack {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node gather = match.root();
+    plan.set_mode(gather, Mode::int8_weights);
+    plan.set_spec(gather, 0, {.axis = 2, .block_size = gather.input(0).extent(2)});
+    return plan.quantize_input(gather, 0);
+  }
+};
+
+/// What the runtime's optimizer for transformers makes of embeddings, and of attention with its
+/// projections.
+using fused_layer =
+    op<"com.microsoft::EmbedLayerNormalization|com.microsoft::Attention", where<is_worth_storing>>;
+
+/// A table gets a scale for each row, and a projection one for each output.
+struct StoreFusedWeights {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const bool embeds = node.is("com.microsoft::EmbedLayerNormalization");
+    bool any = false;
+    plan.set_mode(node, Mode::int8_weights);
+    for (std::size_t port = embeds ? 2 : 1; port <= (embeds ? 4U : 1U); ++port) {
+      if (const Value weight = node.input(port);
+          weight.constant() != nullptr && weight.rank() == 2) {
+        plan.set_spec(node, port, {.axis = embeds ? 0 : 1});
+        any = plan.quantize_input(node, port) || any;
+      }
+    }
+    return any;
+  }
+};
 
 /// The first node of a graph for which a test holds, or null.
 template <std::predicate<Node> Holds> Node find_beside(Node node, const Holds& holds) {

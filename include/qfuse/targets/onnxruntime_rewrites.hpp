@@ -118,38 +118,34 @@ template <IsModel M> void fold_in_bodies(M& model) {
               const Value outer = match.root().input(0);
               edit.set_input(match.root(), 0, edit.add_constant(*outer.constant(), outer.name()));
             })));
-  fold_constants(model);
+  fold_constants(model, {}, quantizing_allowance);
 }
 
 template <IsModel M> void prepare(M& model) {
+  // The runtime crashes as it folds a Pad into a Conv across a Cast, so the Pad is widened too.
   using half = all_of<op<"Conv|Gemm|MatMul|BatchNormalization|Relu|Clip|Add|Mul|Concat|MaxPool|"
-                         "AveragePool|GlobalAveragePool",
+                         "AveragePool|GlobalAveragePool|Pad",
                          where<has_one_output>>,
                       element<ElementType::float16>>;
   using half_einsum =
       all_of<einsum::with_weight<ElementType::float16>, element<ElementType::float16>>;
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
-  const bool is_current = !model.envelope.as_first_release;
-  const bool bodies = is_current && has_layers_in_bodies(model.graph);
+  const bool bodies = has_layers_in_bodies(model.graph);
   if (bodies) {
     fold_in_bodies(model);
   }
   rewrite(
       model.graph,
       rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
-            rule<"widen-einsum", half_einsum>([&](const auto& match, Editor& edit) {
-              if (is_current) {
-                widen(edit, match.root());
-              }
-              return is_current;
-            }),
+            rule<"widen-einsum", half_einsum>(
+                [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
               edit.remove_attribute(match.root(), "dilations");
             })),
       {.bodies = bodies});
   const auto as_matmul = rule<"einsum", einsum::with_weight<ElementType::float32>>(
       [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
-  if (is_current && rewrite(model.graph, as_matmul).total() != 0) {
+  if (rewrite(model.graph, as_matmul).total() != 0) {
     infer_shapes(model);
     fold_in_bodies(model);
   }

@@ -1,7 +1,9 @@
-// Tensors that no 8-bit scale can serve, whatever the samples say: those that hold a fill value,
-// and those whose smallest numbers matter most.
+// What 8 bits cannot serve, whatever the samples say: tensors that hold a fill value, those that
+// must not be rounded, and sums that overflow.
 #pragma once
 
+#include "qfuse/ops/linear.hpp"
+#include "qfuse/quantize/fragile.hpp"
 #include "qfuse/quantize/target.hpp"
 #include "qfuse/targets/patterns.hpp"
 
@@ -56,41 +58,33 @@ using fills =
            op<"Add|Mul", some_input<where<is_additive_mask>>>,
            all_of<one_of<marked<Fact::copy>, op<"Add|Sub|Where|Pad|Cast">>, reads_fill>>;
 
-/// Adding this much, as in log(1 + x), hides what happens to small numbers.
-inline bool is_offset(Value value) {
-  return std::ranges::any_of(floats_of(value.constant()),
-                             [](float number) { return number >= 0.1F; });
+// A node stays float if it needs its operand unrounded, or gives such an operand.
+
+using near_logarithm = one_of<fragile::logarithm, all_of<any_op<>, marked_value<fragile::logged>>>;
+using near_divisor = one_of<fragile::pole, all_of<any_op<>, marked_value<fragile::near_pole>>>;
+
+/// A table and an outer product hold angles or indices even if those serve as data too.
+using gives_exact =
+    one_of<all_of<fragile::needs_every_bit, none_of<op<"GridSample|RoiAlign|MaxRoiPool">>>,
+           all_of<any_op<>, marked_value<fragile::only_exact>>,
+           all_of<one_of<op<"Gather", constant, any>, fragile::outer_product>,
+                  one_of<marked_value<fragile::exact>, read_by<fragile::comparison>>>>;
+
+/// Whether 8-bit operands could take one of a layer's sums past 32 bits.
+inline bool may_overflow(Node node, const Planner& plan) {
+  const LinearLayer layer(node);
+  const Tensor* weight = layer.weight().constant();
+  const double room = room_for_weights(node) / 128;
+  if (bit_width(plan.format().activations) != 8 || weight == nullptr || layer.weight().rank() < 2) {
+    return bit_width(plan.format().activations) == 8 && static_cast<double>(layer.inputs()) > room;
+  }
+  const auto is_too_large = [room](const ChannelSums& sums) {
+    return sums.sizes > room * sums.largest;
+  };
+  return static_cast<double>(weight->size()) > room * static_cast<double>(layer.outputs()) &&
+         std::ranges::any_of(channel_sums(*weight, layer.output_axis()), is_too_large);
 }
 
-/// A value on its way to a logarithm or a divisor, where 0 gives infinity.
-inline constexpr auto near_pole = fact<"near-pole">;
-
-/// A node whose result is small where its input is.
-using keeps_small =
-    one_of<marked<Fact::copy>, op<"Cast|Clip|Max|Abs|Sqrt|Pow|ReduceSum|ReduceMean">,
-           op<"Mul|Div|Sub", some_input<constant>>,
-           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
-           op<"Add", every_input<op<"Pow|Mul">>>>;
-
-/// Keeps float the node at which `Pole` matches and the way to its "operand": one small number that
-/// is rounded to zero there gives infinity.
-template <FixedString Name, Pattern Pole>
-inline constexpr auto pole_rules = rules(
-    rule<Name, Pole>([](const auto& match, Planner& plan) {
-      SpareRoot{}(match, plan);
-      plan.mark(Value(match["operand"_c]), near_pole);
-    }),
-    rule<Name,
-         all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
-        [](const auto& match, Planner& plan) {
-          SpareRoot{}(match, plan);
-          for (const Value input : match.root().inputs()) {
-            plan.mark(match["way"_c] ? input : Value{}, near_pole);
-          }
-        }));
-
-using logarithm = op<"Log|ReduceLogSum", as<"operand">, more_inputs>;
-using division = one_of<op<"Reciprocal", as<"operand">>,
-                        op<"Div", any, as<"operand", all_of<any, none_of<constant>>>>>;
+using deep_sum = all_of<linear_op, in_mode<Mode::int8, Mode::dynamic>, any_op<where<may_overflow>>>;
 
 } // namespace qfuse::detail::basic_rules

@@ -13,7 +13,7 @@ template <std::same_as<Target> T> T tensorrt() {
   using namespace detail::tensorrt_rules;
   using enum Fact;
   using Optionally = InTurn<QuantizeRoot, MarkRoot<optional>>;
-  T target = basic_target<T>("tensorrt");
+  T target = basic_target<T>("tensorrt", {.needs_layers = true});
   target.modes() = {Mode::int8, Mode::fp8, Mode::int4};
   target.format().smooths = true;
   target.prepare = [](auto& model) { prepare(model); };
@@ -69,14 +69,11 @@ template <std::same_as<Target> T> T tensorrt() {
 
 template <std::same_as<Target> T> T dla() {
   using namespace detail::tensorrt_rules;
-  T target = basic_target<T>("dla");
+  T target = basic_target<T>("dla", {.needs_layers = true});
   target.prepare = [](auto& model) { prepare(model); };
   target.finish = [](auto& model) { state_channels(model); };
   target.add(Stage::classify, rule<"stacked-weight", stacked_weight>(ScaleEachColumn{}));
-  target.add(Stage::exclude,
-             rules(rule<"variance", variance_term>(InTurn<SpareRoot, MarkInputs<near_pole>>{}),
-                   pole_rules<"divisor", division>),
-             Direction::consumers_first);
+  target.add(Stage::exclude, rule<"variance", squared_mean>(SpareRoot{}));
   target.add(Stage::exclude, rule<"gelu", cubic_gelu>(SkipMatch{}));
   target.add(Stage::place, rule<"every-operator", dla_operator>(QuantizeRoot{}));
   target.add(Stage::share, rule<"concat", quantized_concat>(PoolRanges{}));

@@ -22,9 +22,7 @@ template <IsModel M> void prepare(M& model) {
   }
   allow_half_precision(model);
   separate_extent_names(model);
-  if (!model.envelope.as_first_release) {
-    drop_empty_biases(model);
-  }
+  drop_empty_biases(model);
 }
 
 using stacked_weight = op<"MatMul", any, all_of<constant, rank<3, limits::rank>>>;
@@ -173,11 +171,10 @@ using dla_operator = all_of<one_of<any_op<where<is_standard>>, of_class<OpClass:
                             none_of<op<"Shape|Size|Cast|CastLike|Identity|Range|QuantizeLinear|"
                                        "DequantizeLinear|If|Loop|Scan">>>;
 
-/// On the way to a divisor, the mean of squares less the square of the mean. Rounding either leaves
+/// A variance may be the mean of squares less the square of the mean. Rounding that mean leaves
 /// nothing of their difference.
-using variance_term =
-    all_of<one_of<op<"Sub", variable, variable>, op<"Mul", as<"x">, as<"x">>>,
-           marked_value<near_pole>, one_of<op<"Mul">, op<"Sub", any, op<"Mul|Pow">>>>;
+using squared_mean = all_of<op<"ReduceMean|ReduceSum|GlobalAveragePool">,
+                            read_by<all_of<fragile::square, marked_value<fragile::near_pole>>>>;
 
 /// The cube in Tanh(c * (x + d * x^3)) spans thousands, where the Tanh tells only units apart.
 using cubic_gelu = chain<op<"Mul|Pow">, repeat<1, 2, op<"Mul", some_input<previous>>>,

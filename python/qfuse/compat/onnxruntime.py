@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from os import PathLike
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from .._call import AnyModel, call
 from .._core import OptionError
@@ -54,7 +54,15 @@ class CalibrationDataReader(ABC):
 
     @abstractmethod
     def get_next(self) -> Mapping[str, Any] | None:
-        """The next feed, or None at the end."""
+        """The next feed, or None or an empty one at the end."""
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Mapping[str, Any]:
+        if not (feed := self.get_next()):
+            raise StopIteration
+        return feed
 
 
 # The extra options that set a field of the target's format, and those that qfuse meets as it is.
