@@ -55,10 +55,24 @@ expect 2 "--target" explain fashion.onnx --target gpu
 expect 2 "image:1y2" explain fashion.onnx --calibration-shapes image:1y2
 expect 1 "missing.onnx" explain missing.onnx
 expect 1 "'typo'" explain fashion.onnx --nodes-to-exclude typo
+expect 1 "'[typo,x]'" explain fashion.onnx --nodes-to-exclude '[typo,x]'
+expect 1 "'{}'" explain fashion.onnx '--nodes-to-exclude={}'
+expect 1 "at most 25" quantize fashion.onnx "${cache[@]}" --opset 26
+printf 'TRT-8601-EntropyCalibration2\nimage: 3c010204\n' >gaps.cache
+expect 1 "" quantize fashion.onnx --calibration-cache gaps.cache -o gaps.onnx
+expect 0 "its range is unknown" quantize fashion.onnx --calibration-cache gaps.cache -o gaps.onnx --allow-cache-gaps
 ln -s fashion.onnx link.onnx
 expect 1 "it is the input" quantize fashion.onnx "${cache[@]}" -o link.onnx
 expect 1 "it is the input" simplify fashion.onnx -o ./fashion.onnx
 expect 1 "it is the input" explain fashion.onnx --dot fashion.onnx
+cp "$demo/calibration.npy" mine.npy
+mine=(--calibration-data mine.npy)
+expect 1 "one of the inputs" explain fashion.onnx "${mine[@]}" --dot mine.npy
+expect 1 "one of the inputs" simplify fashion.onnx "${mine[@]}" -o mine.npy
+expect 1 "one of the inputs" lower again.onnx "${mine[@]}" -o mine.npy
+expect 1 "one of the inputs" quantize fashion.onnx "${mine[@]}" --quantize-mode int4 --calibration-method rtn_dq \
+  --report mine.npy
+cmp -s mine.npy "$demo/calibration.npy" || fail "the samples were changed"
 # The cache fits under this limit on the size of a file, and the model does not.
 echo earlier >kept.cache
 (ulimit -f 64 && "$qfuse" quantize fashion.onnx "${cache[@]}" -o big.onnx --write-calibration-cache kept.cache) \
@@ -68,6 +82,11 @@ cmp -s fashion.onnx "$demo/fashion.onnx" || fail "the input was changed"
 
 samples=(--calibration-data "$demo/calibration.npy")
 if [ "$has_runtime" = 1 ]; then
+  expect 0 "Checked on 4 drawn feeds" quantize fashion.onnx --quantize-mode int4 -o drawn.onnx
+  expect 0 "Checked on 4 drawn feeds" quantize fashion.onnx "${cache[@]}" -o drawn.onnx
+  expect 0 "Checked on 4 drawn feeds" simplify fashion.onnx -o drawn.onnx --passes all
+  expect 0 "Checked on 4 feeds" lower again.onnx -o drawn.onnx "${samples[@]}"
+  expect 0 "has not been run" lower again.onnx -o drawn.onnx --no-check
   expect 0 "" calibrate fashion.onnx "${samples[@]}" -o fashion.stats
   expect 0 "8 of 8 layers" quantize fashion.onnx --calibration-stats fashion.stats -o stats.onnx
   expect 0 "8 layers run on integers" quantize fashion.onnx "${samples[@]}" -o checked.onnx --report report.json
@@ -80,7 +99,7 @@ if [ "$has_runtime" = 1 ]; then
   expect 0 "8 layers run on integers" quantize fashion.onnx "${samples[@]}" -o vnni.onnx --cpu vnni
   cmp -s vnni.onnx checked.onnx && fail "--cpu vnni changed no weight"
   expect 2 "--effort best" quantize fashion.onnx "${samples[@]}" --float-budget 5
-  expect 1 "would both go" quantize fashion.onnx "${samples[@]}" -o same.onnx --report same.onnx
+  expect 1 "or another output" quantize fashion.onnx "${samples[@]}" -o same.onnx --report same.onnx
   expect 0 "logits" compare fashion.onnx stats.onnx --data "$demo/calibration.npy"
 else
   expect 1 "ONNX Runtime" quantize fashion.onnx "${samples[@]}"
@@ -96,8 +115,8 @@ expect 0 "new measurements: 0" autotune fashion.onnx "${cache[@]}" "${brief[@]}"
 expect 1 "cannot resume from 'released_state_tensorrt.yaml'" autotune fashion.onnx "${cache[@]}" "${brief[@]}" \
   "${trtexec[@]}" --target tensorrt --float-weights --state-file released_state_tensorrt.yaml
 cmp -s {.,"$tests/data"}/released_state_tensorrt.yaml || fail "resuming changed the state for tensorrt"
-# That command raised this model's opset with other nodes than are needed.
-expect 0 "new measurements: 0" autotune "$tests/data/opset11.onnx" "${brief[@]}" "${trtexec[@]}" \
+# That command raised this model's opset with other nodes, so its schemes are measured again.
+expect 0 "Wrote" autotune "$tests/data/opset11.onnx" "${brief[@]}" "${trtexec[@]}" \
   --calibration-cache "$tests/data/opset11.cache" --target tensorrt --state-file released_state_opset11.yaml
 if [ "$has_runtime" = 1 ]; then
   expect 0 "new measurements: 0" autotune fashion.onnx "${samples[@]}" "${brief[@]}" \
@@ -107,7 +126,7 @@ if [ "$has_runtime" = 1 ]; then
     --state-file released_state_onnxruntime.yaml --calibration-stats fashion.stats
   cmp -s tuned.onnx resumed.onnx || fail "statistics and samples give different tuned models"
   # That command neither folded this model's weight, inlined its function, nor rewrote its Einsum.
-  expect 0 "new measurements: 0" autotune "$tests/data/prepared_anew.onnx" "${samples[@]}" "${brief[@]}" \
+  expect 0 "Wrote" autotune "$tests/data/prepared_anew.onnx" "${samples[@]}" "${brief[@]}" \
     --state-file released_state_prepared_anew.yaml
   # It did not take this model's sparse weight for a constant.
   expect 0 "Wrote" autotune "$tests/data/sparse_weight.onnx" "${samples[@]}" "${brief[@]}" \
@@ -137,10 +156,14 @@ expect 0 "own-fusion" simplify fashion.onnx -o fused.onnx --passes fold-batch-no
 grep -q FusedConv fused.onnx || fail "the user's pass left no trace"
 expect 0 "" simplify fashion.onnx -o plain.onnx
 cmp -s plain.onnx simple.onnx || fail "the user's pass ran unasked"
+timeout --preserve-status -s INT -k 20 1 "$qfuse" simplify fashion.onnx -o late.onnx --passes stuck 2>/dev/null
+[[ $? == 130 && ! -e late.onnx ]] || fail "Ctrl-C did not stop a pass that never returns"
 expect 2 "own-pass" simplify fashion.onnx -o fused.onnx --passes typo
 expect 0 "for small" autotune fashion.onnx "${cache[@]}" "${brief[@]}" "${trtexec[@]}"
 [ -s trtexec.log ] || fail "trtexec did not time the user's target"
 if [ "$has_runtime" = 1 ]; then
+  expect 0 "the check left out 'drop-relu'" simplify fashion.onnx -o mended.onnx --passes wrong-pass
+  grep -q Relu mended.onnx || fail "the wrong pass was kept"
   expect 0 "" calibrate fashion.onnx "${samples[@]}" -o small.stats --target small
   expect 0 "for small: 7 of 8 layers" quantize fashion.onnx --calibration-stats small.stats -o small.onnx
   expect 0 "Checked on" quantize fashion.onnx "${samples[@]}" -o small.onnx --min-sqnr 10

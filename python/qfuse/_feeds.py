@@ -22,6 +22,10 @@ def is_array(item: object) -> bool:
     return hasattr(item, "__dlpack__")
 
 
+def shape_of_array(array: Any) -> tuple[int, ...]:  # noqa: ANN401
+    return tuple((array if hasattr(array, "shape") else np.from_dlpack(array)).shape)
+
+
 def is_nested_list(given: object) -> bool:
     """Whether it is lists within lists of plain numbers or strings, with no ragged edge."""
 
@@ -42,9 +46,10 @@ def in_order(given: Sequence[Any], needed: list[Input], number: int) -> dict[str
     if len(needed) == 1 and one_kind and is_nested_list(given):
         return {needed[0].name: given if len(given) > 1 else given[0]}
     if needed and len(given) > len(needed) and all(map(is_array, given)):
-        alike = len({(tuple(item.shape), item.dtype) for item in given}) == 1
-        is_pair = len(given) == len(needed) + 1 and needed[0].rank in (None, len(given[0].shape))
-        if alike and not is_pair:
+        kinds = {(shape_of_array(item), getattr(item, "dtype", None)) for item in given}
+        rank = len(shape_of_array(given[0]))
+        is_pair = len(given) == len(needed) + 1 and needed[0].rank in (None, rank)
+        if len(kinds) == 1 and not is_pair:
             raise DataError(
                 f"feed {number} is a list of {len(given)} arrays of one shape, and the model takes "
                 f"{len(needed)}; give one array for each input. A DataLoader makes such a list of "
@@ -60,7 +65,7 @@ def array_for(name: str, value: object, number: int) -> Native:
     if (
         isinstance(value, list | tuple)
         and len(value) > 1
-        and any(is_array(item) and len(item.shape) == 1 for item in value)
+        and any(is_array(item) and len(shape_of_array(item)) == 1 for item in value)
     ):
         raise refuse(
             "it is a list of vectors, which may be its rows or its columns",

@@ -272,4 +272,29 @@ TEST_CASE("a fill that only the samples show keeps a pool float") {
 
 #endif
 
+#ifdef QFUSE_HAS_ONNXRUNTIME
+TEST_CASE("without samples the result is run on drawn feeds, and NaN is mended") {
+  Net n;
+  const Value bands =
+      n.op("MatMul", {n.op("Exp", {n.op("Mul", {n.input({1, 16, 32}), n.scalar(5)})}),
+                      n.constant({{32, 32}, [] {
+                                    Floats diagonal(1024);
+                                    for (std::size_t i = 0; i < 32; ++i) {
+                                      diagonal[i * 33] = 1;
+                                    }
+                                    return diagonal;
+                                  }()})});
+  const Model model = n.finish({n.op("Log", {bands}), n.linear(n.input({1, 16, 32}, "other"))});
+  const Target careless = onnxruntime_cpu().remove("logarithm").remove("divisor");
+  const Calibrated result =
+      quantize(model, OnnxRuntime(), {.target = careless, .plan = {.mode = Mode::dynamic}});
+  CHECK(result.check->drawn_feeds == 2);
+  CHECK(result.check->at_fault == std::vector{bands.producer().name()});
+  CHECK(result.quantized_layers == 1);
+  check_same(model, result.model, 30, true);
+  CHECK_THROWS_WITH_AS(quantize(model, OnnxRuntime(), QuantizeOptions()),
+                       doctest::Contains("needs samples"), OptionError);
+}
+#endif
+
 } // namespace qfuse::testing::check_test

@@ -226,7 +226,7 @@ TEST_CASE("a deep convolution's quiet channels are amplified for as long as they
         {net.input({1, 144, 4, 4}), net.weight({8, 144, 3, 3}), net.constant(Tensor::list(bias))},
         same_3x3);
     const Value quiet =
-        net.op("Sin", {net.op("Slice", {loud, net.ints({1}), net.ints({8}), net.ints({1})})});
+        net.op("Atan", {net.op("Slice", {loud, net.ints({1}), net.ints({8}), net.ints({1})})});
     const Model model = net.finish(is_output ? std::vector{quiet, loud} : std::vector{quiet});
     const auto figure = [&](Effort effort) {
       const Model result = quantize(model, runtime, random_feeds(model), {.effort = effort}).model;

@@ -179,4 +179,14 @@ TEST_CASE("the best effort fits the weights of convolutions, and none saturates"
 
 #endif
 
+TEST_CASE("equal weights are rounded as one, wherever they lie") {
+  const Tensor first({2, 2}, Floats{1, 2, 3, 4});
+  const Tensor copy({2, 2}, Floats{1, 2, 3, 4});
+  const Tensor other = first.reshaped({4, 1});
+  detail::EqualWeights equal;
+  CHECK(equal.first_like(first) == &first);
+  CHECK(equal.first_like(copy) == &first);
+  CHECK(equal.first_like(other) == &other);
+}
+
 } // namespace qfuse::testing::rounding_test

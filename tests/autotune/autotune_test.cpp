@@ -97,6 +97,20 @@ TEST_CASE("an interrupted search resumes, measures nothing twice, and ends in th
       autotune(model, ranges_for(model), cost, {.target = dla()}, saving_to(state)),
       doctest::Contains("another target"), DataError);
 
+  SUBCASE("a state of a release that prepared the model otherwise keeps its schemes") {
+    const std::string rest = state.fingerprint.substr(16);
+    // Version 0.2 did not name the source model.
+    for (const std::string& end : {rest, rest.substr(0, 17)}) {
+      TuningState older = state;
+      older.fingerprint = std::string(16, '0') + end;
+      const Tuned migrated = tuned(model, saving_to(older));
+      CHECK(migrated.measurements < whole.measurements);
+      CHECK(older.inherited == state.patterns);
+      CHECK(serialize(migrated.model) == serialize(whole.model));
+      CHECK(tuned(model, saving_to(older)).measurements == 0);
+    }
+  }
+
   SUBCASE("a state without a fingerprint, as ModelOpt's, serves as a cache if its patterns occur") {
     state = {.patterns = state.patterns};
     CHECK(tuned(model, saving_to(state)).measurements < whole.measurements);

@@ -1,6 +1,9 @@
 // The command with a user's own targets and pass.
 #include <qfuse/command/command.hpp>
 
+#include <chrono>
+#include <thread>
+
 namespace extended_command {
 
 using namespace qfuse;
@@ -22,6 +25,9 @@ constexpr auto fuse = rule<"own-fusion", chain<as<"conv", op<"Conv">>, op<"Relu"
       edit.set_attribute(fused, {"activation", "Relu"});
     });
 
+constexpr auto drop_relu = rule<"drop-relu", op<"Relu">>(
+    [](const auto& match, Editor& edit) { edit.bypass(match.root()); });
+
 } // namespace extended_command
 
 int main(int argc, char** argv) {
@@ -30,5 +36,11 @@ int main(int argc, char** argv) {
       .add_target(convs_only("small", {}))
       .add_target(convs_only("dla", {.float_weights = true}))
       .add_pass("own-pass", [](Model& model) { return rewrite(model.graph, fuse); })
+      .add_pass("wrong-pass", [](Model& model) { return rewrite(model.graph, drop_relu); })
+      .add_pass("stuck",
+                [](Model& /*model*/) {
+                  std::this_thread::sleep_for(std::chrono::hours(1));
+                  return RewriteReport();
+                })
       .run(argc, argv);
 }

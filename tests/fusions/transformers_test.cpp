@@ -1,5 +1,6 @@
 #include "qfuse/runtime/drawn_feeds.hpp"
 #include "support/judge.hpp"
+#include "support/net.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
 #include "qfuse/adapters/onnxruntime.hpp"
@@ -18,13 +19,18 @@ inline std::string fused(const std::string& text, std::int64_t opset = 17,
   fuse_transformers(model);
   check_valid(model);
 #ifdef QFUSE_HAS_ONNXRUNTIME
-  CHECK(sqnr_db(source, model, detail::drawn_feeds(source, shapes, 8), true) > 80);
+  detail::FeedDrawer drawer(source);
+  std::vector<Feed> feeds(8);
+  std::ranges::generate(feeds, [&] { return drawer.draw(detail::drawn_shapes(source, shapes)); });
+  CHECK(sqnr_db(source, model, feeds, true) > 80);
 #else
   check_same(source, model);
 #endif
   std::string ops;
   for (const Node node : model.graph.nodes()) {
-    using moving = pattern::op<"Concat|Expand|Gather|Reshape|Shape|Slice|Squeeze|Unsqueeze">;
+    using moving = pattern::one_of<
+        pattern::op<"Concat|Equal|Expand|Gather|Pad|Reshape|Shape|Slice|Squeeze|Unsqueeze">,
+        pattern::op<"Cast", pattern::op<"Equal">>>;
     if (!match<moving>(node)) {
       detail::append_item(ops, node.op().type(), " ");
     }
@@ -91,7 +97,7 @@ TEST_CASE("RMSNorm raises the opset, or says that onnx is too old for it") {
 
 TEST_CASE("the opset is not raised to where the runtime gets a pool wrong") {
   const std::string pool =
-      "d = AveragePool<kernel_shape = [3], pads = [2, 0], count_include_pad = 1>(a)";
+      "d = AveragePool<kernel_shape = [3], pads = [1, 1], ceil_mode = 1, count_include_pad = 1>(a)";
   CHECK(fused(normalized(pool + root_mean_square + "y = Neg(s)")).starts_with("AveragePool Pow"));
 }
 
@@ -118,7 +124,11 @@ TEST_CASE("attention is fused with masks of any shape, and no Transpose is left"
     CHECK(fused(attention("float[" + shape + "]", added)) == "MultiHeadAttention");
   }
   const std::string filled = "m = Where(mask, scores, lowest) weights = Softmax(m)";
-  CHECK(fused(attention("bool[B, 1, S, T]", filled)) == "Where MultiHeadAttention");
+  std::string same_source = attention("bool[B, 1, S, T]", filled);
+  // Keys of their own may hold NaN that the Where hides.
+  CHECK(fused(same_source).find("Softmax") != std::string::npos);
+  same_source.replace(same_source.find("Reshape(v,"), 10, "Reshape(k,");
+  CHECK(fused(same_source) == "Where MultiHeadAttention");
 }
 
 TEST_CASE("fused attention still broadcasts what the products and the masks did") {
@@ -220,6 +230,63 @@ TEST_CASE("an interleaved rotary embedding is fused") {
       a = Unsqueeze(n, last) b = Unsqueeze(even, last) pairs = Concat<axis = -1>(a, b)
       r = Reshape(pairs, flat) p = Mul(x, cos) q = Mul(r, sin) y = Add(p, q) })");
   CHECK(ops == (detail::newest_opset() >= 23 ? "RotaryEmbedding" : "Neg Mul Mul Add"));
+}
+
+TEST_CASE("Keras's and Flax's LayerNorm are fused, and what is only like them is not") {
+  const std::string mean = "m = ReduceMean<axes = [2]>(a) d = Sub(a, m) ";
+  const std::string factor =
+      " e = Add(v, epsilon) r = Sqrt(e) i = Reciprocal(r) k = Mul(i, scale) ";
+  const std::string keras =
+      mean + "p = Mul(d, d) v = ReduceMean<axes = [2]>(p)" + factor + "u = Mul(m, k) ";
+  CHECK(fused(normalized(keras + "t = Sub(bias, u) s = Mul(a, k) y = Add(s, t)")) ==
+        "LayerNormalization");
+  CHECK(fused(normalized(keras + "t = Sub(bias, u) s = Mul(b, k) y = Add(s, t)"))
+            .starts_with("ReduceMean"));
+  const auto flax = [&](const std::string& squared) {
+    return normalized(mean + "p = Pow(" + squared +
+                      ", two) q = ReduceMean<axes = [2]>(p) mm = Mul(m, m) " +
+                      "w = Sub(q, mm) v = Relu(w)" + factor + "s = Mul(d, k) y = Add(s, bias)");
+  };
+  CHECK(fused(flax("a")) == "LayerNormalization");
+  CHECK(fused(flax("b")).starts_with("ReduceMean"));
+}
+
+TEST_CASE("fused attention takes an empty batch, no queries and no keys") {
+  for (const std::string& steps : {added, std::string("weights = Softmax(scores)")}) {
+    for (const Shape& extents : {Shape{0, 3, 4}, Shape{2, 0, 4}, Shape{2, 3, 0}}) {
+      const InputShapes shapes = {{"q", {extents[0], extents[1], 8}},
+                                  {"k", {extents[0], extents[2], 8}}};
+      CHECK(fused(attention("float[B, 1, S, T]", steps), 17, shapes) == "MultiHeadAttention");
+    }
+  }
+}
+
+TEST_CASE("values of another size than the keys are fused") {
+  CHECK(
+      fused(
+          R"(g (float[B, 2, S, 6] q, float[B, 2, 6, T] k, float[B, 2, T, 4] v) => (float[B, 2, S, 4] y) {
+    s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) })")
+          .find("MultiHeadAttention") != std::string::npos);
+}
+
+TEST_CASE("attention is fused behind MatMulNBits") {
+  Net n;
+  const Value x = n.input({dynamic, dynamic, 32});
+  const auto heads = [&](Ints perm) {
+    return n.op("Transpose", {n.op("Reshape", {n.linear(x), n.ints({0, 0, 2, 16})})},
+                {{"perm", perm}});
+  };
+  const Value scores = n.op("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})});
+  const Value mask = n.op(
+      "Unsqueeze", {n.op("ReduceMax", {x}, {{"axes", Ints{2}}, {"keepdims", 0}}), n.ints({1, 2})});
+  const Value mixed =
+      n.op("MatMul", {n.op("Softmax", {n.op("Add", {scores, mask})}), heads({0, 2, 1, 3})});
+  const Model small =
+      parse(serialize(quantize(n.finish({mixed}), onnxruntime_cpu(), {.mode = Mode::int4}).model));
+  Model model = small;
+  fuse_transformers(model);
+  CHECK(count(model, "com.microsoft::MultiHeadAttention") == 1);
+  check_same(small, model, 60, true);
 }
 
 } // namespace qfuse::testing::transformers_test

@@ -358,4 +358,27 @@ TEST_CASE("Channels-last leaves a float model alone, and needs ONNX Runtime's do
   CHECK_THROWS_AS(lower(model, {.channels_last = true, .standard_only = true}), OptionError);
 }
 
+TEST_CASE("weights that could saturate without VNNI become unsigned, and a sum that overflows "
+          "stays float") {
+  const auto lowered = [](std::int64_t depth, std::int8_t weight,
+                          const LowerOptions& options = {}) {
+    QuantizedNet n;
+    const Tensor integers({depth, 8},
+                          std::vector<std::int8_t>(static_cast<std::size_t>(depth * 8), weight));
+    const Value w = n.op("DequantizeLinear", {n.constant(integers), n.scalar(0.01F),
+                                              n.constant(Tensor::scalar(std::int8_t{0}))});
+    const Model source = n.finish({n.op("MatMul", {n.fake(n.input({4, depth})), w})});
+    Model model = source;
+    lower(model, options);
+    if (options.saturates) {
+      check_same(source, model, 60, true);
+    }
+    return node_named(model, "MatMul4").input(1).element_type();
+  };
+  CHECK(lowered(64, 64) == ElementType::int8);
+  CHECK(lowered(64, 127) == ElementType::uint8);
+  CHECK(lowered(64, 127, {.saturates = false}) == ElementType::int8);
+  CHECK(lowered(140'000, 127) == ElementType::float32);
+}
+
 } // namespace qfuse::testing::lower_test

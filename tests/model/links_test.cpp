@@ -79,8 +79,8 @@ TEST_CASE("external data written through a link is found by either path") {
       CHECK(serialize(model) == serialize(seeded(seed)));
       CHECK(model.envelope.sources.front().parent_path() == path.parent_path());
     }
-    CHECK(files_in(store) == 2);
-    CHECK(files_in(root.path()) == 3);
+    CHECK(files_in(store) == 1 + seed);
+    CHECK(files_in(root.path()) == 2 + seed);
   }
   fs::remove(link);
   fs::create_symlink("store/v2.onnx", link);

@@ -276,4 +276,27 @@ TEST_CASE("what has no later form is refused, and a newer model is left alone") 
   CHECK(recent.graph.nodes().size() == 1);
 }
 
+TEST_CASE("the limit of a model's opset is where the runtime loses one of its kernels") {
+  const auto limit = [](const std::string& call) {
+    return opset_limit(
+               from_text("g (float[1, 1, 8] x) => (float[?, ?, ?] y) { y = " + call + " }", 13))
+        .opset;
+  };
+  CHECK(limit("Relu(x)") == 25);
+  CHECK(limit("RandomNormalLike(x)") == 21);
+  CHECK(limit("AveragePool<kernel_shape = [3], strides = [2], ceil_mode = 1, count_include_pad = "
+              "1>(x)") == 18);
+}
+
+#ifdef QFUSE_HAS_ONNXRUNTIME
+TEST_CASE("a pool that counts uneven padding gives the same numbers from opset 19") {
+  const Model source = from_text(R"(g (float[1, 2, 6, 6] x) => (float[?, ?, ?, ?] y) {
+    y = AveragePool<kernel_shape = [3, 3], pads = [0, 0, 2, 0], count_include_pad = 1>(x) })",
+                                 13);
+  Model model = source;
+  raise_opset(model, 19);
+  check_same(source, model, 100, true);
+}
+#endif
+
 } // namespace qfuse::testing::opset_test

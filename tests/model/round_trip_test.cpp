@@ -154,7 +154,7 @@ TEST_CASE("matches move into local functions, one for each distinct body") {
   check_same(before, parse(serialize(after)));
 }
 
-TEST_CASE("external data is written beside the model, read back, and replaced") {
+TEST_CASE("external data is written beside the model, and read back") {
   const detail::TemporaryFolder folder;
   const auto path = folder.path() / "model.onnx";
   for (const unsigned seed : {1U, 2U}) {
@@ -163,7 +163,7 @@ TEST_CASE("external data is written beside the model, read back, and replaced") 
     save(model, path, {.external_data = true});
     CHECK(std::filesystem::file_size(path) < 1000);
     CHECK(serialize(load(path)) == serialize(model));
-    CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 2);
+    CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1 + seed);
   }
   const Model loaded = load(path);
   for (const auto& source : loaded.envelope.sources) {
@@ -171,6 +171,28 @@ TEST_CASE("external data is written beside the model, read back, and replaced") 
   }
   save(loaded, path, {.overwrite_source = true});
   CHECK(serialize(load(path)) == serialize(loaded));
+}
+
+TEST_CASE("writing again leaves a copy of the earlier model whole, and a private model private") {
+  namespace fs = std::filesystem;
+  const detail::TemporaryFolder folder;
+  const auto path = folder.path() / "model.onnx";
+  const auto seeded = [](unsigned seed) {
+    Net n(17, seed);
+    return n.finish({n.conv(n.input())});
+  };
+  save(seeded(1), path, {.external_data = true});
+  fs::copy_file(path, folder.path() / "kept.onnx");
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  save(seeded(2), path, {.external_data = true});
+  CHECK(serialize(load(folder.path() / "kept.onnx")) == serialize(seeded(1)));
+  const Model second = load(path);
+  for (const fs::path& file : source_files(second)) {
+    CHECK(fs::status(file).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  }
+  Model guarded = seeded(3);
+  protect(guarded, {path});
+  CHECK_THROWS_WITH_AS(save(guarded, path), doctest::Contains("one of the inputs"), FileError);
 }
 
 } // namespace qfuse::testing::round_trip_test

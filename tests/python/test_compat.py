@@ -130,3 +130,16 @@ def test_a_tied_table_is_not_dequantized_whole(tmp_path, weight_type):
     assert "DequantizeLinear" not in operators(tmp_path / "out.onnx")
     got = onnxruntime.InferenceSession(tmp_path / "out.onnx").run(None, {"ids": np.arange(4)})[0]
     assert np.linalg.norm(got - table[:4] @ table.T) < 0.03 * np.linalg.norm(got)
+
+
+def test_a_reader_can_be_iterated_and_may_end_with_an_empty_feed(model, feeds, tmp_path, sqnr):
+    class Reader(ours.CalibrationDataReader):
+        def __init__(self):
+            self.remaining = iter(feeds)
+
+        def get_next(self):
+            return next(self.remaining, {})
+
+    assert len(list(Reader())) == len(feeds)
+    ours.quantize_static(model, tmp_path / "out.onnx", Reader())
+    assert sqnr(tmp_path / "out.onnx") > 30

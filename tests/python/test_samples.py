@@ -103,3 +103,45 @@ def test_the_users_own_exception_comes_through(model, feeds):
 
     with pytest.raises(KeyError, match="mine"):
         qfuse.quantize(model, failing(), threads=2)
+
+
+@pytest.fixture
+def rows_model(product):
+    """The same layer with one input."""
+    proto = onnx.ModelProto()
+    proto.CopyFrom(product)
+    del proto.graph.input[1], proto.graph.node[1]
+    proto.graph.output[0].name = "p"
+    return proto
+
+
+def test_a_nested_list_is_one_array(rows_model):
+    rows = np.random.default_rng(1).standard_normal((6, 96), np.float32)
+    want = qfuse.quantize(rows_model, [rows]).serialize()
+    for samples in ([rows.tolist()], rows.tolist(), {"x": rows.tolist()}):
+        assert qfuse.quantize(rows_model, samples).serialize() == want
+
+
+def test_the_columns_that_a_loader_makes_of_lists_are_refused(rows_model):
+    columns = [Foreign(column.copy()) for column in np.ones((96, 96), np.float32).T]
+    for feed in (columns, {"x": columns}, (columns, np.zeros(96))):
+        with pytest.raises(qfuse.DataError, match="let the dataset return arrays"):
+            qfuse.quantize(rows_model, [feed])
+
+
+def test_an_endless_loader_is_bounded(rows_model, monkeypatch):
+    monkeypatch.setattr("qfuse._samples.MOST_FEEDS", 20)
+    random = np.random.default_rng(1)
+    endless = iter(lambda: {"x": random.standard_normal((1, 96), np.float32)}, None)
+    with pytest.warns(qfuse.QfuseWarning, match="first 20 feeds"):
+        qfuse.quantize(rows_model, endless)
+
+
+def test_a_label_is_not_fed_to_an_input_with_a_default(rows_model):
+    rows_model.graph.node.insert(0, onnx.helper.make_node("Mul", ["x", "gain"], ["loud"]))
+    rows_model.graph.node[1].input[0] = "loud"
+    rows_model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(2), "gain"))
+    rows_model.graph.input.append(onnx.helper.make_tensor_value_info("gain", 1, []))
+    rows = np.random.default_rng(1).standard_normal((6, 96), np.float32)
+    want = qfuse.quantize(rows_model, [rows]).serialize()
+    assert qfuse.quantize(rows_model, [(rows, 7)]).serialize() == want

@@ -188,3 +188,22 @@ def test_it_imports_beside_onnx(model, order):
     code = f"import {order}; onnx.checker.check_model(qfuse.simplify({str(model)!r}).to_proto())"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_exact_verbs_check_their_result(model, feeds):
+    assert qfuse.simplify(model).report["drawn_feeds"] == 4
+    assert qfuse.simplify(model, ["all"], feeds).report["checked_feeds"] == 4
+    assert "has not been run" in str(qfuse.simplify(model, check=False))
+    assert qfuse.lower(qfuse.quantize(model, feeds)).report["left_out"] == []
+
+
+def test_save_refuses_what_the_result_was_made_from(model, images, tmp_path):
+    samples, cache = tmp_path / "samples.npy", tmp_path / "ranges.cache"
+    np.save(samples, images)
+    result = qfuse.quantize(model, samples, write_calibration_cache=cache)
+    for path in (samples, cache):
+        before = path.read_bytes()
+        for made in (result, qfuse.lower(result)):
+            with pytest.raises(qfuse.FileError, match="choose another path"):
+                made.save(path)
+        assert path.read_bytes() == before

@@ -158,7 +158,7 @@ TEST_CASE("masks and vectors are rules, which can be removed") {
   const Value absolute = n.op("Abs", {n.input()});
   const Value vector = n.op("Tanh", {n.input({16}, "v")});
   const Value sloped = n.op("PRelu", {absolute, n.input({1, 16, 1, 1}, "slope")});
-  const Model model = n.finish({sloped, vector});
+  const Model model = n.finish({sloped, vector, n.conv(sloped)});
   const Decisions usual(model, dla());
   CHECK(usual.ports(absolute) + usual.ports(vector) == "");
   CHECK(usual.ports(sloped) == "01");

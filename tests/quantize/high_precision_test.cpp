@@ -208,4 +208,32 @@ TEST_CASE("a search for float16 races against float16") {
 
 #endif
 
+#ifdef QFUSE_HAS_ONNXRUNTIME
+TEST_CASE("from a cache, what may overflow float16 stays float32, and the rest does not") {
+  for (const float factor : {3.0F, 30000.0F}) {
+    Net n;
+    const Value x = n.input({1, 16, 64});
+    const Value product = n.op("Mul", {n.op("Mul", {n.linear(x, 64, 64), n.scalar(factor)}), x});
+    const Model model = n.finish({n.op("Neg", {product})});
+    Ranges ranges = {{"x", {-4, 4}}};
+    allow_gaps(ranges, place(model, tensorrt_in(float16)));
+    const Model result = quantize(model, ranges, tensorrt_in(float16)).model;
+    CHECK(result.graph[product.id()].element_type() == (factor < 10 ? float16 : float32));
+    CHECK(sqnr_db(model, detail::as_defined(detail::as_rounded(result, float16)),
+                  random_feeds(model)) > 25);
+  }
+}
+
+TEST_CASE("no Cast goes from float16 to float16") {
+  Net n;
+  const Value cast =
+      n.op("Cast", {n.linear(n.input({1, 16, 32}))}, {{"to", static_cast<int>(float32)}});
+  const Model model = n.finish({n.linear(n.op("Sigmoid", {cast}))});
+  const Model result = quantize_within(model, tensorrt_in(float16)).model;
+  for (const Node node : result.graph.nodes()) {
+    CHECK_FALSE((node.is("Cast") && node.input(0).element_type() == node.output().element_type()));
+  }
+}
+#endif
+
 } // namespace qfuse::testing::high_precision_test

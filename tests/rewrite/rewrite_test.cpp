@@ -211,4 +211,34 @@ TEST_CASE("inputs and outputs can swap names, but not share one") {
   CHECK(y.name() == "x");
 }
 
+TEST_CASE("a replacement of another type or shape is refused") {
+  const auto replaces = [](Type type) {
+    Graph graph;
+    Value old;
+    Value with;
+    edit_graph(graph, [&](Editor& edit) {
+      old = edit.add("Neg", {edit.add_input("x", {ElementType::float32, Shape{dynamic, 3}})});
+      edit.set_type(old, {ElementType::float32, Shape{dynamic, 3}});
+      edit.add_output(edit.add("Abs", {old}));
+      with = edit.add_input("other", std::move(type));
+    });
+    edit_graph(graph, [&](Editor& edit) { edit.replace(old, with); });
+  };
+  CHECK_NOTHROW(replaces({ElementType::float32, Shape{2, dynamic}}));
+  CHECK_THROWS_WITH_AS(replaces({ElementType::float32, Shape{2, 4}}),
+                       doctest::Contains("float32[2, 4]"), RewriteError);
+  CHECK_THROWS_AS(replaces({ElementType::float32, Shape{3}}), RewriteError);
+  CHECK_THROWS_AS(replaces({ElementType::int64}), RewriteError);
+}
+
+TEST_CASE("a rewrite that would not end can be interrupted") {
+  Sketch s;
+  s.finish({s.line(s.x, {"Relu"}).output()});
+  const auto again = rule<"again", op<"Relu">>([](const auto& match, Editor& edit) {
+    edit.replace(match.root(), edit.add("Relu", match.root().inputs()));
+  });
+  const Interruptible stoppable([](std::string_view, std::size_t, std::size_t) { return false; });
+  CHECK_THROWS_AS(rewrite(s.graph, again, {.max_rewrites = SIZE_MAX}), Interrupted);
+}
+
 } // namespace qfuse::testing::rewrite_test

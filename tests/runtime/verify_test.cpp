@@ -44,6 +44,26 @@ TEST_CASE("verify blames the firing after which a model no longer loads or keeps
   CHECK(turned.message.ends_with("output 'y' is float32[3, 2], not float32[2, 3]"));
 }
 
+TEST_CASE("verify looks into local functions") {
+  const Model model = from_text(R"(<ir_version: 8, opset_import: ["" : 17, "my" : 1]>
+    g (float[N] x) => (float[N] y) { y = my.Twice(x) }
+    <domain: "my", opset_import: ["" : 17]>
+    Twice (a) => (b) { two = Constant<value = float {2}>() m = Mul(a, two) b = Neg(m) })");
+  CHECK(verify(dropping<constant>(), model, OnnxRuntime{}).culprit.value().node == "Mul node 'm'");
+}
+
+TEST_CASE("verify says when only the runtime's optimizer is at fault") {
+  // The runtime folds a Transpose into a Gemm without looking at its perm.
+  const auto idle = rule<"idle", op<"Identity", as<"x">>>([](const auto& match, Editor& edit) {
+    edit.fuse(match, "Transpose", {match["x"_c]}, {{"perm", Ints{0, 1}}});
+  });
+  const Model model = from_text(R"(g (float[3, 3] x, float[3, 3] w) => (float[3, 3] y) {
+    r = Relu(x) a = Identity(r) y = Gemm(a, w) })");
+  CHECK(verify(idle, model, OnnxRuntime{}).message.find("only the runtime's optimizer") !=
+        std::string::npos);
+  CHECK(verify(idle, model, OnnxRuntime{}, {.optimize = false}));
+}
+
 TEST_CASE("verify fails if no rule fires, and says why") {
   const Verification idle = verify(dropping<splat<3>>(), layers(), OnnxRuntime{});
   CHECK_FALSE(idle);

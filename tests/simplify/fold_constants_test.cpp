@@ -249,4 +249,20 @@ TEST_CASE("A list of one that folding makes a constant becomes the scalar that o
   check_same(before, after, 100, true);
 }
 
+TEST_CASE("folding has one budget for the whole model, and a smaller one before quantizing") {
+  Net n;
+  Value x = n.input({1, 1, 32});
+  for (int i = 0; i < 20; ++i) {
+    const Value fill = n.op("Expand", {n.scalar(static_cast<float>(i)), n.ints({8000, 1, 32})});
+    x = n.op("ReduceMean", {n.op("Add", {x, fill})}, {{"axes", Ints{0}}});
+  }
+  const Model source = n.finish({n.linear(x, 32, 256)});
+  Model model = source;
+  simplify(model);
+  simplify(model);
+  CHECK(count(model, "Expand") == 18);
+  const Model small = quantize(source, onnxruntime_cpu(), {.mode = Mode::dynamic}).model;
+  CHECK(saved_size(small) < saved_size(source) / 2);
+}
+
 } // namespace qfuse::testing::fold_constants_test

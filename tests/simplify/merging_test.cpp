@@ -80,7 +80,10 @@ TEST_CASE("Casts merge only if the first loses nothing") {
     return left_by(Pass::merge_arithmetic,
                    graph("p = Cast<to = " + to + ">(x)  y = Cast<to = 1>(p)"));
   };
-  CHECK(left("11") == "Cast");
+  CHECK(left("11") == "Identity");
+  CHECK(left_by(Pass::merge_arithmetic,
+                graph("h = Cast<to = 10>(x)  p = Cast<to = 11>(h)  y = Cast<to = 1>(p)")) ==
+        "Cast, Cast");
   CHECK(left("6") == "Cast, Cast");
   CHECK(left("9") == "Cast, Cast");
 }
@@ -89,6 +92,31 @@ TEST_CASE("Negations cancel, and a Not in front of a Where swaps its choices") {
   CHECK(left_by(Pass::merge_arithmetic,
                 graph("a = Neg(x)  b = Neg(a)  r = Relu(b)  s = Relu(r)  c = Less(x, s)"
                       "n = Not(c)  y = Where(n, x, s)")) == "Relu, Less, Where");
+}
+
+TEST_CASE("an epsilon is not merged into a larger term") {
+  const auto left = [](const std::string& term) {
+    return left_by(Pass::merge_arithmetic, graph(constant_text("a", "float {1}") +
+                                                 constant_text("b", "float {" + term + "}") +
+                                                 "p = Add(x, a)  y = Add(p, b)"));
+  };
+  CHECK(left("0.00000001") == "Add, Add");
+  CHECK(left("0.00001") == "Add, Add");
+  CHECK(left("0.3") == "Add");
+}
+
+TEST_CASE("a product of depth 0 does not become a Gemm") {
+  const Model model = model_from(R"(g (float[2, 0] x, float[0, 3] w) => (float[2, 3] y)
+    <float[3] b = {1, 2, 3}> { p = MatMul(x, w) y = Add(p, b) })");
+  CHECK(operators_of(after_passes(model, all_passes())) == "MatMul, Add");
+}
+
+TEST_CASE("a pool behind a DQ becomes ReduceMax only where that takes integers") {
+  const std::string text = R"(g (uint8[1, 2, 4, 4] x) => (uint8[1, 2, 1, 1] y)
+    <float s = {0.1}, uint8 z = {0}> {
+      d = DequantizeLinear(x, s, z) m = GlobalMaxPool(d) y = QuantizeLinear(m, s, z) })";
+  CHECK(left_by(Pass::pool_to_reduce, text, 11).find("GlobalMaxPool") != std::string::npos);
+  CHECK(left_by(Pass::pool_to_reduce, text, 12).find("ReduceMax") != std::string::npos);
 }
 
 } // namespace qfuse::testing::merging_test

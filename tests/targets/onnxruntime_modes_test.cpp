@@ -246,4 +246,69 @@ TEST_CASE("modes mix, and the summary counts no scale as a float weight") {
   CHECK(summarize(blocks, onnxruntime_cpu()).float_weights.empty());
 }
 
+TEST_CASE("a 4-bit table has whole bytes of zero points in a row, and every table states them") {
+  for (const std::int64_t width : {32, 80, 96, 128}) {
+    Net n;
+    const Model model = n.finish({n.op("Gather", {n.weight({600, width}), indices(n, 600)})});
+    const Quantized result =
+        checked(model, {.mode = Mode::int4, .node_modes = {{"Gather", Mode::int4}}});
+    const Node lookup = node_named(result.model, "Gather4");
+    CHECK(lookup.input(2).extent(1) == 2 * lookup.input(3).extent(1));
+  }
+  Net n;
+  const Value table = n.weight({300, 128});
+  const Value rows = n.op("Gather", {table, indices(n, 300)});
+  const Model tied = n.finish({n.op("MatMul", {rows, n.op("Transpose", {table})})});
+  CHECK(node_named(checked(tied, {.mode = Mode::int8_weights}).model, "Gather4").input_count() ==
+        4);
+}
+
+TEST_CASE("a stack of experts is stored in 8 bits") {
+  Net n;
+  const Value experts = n.op("Gather", {n.weight({8, 64, 64}), indices(n, 8)});
+  const Model model = n.finish({n.op("MatMul", {n.input({1, 16, 1, 64}, "tokens"), experts})});
+  CHECK(size_ratio(model, checked(model, {.mode = Mode::dynamic}).model) < 0.3);
+}
+
+TEST_CASE("the weights of the runtime's own embedding and attention are stored in 8 bits") {
+  Net n;
+  const Value ids = n.op("Cast", {n.op("Abs", {indices(n, 500)})},
+                         {{"to", static_cast<int>(ElementType::int32)}});
+  const Node embedded = n.node(
+      "com.microsoft::EmbedLayerNormalization",
+      {ids, {}, n.weight({500, 64}), n.weight({16, 64}), {}, n.weight({64}), n.weight({64})}, 2);
+  const Value mixed =
+      n.op("com.microsoft::Attention", {embedded.output(), n.weight({64, 192}), n.weight({192})},
+           {{"num_heads", 4}});
+  n.edit().set_type(mixed, {ElementType::float32, Shape{1, 16, 64}});
+  const Model model = n.finish({mixed});
+  CHECK(size_ratio(model, checked(model, {.mode = Mode::dynamic}).model) < 0.32);
+}
+
+TEST_CASE("a float16 Pad in front of a Conv is widened with it") {
+  Net n(12);
+  const Value x = n.input({dynamic, 32, 8, 8}, "x", ElementType::float16);
+  const auto half = [&](const Tensor& tensor) {
+    return n.constant(tensor.cast(ElementType::float16));
+  };
+  const Value padded = n.op("Pad", {n.op("Reshape", {x, n.op("Shape", {x})}),
+                                    n.ints({0, 0, 1, 1, 0, 0, 1, 1}), half(Tensor::scalar(0.0F))});
+  const Value y = n.op("Conv", {padded, half(noise(n.random, {32, 32, 3, 3}, 0.05F))});
+  n.edit().set_type(y, {ElementType::float16, Shape{dynamic, 32, 8, 8}});
+  checked(n.finish({y}), {.mode = Mode::dynamic});
+}
+
+TEST_CASE("as in ModelOpt, an entry can be an expression though a node has that name") {
+  Net n;
+  Value x = n.input({1, 16, 32});
+  for (int i = 0; i < 11; ++i) {
+    x = n.linear(x);
+  }
+  const Model model = n.finish({x});
+  PlanOptions options{.nodes_to_exclude = {"MatMul1"}, .mode = Mode::dynamic};
+  CHECK(quantize(model, onnxruntime_cpu(), options).quantized_layers == 10);
+  options.always_regex = true;
+  CHECK(quantize(model, onnxruntime_cpu(), options).quantized_layers == 8);
+}
+
 } // namespace qfuse::testing::onnxruntime_modes_test

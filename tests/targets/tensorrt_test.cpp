@@ -134,7 +134,7 @@ TEST_CASE("GELU and LayerNorm stay whole") {
   CHECK(d.excluded_by(gelu) == "gelu");
   CHECK(d.excluded_by(centred) == "layer-norm");
   CHECK(d.excluded_by(other).empty());
-  CHECK(d.excluded_by(unlike).empty());
+  CHECK(d.excluded_by(unlike) == "divisor");
 }
 
 TEST_CASE("LayerNormalization is quantized only after a partition") {
@@ -203,7 +203,7 @@ TEST_CASE("leftovers are quantized unless they give a graph output") {
   Net n;
   const Value inner = n.op("HardSwish", {n.input()});
   const Value last = n.op("HardSwish", {inner});
-  const Decisions d = decide(n, {last});
+  const Decisions d = decide(n, {last, n.conv(n.input({1, 16, 8, 8}, "other"))});
   CHECK(d.ports(inner) == "0");
   CHECK(d.excluded_by(last) == "graph-output");
 }

@@ -54,9 +54,9 @@ TEST_CASE("dla leaves a divisor float, but not the operand of log(1 + x)") {
   const Value y = n.conv(n.input());
   const Value root = n.op("Sqrt", {n.op("Add", {n.op("Abs", {y}), n.scalar(1e-5F)})});
   const Value offset = n.op("Add", {n.op("Exp", {y}), n.scalar(1)});
-  const Decisions d(n.finish({n.op("Div", {y, root}), n.op("Log", {offset})}), dla());
+  const Decisions d(n.finish({n.op("Div", {y, root}), n.op("Log", {offset}), n.conv(y)}), dla());
   CHECK(d.excluded_by(root) == "divisor");
-  CHECK(d.ports(offset) == "0");
+  CHECK(d.ports(offset.producer().input(0)) == "0");
 }
 
 TEST_CASE("a tensor with an empty range gets no scale") {

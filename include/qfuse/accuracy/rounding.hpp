@@ -16,6 +16,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -157,11 +158,27 @@ struct WeightReaders {
   std::vector<NodeAt> layers{};
 };
 
+/// Gives equal weights one address. Two branches that were rescaled alike have a copy each.
+class EqualWeights {
+public:
+  const Tensor* first_like(const Tensor& weight) {
+    std::vector<const Tensor*>& alike =
+        seen_[as_text(weight.bytes().first(std::min<std::size_t>(weight.bytes().size(), 64)))];
+    const auto same =
+        std::ranges::find_if(alike, [&](const Tensor* other) { return *other == weight; });
+    return same != alike.end() ? *same : alike.emplace_back(&weight);
+  }
+
+private:
+  std::map<std::string_view, std::vector<const Tensor*>> seen_;
+};
+
 /// The products that are not static, by weight, and those by the tensors that they read.
 inline std::map<std::vector<ValueAt>, std::vector<WeightReaders>>
 weights_by_inputs(const Scopes& scopes, const Plan& plan, const Target& target) {
   std::vector<WeightReaders> weights;
-  std::map<std::tuple<const std::byte*, std::int64_t, bool, Mode>, std::size_t> places;
+  EqualWeights equal;
+  std::map<std::tuple<const Tensor*, bool, Mode>, std::size_t> places;
   for (const auto& [path, model] : scopes) {
     const Plan& within = *find_plan(plan, path);
     const ScaleGroups groups(model.graph, within);
@@ -182,7 +199,7 @@ weights_by_inputs(const Scopes& scopes, const Plan& plan, const Target& target) 
       if (const auto form =
               grid_form(node, spec, target.format().saturates && own.mode == Mode::dynamic)) {
         const auto [place, is_new] =
-            places.emplace(std::tuple(layer.weight().constant()->bytes().data(), layer.inputs(),
+            places.emplace(std::tuple(equal.first_like(*layer.weight().constant()),
                                       layer.transposes_weight(), own.mode),
                            weights.size());
         (is_new ? weights.emplace_back(WeightReaders{*form, own.mode}) : weights[place->second])

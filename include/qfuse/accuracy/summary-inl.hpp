@@ -179,7 +179,7 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
 inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
   constexpr double least_sound_db = 15;
   const CheckResult& check = *result.check;
-  if (!check.loaded) {
+  if (check.feeds == 0 && !check.loaded) {
     warnings.push_back("the result was not checked: " + check.obstacle);
   }
   if (!check.optimizer_fault.empty()) {

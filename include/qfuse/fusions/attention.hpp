@@ -174,12 +174,12 @@ inline bool may_be_empty(const Operands& in) {
   return in.result.extent(0) <= 0 || in.result.extent(-2) <= 0 || in.k.extent(-1) <= 0;
 }
 
-/// Pads each axis that is empty with one row of zeros. MultiHeadAttention divides by the batch and
-/// by the lengths. With no keys, that one of zeros gives the zeros that the pieces do.
-inline Value at_least_one(Editor& edit, Value x, std::size_t rank) {
+/// The `pads` that give each empty axis one row. MultiHeadAttention divides by the batch and by the
+/// lengths. With no keys, that one of zeros gives the zeros that the pieces do.
+inline Value pads_for_empty_axes(Editor& edit, Value x, std::size_t rank) {
   const Value is_empty = edit.add("Equal", {edit.add("Shape", {x}), list(edit, {0})});
   const Value ends = edit.add("Cast", {is_empty}, {{"to", static_cast<int>(ElementType::int64)}});
-  return edit.add("Pad", {x, edit.add("Concat", {list(edit, Ints(rank, 0)), ends}, {{"axis", 0}})});
+  return edit.add("Concat", {list(edit, Ints(rank, 0)), ends}, {{"axis", 0}});
 }
 
 /// The real values that a graph is given, and from which a value follows.
@@ -239,9 +239,14 @@ inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bi
     inputs.insert(inputs.end(), {Value{}, Value{}, bias.finish()});
   }
   const bool pads = may_be_empty(in);
-  for (std::size_t port = 0; pads && port < inputs.size(); ++port) {
-    const bool has_heads = port > 2 || (port > 0 && heads_first);
-    inputs[port] = inputs[port] ? at_least_one(edit, inputs[port], has_heads ? 4 : 3) : Value{};
+  if (pads) {
+    const Value for_keys = pads_for_empty_axes(edit, k, heads_first ? 4 : 3);
+    inputs[0] = edit.add("Pad", {q, pads_for_empty_axes(edit, q, 3)});
+    inputs[1] = edit.add("Pad", {k, for_keys});
+    inputs[2] = edit.add("Pad", {v, for_keys});
+    if (Value& mask = inputs.back(); !bias.is_empty()) {
+      mask = edit.add("Pad", {mask, pads_for_empty_axes(edit, mask, 4)});
+    }
   }
   const Value fused = edit.add("com.microsoft::MultiHeadAttention", inputs,
                                {{"num_heads", in.heads()}, {"scale", scale}});

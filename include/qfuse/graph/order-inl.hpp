@@ -3,6 +3,9 @@
 
 #include "qfuse/graph/order.hpp"
 
+#include <algorithm>
+#include <cstdint>
+
 namespace qfuse::detail {
 
 [[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
@@ -49,6 +52,22 @@ namespace qfuse::detail {
     }
   }
   return order;
+}
+
+QFUSE_INLINE Id spread_ranks(Storage& graph) {
+  for (const Id node : topological_order(graph)) {
+    std::uint64_t rank = 0;
+    for (std::size_t port = 0; port < graph.operand_count(node); ++port) {
+      const Id producer = graph.at(graph.operand(node, port)).producer;
+      // Only in a cycle does a node come before one of its producers has a rank.
+      if (producer != nothing && graph.at(producer).rank == 0) {
+        return node;
+      }
+      rank = std::max(rank, graph.at(producer).rank);
+    }
+    graph.at(node).rank = rank + Storage::rank_stride;
+  }
+  return nothing;
 }
 
 } // namespace qfuse::detail

@@ -20,4 +20,8 @@ std::vector<Id> live_nodes(const Storage& graph);
 /// Live nodes, producers first, and otherwise in the order in which they were added.
 std::vector<Id> topological_order(const Storage& graph);
 
+/// Gives the nodes ranks that leave room between them. Nodes that one edit has spliced in share a
+/// rank, which makes later edits among them search. Returns a node on a cycle, or `nothing`.
+Id spread_ranks(Storage& graph);
+
 } // namespace qfuse::detail

@@ -98,7 +98,8 @@ private:
   /// A matrix of zeros only holds the place of one that is fed, such as an adapter.
   static bool is_trained(Value value) {
     const auto is_zero = [](std::byte byte) { return byte == std::byte{}; };
-    return std::ranges::all_of(value.readers(), is_parameter) && !value.is_graph_output() &&
+    return value.use_count() != 0 && std::ranges::all_of(value.readers(), is_parameter) &&
+           !value.is_graph_output() &&
            (value.rank() < 2 || !std::ranges::all_of(value.constant()->bytes(), is_zero));
   }
 

@@ -47,7 +47,9 @@ public:
       connect(*id++, node);
     }
     read_declarations(proto);
-    rank_nodes();
+    if (const Node node = Access::node(storage(), spread_ranks(storage()))) {
+      throw ModelError("the graph has a cycle through " + describe(node));
+    }
     proto.clear_node();
     proto.clear_initializer();
     proto.clear_input();
@@ -255,23 +257,6 @@ private:
       if (storage().at(value).role != Role::input) {
         declare(value, output, storage().at(value).role == Role::computed);
       }
-    }
-  }
-
-  /// Assigns ranks, and detects cycles: only in a cycle does a node come before one of its
-  /// producers has a rank.
-  void rank_nodes() {
-    for (const Id node : topological_order(storage())) {
-      std::uint64_t rank = 0;
-      for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
-        const Id producer = storage().at(storage().operand(node, port)).producer;
-        if (producer != nothing && storage().at(producer).rank == 0) {
-          throw ModelError("the graph has a cycle through " +
-                           describe(Access::node(storage(), node)));
-        }
-        rank = std::max(rank, storage().at(producer).rank);
-      }
-      storage().at(node).rank = rank + Storage::rank_stride;
     }
   }
 

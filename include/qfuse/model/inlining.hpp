@@ -143,6 +143,7 @@ private:
         edit.commit();
       }
     }
+    spread_ranks(storage_of(graph));
     return changed;
   }
 

@@ -304,6 +304,8 @@ inline void pad_apart(Editor& edit, Node pool) {
   edit.insert_before(pool, 0, "Pad", {edit.add_constant(Tensor::list(std::move(pads)), "pads")});
   edit.remove_attribute(pool, "pads");
   edit.remove_attribute(pool, "count_include_pad");
+  // This also keeps the runtime from folding the Pad back in.
+  edit.set_attribute(pool, {"auto_pad", "VALID"});
 }
 
 template <IsModel M> void raise_beyond_13(M& model, Versions v) {

@@ -42,6 +42,7 @@ template <IsModel M> Model normalized(M model) {
   rewrite(model.graph, rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
             edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
           }));
+  spread_ranks(storage_of(model.graph));
   settle_names(model.graph);
   return model;
 }
