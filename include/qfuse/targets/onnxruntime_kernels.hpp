@@ -70,7 +70,6 @@ public:
                           Attributes attributes = {}) const {
     const Value result = edit_->add(op, inputs, std::move(attributes));
     edit_->rename(result.producer(), stem_ + "/" + std::string(op.type()));
-    edit_->rename(result, result.producer().name() + "_output");
     edit_->set_type(result, std::move(type));
     return result;
   }
@@ -82,7 +81,6 @@ public:
   /// `kernel` takes over the old node's name, and `result` that of its output.
   void finish(Value kernel, Value result) const {
     edit_->rename(kernel.producer(), old_.name());
-    edit_->rename(result, "");
     edit_->replace(old_, result);
   }
 
