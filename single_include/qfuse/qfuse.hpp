@@ -67,7 +67,8 @@ struct CheckResult {
     double quantized_ms = 0;
   };
 
-  /// How many feeds it ran, from the first on. With none, `obstacle` says why.
+  /// How many feeds of the samples it ran, from the first on. With none, and none drawn, `obstacle`
+  /// says why.
   std::size_t feeds = 0;
   std::string obstacle{};
   std::vector<Output> outputs{};
@@ -80,6 +81,16 @@ struct CheckResult {
   std::vector<std::string> at_fault{};
   /// What it did while they were quantized.
   std::string fault{};
+  /// How many feeds it drew, for want of samples. They show a broken model but not an accuracy, so
+  /// `outputs` stays empty.
+  std::size_t drawn_feeds = 0;
+  /// Whether the runtime took the result, even if no feed could be run.
+  bool loaded = false;
+  /// What the runtime's optimizations do wrong to the float model itself. If that is anything, the
+  /// result was judged as written.
+  std::string optimizer_fault{};
+  /// The outputs that had more noise than signal on the drawn feeds.
+  std::vector<std::string> noisy_outputs{};
 };
 
 } // namespace qfuse
@@ -158,6 +169,9 @@ inline constexpr std::size_t rank = 64;
 inline constexpr std::int64_t tensor_elements = std::int64_t{1} << 40;
 /// The deepest nesting of If, Loop and Scan bodies.
 inline constexpr std::size_t body_depth = 24;
+/// The nodes that the calls of local functions stand for. Functions that each call the next twice
+/// let a few bytes of file ask for any number.
+inline constexpr std::size_t called_nodes = std::size_t{1} << 20;
 /// The total size of a model's sparse tensors once dense. A few bytes of file can ask for any.
 inline constexpr std::size_t dense_bytes = std::size_t{1} << 31;
 /// Protocol Buffers cannot parse more; larger models keep their weights in external data.
@@ -255,6 +269,7 @@ inline std::string fixed(double number, int decimals) {
 
 } // namespace qfuse::detail
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -338,6 +353,19 @@ constexpr std::size_t bit_width(ElementType type) {
 constexpr bool is_floating(ElementType type) {
   return type == ElementType::float32 || type == ElementType::float16 ||
          type == ElementType::float64 || type == ElementType::bfloat16;
+}
+
+/// Whether no value can have both types.
+inline bool contradicts(const Type& a, const Type& b) {
+  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
+    return false;
+  }
+  const auto agree = [](std::int64_t x, std::int64_t y) {
+    return x == y || x == dynamic || y == dynamic;
+  };
+  return a.element != b.element ||
+         (a.shape && b.shape &&
+          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
 }
 
 /// The number of elements, unless an extent is dynamic or the count is past the limit.
@@ -1227,6 +1255,8 @@ struct Details {
   /// Symbols for the dynamic extents of `type`, if any are known.
   std::shared_ptr<const SymbolicShape> symbols;
   std::shared_ptr<const Tensor> constant;
+  /// For an input, what it holds if a feed leaves it out.
+  std::shared_ptr<const Tensor> default_value;
   /// For a removed node, the node into which it was folded or fused.
   std::uint32_t folded_into = nothing;
   /// For a value that is a widened or rescaled form of a source tensor, which one.
@@ -1585,6 +1615,9 @@ public:
   /// The contents, or null unless the value is a constant.
   [[nodiscard]] const Tensor* constant() const { return details().constant.get(); }
 
+  /// What a graph input holds if a feed leaves it out, or null. No rule may rely on it.
+  [[nodiscard]] const Tensor* default_value() const { return details().default_value.get(); }
+
   [[nodiscard]] Node producer() const;
   [[nodiscard]] bool is_graph_input() const { return vertex().role == detail::Role::input; }
   [[nodiscard]] bool is_graph_output() const { return vertex().exported != 0; }
@@ -1775,6 +1808,10 @@ std::vector<Id> live_nodes(const Storage& graph);
 /// Live nodes, producers first, and otherwise in the order in which they were added.
 std::vector<Id> topological_order(const Storage& graph);
 
+/// Gives the nodes ranks that leave room between them. Nodes that one edit has spliced in share a
+/// rank, which makes later edits among them search. Returns a node on a cycle, or `nothing`.
+Id spread_ranks(Storage& graph);
+
 } // namespace qfuse::detail
 
 #include <cstddef>
@@ -1880,6 +1917,7 @@ inline bool has_body(Node node) { return Access::vertex(node).has_body; }
 } // namespace qfuse
 
 #include <concepts>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -1904,13 +1942,15 @@ struct Envelope {
   std::string unparsed;
   /// The files that the model was read from.
   std::vector<std::filesystem::path> sources;
-  /// The constants that the file also listed as inputs, so that a feed could override them.
+  /// The other files that `save` must not overwrite.
+  std::vector<std::filesystem::path> protected_files{};
+  /// The weights that the file also listed as inputs, so that a feed could override them.
   std::vector<ValueId> overridable{};
   std::shared_ptr<const SourceLabels> source_labels{};
   /// By the name of a custom operator.
   std::map<std::string, ShapeRule, std::less<>> shape_rules{};
-  /// Placement prepares the model as the first release did, so that its autotune states fit.
-  bool as_first_release = false;
+  /// By how many bytes folding has made the constants grow.
+  std::int64_t folding_growth = 0;
 };
 
 } // namespace detail
@@ -2022,8 +2062,8 @@ private:
 
 namespace qfuse {
 
-/// The names and types of a model's inputs, in order. An optional input has the element type
-/// `unknown`, and a feed may leave it out.
+/// The names and types of a model's inputs, in order. One that is optional or has a default value
+/// has the element type `unknown`, and a feed may leave it out.
 using InputTypes = std::vector<std::pair<std::string, Type>>;
 
 /// Takes one feed. Returning false asks for no more.
@@ -2059,11 +2099,15 @@ concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
 
 namespace detail {
 
-/// Any source of samples, by reference.
+/// Any source of samples, by reference, or none.
 class AnySource {
 public:
+  AnySource() = default;
+
   template <SampleSource S>
   AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
+
+  explicit operator bool() const { return source_ != nullptr; }
 
   /// A source that cuts arrays into feeds itself takes `is_batch` too.
   void read(const InputTypes& inputs, const FeedSink& taker, const IsBatch& is_batch) const {
@@ -2106,9 +2150,9 @@ private:
     }
   }
 
-  const void* source_;
-  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&);
-  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&);
+  const void* source_ = nullptr;
+  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&) = nullptr;
+  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&) = nullptr;
 };
 
 /// The first sample, fitted to a model, or the first feed if its first axis is no batch.
@@ -2121,9 +2165,40 @@ Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& m
 // ---- qfuse/support/progress.hpp
 // Progress reports from long work, and cancellation.
 
+// ---- qfuse/support/scoped.hpp
+// A setting that holds on one thread for as long as an object lives.
+
+#include <type_traits>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// Lets a verb reach code that lies many calls below it, users' own passes included. Scopes nest.
+template <class T>
+  requires std::is_object_v<T>
+class Scoped {
+public:
+  /// Null hides the setting of an enclosing scope.
+  explicit Scoped(T* setting) : outer_(std::exchange(current_, setting)) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { current_ = outer_; }
+
+  /// That of the innermost scope, or null.
+  static T* current() { return current_; }
+
+private:
+  static inline thread_local T* current_ = nullptr;
+  T* outer_;
+};
+
+} // namespace qfuse::detail
+
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <string_view>
+#include <utility>
 
 namespace qfuse {
 
@@ -2141,6 +2216,35 @@ inline void report(const Progress& progress, std::string_view task, std::size_t 
 }
 
 } // namespace detail
+
+/// While it lives, work on this thread that has no steps to count, such as rewriting and rounding
+/// weights, calls `progress` about ten times a second, and so can be stopped.
+class Interruptible {
+public:
+  explicit Interruptible(Progress progress) : progress_(std::move(progress)) {}
+
+  /// Throws `Interrupted` if the callback says so. Without a scope it does nothing.
+  static void poll() {
+    if (Interruptible* innermost = detail::Scoped<Interruptible>::current()) {
+      innermost->report_if_due();
+    }
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+
+  [[gnu::noinline]] void report_if_due() {
+    if (const Clock::time_point now = Clock::now(); now - last_ > std::chrono::milliseconds(100)) {
+      last_ = now;
+      detail::report(progress_, "working", 0, 0);
+    }
+  }
+
+  Progress progress_;
+  Clock::time_point last_ = Clock::now();
+  detail::Scoped<Interruptible> scope_{this};
+};
+
 } // namespace qfuse
 
 #include <cstddef>
@@ -5897,7 +6001,10 @@ using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
 // One view of Conv, ConvTranspose, Gemm and MatMul, whose weights each have their own layout.
 
 #include <algorithm>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace qfuse {
 
@@ -5965,6 +6072,36 @@ private:
 
 namespace detail {
 
+/// Over the weights of one output channel.
+struct ChannelSums {
+  double numbers = 0;
+  double sizes = 0;
+  double squares = 0;
+  double largest = 0;
+};
+
+/// `zeros` has one number to take from all the weights, or one for each channel.
+inline std::vector<ChannelSums> channel_sums(const Tensor& weight, std::int64_t axis,
+                                             const Ints& zeros = {0}) {
+  const Shape& shape = weight.shape();
+  std::vector<ChannelSums> sums(static_cast<std::size_t>(shape[axis]));
+  const auto run =
+      static_cast<std::size_t>(element_count(Shape(shape.begin() + axis + 1, shape.end())).value());
+  const Tensor floats = weight.cast(ElementType::float32);
+  for (std::size_t index = 0; const float stored : floats.view<float>()) {
+    const std::size_t channel = index++ / run % sums.size();
+    const double number = stored - static_cast<double>(zeros[channel % zeros.size()]);
+    ChannelSums& own = sums[channel];
+    own = {own.numbers + number, own.sizes + std::fabs(number), own.squares + number * number,
+           std::max(own.largest, std::fabs(number))};
+  }
+  return sums;
+}
+
+/// The greatest sum of the sizes of integer weights whose products with 8-bit activations, and a
+/// bias if there is one, are sure to fit 32 bits.
+inline double room_for_weights(Node layer) { return (layer.input(2) ? 0x1p30 : 0x1p31) / 255; }
+
 /// Its inputs 1 and 2 are weights, of the shape [directions, outputs, inputs].
 inline bool is_recurrent(Node node) { return node.is("LSTM") || node.is("GRU") || node.is("RNN"); }
 
@@ -6015,6 +6152,8 @@ struct Format {
   ElementType high_precision = ElementType::float32;
   /// Operator types that stay float32 whatever the high precision.
   std::vector<std::string> float32_op_types{};
+  /// Q/DQ pays only around layers. Where none is quantized, nothing is, unless the options name it.
+  bool needs_layers = false;
 };
 
 namespace detail {
@@ -6083,7 +6222,7 @@ template <FixedString Name> struct NamedFact {
 template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
 
 namespace detail {
-/// A node that is `Fact::requested` by the autotuner, and not by the user.
+/// A node that is `Fact::requested` by a search, and not by the user.
 inline constexpr auto on_trial = fact<"on-trial">;
 } // namespace detail
 
@@ -6878,6 +7017,8 @@ struct PlanOptions {
   std::vector<NodeMode> node_modes{};
   /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.
   std::int64_t block_size = 0;
+  /// Every entry for nodes is a regular expression, also one that is a node's name, as in ModelOpt.
+  bool always_regex = false;
 };
 
 /// A model made ready for a target, which still computes the same, and the plan for it.
@@ -6899,6 +7040,10 @@ template <std::same_as<Placement> P> std::string to_json(const P& placement);
 
 /// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
 std::string to_dot(const Placement& placement);
+
+/// Gives each tensor that a placement needs, and `ranges` lacks, an empty range. The nodes around
+/// it then stay float.
+template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement);
 
 /// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
 template <IsModel M>
@@ -6983,8 +7128,8 @@ struct QuantizeOptions {
   /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
   std::size_t threads = 0;
   Progress progress{};
-  /// Run the result on the first few feeds, and leave float what the runtime gets wrong. If that
-  /// does not mend it, `RunError` is thrown.
+  /// Run the result on the first few feeds, or on drawn ones, and leave float what the runtime gets
+  /// wrong. If that does not mend it, `RunError` is thrown.
   bool check = true;
   /// The outputs that hold logits along their last axis, and are judged by their distributions too.
   /// Unless set, their names and the graph tell.
@@ -7012,7 +7157,7 @@ struct Calibrated : Quantized {
   std::vector<std::string> with_outliers{};
   /// With a floor, the figure that was reached.
   std::optional<double> score{};
-  /// Empty if there were no samples, or the check was turned off.
+  /// Empty if there was no runner, or the check was turned off.
   std::optional<CheckResult> check{};
   /// Empty unless the mode is `Mode::automatic`.
   std::vector<LayerChoice> choices{};
@@ -7062,7 +7207,7 @@ template <IsModel M>
 Placement place_with(M model, const AnyRunner& runner, const AnySource& samples,
                      const QuantizeOptions& options);
 
-/// Ranges, or statistics from which they follow.
+/// Ranges, or statistics from which they follow. Null ranges stand for a mode that needs none.
 using StoredRanges = std::variant<const Ranges*, const Statistics*>;
 
 template <IsModel M>
@@ -7096,6 +7241,21 @@ template <IsModel M, class Stored, Runner R, SampleSource S>
 Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
   return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
+}
+
+/// The same with no samples. The result is checked on drawn feeds.
+template <IsModel M, class Stored, Runner R>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Calibrated quantize(M model, const Stored& stored, const R& runner,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_stored(std::move(model), &stored, runner, {}, options);
+}
+
+/// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
+template <IsModel M, Runner R>
+Calibrated quantize(M model, const R& runner, const QuantizeOptions& options) {
+  const Ranges* const none = nullptr;
+  return detail::quantize_stored(std::move(model), none, runner, {}, options);
 }
 
 Summary summarize(const Calibrated& result, const Target& target);
@@ -7811,6 +7971,8 @@ struct Tuned : Quantized {
   std::size_t measurements = 0;
   /// The cache that was given, and what this search adds to it.
   PatternCache cache{};
+  /// Empty if there were no samples, `model` is not quantized, or the check was turned off.
+  std::optional<CheckResult> check{};
 };
 
 namespace detail::tuning {
@@ -7820,13 +7982,11 @@ Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& 
                       AnyBenchmark benchmark, const QuantizeOptions& options,
                       const SearchOptions& search);
 
+/// With a runner, the samples serve the check.
 template <IsModel M>
-Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
+                     const AnySource& samples, AnyBenchmark benchmark,
                      const QuantizeOptions& options, const SearchOptions& search);
-
-template <IsModel M>
-Tuned tune_on_statistics(const M& model, const Statistics& statistics, AnyBenchmark benchmark,
-                         const QuantizeOptions& options, const SearchOptions& search);
 
 } // namespace detail::tuning
 
@@ -7853,16 +8013,28 @@ Tuned autotune(const M& model, const R& runner, const S& samples,
 template <IsModel M, Benchmark B>
 Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_ranges(model, ranges, detail::tuning::erase_benchmark(benchmark),
-                                        options, search);
+  return detail::tuning::tune_on_stored(
+      model, &ranges, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 /// The same from statistics of this model.
 template <IsModel M, std::same_as<Statistics> S, Benchmark B>
 Tuned autotune(const M& model, const S& statistics, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_statistics(
-      model, statistics, detail::tuning::erase_benchmark(benchmark), options, search);
+  return detail::tuning::tune_on_stored(
+      model, &statistics, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <IsModel M, class Stored, Runner R, SampleSource S, Benchmark B>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Tuned autotune(const M& model, const Stored& stored, const R& runner, const S& samples,
+               B&& benchmark, const QuantizeOptions& options = {},
+               const SearchOptions& search = {}) {
+  const detail::AnyRunner erased(runner);
+  return detail::tuning::tune_on_stored(model, &stored, &erased, samples,
+                                        detail::tuning::erase_benchmark(benchmark), options,
+                                        search);
 }
 
 /// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.
@@ -7940,9 +8112,11 @@ struct LowerOptions {
   bool channels_last = false;
   /// Emit nothing from the domain com.microsoft.
   bool standard_only = false;
-  /// Store weights as uint8 where activations are. That is slower, but on x86 without VNNI a sum
-  /// of products of uint8 and full-range int8 can saturate.
+  /// Store all weights as uint8 where activations are, which is slower.
   bool unsigned_weights = false;
+  /// The processor may lack VNNI. There a pair of products of uint8 and int8 can saturate, so
+  /// weights that are large enough for that are stored as uint8.
+  bool saturates = true;
 };
 
 struct LowerReport {
@@ -7995,7 +8169,8 @@ namespace onnx = ::ONNX_NAMESPACE;
 namespace qfuse {
 
 /// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
-/// Constant nodes become constants, and so do initializers that are also listed as inputs.
+/// Constant nodes become constants. An input with a default value stays an input, unless it is
+/// plainly a weight.
 Model load(const std::filesystem::path& path);
 
 /// Reads the bytes of a model that has no external data.
@@ -8031,12 +8206,13 @@ template <IsModel M> void raise_opset(M& model, std::int64_t opset);
 struct SaveOptions {
   /// Put the weights in a file of their own even if the model is under 2 GB.
   bool external_data = false;
-  /// Allow the path to be one that the model was loaded from.
+  /// Allow the path to be one that the model was loaded from, or one that `protect` was given.
   bool overwrite_source = false;
 };
 
 /// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
-/// Weights over 2 GB go to a file beside it. Returns the number of bytes written.
+/// Weights over 2 GB go to a file beside it. No file is ever removed. Returns the number of bytes
+/// written.
 std::size_t save(const Model& model, const std::filesystem::path& path,
                  const SaveOptions& options = {});
 
@@ -8144,7 +8320,8 @@ public:
   void rename(Value named, std::string name);
 
   /// Makes every use of `old` a use of `with`, except by nodes added in this edit. If `with` lacks
-  /// a name or a type it gets those of `old`.
+  /// a name or a type it gets those of `old`. If their types or static extents differ, the edit is
+  /// refused.
   void replace(Value old, Value with);
 
   /// Replaces a node's first output. A new, unnamed producer of `with` gets the node's name.
@@ -8249,17 +8426,6 @@ namespace qfuse::detail {
 
 class Driver;
 
-/// Lists the rewrites as they are made, and allows only so many.
-struct Firings {
-  struct Entry {
-    std::string_view rule;
-    std::string node;
-  };
-
-  std::size_t most;
-  std::vector<Entry> list{};
-};
-
 /// A rule set. Only `sweep` is called indirectly; the matching inside it is compiled in.
 struct Job {
   const void* rules;
@@ -8268,7 +8434,6 @@ struct Job {
   std::span<const std::string_view> names;
   /// The highest priority of a rule.
   unsigned top_priority = 0;
-  Firings* firings = nullptr;
 };
 
 RewriteReport drive(Graph& graph, const Job& job, const RewriteOptions& options);
@@ -8502,6 +8667,9 @@ QFUSE_INLINE std::vector<Value> Graph::inputs() const& {
 // ---- qfuse/graph/order-inl.hpp
 // The definitions for order.hpp.
 
+#include <algorithm>
+#include <cstdint>
+
 namespace qfuse::detail {
 
 [[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
@@ -8548,6 +8716,22 @@ namespace qfuse::detail {
     }
   }
   return order;
+}
+
+QFUSE_INLINE Id spread_ranks(Storage& graph) {
+  for (const Id node : topological_order(graph)) {
+    std::uint64_t rank = 0;
+    for (std::size_t port = 0; port < graph.operand_count(node); ++port) {
+      const Id producer = graph.at(graph.operand(node, port)).producer;
+      // Only in a cycle does a node come before one of its producers has a rank.
+      if (producer != nothing && graph.at(producer).rank == 0) {
+        return node;
+      }
+      rank = std::max(rank, graph.at(producer).rank);
+    }
+    graph.at(node).rank = rank + Storage::rank_stride;
+  }
+  return nothing;
 }
 
 } // namespace qfuse::detail
@@ -8750,6 +8934,11 @@ inline std::string describe(Value value) {
 [[gnu::cold, gnu::noinline]] inline std::string cycle_text(Node reader, Value value) {
   return "it would make a cycle: " + describe(reader) + " would read " + describe(value) +
          ", which depends on it";
+}
+
+[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+  return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
+         ", by a value that is " + to_string(with.type());
 }
 
 /// Names a use of one of the erased nodes by something that is not erased itself.
@@ -9175,6 +9364,56 @@ bool change_bodies(Transaction& edit, Node owner, const Change& change) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/rewrite/firings.hpp
+// Recording rewrites and holding some back, by which a check finds those that break a model.
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Within a `Scoped<Firings>`, every rewrite asks here first.
+struct Firings {
+  struct Entry {
+    std::string rule;
+    /// As `describe` gives it. In `barred`, an empty one stands for every node.
+    std::string node;
+  };
+
+  std::vector<Entry> barred{};
+  std::size_t most = std::numeric_limits<std::size_t>::max();
+  std::vector<Entry> made{};
+
+  /// Records the rewrite if it may be made.
+  bool admit(std::string_view rule, std::string node) {
+    const auto bars = [&](const Entry& entry) {
+      return entry.rule == rule && (entry.node.empty() || entry.node == node);
+    };
+    if (made.size() == most || std::ranges::any_of(barred, bars)) {
+      return false;
+    }
+    made.push_back({std::string(rule), std::move(node)});
+    return true;
+  }
+};
+
+/// For a rewrite that is made without the driver.
+inline bool may_fire(std::string_view rule, std::string node) {
+  Firings* const firings = Scoped<Firings>::current();
+  return firings == nullptr || firings->admit(rule, std::move(node));
+}
+
+/// The rewrites in its scope are never held back, since the model would be wrong without them.
+struct Mandatory : Scoped<Firings> {
+  Mandatory() : Scoped(nullptr) {}
+};
+
+} // namespace qfuse::detail
 
 #include <cstddef>
 #include <cstdint>
@@ -9310,11 +9549,9 @@ public:
     if (!edit_.journal().is_open()) {
       return false;
     }
-    Firings* const firings = job_.firings;
-    if (accepted && (firings == nullptr || firings->list.size() < firings->most) && commit()) {
-      if (firings != nullptr) {
-        firings->list.push_back({job_.names[rule], describe(edit_.site())});
-      }
+    if (accepted && edit_.journal().would_commit() &&
+        (firings_ == nullptr || firings_->admit(job_.names[rule], describe(edit_.site())))) {
+      keep();
       counter_.count(rule);
       return true;
     }
@@ -9345,6 +9582,7 @@ private:
 
   /// Returns whether it changed the graph.
   bool sweep(std::vector<Id> nodes, unsigned priority) {
+    Interruptible::poll();
     const std::size_t before = changes_;
     priority_ = priority;
     worklist_.fill(std::move(nodes), graph_.size());
@@ -9373,10 +9611,8 @@ private:
     }
   }
 
-  bool commit() {
-    if (!edit_.journal().would_commit()) {
-      return false;
-    }
+  /// Commits an edit that has passed its checks.
+  void keep() {
     affected_.clear();
     edit_.journal().keep_checked(affected_);
     ++changes_;
@@ -9385,13 +9621,15 @@ private:
         worklist_.push(node);
       }
     }
-    return true;
+    Interruptible::poll();
   }
 
   [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
-    if (!commit()) {
+    if (edit_.journal().would_commit()) {
+      keep();
+    } else {
       edit_.journal().roll_back();
     }
   }
@@ -9400,6 +9638,7 @@ private:
   const Job& job_;
   const RewriteOptions& options_;
   RewriteReport& report_;
+  Firings* const firings_ = Scoped<Firings>::current();
   Transaction edit_;
   RewriteCounter counter_;
   Worklist worklist_;
@@ -9962,6 +10201,9 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
   if (old.is_graph_output() && !old.producer() && old.constant() == nullptr) {
     journal_->refuse("an input that is also an output cannot be told from its replacement");
   }
+  if (equal && detail::contradicts(old.type(), with.type())) {
+    journal_->refuse(detail::mismatch_text(old, with));
+  }
   if (equal && with.element_type() == ElementType::unknown) {
     set_type(with, old.type());
     if (const auto& symbols = detail::Access::vertex(old).details->symbols) {
@@ -10250,6 +10492,19 @@ using detail::printable;
 /// Whether two paths are one file, or would be once it is written.
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
+/// The files that a model was loaded from, its external data included.
+inline const std::vector<std::filesystem::path>& source_files(const Model& model) {
+  return model.envelope.sources;
+}
+
+/// Makes `save` and `check_output` refuse these files, and those in these folders, for this model
+/// and all that is made from it.
+void protect(Model& model, const std::vector<std::filesystem::path>& files);
+
+/// Removes the drafts and temporary files that are being written, and ends the process at once.
+/// Any thread may call it, but no signal handler.
+[[noreturn]] void exit_cleanly(int status);
+
 /// Throws `FileError` if `path` cannot be written, or is a file that the model was loaded from, one
 /// of `inputs`, or a file in a folder among them. Call it before long work.
 void check_output(const std::filesystem::path& path, const Model& model,
@@ -10270,6 +10525,94 @@ private:
 };
 
 } // namespace qfuse
+// ---- qfuse/ops/kernel_gaps.hpp
+// The opsets at which some release of ONNX Runtime from 1.24 to 1.32 cannot run an operator.
+
+#include <cstdint>
+#include <string>
+
+namespace qfuse {
+
+struct OpsetLimit {
+  std::int64_t opset = 0;
+  /// What goes wrong above it.
+  std::string reason;
+};
+
+/// The newest opset to which a model can be raised and still run as it does, in every release of
+/// ONNX Runtime that qfuse supports. It is never below the model's own.
+OpsetLimit opset_limit(const Model& model);
+
+} // namespace qfuse
+// ---- qfuse/runtime/checked_rewrite.hpp
+// Exact rewrites whose result is run before it is kept: what a user calls.
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CheckOptions {
+  /// Shapes for dynamic inputs.
+  InputShapes shapes{};
+  /// Feeds that run at once; 0 is one for each processor.
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+struct RewriteCheck {
+  /// A rewrite that was not made.
+  struct LeftOut {
+    std::string rule;
+    /// As in "Relu node 'relu1'". Empty if the rule was left out everywhere.
+    std::string node;
+    /// What went wrong with it.
+    std::string fault;
+  };
+
+  /// How many feeds were run. With none, `obstacle` says why.
+  std::size_t feeds = 0;
+  /// Whether they were drawn, for want of samples.
+  bool drawn = false;
+  /// Whether the runtime took the result. It is false only if it does not take the source either.
+  bool loaded = false;
+  std::string obstacle{};
+  /// The worst output's, in dB. It is infinite for equal numbers.
+  double sqnr = 0;
+  std::vector<LeftOut> left_out{};
+  /// What the runtime's optimizations do wrong to the source itself. If that is anything, the
+  /// result was judged as written.
+  std::string optimizer_fault{};
+};
+
+namespace detail {
+
+RewriteCheck rewrite_checked(Model& model, const std::function<void(Model&)>& change,
+                             const AnyRunner& runner, const AnySource& samples,
+                             const CheckOptions& options);
+
+} // namespace detail
+
+/// Applies `change`, which must keep the model's results, and runs the outcome beside the source on
+/// the first few samples. Rules that change the numbers, or whose result the runtime refuses, are
+/// left out. To find them `change` is called again, and its last call is the one that counts.
+/// Throws `RunError`, and leaves the model as it was, if that does not help.
+template <Runner R, SampleSource S>
+RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
+                             const R& runner, const S& samples, const CheckOptions& options = {}) {
+  return detail::rewrite_checked(model, change, runner, samples, options);
+}
+
+/// The same on drawn feeds, at two sets of dynamic extents.
+template <Runner R>
+RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
+                             const R& runner, const CheckOptions& options = {}) {
+  return detail::rewrite_checked(model, change, runner, {}, options);
+}
+
+} // namespace qfuse
 // ---- qfuse/runtime/verify.hpp
 // Testing rules by running a model before and after them: what a user calls.
 
@@ -10281,9 +10624,9 @@ private:
 namespace qfuse {
 
 struct VerifyOptions {
-  /// If there are none, three are drawn: normal floats, and integers and booleans that are 0 or 1.
+  /// If there are none, two are drawn at each of two sets of dynamic extents.
   std::vector<Feed> feeds{};
-  /// Shapes for the drawn feeds. Other dynamic extents are small, and equal if their names are.
+  /// Shapes for the drawn feeds. Other dynamic extents are equal if their names are.
   InputShapes shapes{};
   /// The numbers have changed if an output has a lower SQNR than this, in dB.
   double min_sqnr = 60;
@@ -10318,13 +10661,13 @@ struct Verification {
 
 namespace detail {
 
-Verification verify_job(Job job, const Model& model, const AnyRunner& runner,
+Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
                         const VerifyOptions& options);
 
 } // namespace detail
 
-/// Rewrites a copy of a model, and compares its outputs with the model's. If they differ, the
-/// rewrite is repeated in part to find the firing at fault, so actions may run several times.
+/// Rewrites a copy of a model and of its local functions, and compares the outputs. If they differ,
+/// the rewrite is repeated in part to find the firing at fault, so actions may run several times.
 template <detail::RuleOrSet Rules, Runner R>
 Verification verify(const Rules& given, const Model& model, const R& runner,
                     const VerifyOptions& options = {}) {
@@ -10928,9 +11271,12 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <random>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11024,11 +11370,65 @@ private:
   boost::interprocess::mapped_region region_;
 };
 
+/// The drafts and temporary folders of the process, for one that must end without unwinding.
+class Leftovers {
+public:
+  /// Lists a path for as long as it lives, and then removes it.
+  class Entry {
+  public:
+    explicit Entry(std::filesystem::path path) : path_(std::move(path)) {
+      const std::lock_guard lock(all().mutex_);
+      all().paths_.insert(path_);
+    }
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry() {
+      const std::lock_guard lock(all().mutex_);
+      std::error_code gone;
+      std::filesystem::remove_all(path_, gone);
+      all().paths_.erase(path_);
+    }
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  private:
+    std::filesystem::path path_;
+  };
+
+  [[noreturn]] static void remove_and_exit(int status) {
+    const std::lock_guard lock(all().mutex_);
+    for (std::error_code gone; const std::filesystem::path& path : all().paths_) {
+      std::filesystem::remove_all(path, gone);
+    }
+    std::_Exit(status);
+  }
+
+private:
+  /// Never destroyed, so that it outlives every entry.
+  static Leftovers& all() {
+    static auto* const leftovers = new Leftovers;
+    return *leftovers;
+  }
+
+  std::mutex mutex_;
+  std::set<std::filesystem::path> paths_;
+};
+
+/// Those of the file at a path, or else those that a new one may have.
+inline std::filesystem::perms permissions_of(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const fs::file_status status = fs::status(path, missing);
+  return fs::exists(status) ? status.permissions() & fs::perms::all : fs::perms{0666};
+}
+
 /// Writes to a temporary file that `commit` renames to `path`. If `path` is a symbolic link, the
 /// link stays and its target is replaced.
 class AtomicFile {
 public:
-  explicit AtomicFile(std::filesystem::path path)
+  /// The file allows no more than an earlier one at `path` did, and no more than `at_most`.
+  explicit AtomicFile(std::filesystem::path path,
+                      std::filesystem::perms at_most = std::filesystem::perms::all)
       : path_(std::move(path)), destination_(destination_of(path_)),
         temporary_(destination_.parent_path() / ("." + unique_name() + ".tmp")) {
     namespace fs = std::filesystem;
@@ -11041,22 +11441,13 @@ public:
     if (fs::exists(earlier) && !fs::is_regular_file(earlier)) {
       throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
     }
-    file_.reset(os::create_file(temporary_, fs::exists(earlier)
-                                                ? earlier.permissions() & fs::perms::all
-                                                : fs::perms{0666}));
+    file_.reset(os::create_file(temporary_.path(), permissions_of(path_) & at_most));
     if (file_ == nullptr) {
       fail_on_file("write", path_);
     }
   }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() {
-    file_.reset();
-    std::error_code gone;
-    std::filesystem::remove(temporary_, gone);
-  }
-
   void write(std::string_view bytes) {
+    Interruptible::poll();
     if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, open_file()) != 1) {
       fail_on_file("write", path_);
     }
@@ -11073,7 +11464,7 @@ public:
     // Windows cannot rename a file that is open.
     file_.reset();
     std::error_code error;
-    std::filesystem::rename(temporary_, destination_, error);
+    std::filesystem::rename(temporary_.path(), destination_, error);
     if (error) {
       fail_on_file("write", path_, error);
     }
@@ -11095,7 +11486,7 @@ private:
 
   std::filesystem::path path_;
   std::filesystem::path destination_;
-  std::filesystem::path temporary_;
+  Leftovers::Entry temporary_;
   std::unique_ptr<std::FILE, Close> file_;
   std::size_t unsent_ = 0;
 };
@@ -11109,31 +11500,28 @@ inline void write_file(const std::filesystem::path& path, std::string_view bytes
 /// A private folder that is removed with all that it holds.
 class TemporaryFolder {
 public:
-  TemporaryFolder() {
+  TemporaryFolder() : folder_(created()) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return folder_.path(); }
+
+private:
+  static std::filesystem::path created() {
     namespace fs = std::filesystem;
     std::error_code error;
-    path_ = fs::temp_directory_path(error) / unique_name();
-    if (!error && !fs::create_directory(path_, error) && !error) {
+    fs::path path = fs::temp_directory_path(error) / unique_name();
+    if (!error && !fs::create_directory(path, error) && !error) {
       error = std::make_error_code(std::errc::file_exists);
     }
     if (!error) {
-      fs::permissions(path_, fs::perms::owner_all, error);
+      fs::permissions(path, fs::perms::owner_all, error);
     }
     if (error) {
-      fail_on_file("create the temporary folder", path_, error);
+      fail_on_file("create the temporary folder", path, error);
     }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
+    return path;
   }
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-private:
-  std::filesystem::path path_;
+  Leftovers::Entry folder_;
 };
 
 } // namespace qfuse::detail
@@ -11440,19 +11828,6 @@ inline std::optional<Tensor> constant_from(const Attribute& attribute) {
 
 namespace qfuse::detail {
 
-/// Whether two types contradict each other. One that is only less specific does not.
-inline bool contradicts(const Type& a, const Type& b) {
-  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
-    return false;
-  }
-  const auto agree = [](std::int64_t x, std::int64_t y) {
-    return x == y || x == dynamic || y == dynamic;
-  };
-  return a.element != b.element ||
-         (a.shape && b.shape &&
-          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
-}
-
 /// Overwrites a declared type. An extent that is still dynamic keeps its name.
 inline void redeclare(const Type& type, onnx::TypeProto& declared) {
   auto& tensor = *declared.mutable_tensor_type();
@@ -11639,11 +12014,14 @@ private:
 
 } // namespace qfuse::detail
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace qfuse::detail {
@@ -11652,11 +12030,19 @@ namespace qfuse::detail {
 /// older vertices. A name that is taken, here or in an enclosing graph, gets a number appended.
 class Names {
 public:
-  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
+  /// Two branches may use one name. onnx's inference then takes the contents of one value for the
+  /// other's, so it gets names that are unique in the whole model, and every new name is.
+  enum class Unique : std::uint8_t { in_scope, in_model };
+
+  explicit Names(const Storage& graph, Unique unique = Unique::in_scope)
+      : Names(graph, nullptr, nothing) {
+    unique_ = unique;
+  }
 
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()) {
+      : graph_(&graph), outer_(outer), root_(outer == nullptr ? nullptr : outer->root()),
+        names_(graph.size()) {
     if (outer == nullptr && graph.names_are_settled && !has_bodies()) {
       keep_given();
       return;
@@ -11666,6 +12052,9 @@ public:
     for (const Id capture : graph.captures) {
       const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
       names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
+    }
+    if (outer != nullptr && outer->graph_->at(owner).custom_op != nullptr) {
+      keep_interface();
     }
     for (const Id input : graph.inputs) {
       claim(input);
@@ -11700,6 +12089,24 @@ private:
     return false;
   }
 
+  [[nodiscard]] const Names* root() const { return root_ == nullptr ? this : root_; }
+
+  /// An operator such as BeamSearch finds the inputs and outputs of its body by name. So they may
+  /// hide an outer name, unless the body reads that.
+  void keep_interface() {
+    std::vector<Id> ends = graph_->inputs;
+    for (std::size_t port = 0; port < graph_->operand_count(sink); ++port) {
+      ends.push_back(graph_->operand(sink, port));
+    }
+    for (const Id id : ends) {
+      const auto is_hidden = [&](Id capture) { return names_[capture] == given(id); };
+      if (needs_name(id) && !given(id).empty() &&
+          std::ranges::none_of(graph_->captures, is_hidden) && values_.insert(given(id), id)) {
+        names_[id] = given(id);
+      }
+    }
+  }
+
   void keep_given() {
     for (Id id = sink + 1; id < graph_->size(); ++id) {
       names_[id] = needs_name(id) ? given(id) : std::string_view();
@@ -11714,12 +12121,16 @@ private:
            !(vertex.omitted && graph_->fan_out(id) == 0);
   }
 
-  bool take(Id id, std::string_view name) {
+  bool take(Id id, std::string_view name, bool is_new = false) {
     const bool node = graph_->at(id).role == Role::node;
     for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
       if (scope->values_.find(name) != nothing) {
         return false;
       }
+    }
+    if (root_ != nullptr && !node && !root_->in_bodies_.emplace(name).second &&
+        (is_new || root_->unique_ == Unique::in_model)) {
+      return false;
     }
     const bool free = (node ? nodes_ : values_).insert(name, id);
     names_[id] = free ? name : std::string_view();
@@ -11738,19 +12149,24 @@ private:
     if (stem.empty()) {
       stem = producer ? producer.op().type() : "value";
     }
-    std::size_t& number = numbers_[stem];
+    std::size_t& number = root()->numbers_[std::string(stem)];
     std::string& name = invented_.emplace_back();
     do {
       name = std::string(stem) + "_" + std::to_string(++number);
-    } while (!take(id, name));
+    } while (!take(id, name, true));
   }
 
   const Storage* graph_;
   const Names* outer_;
+  /// The names of the main graph, or null for that.
+  const Names* root_;
+  Unique unique_ = Unique::in_scope;
   std::vector<std::string_view> names_;
   NameTable values_;
   NameTable nodes_;
-  std::unordered_map<std::string_view, std::size_t> numbers_;
+  /// These two are the main graph's alone. Its bodies add to them as they are named.
+  mutable std::unordered_map<std::string, std::size_t> numbers_;
+  mutable std::unordered_set<std::string> in_bodies_;
   std::deque<std::string> invented_;
 };
 
@@ -12071,6 +12487,14 @@ private:
     }
     for (const Id input : graph.inputs) {
       declare(graph, input, names, *out.add_input());
+      // Inference would take a default for a constant.
+      if (const Tensor* given = Access::value(graph, input).default_value();
+          given != nullptr && purpose_ == Purpose::file) {
+        auto& initializer = *out.add_initializer();
+        initializer.set_name(std::string(names[input]));
+        write_header(*given, initializer);
+        write_data(*given, initializer);
+      }
     }
     for (Id id = sink + 1; id < graph.size(); ++id) {
       const Vertex& vertex = graph.at(id);
@@ -12215,12 +12639,29 @@ private:
       if (attribute.body() != nullptr) {
         const Storage& body = storage_of(*attribute.body());
         written.set_type(onnx::AttributeProto::GRAPH);
-        write_graph(body, Names(body, &names, id), *written.mutable_g());
+        const Names inner(body, &names, id);
+        write_graph(body, inner, *written.mutable_g());
+        if (!op.is_standard() && purpose_ == Purpose::file) {
+          declare_captures(open_body(node, *attribute.body()), inner, *written.mutable_g());
+        }
       }
     }
     if (graph.at(id).edited != Edited::no) {
       validate(out, schemas_[op]);
       require_defined(graph, id);
+    }
+  }
+
+  /// ONNX Runtime infers nothing inside the body of an operator such as BeamSearch, and learns the
+  /// types of outer values from the body alone.
+  static void declare_captures(const Graph& body, const Names& names, onnx::GraphProto& out) {
+    for (const Id capture : storage_of(body).captures) {
+      if (const Value value = Access::value(storage_of(body), capture);
+          value.use_count() != 0 && value.element_type() != ElementType::unknown) {
+        auto& info = *out.add_value_info();
+        info.set_name(std::string(names[capture]));
+        write_type(value.type(), *info.mutable_type());
+      }
     }
   }
 
@@ -12460,6 +12901,30 @@ public:
     return order;
   }
 
+  /// Throws if the calls in a graph stand for more nodes than the limit.
+  void refuse_explosion(const Graph& graph) {
+    if (size() == 0) {
+      return;
+    }
+    const std::vector<std::size_t> order = callers_first();
+    std::vector<double> sizes(size());
+    for (auto index = order.rbegin(); index != order.rend(); ++index) {
+      each_node_proto(at(*index), [&](const onnx::NodeProto& node) {
+        const Index callee = find(node);
+        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
+      });
+    }
+    double total = 0;
+    each_nested_node(graph, [&](Node node) {
+      const Index callee = find(node);
+      total += callee ? sizes[*callee] : 0;
+    });
+    if (total > limits::called_nodes) {
+      throw ModelError("the calls of its local functions stand for more nodes than the limit of " +
+                       std::to_string(limits::called_nodes) + "; export repeated work as a Loop");
+    }
+  }
+
   /// Why a function's nodes cannot stand in a graph of these opsets; empty if they can.
   std::string opset_conflict(onnx::FunctionProto& function, const Opsets& opsets) const {
     const Opsets own = imports_of(function);
@@ -12609,6 +13074,7 @@ private:
 // ---- qfuse/model/shape_rules.hpp
 // Lets onnx's inference ask the user for the types of custom operators.
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 #include <string>
@@ -12633,8 +13099,12 @@ public:
   [[nodiscard]] const onnx::OpSchema* GetSchema(const std::string& type, const int version,
                                                 const std::string& domain) const override {
     const bool has_rule = !rules_->empty() && rules_->contains(Op::named(domain, type).name());
+    // Before opset 11, onnx takes an extent that one branch of an If has for that of both.
+    // Runtimes do not hold a model to that.
+    const int least = type == "If" && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, version, domain);
+                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
+                                                                    domain);
   }
 
   /// onnx swallows what an inference function throws.
@@ -12803,7 +13273,8 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
 
 inline void infer_once(Model& model, bool follow_shape_arithmetic) {
   Storage& storage = storage_of(model.graph);
-  const Names names(storage);
+  Interruptible::poll();
+  const Names names(storage, Names::Unique::in_model);
   storage.names_are_settled = names.are_as_given();
   Exporter skeleton(model, Exporter::Purpose::inference, names);
   if (onnx::IR_VERSION <= 8 && skeleton.proto.functions_size() != 0) {
@@ -13022,7 +13493,10 @@ public:
     const std::vector<Value> fixed = inputs_only.inputs();
     for (const Value input : model.graph.inputs()) {
       const Type& type = fixed[types_.size()].type();
-      types_.emplace_back(input.name(), Type{input.element_type(), type.shape});
+      const bool has_default = input.default_value() != nullptr;
+      types_.emplace_back(
+          input.name(),
+          Type{has_default ? ElementType::unknown : input.element_type(), type.shape});
       facts_[input.name()] = {type.element, is_floating(type.element)
                                                 ? follow_infinity(model.graph, {input}).layer
                                                 : ""};
@@ -13495,15 +13969,18 @@ inline bool needs_external_data(const Exporter& exported) {
   return size > limits::message_bytes;
 }
 
-inline bool is_source(const Model& model, const std::filesystem::path& path) {
-  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
-                     [&](const auto& source) { return same_file(source, path); });
-}
-
 inline void refuse_source(const Model& model, const std::filesystem::path& path) {
-  if (is_source(model, path)) {
+  const auto is_path = [&](const std::filesystem::path& file) { return same_file(file, path); };
+  if (std::ranges::any_of(model.envelope.sources, is_path)) {
     throw FileError("cannot write " + in_quotes(path.string()) +
                     ": it is the input model or its data; choose another path");
+  }
+  const auto holds_path = [&](const std::filesystem::path& file) {
+    return is_path(file) || (same_file(file, path.parent_path()) && std::filesystem::exists(path));
+  };
+  if (std::ranges::any_of(model.envelope.protected_files, holds_path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is one of the inputs, or another output; choose another path");
   }
 }
 
@@ -13517,18 +13994,18 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
-/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
-/// contents, an earlier model at `path` keeps its own data until it is replaced.
-inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+/// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
+/// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
+inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
   Digest digest;
   for (const PendingData& data : exported.pending) {
     digest.add(data.tensor->bytes());
   }
-  std::string name =
+  const std::string name =
       destination_of(path).filename().string() + "." + hex(digest.value(), 16) + ".data";
   std::deque<AtomicFile> files;
   for (const std::filesystem::path& folder : data_folders(path)) {
-    files.emplace_back(folder / name);
+    files.emplace_back(folder / name, permissions_of(path));
   }
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
@@ -13552,32 +14029,7 @@ inline std::string write_external_data(Exporter& exported, const std::filesystem
   for (AtomicFile& file : files) {
     file.commit();
   }
-  return name;
-}
-
-/// Removes the data that `write_external_data` wrote for earlier models at `path`.
-inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
-                              const std::string& current) {
-  const std::string stem = destination_of(path).filename().string() + ".";
-  const std::vector<std::filesystem::path> folders = data_folders(path);
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folders.front(), ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (!name.starts_with(stem) || name == current ||
-        name.find_first_not_of("0123456789abcdef", stem.size()) != stem.size() + 16 ||
-        name.substr(stem.size() + 16) != ".data") {
-      continue;
-    }
-    // In the link's folder, data of this name may belong to another model that has the target's
-    // file name.
-    for (const std::filesystem::path& folder : folders) {
-      const std::filesystem::path owner = folder / destination_of(path).filename();
-      const bool foreign = std::filesystem::exists(owner, ignored) && !same_file(owner, path);
-      if (!foreign && !is_source(model, folder / name)) {
-        std::filesystem::remove(folder / name, ignored);
-      }
-    }
-  }
+  return offset;
 }
 
 /// The bytes that a model takes on disk, its external data included.
@@ -14192,6 +14644,16 @@ public:
     return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
   }
 
+  /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
+  /// only once they are optimized.
+  [[nodiscard]] AnySession open_as_reference(const Model& model) const {
+    try {
+      return open(as_defined(model), false);
+    } catch (const RunError&) {
+      return open(as_defined(model));
+    }
+  }
+
   [[nodiscard]] const AnyRunner& runner() const { return runner_; }
 
 private:
@@ -14208,7 +14670,8 @@ public:
     std::vector<ValueId> computed;
     for (const ValueId id : values) {
       if (const Value value = model.graph[id]; value.is_graph_input()) {
-        sources_.push_back({0, value.name()});
+        const Tensor* given = value.default_value();
+        sources_.push_back({0, value.name(), given != nullptr ? *given : Tensor()});
         continue;
       }
       const auto [place, is_new] = places.emplace(id, computed.size());
@@ -14229,10 +14692,10 @@ public:
         checked_outputs(session_ ? session_(feed) : std::vector<Tensor>(), outputs_);
     std::vector<Tensor> chosen;
     chosen.reserve(sources_.size());
-    for (const auto& [place, input] : sources_) {
+    for (const auto& [place, input, otherwise] : sources_) {
       chosen.push_back(input.empty()          ? outputs[place]
                        : feed.contains(input) ? feed.at(input)
-                                              : Tensor());
+                                              : otherwise);
     }
     return chosen;
   }
@@ -14242,6 +14705,8 @@ private:
   struct Source {
     std::size_t place;
     std::string input;
+    /// For a feed that leaves that input out.
+    Tensor otherwise{};
   };
 
   std::vector<Source> sources_;
@@ -14312,7 +14777,10 @@ inline std::optional<std::int64_t> batch_extent(const InputTypes& inputs) {
   std::optional<std::int64_t> batch;
   bool has_rows = false;
   for (const auto& [name, type] : inputs) {
-    if (type.shape && type.shape->empty()) {
+    // An optional input, such as a setting or an adapter, has no say if others are needed.
+    const auto is_needed = [](const auto& input) { return !is_optional(input.second); };
+    if ((type.shape && type.shape->empty()) ||
+        (is_optional(type) && std::ranges::any_of(inputs, is_needed))) {
       continue;
     }
     const std::int64_t first = type.shape ? type.shape->front() : dynamic;
@@ -15046,15 +15514,20 @@ inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max()
 /// Runs versions of one model on the samples. The runner and the source must outlive it.
 class Harness : public SessionOpener {
 public:
-  /// 0 `threads` means one for each processor.
+  /// 0 `threads` means one for each processor. Without a source there is nothing to pass over.
   Harness(const Model& model, const AnyRunner& runner, const AnySource& source,
           const InputShapes& shapes = {}, std::size_t threads = 1, Progress progress = {})
-      : SessionOpener(runner),
-        samples_(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model)),
+      : SessionOpener(runner), shapes_(shapes),
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
-        progress_(std::move(progress)) {}
+        progress_(std::move(progress)) {
+    if (source) {
+      samples_.emplace(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model));
+    }
+  }
 
-  [[nodiscard]] const Samples& samples() const { return samples_; }
+  [[nodiscard]] bool has_samples() const { return samples_.has_value(); }
+  [[nodiscard]] const Samples& samples() const { return samples_.value(); }
+  [[nodiscard]] const InputShapes& shapes() const { return shapes_; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
 
@@ -15062,10 +15535,10 @@ public:
   // NOLINTNEXTLINE(modernize-use-nodiscard)
   std::size_t pass(std::string_view task, const FeedWork& work,
                    std::size_t limit = all_feeds) const {
-    const std::size_t total = std::min(samples_.expected(), limit);
+    const std::size_t total = std::min(samples().expected(), limit);
     std::size_t count = 0;
     WorkerPool pool(threads_, work);
-    samples_.read([&](const Feed& feed) {
+    samples().read([&](const Feed& feed) {
       report(progress_, task, count, count < total ? total : 0);
       if (threads_ == 1) {
         work(0, count, feed);
@@ -15093,7 +15566,8 @@ public:
   }
 
 private:
-  Samples samples_;
+  std::optional<Samples> samples_;
+  InputShapes shapes_;
   std::size_t threads_;
   Progress progress_;
 };
@@ -15275,7 +15749,7 @@ public:
   Comparator(const Harness& harness, const Model& original,
              const std::optional<std::vector<std::string>>& logits = {})
       : harness_(&harness), logits_(find_logits(original.graph, logits)),
-        original_(harness.open(as_defined(original))) {
+        original_(harness.open_as_reference(original)) {
     for (const Value output : original.graph.outputs()) {
       names_.push_back(output.name());
     }
@@ -16232,7 +16706,7 @@ inline std::vector<Energy> measure_pairs(const Harness& harness, const Model& or
   if (pairs.found.empty()) {
     return {};
   }
-  const Probe before(harness, as_defined(original), pairs.wanted);
+  const Probe before(harness, as_defined(original), pairs.wanted, false);
   const Probe after(harness, as_defined(quantized), pairs.found, false);
   OrderedSum<Energy> total;
   harness.pass("comparing layers", [&](std::size_t, std::size_t index, const Feed& feed) {
@@ -16985,6 +17459,7 @@ template <IsModel M> void replace_experimental_ops(M& model, std::int64_t opset)
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16995,9 +17470,7 @@ namespace qfuse::detail::upgrade {
 enum class Manner : std::uint8_t {
   exact,
   /// It may end at 14: see `raise`.
-  at_least,
-  /// The nodes that the first release made, which the tuning states of that release refer to.
-  first_release
+  at_least
 };
 
 /// The opset of a model, and the one that it is to have.
@@ -17035,8 +17508,8 @@ inline bool may_change(Op op, Versions versions) {
          changed(12, "Dropout") || changed(13, softmaxes.view()) ||
          changed(13, "Resize|Squeeze|Unsqueeze|ReduceSum|Split") ||
          changed(14, "BatchNormalization") || changed(16, "RoiAlign") ||
-         changed(18, reductions.view()) || changed(18, "Split") || changed(20, "DFT|GridSample") ||
-         changed(21, "GroupNormalization");
+         changed(18, reductions.view()) || changed(18, "Split") || changed(19, "AveragePool") ||
+         changed(20, "DFT|GridSample") || changed(21, "GroupNormalization");
 }
 
 /// Turns an attribute, if it is set, into a constant input. A float takes the type `real`.
@@ -17138,7 +17611,7 @@ inline bool to_softmax_13(Editor& edit, Node node, Manner manner) {
     edit.set_attribute(node, {"axis", axis});
     return false;
   }
-  const bool may_be_empty = manner != Manner::first_release && needs_allowzero(node.input(0), axis);
+  const bool may_be_empty = needs_allowzero(node.input(0), axis);
   const Value shape = may_be_empty && !may_use_14 ? edit.add("Shape", {node.input(0)}) : Value{};
   const Value x = shape ? add_nonempty(edit, node.input(0), shape) : node.input(0);
   const Value rows =
@@ -17228,12 +17701,7 @@ template <IsModel M> bool raise_up_to_13(M& model, Versions v, Manner manner) {
       rule<"resize-13",
            op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
           v.at(13, no_later_form("tf_half_pixel_for_nn has no later form"))),
-      rule<"resize-inputs-13", op<"Resize">>(v.at(13,
-                                                  [manner](Editor& edit, Node node) {
-                                                    if (manner != Manner::first_release) {
-                                                      drop_empty_inputs(edit, node);
-                                                    }
-                                                  })),
+      rule<"resize-inputs-13", op<"Resize">>(v.at(13, drop_empty_inputs)),
       rule<"scatter-11", op<"Scatter">>(
           v.at(11,
                [](Editor& edit, Node node) {
@@ -17271,6 +17739,25 @@ inline void to_group_norm_21(Editor& edit, Node node) {
   }
 }
 
+inline bool counts_uneven_padding(Node pool) {
+  const Ints pads = pool.attribute_or("pads", Ints{});
+  return pool.attribute_or("count_include_pad", 0) != 0 && pool.attribute_or("ceil_mode", 0) == 0 &&
+         std::ranges::adjacent_find(pads, std::not_equal_to()) != pads.end();
+}
+
+/// AveragePool(x, pads) = AveragePool(Pad(x, pads)). From opset 19, ONNX Runtime before 1.32 counts
+/// uneven padding wrongly.
+inline void pad_apart(Editor& edit, Node pool) {
+  Ints pads = pool.attribute_or("pads", Ints{});
+  pads.insert(pads.begin() + std::ssize(pads) / 2, 2, 0);
+  pads.insert(pads.begin(), 2, 0);
+  edit.insert_before(pool, 0, "Pad", {edit.add_constant(Tensor::list(std::move(pads)), "pads")});
+  edit.remove_attribute(pool, "pads");
+  edit.remove_attribute(pool, "count_include_pad");
+  // This also keeps the runtime from folding the Pad back in.
+  edit.set_attribute(pool, {"auto_pad", "VALID"});
+}
+
 template <IsModel M> void raise_beyond_13(M& model, Versions v) {
   const auto steps = rules(
       rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
@@ -17294,6 +17781,7 @@ template <IsModel M> void raise_beyond_13(M& model, Versions v) {
                                              {{"axis", node.attribute<std::int64_t>("axis", 0)},
                                               {"num_outputs", node.output_count()}}));
           })),
+      rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
       // The default axis was 1, and is then -2.
       rule<"dft-20", op<"DFT">>(v.at(20,
                                      [](Editor& edit, Node node) {
@@ -17368,8 +17856,7 @@ template <IsModel M> M with_evident_ranks(M model) {
 }
 
 /// A Softmax on the last axis needs no Flatten and Reshape, but only the rank tells that it is one.
-/// Those get the axis -1. The types stay as they are, since stored tuning states depend on them.
-/// Returns whether any rank was missing.
+/// Those get the axis -1. Returns whether any rank was missing.
 template <IsModel M> bool find_last_axes(M& model) {
   // Nodes of two bodies can agree in id and name. Then both must be on their last axis.
   std::map<std::pair<NodeId, std::string>, bool> is_last;
@@ -17521,6 +18008,7 @@ template <IsModel M> void raise_functions(M& model, Versions versions) {
 /// With `at_least`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
 /// missing: from 14 on onnx infers a Reshape to a computed shape, and placement needs those shapes.
 template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
+  const Mandatory all_steps;
   Versions versions{model.graph.opset(), opset};
   if (versions.from < oldest) {
     throw ModelError("the model's opset " + std::to_string(versions.from) + " is older than " +
@@ -17534,8 +18022,7 @@ template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
   if (versions.from < 13) {
     type_experimental_ops(model);
     manner = opset > 13 ? Manner::at_least : manner;
-    const bool lacked_ranks =
-        versions.cross(13) && manner != Manner::first_release && find_last_axes(model);
+    const bool lacked_ranks = versions.cross(13) && find_last_axes(model);
     if (raise_up_to_13(model, versions, manner) || (lacked_ranks && manner == Manner::at_least)) {
       versions.to = std::max<std::int64_t>(opset, 14);
     }
@@ -17751,6 +18238,193 @@ private:
 // ---- qfuse/quantize/half_hazards.hpp
 // The rules that say which nodes of a Q/DQ model must stay float32 when the rest takes 16 bits.
 
+// ---- qfuse/quantize/fragile.hpp
+// What must not be rounded, be it to integers or to 16-bit floats. These facts are worked out from
+// the outputs towards the inputs, and end at the first layer on the way.
+
+#include <algorithm>
+#include <cstddef>
+#include <ranges>
+#include <vector>
+
+namespace qfuse::detail::fragile {
+
+using namespace pattern;
+
+/// On its way to a divisor, a root or a logarithm, where its smallest numbers matter most.
+inline constexpr auto near_pole = fact<"near-pole">;
+/// On its way to a logarithm. Such a value is near a pole too.
+inline constexpr auto logged = fact<"logged">;
+/// On its way to an index, a coordinate, a phase or a rounding, which needs every bit.
+inline constexpr auto exact = fact<"exact">;
+/// It serves nothing but those and comparisons. One that is also plain data, as x is in
+/// x + sin(x)², is no more sensitive than other data.
+inline constexpr auto only_exact = fact<"only-exact">;
+
+template <std::predicate<float> Holds> bool all_numbers(Value value, const Holds& holds) {
+  return value.constant() != nullptr && is_floating(value.element_type()) &&
+         std::ranges::all_of(value.constant()->to_vector<float>(), holds);
+}
+
+/// Adding this much, as in log(1 + x), hides what happens to small numbers.
+inline bool is_offset(Value value) {
+  return all_numbers(value, [](float number) { return number >= 0.1F; });
+}
+
+inline bool is_negative(Value value) {
+  return all_numbers(value, [](float number) { return number < 0; });
+}
+
+inline bool is_filter_bank(Value value) {
+  return value.rank() >= 2 && all_numbers(value, [](float number) { return number >= 0; });
+}
+
+/// A rotary embedding's angles are an outer product of positions and frequencies.
+inline bool is_outer_product(Node product) { return product.input(0).extent(-1) == 1; }
+
+using operand = as<"operand", all_of<any, none_of<constant>>>;
+using moves = one_of<copy_op, marked<Fact::copy>, op<"Cast">>;
+using square = one_of<op<"Pow">, op<"Mul", as<"x">, as<"x">>>;
+using outer_product = op<"MatMul", where<is_outer_product>>;
+
+using logarithm = op<"Log|ReduceLogSum", operand, more_inputs>;
+using pole = one_of<op<"Reciprocal|Sqrt", operand>, op<"Div", any, operand>,
+                    op<"Pow", operand, where<is_negative>>>;
+
+/// Its result is small where its input is. A square is not among them, since rounding the terms of
+/// a variance does not take it to zero.
+using keeps_small = one_of<moves, op<"Relu|Clip|Max|Abs|Neg|Sqrt|ReduceSum|ReduceMean">,
+                           op<"Mul|Div|Sub", some_input<constant>>,
+                           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
+                           op<"Add", every_input<op<"Pow|Mul">>>, op<"Sub", any, square>>;
+
+/// A logarithm brings out the quiet bins of a spectrum, so the way goes on through powers and
+/// filter banks, to the transform in front of them.
+using keeps_quiet = one_of<keeps_small, op<"Mul|Div|Pow|Sum|Where|ReduceSumSquare|ReduceL2">,
+                           op<"Add", none_of<some_input<constant>>>,
+                           all_of<linear_op, any_op<some_input<where<is_filter_bank>>>>>;
+
+using needs_every_bit = one_of<
+    op<"Floor|Ceil|Round|Sin|Cos|Tan|NonMaxSuppression", operand, more_inputs>,
+    op<"Mod|Range", some_input<operand>>,
+    all_of<op<"Cast", operand>,
+           none_of<element<ElementType::float16, ElementType::bfloat16, ElementType::float32,
+                           ElementType::float64, ElementType::boolean, ElementType::unknown>>>,
+    op<"GridSample|RoiAlign|MaxRoiPool", any, operand, more_inputs>>;
+
+using comparison = one_of<op<"Equal|Less|LessOrEqual|Greater|GreaterOrEqual|Sign">,
+                          all_of<op<"Cast">, element<ElementType::boolean>>>;
+
+using passes_bits =
+    one_of<moves, op<"Add|Sub|Mul|Div|Neg|Abs|Relu|Clip|Min|Max|Where|CumSum">, outer_product>;
+
+inline bool may_be_real(Value value) {
+  return value && value.constant() == nullptr &&
+         (is_floating(value.element_type()) || value.element_type() == ElementType::unknown);
+}
+
+template <IsFact F> bool gives(Node node, F fact, const Planner& plan) {
+  for (std::size_t port = 0; port < node.output_count(); ++port) {
+    if (plan.has(node.output(port), fact)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Whether a use is the operand of a node that P matches.
+template <Pattern P> bool is_operand_of(Use use) {
+  const auto found = match<P>(use.node);
+  return found && ((*found)["operand"_c] == use.node.input(use.port) || use.node.is("Mod") ||
+                   use.node.is("Range"));
+}
+
+inline bool has_only_exact_uses(Value value, const Planner& plan) {
+  bool any = false;
+  for (std::size_t index = 0; index < value.use_count(); ++index) {
+    const Use use = value.use(index);
+    if (use.node.is("Shape") || use.node.is("Size")) {
+      continue;
+    }
+    any = is_operand_of<needs_every_bit>(use) || match<comparison>(use.node) ||
+          (gives(use.node, only_exact, plan) && match<passes_bits>(use.node, plan));
+    if (!any) {
+      return false;
+    }
+  }
+  return any;
+}
+
+inline void copy_facts(Value from, const Planner& source, Value to, Planner& plan) {
+  plan.mark(source.has(from, near_pole) ? to : Value{}, near_pole);
+  plan.mark(source.has(from, logged) ? to : Value{}, logged);
+  plan.mark(source.has(from, exact) ? to : Value{}, exact);
+  plan.mark(source.has(from, only_exact) && to.use_count() == 1 ? to : Value{}, only_exact);
+}
+
+/// What holds of a node's results holds of its body's, which a Loop puts after its condition.
+inline void enter_body(Node owner, const Planner& outer, const Graph& body, Planner& inner) {
+  const std::vector<Value> results = body.outputs();
+  const std::size_t first = owner.is("Loop") ? 1 : 0;
+  for (std::size_t port = 0; first + port < results.size(); ++port) {
+    copy_facts(owner.output(port), outer, results[first + port], inner);
+  }
+}
+
+inline void mark_operands(Node node, Planner& plan);
+
+inline void mark_through_body(Node owner, const Graph& body, Planner& plan) {
+  const OpTable standard;
+  Planner inner = PlannerAccess::make(body, plan.format(), standard);
+  enter_body(owner, plan, body, inner);
+  const std::vector<Node> nodes = body.nodes();
+  std::for_each(nodes.rbegin(), nodes.rend(), [&](Node node) { mark_operands(node, inner); });
+  for (std::size_t port = 0; const Value input : body.inputs()) {
+    copy_facts(input, inner, owner.input(port++), plan);
+  }
+  const Storage& outer = Access::storage(owner);
+  for (const Id id : storage_of(body).captures) {
+    const Value capture = Access::value(storage_of(body), id);
+    const std::size_t port = owner.input_count() + Access::vertex(capture).port;
+    inner.mark(has_only_exact_uses(capture, inner) ? capture : Value{}, only_exact);
+    copy_facts(capture, inner, Access::value(outer, outer.operand(Access::id(owner), port)), plan);
+  }
+}
+
+/// It must have seen the readers of the node's results.
+inline void mark_operands(Node node, Planner& plan) {
+  for (std::size_t port = 0; port < node.output_count(); ++port) {
+    if (const Value result = node.output(port);
+        may_be_real(result) && has_only_exact_uses(result, plan)) {
+      plan.mark(result, only_exact);
+    }
+  }
+  if (is_control_flow(node)) {
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        mark_through_body(node, open_body(node, *attribute.body()), plan);
+      }
+    }
+    return;
+  }
+  const bool to_log = gives(node, logged, plan) && match<keeps_quiet>(node, plan);
+  const bool to_pole = gives(node, near_pole, plan) && match<keeps_small>(node, plan);
+  const bool to_exact = gives(node, exact, plan) && match<passes_bits>(node, plan);
+  for (std::size_t port = 0; port < node.input_count(); ++port) {
+    const Value input = may_be_real(node.input(port)) ? node.input(port) : Value{};
+    const bool is_logged = to_log || is_operand_of<logarithm>({node, port});
+    plan.mark(is_logged ? input : Value{}, logged);
+    plan.mark(is_logged || to_pole || is_operand_of<pole>({node, port}) ? input : Value{},
+              near_pole);
+    plan.mark(to_exact || is_operand_of<needs_every_bit>({node, port}) ? input : Value{}, exact);
+  }
+}
+
+/// Add it in `Direction::consumers_first`.
+inline constexpr auto marking = rule<"fragile", any_op<>>(
+    [](const auto& match, Planner& plan) { mark_operands(match.root(), plan); });
+
+} // namespace qfuse::detail::fragile
 // ---- qfuse/quantize/half_masks.hpp
 // Attention masks in 16 bits. A mask hides scores with a number such as -1e9 or float32's lowest,
 // which does not fit. Any number far below the scores does the same, so a smaller one takes its
@@ -17856,6 +18530,153 @@ inline std::vector<bool> find_masks(const Graph& graph, const Ranges& peaks) {
 }
 
 } // namespace qfuse::detail::half
+// ---- qfuse/quantize/half_peaks.hpp
+// How large activations get where no sample has shown it. A calibration cache has the ranges of a
+// few tensors, and the sizes of the others follow from those and from the weights.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+namespace qfuse::detail::half {
+
+/// The greatest size that a DequantizeLinear can give, or 0 if its scale is computed.
+inline float reach_of(Node dequantize) {
+  const Tensor* scales = dequantize.input(1).constant();
+  const ElementType stored = dequantize.input(0).element_type();
+  const float steps = stored == ElementType::float8e4m3fn ? 448.0F
+                      : stored == ElementType::int32
+                          ? 1.0F
+                          : std::ldexp(0.5F, static_cast<int>(bit_width(stored)));
+  return scales == nullptr ? 0 : steps * peak_of(*scales);
+}
+
+/// By id, the measured or estimated peak of each value; `unbounded` where nothing is known.
+class Peaks {
+public:
+  Peaks(const Graph& graph, const Ranges& measured) : peaks_(graph.id_limit(), unbounded) {
+    for (std::size_t id = 0; id < peaks_.size(); ++id) {
+      const Value value = graph[static_cast<ValueId>(id)];
+      if (const Range* range = value ? find_peak(value, measured) : nullptr) {
+        peaks_[id] = std::max(-range->min, range->max);
+      } else if (const Tensor* contents = contents_of(value)) {
+        peaks_[id] = peak_of(*contents);
+      } else if (value.element_type() == ElementType::boolean) {
+        peaks_[id] = 1;
+      }
+    }
+    for (const Node node : graph.nodes()) {
+      for (const Value output : node.outputs()) {
+        float& peak = peaks_[Access::id(output)];
+        if (peak == unbounded && output.element_type() == ElementType::float32) {
+          // Infinity times zero is not known either.
+          peak = std::fmin(estimate(node), unbounded);
+        }
+      }
+    }
+  }
+
+  float operator[](Value value) const { return value ? peaks_[Access::id(value)] : 0; }
+
+private:
+  /// No element is further from the mean than the root of the width, in deviations.
+  static constexpr float normalized = 32;
+
+  [[nodiscard]] float estimate(Node node) const {
+    const auto in = [&](std::size_t port) { return (*this)[node.input(port)]; };
+    if (match<op<"Softmax|Sigmoid|HardSigmoid|Tanh|Erf|Sign|Sin|Cos|Softsign|LSTM|GRU">>(node)) {
+      return 1;
+    }
+    if (node.is("DequantizeLinear")) {
+      return reach_of(node);
+    }
+    if (node.is("Relu") || node.is("Clip")) {
+      return std::min(in(0), std::max(-bounds_of(node).min, bounds_of(node).max));
+    }
+    if (match<one_of<pool_op, op<"Cast|Neg|Abs|LeakyRelu|Elu|Gelu|HardSwish|Mish|Swish|Softplus|"
+                                 "Resize|ReduceMean|ReduceMax|ReduceMin|DepthToSpace|"
+                                 "SpaceToDepth|Trilu|Dropout">>>(node)) {
+      return in(0);
+    }
+    if (const bool adds = match<op<"Add|Sub|Sum">>(node).has_value();
+        adds || match<one_of<copy_op, op<"Min|Max|Mean|Where|Pad">>>(node)) {
+      float peak = 0;
+      for (const Value input : node.inputs()) {
+        const float own = input.element_type() == ElementType::float32 ? (*this)[input] : 0;
+        peak = adds ? peak + own : std::max(peak, own);
+      }
+      return peak;
+    }
+    if (node.is("Mul") || node.is("PRelu")) {
+      return in(0) * (node.is("Mul") ? in(1) : std::max(in(1), 1.0F));
+    }
+    if (node.is("Div")) {
+      return node.input(1).producer().is("Sqrt") ? normalized : in(0) / least_of(node.input(1));
+    }
+    if (match<op<"LayerNormalization|RMSNormalization|InstanceNormalization|GroupNormalization">>(
+            node)) {
+      return normalized * in(1) + in(2);
+    }
+    if (node.is("BatchNormalization")) {
+      return (in(0) + in(3)) * batch_norm_gain(node) + in(2);
+    }
+    return match<linear_op>(node) ? in(0) * layer_gain(node) + in(2) : unbounded;
+  }
+
+  /// The least size in a constant, or 0 for another value.
+  static float least_of(Value value) {
+    float least = value.constant() == nullptr ? 0 : unbounded;
+    for (const float number : least == 0 ? Floats() : value.constant()->to_vector<float>()) {
+      least = std::min(least, std::fabs(number));
+    }
+    return least;
+  }
+
+  static float batch_norm_gain(Node norm) {
+    const Tensor* scale = norm.input(1).constant();
+    const Tensor* variance = norm.input(4).constant();
+    if (scale == nullptr || variance == nullptr || scale->size() != variance->size()) {
+      return unbounded;
+    }
+    float gain = 0;
+    for (std::size_t i = 0; i < scale->size(); ++i) {
+      const float spread = variance->at<float>(i) + norm.attribute_or("epsilon", 1e-5F);
+      gain = std::max(gain, std::fabs(scale->at<float>(i)) / std::sqrt(spread));
+    }
+    return gain;
+  }
+
+  /// What a layer makes of inputs that all have size 1, with one sign or with random ones.
+  [[nodiscard]] float layer_gain(Node node) const {
+    const LinearLayer layer(node);
+    const Node source = layer.weight().producer();
+    const bool is_stored = source.is("DequantizeLinear") && source.input(1).constant() != nullptr &&
+                           source.input(0).element_type() == ElementType::int8;
+    const Tensor* weight = (is_stored ? source.input(0) : layer.weight()).constant();
+    const float alpha = std::fabs(node.attribute_or("alpha", 1.0F));
+    if (weight == nullptr || weight->shape().size() < 2) {
+      const auto [least, most] = layer.kernel_sides();
+      const double taps = layer.is_product() ? 1 : static_cast<double>(least * most);
+      const double depth = static_cast<double>(layer.inputs()) * taps;
+      return depth < 0 ? unbounded
+                       : alpha * static_cast<float>(std::sqrt(depth)) * (*this)[layer.weight()];
+    }
+    const std::vector<ChannelSums> sums = channel_sums(*weight, layer.output_axis());
+    const Floats scales = is_stored ? source.input(1).constant()->to_vector<float>() : Floats{1};
+    const float largest = scales.empty() ? 0 : std::ranges::max(scales);
+    double gain = 0;
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      gain = std::max(gain, std::max(std::fabs(sums[i].numbers), std::sqrt(sums[i].squares)) *
+                                (scales.size() == sums.size() ? scales[i] : largest));
+    }
+    return alpha * static_cast<float>(gain);
+  }
+
+  std::vector<float> peaks_;
+};
+
+} // namespace qfuse::detail::half
 
 #include <algorithm>
 #include <cmath>
@@ -17873,15 +18694,13 @@ inline constexpr auto wide = fact<"wide">;
 inline constexpr auto huge = fact<"huge">;
 inline constexpr auto may_be_huge = fact<"may-be-huge">;
 inline constexpr auto unmeasured = fact<"unmeasured">;
-/// A wide value on its way to a divisor or a logarithm, where its smallest numbers matter most.
-inline constexpr auto near_pole = fact<"near-pole">;
-/// A wide value on its way to an index, a coordinate or a phase, which needs every bit.
-inline constexpr auto exact = fact<"exact">;
 
-/// Whether activations with this peak suit the type. Other inputs than the samples reach further,
-/// so an eighth of float16's range is allowed. Below 2^-12 most numbers would be subnormal.
+/// Other inputs than the samples reach further, so an eighth of the type's range is allowed.
+inline constexpr float most_in_float16 = 0x1p13F;
+
+/// Whether activations with this peak suit the type. Below 2^-12 most numbers would be subnormal.
 inline bool holds(ElementType type, float peak) {
-  return type == ElementType::bfloat16 || (peak >= 0x1p-12F && peak <= 0x1p13F);
+  return type == ElementType::bfloat16 || (peak >= 0x1p-12F && peak <= most_in_float16);
 }
 
 /// Whether rounding a constant changes it by less than one part in 256, as it does unless most of
@@ -17908,21 +18727,11 @@ inline bool is_factor(Node reader, std::size_t port) {
   return port < 2 && !match<op<"Add|Sub|Sum|Min|Max|Clip|Where|Concat|Pad">>(reader);
 }
 
-/// The greatest size that a DequantizeLinear can give, or 0 if its scale is computed.
-inline float reach_of(Node dequantize) {
-  const Tensor* scales = dequantize.input(1).constant();
-  const ElementType stored = dequantize.input(0).element_type();
-  const float steps = stored == ElementType::float8e4m3fn ? 448.0F
-                      : stored == ElementType::int32
-                          ? 1.0F
-                          : std::ldexp(0.5F, static_cast<int>(bit_width(stored)));
-  return scales == nullptr ? 0 : steps * peak_of(*scales);
-}
-
 /// Notes what the peaks and the constants say of each value.
 inline void note_sizes(const Graph& graph, ElementType type, const Ranges& peaks,
                        const std::vector<bool>& masks, Planner& plan) {
   const float largest = type == ElementType::float16 ? 65504.0F : 3.3e38F;
+  const Peaks estimates(graph, peaks);
   for (std::size_t id = 0; id < graph.id_limit(); ++id) {
     const Value value = graph[static_cast<ValueId>(id)];
     if (value.element_type() != ElementType::float32 || masks[id]) {
@@ -17941,8 +18750,10 @@ inline void note_sizes(const Graph& graph, ElementType type, const Ranges& peaks
       plan.mark(reach_of(value.producer()) > largest ? value : Value{}, wide);
     } else if (const Range* range = find_peak(value, peaks)) {
       plan.mark(holds(type, std::max(-range->min, range->max)) ? Value{} : value, wide);
-    } else if (type == ElementType::float16) {
+    } else if (type == ElementType::float16 && peaks.empty() && estimates[value] == unbounded) {
       plan.mark(value, unmeasured);
+    } else if (type == ElementType::float16) {
+      plan.mark(estimates[value] > most_in_float16 ? value : Value{}, wide);
     }
   }
 }
@@ -17955,7 +18766,8 @@ using bounded = op<"Softmax|Sigmoid|HardSigmoid|Tanh|Erf|Sign|Sin|Cos|Atan|Shape
 
 using makes_huge = all_of<reads<huge>, none_of<bounded>>;
 
-/// With no statistics, powers and sums are taken to overflow, until a root or a quotient.
+/// With no range at all to estimate from, powers and sums are taken to overflow, until a root or a
+/// quotient.
 using may_grow = all_of<
     marked_value<unmeasured>,
     one_of<op<"Pow|Exp|Sinh|Cosh|Reciprocal|ReduceSum|ReduceSumSquare|ReduceL1|ReduceProd|CumSum">,
@@ -17969,30 +18781,6 @@ using counting = one_of<op<"Shape|Size|Range">,
                                every_input<one_of<constant, marked<Fact::shape_arithmetic>>>>>;
 
 using is_float32 = element<ElementType::float32>;
-using operand = as<"operand", all_of<is_float32, none_of<constant>>>;
-
-/// Adding this much, as in log(1 + x), hides what happens to small numbers.
-inline bool is_offset(Value value) {
-  return value.constant() != nullptr && value.element_type() == ElementType::float32 &&
-         peak_of(*value.constant()) >= 0.1F;
-}
-
-using pole = one_of<op<"Log|Reciprocal", operand>, op<"Div", any, operand>,
-                    op<"Sqrt", all_of<operand, op<"Add|ReduceMean|ReduceSum|Max|Clip">>>>;
-using keeps_small = one_of<copy_op, op<"Sqrt|Abs|Clip|Max|ReduceSum|ReduceMean">,
-                           op<"Mul|Div", some_input<constant>>,
-                           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
-                           op<"Add", every_input<op<"Pow|Mul">>>>;
-
-using integer = element<ElementType::int32, ElementType::int64>;
-using needs_every_bit =
-    one_of<op<"Floor|Ceil|Round|Mod|Sin|Cos|Tan|NonMaxSuppression", operand, more_inputs>,
-           all_of<op<"Cast", operand>, integer>,
-           op<"GridSample|RoiAlign", any, operand, more_inputs>>;
-/// A rotary embedding's angles are an outer product of positions and frequencies.
-inline bool is_outer_product(Node product) { return product.input(0).extent(-1) == 1; }
-using passes_bits = one_of<copy_op, op<"Add|Sub|Mul|Div|Neg|Clip|Min|Max|Where|CumSum">,
-                           op<"MatMul", where<is_outer_product>>>;
 
 /// A small variance would be rounded to zero, and only epsilon would be left to divide by.
 inline bool has_tiny_epsilon(Node node) { return node.attribute<float>("epsilon", 1e-5F) < 1e-6F; }
@@ -18002,12 +18790,6 @@ inline bool is_captured(Value value) {
   return std::ranges::any_of(value.readers(),
                              [](Use use) { return use.port >= use.node.input_count(); });
 }
-
-template <IsFact auto F> struct MarkOperand {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.mark(Value(match["operand"_c]), F);
-  }
-};
 
 template <IsFact auto... Fs>
 using touches = one_of<marked_value<Fs>..., any_op<some_input<one_of<marked_value<Fs>...>>>>;
@@ -18019,31 +18801,128 @@ template <std::same_as<Target> T> T hazards(ElementType type) {
                                     rule<"unmeasured", may_grow>(MarkOutputs<may_be_huge>{})));
   target.add(exclusion<"captured", all_of<any_op<>, is_float32, where<is_captured>>>);
   target.add(Stage::classify, rule<"counting", counting>(MarkRoot<Fact::shape_arithmetic>{}));
+  target.add(Stage::classify, fragile::marking, Direction::consumers_first);
   if (type == ElementType::float16) {
-    target.add(Stage::classify, rule<"pole", pole>(MarkOperand<near_pole>{}));
-    target.add(Stage::classify,
-               rule<"pole", all_of<keeps_small, marked_value<near_pole>>>(MarkInputs<near_pole>{}),
-               Direction::consumers_first);
+    target.add(Stage::exclude, rule<"precision", touches<fragile::near_pole>>(ExcludeRoot{}));
     target.add(exclusion<"epsilon", op<"BatchNormalization", where<has_tiny_epsilon>>>);
   } else {
     // TensorRT-RTX refuses to build one in bfloat16.
     target.add(exclusion<"no-kernel", op<"ConvTranspose">>);
   }
-  target.add(Stage::classify, rule<"exact", needs_every_bit>(MarkOperand<exact>{}));
-  target.add(Stage::classify,
-             rule<"exact", all_of<passes_bits, marked_value<exact>>>(MarkInputs<exact>{}),
-             Direction::consumers_first);
+
   // Q/DQ that a layer reads must have its type, or TensorRT would not fuse them.
   target.add(Stage::exclude, rule<"range", all_of<op<"DequantizeLinear">, touches<wide, huge>>>(
                                  MarkOutputs<wide>{}));
   target.add(Stage::exclude,
              rules(rule<"range", touches<wide, huge, may_be_huge>>(ExcludeRoot{}),
-                   rule<"precision", touches<near_pole, exact>>(ExcludeRoot{}),
+                   rule<"precision", touches<fragile::exact, fragile::only_exact>>(ExcludeRoot{}),
                    rule<"counting", marked<Fact::shape_arithmetic>>(ExcludeRoot{})));
   return target;
 }
 
 } // namespace qfuse::detail::half
+// ---- qfuse/quantize/placement.hpp
+// From a float model to a plan.
+
+// ---- qfuse/quantize/inner_layers.hpp
+// Makes the layers inside local functions and bodies reachable for plans and for ranges.
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// The layers and the Gathers, which may read tables, with those in bodies.
+inline std::size_t count_weight_readers(const Graph& graph) {
+  std::size_t count = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    count += is_weighted_layer(node) || (node.is("Gather") && node.input(0).constant() != nullptr)
+                 ? 1U
+                 : 0U;
+  }
+  for_each_body(graph, [&](Node /*owner*/, const Attribute& attribute) {
+    count += count_weight_readers(*attribute.body());
+  });
+  return count;
+}
+
+/// Each call needs its own scales and weights, so the file's functions are inlined if they hold
+/// layers, unless the table describes one as an operator. A call's name then means all its nodes.
+inline void inline_layers(Model& model, const OpTable& operators) {
+  const auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  const auto is_described = [&](const onnx::FunctionProto& function) {
+    return operators[Op::named(function.domain(), function.name())].classes != OpClass::none;
+  };
+  if (file.functions_size() == 0 || std::ranges::any_of(file.functions(), is_described)) {
+    return;
+  }
+  Model flat = model;
+  take_as_source(flat);
+  const SourceLabels calls = *flat.envelope.source_labels;
+  inline_functions(flat);
+  if (count_weight_readers(flat.graph) == count_weight_readers(model.graph)) {
+    return;
+  }
+  settle_names(flat.graph);
+  take_as_source(flat);
+  SourceLabels labels = *flat.envelope.source_labels;
+  for (std::size_t id = 0; id < calls.size(); ++id) {
+    labels[id] = calls[id] ? calls[id] : labels[id];
+  }
+  flat.envelope.source_labels = std::make_shared<const SourceLabels>(std::move(labels));
+  model = std::move(flat);
+}
+
+/// `taken` has, for each name, the last number that was appended to it.
+inline void name_body_values(Graph& graph, std::map<std::string, std::size_t>& taken, bool rename) {
+  Storage& storage = storage_of(graph);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    const Value value = graph[static_cast<ValueId>(id)];
+    if (!value || (rename && (value.constant() != nullptr || value.use_count() == 0))) {
+      continue;
+    }
+    const std::string stem = value.name().empty() ? "value" : value.name();
+    std::string name = stem;
+    while (!taken.emplace(name, 0).second && rename) {
+      name = stem + "_" + std::to_string(++taken[stem]);
+    }
+    if (rename) {
+      storage.at(id).details->name = name;
+      storage.names_are_settled = false;
+    }
+  }
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    const Node owner = graph[static_cast<NodeId>(id)];
+    for (std::size_t i = 0; has_body(owner) && i < owner.attributes().size(); ++i) {
+      Attribute& attribute = storage.at(id).details->attributes[i];
+      if (attribute.body() != nullptr && is_control_flow(owner)) {
+        auto body = std::make_shared<Graph>(open_body(owner, *attribute.body()));
+        name_body_values(*body, taken, true);
+        attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
+      }
+    }
+  }
+}
+
+/// Ranges are keyed by name, and two branches may use one name for different values. A captured
+/// value gets a key of its own too, which is never saved, since only some runs reach its body.
+inline void name_body_values(Graph& graph) {
+  bool any = false;
+  for_each_body(graph, [&](Node /*owner*/, const Attribute& /*attribute*/) { any = true; });
+  if (std::map<std::string, std::size_t> taken; any) {
+    name_body_values(graph, taken, false);
+  }
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/quantize/named_nodes.hpp
+// A node that the user asks for by name is quantized or refused, and never passed over in silence.
+
 // ---- qfuse/quantize/selection.hpp
 // The user's own lists of what to quantize and what to leave. They speak of the nodes and types of
 // the source model, whatever has been folded or replaced since.
@@ -18071,8 +18950,10 @@ inline constexpr std::size_t longest_matched_name = 2000;
 /// has it, a regular expression. A template, since std::regex is slow to compile.
 template <IsModel M> class NamePattern {
 public:
-  NamePattern(const std::string& entry, const std::vector<std::string>& names) : entry_(entry) {
-    if (std::ranges::find(names, entry) == names.end()) {
+  NamePattern(const std::string& entry, const std::vector<std::string>& names,
+              const PlanOptions& options)
+      : entry_(entry) {
+    if (options.always_regex || std::ranges::find(names, entry) == names.end()) {
       try {
         expression_.emplace(entry);
       } catch (const std::regex_error& error) {
@@ -18228,7 +19109,7 @@ template <IsModel M> void check_selection(const M& model, const PlanOptions& opt
     list_source_names(model, names);
   }
   for (const std::string& entry : entries) {
-    if (entry.empty() || std::ranges::none_of(names, NamePattern<M>(entry, names))) {
+    if (entry.empty() || std::ranges::none_of(names, NamePattern<M>(entry, names, options))) {
       throw OptionError("no node's name starts with a match of " + in_quotes(entry) +
                         "; 'qfuse explain' lists the names");
     }
@@ -18301,13 +19182,13 @@ public:
       list_source_names(model, names);
     }
     for (const std::string& entry : options.nodes_to_exclude) {
-      excluded_.emplace_back(entry, names);
+      excluded_.emplace_back(entry, names, options);
     }
     for (const std::string& entry : options.nodes_to_quantize) {
-      listed_.emplace_back(entry, names);
+      listed_.emplace_back(entry, names, options);
     }
     for (const PlanOptions::NodeMode& entry : options.node_modes) {
-      with_modes_.emplace_back(entry.nodes, names);
+      with_modes_.emplace_back(entry.nodes, names, options);
     }
     says_nothing_ = names.empty() && options.op_types_to_exclude.empty() &&
                     options.op_types_to_quantize.empty();
@@ -18421,1363 +19302,6 @@ void apply_selection(const M& model, const PlanOptions& options, Planner& plan) 
 }
 
 } // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <set>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-namespace half {
-
-inline Attributes cast_to(ElementType type) { return {{"to", static_cast<int>(type)}}; }
-
-/// Gives a node's result another float type, also in any attribute that names it.
-inline void retype(Editor& edit, Value result, ElementType type) {
-  const Node node = result.producer();
-  const auto before = static_cast<int>(result.element_type());
-  edit.set_type(result, {type, result.shape()});
-  for (const char* name : {"to", "output_dtype", "dtype"}) {
-    if (node.attribute<std::int64_t>(name, 0) == before) {
-      edit.set_attribute(node, {name, static_cast<int>(type)});
-    }
-  }
-  if (node.is("ConstantOfShape")) {
-    edit.set_attribute(
-        node, {"value", node.attribute<Tensor>("value", Tensor::list(Floats{0})).cast(type)});
-  }
-}
-
-/// Retypes the nodes that are not on the side of float32, and joins the two sides.
-class Narrower {
-public:
-  Narrower(Graph& graph, ElementType type, std::vector<bool> float32, std::vector<bool> masks)
-      : graph_(&graph), type_(type), float32_(std::move(float32)), masks_(std::move(masks)),
-        ports_(graph, type), edit_(graph) {}
-
-  void run() {
-    const std::vector<Node> nodes = graph_->nodes();
-    // The uses are listed first, since the nodes that are added have no side.
-    std::vector<std::pair<Value, std::vector<Use>>> values;
-    for (std::size_t id = 0; id < float32_.size(); ++id) {
-      if (const Value value = (*graph_)[static_cast<ValueId>(id)];
-          value.element_type() == ElementType::float32) {
-        std::vector<Use>& uses = values.emplace_back(value, std::vector<Use>()).second;
-        for (std::size_t index = 0; index < value.use_count(); ++index) {
-          uses.push_back(value.use(index));
-        }
-      }
-    }
-    for (const auto& [value, uses] : values) {
-      if (value.producer().is("DequantizeLinear")) {
-        split_dequantize(value, uses);
-      }
-    }
-    for (const auto& [value, uses] : values) {
-      if (value.constant() != nullptr) {
-        convert_constant(value);
-      } else if (!split_.contains(value.id())) {
-        convert_activation(value, uses);
-      }
-    }
-    edit_.commit();
-  }
-
-private:
-  [[nodiscard]] bool is_narrow(Node node) const {
-    return node && (Access::id(node) >= float32_.size() || !float32_[Access::id(node)]);
-  }
-  bool wants_narrow(Use use) { return ports_(use) == Port::own_type && is_narrow(use.node); }
-  bool wants_float32(Use use) { return ports_(use) != Port::any_type && !wants_narrow(use); }
-
-  [[nodiscard]] std::string narrow_name(Value value) const {
-    return value.name() + "/" + to_string(type_);
-  }
-
-  /// A Cast between a DQ and its layer would keep TensorRT from fusing them, so readers of the
-  /// other type get a DQ of their own.
-  void split_dequantize(Value value, const std::vector<Use>& uses) {
-    const Node dequantize = value.producer();
-    if (!is_narrow(dequantize) || dequantize.input(1).constant() == nullptr ||
-        std::ranges::none_of(uses, [&](Use use) { return wants_float32(use); })) {
-      return;
-    }
-    split_.insert(value.id());
-    float32_[Access::id(dequantize)] = true;
-    Value copy;
-    for (const Use use : uses) {
-      if (!wants_narrow(use)) {
-        continue;
-      }
-      if (!copy) {
-        edit_.work_at(dequantize);
-        copy = edit_.add("DequantizeLinear", dequantize.inputs(), dequantize.attributes());
-        edit_.remove_attribute(copy.producer(), "output_dtype");
-        edit_.rename(copy, narrow_name(value));
-        edit_.set_type(copy, {type_, value.shape()});
-      }
-      edit_.set_input(use.node, use.port, copy);
-    }
-  }
-
-  /// Only a mask and the bounds of a Clip are too large. A scale has to stay above zero.
-  [[nodiscard]] Tensor rounded(Value value, const Tensor& tensor, bool is_scale = false) const {
-    const bool is_float16 = type_ == ElementType::float16;
-    const float largest = is_float16 ? 65504.0F : 0x1p127F;
-    const float least = masks_[Access::id(value)] ? mask_fill : -largest;
-    std::vector<float> numbers = tensor.to_vector<float>();
-    for (float& number : numbers) {
-      number = std::isfinite(number) ? std::clamp(number, least, largest) : number;
-      number = is_scale && is_float16 && number > 0 ? std::max(number, 0x1p-24F) : number;
-    }
-    return Tensor(tensor.shape(), std::move(numbers)).cast(type_);
-  }
-
-  void convert_constant(Value value) {
-    const std::vector<Use> uses = value.readers();
-    const auto scales = [](const Op& op) {
-      return [op](Use use) { return use.port == 1 && use.node.is(op); };
-    };
-    const auto wants = [&](Use use) { return wants_narrow(use); };
-    if (std::ranges::none_of(uses, wants)) {
-      return;
-    }
-    const bool quantizes = std::ranges::any_of(uses, scales("QuantizeLinear"));
-    const Tensor numbers =
-        rounded(value, *value.constant(),
-                quantizes || std::ranges::any_of(uses, scales("DequantizeLinear")));
-    const bool shared = !std::ranges::all_of(uses, wants) || value.is_graph_output();
-    const Value narrow = edit_.add_constant(numbers, shared ? narrow_name(value) : value.name());
-    Value same_scale;
-    for (const Use use : uses) {
-      if (wants(use)) {
-        edit_.set_input(use.node, use.port, narrow);
-      } else if (quantizes && (scales("QuantizeLinear")(use) || scales("DequantizeLinear")(use))) {
-        // Both halves of a pair need the same number.
-        same_scale = same_scale
-                         ? same_scale
-                         : edit_.add_constant(numbers.cast(ElementType::float32), value.name());
-        edit_.set_input(use.node, use.port, same_scale);
-      }
-    }
-  }
-
-  void convert_activation(Value value, const std::vector<Use>& uses) {
-    const Node producer = value.producer();
-    edit_.work_at(producer);
-    if (!is_narrow(producer)) {
-      Value narrow;
-      for (const Use use : uses) {
-        if (wants_narrow(use)) {
-          narrow = narrow ? narrow : add_cast(value, type_, narrow_name(value));
-          edit_.set_input(use.node, use.port, narrow);
-        }
-      }
-      return;
-    }
-    if (std::ranges::any_of(uses, [&](Use use) { return wants_float32(use); })) {
-      // The Cast takes over the name, which a graph output or a body may need.
-      const std::string name = value.name();
-      const std::string other = narrow_name(value);
-      const Value widened = edit_.insert_after(value, "Cast", {}, cast_to(ElementType::float32));
-      edit_.set_type(widened, value.type());
-      edit_.rename(value, other);
-      edit_.rename(widened, name);
-      edit_.rename(widened.producer(), name + "/Cast");
-      for (const Use use : uses) {
-        if (!wants_float32(use)) {
-          edit_.set_input(use.node, use.port, value);
-        }
-      }
-    }
-    if (const Tensor* fill = contents_of(value)) {
-      edit_.set_attribute(producer, {"value", rounded(value, *fill)});
-    }
-    retype(edit_, value, type_);
-  }
-
-  Value add_cast(Value value, ElementType type, const std::string& name) {
-    const Value result = edit_.add("Cast", {value}, cast_to(type));
-    edit_.rename(result, name);
-    edit_.rename(result.producer(), value.name() + "/Cast");
-    edit_.set_type(result, {type, value.shape()});
-    return result;
-  }
-
-  Graph* graph_;
-  ElementType type_;
-  std::vector<bool> float32_;
-  std::vector<bool> masks_;
-  Ports ports_;
-  Transaction edit_;
-  std::set<ValueId> split_;
-};
-
-/// By id, the nodes that have to stay float32.
-template <IsModel M>
-std::vector<bool> float32_nodes(const M& model, const Format& format, const Ranges& peaks,
-                                const std::vector<bool>& masks, Ports& ports) {
-  const Graph& graph = model.graph;
-  const auto judge = hazards<std::conditional_t<IsModel<M>, Target, M>>(format.high_precision);
-  Planner planner = PlannerAccess::make(graph, judge.format(), judge.operators());
-  note_sizes(graph, format.high_precision, peaks, masks, planner);
-  decide(judge, planner);
-  std::vector<bool> stays(graph.id_limit());
-  for (const Node node : graph.nodes()) {
-    stays[Access::id(node)] = planner.has(node, Fact::excluded) || !ports.can_narrow(node) ||
-                              has_type(node, format.float32_op_types);
-  }
-  return stays;
-}
-
-} // namespace half
-
-/// Refuses a format whose high precision cannot be had, and says whether it has 16 bits.
-inline bool is_narrow(const Target& target) {
-  const ElementType type = target.format().high_precision;
-  if (type == ElementType::float32) {
-    return false;
-  }
-  if (type != ElementType::float16 && type != ElementType::bfloat16) {
-    throw OptionError("the high precision is float32, float16 or bfloat16, and not " +
-                      to_string(type));
-  }
-  if (target.format().run_optimized || target.format().integer_bias) {
-    throw OptionError("the integer kernels of target " + in_quotes(target.name()) +
-                      " need float32 around them; " + to_string(type) +
-                      " is for targets such as tensorrt and dla");
-  }
-  return true;
-}
-
-/// A search works in float32 with a target that defers the conversion, and converts at its end.
-struct Narrowing {
-  static bool is_due(const Target& target) {
-    return is_narrow(target) && !target.defers_narrowing_;
-  }
-  static void defer(Target& target) { target.defers_narrowing_ = true; }
-};
-
-/// `peaks` has the extremes of as many activations as are known. Ids and the names of nodes stay.
-template <IsModel M> void narrow(M& model, const Format& format, const Ranges& peaks) {
-  using namespace pattern;
-  const ElementType type = format.high_precision;
-  for (const std::string& op : format.float32_op_types) {
-    check_op_type(model.graph.nodes(), op);
-  }
-  // Whoever exported a model in float16 has chosen what stays float32.
-  for (const Node node : model.graph.nodes()) {
-    if (match<all_of<linear_op, element<ElementType::float16>>>(node)) {
-      if (type != ElementType::float16) {
-        throw OptionError(describe(node) + " is float16 already; for " + to_string(type) +
-                          ", start from the float32 model");
-      }
-      return;
-    }
-  }
-  // Q and DQ take either type from opset 19, and Conv takes bfloat16 from 22.
-  require_opset(model, type == ElementType::float16 ? 19 : 22);
-  half::Ports ports(model.graph, type);
-  std::vector<bool> masks = half::find_masks(model.graph, peaks);
-  const std::vector<bool> stays = half::float32_nodes(model, format, peaks, masks, ports);
-  half::Narrower(model.graph, type, half::Border(model.graph, stays, ports).float32_side(),
-                 std::move(masks))
-      .run();
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/quantize/roundings.hpp
-// The numbers that a plan brings along for a weight, checked against that weight's spec.
-
-// ---- qfuse/quantize/weights.hpp
-// Float weights to the numbers of their spec, and biases to int32.
-
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <optional>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// A constant operand seen as [outer, channels, inner], with a scale for each channel.
-struct WeightLayout {
-  /// Empty if the whole tensor has one scale.
-  std::optional<std::int64_t> axis;
-  std::size_t outer = 1;
-  std::size_t channels = 1;
-  std::size_t inner = 1;
-  /// The elements of one kernel of a Conv, which lie side by side. For other readers, 1.
-  std::size_t taps = 1;
-  /// Without VNNI, x86 adds the products of two neighbours along the reduction axis in 16 bits.
-  /// That holds 255 * 128, so it is enough to bound the sum of two such weights, and not each by
-  /// half. Depthwise kernels widen first.
-  enum class Pairs : std::uint8_t { none, neighbours, any } pairs = Pairs::none;
-  /// Whether the products are summed along `inner`, and not along `outer`.
-  bool sums_inner = false;
-
-  WeightLayout(Node reader, std::size_t port, const Spec& spec, bool saturates) : axis(spec.axis) {
-    const Shape& shape = reader.input(port).constant()->shape();
-    const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
-                           LinearLayer(reader).groups() == shape[0] && shape[0] > 1;
-    for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
-      std::size_t& part = !axis || i > *axis ? inner : (i < *axis ? outer : channels);
-      part *= static_cast<std::size_t>(shape[static_cast<std::size_t>(i)]);
-    }
-    if (reader.is("Conv") && axis == 0 && shape.size() > 1 && inner > 0) {
-      taps = inner / static_cast<std::size_t>(shape[1]);
-    }
-    sums_inner = axis == 0 || (reader.is("LSTM") && axis == 1);
-    if (saturates && !depthwise) {
-      const bool by_output = axis == LinearLayer(reader).output_axis();
-      pairs = by_output && (sums_inner || shape.size() == 2) ? Pairs::neighbours : Pairs::any;
-    }
-  }
-
-  friend auto operator<=>(const WeightLayout&, const WeightLayout&) = default;
-};
-
-struct QuantizedWeight {
-  Tensor integers;
-  std::vector<float> scales;
-  /// It has the shape that the scales need.
-  Tensor zero_points;
-};
-
-/// The least weight scales at which a bias fits int32 with room for the sum of the products.
-inline std::vector<float> least_scales(std::span<const float> bias, float input_scale) {
-  std::vector<float> least;
-  least.reserve(bias.size());
-  for (const float term : bias) {
-    least.push_back(static_cast<float>(std::fabs(term) / (double{input_scale} * 0x1p30)));
-  }
-  return least;
-}
-
-/// The bits of |number|. They compare as the magnitudes do, only faster, and NaN is the largest.
-inline std::uint32_t size_bits(float number) {
-  return std::bit_cast<std::uint32_t>(number) & 0x7fffffffU;
-}
-
-/// Calls `visit` with each index below `count`, in runs of a fixed length, which compilers
-/// vectorize at -O2. No call may read what another writes.
-template <std::invocable<std::size_t> Visit>
-[[gnu::always_inline]] inline void for_each_index(std::size_t count, const Visit& visit) {
-  constexpr std::size_t run = 16;
-  std::size_t start = 0;
-  for (; start + run <= count; start += run) {
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC ivdep
-#endif
-    for (std::size_t i = 0; i < run; ++i) {
-      visit(start + i);
-    }
-  }
-  for (; start < count; ++start) {
-    visit(start);
-  }
-}
-
-/// The `size_bits` of the largest of `count` weights, and of their sums with those `distance` on.
-inline std::uint32_t largest_pair(const float* weights, std::size_t count, std::size_t distance) {
-  // Without a sign bit these compare alike as int32, for which every processor has vectors.
-  std::array<std::int32_t, 16> most{};
-  const auto raise = [&](std::size_t lane, std::size_t i) {
-    const auto own = static_cast<std::int32_t>(size_bits(weights[i]));
-    const auto sum = static_cast<std::int32_t>(size_bits(weights[i] + weights[i + distance]));
-    const std::int32_t larger = own > sum ? own : sum;
-    most[lane] = larger > most[lane] ? larger : most[lane];
-  };
-  std::size_t start = 0;
-  for (; start + most.size() <= count; start += most.size()) {
-    for (std::size_t lane = 0; lane < most.size(); ++lane) {
-      raise(lane, start + lane);
-    }
-  }
-  for (; start < count; ++start) {
-    raise(0, start);
-  }
-  return static_cast<std::uint32_t>(std::ranges::max(most));
-}
-
-/// Raises each channel's entry to the size of its weights, and of their sums with those that lie
-/// `distance` further on, in the same run if there are runs.
-inline void raise_maxima(std::span<const float> weights, const WeightLayout& layout,
-                         std::size_t distance, std::uint32_t* maxima) {
-  const float* const end = weights.data() + weights.size();
-  for (const float* run = weights.data(); run != end;) {
-    for (std::size_t channel = 0; channel < layout.channels; ++channel, run += layout.inner) {
-      const std::size_t room =
-          layout.sums_inner ? layout.inner : static_cast<std::size_t>(end - run);
-      const std::size_t paired =
-          distance == 0 || distance >= room ? 0 : std::min(layout.inner, room - distance);
-      std::uint32_t most = std::max(maxima[channel], largest_pair(run, paired, distance));
-      for (std::size_t i = paired; i < layout.inner; ++i) {
-        // A Conv reduces over channels within taps, so the last of one tap meets the first of the
-        // next.
-        const bool wraps = distance > 1 && i + 1 < layout.inner;
-        most = std::max(
-            {most, size_bits(run[i]), wraps ? size_bits(run[i] + run[i + 1 - paired]) : 0});
-      }
-      maxima[channel] = most;
-    }
-  }
-}
-
-/// The same for a matrix with a channel in each column, the usual weight of a MatMul.
-inline void raise_column_maxima(std::span<const float> weights, std::size_t columns, bool paired,
-                                std::uint32_t* maxima) {
-  const float* const end = weights.data() + weights.size();
-  for (const float* row = weights.data(); row != end; row += columns) {
-    const float share = paired && row + columns != end ? 1 : 0;
-    const float* const next = share != 0 ? row + columns : row;
-    const auto raise = [=](std::size_t i) {
-      // Without a sign bit these compare alike as int32, for which every processor has vectors.
-      const auto own = static_cast<std::int32_t>(size_bits(row[i]));
-      const auto sum = static_cast<std::int32_t>(size_bits(row[i] + share * next[i]));
-      const std::int32_t larger = own > sum ? own : sum;
-      const auto most = static_cast<std::int32_t>(maxima[i]);
-      maxima[i] = static_cast<std::uint32_t>(larger > most ? larger : most);
-    };
-    for_each_index(columns, raise);
-  }
-}
-
-/// What 127 has to stand for in each channel. Rounding moves a weight by less than 1, so a pair
-/// within 127 ends within 128.
-inline std::vector<float> channel_maxima(std::span<const float> weights,
-                                         const WeightLayout& layout) {
-  using Pairs = WeightLayout::Pairs;
-  std::vector<std::uint32_t> bits(layout.channels);
-  const std::size_t distance = layout.sums_inner ? layout.taps : layout.channels;
-  if (layout.inner == 1 && !layout.sums_inner) {
-    raise_column_maxima(weights, layout.channels, layout.pairs == Pairs::neighbours, bits.data());
-  } else {
-    raise_maxima(weights, layout, layout.pairs == Pairs::neighbours ? distance : 0, bits.data());
-  }
-  std::vector<float> maxima;
-  maxima.reserve(bits.size());
-  for (const std::uint32_t most : bits) {
-    maxima.push_back(std::bit_cast<float>(most) * (layout.pairs == Pairs::any ? 2.0F : 1.0F));
-  }
-  return maxima;
-}
-
-/// Makes the rounding errors of a kernel sum to at most half a step, by taking the weights that are
-/// nearest to a tie the other way. Neighbouring pixels are alike, so that sum is what shows in the
-/// output.
-inline void balance_kernel(std::span<float> errors, std::int8_t* integers) {
-  const float sum = std::accumulate(errors.begin(), errors.end(), 0.0F);
-  const float sign = std::copysign(1.0F, sum);
-  for (std::int32_t turns = nearest_integer(sum * sign); turns > 0; --turns) {
-    // The bits of positive floats compare as they do. With the tap below them, finding the largest
-    // takes no branch.
-    std::int64_t most = 0;
-    for (std::size_t tap = 0; tap < errors.size(); ++tap) {
-      const std::int64_t size = std::bit_cast<std::int32_t>(errors[tap] * sign);
-      most = std::max(most, size * (std::int64_t{1} << 31U) + std::ssize(errors) - 1 -
-                                static_cast<std::int64_t>(tap));
-    }
-    const std::size_t chosen = errors.size() - 1 - static_cast<std::size_t>(most & 0x7fffffff);
-    integers[chosen] =
-        static_cast<std::int8_t>(std::clamp(integers[chosen] - static_cast<int>(sign), -127, 127));
-    errors[chosen] = 0;
-  }
-}
-
-[[noreturn]] inline void refuse_weight(Value weight) {
-  throw ModelError("weight " + in_quotes(weight.name()) +
-                   " holds NaN or infinity; exclude the nodes that read it");
-}
-
-/// Symmetric int8 without blocks, which has a faster and more careful way than other specs.
-inline QuantizedWeight quantize_to_int8(Value weight, const Spec& spec, const WeightLayout& layout,
-                                        std::span<const float> least) {
-  const Tensor floats = weight.constant()->cast(ElementType::float32);
-  std::vector<float> scales = channel_maxima(floats.view<float>(), layout);
-  // An all-zero channel may have any scale. A small one keeps its bias precise.
-  float smallest = 1;
-  for (const float most : scales) {
-    if (!std::isfinite(most)) {
-      refuse_weight(weight);
-    }
-    smallest = most > 0 ? std::min(smallest, most) : smallest;
-  }
-  for (std::size_t channel = 0; channel < scales.size(); ++channel) {
-    const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
-    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
-                                     spec, weight.element_type());
-  }
-  std::vector<std::int8_t> integers(floats.size());
-  const float* in = floats.view<float>().data();
-  std::int8_t* out = integers.data();
-  std::vector<float> errors(layout.inner);
-  for (std::size_t block = 0; block < layout.outer; ++block) {
-    if (layout.inner == 1) {
-      for_each_index(scales.size(), [in, out, steps = scales.data()](std::size_t i) {
-        out[i] = static_cast<std::int8_t>(nearest_integer(in[i] / steps[i]));
-      });
-      in += scales.size();
-      out += scales.size();
-      continue;
-    }
-    for (const float scale : scales) {
-      for_each_index(layout.inner, [in, out, scale, error = errors.data()](std::size_t i) {
-        const float exact = in[i] / scale;
-        const std::int32_t rounded = nearest_integer(exact);
-        out[i] = static_cast<std::int8_t>(rounded);
-        error[i] = static_cast<float>(rounded) - exact;
-      });
-      for (std::size_t i = 0; layout.taps > 1 && i < layout.inner; i += layout.taps) {
-        balance_kernel(std::span(errors).subspan(i, layout.taps), out + i);
-      }
-      in += layout.inner;
-      out += layout.inner;
-    }
-  }
-  const Tensor zeros(layout.axis ? Shape{std::ssize(scales)} : Shape{},
-                     std::vector<std::int8_t>(scales.size()));
-  return {Tensor(floats.shape(), std::move(integers)), std::move(scales), zeros};
-}
-
-/// The shape of the scales, and of the zero points, that DequantizeLinear takes for a spec.
-inline Shape scales_shape(const Shape& weight, const Spec& spec) {
-  if (!spec.axis) {
-    return {};
-  }
-  const auto axis =
-      static_cast<std::size_t>(*spec.axis + (*spec.axis < 0 ? std::ssize(weight) : 0));
-  if (spec.block_size == 0) {
-    return {weight[axis]};
-  }
-  Shape shape = weight;
-  shape[axis] = (weight[axis] + spec.block_size - 1) / spec.block_size;
-  return shape;
-}
-
-/// Calls `visit` with the index of each element, and that of its scale.
-template <std::invocable<std::size_t, std::size_t> Visit>
-void for_each_weight(const WeightLayout& layout, const Spec& spec, const Visit& visit) {
-  const auto block = static_cast<std::size_t>(spec.block_size);
-  const std::size_t stride = block == 0 ? 0 : 1;
-  const std::size_t span = block == 0 ? 1 : block;
-  std::size_t index = 0;
-  std::size_t first = 0;
-  for (std::size_t outer = 0; outer < layout.outer; ++outer) {
-    first *= stride;
-    for (std::size_t start = 0; start < layout.channels; start += span) {
-      for (std::size_t rows = std::min(span, layout.channels - start); rows > 0; --rows) {
-        for (std::size_t i = 0; i < layout.inner; ++i) {
-          visit(index++, first + i * stride);
-        }
-      }
-      first += block == 0 ? 1 : layout.inner;
-    }
-  }
-}
-
-/// No scale is below its entry in `least`, which may be empty.
-inline QuantizedWeight quantize_weight(Value weight, const Spec& spec, const WeightLayout& layout,
-                                       std::span<const float> least) {
-  if (spec == Spec{.power_of_two = spec.power_of_two, .axis = spec.axis}) {
-    return quantize_to_int8(weight, spec, layout, least);
-  }
-  const Tensor floats = weight.constant()->cast(ElementType::float32);
-  const float* const numbers = floats.view<float>().data();
-  const Shape shape = scales_shape(floats.shape(), spec);
-  std::vector<Range> ranges(static_cast<std::size_t>(element_count(shape).value()));
-  std::uint32_t largest = 0;
-  for_each_weight(layout, spec, [&](std::size_t i, std::size_t group) {
-    largest = std::max(largest, size_bits(numbers[i]));
-    Range& range = ranges[group];
-    range = {std::min(range.min, numbers[i]), std::max(range.max, numbers[i])};
-  });
-  if (!std::isfinite(std::bit_cast<float>(largest))) {
-    refuse_weight(weight);
-  }
-  std::vector<float> scales;
-  std::vector<float> zeros;
-  scales.reserve(ranges.size());
-  zeros.reserve(ranges.size());
-  for (const Range& own : std::exchange(ranges, {})) {
-    const Affine affine =
-        affine_for(spec.source == Spec::Source::fixed ? spec.range : own, spec,
-                   weight.element_type(), least.empty() ? 0 : least[scales.size()]);
-    scales.push_back(affine.scale);
-    zeros.push_back(static_cast<float>(affine.zero_point));
-  }
-  const auto lowest = static_cast<float>(levels_of(spec.type).lowest);
-  const auto highest = static_cast<float>(levels_of(spec.type).highest);
-  PackedNumbers packed(spec.type, floats.size());
-  for_each_weight(layout, spec, [&](std::size_t i, std::size_t group) {
-    packed.set(i, std::clamp(numbers[i] / scales[group] + zeros[group], lowest, highest));
-  });
-  return {packed.tensor(floats.shape()), std::move(scales), stored_as(spec.type, shape, zeros)};
-}
-
-/// The scales must be at least `least_scales`.
-inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_scale,
-                                     std::span<const float> weight_scales) {
-  std::vector<std::int32_t> integers(bias.size());
-  std::vector<float> scales(bias.size());
-  for (std::size_t channel = 0; channel < bias.size(); ++channel) {
-    scales[channel] = input_scale * weight_scales[channel % weight_scales.size()];
-    integers[channel] =
-        convert<std::int32_t>(std::nearbyint(double{bias[channel]} / scales[channel]));
-  }
-  return {Tensor::list(std::move(integers)), std::move(scales),
-          Tensor::list(std::vector<std::int32_t>(bias.size()))};
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-inline std::vector<float> zero_points_of(const Plan::Rounding& given, const Spec& spec) {
-  const Levels levels = levels_of(spec.type);
-  return given.zero_points.empty() && spec.symmetric
-             ? std::vector(given.scales.size(), static_cast<float>(levels.highest - levels.half()))
-             : given.zero_points;
-}
-
-inline QuantizedWeight as_given(const Plan::Rounding& given, Value weight, const Spec& spec,
-                                const WeightLayout& layout) {
-  const auto require = [&](bool holds, const char* otherwise) {
-    if (!holds) {
-      throw OptionError("the numbers that " + in_quotes(given.rule) + " gives for weight " +
-                        in_quotes(weight.name()) + " " + otherwise);
-    }
-  };
-  const Shape shape = scales_shape(weight.constant()->shape(), spec);
-  const std::vector<float> zeros = zero_points_of(given, spec);
-  require(given.integers.shape() == weight.constant()->shape() &&
-              std::cmp_equal(given.scales.size(), element_count(shape).value()) &&
-              zeros.size() == given.scales.size(),
-          "do not fit its shape and its spec");
-  const std::vector<float> numbers = given.integers.to_vector<float>();
-  const auto fits = [levels = levels_of(spec.type)](float number) {
-    return number >= levels.lowest && number <= levels.highest;
-  };
-  require(std::ranges::all_of(numbers, fits) && std::ranges::all_of(zeros, fits),
-          "do not fit the type of its spec");
-  require(std::ranges::all_of(given.scales, [](float s) { return std::isfinite(s) && s > 0; }),
-          "have a scale that is not positive and finite");
-  if (spec.type == ElementType::int8 && spec.block_size == 0) {
-    require(std::ranges::all_of(channel_maxima(numbers, layout), [](float n) { return n <= 128; }),
-            "would saturate without VNNI: two neighbours along the summed axis exceed 128");
-  }
-  return {stored_as(spec.type, given.integers.shape(), numbers), given.scales,
-          stored_as(spec.type, shape, zeros)};
-}
-
-/// The floats that Q takes to those numbers. They have passed `as_given`.
-inline Tensor restored(const Plan::Rounding& given, Value weight, const Spec& spec,
-                       const WeightLayout& layout) {
-  std::vector<float> numbers = given.integers.to_vector<float>();
-  const std::vector<float> zeros = zero_points_of(given, spec);
-  for_each_weight(layout, spec, [&](std::size_t i, std::size_t group) {
-    numbers[i] = (numbers[i] - zeros[group]) * given.scales[group];
-  });
-  return Tensor(given.integers.shape(), std::move(numbers)).cast(weight.element_type());
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/quantize/tied_tables.hpp
-// Language models use their embedding table again as the last layer's weight, and exporters often
-// write a transposed copy for that. Both are quantized alike, so that one can be stored for both.
-
-// ---- qfuse/quantize/matrices.hpp
-// Transposing the matrices of weights, and finding those that are each other's transposes.
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <memory>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Calls `visit(row, column)` for each element, tile by tile, so that a matrix and its transpose
-/// both stay in the cache. It stops after a tile in which that has returned false.
-template <std::predicate<std::size_t, std::size_t> Visit>
-bool all_in_tiles(std::size_t rows, std::size_t columns, const Visit& visit) {
-  constexpr std::size_t side = 64;
-  for (std::size_t top = 0; top < rows; top += side) {
-    for (std::size_t left = 0; left < columns; left += side) {
-      const std::size_t bottom = std::min(top + side, rows);
-      const std::size_t right = std::min(left + side, columns);
-      bool all = true;
-      for (std::size_t column = left; column < right; ++column) {
-        for (std::size_t row = top; row < bottom; ++row) {
-          all &= visit(row, column);
-        }
-      }
-      if (!all) {
-        return false;
-      }
-    }
-  }
-  return true;
-}
-
-/// The element at `index` of an array of 4-bit numbers, without its sign.
-inline unsigned nibble_at(const std::byte* bytes, std::size_t index) {
-  return std::to_integer<unsigned>(bytes[index / 2]) >> (index % 2 * 4) & 15U;
-}
-
-/// Swaps the last two axes. The elements have 4, 8, 16 or 32 bits.
-inline Tensor transposed(const Tensor& matrices) {
-  Shape shape = matrices.shape();
-  const auto rows = static_cast<std::size_t>(shape.end()[-2]);
-  const auto columns = static_cast<std::size_t>(shape.back());
-  std::swap(shape.end()[-2], shape.back());
-  const auto bytes = std::make_shared<std::vector<std::byte>>(matrices.bytes().size());
-  const std::byte* const in = matrices.bytes().data();
-  std::byte* const out = bytes->data();
-  const auto move_each = [&](const auto& move) {
-    for (std::size_t start = 0; start < matrices.size(); start += rows * columns) {
-      all_in_tiles(rows, columns, [=](std::size_t row, std::size_t column) {
-        move(start + row * columns + column, start + column * rows + row);
-        return true;
-      });
-    }
-  };
-  switch (bit_width(matrices.element_type())) {
-  case 4:
-    move_each([=](std::size_t from, std::size_t to) {
-      out[to / 2] |= static_cast<std::byte>(nibble_at(in, from) << (to % 2 * 4));
-    });
-    break;
-  case 8: move_each([=](std::size_t from, std::size_t to) { out[to] = in[from]; }); break;
-  case 16:
-    move_each(
-        [=](std::size_t from, std::size_t to) { std::memcpy(out + 2 * to, in + 2 * from, 2); });
-    break;
-  default:
-    move_each(
-        [=](std::size_t from, std::size_t to) { std::memcpy(out + 4 * to, in + 4 * from, 4); });
-  }
-  return {matrices.element_type(), std::move(shape), *bytes, bytes};
-}
-
-/// Whether two matrices hold the same numbers, but transposed. Only the first `rows` of `a` count.
-inline bool is_transpose_of(const Tensor& a, const Tensor& b, std::size_t rows = SIZE_MAX) {
-  if (a.shape().size() != 2 || b.shape() != Shape{a.shape()[1], a.shape()[0]}) {
-    return false;
-  }
-  const auto height = static_cast<std::size_t>(a.shape()[0]);
-  const auto width = static_cast<std::size_t>(a.shape()[1]);
-  const auto all_equal = [&]<Element A, Element B>(A, B) {
-    const A* const left = a.view<A>().data();
-    const B* const right = b.view<B>().data();
-    return all_in_tiles(std::min(rows, height), width, [=](std::size_t row, std::size_t column) {
-      return convert<float>(left[row * width + column]) ==
-             convert<float>(right[column * height + row]);
-    });
-  };
-  using enum ElementType;
-  const std::pair types(a.element_type(), b.element_type());
-  // A target may have widened a layer's float16 weight, and not the table that it came from.
-  return types == std::pair(float32, float32)   ? all_equal(float{}, float{})
-         : types == std::pair(float16, float32) ? all_equal(Float16{}, float{})
-         : types == std::pair(float16, float16) ? all_equal(Float16{}, Float16{})
-         : types == std::pair(int8, int8)       ? all_equal(std::int8_t{}, std::int8_t{})
-                                                : false;
-}
-
-} // namespace qfuse::detail
-
-#include <concepts>
-#include <cstddef>
-#include <map>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// A Gather of whole rows from a constant matrix.
-inline bool is_lookup(Node node) {
-  const auto axis = node.attribute<std::int64_t>("axis", 0);
-  return node.is("Gather") && node.input(0).constant() != nullptr && node.input(0).rank() == 2 &&
-         (axis == 0 || axis == -2);
-}
-
-/// Whether a product has an output for each row of a table, with that row as its weights. Of a
-/// transposed copy, only the first `rows` are compared.
-inline bool multiplies_by_rows(Node layer, const Tensor& table, std::size_t rows = SIZE_MAX) {
-  const LinearLayer product(layer);
-  const Tensor* weight = product.weight().constant();
-  if (!product.is_product() || weight == nullptr) {
-    return false;
-  }
-  if (!product.transposes_weight()) {
-    return is_transpose_of(table, *weight, rows);
-  }
-  return weight == &table ||
-         (weight->shape() == table.shape() && *weight == table.cast(weight->element_type()));
-}
-
-/// Enough to choose specs by. All rows are compared before any numbers are shared.
-inline bool looks_tied(Node layer, Node gather) {
-  constexpr std::size_t rows = 64;
-  return is_lookup(gather) && multiplies_by_rows(layer, *gather.input(0).constant(), rows);
-}
-
-/// The spec of a product's weight, for the table that has a row for each output.
-inline Spec by_row(Spec spec, Node layer) {
-  if (spec.axis && !LinearLayer(layer).transposes_weight()) {
-    spec.axis = 1 - *spec.axis;
-  }
-  return spec;
-}
-
-/// For each lookup among some constant inputs, the layer among them that has the same numbers and
-/// the same spec, if there is one.
-template <std::invocable<Use> SpecOf>
-std::map<NodeId, Use> tied_tables(const std::vector<Use>& uses, const SpecOf& spec_of) {
-  std::map<NodeId, Use> ties;
-  for (const Use lookup : uses) {
-    for (std::size_t i = 0; is_lookup(lookup.node) && i < uses.size(); ++i) {
-      if (const Use layer = uses[i];
-          layer.port == 1 && by_row(spec_of(layer), layer.node) == spec_of(lookup) &&
-          multiplies_by_rows(layer.node, *lookup.node.input(0).constant())) {
-        ties.emplace(lookup.node.id(), layer);
-        break;
-      }
-    }
-  }
-  return ties;
-}
-
-/// The numbers of a product whose weight a DQ gives, with a row for each output.
-inline QuantizedWeight numbers_by_row(Node layer) {
-  const auto operand = [layer](std::size_t port) {
-    const Tensor& stored = *layer.input(1).producer().input(port).constant();
-    return stored.shape().size() == 2 && !LinearLayer(layer).transposes_weight()
-               ? transposed(stored)
-               : stored;
-  };
-  return {operand(0), operand(1).to_vector<float>(), operand(2)};
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <span>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-namespace detail {
-
-/// A few entries, each for another spec.
-template <std::semiregular T> struct BySpec : std::vector<std::pair<Spec, T>> {
-  T& operator[](const Spec& spec) {
-    const auto found = std::ranges::find(*this, spec, &std::pair<Spec, T>::first);
-    return (found != this->end() ? *found : this->emplace_back(spec, T())).second;
-  }
-};
-
-class Inserter {
-public:
-  /// What bodies have made of the weights that they capture, so that branches share the work.
-  using Captured = std::map<std::pair<const Tensor*, WeightLayout>, BySpec<QuantizedWeight>>;
-
-  static void insert(Graph& graph, const Plan& plan, const Target& target, const Ranges& ranges,
-                     Captured* captured = nullptr) {
-    Inserter(graph, plan, target, captured).apply(ranges);
-    if (target.lower_modes && !plan.modes.empty()) {
-      target.lower_modes(graph, plan);
-    }
-  }
-
-private:
-  Inserter(Graph& graph, const Plan& plan, const Target& target, Captured* captured)
-      : graph_(&graph), plan_(&plan), target_(&target), captured_(captured),
-        groups_(graph, plan, activation_spec(target.format())), edit_(graph) {}
-
-  void apply(const Ranges& ranges) {
-    pools_ = groups_.pooled(ranges);
-    // No constant is freed before the first commit, so until then its address stands for it.
-    for (Captured shared; const Plan::Body& body : plan_->bodies) {
-      apply_within(body, ranges, shared);
-    }
-    for (const Plan::NodeMode& stated : plan_->modes) {
-      modes_[stated.node] = stated.mode;
-    }
-    for (const Plan::Rounding& rounding : plan_->roundings) {
-      roundings_[{rounding.node, rounding.port}] = &rounding;
-    }
-    // Activations come first, since a bias takes its scale from the input's.
-    connect_activations();
-    store_weights();
-  }
-
-  struct Parameters {
-    Value scale;
-    Value zero_point;
-  };
-
-  struct StoredWeight {
-    Value dequantized;
-    std::vector<float> scales;
-    const Plan::Rounding* given;
-  };
-
-  void apply_within(const Plan::Body& body, const Ranges& ranges, Captured& shared) {
-    const Node owner = (*graph_)[body.node];
-    const Graph* inner = AttributeAccess::find(owner.attributes(), intern(body.attribute))->body();
-    Graph copy = open_body(owner, *inner);
-    insert(copy, body.plan, *target_, ranges, &shared);
-    for (const Id capture : storage_of(copy).captures) {
-      if (storage_of(copy).fan_out(capture) == 0) {
-        storage_of(copy).at(capture).details->constant.reset();
-      }
-    }
-    edit_.put_attribute(owner, AttributeAccess::make(
-                                   body.attribute, std::make_shared<const Graph>(std::move(copy))));
-    release_captures(edit_, owner);
-  }
-
-  /// Readers of a value share a pair if they have one spec. Where the value is quantized as it is
-  /// produced, a reader with another spec gets a second pair, which converts.
-  void connect_activations() {
-    struct Edge {
-      Value value;
-      const Plan::Input* input;
-    };
-    std::vector<Edge> edges;
-    for (const Plan::Output& output : plan_->outputs) {
-      edges.push_back({(*graph_)[output.value], nullptr});
-    }
-    for (const Plan::Input& input : plan_->inputs) {
-      if (const Value value = (*graph_)[input.node].input(input.port);
-          value.constant() == nullptr) {
-        edges.push_back({value, &input});
-      }
-    }
-    std::ranges::stable_sort(edges, std::less(), [](const Edge& edge) { return edge.value.id(); });
-    std::vector<Value> results(edges.size());
-    BySpec<Value> pairs;
-    Value source;
-    for (std::size_t i = 0; i < edges.size(); ++i) {
-      const auto [value, input] = edges[i];
-      if (i == 0 || value != edges[i - 1].value) {
-        pairs.clear();
-        source = value;
-      }
-      const Spec spec = input != nullptr ? groups_.spec((*graph_)[input->node], input->port)
-                                         : groups_.spec(value);
-      Value& pair = pairs[spec];
-      results[i] = pair = pair ? pair : add_pair(source, value, spec);
-      source = input != nullptr ? source : pair;
-    }
-    for (std::size_t i = 0; i < edges.size(); ++i) {
-      if (const Plan::Input* input = edges[i].input) {
-        edit_.set_input((*graph_)[input->node], input->port, results[i]);
-      } else {
-        edit_.replace(edges[i].value, results[i]);
-      }
-    }
-  }
-
-  /// Refuses what Q and DQ cannot express.
-  void admit(Value value, const Spec& spec) {
-    using enum Spec::Source;
-    const auto require = [&](bool holds, const std::string& otherwise) {
-      if (!holds) {
-        throw OptionError("the plan cannot quantize " + in_quotes(value.name()) + ": " + otherwise);
-      }
-    };
-    const bool is_constant = value.constant() != nullptr;
-    const std::int64_t axis = spec.axis.value_or(0);
-    static_cast<void>(levels_of(spec.type));
-    if (!is_floating(value.element_type())) {
-      require(false, "it is " + to_string(value.type()));
-    }
-    if (spec.axis || spec.block_size != 0) {
-      require(is_constant, "only a constant can have more than one scale");
-      require(spec.axis && axis >= -value.rank() && axis < value.rank() && spec.block_size >= 0,
-              "its spec needs one of its axes, and a block size that is not negative");
-    }
-    if (spec.source != calibrated || !spec.symmetric) {
-      require(spec.source != derived, "only a layer's bias can have a derived scale");
-      require(spec.symmetric || spec.type != ElementType::float8e4m3fn, "float8 is symmetric");
-      require(spec.source != fixed || (std::isfinite(spec.range.max - spec.range.min) &&
-                                       spec.range.min < spec.range.max),
-              "its fixed range is empty or not finite");
-      require(spec.source != run_time ||
-                  (!is_constant && value.element_type() == ElementType::float32 &&
-                   spec.type == ElementType::uint8 && !spec.symmetric && !spec.power_of_two),
-              "parameters found at run time take a float32 activation to asymmetric uint8");
-    }
-  }
-
-  /// Adds a Q or a DQ, named after the tensor that it stands for.
-  Value convert(Op op, Value input, const Parameters& parameters, Value original,
-                const Spec& spec) {
-    const bool quantizes = op == "QuantizeLinear";
-    Attributes attributes = spec.axis ? Attributes{{"axis", *spec.axis}} : Attributes{};
-    if (spec.block_size != 0) {
-      attributes.emplace_back("block_size", spec.block_size);
-    }
-    const Value result =
-        edit_.add(op, {input, parameters.scale, parameters.zero_point}, std::move(attributes));
-    edit_.rename(result, original.name() + (quantizes ? "/quantized" : "/dequantized"));
-    edit_.rename(result.producer(), original.name() + (quantizes ? "/Q" : "/DQ"));
-    edit_.set_type(result, {quantizes ? spec.type : original.element_type(), input.shape()});
-    return result;
-  }
-
-  Parameters add_parameters(Value original, const Tensor& scale, Tensor zero_point) {
-    return {edit_.add_constant(scale.cast(original.element_type()), original.name() + "/scale"),
-            edit_.add_constant(std::move(zero_point), original.name() + "/zero_point")};
-  }
-
-  /// `source` is `value`, or its first pair.
-  Value add_pair(Value source, Value value, const Spec& spec) {
-    admit(value, spec);
-    if (spec.source == Spec::Source::run_time) {
-      edit_.work_at(source.producer());
-      const Node q = edit_.add_node("DynamicQuantizeLinear", {source}, 3);
-      edit_.set_type(q.output(), {spec.type, value.shape()});
-      return convert("DequantizeLinear", q.output(), {q.output(1), q.output(2)}, value, spec);
-    }
-    const Id group = groups_.leader(value);
-    Parameters& shared = parameters_[group][spec];
-    if (!shared.scale) {
-      const Range range = spec.source == Spec::Source::fixed ? spec.range : pools_[group];
-      const Affine affine = affine_for(range, spec, value.element_type());
-      shared = add_parameters(value, Tensor::scalar(affine.scale),
-                              stored_as(spec.type, {}, {static_cast<float>(affine.zero_point)}));
-    }
-    edit_.work_at(source.producer());
-    return convert("DequantizeLinear", convert("QuantizeLinear", source, shared, value, spec),
-                   shared, value, spec);
-  }
-
-  Value add_dequantized(Value original, const QuantizedWeight& stored, const Spec& spec,
-                        bool keep_float) {
-    const Parameters parameters = add_parameters(
-        original, Tensor(stored.zero_points.shape(), stored.scales), stored.zero_points);
-    edit_.work_at({});
-    const Value integers =
-        keep_float ? convert("QuantizeLinear", original, parameters, original, spec)
-                   : edit_.add_constant(stored.integers, original.name() + "/quantized");
-    return convert("DequantizeLinear", integers, parameters, original, spec);
-  }
-
-  /// A bias with a term for each output channel, if the node has one that is to become int32.
-  [[nodiscard]] std::vector<float> integer_bias(Node node, std::size_t port,
-                                                const Spec& weight) const {
-    const Spec* stated = groups_.stated(node, 2);
-    if (stated != nullptr ? stated->source != Spec::Source::derived
-                          : !target_->format().integer_bias) {
-      return {};
-    }
-    const LinearLayer layer(node);
-    const Tensor* bias = layer.bias().constant();
-    const Node source = layer.data().producer();
-    const Tensor* input_scale =
-        source.is("DequantizeLinear") ? source.input(1).constant() : nullptr;
-    const bool plain = match<pattern::linear_op>(node) && node.attribute<float>("alpha", 1) == 1 &&
-                       node.attribute<float>("beta", 1) == 1 && weight.block_size == 0 &&
-                       weight.axis.value_or(layer.output_axis()) == layer.output_axis();
-    const auto channels = static_cast<std::size_t>(weight.axis ? layer.weight().extent(*weight.axis)
-                                                               : layer.outputs());
-    if (!plain || port != 1 || bias == nullptr || input_scale == nullptr ||
-        input_scale->size() != 1 ||
-        (bias->size() != 1 && (bias->size() != channels || layer.bias().extent(-1) == 1))) {
-      return {};
-    }
-    std::vector<float> terms = bias->to_vector<float>();
-    if (!std::all_of(terms.begin(), terms.end(), [](float term) { return std::isfinite(term); })) {
-      throw ModelError("the bias of " + describe(node) +
-                       " holds NaN or infinity; exclude that node");
-    }
-    terms.resize(channels, terms.empty() ? 0 : terms.front());
-    return terms;
-  }
-
-  [[nodiscard]] Spec weight_spec(Node node, std::size_t port) const {
-    const Spec* stated = groups_.stated(node, port);
-    Spec spec = stated != nullptr
-                    ? *stated
-                    : constant_spec(node, port, target_->format(), target_->operators()[node.op()]);
-    spec.axis = spec.axis < 0 && spec.axis ? *spec.axis + node.input(port).rank() : spec.axis;
-    return spec;
-  }
-
-  /// Each is an edit of its own, which frees the floats before the next one takes room. A table
-  /// that is also a layer's weight takes that layer's numbers, so that they can be stored once.
-  void store_weights() {
-    std::vector<Use> uses;
-    for (const Plan::Input& input : plan_->inputs) {
-      if (const Node node = (*graph_)[input.node]; node.input(input.port).constant() != nullptr) {
-        uses.push_back({node, input.port});
-      }
-    }
-    edit_.commit();
-    // A node that no output needs goes with the first edit that touches it.
-    std::erase_if(uses, [this](Use use) { return !(*graph_)[use.node.id()]; });
-    const auto spec_of = [this](Use use) { return weight_spec(use.node, use.port); };
-    const std::map<NodeId, Use> ties =
-        target_->format().float_weights ? std::map<NodeId, Use>() : tied_tables(uses, spec_of);
-    for (const Use use : uses) {
-      // A plan may list an input twice.
-      if (!ties.contains(use.node.id()) && use.node.input(use.port).constant() != nullptr) {
-        store_weight(use.node, use.port);
-        edit_.commit();
-      }
-    }
-    for (const auto& [id, layer] : ties) {
-      const Node lookup = (*graph_)[id];
-      const Spec spec = weight_spec(lookup, 0);
-      const QuantizedWeight rows = numbers_by_row(layer.node);
-      edit_.set_input(lookup, 0, add_dequantized(lookup.input(0), rows, spec, false));
-      edit_.commit();
-    }
-  }
-
-  QuantizedWeight to_nearest(Value weight, const Spec& spec, const WeightLayout& layout,
-                             std::span<const float> least) {
-    if (captured_ == nullptr || Access::vertex(weight).role != Role::captured || !least.empty()) {
-      return quantize_weight(weight, spec, layout, least);
-    }
-    QuantizedWeight& known = (*captured_)[{weight.constant(), layout}][spec];
-    if (known.scales.empty()) {
-      known = quantize_weight(weight, spec, layout, least);
-    }
-    return known;
-  }
-
-  /// Readers of one weight share its integers, unless a bias needs a larger scale.
-  void store_weight(Node node, std::size_t port) {
-    const Format& format = target_->format();
-    const Value weight = node.input(port);
-    const Spec spec = weight_spec(node, port);
-    admit(weight, spec);
-    const bool alone = is_weight_only(modes_[node.id()]);
-    const WeightLayout layout(node, port, spec, format.saturates && !alone);
-    const std::vector<float> bias = alone ? std::vector<float>() : integer_bias(node, port, spec);
-    const float input_scale =
-        bias.empty() ? 1 : node.input(0).producer().input(1).constant()->at<float>(0);
-    std::vector<float> least = least_scales(bias, input_scale);
-    if (!spec.axis && !least.empty()) {
-      least = {std::ranges::max(least)};
-    }
-    const auto holds_bias = [&](const std::vector<float>& scales) {
-      return scales.size() >= least.size() &&
-             std::equal(least.begin(), least.end(), scales.begin(), std::less_equal());
-    };
-    const Plan::Rounding* given = roundings_[{node.id(), port}];
-    given = given != nullptr && holds_bias(given->scales) ? given : nullptr;
-    StoredWeight& stored = weights_[{weight.id(), layout}][spec];
-    if (!stored.dequantized || !holds_bias(stored.scales) || stored.given != given) {
-      QuantizedWeight quantized = given != nullptr ? as_given(*given, weight, spec, layout)
-                                                   : to_nearest(weight, spec, layout, least);
-      const Value floats =
-          !format.float_weights ? Value{}
-          : given == nullptr
-              ? weight
-              : edit_.add_constant(restored(*given, weight, spec, layout), weight.name());
-      stored.dequantized =
-          add_dequantized(floats ? floats : weight, quantized, spec, format.float_weights);
-      // Only a bias needs them, and with blocks they are many.
-      stored.scales = spec.block_size == 0 ? std::move(quantized.scales) : std::vector<float>();
-      stored.given = given;
-    }
-    edit_.set_input(node, port, stored.dequantized);
-    // float16 cannot hold the product of two small scales, and then the bias stays float.
-    if (!bias.empty() && (weight.element_type() != ElementType::float16 ||
-                          input_scale * std::ranges::min(stored.scales) >= 0x1p-14F)) {
-      QuantizedWeight terms = quantize_bias(bias, input_scale, stored.scales);
-      Spec of_bias{.type = ElementType::int32, .axis = 0};
-      // A runtime that takes one scale for the weight takes one for the bias too.
-      if (!spec.axis) {
-        terms = {terms.integers, {terms.scales.front()}, Tensor::scalar(std::int32_t{0})};
-        of_bias.axis.reset();
-      }
-      edit_.set_input(node, 2, add_dequantized(node.input(2), terms, of_bias, false));
-    }
-  }
-
-  Graph* graph_;
-  const Plan* plan_;
-  const Target* target_;
-  Captured* captured_;
-  ScaleGroups groups_;
-  Transaction edit_;
-  std::vector<Range> pools_;
-  std::map<NodeId, Mode> modes_;
-  std::map<std::pair<NodeId, std::size_t>, const Plan::Rounding*> roundings_;
-  std::unordered_map<Id, BySpec<Parameters>> parameters_;
-  std::map<std::pair<ValueId, WeightLayout>, BySpec<StoredWeight>> weights_;
-};
-
-/// The opset that the DQ nodes which edits have added need.
-inline std::int64_t opset_for_pairs(const Graph& graph) {
-  std::int64_t opset = 0;
-  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-    const Node node = graph[static_cast<NodeId>(id)];
-    if (node.is("DequantizeLinear") && Access::vertex(node).edited == Edited::added) {
-      const ElementType type = node.input(0).element_type();
-      const bool is_plain = type == ElementType::int32 || type == ElementType::unknown;
-      opset =
-          std::max<std::int64_t>({opset, is_plain ? 0 : levels_of(type).opset,
-                                  node.attribute<std::int64_t>("block_size", 0) != 0 ? 21 : 0,
-                                  node.output().element_type() == ElementType::float16 ? 19 : 0});
-    }
-    for (const Attribute& attribute : node.attributes()) {
-      opset = std::max(opset, attribute.body() != nullptr ? opset_for_pairs(*attribute.body()) : 0);
-    }
-  }
-  return opset;
-}
-
-} // namespace detail
-
-template <IsModel M>
-Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges) {
-  detail::Inserter::insert(prepared.graph, plan, target, ranges);
-  if (const std::int64_t opset = detail::opset_for_pairs(prepared.graph); opset > 13) {
-    detail::require_opset(prepared, opset);
-  }
-  if (target.finish) {
-    target.finish(prepared);
-  }
-  if (detail::Narrowing::is_due(target)) {
-    detail::narrow(prepared, target.format(), ranges);
-  }
-  return prepared;
-}
-
-} // namespace qfuse
-// ---- qfuse/quantize/placement.hpp
-// From a float model to a plan.
-
-// ---- qfuse/quantize/inner_layers.hpp
-// Makes the layers inside local functions and bodies reachable for plans and for ranges.
-
-#include <algorithm>
-#include <cstddef>
-#include <map>
-#include <memory>
-#include <string>
-#include <utility>
-
-namespace qfuse::detail {
-
-/// The layers and the Gathers, which may read tables, with those in bodies.
-inline std::size_t count_weight_readers(const Graph& graph) {
-  std::size_t count = 0;
-  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-    const Node node = graph[static_cast<NodeId>(id)];
-    count += is_weighted_layer(node) || (node.is("Gather") && node.input(0).constant() != nullptr)
-                 ? 1U
-                 : 0U;
-  }
-  for_each_body(graph, [&](Node /*owner*/, const Attribute& attribute) {
-    count += count_weight_readers(*attribute.body());
-  });
-  return count;
-}
-
-/// Each call needs its own scales and weights, so the file's functions are inlined if they hold
-/// layers, unless the table describes one as an operator. A call's name then means all its nodes.
-inline void inline_layers(Model& model, const OpTable& operators) {
-  const auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
-  const auto is_described = [&](const onnx::FunctionProto& function) {
-    return operators[Op::named(function.domain(), function.name())].classes != OpClass::none;
-  };
-  if (file.functions_size() == 0 || std::ranges::any_of(file.functions(), is_described)) {
-    return;
-  }
-  Model flat = model;
-  take_as_source(flat);
-  const SourceLabels calls = *flat.envelope.source_labels;
-  inline_functions(flat);
-  if (count_weight_readers(flat.graph) == count_weight_readers(model.graph)) {
-    return;
-  }
-  settle_names(flat.graph);
-  take_as_source(flat);
-  SourceLabels labels = *flat.envelope.source_labels;
-  for (std::size_t id = 0; id < calls.size(); ++id) {
-    labels[id] = calls[id] ? calls[id] : labels[id];
-  }
-  flat.envelope.source_labels = std::make_shared<const SourceLabels>(std::move(labels));
-  model = std::move(flat);
-}
-
-/// `taken` has, for each name, the last number that was appended to it.
-inline void name_body_values(Graph& graph, std::map<std::string, std::size_t>& taken, bool rename) {
-  Storage& storage = storage_of(graph);
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    const Value value = graph[static_cast<ValueId>(id)];
-    if (!value || (rename && (value.constant() != nullptr || value.use_count() == 0))) {
-      continue;
-    }
-    const std::string stem = value.name().empty() ? "value" : value.name();
-    std::string name = stem;
-    while (!taken.emplace(name, 0).second && rename) {
-      name = stem + "_" + std::to_string(++taken[stem]);
-    }
-    if (rename) {
-      storage.at(id).details->name = name;
-      storage.names_are_settled = false;
-    }
-  }
-  for (Id id = sink + 1; id < storage.size(); ++id) {
-    const Node owner = graph[static_cast<NodeId>(id)];
-    for (std::size_t i = 0; has_body(owner) && i < owner.attributes().size(); ++i) {
-      Attribute& attribute = storage.at(id).details->attributes[i];
-      if (attribute.body() != nullptr) {
-        auto body = std::make_shared<Graph>(open_body(owner, *attribute.body()));
-        name_body_values(*body, taken, true);
-        attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
-      }
-    }
-  }
-}
-
-/// Ranges are keyed by name, and two branches may use one name for different values. A captured
-/// value gets a key of its own too, which is never saved, since only some runs reach its body.
-inline void name_body_values(Graph& graph) {
-  bool any = false;
-  for_each_body(graph, [&](Node /*owner*/, const Attribute& /*attribute*/) { any = true; });
-  if (std::map<std::string, std::size_t> taken; any) {
-    name_body_values(graph, taken, false);
-  }
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/quantize/named_nodes.hpp
-// A node that the user asks for by name is quantized or refused, and never passed over in silence.
 
 #include <algorithm>
 #include <array>
@@ -19904,6 +19428,174 @@ void require_named_nodes(const M& prepared, const Plan& plan, const Target& targ
           "; take it off the list");
     }
   }
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/quantize/pruning.hpp
+// Taking nodes out of a finished plan. That only ever drops Q/DQ pairs, so it needs no new range.
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The rules under which a plan lists what was taken out of it.
+inline constexpr std::string_view unknown_range_rule = "unknown-range";
+inline constexpr std::string_view unreached_rule = "unreached";
+inline constexpr std::string_view mixed_ranges_rule = "mixed-ranges";
+inline constexpr std::string_view outliers_rule = "outliers";
+inline constexpr std::string_view runtime_fault_rule = "runtime-fault";
+
+inline constexpr std::string_view no_layer_rule = "no-layer";
+
+/// Whether a layer or a table is quantized, by the plan or in the model as it came.
+inline bool quantizes_layers(const Graph& graph, const Plan& plan, const OpTable& operators = {}) {
+  const auto at_layer = [&](const Plan::Input& input) {
+    const Node node = graph[input.node];
+    return is_weighted_layer(node) || operators[node.op()].is(OpClass::linear) ||
+           !node.op().is_standard() || (node.is("Gather") && node.input(0).constant() != nullptr);
+  };
+  const auto in_body = [&](const Plan::Body& body) {
+    return quantizes_layers(body_of(graph[body.node], body.attribute), body.plan, operators);
+  };
+  const auto came_quantized = [](Node node) {
+    return is_weighted_layer(node) && node.input(0).producer().is("DequantizeLinear");
+  };
+  return std::ranges::any_of(plan.inputs, at_layer) || std::ranges::any_of(plan.bodies, in_body) ||
+         std::ranges::any_of(graph.nodes(), came_quantized);
+}
+
+/// The nodes with a quantized input or body, producers first.
+inline std::vector<NodeId> quantized_nodes(const Graph& graph, const Plan& plan) {
+  std::vector<bool> quantized(graph.id_limit());
+  for (const Plan::Input& input : plan.inputs) {
+    quantized[static_cast<Id>(input.node)] = true;
+  }
+  for (const Plan::Body& body : plan.bodies) {
+    if (quantizes_anything(body.plan)) {
+      quantized[static_cast<Id>(body.node)] = true;
+    }
+  }
+  std::vector<NodeId> nodes;
+  for (const Node node : graph.nodes()) {
+    if (quantized[Access::id(node)]) {
+      nodes.push_back(node.id());
+    }
+  }
+  return nodes;
+}
+
+/// The names of the nodes that a rule keeps float, with those in bodies.
+inline std::vector<std::string> nodes_excluded_by(std::string_view rule, const Model& model,
+                                                  const Plan& plan) {
+  std::vector<std::string> names;
+  for_each_plan(model, plan, [&](const Model& part, const Plan& own, const std::string& /*path*/) {
+    for (const Plan::Exclusion& exclusion : own.exclusions) {
+      if (const Node node = part.graph[exclusion.node]; node && exclusion.rule == rule) {
+        names.push_back(source_label(part, node));
+      }
+    }
+  });
+  return names;
+}
+
+/// Neither their inputs nor their results, nor those of what was fused into them, stay quantized.
+inline void keep_float(const Graph& graph, Plan& plan, const std::set<NodeId>& nodes,
+                       std::string_view rule) {
+  std::set<NodeId> kernels = nodes;
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    if (nodes.contains(fusion.into)) {
+      kernels.insert(fusion.node);
+    }
+  }
+  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return nodes.contains(input.node); });
+  std::erase_if(plan.bodies, [&](const Plan::Body& own) { return nodes.contains(own.node); });
+  std::erase_if(plan.modes, [&](const Plan::NodeMode& own) { return nodes.contains(own.node); });
+  std::erase_if(plan.roundings,
+                [&](const Plan::Rounding& own) { return nodes.contains(own.node); });
+  std::erase_if(plan.outputs, [&](const Plan::Output& output) {
+    return kernels.contains(graph[output.value].producer().id());
+  });
+  std::erase_if(plan.fusions,
+                [&](const Plan::Fusion& fusion) { return kernels.contains(fusion.node); });
+  for (const NodeId node : nodes) {
+    plan.exclusions.push_back({node, std::string(rule)});
+  }
+}
+
+inline void keep_all_float(const Graph& graph, Plan& plan) {
+  std::set<NodeId> nodes;
+  for (const Plan::Input& input : plan.inputs) {
+    nodes.insert(input.node);
+  }
+  keep_float(graph, plan, nodes, no_layer_rule);
+  plan.outputs.clear();
+  plan.ties.clear();
+  for (Plan::Body& body : plan.bodies) {
+    keep_all_float(body_of(graph[body.node], body.attribute), body.plan);
+  }
+}
+
+/// Calls `prune()`. If that leaves the plan's last layer float, all else stays float too.
+template <std::invocable Prune>
+void prune_plan(const Graph& graph, Plan& plan, const Format& format, const Prune& prune) {
+  const bool had_layers =
+      format.needs_layers && !storage_of(graph).is_body && quantizes_layers(graph, plan);
+  prune();
+  if (had_layers && !quantizes_layers(graph, plan)) {
+    keep_all_float(graph, plan);
+  }
+}
+
+/// Leaves no Q/DQ pair on the values whose ids are set in `unfit`.
+inline void keep_values_float(const Graph& graph, Plan& plan, const std::vector<bool>& unfit,
+                              std::string_view rule) {
+  std::set<NodeId> nodes;
+  for (const Plan::Input& input : plan.inputs) {
+    if (unfit[Access::id(graph[input.node].input(input.port))]) {
+      nodes.insert(input.node);
+    }
+  }
+  std::set<NodeId> producers;
+  for (const Plan::Output& output : plan.outputs) {
+    if (unfit[static_cast<Id>(output.value)]) {
+      producers.insert(graph[output.value].producer().id());
+    }
+  }
+  for (const Plan::Fusion& fusion : plan.fusions) {
+    if (producers.erase(fusion.node) != 0) {
+      nodes.insert(fusion.into);
+    }
+  }
+  nodes.merge(producers);
+  keep_float(graph, plan, nodes, rule);
+  std::erase_if(plan.ties, [&](const Plan::Tie& tie) {
+    return !tie.inherits && unfit[static_cast<Id>(tie.with)];
+  });
+}
+
+/// By id, whether a quantized layer reads a value, perhaps through copy operators.
+inline std::vector<bool> values_that_layers_read(const Graph& graph, const Plan& plan) {
+  std::vector<bool> read(graph.id_limit());
+  for (const Plan::Input& input : plan.inputs) {
+    if (match<pattern::linear_op>(graph[input.node])) {
+      read[Access::id(graph[input.node].input(input.port))] = true;
+    }
+  }
+  const std::vector<Node> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (match<pattern::copy_op>(*node) &&
+        std::ranges::any_of(node->outputs(), [&](Value out) { return read[Access::id(out)]; })) {
+      for (const Value input : node->inputs()) {
+        read[Access::id(input)] = true;
+      }
+    }
+  }
+  return read;
 }
 
 } // namespace qfuse::detail
@@ -20963,6 +20655,86 @@ template <std::invocable Run> RewriteReport with_sure_shapes(Model& model, const
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/simplify/fold_budget.hpp
+// How much folding may make a model grow, over all its passes together.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace qfuse::detail {
+
+/// The bytes that `simplify` and `lower` may add, besides a share of the weights.
+inline constexpr std::int64_t usual_allowance = std::int64_t{1} << 21;
+/// The same before quantizing, which has to end with a smaller file. The runtime folds the rest as
+/// it loads the model.
+inline constexpr std::int64_t quantizing_allowance = std::int64_t{1} << 10;
+
+class FoldBudget {
+public:
+  /// The model keeps the count, and must outlive this.
+  FoldBudget(Model& model, std::int64_t allowance)
+      : growth_(&model.envelope.folding_growth),
+        most_(allowance + (constant_bytes(model.graph) - *growth_) / share_of_weights) {}
+
+  /// Counts the constant that is to replace a node's result, unless it would go past the budget.
+  bool admit(Value old, const Tensor& result) {
+    const Node node = old.producer();
+    std::int64_t freed = 0;
+    std::size_t largest_operand = 0;
+    for (const Value input : node.inputs()) {
+      if (const Tensor* operand = input.constant()) {
+        // A constant goes with the last of its readers, so each frees its share.
+        freed += std::ssize(operand->bytes()) /
+                 static_cast<std::int64_t>(input.use_count() * node.output_count());
+        largest_operand = std::max(largest_operand, operand->size());
+      }
+    }
+    const std::int64_t growth = std::ssize(result.bytes()) - freed;
+    if (growth <= node_bytes && growth >= 0) {
+      return true;
+    }
+    const bool is_weight = result.size() <= largest_operand && is_on_way_to_layer(old);
+    if (growth > 0 && *growth_ + growth > most_ && !is_weight) {
+      return false;
+    }
+    // Quantizing shrinks a layer's weight, and stores equal ones once.
+    *growth_ += is_weight && std::ranges::all_of(old.readers(), is_layer_operand) ? 0 : growth;
+    return true;
+  }
+
+private:
+  static constexpr std::int64_t share_of_weights = 16;
+  /// About what the node and its names took in the file.
+  static constexpr std::int64_t node_bytes = 128;
+
+  static std::int64_t constant_bytes(const Graph& graph) {
+    std::int64_t bytes = 0;
+    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+      const Tensor* constant = graph[static_cast<ValueId>(id)].constant();
+      bytes += constant == nullptr ? 0 : std::ssize(constant->bytes());
+    }
+    return bytes;
+  }
+
+  static bool is_layer_operand(Use use) {
+    return is_weighted_layer(use.node) || use.node.is("Einsum") || use.node.is("QuantizeLinear");
+  }
+
+  /// Whether each reader is a layer, or is about to be folded too.
+  static bool is_on_way_to_layer(Value value) {
+    return std::ranges::all_of(value.readers(), [value](Use use) {
+      return is_layer_operand(use) || std::ranges::all_of(use.node.inputs(), [value](Value input) {
+               return input == value || !input || input.constant() != nullptr;
+             });
+    });
+  }
+
+  std::int64_t* growth_;
+  std::int64_t most_;
+};
+
+} // namespace qfuse::detail
 // ---- qfuse/simplify/sums.hpp
 // The results of reductions and products of constants, which is how weights are normalized.
 
@@ -21099,17 +20871,19 @@ inline constexpr int most_rounds = 32;
 /// Puts results in place, and remembers whose shapes may follow from them.
 class Folder {
 public:
-  Folder(const Graph& graph, bool with_shapes) : folds_shapes(with_shapes), graph_(&graph) {}
+  Folder(Model& model, bool with_shapes, std::int64_t allowance)
+      : folds_shapes(with_shapes), graph_(&model.graph), budget_(model, allowance) {}
 
   /// Whether static extents count as constants.
   const bool folds_shapes;
 
   bool fold(Editor& edit, Value old, const evaluate::Result& result) {
-    if (result) {
-      note_readers(edit, old, *result);
-      edit.replace(old, edit.add_constant(*result));
+    if (!result || !budget_.admit(old, *result)) {
+      return false;
     }
-    return result.has_value();
+    note_readers(edit, old, *result);
+    edit.replace(old, edit.add_constant(*result));
+    return true;
   }
 
   void note_readers(const Editor& edit, Value old, const Tensor& contents) {
@@ -21149,6 +20923,7 @@ private:
   }
 
   const Graph* graph_;
+  FoldBudget budget_;
   std::vector<NodeId> readers_;
   bool anywhere_ = false;
 };
@@ -21232,10 +21007,6 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
   const auto by_shape = [&](evaluate::Result (*compute)(Node)) {
     return by(folder.folds_shapes ? compute : [](Node) { return evaluate::Result(); });
   };
-  const auto since_first_release = [&](evaluate::Result (*compute)(Node)) {
-    const auto never = [](Node /*node*/) { return evaluate::Result(); };
-    return by(model.envelope.as_first_release ? +never : compute);
-  };
   const auto folds = rules(
       // If(c) = the branch that c chooses
       rule<"fold-if", op<"If", where<is_decided>>>([&](const auto& match, Editor& edit) {
@@ -21254,9 +21025,8 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
         edit.bypass(match.root());
       }),
       // Range([a], b, c) = Range(a, b, c)
-      rule<"fold-scalar", listed_scalar>([&](const auto& match, Editor& edit) {
-        return !model.envelope.as_first_release && unlist_scalars(edit, match.root());
-      }),
+      rule<"fold-scalar", listed_scalar>(
+          [](const auto& match, Editor& edit) { return unlist_scalars(edit, match.root()); }),
       // f(c, ...) = its value
       rule<"fold-reshape", of_constants<"Reshape|Flatten|Squeeze|Unsqueeze">>(
           by(evaluate::reshape)),
@@ -21271,12 +21041,10 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-where", of_constants<"Where">>(by(evaluate::select)),
       rule<"fold-product", of_constants<"ReduceProd">>(by(evaluate::reduction)),
       rule<"fold-reduction", of_constants<"ReduceSum|ReduceSumSquare|ReduceMean|ReduceL1|ReduceL2|"
-                                          "ReduceMax|ReduceMin">>(
-          since_first_release(evaluate::reduction)),
-      rule<"fold-normalization", of_constants<"LpNormalization">>(
-          since_first_release(evaluate::lp_normalization)),
-      rule<"fold-matmul", of_constants<"MatMul">>(since_first_release(evaluate::matrix_product)),
-      rule<"fold-clip", of_constants<"Clip">>(since_first_release(evaluate::clip)),
+                                          "ReduceMax|ReduceMin">>(by(evaluate::reduction)),
+      rule<"fold-normalization", of_constants<"LpNormalization">>(by(evaluate::lp_normalization)),
+      rule<"fold-matmul", of_constants<"MatMul">>(by(evaluate::matrix_product)),
+      rule<"fold-clip", of_constants<"Clip">>(by(evaluate::clip)),
       rule<"fold-cast",
            all_of<op<"Cast|CastLike", constant, more_inputs>, none_of<unpacks_weight>>>(
           by(evaluate::cast)),
@@ -21285,7 +21053,7 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-binary", of_constants<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Equal|Less|Greater">>(
           by(evaluate::elementwise<2>)),
       rule<"fold-logic", of_constants<"LessOrEqual|GreaterOrEqual|And|Or|Xor">>(
-          since_first_release(evaluate::elementwise<2>)),
+          by(evaluate::elementwise<2>)),
       rule<"fold-split", of_constants<"Split">>([&](const auto& match, Editor& edit) {
         const std::vector<Value> outputs = match.root().outputs();
         const std::vector<Tensor> parts = evaluate::split(match.root());
@@ -21301,8 +21069,9 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
 }
 
 template <IsModel M>
-RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& options) {
-  Folder folder(model.graph, with_shapes);
+RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& options,
+                         std::int64_t allowance) {
+  Folder folder(model, with_shapes, allowance);
   RewriteReport report = run(model, folder, options);
   for (int round = 0; round < most_rounds && folder.take_news(); ++round) {
     infer_shapes(model);
@@ -21323,19 +21092,21 @@ inline bool has_bodies(const Graph& graph) {
 } // namespace folding
 
 /// Replaces nodes whose results are known by constants, which take the names of those results.
-template <IsModel M> RewriteReport fold_constants(M& model, RewriteOptions options = {}) {
+template <IsModel M>
+RewriteReport fold_constants(M& model, RewriteOptions options = {},
+                             std::int64_t allowance = usual_allowance) {
   std::optional<M> before;
   if (folding::has_bodies(model.graph)) {
     before = model;
   }
-  RewriteReport report = folding::run_rounds(model, true, options);
+  RewriteReport report = folding::run_rounds(model, true, options, allowance);
   if (!before || !has_fixed_condition(model.graph)) {
     return report;
   }
   // ONNX Runtime fails to load an If that it can decide and whose branch holds a weight. So an
   // extent that would let it decide one, but does not let these rules, must stay unknown to it.
-  model.graph = std::move(before->graph);
-  return folding::run_rounds(model, false, options);
+  model = std::move(*before);
+  return folding::run_rounds(model, false, options, allowance);
 }
 
 /// Takes turns at `prepare` and at folding, since one decided If may decide the next. For the
@@ -21355,7 +21126,7 @@ RewriteReport fold_unless_ifs_stay(M& model, const Prepare& prepare) {
   if (report.total() == 0 || has_fixed_condition(folded.graph)) {
     return {};
   }
-  model.graph = std::move(folded.graph);
+  model = std::move(folded);
   return report;
 }
 
@@ -21372,6 +21143,11 @@ namespace detail {
 using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
                                   pattern::element<ElementType::float16>>;
 
+template <IsModel M> void drop_idle_casts(M& model) {
+  rewrite(model.graph, rule<"drop-cast", idle_cast>(
+                           [](const auto& match, Editor& edit) { edit.bypass(match.root()); }));
+}
+
 /// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
 using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", pattern::ints<0, 1>>>;
 
@@ -21380,16 +21156,12 @@ using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", patte
 template <IsModel M> Model normalized(M model) {
   require_opset(model, 13);
   // Where bodies stay float, folding there would only copy the weights that they share.
-  fold_constants(model, {.bodies = false});
-  if (!model.envelope.as_first_release) {
-    rewrite(model.graph,
-            rules(rule<"drop-cast", idle_cast>(
-                      [](const auto& match, Editor& edit) { edit.bypass(match.root()); }),
-                  rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
-                    edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
-                  })),
-            {.bodies = false});
-  }
+  fold_constants(model, {.bodies = false}, quantizing_allowance);
+  drop_idle_casts(model);
+  rewrite(model.graph, rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
+            edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
+          }));
+  spread_ranks(storage_of(model.graph));
   settle_names(model.graph);
   return model;
 }
@@ -21400,11 +21172,21 @@ public:
   PlanMaker(const M& model, const Target& target, const PlanOptions& options)
       : target_(&target), options_(&options), selection_(model, options) {}
 
-  [[nodiscard]] Plan make(const M& model, const Choice& outer, std::span<const NodeId> keep_float,
+  /// The node of which a graph is a body, with what was decided for it.
+  struct Owner {
+    Node node{};
+    const Planner* planner = nullptr;
+    Choice choice{};
+  };
+
+  [[nodiscard]] Plan make(const M& model, const Owner& outer, std::span<const NodeId> keep_float,
                           const Plan& chosen) const {
     const Graph& graph = model.graph;
     Planner planner = PlannerAccess::make(graph, target_->format(), target_->operators());
-    const std::vector<Choice> choices = selection_.choices(model, outer);
+    if (outer.node) {
+      fragile::enter_body(outer.node, *outer.planner, graph, planner);
+    }
+    const std::vector<Choice> choices = selection_.choices(model, outer.choice);
     selection_.apply(graph, choices, planner);
     PlannerAccess::run_as(planner, "kept-float");
     for (const NodeId node : keep_float) {
@@ -21418,21 +21200,23 @@ public:
           wanted.block_size = options_->block_size;
         }
         planner.mark(node, Fact::requested);
+        planner.mark(node, on_trial);
         PlannerAccess::ask(planner, wanted);
       }
     }
     decide(*target_, planner);
     Plan plan = PlannerAccess::take(planner);
     for_each_body(graph, [&](Node owner, const Attribute& attribute) {
-      if (!target_->format().bodies || model.envelope.as_first_release || !is_control_flow(owner) ||
+      if (!target_->format().bodies || !is_control_flow(owner) ||
           std::ranges::find(keep_float, owner.id()) != keep_float.end()) {
         return;
       }
       const Plan* within = body_plan(chosen, owner.id(), attribute.name());
-      plan.bodies.push_back({owner.id(), attribute.name(),
-                             make(body_as_model(owner, attribute.name()),
-                                  choices.empty() ? Choice() : choices[Access::id(owner)], {},
-                                  within != nullptr ? *within : Plan())});
+      plan.bodies.push_back(
+          {owner.id(), attribute.name(),
+           make(body_as_model(owner, attribute.name()),
+                {owner, &planner, choices.empty() ? Choice() : choices[Access::id(owner)]}, {},
+                within != nullptr ? *within : Plan())});
     });
     return plan;
   }
@@ -21453,7 +21237,14 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
     shaped = specialized(prepared, options.shapes);
   }
   const M& model = shaped ? *shaped : prepared;
-  return PlanMaker<M>(model, target, options).make(model, {}, keep_float, chosen);
+  Plan plan = PlanMaker<M>(model, target, options).make(model, {}, keep_float, chosen);
+  const bool is_asked = !options.nodes_to_quantize.empty() || !options.node_modes.empty() ||
+                        !options.op_types_to_quantize.empty();
+  if (target.format().needs_layers && !is_asked &&
+      !quantizes_layers(model.graph, plan, target.operators())) {
+    keep_all_float(model.graph, plan);
+  }
+  return plan;
 }
 
 } // namespace detail
@@ -21461,7 +21252,7 @@ Plan make_plan(const M& prepared, const Target& target, const PlanOptions& optio
 template <IsModel M> Placement place(M model, const Target& target, const PlanOptions& options) {
   detail::check_modes(target, options);
   detail::take_as_source(model);
-  const bool bodies = target.format().bodies && !model.envelope.as_first_release;
+  const bool bodies = target.format().bodies;
   if (bodies) {
     detail::inline_layers(model, target.operators());
   }
@@ -21480,6 +21271,1267 @@ template <IsModel M> Placement place(M model, const Target& target, const PlanOp
   Plan plan = detail::make_plan(prepared, target, options);
   detail::require_named_nodes(prepared, plan, target, options);
   return {std::move(prepared), std::move(plan)};
+}
+
+} // namespace qfuse
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+namespace half {
+
+inline Attributes cast_to(ElementType type) { return {{"to", static_cast<int>(type)}}; }
+
+/// Gives a node's result another float type, also in any attribute that names it.
+inline void retype(Editor& edit, Value result, ElementType type) {
+  const Node node = result.producer();
+  const auto before = static_cast<int>(result.element_type());
+  edit.set_type(result, {type, result.shape()});
+  for (const char* name : {"to", "output_dtype", "dtype"}) {
+    if (node.attribute<std::int64_t>(name, 0) == before) {
+      edit.set_attribute(node, {name, static_cast<int>(type)});
+    }
+  }
+  if (node.is("ConstantOfShape")) {
+    edit.set_attribute(
+        node, {"value", node.attribute<Tensor>("value", Tensor::list(Floats{0})).cast(type)});
+  }
+}
+
+/// Retypes the nodes that are not on the side of float32, and joins the two sides.
+class Narrower {
+public:
+  Narrower(Graph& graph, ElementType type, std::vector<bool> float32, std::vector<bool> masks)
+      : graph_(&graph), type_(type), float32_(std::move(float32)), masks_(std::move(masks)),
+        ports_(graph, type), edit_(graph) {}
+
+  void run() {
+    const std::vector<Node> nodes = graph_->nodes();
+    // The uses are listed first, since the nodes that are added have no side.
+    std::vector<std::pair<Value, std::vector<Use>>> values;
+    for (std::size_t id = 0; id < float32_.size(); ++id) {
+      if (const Value value = (*graph_)[static_cast<ValueId>(id)];
+          value.element_type() == ElementType::float32) {
+        std::vector<Use>& uses = values.emplace_back(value, std::vector<Use>()).second;
+        for (std::size_t index = 0; index < value.use_count(); ++index) {
+          uses.push_back(value.use(index));
+        }
+      }
+    }
+    for (const auto& [value, uses] : values) {
+      if (value.producer().is("DequantizeLinear")) {
+        split_dequantize(value, uses);
+      }
+    }
+    for (const auto& [value, uses] : values) {
+      if (value.constant() != nullptr) {
+        convert_constant(value);
+      } else if (!split_.contains(value.id())) {
+        convert_activation(value, uses);
+      }
+    }
+    edit_.commit();
+  }
+
+private:
+  [[nodiscard]] bool is_narrow(Node node) const {
+    return node && (Access::id(node) >= float32_.size() || !float32_[Access::id(node)]);
+  }
+  bool wants_narrow(Use use) { return ports_(use) == Port::own_type && is_narrow(use.node); }
+  bool wants_float32(Use use) { return ports_(use) != Port::any_type && !wants_narrow(use); }
+
+  [[nodiscard]] std::string narrow_name(Value value) const {
+    return value.name() + "/" + to_string(type_);
+  }
+
+  /// A Cast between a DQ and its layer would keep TensorRT from fusing them, so readers of the
+  /// other type get a DQ of their own.
+  void split_dequantize(Value value, const std::vector<Use>& uses) {
+    const Node dequantize = value.producer();
+    if (!is_narrow(dequantize) || dequantize.input(1).constant() == nullptr ||
+        std::ranges::none_of(uses, [&](Use use) { return wants_float32(use); })) {
+      return;
+    }
+    split_.insert(value.id());
+    float32_[Access::id(dequantize)] = true;
+    Value copy;
+    for (const Use use : uses) {
+      if (!wants_narrow(use)) {
+        continue;
+      }
+      if (!copy) {
+        edit_.work_at(dequantize);
+        copy = edit_.add("DequantizeLinear", dequantize.inputs(), dequantize.attributes());
+        edit_.remove_attribute(copy.producer(), "output_dtype");
+        edit_.rename(copy, narrow_name(value));
+        edit_.set_type(copy, {type_, value.shape()});
+      }
+      edit_.set_input(use.node, use.port, copy);
+    }
+  }
+
+  /// Only a mask and the bounds of a Clip are too large. A scale has to stay above zero.
+  [[nodiscard]] Tensor rounded(Value value, const Tensor& tensor, bool is_scale = false) const {
+    const bool is_float16 = type_ == ElementType::float16;
+    const float largest = is_float16 ? 65504.0F : 0x1p127F;
+    const float least = masks_[Access::id(value)] ? mask_fill : -largest;
+    std::vector<float> numbers = tensor.to_vector<float>();
+    for (float& number : numbers) {
+      number = std::isfinite(number) ? std::clamp(number, least, largest) : number;
+      number = is_scale && is_float16 && number > 0 ? std::max(number, 0x1p-24F) : number;
+    }
+    return Tensor(tensor.shape(), std::move(numbers)).cast(type_);
+  }
+
+  void convert_constant(Value value) {
+    const std::vector<Use> uses = value.readers();
+    const auto scales = [](const Op& op) {
+      return [op](Use use) { return use.port == 1 && use.node.is(op); };
+    };
+    const auto wants = [&](Use use) { return wants_narrow(use); };
+    if (std::ranges::none_of(uses, wants)) {
+      return;
+    }
+    const bool quantizes = std::ranges::any_of(uses, scales("QuantizeLinear"));
+    const Tensor numbers =
+        rounded(value, *value.constant(),
+                quantizes || std::ranges::any_of(uses, scales("DequantizeLinear")));
+    const bool shared = !std::ranges::all_of(uses, wants) || value.is_graph_output();
+    const Value narrow = edit_.add_constant(numbers, shared ? narrow_name(value) : value.name());
+    Value same_scale;
+    for (const Use use : uses) {
+      if (wants(use)) {
+        edit_.set_input(use.node, use.port, narrow);
+      } else if (quantizes && (scales("QuantizeLinear")(use) || scales("DequantizeLinear")(use))) {
+        // Both halves of a pair need the same number.
+        same_scale = same_scale
+                         ? same_scale
+                         : edit_.add_constant(numbers.cast(ElementType::float32), value.name());
+        edit_.set_input(use.node, use.port, same_scale);
+      }
+    }
+  }
+
+  void convert_activation(Value value, const std::vector<Use>& uses) {
+    const Node producer = value.producer();
+    edit_.work_at(producer);
+    if (!is_narrow(producer)) {
+      Value narrow;
+      for (const Use use : uses) {
+        if (wants_narrow(use)) {
+          narrow = narrow ? narrow : add_cast(value, type_, narrow_name(value));
+          edit_.set_input(use.node, use.port, narrow);
+        }
+      }
+      return;
+    }
+    if (std::ranges::any_of(uses, [&](Use use) { return wants_float32(use); })) {
+      // The Cast takes over the name, which a graph output or a body may need.
+      const std::string name = value.name();
+      const std::string other = narrow_name(value);
+      const Value widened = edit_.insert_after(value, "Cast", {}, cast_to(ElementType::float32));
+      edit_.set_type(widened, value.type());
+      edit_.rename(value, other);
+      edit_.rename(widened, name);
+      edit_.rename(widened.producer(), name + "/Cast");
+      for (const Use use : uses) {
+        if (!wants_float32(use)) {
+          edit_.set_input(use.node, use.port, value);
+        }
+      }
+    }
+    if (const Tensor* fill = contents_of(value)) {
+      edit_.set_attribute(producer, {"value", rounded(value, *fill)});
+    }
+    retype(edit_, value, type_);
+  }
+
+  Value add_cast(Value value, ElementType type, const std::string& name) {
+    const Value result = edit_.add("Cast", {value}, cast_to(type));
+    edit_.rename(result, name);
+    edit_.rename(result.producer(), value.name() + "/Cast");
+    edit_.set_type(result, {type, value.shape()});
+    return result;
+  }
+
+  Graph* graph_;
+  ElementType type_;
+  std::vector<bool> float32_;
+  std::vector<bool> masks_;
+  Ports ports_;
+  Transaction edit_;
+  std::set<ValueId> split_;
+};
+
+/// By id, the nodes that have to stay float32.
+template <IsModel M>
+std::vector<bool> float32_nodes(const M& model, const Format& format, const Ranges& peaks,
+                                const std::vector<bool>& masks, Ports& ports) {
+  const Graph& graph = model.graph;
+  const auto judge = hazards<std::conditional_t<IsModel<M>, Target, M>>(format.high_precision);
+  Planner planner = PlannerAccess::make(graph, judge.format(), judge.operators());
+  note_sizes(graph, format.high_precision, peaks, masks, planner);
+  decide(judge, planner);
+  std::vector<bool> stays(graph.id_limit());
+  for (const Node node : graph.nodes()) {
+    stays[Access::id(node)] = planner.has(node, Fact::excluded) || !ports.can_narrow(node) ||
+                              has_type(node, format.float32_op_types);
+  }
+  return stays;
+}
+
+} // namespace half
+
+/// Refuses a format whose high precision cannot be had, and says whether it has 16 bits.
+inline bool is_narrow(const Target& target) {
+  const ElementType type = target.format().high_precision;
+  if (type == ElementType::float32) {
+    return false;
+  }
+  if (type != ElementType::float16 && type != ElementType::bfloat16) {
+    throw OptionError("the high precision is float32, float16 or bfloat16, and not " +
+                      to_string(type));
+  }
+  if (target.format().run_optimized || target.format().integer_bias) {
+    throw OptionError("the integer kernels of target " + in_quotes(target.name()) +
+                      " need float32 around them; " + to_string(type) +
+                      " is for targets such as tensorrt and dla");
+  }
+  return true;
+}
+
+/// A search works in float32 with a target that defers the conversion, and converts at its end.
+struct Narrowing {
+  static bool is_due(const Target& target) {
+    return is_narrow(target) && !target.defers_narrowing_;
+  }
+  static void defer(Target& target) { target.defers_narrowing_ = true; }
+};
+
+/// `peaks` has the extremes of as many activations as are known. Ids and the names of nodes stay.
+template <IsModel M> void narrow(M& model, const Format& format, const Ranges& peaks) {
+  using namespace pattern;
+  const ElementType type = format.high_precision;
+  for (const std::string& op : format.float32_op_types) {
+    check_op_type(model.graph.nodes(), op);
+  }
+  // Whoever exported a model in float16 has chosen what stays float32.
+  for (const Node node : model.graph.nodes()) {
+    if (match<all_of<linear_op, element<ElementType::float16>>>(node)) {
+      if (type != ElementType::float16) {
+        throw OptionError(describe(node) + " is float16 already; for " + to_string(type) +
+                          ", start from the float32 model");
+      }
+      return;
+    }
+  }
+  // Q and DQ take either type from opset 19, and Conv takes bfloat16 from 22.
+  require_opset(model, type == ElementType::float16 ? 19 : 22);
+  half::Ports ports(model.graph, type);
+  std::vector<bool> masks = half::find_masks(model.graph, peaks);
+  const std::vector<bool> stays = half::float32_nodes(model, format, peaks, masks, ports);
+  half::Narrower(model.graph, type, half::Border(model.graph, stays, ports).float32_side(),
+                 std::move(masks))
+      .run();
+  drop_idle_casts(model);
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/quantize/roundings.hpp
+// The numbers that a plan brings along for a weight, checked against that weight's spec.
+
+// ---- qfuse/quantize/weights.hpp
+// Float weights to the numbers of their spec, and biases to int32.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// A constant operand seen as [outer, channels, inner], with a scale for each channel.
+struct WeightLayout {
+  /// Empty if the whole tensor has one scale.
+  std::optional<std::int64_t> axis;
+  std::size_t outer = 1;
+  std::size_t channels = 1;
+  std::size_t inner = 1;
+  /// The elements of one kernel of a Conv, which lie side by side. For other readers, 1.
+  std::size_t taps = 1;
+  /// Without VNNI, x86 adds the products of two neighbours along the reduction axis in 16 bits.
+  /// That holds 255 * 128, so it is enough to bound the sum of two such weights, and not each by
+  /// half. Depthwise kernels widen first.
+  enum class Pairs : std::uint8_t { none, neighbours, any } pairs = Pairs::none;
+  /// Whether the products are summed along `inner`, and not along `outer`.
+  bool sums_inner = false;
+
+  WeightLayout(Node reader, std::size_t port, const Spec& spec, bool saturates)
+      : WeightLayout(reader, reader.input(port).constant()->shape(), spec, saturates) {}
+
+  WeightLayout(Node reader, const Shape& shape, const Spec& spec, bool saturates)
+      : axis(spec.axis) {
+    const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
+                           LinearLayer(reader).groups() == shape[0] && shape[0] > 1;
+    for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
+      std::size_t& part = !axis || i > *axis ? inner : (i < *axis ? outer : channels);
+      part *= static_cast<std::size_t>(shape[static_cast<std::size_t>(i)]);
+    }
+    if (reader.is("Conv") && axis == 0 && shape.size() > 1 && inner > 0) {
+      taps = inner / static_cast<std::size_t>(shape[1]);
+    }
+    sums_inner = axis == 0 || (reader.is("LSTM") && axis == 1);
+    if (saturates && !depthwise) {
+      const bool by_output = axis == LinearLayer(reader).output_axis();
+      pairs = by_output && (sums_inner || shape.size() == 2) ? Pairs::neighbours : Pairs::any;
+    }
+  }
+
+  friend auto operator<=>(const WeightLayout&, const WeightLayout&) = default;
+};
+
+struct QuantizedWeight {
+  Tensor integers;
+  std::vector<float> scales;
+  /// It has the shape that the scales need.
+  Tensor zero_points;
+};
+
+/// The least weight scales at which a bias fits int32 with room for the sum of the products.
+inline std::vector<float> least_scales(std::span<const float> bias, float input_scale) {
+  std::vector<float> least;
+  least.reserve(bias.size());
+  for (const float term : bias) {
+    least.push_back(static_cast<float>(std::fabs(term) / (double{input_scale} * 0x1p30)));
+  }
+  return least;
+}
+
+/// The bits of |number|. They compare as the magnitudes do, only faster, and NaN is the largest.
+inline std::uint32_t size_bits(float number) {
+  return std::bit_cast<std::uint32_t>(number) & 0x7fffffffU;
+}
+
+/// Calls `visit` with each index below `count`, in runs of a fixed length, which compilers
+/// vectorize at -O2. No call may read what another writes.
+template <std::invocable<std::size_t> Visit>
+[[gnu::always_inline]] inline void for_each_index(std::size_t count, const Visit& visit) {
+  constexpr std::size_t run = 16;
+  std::size_t start = 0;
+  for (; start + run <= count; start += run) {
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC ivdep
+#endif
+    for (std::size_t i = 0; i < run; ++i) {
+      visit(start + i);
+    }
+  }
+  for (; start < count; ++start) {
+    visit(start);
+  }
+}
+
+/// The `size_bits` of the largest of `count` weights, and of their sums with those `distance` on.
+inline std::uint32_t largest_pair(const float* weights, std::size_t count, std::size_t distance) {
+  // Without a sign bit these compare alike as int32, for which every processor has vectors.
+  std::array<std::int32_t, 16> most{};
+  const auto raise = [&](std::size_t lane, std::size_t i) {
+    const auto own = static_cast<std::int32_t>(size_bits(weights[i]));
+    const auto sum = static_cast<std::int32_t>(size_bits(weights[i] + weights[i + distance]));
+    const std::int32_t larger = own > sum ? own : sum;
+    most[lane] = larger > most[lane] ? larger : most[lane];
+  };
+  std::size_t start = 0;
+  for (; start + most.size() <= count; start += most.size()) {
+    for (std::size_t lane = 0; lane < most.size(); ++lane) {
+      raise(lane, start + lane);
+    }
+  }
+  for (; start < count; ++start) {
+    raise(0, start);
+  }
+  return static_cast<std::uint32_t>(std::ranges::max(most));
+}
+
+/// Raises each channel's entry to the size of its weights, and of their sums with those that lie
+/// `distance` further on, in the same run if there are runs.
+inline void raise_maxima(std::span<const float> weights, const WeightLayout& layout,
+                         std::size_t distance, std::uint32_t* maxima) {
+  const float* const end = weights.data() + weights.size();
+  for (const float* run = weights.data(); run != end;) {
+    for (std::size_t channel = 0; channel < layout.channels; ++channel, run += layout.inner) {
+      const std::size_t room =
+          layout.sums_inner ? layout.inner : static_cast<std::size_t>(end - run);
+      const std::size_t paired =
+          distance == 0 || distance >= room ? 0 : std::min(layout.inner, room - distance);
+      std::uint32_t most = std::max(maxima[channel], largest_pair(run, paired, distance));
+      for (std::size_t i = paired; i < layout.inner; ++i) {
+        // A Conv reduces over channels within taps, so the last of one tap meets the first of the
+        // next.
+        const bool wraps = distance > 1 && i + 1 < layout.inner;
+        most = std::max(
+            {most, size_bits(run[i]), wraps ? size_bits(run[i] + run[i + 1 - paired]) : 0});
+      }
+      maxima[channel] = most;
+    }
+  }
+}
+
+/// The same for a matrix with a channel in each column, the usual weight of a MatMul.
+inline void raise_column_maxima(std::span<const float> weights, std::size_t columns, bool paired,
+                                std::uint32_t* maxima) {
+  const float* const end = weights.data() + weights.size();
+  for (const float* row = weights.data(); row != end; row += columns) {
+    const float share = paired && row + columns != end ? 1 : 0;
+    const float* const next = share != 0 ? row + columns : row;
+    const auto raise = [=](std::size_t i) {
+      // Without a sign bit these compare alike as int32, for which every processor has vectors.
+      const auto own = static_cast<std::int32_t>(size_bits(row[i]));
+      const auto sum = static_cast<std::int32_t>(size_bits(row[i] + share * next[i]));
+      const std::int32_t larger = own > sum ? own : sum;
+      const auto most = static_cast<std::int32_t>(maxima[i]);
+      maxima[i] = static_cast<std::uint32_t>(larger > most ? larger : most);
+    };
+    for_each_index(columns, raise);
+  }
+}
+
+/// What 127 has to stand for in each channel. Rounding moves a weight by less than 1, so a pair
+/// within 127 ends within 128.
+inline std::vector<float> channel_maxima(std::span<const float> weights,
+                                         const WeightLayout& layout) {
+  using Pairs = WeightLayout::Pairs;
+  std::vector<std::uint32_t> bits(layout.channels);
+  const std::size_t distance = layout.sums_inner ? layout.taps : layout.channels;
+  if (layout.inner == 1 && !layout.sums_inner) {
+    raise_column_maxima(weights, layout.channels, layout.pairs == Pairs::neighbours, bits.data());
+  } else {
+    raise_maxima(weights, layout, layout.pairs == Pairs::neighbours ? distance : 0, bits.data());
+  }
+  std::vector<float> maxima;
+  maxima.reserve(bits.size());
+  for (const std::uint32_t most : bits) {
+    maxima.push_back(std::bit_cast<float>(most) * (layout.pairs == Pairs::any ? 2.0F : 1.0F));
+  }
+  return maxima;
+}
+
+/// Makes the rounding errors of a kernel sum to at most half a step, by taking the weights that are
+/// nearest to a tie the other way. Neighbouring pixels are alike, so that sum is what shows in the
+/// output.
+inline void balance_kernel(std::span<float> errors, std::int8_t* integers) {
+  const float sum = std::accumulate(errors.begin(), errors.end(), 0.0F);
+  const float sign = std::copysign(1.0F, sum);
+  for (std::int32_t turns = nearest_integer(sum * sign); turns > 0; --turns) {
+    // The bits of positive floats compare as they do. With the tap below them, finding the largest
+    // takes no branch.
+    std::int64_t most = 0;
+    for (std::size_t tap = 0; tap < errors.size(); ++tap) {
+      const std::int64_t size = std::bit_cast<std::int32_t>(errors[tap] * sign);
+      most = std::max(most, size * (std::int64_t{1} << 31U) + std::ssize(errors) - 1 -
+                                static_cast<std::int64_t>(tap));
+    }
+    const std::size_t chosen = errors.size() - 1 - static_cast<std::size_t>(most & 0x7fffffff);
+    integers[chosen] =
+        static_cast<std::int8_t>(std::clamp(integers[chosen] - static_cast<int>(sign), -127, 127));
+    errors[chosen] = 0;
+  }
+}
+
+[[noreturn]] inline void refuse_weight(Value weight) {
+  throw ModelError("weight " + in_quotes(weight.name()) +
+                   " holds NaN or infinity; exclude the nodes that read it");
+}
+
+/// Symmetric int8 without blocks, which has a faster and more careful way than other specs.
+inline QuantizedWeight quantize_to_int8(Value weight, const Spec& spec, const WeightLayout& layout,
+                                        std::span<const float> least) {
+  const Tensor floats = weight.constant()->cast(ElementType::float32);
+  std::vector<float> scales = channel_maxima(floats.view<float>(), layout);
+  // An all-zero channel may have any scale. A small one keeps its bias precise.
+  float smallest = 1;
+  for (const float most : scales) {
+    if (!std::isfinite(most)) {
+      refuse_weight(weight);
+    }
+    smallest = most > 0 ? std::min(smallest, most) : smallest;
+  }
+  for (std::size_t channel = 0; channel < scales.size(); ++channel) {
+    const double natural = double{scales[channel] > 0 ? scales[channel] : smallest} / 127;
+    scales[channel] = storable_scale(std::max<double>(natural, least.empty() ? 0 : least[channel]),
+                                     spec, weight.element_type());
+  }
+  std::vector<std::int8_t> integers(floats.size());
+  const float* in = floats.view<float>().data();
+  std::int8_t* out = integers.data();
+  std::vector<float> errors(layout.inner);
+  for (std::size_t block = 0; block < layout.outer; ++block) {
+    if (layout.inner == 1) {
+      for_each_index(scales.size(), [in, out, steps = scales.data()](std::size_t i) {
+        out[i] = static_cast<std::int8_t>(nearest_integer(in[i] / steps[i]));
+      });
+      in += scales.size();
+      out += scales.size();
+      continue;
+    }
+    for (const float scale : scales) {
+      for_each_index(layout.inner, [in, out, scale, error = errors.data()](std::size_t i) {
+        const float exact = in[i] / scale;
+        const std::int32_t rounded = nearest_integer(exact);
+        out[i] = static_cast<std::int8_t>(rounded);
+        error[i] = static_cast<float>(rounded) - exact;
+      });
+      for (std::size_t i = 0; layout.taps > 1 && i < layout.inner; i += layout.taps) {
+        balance_kernel(std::span(errors).subspan(i, layout.taps), out + i);
+      }
+      in += layout.inner;
+      out += layout.inner;
+    }
+  }
+  const Tensor zeros(layout.axis ? Shape{std::ssize(scales)} : Shape{},
+                     std::vector<std::int8_t>(scales.size()));
+  return {Tensor(floats.shape(), std::move(integers)), std::move(scales), zeros};
+}
+
+/// The shape of the scales, and of the zero points, that DequantizeLinear takes for a spec.
+inline Shape scales_shape(const Shape& weight, const Spec& spec) {
+  if (!spec.axis) {
+    return {};
+  }
+  const auto axis =
+      static_cast<std::size_t>(*spec.axis + (*spec.axis < 0 ? std::ssize(weight) : 0));
+  if (spec.block_size == 0) {
+    return {weight[axis]};
+  }
+  Shape shape = weight;
+  shape[axis] = (weight[axis] + spec.block_size - 1) / spec.block_size;
+  return shape;
+}
+
+/// Calls `visit` with the index of each element, and that of its scale.
+template <std::invocable<std::size_t, std::size_t> Visit>
+void for_each_weight(const WeightLayout& layout, const Spec& spec, const Visit& visit) {
+  const auto block = static_cast<std::size_t>(spec.block_size);
+  const std::size_t stride = block == 0 ? 0 : 1;
+  const std::size_t span = block == 0 ? 1 : block;
+  std::size_t index = 0;
+  std::size_t first = 0;
+  for (std::size_t outer = 0; outer < layout.outer; ++outer) {
+    first *= stride;
+    for (std::size_t start = 0; start < layout.channels; start += span) {
+      for (std::size_t rows = std::min(span, layout.channels - start); rows > 0; --rows) {
+        for (std::size_t i = 0; i < layout.inner; ++i) {
+          visit(index++, first + i * stride);
+        }
+      }
+      first += block == 0 ? 1 : layout.inner;
+    }
+  }
+}
+
+/// No scale is below its entry in `least`, which may be empty.
+inline QuantizedWeight quantize_weight(Value weight, const Spec& spec, const WeightLayout& layout,
+                                       std::span<const float> least) {
+  if (spec == Spec{.power_of_two = spec.power_of_two, .axis = spec.axis}) {
+    return quantize_to_int8(weight, spec, layout, least);
+  }
+  const Tensor floats = weight.constant()->cast(ElementType::float32);
+  const float* const numbers = floats.view<float>().data();
+  const Shape shape = scales_shape(floats.shape(), spec);
+  std::vector<Range> ranges(static_cast<std::size_t>(element_count(shape).value()));
+  std::uint32_t largest = 0;
+  for_each_weight(layout, spec, [&](std::size_t i, std::size_t group) {
+    largest = std::max(largest, size_bits(numbers[i]));
+    Range& range = ranges[group];
+    range = {std::min(range.min, numbers[i]), std::max(range.max, numbers[i])};
+  });
+  if (!std::isfinite(std::bit_cast<float>(largest))) {
+    refuse_weight(weight);
+  }
+  std::vector<float> scales;
+  std::vector<float> zeros;
+  scales.reserve(ranges.size());
+  zeros.reserve(ranges.size());
+  for (const Range& own : std::exchange(ranges, {})) {
+    const Affine affine =
+        affine_for(spec.source == Spec::Source::fixed ? spec.range : own, spec,
+                   weight.element_type(), least.empty() ? 0 : least[scales.size()]);
+    scales.push_back(affine.scale);
+    zeros.push_back(static_cast<float>(affine.zero_point));
+  }
+  const auto lowest = static_cast<float>(levels_of(spec.type).lowest);
+  const auto highest = static_cast<float>(levels_of(spec.type).highest);
+  PackedNumbers packed(spec.type, floats.size());
+  for_each_weight(layout, spec, [&](std::size_t i, std::size_t group) {
+    packed.set(i, std::clamp(numbers[i] / scales[group] + zeros[group], lowest, highest));
+  });
+  return {packed.tensor(floats.shape()), std::move(scales), stored_as(spec.type, shape, zeros)};
+}
+
+/// The scales must be at least `least_scales`.
+inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_scale,
+                                     std::span<const float> weight_scales) {
+  std::vector<std::int32_t> integers(bias.size());
+  std::vector<float> scales(bias.size());
+  for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+    scales[channel] = input_scale * weight_scales[channel % weight_scales.size()];
+    integers[channel] =
+        convert<std::int32_t>(std::nearbyint(double{bias[channel]} / scales[channel]));
+  }
+  return {Tensor::list(std::move(integers)), std::move(scales),
+          Tensor::list(std::vector<std::int32_t>(bias.size()))};
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline std::vector<float> zero_points_of(const Plan::Rounding& given, const Spec& spec) {
+  const Levels levels = levels_of(spec.type);
+  return given.zero_points.empty() && spec.symmetric
+             ? std::vector(given.scales.size(), static_cast<float>(levels.highest - levels.half()))
+             : given.zero_points;
+}
+
+inline QuantizedWeight as_given(const Plan::Rounding& given, Value weight, const Spec& spec,
+                                const WeightLayout& layout) {
+  const auto require = [&](bool holds, const char* otherwise) {
+    if (!holds) {
+      throw OptionError("the numbers that " + in_quotes(given.rule) + " gives for weight " +
+                        in_quotes(weight.name()) + " " + otherwise);
+    }
+  };
+  const Shape shape = scales_shape(weight.constant()->shape(), spec);
+  const std::vector<float> zeros = zero_points_of(given, spec);
+  require(given.integers.shape() == weight.constant()->shape() &&
+              std::cmp_equal(given.scales.size(), element_count(shape).value()) &&
+              zeros.size() == given.scales.size(),
+          "do not fit its shape and its spec");
+  const std::vector<float> numbers = given.integers.to_vector<float>();
+  const auto fits = [levels = levels_of(spec.type)](float number) {
+    return number >= levels.lowest && number <= levels.highest;
+  };
+  require(std::ranges::all_of(numbers, fits) && std::ranges::all_of(zeros, fits),
+          "do not fit the type of its spec");
+  require(std::ranges::all_of(given.scales, [](float s) { return std::isfinite(s) && s > 0; }),
+          "have a scale that is not positive and finite");
+  if (spec.type == ElementType::int8 && spec.block_size == 0) {
+    require(std::ranges::all_of(channel_maxima(numbers, layout), [](float n) { return n <= 128; }),
+            "would saturate without VNNI: two neighbours along the summed axis exceed 128");
+  }
+  return {stored_as(spec.type, given.integers.shape(), numbers), given.scales,
+          stored_as(spec.type, shape, zeros)};
+}
+
+/// The floats that Q takes to those numbers. They have passed `as_given`.
+inline Tensor restored(const Plan::Rounding& given, Value weight, const Spec& spec,
+                       const WeightLayout& layout) {
+  std::vector<float> numbers = given.integers.to_vector<float>();
+  const std::vector<float> zeros = zero_points_of(given, spec);
+  for_each_weight(layout, spec, [&](std::size_t i, std::size_t group) {
+    numbers[i] = (numbers[i] - zeros[group]) * given.scales[group];
+  });
+  return Tensor(given.integers.shape(), std::move(numbers)).cast(weight.element_type());
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/quantize/tied_tables.hpp
+// Language models use their embedding table again as the last layer's weight, and exporters often
+// write a transposed copy for that. Both are quantized alike, so that one can be stored for both.
+
+// ---- qfuse/quantize/matrices.hpp
+// Transposing the matrices of weights, and finding those that are each other's transposes.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Calls `visit(row, column)` for each element, tile by tile, so that a matrix and its transpose
+/// both stay in the cache. It stops after a tile in which that has returned false.
+template <std::predicate<std::size_t, std::size_t> Visit>
+bool all_in_tiles(std::size_t rows, std::size_t columns, const Visit& visit) {
+  constexpr std::size_t side = 64;
+  for (std::size_t top = 0; top < rows; top += side) {
+    for (std::size_t left = 0; left < columns; left += side) {
+      const std::size_t bottom = std::min(top + side, rows);
+      const std::size_t right = std::min(left + side, columns);
+      bool all = true;
+      for (std::size_t column = left; column < right; ++column) {
+        for (std::size_t row = top; row < bottom; ++row) {
+          all &= visit(row, column);
+        }
+      }
+      if (!all) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+/// The element at `index` of an array of 4-bit numbers, without its sign.
+inline unsigned nibble_at(const std::byte* bytes, std::size_t index) {
+  return std::to_integer<unsigned>(bytes[index / 2]) >> (index % 2 * 4) & 15U;
+}
+
+/// Swaps the last two axes. The elements have 4, 8, 16 or 32 bits.
+inline Tensor transposed(const Tensor& matrices) {
+  Shape shape = matrices.shape();
+  const auto rows = static_cast<std::size_t>(shape.end()[-2]);
+  const auto columns = static_cast<std::size_t>(shape.back());
+  std::swap(shape.end()[-2], shape.back());
+  const auto bytes = std::make_shared<std::vector<std::byte>>(matrices.bytes().size());
+  const std::byte* const in = matrices.bytes().data();
+  std::byte* const out = bytes->data();
+  const auto move_each = [&](const auto& move) {
+    for (std::size_t start = 0; start < matrices.size(); start += rows * columns) {
+      all_in_tiles(rows, columns, [=](std::size_t row, std::size_t column) {
+        move(start + row * columns + column, start + column * rows + row);
+        return true;
+      });
+    }
+  };
+  switch (bit_width(matrices.element_type())) {
+  case 4:
+    move_each([=](std::size_t from, std::size_t to) {
+      out[to / 2] |= static_cast<std::byte>(nibble_at(in, from) << (to % 2 * 4));
+    });
+    break;
+  case 8: move_each([=](std::size_t from, std::size_t to) { out[to] = in[from]; }); break;
+  case 16:
+    move_each(
+        [=](std::size_t from, std::size_t to) { std::memcpy(out + 2 * to, in + 2 * from, 2); });
+    break;
+  default:
+    move_each(
+        [=](std::size_t from, std::size_t to) { std::memcpy(out + 4 * to, in + 4 * from, 4); });
+  }
+  return {matrices.element_type(), std::move(shape), *bytes, bytes};
+}
+
+/// Whether two matrices hold the same numbers, but transposed. Only the first `rows` of `a` count.
+inline bool is_transpose_of(const Tensor& a, const Tensor& b, std::size_t rows = SIZE_MAX) {
+  if (a.shape().size() != 2 || b.shape() != Shape{a.shape()[1], a.shape()[0]}) {
+    return false;
+  }
+  const auto height = static_cast<std::size_t>(a.shape()[0]);
+  const auto width = static_cast<std::size_t>(a.shape()[1]);
+  const auto all_equal = [&]<Element A, Element B>(A, B) {
+    const A* const left = a.view<A>().data();
+    const B* const right = b.view<B>().data();
+    return all_in_tiles(std::min(rows, height), width, [=](std::size_t row, std::size_t column) {
+      return convert<float>(left[row * width + column]) ==
+             convert<float>(right[column * height + row]);
+    });
+  };
+  using enum ElementType;
+  const std::pair types(a.element_type(), b.element_type());
+  // A target may have widened a layer's float16 weight, and not the table that it came from.
+  return types == std::pair(float32, float32)   ? all_equal(float{}, float{})
+         : types == std::pair(float16, float32) ? all_equal(Float16{}, float{})
+         : types == std::pair(float16, float16) ? all_equal(Float16{}, Float16{})
+         : types == std::pair(int8, int8)       ? all_equal(std::int8_t{}, std::int8_t{})
+                                                : false;
+}
+
+} // namespace qfuse::detail
+
+#include <concepts>
+#include <cstddef>
+#include <map>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// A Gather of whole rows from a constant matrix.
+inline bool is_lookup(Node node) {
+  const auto axis = node.attribute<std::int64_t>("axis", 0);
+  return node.is("Gather") && node.input(0).constant() != nullptr && node.input(0).rank() == 2 &&
+         (axis == 0 || axis == -2);
+}
+
+/// Whether a product has an output for each row of a table, with that row as its weights. Of a
+/// transposed copy, only the first `rows` are compared.
+inline bool multiplies_by_rows(Node layer, const Tensor& table, std::size_t rows = SIZE_MAX) {
+  const LinearLayer product(layer);
+  const Tensor* weight = product.weight().constant();
+  if (!product.is_product() || weight == nullptr) {
+    return false;
+  }
+  if (!product.transposes_weight()) {
+    return is_transpose_of(table, *weight, rows);
+  }
+  return weight == &table ||
+         (weight->shape() == table.shape() && *weight == table.cast(weight->element_type()));
+}
+
+/// Enough to choose specs by. All rows are compared before any numbers are shared.
+inline bool looks_tied(Node layer, Node gather) {
+  constexpr std::size_t rows = 64;
+  return is_lookup(gather) && multiplies_by_rows(layer, *gather.input(0).constant(), rows);
+}
+
+/// The spec of a product's weight, for the table that has a row for each output.
+inline Spec by_row(Spec spec, Node layer) {
+  if (spec.axis && !LinearLayer(layer).transposes_weight()) {
+    spec.axis = 1 - *spec.axis;
+  }
+  return spec;
+}
+
+/// For each lookup among some constant inputs, the layer among them that has the same numbers and
+/// the same spec, if there is one.
+template <std::invocable<Use> SpecOf>
+std::map<NodeId, Use> tied_tables(const std::vector<Use>& uses, const SpecOf& spec_of) {
+  std::map<NodeId, Use> ties;
+  for (const Use lookup : uses) {
+    for (std::size_t i = 0; is_lookup(lookup.node) && i < uses.size(); ++i) {
+      if (const Use layer = uses[i];
+          layer.port == 1 && by_row(spec_of(layer), layer.node) == spec_of(lookup) &&
+          multiplies_by_rows(layer.node, *lookup.node.input(0).constant())) {
+        ties.emplace(lookup.node.id(), layer);
+        break;
+      }
+    }
+  }
+  return ties;
+}
+
+/// The numbers of a product whose weight a DQ gives, with a row for each output.
+inline QuantizedWeight numbers_by_row(Node layer) {
+  const auto operand = [layer](std::size_t port) {
+    const Tensor& stored = *layer.input(1).producer().input(port).constant();
+    return stored.shape().size() == 2 && !LinearLayer(layer).transposes_weight()
+               ? transposed(stored)
+               : stored;
+  };
+  return {operand(0), operand(1).to_vector<float>(), operand(2)};
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// A few entries, each for another spec.
+template <std::semiregular T> struct BySpec : std::vector<std::pair<Spec, T>> {
+  T& operator[](const Spec& spec) {
+    const auto found = std::ranges::find(*this, spec, &std::pair<Spec, T>::first);
+    return (found != this->end() ? *found : this->emplace_back(spec, T())).second;
+  }
+};
+
+class Inserter {
+public:
+  /// What bodies have made of the weights that they capture, so that branches share the work.
+  using Captured = std::map<std::pair<const Tensor*, WeightLayout>, BySpec<QuantizedWeight>>;
+
+  static void insert(Graph& graph, const Plan& plan, const Target& target, const Ranges& ranges,
+                     Captured* captured = nullptr) {
+    Inserter(graph, plan, target, captured).apply(ranges);
+    if (target.lower_modes && !plan.modes.empty()) {
+      target.lower_modes(graph, plan);
+    }
+  }
+
+private:
+  Inserter(Graph& graph, const Plan& plan, const Target& target, Captured* captured)
+      : graph_(&graph), plan_(&plan), target_(&target), captured_(captured),
+        groups_(graph, plan, activation_spec(target.format())), edit_(graph) {}
+
+  void apply(const Ranges& ranges) {
+    pools_ = groups_.pooled(ranges);
+    // No constant is freed before the first commit, so until then its address stands for it.
+    for (Captured shared; const Plan::Body& body : plan_->bodies) {
+      apply_within(body, ranges, shared);
+    }
+    for (const Plan::NodeMode& stated : plan_->modes) {
+      modes_[stated.node] = stated.mode;
+    }
+    for (const Plan::Rounding& rounding : plan_->roundings) {
+      roundings_[{rounding.node, rounding.port}] = &rounding;
+    }
+    // Activations come first, since a bias takes its scale from the input's.
+    connect_activations();
+    store_weights();
+  }
+
+  struct Parameters {
+    Value scale;
+    Value zero_point;
+  };
+
+  struct StoredWeight {
+    Value dequantized;
+    std::vector<float> scales;
+    const Plan::Rounding* given;
+  };
+
+  void apply_within(const Plan::Body& body, const Ranges& ranges, Captured& shared) {
+    const Node owner = (*graph_)[body.node];
+    const Graph* inner = AttributeAccess::find(owner.attributes(), intern(body.attribute))->body();
+    Graph copy = open_body(owner, *inner);
+    insert(copy, body.plan, *target_, ranges, &shared);
+    for (const Id capture : storage_of(copy).captures) {
+      if (storage_of(copy).fan_out(capture) == 0) {
+        storage_of(copy).at(capture).details->constant.reset();
+      }
+    }
+    edit_.put_attribute(owner, AttributeAccess::make(
+                                   body.attribute, std::make_shared<const Graph>(std::move(copy))));
+    release_captures(edit_, owner);
+  }
+
+  /// Readers of a value share a pair if they have one spec. Where the value is quantized as it is
+  /// produced, a reader with another spec gets a second pair, which converts.
+  void connect_activations() {
+    struct Edge {
+      Value value;
+      const Plan::Input* input;
+    };
+    std::vector<Edge> edges;
+    for (const Plan::Output& output : plan_->outputs) {
+      edges.push_back({(*graph_)[output.value], nullptr});
+    }
+    for (const Plan::Input& input : plan_->inputs) {
+      if (const Value value = (*graph_)[input.node].input(input.port);
+          value.constant() == nullptr) {
+        edges.push_back({value, &input});
+      }
+    }
+    std::ranges::stable_sort(edges, std::less(), [](const Edge& edge) { return edge.value.id(); });
+    std::vector<Value> results(edges.size());
+    BySpec<Value> pairs;
+    Value source;
+    for (std::size_t i = 0; i < edges.size(); ++i) {
+      const auto [value, input] = edges[i];
+      if (i == 0 || value != edges[i - 1].value) {
+        pairs.clear();
+        source = value;
+      }
+      const Spec spec = input != nullptr ? groups_.spec((*graph_)[input->node], input->port)
+                                         : groups_.spec(value);
+      Value& pair = pairs[spec];
+      results[i] = pair = pair ? pair : add_pair(source, value, spec);
+      source = input != nullptr ? source : pair;
+    }
+    for (std::size_t i = 0; i < edges.size(); ++i) {
+      if (const Plan::Input* input = edges[i].input) {
+        edit_.set_input((*graph_)[input->node], input->port, results[i]);
+      } else {
+        edit_.replace(edges[i].value, results[i]);
+      }
+    }
+  }
+
+  /// Refuses what Q and DQ cannot express.
+  void admit(Value value, const Spec& spec) {
+    using enum Spec::Source;
+    const auto require = [&](bool holds, const std::string& otherwise) {
+      if (!holds) {
+        throw OptionError("the plan cannot quantize " + in_quotes(value.name()) + ": " + otherwise);
+      }
+    };
+    const bool is_constant = value.constant() != nullptr;
+    const std::int64_t axis = spec.axis.value_or(0);
+    static_cast<void>(levels_of(spec.type));
+    if (!is_floating(value.element_type())) {
+      require(false, "it is " + to_string(value.type()));
+    }
+    if (spec.axis || spec.block_size != 0) {
+      require(is_constant, "only a constant can have more than one scale");
+      require(spec.axis && axis >= -value.rank() && axis < value.rank() && spec.block_size >= 0,
+              "its spec needs one of its axes, and a block size that is not negative");
+    }
+    if (spec.source != calibrated || !spec.symmetric) {
+      require(spec.source != derived, "only a layer's bias can have a derived scale");
+      require(spec.symmetric || spec.type != ElementType::float8e4m3fn, "float8 is symmetric");
+      require(spec.source != fixed || (std::isfinite(spec.range.max - spec.range.min) &&
+                                       spec.range.min < spec.range.max),
+              "its fixed range is empty or not finite");
+      require(spec.source != run_time ||
+                  (!is_constant && value.element_type() == ElementType::float32 &&
+                   spec.type == ElementType::uint8 && !spec.symmetric && !spec.power_of_two),
+              "parameters found at run time take a float32 activation to asymmetric uint8");
+    }
+  }
+
+  /// Adds a Q or a DQ, named after the tensor that it stands for.
+  Value convert(Op op, Value input, const Parameters& parameters, Value original,
+                const Spec& spec) {
+    const bool quantizes = op == "QuantizeLinear";
+    Attributes attributes = spec.axis ? Attributes{{"axis", *spec.axis}} : Attributes{};
+    if (spec.block_size != 0) {
+      attributes.emplace_back("block_size", spec.block_size);
+    }
+    const Value result =
+        edit_.add(op, {input, parameters.scale, parameters.zero_point}, std::move(attributes));
+    edit_.rename(result, original.name() + (quantizes ? "/quantized" : "/dequantized"));
+    edit_.rename(result.producer(), original.name() + (quantizes ? "/Q" : "/DQ"));
+    edit_.set_type(result, {quantizes ? spec.type : original.element_type(), input.shape()});
+    return result;
+  }
+
+  Parameters add_parameters(Value original, const Tensor& scale, Tensor zero_point) {
+    return {edit_.add_constant(scale.cast(original.element_type()), original.name() + "/scale"),
+            edit_.add_constant(std::move(zero_point), original.name() + "/zero_point")};
+  }
+
+  /// `source` is `value`, or its first pair.
+  Value add_pair(Value source, Value value, const Spec& spec) {
+    admit(value, spec);
+    if (spec.source == Spec::Source::run_time) {
+      edit_.work_at(source.producer());
+      const Node q = edit_.add_node("DynamicQuantizeLinear", {source}, 3);
+      edit_.set_type(q.output(), {spec.type, value.shape()});
+      return convert("DequantizeLinear", q.output(), {q.output(1), q.output(2)}, value, spec);
+    }
+    const Id group = groups_.leader(value);
+    Parameters& shared = parameters_[group][spec];
+    if (!shared.scale) {
+      const Range range = spec.source == Spec::Source::fixed ? spec.range : pools_[group];
+      const Affine affine = affine_for(range, spec, value.element_type());
+      shared = add_parameters(value, Tensor::scalar(affine.scale),
+                              stored_as(spec.type, {}, {static_cast<float>(affine.zero_point)}));
+    }
+    edit_.work_at(source.producer());
+    return convert("DequantizeLinear", convert("QuantizeLinear", source, shared, value, spec),
+                   shared, value, spec);
+  }
+
+  Value add_dequantized(Value original, const QuantizedWeight& stored, const Spec& spec,
+                        bool keep_float) {
+    const Parameters parameters = add_parameters(
+        original, Tensor(stored.zero_points.shape(), stored.scales), stored.zero_points);
+    edit_.work_at({});
+    const Value integers =
+        keep_float ? convert("QuantizeLinear", original, parameters, original, spec)
+                   : edit_.add_constant(stored.integers, original.name() + "/quantized");
+    return convert("DequantizeLinear", integers, parameters, original, spec);
+  }
+
+  /// A bias with a term for each output channel, if the node has one that is to become int32.
+  [[nodiscard]] std::vector<float> integer_bias(Node node, std::size_t port,
+                                                const Spec& weight) const {
+    const Spec* stated = groups_.stated(node, 2);
+    if (stated != nullptr ? stated->source != Spec::Source::derived
+                          : !target_->format().integer_bias) {
+      return {};
+    }
+    const LinearLayer layer(node);
+    const Tensor* bias = layer.bias().constant();
+    const Node source = layer.data().producer();
+    const Tensor* input_scale =
+        source.is("DequantizeLinear") ? source.input(1).constant() : nullptr;
+    const bool plain = match<pattern::linear_op>(node) && node.attribute<float>("alpha", 1) == 1 &&
+                       node.attribute<float>("beta", 1) == 1 && weight.block_size == 0 &&
+                       weight.axis.value_or(layer.output_axis()) == layer.output_axis();
+    const auto channels = static_cast<std::size_t>(weight.axis ? layer.weight().extent(*weight.axis)
+                                                               : layer.outputs());
+    if (!plain || port != 1 || bias == nullptr || input_scale == nullptr ||
+        input_scale->size() != 1 ||
+        (bias->size() != 1 && (bias->size() != channels || layer.bias().extent(-1) == 1))) {
+      return {};
+    }
+    std::vector<float> terms = bias->to_vector<float>();
+    if (!std::all_of(terms.begin(), terms.end(), [](float term) { return std::isfinite(term); })) {
+      throw ModelError("the bias of " + describe(node) +
+                       " holds NaN or infinity; exclude that node");
+    }
+    terms.resize(channels, terms.empty() ? 0 : terms.front());
+    return terms;
+  }
+
+  [[nodiscard]] Spec weight_spec(Node node, std::size_t port) const {
+    const Spec* stated = groups_.stated(node, port);
+    Spec spec = stated != nullptr
+                    ? *stated
+                    : constant_spec(node, port, target_->format(), target_->operators()[node.op()]);
+    spec.axis = spec.axis < 0 && spec.axis ? *spec.axis + node.input(port).rank() : spec.axis;
+    return spec;
+  }
+
+  /// Each is an edit of its own, which frees the floats before the next one takes room. A table
+  /// that is also a layer's weight takes that layer's numbers, so that they can be stored once.
+  void store_weights() {
+    std::vector<Use> uses;
+    for (const Plan::Input& input : plan_->inputs) {
+      if (const Node node = (*graph_)[input.node]; node.input(input.port).constant() != nullptr) {
+        uses.push_back({node, input.port});
+      }
+    }
+    edit_.commit();
+    // A node that no output needs goes with the first edit that touches it.
+    std::erase_if(uses, [this](Use use) { return !(*graph_)[use.node.id()]; });
+    const auto spec_of = [this](Use use) { return weight_spec(use.node, use.port); };
+    const std::map<NodeId, Use> ties =
+        target_->format().float_weights ? std::map<NodeId, Use>() : tied_tables(uses, spec_of);
+    for (const Use use : uses) {
+      // A plan may list an input twice.
+      if (!ties.contains(use.node.id()) && use.node.input(use.port).constant() != nullptr) {
+        store_weight(use.node, use.port);
+        edit_.commit();
+      }
+    }
+    for (const auto& [id, layer] : ties) {
+      const Node lookup = (*graph_)[id];
+      const Spec spec = weight_spec(lookup, 0);
+      const QuantizedWeight rows = numbers_by_row(layer.node);
+      edit_.set_input(lookup, 0, add_dequantized(lookup.input(0), rows, spec, false));
+      edit_.commit();
+    }
+  }
+
+  QuantizedWeight to_nearest(Value weight, const Spec& spec, const WeightLayout& layout,
+                             std::span<const float> least) {
+    if (captured_ == nullptr || Access::vertex(weight).role != Role::captured || !least.empty()) {
+      return quantize_weight(weight, spec, layout, least);
+    }
+    QuantizedWeight& known = (*captured_)[{weight.constant(), layout}][spec];
+    if (known.scales.empty()) {
+      known = quantize_weight(weight, spec, layout, least);
+    }
+    return known;
+  }
+
+  /// Readers of one weight share its integers, unless a bias needs a larger scale.
+  void store_weight(Node node, std::size_t port) {
+    Interruptible::poll();
+    const Format& format = target_->format();
+    const Value weight = node.input(port);
+    const Spec spec = weight_spec(node, port);
+    admit(weight, spec);
+    const bool alone = is_weight_only(modes_[node.id()]);
+    const WeightLayout layout(node, port, spec, format.saturates && !alone);
+    const std::vector<float> bias = alone ? std::vector<float>() : integer_bias(node, port, spec);
+    const float input_scale =
+        bias.empty() ? 1 : node.input(0).producer().input(1).constant()->at<float>(0);
+    std::vector<float> least = least_scales(bias, input_scale);
+    if (!spec.axis && !least.empty()) {
+      least = {std::ranges::max(least)};
+    }
+    const auto holds_bias = [&](const std::vector<float>& scales) {
+      return scales.size() >= least.size() &&
+             std::equal(least.begin(), least.end(), scales.begin(), std::less_equal());
+    };
+    const Plan::Rounding* given = roundings_[{node.id(), port}];
+    given = given != nullptr && holds_bias(given->scales) ? given : nullptr;
+    StoredWeight& stored = weights_[{weight.id(), layout}][spec];
+    if (!stored.dequantized || !holds_bias(stored.scales) || stored.given != given) {
+      QuantizedWeight quantized = given != nullptr ? as_given(*given, weight, spec, layout)
+                                                   : to_nearest(weight, spec, layout, least);
+      const Value floats =
+          !format.float_weights ? Value{}
+          : given == nullptr
+              ? weight
+              : edit_.add_constant(restored(*given, weight, spec, layout), weight.name());
+      stored.dequantized =
+          add_dequantized(floats ? floats : weight, quantized, spec, format.float_weights);
+      // Only a bias needs them, and with blocks they are many.
+      stored.scales = spec.block_size == 0 ? std::move(quantized.scales) : std::vector<float>();
+      stored.given = given;
+    }
+    edit_.set_input(node, port, stored.dequantized);
+    // float16 cannot hold the product of two small scales, and then the bias stays float.
+    if (!bias.empty() && (weight.element_type() != ElementType::float16 ||
+                          input_scale * std::ranges::min(stored.scales) >= 0x1p-14F)) {
+      QuantizedWeight terms = quantize_bias(bias, input_scale, stored.scales);
+      Spec of_bias{.type = ElementType::int32, .axis = 0};
+      // A runtime that takes one scale for the weight takes one for the bias too.
+      if (!spec.axis) {
+        terms = {terms.integers, {terms.scales.front()}, Tensor::scalar(std::int32_t{0})};
+        of_bias.axis.reset();
+      }
+      edit_.set_input(node, 2, add_dequantized(node.input(2), terms, of_bias, false));
+    }
+  }
+
+  Graph* graph_;
+  const Plan* plan_;
+  const Target* target_;
+  Captured* captured_;
+  ScaleGroups groups_;
+  Transaction edit_;
+  std::vector<Range> pools_;
+  std::map<NodeId, Mode> modes_;
+  std::map<std::pair<NodeId, std::size_t>, const Plan::Rounding*> roundings_;
+  std::unordered_map<Id, BySpec<Parameters>> parameters_;
+  std::map<std::pair<ValueId, WeightLayout>, BySpec<StoredWeight>> weights_;
+};
+
+/// The opset that the DQ nodes which edits have added need.
+inline std::int64_t opset_for_pairs(const Graph& graph) {
+  std::int64_t opset = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    if (node.is("DequantizeLinear") && Access::vertex(node).edited == Edited::added) {
+      const ElementType type = node.input(0).element_type();
+      const bool is_plain = type == ElementType::int32 || type == ElementType::unknown;
+      opset =
+          std::max<std::int64_t>({opset, is_plain ? 0 : levels_of(type).opset,
+                                  node.attribute<std::int64_t>("block_size", 0) != 0 ? 21 : 0,
+                                  node.output().element_type() == ElementType::float16 ? 19 : 0});
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      opset = std::max(opset, attribute.body() != nullptr ? opset_for_pairs(*attribute.body()) : 0);
+    }
+  }
+  return opset;
+}
+
+} // namespace detail
+
+template <IsModel M>
+Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges) {
+  detail::Inserter::insert(prepared.graph, plan, target, ranges);
+  if (const std::int64_t opset = detail::opset_for_pairs(prepared.graph); opset > 13) {
+    detail::require_opset(prepared, opset);
+  }
+  if (target.finish) {
+    target.finish(prepared);
+  }
+  if (detail::Narrowing::is_due(target)) {
+    detail::narrow(prepared, target.format(), ranges);
+  }
+  return prepared;
 }
 
 } // namespace qfuse
@@ -23078,6 +24130,7 @@ inline std::vector<Moments> column_moments(const Matrix& rows) {
 #include <optional>
 #include <set>
 #include <span>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -23219,11 +24272,27 @@ struct WeightReaders {
   std::vector<NodeAt> layers{};
 };
 
+/// Gives equal weights one address. Two branches that were rescaled alike have a copy each.
+class EqualWeights {
+public:
+  const Tensor* first_like(const Tensor& weight) {
+    std::vector<const Tensor*>& alike =
+        seen_[as_text(weight.bytes().first(std::min<std::size_t>(weight.bytes().size(), 64)))];
+    const auto same =
+        std::ranges::find_if(alike, [&](const Tensor* other) { return *other == weight; });
+    return same != alike.end() ? *same : alike.emplace_back(&weight);
+  }
+
+private:
+  std::map<std::string_view, std::vector<const Tensor*>> seen_;
+};
+
 /// The products that are not static, by weight, and those by the tensors that they read.
 inline std::map<std::vector<ValueAt>, std::vector<WeightReaders>>
 weights_by_inputs(const Scopes& scopes, const Plan& plan, const Target& target) {
   std::vector<WeightReaders> weights;
-  std::map<std::tuple<const std::byte*, std::int64_t, bool, Mode>, std::size_t> places;
+  EqualWeights equal;
+  std::map<std::tuple<const Tensor*, bool, Mode>, std::size_t> places;
   for (const auto& [path, model] : scopes) {
     const Plan& within = *find_plan(plan, path);
     const ScaleGroups groups(model.graph, within);
@@ -23244,7 +24313,7 @@ weights_by_inputs(const Scopes& scopes, const Plan& plan, const Target& target) 
       if (const auto form =
               grid_form(node, spec, target.format().saturates && own.mode == Mode::dynamic)) {
         const auto [place, is_new] =
-            places.emplace(std::tuple(layer.weight().constant()->bytes().data(), layer.inputs(),
+            places.emplace(std::tuple(equal.first_like(*layer.weight().constant()),
                                       layer.transposes_weight(), own.mode),
                            weights.size());
         (is_new ? weights.emplace_back(WeightReaders{*form, own.mode}) : weights[place->second])
@@ -23626,7 +24695,10 @@ inline std::vector<bool> steady_values(const Storage& graph, const SteadyInputs&
   std::vector<bool> from_steady(graph.size());
   std::vector<bool> varies(graph.size());
   for (const Id input : graph.inputs) {
-    (steady.contains(graph.at(input).details->name) ? from_steady : varies)[input] = true;
+    const Value value = Access::value(graph, input);
+    // A setting that no feed changes is as good as a constant.
+    from_steady[input] = steady.contains(value.name()) && value.default_value() == nullptr;
+    varies[input] = !steady.contains(value.name()) && value.default_value() == nullptr;
   }
   if (steady.empty() || std::ranges::none_of(graph.inputs, [&](Id id) { return varies[id]; })) {
     return std::vector<bool>(graph.size());
@@ -23712,11 +24784,14 @@ inline std::uint64_t fingerprint(const Graph& graph) {
       }
       digest.add(attributes);
       sum += digest.value();
-    } else if (const Value value = graph[static_cast<ValueId>(id)];
-               value.constant() != nullptr && value.use_count() > 0 &&
-               !UnparsedValue::of(*Access::vertex(value).details).sparse) {
+      continue;
+    }
+    const Value value = graph[static_cast<ValueId>(id)];
+    if (const Tensor* stored = value.is_graph_input() ? value.default_value() : value.constant();
+        stored != nullptr && value.use_count() > 0 &&
+        !UnparsedValue::of(*Access::vertex(value).details).sparse) {
       digest.add(value.name());
-      add_to_digest(digest, *value.constant());
+      add_to_digest(digest, *stored);
       sum += digest.value();
     }
   }
@@ -24056,9 +25131,160 @@ inline std::vector<Value> reachable_values(const Graph& graph, const Plan& plan)
 
 } // namespace qfuse::detail
 // ---- qfuse/accuracy/trial_run.hpp
-// Opens a Q/DQ model as its users will, and tells whether the runtime does what the model says.
+// Opens a quantized model as its users will, and tells whether the runtime does what it says.
 
+// ---- qfuse/runtime/baseline.hpp
+// A few feeds, and what a source model makes of them. Every check compares a result with this.
+
+// ---- qfuse/runtime/drawn_feeds.hpp
+// Random feeds for a model's inputs.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <map>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// One way to choose a model's dynamic extents. Those with one name are equal, and one with no name
+/// goes by the number of its axis.
+struct DrawnExtents {
+  /// For a first axis.
+  std::int64_t batch;
+  /// The others take these in turn.
+  std::array<std::int64_t, 4> lengths;
+  /// For an extent that is named as the past of a cache, or `dynamic` if it is like the others.
+  std::int64_t past = dynamic;
+};
+
+/// A model does not say which extents it takes, so these are tried in turn. Different ones show
+/// rules that confuse two. Convolutions want multiples of their strides, a decoder wants a mask as
+/// long as its past and its tokens together, and audio wants a whole window.
+inline constexpr auto extents_to_try = std::to_array<DrawnExtents>({
+    {2, {3, 4, 5, 6}},
+    {1, {32, 64, 32, 64}},
+    {2, {8, 8, 8, 8}, 0},
+    {1, {1, 1, 1, 1}, 0},
+    {2, {128, 128, 128, 128}},
+    {1, {224, 224, 224, 224}},
+    {1, {512, 512, 512, 512}},
+    {2, {4096, 4096, 4096, 4096}},
+});
+
+inline InputShapes drawn_shapes(const Model& model, const InputShapes& given,
+                                const DrawnExtents& choice = extents_to_try.front()) {
+  Graph graph = model.graph;
+  for (const auto& [name, shape] : given) {
+    fix_input_shape(graph, name, shape);
+  }
+  std::map<std::string, std::int64_t> sizes;
+  std::size_t turn = 0;
+  const auto size_for = [&](const std::string& name, bool is_first) {
+    const bool is_past = choice.past != dynamic && name.find("past") != std::string::npos &&
+                         name.find('+') == std::string::npos;
+    return sizes.contains(name) ? sizes[name]
+           : is_past            ? choice.past
+           : is_first           ? choice.batch
+                                : choice.lengths[turn++ % choice.lengths.size()];
+  };
+  InputShapes shapes;
+  for (const bool fixed : {true, false}) {
+    for (const Value input : graph.inputs()) {
+      if (!input.shape() || !is_numeric(input.element_type())) {
+        throw OptionError("no feed can be drawn for input " + in_quotes(input.name()) +
+                          ", which is " + to_string(input.type()) +
+                          "; give its shape, or give feeds");
+      }
+      const onnx::TypeProto declared = declared_type(input);
+      const auto& axes = declared.tensor_type().shape().dim();
+      Shape shape = *input.shape();
+      for (int axis = 0; axis < input.rank(); ++axis) {
+        const bool is_named = axis < axes.size() && !axes[axis].dim_param().empty();
+        const std::string name = is_named ? axes[axis].dim_param() : "#" + std::to_string(axis);
+        if (fixed ? is_named && shape[axis] != dynamic : shape[axis] == dynamic) {
+          shape[axis] =
+              sizes.emplace(name, fixed ? shape[axis] : size_for(name, axis == 0)).first->second;
+        }
+      }
+      shapes[input.name()] = std::move(shape);
+    }
+  }
+  return shapes;
+}
+
+/// How many rows the smallest table has that these indices look up, or 0.
+inline std::int64_t rows_looked_up(Value indices, int depth = 0) {
+  constexpr int most_depth = 3;
+  std::int64_t rows = 0;
+  for (const auto [reader, port] : indices.readers()) {
+    std::int64_t own = 0;
+    if (reader.is("Gather") && port == 1) {
+      own = reader.input(0).extent(reader.attribute_or("axis", 0));
+    } else if ((reader.is("Reshape") || reader.is("Cast")) && port == 0 && depth < most_depth) {
+      own = rows_looked_up(reader.output(), depth + 1);
+    }
+    rows = own > 0 && (rows == 0 || own < rows) ? own : rows;
+  }
+  return rows;
+}
+
+class FeedDrawer {
+public:
+  /// The model must outlive it.
+  explicit FeedDrawer(const Model& model) : model_(&model) {}
+
+  /// Floats are normal, or with `positive` their sizes. Indices span their table, and other
+  /// integers are 0 or 1. Every other feed leaves the inputs with a default value out.
+  Feed draw(const InputShapes& shapes, bool positive = false) {
+    const bool is_odd = ++count_ % 2 != 0;
+    Feed feed;
+    for (const Value input : model_->graph.inputs()) {
+      if (input.default_value() != nullptr && (is_odd || !is_floating(input.element_type()))) {
+        continue;
+      }
+      const Shape& shape = shapes.at(input.name());
+      std::vector<double> numbers(static_cast<std::size_t>(element_count(shape).value_or(0)));
+      const std::int64_t rows = rows_looked_up(input);
+      for (std::size_t i = 0; i < numbers.size(); ++i) {
+        if (is_floating(input.element_type())) {
+          numbers[i] = positive ? std::fabs(normal_(random_)) : normal_(random_);
+        } else if (rows > 0) {
+          numbers[i] = static_cast<double>(random_() % static_cast<std::uint64_t>(rows));
+        } else if (shape.size() < 2) {
+          // A switch takes both its values, and a count may be a divisor.
+          numbers[i] = input.element_type() != ElementType::boolean || is_odd ? 1 : 0;
+        } else {
+          // No row of a mask hides everything.
+          numbers[i] =
+              i % static_cast<std::size_t>(shape.back()) == 0 || random_() % 4 != 0 ? 1 : 0;
+        }
+      }
+      feed[input.name()] = Tensor(shape, std::move(numbers)).cast(input.element_type());
+    }
+    return feed;
+  }
+
+private:
+  const Model* model_;
+  std::mt19937 random_{1};
+  std::normal_distribution<float> normal_;
+  std::size_t count_ = 0;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24067,6 +25293,145 @@ namespace qfuse::detail {
 
 /// The outputs of a model, feed by feed.
 using Answers = std::vector<std::vector<Tensor>>;
+
+inline bool holds_nan(const Tensor& tensor) {
+  return is_floating(tensor.element_type()) &&
+         std::ranges::any_of(tensor.to_vector<float>(), [](float x) { return std::isnan(x); });
+}
+
+class Baseline {
+public:
+  static constexpr std::size_t most_feeds = 4;
+
+  /// Takes the `given` feeds, or else the first samples, or else draws some. Throws `RunError` if
+  /// the source does not load, or refuses a feed that was not drawn. The harness and the source
+  /// must outlive it.
+  Baseline(const Harness& harness, const Model& source, std::vector<Feed> given = {})
+      : harness_(&harness), source_(&source), feeds_(std::move(given)),
+        is_drawn_(feeds_.empty() && !harness.has_samples()) {
+    const AnySession session = harness.open_as_reference(source);
+    if (is_drawn_) {
+      draw(session);
+      return;
+    }
+    if (feeds_.empty()) {
+      harness.samples().read([&](const Feed& feed) {
+        feeds_.push_back(feed);
+        return feeds_.size() < most_feeds;
+      });
+    }
+    answers_ = answers_of(session, feeds_.size());
+  }
+
+  [[nodiscard]] const Harness& harness() const { return *harness_; }
+  [[nodiscard]] const Model& source() const { return *source_; }
+  [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
+  [[nodiscard]] const Answers& answers() const { return answers_; }
+  [[nodiscard]] bool is_drawn() const { return is_drawn_; }
+
+  /// Throws the reason if there is no feed.
+  void require_feeds() const {
+    if (feeds_.empty()) {
+      std::rethrow_exception(refusal_);
+    }
+  }
+
+  /// Empty if there are feeds.
+  [[nodiscard]] std::string why_no_feeds() const {
+    try {
+      require_feeds();
+      return {};
+    } catch (const RunError& error) {
+      return "the source refuses drawn feeds: " + without_advice(error.what());
+    } catch (const Error& error) {
+      return without_advice(error.what());
+    }
+  }
+
+  /// For the first `count` feeds.
+  [[nodiscard]] Answers answers_of(const AnySession& session, std::size_t count) const {
+    Answers answers(count);
+    harness_->spread("checking", count,
+                     [&](std::size_t feed) { answers[feed] = run(session, feeds_[feed]); });
+    return answers;
+  }
+
+  /// What follows the semicolon in a runtime's error is advice for the owner of a model.
+  static std::string without_advice(const std::string& message) {
+    return message.substr(0, message.rfind("; "));
+  }
+
+private:
+  [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
+    return checked_outputs(session(feed), source_->graph.outputs().size());
+  }
+
+  /// Two feeds each at the first two sets of extents that the source takes.
+  void draw(const AnySession& session) {
+    constexpr std::int64_t most_elements = std::int64_t{1} << 20;
+    FeedDrawer drawer(*source_);
+    std::vector<InputShapes> tried;
+    std::int64_t longest = std::numeric_limits<std::int64_t>::max();
+    for (const DrawnExtents& choice : extents_to_try) {
+      if (choice.lengths.front() > longest) {
+        continue;
+      }
+      try {
+        const InputShapes shapes = drawn_shapes(*source_, harness_->shapes(), choice);
+        const auto is_too_large = [&](const auto& input) {
+          const auto count = element_count(input.second);
+          return !count || (!tried.empty() && *count > most_elements &&
+                            input.second != tried.front().at(input.first));
+        };
+        if (feeds_.size() < most_feeds && std::ranges::count(tried, shapes) == 0 &&
+            std::ranges::none_of(shapes, is_too_large)) {
+          tried.push_back(shapes);
+          add_drawn(session, drawer, shapes);
+          add_drawn(session, drawer, shapes);
+        }
+        // A second set is not worth far longer runs than the first.
+        longest = feeds_.empty() ? longest : std::min(longest, 16 * choice.lengths.back());
+      } catch (const OptionError&) {
+        refusal_ = std::current_exception();
+        return;
+      }
+    }
+  }
+
+  void add_drawn(const AnySession& session, FeedDrawer& drawer, const InputShapes& shapes) {
+    report(harness_->progress(), "checking", feeds_.size(), 0);
+    try {
+      Feed feed = drawer.draw(shapes);
+      std::vector<Tensor> outputs = run(session, feed);
+      // The input of a logarithm or a root is positive.
+      if (std::ranges::any_of(outputs, holds_nan)) {
+        feed = drawer.draw(shapes, true);
+        outputs = run(session, feed);
+      }
+      feeds_.push_back(std::move(feed));
+      answers_.push_back(std::move(outputs));
+    } catch (const RunError&) {
+      refusal_ = std::current_exception();
+    }
+  }
+
+  const Harness* harness_;
+  const Model* source_;
+  std::vector<Feed> feeds_;
+  bool is_drawn_;
+  Answers answers_;
+  std::exception_ptr refusal_ =
+      std::make_exception_ptr(OptionError("its inputs are too large to draw; give feeds"));
+};
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
 
 /// One output of `got` against that of `want`, over all feeds.
 inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output,
@@ -24107,7 +25472,7 @@ inline bool strays(const Answers& reference, const Answers& written, const Answe
 }
 
 struct TrialRun {
-  /// What the runtime got wrong, or nothing.
+  /// What went wrong, or nothing.
   std::string fault;
   bool runs_as_written = false;
   /// As the target runs the model.
@@ -24115,45 +25480,51 @@ struct TrialRun {
   Answers answers;
 };
 
-/// The first few feeds, and what the float model makes of them.
-class Baseline {
+/// Runs quantized versions of a baseline's source, which must outlive it.
+class TrialJudge {
 public:
-  static constexpr std::size_t most_feeds = 4;
+  /// The target's users let the runner optimize the model.
+  bool optimized;
+  /// NaN or infinity in place of a number is a fault. It is not where the scales were made for
+  /// other inputs than the feeds.
+  bool must_be_finite;
 
-  /// Throws `RunError` if the float model does not run.
-  Baseline(const Harness& harness, const Model& original)
-      : harness_(&harness), original_(&original), session_(harness.open(original)) {
-    harness.samples().read([&](const Feed& feed) {
-      feeds_.push_back(feed);
-      return feeds_.size() < most_feeds;
-    });
-    answers_ = answers_of(session_, feeds_.size());
+  TrialJudge(const Baseline& baseline, bool optimize, bool finite)
+      : optimized(optimize), must_be_finite(finite), baseline_(&baseline) {}
+
+  [[nodiscard]] TrialRun run(const Model& candidate) const {
+    TrialRun trial = run_both_ways(candidate);
+    if (trial.fault.empty() && must_be_finite) {
+      trial.fault = first_output("the result gives NaN or infinity in", [&](std::size_t output) {
+        return is_ruined(trial.answers, output);
+      });
+    }
+    return trial;
   }
 
-  [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
-  [[nodiscard]] const AnySession& session() const { return session_; }
-  [[nodiscard]] const Answers& answers() const { return answers_; }
-
-  /// `optimized` says that the target's users let the runner optimize the model.
-  [[nodiscard]] TrialRun run(const Model& candidate, bool optimized) const {
+private:
+  [[nodiscard]] TrialRun run_both_ways(const Model& candidate) const {
+    const Harness& harness = baseline_->harness();
+    const std::size_t feeds = baseline_->feeds().size();
     TrialRun trial;
     AnySession as_written;
     try {
-      as_written = harness_->open(as_defined(candidate), false);
+      as_written = harness.open(as_defined(candidate), false);
       // The run as written is the slowest, and half of the feeds mostly clear the optimized one.
-      trial.answers = answers_of(as_written, optimized ? (feeds_.size() + 1) / 2 : feeds_.size());
+      trial.answers = baseline_->answers_of(as_written, optimized ? (feeds + 1) / 2 : feeds);
       trial.runs_as_written = true;
     } catch (const RunError& error) {
       trial.fault = error.what();
     }
-    if (!optimized || (!trial.runs_as_written && original_runs_as_written())) {
+    if (!optimized || (!trial.runs_as_written && source_runs_as_written())) {
       return trial;
     }
     try {
-      trial.session = harness_->open(candidate);
-      const Answers half = std::exchange(trial.answers, answers_of(trial.session, feeds_.size()));
+      trial.session = harness.open(candidate);
+      const Answers half =
+          std::exchange(trial.answers, baseline_->answers_of(trial.session, feeds));
       trial.fault = trial.runs_as_written && !changed_output(half, trial.answers).empty()
-                        ? changed_output(answers_of(as_written, feeds_.size()), trial.answers)
+                        ? changed_output(baseline_->answers_of(as_written, feeds), trial.answers)
                         : "";
     } catch (const RunError& error) {
       trial.fault = error.what();
@@ -24161,167 +25532,49 @@ public:
     return trial;
   }
 
-private:
   /// Some models run only once they are optimized, and no more can be asked of their results.
-  [[nodiscard]] bool original_runs_as_written() const {
+  [[nodiscard]] bool source_runs_as_written() const {
     try {
-      harness_->open(*original_, false)(feeds_.front());
+      static_cast<void>(baseline_->harness().open(baseline_->source(), false));
       return true;
     } catch (const RunError&) {
       return false;
     }
   }
 
-  [[nodiscard]] Answers answers_of(const AnySession& session, std::size_t feeds) const {
-    Answers answers(feeds);
-    harness_->spread("checking", feeds, [&](std::size_t feed) {
-      answers[feed] = checked_outputs(session(feeds_[feed]), original_->graph.outputs().size());
-    });
-    return answers;
+  /// Where the source gives NaN too, the feed is outside its domain and proves nothing.
+  [[nodiscard]] bool is_ruined(const Answers& answers, std::size_t output) const {
+    for (std::size_t feed = 0; feed < answers.size(); ++feed) {
+      const Tensor& want = baseline_->answers()[feed][output];
+      const Tensor& got = answers[feed][output];
+      if (energy_of(want, got).ruined() &&
+          energy_of(got, got).elements < energy_of(want, want).elements && !holds_nan(want)) {
+        return true;
+      }
+    }
+    return false;
   }
 
-  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& optimized) const {
-    const std::vector<Value> outputs = original_->graph.outputs();
-    for (std::size_t output = 0; output < outputs.size(); ++output) {
-      if (strays(answers_, written, optimized, output)) {
-        return "the runtime's optimizations change the numbers of output " +
-               in_quotes(outputs[output].name());
+  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& as_run) const {
+    return first_output(
+        "the runtime's optimizations change the numbers of",
+        [&](std::size_t output) { return strays(baseline_->answers(), written, as_run, output); });
+  }
+
+  /// Names the first output for which a test holds, or gives nothing.
+  template <std::predicate<std::size_t> Fails>
+  [[nodiscard]] std::string first_output(const std::string& fault, const Fails& fails) const {
+    const std::vector<Value> outputs = baseline_->source().graph.outputs();
+    for (std::size_t output = 0; !baseline_->feeds().empty() && output < outputs.size(); ++output) {
+      if (fails(output)) {
+        return fault + " output " + in_quotes(outputs[output].name());
       }
     }
     return {};
   }
 
-  const Harness* harness_;
-  const Model* original_;
-  AnySession session_;
-  std::vector<Feed> feeds_;
-  Answers answers_;
+  const Baseline* baseline_;
 };
-
-} // namespace qfuse::detail
-// ---- qfuse/quantize/pruning.hpp
-// Taking nodes out of a finished plan. That only ever drops Q/DQ pairs, so it needs no new range.
-
-#include <algorithm>
-#include <set>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The rules under which a plan lists what was taken out of it.
-inline constexpr std::string_view unknown_range_rule = "unknown-range";
-inline constexpr std::string_view unreached_rule = "unreached";
-inline constexpr std::string_view mixed_ranges_rule = "mixed-ranges";
-inline constexpr std::string_view outliers_rule = "outliers";
-inline constexpr std::string_view runtime_fault_rule = "runtime-fault";
-
-/// The nodes with a quantized input or body, producers first.
-inline std::vector<NodeId> quantized_nodes(const Graph& graph, const Plan& plan) {
-  std::vector<bool> quantized(graph.id_limit());
-  for (const Plan::Input& input : plan.inputs) {
-    quantized[static_cast<Id>(input.node)] = true;
-  }
-  for (const Plan::Body& body : plan.bodies) {
-    if (quantizes_anything(body.plan)) {
-      quantized[static_cast<Id>(body.node)] = true;
-    }
-  }
-  std::vector<NodeId> nodes;
-  for (const Node node : graph.nodes()) {
-    if (quantized[Access::id(node)]) {
-      nodes.push_back(node.id());
-    }
-  }
-  return nodes;
-}
-
-/// The names of the nodes that a rule keeps float, with those in bodies.
-inline std::vector<std::string> nodes_excluded_by(std::string_view rule, const Model& model,
-                                                  const Plan& plan) {
-  std::vector<std::string> names;
-  for_each_plan(model, plan, [&](const Model& part, const Plan& own, const std::string& /*path*/) {
-    for (const Plan::Exclusion& exclusion : own.exclusions) {
-      if (const Node node = part.graph[exclusion.node]; node && exclusion.rule == rule) {
-        names.push_back(source_label(part, node));
-      }
-    }
-  });
-  return names;
-}
-
-/// Neither their inputs nor their results, nor those of what was fused into them, stay quantized.
-inline void keep_float(const Graph& graph, Plan& plan, const std::set<NodeId>& nodes,
-                       std::string_view rule) {
-  std::set<NodeId> kernels = nodes;
-  for (const Plan::Fusion& fusion : plan.fusions) {
-    if (nodes.contains(fusion.into)) {
-      kernels.insert(fusion.node);
-    }
-  }
-  std::erase_if(plan.inputs, [&](const Plan::Input& input) { return nodes.contains(input.node); });
-  std::erase_if(plan.bodies, [&](const Plan::Body& own) { return nodes.contains(own.node); });
-  std::erase_if(plan.modes, [&](const Plan::NodeMode& own) { return nodes.contains(own.node); });
-  std::erase_if(plan.roundings,
-                [&](const Plan::Rounding& own) { return nodes.contains(own.node); });
-  std::erase_if(plan.outputs, [&](const Plan::Output& output) {
-    return kernels.contains(graph[output.value].producer().id());
-  });
-  std::erase_if(plan.fusions,
-                [&](const Plan::Fusion& fusion) { return kernels.contains(fusion.node); });
-  for (const NodeId node : nodes) {
-    plan.exclusions.push_back({node, std::string(rule)});
-  }
-}
-
-/// Leaves no Q/DQ pair on the values whose ids are set in `unfit`.
-inline void keep_values_float(const Graph& graph, Plan& plan, const std::vector<bool>& unfit,
-                              std::string_view rule) {
-  std::set<NodeId> nodes;
-  for (const Plan::Input& input : plan.inputs) {
-    if (unfit[Access::id(graph[input.node].input(input.port))]) {
-      nodes.insert(input.node);
-    }
-  }
-  std::set<NodeId> producers;
-  for (const Plan::Output& output : plan.outputs) {
-    if (unfit[static_cast<Id>(output.value)]) {
-      producers.insert(graph[output.value].producer().id());
-    }
-  }
-  for (const Plan::Fusion& fusion : plan.fusions) {
-    if (producers.erase(fusion.node) != 0) {
-      nodes.insert(fusion.into);
-    }
-  }
-  nodes.merge(producers);
-  keep_float(graph, plan, nodes, rule);
-  std::erase_if(plan.ties, [&](const Plan::Tie& tie) {
-    return !tie.inherits && unfit[static_cast<Id>(tie.with)];
-  });
-}
-
-/// By id, whether a quantized layer reads a value, perhaps through copy operators.
-inline std::vector<bool> values_that_layers_read(const Graph& graph, const Plan& plan) {
-  std::vector<bool> read(graph.id_limit());
-  for (const Plan::Input& input : plan.inputs) {
-    if (match<pattern::linear_op>(graph[input.node])) {
-      read[Access::id(graph[input.node].input(input.port))] = true;
-    }
-  }
-  const std::vector<Node> nodes = graph.nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (match<pattern::copy_op>(*node) &&
-        std::ranges::any_of(node->outputs(), [&](Value out) { return read[Access::id(out)]; })) {
-      for (const Value input : node->inputs()) {
-        read[Access::id(input)] = true;
-      }
-    }
-  }
-  return read;
-}
 
 } // namespace qfuse::detail
 // ---- qfuse/runtime/timing.hpp
@@ -24423,12 +25676,13 @@ inline Model as_in_file(Model model, Feed& feed) {
   return model;
 }
 
-inline CheckResult::Times time_against_float(const Harness& harness, const Model& original,
-                                             const Baseline& baseline,
+inline CheckResult::Times time_against_float(const Baseline& baseline,
                                              const AnySession& quantized) {
+  const Harness& harness = baseline.harness();
+  const Model& original = baseline.source();
   const Feed& feed = baseline.feeds().front();
-  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); },
-                                             [&] { baseline.session()(feed); }};
+  const AnySession simplified = harness.open(original);
+  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); }, [&] { simplified(feed); }};
   Feed with_weights = feed;
   AnySession unsimplified;
   if (!original.envelope.overridable.empty()) {
@@ -24466,8 +25720,7 @@ inline CheckResult::Output figure_of(Value output, const Energy& energy) {
 template <IsModel M> class Checker {
 public:
   Checker(const Harness& harness, const M& original, const Target& target, Logits logits = {})
-      : harness_(&harness), original_(&original), target_(&target), logits_(std::move(logits)),
-        optimized_(target.format().run_optimized) {}
+      : harness_(&harness), original_(&original), target_(&target), logits_(std::move(logits)) {}
 
   /// `result` is what `recipe` makes. If nodes are at fault, both are changed.
   CheckResult check(Recipe& recipe, Model& result) {
@@ -24478,30 +25731,33 @@ public:
       found.obstacle = std::string("the float model does not run here: ") + error.what();
       return found;
     }
-    TrialRun trial = baseline_->run(result, optimized_);
+    const bool feeds_fit = !baseline_->is_drawn() || recipe.ranges.empty();
+    TrialJudge judge(*baseline_, target_->format().run_optimized, feeds_fit);
+    TrialRun trial = judge.run(result);
     // A runner that cannot list its kernels may have none for Q/DQ at all.
-    const bool must_run = optimized_ && harness_->runner().counts_integer_layers() &&
+    const bool must_run = judge.optimized && harness_->runner().counts_integer_layers() &&
                           !has_new_domain(recipe.prepared, result);
     if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
       found.obstacle = trial.fault;
       return found;
     }
+    if (!trial.fault.empty() && judge.optimized) {
+      found.optimizer_fault = optimizer_fault(judge, recipe);
+      judge.optimized = found.optimizer_fault.empty();
+      trial = judge.optimized ? trial : judge.run(result);
+    }
     if (!trial.fault.empty()) {
       found.fault = trial.fault;
-      found.at_fault = mend(recipe);
+      found.at_fault = mend(judge, recipe);
       result = recipe.build<M>(*target_);
-      trial = baseline_->run(result, optimized_);
+      trial = judge.run(result);
       require_sound(trial);
     }
-    found.feeds = baseline_->feeds().size();
-    for (const Value output : original_->graph.outputs()) {
-      const std::size_t index = found.outputs.size();
-      found.outputs.push_back(
-          figure_of(output, energy_over_feeds(baseline_->answers(), trial.answers, index,
-                                              index < logits_.size() && logits_[index])));
-    }
-    if (optimized_) {
-      found.times = time_against_float(*harness_, *original_, *baseline_, trial.session);
+    found.loaded = true;
+    found.obstacle = baseline_->why_no_feeds();
+    note_figures(trial.answers, feeds_fit, found);
+    if (judge.optimized && !baseline_->is_drawn()) {
+      found.times = time_against_float(*baseline_, trial.session);
       trial = {};
       baseline_.reset();
       found.integer_layers = harness_->runner().integer_layers(result);
@@ -24510,6 +25766,27 @@ public:
   }
 
 private:
+  /// What the runtime's optimizations do to the source, unless preparing the model has mended it.
+  [[nodiscard]] std::string optimizer_fault(const TrialJudge& judge, const Recipe& recipe) const {
+    const std::string fault = judge.run(*original_).fault;
+    return fault.empty() || judge.run(recipe.prepared).fault.empty() ? "" : fault;
+  }
+
+  void note_figures(const Answers& answers, bool feeds_fit, CheckResult& found) const {
+    (baseline_->is_drawn() ? found.drawn_feeds : found.feeds) = answers.size();
+    const std::vector<Value> outputs = original_->graph.outputs();
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index,
+                                              index < logits_.size() && logits_[index]);
+      if (!baseline_->is_drawn()) {
+        found.outputs.push_back(figure_of(outputs[index], energy));
+      } else if (feeds_fit && energy.measured() && energy.db() < 0 &&
+                 is_floating(outputs[index].element_type())) {
+        found.noisy_outputs.push_back(outputs[index].name());
+      }
+    }
+  }
+
   static void require_sound(const TrialRun& trial) {
     if (!trial.fault.empty()) {
       throw RunError("the result fails its check, and leaving nodes float does not mend it: " +
@@ -24518,12 +25795,12 @@ private:
   }
 
   /// Takes the nodes at fault out of the plan, and returns their names.
-  std::vector<std::string> mend(Recipe& recipe) const {
+  std::vector<std::string> mend(const TrialJudge& judge, Recipe& recipe) const {
     const Graph& graph = recipe.prepared.graph;
     const auto run_without = [&](const std::set<NodeId>& nodes) {
       Recipe fewer = recipe;
       keep_float(graph, fewer.plan, nodes, runtime_fault_rule);
-      return baseline_->run(fewer.build<M>(*target_), optimized_);
+      return judge.run(fewer.build<M>(*target_));
     };
     const std::vector<NodeId> nodes = quantized_nodes(graph, recipe.plan);
     require_sound(run_without({nodes.begin(), nodes.end()}));
@@ -24532,7 +25809,8 @@ private:
     }
     const std::set<NodeId> faulty =
         find_faulty(nodes, [&](const auto& left) { return run_without(left).fault.empty(); });
-    keep_float(graph, recipe.plan, faulty, runtime_fault_rule);
+    prune_plan(graph, recipe.plan, target_->format(),
+               [&] { keep_float(graph, recipe.plan, faulty, runtime_fault_rule); });
     std::vector<std::string> names;
     for (const NodeId node : nodes) {
       if (faulty.contains(node)) {
@@ -24546,7 +25824,7 @@ private:
   const M* original_;
   const Target* target_;
   Logits logits_;
-  bool optimized_;
+
   std::optional<Baseline> baseline_;
 };
 
@@ -24645,7 +25923,7 @@ inline Model as_rounded(Model model, ElementType type) {
   return model;
 }
 
-/// Converts a result. With samples and `options.check`, it checks the converted model.
+/// Converts a result. With a runner and `options.check`, it checks the converted model.
 template <IsModel M>
 Calibrated narrowed(Calibrated result, Ranges peaks, const M& original,
                     const QuantizeOptions& options, const AnyRunner* runner = nullptr,
@@ -24656,7 +25934,8 @@ Calibrated narrowed(Calibrated result, Ranges peaks, const M& original,
   if (runner != nullptr && options.check) {
     const Harness harness(original, *runner, *samples, options.plan.shapes, options.threads,
                           options.progress);
-    Recipe recipe{as_rounded(result.model, target.format().high_precision), {}};
+    Recipe recipe{
+        as_rounded(result.model, target.format().high_precision), {}, {}, std::move(peaks)};
     result.check =
         Checker<M>(harness, original, target, find_logits(original.graph, options.logits))
             .check(recipe, recipe.prepared);
@@ -24712,7 +25991,8 @@ Calibrated quantize_narrow(const M& model, StoredRanges stored, const AnyRunner&
   const auto* statistics = std::get_if<const Statistics*>(&stored);
   return narrowed(std::move(result),
                   statistics != nullptr ? peaks_in(**statistics)
-                                        : measure_peaks(model, runner, samples, options),
+                  : samples             ? measure_peaks(model, runner, samples, options)
+                                        : Ranges(),
                   model, options, &runner, &samples);
 }
 
@@ -25508,18 +26788,29 @@ inline void scale_unreached_at_run_time(const Graph& body, Plan& plan, const Ran
   });
 }
 
-inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Format& format,
-                               const Ranges& ranges) {
-  const ScaleGroups groups(graph, plan, activation_spec(format));
-  keep_values_float(graph, plan, unknown_ranges(graph, groups, ranges), unknown_range_rule);
-  keep_values_float(graph, plan, mixed_ranges(graph, plan, groups, ranges), mixed_ranges_rule);
-  for (Plan::Body& body : plan.bodies) {
-    const Graph inner = open_body(graph[body.node], body_of(graph[body.node], body.attribute));
-    spare_unfit_ranges(inner, body.plan, format, ranges);
-    if (format.dynamic_if_unreached) {
-      scale_unreached_at_run_time(inner, body.plan, ranges);
+/// Gives an empty range, which leaves its readers float, to each value that lacks one.
+inline void fill_gaps(const Graph& graph, const Plan& plan, Ranges& ranges) {
+  for (const Value value : measured_values(graph, plan)) {
+    if (find_range(value, ranges) == nullptr) {
+      ranges[range_name(value)] = {};
     }
   }
+}
+
+inline void spare_unfit_ranges(const Graph& graph, Plan& plan, const Format& format,
+                               const Ranges& ranges) {
+  prune_plan(graph, plan, format, [&] {
+    const ScaleGroups groups(graph, plan, activation_spec(format));
+    keep_values_float(graph, plan, unknown_ranges(graph, groups, ranges), unknown_range_rule);
+    keep_values_float(graph, plan, mixed_ranges(graph, plan, groups, ranges), mixed_ranges_rule);
+    for (Plan::Body& body : plan.bodies) {
+      const Graph inner = open_body(graph[body.node], body_of(graph[body.node], body.attribute));
+      spare_unfit_ranges(inner, body.plan, format, ranges);
+      if (format.dynamic_if_unreached) {
+        scale_unreached_at_run_time(inner, body.plan, ranges);
+      }
+    }
+  });
 }
 
 } // namespace qfuse::detail
@@ -25585,7 +26876,7 @@ inline void spare_outliers(const Graph& graph, Plan& plan, const Format& format,
       spared.insert(input.node);
     }
   }
-  keep_float(graph, plan, spared, outliers_rule);
+  prune_plan(graph, plan, format, [&] { keep_float(graph, plan, spared, outliers_rule); });
   for (Plan::Body& body : plan.bodies) {
     spare_outliers(open_body(graph[body.node], body_of(graph[body.node], body.attribute)),
                    body.plan, format, options, method, statistics, ranges);
@@ -27760,7 +29051,8 @@ inline void smooth(Recipe& recipe, const Statistics& statistics, const Harness& 
       spared.insert(input.node);
     }
   }
-  keep_float(graph, recipe.plan, spared, outliers_rule);
+  prune_plan(graph, recipe.plan, target.format(),
+             [&] { keep_float(graph, recipe.plan, spared, outliers_rule); });
 }
 
 } // namespace qfuse::detail
@@ -27818,7 +29110,8 @@ inline void count_layers(const Graph& graph, const Plan& plan, Quantized& counts
   for (const Plan::NodeMode& stated : plan.modes) {
     const Node node = Access::node(storage_of(graph), static_cast<Id>(stated.node));
     const bool stays = static_cast<bool>(graph[stated.node]);
-    counts.quantized_tables += node.is("Gather") && is_weight_only(stated.mode) ? 1U : 0U;
+    const bool looks_up = node.is("Gather") || node.is("com.microsoft::EmbedLayerNormalization");
+    counts.quantized_tables += looks_up && is_weight_only(stated.mode) ? 1U : 0U;
     if (is_weighted_layer(node) && stated.mode != Mode::int8) {
       modes[stated.node] = stated.mode;
       ++counts.layers_by_mode[stated.mode];
@@ -27863,6 +29156,20 @@ inline std::string modes_without_samples(const Target& target) {
   return list.empty() ? "" : "; the modes that need none: " + list;
 }
 
+inline void require_modes_without_samples(const Target& target, const PlanOptions& options) {
+  check_modes(target, options);
+  const auto require_none = [&](Mode mode) {
+    if (is_calibrated(mode)) {
+      throw OptionError("mode " + in_quotes(to_string(mode)) + " needs samples" +
+                        modes_without_samples(target));
+    }
+  };
+  require_none(options.mode);
+  for (const PlanOptions::NodeMode& entry : options.node_modes) {
+    require_none(entry.mode);
+  }
+}
+
 } // namespace detail
 
 template <IsModel M>
@@ -27878,18 +29185,12 @@ Quantized quantize(M model, const Ranges& ranges, const Target& target,
 }
 
 template <IsModel M> Quantized quantize(M model, const Target& target, const PlanOptions& options) {
-  detail::check_modes(target, options);
-  const auto require_none = [&](Mode mode) {
-    if (detail::is_calibrated(mode)) {
-      throw OptionError("mode " + detail::in_quotes(to_string(mode)) + " needs samples" +
-                        detail::modes_without_samples(target));
-    }
-  };
-  require_none(options.mode);
-  for (const PlanOptions::NodeMode& entry : options.node_modes) {
-    require_none(entry.mode);
-  }
+  detail::require_modes_without_samples(target, options);
   return quantize(std::move(model), Ranges(), target, options);
+}
+
+template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement) {
+  detail::fill_gaps(placement.model.graph, placement.plan, ranges);
 }
 
 } // namespace qfuse
@@ -28019,8 +29320,8 @@ template <IsModel M> void separate_extent_names(M& model) {
 
 } // namespace qfuse::detail
 // ---- qfuse/targets/range_exclusions.hpp
-// Tensors that no 8-bit scale can serve, whatever the samples say: those that hold a fill value,
-// and those whose smallest numbers matter most.
+// What 8 bits cannot serve, whatever the samples say: tensors that hold a fill value, those that
+// must not be rounded, and sums that overflow.
 
 #include <algorithm>
 #include <cmath>
@@ -28073,42 +29374,34 @@ using fills =
            op<"Add|Mul", some_input<where<is_additive_mask>>>,
            all_of<one_of<marked<Fact::copy>, op<"Add|Sub|Where|Pad|Cast">>, reads_fill>>;
 
-/// Adding this much, as in log(1 + x), hides what happens to small numbers.
-inline bool is_offset(Value value) {
-  return std::ranges::any_of(floats_of(value.constant()),
-                             [](float number) { return number >= 0.1F; });
+// A node stays float if it needs its operand unrounded, or gives such an operand.
+
+using near_logarithm = one_of<fragile::logarithm, all_of<any_op<>, marked_value<fragile::logged>>>;
+using near_divisor = one_of<fragile::pole, all_of<any_op<>, marked_value<fragile::near_pole>>>;
+
+/// A table and an outer product hold angles or indices even if those serve as data too.
+using gives_exact =
+    one_of<all_of<fragile::needs_every_bit, none_of<op<"GridSample|RoiAlign|MaxRoiPool">>>,
+           all_of<any_op<>, marked_value<fragile::only_exact>>,
+           all_of<one_of<op<"Gather", constant, any>, fragile::outer_product>,
+                  one_of<marked_value<fragile::exact>, read_by<fragile::comparison>>>>;
+
+/// Whether 8-bit operands could take one of a layer's sums past 32 bits.
+inline bool may_overflow(Node node, const Planner& plan) {
+  const LinearLayer layer(node);
+  const Tensor* weight = layer.weight().constant();
+  const double room = room_for_weights(node) / 128;
+  if (bit_width(plan.format().activations) != 8 || weight == nullptr || layer.weight().rank() < 2) {
+    return bit_width(plan.format().activations) == 8 && static_cast<double>(layer.inputs()) > room;
+  }
+  const auto is_too_large = [room](const ChannelSums& sums) {
+    return sums.sizes > room * sums.largest;
+  };
+  return static_cast<double>(weight->size()) > room * static_cast<double>(layer.outputs()) &&
+         std::ranges::any_of(channel_sums(*weight, layer.output_axis()), is_too_large);
 }
 
-/// A value on its way to a logarithm or a divisor, where 0 gives infinity.
-inline constexpr auto near_pole = fact<"near-pole">;
-
-/// A node whose result is small where its input is.
-using keeps_small =
-    one_of<marked<Fact::copy>, op<"Cast|Clip|Max|Abs|Sqrt|Pow|ReduceSum|ReduceMean">,
-           op<"Mul|Div|Sub", some_input<constant>>,
-           op<"Add", some_input<all_of<constant, none_of<where<is_offset>>>>>,
-           op<"Add", every_input<op<"Pow|Mul">>>>;
-
-/// Keeps float the node at which `Pole` matches and the way to its "operand": one small number that
-/// is rounded to zero there gives infinity.
-template <FixedString Name, Pattern Pole>
-inline constexpr auto pole_rules = rules(
-    rule<Name, Pole>([](const auto& match, Planner& plan) {
-      SpareRoot{}(match, plan);
-      plan.mark(Value(match["operand"_c]), near_pole);
-    }),
-    rule<Name,
-         all_of<one_of<as<"way", keeps_small>, op<"Softmax|Sigmoid">>, marked_value<near_pole>>>(
-        [](const auto& match, Planner& plan) {
-          SpareRoot{}(match, plan);
-          for (const Value input : match.root().inputs()) {
-            plan.mark(match["way"_c] ? input : Value{}, near_pole);
-          }
-        }));
-
-using logarithm = op<"Log|ReduceLogSum", as<"operand">, more_inputs>;
-using division = one_of<op<"Reciprocal", as<"operand">>,
-                        op<"Div", any, as<"operand", all_of<any, none_of<constant>>>>>;
+using deep_sum = all_of<linear_op, in_mode<Mode::int8, Mode::dynamic>, any_op<where<may_overflow>>>;
 
 } // namespace qfuse::detail::basic_rules
 
@@ -28120,10 +29413,12 @@ using division = one_of<op<"Reciprocal", as<"operand">>,
 namespace qfuse {
 namespace detail::basic_rules {
 
-/// Extents, and all that is computed from extents and constants alone.
+/// Extents, grids that are too large to fold, and all that follows from those and constants alone.
 using shape_arithmetic =
-    one_of<op<"Shape|Size">, any_op<some_input<marked<Fact::shape_arithmetic>>,
-                                    every_input<one_of<constant, marked<Fact::shape_arithmetic>>>>>;
+    one_of<op<"Shape|Size">,
+           op<"Expand|Tile|Range|ConstantOfShape|Add|Sub|Mul|Div", every_input<constant>>,
+           any_op<some_input<marked<Fact::shape_arithmetic>>,
+                  every_input<one_of<constant, marked<Fact::shape_arithmetic>>>>>;
 
 struct KeepExact {
   template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
@@ -28153,13 +29448,14 @@ struct KeepVectorsExact {
 using already_quantized =
     all_of<linear_op, one_of<input<0, op<"DequantizeLinear">>, input<1, op<"DequantizeLinear">>>>;
 
-/// QuantizeLinear takes float16 from opset 19.
+/// QuantizeLinear takes float16 from opset 19. A model that would be calibrated wrongly there gets
+/// it only with its Q/DQ.
 template <IsModel M> void allow_half_precision(M& model) {
   bool half = false;
   for (std::size_t id = 0; id < model.graph.id_limit() && !half; ++id) {
     half = model.graph[static_cast<NodeId>(id)].input(0).element_type() == ElementType::float16;
   }
-  if (half) {
+  if (half && opset_limit(model).opset >= 19) {
     require_opset(model, 19);
   }
 }
@@ -28176,12 +29472,16 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
   target.add(copy_operator<"copy", of_class<OpClass::copy>>);
   target.add(Stage::classify, rules(rule<"shape-arithmetic", shape_arithmetic>(KeepExact{}),
                                     rule<"vector", reads_vector>(KeepVectorsExact{})));
+  target.add(Stage::classify, detail::fragile::marking, Direction::consumers_first);
   target.add(Stage::exclude, rules(rule<"mask", of_class<OpClass::mask>>(ExcludeRoot{}),
                                    rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                    rule<"attention-mask", masked_softmax>(ExcludeMatch{})));
   target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SpareRoot, MarkOutputs<filled>>{}),
                                    rule<"reads-fill", reads_fill>(SpareRoot{})));
-  target.add(Stage::exclude, pole_rules<"logarithm", logarithm>, Direction::consumers_first);
+  target.add(Stage::exclude, rules(rule<"logarithm", near_logarithm>(SpareRoot{}),
+                                   rule<"divisor", near_divisor>(SpareRoot{}),
+                                   rule<"exact", gives_exact>(SpareRoot{}),
+                                   rule<"deep-sum", deep_sum>(ExcludeRoot{})));
   return target;
 }
 
@@ -28301,6 +29601,7 @@ template <IsModel M> RewriteReport guard_layout(M& model) {
   if (std::ranges::none_of(model.graph.nodes(), layout::runs_channels_last)) {
     return {};
   }
+  const Mandatory guard;
   RewriteReport report = spell_out_axes(model);
   const auto barrier = rule<"channels-first", layout::misplaced_by_layout>(
       [](const auto& match, Editor& edit) { layout::stop_transposes(edit, match.root()); });
@@ -28551,6 +29852,26 @@ template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
               return layout && absorb(edit, match.root(), *layout, {});
             }));
   return rewrite(model.graph, folds);
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/simplify/norm_guard.hpp
+// ONNX Runtime before 1.32 fuses a normalization without looking at the exponent of its Pow. It
+// needs ranks for that, which rewriting can bring to light.
+
+namespace qfuse::detail {
+
+/// A Sum of one input, which the runtime does not remove, ends its pattern.
+template <IsModel M> RewriteReport fence_other_powers(M& model) {
+  using namespace pattern;
+  using power = as<"power", op<"Pow", any, all_of<any, none_of<splat<2>>>>>;
+  using root = chain<op<"ReduceMean", power, more_inputs>, op<"Add", either_order<previous, any>>,
+                     op<"Sqrt">>;
+  const Mandatory guard;
+  return rewrite(model.graph, rule<"fence-power", root>([](const auto& match, Editor& edit) {
+                   const Value result = Node(match["power"_c]).output();
+                   edit.set_type(edit.insert_after(result, "Sum"), result.type());
+                 }));
 }
 
 } // namespace qfuse::detail
@@ -28830,42 +30151,39 @@ template <IsModel M> void fold_in_bodies(M& model) {
               const Value outer = match.root().input(0);
               edit.set_input(match.root(), 0, edit.add_constant(*outer.constant(), outer.name()));
             })));
-  fold_constants(model);
+  fold_constants(model, {}, quantizing_allowance);
 }
 
 template <IsModel M> void prepare(M& model) {
+  // The runtime crashes as it folds a Pad into a Conv across a Cast, so the Pad is widened too.
   using half = all_of<op<"Conv|Gemm|MatMul|BatchNormalization|Relu|Clip|Add|Mul|Concat|MaxPool|"
-                         "AveragePool|GlobalAveragePool",
+                         "AveragePool|GlobalAveragePool|Pad",
                          where<has_one_output>>,
                       element<ElementType::float16>>;
   using half_einsum =
       all_of<einsum::with_weight<ElementType::float16>, element<ElementType::float16>>;
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
-  const bool is_current = !model.envelope.as_first_release;
-  const bool bodies = is_current && has_layers_in_bodies(model.graph);
+  const bool bodies = has_layers_in_bodies(model.graph);
   if (bodies) {
     fold_in_bodies(model);
   }
   rewrite(
       model.graph,
       rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
-            rule<"widen-einsum", half_einsum>([&](const auto& match, Editor& edit) {
-              if (is_current) {
-                widen(edit, match.root());
-              }
-              return is_current;
-            }),
+            rule<"widen-einsum", half_einsum>(
+                [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
               edit.remove_attribute(match.root(), "dilations");
             })),
       {.bodies = bodies});
   const auto as_matmul = rule<"einsum", einsum::with_weight<ElementType::float32>>(
       [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
-  if (is_current && rewrite(model.graph, as_matmul).total() != 0) {
+  if (rewrite(model.graph, as_matmul).total() != 0) {
     infer_shapes(model);
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
+  fence_other_powers(model);
   separate_extent_names(model);
 }
 
@@ -29370,7 +30688,6 @@ public:
                           Attributes attributes = {}) const {
     const Value result = edit_->add(op, inputs, std::move(attributes));
     edit_->rename(result.producer(), stem_ + "/" + std::string(op.type()));
-    edit_->rename(result, result.producer().name() + "_output");
     edit_->set_type(result, std::move(type));
     return result;
   }
@@ -29382,7 +30699,6 @@ public:
   /// `kernel` takes over the old node's name, and `result` that of its output.
   void finish(Value kernel, Value result) const {
     edit_->rename(kernel.producer(), old_.name());
-    edit_->rename(result, "");
     edit_->replace(old_, result);
   }
 
@@ -29496,26 +30812,43 @@ inline Tensor packed_rows(const Tensor& matrix, std::int64_t axis, std::int64_t 
           std::move(bytes)};
 }
 
+/// The same matrix with one more column, of ones.
+inline Tensor with_spare_column(const Tensor& matrix) {
+  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
+  std::vector<float> numbers;
+  for (std::size_t index = 0; const float number : matrix.to_vector<float>()) {
+    numbers.push_back(number);
+    if (++index % width == 0) {
+      numbers.push_back(1);
+    }
+  }
+  return Tensor({matrix.shape()[0], matrix.shape()[1] + 1}, std::move(numbers))
+      .cast(matrix.element_type());
+}
+
 /// A weight in the layout that MatMulNBits and GatherBlockQuantized share.
 struct PackedBlocks {
-  explicit PackedBlocks(const StoredWeight& weight)
+  /// With `whole_bytes`, a row has an even number of 4-bit blocks.
+  PackedBlocks(const StoredWeight& weight, bool whole_bytes)
       : bits(static_cast<std::int64_t>(bit_width(weight.integers.element_type()))),
         rows(weight.integers.extent(1 - weight.axis)), depth(weight.integers.extent(weight.axis)),
         blocks(weight.scales.extent(weight.axis)),
-        integers(packed_rows(*weight.integers.constant(), weight.axis, blocks * weight.block_size)),
         scales(weight.axis == 1 ? *weight.scales.constant()
-                                : transposed(*weight.scales.constant())),
-        // By default they lie in the middle, as those of a signed type do.
-        has_zeros(weight.zeros.element_type() == ElementType::uint4 || !is_all_zero(weight.zeros)),
-        zeros(has_zeros ? packed_rows(*weight.zeros.constant(), weight.axis, blocks) : Tensor()) {}
+                                : transposed(*weight.scales.constant())) {
+    if (whole_bytes && bits == 4 && blocks % 2 != 0) {
+      ++blocks;
+      scales = with_spare_column(scales);
+    }
+    integers = packed_rows(*weight.integers.constant(), weight.axis, blocks * weight.block_size);
+    zeros = packed_rows(*weight.zeros.constant(), weight.axis, blocks);
+  }
 
   std::int64_t bits;
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t blocks;
-  Tensor integers;
   Tensor scales;
-  bool has_zeros;
+  Tensor integers;
   Tensor zeros;
 };
 
@@ -29530,12 +30863,13 @@ using block_product = op<"MatMul|Gemm", element<ElementType::float32>, by_block,
 inline void write_block_product(Editor& edit, Node layer) {
   const Writer write(edit, layer);
   const StoredWeight weight(layer.input(1));
-  const PackedBlocks packed(weight);
+  const PackedBlocks packed(weight, false);
   const Shape shape{packed.rows, packed.blocks, weight.block_size * packed.bits / 8};
   std::vector<Value> inputs = {
       layer.input(0), write.constant(packed.integers.reshaped(shape), weight.integers),
       write.constant(times(packed.scales, layer.attribute<float>("alpha", 1)), weight.scales)};
-  if (packed.has_zeros) {
+  // By default they lie in the middle, as those of a signed type do.
+  if (weight.zeros.element_type() == ElementType::uint4 || !is_all_zero(weight.zeros)) {
     inputs.push_back(write.constant(packed.zeros, weight.zeros));
   }
   const Value product = write.add("com.microsoft::MatMulNBits", inputs,
@@ -29552,29 +30886,42 @@ template <std::int64_t Axis, Pattern Table>
 using lookup = op<"Gather", all_of<Table, rank<2>, any_op<attribute<"axis", Axis>>>, any,
                   one_of<default_attribute<"axis", 0>, attribute<"axis", -2>>>;
 
+inline bool has_one_block_a_row(Value stack) { return StoredWeight(stack).scales.extent(-1) == 1; }
+
+using stack_lookup =
+    op<"Gather",
+       all_of<op<"DequantizeLinear", all_of<constant, rank<3>, element<ElementType::int8>>,
+                 constant, all_of<constant, where<is_all_zero>>, attribute<"axis", 2>,
+                 has_attribute<"block_size">>,
+              where<has_one_block_a_row>>,
+       any, default_attribute<"axis", 0>>;
+
 /// Cast(Gather(q, i)) * Gather(s, i)
 inline void write_row_lookup(Editor& edit, Node gather) {
   const Writer write(edit, gather);
   const StoredWeight table(gather.input(0));
   const Type type{gather.input(0).element_type(), gather.output().shape()};
   const Value column =
-      write.constant(table.scales.constant()->reshaped({table.scales.extent(0), 1}), table.scales);
+      table.scales.rank() != 1
+          ? table.scales
+          : write.constant(table.scales.constant()->reshaped({table.scales.extent(0), 1}),
+                           table.scales);
   const Value rows =
       write.add("Gather", {table.integers, gather.input(1)}, {ElementType::int8, type.shape});
   const Value scales = write.add("Gather", {column, gather.input(1)}, {type.element});
   write.finish(rows, write.add("Mul", {write.cast(rows, type.element), scales}, type));
 }
 
+/// Releases of the runtime differ on whether a row of 4-bit zero points is padded to a byte, and
+/// providers on their default. So rows are padded with a whole block, and zero points are stated.
 inline void write_block_lookup(Editor& edit, Node gather) {
   const Writer write(edit, gather);
   const StoredWeight table(gather.input(0));
-  const PackedBlocks packed(table);
+  const PackedBlocks packed(table, true);
   const Type type{gather.input(0).element_type(), gather.output().shape()};
-  std::vector<Value> inputs = {write.constant(packed.integers, table.integers), gather.input(1),
-                               write.constant(packed.scales, table.scales)};
-  if (packed.has_zeros) {
-    inputs.push_back(write.constant(packed.zeros, table.zeros));
-  }
+  const std::vector<Value> inputs = {write.constant(packed.integers, table.integers),
+                                     gather.input(1), write.constant(packed.scales, table.scales),
+                                     write.constant(packed.zeros, table.zeros)};
   Type padded = type;
   if (padded.shape) {
     padded.shape->back() = packed.blocks * table.block_size;
@@ -29585,7 +30932,7 @@ inline void write_block_lookup(Editor& edit, Node gather) {
                                 {"gather_axis", 0},
                                 {"quantize_axis", 1}});
   const auto list = [&](std::int64_t number) { return edit.add_constant(Tensor::list({number})); };
-  write.finish(rows, packed.depth % table.block_size == 0
+  write.finish(rows, packed.depth == packed.blocks * table.block_size
                          ? rows
                          : write.add("Slice", {rows, list(0), list(packed.depth), list(-1)}, type));
 }
@@ -29607,7 +30954,9 @@ inline void write_foldable(Editor& edit, Node layer, Value dequantized) {
 }
 
 using stored_layer =
-    op<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN", some_input<as<"weight", by_channel>>>;
+    op<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|com.microsoft::EmbedLayerNormalization|"
+       "com.microsoft::Attention",
+       some_input<as<"weight", by_channel>>>;
 
 template <std::same_as<Graph> G> void lower(G& graph, const Plan& plan) {
   std::map<NodeId, Mode> modes;
@@ -29640,7 +30989,8 @@ template <std::same_as<Graph> G> void lower(G& graph, const Plan& plan) {
                   write_dynamic_lstm(edit, match.root());
                 })),
                 rule<"block-product", block_product>(weight_only(write_block_product)),
-                rule<"row-lookup", lookup<0, by_channel>>(weight_only(write_row_lookup)),
+                rule<"row-lookup", one_of<lookup<0, by_channel>, stack_lookup>>(
+                    weight_only(write_row_lookup)),
                 rule<"block-lookup", lookup<1, by_block>>(weight_only(write_block_lookup)),
                 rule<"stored-weight", stored_layer>(
                     if_in(Mode::int8_weights, Mode::int8_weights,
@@ -29785,16 +31135,18 @@ struct StoreWeights {
 };
 
 /// Narrow or small tables hold coordinates and biases, and not embeddings.
+inline constexpr std::int64_t least_table_width = 16;
+inline constexpr std::size_t least_table_size = 16384;
+
 inline bool is_embedding(Node gather, const Planner& plan) {
-  constexpr std::int64_t least_width = 16;
-  constexpr std::size_t least_size = 16384;
   if (!is_lookup(gather) || plan.format().float_weights) {
     return false;
   }
   const Value table = gather.input(0);
   const bool is_named = plan.has(gather, Fact::requested) || plan.has(gather, Fact::own_mode);
   return table.constant()->size() != 0 &&
-         (is_named || (table.extent(1) >= least_width && table.constant()->size() >= least_size));
+         (is_named ||
+          (table.extent(1) >= least_table_width && table.constant()->size() >= least_table_size));
 }
 
 /// No scale serves both a row's numbers and a mask's minus infinity.
@@ -29806,6 +31158,50 @@ inline bool holds_no_fill(Value table) {
 using table_lookup =
     op<"Gather", all_of<constant, element<ElementType::float32, ElementType::float16>>, any,
        where<is_embedding>, input<0, where<holds_no_fill>>>;
+
+inline bool is_stack_of_matrices(Node gather, const Planner& plan) {
+  const Value stack = gather.input(0);
+  return !plan.format().float_weights && stack.extent(-1) >= least_table_width &&
+         stack.constant()->size() >= least_table_size && holds_no_fill(stack);
+}
+
+/// The matrices from which a router picks, as a mixture of experts has them.
+using stack_lookup =
+    op<"Gather", all_of<constant, rank<3>, element<ElementType::float32, ElementType::float16>>,
+       any, default_attribute<"axis", 0>, where<is_stack_of_matrices>>;
+
+/// One block is one row of a matrix.
+struct QuantizeStack {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node gather = match.root();
+    plan.set_mode(gather, Mode::int8_weights);
+    plan.set_spec(gather, 0, {.axis = 2, .block_size = gather.input(0).extent(2)});
+    return plan.quantize_input(gather, 0);
+  }
+};
+
+/// What the runtime's optimizer for transformers makes of embeddings, and of attention with its
+/// projections.
+using fused_layer =
+    op<"com.microsoft::EmbedLayerNormalization|com.microsoft::Attention", where<is_worth_storing>>;
+
+/// A table gets a scale for each row, and a projection one for each output.
+struct StoreFusedWeights {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const bool embeds = node.is("com.microsoft::EmbedLayerNormalization");
+    bool any = false;
+    plan.set_mode(node, Mode::int8_weights);
+    for (std::size_t port = embeds ? 2 : 1; port <= (embeds ? 4U : 1U); ++port) {
+      if (const Value weight = node.input(port);
+          weight.constant() != nullptr && weight.rank() == 2) {
+        plan.set_spec(node, port, {.axis = embeds ? 0 : 1});
+        any = plan.quantize_input(node, port) || any;
+      }
+    }
+    return any;
+  }
+};
 
 /// The first node of a graph for which a test holds, or null.
 template <std::predicate<Node> Holds> Node find_beside(Node node, const Holds& holds) {
@@ -29956,13 +31352,18 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
                                              .run_optimized = true,
                                              .whole_groups = true,
                                              .bodies = true,
-                                             .dynamic_if_unreached = true});
+                                             .dynamic_if_unreached = true,
+                                             .needs_layers = true});
   target.prepare = [](auto& model) { detail::onnxruntime_rewrites::prepare(model); };
   target.finish = [](auto& model) { detail::onnxruntime_rewrites::finish(model); };
   target.lower_modes = [](auto& graph, const Plan& plan) {
     detail::onnxruntime_kernels::lower(graph, plan);
   };
   target.modes() = {Mode::int8, Mode::dynamic, Mode::int8_weights, Mode::int4, Mode::automatic};
+  // MatMulNBits sums each block by itself.
+  target.add(Stage::classify,
+             rule<"deep-product", all_of<in_mode<Mode::dynamic>, detail::basic_rules::deep_sum>>(
+                 KeepEightBits{}));
   target.add(Stage::exclude, rules(rule<"no-integer-kernel", float_layer>(ExcludeRoot{}),
                                    rule<"signal-filter", signal_filter>(SkipRoot{})));
   target.add(Stage::place, rule<"layer", integer_layer>(QuantizeRoot{}));
@@ -29983,7 +31384,9 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
             rule<"block-product", block_product>(QuantizeBlocks{}),
             rule<"stored-weight", stored_layer>(StoreWeights{}),
             rule<"small-weight", all_of<layer_without_kernel, input<1, constant>>>(SkipRoot{})));
-  target.add(Stage::place, rule<"table", table_lookup>(QuantizeTable{}));
+  target.add(Stage::place, rules(rule<"table", table_lookup>(QuantizeTable{}),
+                                 rule<"stack", stack_lookup>(QuantizeStack{}),
+                                 rule<"fused-weights", fused_layer>(StoreFusedWeights{})));
   target.add(Stage::share, rule<"concat", rectified_concat>(ShareWithParts{}));
   return target;
 }
@@ -30065,9 +31468,7 @@ template <IsModel M> void prepare(M& model) {
   }
   allow_half_precision(model);
   separate_extent_names(model);
-  if (!model.envelope.as_first_release) {
-    drop_empty_biases(model);
-  }
+  drop_empty_biases(model);
 }
 
 using stacked_weight = op<"MatMul", any, all_of<constant, rank<3, limits::rank>>>;
@@ -30216,11 +31617,10 @@ using dla_operator = all_of<one_of<any_op<where<is_standard>>, of_class<OpClass:
                             none_of<op<"Shape|Size|Cast|CastLike|Identity|Range|QuantizeLinear|"
                                        "DequantizeLinear|If|Loop|Scan">>>;
 
-/// On the way to a divisor, the mean of squares less the square of the mean. Rounding either leaves
+/// A variance may be the mean of squares less the square of the mean. Rounding that mean leaves
 /// nothing of their difference.
-using variance_term =
-    all_of<one_of<op<"Sub", variable, variable>, op<"Mul", as<"x">, as<"x">>>,
-           marked_value<near_pole>, one_of<op<"Mul">, op<"Sub", any, op<"Mul|Pow">>>>;
+using squared_mean = all_of<op<"ReduceMean|ReduceSum|GlobalAveragePool">,
+                            read_by<all_of<fragile::square, marked_value<fragile::near_pole>>>>;
 
 /// The cube in Tanh(c * (x + d * x^3)) spans thousands, where the Tanh tells only units apart.
 using cubic_gelu = chain<op<"Mul|Pow">, repeat<1, 2, op<"Mul", some_input<previous>>>,
@@ -30352,7 +31752,7 @@ template <std::same_as<Target> T> T tensorrt() {
   using namespace detail::tensorrt_rules;
   using enum Fact;
   using Optionally = InTurn<QuantizeRoot, MarkRoot<optional>>;
-  T target = basic_target<T>("tensorrt");
+  T target = basic_target<T>("tensorrt", {.needs_layers = true});
   target.modes() = {Mode::int8, Mode::fp8, Mode::int4};
   target.format().smooths = true;
   target.prepare = [](auto& model) { prepare(model); };
@@ -30408,14 +31808,11 @@ template <std::same_as<Target> T> T tensorrt() {
 
 template <std::same_as<Target> T> T dla() {
   using namespace detail::tensorrt_rules;
-  T target = basic_target<T>("dla");
+  T target = basic_target<T>("dla", {.needs_layers = true});
   target.prepare = [](auto& model) { prepare(model); };
   target.finish = [](auto& model) { state_channels(model); };
   target.add(Stage::classify, rule<"stacked-weight", stacked_weight>(ScaleEachColumn{}));
-  target.add(Stage::exclude,
-             rules(rule<"variance", variance_term>(InTurn<SpareRoot, MarkInputs<near_pole>>{}),
-                   pole_rules<"divisor", division>),
-             Direction::consumers_first);
+  target.add(Stage::exclude, rule<"variance", squared_mean>(SpareRoot{}));
   target.add(Stage::exclude, rule<"gelu", cubic_gelu>(SkipMatch{}));
   target.add(Stage::place, rule<"every-operator", dla_operator>(QuantizeRoot{}));
   target.add(Stage::share, rule<"concat", quantized_concat>(PoolRanges{}));
@@ -30657,8 +32054,12 @@ Recipe recipe_from_stored(M model, StoredRanges stored, const Target& target,
     return recipe_from(place(std::move(model), target, options.plan), **statistics, target,
                        options);
   }
+  const Ranges* given = std::get<const Ranges*>(stored);
+  if (given == nullptr) {
+    require_modes_without_samples(target, options.plan);
+  }
   Placement placed = place(std::move(model), target, options.plan);
-  const Ranges& ranges = *std::get<const Ranges*>(stored);
+  const Ranges ranges = given != nullptr ? *given : Ranges();
   spare_unfit_ranges(placed.model.graph, placed.plan, target.format(), ranges);
   return {.prepared = std::move(placed.model), .plan = std::move(placed.plan), .ranges = ranges};
 }
@@ -30836,7 +32237,7 @@ inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
       {"since the samples never varied or never reached a tensor, so its range is unknown",
        by_rule(unknown_range_rule)},
       {"since a tensor joins parts of very different ranges", by_rule(mixed_ranges_rule)},
-      {"since the runtime gets them wrong",
+      {"since the result fails its check with them",
        result.check ? result.check->at_fault : std::vector<std::string>()}};
   std::erase_if(lists, [](const Summary::FloatNodes& list) { return list.nodes.empty(); });
   return lists;
@@ -30866,8 +32267,17 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
 inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
   constexpr double least_sound_db = 15;
   const CheckResult& check = *result.check;
-  if (check.feeds == 0) {
+  if (check.feeds == 0 && !check.loaded) {
     warnings.push_back("the result was not checked: " + check.obstacle);
+  }
+  if (!check.optimizer_fault.empty()) {
+    warnings.push_back("the result was checked only as written, since in the float model too " +
+                       check.optimizer_fault);
+  }
+  for (const std::string& output : check.noisy_outputs) {
+    warnings.push_back("output " + in_quotes(output) +
+                       " has more noise than signal on drawn feeds; measure it with "
+                       "--calibration-data");
   }
   if (!check.at_fault.empty()) {
     warnings.push_back("the check left " + joined(check.at_fault) + " float, since otherwise " +
@@ -31001,6 +32411,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   put("float_bytes", std::to_string(summary.float_bytes));
   put("bytes", std::to_string(summary.bytes));
   put("checked_feeds", std::to_string(check.feeds));
+  put("drawn_feeds", std::to_string(check.drawn_feeds));
   put("outputs", json_lines(check.outputs, entry));
   put_time("float_ms", &CheckResult::Times::float_ms);
   put_time("simplified_ms", &CheckResult::Times::simplified_ms);
@@ -32104,9 +33515,10 @@ inline std::string model_fingerprint(const NodeOrder& order) {
   return hex(model.value(), 16);
 }
 
-/// The model's fingerprint, and one of the target and the benchmark.
-inline std::string search_fingerprint(const NodeOrder& order, const Target& target,
-                                      const std::string& benchmark) {
+/// PREPARED-SETUP-SOURCE: digests of the prepared graph, of the target and the benchmark, and of
+/// the model as it was given. Version 0.2 wrote the first two.
+inline std::string search_fingerprint(const NodeOrder& order, const Graph& source,
+                                      const Target& target, const std::string& benchmark) {
   Digest setup;
   setup.add(target.name());
   setup.add(target.format().float_weights ? 1U : 0U);
@@ -32121,65 +33533,44 @@ inline std::string search_fingerprint(const NodeOrder& order, const Target& targ
   if (format.high_precision != ElementType::float32) {
     setup.add(to_string(format.high_precision) + joined(format.float32_op_types));
   }
-  return model_fingerprint(order) + "-" + hex(setup.value(), 16);
+  return model_fingerprint(order) + "-" + hex(setup.value(), 16) + "-" +
+         hex(fingerprint(source), 16);
 }
 
-/// The model to tune with this state. The first release prepared some models in another way, and
-/// raised some old opsets with more nodes. A state that it wrote gets the model as it was then.
-template <IsModel M>
-M resumable(const M& model, const Target& target, const PlanOptions& options,
-            const TuningState& state) {
-  const auto fits = [&](const M& candidate) {
-    const SearchSpace space(candidate, target, options);
-    return state.fingerprint.starts_with(model_fingerprint(NodeOrder(space.graph())));
-  };
-  if (state.fingerprint.empty() || fits(model)) {
-    return model;
-  }
-  M earlier = model;
-  if (model.graph.opset() < 13) {
-    upgrade::raise(earlier, 13, upgrade::Manner::first_release);
-  }
-  earlier.envelope.as_first_release = true;
-  return fits(earlier) ? earlier : model;
+/// One digest of a fingerprint, or nothing if it has fewer.
+inline std::string_view digest_at(std::string_view fingerprint, std::size_t index) {
+  constexpr std::size_t length = 16;
+  return fingerprint.substr(std::min(index * (length + 1), fingerprint.size()), length);
 }
 
-/// The first release did not take sparse weights for constants, so it searched another graph. Its
-/// state then serves as one of ModelOpt's does, by its patterns.
-inline TuningState for_sparse_weights(TuningState state, const Graph& source,
-                                      const Graph& prepared) {
-  const auto is_sparse = [](Value value) {
-    return value.constant() != nullptr && UnparsedValue::of(*Access::vertex(value).details).sparse;
+/// The state from which a search goes on. Trials hold only for the graph that they were made on.
+/// Where another release has prepared the model differently, or the state is ModelOpt's, the
+/// schemes of its patterns are tried first and measured again.
+inline TuningState resumed(const TuningState& stored, const std::string& fingerprint,
+                           const std::vector<RegionPattern>& patterns) {
+  const auto agrees = [&](std::size_t index) {
+    return digest_at(stored.fingerprint, index) == digest_at(fingerprint, index);
   };
-  const auto reads_sparse = [&](Node node) {
-    return std::ranges::any_of(node.inputs(), is_sparse);
+  const auto occurs = [&patterns](const PatternSchemes& schemes) {
+    return std::ranges::count(patterns, schemes.signature, &RegionPattern::signature) != 0;
   };
-  if (!state.fingerprint.empty() && std::ranges::any_of(source.nodes(), reads_sparse) &&
-      !state.fingerprint.starts_with(model_fingerprint(NodeOrder(prepared)))) {
-    state.fingerprint.clear();
-  }
-  return state;
-}
-
-/// ModelOpt's state has no fingerprint, so there it is enough that one of its patterns occurs.
-inline void refuse_foreign_state(const TuningState& state, const std::string& fingerprint,
-                                 const std::vector<RegionPattern>& patterns) {
-  const auto occurs = [&patterns](const PatternSchemes& stored) {
-    return std::any_of(patterns.begin(), patterns.end(), [&](const RegionPattern& pattern) {
-      return pattern.signature == stored.signature;
-    });
-  };
+  // A state that does not name its source is taken for this model's if they share a pattern.
   const bool same_model =
-      state.fingerprint.empty()
-          ? state.patterns.empty() ||
-                std::any_of(state.patterns.begin(), state.patterns.end(), occurs)
-          : state.fingerprint.starts_with(fingerprint.substr(0, fingerprint.find('-')));
-  if (!same_model || (!state.fingerprint.empty() && state.fingerprint != fingerprint)) {
+      agrees(0) || (digest_at(stored.fingerprint, 2).empty()
+                        ? stored.patterns.empty() || std::ranges::any_of(stored.patterns, occurs)
+                        : agrees(2));
+  if (!same_model || !(stored.fingerprint.empty() || agrees(1))) {
     throw StateMismatch(std::string("the state comes from a search ") +
                         (same_model ? "with another target or benchmark"
                                     : "on another model, or for another target or input shape") +
                         "; start a new state, and reuse this one's pattern cache");
   }
+  if (agrees(0)) {
+    return {stored.fingerprint, stored.trials, stored.inherited};
+  }
+  TuningState state{fingerprint, {}, stored.patterns};
+  std::ranges::copy(stored.inherited, std::back_inserter(state.inherited));
+  return state;
 }
 
 } // namespace qfuse::detail::tuning
@@ -32660,7 +34051,8 @@ struct SearchResult {
 template <IsModel M> class Search {
 public:
   /// The space and the options must outlive it. It refuses options and a state that do not fit.
-  Search(const SearchSpace& space, const SearchOptions& options, const std::string& benchmark_name)
+  Search(const SearchSpace& space, const Graph& source, const SearchOptions& options,
+         const std::string& benchmark_name)
       : space_(&space), options_(&options), tree_(find_regions(space.graph())) {
     if (!(options.performance_threshold >= 1) || !std::isfinite(options.performance_threshold)) {
       throw OptionError("the performance threshold is a factor, and must be at least 1");
@@ -32669,11 +34061,9 @@ public:
       throw OptionError("the time budget must be a number of seconds, 0 or more");
     }
     const std::vector<RegionPattern> patterns = find_patterns(tree_);
-    state_.fingerprint = search_fingerprint(tree_.order(), space.target(), benchmark_name);
-    refuse_foreign_state(options.state, state_.fingerprint, patterns);
-    state_.trials = options.state.trials;
-    state_.inherited =
-        options.state.fingerprint.empty() ? options.state.patterns : options.state.inherited;
+    state_ = resumed(options.state,
+                     search_fingerprint(tree_.order(), source, space.target(), benchmark_name),
+                     patterns);
     state_.performance_threshold = options.performance_threshold;
     choose(patterns);
     read_caches();
@@ -32995,11 +34385,7 @@ inline std::uint64_t accuracy_terms(double floor, const Ranges& ranges) {
   return digest.value();
 }
 
-inline void check_tuning(const Target& target, const QuantizeOptions& options,
-                         const Harness* harness) {
-  if (options.min_sqnr && harness == nullptr) {
-    throw OptionError("an accuracy floor needs samples to measure on");
-  }
+inline void check_tuning(const Target& target, const QuantizeOptions& options) {
   if (options.effort != Effort::fast) {
     throw OptionError("autotuning keeps the weights as they are, so it has no effort but 'fast'");
   }
@@ -33016,19 +34402,16 @@ inline void check_tuning(const Target& target, const QuantizeOptions& options,
   static_cast<void>(is_narrow(target));
 }
 
-/// `harness` is needed only for an accuracy floor, and `peaks` for a high precision of 16 bits. In
-/// that precision every trial is timed, the one without Q/DQ too.
+/// `harness` serves an accuracy floor and the check, and `peaks` for a high precision of 16 bits.
+/// In that precision every trial is timed, the one without Q/DQ too.
 template <IsModel M>
-Tuned tune(const M& source, Target target, const RangeSource& range_source, Ranges peaks,
+Tuned tune(const M& model, Target target, const RangeSource& range_source, Ranges peaks,
            const Harness* harness, AnyBenchmark benchmark, const QuantizeOptions& options,
-           SearchOptions search_options) {
-  check_tuning(target, options, harness);
+           const SearchOptions& search_options) {
+  check_tuning(target, options);
   Narrowing::defer(target);
-  const M model = resumable(source, target, options.plan, search_options.state);
   SearchSpace space(model, target, options.plan);
-  search_options.state =
-      for_sparse_weights(std::move(search_options.state), source.graph, space.graph());
-  Search<M> search(space, search_options, benchmark.name);
+  Search<M> search(space, model.graph, search_options, benchmark.name);
   Ranges ranges;
   if (options.min_sqnr) {
     QuantizeOptions unchecked = options;
@@ -33071,13 +34454,21 @@ Tuned tune(const M& source, Target target, const RangeSource& range_source, Rang
   SearchResult found = std::move(search).run(contest);
 
   spare_unfit_ranges(space.prepared().graph, found.plan, target.format(), ranges);
+  std::optional<CheckResult> check;
+  if (harness != nullptr && options.check && !found.plan.inputs.empty()) {
+    Calibrated checked =
+        conclude({.prepared = space.prepared(), .plan = found.plan, .ranges = ranges}, target,
+                 options, harness, &model);
+    found.plan = std::move(checked.plan);
+    check = std::move(checked.check);
+  }
   Tuned tuned{summarized(contest.build(found.plan), found.plan),
               found.latency_ms,
               found.float_ms,
               found.rules_ms,
               found.measurements,
-              std::move(found.cache)};
-  tuned.model.envelope.as_first_release = false;
+              std::move(found.cache),
+              std::move(check)};
   if (found.plan.inputs.empty() && !space.switches().empty()) {
     tuned.warning = std::string("no layer is quantized: no placement that was tried ") +
                     (options.min_sqnr ? "meets the accuracy floor and " : "") +
@@ -33107,11 +34498,29 @@ Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& 
 }
 
 template <IsModel M>
-Tuned tune_on_ranges(const M& model, const Ranges& ranges, AnyBenchmark benchmark,
+Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
+                     const AnySource& samples, AnyBenchmark benchmark,
                      const QuantizeOptions& options, const SearchOptions& search) {
-  return tune(
-      model, target_of<M>(options), [&ranges](const auto&...) { return ranges; }, {}, nullptr,
-      std::move(benchmark), options, search);
+  if (options.min_sqnr) {
+    throw OptionError("an accuracy floor needs samples to measure on, and no stored ranges");
+  }
+  const auto* statistics = std::get_if<const Statistics*>(&stored);
+  if (statistics != nullptr) {
+    require_same_model(**statistics, model);
+  }
+  const auto read = [&](const Model& /*prepared*/, const std::vector<Value>& values,
+                        const ScaleGroups& groups) {
+    return statistics != nullptr ? ranges_of(**statistics, values, options.method, groups)
+                                 : *std::get<const Ranges*>(stored);
+  };
+  std::optional<Harness> harness;
+  if (runner != nullptr) {
+    harness.emplace(model, *runner, samples, options.plan.shapes, options.threads,
+                    options.progress);
+  }
+  return tune(model, target_of<M>(options), read,
+              statistics != nullptr ? peaks_in(**statistics) : Ranges(),
+              harness ? &*harness : nullptr, std::move(benchmark), options, search);
 }
 
 } // namespace qfuse::detail::tuning
@@ -33171,20 +34580,6 @@ inline std::string describe_regions(const Graph& graph) {
 #include <utility>
 
 namespace qfuse {
-
-template <IsModel M>
-Tuned detail::tuning::tune_on_statistics(const M& model, const Statistics& statistics,
-                                         AnyBenchmark benchmark, const QuantizeOptions& options,
-                                         const SearchOptions& search) {
-  require_same_model(statistics, model);
-  const Target target = target_of<M>(options);
-  const auto look_up = [&](const Model& /*prepared*/, const std::vector<Value>& values,
-                           const ScaleGroups& groups) {
-    return ranges_of(statistics, values, options.method, groups);
-  };
-  return tune(model, target, look_up, peaks_in(statistics), nullptr, std::move(benchmark), options,
-              search);
-}
 
 QFUSE_INLINE std::vector<std::string> load_node_filter(const std::filesystem::path& path) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
@@ -33626,6 +35021,7 @@ inline Value expanded(Editor& edit, Value x, const SymbolicShape& extents) {
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 namespace qfuse::detail::fusions {
@@ -33785,10 +35181,50 @@ inline Value broadcast(Editor& edit, Value operand, std::size_t rank, std::size_
   return operand;
 }
 
-inline Value add_attention(Editor& edit, const Operands& in, Bias& bias, double scale) {
+inline bool may_be_empty(const Operands& in) {
+  return in.result.extent(0) <= 0 || in.result.extent(-2) <= 0 || in.k.extent(-1) <= 0;
+}
+
+/// The `pads` that give each empty axis one row. MultiHeadAttention divides by the batch and by the
+/// lengths. With no keys, that one of zeros gives the zeros that the pieces do.
+inline Value pads_for_empty_axes(Editor& edit, Value x, std::size_t rank) {
+  const Value is_empty = edit.add("Equal", {edit.add("Shape", {x}), list(edit, {0})});
+  const Value ends = edit.add("Cast", {is_empty}, {{"to", static_cast<int>(ElementType::int64)}});
+  return edit.add("Concat", {list(edit, Ints(rank, 0)), ends}, {{"axis", 0}});
+}
+
+/// The real values that a graph is given, and from which a value follows.
+inline std::set<ValueId> real_sources(Value value) {
+  std::set<ValueId> seen;
+  std::set<ValueId> sources;
+  for (std::vector<Value> pending{value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (next.constant() != nullptr || !is_floating(next.element_type()) ||
+        !seen.insert(next.id()).second) {
+      continue;
+    }
+    if (!next.producer()) {
+      sources.insert(next.id());
+    }
+    std::ranges::copy(next.producer().inputs(), std::back_inserter(pending));
+  }
+  return sources;
+}
+
+/// A Where hides NaN in a key, such as an unused slot of a cache, and a mask that is added does
+/// not. NaN in a value gets through either way, so keys from the sources of the values are safe.
+inline bool may_hide_nan(const Operands& in) {
+  return !std::ranges::includes(real_sources(in.v), real_sources(in.k));
+}
+
+/// Returns the fused node, and the value that has the numbers of the pieces.
+inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bias& bias,
+                                            double scale) {
   const bool flat = in.q.rank() == 3;
   // Keys and values that come heads first, from a cache or repeated for groups, can stay so.
-  const bool heads_first = !flat && !in.v.producer().is("Transpose");
+  const bool heads_first =
+      !flat && !in.v.producer().is("Transpose") && in.v.extent(-1) == in.q.extent(-1);
   const auto merged = [&](Value x, Ints perm, std::int64_t size) {
     return with_heads_merged(edit, transposed(edit, x, std::move(perm)), in.heads() * size);
   };
@@ -33813,10 +35249,28 @@ inline Value add_attention(Editor& edit, const Operands& in, Bias& bias, double 
   if (!bias.is_empty()) {
     inputs.insert(inputs.end(), {Value{}, Value{}, bias.finish()});
   }
+  const bool pads = may_be_empty(in);
+  if (pads) {
+    const Value for_keys = pads_for_empty_axes(edit, k, heads_first ? 4 : 3);
+    inputs[0] = edit.add("Pad", {q, pads_for_empty_axes(edit, q, 3)});
+    inputs[1] = edit.add("Pad", {k, for_keys});
+    inputs[2] = edit.add("Pad", {v, for_keys});
+    if (Value& mask = inputs.back(); !bias.is_empty()) {
+      mask = edit.add("Pad", {mask, pads_for_empty_axes(edit, mask, 4)});
+    }
+  }
   const Value fused = edit.add("com.microsoft::MultiHeadAttention", inputs,
                                {{"num_heads", in.heads()}, {"scale", scale}});
-  edit.set_type(fused, in.q.element_type(), {batch, queries, in.heads() * in.v.extent(-1)});
-  return fused;
+  const std::int64_t width = in.heads() * in.v.extent(-1);
+  Value result = fused;
+  if (pads) {
+    edit.set_type(fused, {in.q.element_type(), Shape{dynamic, dynamic, width}});
+    const Value axes = list(edit, {0, 1});
+    const Value ends = edit.add("Gather", {edit.add("Shape", {q}), axes});
+    result = edit.add("Slice", {fused, list(edit, {0, 0}), ends, axes});
+  }
+  edit.set_type(result, in.q.element_type(), {batch, queries, width});
+  return {fused.producer(), result};
 }
 
 template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit) {
@@ -33828,7 +35282,10 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
   if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0) {
     return edit.decline("its heads, their size or its scale are not fixed and alike");
   }
-  if (edit.graph().opset() < 9) {
+  if (match["filling"_c] && may_hide_nan(in)) {
+    return edit.decline("its keys may hold NaN that only its mask hides");
+  }
+  if (edit.graph().opset() < (may_be_empty(in) ? 11 : 9)) {
     return edit.decline(needs_opset(17));
   }
   Bias bias(edit, scores);
@@ -33854,8 +35311,7 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
     return edit.decline("its masks or Reshapes may change the shape of the scores");
   }
   const bool may_be_nan = match["guard"_c] && !bias.is_finite();
-  Value result = add_attention(edit, in, bias, scale);
-  const Node fused = result.producer();
+  auto [fused, result] = add_attention(edit, in, bias, scale);
   if (may_be_nan) {
     // A row that is masked whole is NaN, in the result as in the weights.
     const Value zero = edit.add_constant(Tensor::scalar(0.0F).cast(in.q.element_type()));
@@ -34006,33 +35462,96 @@ template <IsModel M> auto gelu_rules() {
 // ---- qfuse/fusions/normalization.hpp
 // LayerNorm and RMSNorm: first the bare operator, then its scale and bias, then the Add before it.
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
 namespace qfuse::detail::fusions {
 
-template <Pattern P>
-using mean = op<"ReduceMean", P, parameter<"axes", -1>, parameter<"keepdims", 1>>;
+template <FixedString Reduction, Pattern P>
+using over_last_axis = op<Reduction, P, parameter<"axes", -1>, parameter<"keepdims", 1>>;
 
-/// v / √(mean(v²) + epsilon), where v matches P and is captured as `Name`.
-template <FixedString Name, Pattern P> struct Normalized {
-  using v = as<Name>;
-  using spread = plus<mean<one_of<op<"Pow", v, splat<2>>, op<"Mul", v, v>>>, as<"epsilon", number>>;
+/// Whether a node divides a sum over the last axis by the number of its terms.
+inline bool divides_by_count(Node node) {
+  const bool sum_is_first = node.input(0).constant() == nullptr;
+  const double given = number_in(node.input(sum_is_first ? 1 : 0));
+  const auto count =
+      static_cast<double>(node.input(sum_is_first ? 0 : 1).producer().input(0).extent(-1));
+  return count > 0 && std::abs((node.is("Div") ? given / count : given * count) - 1) < 1e-6;
+}
+
+template <Pattern P>
+using mean = one_of<over_last_axis<"ReduceMean", P>,
+                    all_of<one_of<op<"Div", over_last_axis<"ReduceSum", P>, number>,
+                                  times<over_last_axis<"ReduceSum", P>, number>>,
+                           any_op<where<divides_by_count, "a mean">>>>;
+
+template <FixedString Name, Pattern P = any>
+using squared = one_of<op<"Pow", as<Name, P>, splat<2>>, op<"Mul", as<Name, P>, as<Name>>>;
+
+/// √(variance + epsilon), and its inverse.
+template <Pattern Variance> struct Deviation {
+  using spread = plus<Variance, as<"epsilon", number>>;
   using root = op<"Sqrt", spread>;
   using inverse =
       one_of<op<"Reciprocal", root>, op<"Div", splat<1>, root>, op<"Pow", spread, splat<-0.5>>>;
-  using type = shaped_like_x<one_of<op<"Div", as<Name, P>, root>, times<as<Name, P>, inverse>>>;
 };
+
+/// v / √(mean(v²) + epsilon), where v matches P and is captured as `Name`.
+template <FixedString Name, Pattern P> struct Normalized : Deviation<mean<squared<Name>>> {
+  using type = shaped_like_x<one_of<op<"Div", as<Name, P>, typename Normalized::root>,
+                                    times<as<Name, P>, typename Normalized::inverse>>>;
+};
+
+inline bool is_mean_of(Value value, Value x) {
+  const auto found = match<mean<as<"x">>>(value.producer());
+  return found && (*found)["x"_c] == x;
+}
+
+inline bool is_centred(Value value, Value x) {
+  const Node sub = value.producer();
+  return sub.is("Sub") && sub.input(0) == x && is_mean_of(sub.input(1), x);
+}
+
+/// mean((x - mean(x))²), or mean(x²) - mean(x)², which may be clamped at zero.
+inline bool is_variance_of(Value value, Value x) {
+  if (const auto found = match<mean<squared<"v">>>(value.producer())) {
+    return is_centred((*found)["v"_c], x);
+  }
+  using difference = op<"Sub", mean<squared<"v">>, squared<"m">>;
+  const auto found = match<
+      one_of<difference, op<"Relu", difference>, op<"Max", either_order<difference, splat<0>>>>>(
+      value.producer());
+  return found && (*found)["v"_c] == x && is_mean_of((*found)["m"_c], x);
+}
+
+/// The parts of k = scale / √(variance(x) + epsilon), where the scale may be missing.
+struct NormFactor {
+  Value scale;
+  Value epsilon;
+
+  static std::optional<NormFactor> of(Value k, Value x) {
+    using inverse = Deviation<as<"variance">>::inverse;
+    const auto found = match<one_of<inverse, times<inverse, as<"scale", constant>>>>(k.producer());
+    if (!found || !is_variance_of((*found)["variance"_c], x)) {
+      return std::nullopt;
+    }
+    return NormFactor{(*found)["scale"_c].value_or(Value{}), (*found)["epsilon"_c]};
+  }
+};
+
+inline Value ones_for(Editor& edit, Value x) {
+  const Tensor ones = Tensor::list(Floats(static_cast<std::size_t>(x.extent(-1)), 1));
+  return edit.add_constant(ones.cast(x.element_type()));
+}
 
 inline bool fuse_norm(Editor& edit, const MatchedNodes& match, Op norm, Value x, Value epsilon) {
   if (const std::int64_t opset = norm == "LayerNormalization" ? 17 : 23;
       edit.graph().opset() < opset) {
     return edit.decline(needs_opset(opset));
   }
-  const Tensor ones = Tensor::list(Floats(static_cast<std::size_t>(x.extent(-1)), 1));
-  edit.fuse(match, norm, {x, edit.add_constant(ones.cast(x.element_type()))},
-            {{"axis", -1}, {"epsilon", number_in(epsilon)}});
+  edit.fuse(match, norm, {x, ones_for(edit, x)}, {{"axis", -1}, {"epsilon", number_in(epsilon)}});
   return true;
 }
 
@@ -34046,6 +35565,26 @@ inline Value as_vector(Editor& edit, Value constant) {
   return constant.rank() == 1
              ? constant
              : edit.add_constant(constant.constant()->reshaped({constant.extent(-1)}));
+}
+
+/// Keras and Flax fold the scale into the factor k. `scale` and `bias` may be null.
+inline bool fuse_factored_norm(Editor& edit, Node root, Value x, Value k, Value bias) {
+  const std::optional<NormFactor> factor = NormFactor::of(k, x);
+  const auto fits = [x](Value constant) { return !constant || is_per_channel(x, constant); };
+  if (!factor || !fits(factor->scale) || !fits(bias) || !have_same_shape(x, root.output())) {
+    return false;
+  }
+  if (edit.graph().opset() < 17) {
+    return edit.decline(needs_opset(17));
+  }
+  std::vector<Value> inputs = {x,
+                               factor->scale ? as_vector(edit, factor->scale) : ones_for(edit, x)};
+  if (bias) {
+    inputs.push_back(as_vector(edit, bias));
+  }
+  edit.replace(root, edit.add("LayerNormalization", inputs,
+                              {{"axis", -1}, {"epsilon", number_in(factor->epsilon)}}));
+  return true;
 }
 
 inline bool has_one_output(Node node) { return node.output_count() == 1; }
@@ -34089,6 +35628,9 @@ template <IsModel M> auto normalization_rules() {
   using x = as<"x", all_of<real, fixed_width>>;
   using channels = as<"channels", constant>;
   using centred = op<"Sub", x, mean<as<"x">>>;
+  using shift = one_of<op<"Sub", as<"bias", constant>, times<as<"mean">, as<"k">>>,
+                       times<op<"Neg", as<"mean">>, as<"k">>,
+                       plus<times<op<"Neg", as<"mean">>, as<"k">>, as<"bias", constant>>>;
   using unscaled = norm<"LayerNormalization|RMSNormalization", x, splat<1>>;
   using unshifted = norm<"LayerNormalization", x, any>;
   using summed = as<"add", op<"Add", all_of<x, rank<2, 3>>, as<"skip">>>;
@@ -34100,6 +35642,19 @@ template <IsModel M> auto normalization_rules() {
                                                                       Editor& edit) {
             return fuse_norm(edit, match, "LayerNormalization", match["x"_c], match["epsilon"_c]);
           }),
+          // (x - mean(x)) k, as Flax writes it
+          rule<"flax-layer-norm", times<op<"Sub", x, as<"mean">>, as<"k">>>(
+              [](const auto& match, Editor& edit) {
+                return is_mean_of(match["mean"_c], match["x"_c]) &&
+                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c], {});
+              }),
+          // x k + (bias - mean(x) k), as Keras writes it
+          rule<"keras-layer-norm", plus<times<x, as<"k">>, shift>>(
+              [](const auto& match, Editor& edit) {
+                return is_mean_of(match["mean"_c], match["x"_c]) &&
+                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c],
+                                          match["bias"_c].value_or(Value{}));
+              }),
           // x / √(mean(x²) + epsilon)
           rule<"rms-norm",
                Normalized<"x", all_of<real, fixed_width,
@@ -35359,7 +36914,9 @@ inline bool scale_product(Editor& edit, Node product, Value bias, Node step, Val
 inline bool attach_bias(Editor& edit, Node layer, Node step, Value bias) {
   const std::int64_t rank = layer.is("MatMul") ? 2 : layer.input(1).rank();
   const std::int64_t channels = layer.output().extent(1);
-  if (step.opset() < 7 || channels <= 0 || bias.rank() > rank ||
+  // ONNX Runtime does not load a Gemm of depth 0.
+  const bool is_empty = layer.input(1).extent(0) == 0 || layer.input(0).extent(-1) == 0;
+  if (step.opset() < 7 || channels <= 0 || is_empty || bias.rank() > rank ||
       !is_by_channel(bias, 1 - rank, channels)) {
     return false;
   }
@@ -35992,6 +37549,11 @@ inline bool broadcasts(Node node) {
 using skip_norm = pattern::op<"com.microsoft::SkipLayerNormalization|"
                               "com.microsoft::SkipSimplifiedLayerNormalization">;
 
+using fused_product = pattern::one_of<
+    pattern::op<"com.microsoft::MatMulNBits">,
+    pattern::op<"com.microsoft::DynamicQuantizeMatMul|com.microsoft::MatMulIntegerToFloat",
+                pattern::input<1, pattern::rank<2>>>>;
+
 inline bool is_skip_sum(Value value) {
   return value == value.producer().output(3) && match<skip_norm>(value.producer());
 }
@@ -36031,6 +37593,10 @@ inline MaybeExtents derived_shape(FactTable& facts, Node node, Extents from) {
     std::fill(from.begin() + (is_one_of<"Conv|ConvTranspose">(node) ? 1 : 2), from.end(), Term());
     return from;
   }
+  if (!from.empty() && match<fused_product>(node)) {
+    from.back() = node.attribute_or("N", node.input(1).extent(-1));
+    return from;
+  }
   if (from.size() == 3 && node.is("com.microsoft::MultiHeadAttention")) {
     return Extents{from[0], from[1], {}};
   }
@@ -36057,6 +37623,14 @@ inline MaybeExtents result_shape(FactTable& facts, Node node) {
   }
   if (node.is("ConstantOfShape")) {
     return facts.items(node.input(0));
+  }
+  if (node.is("com.microsoft::GatherBlockQuantized") && node.input(0).rank() == 2 &&
+      node.attribute_or("gather_axis", 0) == 0) {
+    MaybeExtents shape = facts.shape(node.input(1));
+    if (shape) {
+      shape->emplace_back();
+    }
+    return shape;
   }
   if (node.is("GatherElements")) {
     return facts.shape(node.input(1));
@@ -36806,7 +38380,7 @@ inline Result by_tuples(Node node) {
 
 template <IsModel M> RewriteReport fold_tables(M& model) {
   using folding::of_constants;
-  folding::Folder folder(model.graph, false);
+  folding::Folder folder(model, false, usual_allowance);
   const auto by = [&](evaluate::Result (*compute)(Node)) {
     return folding::Compute{&folder, compute};
   };
@@ -36975,6 +38549,7 @@ inline bool merge_constants(Editor& edit, Value data, Node first, const Tensor& 
   std::vector<double> merged = broadcast(first_leads ? a : b, *shape).to_vector<double>();
   const std::vector<double> other = broadcast(first_leads ? b : a, *shape).to_vector<double>();
   const double size = std::max(largest(merged), largest(other));
+  const double lesser = std::min(largest(merged), largest(other));
   const bool single = a.element_type() == ElementType::float32;
   for (std::size_t i = 0; i < merged.size(); ++i) {
     const double x = merged[i];
@@ -36989,9 +38564,13 @@ inline bool merge_constants(Editor& edit, Value data, Node first, const Tensor& 
       return false;
     }
   }
-  // Adding a large number and taking it away again is a way to round.
-  constexpr double most_cancellation = 16;
-  if (real ? adds && size > most_cancellation * largest(merged)
+  // Adding a large number and taking it away again is a way to round. And a term that is far
+  // smaller than the other is an epsilon, which counts where the data cancels that one.
+  constexpr double most_ratio = 16;
+  const auto is_exact = [&](double sum) { return !single || sum == static_cast<float>(sum); };
+  const bool loses_term = size > most_ratio * lesser && lesser != 0 &&
+                          (!std::ranges::all_of(merged, is_exact) || size + lesser == size);
+  if (real ? adds && (size > most_ratio * largest(merged) || loses_term)
            : size >= evaluate::exact_integers) {
     return false;
   }
@@ -37075,7 +38654,13 @@ template <IsModel M> RewriteReport run(M& model) {
               }),
           // Cast(Cast(x)) = Cast(x), if the first loses nothing
           rule<"merge-casts", two_casts>([](const auto& match, Editor& edit) {
-            edit.set_input(match.root(), 0, match["data"_c]);
+            const Value source = match["data"_c];
+            // ONNX Runtime can refuse a Cast from float16 to float16.
+            if (source.element_type() == match.root().output().element_type()) {
+              edit.replace(match.root(), source);
+            } else {
+              edit.set_input(match.root(), 0, source);
+            }
           })));
 }
 
@@ -37632,10 +39217,16 @@ using whole = op<Names, where<covers_its_map>, Clauses...>;
 
 using whole_average = whole<"AveragePool|GlobalAveragePool|com.ms.internal.nhwc::AveragePool|"
                             "com.ms.internal.nhwc::GlobalAveragePool">;
-using whole_maximum = one_of<
-    whole<
-        "MaxPool|GlobalMaxPool|com.ms.internal.nhwc::MaxPool|com.ms.internal.nhwc::GlobalMaxPool">,
-    whole<"com.microsoft::NhwcMaxPool", where<has_integer_maximum>>>;
+/// ONNX Runtime drops a DQ and a Q around ReduceMax, also at an opset where that takes no integers.
+using may_get_integers =
+    chain<op<"DequantizeLinear">, through<one_of<selection_op, op<"Relu|Clip|Dropout|Cast">>>,
+          any_op<>>;
+
+using whole_maximum =
+    one_of<all_of<whole<"MaxPool|GlobalMaxPool|com.ms.internal.nhwc::MaxPool|"
+                        "com.ms.internal.nhwc::GlobalMaxPool">,
+                  one_of<any_op<where<has_integer_maximum>>, none_of<may_get_integers>>>,
+           whole<"com.microsoft::NhwcMaxPool", where<has_integer_maximum>>>;
 
 /// The action that replaces a pool by a reduction.
 struct Reduce {
@@ -37686,6 +39277,7 @@ template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
     const Value target = edit.add_constant(Tensor::list(*match.root().output().shape()), "shape");
     edit.replace(match.root(), edit.add("Reshape", {match["x"_c], target}));
   });
+  const Mandatory guard;
   return rewrite(model.graph, merging);
 }
 
@@ -37717,6 +39309,7 @@ template <IsModel M> RewriteReport turn_vector_products(M& model) {
     edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
     edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
   });
+  const Mandatory guard;
   return rewrite(model.graph, turning);
 }
 
@@ -37774,8 +39367,12 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
     settled = found.total() == 0 ? settled + 1 : 1;
     report += found;
   }
-  // Dropping nodes can bring a Transpose next to a product with a vector.
-  return report.total() == 0 ? report : report += detail::turn_vector_products(model);
+  if (report.total() != 0) {
+    // Dropping nodes can bring a Transpose next to a product with a vector.
+    report += detail::turn_vector_products(model);
+    report += detail::fence_other_powers(model);
+  }
+  return report;
 }
 
 } // namespace qfuse
@@ -37900,22 +39497,6 @@ template <IsModel M> RewriteReport tidy(M& model) {
   return report;
 }
 
-inline bool has_uneven_padding(Node pool) {
-  const Ints pads = pool.attribute_or("pads", Ints{0});
-  return pool.attribute_or("ceil_mode", 0) != 0 ||
-         pool.attribute_or("auto_pad", "").starts_with("SAME") ||
-         (!pads.empty() && !all_equal(pads, pads.front()));
-}
-
-/// From opset 19, ONNX Runtime miscounts the padding of some average pools.
-template <IsModel M> std::int64_t newest_safe_opset(const M& model) {
-  using pool = op<"AveragePool", attribute<"count_include_pad", 1>, where<has_uneven_padding>>;
-  bool any = false;
-  each_nested_node(model.graph, [&](Node node) { any = any || match<pool>(node); });
-  return any && model.graph.opset() < 19 ? std::min<std::int64_t>(18, newest_opset())
-                                         : newest_opset();
-}
-
 /// The latest opset up to `newest` that a rule declined for lack of, or else 0.
 inline std::int64_t wanted_opset(const RewriteReport& report, std::int64_t newest) {
   for (const std::int64_t opset : {23, 17}) {
@@ -37931,7 +39512,9 @@ inline std::int64_t wanted_opset(const RewriteReport& report, std::int64_t newes
 /// Runs rules, at a later opset if they ask for one, and tidies up after them.
 template <IsModel M, Rule... Rules> RewriteReport stage(M& model, const RuleSet<Rules...>& set) {
   RewriteReport report = run(model, set);
-  if (const std::int64_t opset = wanted_opset(report, newest_safe_opset(model)); opset != 0) {
+  const std::int64_t opset =
+      wanted_opset(report, std::min(opset_limit(model).opset, newest_opset()));
+  if (opset != 0 && may_fire("raise-opset", "opset " + std::to_string(opset))) {
     raise_opset(model, opset);
     report.refused.clear();
     report += tidy(model);
@@ -38430,6 +40013,7 @@ inline constexpr Reason unfit_weight_axis =
     "its weight's scales are not those of the output channels of one kernel or matrix";
 inline constexpr Reason unequal_zero_points = "its weight's zero points differ";
 inline constexpr Reason unfit_scales = "the product of its scales is not a positive float32";
+inline constexpr Reason deep_sum = "its sums may not fit the 32-bit accumulator";
 inline constexpr Reason large_bias = "its bias does not fit the 32-bit accumulator";
 
 /// The integer form of a layer whose data has the parameters x.
@@ -38484,6 +40068,30 @@ private:
            w_.scales[channel % w_.scales.size()];
   }
 
+  [[nodiscard]] bool may_overflow(const std::optional<Tensor>& integers) const {
+    const double room = room_for_weights(node_);
+    if (!integers || integers->shape().size() < 2) {
+      return static_cast<double>(layer_.inputs()) * 255 > room;
+    }
+    return static_cast<double>(integers->size()) * 255 >
+               room * static_cast<double>(layer_.outputs()) &&
+           std::ranges::any_of(channel_sums(*integers, layer_.output_axis(), w_.zero_points),
+                               [room](const ChannelSums& sums) { return sums.sizes > room; });
+  }
+
+  /// By the bound within which qfuse keeps its own weights.
+  [[nodiscard]] bool may_saturate(const std::optional<Tensor>& integers) const {
+    if (!integers || integers->size() == 0) {
+      return false;
+    }
+    Spec spec;
+    if (integers->shape().size() >= 2) {
+      spec.axis = layer_.output_axis();
+    }
+    const WeightLayout layout(node_, integers->shape(), spec, true);
+    return std::ranges::max(channel_maxima(integers->to_vector<float>(), layout)) > 128;
+  }
+
   Reason read_weight(const Qdq& w, const LowerOptions& options) {
     const auto params = weight_params(w);
     if (!params) {
@@ -38505,9 +40113,14 @@ private:
         return unfit_scales;
       }
     }
+    const std::optional<Tensor> integers = known_integers(w.data);
+    if (may_overflow(integers)) {
+      return deep_sum;
+    }
     // There is no kernel for int8 by uint8.
-    if (w_.type != x_.type && (x_.type == ElementType::int8 || options.unsigned_weights)) {
-      if (known_integers(w.data)) {
+    if (w_.type != x_.type && (x_.type == ElementType::int8 || options.unsigned_weights ||
+                               (options.saturates && may_saturate(integers)))) {
+      if (integers) {
         w_ = w_.in(x_.type);
       } else if (x_.type == ElementType::int8) {
         return "it multiplies int8 by uint8";
@@ -38652,7 +40265,7 @@ inline bool has_unfit_operands(Node node, Node x) {
   const auto params = activation_params(Qdq::of(x));
   const auto reason = params ? layer_reason(node, *params, {}) : std::nullopt;
   return reason == unfit_weight_axis || reason == unequal_zero_points || reason == unfit_scales ||
-         reason == large_bias;
+         reason == large_bias || reason == deep_sum;
 }
 
 /// The int32 bias of a MatMul has a DQ of its own, in front of an Add.
@@ -39228,6 +40841,7 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
         const Type type = match["w"_c].type();
         edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
       }));
+  const Mandatory guard;
   return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
 }
 
@@ -39270,6 +40884,119 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
 // ---- qfuse/model/load.hpp
 // Reading a model, and saying what is wrong with a file that is not one.
 
+// ---- qfuse/model/default_inputs.hpp
+// An initializer that is also listed as an input is a default value, which a feed can override.
+// Some exporters list all their weights so, and those are taken for constants.
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class DefaultInputs {
+public:
+  /// Before IR version 4 every initializer had to be listed, which did not make it a default.
+  explicit DefaultInputs(const onnx::ModelProto& proto) {
+    for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
+      listed_.push_back(proto.graph().input(i));
+      places_.emplace(listed_.back().name(), listed_.size() - 1);
+    }
+    lists_all_ = std::ranges::all_of(proto.graph().initializer(), [this](const auto& tensor) {
+      return places_.contains(tensor.name());
+    });
+  }
+
+  /// The importer has made constants of them all. Those that are no weights become inputs again.
+  void restore(Model& model) const {
+    Storage& graph = storage_of(model.graph);
+    std::vector<Value> constants;
+    for (Id id = sink + 1; listed_.size() > graph.inputs.size() && id < graph.size(); ++id) {
+      if (const Value value = Access::value(graph, id);
+          value.constant() != nullptr && places_.contains(value.name())) {
+        constants.push_back(value);
+      }
+    }
+    const bool by_habit = lists_all_ && std::ranges::any_of(constants, is_trained);
+    for (const Value value : constants) {
+      onnx::ValueInfoProto info = listed_[places_.at(value.name())];
+      Type declared = read_type(info.type());
+      const bool is_open = declared.shape && std::ranges::count(*declared.shape, dynamic) != 0;
+      if (!is_open && (is_trained(value) || (by_habit && !may_be_setting(value)))) {
+        model.envelope.overridable.push_back(value.id());
+        continue;
+      }
+      info.clear_name();
+      Vertex& vertex = graph.at(Access::id(value));
+      vertex.role = Role::input;
+      vertex.details->type = {value.element_type(), std::move(declared.shape)};
+      vertex.details->default_value = std::exchange(vertex.details->constant, nullptr);
+      vertex.details->unparsed = UnparsedValue{info.SerializeAsString(), {}}.packed();
+      graph.inputs.push_back(Access::id(value));
+    }
+    if (constants.size() > model.envelope.overridable.size()) {
+      std::ranges::sort(graph.inputs, {},
+                        [&](Id id) { return places_.at(graph.at(id).details->name); });
+    }
+  }
+
+private:
+  template <FixedString Names> static bool is_among(Node node) {
+    return match<pattern::op<Names>>(node).has_value();
+  }
+
+  static bool is_recurrent_state(Use use) {
+    return is_among<"LSTM|GRU|RNN">(use.node) && use.port >= 4 && use.port <= 6;
+  }
+
+  /// Whether a layer, a normalization or a lookup takes the operand for its own numbers.
+  static bool is_parameter(Use use) {
+    const Node node = use.node;
+    if (is_among<"Transpose|Reshape|Unsqueeze|Cast|QuantizeLinear|DequantizeLinear">(node)) {
+      return use.port == 0 ? std::ranges::all_of(node.output().readers(), is_parameter) &&
+                                 !node.output().is_graph_output()
+                           : is_among<"QuantizeLinear|DequantizeLinear">(node);
+    }
+    if (node.is("Add")) {
+      return node.input(use.port).constant() != nullptr &&
+             node.input(use.port).constant()->size() > 1 &&
+             is_among<"MatMul|Conv">(node.input(1 - use.port).producer());
+    }
+    return use.port == 0 ? node.is("Gather") && node.input(0).rank() >= 2
+                         : !is_recurrent_state(use) &&
+                               is_among<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|PRelu|"
+                                        "BatchNormalization|InstanceNormalization|"
+                                        "LayerNormalization|GroupNormalization|RMSNormalization|"
+                                        "QLinearConv|QLinearMatMul">(node);
+  }
+
+  /// A matrix of zeros only holds the place of one that is fed, such as an adapter.
+  static bool is_trained(Value value) {
+    const auto is_zero = [](std::byte byte) { return byte == std::byte{}; };
+    return value.use_count() != 0 && std::ranges::all_of(value.readers(), is_parameter) &&
+           !value.is_graph_output() &&
+           (value.rank() < 2 || !std::ranges::all_of(value.constant()->bytes(), is_zero));
+  }
+
+  /// One number, unless it is an axis or an extent; or a state to start from.
+  static bool may_be_setting(Value value) {
+    const std::vector<Use> uses = value.readers();
+    const auto counts = [](Use use) { return is_among<"TopK|NonMaxSuppression|Loop">(use.node); };
+    return std::ranges::any_of(uses, is_recurrent_state) ||
+           (value.constant()->size() == 1 &&
+            (value.element_type() != ElementType::int64 || std::ranges::any_of(uses, counts)));
+  }
+
+  std::vector<onnx::ValueInfoProto> listed_;
+  std::map<std::string, std::size_t> places_;
+  bool lists_all_ = false;
+};
+
+} // namespace qfuse::detail
 // ---- qfuse/model/importer.hpp
 // GraphProto to Graph. What the graph has no field for is kept as bytes, and written back later.
 
@@ -39310,7 +41037,9 @@ public:
       connect(*id++, node);
     }
     read_declarations(proto);
-    rank_nodes();
+    if (const Node node = Access::node(storage(), spread_ranks(storage()))) {
+      throw ModelError("the graph has a cycle through " + describe(node));
+    }
     proto.clear_node();
     proto.clear_initializer();
     proto.clear_input();
@@ -39521,23 +41250,6 @@ private:
     }
   }
 
-  /// Assigns ranks, and detects cycles: only in a cycle does a node come before one of its
-  /// producers has a rank.
-  void rank_nodes() {
-    for (const Id node : topological_order(storage())) {
-      std::uint64_t rank = 0;
-      for (std::size_t port = 0; port < storage().operand_count(node); ++port) {
-        const Id producer = storage().at(storage().operand(node, port)).producer;
-        if (producer != nothing && storage().at(producer).rank == 0) {
-          throw ModelError("the graph has a cycle through " +
-                           describe(Access::node(storage(), node)));
-        }
-        rank = std::max(rank, storage().at(producer).rank);
-      }
-      storage().at(node).rank = rank + Storage::rank_stride;
-    }
-  }
-
   Graph graph_;
   TensorReader* tensors_;
   Schemas schemas_;
@@ -39548,12 +41260,48 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/model/packed_ops.hpp
+// The shapes of ONNX Runtime's operators on packed weights, which onnx does not define.
+
+#include <cstdint>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline std::vector<Type> packed_product_type(Node node, const std::vector<Type>& inputs) {
+  Type result = inputs.at(0);
+  if (result.shape && !result.shape->empty()) {
+    result.shape->back() = node.attribute_or("N", dynamic);
+  }
+  return {result};
+}
+
+/// The result has the type of the scales. The width of packed rows is left open.
+inline std::vector<Type> packed_lookup_type(Node node, const std::vector<Type>& inputs) {
+  Type result{inputs.size() > 2 ? inputs[2].element : ElementType::unknown};
+  if (inputs.size() > 2 && inputs[1].shape && node.input(0).rank() == 2 &&
+      node.attribute_or("gather_axis", 0) == 0) {
+    const bool is_packed =
+        inputs[0].element == ElementType::uint8 && node.attribute_or("bits", 4) != 8;
+    result.shape = inputs[1].shape;
+    result.shape->push_back(is_packed ? dynamic : node.input(0).extent(1));
+  }
+  return {result};
+}
+
+inline void add_packed_shape_rules(Model& model) {
+  if (model.graph.opset("com.microsoft") != 0) {
+    model.envelope.shape_rules.emplace("com.microsoft::MatMulNBits", packed_product_type);
+    model.envelope.shape_rules.emplace("com.microsoft::GatherBlockQuantized", packed_lookup_type);
+  }
+}
+
+} // namespace qfuse::detail
 
 #include <array>
 #include <filesystem>
 #include <fstream>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -39663,12 +41411,7 @@ inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodePro
 inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
   TensorReader tensors(std::move(file));
   const Opsets opsets = read_opsets(proto);
-  // Before IR version 4 every initializer had to be listed as an input, so that did not make it
-  // overridable.
-  std::set<std::string, std::less<>> listed;
-  for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
-    listed.insert(proto.graph().input(i).name());
-  }
+  const DefaultInputs defaults(proto);
   Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
   for (auto& function : *proto.mutable_functions()) {
     embed_external_data(*function.mutable_node(), tensors);
@@ -39676,13 +41419,10 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
   proto.clear_graph();
   proto.clear_opset_import();
   model.envelope = {proto.SerializeAsString(), tensors.files()};
-  const bool any = listed.size() > model.graph.inputs().size();
-  for (std::size_t id = 0; any && id < model.graph.id_limit(); ++id) {
-    const Value value = model.graph[static_cast<ValueId>(id)];
-    if (value.constant() != nullptr && listed.contains(value.name())) {
-      model.envelope.overridable.push_back(value.id());
-    }
-  }
+  defaults.restore(model);
+  add_packed_shape_rules(model);
+  // Shape inference visits a function once for each call.
+  FunctionTable(model).refuse_explosion(model.graph);
   infer_shapes(model);
   return model;
 }
@@ -39748,18 +41488,15 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
   detail::AtomicFile file(path);
   detail::Exporter exported = detail::export_model(model);
   detail::require_typed_outputs(model, exported);
-  std::string data_name;
   std::size_t data_size = 0;
   if (options.external_data || detail::needs_external_data(exported)) {
-    data_name = detail::write_external_data(exported, path);
-    data_size = std::filesystem::file_size(path.parent_path() / data_name);
+    data_size = detail::write_external_data(exported, path);
   }
   const detail::Encoding encoding(exported);
   for (const std::string_view piece : encoding.pieces()) {
     file.write(piece);
   }
   file.commit();
-  detail::remove_stale_data(model, path, data_name);
   return encoding.size() + data_size;
 }
 
@@ -40105,7 +41842,6 @@ public:
   /// If this throws, the model is of no more use.
   RewriteReport run(Model& model) && {
     order_ = functions_->callers_first();
-    refuse_explosion(model.graph);
     import_opsets(model.graph);
     inline_calls(model.graph, 0);
     drop_uncalled(model);
@@ -40117,27 +41853,6 @@ public:
 
 private:
   static constexpr const char* rule_name = "inline-function";
-  /// Functions that each call the next twice let a few bytes of file ask for any number of nodes.
-  static constexpr double most_nodes = 1 << 22;
-
-  void refuse_explosion(const Graph& graph) {
-    std::vector<double> sizes(functions_->size());
-    for (auto index = order_.rbegin(); index != order_.rend(); ++index) {
-      each_node_proto(functions_->at(*index), [&](const onnx::NodeProto& node) {
-        const auto callee = functions_->find(node);
-        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
-      });
-    }
-    double total = 0;
-    each_nested_node(graph, [&](Node node) {
-      const auto callee = functions_->find(node);
-      total += callee ? sizes[*callee] : 0;
-    });
-    if (total > most_nodes) {
-      throw ModelError("inlining the local functions would add over four million nodes; leave "
-                       "them as functions");
-    }
-  }
 
   /// Gives the model the domains that only its functions import. A graph of nothing but calls need
   /// not import the default domain either, so it takes the functions' version of that.
@@ -40178,6 +41893,7 @@ private:
         edit.commit();
       }
     }
+    spread_ranks(storage_of(graph));
     return changed;
   }
 
@@ -40190,6 +41906,10 @@ private:
     if (callee && (has_body(call) || !conflicts_[*callee].empty())) {
       report_.refused[rule_name] =
           has_body(call) ? describe(call) + " passes a graph to its function" : conflicts_[*callee];
+      return false;
+    }
+    Interruptible::poll();
+    if (!may_fire(rule_name, describe(call))) {
       return false;
     }
     try {
@@ -40289,16 +42009,22 @@ QFUSE_INLINE bool same_file(const std::filesystem::path& a, const std::filesyste
   return detail::same_file(a, b);
 }
 
-QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
-                               const std::vector<std::filesystem::path>& inputs) {
-  detail::refuse_source(model, path);
-  for (const std::filesystem::path& input : inputs) {
-    if (same_file(input, path) ||
-        (same_file(input, path.parent_path()) && std::filesystem::exists(path))) {
-      throw FileError("cannot write " + detail::in_quotes(path.string()) +
-                      ": it is one of the inputs; choose another path");
+QFUSE_INLINE void protect(Model& model, const std::vector<std::filesystem::path>& files) {
+  for (const std::filesystem::path& file : files) {
+    if (!file.empty()) {
+      model.envelope.protected_files.push_back(std::filesystem::absolute(file));
     }
   }
+}
+
+QFUSE_INLINE void exit_cleanly(int status) { detail::Leftovers::remove_and_exit(status); }
+
+QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
+                               const std::vector<std::filesystem::path>& inputs) {
+  Model only_inputs;
+  protect(only_inputs, inputs);
+  detail::refuse_source(model, path);
+  detail::refuse_source(only_inputs, path);
   const detail::AtomicFile trial(path);
 }
 
@@ -40436,6 +42162,71 @@ QFUSE_INLINE std::string to_text(const Model& model) {
     out << function << '\n';
   }
   return out.str();
+}
+
+} // namespace qfuse
+// ---- qfuse/ops/kernel_gaps-inl.hpp
+// The definitions for kernel_gaps.hpp.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+namespace detail {
+
+struct KernelGap {
+  std::string_view ops;
+  std::int64_t from_opset;
+  /// Null if every node of these operators is affected.
+  bool (*affects)(Node) = nullptr;
+};
+
+/// Its old and new kernels count the padding differently. Raising mends uneven `pads` by itself.
+inline bool is_miscounted_pool(Node pool) {
+  return pool.attribute_or("count_include_pad", 0) != 0 &&
+         (pool.attribute_or("ceil_mode", 0) != 0 ||
+          pool.attribute_or("auto_pad", "").starts_with("SAME"));
+}
+
+inline constexpr std::int64_t newest_opset_of_every_runtime = 25;
+
+inline constexpr auto kernel_gaps = std::to_array<KernelGap>({
+    {"AveragePool", 19, is_miscounted_pool},
+    {"Bernoulli|Multinomial|RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike", 22},
+    {"GlobalLpPool|LpNormalization|MaxRoiPool|RoiAlign", 22},
+});
+
+} // namespace detail
+
+QFUSE_INLINE OpsetLimit opset_limit(const Model& model) {
+  using namespace detail;
+  const std::int64_t own = model.graph.opset();
+  OpsetLimit limit{std::max(own, newest_opset_of_every_runtime),
+                   "ONNX Runtime 1.24 loads no later opset"};
+  // The attributes of a node in a function may come from its caller, so `node` is null for those.
+  const auto lower_for = [&](Op op, Node node) {
+    for (const KernelGap& gap : kernel_gaps) {
+      if (gap.from_opset > own && gap.from_opset <= limit.opset &&
+          OpList(gap.ops).set.contains(OpAccess::id(op)) &&
+          (gap.affects == nullptr || !node || gap.affects(node))) {
+        limit = {gap.from_opset - 1,
+                 "from opset " + std::to_string(gap.from_opset) + ", ONNX Runtime has " +
+                     (gap.affects == nullptr ? "no kernel" : "another kernel") + " for " +
+                     (node ? describe(node) : std::string(op.name()))};
+      }
+    }
+  };
+  each_nested_node(model.graph, [&](Node node) { lower_for(node.op(), node); });
+  FunctionTable functions(model);
+  for (std::size_t index = 0; index < functions.size(); ++index) {
+    each_node_proto(functions.at(index), [&](const onnx::NodeProto& node) {
+      lower_for(Op::named(node.domain(), node.op_type()), {});
+    });
+  }
+  return limit;
 }
 
 } // namespace qfuse
@@ -40977,6 +42768,269 @@ QFUSE_INLINE std::vector<std::string> Target::rule_names() const {
 }
 
 } // namespace qfuse
+// ---- qfuse/runtime/checked_rewrite-inl.hpp
+// The definitions for checked_rewrite.hpp.
+
+// ---- qfuse/runtime/agreement.hpp
+// Whether a rewritten model computes what its source does, and if not, which rewrite is at fault.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+struct Agreement {
+  static constexpr double exact = std::numeric_limits<double>::infinity();
+
+  /// The worst output's, in dB.
+  double sqnr = exact;
+  /// Empty if the model agrees.
+  std::string fault{};
+  bool runs = true;
+};
+
+struct Tolerance {
+  double min_sqnr;
+  /// Let the runtime optimize the model that is judged.
+  bool optimize = true;
+  /// The last bit of a float can flip an ArgMax or a threshold. With this, an output may differ on
+  /// one feed of several, and in one integer of a hundred.
+  bool allows_flips = false;
+  /// Rounded activations flip all the time, so integers and sizes that follow from them do not
+  /// count.
+  bool floats_only = false;
+};
+
+/// In dB. Equal elements add no noise, even if they are infinite or NaN.
+inline double sqnr_between(const Tensor& wanted, const Tensor& found, bool allows_flips) {
+  if (wanted == found || !is_numeric(wanted.element_type())) {
+    return wanted == found ? Agreement::exact : -Agreement::exact;
+  }
+  const std::vector<double> a = wanted.to_vector<double>();
+  const std::vector<double> b = found.to_vector<double>();
+  double signal = 0;
+  double noise = 0;
+  std::size_t differing = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    signal += std::isfinite(a[i]) ? a[i] * a[i] : 0;
+    if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) {
+      noise += (a[i] - b[i]) * (a[i] - b[i]);
+      ++differing;
+    }
+  }
+  if (noise == 0 ||
+      (allows_flips && !is_floating(wanted.element_type()) && 100 * differing <= a.size())) {
+    return Agreement::exact;
+  }
+  return std::isnan(noise) ? -Agreement::exact : 10 * std::log10(signal / noise);
+}
+
+/// For one output on one feed.
+inline Agreement agreement_of(Value output, const Tensor& wanted, const Tensor& found,
+                              const Tolerance& tolerance) {
+  const std::string name = "output " + in_quotes(output.name());
+  const Type before{wanted.element_type(), wanted.shape()};
+  const Type after{found.element_type(), found.shape()};
+  if (tolerance.floats_only && before.element == after.element &&
+      before.shape->size() == after.shape->size() &&
+      (!is_floating(before.element) || (before != after && !contradicts(output.type(), after)))) {
+    return {};
+  }
+  if (before != after) {
+    return {-Agreement::exact, name + " is " + to_string(after) + ", not " + to_string(before)};
+  }
+  const double sqnr = sqnr_between(wanted, found, tolerance.allows_flips);
+  if (sqnr >= tolerance.min_sqnr) {
+    return {sqnr};
+  }
+  return {sqnr, name + " has an SQNR of only " + fixed(sqnr, 1) + " dB"};
+}
+
+/// With no feeds, it is enough that the model loads.
+inline Agreement judge(const Baseline& baseline, const Model& model, const Tolerance& tolerance) {
+  Answers found;
+  try {
+    found = baseline.answers_of(
+        baseline.harness().open(tolerance.optimize ? model : as_defined(model), tolerance.optimize),
+        baseline.feeds().size());
+  } catch (const RunError& error) {
+    return {-Agreement::exact, Baseline::without_advice(error.what()), false};
+  } catch (const ModelError& error) {
+    return {-Agreement::exact, error.what(), false};
+  }
+  Agreement worst;
+  const std::vector<Value> outputs = baseline.source().graph.outputs();
+  for (std::size_t port = 0; port < outputs.size(); ++port) {
+    std::vector<Agreement> feeds;
+    for (std::size_t feed = 0; feed < found.size(); ++feed) {
+      feeds.push_back(agreement_of(outputs[port], baseline.answers()[feed][port], found[feed][port],
+                                   tolerance));
+    }
+    std::ranges::stable_sort(feeds, {}, &Agreement::sqnr);
+    const std::size_t decisive = tolerance.allows_flips && feeds.size() > 1 ? 1 : 0;
+    if (!feeds.empty() && feeds[decisive].sqnr < worst.sqnr) {
+      worst = feeds[decisive];
+    }
+  }
+  return worst;
+}
+
+/// The index of the first rewrite after which the model is wrong, among `count` that end so.
+/// `judge_first(n)` makes only the first n, which it can since the driver is deterministic.
+/// `verdict` becomes that on the model just after the culprit.
+template <std::invocable<std::size_t> Judge>
+std::size_t find_culprit(std::size_t count, Agreement& verdict, const Judge& judge_first) {
+  std::size_t good = 0;
+  for (std::size_t bad = count; good + 1 < bad;) {
+    const std::size_t middle = (good + bad) / 2;
+    if (Agreement found = judge_first(middle); found.fault.empty()) {
+      good = middle;
+    } else {
+      bad = middle;
+      verdict = std::move(found);
+    }
+  }
+  return good;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// How far an exact rewrite may move a model's numbers, by the coarsest arithmetic in it.
+inline Tolerance tolerance_for(const Model& model) {
+  constexpr double in_float32 = 60;
+  constexpr double in_16_bits = 30;
+  constexpr double in_8_bits = 10;
+  Tolerance tolerance{.min_sqnr = in_float32, .allows_flips = true};
+  each_nested_node(model.graph, [&](Node node) {
+    const std::string_view type = node.op().type();
+    const ElementType result = node.output().element_type();
+    if ((type.starts_with('Q') && type != "QuickGelu") || type.starts_with("DynamicQuantize") ||
+        type == "MatMulNBits") {
+      tolerance.min_sqnr = in_8_bits;
+      tolerance.floats_only = true;
+    } else if (is_floating(result) && bit_width(result) == 16) {
+      tolerance.min_sqnr = std::min(tolerance.min_sqnr, in_16_bits);
+    }
+  });
+  return tolerance;
+}
+
+/// Finds the rewrites that a change is sound without.
+class RewriteChecker {
+public:
+  RewriteChecker(const Baseline& baseline, const std::function<void(Model&)>& change)
+      : baseline_(&baseline), change_(&change), tolerance_(tolerance_for(baseline.source())) {}
+
+  Model run(RewriteCheck& check) {
+    constexpr std::size_t most_searches = 16;
+    for (std::size_t searches = 0;; ++searches) {
+      Firings all{barred(check)};
+      Model result = changed(all);
+      Agreement verdict = judge(*baseline_, result, tolerance_);
+      if (!verdict.fault.empty() && searches == 0 && allow_for_source(check)) {
+        verdict = judge(*baseline_, result, tolerance_);
+      }
+      if (verdict.fault.empty()) {
+        check.sqnr = verdict.sqnr;
+        return result;
+      }
+      const auto judge_first = [&](std::size_t count) {
+        Firings some{all.barred, count};
+        return judge(*baseline_, changed(some), tolerance_);
+      };
+      if (searches == most_searches || all.made.empty() || !judge_first(0).fault.empty()) {
+        throw RunError("the result fails its check, and leaving rewrites out does not mend it: " +
+                       verdict.fault +
+                       "; to write it all the same, turn the check off (--no-check)");
+      }
+      const std::size_t culprit = find_culprit(all.made.size(), verdict, judge_first);
+      leave_out({all.made[culprit].rule, all.made[culprit].node, verdict.fault}, check.left_out);
+    }
+  }
+
+private:
+  [[nodiscard]] Model changed(Firings& firings) const {
+    const Scoped scope(&firings);
+    Model model = baseline_->source();
+    (*change_)(model);
+    return model;
+  }
+
+  static std::vector<Firings::Entry> barred(const RewriteCheck& check) {
+    std::vector<Firings::Entry> entries;
+    for (const RewriteCheck::LeftOut& each : check.left_out) {
+      entries.push_back({each.rule, each.node});
+    }
+    return entries;
+  }
+
+  /// A rule that fails a third time is likely to fail in every layer.
+  static void leave_out(RewriteCheck::LeftOut culprit, std::vector<RewriteCheck::LeftOut>& list) {
+    const auto has_same_rule = [&](const auto& other) { return other.rule == culprit.rule; };
+    if (std::ranges::count_if(list, has_same_rule) == 2) {
+      std::erase_if(list, has_same_rule);
+      culprit.node.clear();
+    }
+    list.push_back(std::move(culprit));
+  }
+
+  /// No more is asked of a result than the source gives once the runtime has optimized it. If that
+  /// is more than rounding, results are judged as written. Says whether the tolerance changed.
+  bool allow_for_source(RewriteCheck& check) {
+    constexpr double margin = 15;
+    const Agreement own = judge(*baseline_, baseline_->source(), tolerance_);
+    if (own.sqnr - margin >= tolerance_.min_sqnr) {
+      return false;
+    }
+    if (own.runs && (tolerance_.floats_only || own.sqnr + margin >= tolerance_.min_sqnr)) {
+      tolerance_.min_sqnr = own.sqnr - margin;
+    } else {
+      tolerance_.optimize = false;
+      check.optimizer_fault = own.fault;
+    }
+    return true;
+  }
+
+  const Baseline* baseline_;
+  const std::function<void(Model&)>* change_;
+  Tolerance tolerance_;
+};
+
+QFUSE_INLINE RewriteCheck rewrite_checked(Model& model, const std::function<void(Model&)>& change,
+                                          const AnyRunner& runner, const AnySource& samples,
+                                          const CheckOptions& options) {
+  const Harness harness(model, runner, samples, options.shapes, options.threads, options.progress);
+  std::optional<Baseline> baseline;
+  try {
+    baseline.emplace(harness, model);
+  } catch (const RunError& error) {
+    change(model);
+    return {.obstacle = std::string("the source does not run here: ") + error.what()};
+  }
+  RewriteCheck check{baseline->feeds().size(), baseline->is_drawn(), true,
+                     baseline->why_no_feeds()};
+  model = RewriteChecker(*baseline, change).run(check);
+  return check;
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/runtime/source-inl.hpp
 // The definitions for source.hpp.
 
@@ -40991,194 +43045,56 @@ QFUSE_INLINE Feed first_feed(const AnyRunner& runner, const AnySource& source, c
 // ---- qfuse/runtime/verify-inl.hpp
 // The definitions for verify.hpp.
 
-// ---- qfuse/runtime/drawn_feeds.hpp
-// Random feeds for a model's inputs.
-
 #include <cstddef>
-#include <cstdint>
-#include <map>
-#include <random>
 #include <string>
-#include <utility>
-#include <vector>
 
 namespace qfuse::detail {
 
-/// Each name of a dynamic extent gets a size of its own, which shows rules that confuse two. An
-/// axis with no name goes by its number.
-inline InputShapes small_shapes(const Model& model, const InputShapes& given) {
-  Graph graph = model.graph;
-  for (const auto& [name, shape] : given) {
-    fix_input_shape(graph, name, shape);
-  }
-  std::map<std::string, std::int64_t> sizes;
-  InputShapes shapes;
-  for (const bool fixed : {true, false}) {
-    for (const Value input : graph.inputs()) {
-      if (!input.shape() || !is_numeric(input.element_type())) {
-        throw OptionError("no feed can be drawn for input " + in_quotes(input.name()) +
-                          ", which is " + to_string(input.type()) +
-                          "; give its shape, or give feeds");
-      }
-      const onnx::TypeProto declared = declared_type(input);
-      const auto& axes = declared.tensor_type().shape().dim();
-      Shape shape = *input.shape();
-      for (int axis = 0; axis < input.rank(); ++axis) {
-        const bool is_named = axis < axes.size() && !axes[axis].dim_param().empty();
-        const std::string name = is_named ? axes[axis].dim_param() : "#" + std::to_string(axis);
-        if (fixed ? is_named && shape[axis] != dynamic : shape[axis] == dynamic) {
-          shape[axis] =
-              sizes.emplace(name, fixed ? shape[axis] : 2 + std::ssize(sizes)).first->second;
-        }
-      }
-      shapes[input.name()] = std::move(shape);
-    }
-  }
-  return shapes;
-}
-
-inline std::vector<Feed> drawn_feeds(const Model& model, const InputShapes& given,
-                                     std::size_t count) {
-  const InputShapes shapes = small_shapes(model, given);
-  std::mt19937 random(1);
-  std::normal_distribution<float> normal;
-  std::vector<Feed> feeds(count);
-  for (Feed& feed : feeds) {
-    for (const Value input : model.graph.inputs()) {
-      const Shape& shape = shapes.at(input.name());
-      Floats numbers(static_cast<std::size_t>(element_count(shape).value_or(0)));
-      for (float& number : numbers) {
-        number = is_floating(input.element_type()) ? normal(random)
-                 : random() % 4 == 0               ? 0.0F
-                                                   : 1.0F;
-      }
-      feed[input.name()] = Tensor(shape, std::move(numbers)).cast(input.element_type());
-    }
-  }
-  return feeds;
-}
-
-} // namespace qfuse::detail
-
-#include <cmath>
-#include <cstddef>
-#include <limits>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// In dB. Equal elements add no noise, even if they are infinite or NaN.
-inline double agreement(const Tensor& wanted, const Tensor& found) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (wanted == found || !is_numeric(wanted.element_type())) {
-    return wanted == found ? infinity : -infinity;
-  }
-  double signal = 0;
-  double noise = 0;
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    const auto a = wanted.at<double>(i);
-    const auto b = found.at<double>(i);
-    signal += std::isfinite(a) ? a * a : 0;
-    noise += a == b || (std::isnan(a) && std::isnan(b)) ? 0 : (a - b) * (a - b);
-  }
-  return noise == 0 ? infinity : std::isnan(noise) ? -infinity : 10 * std::log10(signal / noise);
-}
-
-/// Compares models with the one that it was made from.
-class Reference {
-public:
-  struct Verdict {
-    double sqnr = std::numeric_limits<double>::infinity();
-    /// Empty if the model agrees.
-    std::string fault{};
+QFUSE_INLINE Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
+                                     const VerifyOptions& options) {
+  const Harness harness(model, runner, {}, options.shapes);
+  const Baseline baseline(harness, model, options.feeds);
+  baseline.require_feeds();
+  const Tolerance tolerance{options.min_sqnr, options.optimize};
+  const auto rewritten = [&](Firings& firings) {
+    const Scoped scope(&firings);
+    Verification result{model};
+    result.report = change_with_functions(
+        result.model, [&](Graph& graph) { return drive(graph, job, options.rewrite); });
+    return result;
+  };
+  const auto first = [&](std::size_t count) {
+    Firings some{.most = count};
+    return rewritten(some).model;
   };
 
-  Reference(const Model& model, const AnyRunner& runner, const VerifyOptions& options)
-      : model_(model), runner_(runner), options_(options),
-        feeds_(options.feeds.empty() ? drawn_feeds(model, options.shapes, 3) : options.feeds) {
-    const AnySession session = runner(model, {.optimize = false});
-    for (const Feed& feed : feeds_) {
-      wanted_.push_back(session(feed));
-    }
-  }
-
-  [[nodiscard]] Verdict judge(const Model& candidate) const {
-    constexpr double none = -std::numeric_limits<double>::infinity();
-    Verdict verdict;
-    try {
-      const AnySession session = runner_(candidate, {.optimize = options_.optimize});
-      for (std::size_t feed = 0; feed < feeds_.size(); ++feed) {
-        const std::vector<Tensor> found = session(feeds_[feed]);
-        for (std::size_t port = 0; port < wanted_[feed].size(); ++port) {
-          const Tensor& wanted = wanted_[feed][port];
-          const std::string name = "output " + in_quotes(model_.graph.outputs()[port].name());
-          const Type type{found.at(port).element_type(), found[port].shape()};
-          if (const Type before{wanted.element_type(), wanted.shape()}; type != before) {
-            return {none, name + " is " + to_string(type) + ", not " + to_string(before)};
-          }
-          if (const double sqnr = agreement(wanted, found[port]); sqnr < verdict.sqnr) {
-            const std::string figure = to_text(std::round(static_cast<float>(sqnr) * 10) / 10);
-            verdict = {sqnr, sqnr < options_.min_sqnr
-                                 ? name + " has an SQNR of only " + figure + " dB"
-                                 : ""};
-          }
-        }
-      }
-    } catch (const RunError& error) {
-      // What follows the semicolon is advice for the owner of a model, not for that of a rule.
-      const std::string text = error.what();
-      return {none, text.substr(0, text.rfind("; "))};
-    } catch (const Error& error) {
-      return {none, error.what()};
-    }
-    return verdict;
-  }
-
-private:
-  const Model& model_;
-  const AnyRunner& runner_;
-  const VerifyOptions& options_;
-  std::vector<Feed> feeds_;
-  std::vector<std::vector<Tensor>> wanted_;
-};
-
-QFUSE_INLINE Verification verify_job(Job job, const Model& model, const AnyRunner& runner,
-                                     const VerifyOptions& options) {
-  const Reference reference(model, runner, options);
-  Firings all{std::numeric_limits<std::size_t>::max()};
-  job.firings = &all;
-  Verification result{model};
-  result.report = drive(result.model.graph, job, options.rewrite);
-  Reference::Verdict verdict = reference.judge(result.model);
+  Firings all;
+  Verification result = rewritten(all);
+  Agreement verdict = judge(baseline, result.model, tolerance);
   result.sqnr = verdict.sqnr;
-  if (verdict.fault.empty() || all.list.empty()) {
-    result.message = all.list.empty() ? "no rule fired" : "";
+  if (verdict.fault.empty() || all.made.empty()) {
+    result.message = all.made.empty() ? "no rule fired" : "";
     return result;
   }
-  if (const std::string fault = reference.judge(model).fault; !fault.empty()) {
-    result.message = "the model differs from itself before any rule, through a random operator or "
-                     "the runtime's optimizations: " +
-                     fault;
+  if (const std::string fault = judge(baseline, model, tolerance).fault; !fault.empty()) {
+    result.message = "the runtime's optimizations change the model before any rule: " + fault +
+                     "; set optimize to false";
     return result;
   }
-  // The driver is deterministic, so any number of the first firings can be made again.
-  std::size_t good = 0;
-  for (std::size_t bad = all.list.size(); good + 1 < bad;) {
-    Firings some{(good + bad) / 2};
-    job.firings = &some;
-    Model partial = model;
-    drive(partial.graph, job, options.rewrite);
-    Reference::Verdict found = reference.judge(partial);
-    (found.fault.empty() ? good : bad) = some.most;
-    verdict = found.fault.empty() ? std::move(verdict) : std::move(found);
-  }
-  const Firings::Entry& entry = all.list[good];
-  result.culprit = {std::string(entry.rule), entry.node, good};
-  result.message = "rule " + in_quotes(entry.rule) + " at " + entry.node + " (firing " +
-                   std::to_string(good + 1) + " of " + std::to_string(all.list.size()) +
-                   ") breaks the model: " + verdict.fault;
+  const std::size_t index = find_culprit(all.made.size(), verdict, [&](std::size_t count) {
+    return judge(baseline, first(count), tolerance);
+  });
+  const auto& [rule, node] = all.made[index];
+  const bool right_as_written =
+      options.optimize &&
+      judge(baseline, first(index + 1), {options.min_sqnr, false}).fault.empty();
+  result.culprit = {rule, node, index};
+  result.message = "rule " + in_quotes(rule) + " at " + node + " (firing " +
+                   std::to_string(index + 1) + " of " + std::to_string(all.made.size()) + ") " +
+                   (right_as_written ? "is right as written, and only the runtime's optimizer"
+                                       " then breaks the model: "
+                                     : "breaks the model: ") +
+                   verdict.fault;
   return result;
 }
 
@@ -41329,6 +43245,7 @@ QFUSE_INSTANCE Target target_named(std::string_view);
 QFUSE_INSTANCE Placement place(Model, const Target&, const PlanOptions&);
 QFUSE_INSTANCE std::string to_table(const Placement&);
 QFUSE_INSTANCE std::string to_json(const Placement&);
+QFUSE_INSTANCE void allow_gaps(Ranges&, const Placement&);
 QFUSE_INSTANCE Model apply_plan(Model, const Plan&, const Target&, const Ranges&);
 QFUSE_INSTANCE Quantized quantize(Model, const Ranges&, const Target&, const PlanOptions&);
 QFUSE_INSTANCE Quantized quantize(Model, const Target&, const PlanOptions&);
@@ -41349,10 +43266,8 @@ namespace tuning {
 
 QFUSE_INSTANCE Tuned tune_on_samples(const Model&, const AnyRunner&, const AnySource&, AnyBenchmark,
                                      const QuantizeOptions&, const SearchOptions&);
-QFUSE_INSTANCE Tuned tune_on_ranges(const Model&, const Ranges&, AnyBenchmark,
-                                    const QuantizeOptions&, const SearchOptions&);
-QFUSE_INSTANCE Tuned tune_on_statistics(const Model&, const Statistics&, AnyBenchmark,
-                                        const QuantizeOptions&, const SearchOptions&);
+QFUSE_INSTANCE Tuned tune_on_stored(const Model&, StoredRanges, const AnyRunner*, const AnySource&,
+                                    AnyBenchmark, const QuantizeOptions&, const SearchOptions&);
 
 } // namespace tuning
 } // namespace detail

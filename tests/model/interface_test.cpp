@@ -93,4 +93,13 @@ TEST_CASE("nested calls past the limit are refused at once") {
   CHECK_THROWS_WITH_AS(from_text(text), doctest::Contains("limit"), ModelError);
 }
 
+TEST_CASE("an If of an old opset has only the extents that both its branches have") {
+  const Model model = from_text(R"(g (float[N, 3] a, float[1, M] b, bool c) => (float[?, ?] y) {
+    z = If(c) <then_branch = t () => (float[?, ?] r) { r = Neg(a) },
+               else_branch = e () => (float[?, ?] s) { s = Neg(b) }>
+    y = Relu(z) })",
+                                10);
+  CHECK(model.graph.nodes().front().output().shape() == Shape{dynamic, dynamic});
+}
+
 } // namespace qfuse::testing::interface_test

@@ -180,7 +180,7 @@ Specimen generate(unsigned seed, std::int64_t newest_opset, bool cluttered) {
         [](const std::string& name, std::int64_t extent) { return name == "extent0" ? 0 : extent; },
         [](const std::string& name, std::int64_t extent) { return name == "extent1" ? 0 : extent; },
         [](const std::string& name, std::int64_t extent) {
-          return name == "memory" ? 0 : extent + 1;
+          return name.starts_with("memory") ? 0 : extent + 1;
         }};
     for (const Resize& change : changes) {
       specimen.resized.push_back(draw_feed(b, change));

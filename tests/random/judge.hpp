@@ -25,6 +25,18 @@ inline void require_valid(onnx::ModelProto model) {
                                      onnx::ShapeInferenceOptions(true, 1));
 }
 
+/// The same at the extents of a feed. The runtime lets some empty operands through that do not fit,
+/// and leaves the result uninitialized.
+inline void require_valid_for(onnx::ModelProto model, const Feed& feed) {
+  for (onnx::ValueInfoProto& input : *model.mutable_graph()->mutable_input()) {
+    auto& axes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
+    for (int axis = 0; feed.contains(input.name()) && axis < axes.size(); ++axis) {
+      axes[axis].set_dim_value(feed.at(input.name()).shape()[static_cast<std::size_t>(axis)]);
+    }
+  }
+  require_valid(std::move(model));
+}
+
 /// Names, element types and ranks stay, and so does each extent of an input.
 inline void require_interface(const onnx::ModelProto& before, const onnx::ModelProto& after) {
   const auto described = [](const onnx::GraphProto& graph) {

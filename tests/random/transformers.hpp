@@ -127,7 +127,7 @@ inline Wire multi_head_attention(Builder& b, const Wire& x) {
   if (!b.in_body() && b.dice.percent(30) && x.shape[0] == b.inputs.front().wire.shape[0]) {
     const std::string batch = b.inputs.front().names.front();
     memory = b.input(x.type, {x.shape[0], b.dice.between(2, 6), 16},
-                     {batch, batch.empty() ? "" : "memory", ""});
+                     {batch, batch.empty() ? "" : "memory" + std::to_string(b.inputs.size()), ""});
   }
   const auto split = [&](const Wire& from, std::int64_t each) {
     const Wire apart = with_tail(b, project(b, from, heads * each), {heads, each});

@@ -129,6 +129,7 @@ private:
   /// Keeps a feed with other extents, unless the model does not work with them.
   void admit_resized(const Feed& feed) {
     try {
+      require_valid_for(specimen_.model, feed);
       Reference reference(specimen_.model, {feed});
       reference.require_same(specimen_.model, Mode::optimized, exact_);
       resized_.push_back(std::move(reference));

@@ -219,5 +219,18 @@ TEST_CASE("a Conv whose result came quantized gets no second pair") {
   CHECK(count(result, "QuantizeLinear") == 2);
 }
 
+TEST_CASE("a fourth power under a root is not taken for a normalization") {
+  Net n;
+  const Value x = n.linear(n.input({1, 4, 32}));
+  const Value mean = n.op("ReduceMean", {n.op("Pow", {x, n.scalar(4)})}, {{"axes", Ints{-1}}});
+  const Value root = n.op("Sqrt", {n.op("Add", {mean, n.scalar(0.01F)})});
+  const Value y = n.op("Mul", {n.op("Div", {x, root}), n.weight({32})});
+  const Model model = n.finish({n.op("Neg", {n.op("Identity", {y})})});
+  CHECK(count_after_fusion(guarded(model, 1), "SimplifiedLayerNormalization") == 0);
+  Model simple = model;
+  simplify(simple);
+  CHECK(count_after_fusion(simple, "SimplifiedLayerNormalization") == 0);
+}
+
 } // namespace qfuse::testing::onnxruntime_guards_test
 #endif

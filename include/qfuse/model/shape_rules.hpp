@@ -4,6 +4,7 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/onnx.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 #include <string>
@@ -28,8 +29,12 @@ public:
   [[nodiscard]] const onnx::OpSchema* GetSchema(const std::string& type, const int version,
                                                 const std::string& domain) const override {
     const bool has_rule = !rules_->empty() && rules_->contains(Op::named(domain, type).name());
+    // Before opset 11, onnx takes an extent that one branch of an If has for that of both.
+    // Runtimes do not hold a model to that.
+    const int least = type == "If" && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, version, domain);
+                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
+                                                                    domain);
   }
 
   /// onnx swallows what an inference function throws.

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -95,7 +96,11 @@ private:
     constexpr std::int64_t most_elements = std::int64_t{1} << 20;
     FeedDrawer drawer(*source_);
     std::vector<InputShapes> tried;
+    std::int64_t longest = std::numeric_limits<std::int64_t>::max();
     for (const DrawnExtents& choice : extents_to_try) {
+      if (choice.lengths.front() > longest) {
+        continue;
+      }
       try {
         const InputShapes shapes = drawn_shapes(*source_, harness_->shapes(), choice);
         const auto is_too_large = [&](const auto& input) {
@@ -109,6 +114,8 @@ private:
           add_drawn(session, drawer, shapes);
           add_drawn(session, drawer, shapes);
         }
+        // A second set is not worth far longer runs than the first.
+        longest = feeds_.empty() ? longest : std::min(longest, 16 * choice.lengths.back());
       } catch (const OptionError&) {
         refusal_ = std::current_exception();
         return;

@@ -18,6 +18,7 @@
 #include "qfuse/simplify/merge_duplicates.hpp"
 #include "qfuse/simplify/merge_reshapes.hpp"
 #include "qfuse/simplify/merge_slices.hpp"
+#include "qfuse/simplify/norm_guard.hpp"
 #include "qfuse/simplify/pool_to_reduce.hpp"
 #include "qfuse/simplify/reshape_guard.hpp"
 #include "qfuse/simplify/vector_products.hpp"
@@ -76,8 +77,12 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
     settled = found.total() == 0 ? settled + 1 : 1;
     report += found;
   }
-  // Dropping nodes can bring a Transpose next to a product with a vector.
-  return report.total() == 0 ? report : report += detail::turn_vector_products(model);
+  if (report.total() != 0) {
+    // Dropping nodes can bring a Transpose next to a product with a vector.
+    report += detail::turn_vector_products(model);
+    report += detail::fence_other_powers(model);
+  }
+  return report;
 }
 
 } // namespace qfuse

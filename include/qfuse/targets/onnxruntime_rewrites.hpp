@@ -8,6 +8,7 @@
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/simplify/fold_batch_norm.hpp"
 #include "qfuse/simplify/fold_constants.hpp"
+#include "qfuse/simplify/norm_guard.hpp"
 #include "qfuse/targets/einsum.hpp"
 #include "qfuse/targets/extent_names.hpp"
 
@@ -150,6 +151,7 @@ template <IsModel M> void prepare(M& model) {
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
+  fence_other_powers(model);
   separate_extent_names(model);
 }
 

@@ -211,8 +211,11 @@ struct WeightLayout {
   /// Whether the products are summed along `inner`, and not along `outer`.
   bool sums_inner = false;
 
-  WeightLayout(Node reader, std::size_t port, const Spec& spec, bool saturates) : axis(spec.axis) {
-    const Shape& shape = reader.input(port).constant()->shape();
+  WeightLayout(Node reader, std::size_t port, const Spec& spec, bool saturates)
+      : WeightLayout(reader, reader.input(port).constant()->shape(), spec, saturates) {}
+
+  WeightLayout(Node reader, const Shape& shape, const Spec& spec, bool saturates)
+      : axis(spec.axis) {
     const bool depthwise = reader.is("Conv") && shape.size() > 1 && shape[1] == 1 &&
                            LinearLayer(reader).groups() == shape[0] && shape[0] > 1;
     for (std::int64_t i = 0; i < std::ssize(shape); ++i) {

@@ -428,9 +428,12 @@ private:
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <random>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -524,11 +527,65 @@ private:
   boost::interprocess::mapped_region region_;
 };
 
+/// The drafts and temporary folders of the process, for one that must end without unwinding.
+class Leftovers {
+public:
+  /// Lists a path for as long as it lives, and then removes it.
+  class Entry {
+  public:
+    explicit Entry(std::filesystem::path path) : path_(std::move(path)) {
+      const std::lock_guard lock(all().mutex_);
+      all().paths_.insert(path_);
+    }
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry() {
+      const std::lock_guard lock(all().mutex_);
+      std::error_code gone;
+      std::filesystem::remove_all(path_, gone);
+      all().paths_.erase(path_);
+    }
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  private:
+    std::filesystem::path path_;
+  };
+
+  [[noreturn]] static void remove_and_exit(int status) {
+    const std::lock_guard lock(all().mutex_);
+    for (std::error_code gone; const std::filesystem::path& path : all().paths_) {
+      std::filesystem::remove_all(path, gone);
+    }
+    std::_Exit(status);
+  }
+
+private:
+  /// Never destroyed, so that it outlives every entry.
+  static Leftovers& all() {
+    static auto* const leftovers = new Leftovers;
+    return *leftovers;
+  }
+
+  std::mutex mutex_;
+  std::set<std::filesystem::path> paths_;
+};
+
+/// Those of the file at a path, or else those that a new one may have.
+inline std::filesystem::perms permissions_of(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const fs::file_status status = fs::status(path, missing);
+  return fs::exists(status) ? status.permissions() & fs::perms::all : fs::perms{0666};
+}
+
 /// Writes to a temporary file that `commit` renames to `path`. If `path` is a symbolic link, the
 /// link stays and its target is replaced.
 class AtomicFile {
 public:
-  explicit AtomicFile(std::filesystem::path path)
+  /// The file allows no more than an earlier one at `path` did, and no more than `at_most`.
+  explicit AtomicFile(std::filesystem::path path,
+                      std::filesystem::perms at_most = std::filesystem::perms::all)
       : path_(std::move(path)), destination_(destination_of(path_)),
         temporary_(destination_.parent_path() / ("." + unique_name() + ".tmp")) {
     namespace fs = std::filesystem;
@@ -541,22 +598,13 @@ public:
     if (fs::exists(earlier) && !fs::is_regular_file(earlier)) {
       throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
     }
-    file_.reset(os::create_file(temporary_, fs::exists(earlier)
-                                                ? earlier.permissions() & fs::perms::all
-                                                : fs::perms{0666}));
+    file_.reset(os::create_file(temporary_.path(), permissions_of(path_) & at_most));
     if (file_ == nullptr) {
       fail_on_file("write", path_);
     }
   }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() {
-    file_.reset();
-    std::error_code gone;
-    std::filesystem::remove(temporary_, gone);
-  }
-
   void write(std::string_view bytes) {
+    Interruptible::poll();
     if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, open_file()) != 1) {
       fail_on_file("write", path_);
     }
@@ -573,7 +621,7 @@ public:
     // Windows cannot rename a file that is open.
     file_.reset();
     std::error_code error;
-    std::filesystem::rename(temporary_, destination_, error);
+    std::filesystem::rename(temporary_.path(), destination_, error);
     if (error) {
       fail_on_file("write", path_, error);
     }
@@ -595,7 +643,7 @@ private:
 
   std::filesystem::path path_;
   std::filesystem::path destination_;
-  std::filesystem::path temporary_;
+  Leftovers::Entry temporary_;
   std::unique_ptr<std::FILE, Close> file_;
   std::size_t unsent_ = 0;
 };
@@ -609,31 +657,28 @@ inline void write_file(const std::filesystem::path& path, std::string_view bytes
 /// A private folder that is removed with all that it holds.
 class TemporaryFolder {
 public:
-  TemporaryFolder() {
+  TemporaryFolder() : folder_(created()) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return folder_.path(); }
+
+private:
+  static std::filesystem::path created() {
     namespace fs = std::filesystem;
     std::error_code error;
-    path_ = fs::temp_directory_path(error) / unique_name();
-    if (!error && !fs::create_directory(path_, error) && !error) {
+    fs::path path = fs::temp_directory_path(error) / unique_name();
+    if (!error && !fs::create_directory(path, error) && !error) {
       error = std::make_error_code(std::errc::file_exists);
     }
     if (!error) {
-      fs::permissions(path_, fs::perms::owner_all, error);
+      fs::permissions(path, fs::perms::owner_all, error);
     }
     if (error) {
-      fail_on_file("create the temporary folder", path_, error);
+      fail_on_file("create the temporary folder", path, error);
     }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
+    return path;
   }
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-private:
-  std::filesystem::path path_;
+  Leftovers::Entry folder_;
 };
 
 } // namespace qfuse::detail
@@ -1150,19 +1195,6 @@ inline std::optional<Tensor> constant_from(const Attribute& attribute) {
 
 namespace qfuse::detail {
 
-/// Whether two types contradict each other. One that is only less specific does not.
-inline bool contradicts(const Type& a, const Type& b) {
-  if (a.element == ElementType::unknown || b.element == ElementType::unknown) {
-    return false;
-  }
-  const auto agree = [](std::int64_t x, std::int64_t y) {
-    return x == y || x == dynamic || y == dynamic;
-  };
-  return a.element != b.element ||
-         (a.shape && b.shape &&
-          !std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree));
-}
-
 /// Overwrites a declared type. An extent that is still dynamic keeps its name.
 inline void redeclare(const Type& type, onnx::TypeProto& declared) {
   auto& tensor = *declared.mutable_tensor_type();
@@ -1354,11 +1386,14 @@ private:
 #define QFUSE_MODEL_NAMES_HPP
 // Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace qfuse::detail {
@@ -1367,11 +1402,19 @@ namespace qfuse::detail {
 /// older vertices. A name that is taken, here or in an enclosing graph, gets a number appended.
 class Names {
 public:
-  explicit Names(const Storage& graph) : Names(graph, nullptr, nothing) {}
+  /// Two branches may use one name. onnx's inference then takes the contents of one value for the
+  /// other's, so it gets names that are unique in the whole model, and every new name is.
+  enum class Unique : std::uint8_t { in_scope, in_model };
+
+  explicit Names(const Storage& graph, Unique unique = Unique::in_scope)
+      : Names(graph, nullptr, nothing) {
+    unique_ = unique;
+  }
 
   /// For a body of the node `owner` in the graph that `outer` names.
   Names(const Storage& graph, const Names* outer, Id owner)
-      : graph_(&graph), outer_(outer), names_(graph.size()) {
+      : graph_(&graph), outer_(outer), root_(outer == nullptr ? nullptr : outer->root()),
+        names_(graph.size()) {
     if (outer == nullptr && graph.names_are_settled && !has_bodies()) {
       keep_given();
       return;
@@ -1381,6 +1424,9 @@ public:
     for (const Id capture : graph.captures) {
       const std::size_t port = outer->graph_->at(owner).arity + graph.at(capture).port;
       names_[capture] = (*outer)[outer->graph_->operand(owner, port)];
+    }
+    if (outer != nullptr && outer->graph_->at(owner).custom_op != nullptr) {
+      keep_interface();
     }
     for (const Id input : graph.inputs) {
       claim(input);
@@ -1415,6 +1461,24 @@ private:
     return false;
   }
 
+  [[nodiscard]] const Names* root() const { return root_ == nullptr ? this : root_; }
+
+  /// An operator such as BeamSearch finds the inputs and outputs of its body by name. So they may
+  /// hide an outer name, unless the body reads that.
+  void keep_interface() {
+    std::vector<Id> ends = graph_->inputs;
+    for (std::size_t port = 0; port < graph_->operand_count(sink); ++port) {
+      ends.push_back(graph_->operand(sink, port));
+    }
+    for (const Id id : ends) {
+      const auto is_hidden = [&](Id capture) { return names_[capture] == given(id); };
+      if (needs_name(id) && !given(id).empty() &&
+          std::ranges::none_of(graph_->captures, is_hidden) && values_.insert(given(id), id)) {
+        names_[id] = given(id);
+      }
+    }
+  }
+
   void keep_given() {
     for (Id id = sink + 1; id < graph_->size(); ++id) {
       names_[id] = needs_name(id) ? given(id) : std::string_view();
@@ -1429,12 +1493,16 @@ private:
            !(vertex.omitted && graph_->fan_out(id) == 0);
   }
 
-  bool take(Id id, std::string_view name) {
+  bool take(Id id, std::string_view name, bool is_new = false) {
     const bool node = graph_->at(id).role == Role::node;
     for (const Names* scope = node ? nullptr : outer_; scope != nullptr; scope = scope->outer_) {
       if (scope->values_.find(name) != nothing) {
         return false;
       }
+    }
+    if (root_ != nullptr && !node && !root_->in_bodies_.emplace(name).second &&
+        (is_new || root_->unique_ == Unique::in_model)) {
+      return false;
     }
     const bool free = (node ? nodes_ : values_).insert(name, id);
     names_[id] = free ? name : std::string_view();
@@ -1453,19 +1521,24 @@ private:
     if (stem.empty()) {
       stem = producer ? producer.op().type() : "value";
     }
-    std::size_t& number = numbers_[stem];
+    std::size_t& number = root()->numbers_[std::string(stem)];
     std::string& name = invented_.emplace_back();
     do {
       name = std::string(stem) + "_" + std::to_string(++number);
-    } while (!take(id, name));
+    } while (!take(id, name, true));
   }
 
   const Storage* graph_;
   const Names* outer_;
+  /// The names of the main graph, or null for that.
+  const Names* root_;
+  Unique unique_ = Unique::in_scope;
   std::vector<std::string_view> names_;
   NameTable values_;
   NameTable nodes_;
-  std::unordered_map<std::string_view, std::size_t> numbers_;
+  /// These two are the main graph's alone. Its bodies add to them as they are named.
+  mutable std::unordered_map<std::string, std::size_t> numbers_;
+  mutable std::unordered_set<std::string> in_bodies_;
   std::deque<std::string> invented_;
 };
 
@@ -1796,6 +1869,14 @@ private:
     }
     for (const Id input : graph.inputs) {
       declare(graph, input, names, *out.add_input());
+      // Inference would take a default for a constant.
+      if (const Tensor* given = Access::value(graph, input).default_value();
+          given != nullptr && purpose_ == Purpose::file) {
+        auto& initializer = *out.add_initializer();
+        initializer.set_name(std::string(names[input]));
+        write_header(*given, initializer);
+        write_data(*given, initializer);
+      }
     }
     for (Id id = sink + 1; id < graph.size(); ++id) {
       const Vertex& vertex = graph.at(id);
@@ -1940,12 +2021,29 @@ private:
       if (attribute.body() != nullptr) {
         const Storage& body = storage_of(*attribute.body());
         written.set_type(onnx::AttributeProto::GRAPH);
-        write_graph(body, Names(body, &names, id), *written.mutable_g());
+        const Names inner(body, &names, id);
+        write_graph(body, inner, *written.mutable_g());
+        if (!op.is_standard() && purpose_ == Purpose::file) {
+          declare_captures(open_body(node, *attribute.body()), inner, *written.mutable_g());
+        }
       }
     }
     if (graph.at(id).edited != Edited::no) {
       validate(out, schemas_[op]);
       require_defined(graph, id);
+    }
+  }
+
+  /// ONNX Runtime infers nothing inside the body of an operator such as BeamSearch, and learns the
+  /// types of outer values from the body alone.
+  static void declare_captures(const Graph& body, const Names& names, onnx::GraphProto& out) {
+    for (const Id capture : storage_of(body).captures) {
+      if (const Value value = Access::value(storage_of(body), capture);
+          value.use_count() != 0 && value.element_type() != ElementType::unknown) {
+        auto& info = *out.add_value_info();
+        info.set_name(std::string(names[capture]));
+        write_type(value.type(), *info.mutable_type());
+      }
     }
   }
 
@@ -2324,6 +2422,30 @@ public:
     return order;
   }
 
+  /// Throws if the calls in a graph stand for more nodes than the limit.
+  void refuse_explosion(const Graph& graph) {
+    if (size() == 0) {
+      return;
+    }
+    const std::vector<std::size_t> order = callers_first();
+    std::vector<double> sizes(size());
+    for (auto index = order.rbegin(); index != order.rend(); ++index) {
+      each_node_proto(at(*index), [&](const onnx::NodeProto& node) {
+        const Index callee = find(node);
+        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
+      });
+    }
+    double total = 0;
+    each_nested_node(graph, [&](Node node) {
+      const Index callee = find(node);
+      total += callee ? sizes[*callee] : 0;
+    });
+    if (total > limits::called_nodes) {
+      throw ModelError("the calls of its local functions stand for more nodes than the limit of " +
+                       std::to_string(limits::called_nodes) + "; export repeated work as a Loop");
+    }
+  }
+
   /// Why a function's nodes cannot stand in a graph of these opsets; empty if they can.
   std::string opset_conflict(onnx::FunctionProto& function, const Opsets& opsets) const {
     const Opsets own = imports_of(function);
@@ -2477,6 +2599,7 @@ private:
 #define QFUSE_MODEL_SHAPE_RULES_HPP
 // Lets onnx's inference ask the user for the types of custom operators.
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 #include <string>
@@ -2501,8 +2624,12 @@ public:
   [[nodiscard]] const onnx::OpSchema* GetSchema(const std::string& type, const int version,
                                                 const std::string& domain) const override {
     const bool has_rule = !rules_->empty() && rules_->contains(Op::named(domain, type).name());
+    // Before opset 11, onnx takes an extent that one branch of an If has for that of both.
+    // Runtimes do not hold a model to that.
+    const int least = type == "If" && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, version, domain);
+                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
+                                                                    domain);
   }
 
   /// onnx swallows what an inference function throws.
@@ -2675,7 +2802,8 @@ inline void absorb_types(Graph& graph, const onnx::GraphProto& proto) {
 
 inline void infer_once(Model& model, bool follow_shape_arithmetic) {
   Storage& storage = storage_of(model.graph);
-  const Names names(storage);
+  Interruptible::poll();
+  const Names names(storage, Names::Unique::in_model);
   storage.names_are_settled = names.are_as_given();
   Exporter skeleton(model, Exporter::Purpose::inference, names);
   if (onnx::IR_VERSION <= 8 && skeleton.proto.functions_size() != 0) {
@@ -2938,15 +3066,18 @@ inline bool needs_external_data(const Exporter& exported) {
   return size > limits::message_bytes;
 }
 
-inline bool is_source(const Model& model, const std::filesystem::path& path) {
-  return std::any_of(model.envelope.sources.begin(), model.envelope.sources.end(),
-                     [&](const auto& source) { return same_file(source, path); });
-}
-
 inline void refuse_source(const Model& model, const std::filesystem::path& path) {
-  if (is_source(model, path)) {
+  const auto is_path = [&](const std::filesystem::path& file) { return same_file(file, path); };
+  if (std::ranges::any_of(model.envelope.sources, is_path)) {
     throw FileError("cannot write " + in_quotes(path.string()) +
                     ": it is the input model or its data; choose another path");
+  }
+  const auto holds_path = [&](const std::filesystem::path& file) {
+    return is_path(file) || (same_file(file, path.parent_path()) && std::filesystem::exists(path));
+  };
+  if (std::ranges::any_of(model.envelope.protected_files, holds_path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is one of the inputs, or another output; choose another path");
   }
 }
 
@@ -2960,18 +3091,18 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
-/// Writes the pending data to NAME.DIGEST.data, and returns that name. Because it follows from the
-/// contents, an earlier model at `path` keeps its own data until it is replaced.
-inline std::string write_external_data(Exporter& exported, const std::filesystem::path& path) {
+/// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
+/// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
+inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
   Digest digest;
   for (const PendingData& data : exported.pending) {
     digest.add(data.tensor->bytes());
   }
-  std::string name =
+  const std::string name =
       destination_of(path).filename().string() + "." + hex(digest.value(), 16) + ".data";
   std::deque<AtomicFile> files;
   for (const std::filesystem::path& folder : data_folders(path)) {
-    files.emplace_back(folder / name);
+    files.emplace_back(folder / name, permissions_of(path));
   }
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
@@ -2995,32 +3126,7 @@ inline std::string write_external_data(Exporter& exported, const std::filesystem
   for (AtomicFile& file : files) {
     file.commit();
   }
-  return name;
-}
-
-/// Removes the data that `write_external_data` wrote for earlier models at `path`.
-inline void remove_stale_data(const Model& model, const std::filesystem::path& path,
-                              const std::string& current) {
-  const std::string stem = destination_of(path).filename().string() + ".";
-  const std::vector<std::filesystem::path> folders = data_folders(path);
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folders.front(), ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (!name.starts_with(stem) || name == current ||
-        name.find_first_not_of("0123456789abcdef", stem.size()) != stem.size() + 16 ||
-        name.substr(stem.size() + 16) != ".data") {
-      continue;
-    }
-    // In the link's folder, data of this name may belong to another model that has the target's
-    // file name.
-    for (const std::filesystem::path& folder : folders) {
-      const std::filesystem::path owner = folder / destination_of(path).filename();
-      const bool foreign = std::filesystem::exists(owner, ignored) && !same_file(owner, path);
-      if (!foreign && !is_source(model, folder / name)) {
-        std::filesystem::remove(folder / name, ignored);
-      }
-    }
-  }
+  return offset;
 }
 
 /// The bytes that a model takes on disk, its external data included.

@@ -882,9 +882,12 @@ private:
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <random>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -978,11 +981,65 @@ private:
   boost::interprocess::mapped_region region_;
 };
 
+/// The drafts and temporary folders of the process, for one that must end without unwinding.
+class Leftovers {
+public:
+  /// Lists a path for as long as it lives, and then removes it.
+  class Entry {
+  public:
+    explicit Entry(std::filesystem::path path) : path_(std::move(path)) {
+      const std::lock_guard lock(all().mutex_);
+      all().paths_.insert(path_);
+    }
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry() {
+      const std::lock_guard lock(all().mutex_);
+      std::error_code gone;
+      std::filesystem::remove_all(path_, gone);
+      all().paths_.erase(path_);
+    }
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  private:
+    std::filesystem::path path_;
+  };
+
+  [[noreturn]] static void remove_and_exit(int status) {
+    const std::lock_guard lock(all().mutex_);
+    for (std::error_code gone; const std::filesystem::path& path : all().paths_) {
+      std::filesystem::remove_all(path, gone);
+    }
+    std::_Exit(status);
+  }
+
+private:
+  /// Never destroyed, so that it outlives every entry.
+  static Leftovers& all() {
+    static auto* const leftovers = new Leftovers;
+    return *leftovers;
+  }
+
+  std::mutex mutex_;
+  std::set<std::filesystem::path> paths_;
+};
+
+/// Those of the file at a path, or else those that a new one may have.
+inline std::filesystem::perms permissions_of(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const fs::file_status status = fs::status(path, missing);
+  return fs::exists(status) ? status.permissions() & fs::perms::all : fs::perms{0666};
+}
+
 /// Writes to a temporary file that `commit` renames to `path`. If `path` is a symbolic link, the
 /// link stays and its target is replaced.
 class AtomicFile {
 public:
-  explicit AtomicFile(std::filesystem::path path)
+  /// The file allows no more than an earlier one at `path` did, and no more than `at_most`.
+  explicit AtomicFile(std::filesystem::path path,
+                      std::filesystem::perms at_most = std::filesystem::perms::all)
       : path_(std::move(path)), destination_(destination_of(path_)),
         temporary_(destination_.parent_path() / ("." + unique_name() + ".tmp")) {
     namespace fs = std::filesystem;
@@ -995,22 +1052,13 @@ public:
     if (fs::exists(earlier) && !fs::is_regular_file(earlier)) {
       throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
     }
-    file_.reset(os::create_file(temporary_, fs::exists(earlier)
-                                                ? earlier.permissions() & fs::perms::all
-                                                : fs::perms{0666}));
+    file_.reset(os::create_file(temporary_.path(), permissions_of(path_) & at_most));
     if (file_ == nullptr) {
       fail_on_file("write", path_);
     }
   }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() {
-    file_.reset();
-    std::error_code gone;
-    std::filesystem::remove(temporary_, gone);
-  }
-
   void write(std::string_view bytes) {
+    Interruptible::poll();
     if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, open_file()) != 1) {
       fail_on_file("write", path_);
     }
@@ -1027,7 +1075,7 @@ public:
     // Windows cannot rename a file that is open.
     file_.reset();
     std::error_code error;
-    std::filesystem::rename(temporary_, destination_, error);
+    std::filesystem::rename(temporary_.path(), destination_, error);
     if (error) {
       fail_on_file("write", path_, error);
     }
@@ -1049,7 +1097,7 @@ private:
 
   std::filesystem::path path_;
   std::filesystem::path destination_;
-  std::filesystem::path temporary_;
+  Leftovers::Entry temporary_;
   std::unique_ptr<std::FILE, Close> file_;
   std::size_t unsent_ = 0;
 };
@@ -1063,31 +1111,28 @@ inline void write_file(const std::filesystem::path& path, std::string_view bytes
 /// A private folder that is removed with all that it holds.
 class TemporaryFolder {
 public:
-  TemporaryFolder() {
+  TemporaryFolder() : folder_(created()) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return folder_.path(); }
+
+private:
+  static std::filesystem::path created() {
     namespace fs = std::filesystem;
     std::error_code error;
-    path_ = fs::temp_directory_path(error) / unique_name();
-    if (!error && !fs::create_directory(path_, error) && !error) {
+    fs::path path = fs::temp_directory_path(error) / unique_name();
+    if (!error && !fs::create_directory(path, error) && !error) {
       error = std::make_error_code(std::errc::file_exists);
     }
     if (!error) {
-      fs::permissions(path_, fs::perms::owner_all, error);
+      fs::permissions(path, fs::perms::owner_all, error);
     }
     if (error) {
-      fail_on_file("create the temporary folder", path_, error);
+      fail_on_file("create the temporary folder", path, error);
     }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
+    return path;
   }
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-private:
-  std::filesystem::path path_;
+  Leftovers::Entry folder_;
 };
 
 } // namespace qfuse::detail
