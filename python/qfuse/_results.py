@@ -23,8 +23,8 @@ class Model:
     def save(self, path: str | PathLike[str], *, external_data: bool = False) -> int:
         """Writes it whole or not at all, and returns the number of bytes.
 
-        With `external_data`, and always above 2 GB, the weights go to a file beside it. It refuses a
-        path that the model was made from, such as its source or its samples.
+        With `external_data`, and always above 2 GB, the weights go to a file beside it. It refuses
+        a path that the model was made from, such as its source or its samples.
         """
         return self._native.save(path, external_data)
 
