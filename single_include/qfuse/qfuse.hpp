@@ -21143,9 +21143,18 @@ namespace detail {
 using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
                                   pattern::element<ElementType::float16>>;
 
+/// It cannot load a CastLike that stands between float16 operators which it runs in float32.
+using cast_like_half =
+    pattern::all_of<pattern::op<"CastLike">, pattern::element<ElementType::float16>>;
+
 template <IsModel M> void drop_idle_casts(M& model) {
-  rewrite(model.graph, rule<"drop-cast", idle_cast>(
-                           [](const auto& match, Editor& edit) { edit.bypass(match.root()); }));
+  const auto bypass = [](const auto& match, Editor& edit) { edit.bypass(match.root()); };
+  const auto as_cast = [](const auto& match, Editor& edit) {
+    edit.replace(match.root(), edit.add("Cast", {match.root().input(0)},
+                                        {{"to", static_cast<int>(ElementType::float16)}}));
+  };
+  rewrite(model.graph,
+          rules(rule<"drop-cast", idle_cast>(bypass), rule<"cast-like", cast_like_half>(as_cast)));
 }
 
 /// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
@@ -25377,6 +25386,7 @@ private:
         continue;
       }
       try {
+        const bool is_first = feeds_.empty();
         const InputShapes shapes = drawn_shapes(*source_, harness_->shapes(), choice);
         const auto is_too_large = [&](const auto& input) {
           const auto count = element_count(input.second);
@@ -25390,7 +25400,7 @@ private:
           add_drawn(session, drawer, shapes);
         }
         // A second set is not worth far longer runs than the first.
-        longest = feeds_.empty() ? longest : std::min(longest, 16 * choice.lengths.back());
+        longest = is_first && !feeds_.empty() ? 16 * choice.lengths.back() : longest;
       } catch (const OptionError&) {
         refusal_ = std::current_exception();
         return;
@@ -29856,22 +29866,35 @@ template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
 
 } // namespace qfuse::detail
 // ---- qfuse/simplify/norm_guard.hpp
-// ONNX Runtime before 1.32 fuses a normalization without looking at the exponent of its Pow. It
-// needs ranks for that, which rewriting can bring to light.
+// Some releases of ONNX Runtime mishandle the Pow of a normalization as they fuse it. Whether they
+// try depends on the ranks and casts around it, which rewriting changes.
 
 namespace qfuse::detail {
 
-/// A Sum of one input, which the runtime does not remove, ends its pattern.
-template <IsModel M> RewriteReport fence_other_powers(M& model) {
+template <Pattern Power>
+using root_of_mean =
+    pattern::chain<pattern::op<"ReduceMean", pattern::as<"power", Power>, pattern::more_inputs>,
+                   pattern::op<"Add", pattern::either_order<pattern::previous, pattern::any>>,
+                   pattern::op<"Sqrt">>;
+
+template <IsModel M> RewriteReport guard_powers(M& model) {
   using namespace pattern;
-  using power = as<"power", op<"Pow", any, all_of<any, none_of<splat<2>>>>>;
-  using root = chain<op<"ReduceMean", power, more_inputs>, op<"Add", either_order<previous, any>>,
-                     op<"Sqrt">>;
+  // The runtime takes any exponent for 2. A Sum of one input, which it keeps, ends its pattern.
+  const auto fence =
+      rule<"fence-power", root_of_mean<op<"Pow", any, all_of<constant, none_of<splat<2>>>>>>(
+          [](const auto& match, Editor& edit) {
+            const Value result = Node(match["power"_c]).output();
+            edit.set_type(edit.insert_after(result, "Sum"), result.type());
+          });
+  // It casts a float16 exponent, and then fails to load the model.
+  const auto product =
+      rule<"square-as-product", root_of_mean<op<"Pow", element<ElementType::float16>, splat<2>>>>(
+          [](const auto& match, Editor& edit) {
+            const Node power = match["power"_c];
+            edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
+          });
   const Mandatory guard;
-  return rewrite(model.graph, rule<"fence-power", root>([](const auto& match, Editor& edit) {
-                   const Value result = Node(match["power"_c]).output();
-                   edit.set_type(edit.insert_after(result, "Sum"), result.type());
-                 }));
+  return rewrite(model.graph, rules(fence, product));
 }
 
 } // namespace qfuse::detail
@@ -30163,6 +30186,7 @@ template <IsModel M> void prepare(M& model) {
   using half_einsum =
       all_of<einsum::with_weight<ElementType::float16>, element<ElementType::float16>>;
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
+  guard_powers(model);
   const bool bodies = has_layers_in_bodies(model.graph);
   if (bodies) {
     fold_in_bodies(model);
@@ -30183,7 +30207,6 @@ template <IsModel M> void prepare(M& model) {
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
-  fence_other_powers(model);
   separate_extent_names(model);
 }
 
@@ -33543,22 +33566,41 @@ inline std::string_view digest_at(std::string_view fingerprint, std::size_t inde
   return fingerprint.substr(std::min(index * (length + 1), fingerprint.size()), length);
 }
 
+/// Whether a signature without children has only operators that the source has.
+inline bool is_made_of(std::string_view signature, const Graph& source) {
+  const std::vector<Node> nodes = source.nodes();
+  for (std::size_t start = 0; start < signature.size();) {
+    const std::size_t end = std::min(signature.find("->", start), signature.size());
+    const std::string_view step = signature.substr(start, end - start);
+    const std::string_view type = step.substr(0, step.find_first_of("[<"));
+    if (std::ranges::none_of(nodes, [&](Node node) { return node.op().type() == type; })) {
+      return false;
+    }
+    start = end + 2;
+  }
+  return true;
+}
+
 /// The state from which a search goes on. Trials hold only for the graph that they were made on.
 /// Where another release has prepared the model differently, or the state is ModelOpt's, the
 /// schemes of its patterns are tried first and measured again.
 inline TuningState resumed(const TuningState& stored, const std::string& fingerprint,
-                           const std::vector<RegionPattern>& patterns) {
+                           const std::vector<RegionPattern>& patterns, const Graph& source) {
   const auto agrees = [&](std::size_t index) {
     return digest_at(stored.fingerprint, index) == digest_at(fingerprint, index);
   };
   const auto occurs = [&patterns](const PatternSchemes& schemes) {
     return std::ranges::count(patterns, schemes.signature, &RegionPattern::signature) != 0;
   };
-  // A state that does not name its source is taken for this model's if they share a pattern.
-  const bool same_model =
-      agrees(0) || (digest_at(stored.fingerprint, 2).empty()
-                        ? stored.patterns.empty() || std::ranges::any_of(stored.patterns, occurs)
-                        : agrees(2));
+  const auto fits = [&source](const PatternSchemes& schemes) {
+    return schemes.signature.starts_with("COMPOSITE") || is_made_of(schemes.signature, source);
+  };
+  // A state that does not name its source is taken for this model's if they share a pattern, or if
+  // all its patterns could be the source's.
+  const bool same_model = agrees(0) || (digest_at(stored.fingerprint, 2).empty()
+                                            ? std::ranges::any_of(stored.patterns, occurs) ||
+                                                  std::ranges::all_of(stored.patterns, fits)
+                                            : agrees(2));
   if (!same_model || !(stored.fingerprint.empty() || agrees(1))) {
     throw StateMismatch(std::string("the state comes from a search ") +
                         (same_model ? "with another target or benchmark"
@@ -34063,7 +34105,7 @@ public:
     const std::vector<RegionPattern> patterns = find_patterns(tree_);
     state_ = resumed(options.state,
                      search_fingerprint(tree_.order(), source, space.target(), benchmark_name),
-                     patterns);
+                     patterns, source);
     state_.performance_threshold = options.performance_threshold;
     choose(patterns);
     read_caches();
@@ -39255,6 +39297,51 @@ template <IsModel M> RewriteReport run(M& model) {
 template <IsModel M> RewriteReport pool_to_reduce(M& model) { return pooling::run(model); }
 
 } // namespace qfuse::detail
+// ---- qfuse/simplify/product_guards.hpp
+// ONNX Runtime fuses a Transpose into the product that reads it. For some operands that kernel is
+// wrong, so there the two must not be left side by side.
+
+#include <algorithm>
+
+namespace qfuse::detail {
+
+inline bool swaps_last_axes(Node transpose) {
+  auto perm = permutation(transpose);
+  if (!perm || perm->size() < 2) {
+    return false;
+  }
+  std::iter_swap(perm->end() - 2, perm->end() - 1);
+  return is_identity(*perm);
+}
+
+/// If the right operand is empty, the kernel forgets to broadcast the left one's batch.
+inline bool broadcasts_to_empty(Node product) {
+  const Value left = product.input(0);
+  const Value right = product.input(1);
+  return right.rank() >= 3 && right.extent(0) != 1 && right.extent(-1) == dynamic &&
+         left.rank() >= 2 && (left.rank() < right.rank() || left.extent(0) == 1);
+}
+
+template <IsModel M> RewriteReport guard_products(M& model) {
+  using namespace pattern;
+  using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
+  using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
+  // xᵀ v = v x, and v xᵀ = x v
+  const auto turning = rule<"turn-vector-product", product>([](const auto& match, Editor& edit) {
+    const bool vector_was_first = match.root().input(0) == match["vector"_c];
+    edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
+    edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
+  });
+  const auto fence = rule<"fence-transpose", op<"MatMul", any, turned, where<broadcasts_to_empty>>>(
+      [](const auto& match, Editor& edit) {
+        const Type type = match.root().input(1).type();
+        edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+      });
+  const Mandatory guard;
+  return rewrite(model.graph, rules(turning, fence));
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/simplify/reshape_guard.hpp
 // ONNX Runtime merges Reshapes in a row whose last shape is static, and fails to load the model if
 // the first has a computed target. Folding can make a shape static, so it merges them itself.
@@ -39279,38 +39366,6 @@ template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
   });
   const Mandatory guard;
   return rewrite(model.graph, merging);
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/simplify/vector_products.hpp
-// Takes the Transpose out of a product of a matrix and a vector. ONNX Runtime fuses the two into a
-// kernel that then gives wrong numbers, so they must not be left side by side.
-
-#include <algorithm>
-
-namespace qfuse::detail {
-
-inline bool swaps_last_axes(Node transpose) {
-  auto perm = permutation(transpose);
-  if (!perm || perm->size() < 2) {
-    return false;
-  }
-  std::iter_swap(perm->end() - 2, perm->end() - 1);
-  return is_identity(*perm);
-}
-
-template <IsModel M> RewriteReport turn_vector_products(M& model) {
-  using namespace pattern;
-  using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
-  using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
-  // xᵀ v = v x, and v xᵀ = x v
-  const auto turning = rule<"turn-vector-product", product>([](const auto& match, Editor& edit) {
-    const bool vector_was_first = match.root().input(0) == match["vector"_c];
-    edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
-    edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
-  });
-  const Mandatory guard;
-  return rewrite(model.graph, turning);
 }
 
 } // namespace qfuse::detail
@@ -39368,9 +39423,9 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
     report += found;
   }
   if (report.total() != 0) {
-    // Dropping nodes can bring a Transpose next to a product with a vector.
-    report += detail::turn_vector_products(model);
-    report += detail::fence_other_powers(model);
+    // Dropping nodes can bring a Transpose next to a product.
+    report += detail::guard_products(model);
+    report += detail::guard_powers(model);
   }
   return report;
 }

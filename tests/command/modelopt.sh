@@ -59,7 +59,8 @@ if [ "$has_runtime" = 1 ]; then
   expect 0 "Checked on" --quantize_mode=int8 --calibration_data=calibration.npy \
     --calibration_method=entropy --output_path=half.onnx
   grep -q /float16 half.onnx || fail "the rest is not float16 by default"
-  expect 0 "float16 may overflow" --calibration_cache_path ranges.cache
+  expect 0 "drawn feeds" --calibration_cache_path ranges.cache --output_path cached.onnx
+  grep -q /float16 cached.onnx || fail "nothing is float16 with a cache"
   expect 0 "Checked on" --quantize_mode fp8 --calibration_data_path calibration.npy \
     --op_types_to_exclude_fp16 Gemm
   expect 1 "'Gem'" --calibration_data_path calibration.npy --op_types_to_exclude_fp16 Gem

@@ -224,6 +224,16 @@ TEST_CASE("from a cache, what may overflow float16 stays float32, and the rest d
   }
 }
 
+TEST_CASE("a CastLike between layers loads in float16") {
+  Net n;
+  const Value x = n.input({1, 16, 32});
+  const Value counts = n.op("Cast", {x}, {{"to", static_cast<int>(int32)}});
+  const Value sum = n.op("Add", {n.op("CastLike", {n.linear(x), n.scalar(0)}),
+                                 n.op("CastLike", {counts, n.scalar(0)})});
+  const Narrowed result(n.finish({n.linear(sum)}));
+  CHECK(count(result.model, "CastLike") == 0);
+}
+
 TEST_CASE("no Cast goes from float16 to float16") {
   Net n;
   const Value cast =

@@ -15,11 +15,13 @@ namespace qfuse::testing::random_graphs {
 
 /// Adds noise to the main graph: up to one step in front of each QuantizeLinear, and up to
 /// `level` times a tensor's largest magnitude around layers and in front of jumps and pools.
+/// With `everywhere`, it also goes in front of every other operator.
 class Jitter {
 public:
-  static onnx::ModelProto applied(onnx::ModelProto model, float level, int seed) {
+  static onnx::ModelProto applied(onnx::ModelProto model, float level, bool everywhere, int seed) {
     onnx::shape_inference::InferShapes(model);
     Jitter jitter(*model.mutable_graph(), level, seed);
+    jitter.everywhere_ = everywhere;
     const auto nodes = model.graph().node();
     model.mutable_graph()->clear_node();
     model.mutable_graph()->clear_value_info();
@@ -60,7 +62,7 @@ private:
       varies = varies || varying_.contains(input);
       if (is_activation(input) && op == "QuantizeLinear") {
         input = noisy(input, add("Cast", {node.input(1)}, {{"to", ElementType::float32}}));
-      } else if (is_activation(input) && (sums.contains(op) || jumps.contains(op))) {
+      } else if (is_activation(input) && (everywhere_ || sums.contains(op) || jumps.contains(op))) {
         input = noisy(input, amplitude(input));
       }
     }
@@ -112,6 +114,7 @@ private:
 
   onnx::GraphProto* graph_;
   float level_;
+  bool everywhere_ = false;
   int count_;
   std::map<std::string, ElementType> types_;
   /// Values that depend on the contents of the inputs, unlike weights and shapes.

@@ -25,16 +25,26 @@ inline void require_valid(onnx::ModelProto model) {
                                      onnx::ShapeInferenceOptions(true, 1));
 }
 
-/// The same at the extents of a feed. The runtime lets some empty operands through that do not fit,
-/// and leaves the result uninitialized.
-inline void require_valid_for(onnx::ModelProto model, const Feed& feed) {
+/// The model is valid at the extents of a feed, and its outputs have the extents that ONNX defines.
+/// The runtime lets some empty operands through that do not fit, and keeps some reductions empty.
+inline void require_as_defined(onnx::ModelProto model, const Feed& feed, const Outputs& outputs) {
   for (onnx::ValueInfoProto& input : *model.mutable_graph()->mutable_input()) {
     auto& axes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     for (int axis = 0; feed.contains(input.name()) && axis < axes.size(); ++axis) {
       axes[axis].set_dim_value(feed.at(input.name()).shape()[static_cast<std::size_t>(axis)]);
     }
   }
-  require_valid(std::move(model));
+  onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
+                                     onnx::ShapeInferenceOptions(true, 1, true));
+  for (int index = 0; index < model.graph().output_size(); ++index) {
+    const auto& axes = model.graph().output(index).type().tensor_type().shape().dim();
+    for (int axis = 0; axis < axes.size(); ++axis) {
+      if (axes[axis].has_dim_value() &&
+          axes[axis].dim_value() != outputs[index].shapes.front()[axis]) {
+        throw std::runtime_error("an output has another extent than ONNX defines");
+      }
+    }
+  }
 }
 
 /// Names, element types and ranks stay, and so does each extent of an input.
@@ -86,6 +96,8 @@ struct Tolerance {
   /// One with less is right if it is at most `margin_db` below what jitter of this level gives.
   float level;
   double margin_db;
+  /// Every operator rounds its operands, as on DLA.
+  bool everywhere = false;
 };
 
 /// A model, and what it computes as written.
@@ -121,7 +133,8 @@ public:
       double least = tolerance.enough_db;
       for (int seed = 0; seed < 16 && db < least; ++seed) {
         const Outputs moved =
-            run(Jitter::applied(model_, tolerance.level, seed), feeds_, Mode::as_written);
+            run(Jitter::applied(model_, tolerance.level, tolerance.everywhere, seed), feeds_,
+                Mode::as_written);
         least = std::min(least, sqnr_db(outputs_[index], moved[index]) - tolerance.margin_db);
       }
       if (db < least) {

@@ -129,8 +129,8 @@ private:
   /// Keeps a feed with other extents, unless the model does not work with them.
   void admit_resized(const Feed& feed) {
     try {
-      require_valid_for(specimen_.model, feed);
       Reference reference(specimen_.model, {feed});
+      require_as_defined(specimen_.model, feed, reference.outputs());
       reference.require_same(specimen_.model, Mode::optimized, exact_);
       resized_.push_back(std::move(reference));
     } catch (const std::runtime_error&) { // NOLINT(bugprone-empty-catch)
@@ -196,7 +196,8 @@ private:
 
   /// ONNX Runtime's optimizations are no concern of a model for another runtime.
   Reference judged(const Model& result, const std::string& target,
-                   const Tolerance& tolerance = eight_bits) {
+                   Tolerance tolerance = eight_bits) {
+    tolerance.everywhere = target == "dla";
     Reference quantized(written(result), specimen_.feeds);
     original_->require_close(quantized.outputs(), "against float", tolerance);
     if (target == "onnxruntime") {

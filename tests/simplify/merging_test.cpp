@@ -119,4 +119,12 @@ TEST_CASE("a pool behind a DQ becomes ReduceMax only where that takes integers")
   CHECK(left_by(Pass::pool_to_reduce, text, 12).find("ReduceMax") != std::string::npos);
 }
 
+TEST_CASE("a Transpose stays apart from a product that broadcasts its batch to empty keys") {
+  Model model = from_text(R"(g (float[1, 3, 8] q, float[N, M, 8] k) => (float[N, 3, M] y) {
+    t = Transpose<perm = [0, 2, 1]>(k)  u = Identity(t)  y = MatMul(q, u) })");
+  simplify(model);
+  CHECK(operators_of(model) == "Transpose, Sum, MatMul");
+  CHECK(simplify(model).total() == 0);
+}
+
 } // namespace qfuse::testing::merging_test

@@ -232,5 +232,22 @@ TEST_CASE("a fourth power under a root is not taken for a normalization") {
   CHECK(count_after_fusion(simple, "SimplifiedLayerNormalization") == 0);
 }
 
+TEST_CASE("a float16 normalization in pieces loads") {
+  const Model model = from_text(R"(g (float[2, 4, 8] given) => (float[2, 4, 8] y) {
+    x = Cast<to = 10>(given)
+    two = Constant<value = float {2}>()  exponent = Cast<to = 10>(two)
+    tenth = Constant<value = float {0.1}>()  epsilon = Cast<to = 10>(tenth)
+    gains = Constant<value = float[8] {1, 2, 3, 4, 5, 6, 7, 8}>()  scale = Cast<to = 10>(gains)
+    square = Pow(x, exponent)  mean = ReduceMean<axes = [2]>(square)
+    sum = Add(mean, epsilon)  root = Sqrt(sum)  unit = Div(x, root)  scaled = Mul(unit, scale)
+    shifted = Add(scaled, x)  y = Cast<to = 1>(shifted) })");
+  Model simple = model;
+  simplify(simple);
+  for (const Model& result : {simple, place(model, onnxruntime_cpu()).model}) {
+    CHECK(count(result, "Pow") == 0);
+    check_same(model, result, 40, true);
+  }
+}
+
 } // namespace qfuse::testing::onnxruntime_guards_test
 #endif

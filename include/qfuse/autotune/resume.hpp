@@ -67,22 +67,41 @@ inline std::string_view digest_at(std::string_view fingerprint, std::size_t inde
   return fingerprint.substr(std::min(index * (length + 1), fingerprint.size()), length);
 }
 
+/// Whether a signature without children has only operators that the source has.
+inline bool is_made_of(std::string_view signature, const Graph& source) {
+  const std::vector<Node> nodes = source.nodes();
+  for (std::size_t start = 0; start < signature.size();) {
+    const std::size_t end = std::min(signature.find("->", start), signature.size());
+    const std::string_view step = signature.substr(start, end - start);
+    const std::string_view type = step.substr(0, step.find_first_of("[<"));
+    if (std::ranges::none_of(nodes, [&](Node node) { return node.op().type() == type; })) {
+      return false;
+    }
+    start = end + 2;
+  }
+  return true;
+}
+
 /// The state from which a search goes on. Trials hold only for the graph that they were made on.
 /// Where another release has prepared the model differently, or the state is ModelOpt's, the
 /// schemes of its patterns are tried first and measured again.
 inline TuningState resumed(const TuningState& stored, const std::string& fingerprint,
-                           const std::vector<RegionPattern>& patterns) {
+                           const std::vector<RegionPattern>& patterns, const Graph& source) {
   const auto agrees = [&](std::size_t index) {
     return digest_at(stored.fingerprint, index) == digest_at(fingerprint, index);
   };
   const auto occurs = [&patterns](const PatternSchemes& schemes) {
     return std::ranges::count(patterns, schemes.signature, &RegionPattern::signature) != 0;
   };
-  // A state that does not name its source is taken for this model's if they share a pattern.
-  const bool same_model =
-      agrees(0) || (digest_at(stored.fingerprint, 2).empty()
-                        ? stored.patterns.empty() || std::ranges::any_of(stored.patterns, occurs)
-                        : agrees(2));
+  const auto fits = [&source](const PatternSchemes& schemes) {
+    return schemes.signature.starts_with("COMPOSITE") || is_made_of(schemes.signature, source);
+  };
+  // A state that does not name its source is taken for this model's if they share a pattern, or if
+  // all its patterns could be the source's.
+  const bool same_model = agrees(0) || (digest_at(stored.fingerprint, 2).empty()
+                                            ? std::ranges::any_of(stored.patterns, occurs) ||
+                                                  std::ranges::all_of(stored.patterns, fits)
+                                            : agrees(2));
   if (!same_model || !(stored.fingerprint.empty() || agrees(1))) {
     throw StateMismatch(std::string("the state comes from a search ") +
                         (same_model ? "with another target or benchmark"

@@ -52,7 +52,7 @@ public:
     const std::vector<RegionPattern> patterns = find_patterns(tree_);
     state_ = resumed(options.state,
                      search_fingerprint(tree_.order(), source, space.target(), benchmark_name),
-                     patterns);
+                     patterns, source);
     state_.performance_threshold = options.performance_threshold;
     choose(patterns);
     read_caches();

@@ -24,9 +24,18 @@ namespace detail {
 using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
                                   pattern::element<ElementType::float16>>;
 
+/// It cannot load a CastLike that stands between float16 operators which it runs in float32.
+using cast_like_half =
+    pattern::all_of<pattern::op<"CastLike">, pattern::element<ElementType::float16>>;
+
 template <IsModel M> void drop_idle_casts(M& model) {
-  rewrite(model.graph, rule<"drop-cast", idle_cast>(
-                           [](const auto& match, Editor& edit) { edit.bypass(match.root()); }));
+  const auto bypass = [](const auto& match, Editor& edit) { edit.bypass(match.root()); };
+  const auto as_cast = [](const auto& match, Editor& edit) {
+    edit.replace(match.root(), edit.add("Cast", {match.root().input(0)},
+                                        {{"to", static_cast<int>(ElementType::float16)}}));
+  };
+  rewrite(model.graph,
+          rules(rule<"drop-cast", idle_cast>(bypass), rule<"cast-like", cast_like_half>(as_cast)));
 }
 
 /// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.

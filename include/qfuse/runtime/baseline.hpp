@@ -102,6 +102,7 @@ private:
         continue;
       }
       try {
+        const bool is_first = feeds_.empty();
         const InputShapes shapes = drawn_shapes(*source_, harness_->shapes(), choice);
         const auto is_too_large = [&](const auto& input) {
           const auto count = element_count(input.second);
@@ -115,7 +116,7 @@ private:
           add_drawn(session, drawer, shapes);
         }
         // A second set is not worth far longer runs than the first.
-        longest = feeds_.empty() ? longest : std::min(longest, 16 * choice.lengths.back());
+        longest = is_first && !feeds_.empty() ? 16 * choice.lengths.back() : longest;
       } catch (const OptionError&) {
         refusal_ = std::current_exception();
         return;

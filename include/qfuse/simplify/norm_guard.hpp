@@ -1,5 +1,5 @@
-// ONNX Runtime before 1.32 fuses a normalization without looking at the exponent of its Pow. It
-// needs ranks for that, which rewriting can bring to light.
+// Some releases of ONNX Runtime mishandle the Pow of a normalization as they fuse it. Whether they
+// try depends on the ranks and casts around it, which rewriting changes.
 #pragma once
 
 #include "qfuse/model/model.hpp"
@@ -8,17 +8,30 @@
 
 namespace qfuse::detail {
 
-/// A Sum of one input, which the runtime does not remove, ends its pattern.
-template <IsModel M> RewriteReport fence_other_powers(M& model) {
+template <Pattern Power>
+using root_of_mean =
+    pattern::chain<pattern::op<"ReduceMean", pattern::as<"power", Power>, pattern::more_inputs>,
+                   pattern::op<"Add", pattern::either_order<pattern::previous, pattern::any>>,
+                   pattern::op<"Sqrt">>;
+
+template <IsModel M> RewriteReport guard_powers(M& model) {
   using namespace pattern;
-  using power = as<"power", op<"Pow", any, all_of<any, none_of<splat<2>>>>>;
-  using root = chain<op<"ReduceMean", power, more_inputs>, op<"Add", either_order<previous, any>>,
-                     op<"Sqrt">>;
+  // The runtime takes any exponent for 2. A Sum of one input, which it keeps, ends its pattern.
+  const auto fence =
+      rule<"fence-power", root_of_mean<op<"Pow", any, all_of<constant, none_of<splat<2>>>>>>(
+          [](const auto& match, Editor& edit) {
+            const Value result = Node(match["power"_c]).output();
+            edit.set_type(edit.insert_after(result, "Sum"), result.type());
+          });
+  // It casts a float16 exponent, and then fails to load the model.
+  const auto product =
+      rule<"square-as-product", root_of_mean<op<"Pow", element<ElementType::float16>, splat<2>>>>(
+          [](const auto& match, Editor& edit) {
+            const Node power = match["power"_c];
+            edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
+          });
   const Mandatory guard;
-  return rewrite(model.graph, rule<"fence-power", root>([](const auto& match, Editor& edit) {
-                   const Value result = Node(match["power"_c]).output();
-                   edit.set_type(edit.insert_after(result, "Sum"), result.type());
-                 }));
+  return rewrite(model.graph, rules(fence, product));
 }
 
 } // namespace qfuse::detail

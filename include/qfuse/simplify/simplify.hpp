@@ -20,8 +20,8 @@
 #include "qfuse/simplify/merge_slices.hpp"
 #include "qfuse/simplify/norm_guard.hpp"
 #include "qfuse/simplify/pool_to_reduce.hpp"
+#include "qfuse/simplify/product_guards.hpp"
 #include "qfuse/simplify/reshape_guard.hpp"
-#include "qfuse/simplify/vector_products.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/text.hpp"
 
@@ -78,9 +78,9 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
     report += found;
   }
   if (report.total() != 0) {
-    // Dropping nodes can bring a Transpose next to a product with a vector.
-    report += detail::turn_vector_products(model);
-    report += detail::fence_other_powers(model);
+    // Dropping nodes can bring a Transpose next to a product.
+    report += detail::guard_products(model);
+    report += detail::guard_powers(model);
   }
   return report;
 }

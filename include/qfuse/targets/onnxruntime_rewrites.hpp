@@ -131,6 +131,7 @@ template <IsModel M> void prepare(M& model) {
   using half_einsum =
       all_of<einsum::with_weight<ElementType::float16>, element<ElementType::float16>>;
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
+  guard_powers(model);
   const bool bodies = has_layers_in_bodies(model.graph);
   if (bodies) {
     fold_in_bodies(model);
@@ -151,7 +152,6 @@ template <IsModel M> void prepare(M& model) {
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
-  fence_other_powers(model);
   separate_extent_names(model);
 }
 

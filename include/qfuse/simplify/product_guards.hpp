@@ -1,5 +1,5 @@
-// Takes the Transpose out of a product of a matrix and a vector. ONNX Runtime fuses the two into a
-// kernel that then gives wrong numbers, so they must not be left side by side.
+// ONNX Runtime fuses a Transpose into the product that reads it. For some operands that kernel is
+// wrong, so there the two must not be left side by side.
 #pragma once
 
 #include "qfuse/model/model.hpp"
@@ -20,7 +20,15 @@ inline bool swaps_last_axes(Node transpose) {
   return is_identity(*perm);
 }
 
-template <IsModel M> RewriteReport turn_vector_products(M& model) {
+/// If the right operand is empty, the kernel forgets to broadcast the left one's batch.
+inline bool broadcasts_to_empty(Node product) {
+  const Value left = product.input(0);
+  const Value right = product.input(1);
+  return right.rank() >= 3 && right.extent(0) != 1 && right.extent(-1) == dynamic &&
+         left.rank() >= 2 && (left.rank() < right.rank() || left.extent(0) == 1);
+}
+
+template <IsModel M> RewriteReport guard_products(M& model) {
   using namespace pattern;
   using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
   using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
@@ -30,8 +38,13 @@ template <IsModel M> RewriteReport turn_vector_products(M& model) {
     edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
     edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
   });
+  const auto fence = rule<"fence-transpose", op<"MatMul", any, turned, where<broadcasts_to_empty>>>(
+      [](const auto& match, Editor& edit) {
+        const Type type = match.root().input(1).type();
+        edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+      });
   const Mandatory guard;
-  return rewrite(model.graph, turning);
+  return rewrite(model.graph, rules(turning, fence));
 }
 
 } // namespace qfuse::detail
