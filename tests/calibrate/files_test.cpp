@@ -73,6 +73,7 @@ TEST_CASE("statistics of the second format load, with their steady inputs") {
 
 TEST_CASE("statistics that are cut short, altered or newer are refused") {
   const std::string bytes = detail::format_statistics(tiny_statistics());
+  CHECK(bytes.starts_with("qfuse statistics 2\n"));
   CHECK(detail::parse_statistics(bytes) == tiny_statistics());
   for (std::size_t at = 0; at < bytes.size(); at += at < 60 ? 1 : 500) {
     std::string altered = bytes;

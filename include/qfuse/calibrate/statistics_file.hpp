@@ -3,7 +3,7 @@
 //   number of steady inputs, those by name, digest of all the bytes before it
 //   tensor: length of name, name, float32 bits of min and of max, number of counts, counts
 //   steady input: length of name, name, digest of its contents
-// Version 1 lacks the steady inputs and their number, and is still written where there are none.
+// Version 1 lacks the steady inputs and their number.
 #pragma once
 
 #include "qfuse/calibrate/statistics.hpp"
@@ -31,7 +31,7 @@ inline std::uint64_t digest_of(std::string_view bytes) {
 
 inline std::string format_statistics(const Statistics& statistics) {
   const SteadyInputs& steady = Recorded::steady(statistics);
-  std::string bytes = std::string(statistics_mark) + (steady.empty() ? "1\n" : "2\n");
+  std::string bytes = std::string(statistics_mark) + "2\n";
   const auto put = [&bytes](std::uint64_t number) { append_varint(bytes, number); };
   put(statistics.fingerprint);
   put(statistics.feeds);
@@ -46,9 +46,7 @@ inline std::string format_statistics(const Statistics& statistics) {
       put(count);
     }
   }
-  if (!steady.empty()) {
-    put(steady.size());
-  }
+  put(steady.size());
   for (const auto& [name, contents] : steady) {
     put(name.size());
     bytes += name;

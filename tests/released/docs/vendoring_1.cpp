@@ -1,2 +1,0 @@
-#define QFUSE_IMPLEMENTATION
-#include <qfuse/qfuse.hpp>
