@@ -2,8 +2,8 @@
 # package alike. A target exists only if its dependencies are found. `qfuse_missing` names what
 # qfuse::qfuse lacks.
 #
-#   qfuse::engine       graph, pattern and rewrite     Boost
-#   qfuse::qfuse        all but adapters/, command/    onnx, protobuf
+#   qfuse::engine       engine.hpp                     Boost
+#   qfuse::qfuse        onnx.hpp, qfuse.hpp            onnx, protobuf
 #   qfuse::onnxruntime  adapters/onnxruntime.hpp       ONNX Runtime
 #   qfuse::samples      adapters/sample_files.hpp      libzip
 #   qfuse::yaml         adapters/yaml.hpp              yaml-cpp

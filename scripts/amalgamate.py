@@ -9,11 +9,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "single_include" / "qfuse"
 OWN_INCLUDE = re.compile(r'#include "(qfuse/[^"]+)"')
+DEFINITIONS = "#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)"
+# Each holds those before it.
+TIERS = {"engine": "qfuse's engine", "onnx": "qfuse's engine and models", "qfuse": "qfuse"}
 ADAPTERS = ["boost_graph", "eigen", "onnxruntime", "sample_files", "trtexec", "yaml"]
 
 
 def lines_of(name: str) -> list[str]:
     return (ROOT / "include" / name).read_text(encoding="utf-8").splitlines()
+
+
+def guard_of(name: str) -> str:
+    return re.sub(r"\W", "_", name).upper()
 
 
 def expand(name: str, seen: dict[str, bool], hidden: bool = False) -> list[str]:
@@ -33,15 +40,17 @@ def expand(name: str, seen: dict[str, bool], hidden: bool = False) -> list[str]:
             conditions.append(line)
         elif line.startswith("#endif"):
             conditions.pop()
+        elif line == "#undef QFUSE_INLINE":
+            del seen["qfuse/support/linkage.hpp"]
         if included := OWN_INCLUDE.match(line):
-            lines += expand(included[1], seen, hidden or "#if QFUSE_DEFINITIONS" in conditions)
+            lines += expand(included[1], seen, hidden or DEFINITIONS in conditions)
         elif line != "#pragma once":
             lines.append(line)
     return lines
 
 
 def expand_adapter(name: str, core: dict[str, bool], seen: set[str]) -> list[str]:
-    """The same for what an adapter needs beside the single header.
+    """The same for what an adapter needs beside a single header.
 
     Each part has a guard, since adapters share some. One that the single header has among its
     definitions is repeated for separate compilation.
@@ -55,8 +64,9 @@ def expand_adapter(name: str, core: dict[str, bool], seen: set[str]) -> list[str
             needed += expand_adapter(included[1], core, seen)
         elif line != "#pragma once":
             own.append(line)
-    guard = re.sub(r"\W", "_", name).upper()
-    condition = f"!defined({guard})" + (" && !QFUSE_DEFINITIONS" if name in core else "")
+    guard = guard_of(name)
+    skipped = " && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)"
+    condition = f"!defined({guard})" + (skipped if name in core else "")
     return [*needed, f"#if {condition}", f"#define {guard}", *own, f"#endif // {guard}"]
 
 
@@ -71,15 +81,21 @@ def text_of(what: str, lines: list[str]) -> str:
 
 
 def amalgamation() -> dict[Path, str]:
+    files = {}
     core: dict[str, bool] = {}
-    guard = "QFUSE_SINGLE_HEADER"
-    body = expand("qfuse/qfuse.hpp", core)
-    whole = [f"#ifndef {guard}", f"#define {guard}", *body, f"#endif // {guard}"]
-    files = {FOLDER / "qfuse.hpp": text_of("qfuse in one header", whole)}
+    lines: list[str] = []
+    # A tier has the same guard in every file, so the files can be included together.
+    for tier, what in TIERS.items():
+        name = f"qfuse/{tier}.hpp"
+        guard = guard_of(name)
+        lines += [f"#ifndef {guard}", f"#define {guard}", *expand(name, core)]
+        lines.append(f"#endif // {guard}")
+        files[FOLDER / f"{tier}.hpp"] = text_of(f"{what} in one header", lines)
     for adapter in ADAPTERS:
+        guard = guard_of("qfuse/engine.hpp" if adapter == "boost_graph" else "qfuse/qfuse.hpp")
         parts = expand_adapter(f"qfuse/adapters/{adapter}.hpp", core, set())
         files[FOLDER / "adapters" / f"{adapter}.hpp"] = text_of(
-            "An adapter of qfuse", ['#include "../qfuse.hpp"', *parts]
+            "An adapter of qfuse", [f"#ifndef {guard}", '#include "../qfuse.hpp"', "#endif", *parts]
         )
     return files
 

@@ -23,23 +23,31 @@ build_project() {
   cmake --build "$2" >/dev/null
 }
 
-echo "The single header: the README's program, and a second unit with all the adapters"
+echo "The single headers: the README's program, and a second unit with all tiers and adapters"
+"$build/bin/qfuse" simplify --quiet model.onnx -o simple.onnx
 mkdir qfuse
 cp -r "$root"/single_include/qfuse/* qfuse/
 awk '/^```cpp/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >main.cpp
-printf '#include <%s>\n' qfuse/adapters/*.hpp qfuse/qfuse.hpp >other.cpp
+printf '#include <%s>\n' qfuse/{engine,onnx}.hpp qfuse/adapters/*.hpp qfuse/qfuse.hpp >other.cpp
 g++ "${flags[@]}" main.cpp other.cpp -lonnx -lonnx_proto -lprotobuf -pthread
-./a.out model.onnx fused.onnx | grep '^[1-9]'
+./a.out simple.onnx fused.onnx | grep '^[1-9]'
+
+echo "They leave no macro but the version and their guards"
+g++ "${flags[@]}" -E -dM other.cpp >macros
+if grep '^#define QFUSE' macros | grep -vE 'QFUSE_VERSION|_HPP '; then exit 1; fi
 
 echo "The same program with separate compilation, against the library that the build compiled"
 g++ "${flags[@]}" -DQFUSE_SEPARATE_COMPILATION main.cpp other.cpp \
   "$build/libqfuse-prebuilt.a" -lonnx -lonnx_proto -lprotobuf -pthread
-./a.out model.onnx separate.onnx
+./a.out simple.onnx separate.onnx
 cmp fused.onnx separate.onnx
 
-echo "The engine alone, compiled once, with no ONNX"
-printf '#define QFUSE_IMPLEMENTATION\n#include <qfuse/rewrite/rewrite.hpp>\n' >engine.cpp
-g++ -std=c++20 -Wall -Wextra -Werror -DQFUSE_SEPARATE_COMPILATION "-I$root/include" engine.cpp \
+echo "The engine's single header alone, compiled once, with no ONNX"
+mkdir -p alone/qfuse/adapters
+cp --parents qfuse/engine.hpp qfuse/adapters/boost_graph.hpp alone
+echo '#define QFUSE_IMPLEMENTATION' >engine.cpp
+printf '#include <qfuse/%s.hpp>\n' engine adapters/boost_graph >>engine.cpp
+g++ -std=c++20 -Wall -Wextra -Werror -DQFUSE_SEPARATE_COMPILATION -Ialone engine.cpp \
   "$root/tests/compile/engine_alone.cpp" -MD
 ./a.out
 if grep -E 'onnx|protobuf' ./*.d; then exit 1; fi

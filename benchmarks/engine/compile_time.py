@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what qfuse and each further rule add to the compile time of a unit, with g++ -O2."""
+"""Measures what each single header adds to the compile time of a unit, with g++ -O2."""
 
 import argparse
 import re
@@ -20,22 +20,24 @@ SEPARATE = "#define QFUSE_SEPARATE_COMPILATION\n"
 COMPILER = ["g++", "-std=c++20", "-O2", f"-I{ROOT / 'single_include'}", "-x", "c++", "-o-", "-"]
 
 
-def program(rules: int) -> str:
+def program(tier: str, rules: int) -> str:
     listed = ",".join(RULE.format(name) for name in OPERATORS.split()[:rules])
+    files = 'void files() { Model model = load("a"); run(model.graph); save(model, "b"); }\n'
     return (
-        "#include <qfuse/qfuse.hpp>\nusing namespace qfuse;\nusing namespace qfuse::pattern;\n"
+        f"#include <qfuse/{tier}.hpp>\nusing namespace qfuse;\nusing namespace qfuse::pattern;\n"
         f"void run(Graph& graph) {{ rewrite(graph, rules({listed})); }}\n"
+        + ("" if tier == "engine" else files)
     )
 
 
 def third_party(code: str) -> str:
-    """The includes that the single header makes in this unit, and nothing else."""
+    """The includes that a single header makes in this unit, and nothing else."""
     text = subprocess.check_output([*COMPILER, "-E", "-dI"], input=code, text=True)
     includes, file = [], ""
     for line in text.splitlines():
         if marker := re.match(r'# \d+ "(.*)"', line):
             file = marker[1]
-        elif line.startswith("#include") and file.endswith("qfuse.hpp"):
+        elif line.startswith("#include") and "single_include" in file:
             # As in the header: <sys/mman.h> has a macro that onnx uses as a name.
             includes += [line, "#undef MAP_TYPE"]
     return "#define ONNX_ML 1\n#define ONNX_NAMESPACE onnx\n" + "\n".join(includes) + "\n"
@@ -51,20 +53,19 @@ def seconds(code: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    runs = parser.parse_args().runs
-    readme = (ROOT / "README.md").read_text(encoding="utf-8").split("```cpp\n")[1].split("```")[0]
-    print("| Mode | Third-party includes | One rule | Ratio | 21 rules | README |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for mode, macro in {"Separate compilation": SEPARATE, "Header-only": ""}.items():
-        units = [macro + code for code in (program(1), program(21), readme)]
-        units.append(third_party(units[0]))
-        # Taking turns spreads any other load over all of them.
-        turns = [[seconds(unit) for unit in units] for _ in range(runs)]
-        one, many, whole, bare = (min(times) for times in zip(*turns, strict=True))
-        cells = f"{bare:.1f} s | {one:.1f} s | {one / bare:.2f} | {many:.1f} s | {whole:.1f} s"
-        print(f"| {mode} | {cells} |", flush=True)
-    library = seconds("#define QFUSE_IMPLEMENTATION\n#include <qfuse/qfuse.hpp>\n")
-    print(f"\nThe unit with QFUSE_IMPLEMENTATION: {library:.0f} s")
+    parser.add_argument("--tiers", nargs="+", default=["engine", "onnx", "qfuse"])
+    arguments = parser.parse_args()
+    print("| Header | Mode | Third-party includes | One rule | Ratio | 21 rules |")
+    print("|---|---|--:|--:|--:|--:|")
+    for tier in arguments.tiers:
+        for mode, macro in {"Header-only": "", "Separate": SEPARATE}.items():
+            units = [macro + program(tier, rules) for rules in (1, 21)]
+            units.append(third_party(units[0]))
+            # Taking turns spreads any other load over all of them.
+            turns = [[seconds(unit) for unit in units] for _ in range(arguments.runs)]
+            one, many, bare = (min(times) for times in zip(*turns, strict=True))
+            cells = f"{bare:.1f} s | {one:.1f} s | {one / bare:.2f} | {many:.1f} s"
+            print(f"| `{tier}.hpp` | {mode} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

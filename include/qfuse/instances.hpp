@@ -5,16 +5,19 @@
 #include "qfuse/autotune/api.hpp"
 #include "qfuse/fusions/api.hpp"
 #include "qfuse/lower/api.hpp"
-#include "qfuse/model/api.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/simplify/api.hpp"
-#include "qfuse/support/linkage.hpp"
 #include "qfuse/targets/api.hpp"
+
+#if defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_INSTANCE template
+#elif defined(QFUSE_SEPARATE_COMPILATION)
+#define QFUSE_INSTANCE extern template
+#endif
 
 #ifdef QFUSE_INSTANCE
 namespace qfuse {
 
-QFUSE_INSTANCE void raise_opset(Model&, std::int64_t);
 QFUSE_INSTANCE RewriteReport simplify(Model&, const SimplifyOptions&);
 QFUSE_INSTANCE void infer_symbolic_shapes(Model&);
 QFUSE_INSTANCE RewriteReport fuse_transformers(Model&);
@@ -55,4 +58,5 @@ QFUSE_INSTANCE Tuned tune_on_stored(const Model&, StoredRanges, const AnyRunner*
 } // namespace tuning
 } // namespace detail
 } // namespace qfuse
+#undef QFUSE_INSTANCE
 #endif

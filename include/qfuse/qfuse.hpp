@@ -1,4 +1,4 @@
-// All of qfuse that needs only Boost, onnx and protobuf. A program that defines
+// All of qfuse but its adapters and its command. A program that defines
 // QFUSE_SEPARATE_COMPILATION, and QFUSE_IMPLEMENTATION in one unit, compiles it only once.
 #pragma once
 
@@ -7,22 +7,15 @@
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/fusions/api.hpp"
 #include "qfuse/lower/api.hpp"
-#include "qfuse/model/api.hpp"
-#include "qfuse/model/functions.hpp"
-#include "qfuse/model/output.hpp"
-#include "qfuse/ops/kernel_gaps.hpp"
-#include "qfuse/ops/linear.hpp"
-#include "qfuse/ops/op_classes.hpp"
+#include "qfuse/onnx.hpp"
 #include "qfuse/quantize/api.hpp"
-#include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/runtime/checked_rewrite.hpp"
 #include "qfuse/runtime/verify.hpp"
 #include "qfuse/simplify/api.hpp"
 #include "qfuse/simplify/constants.hpp"
-#include "qfuse/support/version.hpp"
 #include "qfuse/targets/api.hpp"
 
-#if QFUSE_DEFINITIONS
+#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
 #include "qfuse/accuracy/comparison-inl.hpp"
 #include "qfuse/accuracy/comparison_json-inl.hpp"
 #include "qfuse/accuracy/quantize.hpp"
@@ -35,12 +28,6 @@
 #include "qfuse/calibrate/distribution-inl.hpp"
 #include "qfuse/fusions/transformers.hpp"
 #include "qfuse/lower/lower.hpp"
-#include "qfuse/model/api-inl.hpp"
-#include "qfuse/model/functions-inl.hpp"
-#include "qfuse/model/opset.hpp"
-#include "qfuse/model/output-inl.hpp"
-#include "qfuse/model/text-inl.hpp"
-#include "qfuse/ops/kernel_gaps-inl.hpp"
 #include "qfuse/quantize/explain.hpp"
 #include "qfuse/quantize/picture-inl.hpp"
 #include "qfuse/quantize/planner-inl.hpp"
@@ -53,6 +40,7 @@
 #include "qfuse/simplify/constants-inl.hpp"
 #include "qfuse/simplify/symbolic_shapes.hpp"
 #include "qfuse/targets/targets.hpp"
+#undef QFUSE_INLINE
 #endif
 
 #include "qfuse/instances.hpp"

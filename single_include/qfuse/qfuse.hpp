@@ -21,84 +21,339 @@
 // LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
 // OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
 // SOFTWARE.
-#ifndef QFUSE_SINGLE_HEADER
-#define QFUSE_SINGLE_HEADER
-// ---- qfuse/qfuse.hpp
-// All of qfuse that needs only Boost, onnx and protobuf. A program that defines
-// QFUSE_SEPARATE_COMPILATION, and QFUSE_IMPLEMENTATION in one unit, compiles it only once.
+#ifndef QFUSE_ENGINE_HPP
+#define QFUSE_ENGINE_HPP
+// ---- qfuse/engine.hpp
+// Graphs, patterns, rules and the rewriter. It needs only Boost's headers.
 
-// ---- qfuse/accuracy/api.hpp
-// Quantizing from samples, checking and comparing: what a user calls.
+// ---- qfuse/ops/linear.hpp
+// One view of Conv, ConvTranspose, Gemm and MatMul, whose weights each have their own layout.
 
-// ---- qfuse/accuracy/check_result.hpp
-// What `quantize` found when it ran its own result.
+// ---- qfuse/graph/handles.hpp
+// Nodes and values: small read-only handles into a graph, valid while that graph lives.
+
+// ---- qfuse/graph/storage.hpp
+// The dataflow graph as a bipartite boost::adjacency_list: value -> node -> value.
+//
+// Two invariants make every step of a match, and every edit, take constant time:
+//   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
+//   - an edge knows its place in both of the lists that hold it.
+// remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
+// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. That takes
+// undocumented members, which only Storage touches and tests/graph/storage_test.cpp guards.
+
+// ---- qfuse/graph/edge_list.hpp
+// The container that the adjacency list uses for the edges of one vertex. With a std::vector each,
+// allocating those was most of the cost of building, copying and editing a graph.
+
+#include <boost/graph/adjacency_list.hpp>
 
 #include <cstddef>
-#include <optional>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <type_traits>
+
+namespace qfuse::detail {
+
+/// Hands out memory in order, and frees all of it at once.
+using Arena = std::pmr::monotonic_buffer_resource;
+
+/// An array in an arena, which outlives it and frees it.
+template <class Edge>
+  requires std::is_trivially_copyable_v<Edge>
+class EdgeList {
+public:
+  using value_type = Edge;
+  using size_type = std::size_t;
+  using iterator = Edge*;
+  using const_iterator = const Edge*;
+  using category = boost::graph_detail::vector_tag;
+  using iterator_stability = boost::graph_detail::unstable_tag;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] Edge* begin() const { return edges_; }
+  [[nodiscard]] Edge* end() const { return edges_ + size_; }
+  [[nodiscard]] Edge& back() const { return edges_[size_ - 1]; }
+  Edge& operator[](std::size_t index) const { return edges_[index]; }
+
+  void reserve(std::size_t capacity, Arena& arena) {
+    if (capacity > capacity_) {
+      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge), alignof(Edge)));
+      std::uninitialized_copy_n(edges_, size_, larger);
+      edges_ = larger;
+      capacity_ = static_cast<std::uint32_t>(capacity);
+    }
+  }
+
+  /// Within the capacity. The caller sets any new edges.
+  void resize(std::size_t size) { size_ = static_cast<std::uint32_t>(size); }
+
+  /// Makes room for one more edge, which the caller sets.
+  void extend(Arena& arena) {
+    if (size_ == capacity_) {
+      reserve(2 * size() + 1, arena);
+    }
+    ++size_;
+  }
+
+private:
+  Edge* edges_ = nullptr;
+  std::uint32_t size_ = 0;
+  std::uint32_t capacity_ = 0;
+};
+
+/// Selects `EdgeList`, as boost::vecS selects std::vector.
+struct InArena {};
+
+} // namespace qfuse::detail
+
+template <class Edge> struct boost::container_gen<qfuse::detail::InArena, Edge> {
+  using type = qfuse::detail::EdgeList<Edge>;
+};
+
+template <> struct boost::parallel_edge_traits<qfuse::detail::InArena> {
+  using type = boost::allow_parallel_edge_tag;
+};
+// ---- qfuse/graph/op.hpp
+// An operator is identified by its domain and its type. They are compared exactly, not by hash.
+
+// ---- qfuse/graph/standard_ops.hpp
+// The operators of ONNX's default domain, up to opset 27. Knowing them at compile time gives each a
+// small constant id, and turns a misspelt name into a compile error.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace qfuse::detail {
+
+// clang-format off
+inline constexpr std::array<std::string_view, 202> standard_ops = {
+    "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan",
+    "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast", "BitShift",
+    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike",
+    "CausalConvWithState", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
+    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
+    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
+    "Det", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal", "Erf", "Exp",
+    "Expand", "EyeLike", "Flatten", "Floor", "GRU", "Gather", "GatherElements", "GatherND", "Gelu",
+    "Gemm", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterOrEqual",
+    "GridSample", "GroupNormalization", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
+    "Hardmax", "Identity", "If", "ImageDecoder", "InstanceNormalization", "IsInf", "IsNaN", "LRN",
+    "LSTM", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearAttention", "Log",
+    "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul", "MatMulInteger", "Max", "MaxPool",
+    "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization", "MelWeightMatrix", "Min",
+    "Mish", "Mod", "Mul", "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression",
+    "NonZero", "Not", "OneHot", "Optional", "OptionalGetElement", "OptionalHasElement", "Or",
+    "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "RMSNormalization",
+    "RNN", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Range",
+    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
+    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "RegexFullMatch",
+    "Relu", "Reshape", "Resize", "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT",
+    "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu", "SequenceAt", "SequenceConstruct",
+    "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "Shape",
+    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax",
+    "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split", "SplitToSequence",
+    "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub", "Sum", "Swish",
+    "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile", "TopK",
+    "Transpose", "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor",
+};
+// clang-format on
+
+/// Id 0 is no operator, and id 1 the vertex that reads a graph's outputs.
+inline constexpr std::uint32_t first_standard_op = 2;
+inline constexpr std::uint32_t first_custom_op = first_standard_op + standard_ops.size();
+
+/// The id of a standard operator, or 0.
+constexpr std::uint32_t standard_op_id(std::string_view type) {
+  std::uint32_t low = 0;
+  std::uint32_t high = standard_ops.size();
+  while (low < high) {
+    const std::uint32_t middle = (low + high) / 2;
+    const int order = type.compare(standard_ops[middle]);
+    if (order == 0) {
+      return first_standard_op + middle;
+    }
+    (order < 0 ? high : low) = order < 0 ? middle : middle + 1;
+  }
+  return 0;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/graph/symbol.hpp
+// Interned text: equal strings share one address, so comparing them is exact and takes one step.
+
+// ---- qfuse/support/fixed_string.hpp
+// A string literal as a template argument.
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+namespace qfuse::detail {
+
+template <std::size_t N> struct FixedString {
+  std::array<char, N> characters{};
+
+  consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
+    for (std::size_t i = 0; i < N; ++i) {
+      characters[i] = text[i];
+    }
+  }
+
+  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
+
+  /// As in `Name + "_bias"`, for the names of a sub-pattern's own captures.
+  template <std::size_t M>
+  consteval FixedString<N + M - 1> operator+(const char (&more)[M]) const { // NOLINT(*-c-arrays)
+    char joined[N + M - 1] = {};                                            // NOLINT(*-c-arrays)
+    for (std::size_t i = 0; i < N + M - 1; ++i) {
+      joined[i] = i < N - 1 ? characters[i] : more[i - (N - 1)];
+    }
+    return joined;
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// The type of a name as a template parameter, as in `template <FixedString Name> using ...`.
+using detail::FixedString;
+
+} // namespace qfuse::pattern
+
+#include <functional>
+#include <mutex>
+#include <set>
 #include <string>
-#include <vector>
+#include <string_view>
+
+namespace qfuse::detail {
+
+using Symbol = const std::string*;
+
+// Visible, so that shared libraries in one process agree on their symbols.
+[[gnu::visibility("default")]] Symbol intern(std::string_view text);
+
+/// Interns a literal once.
+template <FixedString Text> Symbol symbol() {
+  static const Symbol interned = intern(Text.view());
+  return interned;
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
 
 namespace qfuse {
+namespace detail {
+struct OpAccess;
 
-/// How close the probabilities are that two models' logits stand for.
-struct DistributionFigures {
-  /// In dB, of the square roots of the probabilities.
-  double sqnr = 0;
-  /// From float's, in nats, as the mean over the rows. Perplexity rises by about this share.
-  double kl_divergence = 0;
+// Not constexpr, so calling it in a constant expression is a compile error that shows its name.
+inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
+
+inline constexpr std::string_view domain_separator = "::";
+
+/// The position of "::" in a name, or the name's size. A loop, because under -fsanitize=undefined
+/// g++ does not accept string_view::find in a constant expression.
+constexpr std::size_t domain_length(std::string_view name) {
+  std::size_t length = 0;
+  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
+    ++length;
+  }
+  return length;
+}
+} // namespace detail
+
+/// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
+/// default domain that ONNX does not define. A misspelt standard operator does not compile.
+class Op {
+public:
+  constexpr Op() = default;
+
+  template <std::size_t N>
+  consteval Op(const char (&name)[N]) // NOLINT(*-avoid-c-arrays)
+      : id_(detail::standard_op_id({name, N - 1})) {
+    if (id_ == 0) {
+      custom_ = {name, N - 1};
+      id_ = detail::first_custom_op;
+      if (detail::domain_length(custom_) == custom_.size()) {
+        detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
+      }
+    }
+  }
+
+  /// An operator known only at run time.
+  static Op named(std::string_view domain, std::string_view type) {
+    Op op;
+    domain = domain == "ai.onnx" ? "" : domain;
+    op.id_ = domain.empty() ? detail::standard_op_id(type) : 0;
+    if (op.id_ == 0) {
+      op.id_ = detail::first_custom_op;
+      op.custom_ = *detail::intern(std::string(domain) + "::" + std::string(type));
+    }
+    return op;
+  }
+
+  [[nodiscard]] constexpr bool is_standard() const {
+    return id_ >= detail::first_standard_op && id_ < detail::first_custom_op;
+  }
+
+  /// The spelling that a pattern uses.
+  [[nodiscard]] constexpr std::string_view name() const {
+    return is_standard() ? detail::standard_ops[id_ - detail::first_standard_op] : custom_;
+  }
+
+  [[nodiscard]] constexpr std::string_view domain() const {
+    return custom_.substr(0, detail::domain_length(custom_));
+  }
+
+  [[nodiscard]] constexpr std::string_view type() const {
+    return custom_.empty() ? name()
+                           : custom_.substr(domain().size() + detail::domain_separator.size());
+  }
+
+  friend constexpr bool operator==(Op a, Op b) {
+    return a.id_ == b.id_ && (a.id_ != detail::first_custom_op || a.custom_ == b.custom_);
+  }
+
+private:
+  friend detail::OpAccess;
+
+  std::uint32_t id_ = 0;
+  std::string_view custom_;
 };
 
-struct CheckResult {
-  struct Output {
-    std::string name;
-    /// In dB, as the target runs the model. Empty if there is no figure.
-    std::optional<double> sqnr{};
-    /// Why there is none, or what it leaves out.
-    std::string remark{};
-    /// Empty unless the output holds logits.
-    std::optional<DistributionFigures> distribution{};
-  };
+namespace detail {
 
-  /// For one feed on one thread.
-  struct Times {
-    double float_ms = 0;
-    /// The float model as `simplify` would write it.
-    double simplified_ms = 0;
-    double quantized_ms = 0;
-  };
+/// How a vertex stores its operator: a byte to dispatch on, and a symbol if it is not standard.
+struct OpAccess {
+  static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
 
-  /// How many feeds of the samples it ran, from the first on. With none, and none drawn, `obstacle`
-  /// says why.
-  std::size_t feeds = 0;
-  std::string obstacle{};
-  std::vector<Output> outputs{};
-  /// The convolutions and products that run on integers, if the runner is the target's runtime and
-  /// can tell.
-  std::optional<std::size_t> integer_layers{};
-  /// Empty unless the runner is the target's runtime.
-  std::optional<Times> times{};
-  /// The nodes that were left float because the runtime refused the model or changed its numbers.
-  std::vector<std::string> at_fault{};
-  /// What it did while they were quantized.
-  std::string fault{};
-  /// How many feeds it drew, for want of samples. They show a broken model but not an accuracy, so
-  /// `outputs` stays empty.
-  std::size_t drawn_feeds = 0;
-  /// Whether the runtime took the result, even if no feed could be run.
-  bool loaded = false;
-  /// What the runtime's optimizations do wrong to the float model itself. If that is anything, the
-  /// result was judged as written.
-  std::string optimizer_fault{};
-  /// The outputs that had more noise than signal on the drawn feeds.
-  std::vector<std::string> noisy_outputs{};
+  static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
+
+  static Op make(std::uint8_t id, Symbol custom) {
+    Op op;
+    op.id_ = id;
+    op.custom_ = custom == nullptr ? std::string_view() : *custom;
+    return op;
+  }
 };
 
+static_assert(first_custom_op < 256);
+
+} // namespace detail
 } // namespace qfuse
-// ---- qfuse/accuracy/comparison.hpp
-// Comparing a quantized model with the float one: what a user calls.
+// ---- qfuse/graph/vertex.hpp
+// What the adjacency list holds for each node, value and edge.
 
-// ---- qfuse/runtime/runner.hpp
-// What qfuse needs of a runtime. It has no interpreter of its own.
+// ---- qfuse/graph/attribute.hpp
+// The named, constant parameters of a node.
 
 // ---- qfuse/graph/tensor.hpp
 // An immutable array. Copies share its bytes, which may lie in a mapped file or a runtime's buffer.
@@ -535,23 +790,6 @@ template <std::invocable<float> Visit> auto with_element(ElementType type, const
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/support/linkage.hpp
-// Where qfuse's functions are compiled: by default in each unit that uses them, or else just once.
-//
-// A program that defines QFUSE_SEPARATE_COMPILATION sees only their declarations, except in the one
-// unit that defines QFUSE_IMPLEMENTATION. The other macros here are private.
-
-#if defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_DEFINITIONS 1
-#define QFUSE_INLINE
-#define QFUSE_INSTANCE template
-#elif defined(QFUSE_SEPARATE_COMPILATION)
-#define QFUSE_DEFINITIONS 0
-#define QFUSE_INSTANCE extern template
-#else
-#define QFUSE_DEFINITIONS 1
-#define QFUSE_INLINE inline
-#endif
 
 #include <bit>
 #include <cstddef>
@@ -680,337 +918,6 @@ private:
 };
 
 } // namespace qfuse
-// ---- qfuse/model/model.hpp
-// An ONNX model in memory.
-
-// ---- qfuse/graph/graph.hpp
-// A dataflow graph. It is read here, and changed only through an `Editor`.
-
-// ---- qfuse/graph/handles.hpp
-// Nodes and values: small read-only handles into a graph, valid while that graph lives.
-
-// ---- qfuse/graph/storage.hpp
-// The dataflow graph as a bipartite boost::adjacency_list: value -> node -> value.
-//
-// Two invariants make every step of a match, and every edit, take constant time:
-//   - a node's in-edges stand in the order of its inputs, and its out-edges in that of its outputs;
-//   - an edge knows its place in both of the lists that hold it.
-// remove_edge and remove_vertex keep neither, and take time in proportion to the degree and to the
-// graph. So an edge is moved in place, and a removed vertex stays as a tombstone. That takes
-// undocumented members, which only Storage touches and tests/graph/storage_test.cpp guards.
-
-// ---- qfuse/graph/edge_list.hpp
-// The container that the adjacency list uses for the edges of one vertex. With a std::vector each,
-// allocating those was most of the cost of building, copying and editing a graph.
-
-#include <boost/graph/adjacency_list.hpp>
-
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <memory_resource>
-#include <type_traits>
-
-namespace qfuse::detail {
-
-/// Hands out memory in order, and frees all of it at once.
-using Arena = std::pmr::monotonic_buffer_resource;
-
-/// An array in an arena, which outlives it and frees it.
-template <class Edge>
-  requires std::is_trivially_copyable_v<Edge>
-class EdgeList {
-public:
-  using value_type = Edge;
-  using size_type = std::size_t;
-  using iterator = Edge*;
-  using const_iterator = const Edge*;
-  using category = boost::graph_detail::vector_tag;
-  using iterator_stability = boost::graph_detail::unstable_tag;
-
-  [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] Edge* begin() const { return edges_; }
-  [[nodiscard]] Edge* end() const { return edges_ + size_; }
-  [[nodiscard]] Edge& back() const { return edges_[size_ - 1]; }
-  Edge& operator[](std::size_t index) const { return edges_[index]; }
-
-  void reserve(std::size_t capacity, Arena& arena) {
-    if (capacity > capacity_) {
-      auto* larger = static_cast<Edge*>(arena.allocate(capacity * sizeof(Edge), alignof(Edge)));
-      std::uninitialized_copy_n(edges_, size_, larger);
-      edges_ = larger;
-      capacity_ = static_cast<std::uint32_t>(capacity);
-    }
-  }
-
-  /// Within the capacity. The caller sets any new edges.
-  void resize(std::size_t size) { size_ = static_cast<std::uint32_t>(size); }
-
-  /// Makes room for one more edge, which the caller sets.
-  void extend(Arena& arena) {
-    if (size_ == capacity_) {
-      reserve(2 * size() + 1, arena);
-    }
-    ++size_;
-  }
-
-private:
-  Edge* edges_ = nullptr;
-  std::uint32_t size_ = 0;
-  std::uint32_t capacity_ = 0;
-};
-
-/// Selects `EdgeList`, as boost::vecS selects std::vector.
-struct InArena {};
-
-} // namespace qfuse::detail
-
-template <class Edge> struct boost::container_gen<qfuse::detail::InArena, Edge> {
-  using type = qfuse::detail::EdgeList<Edge>;
-};
-
-template <> struct boost::parallel_edge_traits<qfuse::detail::InArena> {
-  using type = boost::allow_parallel_edge_tag;
-};
-// ---- qfuse/graph/op.hpp
-// An operator is identified by its domain and its type. They are compared exactly, not by hash.
-
-// ---- qfuse/graph/standard_ops.hpp
-// The operators of ONNX's default domain, up to opset 27. Knowing them at compile time gives each a
-// small constant id, and turns a misspelt name into a compile error.
-
-#include <array>
-#include <cstdint>
-#include <string_view>
-
-namespace qfuse::detail {
-
-// clang-format off
-inline constexpr std::array<std::string_view, 202> standard_ops = {
-    "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan",
-    "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast", "BitShift",
-    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike",
-    "CausalConvWithState", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
-    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
-    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
-    "Det", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal", "Erf", "Exp",
-    "Expand", "EyeLike", "Flatten", "Floor", "GRU", "Gather", "GatherElements", "GatherND", "Gelu",
-    "Gemm", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterOrEqual",
-    "GridSample", "GroupNormalization", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
-    "Hardmax", "Identity", "If", "ImageDecoder", "InstanceNormalization", "IsInf", "IsNaN", "LRN",
-    "LSTM", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearAttention", "Log",
-    "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul", "MatMulInteger", "Max", "MaxPool",
-    "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization", "MelWeightMatrix", "Min",
-    "Mish", "Mod", "Mul", "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression",
-    "NonZero", "Not", "OneHot", "Optional", "OptionalGetElement", "OptionalHasElement", "Or",
-    "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "RMSNormalization",
-    "RNN", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Range",
-    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
-    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "RegexFullMatch",
-    "Relu", "Reshape", "Resize", "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT",
-    "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu", "SequenceAt", "SequenceConstruct",
-    "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "Shape",
-    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax",
-    "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split", "SplitToSequence",
-    "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub", "Sum", "Swish",
-    "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile", "TopK",
-    "Transpose", "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor",
-};
-// clang-format on
-
-/// Id 0 is no operator, and id 1 the vertex that reads a graph's outputs.
-inline constexpr std::uint32_t first_standard_op = 2;
-inline constexpr std::uint32_t first_custom_op = first_standard_op + standard_ops.size();
-
-/// The id of a standard operator, or 0.
-constexpr std::uint32_t standard_op_id(std::string_view type) {
-  std::uint32_t low = 0;
-  std::uint32_t high = standard_ops.size();
-  while (low < high) {
-    const std::uint32_t middle = (low + high) / 2;
-    const int order = type.compare(standard_ops[middle]);
-    if (order == 0) {
-      return first_standard_op + middle;
-    }
-    (order < 0 ? high : low) = order < 0 ? middle : middle + 1;
-  }
-  return 0;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/graph/symbol.hpp
-// Interned text: equal strings share one address, so comparing them is exact and takes one step.
-
-// ---- qfuse/support/fixed_string.hpp
-// A string literal as a template argument.
-
-#include <array>
-#include <cstddef>
-#include <string_view>
-
-namespace qfuse::detail {
-
-template <std::size_t N> struct FixedString {
-  std::array<char, N> characters{};
-
-  consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
-    for (std::size_t i = 0; i < N; ++i) {
-      characters[i] = text[i];
-    }
-  }
-
-  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
-
-  /// As in `Name + "_bias"`, for the names of a sub-pattern's own captures.
-  template <std::size_t M>
-  consteval FixedString<N + M - 1> operator+(const char (&more)[M]) const { // NOLINT(*-c-arrays)
-    char joined[N + M - 1] = {};                                            // NOLINT(*-c-arrays)
-    for (std::size_t i = 0; i < N + M - 1; ++i) {
-      joined[i] = i < N - 1 ? characters[i] : more[i - (N - 1)];
-    }
-    return joined;
-  }
-};
-
-} // namespace qfuse::detail
-
-namespace qfuse::pattern {
-
-/// The type of a name as a template parameter, as in `template <FixedString Name> using ...`.
-using detail::FixedString;
-
-} // namespace qfuse::pattern
-
-#include <functional>
-#include <mutex>
-#include <set>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-using Symbol = const std::string*;
-
-// Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::visibility("default")]] Symbol intern(std::string_view text);
-
-/// Interns a literal once.
-template <FixedString Text> Symbol symbol() {
-  static const Symbol interned = intern(Text.view());
-  return interned;
-}
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-namespace detail {
-struct OpAccess;
-
-// Not constexpr, so calling it in a constant expression is a compile error that shows its name.
-inline void this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain() {}
-
-inline constexpr std::string_view domain_separator = "::";
-
-/// The position of "::" in a name, or the name's size. A loop, because under -fsanitize=undefined
-/// g++ does not accept string_view::find in a constant expression.
-constexpr std::size_t domain_length(std::string_view name) {
-  std::size_t length = 0;
-  while (length < name.size() && !name.substr(length).starts_with(domain_separator)) {
-    ++length;
-  }
-  return length;
-}
-} // namespace detail
-
-/// An operator. Literals convert to it: "Conv", "com.microsoft::Gelu", or "::Type" for one in the
-/// default domain that ONNX does not define. A misspelt standard operator does not compile.
-class Op {
-public:
-  constexpr Op() = default;
-
-  template <std::size_t N>
-  consteval Op(const char (&name)[N]) // NOLINT(*-avoid-c-arrays)
-      : id_(detail::standard_op_id({name, N - 1})) {
-    if (id_ == 0) {
-      custom_ = {name, N - 1};
-      id_ = detail::first_custom_op;
-      if (detail::domain_length(custom_) == custom_.size()) {
-        detail::this_is_not_a_standard_ONNX_operator_so_check_its_spelling_or_write_its_domain();
-      }
-    }
-  }
-
-  /// An operator known only at run time.
-  static Op named(std::string_view domain, std::string_view type) {
-    Op op;
-    domain = domain == "ai.onnx" ? "" : domain;
-    op.id_ = domain.empty() ? detail::standard_op_id(type) : 0;
-    if (op.id_ == 0) {
-      op.id_ = detail::first_custom_op;
-      op.custom_ = *detail::intern(std::string(domain) + "::" + std::string(type));
-    }
-    return op;
-  }
-
-  [[nodiscard]] constexpr bool is_standard() const {
-    return id_ >= detail::first_standard_op && id_ < detail::first_custom_op;
-  }
-
-  /// The spelling that a pattern uses.
-  [[nodiscard]] constexpr std::string_view name() const {
-    return is_standard() ? detail::standard_ops[id_ - detail::first_standard_op] : custom_;
-  }
-
-  [[nodiscard]] constexpr std::string_view domain() const {
-    return custom_.substr(0, detail::domain_length(custom_));
-  }
-
-  [[nodiscard]] constexpr std::string_view type() const {
-    return custom_.empty() ? name()
-                           : custom_.substr(domain().size() + detail::domain_separator.size());
-  }
-
-  friend constexpr bool operator==(Op a, Op b) {
-    return a.id_ == b.id_ && (a.id_ != detail::first_custom_op || a.custom_ == b.custom_);
-  }
-
-private:
-  friend detail::OpAccess;
-
-  std::uint32_t id_ = 0;
-  std::string_view custom_;
-};
-
-namespace detail {
-
-/// How a vertex stores its operator: a byte to dispatch on, and a symbol if it is not standard.
-struct OpAccess {
-  static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
-
-  static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
-
-  static Op make(std::uint8_t id, Symbol custom) {
-    Op op;
-    op.id_ = id;
-    op.custom_ = custom == nullptr ? std::string_view() : *custom;
-    return op;
-  }
-};
-
-static_assert(first_custom_op < 256);
-
-} // namespace detail
-} // namespace qfuse
-// ---- qfuse/graph/vertex.hpp
-// What the adjacency list holds for each node, value and edge.
-
-// ---- qfuse/graph/attribute.hpp
-// The named, constant parameters of a node.
 
 #include <concepts>
 #include <cstdint>
@@ -1789,1167 +1696,6 @@ inline std::string describe(Node node) {
 } // namespace qfuse
 
 #undef QFUSE_IN_GRAPH
-// ---- qfuse/graph/order.hpp
-// The orders in which the nodes of a graph are visited.
-
-#include <cstddef>
-#include <cstdint>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Out of line, or each caller would hold a copy of the vector's growth.
-[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
-
-/// Live nodes, in the order in which they were added.
-std::vector<Id> live_nodes(const Storage& graph);
-
-/// Live nodes, producers first, and otherwise in the order in which they were added.
-std::vector<Id> topological_order(const Storage& graph);
-
-/// Gives the nodes ranks that leave room between them. Nodes that one edit has spliced in share a
-/// rank, which makes later edits among them search. Returns a node on a cycle, or `nothing`.
-Id spread_ranks(Storage& graph);
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <string_view>
-#include <vector>
-
-namespace qfuse {
-namespace detail {
-inline const Storage& storage_of(const Graph& graph);
-inline Storage& storage_of(Graph& graph);
-} // namespace detail
-
-/// Copies are independent, share their constants' bytes, and keep every id.
-/// Handles follow a graph that is moved, and what is left can only be assigned or destroyed.
-class Graph {
-public:
-  /// An empty graph whose standard operators have the meaning of `opset`.
-  explicit Graph(std::int64_t opset = 17);
-  Graph(const Graph& other);
-  Graph(Graph&&) noexcept = default;
-  Graph& operator=(Graph other) noexcept {
-    storage_.swap(other.storage_);
-    return *this;
-  }
-  ~Graph() = default;
-
-  /// All nodes, producers first.
-  [[nodiscard]] std::vector<Node> nodes() const&;
-
-  [[nodiscard]] std::vector<Value> inputs() const&;
-
-  [[nodiscard]] std::vector<Value> outputs() const& {
-    return detail::Access::node(*storage_, detail::sink).inputs();
-  }
-
-  // A loop over these lists would outlive a temporary graph.
-  void nodes() const&& = delete;
-  void inputs() const&& = delete;
-  void outputs() const&& = delete;
-
-  /// Null if there is no such node, or no longer.
-  [[nodiscard]] Node operator[](NodeId id) const {
-    return detail::Access::node(*storage_, live(static_cast<detail::Id>(id), true));
-  }
-  [[nodiscard]] Value operator[](ValueId id) const {
-    return detail::Access::value(*storage_, live(static_cast<detail::Id>(id), false));
-  }
-
-  /// Every id is below this, so a vector of this size can hold a fact for each node and value.
-  [[nodiscard]] std::size_t id_limit() const { return storage_->size(); }
-
-  /// The imported version of a domain, or 0.
-  [[nodiscard]] std::int64_t opset(std::string_view domain = "") const {
-    return detail::Access::node(*storage_, detail::sink).opset(domain);
-  }
-
-  /// The graph for Boost.Graph's algorithms, to be held by reference: edges run from values to
-  /// nodes to values, and a vertex descriptor is an id. Vertices for which `operator[]` gives
-  /// nothing are bookkeeping.
-  [[nodiscard]] const auto& adjacency() const { return storage_->adjacency(); }
-
-private:
-  friend const detail::Storage& detail::storage_of(const Graph&);
-  friend detail::Storage& detail::storage_of(Graph&);
-
-  [[nodiscard]] detail::Id live(detail::Id id, bool node) const {
-    const bool found = id > detail::sink && id < id_limit() && !storage_->at(id).dead &&
-                       (storage_->at(id).role == detail::Role::node) == node;
-    return found ? id : detail::nothing;
-  }
-
-  // On the heap, because adjacency_list has no move constructor.
-  std::unique_ptr<detail::Storage> storage_ = std::make_unique<detail::Storage>();
-};
-
-namespace detail {
-
-inline const Storage& storage_of(const Graph& graph) { return *graph.storage_; }
-inline Storage& storage_of(Graph& graph) { return *graph.storage_; }
-
-/// A copy of one of a node's bodies, in which captured values have their current types and
-/// constants.
-inline Graph open_body(Node owner, const Graph& body) {
-  const Storage& outer = Access::storage(owner);
-  Graph copy = body;
-  Storage& inner = storage_of(copy);
-  inner.opsets = outer.opsets;
-  inner.is_body = true;
-  for (const Id capture : inner.captures) {
-    const Id source =
-        outer.operand(Access::id(owner), owner.input_count() + inner.at(capture).port);
-    inner.at(capture).details->type = outer.at(source).details->type;
-    inner.at(capture).details->constant = outer.at(source).details->constant;
-  }
-  return copy;
-}
-
-inline bool has_body(Node node) { return Access::vertex(node).has_body; }
-
-} // namespace detail
-} // namespace qfuse
-
-#include <concepts>
-#include <cstdint>
-#include <filesystem>
-#include <functional>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-/// Gives the types of a node's outputs from those of its inputs. Either may be unknown, in whole or
-/// in part. The node serves for its attributes and constant inputs.
-using ShapeRule = std::function<std::vector<Type>(Node node, const std::vector<Type>& inputs)>;
-
-namespace detail {
-
-/// By id, what each node was called when placement began. Other ids have nothing.
-using SourceLabels = std::vector<std::optional<std::string>>;
-
-struct Envelope {
-  /// The ModelProto without its graph and opsets: metadata, local functions and unknown fields.
-  std::string unparsed;
-  /// The files that the model was read from.
-  std::vector<std::filesystem::path> sources;
-  /// The other files that `save` must not overwrite.
-  std::vector<std::filesystem::path> protected_files{};
-  /// The weights that the file also listed as inputs, so that a feed could override them.
-  std::vector<ValueId> overridable{};
-  std::shared_ptr<const SourceLabels> source_labels{};
-  /// By the name of a custom operator.
-  std::map<std::string, ShapeRule, std::less<>> shape_rules{};
-  /// By how many bytes folding has made the constants grow.
-  std::int64_t folding_growth = 0;
-};
-
-} // namespace detail
-
-/// A graph and all that surrounds it in a file. Copies share their weights.
-struct Model {
-  Graph graph{};
-  detail::Envelope envelope{};
-};
-
-/// A function that instantiates rules is a template of this one type, so that only the units that
-/// call it compile those rules.
-template <class M>
-concept IsModel = std::same_as<M, Model>;
-
-/// Shapes for a model's inputs, by name.
-using InputShapes = std::map<std::string, Shape, std::less<>>;
-
-} // namespace qfuse
-
-#include <concepts>
-#include <cstddef>
-#include <functional>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-/// A tensor for each input of a model, by name.
-using Feed = std::map<std::string, Tensor, std::less<>>;
-
-struct SessionOptions {
-  /// Threads within one run.
-  std::size_t threads = 1;
-  /// Let the runtime rewrite the model as it does by default, and not run it as written.
-  bool optimize = true;
-};
-
-/// A model that is ready to run. `run` returns the graph's outputs in order, and may be called from
-/// several threads at once.
-template <class S>
-concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
-  { session.run(feed) } -> std::same_as<std::vector<Tensor>>;
-};
-
-/// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
-/// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs
-/// on integers once it has optimized a model. It may return an empty `std::optional`.
-template <class R>
-concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
-  { runner.open(model, options) } -> Session;
-};
-
-namespace detail {
-
-using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
-
-/// Any runner, by reference.
-class AnyRunner {
-public:
-  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {
-    if constexpr (requires(const Model& model) { runner.integer_layers(model); }) {
-      count_ = [](const void* erased, const Model& model) -> std::optional<std::size_t> {
-        return static_cast<const R*>(erased)->integer_layers(model);
-      };
-    }
-  }
-
-  AnySession operator()(const Model& model, const SessionOptions& options) const {
-    return open_(runner_, model, options);
-  }
-
-  [[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
-  [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
-    return count_ == nullptr ? std::nullopt : count_(runner_, model);
-  }
-
-private:
-  template <Runner R>
-  static AnySession open_with(const void* erased, const Model& model,
-                              const SessionOptions& options) {
-    const R& runner = *static_cast<const R*>(erased);
-    using Opened = decltype(runner.open(model, options));
-    return [session = std::make_shared<Opened>(runner.open(model, options))](const Feed& feed) {
-      return session->run(feed);
-    };
-  }
-
-  const void* runner_;
-  AnySession (*open_)(const void*, const Model&, const SessionOptions&);
-  std::optional<std::size_t> (*count_)(const void*, const Model&) = nullptr;
-};
-
-} // namespace detail
-} // namespace qfuse
-// ---- qfuse/runtime/source.hpp
-// Where samples come from.
-
-#include <concepts>
-#include <cstddef>
-#include <functional>
-#include <iterator>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// The names and types of a model's inputs, in order. One that is optional or has a default value
-/// has the element type `unknown`, and a feed may leave it out.
-using InputTypes = std::vector<std::pair<std::string, Type>>;
-
-/// Takes one feed. Returning false asks for no more.
-using FeedSink = std::function<bool(const Feed&)>;
-
-namespace detail {
-
-/// Says whether the first axis of the inputs is a batch. Its argument gives the first rows of a
-/// feed, and is called only while that is not known yet.
-using IsBatch = std::function<bool(const std::function<Feed()>&)>;
-
-/// The default, for when the model cannot be run.
-inline bool assume_batch(const std::function<Feed()>& /*first_rows*/) { return true; }
-
-template <class S>
-concept FeedRange = requires(const S& feeds) {
-  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
-  std::end(feeds);
-};
-
-template <class S>
-concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
-  source.read(inputs, taker);
-};
-
-} // namespace detail
-
-/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
-/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
-/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
-template <class S>
-concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
-
-namespace detail {
-
-/// Any source of samples, by reference, or none.
-class AnySource {
-public:
-  AnySource() = default;
-
-  template <SampleSource S>
-  AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
-
-  explicit operator bool() const { return source_ != nullptr; }
-
-  /// A source that cuts arrays into feeds itself takes `is_batch` too.
-  void read(const InputTypes& inputs, const FeedSink& taker, const IsBatch& is_batch) const {
-    read_(source_, inputs, taker, is_batch);
-  }
-
-  /// 0 if the source does not say.
-  [[nodiscard]] std::size_t count(const InputTypes& inputs, const IsBatch& is_batch) const {
-    return count_(source_, inputs, is_batch);
-  }
-
-private:
-  template <SampleSource S>
-  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker,
-                        const IsBatch& is_batch) {
-    const S& source = *static_cast<const S*>(erased);
-    if constexpr (requires { source.read(inputs, taker, is_batch); }) {
-      source.read(inputs, taker, is_batch);
-    } else if constexpr (FeedStream<S>) {
-      source.read(inputs, taker);
-    } else {
-      for (const Feed& feed : source) {
-        if (!taker(feed)) {
-          break;
-        }
-      }
-    }
-  }
-
-  template <SampleSource S>
-  static std::size_t count_in(const void* erased, const InputTypes& inputs,
-                              const IsBatch& is_batch) {
-    const S& source = *static_cast<const S*>(erased);
-    if constexpr (requires { source.count(inputs, is_batch); }) {
-      return source.count(inputs, is_batch);
-    } else if constexpr (requires { source.count(inputs); }) {
-      return source.count(inputs);
-    } else {
-      return 0;
-    }
-  }
-
-  const void* source_ = nullptr;
-  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&) = nullptr;
-  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&) = nullptr;
-};
-
-/// The first sample, fitted to a model, or the first feed if its first axis is no batch.
-Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
-                const InputShapes& shapes);
-
-} // namespace detail
-
-} // namespace qfuse
-// ---- qfuse/support/progress.hpp
-// Progress reports from long work, and cancellation.
-
-// ---- qfuse/support/scoped.hpp
-// A setting that holds on one thread for as long as an object lives.
-
-#include <type_traits>
-#include <utility>
-
-namespace qfuse::detail {
-
-/// Lets a verb reach code that lies many calls below it, users' own passes included. Scopes nest.
-template <class T>
-  requires std::is_object_v<T>
-class Scoped {
-public:
-  /// Null hides the setting of an enclosing scope.
-  explicit Scoped(T* setting) : outer_(std::exchange(current_, setting)) {}
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
-  ~Scoped() { current_ = outer_; }
-
-  /// That of the innermost scope, or null.
-  static T* current() { return current_; }
-
-private:
-  static inline thread_local T* current_ = nullptr;
-  T* outer_;
-};
-
-} // namespace qfuse::detail
-
-#include <chrono>
-#include <cstddef>
-#include <functional>
-#include <string_view>
-#include <utility>
-
-namespace qfuse {
-
-/// Told that `done` of `total` steps of a task are over (`total` is 0 if unknown).
-/// Returning false stops the work, which then throws `Interrupted`.
-using Progress = std::function<bool(std::string_view task, std::size_t done, std::size_t total)>;
-
-namespace detail {
-
-inline void report(const Progress& progress, std::string_view task, std::size_t done,
-                   std::size_t total) {
-  if (progress && !progress(task, done, total)) {
-    throw Interrupted("interrupted");
-  }
-}
-
-} // namespace detail
-
-/// While it lives, work on this thread that has no steps to count, such as rewriting and rounding
-/// weights, calls `progress` about ten times a second, and so can be stopped.
-class Interruptible {
-public:
-  explicit Interruptible(Progress progress) : progress_(std::move(progress)) {}
-
-  /// Throws `Interrupted` if the callback says so. Without a scope it does nothing.
-  static void poll() {
-    if (Interruptible* innermost = detail::Scoped<Interruptible>::current()) {
-      innermost->report_if_due();
-    }
-  }
-
-private:
-  using Clock = std::chrono::steady_clock;
-
-  [[gnu::noinline]] void report_if_due() {
-    if (const Clock::time_point now = Clock::now(); now - last_ > std::chrono::milliseconds(100)) {
-      last_ = now;
-      detail::report(progress_, "working", 0, 0);
-    }
-  }
-
-  Progress progress_;
-  Clock::time_point last_ = Clock::now();
-  detail::Scoped<Interruptible> scope_{this};
-};
-
-} // namespace qfuse
-
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct CompareOptions {
-  InputShapes shapes{};
-  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
-  /// model with int8 activations, which is meant for another runtime, runs as written.
-  std::optional<bool> optimize{};
-  std::size_t threads = 0;
-  Progress progress{};
-  /// As in `QuantizeOptions`.
-  std::optional<std::vector<std::string>> logits{};
-};
-
-struct Comparison {
-  struct Entry {
-    /// Of an output, or of a node.
-    std::string name;
-    /// In dB. It is 300 where nothing differs, and NaN where nothing could be measured.
-    double sqnr = 0;
-  };
-
-  struct Cost {
-    std::size_t bytes = 0;
-    /// The median for one feed on one thread, with the runner's optimizations.
-    double milliseconds = 0;
-  };
-
-  /// All that is known of one output. The figures cover the feeds in which its size is the same in
-  /// both models.
-  struct Output {
-    std::string name;
-    /// As in `Entry`.
-    double sqnr = 0;
-    std::optional<double> cosine{};
-    /// The share of rows in which both models pick the same class, if the output has a class axis.
-    /// For strings, the share that are equal.
-    std::optional<double> top1{};
-    /// In how many feeds the sizes differ, as they can where a size depends on the numbers.
-    std::size_t resized_feeds = 0;
-    /// Empty unless `sqnr` is NaN.
-    std::string why_unmeasured{};
-    /// Empty unless the output holds logits.
-    std::optional<DistributionFigures> distribution{};
-  };
-
-  /// A node at which the SQNR falls.
-  struct Drop {
-    std::string name;
-    std::string op_type;
-    /// In dB: of its worst input before that is rounded, and of its result.
-    double inputs_sqnr = 0;
-    double result_sqnr = 0;
-  };
-
-  /// The worst first, after any that could not be measured.
-  std::vector<Entry> outputs;
-  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
-  /// them. The worst first.
-  std::vector<Entry> layers;
-  Cost original;
-  Cost quantized;
-  std::size_t feeds = 0;
-  /// In the order of `outputs`.
-  std::vector<Output> output_details{};
-  /// Where the noise starts: up to five nodes, the largest drop first.
-  std::vector<Drop> drops{};
-};
-
-namespace detail {
-
-Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
-                        const AnySource& samples, const CompareOptions& options);
-
-} // namespace detail
-
-/// Runs both models on the samples. Layers are paired by the names of their results.
-template <Runner R, SampleSource S>
-Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
-                   const CompareOptions& options = {}) {
-  return detail::compare_with(original, quantized, runner, samples, options);
-}
-
-/// What `qfuse compare --json` prints.
-std::string to_json(const Comparison& found);
-
-} // namespace qfuse
-// ---- qfuse/calibrate/api.hpp
-// Statistics of activations, and the ranges that follow from them: what a user calls.
-
-// ---- qfuse/calibrate/distribution.hpp
-// What calibration remembers of one tensor.
-
-// ---- qfuse/calibrate/scan.hpp
-// The two loops that see every activation. With g++ and clang they are written on vector types, so
-// they are fast at any level of optimization. Four lanes are SSE2 or NEON, which every such
-// processor has; AVX2 and AVX-512 are used where it turns out to have them. One lane is plain C++.
-
-// ---- qfuse/quantize/range.hpp
-// The span of values that a tensor's integers must cover.
-
-#include <functional>
-#include <map>
-#include <string>
-
-namespace qfuse {
-
-struct Range {
-  float min = 0;
-  float max = 0;
-
-  friend bool operator==(const Range&, const Range&) = default;
-};
-
-/// Ranges by tensor name.
-using Ranges = std::map<std::string, Range, std::less<>>;
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-
-namespace qfuse::detail {
-
-/// Bins on each side of zero.
-inline constexpr std::size_t bins = 2048;
-/// Zeros, and what is ignored, are spread over a counter a lane: one counter would be a bottleneck.
-inline constexpr std::size_t lanes = 8;
-inline constexpr std::size_t zero_slots = 2 * bins;
-inline constexpr std::size_t ignored_slots = zero_slots + lanes;
-/// Positive bins, negative bins, zeros, and what is ignored.
-inline constexpr std::size_t slots = ignored_slots + lanes;
-
-/// Masks are infinite, or as good as: the type's lowest number. Neither they nor NaN are measured.
-inline constexpr float mask_size = 0x1p100F;
-
-/// The scans take a multiple of this many numbers.
-inline constexpr std::size_t scan_block = 32;
-
-template <std::size_t Lanes> struct Scan;
-
-template <> struct Scan<1> {
-  static void extremes(std::span<const float> numbers, float limit, Range& range) {
-    range = {std::min(range.min, 0.0F), std::max(range.max, 0.0F)};
-    for (const float x : numbers) {
-      if (std::fabs(x) < limit) {
-        range = {std::min(range.min, x), std::max(range.max, x)};
-      }
-    }
-  }
-
-  static void tally(std::span<const float> numbers, float limit, float bins_per_unit,
-                    std::uint64_t* counts) {
-    for (const float x : numbers) {
-      if (const float size = std::fabs(x); size < limit && size != 0) {
-        ++counts[static_cast<std::size_t>(size * bins_per_unit) + (x < 0 ? bins : 0)];
-      } else {
-        ++counts[size < limit ? zero_slots : ignored_slots];
-      }
-    }
-  }
-};
-
-#if defined(__GNUC__)
-using BaseScan = Scan<4>;
-
-template <std::size_t Lanes> struct Vectors;
-template <> struct Vectors<4> {
-  using Floats = float __attribute__((vector_size(16)));
-  using Ints = std::int32_t __attribute__((vector_size(16)));
-};
-template <> struct Vectors<8> {
-  using Floats = float __attribute__((vector_size(32)));
-  using Ints = std::int32_t __attribute__((vector_size(32)));
-};
-template <> struct Vectors<16> {
-  using Floats = float __attribute__((vector_size(64)));
-  using Ints = std::int32_t __attribute__((vector_size(64)));
-};
-
-template <std::size_t Lanes> struct Scan {
-  using Floats = typename Vectors<Lanes>::Floats;
-  using Ints = typename Vectors<Lanes>::Ints;
-
-  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
-                                           Floats& high) {
-    Floats x;
-    std::memcpy(&x, at, sizeof x);
-    const auto size = reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7fffffff);
-    x = size < limit ? x : Floats{};
-    low = x < low ? x : low;
-    high = x > high ? x : high;
-  }
-
-  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
-                                              Range& range) {
-    Floats low{};
-    Floats high{};
-    Floats other_low{};
-    Floats other_high{};
-    const float* const end = numbers.data() + numbers.size();
-    for (const float* at = numbers.data(); at != end; at += 2 * Lanes) {
-      widen(at, limit, low, high);
-      widen(at + Lanes, limit, other_low, other_high);
-    }
-    for (std::size_t lane = 0; lane < Lanes; ++lane) {
-      range.min = std::min({range.min, low[lane], other_low[lane]});
-      range.max = std::max({range.max, high[lane], other_high[lane]});
-    }
-  }
-
-  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
-                                           float bins_per_unit, std::uint64_t* counts) {
-    constexpr std::size_t batch = 512;
-    Ints lane{};
-    for (std::size_t i = 0; i < Lanes; ++i) {
-      lane[i] = static_cast<std::int32_t>(i % lanes);
-    }
-    const Ints zero = lane + static_cast<std::int32_t>(zero_slots);
-    const Ints ignored = lane + static_cast<std::int32_t>(ignored_slots);
-    std::array<std::uint32_t, batch> buffer; // NOLINT(*-member-init): filled before it is read.
-    std::uint32_t* const found = buffer.data();
-    for (std::size_t start = 0; start < numbers.size(); start += batch) {
-      const float* const at = numbers.data() + start;
-      const std::size_t count = std::min(batch, numbers.size() - start);
-      for (std::size_t i = 0; i < count; i += Lanes) {
-        Floats x;
-        std::memcpy(&x, at + i, sizeof x);
-        // Masks come from shifts, since g++ takes AVX-512's lanes one by one to combine
-        // comparisons.
-        const auto bits = reinterpret_cast<Ints>(x);
-        const Ints size = bits & 0x7fffffff;
-        const Ints measured = (size - std::bit_cast<std::int32_t>(limit)) >> 31;
-        const Ints bin = __builtin_convertvector(
-                             reinterpret_cast<Floats>(size & measured) * bins_per_unit, Ints) +
-                         ((bits >> 31) & static_cast<std::int32_t>(bins));
-        const Ints slot = ((size == 0 ? zero : bin) & measured) | (ignored & ~measured);
-        std::memcpy(found + i, &slot, sizeof slot);
-      }
-      for (std::size_t i = 0; i < count; i += 4) {
-        ++counts[found[i]];
-        ++counts[found[i + 1]];
-        ++counts[found[i + 2]];
-        ++counts[found[i + 3]];
-      }
-    }
-  }
-};
-#else
-using BaseScan = Scan<1>;
-#endif
-
-// On Windows, g++ does not align the stack for wider vectors.
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
-#define QFUSE_WIDE_SCANS
-[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
-                                                  Range& range) {
-  Scan<8>::extremes(numbers, limit, range);
-}
-
-[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
-                                               float bins_per_unit, std::uint64_t* counts) {
-  Scan<8>::tally(numbers, limit, bins_per_unit, counts);
-}
-
-[[gnu::target("avx512f,avx512dq")]] inline void extremes_avx512(std::span<const float> numbers,
-                                                                float limit, Range& range) {
-  Scan<16>::extremes(numbers, limit, range);
-}
-
-[[gnu::target("avx512f,avx512dq")]] inline void tally_avx512(std::span<const float> numbers,
-                                                             float limit, float bins_per_unit,
-                                                             std::uint64_t* counts) {
-  Scan<16>::tally(numbers, limit, bins_per_unit, counts);
-}
-#endif
-
-/// The numbers past the last whole block, filled up with some that are ignored.
-inline std::array<float, scan_block> last_block(std::span<const float> numbers) {
-  std::array<float, scan_block> block{};
-  block.fill(mask_size);
-  const auto rest = numbers.last(numbers.size() % block.size());
-  std::copy(rest.begin(), rest.end(), block.begin());
-  return block;
-}
-
-inline std::span<const float> whole_blocks(std::span<const float> numbers) {
-  return numbers.first(numbers.size() - numbers.size() % scan_block);
-}
-
-/// Widens a range to hold zero and the numbers smaller than `limit` in size.
-inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
-  BaseScan::extremes(last_block(numbers), limit, range);
-#ifdef QFUSE_WIDE_SCANS
-  if (__builtin_cpu_supports("avx512dq")) {
-    extremes_avx512(whole_blocks(numbers), limit, range);
-    return;
-  }
-  if (__builtin_cpu_supports("avx2")) {
-    extremes_avx2(whole_blocks(numbers), limit, range);
-    return;
-  }
-#endif
-  BaseScan::extremes(whole_blocks(numbers), limit, range);
-}
-
-/// Counts each number in one of `slots` counters. Those under `limit` must fall within the bins.
-inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
-                        std::uint64_t* counts) {
-  BaseScan::tally(last_block(numbers), limit, bins_per_unit, counts);
-#ifdef QFUSE_WIDE_SCANS
-  if (__builtin_cpu_supports("avx512dq")) {
-    tally_avx512(whole_blocks(numbers), limit, bins_per_unit, counts);
-    return;
-  }
-  if (__builtin_cpu_supports("avx2")) {
-    tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
-    return;
-  }
-#endif
-  BaseScan::tally(whole_blocks(numbers), limit, bins_per_unit, counts);
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Extremes, and on request a histogram on each side of zero. The bins span the least power of two
-/// above every number; when that doubles, neighbours merge. Nothing is ever rounded, so the result
-/// is the same for any order, batching or sharding of the numbers.
-struct Distribution {
-  /// Always holds zero.
-  Range range;
-  /// Positive bins, negative bins by size, then the count of exact zeros. Empty without a
-  /// histogram.
-  std::vector<std::uint64_t> counts;
-
-  [[nodiscard]] float peak() const { return std::max(-range.min, range.max); }
-  [[nodiscard]] double bin_width() const { return std::ldexp(1.0, exponent()) / bins; }
-
-  void add(const Tensor& tensor, bool histogram);
-
-  void merge(Distribution other);
-
-  friend bool operator==(const Distribution&, const Distribution&) = default;
-
-private:
-  /// Bounded below, so that the number of bins in a unit is a float.
-  [[nodiscard]] int exponent() const { return std::ilogb(std::max(peak(), 1 / mask_size)) + 1; }
-
-  void widen(Range wider);
-};
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <map>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-enum class Method : std::uint8_t {
-  /// The extremes.
-  max,
-  /// The cut that loses least information, by NVIDIA's measure.
-  entropy,
-  /// All but the largest 0.001% of the numbers.
-  percentile,
-  /// The least squared error, from rounding and clipping together. Clipping counts twice,
-  /// since its errors all have one sign and unseen samples reach further.
-  mse,
-};
-
-namespace detail {
-
-inline constexpr Method default_method = Method::mse;
-
-using Distributions = std::map<std::string, Distribution, std::less<>>;
-
-/// The inputs that were the same in every feed, each with a digest of its contents.
-using SteadyInputs = std::map<std::string, std::uint64_t, std::less<>>;
-struct Recorded;
-
-} // namespace detail
-
-struct CalibrateOptions {
-  InputShapes shapes{};
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-/// The extremes and histograms of a model's activations. They serve every target and method.
-class Statistics {
-public:
-  /// Ties them to the model that they were collected on.
-  std::uint64_t fingerprint = 0;
-  std::uint64_t feeds = 0;
-
-  /// Adds those of other samples. The result equals that of one run over all.
-  void merge(const Statistics& other);
-
-  [[nodiscard]] std::size_t tensor_count() const { return tensors_.size(); }
-
-  friend bool operator==(const Statistics&, const Statistics&) = default;
-
-private:
-  friend detail::Recorded;
-
-  detail::Distributions tensors_;
-  detail::SteadyInputs steady_inputs_;
-};
-
-namespace detail {
-
-template <IsModel M>
-Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
-                          const CalibrateOptions& options);
-
-} // namespace detail
-
-/// Statistics of every activation, from one pass over the samples.
-template <IsModel M, Runner R, SampleSource S>
-Statistics calibrate(M model, const R& runner, const S& samples,
-                     const CalibrateOptions& options = {}) {
-  return detail::calibrate_with(std::move(model), runner, samples, options);
-}
-
-Statistics load_statistics(const std::filesystem::path& path);
-void save_statistics(const Statistics& statistics, const std::filesystem::path& path);
-
-/// Several files, merged. One that was collected on another model is a `DataError`.
-Statistics load_statistics_for(const Model& model, const std::vector<std::filesystem::path>& paths);
-
-/// The ranges of a TensorRT calibration cache. They are symmetric, since it stores only scales.
-Ranges load_calibration_cache(const std::filesystem::path& path);
-void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path);
-
-/// The text that `save_calibration_cache` writes.
-std::string to_calibration_cache(const Ranges& ranges);
-
-} // namespace qfuse
-// ---- qfuse/quantize/api.hpp
-// Placement, and quantizing from known ranges: what a user calls.
-
-// ---- qfuse/quantize/plan.hpp
-// A plan says where Q/DQ goes, how, and why. Rules, overrides and searches make plans; one inserter
-// consumes them. Its ids are those of the prepared model that it was made for, and of any copy.
-
-// ---- qfuse/quantize/mode.hpp
-// The ways in which a layer can be quantized.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-
-// g++ 12 takes the scoped `Mode::dynamic` to shadow the extent `dynamic`.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wshadow"
-enum class Mode : std::uint8_t {
-  /// Integer weights, and activations at scales that samples decide.
-  int8,
-  /// Integer weights, and activations at scales that each run finds for itself.
-  dynamic,
-  /// Weights in 8 bits. Activations stay float.
-  int8_weights,
-  /// Weights in 4 bits, by blocks. Activations stay float.
-  int4,
-  /// Weights and activations in E4M3, at scales that samples decide.
-  fp8,
-  /// For each layer, the mode that serves best on the samples.
-  automatic,
-  /// Not quantized.
-  floating,
-};
-#pragma GCC diagnostic pop
-
-namespace detail {
-
-inline constexpr std::array<std::string_view, 7> mode_names = {
-    "int8", "dynamic", "int8-weights", "int4", "fp8", "auto", "float"};
-
-constexpr bool is_calibrated(Mode mode) {
-  return mode == Mode::int8 || mode == Mode::fp8 || mode == Mode::automatic;
-}
-constexpr bool is_weight_only(Mode mode) {
-  return mode == Mode::int8_weights || mode == Mode::int4;
-}
-
-} // namespace detail
-
-/// As the command spells it.
-inline std::string to_string(Mode mode) {
-  return std::string(detail::mode_names.at(static_cast<std::size_t>(mode)));
-}
-
-/// The inverse of `to_string`. Throws `OptionError` for any other name.
-inline Mode mode_named(std::string_view name) {
-  std::string list;
-  for (std::size_t index = 0; index < detail::mode_names.size(); ++index) {
-    if (detail::mode_names[index] == name) {
-      return static_cast<Mode>(index);
-    }
-    detail::append_item(list, std::string(detail::mode_names[index]));
-  }
-  throw OptionError("there is no mode " + detail::in_quotes(name) + "; the modes are " + list);
-}
-
-} // namespace qfuse
-// ---- qfuse/quantize/spec.hpp
-// How one edge is quantized: its element type, its granularity, and where its parameters come from.
-
-#include <cstdint>
-#include <optional>
-
-namespace qfuse {
-
-struct Spec {
-  enum class Source : std::uint8_t {
-    /// The range that calibration finds, or that a constant has.
-    calibrated,
-    /// The `range` below.
-    fixed,
-    /// For a layer's bias: the input's scale times the weight's.
-    derived,
-    /// The range of each run, by DynamicQuantizeLinear, which gives asymmetric uint8.
-    run_time,
-  };
-
-  /// int8, uint8, int16, uint16, int4, uint4 or float8e4m3fn; for a derived bias, int32.
-  ElementType type = ElementType::int8;
-  /// Whether 0 lies in the middle of the type's numbers.
-  bool symmetric = true;
-  /// Scales are powers of two, so that a shift can apply them.
-  bool power_of_two = false;
-  /// A constant may have a scale for each index along this axis. Otherwise there is one.
-  std::optional<std::int64_t> axis{};
-  /// If not 0, there is a scale for each run of this many elements along `axis`.
-  std::int64_t block_size = 0;
-  Source source = Source::calibrated;
-  Range range{};
-
-  friend bool operator==(const Spec&, const Spec&) = default;
-};
-
-} // namespace qfuse
-
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct Plan;
-
-namespace detail {
-
-/// A template, so that `Plan` can name it before its own end.
-template <std::same_as<Plan> P> struct BodyPlan {
-  NodeId node;
-  std::string attribute;
-  P plan;
-};
-
-} // namespace detail
-
-struct Plan {
-  /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
-  /// integers.
-  struct Input {
-    NodeId node;
-    std::size_t port;
-    std::string rule;
-    /// No layer depends on it, so calibration may leave the node float where it has outliers.
-    bool optional = false;
-  };
-
-  /// A value is quantized where it is produced, so every use sees the result, graph outputs too.
-  struct Output {
-    ValueId value;
-    std::string rule;
-  };
-
-  /// Two values get one scale, and so do all that are tied to either. It covers the ranges of those
-  /// that do not inherit it.
-  struct Tie {
-    ValueId value;
-    ValueId with;
-    /// `value` takes the scale and adds nothing to its range, as the output of a Reshape does.
-    bool inherits;
-    std::string rule;
-  };
-
-  /// The runtime fuses a node into the kernel of a quantized one, so it needs no Q/DQ of its own.
-  struct Fusion {
-    NodeId node;
-    NodeId into;
-    std::string rule;
-  };
-
-  /// A node stays float.
-  struct Exclusion {
-    NodeId node;
-    std::string rule;
-  };
-
-  /// How a value is quantized where it is produced, and for each reader that has no spec of its
-  /// own.
-  struct ValueSpec {
-    ValueId value;
-    Spec spec;
-    std::string rule;
-  };
-
-  /// How one input of a node is quantized, if it is.
-  struct InputSpec {
-    NodeId node;
-    std::size_t port;
-    Spec spec;
-    std::string rule;
-  };
-
-  /// The mode in which a node is quantized. One that has no entry is in `Mode::int8`.
-  struct NodeMode {
-    NodeId node;
-    Mode mode;
-    std::string rule;
-    /// The block size that was asked for, or 0. The weight's spec has the one that is used. With -1
-    /// there are no blocks: the weights are only stored as integers, and the node computes in
-    /// float.
-    std::int64_t block_size = 0;
-  };
-
-  /// The numbers for a constant input, in place of those that rounding to nearest would give.
-  struct Rounding {
-    NodeId node;
-    std::size_t port;
-    /// Shaped like the constant, in any numeric type. They must be within the spec's type.
-    Tensor integers;
-    /// These two are in the order in which DequantizeLinear takes them for the input's spec.
-    std::vector<float> scales;
-    /// Empty if the spec is symmetric.
-    std::vector<float> zero_points;
-    std::string rule;
-  };
-
-  /// A plan for the graph in an attribute of a node, with that graph's ids.
-  using Body = detail::BodyPlan<Plan>;
-
-  std::vector<Input> inputs;
-  std::vector<Output> outputs;
-  std::vector<Tie> ties;
-  std::vector<Fusion> fusions;
-  std::vector<Exclusion> exclusions;
-  /// An edge that has none takes the target's `Format`. Of two for one edge, the later holds.
-  std::vector<ValueSpec> value_specs{};
-  std::vector<InputSpec> input_specs{};
-  std::vector<Body> bodies{};
-  std::vector<NodeMode> modes{};
-  std::vector<Rounding> roundings{};
-};
-
-} // namespace qfuse
-// ---- qfuse/quantize/target.hpp
-// A target is a runtime's number format and the rules that say where it wants Q/DQ.
-
-// ---- qfuse/quantize/actions.hpp
-// The actions that most placement rules have.
-
-// ---- qfuse/quantize/planner.hpp
-// What a placement rule acts on: the plan so far, and what earlier rules found out.
-
-// ---- qfuse/ops/op_classes.hpp
-// The standard operators of each class in the table, as patterns. Structs keep their long lists
-// out of error messages.
-
 // ---- qfuse/ops/table.hpp
 // What is known of each operator, in one table.
 
@@ -3291,6 +2037,30 @@ std::optional<T> parameter_of(Node node, std::string_view name) {
 //   step(context, cursor, next(value))      it holds here, and a chain goes on at its input `value`
 //   advance(context, value, next(output))   it holds at a reader of `value`, which gives `output`
 
+// ---- qfuse/graph/order.hpp
+// The orders in which the nodes of a graph are visited.
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Out of line, or each caller would hold a copy of the vector's growth.
+[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+
+/// Live nodes, in the order in which they were added.
+std::vector<Id> live_nodes(const Storage& graph);
+
+/// Live nodes, producers first, and otherwise in the order in which they were added.
+std::vector<Id> topological_order(const Storage& graph);
+
+/// Gives the nodes ranks that leave room between them. Nodes that one edit has spliced in share a
+/// rank, which makes later edits among them search. Returns a node on a cycle, or `nothing`.
+Id spread_ranks(Storage& graph);
+
+} // namespace qfuse::detail
 // ---- qfuse/pattern/traits.hpp
 // What is known of a pattern at compile time: where it can match and what it captures.
 
@@ -4596,9 +3366,229 @@ private:
 };
 
 } // namespace qfuse
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace qfuse {
+
+/// An extent that is not known is `dynamic`.
+class LinearLayer {
+public:
+  explicit LinearLayer(Node node) : node_(node) {}
+
+  [[nodiscard]] Value data() const { return node_.input(0); }
+  [[nodiscard]] Value weight() const { return node_.input(1); }
+  [[nodiscard]] Value bias() const { return node_.input(2); }
+
+  [[nodiscard]] bool is_product() const { return node_.is("Gemm") || node_.is("MatMul"); }
+  [[nodiscard]] bool transposes_data() const { return flag("transA"); }
+  [[nodiscard]] bool transposes_weight() const { return flag("transB"); }
+  [[nodiscard]] std::int64_t groups() const { return node_.attribute<std::int64_t>("group", 1); }
+
+  /// The axis of the weight along which the output channels lie, within a group for ConvTranspose.
+  [[nodiscard]] std::int64_t output_axis() const {
+    if (node_.is("MatMul")) {
+      return weight().rank() - 1;
+    }
+    return node_.is("Conv") || transposes_weight() ? 0 : 1;
+  }
+
+  /// The output channels, or N of an M x K matrix times a K x N one.
+  [[nodiscard]] std::int64_t outputs() const {
+    if (node_.is("MatMul") && weight().rank() == 1) {
+      return 1;
+    }
+    const std::int64_t extent = weight().extent(output_axis());
+    if (extent == dynamic) {
+      return is_product() ? node_.output().extent(-1) : dynamic;
+    }
+    return node_.is("ConvTranspose") ? extent * groups() : extent;
+  }
+
+  /// The input channels that reach one output, or K.
+  [[nodiscard]] std::int64_t inputs() const {
+    if (!is_product()) {
+      const std::int64_t extent = weight().extent(1 - output_axis());
+      return node_.is("Conv") || extent == dynamic ? extent : extent / groups();
+    }
+    const std::int64_t k = weight().extent(transposes_weight() || weight().rank() == 1 ? -1 : -2);
+    return k != dynamic ? k : data().extent(transposes_data() ? -2 : -1);
+  }
+
+  /// The least and the greatest extent of a convolution's kernel.
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> kernel_sides() const {
+    std::pair sides(weight().extent(2), weight().extent(2));
+    for (std::int64_t axis = 3; axis < weight().rank(); ++axis) {
+      sides = {std::min(sides.first, weight().extent(axis)),
+               std::max(sides.second, weight().extent(axis))};
+    }
+    return sides;
+  }
+
+private:
+  [[nodiscard]] bool flag(const char* name) const {
+    return node_.attribute<std::int64_t>(name, 0) != 0;
+  }
+
+  Node node_;
+};
+
+namespace detail {
+
+/// Over the weights of one output channel.
+struct ChannelSums {
+  double numbers = 0;
+  double sizes = 0;
+  double squares = 0;
+  double largest = 0;
+};
+
+/// `zeros` has one number to take from all the weights, or one for each channel.
+inline std::vector<ChannelSums> channel_sums(const Tensor& weight, std::int64_t axis,
+                                             const Ints& zeros = {0}) {
+  const Shape& shape = weight.shape();
+  std::vector<ChannelSums> sums(static_cast<std::size_t>(shape[axis]));
+  const auto run =
+      static_cast<std::size_t>(element_count(Shape(shape.begin() + axis + 1, shape.end())).value());
+  const Tensor floats = weight.cast(ElementType::float32);
+  for (std::size_t index = 0; const float stored : floats.view<float>()) {
+    const std::size_t channel = index++ / run % sums.size();
+    const double number = stored - static_cast<double>(zeros[channel % zeros.size()]);
+    ChannelSums& own = sums[channel];
+    own = {own.numbers + number, own.sizes + std::fabs(number), own.squares + number * number,
+           std::max(own.largest, std::fabs(number))};
+  }
+  return sums;
+}
+
+/// The greatest sum of the sizes of integer weights whose products with 8-bit activations, and a
+/// bias if there is one, are sure to fit 32 bits.
+inline double room_for_weights(Node layer) { return (layer.input(2) ? 0x1p30 : 0x1p31) / 255; }
+
+/// Its inputs 1 and 2 are weights, of the shape [directions, outputs, inputs].
+inline bool is_recurrent(Node node) { return node.is("LSTM") || node.is("GRU") || node.is("RNN"); }
+
+inline bool is_weighted_layer(Node node) {
+  return OpTable()[node.op()].is(OpClass::linear) || is_recurrent(node);
+}
+
+} // namespace detail
+} // namespace qfuse
+// ---- qfuse/ops/op_classes.hpp
+// The standard operators of each class in the table, as patterns. Structs keep their long lists
+// out of error messages.
+
 // ---- qfuse/pattern/match.hpp
 // Matching a pattern at a node, and saying why it does not match. Includes the whole language.
 
+// ---- qfuse/graph/graph.hpp
+// A dataflow graph. It is read here, and changed only through an `Editor`.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+inline const Storage& storage_of(const Graph& graph);
+inline Storage& storage_of(Graph& graph);
+} // namespace detail
+
+/// Copies are independent, share their constants' bytes, and keep every id.
+/// Handles follow a graph that is moved, and what is left can only be assigned or destroyed.
+class Graph {
+public:
+  /// An empty graph whose standard operators have the meaning of `opset`.
+  explicit Graph(std::int64_t opset = 17);
+  Graph(const Graph& other);
+  Graph(Graph&&) noexcept = default;
+  Graph& operator=(Graph other) noexcept {
+    storage_.swap(other.storage_);
+    return *this;
+  }
+  ~Graph() = default;
+
+  /// All nodes, producers first.
+  [[nodiscard]] std::vector<Node> nodes() const&;
+
+  [[nodiscard]] std::vector<Value> inputs() const&;
+
+  [[nodiscard]] std::vector<Value> outputs() const& {
+    return detail::Access::node(*storage_, detail::sink).inputs();
+  }
+
+  // A loop over these lists would outlive a temporary graph.
+  void nodes() const&& = delete;
+  void inputs() const&& = delete;
+  void outputs() const&& = delete;
+
+  /// Null if there is no such node, or no longer.
+  [[nodiscard]] Node operator[](NodeId id) const {
+    return detail::Access::node(*storage_, live(static_cast<detail::Id>(id), true));
+  }
+  [[nodiscard]] Value operator[](ValueId id) const {
+    return detail::Access::value(*storage_, live(static_cast<detail::Id>(id), false));
+  }
+
+  /// Every id is below this, so a vector of this size can hold a fact for each node and value.
+  [[nodiscard]] std::size_t id_limit() const { return storage_->size(); }
+
+  /// The imported version of a domain, or 0.
+  [[nodiscard]] std::int64_t opset(std::string_view domain = "") const {
+    return detail::Access::node(*storage_, detail::sink).opset(domain);
+  }
+
+  /// The graph for Boost.Graph's algorithms, to be held by reference: edges run from values to
+  /// nodes to values, and a vertex descriptor is an id. Vertices for which `operator[]` gives
+  /// nothing are bookkeeping.
+  [[nodiscard]] const auto& adjacency() const { return storage_->adjacency(); }
+
+private:
+  friend const detail::Storage& detail::storage_of(const Graph&);
+  friend detail::Storage& detail::storage_of(Graph&);
+
+  [[nodiscard]] detail::Id live(detail::Id id, bool node) const {
+    const bool found = id > detail::sink && id < id_limit() && !storage_->at(id).dead &&
+                       (storage_->at(id).role == detail::Role::node) == node;
+    return found ? id : detail::nothing;
+  }
+
+  // On the heap, because adjacency_list has no move constructor.
+  std::unique_ptr<detail::Storage> storage_ = std::make_unique<detail::Storage>();
+};
+
+namespace detail {
+
+inline const Storage& storage_of(const Graph& graph) { return *graph.storage_; }
+inline Storage& storage_of(Graph& graph) { return *graph.storage_; }
+
+/// A copy of one of a node's bodies, in which captured values have their current types and
+/// constants.
+inline Graph open_body(Node owner, const Graph& body) {
+  const Storage& outer = Access::storage(owner);
+  Graph copy = body;
+  Storage& inner = storage_of(copy);
+  inner.opsets = outer.opsets;
+  inner.is_body = true;
+  for (const Id capture : inner.captures) {
+    const Id source =
+        outer.operand(Access::id(owner), owner.input_count() + inner.at(capture).port);
+    inner.at(capture).details->type = outer.at(source).details->type;
+    inner.at(capture).details->constant = outer.at(source).details->constant;
+  }
+  return copy;
+}
+
+inline bool has_body(Node node) { return Access::vertex(node).has_body; }
+
+} // namespace detail
+} // namespace qfuse
 // ---- qfuse/pattern/capture.hpp
 // Naming parts of a match, and reading them afterwards.
 
@@ -5994,510 +4984,11 @@ struct unpacks_weight
 using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
 
 } // namespace qfuse::detail
-// ---- qfuse/quantize/format.hpp
-// The numbers that a runtime wants, wherever no rule sets a spec.
-
-// ---- qfuse/ops/linear.hpp
-// One view of Conv, ConvTranspose, Gemm and MatMul, whose weights each have their own layout.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <vector>
-
-namespace qfuse {
-
-/// An extent that is not known is `dynamic`.
-class LinearLayer {
-public:
-  explicit LinearLayer(Node node) : node_(node) {}
-
-  [[nodiscard]] Value data() const { return node_.input(0); }
-  [[nodiscard]] Value weight() const { return node_.input(1); }
-  [[nodiscard]] Value bias() const { return node_.input(2); }
-
-  [[nodiscard]] bool is_product() const { return node_.is("Gemm") || node_.is("MatMul"); }
-  [[nodiscard]] bool transposes_data() const { return flag("transA"); }
-  [[nodiscard]] bool transposes_weight() const { return flag("transB"); }
-  [[nodiscard]] std::int64_t groups() const { return node_.attribute<std::int64_t>("group", 1); }
-
-  /// The axis of the weight along which the output channels lie, within a group for ConvTranspose.
-  [[nodiscard]] std::int64_t output_axis() const {
-    if (node_.is("MatMul")) {
-      return weight().rank() - 1;
-    }
-    return node_.is("Conv") || transposes_weight() ? 0 : 1;
-  }
-
-  /// The output channels, or N of an M x K matrix times a K x N one.
-  [[nodiscard]] std::int64_t outputs() const {
-    if (node_.is("MatMul") && weight().rank() == 1) {
-      return 1;
-    }
-    const std::int64_t extent = weight().extent(output_axis());
-    if (extent == dynamic) {
-      return is_product() ? node_.output().extent(-1) : dynamic;
-    }
-    return node_.is("ConvTranspose") ? extent * groups() : extent;
-  }
-
-  /// The input channels that reach one output, or K.
-  [[nodiscard]] std::int64_t inputs() const {
-    if (!is_product()) {
-      const std::int64_t extent = weight().extent(1 - output_axis());
-      return node_.is("Conv") || extent == dynamic ? extent : extent / groups();
-    }
-    const std::int64_t k = weight().extent(transposes_weight() || weight().rank() == 1 ? -1 : -2);
-    return k != dynamic ? k : data().extent(transposes_data() ? -2 : -1);
-  }
-
-  /// The least and the greatest extent of a convolution's kernel.
-  [[nodiscard]] std::pair<std::int64_t, std::int64_t> kernel_sides() const {
-    std::pair sides(weight().extent(2), weight().extent(2));
-    for (std::int64_t axis = 3; axis < weight().rank(); ++axis) {
-      sides = {std::min(sides.first, weight().extent(axis)),
-               std::max(sides.second, weight().extent(axis))};
-    }
-    return sides;
-  }
-
-private:
-  [[nodiscard]] bool flag(const char* name) const {
-    return node_.attribute<std::int64_t>(name, 0) != 0;
-  }
-
-  Node node_;
-};
-
-namespace detail {
-
-/// Over the weights of one output channel.
-struct ChannelSums {
-  double numbers = 0;
-  double sizes = 0;
-  double squares = 0;
-  double largest = 0;
-};
-
-/// `zeros` has one number to take from all the weights, or one for each channel.
-inline std::vector<ChannelSums> channel_sums(const Tensor& weight, std::int64_t axis,
-                                             const Ints& zeros = {0}) {
-  const Shape& shape = weight.shape();
-  std::vector<ChannelSums> sums(static_cast<std::size_t>(shape[axis]));
-  const auto run =
-      static_cast<std::size_t>(element_count(Shape(shape.begin() + axis + 1, shape.end())).value());
-  const Tensor floats = weight.cast(ElementType::float32);
-  for (std::size_t index = 0; const float stored : floats.view<float>()) {
-    const std::size_t channel = index++ / run % sums.size();
-    const double number = stored - static_cast<double>(zeros[channel % zeros.size()]);
-    ChannelSums& own = sums[channel];
-    own = {own.numbers + number, own.sizes + std::fabs(number), own.squares + number * number,
-           std::max(own.largest, std::fabs(number))};
-  }
-  return sums;
-}
-
-/// The greatest sum of the sizes of integer weights whose products with 8-bit activations, and a
-/// bias if there is one, are sure to fit 32 bits.
-inline double room_for_weights(Node layer) { return (layer.input(2) ? 0x1p30 : 0x1p31) / 255; }
-
-/// Its inputs 1 and 2 are weights, of the shape [directions, outputs, inputs].
-inline bool is_recurrent(Node node) { return node.is("LSTM") || node.is("GRU") || node.is("RNN"); }
-
-inline bool is_weighted_layer(Node node) {
-  return OpTable()[node.op()].is(OpClass::linear) || is_recurrent(node);
-}
-
-} // namespace detail
-} // namespace qfuse
-
-#include <cstddef>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct Format {
-  ElementType activations = ElementType::int8;
-  /// Whether 0 lies in the middle of an activation's integers. For a weight it does.
-  bool symmetric = true;
-  /// Store a bias as int32, at the input's scale times the weight's.
-  bool integer_bias = false;
-  /// The runtime adds pairs of products in 16 bits, as x86 does without VNNI, so int8 weights are
-  /// kept small enough for that.
-  bool saturates = false;
-  /// Keep weights float behind a Q/DQ pair, for a runtime that wants to quantize them itself.
-  bool float_weights = false;
-  /// To judge a model for this target, let the runner optimize it. Otherwise it runs as written.
-  bool run_optimized = false;
-  ElementType weights = ElementType::int8;
-  /// A layer's weight has a scale for each output channel, and not just one.
-  bool per_channel = true;
-  bool power_of_two = false;
-  /// The runtime fuses only a node that has DQ on all its data and Q on its result. So the
-  /// autotuner tries nodes, and not single edges.
-  bool whole_groups = false;
-  /// The rules also run in the bodies of If, Loop and Scan, and local functions that hold layers
-  /// are inlined.
-  bool bodies = false;
-  /// A product in a body that no sample reaches gets `Mode::dynamic` if other branches or a table
-  /// may share its weight. Otherwise it stays float.
-  bool dynamic_if_unreached = false;
-  /// With samples, even out the channels that a transformer's products read, where a few drown the
-  /// rest.
-  bool smooths = false;
-  /// The type of what is not quantized: float32, float16 or bfloat16. The interface keeps its
-  /// types, and what would overflow or underflow stays float32.
-  ElementType high_precision = ElementType::float32;
-  /// Operator types that stay float32 whatever the high precision.
-  std::vector<std::string> float32_op_types{};
-  /// Q/DQ pays only around layers. Where none is quantized, nothing is, unless the options name it.
-  bool needs_layers = false;
-};
-
-namespace detail {
-
-inline constexpr Spec run_time_spec{
-    .type = ElementType::uint8, .symmetric = false, .source = Spec::Source::run_time};
-
-inline Spec activation_spec(const Format& format) {
-  return {.type = format.activations,
-          .symmetric = format.symmetric,
-          .power_of_two = format.power_of_two};
-}
-
-/// A stack of matrices gets one scale, since not every runtime takes more.
-inline Spec constant_spec(Node reader, std::size_t port, const Format& format, const OpInfo& info) {
-  Spec spec{.type = format.weights, .power_of_two = format.power_of_two};
-  const std::int64_t rank = reader.input(port).rank();
-  if (format.per_channel && info.is(OpClass::linear) && port == info.weight_port && rank >= 2) {
-    const bool is_standard = OpTable()[reader.op()].is(OpClass::linear);
-    if (info.weight_axis || !is_standard) {
-      spec.axis = info.weight_axis;
-    } else if (rank == 2 || !reader.is("MatMul")) {
-      spec.axis = LinearLayer(reader).output_axis();
-    }
-  }
-  return spec;
-}
-
-} // namespace detail
-} // namespace qfuse
-
-#include <array>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// What rules tell one another about a node or a value.
-enum class Fact : std::uint8_t {
-  copy,             ///< A node that wildcards see through.
-  shape_arithmetic, ///< A node that computes with extents, where rounding would change a shape.
-  excluded,         ///< A node that stays float.
-  requested,        ///< A node that the user named, so it is quantized even if it gains nothing.
-  quantized,        ///< A node with a quantized input, or a value that has a Q/DQ pair.
-  after_quantized,  ///< A node whose output comes from a quantized kernel, perhaps through copies.
-  before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
-  ends_partition,   ///< A node after which nothing more is fused.
-  optional,         ///< A node that calibration may leave float, since no layer depends on it.
-  own_mode,         ///< A node whose mode was chosen for it, and not for the whole model.
-};
-
-namespace detail {
-struct PlannerAccess;
-
-template <FixedString Name> struct NamedFact {
-  static constexpr std::string_view name = Name.view();
-};
-} // namespace detail
-
-/// A fact of your own. It is the same wherever it has the same name.
-template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
-
-namespace detail {
-/// A node that is `Fact::requested` by a search, and not by the user.
-inline constexpr auto on_trial = fact<"on-trial">;
-} // namespace detail
-
-template <class F>
-concept IsFact = std::same_as<std::remove_cv_t<F>, Fact> || requires { F::name; };
-
-/// Each decision is recorded under the name of the rule that is running, and taken back if that
-/// declines.
-class Planner {
-public:
-  template <std::derived_from<detail::Handle> H, IsFact F = Fact>
-  [[nodiscard]] bool has(H subject, F fact) const {
-    return (notes(subject).facts & bit(fact)) != 0;
-  }
-  template <std::derived_from<detail::Handle> H, IsFact F = Fact> void mark(H subject, F fact) {
-    if (subject && !has(subject, fact)) {
-      if constexpr (!std::same_as<F, Fact>) {
-        declare(F::name);
-      }
-      change(subject).facts |= bit(fact);
-    }
-  }
-
-  [[nodiscard]] const Format& format() const { return *format_; }
-  /// What the target's table says of a node's operator.
-  [[nodiscard]] OpInfo info(Node node) const { return (*operators_)[node.op()]; }
-
-  /// The mode that a node is to be in. It is never `automatic`, which starts from `int8`.
-  [[nodiscard]] Mode mode(Node node) const { return notes(node).mode; }
-  /// The block size that was asked for a node's weight, or 0.
-  [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
-
-  /// Puts a node in another mode than the options give it, such as one that has a kernel for it.
-  /// The block size that was asked for then no longer holds.
-  void set_mode(Node node, Mode mode);
-
-  /// Keeps a node float.
-  void exclude(Node node);
-
-  /// Keeps one input float.
-  void exclude_input(Node node, std::size_t port) { change(node).facts |= input_bit(port); }
-
-  /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
-  void skip(Node node) {
-    if (!has(node, Fact::requested)) {
-      exclude(node);
-    }
-  }
-
-  /// Quantizes a node's data inputs: the data and the weight of a linear operator, the variable
-  /// operands of a variadic one, and otherwise the first. Does nothing, and returns false, unless
-  /// all can be.
-  bool quantize(Node node);
-
-  /// Quantizes one input, unless it or its node is excluded, or it is quantized already or not
-  /// float. In a mode without samples, an activation needs a spec with parameters at run time.
-  bool quantize_input(Node node, std::size_t port);
-
-  /// Quantizes a node's output for every use, unless the kernel that it is in, or else the node, is
-  /// excluded or in a mode without samples.
-  bool quantize_output(Value value);
-
-  /// How a value, or one input of a node, will be quantized if it is.
-  [[nodiscard]] Spec spec(Value value) const;
-  [[nodiscard]] Spec spec(Node node, std::size_t port) const;
-
-  /// Sets that, and quantizes nothing by itself. A value's spec holds for each reader that has none
-  /// of its own.
-  void set_spec(Value value, const Spec& spec);
-  void set_spec(Node node, std::size_t port, const Spec& spec);
-
-  /// Gives a value this range in place of a calibrated one, at whatever type it is read.
-  void fix_range(Value value, Range range);
-
-  /// Gives two values one scale, which covers both.
-  void share_scale(Value value, Value with);
-
-  /// Gives a value the scale of another.
-  void inherit_scale(Value value, Value from);
-
-  /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
-  /// partition.
-  void fuse(Node node, Node head);
-
-  /// The head of the partition that a node is in, or null.
-  [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
-
-  /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
-  void set_backbone(Node node, Node head) { change(node).backbone = head.id(); }
-  [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
-
-  /// The number of nodes on the longest path from the graph's inputs to this one.
-  [[nodiscard]] std::size_t depth(Node node) const { return notes(node).depth; }
-
-private:
-  friend detail::PlannerAccess;
-
-  struct Notes {
-    /// The built-in facts, then the named ones, then the excluded inputs.
-    std::uint64_t facts = 0;
-    std::uint32_t depth = 0;
-    NodeId partition{};
-    NodeId backbone{};
-    /// How many specs the plan's list had once the latest one for this vertex was added.
-    std::uint32_t specs = 0;
-    std::int32_t block_size = 0;
-    Mode mode = Mode::int8;
-  };
-
-  static constexpr std::size_t first_named = 16;
-  static constexpr std::size_t first_input = 56;
-
-  Planner(const Graph& graph, const Format& format, const OpTable& operators);
-
-  static std::uint64_t bit(Fact fact) { return std::uint64_t{1} << static_cast<unsigned>(fact); }
-  /// None, if no rule has marked anything with it.
-  template <detail::FixedString Name>
-  [[nodiscard]] std::uint64_t bit(detail::NamedFact<Name> /*fact*/) const {
-    for (std::size_t i = 0; i < names_.size(); ++i) {
-      if (names_[i] == Name.view()) {
-        return std::uint64_t{1} << (first_named + i);
-      }
-    }
-    return 0;
-  }
-  /// The inputs from the eighth on share a bit.
-  static std::uint64_t input_bit(std::size_t port) {
-    return std::uint64_t{1} << std::min<std::size_t>(first_input + port, 63);
-  }
-  void declare(std::string_view fact);
-  static bool is_float(Value value) {
-    return value.element_type() == ElementType::float32 ||
-           value.element_type() == ElementType::float16;
-  }
-
-  [[nodiscard]] bool admits(Node node, std::size_t port) const;
-
-  [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
-    return notes_[detail::Access::id(subject)];
-  }
-
-  /// Every decision goes through here, before it adds to the plan's lists.
-  Notes& change(const detail::Handle& subject) {
-    const detail::Id id = detail::Access::id(subject);
-    if (may_decline_) {
-      remember(id);
-    }
-    return notes_[id];
-  }
-  void remember(detail::Id id);
-  void take_back();
-  void settle_modes();
-
-  [[nodiscard]] Node at(NodeId id) const {
-    return detail::Access::node(*graph_, static_cast<detail::Id>(id));
-  }
-
-  const detail::Storage* graph_;
-  const Format* format_;
-  const OpTable* operators_;
-  std::vector<std::string_view> names_;
-  std::vector<detail::Id> order_;
-  /// The operators in that order, so that a pass touches only nodes for which it has a rule.
-  std::vector<std::uint8_t> ops_;
-  std::vector<Notes> notes_;
-  std::string_view rule_;
-  bool may_decline_ = false;
-  Plan plan_;
-
-  struct Earlier {
-    detail::Id id;
-    Notes notes;
-  };
-  /// What the running rule has overwritten, and how long the plan's lists were before it.
-  std::vector<Earlier> overwritten_;
-  std::array<std::size_t, 8> kept_{};
-};
-
-namespace detail {
-
-struct PlannerAccess {
-  static Planner make(const Graph& graph, const Format& format, const OpTable& operators) {
-    return {graph, format, operators};
-  }
-  static const Storage& graph(const Planner& planner) { return *planner.graph_; }
-  static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
-  static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
-  static void run_as(Planner& planner, std::string_view rule, bool may_decline = false) {
-    planner.rule_ = rule;
-    planner.may_decline_ = may_decline;
-  }
-
-  /// Keeps or takes back what was decided since the last call.
-  static bool conclude(Planner& planner, bool accepted) {
-    if (!planner.overwritten_.empty()) {
-      accepted ? planner.overwritten_.clear() : planner.take_back();
-    }
-    return accepted;
-  }
-
-  /// What the options ask for. It is no decision until a rule quantizes the node.
-  static void ask(Planner& planner, Node node, Mode mode, std::int64_t block_size) {
-    Planner::Notes& notes = planner.change(node);
-    notes.mode = mode == Mode::automatic ? Mode::int8 : mode;
-    notes.block_size = static_cast<std::int32_t>(block_size);
-  }
-
-  /// The same for one node, with a reason that the plan keeps if the node ends in that mode.
-  static void ask(Planner& planner, const Plan::NodeMode& asked) {
-    const Node node = planner.at(asked.node);
-    ask(planner, node, asked.mode, asked.block_size);
-    planner.mark(node, Fact::own_mode);
-    planner.plan_.modes.push_back(asked);
-    if (asked.mode == Mode::floating) {
-      run_as(planner, asked.rule);
-      planner.exclude(node);
-      run_as(planner, {});
-    }
-  }
-
-  static Plan take(Planner& planner) {
-    planner.settle_modes();
-    for (Plan::Input& input : planner.plan_.inputs) {
-      input.optional = planner.has(planner.at(input.node), Fact::optional);
-    }
-    return std::move(planner.plan_);
-  }
-};
-
-// Nearly every rule asks these, so they are tests of their own, which inline where where<> calls.
-template <IsFact auto F, bool OfNode> struct HasFact : Test<HasFact<F, OfNode>, OfNode> {
-  static bool holds(Matching auto context, Cursor at) {
-    const Planner& plan = *context.state->environment;
-    return OfNode ? plan.has(context.node(at), F) : plan.has(context.value(at), F);
-  }
-  static std::string wanted() { return OfNode ? "a marked node" : "a marked value"; }
-};
-
-template <Mode... Modes> struct IsInMode : Test<IsInMode<Modes...>, true> {
-  static bool holds(Matching auto context, Cursor at) {
-    const Planner& plan = *context.state->environment;
-    const Mode mode = plan.mode(context.node(at));
-    return ((mode == Modes) || ...);
-  }
-  static std::string wanted() { return "a node in that mode"; }
-};
-
-template <OpClass Class> struct IsOfClass : Test<IsOfClass<Class>, true> {
-  static bool holds(Matching auto context, Cursor at) {
-    const Planner& plan = *context.state->environment;
-    return plan.info(context.node(at)).is(Class);
-  }
-  static std::string wanted() { return "an operator of that class"; }
-};
-
-} // namespace detail
-
-namespace pattern {
-
-/// In a placement rule, a node of which an earlier rule noted a fact.
-template <IsFact auto F> using marked = any_op<detail::HasFact<F, true>>;
-
-/// The same for a value.
-template <IsFact auto F> using marked_value = detail::HasFact<F, false>;
-
-/// In a placement rule, a node whose operator the target's table puts in a class.
-template <OpClass Class> using of_class = any_op<detail::IsOfClass<Class>>;
-
-/// In a placement rule, a node that is to be in one of these modes.
-template <Mode... Modes> using in_mode = any_op<detail::IsInMode<Modes...>>;
-
-} // namespace pattern
-} // namespace qfuse
-// ---- qfuse/rewrite/rule.hpp
-// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+// ---- qfuse/rewrite/rewrite.hpp
+// Applying rules until none fires.
+
+// ---- qfuse/rewrite/editor.hpp
+// The one way to change a graph.
 
 // ---- qfuse/rewrite/action.hpp
 // Calling what a user gave as the action of a rule or of an edit.
@@ -6555,1681 +5046,6 @@ private:
 };
 
 } // namespace qfuse
-
-#include <boost/hana/at.hpp>
-#include <boost/hana/flatten.hpp>
-#include <boost/hana/tuple.hpp>
-#include <boost/hana/unpack.hpp>
-
-#include <array>
-#include <bit>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
-template <Pattern P> struct RuleMatch : Match<P>, MatchedNodes {};
-
-namespace detail {
-
-struct RuleTag {};
-
-template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
-  using pattern_type = P;
-  static constexpr std::string_view name = Name.view();
-  static constexpr unsigned priority = 0;
-
-  Action action;
-
-  /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
-  template <Environment Subject>
-  bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
-    Bindings<P> found;
-    constexpr unsigned for_a_rule = mode::collects | mode::records;
-    if (!match_at<for_a_rule>(found, graph, node, subject, &scratch)) {
-      return false;
-    }
-    const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
-    const bool accepted = accepts(action, match, subject);
-    scratch.clear();
-    return accepted;
-  }
-};
-
-} // namespace detail
-
-template <class R>
-concept Rule = std::is_base_of_v<detail::RuleTag, R>;
-
-/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, detail::Callable Action>
-constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
-  return {{}, std::move(action)};
-}
-
-template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
-
-namespace detail {
-
-template <Rule R> struct Preferred : R {
-  static constexpr unsigned priority = R::priority + 1;
-};
-
-template <Rule R> constexpr RuleSet<R> as_set(const R& one) { return RuleSet<R>(one); }
-template <Rule... Rules> constexpr RuleSet<Rules...> as_set(const RuleSet<Rules...>& set) {
-  return set;
-}
-
-template <class T>
-concept RuleOrSet = requires(const T& part) { as_set(part); };
-
-/// For each operator, the rules that can match at it, as a bit mask.
-template <Rule... Rules> struct Dispatch {
-  static constexpr std::size_t words = (sizeof...(Rules) + 63) / 64;
-
-  static constexpr auto table = [] {
-    const std::array<OpSet, sizeof...(Rules)> roots = {Rules::pattern_type::traits.roots...};
-    std::array<std::array<std::uint64_t, words>, first_custom_op + 1> masks{};
-    for (std::size_t index = 0; index < roots.size(); ++index) {
-      for (std::size_t word = 0; word < roots[index].words.size(); ++word) {
-        for (std::uint64_t ops = roots[index].words[word]; ops != 0; ops &= ops - 1) {
-          const std::size_t op = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
-          if (op < masks.size()) {
-            masks[op][index / 64] |= std::uint64_t{1} << index % 64;
-          }
-        }
-      }
-    }
-    return masks;
-  }();
-
-  /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
-  template <Callable Attempt>
-  static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
-    for (std::size_t word = 0; word < words; ++word) {
-      for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
-        const std::size_t index = word * 64 + static_cast<std::size_t>(std::countr_zero(mask));
-        if (select(set, index, attempt, std::index_sequence_for<Rules...>{})) {
-          return true;
-        }
-      }
-    }
-    return false;
-  }
-
-private:
-  // The compiler makes a jump table of this.
-  template <Callable Attempt, std::size_t... I>
-  static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
-                     std::index_sequence<I...> /*indices*/) {
-    bool fired = false;
-    static_cast<void>(
-        ((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
-    return fired;
-  }
-};
-
-} // namespace detail
-
-/// Joins rules and rule sets into one set. Where several rules match, the first goes first.
-template <detail::RuleOrSet... Parts> constexpr auto rules(const Parts&... parts) {
-  if constexpr ((Rule<Parts> && ...)) {
-    return RuleSet<Parts...>(parts...);
-  } else {
-    return boost::hana::flatten(boost::hana::make_tuple(detail::as_set(parts)...));
-  }
-}
-
-/// The same rules, but they go first in the whole graph: the others get a sweep only when these
-/// find no more to do. So a larger rule wins over a smaller one whose root comes earlier. It nests.
-template <detail::RuleOrSet... Parts> constexpr auto preferred(const Parts&... parts) {
-  return boost::hana::unpack(rules(parts...), []<Rule... Rules>(const Rules&... each) {
-    return rules(detail::Preferred<Rules>{each}...);
-  });
-}
-
-} // namespace qfuse
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <vector>
-
-namespace qfuse::builtin {
-
-/// These three note a fact of the node at which the pattern matches, or of its inputs or outputs.
-template <IsFact auto F> struct MarkRoot {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.mark(match.root(), F);
-  }
-};
-template <IsFact auto F> struct MarkInputs {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    for (std::size_t port = 0; port < match.root().input_count(); ++port) {
-      plan.mark(match.root().input(port), F);
-    }
-  }
-};
-template <IsFact auto F> struct MarkOutputs {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    for (std::size_t port = 0; port < match.root().output_count(); ++port) {
-      plan.mark(match.root().output(port), F);
-    }
-  }
-};
-
-/// These four call `Planner::exclude` or `Planner::skip`, on that node or on all of the match.
-struct ExcludeRoot {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.exclude(match.root());
-  }
-};
-struct SkipRoot {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.skip(match.root());
-  }
-};
-struct ExcludeMatch {
-  void operator()(const MatchedNodes& match, Planner& plan) const {
-    for (const Node node : match.nodes()) {
-      plan.exclude(node);
-    }
-  }
-};
-struct SkipMatch {
-  void operator()(const MatchedNodes& match, Planner& plan) const {
-    for (const Node node : match.nodes()) {
-      plan.skip(node);
-    }
-  }
-};
-
-/// Declines unless all the node's data can be quantized.
-struct QuantizeRoot {
-  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
-    return plan.quantize(match.root());
-  }
-};
-
-/// Notes that the nodes of the match can fuse into its first.
-struct JoinBackbone {
-  bool operator()(const MatchedNodes& match, Planner& plan) const {
-    const std::vector<Node> nodes = match.nodes();
-    const auto head = std::min_element(
-        nodes.begin(), nodes.end(), [&](Node a, Node b) { return plan.depth(a) < plan.depth(b); });
-    for (const Node node : nodes) {
-      plan.set_backbone(node, *head);
-    }
-    return !nodes.empty();
-  }
-};
-
-/// Runs actions in turn, and declines as soon as one does.
-template <std::default_initializable... Actions> struct InTurn {
-  template <Pattern P> bool operator()(const RuleMatch<P>& match, Planner& plan) const {
-    return (detail::accepts(Actions{}, match, plan) && ...);
-  }
-};
-
-} // namespace qfuse::builtin
-
-#include <boost/hana/unpack.hpp>
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-/// Rules run stage by stage, and within a stage in the order in which they were added.
-enum class Stage : std::uint8_t { classify, exclude, backbone, place, share };
-
-/// The order in which rules visit the nodes.
-enum class Direction : std::uint8_t { producers_first, consumers_first };
-
-class Target;
-
-namespace detail {
-
-inline void decide(const Target& target, Planner& planner);
-struct Narrowing;
-
-/// A rule that knows its stage.
-template <Rule R> struct Staged {
-  Stage stage;
-  R rule;
-};
-
-} // namespace detail
-
-/// A rule that keeps every node of a match float.
-template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(builtin::ExcludeMatch{})};
-
-/// A rule that makes wildcards see through the nodes at which P matches.
-template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged copy_operator{Stage::classify,
-                                              rule<Name, P>(builtin::MarkRoot<Fact::copy>{})};
-
-/// A rule which says that the nodes of a match fuse into its first, a linear operator.
-template <detail::FixedString Name, Pattern P>
-inline constexpr detail::Staged backbone{Stage::backbone, rule<Name, P>(builtin::JoinBackbone{})};
-
-class Target {
-public:
-  /// Rewrites that the runtime needs before planning, and after Q/DQ has been inserted.
-  std::function<void(Model&)> prepare;
-  std::function<void(Model&)> finish;
-  /// Turns the Q/DQ of the nodes in `Plan::modes` into the runtime's own operators. It gets each
-  /// graph or body with its plan, before the opset is raised for the Q/DQ that is left.
-  std::function<void(Graph&, const Plan&)> lower_modes;
-  /// What a model takes to run, in any unit. `Mode::automatic` uses integer kernels only where they
-  /// lower it. Unless it is set, the runner times the model.
-  std::function<double(const Model&)> cost;
-
-  explicit Target(std::string name, Format format = {}) : name_(std::move(name)), format_(format) {}
-
-  [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] const Format& format() const { return format_; }
-  [[nodiscard]] Format& format() { return format_; }
-
-  /// The modes that the rules have. It starts as `Mode::int8` alone, and others are refused.
-  [[nodiscard]] const std::vector<Mode>& modes() const { return modes_; }
-  [[nodiscard]] std::vector<Mode>& modes() { return modes_; }
-
-  /// What rules and the inserter know of each operator. Add your own to it.
-  [[nodiscard]] const OpTable& operators() const { return operators_; }
-  [[nodiscard]] OpTable& operators() { return operators_; }
-
-  /// Adds one pass over the nodes. At each, the first rule that matches and does not decline acts;
-  /// its action takes the match and a `Planner&`.
-  template <detail::RuleOrSet R>
-  Target& add(Stage stage, const R& rules, Direction direction = Direction::producers_first) {
-    const auto later = std::find_if(passes_.begin(), passes_.end(),
-                                    [stage](const Pass& pass) { return pass.stage > stage; });
-    passes_.insert(later, make_pass(stage, detail::as_set(rules), direction));
-    return *this;
-  }
-
-  /// Adds an `exclusion`, a `copy_operator` or a `backbone`.
-  template <Rule R> Target& add(const detail::Staged<R>& staged) {
-    return add(staged.stage, staged.rule);
-  }
-
-  /// Takes a rule out by its name.
-  Target& remove(std::string_view rule);
-
-  /// Puts rules in the place of the one with this name, with its stage and its precedence.
-  template <detail::RuleOrSet R> Target& replace(std::string_view rule, const R& with) {
-    return substitute(rule, erased(detail::as_set(with)));
-  }
-  template <Rule R> Target& replace(std::string_view rule, const detail::Staged<R>& with) {
-    return replace(rule, with.rule);
-  }
-
-  /// In the order in which they run.
-  [[nodiscard]] std::vector<std::string> rule_names() const;
-
-private:
-  friend struct detail::Narrowing;
-  friend void detail::decide(const Target& target, Planner& planner);
-
-  /// A place in a pass. It holds the compiled rule, or replacements, or nothing.
-  struct Slot {
-    /// Empty if the compiled rule was taken out.
-    std::string_view name;
-    /// For a replacement, a rule that is called indirectly.
-    std::function<bool(Planner&, detail::Id)> attempt{};
-    std::vector<Slot> replacements{};
-
-    bool try_replacements(Planner& planner, detail::Id node) const {
-      return std::any_of(replacements.begin(), replacements.end(), [&](const Slot& slot) {
-        return slot.name.empty() ? slot.try_replacements(planner, node)
-                                 : slot.attempt(planner, node);
-      });
-    }
-  };
-
-  /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
-  struct Pass {
-    Stage stage;
-    std::vector<Slot> slots;
-    std::function<void(Planner&, const std::vector<Slot>&)> run;
-  };
-
-  template <Rule R>
-  static bool attempt(const R& rule, Planner& planner, detail::Id node,
-                      std::vector<detail::Id>& scratch) {
-    using detail::PlannerAccess;
-    constexpr bool may_decline = !requires(const RuleMatch<typename R::pattern_type>& match) {
-      { rule.action(match, planner) } -> std::same_as<void>;
-    };
-    PlannerAccess::run_as(planner, R::name, may_decline);
-    const bool acted = rule.apply(PlannerAccess::graph(planner), node, planner, scratch);
-    return may_decline ? PlannerAccess::conclude(planner, acted) : acted;
-  }
-
-  template <Rule... Rules> static std::vector<Slot> erased(const RuleSet<Rules...>& set) {
-    return boost::hana::unpack(set, [](const Rules&... each) {
-      return std::vector<Slot>{{Rules::name, [each](Planner& planner, detail::Id node) {
-                                  std::vector<detail::Id> scratch;
-                                  return attempt(each, planner, node, scratch);
-                                }}...};
-    });
-  }
-
-  template <Rule... Rules>
-  static Pass make_pass(Stage stage, const RuleSet<Rules...>& set, Direction direction) {
-    const auto run = [set, direction](Planner& planner, const std::vector<Slot>& slots) {
-      const std::vector<detail::Id>& order = detail::PlannerAccess::order(planner);
-      const bool replaced = std::any_of(
-          slots.begin(), slots.end(), [](const Slot& slot) { return !slot.replacements.empty(); });
-      std::vector<detail::Id> scratch;
-      for (std::size_t i = 0; i < order.size(); ++i) {
-        const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
-        // A replacement may match at other operators than the rule whose place it has.
-        std::size_t next = 0;
-        const auto replacement_acts_before = [&](std::size_t end) {
-          while (next < end) {
-            if (slots[next++].try_replacements(planner, order[at])) {
-              return true;
-            }
-          }
-          return false;
-        };
-        const auto acts = [&](const auto& rule, std::size_t index) {
-          return (replaced && replacement_acts_before(index)) ||
-                 (!slots[index].name.empty() && attempt(rule, planner, order[at], scratch));
-        };
-        if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at],
-                                               acts) &&
-            replaced) {
-          replacement_acts_before(slots.size());
-        }
-      }
-    };
-    return {stage, {Slot{Rules::name}...}, run};
-  }
-
-  Target& substitute(std::string_view rule, std::vector<Slot> with);
-  static void substitute(std::vector<Slot>& slots, std::string_view rule, std::vector<Slot>& with);
-  static void list_names(const std::vector<Slot>& slots, std::vector<std::string>& names);
-
-  std::string name_;
-  Format format_;
-  bool defers_narrowing_ = false;
-  OpTable operators_;
-  std::vector<Mode> modes_{Mode::int8};
-  std::vector<Pass> passes_;
-};
-
-/// Runs a target's rules.
-inline void detail::decide(const Target& target, Planner& planner) {
-  for (const Target::Pass& pass : target.passes_) {
-    pass.run(planner, pass.slots);
-  }
-}
-
-} // namespace qfuse
-
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace qfuse {
-
-struct PlanOptions {
-  struct NodeMode {
-    /// A name or a regular expression, as in `nodes_to_exclude`.
-    std::string nodes;
-    Mode mode;
-  };
-
-  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
-  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
-  /// error.
-  std::vector<std::string> nodes_to_exclude{};
-  /// If not empty, only these are quantized, even where the target expects no gain.
-  std::vector<std::string> nodes_to_quantize{};
-  std::vector<std::string> op_types_to_exclude{};
-  /// If not empty, only nodes of these types are quantized.
-  std::vector<std::string> op_types_to_quantize{};
-  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
-  InputShapes shapes{};
-  /// One of the target's `modes()`.
-  Mode mode = Mode::int8;
-  /// Other modes for some nodes. Of two for one node, the later holds.
-  std::vector<NodeMode> node_modes{};
-  /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.
-  std::int64_t block_size = 0;
-  /// Every entry for nodes is a regular expression, also one that is a node's name, as in ModelOpt.
-  bool always_regex = false;
-};
-
-/// A model made ready for a target, which still computes the same, and the plan for it.
-struct Placement {
-  Model model;
-  Plan plan;
-};
-
-/// Decides where Q/DQ goes. It needs no data.
-template <IsModel M>
-Placement place(M model, const Target& target, const PlanOptions& options = {});
-
-/// One line for each decision, under a heading.
-template <std::same_as<Placement> P> std::string to_table(const P& placement);
-
-/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
-/// "with", "type", "spec", "mode", "body"}]}
-template <std::same_as<Placement> P> std::string to_json(const P& placement);
-
-/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
-std::string to_dot(const Placement& placement);
-
-/// Gives each tensor that a placement needs, and `ranges` lacks, an empty range. The nodes around
-/// it then stay float.
-template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement);
-
-/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
-template <IsModel M>
-Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges);
-
-struct Quantized {
-  Model model;
-  Plan plan;
-  /// The convolutions, products and recurrent layers, with those of bodies that have a plan.
-  std::size_t layers = 0;
-  /// Those whose two operands are quantized, or whose weights are in a mode that asks no more.
-  std::size_t quantized_layers = 0;
-  /// If no layer is quantized, the reason.
-  std::string warning{};
-  /// How many of the quantized layers are in each mode.
-  std::map<Mode, std::size_t> layers_by_mode{};
-  /// The quantized layers that only store their weights as integers, and compute in float.
-  std::size_t stored_layers = 0;
-  /// The lookups in quantized embedding tables.
-  std::size_t quantized_tables = 0;
-};
-
-/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
-template <IsModel M>
-Quantized quantize(M model, const Ranges& ranges, const Target& target,
-                   const PlanOptions& options = {});
-
-/// Quantizes in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
-/// moved in, each float weight is freed as soon as it has been quantized.
-template <IsModel M> Quantized quantize(M model, const Target& target, const PlanOptions& options);
-
-} // namespace qfuse
-
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <functional>
-#include <map>
-#include <optional>
-#include <string>
-#include <utility>
-#include <variant>
-#include <vector>
-
-namespace qfuse {
-
-enum class Effort : std::uint8_t {
-  /// One pass over the samples.
-  fast,
-  /// Further passes equalize channels, fit ranges, weights and biases, and leave the worst layers
-  /// float.
-  best,
-};
-
-/// A figure for a candidate model that is higher the better it is, such as its top-1 accuracy.
-using Metric = std::function<double(const Model& candidate)>;
-
-namespace detail {
-struct RoundingJob;
-} // namespace detail
-
-/// How a product's weights are rounded where there are samples and its mode is not `int8`. By
-/// default each goes to its nearest integer, within a clipping range that is searched. `gptq()`, in
-/// adapters/eigen.hpp, also lets weights make up for each other's errors, and with `Effort::best`
-/// does so for static layers too.
-struct Rounding {
-  void (*compensate)(const detail::RoundingJob&) = nullptr;
-};
-
-struct QuantizeOptions {
-  /// `onnxruntime_cpu()` unless set.
-  std::optional<Target> target{};
-  /// What to leave out, and shapes for dynamic inputs.
-  PlanOptions plan{};
-  Method method = detail::default_method;
-  Effort effort = Effort::fast;
-  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
-  /// samples.
-  std::optional<double> min_sqnr{};
-  /// If set, `min_sqnr` is a floor for this figure instead.
-  Metric metric{};
-  /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
-  std::size_t threads = 0;
-  Progress progress{};
-  /// Run the result on the first few feeds, or on drawn ones, and leave float what the runtime gets
-  /// wrong. If that does not mend it, `RunError` is thrown.
-  bool check = true;
-  /// The outputs that hold logits along their last axis, and are judged by their distributions too.
-  /// Unless set, their names and the graph tell.
-  std::optional<std::vector<std::string>> logits{};
-  Rounding rounding{};
-  /// How much run time `Effort::best` may spend on leaving layers float, in percent of the
-  /// default's. With 0 it leaves none.
-  double float_budget = 10;
-};
-
-/// What `Mode::automatic` made of a layer.
-struct LayerChoice {
-  std::string node;
-  Mode mode{};
-  std::string reason;
-};
-
-struct Calibrated : Quantized {
-  /// Those that decided the scales.
-  Ranges ranges{};
-  /// The nodes whose activations `Effort::best` or a floor left float. Their weights may have 8
-  /// bits.
-  std::vector<std::string> kept_float{};
-  /// Those left float because outliers would round the rest of an input away.
-  std::vector<std::string> with_outliers{};
-  /// With a floor, the figure that was reached.
-  std::optional<double> score{};
-  /// Empty if there was no runner, or the check was turned off.
-  std::optional<CheckResult> check{};
-  /// Empty unless the mode is `Mode::automatic`.
-  std::vector<LayerChoice> choices{};
-};
-
-/// What the command says of its result, and writes for `--report`.
-struct Summary {
-  struct FloatNodes {
-    std::string reason;
-    std::vector<std::string> nodes;
-  };
-
-  struct FloatWeights {
-    /// The type of the operators that read them.
-    std::string op;
-    /// Of all the model's weights.
-    double share = 0;
-    std::string reason;
-  };
-
-  std::string target;
-  std::size_t layers = 0;
-  std::size_t quantized_layers = 0;
-  /// The size of the files that the float model was loaded from.
-  std::size_t float_bytes = 0;
-  std::size_t bytes = 0;
-  std::optional<CheckResult> check{};
-  /// The nodes that the rules would have quantized, and calibration or the check did not.
-  std::vector<FloatNodes> float_nodes{};
-  std::vector<FloatWeights> float_weights{};
-  /// Each names its remedy, where there is one.
-  std::vector<std::string> warnings{};
-  /// These three are as in `Quantized`.
-  std::map<Mode, std::size_t> layers_by_mode{};
-  std::size_t stored_layers = 0;
-  std::size_t quantized_tables = 0;
-  std::vector<LayerChoice> choices{};
-};
-
-namespace detail {
-
-template <IsModel M>
-Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
-                         const QuantizeOptions& options);
-
-template <IsModel M>
-Placement place_with(M model, const AnyRunner& runner, const AnySource& samples,
-                     const QuantizeOptions& options);
-
-/// Ranges, or statistics from which they follow. Null ranges stand for a mode that needs none.
-using StoredRanges = std::variant<const Ranges*, const Statistics*>;
-
-template <IsModel M>
-Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
-                           const AnySource& samples, const QuantizeOptions& options);
-
-} // namespace detail
-
-/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
-/// result.
-template <IsModel M, Runner R, SampleSource S>
-Calibrated quantize(M model, const R& runner, const S& samples,
-                    const QuantizeOptions& options = {}) {
-  return detail::quantize_with(std::move(model), runner, samples, options);
-}
-
-/// The placement that `quantize` arrives at with these samples and options, before its check. For
-/// `Mode::automatic` the plan has each layer's mode, with the reason as its rule.
-template <IsModel M, Runner R, SampleSource S>
-Placement place(M model, const R& runner, const S& samples, const QuantizeOptions& options = {}) {
-  return detail::place_with(std::move(model), runner, samples, options);
-}
-
-/// Quantizes from statistics of the same model, with no runner.
-template <IsModel M>
-Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
-
-/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
-template <IsModel M, class Stored, Runner R, SampleSource S>
-  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
-Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
-                    const QuantizeOptions& options = {}) {
-  return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
-}
-
-/// The same with no samples. The result is checked on drawn feeds.
-template <IsModel M, class Stored, Runner R>
-  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
-Calibrated quantize(M model, const Stored& stored, const R& runner,
-                    const QuantizeOptions& options = {}) {
-  return detail::quantize_stored(std::move(model), &stored, runner, {}, options);
-}
-
-/// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
-template <IsModel M, Runner R>
-Calibrated quantize(M model, const R& runner, const QuantizeOptions& options) {
-  const Ranges* const none = nullptr;
-  return detail::quantize_stored(std::move(model), none, runner, {}, options);
-}
-
-Summary summarize(const Calibrated& result, const Target& target);
-std::string to_json(const Summary& summary);
-
-} // namespace qfuse
-// ---- qfuse/autotune/api.hpp
-// Placement by measuring: what a user calls.
-
-// ---- qfuse/autotune/benchmark.hpp
-// The Benchmark concept, and a benchmark made from a Runner. A turn is one short measurement.
-
-// ---- qfuse/support/system.hpp
-// The few calls to the operating system that neither the standard library nor Boost's headers
-// offer, in a form for POSIX and one for Windows.
-
-#ifdef _WIN32
-#include <fcntl.h>
-#include <io.h>
-#include <sys/stat.h>
-#else
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
-#undef MAP_TYPE
-#endif
-
-#include <chrono>
-#include <cstddef>
-#include <cstdio>
-#include <ctime>
-#include <filesystem>
-
-namespace qfuse::detail::os {
-
-/// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
-/// `errno`, if there is one of that name.
-inline std::FILE* create_file(const std::filesystem::path& path,
-                              [[maybe_unused]] std::filesystem::perms permissions) {
-#ifdef _WIN32
-  const int file = ::_wopen(path.c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT,
-                            _S_IREAD | _S_IWRITE);
-  return file < 0 ? nullptr : ::_fdopen(file, "wb");
-#else
-  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                          static_cast<mode_t>(permissions));
-  return file < 0 ? nullptr : ::fdopen(file, "wb");
-#endif
-}
-
-/// Waits until what was written is on the disk.
-inline bool flush_to_disk(std::FILE* file) {
-#ifdef _WIN32
-  return std::fflush(file) == 0 && ::_commit(::_fileno(file)) == 0;
-#else
-  return std::fflush(file) == 0 && ::fsync(::fileno(file)) == 0;
-#endif
-}
-
-/// A hint to start writing now, so that `flush_to_disk` has less to wait for.
-inline void start_write_back([[maybe_unused]] std::FILE* file) {
-#ifdef SYNC_FILE_RANGE_WRITE
-  ::sync_file_range(::fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
-}
-
-/// A hint that the pages of a mapped file can leave memory. Boost's `advise` calls posix_madvise,
-/// in which glibc ignores it.
-inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
-#ifdef MADV_DONTNEED
-  ::madvise(first, size, MADV_DONTNEED);
-#endif
-}
-
-inline double wall_milliseconds() {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return std::chrono::duration<double, std::milli>(now).count();
-}
-
-/// The processor time of the calling thread. Windows counts that in ticks of 16 ms, which is too
-/// coarse for one run of a model, so there it is the wall clock.
-inline double thread_milliseconds() {
-#ifdef _WIN32
-  return wall_milliseconds();
-#else
-  std::timespec now{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
-#endif
-}
-
-} // namespace qfuse::detail::os
-
-#include <algorithm>
-#include <cmath>
-#include <concepts>
-#include <cstddef>
-#include <functional>
-#include <memory>
-#include <string>
-#include <type_traits>
-#include <utility>
-
-namespace qfuse {
-namespace detail::tuning {
-
-template <class T>
-concept Milliseconds = std::is_arithmetic_v<T>;
-
-/// Times one short turn of a model that is ready to run.
-template <class T>
-concept Stopwatch = std::move_constructible<T> && requires(T& stopwatch) {
-  { stopwatch() } -> Milliseconds;
-};
-
-template <class T>
-concept Measurement = Milliseconds<T> || Stopwatch<T>;
-
-} // namespace detail::tuning
-
-/// A function of a model. It returns either the latency in milliseconds, or a function that times
-/// one short turn, so that two models can alternate often. It throws `RunError` if the model fails.
-/// If it has a `name()`, a state that was measured under another name is refused.
-template <class B>
-concept Benchmark = requires(B& benchmark, const Model& model) {
-  { benchmark(model) } -> detail::tuning::Measurement;
-};
-
-struct TimingOptions {
-  /// Threads within one run.
-  std::size_t threads = 1;
-  /// Warm-up runs before a model is timed. They stop early once they have taken 10 ms times this
-  /// number.
-  std::size_t warmup_runs = 10;
-  /// Count the calling thread's processor time, which other programs disturb less than the wall
-  /// clock. Right only for a runtime that does all its work on that thread.
-  bool thread_time = false;
-};
-
-/// Times a model in this process, on one feed.
-template <Runner R> class RunnerBenchmark {
-public:
-  RunnerBenchmark(R runner, Feed feed, const TimingOptions& options = {})
-      : runner_(std::move(runner)), feed_(std::move(feed)), options_(options) {
-    if (options.threads == 0 || (options.thread_time && options.threads != 1)) {
-      throw OptionError("timing needs at least one thread, and exactly one for thread_time");
-    }
-  }
-
-  /// A turn gives the fastest of the runs that fit in `turn_ms`, or its only run.
-  [[nodiscard]] auto operator()(const Model& model) const {
-    auto run = [session = runner_.open(model, {.threads = options_.threads}), feed = feed_,
-                now = options_.thread_time ? detail::os::thread_milliseconds
-                                           : detail::os::wall_milliseconds]() mutable {
-      const double start = now();
-      session.run(feed);
-      return std::max(now() - start, 1e-6);
-    };
-    double left = turn_ms * static_cast<double>(options_.warmup_runs);
-    for (std::size_t done = 0; done < options_.warmup_runs && left > 0; ++done) {
-      left -= run();
-    }
-    return [once = std::move(run)]() mutable {
-      double fastest = once();
-      double spent = fastest;
-      for (std::size_t runs = 1; spent < turn_ms && runs < most_runs_in_turn; ++runs) {
-        const double ms = once();
-        fastest = std::min(fastest, ms);
-        spent += ms;
-      }
-      return fastest;
-    };
-  }
-
-  [[nodiscard]] std::string name() const {
-    std::string text = "in process, threads " + std::to_string(options_.threads);
-    for (const auto& entry : feed_) {
-      text += ", " + to_string(entry.second.shape());
-    }
-    return text;
-  }
-
-private:
-  static constexpr double turn_ms = 10;
-  static constexpr std::size_t most_runs_in_turn = 100;
-
-  R runner_;
-  Feed feed_;
-  TimingOptions options_;
-};
-
-namespace detail::tuning {
-
-using AnyStopwatch = std::function<double()>;
-
-/// Any benchmark, by reference. One that returns a latency takes that whole measurement as a turn.
-struct AnyBenchmark {
-  std::function<AnyStopwatch(const Model&)> open;
-  bool short_turns = false;
-  std::string name{};
-};
-
-inline double checked_latency(double ms) {
-  if (!std::isfinite(ms) || ms <= 0) {
-    throw RunError("the benchmark gave a latency of " + std::to_string(ms) + " ms");
-  }
-  return ms;
-}
-
-template <Benchmark B> AnyBenchmark erase_benchmark(B& benchmark) {
-  using Result = std::invoke_result_t<B&, const Model&>;
-  AnyBenchmark any{[&benchmark](const Model& model) -> AnyStopwatch {
-                     if constexpr (Stopwatch<Result>) {
-                       return [stopwatch = std::make_shared<Result>(benchmark(model))] {
-                         return checked_latency(static_cast<double>((*stopwatch)()));
-                       };
-                     } else {
-                       return [&benchmark, model] {
-                         return checked_latency(static_cast<double>(benchmark(model)));
-                       };
-                     }
-                   },
-                   Stopwatch<Result>};
-  if constexpr (requires { std::string(benchmark.name()); }) {
-    any.name = benchmark.name();
-  }
-  return any;
-}
-
-} // namespace detail::tuning
-} // namespace qfuse
-// ---- qfuse/autotune/state.hpp
-// What a search leaves behind: a state to resume from, and a cache for other models.
-// adapters/yaml.hpp stores both.
-
-// ---- qfuse/autotune/scheme.hpp
-// A scheme says where Q/DQ goes in a pattern, by indices that hold in each of its regions.
-
-#include <cmath>
-#include <compare>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <set>
-#include <string>
-
-namespace qfuse::detail::tuning {
-
-/// The latency of what was never measured.
-inline constexpr double unmeasured = std::numeric_limits<double>::infinity();
-
-struct InsertionPoint {
-  enum class Kind : std::uint8_t {
-    /// Input `port` of node `index`.
-    node_input,
-    /// Input `port` of child `index`, for each reader in that child.
-    child_input,
-    /// Output `port` of node `index`, for each reader.
-    node_output,
-    /// Output `port` of child `index`, for each reader.
-    child_output,
-  };
-
-  Kind kind = Kind::node_input;
-  std::size_t index = 0;
-  std::size_t port = 0;
-
-  [[nodiscard]] bool is_output() const { return kind >= Kind::node_output; }
-  friend auto operator<=>(const InsertionPoint&, const InsertionPoint&) = default;
-};
-
-using Points = std::set<InsertionPoint>;
-
-struct Scheme {
-  Points points{};
-  /// Of the whole model.
-  double latency_ms = unmeasured;
-  /// The model did not run, or fell below the accuracy floor.
-  bool error = false;
-  /// When it was measured, in ISO 8601. Empty if it was not.
-  std::string timestamp{};
-
-  [[nodiscard]] bool profiled() const { return error || std::isfinite(latency_ms); }
-  friend bool operator==(const Scheme&, const Scheme&) = default;
-};
-
-/// How many points are in one set and not in the other.
-inline std::size_t scheme_distance(const Points& a, const Points& b) {
-  std::size_t shared = 0;
-  for (const InsertionPoint& point : a) {
-    shared += b.count(point);
-  }
-  return a.size() + b.size() - 2 * shared;
-}
-
-} // namespace qfuse::detail::tuning
-
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-namespace detail::tuning {
-
-struct PatternSchemes {
-  std::string signature;
-  /// The number of nodes.
-  std::size_t size = 0;
-  std::vector<Scheme> schemes{};
-
-  friend bool operator==(const PatternSchemes&, const PatternSchemes&) = default;
-};
-
-/// The result of timing one placement against another.
-struct Trial {
-  enum class Verdict : std::uint8_t { not_faster, faster, failed, inaccurate };
-
-  /// A digest of the two placements, and of the step of the search that compared them.
-  std::string key{};
-  Verdict verdict = Verdict::not_faster;
-  double latency_ms = unmeasured;
-  /// The other placement's latency at that time.
-  double rival_ms = unmeasured;
-  std::string timestamp{};
-
-  friend bool operator==(const Trial&, const Trial&) = default;
-};
-
-} // namespace detail::tuning
-
-/// Good schemes for patterns, which spare a search on another model most of its measurements.
-struct PatternCache {
-  /// A scheme that differs from a faster one in fewer points than this is not kept.
-  std::size_t minimum_distance = 4;
-  /// 0 is no limit.
-  std::size_t max_entries_per_pattern = 32;
-  std::vector<detail::tuning::PatternSchemes> patterns{};
-
-  friend bool operator==(const PatternCache&, const PatternCache&) = default;
-};
-
-/// A search depends only on its seed and on the results of its trials. So it resumes by replaying
-/// from the start, and looks up each trial here before it measures.
-struct TuningState {
-  /// A digest of the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
-  std::string fingerprint{};
-  std::vector<detail::tuning::Trial> trials{};
-  /// The schemes of the state that ModelOpt wrote, if the search began with one.
-  std::vector<detail::tuning::PatternSchemes> inherited{};
-
-  // The rest follows from the trials, and is what ModelOpt's layout holds.
-  double baseline_ms = detail::tuning::unmeasured;
-  double performance_threshold = 1;
-  /// The signature of the pattern that is being tuned, if any.
-  std::string current_pattern{};
-  std::vector<detail::tuning::PatternSchemes> patterns{};
-
-  friend bool operator==(const TuningState&, const TuningState&) = default;
-};
-
-/// A state comes from a search on another model, or with another target or benchmark.
-struct StateMismatch : DataError {
-  using DataError::DataError;
-};
-
-} // namespace qfuse
-// ---- qfuse/targets/api.hpp
-// The built-in targets: what a user calls.
-
-// ---- qfuse/targets/groups.hpp
-// Rules for a runtime that runs a node on integers only if DQ feeds all its data and Q alone reads
-// its result.
-
-// ---- qfuse/targets/patterns.hpp
-// The patterns from which the built-in targets are made, for use in others.
-
-#include <algorithm>
-
-namespace qfuse {
-namespace detail {
-
-/// Whether all that a Concat joins comes from one backbone. Otherwise it ends them.
-inline bool joins_one_backbone(Node concat, const Planner& plan) {
-  const Node head = plan.backbone(concat.input(0).producer());
-  return head && std::ranges::all_of(concat.inputs(), [&](Value input) {
-           return plan.backbone(input.producer()) == head;
-         });
-}
-
-} // namespace detail
-
-namespace builtin {
-
-using namespace pattern;
-
-using variable = all_of<any, none_of<constant>>;
-/// An operator with one constant operand, on either side.
-template <detail::FixedString Names>
-using by_constant = op<Names, either_order<previous, constant>>;
-/// An operator that the previous step feeds on either side.
-template <detail::FixedString Names> using with_any = op<Names, either_order<previous, any>>;
-
-/// P, after any copy operators that a backbone can run through.
-template <Pattern P>
-using then =
-    chain<through<all_of<marked<Fact::copy>,
-                         one_of<none_of<op<"Concat">>, any_op<where<detail::joins_one_backbone>>>>>,
-          P>;
-
-// Backbones: what a runtime can fuse into a Conv. Each prefix of one is a backbone too.
-using relu_and_pool = chain<then<op<"Relu">>, maybe<then<op<"MaxPool">>>>;
-/// Conv [+ constant] BatchNormalization [Relu [MaxPool]]
-using conv_batch_norm = chain<op<"Conv|ConvTranspose">, maybe<then<by_constant<"Add">>>,
-                              then<op<"BatchNormalization">>, maybe<relu_and_pool>>;
-/// Conv [* constant] [+ constant] [Relu [MaxPool]]
-using conv_epilogue = chain<op<"Conv|ConvTranspose">, maybe<then<by_constant<"Mul">>>,
-                            maybe<then<by_constant<"Add">>>, maybe<relu_and_pool>>;
-/// y * Sigmoid(y), where y = BatchNormalization(Conv)
-using conv_silu = chain<op<"Conv|ConvTranspose">, then<op<"BatchNormalization">>,
-                        then<op<"Sigmoid">>, then<with_any<"Mul">>>;
-
-/// x * (1 + Erf(x / sqrt(2))) * 0.5, where the half may also be applied to x or to the sum.
-using gelu =
-    chain<op<"Div|Mul">, op<"Erf">, with_any<"Add">, with_any<"Mul">, maybe<with_any<"Mul">>>;
-
-/// (x - mean) / sqrt(mean((x - mean)^2) + epsilon) [* scale + bias]
-using layer_norm =
-    chain<op<"ReduceMean">, op<"Sub", any, previous>, op<"Pow">, op<"ReduceMean">, with_any<"Add">,
-          op<"Sqrt">, op<"Div", any, previous>, maybe<chain<with_any<"Mul">, with_any<"Add">>>>;
-
-/// Scores, a computed mask or bias, Softmax and the weighted sum, with nothing between them.
-using masked_attention =
-    chain<op<"MatMul">, op<"Add", either_order<previous, variable>>, op<"Softmax">, op<"MatMul">>;
-
-/// Scores, a mask of minus infinity or nearly, and Softmax: no scale covers both scores and mask.
-using masked_softmax =
-    chain<op<"Add|Sub|Where|Max">,
-          through<one_of<marked<Fact::copy>, op<"Cast">, by_constant<"Mul|Div">>>,
-          op<"Softmax|LogSoftmax">>;
-
-/// x * gate, as in squeeze-and-excitation.
-using gated_mul = op<"Mul", either_order<detail::gate_op, variable>>;
-
-} // namespace builtin
-} // namespace qfuse
-
-#include <optional>
-
-namespace qfuse::builtin {
-
-/// An activation that a Q can do the work of.
-using bounded = one_of<op<"Relu">, op<"Clip", any, absent_or<constant>, absent_or<constant>>>;
-
-/// P, and the "activation" that alone reads it, if there is one.
-template <Pattern P>
-using with_activation = all_of<
-    P, one_of<all_of<single_use<>, read_by<as<"activation", all_of<bounded, input<0, previous>>>>>,
-              any>>;
-
-/// Quantizes the data and the result of a match of `with_activation`. The result takes its
-/// activation's scale, so that Q does the activation's work.
-struct QuantizeGroup {
-  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
-    const Node node = match.root();
-    if (!plan.has(node, Fact::quantized) && !plan.quantize(node)) {
-      return false;
-    }
-    plan.quantize_output(node.output());
-    if (const std::optional<Node> activation = match["activation"_c]) {
-      plan.fuse(*activation, node);
-      plan.quantize_output(activation->output());
-      plan.inherit_scale(node.output(), activation->output());
-    }
-    return true;
-  }
-};
-
-/// Quantizes the root's first input, and its results with the same scale.
-struct PassScaleOn {
-  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
-    const Node node = match.root();
-    if (!plan.quantize_input(node, 0)) {
-      return false;
-    }
-    for (const Value output : node.outputs()) {
-      plan.quantize_output(output);
-      plan.inherit_scale(output, node.input(0));
-    }
-    return true;
-  }
-};
-
-} // namespace qfuse::builtin
-// ---- qfuse/targets/partitions.hpp
-// Rules for a runtime that runs a quantized layer and the float operators after it as one kernel.
-// Q/DQ goes on the inputs of such a partition, and never inside it.
-
-// ---- qfuse/targets/residual.hpp
-// Telling the branch of a residual Add from its skip connection.
-
-#include <cstddef>
-#include <map>
-#include <utility>
-
-namespace qfuse::detail {
-
-/// The deepest node that two nodes both are, or descend from; null if none is near. Blocks are far
-/// smaller than the bound, which keeps planning linear whatever the graph.
-inline Node common_ancestor(Node a, Node b, const Planner& plan) {
-  std::map<std::pair<std::size_t, NodeId>, std::pair<Node, unsigned>> frontier;
-  const auto reach = [&](Node node, unsigned sides) {
-    if (node) {
-      auto& entry = frontier[{plan.depth(node), node.id()}];
-      entry = {node, entry.second | sides};
-    }
-  };
-  reach(a, 1);
-  reach(b, 2);
-  for (int budget = 256; budget > 0 && !frontier.empty(); --budget) {
-    const auto [node, sides] = frontier.extract(std::prev(frontier.end())).mapped();
-    if (sides == 3) {
-      return node;
-    }
-    for (std::size_t port = 0; port < node.input_count() && budget > 0; ++port, --budget) {
-      reach(node.input(port).producer(), sides);
-    }
-  }
-  return {};
-}
-
-/// Whether `branch`, which ends a backbone, is the input of an Add that stays float and fuses with
-/// it.
-inline bool is_residual(Node add, Node branch, Node skip, const Planner& plan) {
-  const Node conv = plan.backbone(branch);
-  if (plan.backbone(skip) == conv) {
-    return false;
-  }
-  if (plan.backbone(skip)) {
-    // Both descend from their common ancestor, so the deeper one is the farther from it.
-    return plan.depth(branch) != plan.depth(skip) ? plan.depth(branch) > plan.depth(skip)
-                                                  : add.input(1).producer() == branch;
-  }
-  return conv.output().use_count() == 1 || common_ancestor(branch, skip, plan) != conv;
-}
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-
-namespace qfuse {
-namespace detail {
-
-inline bool is_in_partition(Node node, const Planner& plan) {
-  return static_cast<bool>(plan.partition(node));
-}
-inline bool has_backbone(Node node, const Planner& plan) {
-  return static_cast<bool>(plan.backbone(node));
-}
-inline bool have_one_partition(Node a, Node b, const Planner& plan) {
-  return plan.partition(a) == plan.partition(b);
-}
-inline bool continues_backbone(Node node, Node from, const Planner& plan) {
-  return plan.backbone(node) == plan.partition(from);
-}
-
-/// Whether all of a node's data comes from the partition of `from`, and more can be fused into
-/// that. Shapes and indices are not data.
-inline bool reads_only(Node node, Node from, const Planner& plan) {
-  for (std::size_t port = 0; port < node.input_count(); ++port) {
-    const Value input = node.input(port);
-    const Node source = input.producer();
-    if (input && input.constant() == nullptr && !plan.has(source, Fact::shape_arithmetic) &&
-        (plan.has(source, Fact::ends_partition) || !have_one_partition(source, from, plan))) {
-      return false;
-    }
-  }
-  return true;
-}
-
-} // namespace detail
-
-namespace builtin {
-
-using in_partition = any_op<where<detail::is_in_partition, "a node in a partition">>;
-using in_backbone = any_op<where<detail::has_backbone, "a node in a backbone">>;
-
-/// Makes the root the head of a new partition.
-struct StartPartition {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.fuse(match.root(), match.root());
-    plan.mark(match.root(), Fact::quantized);
-    plan.mark(match.root(), Fact::after_quantized);
-  }
-};
-
-/// A "node" that matches P, and whose data all comes from the partition of the node "from".
-template <Pattern P>
-using fed_by_partition =
-    such_that<all_of<P, as<"node", any_op<some_input<as<"from", in_partition>>>>>,
-              detail::reads_only, "node", "from">;
-
-/// The same, where that partition's head is the one of the node's backbone.
-using backbone_step =
-    such_that<fed_by_partition<in_backbone>, detail::continues_backbone, "node", "from">;
-
-/// Fuses the root into the partition of the capture "from".
-struct JoinPartition {
-  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.fuse(match.root(), plan.partition(match["from"_c]));
-    plan.mark(match.root(), Fact::after_quantized);
-  }
-};
-
-/// An Add of a "branch", which ends a backbone, and of a "skip" connection around that.
-using residual_add =
-    such_that<as<"add", op<"Add", either_order<as<"branch", in_backbone>, as<"skip", any_op<>>>>>,
-              detail::is_residual, "add", "branch", "skip">;
-
-/// Quantizes the skip connection, and fuses the Add into the branch's kernel, which it ends.
-struct FuseResidual {
-  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
-    const Node add = match.root();
-    const Node skip = match["skip"_c];
-    const Node head = plan.backbone(match["branch"_c]);
-    if (!plan.has(head, Fact::quantized) ||
-        !(skip.is("DequantizeLinear") ||
-          plan.quantize_input(add, add.input(0).producer() == skip ? 0 : 1))) {
-      return false;
-    }
-    plan.fuse(add, head);
-    plan.mark(add, Fact::after_quantized);
-    plan.mark(add, Fact::ends_partition);
-    return true;
-  }
-};
-
-} // namespace builtin
-} // namespace qfuse
-
-#include <concepts>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-
-/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
-/// arithmetic, masks, and what is quantized already. New targets start here.
-template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {});
-
-/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
-/// result is right with default session options, on processors without VNNI too.
-template <std::same_as<Target> T = Target> T onnxruntime_cpu();
-
-/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
-template <std::same_as<Target> T = Target> T tensorrt();
-
-/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
-template <std::same_as<Target> T = Target> T dla();
-
-/// "onnxruntime", "tensorrt" or "dla".
-template <std::same_as<Target> T = Target> T target_named(std::string_view name);
-
-} // namespace qfuse
-
-#include <chrono>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct SearchOptions {
-  /// The most schemes to measure for one pattern. Its search ends early when a third of this many
-  /// in a row bring no gain, or a fifteenth if the pattern is a composite or is in the cache.
-  std::size_t schemes_per_pattern = 50;
-  /// The most short turns that a model takes in one trial.
-  std::size_t timing_runs = 100;
-  /// A placement replaces the best so far if it is faster by this factor, and by more than the
-  /// noise.
-  double performance_threshold = 1.005;
-  std::uint64_t seed = 0;
-  /// After this time no new placement is tried. It does not include measuring the starting
-  /// placements and confirming the winner.
-  std::optional<std::chrono::duration<double>> time_budget{};
-  /// If not empty, only patterns with a node whose name matches one of these globs are tuned.
-  std::vector<std::string> node_filter{};
-
-  /// From earlier searches, on any models.
-  PatternCache cache{};
-  /// A Q/DQ version of the model, whose placement is tried early.
-  std::optional<Model> qdq_baseline{};
-  /// From an earlier search on this model, to go on from.
-  TuningState state{};
-  /// Called after each measurement and at the end, to store the state.
-  std::function<void(const TuningState&)> checkpoint{};
-};
-
-/// If nothing beats the float model, `model` is the one that was given, in the target's high
-/// precision.
-struct Tuned : Quantized {
-  double latency_ms = 0;
-  double float_ms = 0;
-  /// The latency of what `quantize` gives with the same options. Infinite if it failed.
-  double rules_ms = 0;
-  /// The number of trials that this call measured, without those that it found in the state.
-  std::size_t measurements = 0;
-  /// The cache that was given, and what this search adds to it.
-  PatternCache cache{};
-  /// Empty if there were no samples, `model` is not quantized, or the check was turned off.
-  std::optional<CheckResult> check{};
-};
-
-namespace detail::tuning {
-
-template <IsModel M>
-Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
-                      AnyBenchmark benchmark, const QuantizeOptions& options,
-                      const SearchOptions& search);
-
-/// With a runner, the samples serve the check.
-template <IsModel M>
-Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
-                     const AnySource& samples, AnyBenchmark benchmark,
-                     const QuantizeOptions& options, const SearchOptions& search);
-
-} // namespace detail::tuning
-
-/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
-/// result is never measured slower than the float model or the target's own plan.
-template <IsModel M, Runner R, SampleSource S, Benchmark B>
-Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_samples(
-      model, runner, samples, detail::tuning::erase_benchmark(benchmark), options, search);
-}
-
-/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
-template <IsModel M, Runner R, SampleSource S>
-  requires std::copy_constructible<R>
-Tuned autotune(const M& model, const R& runner, const S& samples,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  const RunnerBenchmark benchmark(runner,
-                                  detail::first_feed(runner, samples, model, options.plan.shapes));
-  return autotune(model, runner, samples, benchmark, options, search);
-}
-
-/// The same from ranges that are already known. A placement that lacks one counts as failed.
-template <IsModel M, Benchmark B>
-Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_stored(
-      model, &ranges, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
-}
-
-/// The same from statistics of this model.
-template <IsModel M, std::same_as<Statistics> S, Benchmark B>
-Tuned autotune(const M& model, const S& statistics, B&& benchmark,
-               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_stored(
-      model, &statistics, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
-}
-
-/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
-template <IsModel M, class Stored, Runner R, SampleSource S, Benchmark B>
-  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
-Tuned autotune(const M& model, const Stored& stored, const R& runner, const S& samples,
-               B&& benchmark, const QuantizeOptions& options = {},
-               const SearchOptions& search = {}) {
-  const detail::AnyRunner erased(runner);
-  return detail::tuning::tune_on_stored(model, &stored, &erased, samples,
-                                        detail::tuning::erase_benchmark(benchmark), options,
-                                        search);
-}
-
-/// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.
-template <Runner R, SampleSource S>
-Feed first_sample(const Model& model, const R& runner, const S& samples,
-                  const InputShapes& shapes = {}) {
-  return detail::first_feed(runner, samples, model, shapes);
-}
-
-/// Reads `SearchOptions::node_filter`, one glob a line, but for blank lines and '#' comments.
-std::vector<std::string> load_node_filter(const std::filesystem::path& path);
-
-/// A line for each region that a search tunes in a prepared model, then one for each pattern.
-std::string regions_table(const Model& prepared);
-
-} // namespace qfuse
-// ---- qfuse/fusions/api.hpp
-// Fusing transformers for ONNX Runtime: what a user calls.
-
-// ---- qfuse/rewrite/report.hpp
-// The options and the result of a rewrite.
-
-#include <cstddef>
-#include <functional>
-#include <map>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-
-struct RewriteOptions {
-  /// Visit each of the present nodes once, for rules whose result would match again.
-  bool once = false;
-  /// Also rewrite the bodies of If, Loop and Scan.
-  bool bodies = true;
-  /// Rewrites in one graph after which the rules are taken not to converge.
-  /// 0 means 1,000 and 32 more for each node.
-  std::size_t max_rewrites = 0;
-};
-
-struct RewriteReport {
-  /// How often each rule fired. Rules that never did are not listed.
-  std::map<std::string, std::size_t, std::less<>> fired;
-  /// The rules that had an edit undone as unsafe, or declined with a reason; each with the last
-  /// one.
-  std::map<std::string, std::string, std::less<>> refused{};
-
-  [[nodiscard]] std::size_t count(std::string_view rule) const;
-
-  [[nodiscard]] std::size_t total() const;
-
-  RewriteReport& operator+=(const RewriteReport& other);
-};
-
-} // namespace qfuse
-
-namespace qfuse {
-
-/// Simplifies a model, and turns its normalizations, GELUs, attention and rotary embeddings into
-/// single operators, some of them ONNX Runtime's own. It raises the opset where a fusion needs it:
-/// to 17 for LayerNormalization, and to 23 for RMSNormalization and RotaryEmbedding.
-template <IsModel M> RewriteReport fuse_transformers(M& model);
-
-} // namespace qfuse
-// ---- qfuse/lower/api.hpp
-// Lowering Q/DQ to integer operators: what a user calls.
-
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct LowerOptions {
-  /// Run integer convolutions and pools in NHWC. Needs ONNX Runtime's own operators.
-  bool channels_last = false;
-  /// Emit nothing from the domain com.microsoft.
-  bool standard_only = false;
-  /// Store all weights as uint8 where activations are, which is slower.
-  bool unsigned_weights = false;
-  /// The processor may lack VNNI. There a pair of products of uint8 and int8 can saturate, so
-  /// weights that are large enough for that are stored as uint8.
-  bool saturates = true;
-};
-
-struct LowerReport {
-  /// A node that reads a DequantizeLinear and still computes in float.
-  struct FloatNode {
-    /// Its name, or else that of its first output.
-    std::string name;
-    std::string op;
-    std::string reason;
-  };
-
-  RewriteReport rewrites;
-  /// Producers first.
-  std::vector<FloatNode> left_in_float;
-};
-
-/// Replaces each group of operators between DequantizeLinear and QuantizeLinear by integer
-/// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
-/// inputs and outputs.
-template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {});
-
-} // namespace qfuse
-// ---- qfuse/model/api.hpp
-// Reading and writing models: what a user calls.
-
-// ---- qfuse/model/proto.hpp
-// onnx's messages, with the macros that its headers need.
-
-#ifndef ONNX_ML
-#define ONNX_ML 1
-#endif
-#ifndef ONNX_NAMESPACE
-#define ONNX_NAMESPACE onnx
-#endif
-
-#include <onnx/onnx_pb.h>
-
-namespace qfuse::detail {
-
-namespace onnx = ::ONNX_NAMESPACE;
-
-} // namespace qfuse::detail
-
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-
-/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
-/// Constant nodes become constants. An input with a default value stays an input, unless it is
-/// plainly a weight.
-Model load(const std::filesystem::path& path);
-
-/// Reads the bytes of a model that has no external data.
-Model parse(std::string_view bytes);
-
-/// Takes over a ModelProto that has no external data.
-Model from_proto(detail::onnx::ModelProto proto);
-
-/// Reads onnx's text form. Without a header in angle brackets, the graph has this opset.
-Model from_text(std::string_view text, std::int64_t opset = 17);
-
-/// A model in onnx's text form, with all its weights and without its metadata.
-std::string to_text(const Model& model);
-
-/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
-/// edits that add values.
-void infer_shapes(Model& model);
-
-/// Teaches shape inference a custom operator, for this model and its copies, and infers anew.
-void set_shape_rule(Model& model, Op custom, ShapeRule rule);
-
-/// Finds the dynamic extents that are equal in every run, for `Value::symbolic_extent`, and the
-/// static ones that follow. Extents of inputs are equal if the file gives them one name. A new
-/// value has no symbols until it replaces one, or this runs again.
-template <IsModel M> void infer_symbolic_shapes(M& model);
-
-/// Rewrites a model, with its bodies and local functions, to give the same results at exactly this
-/// opset of the default domain. One that has it or a newer one is left alone. Throws ModelError,
-/// and leaves the model as it was, if the linked onnx does not know the opset or a node has no form
-/// in it.
-template <IsModel M> void raise_opset(M& model, std::int64_t opset);
-
-struct SaveOptions {
-  /// Put the weights in a file of their own even if the model is under 2 GB.
-  bool external_data = false;
-  /// Allow the path to be one that the model was loaded from, or one that `protect` was given.
-  bool overwrite_source = false;
-};
-
-/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
-/// Weights over 2 GB go to a file beside it. No file is ever removed. Returns the number of bytes
-/// written.
-std::size_t save(const Model& model, const std::filesystem::path& path,
-                 const SaveOptions& options = {});
-
-/// The bytes of a model that is under 2 GB.
-std::string serialize(const Model& model);
-
-detail::onnx::ModelProto to_proto(const Model& model);
-
-} // namespace qfuse
-// ---- qfuse/model/functions.hpp
-// Local functions: what a user calls.
-
-// ---- qfuse/rewrite/rewrite.hpp
-// Applying rules until none fires. Includes the whole engine.
-
-// ---- qfuse/rewrite/editor.hpp
-// The one way to change a graph.
 
 #include <concepts>
 #include <cstddef>
@@ -8416,6 +5232,43 @@ template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Ch
 // ---- qfuse/rewrite/job.hpp
 // The type-erased interface between a rule set and the driver.
 
+// ---- qfuse/rewrite/report.hpp
+// The options and the result of a rewrite.
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+struct RewriteOptions {
+  /// Visit each of the present nodes once, for rules whose result would match again.
+  bool once = false;
+  /// Also rewrite the bodies of If, Loop and Scan.
+  bool bodies = true;
+  /// Rewrites in one graph after which the rules are taken not to converge.
+  /// 0 means 1,000 and 32 more for each node.
+  std::size_t max_rewrites = 0;
+};
+
+struct RewriteReport {
+  /// How often each rule fired. Rules that never did are not listed.
+  std::map<std::string, std::size_t, std::less<>> fired;
+  /// The rules that had an edit undone as unsafe, or declined with a reason; each with the last
+  /// one.
+  std::map<std::string, std::string, std::less<>> refused{};
+
+  [[nodiscard]] std::size_t count(std::string_view rule) const;
+
+  [[nodiscard]] std::size_t total() const;
+
+  RewriteReport& operator+=(const RewriteReport& other);
+};
+
+} // namespace qfuse
+
 #include <cstddef>
 #include <span>
 #include <string>
@@ -8455,6 +5308,149 @@ std::string rehearse(Driver& driver, bool accepted);
 } // namespace qfuse::detail
 // ---- qfuse/rewrite/near_misses.hpp
 // Why rules do not fire on a graph.
+
+// ---- qfuse/rewrite/rule.hpp
+// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+
+#include <boost/hana/at.hpp>
+#include <boost/hana/flatten.hpp>
+#include <boost/hana/tuple.hpp>
+#include <boost/hana/unpack.hpp>
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
+template <Pattern P> struct RuleMatch : Match<P>, MatchedNodes {};
+
+namespace detail {
+
+struct RuleTag {};
+
+template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
+  using pattern_type = P;
+  static constexpr std::string_view name = Name.view();
+  static constexpr unsigned priority = 0;
+
+  Action action;
+
+  /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
+  template <Environment Subject>
+  bool apply(const Storage& graph, Id node, Subject& subject, std::vector<Id>& scratch) const {
+    Bindings<P> found;
+    constexpr unsigned for_a_rule = mode::collects | mode::records;
+    if (!match_at<for_a_rule>(found, graph, node, subject, &scratch)) {
+      return false;
+    }
+    const RuleMatch<P> match{{Access::node(graph, node), std::move(found)}, {graph, scratch}};
+    const bool accepted = accepts(action, match, subject);
+    scratch.clear();
+    return accepted;
+  }
+};
+
+} // namespace detail
+
+template <class R>
+concept Rule = std::is_base_of_v<detail::RuleTag, R>;
+
+/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
+template <detail::FixedString Name, Pattern P, detail::Callable Action>
+constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
+  return {{}, std::move(action)};
+}
+
+template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
+
+namespace detail {
+
+template <Rule R> struct Preferred : R {
+  static constexpr unsigned priority = R::priority + 1;
+};
+
+template <Rule R> constexpr RuleSet<R> as_set(const R& one) { return RuleSet<R>(one); }
+template <Rule... Rules> constexpr RuleSet<Rules...> as_set(const RuleSet<Rules...>& set) {
+  return set;
+}
+
+template <class T>
+concept RuleOrSet = requires(const T& part) { as_set(part); };
+
+/// For each operator, the rules that can match at it, as a bit mask.
+template <Rule... Rules> struct Dispatch {
+  static constexpr std::size_t words = (sizeof...(Rules) + 63) / 64;
+
+  static constexpr auto table = [] {
+    const std::array<OpSet, sizeof...(Rules)> roots = {Rules::pattern_type::traits.roots...};
+    std::array<std::array<std::uint64_t, words>, first_custom_op + 1> masks{};
+    for (std::size_t index = 0; index < roots.size(); ++index) {
+      for (std::size_t word = 0; word < roots[index].words.size(); ++word) {
+        for (std::uint64_t ops = roots[index].words[word]; ops != 0; ops &= ops - 1) {
+          const std::size_t op = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
+          if (op < masks.size()) {
+            masks[op][index / 64] |= std::uint64_t{1} << index % 64;
+          }
+        }
+      }
+    }
+    return masks;
+  }();
+
+  /// Offers `attempt` each rule for an operator, in order, with its index, until it returns true.
+  template <Callable Attempt>
+  static bool first(const RuleSet<Rules...>& set, std::uint8_t op, const Attempt& attempt) {
+    for (std::size_t word = 0; word < words; ++word) {
+      for (std::uint64_t mask = table[op][word]; mask != 0; mask &= mask - 1) {
+        const std::size_t index = word * 64 + static_cast<std::size_t>(std::countr_zero(mask));
+        if (select(set, index, attempt, std::index_sequence_for<Rules...>{})) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+private:
+  // The compiler makes a jump table of this.
+  template <Callable Attempt, std::size_t... I>
+  static bool select(const RuleSet<Rules...>& set, std::size_t index, const Attempt& attempt,
+                     std::index_sequence<I...> /*indices*/) {
+    bool fired = false;
+    static_cast<void>(
+        ((index == I && (fired = attempt(boost::hana::at_c<I>(set), I), true)) || ...));
+    return fired;
+  }
+};
+
+} // namespace detail
+
+/// Joins rules and rule sets into one set. Where several rules match, the first goes first.
+template <detail::RuleOrSet... Parts> constexpr auto rules(const Parts&... parts) {
+  if constexpr ((Rule<Parts> && ...)) {
+    return RuleSet<Parts...>(parts...);
+  } else {
+    return boost::hana::flatten(boost::hana::make_tuple(detail::as_set(parts)...));
+  }
+}
+
+/// The same rules, but they go first in the whole graph: the others get a sweep only when these
+/// find no more to do. So a larger rule wins over a smaller one whose root comes earlier. It nests.
+template <detail::RuleOrSet... Parts> constexpr auto preferred(const Parts&... parts) {
+  return boost::hana::unpack(rules(parts...), []<Rule... Rules>(const Rules&... each) {
+    return rules(detail::Preferred<Rules>{each}...);
+  });
+}
+
+} // namespace qfuse
 
 #include <cstddef>
 #include <optional>
@@ -8570,6 +5566,90 @@ template <Rule R> std::vector<NearMiss> near_misses(const Graph& graph, const R&
 }
 
 } // namespace qfuse
+// ---- qfuse/support/progress.hpp
+// Progress reports from long work, and cancellation.
+
+// ---- qfuse/support/scoped.hpp
+// A setting that holds on one thread for as long as an object lives.
+
+#include <type_traits>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// Lets a verb reach code that lies many calls below it, users' own passes included. Scopes nest.
+template <class T>
+  requires std::is_object_v<T>
+class Scoped {
+public:
+  /// Null hides the setting of an enclosing scope.
+  explicit Scoped(T* setting) : outer_(std::exchange(current_, setting)) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { current_ = outer_; }
+
+  /// That of the innermost scope, or null.
+  static T* current() { return current_; }
+
+private:
+  static inline thread_local T* current_ = nullptr;
+  T* outer_;
+};
+
+} // namespace qfuse::detail
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+
+/// Told that `done` of `total` steps of a task are over (`total` is 0 if unknown).
+/// Returning false stops the work, which then throws `Interrupted`.
+using Progress = std::function<bool(std::string_view task, std::size_t done, std::size_t total)>;
+
+namespace detail {
+
+inline void report(const Progress& progress, std::string_view task, std::size_t done,
+                   std::size_t total) {
+  if (progress && !progress(task, done, total)) {
+    throw Interrupted("interrupted");
+  }
+}
+
+} // namespace detail
+
+/// While it lives, work on this thread that has no steps to count, such as rewriting and rounding
+/// weights, calls `progress` about ten times a second, and so can be stopped.
+class Interruptible {
+public:
+  explicit Interruptible(Progress progress) : progress_(std::move(progress)) {}
+
+  /// Throws `Interrupted` if the callback says so. Without a scope it does nothing.
+  static void poll() {
+    if (Interruptible* innermost = detail::Scoped<Interruptible>::current()) {
+      innermost->report_if_due();
+    }
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+
+  [[gnu::noinline]] void report_if_due() {
+    if (const Clock::time_point now = Clock::now(); now - last_ > std::chrono::milliseconds(100)) {
+      last_ = now;
+      detail::report(progress_, "working", 0, 0);
+    }
+  }
+
+  Progress progress_;
+  Clock::time_point last_ = Clock::now();
+  detail::Scoped<Interruptible> scope_{this};
+};
+
+} // namespace qfuse
 
 #include <algorithm>
 #include <array>
@@ -8615,9 +5695,21 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 
 } // namespace qfuse
 
-#if QFUSE_DEFINITIONS
+#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
 // ---- qfuse/graph/attribute-inl.hpp
 // The definitions for attribute.hpp.
+
+// ---- qfuse/support/linkage.hpp
+// Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
+// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
+//
+// It has no guard, since each entry header undefines the macro after its definitions.
+
+#ifdef QFUSE_IMPLEMENTATION
+#define QFUSE_INLINE
+#else
+#define QFUSE_INLINE inline
+#endif
 
 namespace qfuse {
 
@@ -10444,7 +7536,165 @@ QFUSE_INLINE Value Editor::add_shape(const SymbolicShape& extents) {
 }
 
 } // namespace qfuse
+#undef QFUSE_INLINE
 #endif
+// ---- qfuse/support/version.hpp
+// The version of qfuse. CMake reads it from here.
+
+#include <string_view>
+
+/// MAJOR * 10000 + MINOR * 100 + PATCH, for `#if`.
+#define QFUSE_VERSION 200
+
+namespace qfuse {
+
+inline constexpr std::string_view version = "0.2.0";
+
+} // namespace qfuse
+#endif // QFUSE_ENGINE_HPP
+#ifndef QFUSE_ONNX_HPP
+#define QFUSE_ONNX_HPP
+// ---- qfuse/onnx.hpp
+// The engine, and ONNX models: loading, saving, shapes, opsets and local functions. It needs onnx
+// and protobuf too.
+
+// ---- qfuse/model/api.hpp
+// Reading and writing models: what a user calls.
+
+// ---- qfuse/model/model.hpp
+// An ONNX model in memory.
+
+#include <concepts>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+/// Gives the types of a node's outputs from those of its inputs. Either may be unknown, in whole or
+/// in part. The node serves for its attributes and constant inputs.
+using ShapeRule = std::function<std::vector<Type>(Node node, const std::vector<Type>& inputs)>;
+
+namespace detail {
+
+/// By id, what each node was called when placement began. Other ids have nothing.
+using SourceLabels = std::vector<std::optional<std::string>>;
+
+struct Envelope {
+  /// The ModelProto without its graph and opsets: metadata, local functions and unknown fields.
+  std::string unparsed;
+  /// The files that the model was read from.
+  std::vector<std::filesystem::path> sources;
+  /// The other files that `save` must not overwrite.
+  std::vector<std::filesystem::path> protected_files{};
+  /// The weights that the file also listed as inputs, so that a feed could override them.
+  std::vector<ValueId> overridable{};
+  std::shared_ptr<const SourceLabels> source_labels{};
+  /// By the name of a custom operator.
+  std::map<std::string, ShapeRule, std::less<>> shape_rules{};
+  /// By how many bytes folding has made the constants grow.
+  std::int64_t folding_growth = 0;
+};
+
+} // namespace detail
+
+/// A graph and all that surrounds it in a file. Copies share their weights.
+struct Model {
+  Graph graph{};
+  detail::Envelope envelope{};
+};
+
+/// A function that instantiates rules is a template of this one type, so that only the units that
+/// call it compile those rules.
+template <class M>
+concept IsModel = std::same_as<M, Model>;
+
+/// Shapes for a model's inputs, by name.
+using InputShapes = std::map<std::string, Shape, std::less<>>;
+
+} // namespace qfuse
+// ---- qfuse/model/proto.hpp
+// onnx's messages, with the macros that its headers need.
+
+#ifndef ONNX_ML
+#define ONNX_ML 1
+#endif
+#ifndef ONNX_NAMESPACE
+#define ONNX_NAMESPACE onnx
+#endif
+
+#include <onnx/onnx_pb.h>
+
+namespace qfuse::detail {
+
+namespace onnx = ::ONNX_NAMESPACE;
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+/// Reads a model and infers its shapes. External data is mapped, and must not change meanwhile.
+/// Constant nodes become constants. An input with a default value stays an input, unless it is
+/// plainly a weight.
+Model load(const std::filesystem::path& path);
+
+/// Reads the bytes of a model that has no external data.
+Model parse(std::string_view bytes);
+
+/// Takes over a ModelProto that has no external data.
+Model from_proto(detail::onnx::ModelProto proto);
+
+/// Reads onnx's text form. Without a header in angle brackets, the graph has this opset.
+Model from_text(std::string_view text, std::int64_t opset = 17);
+
+/// A model in onnx's text form, with all its weights and without its metadata.
+std::string to_text(const Model& model);
+
+/// Gives values the types and shapes that can be inferred. Loading does this; call it again after
+/// edits that add values.
+void infer_shapes(Model& model);
+
+/// Teaches shape inference a custom operator, for this model and its copies, and infers anew.
+void set_shape_rule(Model& model, Op custom, ShapeRule rule);
+
+/// Rewrites a model, with its bodies and local functions, to give the same results at exactly this
+/// opset of the default domain. One that has it or a newer one is left alone. Throws ModelError,
+/// and leaves the model as it was, if the linked onnx does not know the opset or a node has no form
+/// in it.
+template <IsModel M> void raise_opset(M& model, std::int64_t opset);
+
+struct SaveOptions {
+  /// Put the weights in a file of their own even if the model is under 2 GB.
+  bool external_data = false;
+  /// Allow the path to be one that the model was loaded from, or one that `protect` was given.
+  bool overwrite_source = false;
+};
+
+/// Writes a model whole or not at all: until it is complete, an earlier one at `path` stays whole.
+/// Weights over 2 GB go to a file beside it. No file is ever removed. Returns the number of bytes
+/// written.
+std::size_t save(const Model& model, const std::filesystem::path& path,
+                 const SaveOptions& options = {});
+
+/// The bytes of a model that is under 2 GB.
+std::string serialize(const Model& model);
+
+detail::onnx::ModelProto to_proto(const Model& model);
+
+} // namespace qfuse
+// ---- qfuse/model/functions.hpp
+// Local functions: what a user calls.
 
 #include <functional>
 
@@ -10473,6 +7723,25 @@ RewriteReport rewrite(Model& model, const Rules& set, const RewriteOptions& opti
   return detail::change_with_functions(model,
                                        [&](Graph& graph) { return rewrite(graph, set, options); });
 }
+
+} // namespace qfuse
+// ---- qfuse/model/kernel_gaps.hpp
+// The opsets at which some release of ONNX Runtime from 1.24 to 1.32 cannot run an operator.
+
+#include <cstdint>
+#include <string>
+
+namespace qfuse {
+
+struct OpsetLimit {
+  std::int64_t opset = 0;
+  /// What goes wrong above it.
+  std::string reason;
+};
+
+/// The newest opset to which a model can be raised and still run as it does, in every release of
+/// ONNX Runtime that qfuse supports. It is never below the model's own.
+OpsetLimit opset_limit(const Model& model);
 
 } // namespace qfuse
 // ---- qfuse/model/output.hpp
@@ -10525,638 +7794,10 @@ private:
 };
 
 } // namespace qfuse
-// ---- qfuse/ops/kernel_gaps.hpp
-// The opsets at which some release of ONNX Runtime from 1.24 to 1.32 cannot run an operator.
 
-#include <cstdint>
-#include <string>
-
-namespace qfuse {
-
-struct OpsetLimit {
-  std::int64_t opset = 0;
-  /// What goes wrong above it.
-  std::string reason;
-};
-
-/// The newest opset to which a model can be raised and still run as it does, in every release of
-/// ONNX Runtime that qfuse supports. It is never below the model's own.
-OpsetLimit opset_limit(const Model& model);
-
-} // namespace qfuse
-// ---- qfuse/runtime/checked_rewrite.hpp
-// Exact rewrites whose result is run before it is kept: what a user calls.
-
-#include <cstddef>
-#include <functional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct CheckOptions {
-  /// Shapes for dynamic inputs.
-  InputShapes shapes{};
-  /// Feeds that run at once; 0 is one for each processor.
-  std::size_t threads = 0;
-  Progress progress{};
-};
-
-struct RewriteCheck {
-  /// A rewrite that was not made.
-  struct LeftOut {
-    std::string rule;
-    /// As in "Relu node 'relu1'". Empty if the rule was left out everywhere.
-    std::string node;
-    /// What went wrong with it.
-    std::string fault;
-  };
-
-  /// How many feeds were run. With none, `obstacle` says why.
-  std::size_t feeds = 0;
-  /// Whether they were drawn, for want of samples.
-  bool drawn = false;
-  /// Whether the runtime took the result. It is false only if it does not take the source either.
-  bool loaded = false;
-  std::string obstacle{};
-  /// The worst output's, in dB. It is infinite for equal numbers.
-  double sqnr = 0;
-  std::vector<LeftOut> left_out{};
-  /// What the runtime's optimizations do wrong to the source itself. If that is anything, the
-  /// result was judged as written.
-  std::string optimizer_fault{};
-};
-
-namespace detail {
-
-RewriteCheck rewrite_checked(Model& model, const std::function<void(Model&)>& change,
-                             const AnyRunner& runner, const AnySource& samples,
-                             const CheckOptions& options);
-
-} // namespace detail
-
-/// Applies `change`, which must keep the model's results, and runs the outcome beside the source on
-/// the first few samples. Rules that change the numbers, or whose result the runtime refuses, are
-/// left out. To find them `change` is called again, and its last call is the one that counts.
-/// Throws `RunError`, and leaves the model as it was, if that does not help.
-template <Runner R, SampleSource S>
-RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
-                             const R& runner, const S& samples, const CheckOptions& options = {}) {
-  return detail::rewrite_checked(model, change, runner, samples, options);
-}
-
-/// The same on drawn feeds, at two sets of dynamic extents.
-template <Runner R>
-RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
-                             const R& runner, const CheckOptions& options = {}) {
-  return detail::rewrite_checked(model, change, runner, {}, options);
-}
-
-} // namespace qfuse
-// ---- qfuse/runtime/verify.hpp
-// Testing rules by running a model before and after them: what a user calls.
-
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct VerifyOptions {
-  /// If there are none, two are drawn at each of two sets of dynamic extents.
-  std::vector<Feed> feeds{};
-  /// Shapes for the drawn feeds. Other dynamic extents are equal if their names are.
-  InputShapes shapes{};
-  /// The numbers have changed if an output has a lower SQNR than this, in dB.
-  double min_sqnr = 60;
-  /// Let the runtime optimize the rewritten model, as it does by default.
-  bool optimize = true;
-  RewriteOptions rewrite{};
-};
-
-struct Verification {
-  /// One rewrite by a rule.
-  struct Firing {
-    std::string rule;
-    /// Where it matched, as in "Relu node 'relu1'".
-    std::string node;
-    /// How many came before it.
-    std::size_t index = 0;
-  };
-
-  /// The rewritten model.
-  Model model;
-  RewriteReport report{};
-  /// The worst output's, in dB. It is infinite for equal numbers, and minus that if there are none.
-  double sqnr = 0;
-  /// The first rewrite after which the numbers differ, or the model cannot be saved or run.
-  std::optional<Firing> culprit{};
-  /// What went wrong. If no rule fired, it lists the near misses.
-  std::string message{};
-
-  /// Whether a rule fired and the numbers are the same.
-  explicit operator bool() const { return message.empty(); }
-};
-
-namespace detail {
-
-Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
-                        const VerifyOptions& options);
-
-} // namespace detail
-
-/// Rewrites a copy of a model and of its local functions, and compares the outputs. If they differ,
-/// the rewrite is repeated in part to find the firing at fault, so actions may run several times.
-template <detail::RuleOrSet Rules, Runner R>
-Verification verify(const Rules& given, const Model& model, const R& runner,
-                    const VerifyOptions& options = {}) {
-  const auto set = rules(given);
-  Verification result = detail::verify_job(detail::job_of(set), model, runner, options);
-  if (result.report.total() == 0) {
-    const std::vector<NearMiss> misses = near_misses(model.graph, set);
-    for (std::size_t i = 0; i < misses.size() && i < 5; ++i) {
-      result.message += "\n  " + to_string(misses[i]);
-    }
-  }
-  return result;
-}
-
-} // namespace qfuse
-// ---- qfuse/simplify/api.hpp
-// Simplifying: what a user calls.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace qfuse {
-
-enum class Pass : std::uint8_t {
-  fold_constants,
-  fold_batch_norm,
-  drop_no_ops,
-  cancel_transposes,
-  pool_to_reduce,
-  inline_functions,
-  fold_tables,
-  fold_shapes,
-  fold_pads,
-  fold_into_layers,
-  merge_duplicates,
-  merge_reshapes,
-  merge_slices,
-  merge_arithmetic,
-  fold_bodies,
-  matmul_to_gemm,
-};
-
-/// Every pass but `pool_to_reduce`, in a good order. The command calls this list "all".
-std::vector<Pass> all_passes();
-
-/// The pass with a name such as "fold-constants".
-Pass pass_named(std::string_view name);
-
-struct SimplifyOptions {
-  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
-                              Pass::cancel_transposes};
-};
-
-/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
-/// and outputs.
-template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {});
-
-} // namespace qfuse
-// ---- qfuse/simplify/constants.hpp
-// Joining, splitting and transposing constants: what a user calls.
-
-#include <cstdint>
-#include <vector>
-
-namespace qfuse {
-
-// As ONNX's operators of these names, for elements of whole bytes. A negative axis counts from the
-// end. Operands that do not fit are a ModelError.
-
-Tensor concatenate(const std::vector<Tensor>& parts, std::int64_t axis);
-
-/// The same for values, which must be constants.
-Tensor concatenate(const std::vector<Value>& parts, std::int64_t axis);
-
-std::vector<Tensor> split(const Tensor& whole, std::int64_t axis, const Ints& sizes);
-
-Tensor transpose(const Tensor& source, const Ints& perm);
-
-/// The extent of each value along an axis, as Split takes them.
-Ints extents_along(const std::vector<Value>& values, std::int64_t axis);
-
-} // namespace qfuse
-// ---- qfuse/support/version.hpp
-// The version of qfuse. CMake reads it from here.
-
-#include <string_view>
-
-namespace qfuse {
-
-inline constexpr std::string_view version = "0.2.0";
-
-} // namespace qfuse
-
-#if QFUSE_DEFINITIONS
-// ---- qfuse/accuracy/comparison-inl.hpp
-// The definitions for comparison.hpp.
-
-// ---- qfuse/accuracy/compare.hpp
-// Where a quantized model differs from the float one, and what it gains.
-
-// ---- qfuse/accuracy/fidelity.hpp
-// How close a version of a model comes to the original.
-
-// ---- qfuse/accuracy/energy.hpp
-// How far one tensor is from another, in sums that add up over feeds.
-
-// ---- qfuse/accuracy/logits.hpp
-// Which outputs are logits, and how far apart the distributions are that two sets of them stand
-// for. Most of a logit's size can be an offset that Softmax drops, so their own SQNR says little.
-
-#include <algorithm>
-#include <cctype>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Sums over rows, each of which is a distribution p of the reference and q of the other model.
-struct Divergence {
-  double rows = 0;
-  /// Of (sqrt p - sqrt q)^2. The signal, which is the sum of p, is 1 in each row.
-  double noise = 0;
-  /// Of p log (p / q).
-  double kullback_leibler = 0;
-
-  Divergence& operator+=(const Divergence& other) {
-    *this = {rows + other.rows, noise + other.noise, kullback_leibler + other.kullback_leibler};
-    return *this;
-  }
-};
-
-/// The square roots of a row's probabilities. False if it has NaN or no finite largest logit.
-inline bool root_shares(std::span<const float> logits, std::span<float> roots, double& log_total) {
-  const float top = std::ranges::max(logits);
-  double total = 0;
-  for (std::size_t i = 0; i < logits.size(); ++i) {
-    // Smaller shares would be subnormal numbers, which are slow and count for nothing.
-    roots[i] = std::exp(std::max((logits[i] - top) / 2, -40.0F));
-    total += double{roots[i]} * roots[i];
-  }
-  const auto factor = static_cast<float>(1 / std::sqrt(total));
-  for (float& root : roots) {
-    root *= factor;
-  }
-  log_total = top + std::log(total);
-  return std::isfinite(log_total);
-}
-
-/// The two have one shape, with the classes along its last axis.
-inline Divergence divergence_of(const Tensor& want, const Tensor& got) {
-  const Tensor first = want.cast(ElementType::float32);
-  const Tensor second = got.cast(ElementType::float32);
-  const auto classes = static_cast<std::size_t>(want.shape().back());
-  std::vector<float> p(classes);
-  std::vector<float> q(classes);
-  Divergence sum;
-  for (std::size_t start = 0; start < want.size(); start += classes) {
-    const std::span wanted = first.view<float>().subspan(start, classes);
-    const std::span found = second.view<float>().subspan(start, classes);
-    double log_p = 0;
-    double log_q = 0;
-    if (!root_shares(wanted, p, log_p) || !root_shares(found, q, log_q)) {
-      continue;
-    }
-    Divergence row{.rows = 1};
-    for (std::size_t i = 0; i < classes; ++i) {
-      row.noise += double{p[i] - q[i]} * (p[i] - q[i]);
-      // The floor keeps the term of a masked class finite.
-      row.kullback_leibler +=
-          double{p[i]} * p[i] *
-          (std::max(wanted[i] - log_p, -80.0) - std::max(found[i] - log_q, -80.0));
-    }
-    row.kullback_leibler = std::max(row.kullback_leibler, 0.0);
-    sum += row;
-  }
-  return sum;
-}
-
-inline bool has_classes(const Tensor& tensor) {
-  return is_floating(tensor.element_type()) && !tensor.shape().empty() && tensor.shape().back() > 1;
-}
-
-/// Whether a graph, or a body in it, looks its rows up in a table of this many.
-inline bool has_vocabulary(const Graph& graph, std::int64_t size) {
-  return std::ranges::any_of(graph.nodes(), [size](Node node) {
-    const Value table = node.input(0);
-    return (node.is("Gather") && node.attribute<std::int64_t>("axis", 0) == 0 &&
-            table.constant() != nullptr && table.rank() == 2 && table.extent(0) == size &&
-            table.extent(1) < size && node.input(1).constant() == nullptr) ||
-           std::ranges::any_of(node.attributes(), [size](const Attribute& attribute) {
-             return attribute.body() != nullptr && has_vocabulary(*attribute.body(), size);
-           });
-  });
-}
-
-/// An embedding has the shape of a classifier's logits, so a shape alone proves nothing. These do:
-/// the output's name, a LogSoftmax that makes it, or a layer that gives one score for each word.
-inline bool seems_logits(const Graph& graph, Value output) {
-  if (!is_floating(output.element_type()) || output.extent(-1) == 1 || output.rank() == 0) {
-    return false;
-  }
-  Node source = output.producer();
-  while (source.is("Identity") || source.is("Cast") || source.is("Reshape") ||
-         (source.is("Add") && (source.input(0).constant() || source.input(1).constant()))) {
-    source = source.input(source.input(0).constant() != nullptr ? 1 : 0).producer();
-  }
-  if (source.is("LogSoftmax")) {
-    const auto axis = source.attribute<std::int64_t>("axis", source.opset() < 13 ? 1 : -1);
-    return source == output.producer() && (axis == -1 || axis == output.rank() - 1);
-  }
-  // With more axes, the classes of an image's pixels lie along the second.
-  if (output.rank() > 3 || source.is("Softmax") || source.is("Sigmoid")) {
-    return false;
-  }
-  std::string name = output.name();
-  std::ranges::transform(name, name.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  return name.find("logit") != std::string::npos ||
-         ((source.is("MatMul") || source.is("Gemm")) && has_vocabulary(graph, output.extent(-1)));
-}
-
-/// For each output of a model, whether it holds logits. Those past the end do not.
-using Logits = std::vector<bool>;
-
-/// `named` is the user's list, if there is one.
-inline Logits find_logits(const Graph& graph,
-                          const std::optional<std::vector<std::string>>& named) {
-  const std::vector<Value> outputs = graph.outputs();
-  Logits logits;
-  std::vector<std::string> names;
-  for (const Value output : outputs) {
-    logits.push_back(!named && seems_logits(graph, output));
-    names.push_back(output.name());
-  }
-  for (const std::string& name : named.value_or(std::vector<std::string>())) {
-    const auto place = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
-    if (place == names.size()) {
-      throw OptionError(in_quotes(name) + " is given as logits, but the model's outputs are " +
-                        printable(joined(names)));
-    }
-    if (const Value output = outputs[place];
-        !is_floating(output.element_type()) || output.rank() == 0 || output.extent(-1) == 1) {
-      throw OptionError("output " + in_quotes(name) + " is " + to_string(output.type()) +
-                        ", and logits are floats with two classes or more along the last axis; "
-                        "leave it out of the list");
-    }
-    logits[place] = true;
-  }
-  return logits;
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The SQNR of a perfect copy. Its negative is that of a result which is all noise.
-inline constexpr double exact_db = 300;
-
-/// Noise over signal, from 1e-30 for a perfect copy to 1e30.
-inline double noise_ratio(double noise, double signal) {
-  return noise == 0 ? 1e-30 : std::clamp(noise / std::max(signal, 1e-300), 1e-30, 1e30);
-}
-
-/// Sums over the feeds in which a tensor and its reference have one shape, and counts of the rest.
-struct Energy {
-  /// Sums of squares: of the reference, of the difference from it, and of the tensor itself.
-  double signal = 0;
-  double noise = 0;
-  double own = 0;
-  /// How many elements are in those sums.
-  std::size_t elements = 0;
-  /// Feeds in which the runner gave nothing that can be compared.
-  std::size_t unreadable = 0;
-  /// Feeds in which the two shapes differ.
-  std::size_t resized = 0;
-  /// As `signal` and `noise`, for the number of elements in each feed.
-  double size_signal = 0;
-  double size_noise = 0;
-  std::size_t feeds = 0;
-  /// Empty unless the tensor holds logits.
-  Divergence distribution{};
-
-  Energy& operator+=(const Energy& other) {
-    signal += other.signal;
-    noise += other.noise;
-    own += other.own;
-    elements += other.elements;
-    unreadable += other.unreadable;
-    resized += other.resized;
-    size_signal += other.size_signal;
-    size_noise += other.size_noise;
-    feeds += other.feeds;
-    distribution += other.distribution;
-    return *this;
-  }
-
-  /// Unless this holds, `ratio`, `db` and `cosine` say nothing.
-  [[nodiscard]] bool measured() const { return elements > 0 && unreadable == 0; }
-  [[nodiscard]] bool sizes_differ() const { return resized > 0; }
-  /// Whether one of the two had NaN or infinity where the other had a number.
-  [[nodiscard]] bool ruined() const { return std::isinf(noise); }
-
-  [[nodiscard]] double ratio() const { return noise_ratio(noise, signal); }
-  [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
-
-  [[nodiscard]] bool has_distribution() const { return distribution.rows > 0 && !ruined(); }
-  /// As `ratio` and `db`, but logits count as the square roots of their probabilities.
-  [[nodiscard]] double judged_ratio() const {
-    return has_distribution() ? noise_ratio(distribution.noise, distribution.rows) : ratio();
-  }
-  [[nodiscard]] double judged_db() const { return -10 * std::log10(judged_ratio()); }
-
-  [[nodiscard]] double cosine() const {
-    if (noise == 0) {
-      return 1;
-    }
-    if (ruined() || signal == 0 || own == 0) {
-      return 0;
-    }
-    // 2 a.b = |a|^2 + |b|^2 - |a - b|^2
-    return std::clamp((signal + own - noise) / (2 * std::sqrt(signal) * std::sqrt(own)), -1.0, 1.0);
-  }
-};
-
-inline std::optional<DistributionFigures> distribution_figures(const Energy& energy) {
-  if (!energy.has_distribution()) {
-    return std::nullopt;
-  }
-  return DistributionFigures{energy.judged_db(),
-                             energy.distribution.kullback_leibler / energy.distribution.rows};
-}
-
-/// Why there is no figure for a tensor, as the end of a sentence. Empty if there is one.
-inline std::string why_unmeasured(const Energy& energy) {
-  if (energy.measured()) {
-    return {};
-  }
-  if (energy.unreadable > 0) {
-    return "the runner does not return it as numbers or strings";
-  }
-  return energy.sizes_differ() ? "its size depends on the numbers, and differs from float's"
-                               : "it holds no finite number in any feed";
-}
-
-/// False for NaN, and for masks: infinity, or a number that stands for it.
-inline bool is_ordinary(double number) { return std::fabs(number) < 0x1p100; }
-
-/// What it means if only one of two tensors has NaN or a mask in some place. In an output that is
-/// ruin. An inner tensor may hold anything in places that the model goes on to discard.
-enum class LoneNaN : std::uint8_t { ruins, is_skipped };
-
-template <std::floating_point T>
-Energy energy_of_numbers(std::span<const T> want, const T* got, LoneNaN lone) {
-  Energy energy;
-  for (const double wanted : want) {
-    const double found = *got++;
-    if (is_ordinary(wanted) && is_ordinary(found)) {
-      energy.signal += wanted * wanted;
-      energy.noise += (found - wanted) * (found - wanted);
-      energy.own += found * found;
-      ++energy.elements;
-    } else if (lone == LoneNaN::ruins && is_ordinary(wanted) != is_ordinary(found)) {
-      energy.noise = std::numeric_limits<double>::infinity();
-      ++energy.elements;
-    }
-  }
-  return energy;
-}
-
-/// Each string is one unit of signal, and each that differs one of noise.
-inline Energy energy_of_strings(const Tensor& want, const Tensor& got) {
-  const std::vector<std::string> first = want.strings();
-  const std::vector<std::string> second = got.strings();
-  if (first.size() != second.size()) {
-    return {.unreadable = 1};
-  }
-  const auto count = static_cast<double>(want.size());
-  Energy energy{.signal = count, .own = count, .elements = want.size()};
-  for (std::size_t i = 0; i < first.size(); ++i) {
-    energy.noise += first[i] == second[i] ? 0 : 1;
-  }
-  return energy;
-}
-
-/// The two have one shape.
-inline Energy energy_of_elements(const Tensor& want, const Tensor& got, LoneNaN lone) {
-  const auto both = [&](ElementType type) {
-    return want.element_type() == type && got.element_type() == type;
-  };
-  if (both(ElementType::float32)) {
-    return energy_of_numbers(want.view<float>(), got.view<float>().data(), lone);
-  }
-  if (both(ElementType::string)) {
-    return energy_of_strings(want, got);
-  }
-  if (!is_numeric(want.element_type()) || !is_numeric(got.element_type())) {
-    return {.unreadable = 1};
-  }
-  return energy_of_numbers<double>(want.to_vector<double>(), got.to_vector<double>().data(), lone);
-}
-
-/// Of one feed. `Tensor{}` is a result that the runner could not give.
-inline Energy energy_of(const Tensor& want, const Tensor& got, LoneNaN lone = LoneNaN::ruins) {
-  const bool given = want.element_type() != ElementType::unknown;
-  if (!given && got.element_type() == ElementType::unknown) {
-    return {.unreadable = 1};
-  }
-  const bool alike =
-      given && got.element_type() != ElementType::unknown && want.shape() == got.shape();
-  Energy energy = alike ? energy_of_elements(want, got, lone) : Energy{.resized = 1};
-  const auto size = static_cast<double>(want.size());
-  const double growth = static_cast<double>(got.size()) - size;
-  energy.size_signal = size * size;
-  energy.size_noise = growth * growth;
-  energy.feeds = 1;
-  return energy;
-}
-
-/// `energy_of` an output that holds logits.
-inline Energy energy_of_logits(const Tensor& want, const Tensor& got) {
-  Energy energy = energy_of(want, got);
-  if (energy.measured() && has_classes(want) && has_classes(got)) {
-    energy.distribution = divergence_of(want, got);
-  }
-  return energy;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/runtime/as_defined.hpp
-// A copy of a model that computes what onnx defines, when a runtime runs it as written.
-
-#include <cstddef>
-
-namespace qfuse::detail {
-
-/// Makes each QuantizeLinear of float16 divide and round in float32. Says whether there was one.
-inline bool widen_quantizers(Graph& graph) {
-  const auto is_half = [](Value value) { return value.element_type() == ElementType::float16; };
-  bool changed = false;
-  Transaction edit(graph);
-  for (const Node node : graph.nodes()) {
-    changed = change_bodies(edit, node, widen_quantizers) || changed;
-    if (!node.is("QuantizeLinear") || !(is_half(node.input(0)) || is_half(node.input(1)))) {
-      continue;
-    }
-    for (std::size_t port = 0; port < 2; ++port) {
-      const Type wide{ElementType::float32, node.input(port).shape()};
-      const Attributes to_float = {{"to", static_cast<int>(wide.element)}};
-      edit.set_type(edit.insert_before(node, port, "Cast", {}, to_float), wide);
-    }
-    edit.remove_attribute(node, "precision");
-    changed = true;
-  }
-  edit.commit();
-  return changed;
-}
-
-/// ONNX Runtime's QuantizeLinear truncates float16 where the definition rounds, which costs some
-/// 10 dB that no other runtime loses. The copy keeps every id, and is only for measuring.
-inline Model as_defined(Model model) {
-  widen_quantizers(model.graph);
-  return model;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/runtime/harness.hpp
-// Passes over the samples on several threads.
-
-// ---- qfuse/runtime/batch_axis.hpp
-// Detects whether the first axis of a model's inputs is a batch. It is if running rows together
-// gives the same results as running them one by one.
+#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
+// ---- qfuse/model/api-inl.hpp
+// The definitions for api.hpp.
 
 // ---- qfuse/model/inference.hpp
 // Types and shapes, from onnx's inference on a copy of the model that has no weights.
@@ -11264,6 +7905,69 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 
 // ---- qfuse/support/file.hpp
 // Files are read by mapping them, and written atomically.
+
+// ---- qfuse/support/system.hpp
+// The few calls to the operating system that neither the standard library nor Boost's headers
+// offer, in a form for POSIX and one for Windows.
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#else
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+#endif
+
+#include <cstddef>
+#include <cstdio>
+#include <filesystem>
+
+namespace qfuse::detail::os {
+
+/// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
+/// `errno`, if there is one of that name.
+inline std::FILE* create_file(const std::filesystem::path& path,
+                              [[maybe_unused]] std::filesystem::perms permissions) {
+#ifdef _WIN32
+  const int file = ::_wopen(path.c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT,
+                            _S_IREAD | _S_IWRITE);
+  return file < 0 ? nullptr : ::_fdopen(file, "wb");
+#else
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          static_cast<mode_t>(permissions));
+  return file < 0 ? nullptr : ::fdopen(file, "wb");
+#endif
+}
+
+/// Waits until what was written is on the disk.
+inline bool flush_to_disk(std::FILE* file) {
+#ifdef _WIN32
+  return std::fflush(file) == 0 && ::_commit(::_fileno(file)) == 0;
+#else
+  return std::fflush(file) == 0 && ::fsync(::fileno(file)) == 0;
+#endif
+}
+
+/// A hint to start writing now, so that `flush_to_disk` has less to wait for.
+inline void start_write_back([[maybe_unused]] std::FILE* file) {
+#ifdef SYNC_FILE_RANGE_WRITE
+  ::sync_file_range(::fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+}
+
+/// A hint that the pages of a mapped file can leave memory. Boost's `advise` calls posix_madvise,
+/// in which glibc ignores it.
+inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_DONTNEED
+  ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+} // namespace qfuse::detail::os
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
@@ -13347,15 +10051,16 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/runtime/inputs.hpp
-// Checking and converting samples for a model's inputs.
+// ---- qfuse/model/load.hpp
+// Reading a model, and saying what is wrong with a file that is not one.
 
-// ---- qfuse/runtime/masks.hpp
-// Which nodes multiply their data by weights, and whether minus infinity reaches one.
+// ---- qfuse/model/default_inputs.hpp
+// An initializer that is also listed as an input is a default value, which a feed can override.
+// Some exporters list all their weights so, and those are taken for constants.
 
 #include <algorithm>
 #include <cstddef>
-#include <initializer_list>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13363,293 +10068,536 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 
 namespace qfuse::detail {
 
-/// Compares only the operator's type, and ignores its domain.
-inline bool has_type_among(Node node, std::initializer_list<std::string_view> types) {
-  return std::find(types.begin(), types.end(), node.op().type()) != types.end();
-}
-
-/// A convolution or a product, also one that is quantized, fused or part of a larger operator.
-inline bool sums_products(Node node) {
-  const std::string_view type = node.op().type();
-  const auto holds = [type](std::string_view part) {
-    return type.find(part) != std::string_view::npos;
-  };
-  return holds("Conv") || holds("MatMul") || holds("Gemm") || holds("Attention") || holds("LSTM") ||
-         has_type_among(node, {"GRU", "RNN", "Einsum"});
-}
-
-/// Whether minus infinity at this use acts as a mask, and leaves the node's results finite.
-inline bool absorbs_minus_infinity(Use use) {
-  const Node node = use.node;
-  if (has_type_among(node, {"Attention", "MultiHeadAttention"})) {
-    return use.port == (node.op().domain().empty() ? 3U : 5U);
-  }
-  return (has_type_among(node, {"GroupQueryAttention"}) && use.port == 10) ||
-         (node.is("CastLike") && use.port == 1) ||
-         node.output().element_type() == ElementType::boolean ||
-         has_type_among(node, {"Softmax", "Hardmax", "Exp", "Sigmoid", "Shape", "Size", "ArgMax"});
-}
-
-/// Follows minus infinity from some values through a graph.
-struct InfinityReach {
-  /// Describes a layer that takes it as data. Empty if it only masks.
-  std::string layer;
-  bool leaves_graph = false;
-};
-
-inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pending);
-
-/// The same within one of a node's bodies. An explicit input may become any input of the body.
-inline InfinityReach follow_infinity_into(const Graph& body, Use use) {
-  const std::size_t arity = use.node.input_count();
-  std::vector<Value> entries = use.port < arity ? body.inputs() : std::vector<Value>();
-  for (const Id capture : storage_of(body).captures) {
-    if (arity + storage_of(body).at(capture).port == use.port) {
-      entries.push_back(Access::value(storage_of(body), capture));
-    }
-  }
-  return follow_infinity(body, std::move(entries));
-}
-
-inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pending) {
-  InfinityReach reach;
-  std::vector<bool> passed(graph.id_limit());
-  while (!pending.empty()) {
-    const Value value = pending.back();
-    pending.pop_back();
-    reach.leaves_graph = reach.leaves_graph || value.is_graph_output();
-    for (const Use use : value.readers()) {
-      bool passes = !has_body(use.node) && !absorbs_minus_infinity(use);
-      if (passes && sums_products(use.node)) {
-        return {describe(use.node)};
-      }
-      for (const Attribute& attribute : use.node.attributes()) {
-        InfinityReach inner = attribute.body() == nullptr
-                                  ? InfinityReach()
-                                  : follow_infinity_into(*attribute.body(), use);
-        if (!inner.layer.empty()) {
-          return inner;
-        }
-        passes = passes || inner.leaves_graph;
-      }
-      if (passes && !passed[Access::id(use.node)]) {
-        passed[Access::id(use.node)] = true;
-        const std::vector<Value> results = use.node.outputs();
-        pending.insert(pending.end(), results.begin(), results.end());
-      }
-    }
-  }
-  return reach;
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <limits>
-#include <map>
-#include <string>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The type that the file gave an input, with the names of its axes.
-inline onnx::TypeProto declared_type(Value input) {
-  const UnparsedValue unparsed = UnparsedValue::of(*Access::vertex(input).details);
-  return parsed<onnx::ValueInfoProto>(std::string(unparsed.declaration)).type();
-}
-
-/// An input's type, or for an optional input that of the tensor that it may hold.
-inline Type tensor_type_of(Value input) {
-  if (input.element_type() != ElementType::unknown) {
-    return input.type();
-  }
-  const onnx::TypeProto declared = declared_type(input);
-  if (declared.has_optional_type()) {
-    return read_type(declared.optional_type().elem_type());
-  }
-  const std::string kind = declared.has_sequence_type()        ? "a sequence"
-                           : declared.has_map_type()           ? "a map"
-                           : declared.has_sparse_tensor_type() ? "a sparse tensor"
-                                                               : "of no known type";
-  throw DataError("input " + in_quotes(input.name()) + " is " + kind +
-                  ", and samples can only be tensors; export the model with a tensor for each "
-                  "input, or quantize from --calibration-cache");
-}
-
-class ModelInputs {
+class DefaultInputs {
 public:
-  ModelInputs(const Model& model, const InputShapes& shapes) {
-    Graph inputs_only;
-    edit_graph(inputs_only, [&](Editor& edit) {
-      for (const Value input : model.graph.inputs()) {
-        edit.add_input(input.name(), tensor_type_of(input));
-      }
+  /// Before IR version 4 every initializer had to be listed, which did not make it a default.
+  explicit DefaultInputs(const onnx::ModelProto& proto) {
+    for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
+      listed_.push_back(proto.graph().input(i));
+      places_.emplace(listed_.back().name(), listed_.size() - 1);
+    }
+    lists_all_ = std::ranges::all_of(proto.graph().initializer(), [this](const auto& tensor) {
+      return places_.contains(tensor.name());
     });
-    for (const auto& [name, shape] : shapes) {
-      fix_input_shape(inputs_only, name, shape);
-    }
-    const std::vector<Value> fixed = inputs_only.inputs();
-    for (const Value input : model.graph.inputs()) {
-      const Type& type = fixed[types_.size()].type();
-      const bool has_default = input.default_value() != nullptr;
-      types_.emplace_back(
-          input.name(),
-          Type{has_default ? ElementType::unknown : input.element_type(), type.shape});
-      facts_[input.name()] = {type.element, is_floating(type.element)
-                                                ? follow_infinity(model.graph, {input}).layer
-                                                : ""};
-    }
   }
 
-  [[nodiscard]] const InputTypes& types() const { return types_; }
-
-  /// Throws unless the element type of `given` can be converted to the input's.
-  void require_kind(const std::string& name, const Tensor& given) const {
-    const ElementType type = facts_.at(name).element;
-    const bool strings = type == ElementType::string;
-    if (!strings && !is_numeric(type)) {
-      throw DataError("input " + in_quotes(name) + " takes " +
-                      (type == ElementType::unknown ? "no tensor" : to_string(type)) +
-                      ", and samples can only be tensors of real numbers or strings; export the "
-                      "model with such an input, or quantize from --calibration-cache");
+  /// The importer has made constants of them all. Those that are no weights become inputs again.
+  void restore(Model& model) const {
+    Storage& graph = storage_of(model.graph);
+    std::vector<Value> constants;
+    for (Id id = sink + 1; listed_.size() > graph.inputs.size() && id < graph.size(); ++id) {
+      if (const Value value = Access::value(graph, id);
+          value.constant() != nullptr && places_.contains(value.name())) {
+        constants.push_back(value);
+      }
     }
-    if (strings ? given.element_type() != type : !is_numeric(given.element_type())) {
-      throw DataError("input " + in_quotes(name) + " takes " + to_string(type) + " and is given " +
-                      to_string(given.element_type()) + "; give it " +
-                      (strings ? "strings" : "real numbers"));
+    const bool by_habit = lists_all_ && std::ranges::any_of(constants, is_trained);
+    for (const Value value : constants) {
+      onnx::ValueInfoProto info = listed_[places_.at(value.name())];
+      Type declared = read_type(info.type());
+      const bool is_open = declared.shape && std::ranges::count(*declared.shape, dynamic) != 0;
+      if (!is_open && (is_trained(value) || (by_habit && !may_be_setting(value)))) {
+        model.envelope.overridable.push_back(value.id());
+        continue;
+      }
+      info.clear_name();
+      Vertex& vertex = graph.at(Access::id(value));
+      vertex.role = Role::input;
+      vertex.details->type = {value.element_type(), std::move(declared.shape)};
+      vertex.details->default_value = std::exchange(vertex.details->constant, nullptr);
+      vertex.details->unparsed = UnparsedValue{info.SerializeAsString(), {}}.packed();
+      graph.inputs.push_back(Access::id(value));
     }
-  }
-
-  /// Casts to the input's element type, without checking the values.
-  [[nodiscard]] Tensor converted(const std::string& name, const Tensor& given) const {
-    require_kind(name, given);
-    return given.cast(facts_.at(name).element);
-  }
-
-  /// The same, but values that the input cannot take are refused. `sample` is for the message.
-  [[nodiscard]] Tensor checked(const std::string& name, const Tensor& given,
-                               std::size_t sample) const {
-    Tensor result = converted(name, given);
-    if (const std::string fault = fault_in(given, result, facts_.at(name).layer); !fault.empty()) {
-      throw DataError("sample " + std::to_string(sample) + " of input " + in_quotes(name) +
-                      " holds " + fault);
+    if (constants.size() > model.envelope.overridable.size()) {
+      std::ranges::sort(graph.inputs, {},
+                        [&](Id id) { return places_.at(graph.at(id).details->name); });
     }
-    return result;
   }
 
 private:
-  struct Facts {
-    ElementType element;
-    /// A linear layer that minus infinity in this input would reach as data, or empty.
-    std::string layer;
-  };
-
-  /// What is wrong with `given` as a sample that becomes `result`, or nothing.
-  static std::string fault_in(const Tensor& given, const Tensor& result, const std::string& layer) {
-    if (given.element_type() == result.element_type()) {
-      const bool plain = given.element_type() == ElementType::float32;
-      const auto is_finite = [](float number) { return std::isfinite(number); };
-      if (!is_floating(given.element_type()) ||
-          (plain &&
-           std::all_of(given.view<float>().begin(), given.view<float>().end(), is_finite))) {
-        return {};
-      }
-    }
-    const std::vector<double> before = given.to_vector<double>();
-    const std::vector<double> after = result.to_vector<double>();
-    const bool may_round = is_floating(result.element_type());
-    constexpr double masked = -std::numeric_limits<double>::infinity();
-    for (std::size_t i = 0; i < before.size(); ++i) {
-      if (after[i] == masked && layer.empty()) {
-        continue;
-      }
-      if (before[i] == masked && may_round) {
-        return "minus infinity, which would reach " + layer +
-               " as data; only a mask may hold it, so remove or mend that sample";
-      }
-      if (!std::isfinite(before[i])) {
-        return std::string(std::isnan(before[i]) ? "NaN" : "an infinity") +
-               "; remove or mend that sample";
-      }
-      if (may_round ? !std::isfinite(after[i]) : after[i] != before[i]) {
-        return std::to_string(before[i]) + ", which the input's " +
-               to_string(result.element_type()) + " cannot hold";
-      }
-    }
-    return {};
+  template <FixedString Names> static bool is_among(Node node) {
+    return match<pattern::op<Names>>(node).has_value();
   }
 
-  InputTypes types_;
-  std::map<std::string, Facts> facts_;
+  static bool is_recurrent_state(Use use) {
+    return is_among<"LSTM|GRU|RNN">(use.node) && use.port >= 4 && use.port <= 6;
+  }
+
+  /// Whether a layer, a normalization or a lookup takes the operand for its own numbers.
+  static bool is_parameter(Use use) {
+    const Node node = use.node;
+    if (is_among<"Transpose|Reshape|Unsqueeze|Cast|QuantizeLinear|DequantizeLinear">(node)) {
+      return use.port == 0 ? std::ranges::all_of(node.output().readers(), is_parameter) &&
+                                 !node.output().is_graph_output()
+                           : is_among<"QuantizeLinear|DequantizeLinear">(node);
+    }
+    if (node.is("Add")) {
+      return node.input(use.port).constant() != nullptr &&
+             node.input(use.port).constant()->size() > 1 &&
+             is_among<"MatMul|Conv">(node.input(1 - use.port).producer());
+    }
+    return use.port == 0 ? node.is("Gather") && node.input(0).rank() >= 2
+                         : !is_recurrent_state(use) &&
+                               is_among<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|PRelu|"
+                                        "BatchNormalization|InstanceNormalization|"
+                                        "LayerNormalization|GroupNormalization|RMSNormalization|"
+                                        "QLinearConv|QLinearMatMul">(node);
+  }
+
+  /// A matrix of zeros only holds the place of one that is fed, such as an adapter.
+  static bool is_trained(Value value) {
+    const auto is_zero = [](std::byte byte) { return byte == std::byte{}; };
+    return value.use_count() != 0 && std::ranges::all_of(value.readers(), is_parameter) &&
+           !value.is_graph_output() &&
+           (value.rank() < 2 || !std::ranges::all_of(value.constant()->bytes(), is_zero));
+  }
+
+  /// One number, unless it is an axis or an extent; or a state to start from.
+  static bool may_be_setting(Value value) {
+    const std::vector<Use> uses = value.readers();
+    const auto counts = [](Use use) { return is_among<"TopK|NonMaxSuppression|Loop">(use.node); };
+    return std::ranges::any_of(uses, is_recurrent_state) ||
+           (value.constant()->size() == 1 &&
+            (value.element_type() != ElementType::int64 || std::ranges::any_of(uses, counts)));
+  }
+
+  std::vector<onnx::ValueInfoProto> listed_;
+  std::map<std::string, std::size_t> places_;
+  bool lists_all_ = false;
 };
 
 } // namespace qfuse::detail
-// ---- qfuse/runtime/pieces.hpp
-// Cutting tensors of numbers or strings along their first axes, and joining them again.
+// ---- qfuse/model/importer.hpp
+// GraphProto to Graph. What the graph has no field for is kept as bytes, and written back later.
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// The bytes of several tensors, strings included, may be appended to each other.
-inline Tensor owning(ElementType type, Shape shape, std::string bytes) {
-  const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return {type, std::move(shape), std::as_bytes(std::span(*owner)), owner};
-}
-
-/// A tensor as a row of pieces of one shape. Numbers stay in place.
-class Pieces {
+/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
+class Importer {
 public:
-  Pieces(const Tensor& whole, Shape piece)
-      : whole_(std::make_shared<const Tensor>(whole)), piece_(std::move(piece)),
-        size_(static_cast<std::size_t>(element_count(piece_).value())) {
-    if (whole.element_type() == ElementType::string) {
-      strings_ = whole.strings();
-    }
+  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
+    storage().opsets = opsets;
   }
 
-  /// The rows along the first axis, each with an extent of 1 there.
-  static Pieces rows_of(const Tensor& whole) {
-    Shape row = whole.shape();
-    row.at(0) = 1;
-    return {whole, std::move(row)};
-  }
-
-  /// The index wraps around, so a single piece serves every index.
-  [[nodiscard]] Tensor operator[](std::size_t index) const {
-    const std::size_t first = size_ == 0 ? 0 : index * size_ % whole_->size();
-    if (whole_->element_type() == ElementType::string) {
-      const auto part = std::span(strings_).subspan(first, size_);
-      return {piece_, std::vector<std::string>(part.begin(), part.end())};
+  /// Takes the tensors' data out of `proto`.
+  Graph read(onnx::GraphProto& proto) && {
+    const auto nodes = static_cast<std::size_t>(proto.node_size());
+    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
+    storage().reserve((values + nodes) * 5 / 4 + 64);
+    values_ = NameTable(values);
+    read_sources(proto);
+    // Nodes may come in any order, so all are defined before any is connected.
+    std::vector<Id> ids;
+    ids.reserve(nodes);
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      ids.push_back(define_node(node));
     }
-    const std::size_t width = bit_width(whole_->element_type()) / 8;
-    return {whole_->element_type(), piece_, whole_->bytes().subspan(first * width, size_ * width),
-            whole_};
+    auto id = ids.begin();
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      connect(*id++, node);
+    }
+    read_declarations(proto);
+    if (const Node node = Access::node(storage(), spread_ranks(storage()))) {
+      throw ModelError("the graph has a cycle through " + describe(node));
+    }
+    proto.clear_node();
+    proto.clear_initializer();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_value_info();
+    storage().unparsed = proto.SerializeAsString();
+    return std::move(graph_);
   }
 
 private:
-  std::shared_ptr<const Tensor> whole_;
-  Shape piece_;
-  std::size_t size_;
-  std::vector<std::string> strings_;
+  /// The values of this graph that the bodies of one node capture, and the port of each.
+  struct Captured {
+    std::vector<Id> values;
+    std::unordered_map<Id, std::size_t> ports;
+  };
+
+  Storage& storage() { return storage_of(graph_); }
+  Details& details(Id id) { return *storage().at(id).details; }
+
+  Id name(Id value, const std::string& text) {
+    details(value).name = text;
+    if (text.empty() || !values_.insert(details(value).name, value)) {
+      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
+    }
+    return value;
+  }
+
+  Id define_constant(const std::string& text, Tensor tensor) {
+    const Id id = name(storage().add_vertex(Role::stored), text);
+    details(id).type = {tensor.element_type(), tensor.shape()};
+    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
+    return id;
+  }
+
+  /// Says whether the tensor became a constant. If not, `proto` still holds it.
+  bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
+    std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
+    if (dense) {
+      details(define_constant(text, std::move(*dense))).unparsed =
+          UnparsedValue{{}, {}, true}.packed();
+    }
+    return dense.has_value();
+  }
+
+  /// Those that do not become constants stay in the graph's unparsed bytes.
+  void read_sparse_initializers(onnx::GraphProto& proto) {
+    if (proto.sparse_initializer_size() == 0) {
+      return;
+    }
+    const auto as_they_are = names_wanted_sparse(proto);
+    google::protobuf::RepeatedPtrField<onnx::SparseTensorProto> all;
+    all.Swap(proto.mutable_sparse_initializer());
+    for (onnx::SparseTensorProto& sparse : all) {
+      const std::string text = sparse.values().name();
+      if (as_they_are.contains(text) || !define_sparse(text, sparse)) {
+        name(storage().add_vertex(Role::stored), text);
+        embed_external_data(*sparse.mutable_values(), *tensors_);
+        embed_external_data(*sparse.mutable_indices(), *tensors_);
+        *proto.add_sparse_initializer() = std::move(sparse);
+      }
+    }
+  }
+
+  void read_sources(onnx::GraphProto& proto) {
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
+      clear_contents(tensor);
+      details(id).unparsed = UnparsedValue{{}, tensor.SerializeAsString()}.packed();
+    }
+    read_sparse_initializers(proto);
+    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
+      if (storage().at(values_.find(input.name())).role != Role::stored) {
+        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
+        declare(storage().inputs.back(), input, true);
+      }
+    }
+  }
+
+  /// A Constant node becomes a constant, and gives `nothing`.
+  Id define_node(onnx::NodeProto& proto) {
+    const Op op = Op::named(proto.domain(), proto.op_type());
+    validate(proto, schemas_[op]);
+    if (op == "Constant" && proto.attribute_size() == 1 && proto.attribute(0).has_sparse_tensor() &&
+        define_sparse(proto.output(0), *proto.mutable_attribute(0)->mutable_sparse_tensor())) {
+      return nothing;
+    }
+    Attributes attributes;
+    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
+                               ? AttributeAccess::make(attribute.name(), Body{})
+                               : read_attribute(attribute, *tensors_, label(proto)));
+    }
+    if (op == "Constant" && attributes.size() == 1) {
+      if (auto tensor = constant_from(attributes.front())) {
+        define_constant(proto.output(0), std::move(*tensor));
+        return nothing;
+      }
+    }
+    const Id node = storage().add_node(op);
+    details(node).name = proto.name();
+    details(node).attributes = std::move(attributes);
+    for (const std::string& output : proto.output()) {
+      const Id value = storage().add_output(node);
+      storage().at(value).omitted = output.empty();
+      if (!output.empty()) {
+        name(value, output);
+      }
+    }
+    return node;
+  }
+
+  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
+  /// `nothing`.
+  Id find(const std::string& text) {
+    if (const Id known = values_.find(text); known != nothing) {
+      return known;
+    }
+    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
+    if (outer == nothing) {
+      return nothing;
+    }
+    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
+    if (fresh) {
+      captured_->values.push_back(outer);
+    }
+    const Id inner = name(storage().add_vertex(Role::captured), text);
+    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
+    storage().captures.push_back(inner);
+    details(inner).type = outer_->details(outer).type;
+    details(inner).constant = outer_->details(outer).constant;
+    return inner;
+  }
+
+  void connect(Id node, onnx::NodeProto& proto) {
+    if (node == nothing) {
+      return;
+    }
+    for (const std::string& input : proto.input()) {
+      const Id value = input.empty() ? nothing : find(input);
+      if (value == nothing && !input.empty()) {
+        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
+                         ", which nothing defines");
+      }
+      storage().push_input(node, value);
+    }
+    Captured captured;
+    auto attribute = details(node).attributes.begin();
+    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
+      if (source.type() == onnx::AttributeProto::GRAPH) {
+        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
+        storage().at(node).has_body = true;
+      }
+      ++attribute;
+    }
+    for (const Id value : captured.values) {
+      storage().push_operand(node, value);
+    }
+    proto.clear_name();
+    proto.clear_op_type();
+    proto.clear_domain();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_attribute();
+    details(node).unparsed = proto.SerializeAsString();
+  }
+
+  Body read_body(onnx::GraphProto& proto, Captured& captured) {
+    if (depth_ == limits::body_depth) {
+      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
+    }
+    Importer inner(storage().opsets, *tensors_);
+    inner.outer_ = this;
+    inner.captured_ = &captured;
+    inner.depth_ = depth_ + 1;
+    return std::make_shared<const Graph>(std::move(inner).read(proto));
+  }
+
+  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
+    if (trusted && details(value).constant == nullptr) {
+      details(value).type = read_type(info.type());
+    }
+    info.clear_name();
+    UnparsedValue unparsed = UnparsedValue::of(details(value));
+    const std::string declaration = info.SerializeAsString();
+    unparsed.declaration = declaration;
+    details(value).unparsed = unparsed.packed();
+  }
+
+  /// Declared shapes of inner values are often stale, and a rule that relied on one could be wrong.
+  /// They are kept for saving, but used only where onnx cannot infer them.
+  void read_declarations(onnx::GraphProto& proto) {
+    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
+      const Id known = values_.find(info.name());
+      if (const Node producer = Access::value(storage(), known).producer()) {
+        declare(known, info, schemas_[producer.op()] == nullptr);
+      }
+    }
+    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
+      const Id value = find(output.name());
+      if (value == nothing) {
+        throw ModelError("nothing defines the output " + in_quotes(output.name()));
+      }
+      storage().push_input(sink, value);
+      if (storage().at(value).role != Role::input) {
+        declare(value, output, storage().at(value).role == Role::computed);
+      }
+    }
+  }
+
+  Graph graph_;
+  TensorReader* tensors_;
+  Schemas schemas_;
+  NameTable values_;
+  Importer* outer_ = nullptr;
+  Captured* captured_ = nullptr;
+  std::size_t depth_ = 0;
 };
 
 } // namespace qfuse::detail
-// ---- qfuse/runtime/probe.hpp
-// Running the part of a model that gives some of its values.
+// ---- qfuse/model/packed_ops.hpp
+// The shapes of ONNX Runtime's operators on packed weights, which onnx does not define.
 
-// ---- qfuse/runtime/randomness.hpp
-// Measuring a model that has random operators. Two versions of it can be compared only if they
-// draw the same numbers, and a runtime's generator moves on with every run whatever its seed. So
-// the sessions that measure run a copy whose numbers follow from the feed alone.
+#include <cstdint>
+#include <vector>
 
+namespace qfuse::detail {
+
+inline std::vector<Type> packed_product_type(Node node, const std::vector<Type>& inputs) {
+  Type result = inputs.at(0);
+  if (result.shape && !result.shape->empty()) {
+    result.shape->back() = node.attribute_or("N", dynamic);
+  }
+  return {result};
+}
+
+/// The result has the type of the scales. The width of packed rows is left open.
+inline std::vector<Type> packed_lookup_type(Node node, const std::vector<Type>& inputs) {
+  Type result{inputs.size() > 2 ? inputs[2].element : ElementType::unknown};
+  if (inputs.size() > 2 && inputs[1].shape && node.input(0).rank() == 2 &&
+      node.attribute_or("gather_axis", 0) == 0) {
+    const bool is_packed =
+        inputs[0].element == ElementType::uint8 && node.attribute_or("bits", 4) != 8;
+    result.shape = inputs[1].shape;
+    result.shape->push_back(is_packed ? dynamic : node.input(0).extent(1));
+  }
+  return {result};
+}
+
+inline void add_packed_shape_rules(Model& model) {
+  if (model.graph.opset("com.microsoft") != 0) {
+    model.envelope.shape_rules.emplace("com.microsoft::MatMulNBits", packed_product_type);
+    model.envelope.shape_rules.emplace("com.microsoft::GatherBlockQuantized", packed_lookup_type);
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// What a file that does not parse as a model appears to be, and what to do about it.
+inline std::string diagnose(std::string_view bytes) {
+  struct Signature {
+    std::size_t offset;
+    std::string_view mark;
+    std::string_view advice;
+  };
+  constexpr std::array<Signature, 11> signatures = {{
+      {0, "version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
+      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
+      {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"},
+      {0, "\x1f\x8b", "compressed with gzip; unpack it"},
+      {0, "GGUF", "a GGUF file; export the original model to ONNX"},
+      {0, "\x93NUMPY", "a NumPy array; are the model and the samples swapped?"},
+      {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
+      {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
+      {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
+  }};
+  for (const Signature& signature : signatures) {
+    if (bytes.size() > signature.offset &&
+        bytes.substr(signature.offset).starts_with(signature.mark)) {
+      return "it is " + std::string(signature.advice);
+    }
+  }
+  if (bytes.empty()) {
+    return "it is empty";
+  }
+  if (bytes.front() == '<') {
+    return "it is a web page; download the model itself";
+  }
+  return "it is not an ONNX model, or it is cut short; copy or export it again";
+}
+
+inline onnx::ModelProto parse_proto(std::string_view bytes) {
+  if (bytes.size() > limits::message_bytes) {
+    throw ModelError("it is over 2 GB, which ONNX allows only with external data");
+  }
+  onnx::ModelProto proto;
+  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
+    throw ModelError(diagnose(bytes));
+  }
+  return proto;
+}
+
+/// From a stream, since the pages of a mapped file would stay in memory beside their copies.
+inline onnx::ModelProto read_proto(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  std::ifstream stream(path, std::ios::binary);
+  onnx::ModelProto proto;
+  if (file.text().size() <= limits::message_bytes && proto.ParseFromIstream(&stream) &&
+      proto.has_graph()) {
+    return proto;
+  }
+  return parse_proto(file.text());
+}
+
+inline Opsets read_opsets(const onnx::ModelProto& proto) {
+  Opsets opsets;
+  for (const auto& entry : proto.opset_import()) {
+    const std::string domain = entry.domain() == "ai.onnx" ? "" : entry.domain();
+    // An onnx that is too old infers wrong shapes for newer operators, and does not say so.
+    if (const std::int64_t newest = newest_opset(domain); newest != 0 && entry.version() > newest) {
+      throw ModelError("it uses opset " + std::to_string(entry.version()) + " of " +
+                       in_quotes(domain.empty() ? "ai.onnx" : domain) +
+                       ", and the linked onnx knows only up to " + std::to_string(newest) +
+                       "; export it at an older opset, or build qfuse with a newer onnx");
+    }
+    opsets[domain] = entry.version();
+  }
+  if (opsets.empty()) {
+    throw ModelError("it imports no opset, so it may be cut short; copy or export it again");
+  }
+  opsets.emplace("", 13);
+  return opsets;
+}
+
+/// Local functions are kept as they are, so tensors in them must not point into another folder.
+inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
+                                TensorReader& tensors) {
+  const auto embed = [&](onnx::TensorProto& proto) { embed_external_data(proto, tensors); };
+  for (auto& node : nodes) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) {
+        embed(*attribute.mutable_t());
+      }
+      if (attribute.has_sparse_tensor()) {
+        embed(*attribute.mutable_sparse_tensor()->mutable_values());
+        embed(*attribute.mutable_sparse_tensor()->mutable_indices());
+      }
+      if (attribute.has_g()) {
+        std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
+                      attribute.mutable_g()->mutable_initializer()->end(), embed);
+        embed_external_data(*attribute.mutable_g()->mutable_node(), tensors);
+      }
+    }
+  }
+}
+
+inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
+  TensorReader tensors(std::move(file));
+  const Opsets opsets = read_opsets(proto);
+  const DefaultInputs defaults(proto);
+  Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
+  for (auto& function : *proto.mutable_functions()) {
+    embed_external_data(*function.mutable_node(), tensors);
+  }
+  proto.clear_graph();
+  proto.clear_opset_import();
+  model.envelope = {proto.SerializeAsString(), tensors.files()};
+  defaults.restore(model);
+  add_packed_shape_rules(model);
+  // Shape inference visits a function once for each call.
+  FunctionTable(model).refuse_explosion(model.graph);
+  infer_shapes(model);
+  return model;
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/model/save.hpp
 // Writing a model.
 
@@ -14046,6 +10994,5319 @@ inline std::size_t stored_size(const Model& model) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/support/linkage.hpp
+// Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
+// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
+//
+// It has no guard, since each entry header undefines the macro after its definitions.
+
+#ifdef QFUSE_IMPLEMENTATION
+#define QFUSE_INLINE
+#else
+#define QFUSE_INLINE inline
+#endif
+
+namespace qfuse {
+
+QFUSE_INLINE void infer_shapes(Model& model) {
+  detail::infer_once(model, false);
+  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
+    detail::infer_once(model, true);
+  }
+}
+
+QFUSE_INLINE void set_shape_rule(Model& model, Op custom, ShapeRule rule) {
+  if (custom.is_standard() || !rule) {
+    throw OptionError("a shape rule needs a function and a custom operator, and " +
+                      detail::in_quotes(custom.name()) +
+                      (rule ? " is a standard one" : " has none"));
+  }
+  model.envelope.shape_rules[std::string(custom.name())] = std::move(rule);
+  infer_shapes(model);
+}
+
+QFUSE_INLINE Model from_proto(detail::onnx::ModelProto proto) {
+  return detail::import_model(std::move(proto), std::nullopt);
+}
+
+QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
+
+QFUSE_INLINE Model load(const std::filesystem::path& path) {
+  try {
+    auto proto = detail::read_proto(path);
+    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
+    model.envelope.sources.push_back(std::filesystem::absolute(path));
+    return model;
+  } catch (const ModelError& error) {
+    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
+  }
+}
+
+QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  for (const auto& [proto, tensor] : exported.pending) {
+    detail::write_data(*tensor, *proto);
+  }
+  return std::move(exported.proto);
+}
+
+QFUSE_INLINE std::string serialize(const Model& model) {
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  return detail::Encoding(exported).bytes();
+}
+
+QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
+                              const SaveOptions& options) {
+  if (!options.overwrite_source) {
+    detail::refuse_source(model, path);
+  }
+  detail::AtomicFile file(path);
+  detail::Exporter exported = detail::export_model(model);
+  detail::require_typed_outputs(model, exported);
+  std::size_t data_size = 0;
+  if (options.external_data || detail::needs_external_data(exported)) {
+    data_size = detail::write_external_data(exported, path);
+  }
+  const detail::Encoding encoding(exported);
+  for (const std::string_view piece : encoding.pieces()) {
+    file.write(piece);
+  }
+  file.commit();
+  return encoding.size() + data_size;
+}
+
+} // namespace qfuse
+// ---- qfuse/model/functions-inl.hpp
+// The definitions for functions.hpp.
+
+// ---- qfuse/model/function_rewriting.hpp
+// Changes the bodies of local functions: each becomes a model of its own, and is written back.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// What a node computes may depend on the call. A rule would take an attribute that it cannot read
+/// for its default, so such a node is given to rules as an operator of this domain, which no
+/// pattern names.
+inline constexpr std::string_view unbound_domain = "qfuse.unbound";
+
+/// The importer keeps an attribute of no type as bytes, so a reference's type is parked in `i`.
+inline void hide_if_unbound(onnx::NodeProto& node, const std::set<std::string>& optional_inputs) {
+  bool unbound =
+      std::any_of(node.input().begin(), node.input().end(),
+                  [&](const std::string& name) { return optional_inputs.contains(name); });
+  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+    if (!attribute.ref_attr_name().empty()) {
+      attribute.set_i(attribute.type());
+      attribute.clear_type();
+      unbound = true;
+    }
+  }
+  if (unbound) {
+    node.set_op_type(node.domain() + "/" + node.op_type());
+    node.set_domain(std::string(unbound_domain));
+  }
+}
+
+/// The operator that a node had before it was hidden.
+inline Op revealed(Op op) {
+  const std::size_t border = op.type().rfind('/');
+  return op.domain() == unbound_domain
+             ? Op::named(op.type().substr(0, border), op.type().substr(border + 1))
+             : op;
+}
+
+inline void reveal(onnx::NodeProto& node) {
+  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+    if (!attribute.ref_attr_name().empty()) {
+      attribute.set_type(static_cast<onnx::AttributeProto::AttributeType>(attribute.i()));
+      attribute.clear_i();
+    }
+  }
+  if (node.domain() == unbound_domain) {
+    const Op op = revealed(Op::named(node.domain(), node.op_type()));
+    node.set_domain(std::string(op.domain()));
+    node.set_op_type(std::string(op.type()));
+  }
+}
+
+/// What holds of both types.
+inline Type common_type(Type a, const Type& b) {
+  if (a.element != b.element) {
+    return {};
+  }
+  if (!a.shape || !b.shape || a.shape->size() != b.shape->size()) {
+    return {a.element};
+  }
+  std::transform(a.shape->begin(), a.shape->end(), b.shape->begin(), a.shape->begin(),
+                 [](std::int64_t x, std::int64_t y) { return x == y ? x : dynamic; });
+  return a;
+}
+
+/// A function has no initializers, so they become Constant nodes.
+template <std::same_as<onnx::FunctionProto> F> void set_body(F& function, onnx::GraphProto& graph) {
+  function.clear_node();
+  const auto add_constant = [&](const std::string& name) -> onnx::AttributeProto& {
+    onnx::NodeProto& node = *function.add_node();
+    node.set_op_type("Constant");
+    node.add_output(name);
+    return *node.add_attribute();
+  };
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
+    onnx::AttributeProto& value = add_constant(tensor.name());
+    value.set_name("value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+    *value.mutable_t() = std::move(tensor);
+  }
+  for (onnx::SparseTensorProto& tensor : *graph.mutable_sparse_initializer()) {
+    onnx::AttributeProto& value = add_constant(tensor.values().name());
+    value.set_name("sparse_value");
+    value.set_type(onnx::AttributeProto::SPARSE_TENSOR);
+    *value.mutable_sparse_tensor() = std::move(tensor);
+  }
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    *function.add_node() = std::move(node);
+  }
+  if constexpr (requires { function.value_info(); }) {
+    *function.mutable_value_info() = graph.value_info();
+  }
+  each_node_proto(function, [](onnx::NodeProto& node) { reveal(node); });
+}
+
+class FunctionRewriter {
+public:
+  FunctionRewriter(Model& model, FunctionTable& functions)
+      : model_(&model), functions_(&functions), parameters_(functions.size()) {}
+
+  RewriteReport run(const std::function<RewriteReport(Graph&)>& change) && {
+    RewriteReport report;
+    note_calls(model_->graph, {});
+    for (const std::size_t index : functions_->callers_first()) {
+      const std::set<std::string> optional = optional_inputs(index);
+      Model body = open(index, optional);
+      note_calls(body.graph, optional);
+      RewriteReport found = change(body.graph);
+      if (found.total() != 0) {
+        infer_shapes(body);
+        note_calls(body.graph, optional);
+        if (const std::string conflict = store(index, body); !conflict.empty()) {
+          for (const auto& fired : std::exchange(found.fired, {})) {
+            found.refused[fired.first] = conflict;
+          }
+        }
+      }
+      report += found;
+    }
+    return report;
+  }
+
+private:
+  /// What the calls of a function pass for one of its inputs.
+  struct Parameter {
+    /// Nothing until a call passes a value.
+    std::optional<Type> type;
+    bool optional = false;
+  };
+
+  void note_calls(const Graph& graph, const std::set<std::string>& optional) {
+    each_nested_node(graph, [&](Node call) {
+      const Vertex& vertex = Access::vertex(call);
+      if (call.op().is_standard()) {
+        return;
+      }
+      const auto callee =
+          functions_->find(revealed(call.op()), parsed<onnx::NodeProto>(vertex.details->unparsed));
+      if (!callee) {
+        return;
+      }
+      std::vector<Parameter>& parameters = parameters_[*callee];
+      parameters.resize(static_cast<std::size_t>(functions_->at(*callee).input_size()));
+      for (std::size_t port = 0; port < parameters.size(); ++port) {
+        const Value input = call.input(port);
+        Parameter& known = parameters[port];
+        known.optional = known.optional || !input || optional.contains(input.name());
+        if (input) {
+          known.type = common_type(known.type.value_or(input.type()), input.type());
+        }
+      }
+    });
+  }
+
+  std::set<std::string> optional_inputs(std::size_t index) {
+    std::set<std::string> names;
+    for (std::size_t port = 0; port < parameters_[index].size(); ++port) {
+      if (parameters_[index][port].optional) {
+        names.insert(functions_->at(index).input(static_cast<int>(port)));
+      }
+    }
+    return names;
+  }
+
+  Model open(std::size_t index, const std::set<std::string>& optional) {
+    const onnx::FunctionProto& function = functions_->at(index);
+    onnx::ModelProto proto = functions_->file;
+    Opsets opsets = imports_of(function);
+    opsets.insert(storage_of(model_->graph).opsets.begin(), storage_of(model_->graph).opsets.end());
+    for (const auto& [domain, version] : opsets) {
+      auto& entry = *proto.add_opset_import();
+      entry.set_domain(domain);
+      entry.set_version(version);
+    }
+    onnx::GraphProto& graph = *proto.mutable_graph() = graph_of(function);
+    each_node_proto(graph, [&](onnx::NodeProto& node) { hide_if_unbound(node, optional); });
+    auto input = graph.mutable_input()->begin();
+    for (const Parameter& parameter : parameters_[index]) {
+      if (parameter.type && parameter.type->element != ElementType::unknown) {
+        write_type(*parameter.type, *input->mutable_type());
+      }
+      ++input;
+    }
+    try {
+      Model body = from_proto(std::move(proto));
+      // The calls fix a function's inputs and outputs, as a Loop does for its body.
+      storage_of(body.graph).is_body = true;
+      return body;
+    } catch (const ModelError& error) {
+      throw ModelError("in the local function " + in_quotes(function.name()) + ", " + error.what());
+    }
+  }
+
+  /// Returns why the function has to stay as it was, if it does.
+  std::string store(std::size_t index, const Model& body) {
+    Exporter exported = export_model(body);
+    for (const auto& [proto, tensor] : exported.pending) {
+      write_data(*tensor, *proto);
+    }
+    onnx::FunctionProto function = functions_->at(index);
+    set_body(function, *exported.proto.mutable_graph());
+    std::set<std::string> missing;
+    const Opsets own = imports_of(function);
+    each_node_proto(function, [&](const onnx::NodeProto& node) {
+      if (!own.contains(plain_domain(node.domain()))) {
+        missing.insert(plain_domain(node.domain()));
+      }
+    });
+    Opsets opsets = storage_of(model_->graph).opsets;
+    for (const auto& entry : exported.proto.opset_import()) {
+      if (missing.contains(entry.domain())) {
+        *function.add_opset_import() = entry;
+        opsets.emplace(entry.domain(), entry.version());
+      }
+    }
+    if (std::string conflict = functions_->opset_conflict(function, opsets); !conflict.empty()) {
+      return conflict;
+    }
+    // The functions that the rules outlined come after the file's.
+    std::vector<onnx::FunctionProto> outlined(exported.proto.functions().begin() +
+                                                  functions_->file.functions_size(),
+                                              exported.proto.functions().end());
+    const auto is_hidden = [](const auto& item) { return item.domain() == unbound_domain; };
+    for (onnx::FunctionProto& added : outlined) {
+      if (std::any_of(added.node().begin(), added.node().end(), is_hidden)) {
+        return "a node that depends on the call cannot move into another function";
+      }
+      auto& imports = *added.mutable_opset_import();
+      imports.erase(std::remove_if(imports.begin(), imports.end(), is_hidden), imports.end());
+    }
+    functions_->at(index) = std::move(function);
+    functions_->file.mutable_functions()->Add(outlined.begin(), outlined.end());
+    storage_of(model_->graph).opsets = std::move(opsets);
+    model_->envelope.unparsed = functions_->file.SerializeAsString();
+    return {};
+  }
+
+  Model* model_;
+  FunctionTable* functions_;
+  /// By function. Empty for one that nothing calls.
+  std::vector<std::vector<Parameter>> parameters_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/inlining.hpp
+// Replaces calls of local functions by their nodes.
+
+// ---- qfuse/rewrite/splice.hpp
+// Replaces a node by a copy of the graph that it runs: a branch, or a function's body.
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// All that a node reads: its inputs, and then what its bodies capture.
+inline std::vector<Value> operands_of(Node node) {
+  const Storage& graph = Access::storage(node);
+  std::vector<Value> operands;
+  for (std::size_t port = 0; port < graph.operand_count(Access::id(node)); ++port) {
+    operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
+  }
+  return operands;
+}
+
+/// Adds a copy of another graph's node, with its bodies, its names and its types.
+inline Node add_copy(Editor& edit, Node node, const std::vector<Value>& operands) {
+  const Node copy = edit.add_node(node.op(), operands, node.output_count());
+  // The editor has no call that attaches a body. A new vertex needs no record to be taken back.
+  auto& graph = const_cast<Storage&>(Access::storage(copy));
+  const Vertex& from = Access::vertex(node);
+  Vertex& to = graph.at(Access::id(copy));
+  *to.details = *from.details;
+  to.edited = from.edited;
+  to.has_body = from.has_body;
+  to.arity = from.arity;
+  to.present = from.present;
+  for (std::size_t port = 0; port < node.output_count(); ++port) {
+    Vertex& result = graph.at(Access::id(copy.output(port)));
+    *result.details = *Access::vertex(node.output(port)).details;
+    result.omitted = Access::vertex(node.output(port)).omitted;
+  }
+  return copy;
+}
+
+/// `inner` takes the inputs of `owner`, or captures what `owner` captures, and has at least its
+/// outputs. `prefix` goes in front of each copied name. False if `inner` holds a sparse tensor,
+/// which no edit can add.
+inline bool splice(Editor& edit, Node owner, const Graph& inner, const std::string& prefix = {}) {
+  const std::vector<Value> outer = operands_of(owner);
+  std::vector<Value> copies(inner.id_limit());
+  const auto copy_of = [&](Value value) -> Value& { return copies[Access::id(value)]; };
+  const auto prefixed = [&](const std::string& name) {
+    return name.empty() ? name : prefix + name;
+  };
+  const std::vector<Value> inputs = inner.inputs();
+  for (std::size_t port = 0; port < inputs.size(); ++port) {
+    copy_of(inputs[port]) = owner.input(port);
+  }
+  for (Id id = sink + 1; id < inner.id_limit(); ++id) {
+    const Value value = inner[static_cast<ValueId>(id)];
+    const Vertex& vertex = Access::vertex(value);
+    if (vertex.role == Role::captured) {
+      copy_of(value) = outer[owner.input_count() + vertex.port];
+    } else if (vertex.role == Role::stored && value.constant() != nullptr) {
+      copy_of(value) = edit.add_constant(*value.constant(), prefixed(value.name()));
+    } else if (vertex.role == Role::stored) {
+      return false;
+    }
+  }
+  for (const Node node : inner.nodes()) {
+    std::vector<Value> operands = operands_of(node);
+    std::transform(operands.begin(), operands.end(), operands.begin(), copy_of);
+    const Node copy = add_copy(edit, node, operands);
+    edit.rename(copy, prefixed(node.name()));
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      copy_of(node.output(port)) = copy.output(port);
+      edit.rename(copy.output(port), prefixed(node.output(port).name()));
+    }
+  }
+  const std::vector<Value> results = inner.outputs();
+  for (std::size_t port = 0; port < owner.output_count(); ++port) {
+    const Value result = copy_of(results[port]);
+    const Role role = Access::vertex(results[port]).role;
+    // The rest of the graph knows the result by the owner's name for it.
+    if (role != Role::captured && role != Role::input && !result.is_graph_output() &&
+        !owner.output(port).name().empty()) {
+      edit.rename(result, "");
+    }
+    edit.replace(owner.output(port), result);
+  }
+  edit.erase(owner);
+  return true;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline bool has_outlined_call(const Graph& graph) {
+  bool any = false;
+  each_nested_node(graph,
+                   [&](Node node) { any = any || Access::vertex(node).details->definition; });
+  return any;
+}
+
+/// The attributes of a call, with the defaults that newer versions of onnx let a function have.
+template <std::same_as<onnx::FunctionProto> F>
+std::map<std::string, onnx::AttributeProto> arguments_of(Node call,
+                                                         [[maybe_unused]] const F& function) {
+  std::map<std::string, onnx::AttributeProto> arguments;
+  for (const Attribute& attribute : call.attributes()) {
+    write_attribute(attribute, arguments[attribute.name()]);
+  }
+  if constexpr (requires { function.attribute_proto(); }) {
+    for (const onnx::AttributeProto& preset : function.attribute_proto()) {
+      arguments.emplace(preset.name(), preset);
+    }
+  }
+  return arguments;
+}
+
+/// A function's body as one call runs it. A reference to an attribute that has no value is dropped.
+inline onnx::GraphProto bound_body(Node call, const onnx::FunctionProto& function) {
+  if (std::cmp_greater(Access::vertex(call).present, function.input_size()) ||
+      std::cmp_greater(call.output_count(), function.output_size())) {
+    throw ModelError("it has more inputs or outputs than its function");
+  }
+  std::set<std::string> absent;
+  for (int port = 0; port < function.input_size(); ++port) {
+    if (!call.input(static_cast<std::size_t>(port))) {
+      absent.insert(function.input(port));
+    }
+  }
+  const auto arguments = arguments_of(call, function);
+  onnx::GraphProto body = graph_of(function);
+  each_node_proto(body, [&](onnx::NodeProto& node) {
+    for (std::string& input : *node.mutable_input()) {
+      input = absent.contains(input) ? "" : input;
+    }
+    google::protobuf::RepeatedPtrField<onnx::AttributeProto> given;
+    given.Swap(node.mutable_attribute());
+    for (onnx::AttributeProto& attribute : given) {
+      if (attribute.ref_attr_name().empty()) {
+        *node.add_attribute() = std::move(attribute);
+      } else if (const auto bound = arguments.find(attribute.ref_attr_name());
+                 bound != arguments.end()) {
+        (*node.add_attribute() = bound->second).set_name(attribute.name());
+      }
+    }
+  });
+  // One name for an extent would claim that it is the same in every call.
+  for (onnx::ValueInfoProto& info : *body.mutable_value_info()) {
+    if (info.type().tensor_type().has_shape()) {
+      for (auto& dim :
+           *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+        dim.clear_dim_param();
+      }
+    }
+  }
+  return body;
+}
+
+class Inliner {
+public:
+  explicit Inliner(FunctionTable& functions) : functions_(&functions) {}
+
+  /// If this throws, the model is of no more use.
+  RewriteReport run(Model& model) && {
+    order_ = functions_->callers_first();
+    import_opsets(model.graph);
+    inline_calls(model.graph, 0);
+    drop_uncalled(model);
+    if (report_.total() != 0) {
+      infer_shapes(model);
+    }
+    return std::move(report_);
+  }
+
+private:
+  static constexpr const char* rule_name = "inline-function";
+
+  /// Gives the model the domains that only its functions import. A graph of nothing but calls need
+  /// not import the default domain either, so it takes the functions' version of that.
+  void import_opsets(Graph& graph) {
+    Opsets& opsets = storage_of(graph).opsets;
+    bool has_standard_node = false;
+    each_nested_node(graph, [&](Node node) {
+      has_standard_node = has_standard_node || !functions_->find(node);
+    });
+    for (const std::size_t index : order_) {
+      for (const auto& [domain, version] : imports_of(functions_->at(index))) {
+        const std::int64_t newest = newest_opset(domain);
+        std::int64_t& imported =
+            opsets.emplace(domain, newest == 0 ? version : std::min(version, newest)).first->second;
+        if (domain.empty() && !has_standard_node && version <= newest) {
+          imported = std::max(imported, version);
+        }
+      }
+    }
+    for (std::size_t index = 0; index < functions_->size(); ++index) {
+      conflicts_.push_back(functions_->opset_conflict(functions_->at(index), opsets));
+    }
+  }
+
+  /// The nodes that a call leaves get higher ids, so the same sweep reaches the calls among them.
+  bool inline_calls(Graph& graph, std::size_t depth) {
+    if (depth > limits::body_depth) {
+      throw ModelError("inlining the local functions would nest subgraphs more than " +
+                       std::to_string(limits::body_depth) + " deep; leave them as functions");
+    }
+    bool changed = false;
+    Transaction edit(graph);
+    for (Id id = sink + 1; id < graph.id_limit(); ++id) {
+      if (const Node node = graph[static_cast<NodeId>(id)]) {
+        edit.work_at(node);
+        const auto within = [&](Graph& body) { return inline_calls(body, depth + 1); };
+        changed = inline_call(edit, node) || change_bodies(edit, node, within) || changed;
+        edit.commit();
+      }
+    }
+    spread_ranks(storage_of(graph));
+    return changed;
+  }
+
+  bool inline_call(Transaction& edit, Node call) {
+    const Body outlined = Access::vertex(call).details->definition;
+    const auto callee = functions_->find(call);
+    if (!outlined && !callee) {
+      return false;
+    }
+    if (callee && (has_body(call) || !conflicts_[*callee].empty())) {
+      report_.refused[rule_name] =
+          has_body(call) ? describe(call) + " passes a graph to its function" : conflicts_[*callee];
+      return false;
+    }
+    Interruptible::poll();
+    if (!may_fire(rule_name, describe(call))) {
+      return false;
+    }
+    try {
+      const std::string prefix = label(call) + "/";
+      if (outlined) {
+        splice(edit, call, *outlined, prefix);
+      } else {
+        onnx::GraphProto body = bound_body(call, functions_->at(*callee));
+        splice(edit, call, Importer(storage_of(edit.graph()).opsets, tensors_).read(body), prefix);
+      }
+    } catch (const Error& error) {
+      throw ModelError("cannot inline " + describe(call) + ": " + error.what());
+    }
+    ++report_.fired[rule_name];
+    return true;
+  }
+
+  /// Also drops the import of a domain that only held such functions.
+  void drop_uncalled(Model& model) {
+    std::vector<bool> called(functions_->size());
+    std::set<std::string, std::less<>> used{""};
+    each_nested_node(model.graph, [&](Node node) {
+      used.emplace(node.op().domain());
+      if (const auto callee = functions_->find(node)) {
+        called[*callee] = true;
+      }
+    });
+    for (const std::size_t index : order_) {
+      if (called[index]) {
+        for (const std::size_t callee : functions_->callees(index)) {
+          called[callee] = true;
+        }
+        each_node_proto(functions_->at(index),
+                        [&](const onnx::NodeProto& node) { used.insert(node.domain()); });
+      }
+    }
+    google::protobuf::RepeatedPtrField<onnx::FunctionProto> all;
+    all.Swap(functions_->file.mutable_functions());
+    auto is_called = called.begin();
+    for (onnx::FunctionProto& function : all) {
+      if (*is_called++) {
+        *functions_->file.add_functions() = std::move(function);
+      } else if (!used.contains(function.domain())) {
+        storage_of(model.graph).opsets.erase(function.domain());
+      }
+    }
+    model.envelope.unparsed = functions_->file.SerializeAsString();
+  }
+
+  FunctionTable* functions_;
+  std::vector<std::size_t> order_;
+  /// By function, why it cannot be inlined.
+  std::vector<std::string> conflicts_;
+  TensorReader tensors_;
+  RewriteReport report_;
+};
+
+} // namespace qfuse::detail
+
+#include <functional>
+#include <utility>
+
+namespace qfuse {
+
+QFUSE_INLINE RewriteReport inline_functions(Model& model) {
+  detail::FunctionTable functions(model);
+  if (functions.size() == 0 && !detail::has_outlined_call(model.graph)) {
+    return {};
+  }
+  Model flat = model;
+  RewriteReport report = detail::Inliner(functions).run(flat);
+  model = std::move(flat);
+  return report;
+}
+
+QFUSE_INLINE RewriteReport
+detail::change_with_functions(Model& model, const std::function<RewriteReport(Graph&)>& change) {
+  RewriteReport report = change(model.graph);
+  if (FunctionTable functions(model); functions.size() != 0) {
+    if (report.total() != 0) {
+      infer_shapes(model);
+    }
+    report += FunctionRewriter(model, functions).run(change);
+  }
+  return report;
+}
+
+} // namespace qfuse
+// ---- qfuse/model/kernel_gaps-inl.hpp
+// The definitions for kernel_gaps.hpp.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+namespace detail {
+
+struct KernelGap {
+  std::string_view ops;
+  std::int64_t from_opset;
+  /// Null if every node of these operators is affected.
+  bool (*affects)(Node) = nullptr;
+};
+
+/// Its old and new kernels count the padding differently. Raising mends uneven `pads` by itself.
+inline bool is_miscounted_pool(Node pool) {
+  return pool.attribute_or("count_include_pad", 0) != 0 &&
+         (pool.attribute_or("ceil_mode", 0) != 0 ||
+          pool.attribute_or("auto_pad", "").starts_with("SAME"));
+}
+
+inline constexpr std::int64_t newest_opset_of_every_runtime = 25;
+
+inline constexpr auto kernel_gaps = std::to_array<KernelGap>({
+    {"AveragePool", 19, is_miscounted_pool},
+    {"Bernoulli|Multinomial|RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike", 22},
+    {"GlobalLpPool|LpNormalization|MaxRoiPool|RoiAlign", 22},
+});
+
+} // namespace detail
+
+QFUSE_INLINE OpsetLimit opset_limit(const Model& model) {
+  using namespace detail;
+  const std::int64_t own = model.graph.opset();
+  OpsetLimit limit{std::max(own, newest_opset_of_every_runtime),
+                   "ONNX Runtime 1.24 loads no later opset"};
+  // The attributes of a node in a function may come from its caller, so `node` is null for those.
+  const auto lower_for = [&](Op op, Node node) {
+    for (const KernelGap& gap : kernel_gaps) {
+      if (gap.from_opset > own && gap.from_opset <= limit.opset &&
+          OpList(gap.ops).set.contains(OpAccess::id(op)) &&
+          (gap.affects == nullptr || !node || gap.affects(node))) {
+        limit = {gap.from_opset - 1,
+                 "from opset " + std::to_string(gap.from_opset) + ", ONNX Runtime has " +
+                     (gap.affects == nullptr ? "no kernel" : "another kernel") + " for " +
+                     (node ? describe(node) : std::string(op.name()))};
+      }
+    }
+  };
+  each_nested_node(model.graph, [&](Node node) { lower_for(node.op(), node); });
+  FunctionTable functions(model);
+  for (std::size_t index = 0; index < functions.size(); ++index) {
+    each_node_proto(functions.at(index), [&](const onnx::NodeProto& node) {
+      lower_for(Op::named(node.domain(), node.op_type()), {});
+    });
+  }
+  return limit;
+}
+
+} // namespace qfuse
+// ---- qfuse/model/opset.hpp
+// Raising a model's opset without changing its results. onnx's own converter drops metadata and
+// changes what linear Upsample and Resize compute, so each step is a rule in opset_steps.hpp.
+
+// ---- qfuse/model/opset_steps.hpp
+// One rule for each change of an operator that a node must follow to keep its results. Changes that
+// only add types, or attributes whose defaults keep the old meaning, need none.
+
+// ---- qfuse/model/experimental_ops.hpp
+// The experimental operators that ONNX dropped at opset 10, in standard operators.
+// ONNX Runtime runs them only below opset 10, and its kernels are what defines them here.
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail::upgrade {
+
+using namespace pattern;
+
+[[noreturn]] inline void refuse(Node node, std::string_view why) {
+  throw ModelError("cannot raise the opset of " + describe(node) + ": " + std::string(why) +
+                   "; export the model at a newer opset");
+}
+
+inline constexpr FixedString experimental_ops =
+    "::Affine|::Crop|::DynamicSlice|::ImageScaler|::ParametricSoftplus|::Scale|::ScaledTanh|"
+    "::ConstantFill|::GivenTensorFill|::GRUUnit";
+
+inline bool is_experimental(Op op) {
+  bool found = false;
+  for_each_name(experimental_ops.view(),
+                [&](std::string_view name) { found = found || name == op.name(); });
+  return found;
+}
+
+inline bool has_untyped_result(Node node) {
+  return node.output().element_type() == ElementType::unknown &&
+         node.input(0).element_type() != ElementType::unknown;
+}
+
+/// onnx infers nothing past these operators, and other steps need the types that follow them.
+template <IsModel M> void type_experimental_ops(M& model) {
+  using like_its_input =
+      op<"::Affine|::Crop|::DynamicSlice|::ImageScaler|::ParametricSoftplus|::Scale|::ScaledTanh|"
+         "ThresholdedRelu|MeanVarianceNormalization",
+         where<has_untyped_result>>;
+  const auto typing =
+      rule<"type-experimental", like_its_input>([](const auto& match, Editor& edit) {
+        const Node node = match.root();
+        Type type = node.input(0).type();
+        if (type.shape && (node.is("::Crop") || node.is("::DynamicSlice"))) {
+          type.shape->assign(type.shape->size(), dynamic);
+        }
+        edit.set_type(node.output(), std::move(type));
+      });
+  while (rewrite(model.graph, typing).total() != 0) {
+    infer_shapes(model);
+  }
+}
+
+/// Numbers in the type of a node's input.
+inline Value add_like_input(Editor& edit, Node node, const Tensor& numbers, const char* name) {
+  if (!is_floating(node.input(0).element_type())) {
+    refuse(node, "its input is not known to be of floats");
+  }
+  return edit.add_constant(numbers.cast(node.input(0).element_type()), label(node) + "/" + name);
+}
+
+/// `x` times one of a node's attributes.
+inline Value scaled_by(Editor& edit, Node node, Value x, const char* name) {
+  const Tensor factor = Tensor::scalar(node.attribute<float>(name, 1));
+  return edit.add("Mul", {x, add_like_input(edit, node, factor, name)});
+}
+
+/// scale · x + bias[channel]
+inline Value image_scaler(Editor& edit, Node node) {
+  const Value scaled = scaled_by(edit, node, node.input(0), "scale");
+  const auto bias = node.attribute<Floats>("bias", {});
+  if (bias.empty()) {
+    return scaled;
+  }
+  Shape shape(static_cast<std::size_t>(std::max<std::int64_t>(node.input(0).rank(), 4) - 1), 1);
+  shape[0] = std::ssize(bias);
+  return edit.add("Add", {scaled, add_like_input(edit, node, {shape, bias}, "bias")});
+}
+
+/// alpha · x + beta
+inline Value affine(Editor& edit, Node node) {
+  const Tensor beta = Tensor::scalar(node.attribute<float>("beta", 0));
+  const Value scaled = scaled_by(edit, node, node.input(0), "alpha");
+  return edit.add("Add", {scaled, add_like_input(edit, node, beta, "beta")});
+}
+
+/// alpha · f(beta · x)
+inline Value scaled_activation(Editor& edit, Node node) {
+  const Op function = node.is("::ScaledTanh") ? Op("Tanh") : Op("Softplus");
+  const Value inner = edit.add(function, {scaled_by(edit, node, node.input(0), "beta")});
+  return scaled_by(edit, node, inner, "alpha");
+}
+
+/// `border` is left, top, right and bottom. `scale`, if set, is the result's height and width.
+inline Value crop(Editor& edit, Node node) {
+  const auto border = node.attribute<Ints>("border", {});
+  const auto size = node.attribute<Ints>("scale", {});
+  const auto fit = [](const Ints& list) {
+    return std::all_of(list.begin(), list.end(), [](std::int64_t number) {
+      return number >= 0 && number <= limits::tensor_elements;
+    });
+  };
+  if (border.size() != 4 || (!size.empty() && size.size() != 2) || !fit(border) || !fit(size)) {
+    refuse(node, "its border or its scale is not valid");
+  }
+  const auto end = [](std::int64_t margin) {
+    return margin == 0 ? std::numeric_limits<std::int64_t>::max() : -margin;
+  };
+  const Ints ends = size.empty() ? Ints{end(border[3]), end(border[2])}
+                                 : Ints{border[1] + size[0], border[0] + size[1]};
+  return edit.add("Slice",
+                  {node.input(0), edit.add_constant(Tensor::list({border[1], border[0]})),
+                   edit.add_constant(Tensor::list(ends)), edit.add_constant(Tensor::list({2, 3}))});
+}
+
+/// Before opset 9 it has two switches in place of `axes`.
+inline Value mean_variance_normalization(Editor& edit, Node node) {
+  const Value x = node.input(0);
+  const Ints axes =
+      node.attribute<std::int64_t>("across_channels", 0) != 0 ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  if (node.attribute<std::int64_t>("normalize_variance", 1) == 0) {
+    return edit.add("Sub", {x, edit.add("ReduceMean", {x}, {{"axes", axes}})});
+  }
+  return edit.add("MeanVarianceNormalization", {x}, {{"axes", axes}});
+}
+
+/// The action that replaces a node by what `build` gives for it.
+struct Respell {
+  Value (*build)(Editor&, Node);
+
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    edit.replace(match.root(), build(edit, match.root()));
+  }
+};
+
+template <IsModel M> void replace_experimental_ops(M& model, std::int64_t opset) {
+  using switched =
+      op<"MeanVarianceNormalization",
+         one_of<has_attribute<"across_channels">, has_attribute<"normalize_variance">>>;
+  const auto at_9 = rule<"mean-variance-9", switched>(Respell{mean_variance_normalization});
+  const auto at_10 = rules(
+      rule<"image-scaler", op<"::ImageScaler">>(Respell{image_scaler}),
+      rule<"affine", op<"::Affine">>(Respell{affine}),
+      rule<"scaled-activation", op<"::ScaledTanh|::ParametricSoftplus">>(
+          Respell{scaled_activation}),
+      rule<"scale", op<"::Scale">>(Respell{
+          [](Editor& edit, Node node) { return scaled_by(edit, node, node.input(0), "scale"); }}),
+      rule<"crop", op<"::Crop">>(Respell{crop}),
+      rule<"dynamic-slice", op<"::DynamicSlice">>(
+          Respell{[](Editor& edit, Node node) { return edit.add("Slice", node.inputs()); }}),
+      rule<"other-experimental", op<experimental_ops>>([](const auto& match, Editor& /*edit*/) {
+        refuse(match.root(), "it is experimental, and has no later form");
+      }));
+  if (opset == 9) {
+    rewrite(model.graph, at_9, {.once = true});
+  } else if (opset > 9) {
+    rewrite(model.graph, rules(at_9, at_10), {.once = true});
+  }
+}
+
+} // namespace qfuse::detail::upgrade
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail::upgrade {
+
+/// How a model gets to opset 13.
+enum class Manner : std::uint8_t {
+  exact,
+  /// It may end at 14: see `raise`.
+  at_least
+};
+
+/// The opset of a model, and the one that it is to have.
+struct Versions {
+  std::int64_t from;
+  std::int64_t to;
+
+  [[nodiscard]] bool cross(std::int64_t opset) const { return from < opset && opset <= to; }
+
+  /// An action for a change that came with `opset`. It declines unless these versions cross that.
+  template <std::invocable<Editor&, Node> Change>
+  [[nodiscard]] auto at(std::int64_t opset, Change change) const {
+    return [applies = cross(opset), change](const auto& match, Editor& edit) {
+      if (applies) {
+        change(edit, match.root());
+      }
+      return applies;
+    };
+  }
+};
+
+inline constexpr FixedString softmaxes = "Softmax|LogSoftmax|Hardmax";
+inline constexpr FixedString reductions =
+    "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|"
+    "ReduceMean|ReduceMin|ReduceProd|ReduceSumSquare";
+
+/// Whether one of the rules below may have to change or refuse a node of this operator.
+inline bool may_change(Op op, Versions versions) {
+  const auto changed = [&](std::int64_t opset, std::string_view names) {
+    return versions.cross(opset) && OpList(names).set.contains(OpAccess::id(op));
+  };
+  return (versions.cross(10) && is_experimental(op)) ||
+         changed(9, "BatchNormalization|Scan|Upsample|MeanVarianceNormalization") ||
+         changed(10, "Slice|TopK|Dropout|Upsample") || changed(11, "Clip|Pad|Resize|Scatter") ||
+         changed(12, "Dropout") || changed(13, softmaxes.view()) ||
+         changed(13, "Resize|Squeeze|Unsqueeze|ReduceSum|Split") ||
+         changed(14, "BatchNormalization") || changed(16, "RoiAlign") ||
+         changed(18, reductions.view()) || changed(18, "Split") || changed(19, "AveragePool") ||
+         changed(20, "DFT|GridSample") || changed(21, "GroupNormalization");
+}
+
+/// Turns an attribute, if it is set, into a constant input. A float takes the type `real`.
+inline void move_to_input(Editor& edit, Node node, std::string_view name, std::size_t port,
+                          ElementType real = ElementType::float32) {
+  for (const Attribute& attribute : node.attributes()) {
+    if (auto tensor = attribute.name() == name ? constant_from(attribute) : std::nullopt) {
+      // As an attribute an empty list of axes means all of them, and as an input it may mean none.
+      if (tensor->size() == 0 && (name == "axes" || name == "split")) {
+        edit.remove_attribute(node, name);
+        return;
+      }
+      if (tensor->element_type() == ElementType::float32) {
+        if (real == ElementType::unknown) {
+          throw ModelError("cannot raise the opset of " + describe(node) + ": its type is unknown");
+        }
+        tensor = tensor->cast(real);
+      }
+      edit.set_input(node, port, edit.add_constant(*tensor, label(node) + "/" + std::string(name)));
+      edit.remove_attribute(node, name);
+      return;
+    }
+  }
+}
+
+/// Upsample and Resize-10 place samples asymmetrically. Nearest rounds down when it enlarges and,
+/// in ONNX Runtime, up when it shrinks.
+inline void to_resize_11(Editor& edit, Node node, std::int64_t opset) {
+  const auto* listed = node.attribute<Floats>("scales");
+  const Value scales = listed != nullptr ? edit.add_constant(Tensor::list(*listed)) : node.input(1);
+  const bool nearest = node.attribute<std::string>("mode", "nearest") == "nearest";
+  const Value roi = opset < 13 ? edit.add_constant(Tensor::list(Floats{}), "roi") : Value{};
+  bool shrinks = false;
+  if (nearest && node.is("Resize")) {
+    const Floats factors =
+        scales.constant() != nullptr ? scales.constant()->to_vector<float>() : Floats{};
+    shrinks = std::any_of(factors.begin(), factors.end(), [](float factor) { return factor < 1; });
+    if (factors.empty() || (shrinks && std::any_of(factors.begin(), factors.end(),
+                                                   [](float factor) { return factor > 1; }))) {
+      // Either rounding is needed, by axis: enlarge first, then shrink.
+      const Value one = edit.add_constant(Tensor::scalar(1.0F));
+      Value result = node.input(0);
+      for (const bool down : {false, true}) {
+        result =
+            edit.add("Resize", {result, roi, edit.add(down ? Op("Min") : Op("Max"), {scales, one})},
+                     {{"coordinate_transformation_mode", "asymmetric"},
+                      {"nearest_mode", down ? "ceil" : "floor"}});
+      }
+      edit.replace(node, result);
+      return;
+    }
+  }
+  edit.replace(node, edit.add("Resize", {node.input(0), roi, scales},
+                              {{"mode", nearest ? "nearest" : "linear"},
+                               {"coordinate_transformation_mode", "asymmetric"},
+                               {"nearest_mode", shrinks ? "ceil" : "floor"}}));
+}
+
+/// Resize-11 needs its `roi` and `scales`, if only as empty tensors. Later they are left out.
+inline void drop_empty_inputs(Editor& edit, Node node) {
+  for (std::size_t port = 1; port < node.input_count(); ++port) {
+    if (node.input(port).extent(0) == 0) {
+      edit.set_input(node, port, {});
+    }
+  }
+}
+
+/// Without `allowzero`, Reshape takes a 0 to mean its input's extent. That is right for the axes
+/// that a Flatten at `axis` keeps, and for any other that cannot be empty.
+inline bool needs_allowzero(Value x, std::int64_t axis) {
+  axis += axis < 0 ? x.rank() : 0;
+  bool needs = x.rank() == dynamic;
+  for (std::int64_t other = axis == 1 ? 2 : axis == 0 ? 0 : 1; other < x.rank(); ++other) {
+    needs = needs || x.extent(other) <= 0;
+  }
+  return needs;
+}
+
+inline bool is_on_last_axis(Node softmax) {
+  const auto axis = softmax.attribute<std::int64_t>("axis", 1);
+  return axis == -1 || (softmax.input(0).rank() != dynamic && axis == softmax.input(0).rank() - 1);
+}
+
+/// x with each extent of 0 padded to 1.
+inline Value add_nonempty(Editor& edit, Value x, Value shape) {
+  const Value missing =
+      edit.add("Sub", {edit.add("Max", {shape, edit.add_constant(Tensor::list({1}))}), shape});
+  const Value none = edit.add("Sub", {shape, shape});
+  return edit.add("Pad", {x, edit.add("Concat", {none, missing}, {{"axis", 0}})});
+}
+
+/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone. Returns
+/// whether the result uses `allowzero`, of opset 14. If it may not, it never reshapes an empty
+/// tensor, and an Expand takes the padding off again.
+inline bool to_softmax_13(Editor& edit, Node node, Manner manner) {
+  const bool may_use_14 = manner == Manner::at_least;
+  const auto axis = node.attribute<std::int64_t>("axis", 1);
+  if (is_on_last_axis(node)) {
+    edit.set_attribute(node, {"axis", axis});
+    return false;
+  }
+  const bool may_be_empty = needs_allowzero(node.input(0), axis);
+  const Value shape = may_be_empty && !may_use_14 ? edit.add("Shape", {node.input(0)}) : Value{};
+  const Value x = shape ? add_nonempty(edit, node.input(0), shape) : node.input(0);
+  const Value rows =
+      edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
+  edit.rename(rows.producer(), node.name());
+  const bool allows = may_be_empty && may_use_14;
+  const Value result = edit.add("Reshape", {rows, edit.add("Shape", {x})},
+                                allows ? Attributes{{"allowzero", 1}} : Attributes{});
+  edit.replace(node.output(), shape ? edit.add("Expand", {result, shape}) : result);
+  return allows;
+}
+
+/// From opset 10 the mask is boolean, and from 12 the ratio is an input.
+inline void raise_dropout(Editor& edit, Node node, Versions versions) {
+  if (node.output(1).use_count() != 0) {
+    if (versions.cross(10)) {
+      refuse(node, "its mask is used, and later has another type");
+    }
+    // Outside training ONNX Runtime's mask is all false, and from opset 12 all true.
+    const Tensor none = Tensor::list({0}).cast(ElementType::boolean);
+    edit.replace(node.output(1), edit.add("ConstantOfShape", {edit.add("Shape", {node.input(0)})},
+                                          {{"value", none}}));
+  }
+  if (node.output(1)) {
+    edit.set_type(node.output(1), {ElementType::boolean, node.output().shape()});
+  }
+  if (versions.cross(12)) {
+    move_to_input(edit, node, "ratio", 1);
+  }
+}
+
+/// Returns whether the result needs opset 14.
+template <IsModel M> bool raise_up_to_13(M& model, Versions v, Manner manner) {
+  bool uses_14 = false;
+  const auto to_input = [](const char* name) {
+    return [name](Editor& edit, Node node) { move_to_input(edit, node, name, 1); };
+  };
+  const auto no_later_form = [](const char* why) {
+    return [why](Editor& /*edit*/, Node node) { refuse(node, why); };
+  };
+  const auto steps = rules(
+      rule<"batch-norm-9", op<"BatchNormalization">>(
+          v.at(9,
+               [](Editor& edit, Node node) {
+                 if (node.attribute<std::int64_t>("spatial", 1) != 1) {
+                   refuse(node, "spatial=0 has no later form");
+                 }
+                 edit.remove_attribute(node, "spatial");
+               })),
+      rule<"scan-9", op<"Scan">>(v.at(9, no_later_form("its batch axis has no later form"))),
+      rule<"slice-10", op<"Slice">>(v.at(10,
+                                         [](Editor& edit, Node node) {
+                                           move_to_input(edit, node, "starts", 1);
+                                           move_to_input(edit, node, "ends", 2);
+                                           move_to_input(edit, node, "axes", 3);
+                                         })),
+      rule<"top-k-10", op<"TopK">>(v.at(
+          10,
+          [](Editor& edit, Node node) {
+            edit.set_input(node, 1,
+                           edit.add_constant(Tensor::list({node.attribute<std::int64_t>("k", 0)})));
+            edit.remove_attribute(node, "k");
+          })),
+      rule<"dropout-12", op<"Dropout">>(v.at(
+          v.cross(10) ? 10 : 12, [v](Editor& edit, Node node) { raise_dropout(edit, node, v); })),
+      rule<"clip-11", op<"Clip">>(
+          v.at(11,
+               [](Editor& edit, Node node) {
+                 move_to_input(edit, node, "min", 1, node.input(0).element_type());
+                 move_to_input(edit, node, "max", 2, node.input(0).element_type());
+               })),
+      rule<"pad-11", op<"Pad">>(v.at(11,
+                                     [](Editor& edit, Node node) {
+                                       move_to_input(edit, node, "pads", 1);
+                                       move_to_input(edit, node, "value", 2,
+                                                     node.input(0).element_type());
+                                     })),
+      rule<"resize-11", op<"Upsample|Resize">>(
+          v.at(11, [v](Editor& edit, Node node) { to_resize_11(edit, node, v.to); })),
+      rule<"upsample-10", op<"Upsample">>(
+          v.at(10,
+               [](Editor& edit, Node node) {
+                 move_to_input(edit, node, "scales", 1);
+                 edit.replace(node, edit.add("Resize", node.inputs(), node.attributes()));
+               })),
+      rule<"upsample-9", op<"Upsample">>(v.at(9, to_input("scales"))),
+      rule<"resize-13",
+           op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
+          v.at(13, no_later_form("tf_half_pixel_for_nn has no later form"))),
+      rule<"resize-inputs-13", op<"Resize">>(v.at(13, drop_empty_inputs)),
+      rule<"scatter-11", op<"Scatter">>(
+          v.at(11,
+               [](Editor& edit, Node node) {
+                 edit.replace(node, edit.add("ScatterElements", node.inputs(), node.attributes()));
+               })),
+      rule<"softmax-13", op<softmaxes>>(
+          v.at(13, [&](Editor& edit,
+                       Node node) { uses_14 = to_softmax_13(edit, node, manner) || uses_14; })),
+      rule<"axes-13", op<"Squeeze|Unsqueeze|ReduceSum">>(v.at(13, to_input("axes"))),
+      rule<"split-13", op<"Split">>(v.at(13, to_input("split"))));
+  rewrite(model.graph, steps, {.once = true});
+  return uses_14;
+}
+
+/// GroupNormalization-18 has a scale and a bias for each group, and 21 for each channel.
+inline void to_group_norm_21(Editor& edit, Node node) {
+  const Value x = node.input(0);
+  const auto groups = node.attribute<std::int64_t>("num_groups", 0);
+  if (groups <= 0 || (x.extent(1) != dynamic && x.extent(1) % groups != 0)) {
+    refuse(node, "its channels cannot be divided into num_groups");
+  }
+  const auto list = [&](std::int64_t one) { return edit.add_constant(Tensor::list({one})); };
+  for (std::size_t port = 1; port <= 2 && x.extent(1) != groups; ++port) {
+    const Value repeats =
+        x.extent(1) != dynamic
+            ? list(x.extent(1) / groups)
+            : edit.add("Div", {edit.add("Shape", {x}, {{"start", 1}, {"end", 2}}), list(groups)});
+    const Value column = edit.add("Unsqueeze", {node.input(port), list(1)});
+    const Value table = edit.add("Expand", {column, repeats});
+    edit.set_input(node, port, edit.add("Reshape", {table, list(-1)}));
+  }
+  // The default would round the statistics to float32.
+  if (x.element_type() == ElementType::float64) {
+    edit.set_attribute(node, {"stash_type", static_cast<int>(ElementType::float64)});
+  }
+}
+
+inline bool counts_uneven_padding(Node pool) {
+  const Ints pads = pool.attribute_or("pads", Ints{});
+  return pool.attribute_or("count_include_pad", 0) != 0 && pool.attribute_or("ceil_mode", 0) == 0 &&
+         std::ranges::adjacent_find(pads, std::not_equal_to()) != pads.end();
+}
+
+/// AveragePool(x, pads) = AveragePool(Pad(x, pads)). From opset 19, ONNX Runtime before 1.32 counts
+/// uneven padding wrongly.
+inline void pad_apart(Editor& edit, Node pool) {
+  Ints pads = pool.attribute_or("pads", Ints{});
+  pads.insert(pads.begin() + std::ssize(pads) / 2, 2, 0);
+  pads.insert(pads.begin(), 2, 0);
+  edit.insert_before(pool, 0, "Pad", {edit.add_constant(Tensor::list(std::move(pads)), "pads")});
+  edit.remove_attribute(pool, "pads");
+  edit.remove_attribute(pool, "count_include_pad");
+  // This also keeps the runtime from folding the Pad back in.
+  edit.set_attribute(pool, {"auto_pad", "VALID"});
+}
+
+template <IsModel M> void raise_beyond_13(M& model, Versions v) {
+  const auto steps = rules(
+      rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
+                                                           [](Editor& /*edit*/, Node node) {
+                                                             if (node.output_count() > 1) {
+                                                               refuse(node,
+                                                                      "it is in training mode");
+                                                             }
+                                                           })),
+      rule<"roi-align-16", op<"RoiAlign">>(
+          v.at(16,
+               [](Editor& edit, Node node) {
+                 edit.set_attribute(node, {"coordinate_transformation_mode", "output_half_pixel"});
+               })),
+      rule<"axes-18", op<reductions>>(
+          v.at(18, [](Editor& edit, Node node) { move_to_input(edit, node, "axes", 1); })),
+      rule<"split-18", op<"Split", input<1, absent>>>(v.at(
+          18,
+          [](Editor& edit, Node node) {
+            edit.replace(node, edit.add_node("Split", {node.input(0)}, node.output_count(),
+                                             {{"axis", node.attribute<std::int64_t>("axis", 0)},
+                                              {"num_outputs", node.output_count()}}));
+          })),
+      rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
+      // The default axis was 1, and is then -2.
+      rule<"dft-20", op<"DFT">>(v.at(20,
+                                     [](Editor& edit, Node node) {
+                                       edit.set_attribute(
+                                           node, {"axis", node.attribute<std::int64_t>("axis", 1)});
+                                       move_to_input(edit, node, "axis", 2);
+                                     })),
+      // "bilinear" and "bicubic" become "linear" and "cubic".
+      rule<"grid-sample-20", op<"GridSample">>(
+          v.at(20,
+               [](Editor& edit, Node node) {
+                 if (const auto mode = node.attribute<std::string>("mode", "");
+                     mode.starts_with("bi")) {
+                   edit.set_attribute(node, {"mode", mode.substr(2)});
+                 }
+               })),
+      rule<"group-norm-21", op<"GroupNormalization">>(v.at(21, to_group_norm_21)));
+  rewrite(model.graph, steps, {.once = true});
+}
+
+} // namespace qfuse::detail::upgrade
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+namespace upgrade {
+
+inline constexpr std::int64_t oldest = 7;
+
+/// The rank of a node's result, where onnx infers none unless an operand is constant.
+inline std::int64_t evident_rank(Node node) {
+  if (node.is("Reshape") || node.is("ConstantOfShape")) {
+    return node.input(node.is("Reshape") ? 1 : 0).extent(0);
+  }
+  const std::int64_t axes = node.input(0).rank();
+  if (node.is("Expand")) {
+    const std::int64_t length = node.input(1).extent(0);
+    return axes == dynamic || length == dynamic ? dynamic : std::max(axes, length);
+  }
+  return axes;
+}
+
+inline bool lacks_rank(Value value) { return !value.shape() && value.use_count() != 0; }
+
+/// A copy with more ranks, which is of use only for reading them. Inference takes the type of an
+/// unknown operator's result as given, so such a node stands for each whose rank is evident.
+template <IsModel M> M with_evident_ranks(M model) {
+  using shaping = all_of<op<"Reshape|Expand|ConstantOfShape|Slice|Pad|Tile|Resize|Upsample|TopK">,
+                         where<lacks_rank>>;
+  const auto ranking = rule<"find-rank", shaping>([](const auto& match, Editor& edit) {
+    const Node node = match.root();
+    if (const std::int64_t axes = evident_rank(node);
+        axes != dynamic && std::cmp_less_equal(axes, limits::rank)) {
+      const Value ranked = edit.add("qfuse::Ranked", node.inputs());
+      edit.set_type(ranked, {node.output().element_type(), Shape(axes, dynamic)});
+      edit.replace(node.output(), ranked);
+    }
+  });
+  while (rewrite(model.graph, ranking).total() != 0) {
+    infer_shapes(model);
+  }
+  return model;
+}
+
+/// A Softmax on the last axis needs no Flatten and Reshape, but only the rank tells that it is one.
+/// Those get the axis -1. Returns whether any rank was missing.
+template <IsModel M> bool find_last_axes(M& model) {
+  // Nodes of two bodies can agree in id and name. Then both must be on their last axis.
+  std::map<std::pair<NodeId, std::string>, bool> is_last;
+  const auto each_softmax = [](Graph& graph, const std::function<void(Editor&, Node)>& visit) {
+    const auto visiting = rule<"softmax-axis", op<softmaxes>>(
+        [&](const auto& match, Editor& edit) { visit(edit, match.root()); });
+    rewrite(graph, visiting, {.once = true});
+  };
+  const auto in_doubt = [](Node node) { return !is_on_last_axis(node) && !node.input(0).shape(); };
+  bool any = false;
+  each_softmax(model.graph, [&](Editor& /*edit*/, Node node) { any = any || in_doubt(node); });
+  if (!any) {
+    return false;
+  }
+  M ranked = with_evident_ranks(model);
+  each_softmax(ranked.graph, [&](Editor& /*edit*/, Node node) {
+    is_last.try_emplace({node.id(), label(node)}, true).first->second &= is_on_last_axis(node);
+  });
+  each_softmax(model.graph, [&](Editor& edit, Node node) {
+    if (in_doubt(node) && is_last[{node.id(), label(node)}]) {
+      edit.set_attribute(node, {"axis", -1});
+    }
+  });
+  return true;
+}
+
+[[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset,
+                                         const std::string& why) {
+  throw ModelError("cannot raise the opset of the local function " + in_quotes(name) + " (" + why +
+                   "); inline it, or export the model at opset " + std::to_string(opset));
+}
+
+/// Looks into the functions that `Editor::outline` made. `function` names the one that `graph` is.
+inline void check_outlined(const Storage& graph, Versions versions,
+                           std::string_view function = {}) {
+  for (const Id id : live_nodes(graph)) {
+    const Node node = Access::node(graph, id);
+    if (!function.empty() && may_change(node.op(), versions)) {
+      refuse_function(function, versions.to, describe(node) + " changes");
+    }
+    if (const Body& definition = graph.at(id).details->definition) {
+      check_outlined(storage_of(*definition), versions, node.op().type());
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        check_outlined(storage_of(*attribute.body()), versions);
+      }
+    }
+  }
+}
+
+using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// A model of one node, whose inputs have no types.
+inline Model model_of(const onnx::NodeProto& node, std::int64_t opset) {
+  onnx::ModelProto proto;
+  proto.add_opset_import()->set_version(opset);
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  *graph.add_node() = node;
+  for (const auto& attribute : node.attribute()) {
+    if (!attribute.ref_attr_name().empty()) {
+      throw ModelError(describe(node) + " takes its attribute " + in_quotes(attribute.name()) +
+                       " from the caller");
+    }
+  }
+  std::set<std::string> seen{""};
+  for (const bool input : {true, false}) {
+    for (const std::string& name : input ? node.input() : node.output()) {
+      if (seen.insert(name).second) {
+        (input ? graph.add_input() : graph.add_output())->set_name(name);
+      }
+    }
+  }
+  return from_proto(std::move(proto));
+}
+
+/// Appends the nodes of a model that replaces `node`. Its constants become Constant nodes, since a
+/// function has no initializers, and its inner values get names that start with `prefix`.
+inline void splice(const Model& model, const onnx::NodeProto& node, const std::string& prefix,
+                   NodeProtos& nodes) {
+  Exporter exported(model, Exporter::Purpose::file, Names(storage_of(model.graph)));
+  for (const auto& [proto, tensor] : exported.pending) {
+    write_data(*tensor, *proto);
+  }
+  for (const onnx::TensorProto& tensor : exported.proto.graph().initializer()) {
+    onnx::NodeProto& source = *nodes.Add();
+    source.set_op_type("Constant");
+    source.add_output(prefix + tensor.name());
+    onnx::AttributeProto& value = *source.add_attribute();
+    value.set_name("value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+    *value.mutable_t() = tensor;
+  }
+  std::set<std::string> outer{""};
+  outer.insert(node.input().begin(), node.input().end());
+  outer.insert(node.output().begin(), node.output().end());
+  for (onnx::NodeProto& inner : *exported.proto.mutable_graph()->mutable_node()) {
+    for (auto* names : {inner.mutable_input(), inner.mutable_output()}) {
+      for (std::string& name : *names) {
+        name = outer.contains(name) ? name : prefix + name;
+      }
+    }
+    if (!inner.name().empty() && inner.name() != node.name()) {
+      inner.set_name(prefix + inner.name());
+    }
+    *nodes.Add() = std::move(inner);
+  }
+}
+
+/// A local function of the file is not a Graph, so each node that changes is raised on its own.
+template <IsModel M> void raise_nodes(NodeProtos& nodes, Versions versions) {
+  NodeProtos raised;
+  for (onnx::NodeProto& node : nodes) {
+    if (may_change(Op::named(node.domain(), node.op_type()), versions)) {
+      M alone = model_of(node, versions.from);
+      raise_opset(alone, versions.to);
+      splice(alone, node, node.output(0) + "/opset" + std::to_string(versions.to) + "/", raised);
+      continue;
+    }
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) {
+        raise_nodes<M>(*attribute.mutable_g()->mutable_node(), versions);
+      }
+    }
+    *raised.Add() = std::move(node);
+  }
+  nodes.Swap(&raised);
+}
+
+template <IsModel M> void raise_functions(M& model, Versions versions) {
+  check_outlined(storage_of(model.graph), versions);
+  auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  for (auto& function : *envelope.mutable_functions()) {
+    for (auto& entry : *function.mutable_opset_import()) {
+      if (!entry.domain().empty() && entry.domain() != "ai.onnx") {
+        continue;
+      }
+      try {
+        raise_nodes<M>(*function.mutable_node(), {entry.version(), versions.to});
+      } catch (const ModelError& error) {
+        refuse_function(function.name(), versions.to, error.what());
+      }
+      entry.set_version(versions.to);
+    }
+  }
+  model.envelope.unparsed = envelope.SerializeAsString();
+}
+
+/// With `at_least`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
+/// missing: from 14 on onnx infers a Reshape to a computed shape, and placement needs those shapes.
+template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
+  const Mandatory all_steps;
+  Versions versions{model.graph.opset(), opset};
+  if (versions.from < oldest) {
+    throw ModelError("the model's opset " + std::to_string(versions.from) + " is older than " +
+                     std::to_string(oldest) + "; export it again, or use onnx.version_converter");
+  }
+  if (opset > newest_opset()) {
+    throw ModelError("this needs opset " + std::to_string(opset) +
+                     ", and the linked onnx knows only up to " + std::to_string(newest_opset()) +
+                     "; build qfuse with a newer onnx");
+  }
+  if (versions.from < 13) {
+    type_experimental_ops(model);
+    manner = opset > 13 ? Manner::at_least : manner;
+    const bool lacked_ranks = versions.cross(13) && find_last_axes(model);
+    if (raise_up_to_13(model, versions, manner) || (lacked_ranks && manner == Manner::at_least)) {
+      versions.to = std::max<std::int64_t>(opset, 14);
+    }
+    replace_experimental_ops(model, opset);
+  }
+  if (versions.to > 13) {
+    raise_beyond_13(model, versions);
+  }
+  raise_functions(model, versions);
+  storage_of(model.graph).opsets[""] = versions.to;
+  infer_shapes(model);
+}
+
+} // namespace upgrade
+
+/// `raise_opset` without its copy: if this throws, the model is of no more use. Asked for 13, it
+/// may end at 14. From 13 on it infers types only at the end, so the graph may already hold nodes
+/// that need the new opset.
+template <IsModel M> void require_opset(M& model, std::int64_t least) {
+  if (model.graph.opset() < least) {
+    upgrade::raise(model, least, upgrade::Manner::at_least);
+  }
+}
+
+} // namespace detail
+
+template <IsModel M> void raise_opset(M& model, std::int64_t opset) {
+  if (model.graph.opset() < opset) {
+    M raised = model;
+    detail::upgrade::raise(raised, opset, detail::upgrade::Manner::exact);
+    model = std::move(raised);
+  }
+}
+
+} // namespace qfuse
+// ---- qfuse/model/output-inl.hpp
+// The definitions for output.hpp.
+
+#include <memory>
+
+namespace qfuse {
+
+QFUSE_INLINE bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  return detail::same_file(a, b);
+}
+
+QFUSE_INLINE void protect(Model& model, const std::vector<std::filesystem::path>& files) {
+  for (const std::filesystem::path& file : files) {
+    if (!file.empty()) {
+      model.envelope.protected_files.push_back(std::filesystem::absolute(file));
+    }
+  }
+}
+
+QFUSE_INLINE void exit_cleanly(int status) { detail::Leftovers::remove_and_exit(status); }
+
+QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
+                               const std::vector<std::filesystem::path>& inputs) {
+  Model only_inputs;
+  protect(only_inputs, inputs);
+  detail::refuse_source(model, path);
+  detail::refuse_source(only_inputs, path);
+  const detail::AtomicFile trial(path);
+}
+
+QFUSE_INLINE std::size_t saved_size(const Model& model) { return detail::stored_size(model); }
+
+QFUSE_INLINE StagedFile::StagedFile(const std::filesystem::path& path, std::string_view bytes) {
+  const auto file = std::make_shared<detail::AtomicFile>(path);
+  file->write(bytes);
+  commit_ = [file] { file->commit(); };
+}
+
+} // namespace qfuse
+// ---- qfuse/model/text-inl.hpp
+// Models from and to onnx's text form.
+
+#include <onnx/defs/parser.h>
+#include <onnx/defs/printer.h>
+
+#include <cstdint>
+#include <exception>
+#include <limits>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+/// onnx's printer shows only the fields that hold numbers, not raw bytes.
+inline void spell_out(const Tensor& tensor, onnx::TensorProto& proto) {
+  const ElementType type = tensor.element_type();
+  proto.Clear();
+  write_header(tensor, proto);
+  for (std::size_t i = 0; type != ElementType::string && i < tensor.size(); ++i) {
+    if (type == ElementType::float32) {
+      proto.add_float_data(tensor.at<float>(i));
+    } else if (type == ElementType::float64) {
+      proto.add_double_data(tensor.at<double>(i));
+    } else if (type == ElementType::int64) {
+      proto.add_int64_data(tensor.at<std::int64_t>(i));
+    } else if (type == ElementType::uint32 || type == ElementType::uint64) {
+      proto.add_uint64_data(tensor.at<std::uint64_t>(i));
+    } else if (is_numeric(type) && !is_floating(type)) {
+      proto.add_int32_data(tensor.at<std::int32_t>(i));
+    } else {
+      throw ModelError("onnx has no text form for a tensor of " + to_string(type));
+    }
+  }
+  if (type == ElementType::string) {
+    write_data(tensor, proto);
+  }
+}
+
+inline onnx::AttributeProto& add_printed_node(onnx::GraphProto& graph, const std::string& type,
+                                              const std::string& output,
+                                              const std::string& attribute) {
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type(type);
+  node.add_output(output);
+  node.add_attribute()->set_name(attribute);
+  return *node.mutable_attribute(0);
+}
+
+/// Turns initializers into Constant nodes, which every version of onnx prints. It prints no floats
+/// of 16 bits, so those become a Cast of wider ones.
+inline void make_printable(onnx::GraphProto& graph) {
+  onnx::GraphProto constants;
+  for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
+    const std::string name = proto.name();
+    const Tensor tensor = TensorReader().take(proto, name);
+    const bool narrow =
+        is_floating(tensor.element_type()) && bit_width(tensor.element_type()) == 16;
+    auto& value = add_printed_node(constants, "Constant", narrow ? name + "_wide" : name, "value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+    spell_out(narrow ? tensor.cast(ElementType::float32) : tensor, *value.mutable_t());
+    if (narrow) {
+      auto& to = add_printed_node(constants, "Cast", name, "to");
+      to.set_type(onnx::AttributeProto::INT);
+      to.set_i(static_cast<std::int64_t>(tensor.element_type()));
+      constants.mutable_node()->rbegin()->add_input(name + "_wide");
+    }
+  }
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) {
+        spell_out(TensorReader().take(*attribute.mutable_t(), node.name()), *attribute.mutable_t());
+      } else if (attribute.has_g()) {
+        make_printable(*attribute.mutable_g());
+      }
+    }
+  }
+  constants.mutable_node()->MergeFrom(graph.node());
+  graph.clear_initializer();
+  graph.mutable_node()->Swap(constants.mutable_node());
+}
+
+} // namespace detail
+
+QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
+  namespace onnx = detail::onnx;
+  const std::size_t start = text.find_first_not_of(" \t\r\n");
+  const bool has_header = start != std::string_view::npos && text[start] == '<';
+  const std::string whole =
+      (has_header ? "" : "<ir_version: 4, opset_import: [\"\" : " + std::to_string(opset) + "]> ") +
+      std::string(text);
+  onnx::ModelProto proto;
+  std::string fault;
+  try {
+    const auto status = onnx::OnnxParser::Parse(proto, whole.c_str());
+    fault = status.IsOK() ? "" : status.ErrorMessage();
+  } catch (const std::logic_error& error) {
+    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
+  }
+  if (!fault.empty()) {
+    throw ModelError("the text is not a model: " + fault);
+  }
+  return from_proto(std::move(proto));
+}
+
+QFUSE_INLINE std::string to_text(const Model& model) {
+  detail::onnx::ModelProto proto = to_proto(model);
+  detail::make_printable(*proto.mutable_graph());
+  std::string imports;
+  for (const auto& entry : proto.opset_import()) {
+    detail::append_item(imports, '"' + entry.domain() + "\" : " + std::to_string(entry.version()));
+  }
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  out.precision(std::numeric_limits<float>::max_digits10);
+  out << "<ir_version: " << proto.ir_version() << ", opset_import: [" << imports << "]>\n"
+      << proto.graph() << '\n';
+  for (const auto& function : proto.functions()) {
+    out << function << '\n';
+  }
+  return out.str();
+}
+
+} // namespace qfuse
+#undef QFUSE_INLINE
+#endif
+
+#if defined(QFUSE_IMPLEMENTATION)
+template void qfuse::raise_opset(Model&, std::int64_t);
+#elif defined(QFUSE_SEPARATE_COMPILATION)
+extern template void qfuse::raise_opset(Model&, std::int64_t);
+#endif
+#endif // QFUSE_ONNX_HPP
+#ifndef QFUSE_QFUSE_HPP
+#define QFUSE_QFUSE_HPP
+// ---- qfuse/qfuse.hpp
+// All of qfuse but its adapters and its command. A program that defines
+// QFUSE_SEPARATE_COMPILATION, and QFUSE_IMPLEMENTATION in one unit, compiles it only once.
+
+// ---- qfuse/accuracy/api.hpp
+// Quantizing from samples, checking and comparing: what a user calls.
+
+// ---- qfuse/accuracy/check_result.hpp
+// What `quantize` found when it ran its own result.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+/// How close the probabilities are that two models' logits stand for.
+struct DistributionFigures {
+  /// In dB, of the square roots of the probabilities.
+  double sqnr = 0;
+  /// From float's, in nats, as the mean over the rows. Perplexity rises by about this share.
+  double kl_divergence = 0;
+};
+
+struct CheckResult {
+  struct Output {
+    std::string name;
+    /// In dB, as the target runs the model. Empty if there is no figure.
+    std::optional<double> sqnr{};
+    /// Why there is none, or what it leaves out.
+    std::string remark{};
+    /// Empty unless the output holds logits.
+    std::optional<DistributionFigures> distribution{};
+  };
+
+  /// For one feed on one thread.
+  struct Times {
+    double float_ms = 0;
+    /// The float model as `simplify` would write it.
+    double simplified_ms = 0;
+    double quantized_ms = 0;
+  };
+
+  /// How many feeds of the samples it ran, from the first on. With none, and none drawn, `obstacle`
+  /// says why.
+  std::size_t feeds = 0;
+  std::string obstacle{};
+  std::vector<Output> outputs{};
+  /// The convolutions and products that run on integers, if the runner is the target's runtime and
+  /// can tell.
+  std::optional<std::size_t> integer_layers{};
+  /// Empty unless the runner is the target's runtime.
+  std::optional<Times> times{};
+  /// The nodes that were left float because the runtime refused the model or changed its numbers.
+  std::vector<std::string> at_fault{};
+  /// What it did while they were quantized.
+  std::string fault{};
+  /// How many feeds it drew, for want of samples. They show a broken model but not an accuracy, so
+  /// `outputs` stays empty.
+  std::size_t drawn_feeds = 0;
+  /// Whether the runtime took the result, even if no feed could be run.
+  bool loaded = false;
+  /// What the runtime's optimizations do wrong to the float model itself. If that is anything, the
+  /// result was judged as written.
+  std::string optimizer_fault{};
+  /// The outputs that had more noise than signal on the drawn feeds.
+  std::vector<std::string> noisy_outputs{};
+};
+
+} // namespace qfuse
+// ---- qfuse/accuracy/comparison.hpp
+// Comparing a quantized model with the float one: what a user calls.
+
+// ---- qfuse/runtime/runner.hpp
+// What qfuse needs of a runtime. It has no interpreter of its own.
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+/// A tensor for each input of a model, by name.
+using Feed = std::map<std::string, Tensor, std::less<>>;
+
+struct SessionOptions {
+  /// Threads within one run.
+  std::size_t threads = 1;
+  /// Let the runtime rewrite the model as it does by default, and not run it as written.
+  bool optimize = true;
+};
+
+/// A model that is ready to run. `run` returns the graph's outputs in order, and may be called from
+/// several threads at once.
+template <class S>
+concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
+  { session.run(feed) } -> std::same_as<std::vector<Tensor>>;
+};
+
+/// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
+/// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs
+/// on integers once it has optimized a model. It may return an empty `std::optional`.
+template <class R>
+concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
+  { runner.open(model, options) } -> Session;
+};
+
+namespace detail {
+
+using AnySession = std::function<std::vector<Tensor>(const Feed&)>;
+
+/// Any runner, by reference.
+class AnyRunner {
+public:
+  template <Runner R> AnyRunner(const R& runner) : runner_(&runner), open_(open_with<R>) {
+    if constexpr (requires(const Model& model) { runner.integer_layers(model); }) {
+      count_ = [](const void* erased, const Model& model) -> std::optional<std::size_t> {
+        return static_cast<const R*>(erased)->integer_layers(model);
+      };
+    }
+  }
+
+  AnySession operator()(const Model& model, const SessionOptions& options) const {
+    return open_(runner_, model, options);
+  }
+
+  [[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
+  [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
+    return count_ == nullptr ? std::nullopt : count_(runner_, model);
+  }
+
+private:
+  template <Runner R>
+  static AnySession open_with(const void* erased, const Model& model,
+                              const SessionOptions& options) {
+    const R& runner = *static_cast<const R*>(erased);
+    using Opened = decltype(runner.open(model, options));
+    return [session = std::make_shared<Opened>(runner.open(model, options))](const Feed& feed) {
+      return session->run(feed);
+    };
+  }
+
+  const void* runner_;
+  AnySession (*open_)(const void*, const Model&, const SessionOptions&);
+  std::optional<std::size_t> (*count_)(const void*, const Model&) = nullptr;
+};
+
+} // namespace detail
+} // namespace qfuse
+// ---- qfuse/runtime/source.hpp
+// Where samples come from.
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// The names and types of a model's inputs, in order. One that is optional or has a default value
+/// has the element type `unknown`, and a feed may leave it out.
+using InputTypes = std::vector<std::pair<std::string, Type>>;
+
+/// Takes one feed. Returning false asks for no more.
+using FeedSink = std::function<bool(const Feed&)>;
+
+namespace detail {
+
+/// Says whether the first axis of the inputs is a batch. Its argument gives the first rows of a
+/// feed, and is called only while that is not known yet.
+using IsBatch = std::function<bool(const std::function<Feed()>&)>;
+
+/// The default, for when the model cannot be run.
+inline bool assume_batch(const std::function<Feed()>& /*first_rows*/) { return true; }
+
+template <class S>
+concept FeedRange = requires(const S& feeds) {
+  { *std::begin(feeds) } -> std::convertible_to<const Feed&>;
+  std::end(feeds);
+};
+
+template <class S>
+concept FeedStream = requires(const S& source, const InputTypes& inputs, const FeedSink& taker) {
+  source.read(inputs, taker);
+};
+
+} // namespace detail
+
+/// A range of feeds, such as `std::vector<Feed>`, or anything whose `read(inputs, sink)` hands
+/// feeds to the sink one by one. It may be read several times, and gives the same feeds each time.
+/// A feed may hold any number of samples. An optional `count(inputs)` lets progress show a total.
+template <class S>
+concept SampleSource = detail::FeedRange<S> || detail::FeedStream<S>;
+
+namespace detail {
+
+/// Any source of samples, by reference, or none.
+class AnySource {
+public:
+  AnySource() = default;
+
+  template <SampleSource S>
+  AnySource(const S& source) : source_(&source), read_(read_from<S>), count_(count_in<S>) {}
+
+  explicit operator bool() const { return source_ != nullptr; }
+
+  /// A source that cuts arrays into feeds itself takes `is_batch` too.
+  void read(const InputTypes& inputs, const FeedSink& taker, const IsBatch& is_batch) const {
+    read_(source_, inputs, taker, is_batch);
+  }
+
+  /// 0 if the source does not say.
+  [[nodiscard]] std::size_t count(const InputTypes& inputs, const IsBatch& is_batch) const {
+    return count_(source_, inputs, is_batch);
+  }
+
+private:
+  template <SampleSource S>
+  static void read_from(const void* erased, const InputTypes& inputs, const FeedSink& taker,
+                        const IsBatch& is_batch) {
+    const S& source = *static_cast<const S*>(erased);
+    if constexpr (requires { source.read(inputs, taker, is_batch); }) {
+      source.read(inputs, taker, is_batch);
+    } else if constexpr (FeedStream<S>) {
+      source.read(inputs, taker);
+    } else {
+      for (const Feed& feed : source) {
+        if (!taker(feed)) {
+          break;
+        }
+      }
+    }
+  }
+
+  template <SampleSource S>
+  static std::size_t count_in(const void* erased, const InputTypes& inputs,
+                              const IsBatch& is_batch) {
+    const S& source = *static_cast<const S*>(erased);
+    if constexpr (requires { source.count(inputs, is_batch); }) {
+      return source.count(inputs, is_batch);
+    } else if constexpr (requires { source.count(inputs); }) {
+      return source.count(inputs);
+    } else {
+      return 0;
+    }
+  }
+
+  const void* source_ = nullptr;
+  void (*read_)(const void*, const InputTypes&, const FeedSink&, const IsBatch&) = nullptr;
+  std::size_t (*count_)(const void*, const InputTypes&, const IsBatch&) = nullptr;
+};
+
+/// The first sample, fitted to a model, or the first feed if its first axis is no batch.
+Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
+                const InputShapes& shapes);
+
+} // namespace detail
+
+} // namespace qfuse
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CompareOptions {
+  InputShapes shapes{};
+  /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
+  /// model with int8 activations, which is meant for another runtime, runs as written.
+  std::optional<bool> optimize{};
+  std::size_t threads = 0;
+  Progress progress{};
+  /// As in `QuantizeOptions`.
+  std::optional<std::vector<std::string>> logits{};
+};
+
+struct Comparison {
+  struct Entry {
+    /// Of an output, or of a node.
+    std::string name;
+    /// In dB. It is 300 where nothing differs, and NaN where nothing could be measured.
+    double sqnr = 0;
+  };
+
+  struct Cost {
+    std::size_t bytes = 0;
+    /// The median for one feed on one thread, with the runner's optimizations.
+    double milliseconds = 0;
+  };
+
+  /// All that is known of one output. The figures cover the feeds in which its size is the same in
+  /// both models.
+  struct Output {
+    std::string name;
+    /// As in `Entry`.
+    double sqnr = 0;
+    std::optional<double> cosine{};
+    /// The share of rows in which both models pick the same class, if the output has a class axis.
+    /// For strings, the share that are equal.
+    std::optional<double> top1{};
+    /// In how many feeds the sizes differ, as they can where a size depends on the numbers.
+    std::size_t resized_feeds = 0;
+    /// Empty unless `sqnr` is NaN.
+    std::string why_unmeasured{};
+    /// Empty unless the output holds logits.
+    std::optional<DistributionFigures> distribution{};
+  };
+
+  /// A node at which the SQNR falls.
+  struct Drop {
+    std::string name;
+    std::string op_type;
+    /// In dB: of its worst input before that is rounded, and of its result.
+    double inputs_sqnr = 0;
+    double result_sqnr = 0;
+  };
+
+  /// The worst first, after any that could not be measured.
+  std::vector<Entry> outputs;
+  /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
+  /// them. The worst first.
+  std::vector<Entry> layers;
+  Cost original;
+  Cost quantized;
+  std::size_t feeds = 0;
+  /// In the order of `outputs`.
+  std::vector<Output> output_details{};
+  /// Where the noise starts: up to five nodes, the largest drop first.
+  std::vector<Drop> drops{};
+};
+
+namespace detail {
+
+Comparison compare_with(const Model& original, const Model& quantized, const AnyRunner& runner,
+                        const AnySource& samples, const CompareOptions& options);
+
+} // namespace detail
+
+/// Runs both models on the samples. Layers are paired by the names of their results.
+template <Runner R, SampleSource S>
+Comparison compare(const Model& original, const Model& quantized, const R& runner, const S& samples,
+                   const CompareOptions& options = {}) {
+  return detail::compare_with(original, quantized, runner, samples, options);
+}
+
+/// What `qfuse compare --json` prints.
+std::string to_json(const Comparison& found);
+
+} // namespace qfuse
+// ---- qfuse/calibrate/api.hpp
+// Statistics of activations, and the ranges that follow from them: what a user calls.
+
+// ---- qfuse/calibrate/distribution.hpp
+// What calibration remembers of one tensor.
+
+// ---- qfuse/calibrate/scan.hpp
+// The two loops that see every activation. With g++ and clang they are written on vector types, so
+// they are fast at any level of optimization. Four lanes are SSE2 or NEON, which every such
+// processor has; AVX2 and AVX-512 are used where it turns out to have them. One lane is plain C++.
+
+// ---- qfuse/quantize/range.hpp
+// The span of values that a tensor's integers must cover.
+
+#include <functional>
+#include <map>
+#include <string>
+
+namespace qfuse {
+
+struct Range {
+  float min = 0;
+  float max = 0;
+
+  friend bool operator==(const Range&, const Range&) = default;
+};
+
+/// Ranges by tensor name.
+using Ranges = std::map<std::string, Range, std::less<>>;
+
+} // namespace qfuse
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace qfuse::detail {
+
+/// Bins on each side of zero.
+inline constexpr std::size_t bins = 2048;
+/// Zeros, and what is ignored, are spread over a counter a lane: one counter would be a bottleneck.
+inline constexpr std::size_t lanes = 8;
+inline constexpr std::size_t zero_slots = 2 * bins;
+inline constexpr std::size_t ignored_slots = zero_slots + lanes;
+/// Positive bins, negative bins, zeros, and what is ignored.
+inline constexpr std::size_t slots = ignored_slots + lanes;
+
+/// Masks are infinite, or as good as: the type's lowest number. Neither they nor NaN are measured.
+inline constexpr float mask_size = 0x1p100F;
+
+/// The scans take a multiple of this many numbers.
+inline constexpr std::size_t scan_block = 32;
+
+template <std::size_t Lanes> struct Scan;
+
+template <> struct Scan<1> {
+  static void extremes(std::span<const float> numbers, float limit, Range& range) {
+    range = {std::min(range.min, 0.0F), std::max(range.max, 0.0F)};
+    for (const float x : numbers) {
+      if (std::fabs(x) < limit) {
+        range = {std::min(range.min, x), std::max(range.max, x)};
+      }
+    }
+  }
+
+  static void tally(std::span<const float> numbers, float limit, float bins_per_unit,
+                    std::uint64_t* counts) {
+    for (const float x : numbers) {
+      if (const float size = std::fabs(x); size < limit && size != 0) {
+        ++counts[static_cast<std::size_t>(size * bins_per_unit) + (x < 0 ? bins : 0)];
+      } else {
+        ++counts[size < limit ? zero_slots : ignored_slots];
+      }
+    }
+  }
+};
+
+#if defined(__GNUC__)
+using BaseScan = Scan<4>;
+
+template <std::size_t Lanes> struct Vectors;
+template <> struct Vectors<4> {
+  using Floats = float __attribute__((vector_size(16)));
+  using Ints = std::int32_t __attribute__((vector_size(16)));
+};
+template <> struct Vectors<8> {
+  using Floats = float __attribute__((vector_size(32)));
+  using Ints = std::int32_t __attribute__((vector_size(32)));
+};
+template <> struct Vectors<16> {
+  using Floats = float __attribute__((vector_size(64)));
+  using Ints = std::int32_t __attribute__((vector_size(64)));
+};
+
+template <std::size_t Lanes> struct Scan {
+  using Floats = typename Vectors<Lanes>::Floats;
+  using Ints = typename Vectors<Lanes>::Ints;
+
+  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
+                                           Floats& high) {
+    Floats x;
+    std::memcpy(&x, at, sizeof x);
+    const auto size = reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7fffffff);
+    x = size < limit ? x : Floats{};
+    low = x < low ? x : low;
+    high = x > high ? x : high;
+  }
+
+  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
+                                              Range& range) {
+    Floats low{};
+    Floats high{};
+    Floats other_low{};
+    Floats other_high{};
+    const float* const end = numbers.data() + numbers.size();
+    for (const float* at = numbers.data(); at != end; at += 2 * Lanes) {
+      widen(at, limit, low, high);
+      widen(at + Lanes, limit, other_low, other_high);
+    }
+    for (std::size_t lane = 0; lane < Lanes; ++lane) {
+      range.min = std::min({range.min, low[lane], other_low[lane]});
+      range.max = std::max({range.max, high[lane], other_high[lane]});
+    }
+  }
+
+  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
+                                           float bins_per_unit, std::uint64_t* counts) {
+    constexpr std::size_t batch = 512;
+    Ints lane{};
+    for (std::size_t i = 0; i < Lanes; ++i) {
+      lane[i] = static_cast<std::int32_t>(i % lanes);
+    }
+    const Ints zero = lane + static_cast<std::int32_t>(zero_slots);
+    const Ints ignored = lane + static_cast<std::int32_t>(ignored_slots);
+    std::array<std::uint32_t, batch> buffer; // NOLINT(*-member-init): filled before it is read.
+    std::uint32_t* const found = buffer.data();
+    for (std::size_t start = 0; start < numbers.size(); start += batch) {
+      const float* const at = numbers.data() + start;
+      const std::size_t count = std::min(batch, numbers.size() - start);
+      for (std::size_t i = 0; i < count; i += Lanes) {
+        Floats x;
+        std::memcpy(&x, at + i, sizeof x);
+        // Masks come from shifts, since g++ takes AVX-512's lanes one by one to combine
+        // comparisons.
+        const auto bits = reinterpret_cast<Ints>(x);
+        const Ints size = bits & 0x7fffffff;
+        const Ints measured = (size - std::bit_cast<std::int32_t>(limit)) >> 31;
+        const Ints bin = __builtin_convertvector(
+                             reinterpret_cast<Floats>(size & measured) * bins_per_unit, Ints) +
+                         ((bits >> 31) & static_cast<std::int32_t>(bins));
+        const Ints slot = ((size == 0 ? zero : bin) & measured) | (ignored & ~measured);
+        std::memcpy(found + i, &slot, sizeof slot);
+      }
+      for (std::size_t i = 0; i < count; i += 4) {
+        ++counts[found[i]];
+        ++counts[found[i + 1]];
+        ++counts[found[i + 2]];
+        ++counts[found[i + 3]];
+      }
+    }
+  }
+};
+#else
+using BaseScan = Scan<1>;
+#endif
+
+// On Windows, g++ does not align the stack for wider vectors.
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
+#define QFUSE_WIDE_SCANS
+[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
+                                                  Range& range) {
+  Scan<8>::extremes(numbers, limit, range);
+}
+
+[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
+                                               float bins_per_unit, std::uint64_t* counts) {
+  Scan<8>::tally(numbers, limit, bins_per_unit, counts);
+}
+
+[[gnu::target("avx512f,avx512dq")]] inline void extremes_avx512(std::span<const float> numbers,
+                                                                float limit, Range& range) {
+  Scan<16>::extremes(numbers, limit, range);
+}
+
+[[gnu::target("avx512f,avx512dq")]] inline void tally_avx512(std::span<const float> numbers,
+                                                             float limit, float bins_per_unit,
+                                                             std::uint64_t* counts) {
+  Scan<16>::tally(numbers, limit, bins_per_unit, counts);
+}
+#endif
+
+/// The numbers past the last whole block, filled up with some that are ignored.
+inline std::array<float, scan_block> last_block(std::span<const float> numbers) {
+  std::array<float, scan_block> block{};
+  block.fill(mask_size);
+  const auto rest = numbers.last(numbers.size() % block.size());
+  std::copy(rest.begin(), rest.end(), block.begin());
+  return block;
+}
+
+inline std::span<const float> whole_blocks(std::span<const float> numbers) {
+  return numbers.first(numbers.size() - numbers.size() % scan_block);
+}
+
+/// Widens a range to hold zero and the numbers smaller than `limit` in size.
+inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
+  BaseScan::extremes(last_block(numbers), limit, range);
+#ifdef QFUSE_WIDE_SCANS
+  if (__builtin_cpu_supports("avx512dq")) {
+    extremes_avx512(whole_blocks(numbers), limit, range);
+    return;
+  }
+  if (__builtin_cpu_supports("avx2")) {
+    extremes_avx2(whole_blocks(numbers), limit, range);
+    return;
+  }
+#endif
+  BaseScan::extremes(whole_blocks(numbers), limit, range);
+}
+
+/// Counts each number in one of `slots` counters. Those under `limit` must fall within the bins.
+inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
+                        std::uint64_t* counts) {
+  BaseScan::tally(last_block(numbers), limit, bins_per_unit, counts);
+#ifdef QFUSE_WIDE_SCANS
+  if (__builtin_cpu_supports("avx512dq")) {
+    tally_avx512(whole_blocks(numbers), limit, bins_per_unit, counts);
+    return;
+  }
+  if (__builtin_cpu_supports("avx2")) {
+    tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
+    return;
+  }
+#endif
+  BaseScan::tally(whole_blocks(numbers), limit, bins_per_unit, counts);
+}
+
+} // namespace qfuse::detail
+
+#undef QFUSE_WIDE_SCANS
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Extremes, and on request a histogram on each side of zero. The bins span the least power of two
+/// above every number; when that doubles, neighbours merge. Nothing is ever rounded, so the result
+/// is the same for any order, batching or sharding of the numbers.
+struct Distribution {
+  /// Always holds zero.
+  Range range;
+  /// Positive bins, negative bins by size, then the count of exact zeros. Empty without a
+  /// histogram.
+  std::vector<std::uint64_t> counts;
+
+  [[nodiscard]] float peak() const { return std::max(-range.min, range.max); }
+  [[nodiscard]] double bin_width() const { return std::ldexp(1.0, exponent()) / bins; }
+
+  void add(const Tensor& tensor, bool histogram);
+
+  void merge(Distribution other);
+
+  friend bool operator==(const Distribution&, const Distribution&) = default;
+
+private:
+  /// Bounded below, so that the number of bins in a unit is a float.
+  [[nodiscard]] int exponent() const { return std::ilogb(std::max(peak(), 1 / mask_size)) + 1; }
+
+  void widen(Range wider);
+};
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+enum class Method : std::uint8_t {
+  /// The extremes.
+  max,
+  /// The cut that loses least information, by NVIDIA's measure.
+  entropy,
+  /// All but the largest 0.001% of the numbers.
+  percentile,
+  /// The least squared error, from rounding and clipping together. Clipping counts twice,
+  /// since its errors all have one sign and unseen samples reach further.
+  mse,
+};
+
+namespace detail {
+
+inline constexpr Method default_method = Method::mse;
+
+using Distributions = std::map<std::string, Distribution, std::less<>>;
+
+/// The inputs that were the same in every feed, each with a digest of its contents.
+using SteadyInputs = std::map<std::string, std::uint64_t, std::less<>>;
+struct Recorded;
+
+} // namespace detail
+
+struct CalibrateOptions {
+  InputShapes shapes{};
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+/// The extremes and histograms of a model's activations. They serve every target and method.
+class Statistics {
+public:
+  /// Ties them to the model that they were collected on.
+  std::uint64_t fingerprint = 0;
+  std::uint64_t feeds = 0;
+
+  /// Adds those of other samples. The result equals that of one run over all.
+  void merge(const Statistics& other);
+
+  [[nodiscard]] std::size_t tensor_count() const { return tensors_.size(); }
+
+  friend bool operator==(const Statistics&, const Statistics&) = default;
+
+private:
+  friend detail::Recorded;
+
+  detail::Distributions tensors_;
+  detail::SteadyInputs steady_inputs_;
+};
+
+namespace detail {
+
+template <IsModel M>
+Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
+                          const CalibrateOptions& options);
+
+} // namespace detail
+
+/// Statistics of every activation, from one pass over the samples.
+template <IsModel M, Runner R, SampleSource S>
+Statistics calibrate(M model, const R& runner, const S& samples,
+                     const CalibrateOptions& options = {}) {
+  return detail::calibrate_with(std::move(model), runner, samples, options);
+}
+
+Statistics load_statistics(const std::filesystem::path& path);
+void save_statistics(const Statistics& statistics, const std::filesystem::path& path);
+
+/// Several files, merged. One that was collected on another model is a `DataError`.
+Statistics load_statistics_for(const Model& model, const std::vector<std::filesystem::path>& paths);
+
+/// The ranges of a TensorRT calibration cache. They are symmetric, since it stores only scales.
+Ranges load_calibration_cache(const std::filesystem::path& path);
+void save_calibration_cache(const Ranges& ranges, const std::filesystem::path& path);
+
+/// The text that `save_calibration_cache` writes.
+std::string to_calibration_cache(const Ranges& ranges);
+
+} // namespace qfuse
+// ---- qfuse/quantize/api.hpp
+// Placement, and quantizing from known ranges: what a user calls.
+
+// ---- qfuse/quantize/plan.hpp
+// A plan says where Q/DQ goes, how, and why. Rules, overrides and searches make plans; one inserter
+// consumes them. Its ids are those of the prepared model that it was made for, and of any copy.
+
+// ---- qfuse/quantize/mode.hpp
+// The ways in which a layer can be quantized.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+// g++ 12 takes the scoped `Mode::dynamic` to shadow the extent `dynamic`.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+enum class Mode : std::uint8_t {
+  /// Integer weights, and activations at scales that samples decide.
+  int8,
+  /// Integer weights, and activations at scales that each run finds for itself.
+  dynamic,
+  /// Weights in 8 bits. Activations stay float.
+  int8_weights,
+  /// Weights in 4 bits, by blocks. Activations stay float.
+  int4,
+  /// Weights and activations in E4M3, at scales that samples decide.
+  fp8,
+  /// For each layer, the mode that serves best on the samples.
+  automatic,
+  /// Not quantized.
+  floating,
+};
+#pragma GCC diagnostic pop
+
+namespace detail {
+
+inline constexpr std::array<std::string_view, 7> mode_names = {
+    "int8", "dynamic", "int8-weights", "int4", "fp8", "auto", "float"};
+
+constexpr bool is_calibrated(Mode mode) {
+  return mode == Mode::int8 || mode == Mode::fp8 || mode == Mode::automatic;
+}
+constexpr bool is_weight_only(Mode mode) {
+  return mode == Mode::int8_weights || mode == Mode::int4;
+}
+
+} // namespace detail
+
+/// As the command spells it.
+inline std::string to_string(Mode mode) {
+  return std::string(detail::mode_names.at(static_cast<std::size_t>(mode)));
+}
+
+/// The inverse of `to_string`. Throws `OptionError` for any other name.
+inline Mode mode_named(std::string_view name) {
+  std::string list;
+  for (std::size_t index = 0; index < detail::mode_names.size(); ++index) {
+    if (detail::mode_names[index] == name) {
+      return static_cast<Mode>(index);
+    }
+    detail::append_item(list, std::string(detail::mode_names[index]));
+  }
+  throw OptionError("there is no mode " + detail::in_quotes(name) + "; the modes are " + list);
+}
+
+} // namespace qfuse
+// ---- qfuse/quantize/spec.hpp
+// How one edge is quantized: its element type, its granularity, and where its parameters come from.
+
+#include <cstdint>
+#include <optional>
+
+namespace qfuse {
+
+struct Spec {
+  enum class Source : std::uint8_t {
+    /// The range that calibration finds, or that a constant has.
+    calibrated,
+    /// The `range` below.
+    fixed,
+    /// For a layer's bias: the input's scale times the weight's.
+    derived,
+    /// The range of each run, by DynamicQuantizeLinear, which gives asymmetric uint8.
+    run_time,
+  };
+
+  /// int8, uint8, int16, uint16, int4, uint4 or float8e4m3fn; for a derived bias, int32.
+  ElementType type = ElementType::int8;
+  /// Whether 0 lies in the middle of the type's numbers.
+  bool symmetric = true;
+  /// Scales are powers of two, so that a shift can apply them.
+  bool power_of_two = false;
+  /// A constant may have a scale for each index along this axis. Otherwise there is one.
+  std::optional<std::int64_t> axis{};
+  /// If not 0, there is a scale for each run of this many elements along `axis`.
+  std::int64_t block_size = 0;
+  Source source = Source::calibrated;
+  Range range{};
+
+  friend bool operator==(const Spec&, const Spec&) = default;
+};
+
+} // namespace qfuse
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct Plan;
+
+namespace detail {
+
+/// A template, so that `Plan` can name it before its own end.
+template <std::same_as<Plan> P> struct BodyPlan {
+  NodeId node;
+  std::string attribute;
+  P plan;
+};
+
+} // namespace detail
+
+struct Plan {
+  /// One input of a node is quantized. Readers of one value share a pair; a constant is stored as
+  /// integers.
+  struct Input {
+    NodeId node;
+    std::size_t port;
+    std::string rule;
+    /// No layer depends on it, so calibration may leave the node float where it has outliers.
+    bool optional = false;
+  };
+
+  /// A value is quantized where it is produced, so every use sees the result, graph outputs too.
+  struct Output {
+    ValueId value;
+    std::string rule;
+  };
+
+  /// Two values get one scale, and so do all that are tied to either. It covers the ranges of those
+  /// that do not inherit it.
+  struct Tie {
+    ValueId value;
+    ValueId with;
+    /// `value` takes the scale and adds nothing to its range, as the output of a Reshape does.
+    bool inherits;
+    std::string rule;
+  };
+
+  /// The runtime fuses a node into the kernel of a quantized one, so it needs no Q/DQ of its own.
+  struct Fusion {
+    NodeId node;
+    NodeId into;
+    std::string rule;
+  };
+
+  /// A node stays float.
+  struct Exclusion {
+    NodeId node;
+    std::string rule;
+  };
+
+  /// How a value is quantized where it is produced, and for each reader that has no spec of its
+  /// own.
+  struct ValueSpec {
+    ValueId value;
+    Spec spec;
+    std::string rule;
+  };
+
+  /// How one input of a node is quantized, if it is.
+  struct InputSpec {
+    NodeId node;
+    std::size_t port;
+    Spec spec;
+    std::string rule;
+  };
+
+  /// The mode in which a node is quantized. One that has no entry is in `Mode::int8`.
+  struct NodeMode {
+    NodeId node;
+    Mode mode;
+    std::string rule;
+    /// The block size that was asked for, or 0. The weight's spec has the one that is used. With -1
+    /// there are no blocks: the weights are only stored as integers, and the node computes in
+    /// float.
+    std::int64_t block_size = 0;
+  };
+
+  /// The numbers for a constant input, in place of those that rounding to nearest would give.
+  struct Rounding {
+    NodeId node;
+    std::size_t port;
+    /// Shaped like the constant, in any numeric type. They must be within the spec's type.
+    Tensor integers;
+    /// These two are in the order in which DequantizeLinear takes them for the input's spec.
+    std::vector<float> scales;
+    /// Empty if the spec is symmetric.
+    std::vector<float> zero_points;
+    std::string rule;
+  };
+
+  /// A plan for the graph in an attribute of a node, with that graph's ids.
+  using Body = detail::BodyPlan<Plan>;
+
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<Tie> ties;
+  std::vector<Fusion> fusions;
+  std::vector<Exclusion> exclusions;
+  /// An edge that has none takes the target's `Format`. Of two for one edge, the later holds.
+  std::vector<ValueSpec> value_specs{};
+  std::vector<InputSpec> input_specs{};
+  std::vector<Body> bodies{};
+  std::vector<NodeMode> modes{};
+  std::vector<Rounding> roundings{};
+};
+
+} // namespace qfuse
+// ---- qfuse/quantize/target.hpp
+// A target is a runtime's number format and the rules that say where it wants Q/DQ.
+
+// ---- qfuse/quantize/actions.hpp
+// The actions that most placement rules have.
+
+// ---- qfuse/quantize/planner.hpp
+// What a placement rule acts on: the plan so far, and what earlier rules found out.
+
+// ---- qfuse/quantize/format.hpp
+// The numbers that a runtime wants, wherever no rule sets a spec.
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct Format {
+  ElementType activations = ElementType::int8;
+  /// Whether 0 lies in the middle of an activation's integers. For a weight it does.
+  bool symmetric = true;
+  /// Store a bias as int32, at the input's scale times the weight's.
+  bool integer_bias = false;
+  /// The runtime adds pairs of products in 16 bits, as x86 does without VNNI, so int8 weights are
+  /// kept small enough for that.
+  bool saturates = false;
+  /// Keep weights float behind a Q/DQ pair, for a runtime that wants to quantize them itself.
+  bool float_weights = false;
+  /// To judge a model for this target, let the runner optimize it. Otherwise it runs as written.
+  bool run_optimized = false;
+  ElementType weights = ElementType::int8;
+  /// A layer's weight has a scale for each output channel, and not just one.
+  bool per_channel = true;
+  bool power_of_two = false;
+  /// The runtime fuses only a node that has DQ on all its data and Q on its result. So the
+  /// autotuner tries nodes, and not single edges.
+  bool whole_groups = false;
+  /// The rules also run in the bodies of If, Loop and Scan, and local functions that hold layers
+  /// are inlined.
+  bool bodies = false;
+  /// A product in a body that no sample reaches gets `Mode::dynamic` if other branches or a table
+  /// may share its weight. Otherwise it stays float.
+  bool dynamic_if_unreached = false;
+  /// With samples, even out the channels that a transformer's products read, where a few drown the
+  /// rest.
+  bool smooths = false;
+  /// The type of what is not quantized: float32, float16 or bfloat16. The interface keeps its
+  /// types, and what would overflow or underflow stays float32.
+  ElementType high_precision = ElementType::float32;
+  /// Operator types that stay float32 whatever the high precision.
+  std::vector<std::string> float32_op_types{};
+  /// Q/DQ pays only around layers. Where none is quantized, nothing is, unless the options name it.
+  bool needs_layers = false;
+};
+
+namespace detail {
+
+inline constexpr Spec run_time_spec{
+    .type = ElementType::uint8, .symmetric = false, .source = Spec::Source::run_time};
+
+inline Spec activation_spec(const Format& format) {
+  return {.type = format.activations,
+          .symmetric = format.symmetric,
+          .power_of_two = format.power_of_two};
+}
+
+/// A stack of matrices gets one scale, since not every runtime takes more.
+inline Spec constant_spec(Node reader, std::size_t port, const Format& format, const OpInfo& info) {
+  Spec spec{.type = format.weights, .power_of_two = format.power_of_two};
+  const std::int64_t rank = reader.input(port).rank();
+  if (format.per_channel && info.is(OpClass::linear) && port == info.weight_port && rank >= 2) {
+    const bool is_standard = OpTable()[reader.op()].is(OpClass::linear);
+    if (info.weight_axis || !is_standard) {
+      spec.axis = info.weight_axis;
+    } else if (rank == 2 || !reader.is("MatMul")) {
+      spec.axis = LinearLayer(reader).output_axis();
+    }
+  }
+  return spec;
+}
+
+} // namespace detail
+} // namespace qfuse
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What rules tell one another about a node or a value.
+enum class Fact : std::uint8_t {
+  copy,             ///< A node that wildcards see through.
+  shape_arithmetic, ///< A node that computes with extents, where rounding would change a shape.
+  excluded,         ///< A node that stays float.
+  requested,        ///< A node that the user named, so it is quantized even if it gains nothing.
+  quantized,        ///< A node with a quantized input, or a value that has a Q/DQ pair.
+  after_quantized,  ///< A node whose output comes from a quantized kernel, perhaps through copies.
+  before_quantized, ///< A value that a quantized kernel may read, perhaps through others.
+  ends_partition,   ///< A node after which nothing more is fused.
+  optional,         ///< A node that calibration may leave float, since no layer depends on it.
+  own_mode,         ///< A node whose mode was chosen for it, and not for the whole model.
+};
+
+namespace detail {
+struct PlannerAccess;
+
+template <FixedString Name> struct NamedFact {
+  static constexpr std::string_view name = Name.view();
+};
+} // namespace detail
+
+/// A fact of your own. It is the same wherever it has the same name.
+template <detail::FixedString Name> inline constexpr detail::NamedFact<Name> fact{};
+
+namespace detail {
+/// A node that is `Fact::requested` by a search, and not by the user.
+inline constexpr auto on_trial = fact<"on-trial">;
+} // namespace detail
+
+template <class F>
+concept IsFact = std::same_as<std::remove_cv_t<F>, Fact> || requires { F::name; };
+
+/// Each decision is recorded under the name of the rule that is running, and taken back if that
+/// declines.
+class Planner {
+public:
+  template <std::derived_from<detail::Handle> H, IsFact F = Fact>
+  [[nodiscard]] bool has(H subject, F fact) const {
+    return (notes(subject).facts & bit(fact)) != 0;
+  }
+  template <std::derived_from<detail::Handle> H, IsFact F = Fact> void mark(H subject, F fact) {
+    if (subject && !has(subject, fact)) {
+      if constexpr (!std::same_as<F, Fact>) {
+        declare(F::name);
+      }
+      change(subject).facts |= bit(fact);
+    }
+  }
+
+  [[nodiscard]] const Format& format() const { return *format_; }
+  /// What the target's table says of a node's operator.
+  [[nodiscard]] OpInfo info(Node node) const { return (*operators_)[node.op()]; }
+
+  /// The mode that a node is to be in. It is never `automatic`, which starts from `int8`.
+  [[nodiscard]] Mode mode(Node node) const { return notes(node).mode; }
+  /// The block size that was asked for a node's weight, or 0.
+  [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
+
+  /// Puts a node in another mode than the options give it, such as one that has a kernel for it.
+  /// The block size that was asked for then no longer holds.
+  void set_mode(Node node, Mode mode);
+
+  /// Keeps a node float.
+  void exclude(Node node);
+
+  /// Keeps one input float.
+  void exclude_input(Node node, std::size_t port) { change(node).facts |= input_bit(port); }
+
+  /// Keeps a node float because it would gain nothing, unless the user asked for it by name.
+  void skip(Node node) {
+    if (!has(node, Fact::requested)) {
+      exclude(node);
+    }
+  }
+
+  /// Quantizes a node's data inputs: the data and the weight of a linear operator, the variable
+  /// operands of a variadic one, and otherwise the first. Does nothing, and returns false, unless
+  /// all can be.
+  bool quantize(Node node);
+
+  /// Quantizes one input, unless it or its node is excluded, or it is quantized already or not
+  /// float. In a mode without samples, an activation needs a spec with parameters at run time.
+  bool quantize_input(Node node, std::size_t port);
+
+  /// Quantizes a node's output for every use, unless the kernel that it is in, or else the node, is
+  /// excluded or in a mode without samples.
+  bool quantize_output(Value value);
+
+  /// How a value, or one input of a node, will be quantized if it is.
+  [[nodiscard]] Spec spec(Value value) const;
+  [[nodiscard]] Spec spec(Node node, std::size_t port) const;
+
+  /// Sets that, and quantizes nothing by itself. A value's spec holds for each reader that has none
+  /// of its own.
+  void set_spec(Value value, const Spec& spec);
+  void set_spec(Node node, std::size_t port, const Spec& spec);
+
+  /// Gives a value this range in place of a calibrated one, at whatever type it is read.
+  void fix_range(Value value, Range range);
+
+  /// Gives two values one scale, which covers both.
+  void share_scale(Value value, Value with);
+
+  /// Gives a value the scale of another.
+  void inherit_scale(Value value, Value from);
+
+  /// Notes that the runtime runs `node` inside the kernel of `head`. A head is in its own
+  /// partition.
+  void fuse(Node node, Node head);
+
+  /// The head of the partition that a node is in, or null.
+  [[nodiscard]] Node partition(Node node) const { return at(notes(node).partition); }
+
+  /// Notes that a node is part of a chain that can fuse into the linear operator `head`.
+  void set_backbone(Node node, Node head) { change(node).backbone = head.id(); }
+  [[nodiscard]] Node backbone(Node node) const { return at(notes(node).backbone); }
+
+  /// The number of nodes on the longest path from the graph's inputs to this one.
+  [[nodiscard]] std::size_t depth(Node node) const { return notes(node).depth; }
+
+private:
+  friend detail::PlannerAccess;
+
+  struct Notes {
+    /// The built-in facts, then the named ones, then the excluded inputs.
+    std::uint64_t facts = 0;
+    std::uint32_t depth = 0;
+    NodeId partition{};
+    NodeId backbone{};
+    /// How many specs the plan's list had once the latest one for this vertex was added.
+    std::uint32_t specs = 0;
+    std::int32_t block_size = 0;
+    Mode mode = Mode::int8;
+  };
+
+  static constexpr std::size_t first_named = 16;
+  static constexpr std::size_t first_input = 56;
+
+  Planner(const Graph& graph, const Format& format, const OpTable& operators);
+
+  static std::uint64_t bit(Fact fact) { return std::uint64_t{1} << static_cast<unsigned>(fact); }
+  /// None, if no rule has marked anything with it.
+  template <detail::FixedString Name>
+  [[nodiscard]] std::uint64_t bit(detail::NamedFact<Name> /*fact*/) const {
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      if (names_[i] == Name.view()) {
+        return std::uint64_t{1} << (first_named + i);
+      }
+    }
+    return 0;
+  }
+  /// The inputs from the eighth on share a bit.
+  static std::uint64_t input_bit(std::size_t port) {
+    return std::uint64_t{1} << std::min<std::size_t>(first_input + port, 63);
+  }
+  void declare(std::string_view fact);
+  static bool is_float(Value value) {
+    return value.element_type() == ElementType::float32 ||
+           value.element_type() == ElementType::float16;
+  }
+
+  [[nodiscard]] bool admits(Node node, std::size_t port) const;
+
+  [[nodiscard]] const Notes& notes(const detail::Handle& subject) const {
+    return notes_[detail::Access::id(subject)];
+  }
+
+  /// Every decision goes through here, before it adds to the plan's lists.
+  Notes& change(const detail::Handle& subject) {
+    const detail::Id id = detail::Access::id(subject);
+    if (may_decline_) {
+      remember(id);
+    }
+    return notes_[id];
+  }
+  void remember(detail::Id id);
+  void take_back();
+  void settle_modes();
+
+  [[nodiscard]] Node at(NodeId id) const {
+    return detail::Access::node(*graph_, static_cast<detail::Id>(id));
+  }
+
+  const detail::Storage* graph_;
+  const Format* format_;
+  const OpTable* operators_;
+  std::vector<std::string_view> names_;
+  std::vector<detail::Id> order_;
+  /// The operators in that order, so that a pass touches only nodes for which it has a rule.
+  std::vector<std::uint8_t> ops_;
+  std::vector<Notes> notes_;
+  std::string_view rule_;
+  bool may_decline_ = false;
+  Plan plan_;
+
+  struct Earlier {
+    detail::Id id;
+    Notes notes;
+  };
+  /// What the running rule has overwritten, and how long the plan's lists were before it.
+  std::vector<Earlier> overwritten_;
+  std::array<std::size_t, 8> kept_{};
+};
+
+namespace detail {
+
+struct PlannerAccess {
+  static Planner make(const Graph& graph, const Format& format, const OpTable& operators) {
+    return {graph, format, operators};
+  }
+  static const Storage& graph(const Planner& planner) { return *planner.graph_; }
+  static const std::vector<Id>& order(const Planner& planner) { return planner.order_; }
+  static const std::vector<std::uint8_t>& ops(const Planner& planner) { return planner.ops_; }
+  static void run_as(Planner& planner, std::string_view rule, bool may_decline = false) {
+    planner.rule_ = rule;
+    planner.may_decline_ = may_decline;
+  }
+
+  /// Keeps or takes back what was decided since the last call.
+  static bool conclude(Planner& planner, bool accepted) {
+    if (!planner.overwritten_.empty()) {
+      accepted ? planner.overwritten_.clear() : planner.take_back();
+    }
+    return accepted;
+  }
+
+  /// What the options ask for. It is no decision until a rule quantizes the node.
+  static void ask(Planner& planner, Node node, Mode mode, std::int64_t block_size) {
+    Planner::Notes& notes = planner.change(node);
+    notes.mode = mode == Mode::automatic ? Mode::int8 : mode;
+    notes.block_size = static_cast<std::int32_t>(block_size);
+  }
+
+  /// The same for one node, with a reason that the plan keeps if the node ends in that mode.
+  static void ask(Planner& planner, const Plan::NodeMode& asked) {
+    const Node node = planner.at(asked.node);
+    ask(planner, node, asked.mode, asked.block_size);
+    planner.mark(node, Fact::own_mode);
+    planner.plan_.modes.push_back(asked);
+    if (asked.mode == Mode::floating) {
+      run_as(planner, asked.rule);
+      planner.exclude(node);
+      run_as(planner, {});
+    }
+  }
+
+  static Plan take(Planner& planner) {
+    planner.settle_modes();
+    for (Plan::Input& input : planner.plan_.inputs) {
+      input.optional = planner.has(planner.at(input.node), Fact::optional);
+    }
+    return std::move(planner.plan_);
+  }
+};
+
+// Nearly every rule asks these, so they are tests of their own, which inline where where<> calls.
+template <IsFact auto F, bool OfNode> struct HasFact : Test<HasFact<F, OfNode>, OfNode> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    return OfNode ? plan.has(context.node(at), F) : plan.has(context.value(at), F);
+  }
+  static std::string wanted() { return OfNode ? "a marked node" : "a marked value"; }
+};
+
+template <Mode... Modes> struct IsInMode : Test<IsInMode<Modes...>, true> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    const Mode mode = plan.mode(context.node(at));
+    return ((mode == Modes) || ...);
+  }
+  static std::string wanted() { return "a node in that mode"; }
+};
+
+template <OpClass Class> struct IsOfClass : Test<IsOfClass<Class>, true> {
+  static bool holds(Matching auto context, Cursor at) {
+    const Planner& plan = *context.state->environment;
+    return plan.info(context.node(at)).is(Class);
+  }
+  static std::string wanted() { return "an operator of that class"; }
+};
+
+} // namespace detail
+
+namespace pattern {
+
+/// In a placement rule, a node of which an earlier rule noted a fact.
+template <IsFact auto F> using marked = any_op<detail::HasFact<F, true>>;
+
+/// The same for a value.
+template <IsFact auto F> using marked_value = detail::HasFact<F, false>;
+
+/// In a placement rule, a node whose operator the target's table puts in a class.
+template <OpClass Class> using of_class = any_op<detail::IsOfClass<Class>>;
+
+/// In a placement rule, a node that is to be in one of these modes.
+template <Mode... Modes> using in_mode = any_op<detail::IsInMode<Modes...>>;
+
+} // namespace pattern
+} // namespace qfuse
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <vector>
+
+namespace qfuse::builtin {
+
+/// These three note a fact of the node at which the pattern matches, or of its inputs or outputs.
+template <IsFact auto F> struct MarkRoot {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.mark(match.root(), F);
+  }
+};
+template <IsFact auto F> struct MarkInputs {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    for (std::size_t port = 0; port < match.root().input_count(); ++port) {
+      plan.mark(match.root().input(port), F);
+    }
+  }
+};
+template <IsFact auto F> struct MarkOutputs {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    for (std::size_t port = 0; port < match.root().output_count(); ++port) {
+      plan.mark(match.root().output(port), F);
+    }
+  }
+};
+
+/// These four call `Planner::exclude` or `Planner::skip`, on that node or on all of the match.
+struct ExcludeRoot {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.exclude(match.root());
+  }
+};
+struct SkipRoot {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.skip(match.root());
+  }
+};
+struct ExcludeMatch {
+  void operator()(const MatchedNodes& match, Planner& plan) const {
+    for (const Node node : match.nodes()) {
+      plan.exclude(node);
+    }
+  }
+};
+struct SkipMatch {
+  void operator()(const MatchedNodes& match, Planner& plan) const {
+    for (const Node node : match.nodes()) {
+      plan.skip(node);
+    }
+  }
+};
+
+/// Declines unless all the node's data can be quantized.
+struct QuantizeRoot {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    return plan.quantize(match.root());
+  }
+};
+
+/// Notes that the nodes of the match can fuse into its first.
+struct JoinBackbone {
+  bool operator()(const MatchedNodes& match, Planner& plan) const {
+    const std::vector<Node> nodes = match.nodes();
+    const auto head = std::min_element(
+        nodes.begin(), nodes.end(), [&](Node a, Node b) { return plan.depth(a) < plan.depth(b); });
+    for (const Node node : nodes) {
+      plan.set_backbone(node, *head);
+    }
+    return !nodes.empty();
+  }
+};
+
+/// Runs actions in turn, and declines as soon as one does.
+template <std::default_initializable... Actions> struct InTurn {
+  template <Pattern P> bool operator()(const RuleMatch<P>& match, Planner& plan) const {
+    return (detail::accepts(Actions{}, match, plan) && ...);
+  }
+};
+
+} // namespace qfuse::builtin
+
+#include <boost/hana/unpack.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// Rules run stage by stage, and within a stage in the order in which they were added.
+enum class Stage : std::uint8_t { classify, exclude, backbone, place, share };
+
+/// The order in which rules visit the nodes.
+enum class Direction : std::uint8_t { producers_first, consumers_first };
+
+class Target;
+
+namespace detail {
+
+inline void decide(const Target& target, Planner& planner);
+struct Narrowing;
+
+/// A rule that knows its stage.
+template <Rule R> struct Staged {
+  Stage stage;
+  R rule;
+};
+
+} // namespace detail
+
+/// A rule that keeps every node of a match float.
+template <detail::FixedString Name, Pattern P>
+inline constexpr detail::Staged exclusion{Stage::exclude, rule<Name, P>(builtin::ExcludeMatch{})};
+
+/// A rule that makes wildcards see through the nodes at which P matches.
+template <detail::FixedString Name, Pattern P>
+inline constexpr detail::Staged copy_operator{Stage::classify,
+                                              rule<Name, P>(builtin::MarkRoot<Fact::copy>{})};
+
+/// A rule which says that the nodes of a match fuse into its first, a linear operator.
+template <detail::FixedString Name, Pattern P>
+inline constexpr detail::Staged backbone{Stage::backbone, rule<Name, P>(builtin::JoinBackbone{})};
+
+class Target {
+public:
+  /// Rewrites that the runtime needs before planning, and after Q/DQ has been inserted.
+  std::function<void(Model&)> prepare;
+  std::function<void(Model&)> finish;
+  /// Turns the Q/DQ of the nodes in `Plan::modes` into the runtime's own operators. It gets each
+  /// graph or body with its plan, before the opset is raised for the Q/DQ that is left.
+  std::function<void(Graph&, const Plan&)> lower_modes;
+  /// What a model takes to run, in any unit. `Mode::automatic` uses integer kernels only where they
+  /// lower it. Unless it is set, the runner times the model.
+  std::function<double(const Model&)> cost;
+
+  explicit Target(std::string name, Format format = {}) : name_(std::move(name)), format_(format) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Format& format() const { return format_; }
+  [[nodiscard]] Format& format() { return format_; }
+
+  /// The modes that the rules have. It starts as `Mode::int8` alone, and others are refused.
+  [[nodiscard]] const std::vector<Mode>& modes() const { return modes_; }
+  [[nodiscard]] std::vector<Mode>& modes() { return modes_; }
+
+  /// What rules and the inserter know of each operator. Add your own to it.
+  [[nodiscard]] const OpTable& operators() const { return operators_; }
+  [[nodiscard]] OpTable& operators() { return operators_; }
+
+  /// Adds one pass over the nodes. At each, the first rule that matches and does not decline acts;
+  /// its action takes the match and a `Planner&`.
+  template <detail::RuleOrSet R>
+  Target& add(Stage stage, const R& rules, Direction direction = Direction::producers_first) {
+    const auto later = std::find_if(passes_.begin(), passes_.end(),
+                                    [stage](const Pass& pass) { return pass.stage > stage; });
+    passes_.insert(later, make_pass(stage, detail::as_set(rules), direction));
+    return *this;
+  }
+
+  /// Adds an `exclusion`, a `copy_operator` or a `backbone`.
+  template <Rule R> Target& add(const detail::Staged<R>& staged) {
+    return add(staged.stage, staged.rule);
+  }
+
+  /// Takes a rule out by its name.
+  Target& remove(std::string_view rule);
+
+  /// Puts rules in the place of the one with this name, with its stage and its precedence.
+  template <detail::RuleOrSet R> Target& replace(std::string_view rule, const R& with) {
+    return substitute(rule, erased(detail::as_set(with)));
+  }
+  template <Rule R> Target& replace(std::string_view rule, const detail::Staged<R>& with) {
+    return replace(rule, with.rule);
+  }
+
+  /// In the order in which they run.
+  [[nodiscard]] std::vector<std::string> rule_names() const;
+
+private:
+  friend struct detail::Narrowing;
+  friend void detail::decide(const Target& target, Planner& planner);
+
+  /// A place in a pass. It holds the compiled rule, or replacements, or nothing.
+  struct Slot {
+    /// Empty if the compiled rule was taken out.
+    std::string_view name;
+    /// For a replacement, a rule that is called indirectly.
+    std::function<bool(Planner&, detail::Id)> attempt{};
+    std::vector<Slot> replacements{};
+
+    bool try_replacements(Planner& planner, detail::Id node) const {
+      return std::any_of(replacements.begin(), replacements.end(), [&](const Slot& slot) {
+        return slot.name.empty() ? slot.try_replacements(planner, node)
+                                 : slot.attempt(planner, node);
+      });
+    }
+  };
+
+  /// Only the loop over the nodes is called indirectly; the matching inside it is compiled in.
+  struct Pass {
+    Stage stage;
+    std::vector<Slot> slots;
+    std::function<void(Planner&, const std::vector<Slot>&)> run;
+  };
+
+  template <Rule R>
+  static bool attempt(const R& rule, Planner& planner, detail::Id node,
+                      std::vector<detail::Id>& scratch) {
+    using detail::PlannerAccess;
+    constexpr bool may_decline = !requires(const RuleMatch<typename R::pattern_type>& match) {
+      { rule.action(match, planner) } -> std::same_as<void>;
+    };
+    PlannerAccess::run_as(planner, R::name, may_decline);
+    const bool acted = rule.apply(PlannerAccess::graph(planner), node, planner, scratch);
+    return may_decline ? PlannerAccess::conclude(planner, acted) : acted;
+  }
+
+  template <Rule... Rules> static std::vector<Slot> erased(const RuleSet<Rules...>& set) {
+    return boost::hana::unpack(set, [](const Rules&... each) {
+      return std::vector<Slot>{{Rules::name, [each](Planner& planner, detail::Id node) {
+                                  std::vector<detail::Id> scratch;
+                                  return attempt(each, planner, node, scratch);
+                                }}...};
+    });
+  }
+
+  template <Rule... Rules>
+  static Pass make_pass(Stage stage, const RuleSet<Rules...>& set, Direction direction) {
+    const auto run = [set, direction](Planner& planner, const std::vector<Slot>& slots) {
+      const std::vector<detail::Id>& order = detail::PlannerAccess::order(planner);
+      const bool replaced = std::any_of(
+          slots.begin(), slots.end(), [](const Slot& slot) { return !slot.replacements.empty(); });
+      std::vector<detail::Id> scratch;
+      for (std::size_t i = 0; i < order.size(); ++i) {
+        const std::size_t at = direction == Direction::producers_first ? i : order.size() - 1 - i;
+        // A replacement may match at other operators than the rule whose place it has.
+        std::size_t next = 0;
+        const auto replacement_acts_before = [&](std::size_t end) {
+          while (next < end) {
+            if (slots[next++].try_replacements(planner, order[at])) {
+              return true;
+            }
+          }
+          return false;
+        };
+        const auto acts = [&](const auto& rule, std::size_t index) {
+          return (replaced && replacement_acts_before(index)) ||
+                 (!slots[index].name.empty() && attempt(rule, planner, order[at], scratch));
+        };
+        if (!detail::Dispatch<Rules...>::first(set, detail::PlannerAccess::ops(planner)[at],
+                                               acts) &&
+            replaced) {
+          replacement_acts_before(slots.size());
+        }
+      }
+    };
+    return {stage, {Slot{Rules::name}...}, run};
+  }
+
+  Target& substitute(std::string_view rule, std::vector<Slot> with);
+  static void substitute(std::vector<Slot>& slots, std::string_view rule, std::vector<Slot>& with);
+  static void list_names(const std::vector<Slot>& slots, std::vector<std::string>& names);
+
+  std::string name_;
+  Format format_;
+  bool defers_narrowing_ = false;
+  OpTable operators_;
+  std::vector<Mode> modes_{Mode::int8};
+  std::vector<Pass> passes_;
+};
+
+/// Runs a target's rules.
+inline void detail::decide(const Target& target, Planner& planner) {
+  for (const Target::Pass& pass : target.passes_) {
+    pass.run(planner, pass.slots);
+  }
+}
+
+} // namespace qfuse
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+struct PlanOptions {
+  struct NodeMode {
+    /// A name or a regular expression, as in `nodes_to_exclude`.
+    std::string nodes;
+    Mode mode;
+  };
+
+  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
+  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
+  /// error.
+  std::vector<std::string> nodes_to_exclude{};
+  /// If not empty, only these are quantized, even where the target expects no gain.
+  std::vector<std::string> nodes_to_quantize{};
+  std::vector<std::string> op_types_to_exclude{};
+  /// If not empty, only nodes of these types are quantized.
+  std::vector<std::string> op_types_to_quantize{};
+  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
+  InputShapes shapes{};
+  /// One of the target's `modes()`.
+  Mode mode = Mode::int8;
+  /// Other modes for some nodes. Of two for one node, the later holds.
+  std::vector<NodeMode> node_modes{};
+  /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.
+  std::int64_t block_size = 0;
+  /// Every entry for nodes is a regular expression, also one that is a node's name, as in ModelOpt.
+  bool always_regex = false;
+};
+
+/// A model made ready for a target, which still computes the same, and the plan for it.
+struct Placement {
+  Model model;
+  Plan plan;
+};
+
+/// Decides where Q/DQ goes. It needs no data.
+template <IsModel M>
+Placement place(M model, const Target& target, const PlanOptions& options = {});
+
+/// One line for each decision, under a heading.
+template <std::same_as<Placement> P> std::string to_table(const P& placement);
+
+/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
+/// "with", "type", "spec", "mode", "body"}]}
+template <std::same_as<Placement> P> std::string to_json(const P& placement);
+
+/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
+std::string to_dot(const Placement& placement);
+
+/// Gives each tensor that a placement needs, and `ranges` lacks, an empty range. The nodes around
+/// it then stay float.
+template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement);
+
+/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
+template <IsModel M>
+Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges);
+
+struct Quantized {
+  Model model;
+  Plan plan;
+  /// The convolutions, products and recurrent layers, with those of bodies that have a plan.
+  std::size_t layers = 0;
+  /// Those whose two operands are quantized, or whose weights are in a mode that asks no more.
+  std::size_t quantized_layers = 0;
+  /// If no layer is quantized, the reason.
+  std::string warning{};
+  /// How many of the quantized layers are in each mode.
+  std::map<Mode, std::size_t> layers_by_mode{};
+  /// The quantized layers that only store their weights as integers, and compute in float.
+  std::size_t stored_layers = 0;
+  /// The lookups in quantized embedding tables.
+  std::size_t quantized_tables = 0;
+};
+
+/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
+template <IsModel M>
+Quantized quantize(M model, const Ranges& ranges, const Target& target,
+                   const PlanOptions& options = {});
+
+/// Quantizes in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
+/// moved in, each float weight is freed as soon as it has been quantized.
+template <IsModel M> Quantized quantize(M model, const Target& target, const PlanOptions& options);
+
+} // namespace qfuse
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace qfuse {
+
+enum class Effort : std::uint8_t {
+  /// One pass over the samples.
+  fast,
+  /// Further passes equalize channels, fit ranges, weights and biases, and leave the worst layers
+  /// float.
+  best,
+};
+
+/// A figure for a candidate model that is higher the better it is, such as its top-1 accuracy.
+using Metric = std::function<double(const Model& candidate)>;
+
+namespace detail {
+struct RoundingJob;
+} // namespace detail
+
+/// How a product's weights are rounded where there are samples and its mode is not `int8`. By
+/// default each goes to its nearest integer, within a clipping range that is searched. `gptq()`, in
+/// adapters/eigen.hpp, also lets weights make up for each other's errors, and with `Effort::best`
+/// does so for static layers too.
+struct Rounding {
+  void (*compensate)(const detail::RoundingJob&) = nullptr;
+};
+
+struct QuantizeOptions {
+  /// `onnxruntime_cpu()` unless set.
+  std::optional<Target> target{};
+  /// What to leave out, and shapes for dynamic inputs.
+  PlanOptions plan{};
+  Method method = detail::default_method;
+  Effort effort = Effort::fast;
+  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
+  /// samples.
+  std::optional<double> min_sqnr{};
+  /// If set, `min_sqnr` is a floor for this figure instead.
+  Metric metric{};
+  /// Feeds that run at once; 0 is one for each processor. The result does not depend on it.
+  std::size_t threads = 0;
+  Progress progress{};
+  /// Run the result on the first few feeds, or on drawn ones, and leave float what the runtime gets
+  /// wrong. If that does not mend it, `RunError` is thrown.
+  bool check = true;
+  /// The outputs that hold logits along their last axis, and are judged by their distributions too.
+  /// Unless set, their names and the graph tell.
+  std::optional<std::vector<std::string>> logits{};
+  Rounding rounding{};
+  /// How much run time `Effort::best` may spend on leaving layers float, in percent of the
+  /// default's. With 0 it leaves none.
+  double float_budget = 10;
+};
+
+/// What `Mode::automatic` made of a layer.
+struct LayerChoice {
+  std::string node;
+  Mode mode{};
+  std::string reason;
+};
+
+struct Calibrated : Quantized {
+  /// Those that decided the scales.
+  Ranges ranges{};
+  /// The nodes whose activations `Effort::best` or a floor left float. Their weights may have 8
+  /// bits.
+  std::vector<std::string> kept_float{};
+  /// Those left float because outliers would round the rest of an input away.
+  std::vector<std::string> with_outliers{};
+  /// With a floor, the figure that was reached.
+  std::optional<double> score{};
+  /// Empty if there was no runner, or the check was turned off.
+  std::optional<CheckResult> check{};
+  /// Empty unless the mode is `Mode::automatic`.
+  std::vector<LayerChoice> choices{};
+};
+
+/// What the command says of its result, and writes for `--report`.
+struct Summary {
+  struct FloatNodes {
+    std::string reason;
+    std::vector<std::string> nodes;
+  };
+
+  struct FloatWeights {
+    /// The type of the operators that read them.
+    std::string op;
+    /// Of all the model's weights.
+    double share = 0;
+    std::string reason;
+  };
+
+  std::string target;
+  std::size_t layers = 0;
+  std::size_t quantized_layers = 0;
+  /// The size of the files that the float model was loaded from.
+  std::size_t float_bytes = 0;
+  std::size_t bytes = 0;
+  std::optional<CheckResult> check{};
+  /// The nodes that the rules would have quantized, and calibration or the check did not.
+  std::vector<FloatNodes> float_nodes{};
+  std::vector<FloatWeights> float_weights{};
+  /// Each names its remedy, where there is one.
+  std::vector<std::string> warnings{};
+  /// These three are as in `Quantized`.
+  std::map<Mode, std::size_t> layers_by_mode{};
+  std::size_t stored_layers = 0;
+  std::size_t quantized_tables = 0;
+  std::vector<LayerChoice> choices{};
+};
+
+namespace detail {
+
+template <IsModel M>
+Calibrated quantize_with(M model, const AnyRunner& runner, const AnySource& samples,
+                         const QuantizeOptions& options);
+
+template <IsModel M>
+Placement place_with(M model, const AnyRunner& runner, const AnySource& samples,
+                     const QuantizeOptions& options);
+
+/// Ranges, or statistics from which they follow. Null ranges stand for a mode that needs none.
+using StoredRanges = std::variant<const Ranges*, const Statistics*>;
+
+template <IsModel M>
+Calibrated quantize_stored(M model, StoredRanges stored, const AnyRunner& runner,
+                           const AnySource& samples, const QuantizeOptions& options);
+
+} // namespace detail
+
+/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
+/// result.
+template <IsModel M, Runner R, SampleSource S>
+Calibrated quantize(M model, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_with(std::move(model), runner, samples, options);
+}
+
+/// The placement that `quantize` arrives at with these samples and options, before its check. For
+/// `Mode::automatic` the plan has each layer's mode, with the reason as its rule.
+template <IsModel M, Runner R, SampleSource S>
+Placement place(M model, const R& runner, const S& samples, const QuantizeOptions& options = {}) {
+  return detail::place_with(std::move(model), runner, samples, options);
+}
+
+/// Quantizes from statistics of the same model, with no runner.
+template <IsModel M>
+Calibrated quantize(M model, const Statistics& statistics, const QuantizeOptions& options = {});
+
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <IsModel M, class Stored, Runner R, SampleSource S>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Calibrated quantize(M model, const Stored& stored, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_stored(std::move(model), &stored, runner, samples, options);
+}
+
+/// The same with no samples. The result is checked on drawn feeds.
+template <IsModel M, class Stored, Runner R>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Calibrated quantize(M model, const Stored& stored, const R& runner,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_stored(std::move(model), &stored, runner, {}, options);
+}
+
+/// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
+template <IsModel M, Runner R>
+Calibrated quantize(M model, const R& runner, const QuantizeOptions& options) {
+  const Ranges* const none = nullptr;
+  return detail::quantize_stored(std::move(model), none, runner, {}, options);
+}
+
+Summary summarize(const Calibrated& result, const Target& target);
+std::string to_json(const Summary& summary);
+
+} // namespace qfuse
+// ---- qfuse/autotune/api.hpp
+// Placement by measuring: what a user calls.
+
+// ---- qfuse/autotune/benchmark.hpp
+// The Benchmark concept, and a benchmark made from a Runner. A turn is one short measurement.
+
+// ---- qfuse/support/clock.hpp
+// The clocks by which models are timed.
+
+#include <chrono>
+#include <ctime>
+
+namespace qfuse::detail::os {
+
+inline double wall_milliseconds() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration<double, std::milli>(now).count();
+}
+
+/// The processor time of the calling thread. Windows counts that in ticks of 16 ms, which is too
+/// coarse for one run of a model, so there it is the wall clock.
+inline double thread_milliseconds() {
+#ifdef _WIN32
+  return wall_milliseconds();
+#else
+  std::timespec now{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
+#endif
+}
+
+} // namespace qfuse::detail::os
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace qfuse {
+namespace detail::tuning {
+
+template <class T>
+concept Milliseconds = std::is_arithmetic_v<T>;
+
+/// Times one short turn of a model that is ready to run.
+template <class T>
+concept Stopwatch = std::move_constructible<T> && requires(T& stopwatch) {
+  { stopwatch() } -> Milliseconds;
+};
+
+template <class T>
+concept Measurement = Milliseconds<T> || Stopwatch<T>;
+
+} // namespace detail::tuning
+
+/// A function of a model. It returns either the latency in milliseconds, or a function that times
+/// one short turn, so that two models can alternate often. It throws `RunError` if the model fails.
+/// If it has a `name()`, a state that was measured under another name is refused.
+template <class B>
+concept Benchmark = requires(B& benchmark, const Model& model) {
+  { benchmark(model) } -> detail::tuning::Measurement;
+};
+
+struct TimingOptions {
+  /// Threads within one run.
+  std::size_t threads = 1;
+  /// Warm-up runs before a model is timed. They stop early once they have taken 10 ms times this
+  /// number.
+  std::size_t warmup_runs = 10;
+  /// Count the calling thread's processor time, which other programs disturb less than the wall
+  /// clock. Right only for a runtime that does all its work on that thread.
+  bool thread_time = false;
+};
+
+/// Times a model in this process, on one feed.
+template <Runner R> class RunnerBenchmark {
+public:
+  RunnerBenchmark(R runner, Feed feed, const TimingOptions& options = {})
+      : runner_(std::move(runner)), feed_(std::move(feed)), options_(options) {
+    if (options.threads == 0 || (options.thread_time && options.threads != 1)) {
+      throw OptionError("timing needs at least one thread, and exactly one for thread_time");
+    }
+  }
+
+  /// A turn gives the fastest of the runs that fit in `turn_ms`, or its only run.
+  [[nodiscard]] auto operator()(const Model& model) const {
+    auto run = [session = runner_.open(model, {.threads = options_.threads}), feed = feed_,
+                now = options_.thread_time ? detail::os::thread_milliseconds
+                                           : detail::os::wall_milliseconds]() mutable {
+      const double start = now();
+      session.run(feed);
+      return std::max(now() - start, 1e-6);
+    };
+    double left = turn_ms * static_cast<double>(options_.warmup_runs);
+    for (std::size_t done = 0; done < options_.warmup_runs && left > 0; ++done) {
+      left -= run();
+    }
+    return [once = std::move(run)]() mutable {
+      double fastest = once();
+      double spent = fastest;
+      for (std::size_t runs = 1; spent < turn_ms && runs < most_runs_in_turn; ++runs) {
+        const double ms = once();
+        fastest = std::min(fastest, ms);
+        spent += ms;
+      }
+      return fastest;
+    };
+  }
+
+  [[nodiscard]] std::string name() const {
+    std::string text = "in process, threads " + std::to_string(options_.threads);
+    for (const auto& entry : feed_) {
+      text += ", " + to_string(entry.second.shape());
+    }
+    return text;
+  }
+
+private:
+  static constexpr double turn_ms = 10;
+  static constexpr std::size_t most_runs_in_turn = 100;
+
+  R runner_;
+  Feed feed_;
+  TimingOptions options_;
+};
+
+namespace detail::tuning {
+
+using AnyStopwatch = std::function<double()>;
+
+/// Any benchmark, by reference. One that returns a latency takes that whole measurement as a turn.
+struct AnyBenchmark {
+  std::function<AnyStopwatch(const Model&)> open;
+  bool short_turns = false;
+  std::string name{};
+};
+
+inline double checked_latency(double ms) {
+  if (!std::isfinite(ms) || ms <= 0) {
+    throw RunError("the benchmark gave a latency of " + std::to_string(ms) + " ms");
+  }
+  return ms;
+}
+
+template <Benchmark B> AnyBenchmark erase_benchmark(B& benchmark) {
+  using Result = std::invoke_result_t<B&, const Model&>;
+  AnyBenchmark any{[&benchmark](const Model& model) -> AnyStopwatch {
+                     if constexpr (Stopwatch<Result>) {
+                       return [stopwatch = std::make_shared<Result>(benchmark(model))] {
+                         return checked_latency(static_cast<double>((*stopwatch)()));
+                       };
+                     } else {
+                       return [&benchmark, model] {
+                         return checked_latency(static_cast<double>(benchmark(model)));
+                       };
+                     }
+                   },
+                   Stopwatch<Result>};
+  if constexpr (requires { std::string(benchmark.name()); }) {
+    any.name = benchmark.name();
+  }
+  return any;
+}
+
+} // namespace detail::tuning
+} // namespace qfuse
+// ---- qfuse/autotune/state.hpp
+// What a search leaves behind: a state to resume from, and a cache for other models.
+// adapters/yaml.hpp stores both.
+
+// ---- qfuse/autotune/scheme.hpp
+// A scheme says where Q/DQ goes in a pattern, by indices that hold in each of its regions.
+
+#include <cmath>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <set>
+#include <string>
+
+namespace qfuse::detail::tuning {
+
+/// The latency of what was never measured.
+inline constexpr double unmeasured = std::numeric_limits<double>::infinity();
+
+struct InsertionPoint {
+  enum class Kind : std::uint8_t {
+    /// Input `port` of node `index`.
+    node_input,
+    /// Input `port` of child `index`, for each reader in that child.
+    child_input,
+    /// Output `port` of node `index`, for each reader.
+    node_output,
+    /// Output `port` of child `index`, for each reader.
+    child_output,
+  };
+
+  Kind kind = Kind::node_input;
+  std::size_t index = 0;
+  std::size_t port = 0;
+
+  [[nodiscard]] bool is_output() const { return kind >= Kind::node_output; }
+  friend auto operator<=>(const InsertionPoint&, const InsertionPoint&) = default;
+};
+
+using Points = std::set<InsertionPoint>;
+
+struct Scheme {
+  Points points{};
+  /// Of the whole model.
+  double latency_ms = unmeasured;
+  /// The model did not run, or fell below the accuracy floor.
+  bool error = false;
+  /// When it was measured, in ISO 8601. Empty if it was not.
+  std::string timestamp{};
+
+  [[nodiscard]] bool profiled() const { return error || std::isfinite(latency_ms); }
+  friend bool operator==(const Scheme&, const Scheme&) = default;
+};
+
+/// How many points are in one set and not in the other.
+inline std::size_t scheme_distance(const Points& a, const Points& b) {
+  std::size_t shared = 0;
+  for (const InsertionPoint& point : a) {
+    shared += b.count(point);
+  }
+  return a.size() + b.size() - 2 * shared;
+}
+
+} // namespace qfuse::detail::tuning
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+namespace detail::tuning {
+
+struct PatternSchemes {
+  std::string signature;
+  /// The number of nodes.
+  std::size_t size = 0;
+  std::vector<Scheme> schemes{};
+
+  friend bool operator==(const PatternSchemes&, const PatternSchemes&) = default;
+};
+
+/// The result of timing one placement against another.
+struct Trial {
+  enum class Verdict : std::uint8_t { not_faster, faster, failed, inaccurate };
+
+  /// A digest of the two placements, and of the step of the search that compared them.
+  std::string key{};
+  Verdict verdict = Verdict::not_faster;
+  double latency_ms = unmeasured;
+  /// The other placement's latency at that time.
+  double rival_ms = unmeasured;
+  std::string timestamp{};
+
+  friend bool operator==(const Trial&, const Trial&) = default;
+};
+
+} // namespace detail::tuning
+
+/// Good schemes for patterns, which spare a search on another model most of its measurements.
+struct PatternCache {
+  /// A scheme that differs from a faster one in fewer points than this is not kept.
+  std::size_t minimum_distance = 4;
+  /// 0 is no limit.
+  std::size_t max_entries_per_pattern = 32;
+  std::vector<detail::tuning::PatternSchemes> patterns{};
+
+  friend bool operator==(const PatternCache&, const PatternCache&) = default;
+};
+
+/// A search depends only on its seed and on the results of its trials. So it resumes by replaying
+/// from the start, and looks up each trial here before it measures.
+struct TuningState {
+  /// A digest of the model, the target and the benchmark. Empty in a new state, and in ModelOpt's.
+  std::string fingerprint{};
+  std::vector<detail::tuning::Trial> trials{};
+  /// The schemes of the state that ModelOpt wrote, if the search began with one.
+  std::vector<detail::tuning::PatternSchemes> inherited{};
+
+  // The rest follows from the trials, and is what ModelOpt's layout holds.
+  double baseline_ms = detail::tuning::unmeasured;
+  double performance_threshold = 1;
+  /// The signature of the pattern that is being tuned, if any.
+  std::string current_pattern{};
+  std::vector<detail::tuning::PatternSchemes> patterns{};
+
+  friend bool operator==(const TuningState&, const TuningState&) = default;
+};
+
+/// A state comes from a search on another model, or with another target or benchmark.
+struct StateMismatch : DataError {
+  using DataError::DataError;
+};
+
+} // namespace qfuse
+// ---- qfuse/targets/api.hpp
+// The built-in targets: what a user calls.
+
+// ---- qfuse/targets/groups.hpp
+// Rules for a runtime that runs a node on integers only if DQ feeds all its data and Q alone reads
+// its result.
+
+// ---- qfuse/targets/patterns.hpp
+// The patterns from which the built-in targets are made, for use in others.
+
+#include <algorithm>
+
+namespace qfuse {
+namespace detail {
+
+/// Whether all that a Concat joins comes from one backbone. Otherwise it ends them.
+inline bool joins_one_backbone(Node concat, const Planner& plan) {
+  const Node head = plan.backbone(concat.input(0).producer());
+  return head && std::ranges::all_of(concat.inputs(), [&](Value input) {
+           return plan.backbone(input.producer()) == head;
+         });
+}
+
+} // namespace detail
+
+namespace builtin {
+
+using namespace pattern;
+
+using variable = all_of<any, none_of<constant>>;
+/// An operator with one constant operand, on either side.
+template <detail::FixedString Names>
+using by_constant = op<Names, either_order<previous, constant>>;
+/// An operator that the previous step feeds on either side.
+template <detail::FixedString Names> using with_any = op<Names, either_order<previous, any>>;
+
+/// P, after any copy operators that a backbone can run through.
+template <Pattern P>
+using then =
+    chain<through<all_of<marked<Fact::copy>,
+                         one_of<none_of<op<"Concat">>, any_op<where<detail::joins_one_backbone>>>>>,
+          P>;
+
+// Backbones: what a runtime can fuse into a Conv. Each prefix of one is a backbone too.
+using relu_and_pool = chain<then<op<"Relu">>, maybe<then<op<"MaxPool">>>>;
+/// Conv [+ constant] BatchNormalization [Relu [MaxPool]]
+using conv_batch_norm = chain<op<"Conv|ConvTranspose">, maybe<then<by_constant<"Add">>>,
+                              then<op<"BatchNormalization">>, maybe<relu_and_pool>>;
+/// Conv [* constant] [+ constant] [Relu [MaxPool]]
+using conv_epilogue = chain<op<"Conv|ConvTranspose">, maybe<then<by_constant<"Mul">>>,
+                            maybe<then<by_constant<"Add">>>, maybe<relu_and_pool>>;
+/// y * Sigmoid(y), where y = BatchNormalization(Conv)
+using conv_silu = chain<op<"Conv|ConvTranspose">, then<op<"BatchNormalization">>,
+                        then<op<"Sigmoid">>, then<with_any<"Mul">>>;
+
+/// x * (1 + Erf(x / sqrt(2))) * 0.5, where the half may also be applied to x or to the sum.
+using gelu =
+    chain<op<"Div|Mul">, op<"Erf">, with_any<"Add">, with_any<"Mul">, maybe<with_any<"Mul">>>;
+
+/// (x - mean) / sqrt(mean((x - mean)^2) + epsilon) [* scale + bias]
+using layer_norm =
+    chain<op<"ReduceMean">, op<"Sub", any, previous>, op<"Pow">, op<"ReduceMean">, with_any<"Add">,
+          op<"Sqrt">, op<"Div", any, previous>, maybe<chain<with_any<"Mul">, with_any<"Add">>>>;
+
+/// Scores, a computed mask or bias, Softmax and the weighted sum, with nothing between them.
+using masked_attention =
+    chain<op<"MatMul">, op<"Add", either_order<previous, variable>>, op<"Softmax">, op<"MatMul">>;
+
+/// Scores, a mask of minus infinity or nearly, and Softmax: no scale covers both scores and mask.
+using masked_softmax =
+    chain<op<"Add|Sub|Where|Max">,
+          through<one_of<marked<Fact::copy>, op<"Cast">, by_constant<"Mul|Div">>>,
+          op<"Softmax|LogSoftmax">>;
+
+/// x * gate, as in squeeze-and-excitation.
+using gated_mul = op<"Mul", either_order<detail::gate_op, variable>>;
+
+} // namespace builtin
+} // namespace qfuse
+
+#include <optional>
+
+namespace qfuse::builtin {
+
+/// An activation that a Q can do the work of.
+using bounded = one_of<op<"Relu">, op<"Clip", any, absent_or<constant>, absent_or<constant>>>;
+
+/// P, and the "activation" that alone reads it, if there is one.
+template <Pattern P>
+using with_activation = all_of<
+    P, one_of<all_of<single_use<>, read_by<as<"activation", all_of<bounded, input<0, previous>>>>>,
+              any>>;
+
+/// Quantizes the data and the result of a match of `with_activation`. The result takes its
+/// activation's scale, so that Q does the activation's work.
+struct QuantizeGroup {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    if (!plan.has(node, Fact::quantized) && !plan.quantize(node)) {
+      return false;
+    }
+    plan.quantize_output(node.output());
+    if (const std::optional<Node> activation = match["activation"_c]) {
+      plan.fuse(*activation, node);
+      plan.quantize_output(activation->output());
+      plan.inherit_scale(node.output(), activation->output());
+    }
+    return true;
+  }
+};
+
+/// Quantizes the root's first input, and its results with the same scale.
+struct PassScaleOn {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    if (!plan.quantize_input(node, 0)) {
+      return false;
+    }
+    for (const Value output : node.outputs()) {
+      plan.quantize_output(output);
+      plan.inherit_scale(output, node.input(0));
+    }
+    return true;
+  }
+};
+
+} // namespace qfuse::builtin
+// ---- qfuse/targets/partitions.hpp
+// Rules for a runtime that runs a quantized layer and the float operators after it as one kernel.
+// Q/DQ goes on the inputs of such a partition, and never inside it.
+
+// ---- qfuse/targets/residual.hpp
+// Telling the branch of a residual Add from its skip connection.
+
+#include <cstddef>
+#include <map>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// The deepest node that two nodes both are, or descend from; null if none is near. Blocks are far
+/// smaller than the bound, which keeps planning linear whatever the graph.
+inline Node common_ancestor(Node a, Node b, const Planner& plan) {
+  std::map<std::pair<std::size_t, NodeId>, std::pair<Node, unsigned>> frontier;
+  const auto reach = [&](Node node, unsigned sides) {
+    if (node) {
+      auto& entry = frontier[{plan.depth(node), node.id()}];
+      entry = {node, entry.second | sides};
+    }
+  };
+  reach(a, 1);
+  reach(b, 2);
+  for (int budget = 256; budget > 0 && !frontier.empty(); --budget) {
+    const auto [node, sides] = frontier.extract(std::prev(frontier.end())).mapped();
+    if (sides == 3) {
+      return node;
+    }
+    for (std::size_t port = 0; port < node.input_count() && budget > 0; ++port, --budget) {
+      reach(node.input(port).producer(), sides);
+    }
+  }
+  return {};
+}
+
+/// Whether `branch`, which ends a backbone, is the input of an Add that stays float and fuses with
+/// it.
+inline bool is_residual(Node add, Node branch, Node skip, const Planner& plan) {
+  const Node conv = plan.backbone(branch);
+  if (plan.backbone(skip) == conv) {
+    return false;
+  }
+  if (plan.backbone(skip)) {
+    // Both descend from their common ancestor, so the deeper one is the farther from it.
+    return plan.depth(branch) != plan.depth(skip) ? plan.depth(branch) > plan.depth(skip)
+                                                  : add.input(1).producer() == branch;
+  }
+  return conv.output().use_count() == 1 || common_ancestor(branch, skip, plan) != conv;
+}
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+
+namespace qfuse {
+namespace detail {
+
+inline bool is_in_partition(Node node, const Planner& plan) {
+  return static_cast<bool>(plan.partition(node));
+}
+inline bool has_backbone(Node node, const Planner& plan) {
+  return static_cast<bool>(plan.backbone(node));
+}
+inline bool have_one_partition(Node a, Node b, const Planner& plan) {
+  return plan.partition(a) == plan.partition(b);
+}
+inline bool continues_backbone(Node node, Node from, const Planner& plan) {
+  return plan.backbone(node) == plan.partition(from);
+}
+
+/// Whether all of a node's data comes from the partition of `from`, and more can be fused into
+/// that. Shapes and indices are not data.
+inline bool reads_only(Node node, Node from, const Planner& plan) {
+  for (std::size_t port = 0; port < node.input_count(); ++port) {
+    const Value input = node.input(port);
+    const Node source = input.producer();
+    if (input && input.constant() == nullptr && !plan.has(source, Fact::shape_arithmetic) &&
+        (plan.has(source, Fact::ends_partition) || !have_one_partition(source, from, plan))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+} // namespace detail
+
+namespace builtin {
+
+using in_partition = any_op<where<detail::is_in_partition, "a node in a partition">>;
+using in_backbone = any_op<where<detail::has_backbone, "a node in a backbone">>;
+
+/// Makes the root the head of a new partition.
+struct StartPartition {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.fuse(match.root(), match.root());
+    plan.mark(match.root(), Fact::quantized);
+    plan.mark(match.root(), Fact::after_quantized);
+  }
+};
+
+/// A "node" that matches P, and whose data all comes from the partition of the node "from".
+template <Pattern P>
+using fed_by_partition =
+    such_that<all_of<P, as<"node", any_op<some_input<as<"from", in_partition>>>>>,
+              detail::reads_only, "node", "from">;
+
+/// The same, where that partition's head is the one of the node's backbone.
+using backbone_step =
+    such_that<fed_by_partition<in_backbone>, detail::continues_backbone, "node", "from">;
+
+/// Fuses the root into the partition of the capture "from".
+struct JoinPartition {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.fuse(match.root(), plan.partition(match["from"_c]));
+    plan.mark(match.root(), Fact::after_quantized);
+  }
+};
+
+/// An Add of a "branch", which ends a backbone, and of a "skip" connection around that.
+using residual_add =
+    such_that<as<"add", op<"Add", either_order<as<"branch", in_backbone>, as<"skip", any_op<>>>>>,
+              detail::is_residual, "add", "branch", "skip">;
+
+/// Quantizes the skip connection, and fuses the Add into the branch's kernel, which it ends.
+struct FuseResidual {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node add = match.root();
+    const Node skip = match["skip"_c];
+    const Node head = plan.backbone(match["branch"_c]);
+    if (!plan.has(head, Fact::quantized) ||
+        !(skip.is("DequantizeLinear") ||
+          plan.quantize_input(add, add.input(0).producer() == skip ? 0 : 1))) {
+      return false;
+    }
+    plan.fuse(add, head);
+    plan.mark(add, Fact::after_quantized);
+    plan.mark(add, Fact::ends_partition);
+    return true;
+  }
+};
+
+} // namespace builtin
+} // namespace qfuse
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+namespace qfuse {
+
+/// A target that quantizes nothing yet, but knows the copy operators and leaves alone shape
+/// arithmetic, masks, and what is quantized already. New targets start here.
+template <std::same_as<Target> T = Target> T basic_target(std::string name, Format format = {});
+
+/// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
+/// result is right with default session options, on processors without VNNI too.
+template <std::same_as<Target> T = Target> T onnxruntime_cpu();
+
+/// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
+template <std::same_as<Target> T = Target> T tensorrt();
+
+/// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
+template <std::same_as<Target> T = Target> T dla();
+
+/// "onnxruntime", "tensorrt" or "dla".
+template <std::same_as<Target> T = Target> T target_named(std::string_view name);
+
+} // namespace qfuse
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct SearchOptions {
+  /// The most schemes to measure for one pattern. Its search ends early when a third of this many
+  /// in a row bring no gain, or a fifteenth if the pattern is a composite or is in the cache.
+  std::size_t schemes_per_pattern = 50;
+  /// The most short turns that a model takes in one trial.
+  std::size_t timing_runs = 100;
+  /// A placement replaces the best so far if it is faster by this factor, and by more than the
+  /// noise.
+  double performance_threshold = 1.005;
+  std::uint64_t seed = 0;
+  /// After this time no new placement is tried. It does not include measuring the starting
+  /// placements and confirming the winner.
+  std::optional<std::chrono::duration<double>> time_budget{};
+  /// If not empty, only patterns with a node whose name matches one of these globs are tuned.
+  std::vector<std::string> node_filter{};
+
+  /// From earlier searches, on any models.
+  PatternCache cache{};
+  /// A Q/DQ version of the model, whose placement is tried early.
+  std::optional<Model> qdq_baseline{};
+  /// From an earlier search on this model, to go on from.
+  TuningState state{};
+  /// Called after each measurement and at the end, to store the state.
+  std::function<void(const TuningState&)> checkpoint{};
+};
+
+/// If nothing beats the float model, `model` is the one that was given, in the target's high
+/// precision.
+struct Tuned : Quantized {
+  double latency_ms = 0;
+  double float_ms = 0;
+  /// The latency of what `quantize` gives with the same options. Infinite if it failed.
+  double rules_ms = 0;
+  /// The number of trials that this call measured, without those that it found in the state.
+  std::size_t measurements = 0;
+  /// The cache that was given, and what this search adds to it.
+  PatternCache cache{};
+  /// Empty if there were no samples, `model` is not quantized, or the check was turned off.
+  std::optional<CheckResult> check{};
+};
+
+namespace detail::tuning {
+
+template <IsModel M>
+Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
+                      AnyBenchmark benchmark, const QuantizeOptions& options,
+                      const SearchOptions& search);
+
+/// With a runner, the samples serve the check.
+template <IsModel M>
+Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
+                     const AnySource& samples, AnyBenchmark benchmark,
+                     const QuantizeOptions& options, const SearchOptions& search);
+
+} // namespace detail::tuning
+
+/// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
+/// result is never measured slower than the float model or the target's own plan.
+template <IsModel M, Runner R, SampleSource S, Benchmark B>
+Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_samples(
+      model, runner, samples, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
+template <IsModel M, Runner R, SampleSource S>
+  requires std::copy_constructible<R>
+Tuned autotune(const M& model, const R& runner, const S& samples,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  const RunnerBenchmark benchmark(runner,
+                                  detail::first_feed(runner, samples, model, options.plan.shapes));
+  return autotune(model, runner, samples, benchmark, options, search);
+}
+
+/// The same from ranges that are already known. A placement that lacks one counts as failed.
+template <IsModel M, Benchmark B>
+Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_stored(
+      model, &ranges, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// The same from statistics of this model.
+template <IsModel M, std::same_as<Statistics> S, Benchmark B>
+Tuned autotune(const M& model, const S& statistics, B&& benchmark,
+               const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
+  return detail::tuning::tune_on_stored(
+      model, &statistics, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
+}
+
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <IsModel M, class Stored, Runner R, SampleSource S, Benchmark B>
+  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
+Tuned autotune(const M& model, const Stored& stored, const R& runner, const S& samples,
+               B&& benchmark, const QuantizeOptions& options = {},
+               const SearchOptions& search = {}) {
+  const detail::AnyRunner erased(runner);
+  return detail::tuning::tune_on_stored(model, &stored, &erased, samples,
+                                        detail::tuning::erase_benchmark(benchmark), options,
+                                        search);
+}
+
+/// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.
+template <Runner R, SampleSource S>
+Feed first_sample(const Model& model, const R& runner, const S& samples,
+                  const InputShapes& shapes = {}) {
+  return detail::first_feed(runner, samples, model, shapes);
+}
+
+/// Reads `SearchOptions::node_filter`, one glob a line, but for blank lines and '#' comments.
+std::vector<std::string> load_node_filter(const std::filesystem::path& path);
+
+/// A line for each region that a search tunes in a prepared model, then one for each pattern.
+std::string regions_table(const Model& prepared);
+
+} // namespace qfuse
+// ---- qfuse/fusions/api.hpp
+// Fusing transformers for ONNX Runtime: what a user calls.
+
+namespace qfuse {
+
+/// Simplifies a model, and turns its normalizations, GELUs, attention and rotary embeddings into
+/// single operators, some of them ONNX Runtime's own. It raises the opset where a fusion needs it:
+/// to 17 for LayerNormalization, and to 23 for RMSNormalization and RotaryEmbedding.
+template <IsModel M> RewriteReport fuse_transformers(M& model);
+
+} // namespace qfuse
+// ---- qfuse/lower/api.hpp
+// Lowering Q/DQ to integer operators: what a user calls.
+
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct LowerOptions {
+  /// Run integer convolutions and pools in NHWC. Needs ONNX Runtime's own operators.
+  bool channels_last = false;
+  /// Emit nothing from the domain com.microsoft.
+  bool standard_only = false;
+  /// Store all weights as uint8 where activations are, which is slower.
+  bool unsigned_weights = false;
+  /// The processor may lack VNNI. There a pair of products of uint8 and int8 can saturate, so
+  /// weights that are large enough for that are stored as uint8.
+  bool saturates = true;
+};
+
+struct LowerReport {
+  /// A node that reads a DequantizeLinear and still computes in float.
+  struct FloatNode {
+    /// Its name, or else that of its first output.
+    std::string name;
+    std::string op;
+    std::string reason;
+  };
+
+  RewriteReport rewrites;
+  /// Producers first.
+  std::vector<FloatNode> left_in_float;
+};
+
+/// Replaces each group of operators between DequantizeLinear and QuantizeLinear by integer
+/// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
+/// inputs and outputs.
+template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {});
+
+} // namespace qfuse
+// ---- qfuse/runtime/checked_rewrite.hpp
+// Exact rewrites whose result is run before it is kept: what a user calls.
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct CheckOptions {
+  /// Shapes for dynamic inputs.
+  InputShapes shapes{};
+  /// Feeds that run at once; 0 is one for each processor.
+  std::size_t threads = 0;
+  Progress progress{};
+};
+
+struct RewriteCheck {
+  /// A rewrite that was not made.
+  struct LeftOut {
+    std::string rule;
+    /// As in "Relu node 'relu1'". Empty if the rule was left out everywhere.
+    std::string node;
+    /// What went wrong with it.
+    std::string fault;
+  };
+
+  /// How many feeds were run. With none, `obstacle` says why.
+  std::size_t feeds = 0;
+  /// Whether they were drawn, for want of samples.
+  bool drawn = false;
+  /// Whether the runtime took the result. It is false only if it does not take the source either.
+  bool loaded = false;
+  std::string obstacle{};
+  /// The worst output's, in dB. It is infinite for equal numbers.
+  double sqnr = 0;
+  std::vector<LeftOut> left_out{};
+  /// What the runtime's optimizations do wrong to the source itself. If that is anything, the
+  /// result was judged as written.
+  std::string optimizer_fault{};
+};
+
+namespace detail {
+
+RewriteCheck rewrite_checked(Model& model, const std::function<void(Model&)>& change,
+                             const AnyRunner& runner, const AnySource& samples,
+                             const CheckOptions& options);
+
+} // namespace detail
+
+/// Applies `change`, which must keep the model's results, and runs the outcome beside the source on
+/// the first few samples. Rules that change the numbers, or whose result the runtime refuses, are
+/// left out. To find them `change` is called again, and its last call is the one that counts.
+/// Throws `RunError`, and leaves the model as it was, if that does not help.
+template <Runner R, SampleSource S>
+RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
+                             const R& runner, const S& samples, const CheckOptions& options = {}) {
+  return detail::rewrite_checked(model, change, runner, samples, options);
+}
+
+/// The same on drawn feeds, at two sets of dynamic extents.
+template <Runner R>
+RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
+                             const R& runner, const CheckOptions& options = {}) {
+  return detail::rewrite_checked(model, change, runner, {}, options);
+}
+
+} // namespace qfuse
+// ---- qfuse/runtime/verify.hpp
+// Testing rules by running a model before and after them: what a user calls.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+struct VerifyOptions {
+  /// If there are none, two are drawn at each of two sets of dynamic extents.
+  std::vector<Feed> feeds{};
+  /// Shapes for the drawn feeds. Other dynamic extents are equal if their names are.
+  InputShapes shapes{};
+  /// The numbers have changed if an output has a lower SQNR than this, in dB.
+  double min_sqnr = 60;
+  /// Let the runtime optimize the rewritten model, as it does by default.
+  bool optimize = true;
+  RewriteOptions rewrite{};
+};
+
+struct Verification {
+  /// One rewrite by a rule.
+  struct Firing {
+    std::string rule;
+    /// Where it matched, as in "Relu node 'relu1'".
+    std::string node;
+    /// How many came before it.
+    std::size_t index = 0;
+  };
+
+  /// The rewritten model.
+  Model model;
+  RewriteReport report{};
+  /// The worst output's, in dB. It is infinite for equal numbers, and minus that if there are none.
+  double sqnr = 0;
+  /// The first rewrite after which the numbers differ, or the model cannot be saved or run.
+  std::optional<Firing> culprit{};
+  /// What went wrong. If no rule fired, it lists the near misses.
+  std::string message{};
+
+  /// Whether a rule fired and the numbers are the same.
+  explicit operator bool() const { return message.empty(); }
+};
+
+namespace detail {
+
+Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
+                        const VerifyOptions& options);
+
+} // namespace detail
+
+/// Rewrites a copy of a model and of its local functions, and compares the outputs. If they differ,
+/// the rewrite is repeated in part to find the firing at fault, so actions may run several times.
+template <detail::RuleOrSet Rules, Runner R>
+Verification verify(const Rules& given, const Model& model, const R& runner,
+                    const VerifyOptions& options = {}) {
+  const auto set = rules(given);
+  Verification result = detail::verify_job(detail::job_of(set), model, runner, options);
+  if (result.report.total() == 0) {
+    const std::vector<NearMiss> misses = near_misses(model.graph, set);
+    for (std::size_t i = 0; i < misses.size() && i < 5; ++i) {
+      result.message += "\n  " + to_string(misses[i]);
+    }
+  }
+  return result;
+}
+
+} // namespace qfuse
+// ---- qfuse/simplify/api.hpp
+// Simplifying: what a user calls.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+enum class Pass : std::uint8_t {
+  fold_constants,
+  fold_batch_norm,
+  drop_no_ops,
+  cancel_transposes,
+  pool_to_reduce,
+  inline_functions,
+  fold_tables,
+  fold_shapes,
+  fold_pads,
+  fold_into_layers,
+  merge_duplicates,
+  merge_reshapes,
+  merge_slices,
+  merge_arithmetic,
+  fold_bodies,
+  matmul_to_gemm,
+};
+
+/// Every pass but `pool_to_reduce`, in a good order. The command calls this list "all".
+std::vector<Pass> all_passes();
+
+/// The pass with a name such as "fold-constants".
+Pass pass_named(std::string_view name);
+
+struct SimplifyOptions {
+  std::vector<Pass> passes = {Pass::fold_constants, Pass::fold_batch_norm, Pass::drop_no_ops,
+                              Pass::cancel_transposes};
+};
+
+/// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
+/// and outputs.
+template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {});
+
+/// Finds the dynamic extents that are equal in every run, for `Value::symbolic_extent`, and the
+/// static ones that follow. Extents of inputs are equal if the file gives them one name. A new
+/// value has no symbols until it replaces one, or this runs again.
+template <IsModel M> void infer_symbolic_shapes(M& model);
+
+} // namespace qfuse
+// ---- qfuse/simplify/constants.hpp
+// Joining, splitting and transposing constants: what a user calls.
+
+#include <cstdint>
+#include <vector>
+
+namespace qfuse {
+
+// As ONNX's operators of these names, for elements of whole bytes. A negative axis counts from the
+// end. Operands that do not fit are a ModelError.
+
+Tensor concatenate(const std::vector<Tensor>& parts, std::int64_t axis);
+
+/// The same for values, which must be constants.
+Tensor concatenate(const std::vector<Value>& parts, std::int64_t axis);
+
+std::vector<Tensor> split(const Tensor& whole, std::int64_t axis, const Ints& sizes);
+
+Tensor transpose(const Tensor& source, const Ints& perm);
+
+/// The extent of each value along an axis, as Split takes them.
+Ints extents_along(const std::vector<Value>& values, std::int64_t axis);
+
+} // namespace qfuse
+
+#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
+// ---- qfuse/accuracy/comparison-inl.hpp
+// The definitions for comparison.hpp.
+
+// ---- qfuse/accuracy/compare.hpp
+// Where a quantized model differs from the float one, and what it gains.
+
+// ---- qfuse/accuracy/fidelity.hpp
+// How close a version of a model comes to the original.
+
+// ---- qfuse/accuracy/energy.hpp
+// How far one tensor is from another, in sums that add up over feeds.
+
+// ---- qfuse/accuracy/logits.hpp
+// Which outputs are logits, and how far apart the distributions are that two sets of them stand
+// for. Most of a logit's size can be an offset that Softmax drops, so their own SQNR says little.
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Sums over rows, each of which is a distribution p of the reference and q of the other model.
+struct Divergence {
+  double rows = 0;
+  /// Of (sqrt p - sqrt q)^2. The signal, which is the sum of p, is 1 in each row.
+  double noise = 0;
+  /// Of p log (p / q).
+  double kullback_leibler = 0;
+
+  Divergence& operator+=(const Divergence& other) {
+    *this = {rows + other.rows, noise + other.noise, kullback_leibler + other.kullback_leibler};
+    return *this;
+  }
+};
+
+/// The square roots of a row's probabilities. False if it has NaN or no finite largest logit.
+inline bool root_shares(std::span<const float> logits, std::span<float> roots, double& log_total) {
+  const float top = std::ranges::max(logits);
+  double total = 0;
+  for (std::size_t i = 0; i < logits.size(); ++i) {
+    // Smaller shares would be subnormal numbers, which are slow and count for nothing.
+    roots[i] = std::exp(std::max((logits[i] - top) / 2, -40.0F));
+    total += double{roots[i]} * roots[i];
+  }
+  const auto factor = static_cast<float>(1 / std::sqrt(total));
+  for (float& root : roots) {
+    root *= factor;
+  }
+  log_total = top + std::log(total);
+  return std::isfinite(log_total);
+}
+
+/// The two have one shape, with the classes along its last axis.
+inline Divergence divergence_of(const Tensor& want, const Tensor& got) {
+  const Tensor first = want.cast(ElementType::float32);
+  const Tensor second = got.cast(ElementType::float32);
+  const auto classes = static_cast<std::size_t>(want.shape().back());
+  std::vector<float> p(classes);
+  std::vector<float> q(classes);
+  Divergence sum;
+  for (std::size_t start = 0; start < want.size(); start += classes) {
+    const std::span wanted = first.view<float>().subspan(start, classes);
+    const std::span found = second.view<float>().subspan(start, classes);
+    double log_p = 0;
+    double log_q = 0;
+    if (!root_shares(wanted, p, log_p) || !root_shares(found, q, log_q)) {
+      continue;
+    }
+    Divergence row{.rows = 1};
+    for (std::size_t i = 0; i < classes; ++i) {
+      row.noise += double{p[i] - q[i]} * (p[i] - q[i]);
+      // The floor keeps the term of a masked class finite.
+      row.kullback_leibler +=
+          double{p[i]} * p[i] *
+          (std::max(wanted[i] - log_p, -80.0) - std::max(found[i] - log_q, -80.0));
+    }
+    row.kullback_leibler = std::max(row.kullback_leibler, 0.0);
+    sum += row;
+  }
+  return sum;
+}
+
+inline bool has_classes(const Tensor& tensor) {
+  return is_floating(tensor.element_type()) && !tensor.shape().empty() && tensor.shape().back() > 1;
+}
+
+/// Whether a graph, or a body in it, looks its rows up in a table of this many.
+inline bool has_vocabulary(const Graph& graph, std::int64_t size) {
+  return std::ranges::any_of(graph.nodes(), [size](Node node) {
+    const Value table = node.input(0);
+    return (node.is("Gather") && node.attribute<std::int64_t>("axis", 0) == 0 &&
+            table.constant() != nullptr && table.rank() == 2 && table.extent(0) == size &&
+            table.extent(1) < size && node.input(1).constant() == nullptr) ||
+           std::ranges::any_of(node.attributes(), [size](const Attribute& attribute) {
+             return attribute.body() != nullptr && has_vocabulary(*attribute.body(), size);
+           });
+  });
+}
+
+/// An embedding has the shape of a classifier's logits, so a shape alone proves nothing. These do:
+/// the output's name, a LogSoftmax that makes it, or a layer that gives one score for each word.
+inline bool seems_logits(const Graph& graph, Value output) {
+  if (!is_floating(output.element_type()) || output.extent(-1) == 1 || output.rank() == 0) {
+    return false;
+  }
+  Node source = output.producer();
+  while (source.is("Identity") || source.is("Cast") || source.is("Reshape") ||
+         (source.is("Add") && (source.input(0).constant() || source.input(1).constant()))) {
+    source = source.input(source.input(0).constant() != nullptr ? 1 : 0).producer();
+  }
+  if (source.is("LogSoftmax")) {
+    const auto axis = source.attribute<std::int64_t>("axis", source.opset() < 13 ? 1 : -1);
+    return source == output.producer() && (axis == -1 || axis == output.rank() - 1);
+  }
+  // With more axes, the classes of an image's pixels lie along the second.
+  if (output.rank() > 3 || source.is("Softmax") || source.is("Sigmoid")) {
+    return false;
+  }
+  std::string name = output.name();
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return name.find("logit") != std::string::npos ||
+         ((source.is("MatMul") || source.is("Gemm")) && has_vocabulary(graph, output.extent(-1)));
+}
+
+/// For each output of a model, whether it holds logits. Those past the end do not.
+using Logits = std::vector<bool>;
+
+/// `named` is the user's list, if there is one.
+inline Logits find_logits(const Graph& graph,
+                          const std::optional<std::vector<std::string>>& named) {
+  const std::vector<Value> outputs = graph.outputs();
+  Logits logits;
+  std::vector<std::string> names;
+  for (const Value output : outputs) {
+    logits.push_back(!named && seems_logits(graph, output));
+    names.push_back(output.name());
+  }
+  for (const std::string& name : named.value_or(std::vector<std::string>())) {
+    const auto place = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+    if (place == names.size()) {
+      throw OptionError(in_quotes(name) + " is given as logits, but the model's outputs are " +
+                        printable(joined(names)));
+    }
+    if (const Value output = outputs[place];
+        !is_floating(output.element_type()) || output.rank() == 0 || output.extent(-1) == 1) {
+      throw OptionError("output " + in_quotes(name) + " is " + to_string(output.type()) +
+                        ", and logits are floats with two classes or more along the last axis; "
+                        "leave it out of the list");
+    }
+    logits[place] = true;
+  }
+  return logits;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The SQNR of a perfect copy. Its negative is that of a result which is all noise.
+inline constexpr double exact_db = 300;
+
+/// Noise over signal, from 1e-30 for a perfect copy to 1e30.
+inline double noise_ratio(double noise, double signal) {
+  return noise == 0 ? 1e-30 : std::clamp(noise / std::max(signal, 1e-300), 1e-30, 1e30);
+}
+
+/// Sums over the feeds in which a tensor and its reference have one shape, and counts of the rest.
+struct Energy {
+  /// Sums of squares: of the reference, of the difference from it, and of the tensor itself.
+  double signal = 0;
+  double noise = 0;
+  double own = 0;
+  /// How many elements are in those sums.
+  std::size_t elements = 0;
+  /// Feeds in which the runner gave nothing that can be compared.
+  std::size_t unreadable = 0;
+  /// Feeds in which the two shapes differ.
+  std::size_t resized = 0;
+  /// As `signal` and `noise`, for the number of elements in each feed.
+  double size_signal = 0;
+  double size_noise = 0;
+  std::size_t feeds = 0;
+  /// Empty unless the tensor holds logits.
+  Divergence distribution{};
+
+  Energy& operator+=(const Energy& other) {
+    signal += other.signal;
+    noise += other.noise;
+    own += other.own;
+    elements += other.elements;
+    unreadable += other.unreadable;
+    resized += other.resized;
+    size_signal += other.size_signal;
+    size_noise += other.size_noise;
+    feeds += other.feeds;
+    distribution += other.distribution;
+    return *this;
+  }
+
+  /// Unless this holds, `ratio`, `db` and `cosine` say nothing.
+  [[nodiscard]] bool measured() const { return elements > 0 && unreadable == 0; }
+  [[nodiscard]] bool sizes_differ() const { return resized > 0; }
+  /// Whether one of the two had NaN or infinity where the other had a number.
+  [[nodiscard]] bool ruined() const { return std::isinf(noise); }
+
+  [[nodiscard]] double ratio() const { return noise_ratio(noise, signal); }
+  [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
+
+  [[nodiscard]] bool has_distribution() const { return distribution.rows > 0 && !ruined(); }
+  /// As `ratio` and `db`, but logits count as the square roots of their probabilities.
+  [[nodiscard]] double judged_ratio() const {
+    return has_distribution() ? noise_ratio(distribution.noise, distribution.rows) : ratio();
+  }
+  [[nodiscard]] double judged_db() const { return -10 * std::log10(judged_ratio()); }
+
+  [[nodiscard]] double cosine() const {
+    if (noise == 0) {
+      return 1;
+    }
+    if (ruined() || signal == 0 || own == 0) {
+      return 0;
+    }
+    // 2 a.b = |a|^2 + |b|^2 - |a - b|^2
+    return std::clamp((signal + own - noise) / (2 * std::sqrt(signal) * std::sqrt(own)), -1.0, 1.0);
+  }
+};
+
+inline std::optional<DistributionFigures> distribution_figures(const Energy& energy) {
+  if (!energy.has_distribution()) {
+    return std::nullopt;
+  }
+  return DistributionFigures{energy.judged_db(),
+                             energy.distribution.kullback_leibler / energy.distribution.rows};
+}
+
+/// Why there is no figure for a tensor, as the end of a sentence. Empty if there is one.
+inline std::string why_unmeasured(const Energy& energy) {
+  if (energy.measured()) {
+    return {};
+  }
+  if (energy.unreadable > 0) {
+    return "the runner does not return it as numbers or strings";
+  }
+  return energy.sizes_differ() ? "its size depends on the numbers, and differs from float's"
+                               : "it holds no finite number in any feed";
+}
+
+/// False for NaN, and for masks: infinity, or a number that stands for it.
+inline bool is_ordinary(double number) { return std::fabs(number) < 0x1p100; }
+
+/// What it means if only one of two tensors has NaN or a mask in some place. In an output that is
+/// ruin. An inner tensor may hold anything in places that the model goes on to discard.
+enum class LoneNaN : std::uint8_t { ruins, is_skipped };
+
+template <std::floating_point T>
+Energy energy_of_numbers(std::span<const T> want, const T* got, LoneNaN lone) {
+  Energy energy;
+  for (const double wanted : want) {
+    const double found = *got++;
+    if (is_ordinary(wanted) && is_ordinary(found)) {
+      energy.signal += wanted * wanted;
+      energy.noise += (found - wanted) * (found - wanted);
+      energy.own += found * found;
+      ++energy.elements;
+    } else if (lone == LoneNaN::ruins && is_ordinary(wanted) != is_ordinary(found)) {
+      energy.noise = std::numeric_limits<double>::infinity();
+      ++energy.elements;
+    }
+  }
+  return energy;
+}
+
+/// Each string is one unit of signal, and each that differs one of noise.
+inline Energy energy_of_strings(const Tensor& want, const Tensor& got) {
+  const std::vector<std::string> first = want.strings();
+  const std::vector<std::string> second = got.strings();
+  if (first.size() != second.size()) {
+    return {.unreadable = 1};
+  }
+  const auto count = static_cast<double>(want.size());
+  Energy energy{.signal = count, .own = count, .elements = want.size()};
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    energy.noise += first[i] == second[i] ? 0 : 1;
+  }
+  return energy;
+}
+
+/// The two have one shape.
+inline Energy energy_of_elements(const Tensor& want, const Tensor& got, LoneNaN lone) {
+  const auto both = [&](ElementType type) {
+    return want.element_type() == type && got.element_type() == type;
+  };
+  if (both(ElementType::float32)) {
+    return energy_of_numbers(want.view<float>(), got.view<float>().data(), lone);
+  }
+  if (both(ElementType::string)) {
+    return energy_of_strings(want, got);
+  }
+  if (!is_numeric(want.element_type()) || !is_numeric(got.element_type())) {
+    return {.unreadable = 1};
+  }
+  return energy_of_numbers<double>(want.to_vector<double>(), got.to_vector<double>().data(), lone);
+}
+
+/// Of one feed. `Tensor{}` is a result that the runner could not give.
+inline Energy energy_of(const Tensor& want, const Tensor& got, LoneNaN lone = LoneNaN::ruins) {
+  const bool given = want.element_type() != ElementType::unknown;
+  if (!given && got.element_type() == ElementType::unknown) {
+    return {.unreadable = 1};
+  }
+  const bool alike =
+      given && got.element_type() != ElementType::unknown && want.shape() == got.shape();
+  Energy energy = alike ? energy_of_elements(want, got, lone) : Energy{.resized = 1};
+  const auto size = static_cast<double>(want.size());
+  const double growth = static_cast<double>(got.size()) - size;
+  energy.size_signal = size * size;
+  energy.size_noise = growth * growth;
+  energy.feeds = 1;
+  return energy;
+}
+
+/// `energy_of` an output that holds logits.
+inline Energy energy_of_logits(const Tensor& want, const Tensor& got) {
+  Energy energy = energy_of(want, got);
+  if (energy.measured() && has_classes(want) && has_classes(got)) {
+    energy.distribution = divergence_of(want, got);
+  }
+  return energy;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/runtime/as_defined.hpp
+// A copy of a model that computes what onnx defines, when a runtime runs it as written.
+
+#include <cstddef>
+
+namespace qfuse::detail {
+
+/// Makes each QuantizeLinear of float16 divide and round in float32. Says whether there was one.
+inline bool widen_quantizers(Graph& graph) {
+  const auto is_half = [](Value value) { return value.element_type() == ElementType::float16; };
+  bool changed = false;
+  Transaction edit(graph);
+  for (const Node node : graph.nodes()) {
+    changed = change_bodies(edit, node, widen_quantizers) || changed;
+    if (!node.is("QuantizeLinear") || !(is_half(node.input(0)) || is_half(node.input(1)))) {
+      continue;
+    }
+    for (std::size_t port = 0; port < 2; ++port) {
+      const Type wide{ElementType::float32, node.input(port).shape()};
+      const Attributes to_float = {{"to", static_cast<int>(wide.element)}};
+      edit.set_type(edit.insert_before(node, port, "Cast", {}, to_float), wide);
+    }
+    edit.remove_attribute(node, "precision");
+    changed = true;
+  }
+  edit.commit();
+  return changed;
+}
+
+/// ONNX Runtime's QuantizeLinear truncates float16 where the definition rounds, which costs some
+/// 10 dB that no other runtime loses. The copy keeps every id, and is only for measuring.
+inline Model as_defined(Model model) {
+  widen_quantizers(model.graph);
+  return model;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/runtime/harness.hpp
+// Passes over the samples on several threads.
+
+// ---- qfuse/runtime/batch_axis.hpp
+// Detects whether the first axis of a model's inputs is a batch. It is if running rows together
+// gives the same results as running them one by one.
+
+// ---- qfuse/runtime/inputs.hpp
+// Checking and converting samples for a model's inputs.
+
+// ---- qfuse/runtime/masks.hpp
+// Which nodes multiply their data by weights, and whether minus infinity reaches one.
+
+#include <algorithm>
+#include <cstddef>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Compares only the operator's type, and ignores its domain.
+inline bool has_type_among(Node node, std::initializer_list<std::string_view> types) {
+  return std::find(types.begin(), types.end(), node.op().type()) != types.end();
+}
+
+/// A convolution or a product, also one that is quantized, fused or part of a larger operator.
+inline bool sums_products(Node node) {
+  const std::string_view type = node.op().type();
+  const auto holds = [type](std::string_view part) {
+    return type.find(part) != std::string_view::npos;
+  };
+  return holds("Conv") || holds("MatMul") || holds("Gemm") || holds("Attention") || holds("LSTM") ||
+         has_type_among(node, {"GRU", "RNN", "Einsum"});
+}
+
+/// Whether minus infinity at this use acts as a mask, and leaves the node's results finite.
+inline bool absorbs_minus_infinity(Use use) {
+  const Node node = use.node;
+  if (has_type_among(node, {"Attention", "MultiHeadAttention"})) {
+    return use.port == (node.op().domain().empty() ? 3U : 5U);
+  }
+  return (has_type_among(node, {"GroupQueryAttention"}) && use.port == 10) ||
+         (node.is("CastLike") && use.port == 1) ||
+         node.output().element_type() == ElementType::boolean ||
+         has_type_among(node, {"Softmax", "Hardmax", "Exp", "Sigmoid", "Shape", "Size", "ArgMax"});
+}
+
+/// Follows minus infinity from some values through a graph.
+struct InfinityReach {
+  /// Describes a layer that takes it as data. Empty if it only masks.
+  std::string layer;
+  bool leaves_graph = false;
+};
+
+inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pending);
+
+/// The same within one of a node's bodies. An explicit input may become any input of the body.
+inline InfinityReach follow_infinity_into(const Graph& body, Use use) {
+  const std::size_t arity = use.node.input_count();
+  std::vector<Value> entries = use.port < arity ? body.inputs() : std::vector<Value>();
+  for (const Id capture : storage_of(body).captures) {
+    if (arity + storage_of(body).at(capture).port == use.port) {
+      entries.push_back(Access::value(storage_of(body), capture));
+    }
+  }
+  return follow_infinity(body, std::move(entries));
+}
+
+inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pending) {
+  InfinityReach reach;
+  std::vector<bool> passed(graph.id_limit());
+  while (!pending.empty()) {
+    const Value value = pending.back();
+    pending.pop_back();
+    reach.leaves_graph = reach.leaves_graph || value.is_graph_output();
+    for (const Use use : value.readers()) {
+      bool passes = !has_body(use.node) && !absorbs_minus_infinity(use);
+      if (passes && sums_products(use.node)) {
+        return {describe(use.node)};
+      }
+      for (const Attribute& attribute : use.node.attributes()) {
+        InfinityReach inner = attribute.body() == nullptr
+                                  ? InfinityReach()
+                                  : follow_infinity_into(*attribute.body(), use);
+        if (!inner.layer.empty()) {
+          return inner;
+        }
+        passes = passes || inner.leaves_graph;
+      }
+      if (passes && !passed[Access::id(use.node)]) {
+        passed[Access::id(use.node)] = true;
+        const std::vector<Value> results = use.node.outputs();
+        pending.insert(pending.end(), results.begin(), results.end());
+      }
+    }
+  }
+  return reach;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The type that the file gave an input, with the names of its axes.
+inline onnx::TypeProto declared_type(Value input) {
+  const UnparsedValue unparsed = UnparsedValue::of(*Access::vertex(input).details);
+  return parsed<onnx::ValueInfoProto>(std::string(unparsed.declaration)).type();
+}
+
+/// An input's type, or for an optional input that of the tensor that it may hold.
+inline Type tensor_type_of(Value input) {
+  if (input.element_type() != ElementType::unknown) {
+    return input.type();
+  }
+  const onnx::TypeProto declared = declared_type(input);
+  if (declared.has_optional_type()) {
+    return read_type(declared.optional_type().elem_type());
+  }
+  const std::string kind = declared.has_sequence_type()        ? "a sequence"
+                           : declared.has_map_type()           ? "a map"
+                           : declared.has_sparse_tensor_type() ? "a sparse tensor"
+                                                               : "of no known type";
+  throw DataError("input " + in_quotes(input.name()) + " is " + kind +
+                  ", and samples can only be tensors; export the model with a tensor for each "
+                  "input, or quantize from --calibration-cache");
+}
+
+class ModelInputs {
+public:
+  ModelInputs(const Model& model, const InputShapes& shapes) {
+    Graph inputs_only;
+    edit_graph(inputs_only, [&](Editor& edit) {
+      for (const Value input : model.graph.inputs()) {
+        edit.add_input(input.name(), tensor_type_of(input));
+      }
+    });
+    for (const auto& [name, shape] : shapes) {
+      fix_input_shape(inputs_only, name, shape);
+    }
+    const std::vector<Value> fixed = inputs_only.inputs();
+    for (const Value input : model.graph.inputs()) {
+      const Type& type = fixed[types_.size()].type();
+      const bool has_default = input.default_value() != nullptr;
+      types_.emplace_back(
+          input.name(),
+          Type{has_default ? ElementType::unknown : input.element_type(), type.shape});
+      facts_[input.name()] = {type.element, is_floating(type.element)
+                                                ? follow_infinity(model.graph, {input}).layer
+                                                : ""};
+    }
+  }
+
+  [[nodiscard]] const InputTypes& types() const { return types_; }
+
+  /// Throws unless the element type of `given` can be converted to the input's.
+  void require_kind(const std::string& name, const Tensor& given) const {
+    const ElementType type = facts_.at(name).element;
+    const bool strings = type == ElementType::string;
+    if (!strings && !is_numeric(type)) {
+      throw DataError("input " + in_quotes(name) + " takes " +
+                      (type == ElementType::unknown ? "no tensor" : to_string(type)) +
+                      ", and samples can only be tensors of real numbers or strings; export the "
+                      "model with such an input, or quantize from --calibration-cache");
+    }
+    if (strings ? given.element_type() != type : !is_numeric(given.element_type())) {
+      throw DataError("input " + in_quotes(name) + " takes " + to_string(type) + " and is given " +
+                      to_string(given.element_type()) + "; give it " +
+                      (strings ? "strings" : "real numbers"));
+    }
+  }
+
+  /// Casts to the input's element type, without checking the values.
+  [[nodiscard]] Tensor converted(const std::string& name, const Tensor& given) const {
+    require_kind(name, given);
+    return given.cast(facts_.at(name).element);
+  }
+
+  /// The same, but values that the input cannot take are refused. `sample` is for the message.
+  [[nodiscard]] Tensor checked(const std::string& name, const Tensor& given,
+                               std::size_t sample) const {
+    Tensor result = converted(name, given);
+    if (const std::string fault = fault_in(given, result, facts_.at(name).layer); !fault.empty()) {
+      throw DataError("sample " + std::to_string(sample) + " of input " + in_quotes(name) +
+                      " holds " + fault);
+    }
+    return result;
+  }
+
+private:
+  struct Facts {
+    ElementType element;
+    /// A linear layer that minus infinity in this input would reach as data, or empty.
+    std::string layer;
+  };
+
+  /// What is wrong with `given` as a sample that becomes `result`, or nothing.
+  static std::string fault_in(const Tensor& given, const Tensor& result, const std::string& layer) {
+    if (given.element_type() == result.element_type()) {
+      const bool plain = given.element_type() == ElementType::float32;
+      const auto is_finite = [](float number) { return std::isfinite(number); };
+      if (!is_floating(given.element_type()) ||
+          (plain &&
+           std::all_of(given.view<float>().begin(), given.view<float>().end(), is_finite))) {
+        return {};
+      }
+    }
+    const std::vector<double> before = given.to_vector<double>();
+    const std::vector<double> after = result.to_vector<double>();
+    const bool may_round = is_floating(result.element_type());
+    constexpr double masked = -std::numeric_limits<double>::infinity();
+    for (std::size_t i = 0; i < before.size(); ++i) {
+      if (after[i] == masked && layer.empty()) {
+        continue;
+      }
+      if (before[i] == masked && may_round) {
+        return "minus infinity, which would reach " + layer +
+               " as data; only a mask may hold it, so remove or mend that sample";
+      }
+      if (!std::isfinite(before[i])) {
+        return std::string(std::isnan(before[i]) ? "NaN" : "an infinity") +
+               "; remove or mend that sample";
+      }
+      if (may_round ? !std::isfinite(after[i]) : after[i] != before[i]) {
+        return std::to_string(before[i]) + ", which the input's " +
+               to_string(result.element_type()) + " cannot hold";
+      }
+    }
+    return {};
+  }
+
+  InputTypes types_;
+  std::map<std::string, Facts> facts_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/runtime/pieces.hpp
+// Cutting tensors of numbers or strings along their first axes, and joining them again.
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The bytes of several tensors, strings included, may be appended to each other.
+inline Tensor owning(ElementType type, Shape shape, std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {type, std::move(shape), std::as_bytes(std::span(*owner)), owner};
+}
+
+/// A tensor as a row of pieces of one shape. Numbers stay in place.
+class Pieces {
+public:
+  Pieces(const Tensor& whole, Shape piece)
+      : whole_(std::make_shared<const Tensor>(whole)), piece_(std::move(piece)),
+        size_(static_cast<std::size_t>(element_count(piece_).value())) {
+    if (whole.element_type() == ElementType::string) {
+      strings_ = whole.strings();
+    }
+  }
+
+  /// The rows along the first axis, each with an extent of 1 there.
+  static Pieces rows_of(const Tensor& whole) {
+    Shape row = whole.shape();
+    row.at(0) = 1;
+    return {whole, std::move(row)};
+  }
+
+  /// The index wraps around, so a single piece serves every index.
+  [[nodiscard]] Tensor operator[](std::size_t index) const {
+    const std::size_t first = size_ == 0 ? 0 : index * size_ % whole_->size();
+    if (whole_->element_type() == ElementType::string) {
+      const auto part = std::span(strings_).subspan(first, size_);
+      return {piece_, std::vector<std::string>(part.begin(), part.end())};
+    }
+    const std::size_t width = bit_width(whole_->element_type()) / 8;
+    return {whole_->element_type(), piece_, whole_->bytes().subspan(first * width, size_ * width),
+            whole_};
+  }
+
+private:
+  std::shared_ptr<const Tensor> whole_;
+  Shape piece_;
+  std::size_t size_;
+  std::vector<std::string> strings_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/runtime/probe.hpp
+// Running the part of a model that gives some of its values.
+
+// ---- qfuse/runtime/randomness.hpp
+// Measuring a model that has random operators. Two versions of it can be compared only if they
+// draw the same numbers, and a runtime's generator moves on with every run whatever its seed. So
+// the sessions that measure run a copy whose numbers follow from the feed alone.
+
 // ---- qfuse/runtime/fixed_noise.hpp
 // ONNX nodes that stand in for a random operator: they read its numbers from a table, starting at
 // a place that a seed gives. They use only what every opset from 7 on has.
@@ -16985,6 +19246,17 @@ inline std::string interface_of(const Graph& graph) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/support/linkage.hpp
+// Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
+// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
+//
+// It has no guard, since each entry header undefines the macro after its definitions.
+
+#ifdef QFUSE_IMPLEMENTATION
+#define QFUSE_INLINE
+#else
+#define QFUSE_INLINE inline
+#endif
 
 namespace qfuse::detail {
 
@@ -17282,782 +19554,6 @@ inline void edit_at(Graph& graph, std::span<const BodyPath::value_type> path,
 // ---- qfuse/quantize/insertion.hpp
 // The one place where Q/DQ nodes enter a graph.
 
-// ---- qfuse/model/opset.hpp
-// Raising a model's opset without changing its results. onnx's own converter drops metadata and
-// changes what linear Upsample and Resize compute, so each step is a rule in opset_steps.hpp.
-
-// ---- qfuse/model/opset_steps.hpp
-// One rule for each change of an operator that a node must follow to keep its results. Changes that
-// only add types, or attributes whose defaults keep the old meaning, need none.
-
-// ---- qfuse/model/experimental_ops.hpp
-// The experimental operators that ONNX dropped at opset 10, in standard operators.
-// ONNX Runtime runs them only below opset 10, and its kernels are what defines them here.
-
-#include <algorithm>
-#include <cstdint>
-#include <limits>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace qfuse::detail::upgrade {
-
-using namespace pattern;
-
-[[noreturn]] inline void refuse(Node node, std::string_view why) {
-  throw ModelError("cannot raise the opset of " + describe(node) + ": " + std::string(why) +
-                   "; export the model at a newer opset");
-}
-
-inline constexpr FixedString experimental_ops =
-    "::Affine|::Crop|::DynamicSlice|::ImageScaler|::ParametricSoftplus|::Scale|::ScaledTanh|"
-    "::ConstantFill|::GivenTensorFill|::GRUUnit";
-
-inline bool is_experimental(Op op) {
-  bool found = false;
-  for_each_name(experimental_ops.view(),
-                [&](std::string_view name) { found = found || name == op.name(); });
-  return found;
-}
-
-inline bool has_untyped_result(Node node) {
-  return node.output().element_type() == ElementType::unknown &&
-         node.input(0).element_type() != ElementType::unknown;
-}
-
-/// onnx infers nothing past these operators, and other steps need the types that follow them.
-template <IsModel M> void type_experimental_ops(M& model) {
-  using like_its_input =
-      op<"::Affine|::Crop|::DynamicSlice|::ImageScaler|::ParametricSoftplus|::Scale|::ScaledTanh|"
-         "ThresholdedRelu|MeanVarianceNormalization",
-         where<has_untyped_result>>;
-  const auto typing =
-      rule<"type-experimental", like_its_input>([](const auto& match, Editor& edit) {
-        const Node node = match.root();
-        Type type = node.input(0).type();
-        if (type.shape && (node.is("::Crop") || node.is("::DynamicSlice"))) {
-          type.shape->assign(type.shape->size(), dynamic);
-        }
-        edit.set_type(node.output(), std::move(type));
-      });
-  while (rewrite(model.graph, typing).total() != 0) {
-    infer_shapes(model);
-  }
-}
-
-/// Numbers in the type of a node's input.
-inline Value add_like_input(Editor& edit, Node node, const Tensor& numbers, const char* name) {
-  if (!is_floating(node.input(0).element_type())) {
-    refuse(node, "its input is not known to be of floats");
-  }
-  return edit.add_constant(numbers.cast(node.input(0).element_type()), label(node) + "/" + name);
-}
-
-/// `x` times one of a node's attributes.
-inline Value scaled_by(Editor& edit, Node node, Value x, const char* name) {
-  const Tensor factor = Tensor::scalar(node.attribute<float>(name, 1));
-  return edit.add("Mul", {x, add_like_input(edit, node, factor, name)});
-}
-
-/// scale · x + bias[channel]
-inline Value image_scaler(Editor& edit, Node node) {
-  const Value scaled = scaled_by(edit, node, node.input(0), "scale");
-  const auto bias = node.attribute<Floats>("bias", {});
-  if (bias.empty()) {
-    return scaled;
-  }
-  Shape shape(static_cast<std::size_t>(std::max<std::int64_t>(node.input(0).rank(), 4) - 1), 1);
-  shape[0] = std::ssize(bias);
-  return edit.add("Add", {scaled, add_like_input(edit, node, {shape, bias}, "bias")});
-}
-
-/// alpha · x + beta
-inline Value affine(Editor& edit, Node node) {
-  const Tensor beta = Tensor::scalar(node.attribute<float>("beta", 0));
-  const Value scaled = scaled_by(edit, node, node.input(0), "alpha");
-  return edit.add("Add", {scaled, add_like_input(edit, node, beta, "beta")});
-}
-
-/// alpha · f(beta · x)
-inline Value scaled_activation(Editor& edit, Node node) {
-  const Op function = node.is("::ScaledTanh") ? Op("Tanh") : Op("Softplus");
-  const Value inner = edit.add(function, {scaled_by(edit, node, node.input(0), "beta")});
-  return scaled_by(edit, node, inner, "alpha");
-}
-
-/// `border` is left, top, right and bottom. `scale`, if set, is the result's height and width.
-inline Value crop(Editor& edit, Node node) {
-  const auto border = node.attribute<Ints>("border", {});
-  const auto size = node.attribute<Ints>("scale", {});
-  const auto fit = [](const Ints& list) {
-    return std::all_of(list.begin(), list.end(), [](std::int64_t number) {
-      return number >= 0 && number <= limits::tensor_elements;
-    });
-  };
-  if (border.size() != 4 || (!size.empty() && size.size() != 2) || !fit(border) || !fit(size)) {
-    refuse(node, "its border or its scale is not valid");
-  }
-  const auto end = [](std::int64_t margin) {
-    return margin == 0 ? std::numeric_limits<std::int64_t>::max() : -margin;
-  };
-  const Ints ends = size.empty() ? Ints{end(border[3]), end(border[2])}
-                                 : Ints{border[1] + size[0], border[0] + size[1]};
-  return edit.add("Slice",
-                  {node.input(0), edit.add_constant(Tensor::list({border[1], border[0]})),
-                   edit.add_constant(Tensor::list(ends)), edit.add_constant(Tensor::list({2, 3}))});
-}
-
-/// Before opset 9 it has two switches in place of `axes`.
-inline Value mean_variance_normalization(Editor& edit, Node node) {
-  const Value x = node.input(0);
-  const Ints axes =
-      node.attribute<std::int64_t>("across_channels", 0) != 0 ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
-  if (node.attribute<std::int64_t>("normalize_variance", 1) == 0) {
-    return edit.add("Sub", {x, edit.add("ReduceMean", {x}, {{"axes", axes}})});
-  }
-  return edit.add("MeanVarianceNormalization", {x}, {{"axes", axes}});
-}
-
-/// The action that replaces a node by what `build` gives for it.
-struct Respell {
-  Value (*build)(Editor&, Node);
-
-  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
-    edit.replace(match.root(), build(edit, match.root()));
-  }
-};
-
-template <IsModel M> void replace_experimental_ops(M& model, std::int64_t opset) {
-  using switched =
-      op<"MeanVarianceNormalization",
-         one_of<has_attribute<"across_channels">, has_attribute<"normalize_variance">>>;
-  const auto at_9 = rule<"mean-variance-9", switched>(Respell{mean_variance_normalization});
-  const auto at_10 = rules(
-      rule<"image-scaler", op<"::ImageScaler">>(Respell{image_scaler}),
-      rule<"affine", op<"::Affine">>(Respell{affine}),
-      rule<"scaled-activation", op<"::ScaledTanh|::ParametricSoftplus">>(
-          Respell{scaled_activation}),
-      rule<"scale", op<"::Scale">>(Respell{
-          [](Editor& edit, Node node) { return scaled_by(edit, node, node.input(0), "scale"); }}),
-      rule<"crop", op<"::Crop">>(Respell{crop}),
-      rule<"dynamic-slice", op<"::DynamicSlice">>(
-          Respell{[](Editor& edit, Node node) { return edit.add("Slice", node.inputs()); }}),
-      rule<"other-experimental", op<experimental_ops>>([](const auto& match, Editor& /*edit*/) {
-        refuse(match.root(), "it is experimental, and has no later form");
-      }));
-  if (opset == 9) {
-    rewrite(model.graph, at_9, {.once = true});
-  } else if (opset > 9) {
-    rewrite(model.graph, rules(at_9, at_10), {.once = true});
-  }
-}
-
-} // namespace qfuse::detail::upgrade
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace qfuse::detail::upgrade {
-
-/// How a model gets to opset 13.
-enum class Manner : std::uint8_t {
-  exact,
-  /// It may end at 14: see `raise`.
-  at_least
-};
-
-/// The opset of a model, and the one that it is to have.
-struct Versions {
-  std::int64_t from;
-  std::int64_t to;
-
-  [[nodiscard]] bool cross(std::int64_t opset) const { return from < opset && opset <= to; }
-
-  /// An action for a change that came with `opset`. It declines unless these versions cross that.
-  template <std::invocable<Editor&, Node> Change>
-  [[nodiscard]] auto at(std::int64_t opset, Change change) const {
-    return [applies = cross(opset), change](const auto& match, Editor& edit) {
-      if (applies) {
-        change(edit, match.root());
-      }
-      return applies;
-    };
-  }
-};
-
-inline constexpr FixedString softmaxes = "Softmax|LogSoftmax|Hardmax";
-inline constexpr FixedString reductions =
-    "ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax|"
-    "ReduceMean|ReduceMin|ReduceProd|ReduceSumSquare";
-
-/// Whether one of the rules below may have to change or refuse a node of this operator.
-inline bool may_change(Op op, Versions versions) {
-  const auto changed = [&](std::int64_t opset, std::string_view names) {
-    return versions.cross(opset) && OpList(names).set.contains(OpAccess::id(op));
-  };
-  return (versions.cross(10) && is_experimental(op)) ||
-         changed(9, "BatchNormalization|Scan|Upsample|MeanVarianceNormalization") ||
-         changed(10, "Slice|TopK|Dropout|Upsample") || changed(11, "Clip|Pad|Resize|Scatter") ||
-         changed(12, "Dropout") || changed(13, softmaxes.view()) ||
-         changed(13, "Resize|Squeeze|Unsqueeze|ReduceSum|Split") ||
-         changed(14, "BatchNormalization") || changed(16, "RoiAlign") ||
-         changed(18, reductions.view()) || changed(18, "Split") || changed(19, "AveragePool") ||
-         changed(20, "DFT|GridSample") || changed(21, "GroupNormalization");
-}
-
-/// Turns an attribute, if it is set, into a constant input. A float takes the type `real`.
-inline void move_to_input(Editor& edit, Node node, std::string_view name, std::size_t port,
-                          ElementType real = ElementType::float32) {
-  for (const Attribute& attribute : node.attributes()) {
-    if (auto tensor = attribute.name() == name ? constant_from(attribute) : std::nullopt) {
-      // As an attribute an empty list of axes means all of them, and as an input it may mean none.
-      if (tensor->size() == 0 && (name == "axes" || name == "split")) {
-        edit.remove_attribute(node, name);
-        return;
-      }
-      if (tensor->element_type() == ElementType::float32) {
-        if (real == ElementType::unknown) {
-          throw ModelError("cannot raise the opset of " + describe(node) + ": its type is unknown");
-        }
-        tensor = tensor->cast(real);
-      }
-      edit.set_input(node, port, edit.add_constant(*tensor, label(node) + "/" + std::string(name)));
-      edit.remove_attribute(node, name);
-      return;
-    }
-  }
-}
-
-/// Upsample and Resize-10 place samples asymmetrically. Nearest rounds down when it enlarges and,
-/// in ONNX Runtime, up when it shrinks.
-inline void to_resize_11(Editor& edit, Node node, std::int64_t opset) {
-  const auto* listed = node.attribute<Floats>("scales");
-  const Value scales = listed != nullptr ? edit.add_constant(Tensor::list(*listed)) : node.input(1);
-  const bool nearest = node.attribute<std::string>("mode", "nearest") == "nearest";
-  const Value roi = opset < 13 ? edit.add_constant(Tensor::list(Floats{}), "roi") : Value{};
-  bool shrinks = false;
-  if (nearest && node.is("Resize")) {
-    const Floats factors =
-        scales.constant() != nullptr ? scales.constant()->to_vector<float>() : Floats{};
-    shrinks = std::any_of(factors.begin(), factors.end(), [](float factor) { return factor < 1; });
-    if (factors.empty() || (shrinks && std::any_of(factors.begin(), factors.end(),
-                                                   [](float factor) { return factor > 1; }))) {
-      // Either rounding is needed, by axis: enlarge first, then shrink.
-      const Value one = edit.add_constant(Tensor::scalar(1.0F));
-      Value result = node.input(0);
-      for (const bool down : {false, true}) {
-        result =
-            edit.add("Resize", {result, roi, edit.add(down ? Op("Min") : Op("Max"), {scales, one})},
-                     {{"coordinate_transformation_mode", "asymmetric"},
-                      {"nearest_mode", down ? "ceil" : "floor"}});
-      }
-      edit.replace(node, result);
-      return;
-    }
-  }
-  edit.replace(node, edit.add("Resize", {node.input(0), roi, scales},
-                              {{"mode", nearest ? "nearest" : "linear"},
-                               {"coordinate_transformation_mode", "asymmetric"},
-                               {"nearest_mode", shrinks ? "ceil" : "floor"}}));
-}
-
-/// Resize-11 needs its `roi` and `scales`, if only as empty tensors. Later they are left out.
-inline void drop_empty_inputs(Editor& edit, Node node) {
-  for (std::size_t port = 1; port < node.input_count(); ++port) {
-    if (node.input(port).extent(0) == 0) {
-      edit.set_input(node, port, {});
-    }
-  }
-}
-
-/// Without `allowzero`, Reshape takes a 0 to mean its input's extent. That is right for the axes
-/// that a Flatten at `axis` keeps, and for any other that cannot be empty.
-inline bool needs_allowzero(Value x, std::int64_t axis) {
-  axis += axis < 0 ? x.rank() : 0;
-  bool needs = x.rank() == dynamic;
-  for (std::int64_t other = axis == 1 ? 2 : axis == 0 ? 0 : 1; other < x.rank(); ++other) {
-    needs = needs || x.extent(other) <= 0;
-  }
-  return needs;
-}
-
-inline bool is_on_last_axis(Node softmax) {
-  const auto axis = softmax.attribute<std::int64_t>("axis", 1);
-  return axis == -1 || (softmax.input(0).rank() != dynamic && axis == softmax.input(0).rank() - 1);
-}
-
-/// x with each extent of 0 padded to 1.
-inline Value add_nonempty(Editor& edit, Value x, Value shape) {
-  const Value missing =
-      edit.add("Sub", {edit.add("Max", {shape, edit.add_constant(Tensor::list({1}))}), shape});
-  const Value none = edit.add("Sub", {shape, shape});
-  return edit.add("Pad", {x, edit.add("Concat", {none, missing}, {{"axis", 0}})});
-}
-
-/// Softmax-11 works on all axes from `axis` on together; Softmax-13 on that axis alone. Returns
-/// whether the result uses `allowzero`, of opset 14. If it may not, it never reshapes an empty
-/// tensor, and an Expand takes the padding off again.
-inline bool to_softmax_13(Editor& edit, Node node, Manner manner) {
-  const bool may_use_14 = manner == Manner::at_least;
-  const auto axis = node.attribute<std::int64_t>("axis", 1);
-  if (is_on_last_axis(node)) {
-    edit.set_attribute(node, {"axis", axis});
-    return false;
-  }
-  const bool may_be_empty = needs_allowzero(node.input(0), axis);
-  const Value shape = may_be_empty && !may_use_14 ? edit.add("Shape", {node.input(0)}) : Value{};
-  const Value x = shape ? add_nonempty(edit, node.input(0), shape) : node.input(0);
-  const Value rows =
-      edit.add(node.op(), {edit.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", -1}});
-  edit.rename(rows.producer(), node.name());
-  const bool allows = may_be_empty && may_use_14;
-  const Value result = edit.add("Reshape", {rows, edit.add("Shape", {x})},
-                                allows ? Attributes{{"allowzero", 1}} : Attributes{});
-  edit.replace(node.output(), shape ? edit.add("Expand", {result, shape}) : result);
-  return allows;
-}
-
-/// From opset 10 the mask is boolean, and from 12 the ratio is an input.
-inline void raise_dropout(Editor& edit, Node node, Versions versions) {
-  if (node.output(1).use_count() != 0) {
-    if (versions.cross(10)) {
-      refuse(node, "its mask is used, and later has another type");
-    }
-    // Outside training ONNX Runtime's mask is all false, and from opset 12 all true.
-    const Tensor none = Tensor::list({0}).cast(ElementType::boolean);
-    edit.replace(node.output(1), edit.add("ConstantOfShape", {edit.add("Shape", {node.input(0)})},
-                                          {{"value", none}}));
-  }
-  if (node.output(1)) {
-    edit.set_type(node.output(1), {ElementType::boolean, node.output().shape()});
-  }
-  if (versions.cross(12)) {
-    move_to_input(edit, node, "ratio", 1);
-  }
-}
-
-/// Returns whether the result needs opset 14.
-template <IsModel M> bool raise_up_to_13(M& model, Versions v, Manner manner) {
-  bool uses_14 = false;
-  const auto to_input = [](const char* name) {
-    return [name](Editor& edit, Node node) { move_to_input(edit, node, name, 1); };
-  };
-  const auto no_later_form = [](const char* why) {
-    return [why](Editor& /*edit*/, Node node) { refuse(node, why); };
-  };
-  const auto steps = rules(
-      rule<"batch-norm-9", op<"BatchNormalization">>(
-          v.at(9,
-               [](Editor& edit, Node node) {
-                 if (node.attribute<std::int64_t>("spatial", 1) != 1) {
-                   refuse(node, "spatial=0 has no later form");
-                 }
-                 edit.remove_attribute(node, "spatial");
-               })),
-      rule<"scan-9", op<"Scan">>(v.at(9, no_later_form("its batch axis has no later form"))),
-      rule<"slice-10", op<"Slice">>(v.at(10,
-                                         [](Editor& edit, Node node) {
-                                           move_to_input(edit, node, "starts", 1);
-                                           move_to_input(edit, node, "ends", 2);
-                                           move_to_input(edit, node, "axes", 3);
-                                         })),
-      rule<"top-k-10", op<"TopK">>(v.at(
-          10,
-          [](Editor& edit, Node node) {
-            edit.set_input(node, 1,
-                           edit.add_constant(Tensor::list({node.attribute<std::int64_t>("k", 0)})));
-            edit.remove_attribute(node, "k");
-          })),
-      rule<"dropout-12", op<"Dropout">>(v.at(
-          v.cross(10) ? 10 : 12, [v](Editor& edit, Node node) { raise_dropout(edit, node, v); })),
-      rule<"clip-11", op<"Clip">>(
-          v.at(11,
-               [](Editor& edit, Node node) {
-                 move_to_input(edit, node, "min", 1, node.input(0).element_type());
-                 move_to_input(edit, node, "max", 2, node.input(0).element_type());
-               })),
-      rule<"pad-11", op<"Pad">>(v.at(11,
-                                     [](Editor& edit, Node node) {
-                                       move_to_input(edit, node, "pads", 1);
-                                       move_to_input(edit, node, "value", 2,
-                                                     node.input(0).element_type());
-                                     })),
-      rule<"resize-11", op<"Upsample|Resize">>(
-          v.at(11, [v](Editor& edit, Node node) { to_resize_11(edit, node, v.to); })),
-      rule<"upsample-10", op<"Upsample">>(
-          v.at(10,
-               [](Editor& edit, Node node) {
-                 move_to_input(edit, node, "scales", 1);
-                 edit.replace(node, edit.add("Resize", node.inputs(), node.attributes()));
-               })),
-      rule<"upsample-9", op<"Upsample">>(v.at(9, to_input("scales"))),
-      rule<"resize-13",
-           op<"Resize", attribute<"coordinate_transformation_mode", "tf_half_pixel_for_nn">>>(
-          v.at(13, no_later_form("tf_half_pixel_for_nn has no later form"))),
-      rule<"resize-inputs-13", op<"Resize">>(v.at(13, drop_empty_inputs)),
-      rule<"scatter-11", op<"Scatter">>(
-          v.at(11,
-               [](Editor& edit, Node node) {
-                 edit.replace(node, edit.add("ScatterElements", node.inputs(), node.attributes()));
-               })),
-      rule<"softmax-13", op<softmaxes>>(
-          v.at(13, [&](Editor& edit,
-                       Node node) { uses_14 = to_softmax_13(edit, node, manner) || uses_14; })),
-      rule<"axes-13", op<"Squeeze|Unsqueeze|ReduceSum">>(v.at(13, to_input("axes"))),
-      rule<"split-13", op<"Split">>(v.at(13, to_input("split"))));
-  rewrite(model.graph, steps, {.once = true});
-  return uses_14;
-}
-
-/// GroupNormalization-18 has a scale and a bias for each group, and 21 for each channel.
-inline void to_group_norm_21(Editor& edit, Node node) {
-  const Value x = node.input(0);
-  const auto groups = node.attribute<std::int64_t>("num_groups", 0);
-  if (groups <= 0 || (x.extent(1) != dynamic && x.extent(1) % groups != 0)) {
-    refuse(node, "its channels cannot be divided into num_groups");
-  }
-  const auto list = [&](std::int64_t one) { return edit.add_constant(Tensor::list({one})); };
-  for (std::size_t port = 1; port <= 2 && x.extent(1) != groups; ++port) {
-    const Value repeats =
-        x.extent(1) != dynamic
-            ? list(x.extent(1) / groups)
-            : edit.add("Div", {edit.add("Shape", {x}, {{"start", 1}, {"end", 2}}), list(groups)});
-    const Value column = edit.add("Unsqueeze", {node.input(port), list(1)});
-    const Value table = edit.add("Expand", {column, repeats});
-    edit.set_input(node, port, edit.add("Reshape", {table, list(-1)}));
-  }
-  // The default would round the statistics to float32.
-  if (x.element_type() == ElementType::float64) {
-    edit.set_attribute(node, {"stash_type", static_cast<int>(ElementType::float64)});
-  }
-}
-
-inline bool counts_uneven_padding(Node pool) {
-  const Ints pads = pool.attribute_or("pads", Ints{});
-  return pool.attribute_or("count_include_pad", 0) != 0 && pool.attribute_or("ceil_mode", 0) == 0 &&
-         std::ranges::adjacent_find(pads, std::not_equal_to()) != pads.end();
-}
-
-/// AveragePool(x, pads) = AveragePool(Pad(x, pads)). From opset 19, ONNX Runtime before 1.32 counts
-/// uneven padding wrongly.
-inline void pad_apart(Editor& edit, Node pool) {
-  Ints pads = pool.attribute_or("pads", Ints{});
-  pads.insert(pads.begin() + std::ssize(pads) / 2, 2, 0);
-  pads.insert(pads.begin(), 2, 0);
-  edit.insert_before(pool, 0, "Pad", {edit.add_constant(Tensor::list(std::move(pads)), "pads")});
-  edit.remove_attribute(pool, "pads");
-  edit.remove_attribute(pool, "count_include_pad");
-  // This also keeps the runtime from folding the Pad back in.
-  edit.set_attribute(pool, {"auto_pad", "VALID"});
-}
-
-template <IsModel M> void raise_beyond_13(M& model, Versions v) {
-  const auto steps = rules(
-      rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
-                                                           [](Editor& /*edit*/, Node node) {
-                                                             if (node.output_count() > 1) {
-                                                               refuse(node,
-                                                                      "it is in training mode");
-                                                             }
-                                                           })),
-      rule<"roi-align-16", op<"RoiAlign">>(
-          v.at(16,
-               [](Editor& edit, Node node) {
-                 edit.set_attribute(node, {"coordinate_transformation_mode", "output_half_pixel"});
-               })),
-      rule<"axes-18", op<reductions>>(
-          v.at(18, [](Editor& edit, Node node) { move_to_input(edit, node, "axes", 1); })),
-      rule<"split-18", op<"Split", input<1, absent>>>(v.at(
-          18,
-          [](Editor& edit, Node node) {
-            edit.replace(node, edit.add_node("Split", {node.input(0)}, node.output_count(),
-                                             {{"axis", node.attribute<std::int64_t>("axis", 0)},
-                                              {"num_outputs", node.output_count()}}));
-          })),
-      rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
-      // The default axis was 1, and is then -2.
-      rule<"dft-20", op<"DFT">>(v.at(20,
-                                     [](Editor& edit, Node node) {
-                                       edit.set_attribute(
-                                           node, {"axis", node.attribute<std::int64_t>("axis", 1)});
-                                       move_to_input(edit, node, "axis", 2);
-                                     })),
-      // "bilinear" and "bicubic" become "linear" and "cubic".
-      rule<"grid-sample-20", op<"GridSample">>(
-          v.at(20,
-               [](Editor& edit, Node node) {
-                 if (const auto mode = node.attribute<std::string>("mode", "");
-                     mode.starts_with("bi")) {
-                   edit.set_attribute(node, {"mode", mode.substr(2)});
-                 }
-               })),
-      rule<"group-norm-21", op<"GroupNormalization">>(v.at(21, to_group_norm_21)));
-  rewrite(model.graph, steps, {.once = true});
-}
-
-} // namespace qfuse::detail::upgrade
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <set>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace qfuse {
-namespace detail {
-namespace upgrade {
-
-inline constexpr std::int64_t oldest = 7;
-
-/// The rank of a node's result, where onnx infers none unless an operand is constant.
-inline std::int64_t evident_rank(Node node) {
-  if (node.is("Reshape") || node.is("ConstantOfShape")) {
-    return node.input(node.is("Reshape") ? 1 : 0).extent(0);
-  }
-  const std::int64_t axes = node.input(0).rank();
-  if (node.is("Expand")) {
-    const std::int64_t length = node.input(1).extent(0);
-    return axes == dynamic || length == dynamic ? dynamic : std::max(axes, length);
-  }
-  return axes;
-}
-
-inline bool lacks_rank(Value value) { return !value.shape() && value.use_count() != 0; }
-
-/// A copy with more ranks, which is of use only for reading them. Inference takes the type of an
-/// unknown operator's result as given, so such a node stands for each whose rank is evident.
-template <IsModel M> M with_evident_ranks(M model) {
-  using shaping = all_of<op<"Reshape|Expand|ConstantOfShape|Slice|Pad|Tile|Resize|Upsample|TopK">,
-                         where<lacks_rank>>;
-  const auto ranking = rule<"find-rank", shaping>([](const auto& match, Editor& edit) {
-    const Node node = match.root();
-    if (const std::int64_t axes = evident_rank(node);
-        axes != dynamic && std::cmp_less_equal(axes, limits::rank)) {
-      const Value ranked = edit.add("qfuse::Ranked", node.inputs());
-      edit.set_type(ranked, {node.output().element_type(), Shape(axes, dynamic)});
-      edit.replace(node.output(), ranked);
-    }
-  });
-  while (rewrite(model.graph, ranking).total() != 0) {
-    infer_shapes(model);
-  }
-  return model;
-}
-
-/// A Softmax on the last axis needs no Flatten and Reshape, but only the rank tells that it is one.
-/// Those get the axis -1. Returns whether any rank was missing.
-template <IsModel M> bool find_last_axes(M& model) {
-  // Nodes of two bodies can agree in id and name. Then both must be on their last axis.
-  std::map<std::pair<NodeId, std::string>, bool> is_last;
-  const auto each_softmax = [](Graph& graph, const std::function<void(Editor&, Node)>& visit) {
-    const auto visiting = rule<"softmax-axis", op<softmaxes>>(
-        [&](const auto& match, Editor& edit) { visit(edit, match.root()); });
-    rewrite(graph, visiting, {.once = true});
-  };
-  const auto in_doubt = [](Node node) { return !is_on_last_axis(node) && !node.input(0).shape(); };
-  bool any = false;
-  each_softmax(model.graph, [&](Editor& /*edit*/, Node node) { any = any || in_doubt(node); });
-  if (!any) {
-    return false;
-  }
-  M ranked = with_evident_ranks(model);
-  each_softmax(ranked.graph, [&](Editor& /*edit*/, Node node) {
-    is_last.try_emplace({node.id(), label(node)}, true).first->second &= is_on_last_axis(node);
-  });
-  each_softmax(model.graph, [&](Editor& edit, Node node) {
-    if (in_doubt(node) && is_last[{node.id(), label(node)}]) {
-      edit.set_attribute(node, {"axis", -1});
-    }
-  });
-  return true;
-}
-
-[[noreturn]] inline void refuse_function(std::string_view name, std::int64_t opset,
-                                         const std::string& why) {
-  throw ModelError("cannot raise the opset of the local function " + in_quotes(name) + " (" + why +
-                   "); inline it, or export the model at opset " + std::to_string(opset));
-}
-
-/// Looks into the functions that `Editor::outline` made. `function` names the one that `graph` is.
-inline void check_outlined(const Storage& graph, Versions versions,
-                           std::string_view function = {}) {
-  for (const Id id : live_nodes(graph)) {
-    const Node node = Access::node(graph, id);
-    if (!function.empty() && may_change(node.op(), versions)) {
-      refuse_function(function, versions.to, describe(node) + " changes");
-    }
-    if (const Body& definition = graph.at(id).details->definition) {
-      check_outlined(storage_of(*definition), versions, node.op().type());
-    }
-    for (const Attribute& attribute : node.attributes()) {
-      if (attribute.body() != nullptr) {
-        check_outlined(storage_of(*attribute.body()), versions);
-      }
-    }
-  }
-}
-
-using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
-
-/// A model of one node, whose inputs have no types.
-inline Model model_of(const onnx::NodeProto& node, std::int64_t opset) {
-  onnx::ModelProto proto;
-  proto.add_opset_import()->set_version(opset);
-  onnx::GraphProto& graph = *proto.mutable_graph();
-  *graph.add_node() = node;
-  for (const auto& attribute : node.attribute()) {
-    if (!attribute.ref_attr_name().empty()) {
-      throw ModelError(describe(node) + " takes its attribute " + in_quotes(attribute.name()) +
-                       " from the caller");
-    }
-  }
-  std::set<std::string> seen{""};
-  for (const bool input : {true, false}) {
-    for (const std::string& name : input ? node.input() : node.output()) {
-      if (seen.insert(name).second) {
-        (input ? graph.add_input() : graph.add_output())->set_name(name);
-      }
-    }
-  }
-  return from_proto(std::move(proto));
-}
-
-/// Appends the nodes of a model that replaces `node`. Its constants become Constant nodes, since a
-/// function has no initializers, and its inner values get names that start with `prefix`.
-inline void splice(const Model& model, const onnx::NodeProto& node, const std::string& prefix,
-                   NodeProtos& nodes) {
-  Exporter exported(model, Exporter::Purpose::file, Names(storage_of(model.graph)));
-  for (const auto& [proto, tensor] : exported.pending) {
-    write_data(*tensor, *proto);
-  }
-  for (const onnx::TensorProto& tensor : exported.proto.graph().initializer()) {
-    onnx::NodeProto& source = *nodes.Add();
-    source.set_op_type("Constant");
-    source.add_output(prefix + tensor.name());
-    onnx::AttributeProto& value = *source.add_attribute();
-    value.set_name("value");
-    value.set_type(onnx::AttributeProto::TENSOR);
-    *value.mutable_t() = tensor;
-  }
-  std::set<std::string> outer{""};
-  outer.insert(node.input().begin(), node.input().end());
-  outer.insert(node.output().begin(), node.output().end());
-  for (onnx::NodeProto& inner : *exported.proto.mutable_graph()->mutable_node()) {
-    for (auto* names : {inner.mutable_input(), inner.mutable_output()}) {
-      for (std::string& name : *names) {
-        name = outer.contains(name) ? name : prefix + name;
-      }
-    }
-    if (!inner.name().empty() && inner.name() != node.name()) {
-      inner.set_name(prefix + inner.name());
-    }
-    *nodes.Add() = std::move(inner);
-  }
-}
-
-/// A local function of the file is not a Graph, so each node that changes is raised on its own.
-template <IsModel M> void raise_nodes(NodeProtos& nodes, Versions versions) {
-  NodeProtos raised;
-  for (onnx::NodeProto& node : nodes) {
-    if (may_change(Op::named(node.domain(), node.op_type()), versions)) {
-      M alone = model_of(node, versions.from);
-      raise_opset(alone, versions.to);
-      splice(alone, node, node.output(0) + "/opset" + std::to_string(versions.to) + "/", raised);
-      continue;
-    }
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) {
-        raise_nodes<M>(*attribute.mutable_g()->mutable_node(), versions);
-      }
-    }
-    *raised.Add() = std::move(node);
-  }
-  nodes.Swap(&raised);
-}
-
-template <IsModel M> void raise_functions(M& model, Versions versions) {
-  check_outlined(storage_of(model.graph), versions);
-  auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
-  for (auto& function : *envelope.mutable_functions()) {
-    for (auto& entry : *function.mutable_opset_import()) {
-      if (!entry.domain().empty() && entry.domain() != "ai.onnx") {
-        continue;
-      }
-      try {
-        raise_nodes<M>(*function.mutable_node(), {entry.version(), versions.to});
-      } catch (const ModelError& error) {
-        refuse_function(function.name(), versions.to, error.what());
-      }
-      entry.set_version(versions.to);
-    }
-  }
-  model.envelope.unparsed = envelope.SerializeAsString();
-}
-
-/// With `at_least`, 13 becomes 14 if a Softmax may meet an empty tensor, or if its rank is
-/// missing: from 14 on onnx infers a Reshape to a computed shape, and placement needs those shapes.
-template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
-  const Mandatory all_steps;
-  Versions versions{model.graph.opset(), opset};
-  if (versions.from < oldest) {
-    throw ModelError("the model's opset " + std::to_string(versions.from) + " is older than " +
-                     std::to_string(oldest) + "; export it again, or use onnx.version_converter");
-  }
-  if (opset > newest_opset()) {
-    throw ModelError("this needs opset " + std::to_string(opset) +
-                     ", and the linked onnx knows only up to " + std::to_string(newest_opset()) +
-                     "; build qfuse with a newer onnx");
-  }
-  if (versions.from < 13) {
-    type_experimental_ops(model);
-    manner = opset > 13 ? Manner::at_least : manner;
-    const bool lacked_ranks = versions.cross(13) && find_last_axes(model);
-    if (raise_up_to_13(model, versions, manner) || (lacked_ranks && manner == Manner::at_least)) {
-      versions.to = std::max<std::int64_t>(opset, 14);
-    }
-    replace_experimental_ops(model, opset);
-  }
-  if (versions.to > 13) {
-    raise_beyond_13(model, versions);
-  }
-  raise_functions(model, versions);
-  storage_of(model.graph).opsets[""] = versions.to;
-  infer_shapes(model);
-}
-
-} // namespace upgrade
-
-/// `raise_opset` without its copy: if this throws, the model is of no more use. Asked for 13, it
-/// may end at 14. From 13 on it infers types only at the end, so the graph may already hold nodes
-/// that need the new opset.
-template <IsModel M> void require_opset(M& model, std::int64_t least) {
-  if (model.graph.opset() < least) {
-    upgrade::raise(model, least, upgrade::Manner::at_least);
-  }
-}
-
-} // namespace detail
-
-template <IsModel M> void raise_opset(M& model, std::int64_t opset) {
-  if (model.graph.opset() < opset) {
-    M raised = model;
-    detail::upgrade::raise(raised, opset, detail::upgrade::Manner::exact);
-    model = std::move(raised);
-  }
-}
-
-} // namespace qfuse
 // ---- qfuse/quantize/high_precision.hpp
 // Gives what is not quantized the type `Format::high_precision`, behind an unchanged interface.
 
@@ -20434,98 +21930,6 @@ inline Result range(Node node) {
 } // namespace qfuse::detail::evaluate
 // ---- qfuse/simplify/branches.hpp
 // Replaces an If whose condition is a constant by the branch that it takes.
-
-// ---- qfuse/rewrite/splice.hpp
-// Replaces a node by a copy of the graph that it runs: a branch, or a function's body.
-
-#include <algorithm>
-#include <cstddef>
-#include <string>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// All that a node reads: its inputs, and then what its bodies capture.
-inline std::vector<Value> operands_of(Node node) {
-  const Storage& graph = Access::storage(node);
-  std::vector<Value> operands;
-  for (std::size_t port = 0; port < graph.operand_count(Access::id(node)); ++port) {
-    operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
-  }
-  return operands;
-}
-
-/// Adds a copy of another graph's node, with its bodies, its names and its types.
-inline Node add_copy(Editor& edit, Node node, const std::vector<Value>& operands) {
-  const Node copy = edit.add_node(node.op(), operands, node.output_count());
-  // The editor has no call that attaches a body. A new vertex needs no record to be taken back.
-  auto& graph = const_cast<Storage&>(Access::storage(copy));
-  const Vertex& from = Access::vertex(node);
-  Vertex& to = graph.at(Access::id(copy));
-  *to.details = *from.details;
-  to.edited = from.edited;
-  to.has_body = from.has_body;
-  to.arity = from.arity;
-  to.present = from.present;
-  for (std::size_t port = 0; port < node.output_count(); ++port) {
-    Vertex& result = graph.at(Access::id(copy.output(port)));
-    *result.details = *Access::vertex(node.output(port)).details;
-    result.omitted = Access::vertex(node.output(port)).omitted;
-  }
-  return copy;
-}
-
-/// `inner` takes the inputs of `owner`, or captures what `owner` captures, and has at least its
-/// outputs. `prefix` goes in front of each copied name. False if `inner` holds a sparse tensor,
-/// which no edit can add.
-inline bool splice(Editor& edit, Node owner, const Graph& inner, const std::string& prefix = {}) {
-  const std::vector<Value> outer = operands_of(owner);
-  std::vector<Value> copies(inner.id_limit());
-  const auto copy_of = [&](Value value) -> Value& { return copies[Access::id(value)]; };
-  const auto prefixed = [&](const std::string& name) {
-    return name.empty() ? name : prefix + name;
-  };
-  const std::vector<Value> inputs = inner.inputs();
-  for (std::size_t port = 0; port < inputs.size(); ++port) {
-    copy_of(inputs[port]) = owner.input(port);
-  }
-  for (Id id = sink + 1; id < inner.id_limit(); ++id) {
-    const Value value = inner[static_cast<ValueId>(id)];
-    const Vertex& vertex = Access::vertex(value);
-    if (vertex.role == Role::captured) {
-      copy_of(value) = outer[owner.input_count() + vertex.port];
-    } else if (vertex.role == Role::stored && value.constant() != nullptr) {
-      copy_of(value) = edit.add_constant(*value.constant(), prefixed(value.name()));
-    } else if (vertex.role == Role::stored) {
-      return false;
-    }
-  }
-  for (const Node node : inner.nodes()) {
-    std::vector<Value> operands = operands_of(node);
-    std::transform(operands.begin(), operands.end(), operands.begin(), copy_of);
-    const Node copy = add_copy(edit, node, operands);
-    edit.rename(copy, prefixed(node.name()));
-    for (std::size_t port = 0; port < node.output_count(); ++port) {
-      copy_of(node.output(port)) = copy.output(port);
-      edit.rename(copy.output(port), prefixed(node.output(port).name()));
-    }
-  }
-  const std::vector<Value> results = inner.outputs();
-  for (std::size_t port = 0; port < owner.output_count(); ++port) {
-    const Value result = copy_of(results[port]);
-    const Role role = Access::vertex(results[port]).role;
-    // The rest of the graph knows the result by the owner's name for it.
-    if (role != Role::captured && role != Role::input && !result.is_graph_output() &&
-        !owner.output(port).name().empty()) {
-      edit.rename(result, "");
-    }
-    edit.replace(owner.output(port), result);
-  }
-  edit.erase(owner);
-  return true;
-}
-
-} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -40931,1358 +42335,6 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
 }
 
 } // namespace qfuse
-// ---- qfuse/model/api-inl.hpp
-// The definitions for api.hpp.
-
-// ---- qfuse/model/load.hpp
-// Reading a model, and saying what is wrong with a file that is not one.
-
-// ---- qfuse/model/default_inputs.hpp
-// An initializer that is also listed as an input is a default value, which a feed can override.
-// Some exporters list all their weights so, and those are taken for constants.
-
-#include <algorithm>
-#include <cstddef>
-#include <map>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-class DefaultInputs {
-public:
-  /// Before IR version 4 every initializer had to be listed, which did not make it a default.
-  explicit DefaultInputs(const onnx::ModelProto& proto) {
-    for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
-      listed_.push_back(proto.graph().input(i));
-      places_.emplace(listed_.back().name(), listed_.size() - 1);
-    }
-    lists_all_ = std::ranges::all_of(proto.graph().initializer(), [this](const auto& tensor) {
-      return places_.contains(tensor.name());
-    });
-  }
-
-  /// The importer has made constants of them all. Those that are no weights become inputs again.
-  void restore(Model& model) const {
-    Storage& graph = storage_of(model.graph);
-    std::vector<Value> constants;
-    for (Id id = sink + 1; listed_.size() > graph.inputs.size() && id < graph.size(); ++id) {
-      if (const Value value = Access::value(graph, id);
-          value.constant() != nullptr && places_.contains(value.name())) {
-        constants.push_back(value);
-      }
-    }
-    const bool by_habit = lists_all_ && std::ranges::any_of(constants, is_trained);
-    for (const Value value : constants) {
-      onnx::ValueInfoProto info = listed_[places_.at(value.name())];
-      Type declared = read_type(info.type());
-      const bool is_open = declared.shape && std::ranges::count(*declared.shape, dynamic) != 0;
-      if (!is_open && (is_trained(value) || (by_habit && !may_be_setting(value)))) {
-        model.envelope.overridable.push_back(value.id());
-        continue;
-      }
-      info.clear_name();
-      Vertex& vertex = graph.at(Access::id(value));
-      vertex.role = Role::input;
-      vertex.details->type = {value.element_type(), std::move(declared.shape)};
-      vertex.details->default_value = std::exchange(vertex.details->constant, nullptr);
-      vertex.details->unparsed = UnparsedValue{info.SerializeAsString(), {}}.packed();
-      graph.inputs.push_back(Access::id(value));
-    }
-    if (constants.size() > model.envelope.overridable.size()) {
-      std::ranges::sort(graph.inputs, {},
-                        [&](Id id) { return places_.at(graph.at(id).details->name); });
-    }
-  }
-
-private:
-  template <FixedString Names> static bool is_among(Node node) {
-    return match<pattern::op<Names>>(node).has_value();
-  }
-
-  static bool is_recurrent_state(Use use) {
-    return is_among<"LSTM|GRU|RNN">(use.node) && use.port >= 4 && use.port <= 6;
-  }
-
-  /// Whether a layer, a normalization or a lookup takes the operand for its own numbers.
-  static bool is_parameter(Use use) {
-    const Node node = use.node;
-    if (is_among<"Transpose|Reshape|Unsqueeze|Cast|QuantizeLinear|DequantizeLinear">(node)) {
-      return use.port == 0 ? std::ranges::all_of(node.output().readers(), is_parameter) &&
-                                 !node.output().is_graph_output()
-                           : is_among<"QuantizeLinear|DequantizeLinear">(node);
-    }
-    if (node.is("Add")) {
-      return node.input(use.port).constant() != nullptr &&
-             node.input(use.port).constant()->size() > 1 &&
-             is_among<"MatMul|Conv">(node.input(1 - use.port).producer());
-    }
-    return use.port == 0 ? node.is("Gather") && node.input(0).rank() >= 2
-                         : !is_recurrent_state(use) &&
-                               is_among<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|PRelu|"
-                                        "BatchNormalization|InstanceNormalization|"
-                                        "LayerNormalization|GroupNormalization|RMSNormalization|"
-                                        "QLinearConv|QLinearMatMul">(node);
-  }
-
-  /// A matrix of zeros only holds the place of one that is fed, such as an adapter.
-  static bool is_trained(Value value) {
-    const auto is_zero = [](std::byte byte) { return byte == std::byte{}; };
-    return value.use_count() != 0 && std::ranges::all_of(value.readers(), is_parameter) &&
-           !value.is_graph_output() &&
-           (value.rank() < 2 || !std::ranges::all_of(value.constant()->bytes(), is_zero));
-  }
-
-  /// One number, unless it is an axis or an extent; or a state to start from.
-  static bool may_be_setting(Value value) {
-    const std::vector<Use> uses = value.readers();
-    const auto counts = [](Use use) { return is_among<"TopK|NonMaxSuppression|Loop">(use.node); };
-    return std::ranges::any_of(uses, is_recurrent_state) ||
-           (value.constant()->size() == 1 &&
-            (value.element_type() != ElementType::int64 || std::ranges::any_of(uses, counts)));
-  }
-
-  std::vector<onnx::ValueInfoProto> listed_;
-  std::map<std::string, std::size_t> places_;
-  bool lists_all_ = false;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/importer.hpp
-// GraphProto to Graph. What the graph has no field for is kept as bytes, and written back later.
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
-class Importer {
-public:
-  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
-    storage().opsets = opsets;
-  }
-
-  /// Takes the tensors' data out of `proto`.
-  Graph read(onnx::GraphProto& proto) && {
-    const auto nodes = static_cast<std::size_t>(proto.node_size());
-    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
-    storage().reserve((values + nodes) * 5 / 4 + 64);
-    values_ = NameTable(values);
-    read_sources(proto);
-    // Nodes may come in any order, so all are defined before any is connected.
-    std::vector<Id> ids;
-    ids.reserve(nodes);
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      ids.push_back(define_node(node));
-    }
-    auto id = ids.begin();
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      connect(*id++, node);
-    }
-    read_declarations(proto);
-    if (const Node node = Access::node(storage(), spread_ranks(storage()))) {
-      throw ModelError("the graph has a cycle through " + describe(node));
-    }
-    proto.clear_node();
-    proto.clear_initializer();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_value_info();
-    storage().unparsed = proto.SerializeAsString();
-    return std::move(graph_);
-  }
-
-private:
-  /// The values of this graph that the bodies of one node capture, and the port of each.
-  struct Captured {
-    std::vector<Id> values;
-    std::unordered_map<Id, std::size_t> ports;
-  };
-
-  Storage& storage() { return storage_of(graph_); }
-  Details& details(Id id) { return *storage().at(id).details; }
-
-  Id name(Id value, const std::string& text) {
-    details(value).name = text;
-    if (text.empty() || !values_.insert(details(value).name, value)) {
-      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
-    }
-    return value;
-  }
-
-  Id define_constant(const std::string& text, Tensor tensor) {
-    const Id id = name(storage().add_vertex(Role::stored), text);
-    details(id).type = {tensor.element_type(), tensor.shape()};
-    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
-    return id;
-  }
-
-  /// Says whether the tensor became a constant. If not, `proto` still holds it.
-  bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
-    std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
-    if (dense) {
-      details(define_constant(text, std::move(*dense))).unparsed =
-          UnparsedValue{{}, {}, true}.packed();
-    }
-    return dense.has_value();
-  }
-
-  /// Those that do not become constants stay in the graph's unparsed bytes.
-  void read_sparse_initializers(onnx::GraphProto& proto) {
-    if (proto.sparse_initializer_size() == 0) {
-      return;
-    }
-    const auto as_they_are = names_wanted_sparse(proto);
-    google::protobuf::RepeatedPtrField<onnx::SparseTensorProto> all;
-    all.Swap(proto.mutable_sparse_initializer());
-    for (onnx::SparseTensorProto& sparse : all) {
-      const std::string text = sparse.values().name();
-      if (as_they_are.contains(text) || !define_sparse(text, sparse)) {
-        name(storage().add_vertex(Role::stored), text);
-        embed_external_data(*sparse.mutable_values(), *tensors_);
-        embed_external_data(*sparse.mutable_indices(), *tensors_);
-        *proto.add_sparse_initializer() = std::move(sparse);
-      }
-    }
-  }
-
-  void read_sources(onnx::GraphProto& proto) {
-    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
-      clear_contents(tensor);
-      details(id).unparsed = UnparsedValue{{}, tensor.SerializeAsString()}.packed();
-    }
-    read_sparse_initializers(proto);
-    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
-      if (storage().at(values_.find(input.name())).role != Role::stored) {
-        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
-        declare(storage().inputs.back(), input, true);
-      }
-    }
-  }
-
-  /// A Constant node becomes a constant, and gives `nothing`.
-  Id define_node(onnx::NodeProto& proto) {
-    const Op op = Op::named(proto.domain(), proto.op_type());
-    validate(proto, schemas_[op]);
-    if (op == "Constant" && proto.attribute_size() == 1 && proto.attribute(0).has_sparse_tensor() &&
-        define_sparse(proto.output(0), *proto.mutable_attribute(0)->mutable_sparse_tensor())) {
-      return nothing;
-    }
-    Attributes attributes;
-    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
-    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
-                               ? AttributeAccess::make(attribute.name(), Body{})
-                               : read_attribute(attribute, *tensors_, label(proto)));
-    }
-    if (op == "Constant" && attributes.size() == 1) {
-      if (auto tensor = constant_from(attributes.front())) {
-        define_constant(proto.output(0), std::move(*tensor));
-        return nothing;
-      }
-    }
-    const Id node = storage().add_node(op);
-    details(node).name = proto.name();
-    details(node).attributes = std::move(attributes);
-    for (const std::string& output : proto.output()) {
-      const Id value = storage().add_output(node);
-      storage().at(value).omitted = output.empty();
-      if (!output.empty()) {
-        name(value, output);
-      }
-    }
-    return node;
-  }
-
-  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
-  /// `nothing`.
-  Id find(const std::string& text) {
-    if (const Id known = values_.find(text); known != nothing) {
-      return known;
-    }
-    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
-    if (outer == nothing) {
-      return nothing;
-    }
-    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
-    if (fresh) {
-      captured_->values.push_back(outer);
-    }
-    const Id inner = name(storage().add_vertex(Role::captured), text);
-    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
-    storage().captures.push_back(inner);
-    details(inner).type = outer_->details(outer).type;
-    details(inner).constant = outer_->details(outer).constant;
-    return inner;
-  }
-
-  void connect(Id node, onnx::NodeProto& proto) {
-    if (node == nothing) {
-      return;
-    }
-    for (const std::string& input : proto.input()) {
-      const Id value = input.empty() ? nothing : find(input);
-      if (value == nothing && !input.empty()) {
-        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
-                         ", which nothing defines");
-      }
-      storage().push_input(node, value);
-    }
-    Captured captured;
-    auto attribute = details(node).attributes.begin();
-    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
-      if (source.type() == onnx::AttributeProto::GRAPH) {
-        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
-        storage().at(node).has_body = true;
-      }
-      ++attribute;
-    }
-    for (const Id value : captured.values) {
-      storage().push_operand(node, value);
-    }
-    proto.clear_name();
-    proto.clear_op_type();
-    proto.clear_domain();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_attribute();
-    details(node).unparsed = proto.SerializeAsString();
-  }
-
-  Body read_body(onnx::GraphProto& proto, Captured& captured) {
-    if (depth_ == limits::body_depth) {
-      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
-    }
-    Importer inner(storage().opsets, *tensors_);
-    inner.outer_ = this;
-    inner.captured_ = &captured;
-    inner.depth_ = depth_ + 1;
-    return std::make_shared<const Graph>(std::move(inner).read(proto));
-  }
-
-  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
-    if (trusted && details(value).constant == nullptr) {
-      details(value).type = read_type(info.type());
-    }
-    info.clear_name();
-    UnparsedValue unparsed = UnparsedValue::of(details(value));
-    const std::string declaration = info.SerializeAsString();
-    unparsed.declaration = declaration;
-    details(value).unparsed = unparsed.packed();
-  }
-
-  /// Declared shapes of inner values are often stale, and a rule that relied on one could be wrong.
-  /// They are kept for saving, but used only where onnx cannot infer them.
-  void read_declarations(onnx::GraphProto& proto) {
-    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
-      const Id known = values_.find(info.name());
-      if (const Node producer = Access::value(storage(), known).producer()) {
-        declare(known, info, schemas_[producer.op()] == nullptr);
-      }
-    }
-    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
-      const Id value = find(output.name());
-      if (value == nothing) {
-        throw ModelError("nothing defines the output " + in_quotes(output.name()));
-      }
-      storage().push_input(sink, value);
-      if (storage().at(value).role != Role::input) {
-        declare(value, output, storage().at(value).role == Role::computed);
-      }
-    }
-  }
-
-  Graph graph_;
-  TensorReader* tensors_;
-  Schemas schemas_;
-  NameTable values_;
-  Importer* outer_ = nullptr;
-  Captured* captured_ = nullptr;
-  std::size_t depth_ = 0;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/packed_ops.hpp
-// The shapes of ONNX Runtime's operators on packed weights, which onnx does not define.
-
-#include <cstdint>
-#include <vector>
-
-namespace qfuse::detail {
-
-inline std::vector<Type> packed_product_type(Node node, const std::vector<Type>& inputs) {
-  Type result = inputs.at(0);
-  if (result.shape && !result.shape->empty()) {
-    result.shape->back() = node.attribute_or("N", dynamic);
-  }
-  return {result};
-}
-
-/// The result has the type of the scales. The width of packed rows is left open.
-inline std::vector<Type> packed_lookup_type(Node node, const std::vector<Type>& inputs) {
-  Type result{inputs.size() > 2 ? inputs[2].element : ElementType::unknown};
-  if (inputs.size() > 2 && inputs[1].shape && node.input(0).rank() == 2 &&
-      node.attribute_or("gather_axis", 0) == 0) {
-    const bool is_packed =
-        inputs[0].element == ElementType::uint8 && node.attribute_or("bits", 4) != 8;
-    result.shape = inputs[1].shape;
-    result.shape->push_back(is_packed ? dynamic : node.input(0).extent(1));
-  }
-  return {result};
-}
-
-inline void add_packed_shape_rules(Model& model) {
-  if (model.graph.opset("com.microsoft") != 0) {
-    model.envelope.shape_rules.emplace("com.microsoft::MatMulNBits", packed_product_type);
-    model.envelope.shape_rules.emplace("com.microsoft::GatherBlockQuantized", packed_lookup_type);
-  }
-}
-
-} // namespace qfuse::detail
-
-#include <array>
-#include <filesystem>
-#include <fstream>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace qfuse::detail {
-
-/// What a file that does not parse as a model appears to be, and what to do about it.
-inline std::string diagnose(std::string_view bytes) {
-  struct Signature {
-    std::size_t offset;
-    std::string_view mark;
-    std::string_view advice;
-  };
-  constexpr std::array<Signature, 11> signatures = {{
-      {0, "version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
-      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"},
-      {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"},
-      {0, "\x1f\x8b", "compressed with gzip; unpack it"},
-      {0, "GGUF", "a GGUF file; export the original model to ONNX"},
-      {0, "\x93NUMPY", "a NumPy array; are the model and the samples swapped?"},
-      {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
-      {4, "ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"},
-      {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
-  }};
-  for (const Signature& signature : signatures) {
-    if (bytes.size() > signature.offset &&
-        bytes.substr(signature.offset).starts_with(signature.mark)) {
-      return "it is " + std::string(signature.advice);
-    }
-  }
-  if (bytes.empty()) {
-    return "it is empty";
-  }
-  if (bytes.front() == '<') {
-    return "it is a web page; download the model itself";
-  }
-  return "it is not an ONNX model, or it is cut short; copy or export it again";
-}
-
-inline onnx::ModelProto parse_proto(std::string_view bytes) {
-  if (bytes.size() > limits::message_bytes) {
-    throw ModelError("it is over 2 GB, which ONNX allows only with external data");
-  }
-  onnx::ModelProto proto;
-  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
-    throw ModelError(diagnose(bytes));
-  }
-  return proto;
-}
-
-/// From a stream, since the pages of a mapped file would stay in memory beside their copies.
-inline onnx::ModelProto read_proto(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  std::ifstream stream(path, std::ios::binary);
-  onnx::ModelProto proto;
-  if (file.text().size() <= limits::message_bytes && proto.ParseFromIstream(&stream) &&
-      proto.has_graph()) {
-    return proto;
-  }
-  return parse_proto(file.text());
-}
-
-inline Opsets read_opsets(const onnx::ModelProto& proto) {
-  Opsets opsets;
-  for (const auto& entry : proto.opset_import()) {
-    const std::string domain = entry.domain() == "ai.onnx" ? "" : entry.domain();
-    // An onnx that is too old infers wrong shapes for newer operators, and does not say so.
-    if (const std::int64_t newest = newest_opset(domain); newest != 0 && entry.version() > newest) {
-      throw ModelError("it uses opset " + std::to_string(entry.version()) + " of " +
-                       in_quotes(domain.empty() ? "ai.onnx" : domain) +
-                       ", and the linked onnx knows only up to " + std::to_string(newest) +
-                       "; export it at an older opset, or build qfuse with a newer onnx");
-    }
-    opsets[domain] = entry.version();
-  }
-  if (opsets.empty()) {
-    throw ModelError("it imports no opset, so it may be cut short; copy or export it again");
-  }
-  opsets.emplace("", 13);
-  return opsets;
-}
-
-/// Local functions are kept as they are, so tensors in them must not point into another folder.
-inline void embed_external_data(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
-                                TensorReader& tensors) {
-  const auto embed = [&](onnx::TensorProto& proto) { embed_external_data(proto, tensors); };
-  for (auto& node : nodes) {
-    for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) {
-        embed(*attribute.mutable_t());
-      }
-      if (attribute.has_sparse_tensor()) {
-        embed(*attribute.mutable_sparse_tensor()->mutable_values());
-        embed(*attribute.mutable_sparse_tensor()->mutable_indices());
-      }
-      if (attribute.has_g()) {
-        std::for_each(attribute.mutable_g()->mutable_initializer()->begin(),
-                      attribute.mutable_g()->mutable_initializer()->end(), embed);
-        embed_external_data(*attribute.mutable_g()->mutable_node(), tensors);
-      }
-    }
-  }
-}
-
-inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem::path> file) {
-  TensorReader tensors(std::move(file));
-  const Opsets opsets = read_opsets(proto);
-  const DefaultInputs defaults(proto);
-  Model model{Importer(opsets, tensors).read(*proto.mutable_graph())};
-  for (auto& function : *proto.mutable_functions()) {
-    embed_external_data(*function.mutable_node(), tensors);
-  }
-  proto.clear_graph();
-  proto.clear_opset_import();
-  model.envelope = {proto.SerializeAsString(), tensors.files()};
-  defaults.restore(model);
-  add_packed_shape_rules(model);
-  // Shape inference visits a function once for each call.
-  FunctionTable(model).refuse_explosion(model.graph);
-  infer_shapes(model);
-  return model;
-}
-
-} // namespace qfuse::detail
-
-namespace qfuse {
-
-QFUSE_INLINE void infer_shapes(Model& model) {
-  detail::infer_once(model, false);
-  if (detail::shape_arithmetic_is_worth_following(model.graph)) {
-    detail::infer_once(model, true);
-  }
-}
-
-QFUSE_INLINE void set_shape_rule(Model& model, Op custom, ShapeRule rule) {
-  if (custom.is_standard() || !rule) {
-    throw OptionError("a shape rule needs a function and a custom operator, and " +
-                      detail::in_quotes(custom.name()) +
-                      (rule ? " is a standard one" : " has none"));
-  }
-  model.envelope.shape_rules[std::string(custom.name())] = std::move(rule);
-  infer_shapes(model);
-}
-
-QFUSE_INLINE Model from_proto(detail::onnx::ModelProto proto) {
-  return detail::import_model(std::move(proto), std::nullopt);
-}
-
-QFUSE_INLINE Model parse(std::string_view bytes) { return from_proto(detail::parse_proto(bytes)); }
-
-QFUSE_INLINE Model load(const std::filesystem::path& path) {
-  try {
-    auto proto = detail::read_proto(path);
-    Model model = detail::import_model(std::move(proto), std::filesystem::absolute(path));
-    model.envelope.sources.push_back(std::filesystem::absolute(path));
-    return model;
-  } catch (const ModelError& error) {
-    throw ModelError("cannot load " + detail::in_quotes(path.string()) + ": " + error.what());
-  }
-}
-
-QFUSE_INLINE detail::onnx::ModelProto to_proto(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  for (const auto& [proto, tensor] : exported.pending) {
-    detail::write_data(*tensor, *proto);
-  }
-  return std::move(exported.proto);
-}
-
-QFUSE_INLINE std::string serialize(const Model& model) {
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  return detail::Encoding(exported).bytes();
-}
-
-QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& path,
-                              const SaveOptions& options) {
-  if (!options.overwrite_source) {
-    detail::refuse_source(model, path);
-  }
-  detail::AtomicFile file(path);
-  detail::Exporter exported = detail::export_model(model);
-  detail::require_typed_outputs(model, exported);
-  std::size_t data_size = 0;
-  if (options.external_data || detail::needs_external_data(exported)) {
-    data_size = detail::write_external_data(exported, path);
-  }
-  const detail::Encoding encoding(exported);
-  for (const std::string_view piece : encoding.pieces()) {
-    file.write(piece);
-  }
-  file.commit();
-  return encoding.size() + data_size;
-}
-
-} // namespace qfuse
-// ---- qfuse/model/functions-inl.hpp
-// The definitions for functions.hpp.
-
-// ---- qfuse/model/function_rewriting.hpp
-// Changes the bodies of local functions: each becomes a model of its own, and is written back.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <set>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// What a node computes may depend on the call. A rule would take an attribute that it cannot read
-/// for its default, so such a node is given to rules as an operator of this domain, which no
-/// pattern names.
-inline constexpr std::string_view unbound_domain = "qfuse.unbound";
-
-/// The importer keeps an attribute of no type as bytes, so a reference's type is parked in `i`.
-inline void hide_if_unbound(onnx::NodeProto& node, const std::set<std::string>& optional_inputs) {
-  bool unbound =
-      std::any_of(node.input().begin(), node.input().end(),
-                  [&](const std::string& name) { return optional_inputs.contains(name); });
-  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-    if (!attribute.ref_attr_name().empty()) {
-      attribute.set_i(attribute.type());
-      attribute.clear_type();
-      unbound = true;
-    }
-  }
-  if (unbound) {
-    node.set_op_type(node.domain() + "/" + node.op_type());
-    node.set_domain(std::string(unbound_domain));
-  }
-}
-
-/// The operator that a node had before it was hidden.
-inline Op revealed(Op op) {
-  const std::size_t border = op.type().rfind('/');
-  return op.domain() == unbound_domain
-             ? Op::named(op.type().substr(0, border), op.type().substr(border + 1))
-             : op;
-}
-
-inline void reveal(onnx::NodeProto& node) {
-  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-    if (!attribute.ref_attr_name().empty()) {
-      attribute.set_type(static_cast<onnx::AttributeProto::AttributeType>(attribute.i()));
-      attribute.clear_i();
-    }
-  }
-  if (node.domain() == unbound_domain) {
-    const Op op = revealed(Op::named(node.domain(), node.op_type()));
-    node.set_domain(std::string(op.domain()));
-    node.set_op_type(std::string(op.type()));
-  }
-}
-
-/// What holds of both types.
-inline Type common_type(Type a, const Type& b) {
-  if (a.element != b.element) {
-    return {};
-  }
-  if (!a.shape || !b.shape || a.shape->size() != b.shape->size()) {
-    return {a.element};
-  }
-  std::transform(a.shape->begin(), a.shape->end(), b.shape->begin(), a.shape->begin(),
-                 [](std::int64_t x, std::int64_t y) { return x == y ? x : dynamic; });
-  return a;
-}
-
-/// A function has no initializers, so they become Constant nodes.
-template <std::same_as<onnx::FunctionProto> F> void set_body(F& function, onnx::GraphProto& graph) {
-  function.clear_node();
-  const auto add_constant = [&](const std::string& name) -> onnx::AttributeProto& {
-    onnx::NodeProto& node = *function.add_node();
-    node.set_op_type("Constant");
-    node.add_output(name);
-    return *node.add_attribute();
-  };
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
-    onnx::AttributeProto& value = add_constant(tensor.name());
-    value.set_name("value");
-    value.set_type(onnx::AttributeProto::TENSOR);
-    *value.mutable_t() = std::move(tensor);
-  }
-  for (onnx::SparseTensorProto& tensor : *graph.mutable_sparse_initializer()) {
-    onnx::AttributeProto& value = add_constant(tensor.values().name());
-    value.set_name("sparse_value");
-    value.set_type(onnx::AttributeProto::SPARSE_TENSOR);
-    *value.mutable_sparse_tensor() = std::move(tensor);
-  }
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
-    *function.add_node() = std::move(node);
-  }
-  if constexpr (requires { function.value_info(); }) {
-    *function.mutable_value_info() = graph.value_info();
-  }
-  each_node_proto(function, [](onnx::NodeProto& node) { reveal(node); });
-}
-
-class FunctionRewriter {
-public:
-  FunctionRewriter(Model& model, FunctionTable& functions)
-      : model_(&model), functions_(&functions), parameters_(functions.size()) {}
-
-  RewriteReport run(const std::function<RewriteReport(Graph&)>& change) && {
-    RewriteReport report;
-    note_calls(model_->graph, {});
-    for (const std::size_t index : functions_->callers_first()) {
-      const std::set<std::string> optional = optional_inputs(index);
-      Model body = open(index, optional);
-      note_calls(body.graph, optional);
-      RewriteReport found = change(body.graph);
-      if (found.total() != 0) {
-        infer_shapes(body);
-        note_calls(body.graph, optional);
-        if (const std::string conflict = store(index, body); !conflict.empty()) {
-          for (const auto& fired : std::exchange(found.fired, {})) {
-            found.refused[fired.first] = conflict;
-          }
-        }
-      }
-      report += found;
-    }
-    return report;
-  }
-
-private:
-  /// What the calls of a function pass for one of its inputs.
-  struct Parameter {
-    /// Nothing until a call passes a value.
-    std::optional<Type> type;
-    bool optional = false;
-  };
-
-  void note_calls(const Graph& graph, const std::set<std::string>& optional) {
-    each_nested_node(graph, [&](Node call) {
-      const Vertex& vertex = Access::vertex(call);
-      if (call.op().is_standard()) {
-        return;
-      }
-      const auto callee =
-          functions_->find(revealed(call.op()), parsed<onnx::NodeProto>(vertex.details->unparsed));
-      if (!callee) {
-        return;
-      }
-      std::vector<Parameter>& parameters = parameters_[*callee];
-      parameters.resize(static_cast<std::size_t>(functions_->at(*callee).input_size()));
-      for (std::size_t port = 0; port < parameters.size(); ++port) {
-        const Value input = call.input(port);
-        Parameter& known = parameters[port];
-        known.optional = known.optional || !input || optional.contains(input.name());
-        if (input) {
-          known.type = common_type(known.type.value_or(input.type()), input.type());
-        }
-      }
-    });
-  }
-
-  std::set<std::string> optional_inputs(std::size_t index) {
-    std::set<std::string> names;
-    for (std::size_t port = 0; port < parameters_[index].size(); ++port) {
-      if (parameters_[index][port].optional) {
-        names.insert(functions_->at(index).input(static_cast<int>(port)));
-      }
-    }
-    return names;
-  }
-
-  Model open(std::size_t index, const std::set<std::string>& optional) {
-    const onnx::FunctionProto& function = functions_->at(index);
-    onnx::ModelProto proto = functions_->file;
-    Opsets opsets = imports_of(function);
-    opsets.insert(storage_of(model_->graph).opsets.begin(), storage_of(model_->graph).opsets.end());
-    for (const auto& [domain, version] : opsets) {
-      auto& entry = *proto.add_opset_import();
-      entry.set_domain(domain);
-      entry.set_version(version);
-    }
-    onnx::GraphProto& graph = *proto.mutable_graph() = graph_of(function);
-    each_node_proto(graph, [&](onnx::NodeProto& node) { hide_if_unbound(node, optional); });
-    auto input = graph.mutable_input()->begin();
-    for (const Parameter& parameter : parameters_[index]) {
-      if (parameter.type && parameter.type->element != ElementType::unknown) {
-        write_type(*parameter.type, *input->mutable_type());
-      }
-      ++input;
-    }
-    try {
-      Model body = from_proto(std::move(proto));
-      // The calls fix a function's inputs and outputs, as a Loop does for its body.
-      storage_of(body.graph).is_body = true;
-      return body;
-    } catch (const ModelError& error) {
-      throw ModelError("in the local function " + in_quotes(function.name()) + ", " + error.what());
-    }
-  }
-
-  /// Returns why the function has to stay as it was, if it does.
-  std::string store(std::size_t index, const Model& body) {
-    Exporter exported = export_model(body);
-    for (const auto& [proto, tensor] : exported.pending) {
-      write_data(*tensor, *proto);
-    }
-    onnx::FunctionProto function = functions_->at(index);
-    set_body(function, *exported.proto.mutable_graph());
-    std::set<std::string> missing;
-    const Opsets own = imports_of(function);
-    each_node_proto(function, [&](const onnx::NodeProto& node) {
-      if (!own.contains(plain_domain(node.domain()))) {
-        missing.insert(plain_domain(node.domain()));
-      }
-    });
-    Opsets opsets = storage_of(model_->graph).opsets;
-    for (const auto& entry : exported.proto.opset_import()) {
-      if (missing.contains(entry.domain())) {
-        *function.add_opset_import() = entry;
-        opsets.emplace(entry.domain(), entry.version());
-      }
-    }
-    if (std::string conflict = functions_->opset_conflict(function, opsets); !conflict.empty()) {
-      return conflict;
-    }
-    // The functions that the rules outlined come after the file's.
-    std::vector<onnx::FunctionProto> outlined(exported.proto.functions().begin() +
-                                                  functions_->file.functions_size(),
-                                              exported.proto.functions().end());
-    const auto is_hidden = [](const auto& item) { return item.domain() == unbound_domain; };
-    for (onnx::FunctionProto& added : outlined) {
-      if (std::any_of(added.node().begin(), added.node().end(), is_hidden)) {
-        return "a node that depends on the call cannot move into another function";
-      }
-      auto& imports = *added.mutable_opset_import();
-      imports.erase(std::remove_if(imports.begin(), imports.end(), is_hidden), imports.end());
-    }
-    functions_->at(index) = std::move(function);
-    functions_->file.mutable_functions()->Add(outlined.begin(), outlined.end());
-    storage_of(model_->graph).opsets = std::move(opsets);
-    model_->envelope.unparsed = functions_->file.SerializeAsString();
-    return {};
-  }
-
-  Model* model_;
-  FunctionTable* functions_;
-  /// By function. Empty for one that nothing calls.
-  std::vector<std::vector<Parameter>> parameters_;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/inlining.hpp
-// Replaces calls of local functions by their nodes.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <set>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-inline bool has_outlined_call(const Graph& graph) {
-  bool any = false;
-  each_nested_node(graph,
-                   [&](Node node) { any = any || Access::vertex(node).details->definition; });
-  return any;
-}
-
-/// The attributes of a call, with the defaults that newer versions of onnx let a function have.
-template <std::same_as<onnx::FunctionProto> F>
-std::map<std::string, onnx::AttributeProto> arguments_of(Node call,
-                                                         [[maybe_unused]] const F& function) {
-  std::map<std::string, onnx::AttributeProto> arguments;
-  for (const Attribute& attribute : call.attributes()) {
-    write_attribute(attribute, arguments[attribute.name()]);
-  }
-  if constexpr (requires { function.attribute_proto(); }) {
-    for (const onnx::AttributeProto& preset : function.attribute_proto()) {
-      arguments.emplace(preset.name(), preset);
-    }
-  }
-  return arguments;
-}
-
-/// A function's body as one call runs it. A reference to an attribute that has no value is dropped.
-inline onnx::GraphProto bound_body(Node call, const onnx::FunctionProto& function) {
-  if (std::cmp_greater(Access::vertex(call).present, function.input_size()) ||
-      std::cmp_greater(call.output_count(), function.output_size())) {
-    throw ModelError("it has more inputs or outputs than its function");
-  }
-  std::set<std::string> absent;
-  for (int port = 0; port < function.input_size(); ++port) {
-    if (!call.input(static_cast<std::size_t>(port))) {
-      absent.insert(function.input(port));
-    }
-  }
-  const auto arguments = arguments_of(call, function);
-  onnx::GraphProto body = graph_of(function);
-  each_node_proto(body, [&](onnx::NodeProto& node) {
-    for (std::string& input : *node.mutable_input()) {
-      input = absent.contains(input) ? "" : input;
-    }
-    google::protobuf::RepeatedPtrField<onnx::AttributeProto> given;
-    given.Swap(node.mutable_attribute());
-    for (onnx::AttributeProto& attribute : given) {
-      if (attribute.ref_attr_name().empty()) {
-        *node.add_attribute() = std::move(attribute);
-      } else if (const auto bound = arguments.find(attribute.ref_attr_name());
-                 bound != arguments.end()) {
-        (*node.add_attribute() = bound->second).set_name(attribute.name());
-      }
-    }
-  });
-  // One name for an extent would claim that it is the same in every call.
-  for (onnx::ValueInfoProto& info : *body.mutable_value_info()) {
-    if (info.type().tensor_type().has_shape()) {
-      for (auto& dim :
-           *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-        dim.clear_dim_param();
-      }
-    }
-  }
-  return body;
-}
-
-class Inliner {
-public:
-  explicit Inliner(FunctionTable& functions) : functions_(&functions) {}
-
-  /// If this throws, the model is of no more use.
-  RewriteReport run(Model& model) && {
-    order_ = functions_->callers_first();
-    import_opsets(model.graph);
-    inline_calls(model.graph, 0);
-    drop_uncalled(model);
-    if (report_.total() != 0) {
-      infer_shapes(model);
-    }
-    return std::move(report_);
-  }
-
-private:
-  static constexpr const char* rule_name = "inline-function";
-
-  /// Gives the model the domains that only its functions import. A graph of nothing but calls need
-  /// not import the default domain either, so it takes the functions' version of that.
-  void import_opsets(Graph& graph) {
-    Opsets& opsets = storage_of(graph).opsets;
-    bool has_standard_node = false;
-    each_nested_node(graph, [&](Node node) {
-      has_standard_node = has_standard_node || !functions_->find(node);
-    });
-    for (const std::size_t index : order_) {
-      for (const auto& [domain, version] : imports_of(functions_->at(index))) {
-        const std::int64_t newest = newest_opset(domain);
-        std::int64_t& imported =
-            opsets.emplace(domain, newest == 0 ? version : std::min(version, newest)).first->second;
-        if (domain.empty() && !has_standard_node && version <= newest) {
-          imported = std::max(imported, version);
-        }
-      }
-    }
-    for (std::size_t index = 0; index < functions_->size(); ++index) {
-      conflicts_.push_back(functions_->opset_conflict(functions_->at(index), opsets));
-    }
-  }
-
-  /// The nodes that a call leaves get higher ids, so the same sweep reaches the calls among them.
-  bool inline_calls(Graph& graph, std::size_t depth) {
-    if (depth > limits::body_depth) {
-      throw ModelError("inlining the local functions would nest subgraphs more than " +
-                       std::to_string(limits::body_depth) + " deep; leave them as functions");
-    }
-    bool changed = false;
-    Transaction edit(graph);
-    for (Id id = sink + 1; id < graph.id_limit(); ++id) {
-      if (const Node node = graph[static_cast<NodeId>(id)]) {
-        edit.work_at(node);
-        const auto within = [&](Graph& body) { return inline_calls(body, depth + 1); };
-        changed = inline_call(edit, node) || change_bodies(edit, node, within) || changed;
-        edit.commit();
-      }
-    }
-    spread_ranks(storage_of(graph));
-    return changed;
-  }
-
-  bool inline_call(Transaction& edit, Node call) {
-    const Body outlined = Access::vertex(call).details->definition;
-    const auto callee = functions_->find(call);
-    if (!outlined && !callee) {
-      return false;
-    }
-    if (callee && (has_body(call) || !conflicts_[*callee].empty())) {
-      report_.refused[rule_name] =
-          has_body(call) ? describe(call) + " passes a graph to its function" : conflicts_[*callee];
-      return false;
-    }
-    Interruptible::poll();
-    if (!may_fire(rule_name, describe(call))) {
-      return false;
-    }
-    try {
-      const std::string prefix = label(call) + "/";
-      if (outlined) {
-        splice(edit, call, *outlined, prefix);
-      } else {
-        onnx::GraphProto body = bound_body(call, functions_->at(*callee));
-        splice(edit, call, Importer(storage_of(edit.graph()).opsets, tensors_).read(body), prefix);
-      }
-    } catch (const Error& error) {
-      throw ModelError("cannot inline " + describe(call) + ": " + error.what());
-    }
-    ++report_.fired[rule_name];
-    return true;
-  }
-
-  /// Also drops the import of a domain that only held such functions.
-  void drop_uncalled(Model& model) {
-    std::vector<bool> called(functions_->size());
-    std::set<std::string, std::less<>> used{""};
-    each_nested_node(model.graph, [&](Node node) {
-      used.emplace(node.op().domain());
-      if (const auto callee = functions_->find(node)) {
-        called[*callee] = true;
-      }
-    });
-    for (const std::size_t index : order_) {
-      if (called[index]) {
-        for (const std::size_t callee : functions_->callees(index)) {
-          called[callee] = true;
-        }
-        each_node_proto(functions_->at(index),
-                        [&](const onnx::NodeProto& node) { used.insert(node.domain()); });
-      }
-    }
-    google::protobuf::RepeatedPtrField<onnx::FunctionProto> all;
-    all.Swap(functions_->file.mutable_functions());
-    auto is_called = called.begin();
-    for (onnx::FunctionProto& function : all) {
-      if (*is_called++) {
-        *functions_->file.add_functions() = std::move(function);
-      } else if (!used.contains(function.domain())) {
-        storage_of(model.graph).opsets.erase(function.domain());
-      }
-    }
-    model.envelope.unparsed = functions_->file.SerializeAsString();
-  }
-
-  FunctionTable* functions_;
-  std::vector<std::size_t> order_;
-  /// By function, why it cannot be inlined.
-  std::vector<std::string> conflicts_;
-  TensorReader tensors_;
-  RewriteReport report_;
-};
-
-} // namespace qfuse::detail
-
-#include <functional>
-#include <utility>
-
-namespace qfuse {
-
-QFUSE_INLINE RewriteReport inline_functions(Model& model) {
-  detail::FunctionTable functions(model);
-  if (functions.size() == 0 && !detail::has_outlined_call(model.graph)) {
-    return {};
-  }
-  Model flat = model;
-  RewriteReport report = detail::Inliner(functions).run(flat);
-  model = std::move(flat);
-  return report;
-}
-
-QFUSE_INLINE RewriteReport
-detail::change_with_functions(Model& model, const std::function<RewriteReport(Graph&)>& change) {
-  RewriteReport report = change(model.graph);
-  if (FunctionTable functions(model); functions.size() != 0) {
-    if (report.total() != 0) {
-      infer_shapes(model);
-    }
-    report += FunctionRewriter(model, functions).run(change);
-  }
-  return report;
-}
-
-} // namespace qfuse
-// ---- qfuse/model/output-inl.hpp
-// The definitions for output.hpp.
-
-#include <memory>
-
-namespace qfuse {
-
-QFUSE_INLINE bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  return detail::same_file(a, b);
-}
-
-QFUSE_INLINE void protect(Model& model, const std::vector<std::filesystem::path>& files) {
-  for (const std::filesystem::path& file : files) {
-    if (!file.empty()) {
-      model.envelope.protected_files.push_back(std::filesystem::absolute(file));
-    }
-  }
-}
-
-QFUSE_INLINE void exit_cleanly(int status) { detail::Leftovers::remove_and_exit(status); }
-
-QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
-                               const std::vector<std::filesystem::path>& inputs) {
-  Model only_inputs;
-  protect(only_inputs, inputs);
-  detail::refuse_source(model, path);
-  detail::refuse_source(only_inputs, path);
-  const detail::AtomicFile trial(path);
-}
-
-QFUSE_INLINE std::size_t saved_size(const Model& model) { return detail::stored_size(model); }
-
-QFUSE_INLINE StagedFile::StagedFile(const std::filesystem::path& path, std::string_view bytes) {
-  const auto file = std::make_shared<detail::AtomicFile>(path);
-  file->write(bytes);
-  commit_ = [file] { file->commit(); };
-}
-
-} // namespace qfuse
-// ---- qfuse/model/text-inl.hpp
-// Models from and to onnx's text form.
-
-#include <onnx/defs/parser.h>
-#include <onnx/defs/printer.h>
-
-#include <cstdint>
-#include <exception>
-#include <limits>
-#include <optional>
-#include <sstream>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace qfuse {
-namespace detail {
-
-/// onnx's printer shows only the fields that hold numbers, not raw bytes.
-inline void spell_out(const Tensor& tensor, onnx::TensorProto& proto) {
-  const ElementType type = tensor.element_type();
-  proto.Clear();
-  write_header(tensor, proto);
-  for (std::size_t i = 0; type != ElementType::string && i < tensor.size(); ++i) {
-    if (type == ElementType::float32) {
-      proto.add_float_data(tensor.at<float>(i));
-    } else if (type == ElementType::float64) {
-      proto.add_double_data(tensor.at<double>(i));
-    } else if (type == ElementType::int64) {
-      proto.add_int64_data(tensor.at<std::int64_t>(i));
-    } else if (type == ElementType::uint32 || type == ElementType::uint64) {
-      proto.add_uint64_data(tensor.at<std::uint64_t>(i));
-    } else if (is_numeric(type) && !is_floating(type)) {
-      proto.add_int32_data(tensor.at<std::int32_t>(i));
-    } else {
-      throw ModelError("onnx has no text form for a tensor of " + to_string(type));
-    }
-  }
-  if (type == ElementType::string) {
-    write_data(tensor, proto);
-  }
-}
-
-inline onnx::AttributeProto& add_printed_node(onnx::GraphProto& graph, const std::string& type,
-                                              const std::string& output,
-                                              const std::string& attribute) {
-  onnx::NodeProto& node = *graph.add_node();
-  node.set_op_type(type);
-  node.add_output(output);
-  node.add_attribute()->set_name(attribute);
-  return *node.mutable_attribute(0);
-}
-
-/// Turns initializers into Constant nodes, which every version of onnx prints. It prints no floats
-/// of 16 bits, so those become a Cast of wider ones.
-inline void make_printable(onnx::GraphProto& graph) {
-  onnx::GraphProto constants;
-  for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
-    const std::string name = proto.name();
-    const Tensor tensor = TensorReader().take(proto, name);
-    const bool narrow =
-        is_floating(tensor.element_type()) && bit_width(tensor.element_type()) == 16;
-    auto& value = add_printed_node(constants, "Constant", narrow ? name + "_wide" : name, "value");
-    value.set_type(onnx::AttributeProto::TENSOR);
-    spell_out(narrow ? tensor.cast(ElementType::float32) : tensor, *value.mutable_t());
-    if (narrow) {
-      auto& to = add_printed_node(constants, "Cast", name, "to");
-      to.set_type(onnx::AttributeProto::INT);
-      to.set_i(static_cast<std::int64_t>(tensor.element_type()));
-      constants.mutable_node()->rbegin()->add_input(name + "_wide");
-    }
-  }
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) {
-        spell_out(TensorReader().take(*attribute.mutable_t(), node.name()), *attribute.mutable_t());
-      } else if (attribute.has_g()) {
-        make_printable(*attribute.mutable_g());
-      }
-    }
-  }
-  constants.mutable_node()->MergeFrom(graph.node());
-  graph.clear_initializer();
-  graph.mutable_node()->Swap(constants.mutable_node());
-}
-
-} // namespace detail
-
-QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
-  namespace onnx = detail::onnx;
-  const std::size_t start = text.find_first_not_of(" \t\r\n");
-  const bool has_header = start != std::string_view::npos && text[start] == '<';
-  const std::string whole =
-      (has_header ? "" : "<ir_version: 4, opset_import: [\"\" : " + std::to_string(opset) + "]> ") +
-      std::string(text);
-  onnx::ModelProto proto;
-  std::string fault;
-  try {
-    const auto status = onnx::OnnxParser::Parse(proto, whole.c_str());
-    fault = status.IsOK() ? "" : status.ErrorMessage();
-  } catch (const std::logic_error& error) {
-    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
-  }
-  if (!fault.empty()) {
-    throw ModelError("the text is not a model: " + fault);
-  }
-  return from_proto(std::move(proto));
-}
-
-QFUSE_INLINE std::string to_text(const Model& model) {
-  detail::onnx::ModelProto proto = to_proto(model);
-  detail::make_printable(*proto.mutable_graph());
-  std::string imports;
-  for (const auto& entry : proto.opset_import()) {
-    detail::append_item(imports, '"' + entry.domain() + "\" : " + std::to_string(entry.version()));
-  }
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  out.precision(std::numeric_limits<float>::max_digits10);
-  out << "<ir_version: " << proto.ir_version() << ", opset_import: [" << imports << "]>\n"
-      << proto.graph() << '\n';
-  for (const auto& function : proto.functions()) {
-    out << function << '\n';
-  }
-  return out.str();
-}
-
-} // namespace qfuse
-// ---- qfuse/ops/kernel_gaps-inl.hpp
-// The definitions for kernel_gaps.hpp.
-
-#include <algorithm>
-#include <array>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace qfuse {
-namespace detail {
-
-struct KernelGap {
-  std::string_view ops;
-  std::int64_t from_opset;
-  /// Null if every node of these operators is affected.
-  bool (*affects)(Node) = nullptr;
-};
-
-/// Its old and new kernels count the padding differently. Raising mends uneven `pads` by itself.
-inline bool is_miscounted_pool(Node pool) {
-  return pool.attribute_or("count_include_pad", 0) != 0 &&
-         (pool.attribute_or("ceil_mode", 0) != 0 ||
-          pool.attribute_or("auto_pad", "").starts_with("SAME"));
-}
-
-inline constexpr std::int64_t newest_opset_of_every_runtime = 25;
-
-inline constexpr auto kernel_gaps = std::to_array<KernelGap>({
-    {"AveragePool", 19, is_miscounted_pool},
-    {"Bernoulli|Multinomial|RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike", 22},
-    {"GlobalLpPool|LpNormalization|MaxRoiPool|RoiAlign", 22},
-});
-
-} // namespace detail
-
-QFUSE_INLINE OpsetLimit opset_limit(const Model& model) {
-  using namespace detail;
-  const std::int64_t own = model.graph.opset();
-  OpsetLimit limit{std::max(own, newest_opset_of_every_runtime),
-                   "ONNX Runtime 1.24 loads no later opset"};
-  // The attributes of a node in a function may come from its caller, so `node` is null for those.
-  const auto lower_for = [&](Op op, Node node) {
-    for (const KernelGap& gap : kernel_gaps) {
-      if (gap.from_opset > own && gap.from_opset <= limit.opset &&
-          OpList(gap.ops).set.contains(OpAccess::id(op)) &&
-          (gap.affects == nullptr || !node || gap.affects(node))) {
-        limit = {gap.from_opset - 1,
-                 "from opset " + std::to_string(gap.from_opset) + ", ONNX Runtime has " +
-                     (gap.affects == nullptr ? "no kernel" : "another kernel") + " for " +
-                     (node ? describe(node) : std::string(op.name()))};
-      }
-    }
-  };
-  each_nested_node(model.graph, [&](Node node) { lower_for(node.op(), node); });
-  FunctionTable functions(model);
-  for (std::size_t index = 0; index < functions.size(); ++index) {
-    each_node_proto(functions.at(index), [&](const onnx::NodeProto& node) {
-      lower_for(Op::named(node.domain(), node.op_type()), {});
-    });
-  }
-  return limit;
-}
-
-} // namespace qfuse
 // ---- qfuse/quantize/explain.hpp
 // A plan for people and for programs: each decision with the rule behind it.
 
@@ -43276,15 +43328,21 @@ QFUSE_INLINE Ints extents_along(const std::vector<Value>& values, std::int64_t a
 }
 
 } // namespace qfuse
+#undef QFUSE_INLINE
 #endif
 
 // ---- qfuse/instances.hpp
 // The templates that QFUSE_IMPLEMENTATION compiles for the other units of a program.
 
+#if defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_INSTANCE template
+#elif defined(QFUSE_SEPARATE_COMPILATION)
+#define QFUSE_INSTANCE extern template
+#endif
+
 #ifdef QFUSE_INSTANCE
 namespace qfuse {
 
-QFUSE_INSTANCE void raise_opset(Model&, std::int64_t);
 QFUSE_INSTANCE RewriteReport simplify(Model&, const SimplifyOptions&);
 QFUSE_INSTANCE void infer_symbolic_shapes(Model&);
 QFUSE_INSTANCE RewriteReport fuse_transformers(Model&);
@@ -43325,5 +43383,6 @@ QFUSE_INSTANCE Tuned tune_on_stored(const Model&, StoredRanges, const AnyRunner*
 } // namespace tuning
 } // namespace detail
 } // namespace qfuse
+#undef QFUSE_INSTANCE
 #endif
-#endif // QFUSE_SINGLE_HEADER
+#endif // QFUSE_QFUSE_HPP

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Checks that a folder includes only itself and the folders listed before it, and that only the two
+# Checks that a folder includes only itself and the folders listed before it, and that only the
 # entry headers include definitions: layers.sh include/qfuse
 set -euo pipefail
 cd "$1"
-order="support graph pattern rewrite model ops simplify fusions quantize lower targets runtime
+order="support graph pattern rewrite ops model simplify fusions quantize lower targets runtime
        calibrate accuracy autotune adapters command"
 
 grep -rHno '^#include ["<]qfuse/[^">]*' -- */ | awk -F: -v order="${order//$'\n'/}" '
@@ -19,6 +19,6 @@ grep -rHno '^#include ["<]qfuse/[^">]*' -- */ | awk -F: -v order="${order//$'\n'
     else if (!(to in level) || level[to] > level[from] || (header == "qfuse.hpp" && from == to))
       fail(from "/ must not include " header)
     else if (header ~ /-inl\.hpp$/ && $1 != "rewrite/rewrite.hpp" && level[from] <= level["autotune"])
-      fail("only qfuse.hpp and rewrite/rewrite.hpp may include " header)
+      fail("only the entry headers and rewrite/rewrite.hpp may include " header)
   }
   END { if (!failed) print NR " includes follow the order of the folders"; exit failed }'

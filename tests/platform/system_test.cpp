@@ -4,6 +4,7 @@
 #include "qfuse/adapters/trtexec_process_windows.hpp"
 #include "qfuse/autotune/glob.hpp"
 #include "qfuse/calibrate/scan.hpp"
+#include "qfuse/support/clock.hpp"
 #include "qfuse/support/file.hpp"
 
 #include <doctest/doctest.h>

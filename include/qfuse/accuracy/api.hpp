@@ -7,7 +7,6 @@
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/runtime/source.hpp"
-#include "qfuse/support/linkage.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <cstddef>

@@ -3,6 +3,7 @@
 
 #include "qfuse/accuracy/compare.hpp"
 #include "qfuse/accuracy/comparison.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse::detail {
 

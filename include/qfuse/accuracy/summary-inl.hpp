@@ -4,6 +4,7 @@
 #include "qfuse/accuracy/api.hpp"
 #include "qfuse/model/save.hpp"
 #include "qfuse/quantize/pruning.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <cstddef>

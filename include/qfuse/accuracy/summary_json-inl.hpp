@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/accuracy/api.hpp"
+#include "qfuse/support/linkage.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <ranges>

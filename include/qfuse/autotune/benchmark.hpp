@@ -3,8 +3,8 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/runtime/runner.hpp"
+#include "qfuse/support/clock.hpp"
 #include "qfuse/support/error.hpp"
-#include "qfuse/support/system.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -5,6 +5,7 @@
 #include "qfuse/calibrate/cache.hpp"
 #include "qfuse/calibrate/statistics.hpp"
 #include "qfuse/calibrate/statistics_file.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

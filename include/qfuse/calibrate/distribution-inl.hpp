@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/calibrate/distribution.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse::detail {
 

@@ -3,7 +3,6 @@
 
 #include "qfuse/calibrate/scan.hpp"
 #include "qfuse/graph/tensor.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <cmath>

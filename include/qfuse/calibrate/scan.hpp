@@ -216,3 +216,5 @@ inline void scan_counts(std::span<const float> numbers, float limit, float bins_
 }
 
 } // namespace qfuse::detail
+
+#undef QFUSE_WIDE_SCANS

@@ -144,3 +144,5 @@ QFUSE_COMMAND_INLINE int Command::run(int argc, const char* const* argv) const {
 }
 
 } // namespace qfuse
+
+#undef QFUSE_COMMAND_INLINE

@@ -39,6 +39,7 @@ private:
 
 } // namespace qfuse
 
-#if defined(QFUSE_COMMAND_IMPLEMENTATION) || QFUSE_DEFINITIONS
+#if defined(QFUSE_COMMAND_IMPLEMENTATION) || defined(QFUSE_IMPLEMENTATION) ||                      \
+    !defined(QFUSE_SEPARATE_COMPILATION)
 #include "qfuse/command/command-inl.hpp"
 #endif

@@ -3,7 +3,6 @@
 
 #include "qfuse/graph/symbol.hpp"
 #include "qfuse/graph/tensor.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <concepts>
 #include <cstdint>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

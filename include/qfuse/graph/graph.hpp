@@ -4,7 +4,6 @@
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/graph/order.hpp"
 #include "qfuse/graph/storage.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <cstdint>

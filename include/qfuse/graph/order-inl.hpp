@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/order.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <cstdint>

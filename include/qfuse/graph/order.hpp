@@ -2,7 +2,6 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <cstdint>

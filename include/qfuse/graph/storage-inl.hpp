@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse::detail {
 

@@ -11,7 +11,6 @@
 #include "qfuse/graph/edge_list.hpp"
 #include "qfuse/graph/op.hpp"
 #include "qfuse/graph/vertex.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <boost/graph/adjacency_list.hpp>
 

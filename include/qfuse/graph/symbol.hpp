@@ -2,7 +2,6 @@
 #pragma once
 
 #include "qfuse/support/fixed_string.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <functional>
 #include <mutex>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/tensor.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

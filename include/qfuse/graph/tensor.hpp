@@ -4,7 +4,6 @@
 #include "qfuse/graph/element.hpp"
 #include "qfuse/graph/type.hpp"
 #include "qfuse/support/error.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <bit>
 #include <cstddef>

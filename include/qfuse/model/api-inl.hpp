@@ -5,6 +5,7 @@
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/load.hpp"
 #include "qfuse/model/save.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

@@ -3,7 +3,6 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/proto.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -36,11 +35,6 @@ void infer_shapes(Model& model);
 
 /// Teaches shape inference a custom operator, for this model and its copies, and infers anew.
 void set_shape_rule(Model& model, Op custom, ShapeRule rule);
-
-/// Finds the dynamic extents that are equal in every run, for `Value::symbolic_extent`, and the
-/// static ones that follow. Extents of inputs are equal if the file gives them one name. A new
-/// value has no symbols until it replaces one, or this runs again.
-template <IsModel M> void infer_symbolic_shapes(M& model);
 
 /// Rewrites a model, with its bodies and local functions, to give the same results at exactly this
 /// opset of the default domain. One that has it or a newer one is left alone. Throws ModelError,

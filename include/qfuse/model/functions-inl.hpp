@@ -4,6 +4,7 @@
 #include "qfuse/model/function_rewriting.hpp"
 #include "qfuse/model/functions.hpp"
 #include "qfuse/model/inlining.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <functional>
 #include <utility>

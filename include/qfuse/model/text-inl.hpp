@@ -4,6 +4,7 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/tensor_proto.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <onnx/defs/parser.h>
 #include <onnx/defs/printer.h>

@@ -5,7 +5,6 @@
 #include "qfuse/quantize/plan.hpp"
 #include "qfuse/quantize/range.hpp"
 #include "qfuse/quantize/target.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <concepts>
 #include <cstddef>

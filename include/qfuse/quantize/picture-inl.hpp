@@ -3,6 +3,7 @@
 
 #include "qfuse/quantize/placement.hpp"
 #include "qfuse/quantize/plan_check.hpp"
+#include "qfuse/support/linkage.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <cstddef>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/quantize/planner.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <map>
 #include <set>

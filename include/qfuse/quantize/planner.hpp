@@ -6,7 +6,6 @@
 #include "qfuse/pattern/match.hpp"
 #include "qfuse/quantize/format.hpp"
 #include "qfuse/quantize/plan.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <array>
 #include <concepts>

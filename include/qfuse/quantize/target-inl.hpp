@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/quantize/target.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

@@ -7,7 +7,6 @@
 #include "qfuse/quantize/planner.hpp"
 #include "qfuse/rewrite/rule.hpp"
 #include "qfuse/support/error.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <boost/hana/unpack.hpp>
 

@@ -7,6 +7,7 @@
 #include "qfuse/rewrite/job.hpp"
 #include "qfuse/rewrite/transaction.hpp"
 #include "qfuse/support/error.hpp"
+#include "qfuse/support/linkage.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <cstddef>

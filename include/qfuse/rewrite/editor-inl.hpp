@@ -5,6 +5,7 @@
 #include "qfuse/rewrite/journal.hpp"
 #include "qfuse/rewrite/retyping.hpp"
 #include "qfuse/rewrite/span.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -5,7 +5,6 @@
 #include "qfuse/rewrite/action.hpp"
 #include "qfuse/rewrite/matched_nodes.hpp"
 #include "qfuse/support/error.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <concepts>
 #include <cstddef>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "qfuse/graph/handles.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <span>

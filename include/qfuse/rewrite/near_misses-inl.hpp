@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/rewrite/near_misses.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <limits>

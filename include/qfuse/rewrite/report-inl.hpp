@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/rewrite/report.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

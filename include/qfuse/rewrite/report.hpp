@@ -1,8 +1,6 @@
 // The options and the result of a rewrite.
 #pragma once
 
-#include "qfuse/support/linkage.hpp"
-
 #include <cstddef>
 #include <functional>
 #include <map>

@@ -1,4 +1,4 @@
-// Applying rules until none fires. Includes the whole engine.
+// Applying rules until none fires.
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
@@ -7,6 +7,7 @@
 #include "qfuse/rewrite/near_misses.hpp"
 #include "qfuse/rewrite/report.hpp"
 #include "qfuse/rewrite/rule.hpp"
+#include "qfuse/support/progress.hpp"
 
 #include <algorithm>
 #include <array>
@@ -52,7 +53,7 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 
 } // namespace qfuse
 
-#if QFUSE_DEFINITIONS
+#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
 #include "qfuse/graph/attribute-inl.hpp"
 #include "qfuse/graph/graph-inl.hpp"
 #include "qfuse/graph/order-inl.hpp"
@@ -65,4 +66,5 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 #include "qfuse/rewrite/near_misses-inl.hpp"
 #include "qfuse/rewrite/report-inl.hpp"
 #include "qfuse/rewrite/run_time_shape-inl.hpp"
+#undef QFUSE_INLINE
 #endif

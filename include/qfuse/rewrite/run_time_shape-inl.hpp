@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/rewrite/editor.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <cstdint>

@@ -4,6 +4,7 @@
 #include "qfuse/model/function_table.hpp"
 #include "qfuse/runtime/agreement.hpp"
 #include "qfuse/runtime/checked_rewrite.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -3,6 +3,7 @@
 
 #include "qfuse/runtime/harness.hpp"
 #include "qfuse/runtime/source.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse::detail {
 

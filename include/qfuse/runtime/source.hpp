@@ -3,7 +3,6 @@
 
 #include "qfuse/graph/type.hpp"
 #include "qfuse/runtime/runner.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <concepts>
 #include <cstddef>

@@ -4,6 +4,7 @@
 #include "qfuse/model/functions.hpp"
 #include "qfuse/runtime/agreement.hpp"
 #include "qfuse/runtime/verify.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <string>

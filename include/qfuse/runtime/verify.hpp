@@ -4,7 +4,6 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/runtime/runner.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstddef>
 #include <optional>

@@ -3,6 +3,7 @@
 
 #include "qfuse/simplify/api.hpp"
 #include "qfuse/simplify/simplify.hpp"
+#include "qfuse/support/linkage.hpp"
 
 namespace qfuse {
 

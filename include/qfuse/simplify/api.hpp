@@ -4,7 +4,6 @@
 #include "qfuse/model/functions.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/report.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstdint>
 #include <string>
@@ -46,5 +45,10 @@ struct SimplifyOptions {
 /// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
 /// and outputs.
 template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {});
+
+/// Finds the dynamic extents that are equal in every run, for `Value::symbolic_extent`, and the
+/// static ones that follow. Extents of inputs are equal if the file gives them one name. A new
+/// value has no symbols until it replaces one, or this runs again.
+template <IsModel M> void infer_symbolic_shapes(M& model);
 
 } // namespace qfuse

@@ -5,6 +5,7 @@
 #include "qfuse/simplify/constants.hpp"
 #include "qfuse/simplify/operands.hpp"
 #include "qfuse/simplify/rearrange.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <numeric>
 #include <string>

@@ -3,7 +3,6 @@
 
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/graph/tensor.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstdint>
 #include <vector>

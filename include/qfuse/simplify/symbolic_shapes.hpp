@@ -4,6 +4,7 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/unparsed.hpp"
+#include "qfuse/simplify/api.hpp"
 #include "qfuse/simplify/extent_analysis.hpp"
 
 #include <cstddef>

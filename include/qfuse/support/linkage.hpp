@@ -1,17 +1,10 @@
-// Where qfuse's functions are compiled: by default in each unit that uses them, or else just once.
+// Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
+// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
 //
-// A program that defines QFUSE_SEPARATE_COMPILATION sees only their declarations, except in the one
-// unit that defines QFUSE_IMPLEMENTATION. The other macros here are private.
-#pragma once
+// It has no guard, since each entry header undefines the macro after its definitions.
 
-#if defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_DEFINITIONS 1
+#ifdef QFUSE_IMPLEMENTATION
 #define QFUSE_INLINE
-#define QFUSE_INSTANCE template
-#elif defined(QFUSE_SEPARATE_COMPILATION)
-#define QFUSE_DEFINITIONS 0
-#define QFUSE_INSTANCE extern template
 #else
-#define QFUSE_DEFINITIONS 1
 #define QFUSE_INLINE inline
 #endif

@@ -14,10 +14,8 @@
 #undef MAP_TYPE
 #endif
 
-#include <chrono>
 #include <cstddef>
 #include <cstdio>
-#include <ctime>
 #include <filesystem>
 
 namespace qfuse::detail::os {
@@ -58,23 +56,6 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
-#endif
-}
-
-inline double wall_milliseconds() {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return std::chrono::duration<double, std::milli>(now).count();
-}
-
-/// The processor time of the calling thread. Windows counts that in ticks of 16 ms, which is too
-/// coarse for one run of a model, so there it is the wall clock.
-inline double thread_milliseconds() {
-#ifdef _WIN32
-  return wall_milliseconds();
-#else
-  std::timespec now{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) * 1e-6;
 #endif
 }
 

@@ -3,6 +3,9 @@
 
 #include <string_view>
 
+/// MAJOR * 10000 + MINOR * 100 + PATCH, for `#if`.
+#define QFUSE_VERSION 200
+
 namespace qfuse {
 
 inline constexpr std::string_view version = "0.2.0";

@@ -1,8 +1,8 @@
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
 #pragma once
 
+#include "qfuse/model/kernel_gaps.hpp"
 #include "qfuse/model/opset.hpp"
-#include "qfuse/ops/kernel_gaps.hpp"
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/extent_names.hpp"
 #include "qfuse/targets/range_exclusions.hpp"

@@ -21,7 +21,9 @@
 // LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
 // OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
 // SOFTWARE.
+#ifndef QFUSE_ENGINE_HPP
 #include "../qfuse.hpp"
+#endif
 #if !defined(QFUSE_ADAPTERS_BOOST_GRAPH_HPP)
 #define QFUSE_ADAPTERS_BOOST_GRAPH_HPP
 // qfuse's graphs for Boost.Graph's algorithms, and qfuse's patterns for any Boost graph.

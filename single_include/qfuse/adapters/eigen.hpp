@@ -21,8 +21,10 @@
 // LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
 // OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
 // SOFTWARE.
+#ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
-#if !defined(QFUSE_QUANTIZE_PARAMETERS_HPP) && !QFUSE_DEFINITIONS
+#endif
+#if !defined(QFUSE_QUANTIZE_PARAMETERS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_QUANTIZE_PARAMETERS_HPP
 // The numbers of each quantized type, and the scale and zero point that map a range onto them.
 
@@ -176,7 +178,7 @@ inline Tensor stored_as(ElementType type, Shape shape, const std::vector<float>&
 
 } // namespace qfuse::detail
 #endif // QFUSE_QUANTIZE_PARAMETERS_HPP
-#if !defined(QFUSE_QUANTIZE_WEIGHTS_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_QUANTIZE_WEIGHTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_QUANTIZE_WEIGHTS_HPP
 // Float weights to the numbers of their spec, and biases to int32.
 
@@ -529,7 +531,7 @@ inline QuantizedWeight quantize_bias(std::span<const float> bias, float input_sc
 
 } // namespace qfuse::detail
 #endif // QFUSE_QUANTIZE_WEIGHTS_HPP
-#if !defined(QFUSE_ACCURACY_WEIGHT_GRID_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_ACCURACY_WEIGHT_GRID_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_ACCURACY_WEIGHT_GRID_HPP
 // The numbers that a layer's integers can stand for, with a clipping range that is searched.
 

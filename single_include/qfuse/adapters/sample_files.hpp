@@ -21,8 +21,10 @@
 // LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
 // OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
 // SOFTWARE.
+#ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
-#if !defined(QFUSE_RUNTIME_PIECES_HPP) && !QFUSE_DEFINITIONS
+#endif
+#if !defined(QFUSE_RUNTIME_PIECES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_RUNTIME_PIECES_HPP
 // Cutting tensors of numbers or strings along their first axes, and joining them again.
 
@@ -296,7 +298,7 @@ inline Tensor npy_tensor(const NpyHeader& header, Shape shape, std::string bytes
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_NPY_HPP
-#if !defined(QFUSE_MODEL_ONNX_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_ONNX_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_ONNX_HPP
 // What qfuse takes from the onnx library: operators' definitions, types and inference.
 
@@ -389,7 +391,71 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_ONNX_HPP
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_SYSTEM_HPP
+// The few calls to the operating system that neither the standard library nor Boost's headers
+// offer, in a form for POSIX and one for Windows.
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#else
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+#endif
+
+#include <cstddef>
+#include <cstdio>
+#include <filesystem>
+
+namespace qfuse::detail::os {
+
+/// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
+/// `errno`, if there is one of that name.
+inline std::FILE* create_file(const std::filesystem::path& path,
+                              [[maybe_unused]] std::filesystem::perms permissions) {
+#ifdef _WIN32
+  const int file = ::_wopen(path.c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT,
+                            _S_IREAD | _S_IWRITE);
+  return file < 0 ? nullptr : ::_fdopen(file, "wb");
+#else
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          static_cast<mode_t>(permissions));
+  return file < 0 ? nullptr : ::fdopen(file, "wb");
+#endif
+}
+
+/// Waits until what was written is on the disk.
+inline bool flush_to_disk(std::FILE* file) {
+#ifdef _WIN32
+  return std::fflush(file) == 0 && ::_commit(::_fileno(file)) == 0;
+#else
+  return std::fflush(file) == 0 && ::fsync(::fileno(file)) == 0;
+#endif
+}
+
+/// A hint to start writing now, so that `flush_to_disk` has less to wait for.
+inline void start_write_back([[maybe_unused]] std::FILE* file) {
+#ifdef SYNC_FILE_RANGE_WRITE
+  ::sync_file_range(::fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+}
+
+/// A hint that the pages of a mapped file can leave memory. Boost's `advise` calls posix_madvise,
+/// in which glibc ignores it.
+inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_DONTNEED
+  ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+} // namespace qfuse::detail::os
+#endif // QFUSE_SUPPORT_SYSTEM_HPP
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_FILE_HPP
 // Files are read by mapping them, and written atomically.
 
@@ -654,7 +720,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_FILE_HPP
-#if !defined(QFUSE_MODEL_TENSOR_PROTO_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_TENSOR_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_TENSOR_PROTO_HPP
 // Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
 // neither.
@@ -882,7 +948,7 @@ inline void clear_contents(onnx::TensorProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_TENSOR_PROTO_HPP
-#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
 // Between AttributeProto and Attribute, graphs aside.
 
@@ -957,7 +1023,7 @@ inline std::optional<Tensor> constant_from(const Attribute& attribute) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
-#if !defined(QFUSE_MODEL_DECLARATION_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_DECLARATION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_DECLARATION_HPP
 // Keeping the types that a file declares correct after edits.
 
@@ -990,7 +1056,7 @@ inline void redeclare(const Type& type, onnx::TypeProto& declared) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_DECLARATION_HPP
-#if !defined(QFUSE_MODEL_LOCAL_FUNCTIONS_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
 // Naming the functions that `Editor::outline` made, beside those of the file.
 
@@ -1075,7 +1141,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
-#if !defined(QFUSE_MODEL_NAME_TABLE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_NAME_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_NAME_TABLE_HPP
 // A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
 // allocate for each.
@@ -1154,7 +1220,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_NAME_TABLE_HPP
-#if !defined(QFUSE_MODEL_NAMES_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_NAMES_HPP
 // Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
@@ -1331,7 +1397,7 @@ inline void settle_names(Graph& graph) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_NAMES_HPP
-#if !defined(QFUSE_MODEL_SPARSE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_SPARSE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_SPARSE_HPP
 // Between SparseTensorProto and Tensor. In a graph a sparse tensor is a constant like any other.
 
@@ -1471,7 +1537,7 @@ inline bool add_sparse(const Tensor& tensor, const std::string& name, std::int64
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_SPARSE_HPP
-#if !defined(QFUSE_MODEL_UNPARSED_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_UNPARSED_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_UNPARSED_HPP
 // The protobuf fields of a value that the graph has no member for, packed into `Details::unparsed`.
 
@@ -1510,7 +1576,7 @@ struct UnparsedValue {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_UNPARSED_HPP
-#if !defined(QFUSE_MODEL_VALIDATION_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_VALIDATION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_VALIDATION_HPP
 // Checks on a node that was read or edited, so that no rule, inference or file gets a bad one.
 
@@ -1569,7 +1635,7 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_VALIDATION_HPP
-#if !defined(QFUSE_MODEL_EXPORTER_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_EXPORTER_HPP
 // Graph to ModelProto.
 
@@ -1873,7 +1939,7 @@ public:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_EXPORTER_HPP
-#if !defined(QFUSE_MODEL_FUNCTION_TABLE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_FUNCTION_TABLE_HPP
 // The local functions of a file: which node calls which, and each one's body as a GraphProto.
 
@@ -2113,7 +2179,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_FUNCTION_TABLE_HPP
-#if !defined(QFUSE_MODEL_INFERENCE_PARTS_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_INFERENCE_PARTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_INFERENCE_PARTS_HPP
 // For each body, onnx's inference copies the types of all values around it, which takes quadratic
 // time in a graph with many bodies. Such a graph is inferred in parts.
@@ -2230,7 +2296,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_INFERENCE_PARTS_HPP
-#if !defined(QFUSE_MODEL_SHAPE_RULES_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_SHAPE_RULES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_SHAPE_RULES_HPP
 // Lets onnx's inference ask the user for the types of custom operators.
 
@@ -2330,7 +2396,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_SHAPE_RULES_HPP
-#if !defined(QFUSE_MODEL_INFERENCE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_INFERENCE_HPP
 // Types and shapes, from onnx's inference on a copy of the model that has no weights.
 
@@ -2512,7 +2578,7 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_INFERENCE_HPP
-#if !defined(QFUSE_RUNTIME_MASKS_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_RUNTIME_MASKS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_RUNTIME_MASKS_HPP
 // Which nodes multiply their data by weights, and whether minus infinity reaches one.
 
@@ -2607,7 +2673,7 @@ inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pend
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_MASKS_HPP
-#if !defined(QFUSE_RUNTIME_INPUTS_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_RUNTIME_INPUTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_RUNTIME_INPUTS_HPP
 // Checking and converting samples for a model's inputs.
 
@@ -2754,7 +2820,7 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_INPUTS_HPP
-#if !defined(QFUSE_RUNTIME_SAMPLE_LAYOUT_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_RUNTIME_SAMPLE_LAYOUT_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_RUNTIME_SAMPLE_LAYOUT_HPP
 // How arrays of samples are split into feeds for a model's inputs.
 
@@ -2949,7 +3015,7 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_SAMPLE_LAYOUT_HPP
-#if !defined(QFUSE_RUNTIME_SAMPLES_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_RUNTIME_SAMPLES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_RUNTIME_SAMPLES_HPP
 // How samples become checked feeds of one size.
 

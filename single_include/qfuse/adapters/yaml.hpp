@@ -21,7 +21,9 @@
 // LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
 // OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
 // SOFTWARE.
+#ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
+#endif
 #if !defined(QFUSE_ADAPTERS_YAML_FIELDS_HPP)
 #define QFUSE_ADAPTERS_YAML_FIELDS_HPP
 // Reads YAML that may be damaged or hostile: fields have types, errors have lines, work is bounded.
@@ -247,7 +249,7 @@ inline std::string scheme_hash(const Points& points) {
 } // namespace tuning
 } // namespace qfuse::detail
 #endif // QFUSE_ADAPTERS_YAML_SCHEME_HASH_HPP
-#if !defined(QFUSE_AUTOTUNE_REGION_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_AUTOTUNE_REGION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_AUTOTUNE_REGION_HPP
 // Regions: a hierarchy of groups of nodes, each of which is tuned as a whole.
 
@@ -434,7 +436,7 @@ private:
 
 } // namespace qfuse::detail::tuning
 #endif // QFUSE_AUTOTUNE_REGION_HPP
-#if !defined(QFUSE_AUTOTUNE_SIGNATURE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_AUTOTUNE_SIGNATURE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_AUTOTUNE_SIGNATURE_HPP
 // A region's structure as text, in ModelOpt's notation. It ignores names and shapes, so that
 // repeated blocks have one signature and are tuned once.
@@ -536,7 +538,7 @@ inline std::string signature(const RegionTree& tree, RegionId id) {
 
 } // namespace qfuse::detail::tuning
 #endif // QFUSE_AUTOTUNE_SIGNATURE_HPP
-#if !defined(QFUSE_AUTOTUNE_PARTITION_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_AUTOTUNE_PARTITION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_AUTOTUNE_PARTITION_HPP
 // Divides a graph into regions: bottom-up into chains and fork-join groups, then top-down where
 // those are large. Every node ends in exactly one leaf.
@@ -783,7 +785,7 @@ inline std::vector<RegionPattern> find_patterns(const RegionTree& tree) {
 
 } // namespace qfuse::detail::tuning
 #endif // QFUSE_AUTOTUNE_PARTITION_HPP
-#if !defined(QFUSE_AUTOTUNE_PROPOSALS_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_AUTOTUNE_PROPOSALS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_AUTOTUNE_PROPOSALS_HPP
 // The order in which a pattern's schemes are tried.
 
@@ -872,7 +874,71 @@ private:
 
 } // namespace qfuse::detail::tuning
 #endif // QFUSE_AUTOTUNE_PROPOSALS_HPP
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && !QFUSE_DEFINITIONS
+#if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_SYSTEM_HPP
+// The few calls to the operating system that neither the standard library nor Boost's headers
+// offer, in a form for POSIX and one for Windows.
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#else
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+#endif
+
+#include <cstddef>
+#include <cstdio>
+#include <filesystem>
+
+namespace qfuse::detail::os {
+
+/// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
+/// `errno`, if there is one of that name.
+inline std::FILE* create_file(const std::filesystem::path& path,
+                              [[maybe_unused]] std::filesystem::perms permissions) {
+#ifdef _WIN32
+  const int file = ::_wopen(path.c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT,
+                            _S_IREAD | _S_IWRITE);
+  return file < 0 ? nullptr : ::_fdopen(file, "wb");
+#else
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          static_cast<mode_t>(permissions));
+  return file < 0 ? nullptr : ::fdopen(file, "wb");
+#endif
+}
+
+/// Waits until what was written is on the disk.
+inline bool flush_to_disk(std::FILE* file) {
+#ifdef _WIN32
+  return std::fflush(file) == 0 && ::_commit(::_fileno(file)) == 0;
+#else
+  return std::fflush(file) == 0 && ::fsync(::fileno(file)) == 0;
+#endif
+}
+
+/// A hint to start writing now, so that `flush_to_disk` has less to wait for.
+inline void start_write_back([[maybe_unused]] std::FILE* file) {
+#ifdef SYNC_FILE_RANGE_WRITE
+  ::sync_file_range(::fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+}
+
+/// A hint that the pages of a mapped file can leave memory. Boost's `advise` calls posix_madvise,
+/// in which glibc ignores it.
+inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_DONTNEED
+  ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+} // namespace qfuse::detail::os
+#endif // QFUSE_SUPPORT_SYSTEM_HPP
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_FILE_HPP
 // Files are read by mapping them, and written atomically.
 

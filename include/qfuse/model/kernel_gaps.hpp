@@ -3,7 +3,6 @@
 
 #include "qfuse/graph/graph.hpp"
 #include "qfuse/model/model.hpp"
-#include "qfuse/support/linkage.hpp"
 
 #include <cstdint>
 #include <string>

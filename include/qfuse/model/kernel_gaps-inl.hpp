@@ -2,8 +2,9 @@
 #pragma once
 
 #include "qfuse/model/function_table.hpp"
-#include "qfuse/ops/kernel_gaps.hpp"
+#include "qfuse/model/kernel_gaps.hpp"
 #include "qfuse/pattern/op.hpp"
+#include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <array>
