@@ -33,16 +33,23 @@ if(QFUSE_SANITIZE)
   target_link_options(qfuse-settings INTERFACE ${sanitizers})
 endif()
 
-add_library(qfuse-prebuilt STATIC EXCLUDE_FROM_ALL cmake/library.cpp)
-target_link_libraries(qfuse-prebuilt PUBLIC qfuse-settings)
-target_compile_definitions(qfuse-prebuilt PUBLIC QFUSE_SEPARATE_COMPILATION)
+# The demo needs only the first of these two. Their longest units come first.
+qfuse_add_library(qfuse-quantizing UNITS
+  pipeline onnxruntime_target steps model folds plan emit opsets engine onnxruntime_adapter)
+target_link_libraries(qfuse-quantizing PUBLIC qfuse-settings)
+target_precompile_headers(qfuse-quantizing PRIVATE
+  <qfuse/onnx.hpp> <onnx/defs/schema.h> <onnx/shape_inference/implementation.h>)
+
+qfuse_add_library(qfuse-prebuilt UNITS simplify fusions lower tensorrt_target autotune checks reports)
+target_link_libraries(qfuse-prebuilt PUBLIC qfuse-quantizing)
+target_precompile_headers(qfuse-prebuilt REUSE_FROM qfuse-quantizing)
 
 if(TARGET qfuse::command)
   add_library(qfuse-command-prebuilt STATIC EXCLUDE_FROM_ALL cmake/command.cpp)
   target_link_libraries(qfuse-command-prebuilt PUBLIC qfuse-prebuilt qfuse::command)
 endif()
 if(QFUSE_BUILD_PYTHON)
-  set_target_properties(qfuse-prebuilt qfuse-command-prebuilt PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(qfuse-quantizing qfuse-prebuilt qfuse-command-prebuilt PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(qfuse-settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 endif()
 

@@ -20,7 +20,7 @@ function(qfuse_test_unit name)
 endfunction()
 qfuse_test_unit(engine graph pattern rewrite platform)
 qfuse_test_unit(models support model simplify fusions lower quantize targets)
-qfuse_test_unit(measuring runtime calibrate accuracy autotune adapters)
+qfuse_test_unit(measuring runtime calibrate measure pipeline steps autotune adapters)
 set_target_properties(qfuse-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_include_directories(qfuse-tests PRIVATE .)
 target_include_directories(qfuse-tests SYSTEM PRIVATE "${QFUSE_DOCTEST_INCLUDE_DIR}")
@@ -39,22 +39,25 @@ if(TARGET qfuse::onnxruntime)
 endif()
 
 set(demo "${PROJECT_SOURCE_DIR}/examples/demo")
+# With PRINTS, the program is the target of that name, and COMMAND has only its arguments.
 function(qfuse_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRINTS" "COMMAND")
+  if(arg_PRINTS)
+    list(PREPEND arg_COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/prints.sh" "${arg_PRINTS}" $<TARGET_FILE:${name}>)
+  endif()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0")
-  if(arg_PRINTS)
-    set_tests_properties(${name} PROPERTIES
-      PASS_REGULAR_EXPRESSION "${arg_PRINTS}" FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
-  endif()
 endfunction()
 
 foreach(folder graph pattern rewrite platform model simplify fusions lower quantize targets runtime calibrate
-               accuracy autotune adapters)
+               measure pipeline steps autotune adapters)
   qfuse_test(${folder} COMMAND qfuse-tests "--source-file=*/tests/${folder}/*" --test-suite-exclude=naive)
 endforeach()
 qfuse_test(naive_matcher COMMAND qfuse-tests --test-suite=naive)
+qfuse_test(cases_that_need_the_runtime COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/cases.sh"
+           $<TARGET_FILE:qfuse-tests> $<TARGET_EXISTS:qfuse::onnxruntime>)
+set_tests_properties(cases_that_need_the_runtime PROPERTIES SKIP_RETURN_CODE 77)
 
 if(TARGET qfuse::onnxruntime)
   add_library(qfuse-graph-generator STATIC random/generator.cpp)
@@ -70,16 +73,18 @@ if(TARGET qfuse::onnxruntime)
   qfuse_test(random_clutter COMMAND qfuse-random-graphs 1 60 --clutter)
 endif()
 
-qfuse_test(demo COMMAND qfuse-demo "${demo}" PRINTS "8 of 8 layers.*(int8 +9[0-9]|not measured)")
-qfuse_test(custom_fusion COMMAND custom_fusion "${demo}/fashion.onnx" fused.onnx
+qfuse_test(qfuse-demo COMMAND "${demo}"
+           PRINTS "8 of 8 layers.*$<IF:$<TARGET_EXISTS:qfuse::onnxruntime>,int8 +9[0-9],not measured>")
+qfuse_test(custom_fusion COMMAND "${demo}/fashion.onnx" fused.onnx
            PRINTS "[1-9] fused.*step 1 wanted Conv, found Add")
-qfuse_test(custom_target COMMAND custom_target "${demo}/fashion.onnx" PRINTS "Relu +fuse +kernel")
+qfuse_test(custom_target COMMAND "${demo}/fashion.onnx" PRINTS "Relu +fuse +kernel")
 if(TARGET one_call)
-  qfuse_test(one_call COMMAND one_call "${demo}/fashion.onnx" "${demo}/calibration.npy" int8.onnx
+  qfuse_test(one_call COMMAND "${demo}/fashion.onnx" "${demo}/calibration.npy" int8.onnx
              PRINTS "8 of 8 layers")
+  qfuse_test(own_step COMMAND "${demo}/fashion.onnx" "${demo}/calibration.npy" PRINTS "^[34][0-9].* dB")
 endif()
 if(TARGET sibling_matmuls)
-  qfuse_test(sibling_matmuls COMMAND sibling_matmuls PRINTS "q, k = Split")
+  qfuse_test(sibling_matmuls PRINTS "q, k = Split")
 endif()
 if(TARGET npu AND TARGET qfuse::onnxruntime)
   qfuse_test(npu COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/npu.sh" $<TARGET_FILE:npu> "${demo}")

@@ -22,7 +22,7 @@ inline void place_for_tensorrt(benchmark::State& state) {
     state.ResumeTiming();
     placed = place(std::move(model), target);
   }
-  state.counters["inputs"] = static_cast<double>(placed.plan.inputs.size());
+  state.counters["decided"] = static_cast<double>(placed.plan.nodes.size());
 }
 
 inline void fuse_conv_relu(benchmark::State& state) {

@@ -1,7 +1,8 @@
-// qfuse._core: the command's verbs, on Python's models, samples and runtime. _core.pyi has its
+// qfuse._core: the verbs, on Python's models, samples and runtime. _core.pyi has its
 // types.
 #include "objects.hpp"
-#include "qfuse/command/caller.hpp"
+#include "qfuse/verbs/option.hpp"
+#include "request.hpp"
 #include "runtime.hpp"
 
 #include <nanobind/stl/map.h>
@@ -23,41 +24,7 @@ namespace qfuse::python {
 using command::detail::Caller;
 using command::detail::Line;
 using command::detail::Outcome;
-using Words = std::vector<std::string>;
-
-inline std::optional<Feed> next_feed(const nb::object& feeds) {
-  const nb::gil_scoped_acquire gil;
-  const nb::object arrays = nb::module_::import_("builtins").attr("next")(feeds, nb::none());
-  if (arrays.is_none()) {
-    return std::nullopt;
-  }
-  Feed feed;
-  for (const auto [name, array] : nb::cast<nb::dict>(arrays)) {
-    feed[nb::cast<std::string>(name)] = to_tensor(array);
-  }
-  return feed;
-}
-
-/// `source` is a `_samples.Source`.
-inline command::detail::Samples samples_from(const Shared& source) {
-  const auto start = [source](const InputTypes& inputs) {
-    const nb::gil_scoped_acquire gil;
-    nb::list described;
-    for (const auto& [name, type] : inputs) {
-      const nb::object rank = type.shape ? nb::cast(type.shape->size()) : nb::none();
-      described.append(nb::make_tuple(name, rank, type.element != ElementType::unknown));
-    }
-    return share(source->attr("read")(described));
-  };
-  return {[start](const InputTypes& inputs, const FeedSink& take) {
-            const Shared feeds = start(inputs);
-            for (auto feed = next_feed(*feeds); feed && take(*feed); feed = next_feed(*feeds)) {
-            }
-          },
-          [count = nb::cast<std::size_t>(source->attr("count"))](const InputTypes& /*inputs*/) {
-            return count;
-          }};
-}
+using command::detail::Words;
 
 inline nb::object to_python(const std::string& json) {
   return nb::module_::import_("json").attr("loads")(json);
@@ -114,39 +81,10 @@ inline Caller with_runtime(const nb::object& make) {
               nb::module_::import_("importlib.util").attr("find_spec")("onnxruntime").is_none()};
 }
 
-/// What ONNX Runtime's quantizer lets a script choose, and the command has no option for.
-inline void adjust(Format& format, const std::map<std::string, bool>& choices) {
-  const auto choose = [&](const char* name, bool& field) {
-    field = choices.contains(name) ? choices.at(name) : field;
-  };
-  choose("per_channel", format.per_channel);
-  choose("symmetric", format.symmetric);
-  choose("bodies", format.bodies);
-  if (choices.contains("signed_activations")) {
-    format.activations = choices.at("signed_activations") ? ElementType::int8 : ElementType::uint8;
-  }
-  if (choices.contains("unsigned_weights")) {
-    format.weights = ElementType::uint8;
-    format.saturates = false;
-  }
-}
-
 /// `job` is a `_call.Job`.
 inline Caller caller_for(const nb::object& job) {
   const Shared held = share(job);
   Caller caller = with_runtime(job.attr("runtime"));
-  caller.models = nb::cast<std::map<std::string, Model>>(job.attr("take_models")());
-  if (!job.attr("samples").is_none()) {
-    caller.samples = samples_from(share(job.attr("samples")));
-  }
-  if (!job.attr("metric").is_none()) {
-    caller.metric = [held](const Model& candidate) {
-      const nb::gil_scoped_acquire gil;
-      return nb::cast<double>(held->attr("score")(Model(candidate)));
-    };
-  }
-  caller.adjust_format = [choices = nb::cast<std::map<std::string, bool>>(job.attr("format"))](
-                             Format& format) { adjust(format, choices); };
   // Python raises KeyboardInterrupt in this call, which is how Ctrl-C stops the work.
   caller.progress = [held](std::string_view task, std::size_t done, std::size_t total) {
     const nb::gil_scoped_acquire gil;
@@ -156,17 +94,39 @@ inline Caller caller_for(const nb::object& job) {
     const nb::gil_scoped_acquire gil;
     held->attr(kind == Line::warning ? "warnings" : "lines").attr("append")(text);
   };
-  caller.keep = [held](Outcome outcome) {
-    const nb::gil_scoped_acquire gil;
-    held->attr("report") =
-        std::visit([](const auto& one) { return to_python(one); }, outcome.report);
-    if (outcome.check) {
-      held->attr("report").attr("update")(to_python(*outcome.check));
-    }
-    held->attr("made") = nb::cast(std::move(outcome.model));
-  };
   return caller;
 }
+
+/// Gives the report and the model, or None. It takes the models out of their list, so that float
+/// weights can be freed as they are quantized.
+inline nb::tuple call(const std::string& verb, nb::list models, const nb::dict& keywords,
+                      const nb::object& job) {
+  const Spelling spelling(as_keyword);
+  Caller caller = caller_for(job);
+  caller.keeps = true;
+  Outcome outcome;
+  {
+    const nb::gil_scoped_release released;
+    outcome = command::detail::call(verb, std::move(caller), [&](const Verb& request) {
+      const nb::gil_scoped_acquire gil;
+      fill(request, models, keywords);
+      models.clear();
+    });
+  }
+  nb::object report = std::visit([](const auto& one) { return to_python(one); }, outcome.report);
+  if (outcome.check) {
+    report.attr("update")(to_python(*outcome.check));
+  }
+  return nb::make_tuple(report, std::move(outcome.model));
+}
+
+inline nb::bytes bytes_of(const Model& model) {
+  const std::string bytes = serialize(model);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+/// A model's bytes, and the files that it may not be saved over.
+using Pickled = std::pair<nb::bytes, std::vector<std::filesystem::path>>;
 
 template <std::derived_from<std::exception> Kind>
 nb::object define_error(const nb::module_& core, const char* name, nb::handle base) {
@@ -196,20 +156,36 @@ inline void define(nb::module_& core) {
             return save(model, path, {.external_data = external_data});
           },
           WithoutGil())
-      .def("serialize", [](const Model& model) {
-        const std::string bytes = serialize(model);
-        return nb::bytes(bytes.data(), bytes.size());
+      .def("serialize", bytes_of)
+      .def("__getstate__",
+           [](const Model& model) {
+             Pickled state(bytes_of(model), model.envelope.protected_files);
+             std::ranges::copy(source_files(model), std::back_inserter(state.second));
+             return state;
+           })
+      .def("__setstate__", [](Model& room, const Pickled& state) {
+        Model model = parse({state.first.c_str(), state.first.size()});
+        protect(model, state.second);
+        new (&room) Model(std::move(model));
       });
   core.def("parse", [](const nb::bytes& bytes) {
     const std::string_view text(bytes.c_str(), bytes.size());
     const nb::gil_scoped_release released;
     return parse(text);
   });
-  core.def("call", [](const Words& words, bool translates, const nb::object& job) {
-    Caller caller = caller_for(job);
-    const nb::gil_scoped_release released;
-    command::detail::call(words, translates, std::move(caller));
-  });
+  core.def("call", call);
+  core.def(
+      "call_as_modelopt",
+      [](const Words& words, nb::handle source, const nb::object& job) {
+        const Spelling spelling(as_keyword);
+        const auto samples = source.is_none()
+                                 ? std::nullopt
+                                 : std::optional(samples_from(share(nb::borrow(source))));
+        Caller caller = caller_for(job);
+        const nb::gil_scoped_release released;
+        command::detail::call_as_modelopt(words, std::move(caller), samples);
+      },
+      nb::arg(), nb::arg().none(), nb::arg());
   core.def("main", [](const Words& words, const nb::object& runtime) {
     Caller caller = with_runtime(runtime);
     const nb::gil_scoped_release released;

@@ -4,7 +4,7 @@
 #include "objects.hpp"
 #include "qfuse/adapters/onnxruntime_errors.hpp"
 #include "qfuse/adapters/onnxruntime_models.hpp"
-#include "qfuse/command/caller.hpp"
+#include "qfuse/verbs/caller.hpp"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,7 +13,6 @@ from ._options import Progress
 from ._results import Findings, Model, QfuseWarning, Result
 from ._runtime import Providers, Runtime
 from ._samples import Samples, Source
-from ._words import in_keywords, words_of
 
 
 class Proto(Protocol):
@@ -42,10 +41,6 @@ class Job:
 
     providers: Providers | None = None
     progress: bool | Progress | None = True
-    metric: Callable[[Model], float] | None = None
-    format: dict[str, bool] = field(default_factory=dict)
-    models: dict[str, _core.Model] = field(default_factory=dict)
-    samples: Source | None = None
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
@@ -54,53 +49,29 @@ class Job:
     def runtime(self, custom_ops: list[Path], may_saturate: bool) -> Runtime:
         return Runtime(custom_ops, may_saturate, self.providers)
 
-    def take_models(self) -> dict[str, _core.Model]:
-        """Gives them up, so that float weights can be freed as they are quantized."""
-        models, self.models = self.models, {}
-        return models
-
-    def score(self, candidate: _core.Model) -> float:
-        assert self.metric is not None
-        return float(self.metric(Model(candidate)))
-
     def advance(self, task: str, done: int, total: int) -> bool:
         return not callable(self.progress) or self.progress(task, done, total) is not False
 
-    def word_for(self, model: AnyModel) -> str:
-        if isinstance(model, str | os.PathLike):
-            return os.fspath(model)
-        word = f"<model {len(self.models) + 1}>"
-        if isinstance(model, Model):
-            self.models[word] = model._native
-        elif isinstance(model, bytes):
-            self.models[word] = _core.parse(model)
-        elif hasattr(model, "SerializeToString"):
-            self.models[word] = _core.parse(model.SerializeToString())
-        else:
-            raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
-        return word
-
-    def run(
-        self, words: Sequence[str], samples: Samples | None, *, as_modelopt: bool = False
-    ) -> None:
-        """`words` starts with the verb."""
+    @contextmanager
+    def running(self, samples: Samples | None, depth: int) -> Iterator[bytes | Source | None]:
+        """Gives the samples as a path or a source. `depth` counts the calls up to the user's."""
         with ExitStack() as stack:
-            if isinstance(samples, str | os.PathLike):
-                words = [words[0], f"--calibration-data={os.fspath(samples)}", *words[1:]]
-            elif samples is not None:
-                self.samples = Source(samples, stack)
-                words = [words[0], "--calibration-data=<samples>", *words[1:]]
             if self.progress is True:
                 self.progress = Bar(stack)
-            try:
-                _core.call(list(words), as_modelopt, self)
-            except _core.Error as error:
-                error.args = (in_keywords(str(error)),)
-                raise
-        if self.samples is not None and self.samples.cut_short:
-            self.warnings.append(self.samples.cut_short)
+            if samples is None or isinstance(samples, str | os.PathLike):
+                yield None if samples is None else os.fsencode(samples)
+            else:
+                source = Source(samples, stack)
+                yield source
+                self.warnings += [source.cut_short] if source.cut_short else []
         for warning in self.warnings:
-            warnings.warn(in_keywords(warning), QfuseWarning, stacklevel=3 if as_modelopt else 4)
+            warnings.warn(warning, QfuseWarning, stacklevel=depth + 3)
+
+    def run_as_modelopt(self, words: list[str], samples: Samples | None) -> None:
+        with self.running(samples, depth=2) as given:
+            if isinstance(given, bytes):
+                words, given = [*words, "--calibration_data_path", os.fsdecode(given)], None
+            _core.call_as_modelopt(words, given, self)
 
     def findings(self) -> Findings:
         return Findings(self.report, self.text())
@@ -110,7 +81,41 @@ class Job:
         return Result(_native=self.made, report=self.report, _text=self.text())
 
     def text(self) -> str:
-        return in_keywords("".join(self.lines).rstrip())
+        return "".join(self.lines).rstrip()
+
+
+def native_model(model: AnyModel) -> bytes | _core.Model:
+    """A path comes as its bytes."""
+    if isinstance(model, str | os.PathLike):
+        return os.fsencode(model)
+    if isinstance(model, Model):
+        return model._native
+    if isinstance(model, bytes):
+        return _core.parse(model)
+    if hasattr(model, "SerializeToString"):
+        return _core.parse(model.SerializeToString())
+    raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def plain(value: object) -> object:
+    """The same value, with text for a path, a list for an iterable and a dict for a mapping."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [plain(item) for item in value]
+    return value
+
+
+def metric_floor(
+    metric: Callable[[Model], float] | None, least: float | None
+) -> tuple[Callable[[_core.Model], float], float] | None:
+    if metric is None and least is None:
+        return None
+    if metric is None or least is None:
+        raise _core.OptionError("give metric and min_metric together")
+    return lambda candidate: float(metric(Model(candidate))), least
 
 
 def call(
@@ -125,16 +130,11 @@ def call(
         if known is not None and keyword not in known:
             raise TypeError(f"{verb}() got an unexpected keyword argument '{keyword}'")
     rest = dict(options)
-    job = Job(
-        rest.pop("providers", None),
-        rest.pop("progress", True),
-        rest.pop("metric", None),
-        rest.pop("format", {}),
-    )
-    floor = rest.pop("min_metric", None)
-    if (job.metric is None) != (floor is None) or None not in (floor, rest.get("min_sqnr")):
-        raise _core.OptionError("give metric and min_metric together, and then no min_sqnr")
-    if floor is not None:
-        rest["min_sqnr"] = floor
-    job.run([verb, *words_of(rest), "--", *map(job.word_for, models)], samples)
+    job = Job(rest.pop("providers", None), rest.pop("progress", True))
+    floor = metric_floor(rest.pop("metric", None), rest.pop("min_metric", None))
+    check = rest.pop("check", None)
+    keywords = {keyword: plain(value) for keyword, value in rest.items()}
+    keywords |= {"metric": floor, "no_check": check is not None and not check}
+    with job.running(samples, depth=2) as keywords["calibration_data"]:
+        job.report, job.made = _core.call(verb, list(map(native_model, models)), keywords, job)
     return job

@@ -1,9 +1,11 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ._call import Job
 from ._runtime import Runtime
+from ._samples import Source
 
 version: str
 
@@ -21,5 +23,8 @@ class Model:
     def serialize(self) -> bytes: ...
 
 def parse(model: bytes, /) -> Model: ...
-def call(words: list[str], translates: bool, job: Job, /) -> None: ...
+def call(
+    verb: str, models: list[bytes | Model], keywords: dict[str, object], job: Job, /
+) -> tuple[dict[str, Any], Model | None]: ...
+def call_as_modelopt(words: list[str], samples: Source | None, job: Job, /) -> None: ...
 def main(words: list[str], runtime: Callable[[list[Path], bool], Runtime], /) -> int: ...

@@ -1,5 +1,5 @@
 #include "qfuse/adapters/trtexec.hpp"
-#include "qfuse/model/load.hpp"
+#include "qfuse/model/files/load.hpp"
 #include "support/net.hpp"
 
 #include <doctest/doctest.h>

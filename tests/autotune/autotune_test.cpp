@@ -1,5 +1,6 @@
-#include "qfuse/autotune/autotune.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/calibrate/statistics.hpp"
+#include "qfuse/model/files/save.hpp"
+#include "qfuse/plan/pruning.hpp"
 #include "support/judge.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -148,7 +149,7 @@ TEST_CASE("a winner that is not confirmed gives way to the start") {
         return true;
       });
   CHECK(confirming);
-  CHECK(result.plan.inputs.empty());
+  CHECK_FALSE(detail::quantizes_anything(result.plan));
   CHECK(result.cache.patterns.at(0).schemes.at(0).points.empty());
 }
 
@@ -167,7 +168,7 @@ TEST_CASE("one lucky session does not confirm a winner") {
   const Tuned result = autotune(model, ranges_for(model), benchmark,
                                 {.target = tensorrt(), .progress = progress}, quick());
   CHECK(sessions == 4);
-  CHECK(result.plan.inputs.empty());
+  CHECK_FALSE(detail::quantizes_anything(result.plan));
 }
 
 TEST_CASE("a failing trial is marked and passed over, and a failing baseline ends the search") {

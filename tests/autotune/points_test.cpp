@@ -1,6 +1,6 @@
-#include "qfuse/accuracy/quantize.hpp"
 #include "qfuse/autotune/points.hpp"
 #include "qfuse/autotune/sweeps.hpp"
+#include "qfuse/qfuse.hpp"
 #include "support/judge.hpp"
 
 #include <doctest/doctest.h>
@@ -20,7 +20,8 @@ struct Fixture {
   Setting none = Setting(space.switches().size());
 
   explicit Fixture(const Model& model, Target chosen = tensorrt(), PlanOptions given = {})
-      : target(std::move(chosen)), options(std::move(given)), space(model, target, options) {}
+      : target(std::move(chosen)), options(std::move(given)),
+        space(place(model, target, options), target, options) {}
 
   [[nodiscard]] PatternPoints points(std::size_t number) const {
     return {space, tree, patterns.at(number)};
@@ -29,8 +30,10 @@ struct Fixture {
   /// As in "Conv1:0".
   [[nodiscard]] Names edges(const Setting& setting) const {
     Names names;
-    for (const Plan::Input& input : space.plan(setting).inputs) {
-      names.push_back(space.graph()[input.node].name() + ":" + std::to_string(input.port));
+    for (const auto& [node, own] : space.plan(setting).nodes) {
+      for (const auto& input : own.inputs) {
+        names.push_back(space.graph()[node].name() + ":" + std::to_string(input.first));
+      }
     }
     std::sort(names.begin(), names.end());
     return names;

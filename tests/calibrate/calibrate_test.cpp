@@ -1,5 +1,7 @@
-#include "qfuse/accuracy/compare.hpp"
-#include "qfuse/accuracy/quantize.hpp"
+#include "qfuse/calibrate/statistics.hpp"
+#include "qfuse/measure/compare.hpp"
+#include "qfuse/qfuse.hpp"
+#include "qfuse/support/file.hpp"
 
 #include "support/judge.hpp"
 
@@ -37,14 +39,14 @@ Model residual() {
   return net.finish({net.op("Add", {net.conv(net.relu(net.conv(skip))), skip})});
 }
 
-/// Seven layers, of which the fourth reads a tensor in which one row drowns the others.
+/// Seven layers, of which the fourth reads a tensor in which one row is an outlier.
 Model with_weak_layer() {
   Net net;
-  Floats gains(16, 1);
-  gains[0] = 1000;
+  Floats scales(16, 1);
+  scales[0] = 1000;
   Value x = net.input({1, 16, 32});
   for (int layer = 0; layer < 7; ++layer) {
-    x = layer == 3 ? net.op("Mul", {x, net.constant(Tensor({16, 1}, gains))}) : x;
+    x = layer == 3 ? net.op("Mul", {x, net.constant(Tensor({16, 1}, scales))}) : x;
     x = net.op("Tanh", {net.linear(x)});
   }
   return net.finish({x});

@@ -10,8 +10,8 @@ namespace qfuse::testing::methods_test {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-detail::Distribution of(const Floats& numbers) {
-  detail::Distribution seen;
+Distribution of(const Floats& numbers) {
+  Distribution seen;
   seen.add(Tensor::list(numbers), true);
   return seen;
 }
@@ -31,8 +31,8 @@ TEST_CASE("the scans agree with a plain loop at every length, and with each othe
   const Floats all = skewed(100);
   for (std::size_t size = 0; size <= all.size(); ++size) {
     const Floats numbers(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(size));
-    const detail::Distribution seen = of(numbers);
-    detail::Distribution plain{{}, std::vector<std::uint64_t>(detail::zero_slots + 1)};
+    const Distribution seen = of(numbers);
+    Distribution plain{{}, std::vector<std::uint64_t>(detail::zero_slots + 1)};
     for (const float x : numbers) {
       plain.range = {std::min(plain.range.min, x), std::max(plain.range.max, x)};
       ++plain.counts.at(static_cast<std::size_t>(std::fabs(x) / seen.bin_width()) +
@@ -60,7 +60,7 @@ TEST_CASE("the range of a few numbers has room for larger ones, and that of many
     for (std::size_t i = 0; i < count; ++i) {
       exponential[i] = std::log(static_cast<float>(count) / static_cast<float>(i + 1));
     }
-    const detail::Distribution seen = of(exponential);
+    const Distribution seen = of(exponential);
     return detail::least_squares_range(seen, {}).max / seen.range.max;
   };
   CHECK(room(500) > 1.1);
@@ -71,7 +71,7 @@ TEST_CASE("the range of a few numbers has room for larger ones, and that of many
 TEST_CASE("masks and NaN reach neither the range nor the histogram") {
   const float lowest = std::numeric_limits<float>::lowest();
   CHECK(of({-infinity, 3, NAN, lowest, -2, 0, infinity}) == of({3, -2, 0}));
-  detail::Distribution half;
+  Distribution half;
   half.add(Tensor::list<float>({-65504, -2, 3}).cast(ElementType::float16), false);
   CHECK(half.range == Range{-2, 3});
 }
@@ -79,11 +79,11 @@ TEST_CASE("masks and NaN reach neither the range nor the histogram") {
 TEST_CASE("a histogram is the same for any order and any sharding") {
   Floats numbers = skewed(3000);
   numbers.insert(numbers.end(), {0, -0.0F, 1e-42F, 1e-20F});
-  const detail::Distribution whole = of(numbers);
+  const Distribution whole = of(numbers);
   std::sort(numbers.begin(), numbers.end(),
             [](float a, float b) { return std::fabs(a) < std::fabs(b); });
-  detail::Distribution rising;
-  detail::Distribution merged;
+  Distribution rising;
+  Distribution merged;
   for (auto at = numbers.begin(); at != numbers.end(); at += 4) {
     rising.add(Tensor::list(Floats(at, at + 4)), true);
   }
@@ -96,7 +96,7 @@ TEST_CASE("a histogram is the same for any order and any sharding") {
 
 TEST_CASE("percentile cuts at the bin of the element that sorting finds") {
   Floats numbers = skewed(200'000);
-  const detail::Distribution seen = of(numbers);
+  const Distribution seen = of(numbers);
   for (float& number : numbers) {
     number = std::fabs(number);
   }
@@ -158,7 +158,7 @@ TEST_CASE("mse is within 5% of the least error that really rounding and clipping
       }
       return sum;
     };
-    const detail::Distribution seen = of(numbers);
+    const Distribution seen = of(numbers);
     const double found = error(detail::range_of(seen, Method::mse, {.symmetric = symmetric}));
     for (int tenths = 5; tenths <= 19; ++tenths) {
       CHECK(found <= 1.05 * error({seen.range.min, static_cast<float>(tenths) / 10}));

@@ -26,7 +26,7 @@ COMPILER = [
 ]
 # Snippets see only declarations, which is much faster. vendoring.sh compiles header-only.
 SEPARATE = "-DQFUSE_SEPARATE_COMPILATION"
-ENTRIES = ["engine.hpp", "onnx.hpp", "pattern/match.hpp", "model/load.hpp"]
+ENTRIES = ["engine.hpp", "onnx.hpp", "pattern/match.hpp", "model/files/load.hpp"]
 
 
 def snippets():

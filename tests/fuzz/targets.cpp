@@ -9,7 +9,7 @@
 #include "qfuse/calibrate/statistics_file.hpp"
 #include "qfuse/command/spellings.hpp"
 #include "qfuse/qfuse.hpp"
-#include "qfuse/targets/einsum.hpp"
+#include "qfuse/targets/onnxruntime/einsum.hpp"
 
 #include <algorithm>
 #include <cstddef>

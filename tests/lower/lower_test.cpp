@@ -1,4 +1,4 @@
-#include "qfuse/lower/lower.hpp"
+#include "qfuse/targets/onnxruntime/lower/lower.hpp"
 
 #include "lower/quantized_net.hpp"
 #include "support/judge.hpp"

@@ -1,5 +1,5 @@
-#include "qfuse/lower/lower.hpp"
 #include "qfuse/simplify/simplify.hpp"
+#include "qfuse/targets/onnxruntime/lower/lower.hpp"
 
 #include "lower/random_graph.hpp"
 #include "support/judge.hpp"

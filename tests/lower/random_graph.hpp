@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lower/quantized_net.hpp"
-#include "qfuse/simplify/operands.hpp"
+#include "qfuse/ops/operands.hpp"
 
 #include <cstdint>
 #include <utility>

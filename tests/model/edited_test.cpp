@@ -1,8 +1,8 @@
 #include "support/judge.hpp"
 #include "support/protos.hpp"
 
-#include "qfuse/model/opset.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/save.hpp"
+#include "qfuse/model/opsets/opset.hpp"
 #include "qfuse/simplify/simplify.hpp"
 
 namespace qfuse::testing::edited_test {
@@ -192,6 +192,11 @@ template <class Proto> void check_overloads(Proto proto) {
               edit.fuse(match, "Neg", match.root().inputs());
             }));
     CHECK(Proto(to_proto(fused)).graph().node(0).overload().empty());
+  } else {
+    // To this onnx, field 8 of a node is an unknown one.
+    const std::string overload = "\x42\x02v1";
+    REQUIRE(proto.mutable_graph()->mutable_node(0)->MergeFromString(overload));
+    CHECK(to_proto(from_proto(proto)).graph().node(0).SerializeAsString().ends_with(overload));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "qfuse/model/functions.hpp"
+#include "qfuse/model/functions/functions.hpp"
 
 #include "support/judge.hpp"
 #include "support/protos.hpp"

@@ -1,7 +1,7 @@
 #include "support/judge.hpp"
 #include "support/protos.hpp"
 
-#include "qfuse/model/opset.hpp"
+#include "qfuse/model/opsets/opset.hpp"
 
 namespace qfuse::testing::opset_test {
 

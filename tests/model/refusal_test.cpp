@@ -1,7 +1,7 @@
 #include "support/net.hpp"
 #include "support/protos.hpp"
 
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/save.hpp"
 
 #include <sys/resource.h>
 

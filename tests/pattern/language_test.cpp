@@ -58,8 +58,8 @@ TEST_CASE("a match that fails at its last step has allocated nothing") {
     state.nodes = &nodes;
     detail::IdRange range;
     state.ranges = &range;
-    const detail::Context<decltype(state), as_a_rule> context{{&detail::storage_of(s.graph)},
-                                                              &state};
+    const detail::MatchContext<decltype(state), as_a_rule> context{{&detail::storage_of(s.graph)},
+                                                                   &state};
     const bool matched =
         pooled::match(context, context.cursor(detail::Access::id(last.output())), detail::accept);
     CHECK(matched == (first == "Conv"));
@@ -140,6 +140,37 @@ TEST_CASE("look-ahead, negation and single use") {
   CHECK_FALSE(match<single_use<op<"Conv">>>(conv));
   CHECK_FALSE(match<only_read_by<op<"Add">>>(conv));
   CHECK(match<all_of<graph_output, feeds<op<"Add", any, previous>>>>(conv));
+}
+
+TEST_CASE("every use and some use look past the nodes on the way") {
+  Sketch s;
+  const Node conv = s.line(s.x, {"Conv"});
+  const Node relu = s.op("Relu", {conv.output()});
+  const Node joined = s.op("Concat", {relu.output(), conv.output()});
+  const Node near = s.op("Exp", {relu.output()});
+  const Node far = s.op("Exp", {joined.output()});
+  using way = op<"Relu|Concat">;
+  using all_exp = every_use<way, as<"ends", op<"Exp">>>;
+  CHECK(match<all_exp>(conv).value()["ends"_c] == std::vector{near, far});
+  CHECK_FALSE(match<every_use<op<"Relu">, op<"Exp">>>(conv));
+  CHECK(match<some_use<op<"Relu">, as<"end", op<"Exp">>>>(conv).value()["end"_c] == near);
+  CHECK_FALSE(match<some_use<way, op<"Log">>>(conv));
+  CHECK(why_not<some_use<way, op<"Log">>>(conv));
+  s.finish({near.output(), joined.output(), far.output()});
+  CHECK_FALSE(match<all_exp>(conv));
+}
+
+TEST_CASE("a look ahead gives up after 256 uses") {
+  Sketch s;
+  const Node first = s.line(s.x, {"Conv"});
+  Node last = first;
+  std::vector<Node> steps;
+  for (int i = 0; i < 300; ++i) {
+    steps.push_back(last = s.op("Relu", {last.output()}));
+  }
+  s.finish({s.op("Exp", {last.output()}).output()});
+  CHECK_FALSE(match<every_use<op<"Relu">, op<"Exp">>>(first));
+  CHECK(match<every_use<op<"Relu">, op<"Exp">>>(steps[50]));
 }
 
 inline bool is_named(Node node, const std::string& name) { return node.name() == name; }

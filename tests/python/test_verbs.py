@@ -1,4 +1,5 @@
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -96,7 +97,7 @@ def test_errors_mirror_the_library_and_speak_of_keywords(model, feeds, tmp_path)
         qfuse.simplify(tmp_path / "missing.onnx")
     with pytest.raises(qfuse.ModelError):
         qfuse.simplify(b"no model")
-    with pytest.raises(qfuse.OptionError, match=r"^samples, .* quantize_mode that needs none"):
+    with pytest.raises(qfuse.OptionError, match=r"need none: dynamic, .*; give samples$"):
         qfuse.quantize(model)
     with pytest.raises(qfuse.OptionError, match="effort"):
         qfuse.quantize(model, feeds, effort="great")
@@ -118,6 +119,27 @@ def test_a_model_that_the_runtime_refuses_is_a_run_error(product):
     broken.opset_import.append(onnx.helper.make_opsetid("own", 1))
     with pytest.raises(qfuse.RunError, match="does not know the operator 'Unknown'"):
         qfuse.quantize(broken, [(np.ones((1, 96)), np.ones((1, 64)))])
+
+
+def test_a_keyword_is_checked_by_its_type_and_its_range(model, feeds):
+    with pytest.raises(qfuse.OptionError, match=r"^threads: 0 is not between 1 and 1024"):
+        qfuse.quantize(model, feeds, threads=0)
+    with pytest.raises(qfuse.OptionError, match=r"^block_size: it cannot be 'big'"):
+        qfuse.quantize(model, quantize_mode="int4", block_size="big")
+    with pytest.raises(qfuse.OptionError, match=r"^float_budget: is spent by effort='best'"):
+        qfuse.quantize(model, feeds, float_budget=5)
+    with pytest.raises(qfuse.OptionError, match="'--effort'"):
+        qfuse.explain(model, nodes_to_exclude=["--effort"])
+
+
+def test_a_result_can_be_pickled(model, feeds):
+    result = qfuse.quantize(model, feeds)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.serialize(), copy.report) == (result.serialize(), result.report)
+    assert str(copy) == str(result)
+    with pytest.raises(qfuse.FileError, match="choose another path"):
+        copy.save(model)
+    assert pickle.loads(pickle.dumps(qfuse.explain(model))).report["decisions"]
 
 
 def test_warnings_are_pythons(model, feeds):

@@ -1,6 +1,6 @@
 #include "support/plans.hpp"
 
-#include "qfuse/quantize/explain.hpp"
+#include "qfuse/emit/scales.hpp"
 
 namespace qfuse::testing::customization_test {
 
@@ -175,7 +175,7 @@ TEST_CASE("the order of a Concat's inputs does not change what fuses after it") 
     const Value joined =
         n.op("Concat", {first ? conv : other, first ? other : conv}, {{"axis", 1}});
     const Value sum = n.op("Add", {n.relu(joined), n.relu(n.input({1, 32, 8, 8}, "skip"))});
-    edges.push_back(place(n.finish({n.conv(sum, 16, 32)}), tensorrt()).plan.inputs.size());
+    edges.push_back(quantized_inputs(place(n.finish({n.conv(sum, 16, 32)}), tensorrt()).plan));
   }
   CHECK(edges[0] == edges[1]);
 }
@@ -207,7 +207,7 @@ TEST_CASE("a placement rule that declines leaves no decision behind") {
   Net n;
   const Model model = n.finish({n.conv(n.conv(n.input()))});
   const Placement plain = place(model, basic_target("t").add(Stage::place, conv));
-  CHECK(plain.plan.inputs.size() == 4);
+  CHECK(quantized_inputs(plain.plan) == 4);
   CHECK(to_json(place(model, basic_target("t").add(Stage::place, rules(fickle, conv)))) ==
         to_json(plain));
 }
@@ -221,9 +221,9 @@ TEST_CASE("an exclusion holds for outputs too, and one that comes too late is re
                plan.quantize(match.root());
                plan.quantize_output(match.root().output());
              }));
-  CHECK(place(model, target).plan.outputs.size() == 2);
-  CHECK(place(model, target, {.nodes_to_exclude = {first.producer().name()}}).plan.outputs.size() ==
-        1);
+  CHECK(quantized_outputs(place(model, target).plan) == 2);
+  CHECK(quantized_outputs(
+            place(model, target, {.nodes_to_exclude = {first.producer().name()}}).plan) == 1);
   target.add(Stage::share, exclusion<"late", op<"Conv">>.rule);
   CHECK_THROWS_WITH_AS(quantize_within(model, target), doctest::Contains("Stage::exclude"),
                        OptionError);
@@ -250,7 +250,7 @@ TEST_CASE("a new target raises a float16 model to the opset that its Q/DQ needs"
 TEST_CASE("a plan with a foreign id is neither drawn nor listed") {
   Net n;
   Placement placed = place(n.finish({n.conv(n.input())}), tensorrt());
-  placed.plan.fusions.push_back({NodeId{1'000'000}, NodeId{1'000'000}, "mine"});
+  placed.plan.nodes[NodeId{1'000'000}].fused_into = {NodeId{1'000'000}};
   CHECK_THROWS_AS(to_dot(placed), OptionError);
   CHECK_THROWS_AS(to_table(placed), OptionError);
 }
@@ -260,11 +260,10 @@ TEST_CASE("values that inherit their scale from each other share it") {
   const Value x = n.input();
   const Value y = n.conv(x);
   const Model model = n.finish({y});
-  const Plan plan{.inputs = {{y.producer().id(), 0, "r"}},
-                  .outputs = {},
-                  .ties = {{x.id(), y.id(), true, "r"}, {y.id(), x.id(), true, "r"}},
-                  .fusions = {},
-                  .exclusions = {}};
+  Plan plan;
+  plan.nodes[y.producer().id()].inputs[0] = {};
+  plan.values[x.id()].ties = {{{y.id(), true}}};
+  plan.values[y.id()].ties = {{{x.id(), true}}};
   CHECK(detail::measured_values(model.graph, plan).size() == 2);
 }
 

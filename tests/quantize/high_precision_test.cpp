@@ -1,6 +1,6 @@
 #include "support/plans.hpp"
 
-#include "qfuse/accuracy/narrowing.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/as_defined.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
 #include "qfuse/adapters/onnxruntime.hpp"

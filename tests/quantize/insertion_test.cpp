@@ -1,6 +1,6 @@
 #include "support/plans.hpp"
 
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/save.hpp"
 
 namespace qfuse::testing::insertion_test {
 
@@ -29,10 +29,10 @@ TEST_CASE("a range is narrowed to what its readers tell apart") {
                 {v, n.op("Clip", {n.op("Add", {v, n.scalar(3)}), n.scalar(0), n.scalar(6)})});
   };
   n.finish({swish(a), n.op("HardSigmoid", {b}), swish(c), c});
-  CHECK(detail::narrowed({-20, 20}, a, 254).min == doctest::Approx(-3.09).epsilon(0.01));
-  CHECK(detail::narrowed({-20, 20}, a, 254).max == 20);
-  CHECK(detail::narrowed({-20, 20}, b, 254).max == doctest::Approx(2.52).epsilon(0.01));
-  CHECK(detail::narrowed({-20, 20}, c, 254) == Range{-20, 20});
+  CHECK(detail::clipped({-20, 20}, a, 254).min == doctest::Approx(-3.09).epsilon(0.01));
+  CHECK(detail::clipped({-20, 20}, a, 254).max == 20);
+  CHECK(detail::clipped({-20, 20}, b, 254).max == doctest::Approx(2.52).epsilon(0.01));
+  CHECK(detail::clipped({-20, 20}, c, 254) == Range{-20, 20});
 }
 
 TEST_CASE("weights are int8, with a scale for each output channel") {

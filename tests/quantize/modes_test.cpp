@@ -1,4 +1,5 @@
 // Modes as decisions of a plan: who may ask for them, what is refused, and ready-made numbers.
+#include "qfuse/plan/placement.hpp"
 #include "support/plans.hpp"
 
 namespace qfuse::testing::modes_test {
@@ -40,7 +41,7 @@ TEST_CASE("a user's rule sees the mode, and static rules stand back") {
   const Quantized result = quantize(two_layers(), target, {.mode = Mode::int8_weights});
   CHECK(count(result.model, "QuantizeLinear") == 0);
   CHECK(count(result.model, "DequantizeLinear") == 2);
-  CHECK(result.plan.modes.at(0).rule == "weight");
+  CHECK(result.plan.nodes.begin()->second.precision->reason.text == "weight");
   check_same(two_layers(), result.model, 30);
 }
 
@@ -48,20 +49,21 @@ TEST_CASE("a search gives each layer a mode with a reason, and the user's choice
   const Target target = onnxruntime_cpu();
   const PlanOptions options{.node_modes = {{"Conv1", Mode::floating}}};
   Placement placed = place(two_layers(), target, options);
-  Plan chosen;
+  detail::Precisions chosen;
   for (const char* name : {"Conv1", "MatMul3"}) {
-    chosen.modes.push_back({node_named(placed.model, name).id(), Mode::dynamic, "measured"});
+    chosen[{{}, node_named(placed.model, name).id()}] = {{Mode::dynamic},
+                                                         {Cause::step, "measured"}};
   }
-  placed.plan = detail::make_plan(placed.model, target, options, {}, chosen);
-  CHECK(placed.plan.modes.size() == 1);
-  CHECK(to_json(placed).find(R"("decision": "mode", "rule": "measured", "mode": "dynamic")") !=
-        std::string::npos);
+  placed.plan = detail::make_plan(placed.model, target, options, chosen);
+  CHECK(placed.plan.of(chosen.begin()->first).exclusion->cause == Cause::option);
+  CHECK(placed.plan.of(chosen.rbegin()->first).mode() == Mode::dynamic);
+  CHECK(to_json(placed).find(R"("rule": "measured")") != std::string::npos);
   check_same(two_layers(), apply_plan(placed.model, placed.plan, target, {}), 30, true);
 }
 
 TEST_CASE("a named node is quantized or refused") {
   const auto with = [](const PlanOptions& options) {
-    return place(two_layers(), onnxruntime_cpu(), options).plan.inputs.size();
+    return quantized_inputs(place(two_layers(), onnxruntime_cpu(), options).plan);
   };
   CHECK_THROWS_WITH_AS(with({.nodes_to_quantize = {"Conv1", "Erf2"}}),
                        doctest::Contains("Erf node 'Erf2'"), OptionError);
@@ -81,10 +83,9 @@ TEST_CASE("a plan can bring the numbers of a weight") {
   const Model model = n.finish({n.linear(n.input({4, 32}), 32, 2)});
   const auto result_with = [&](Mode mode, std::int8_t number, std::size_t scales, float zero) {
     Placement placed = place(model, onnxruntime_cpu(), {.mode = mode});
-    placed.plan.roundings.push_back({node_named(placed.model, "MatMul1").id(), 1,
-                                     Tensor({32, 2}, std::vector<std::int8_t>(64, number)),
-                                     std::vector(scales, 0.25F), std::vector(scales, zero),
-                                     "mine"});
+    placed.plan.nodes[node_named(placed.model, "MatMul1").id()].integers[1] = {
+        {Tensor({32, 2}, std::vector<std::int8_t>(64, number)), std::vector(scales, 0.25F),
+         std::vector(scales, zero)}};
     return apply_plan(placed.model, placed.plan, onnxruntime_cpu(), {});
   };
   Net same;

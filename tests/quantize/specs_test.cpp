@@ -106,12 +106,11 @@ TEST_CASE("a plan can hold one for a body") {
   const Node choice = model.graph.nodes().back();
   const NodeId layer = choice.attributes().front().body()->nodes().front().id();
   Plan plan;
-  plan.bodies.push_back({choice.id(), "then_branch", {}});
-  plan.bodies.back().plan.inputs = {{layer, 0, "r"}, {layer, 1, "r"}};
+  plan.bodies[{{choice.id(), "then_branch"}}].nodes[layer].inputs = {{0, {}}, {1, {}}};
   const Model result = apply_plan(model, plan, basic_target("t"), {{"x", {-4, 4}}});
   CHECK(result.graph.nodes().back().attributes().front().body()->nodes().size() == 4);
   check_same(model, result, 30);
-  plan.bodies.back().attribute = "body";
+  plan.bodies = {{{{choice.id(), "body"}}, {}}};
   CHECK_THROWS_AS(apply_plan(model, plan, basic_target("t"), {}), OptionError);
 }
 

@@ -1,4 +1,4 @@
-#include "qfuse/quantize/quantize.hpp"
+#include "qfuse/emit/weights.hpp"
 
 #include "support/judge.hpp"
 

@@ -3,7 +3,7 @@
 
 #include "qfuse/adapters/onnxruntime.hpp"
 #include "qfuse/qfuse.hpp"
-#include "qfuse/runtime/as_defined.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/as_defined.hpp"
 #include "random/dice.hpp"
 #include "random/generator.hpp"
 #include "random/judge.hpp"

@@ -20,7 +20,7 @@ std::vector<Tensor> probe(const Model& model, const std::vector<std::string>& na
     }
   }
   const OnnxRuntime runtime;
-  return detail::Probe(detail::SessionOpener(runtime), model, ids)(feed);
+  return detail::Probe(detail::SessionOpener(runtime), model, detail::in_main_graph(ids))(feed);
 }
 
 TEST_CASE("a probe runs only what its values need, without unused operators and imports") {

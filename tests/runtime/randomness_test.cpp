@@ -1,4 +1,6 @@
-#include "qfuse/accuracy/quantize.hpp"
+#include "qfuse/measure/channels.hpp"
+#include "qfuse/qfuse.hpp"
+#include "qfuse/runtime/randomness.hpp"
 
 #include "support/judge.hpp"
 #include "support/protos.hpp"

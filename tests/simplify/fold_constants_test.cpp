@@ -1,7 +1,7 @@
 #include "qfuse/simplify/fold_constants.hpp"
 
-#include "qfuse/model/load.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/load.hpp"
+#include "qfuse/model/files/save.hpp"
 #include "support/judge.hpp"
 #include "support/protos.hpp"
 

@@ -1,9 +1,11 @@
 #include "support/judge.hpp"
 
-#include "qfuse/model/load.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/load.hpp"
+#include "qfuse/model/files/save.hpp"
 #ifdef QFUSE_HAS_ONNXRUNTIME
 #include "qfuse/adapters/onnxruntime.hpp"
+
+#include <onnxruntime_cxx_api.h>
 #endif
 
 #include <doctest/doctest.h>
@@ -70,6 +72,8 @@ double sqnr_db(const Model& before, const Model& after, const std::vector<Feed>&
       REQUIRE(to_string(found[output].shape()) == to_string(wanted[output].shape()));
       const auto a = wanted[output].to_vector<double>();
       const auto b = found[output].to_vector<double>();
+      // NaN agrees with NaN, so an output of nothing else would pass whatever was done to it.
+      CHECK((a.empty() || !std::ranges::all_of(a, [](double x) { return std::isnan(x); })));
       for (std::size_t i = 0; i < a.size(); ++i) {
         const bool same = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
         energy[output].first += std::isfinite(a[i]) ? a[i] * a[i] : 0;
@@ -91,7 +95,10 @@ std::size_t count_after_fusion(const Model& model, const std::string& type) {
   options.SetIntraOpNumThreads(1);
   options.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);
   options.SetOptimizedModelFilePath(path.c_str());
-  const detail::OnnxRuntimeSession session(model, options);
+  const std::string bytes = serialize(model);
+  // The runtime has one environment, which the adapter then shares.
+  static const Ort::Env environment(ORT_LOGGING_LEVEL_FATAL, "qfuse");
+  const Ort::Session session(environment, bytes.data(), bytes.size(), options);
   const auto fused = detail::parse_proto(detail::MappedFile(path).text());
   return static_cast<std::size_t>(
       std::count_if(fused.graph().node().begin(), fused.graph().node().end(),

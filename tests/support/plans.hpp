@@ -3,7 +3,7 @@
 
 #include "support/judge.hpp"
 
-#include "qfuse/quantize/quantize.hpp"
+#include "qfuse/emit/scales.hpp"
 #include "qfuse/targets/api.hpp"
 
 #include <doctest/doctest.h>
@@ -23,39 +23,69 @@ public:
   /// The quantized inputs, as in "01".
   [[nodiscard]] std::string ports(Value output) const {
     std::string list;
-    for (const Plan::Input& input : placed.plan.inputs) {
-      list += is(input.node, output) ? std::to_string(input.port) : "";
+    for (const auto& input : of(output).inputs) {
+      list += std::to_string(input.first);
     }
     return list;
   }
 
-  [[nodiscard]] bool is_fused(Value output) const {
-    return std::any_of(placed.plan.fusions.begin(), placed.plan.fusions.end(),
-                       [&](const Plan::Fusion& fusion) { return is(fusion.node, output); });
-  }
+  [[nodiscard]] bool is_fused(Value output) const { return of(output).fused_into.has_value(); }
 
   /// The rule that keeps the node float, or "".
   [[nodiscard]] std::string excluded_by(Value output) const {
-    for (const Plan::Exclusion& exclusion : placed.plan.exclusions) {
-      if (is(exclusion.node, output)) {
-        return exclusion.rule;
-      }
-    }
-    return "";
+    return of(output).exclusion.value_or(Reason()).text;
   }
 
   [[nodiscard]] bool has_quantized_output(Value output) const {
-    return std::any_of(placed.plan.outputs.begin(), placed.plan.outputs.end(),
-                       [&](const Plan::Output& entry) {
-                         return placed.model.graph[entry.value].name() == output.name();
-                       });
+    return placed.plan.of(namesake(output).id()).output.has_value();
   }
 
 private:
-  [[nodiscard]] bool is(NodeId node, Value output) const {
-    return placed.model.graph[node].output().name() == output.name();
+  [[nodiscard]] Value namesake(Value output) const {
+    const std::vector<Node> nodes = placed.model.graph.nodes();
+    const auto found =
+        std::ranges::find(nodes, output.name(), [](Node node) { return node.output().name(); });
+    return found == nodes.end() ? Value{} : found->output();
+  }
+
+  [[nodiscard]] const NodePlan& of(Value output) const {
+    return placed.plan.of(namesake(output).producer().id());
   }
 };
+
+inline std::size_t quantized_inputs(const Plan& plan) {
+  std::size_t count = 0;
+  for (const auto& entry : plan.nodes) {
+    count += entry.second.inputs.size();
+  }
+  return count;
+}
+
+/// Those of the main graph.
+inline std::vector<Integers> integers_in(const Plan& plan) {
+  std::vector<Integers> all;
+  for (const auto& entry : plan.nodes) {
+    for (const auto& given : entry.second.integers) {
+      all.push_back(given.second.choice);
+    }
+  }
+  return all;
+}
+
+inline std::size_t quantized_outputs(const Plan& plan) {
+  return std::ranges::count_if(plan.values,
+                               [](const auto& entry) { return entry.second.output.has_value(); });
+}
+
+/// Without those that inherit a scale.
+inline std::size_t shared_scales(const Plan& plan) {
+  std::size_t count = 0;
+  for (const auto& entry : plan.values) {
+    count += std::ranges::count_if(entry.second.ties,
+                                   [](const auto& tie) { return !tie.choice.inherits; });
+  }
+  return count;
+}
 
 /// Quantizes with one range for every tensor. Test models keep about unit variance.
 inline Quantized quantize_within(const Model& model, const Target& target, Range range = {-6, 6},

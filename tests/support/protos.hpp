@@ -1,7 +1,7 @@
 // Models from ONNX's text format, for what the graph API cannot build.
 #pragma once
 
-#include "qfuse/model/load.hpp"
+#include "qfuse/model/files/load.hpp"
 
 #include <doctest/doctest.h>
 #include <onnx/defs/parser.h>

@@ -70,9 +70,7 @@ TEST_CASE("Concat shares a scale with rectified inputs alone") {
     const Value joined = n.op(
         "Concat", {n.relu(n.conv(x)), rectified ? n.relu(n.conv(x)) : n.conv(x)}, {{"axis", 1}});
     const Model model = n.finish({n.conv(joined, 16, 32)});
-    const auto ties = Decisions(model, onnxruntime_cpu()).placed.plan.ties;
-    CHECK(std::count_if(ties.begin(), ties.end(), [](const auto& tie) { return !tie.inherits; }) ==
-          (rectified ? 2 : 0));
+    CHECK(shared_scales(Decisions(model, onnxruntime_cpu()).placed.plan) == (rectified ? 2 : 0));
     check_fused(checked(model), "QLinearConv", 3);
   }
 }

@@ -131,11 +131,11 @@ TEST_CASE("with samples, the biases take back the mean error of FP8 weights") {
   CHECK(sqnr_db(model, result.model, unseen) > sqnr_db(model, plain, unseen) + 1);
 }
 
-TEST_CASE("a product stays float if single tokens drown the rest of its input") {
+TEST_CASE("a product stays float if outlier tokens dominate its input") {
   Net n;
-  Floats gains(2048, 1);
-  gains[7] = 1000;
-  const Value x = n.op("Mul", {n.input({1, 2048, 32}), n.constant({{2048, 1}, gains})});
+  Floats scales(2048, 1);
+  scales[7] = 1000;
+  const Value x = n.op("Mul", {n.input({1, 2048, 32}), n.constant({{2048, 1}, scales})});
   const Value drowned = n.linear(x);
   const Model model = n.finish({drowned, n.linear(n.input({1, 64, 32}, "other"))});
   const Calibrated result =
@@ -144,16 +144,16 @@ TEST_CASE("a product stays float if single tokens drown the rest of its input") 
   CHECK(result.quantized_layers == 1);
 }
 
-TEST_CASE("loud channels in front of a product are evened out at the default effort") {
+TEST_CASE("outlier channels in front of a product are evened out at the default effort") {
   const auto run = [](float loudness, bool smooths) {
     Net n;
-    Floats gains(64, 1);
-    gains[5] = loudness;
+    Floats scales(64, 1);
+    scales[5] = loudness;
     Floats weights = noise(n.random, {64, 32}, 0.125F).to_vector<float>();
     for (float& weight : std::span(weights).subspan(std::size_t{5} * 32, 32)) {
       weight /= loudness;
     }
-    const Value x = n.op("Mul", {n.input({1, 64, 64}), n.constant(Tensor::list(gains))});
+    const Value x = n.op("Mul", {n.input({1, 64, 64}), n.constant(Tensor::list(scales))});
     const Model model = n.finish({n.op("MatMul", {x, n.constant({{64, 32}, weights})})});
     Target target = tensorrt();
     target.format().smooths = smooths;

@@ -19,7 +19,7 @@ TEST_CASE(
         n.op("MaxPool", {n.op("Reshape", {n.relu(x), n.ints({1, 16, 4, 16})})}, halve);
     const Decisions d = decide(n, {n.conv(pool)});
     CHECK(d.is_fused(pool));
-    CHECK(d.placed.plan.inputs.size() == 4);
+    CHECK(quantized_inputs(d.placed.plan) == 4);
   }
 }
 
@@ -216,7 +216,7 @@ TEST_CASE("a Concat shares its scale with the inputs that are quantized too") {
   const Model model = n.finish({n.conv(joined, 16, 32)});
   const Quantized result =
       quantize(model, Ranges{{"x", {-3, 3}}, {joined.name(), {-5, 1}}}, tensorrt());
-  CHECK(result.plan.ties.size() == 1);
+  CHECK(shared_scales(result.plan) == 1);
   CHECK(node_named(result.model, "x/Q").input(1).constant()->at<float>(0) ==
         doctest::Approx(5.0 / 127));
   check_same(model, result.model, 25);

@@ -5,15 +5,15 @@
 // That is GPTQ's result, and needs one factorization and no inverse.
 #pragma once
 
-#include "qfuse/accuracy/api.hpp"
-#include "qfuse/accuracy/weight_grid.hpp"
+#include "qfuse/emit/weight_grid.hpp"
+#include "qfuse/pipeline/options.hpp"
 
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
+#include <iterator>
 #include <vector>
 
 namespace qfuse {
@@ -100,7 +100,8 @@ inline void compensate(const RoundingJob& job) {
         channels.push_back(row);
       }
     }
-    // The loudest channels are rounded first, while many others can still take up their errors.
+    // The channels with the most power are rounded first, while many others can still take up their
+    // errors.
     std::stable_sort(channels.begin(), channels.end(),
                      [&](Index a, Index b) { return power[a] < power[b]; });
     const Eigen::MatrixXf factor = feedback(job, channels);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/support/spelling.hpp"
 #include "qfuse/support/text.hpp"
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -122,7 +124,8 @@ inline std::string unknown_operator(const std::vector<Node>& nodes, std::string_
                            (found == nodes.end() ? "" : ", which " + describe(*found) + " needs");
   return what +
          (domain.empty() ? "; export the model at an opset that has it, or give" : "; give") +
-         " the library that holds it with --custom-ops, or quantize from --calibration-cache";
+         " the library that holds it with " + Spelling::of("custom-ops") + ", or quantize from " +
+         Spelling::of("calibration-cache");
 }
 
 /// `name` is empty for an unnamed node. Of several such, one with an unusual type is the likeliest.

@@ -1,7 +1,7 @@
 // Models on their way to ONNX Runtime and back. It needs none of that runtime's headers.
 #pragma once
 
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/save.hpp"
 
 #include <algorithm>
 #include <array>

@@ -6,7 +6,7 @@
 #include "qfuse/adapters/trtexec_process.hpp"
 #include "qfuse/adapters/trtexec_process_windows.hpp"
 #include "qfuse/autotune/benchmark.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/save.hpp"
 #include "qfuse/support/file.hpp"
 #include "qfuse/support/progress.hpp"
 

@@ -80,7 +80,7 @@ inline Trial read_trial(const Fields& fields) {
 
 /// Always in quotes, which take JSON's escapes, so that no text reads as a number or as syntax.
 inline std::string scalar(const std::string& text) {
-  return text.empty() ? "null" : json_string(text);
+  return text.empty() ? "null" : '"' + escaped(text, "\"\\") + '"';
 }
 
 /// Exact, and with a point and no exponent, or PyYAML would read it as text.
@@ -139,7 +139,7 @@ inline std::string write_patterns(const std::vector<PatternSchemes>& patterns) {
     for (const Scheme& scheme : pattern.schemes) {
       schemes += write_scheme(scheme);
     }
-    text += "- pattern_signature: " + json_string(pattern.signature) + "\n";
+    text += "- pattern_signature: " + scalar(pattern.signature) + "\n";
     text += "  pattern_size: " + std::to_string(pattern.size) + "\n";
     text += "  schemes:" + block(schemes);
   }

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "qfuse/autotune/api.hpp"
-#include "qfuse/autotune/autotune.hpp"
 #include "qfuse/autotune/regions_text.hpp"
 #include "qfuse/support/file.hpp"
 #include "qfuse/support/linkage.hpp"
 
+#include <filesystem>
 #include <sstream>
+#include <string>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 namespace qfuse {
 

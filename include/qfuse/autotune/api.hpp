@@ -1,9 +1,9 @@
 // Placement by measuring: what a user calls.
 #pragma once
 
-#include "qfuse/accuracy/api.hpp"
 #include "qfuse/autotune/benchmark.hpp"
 #include "qfuse/autotune/state.hpp"
+#include "qfuse/quantize/api.hpp"
 #include "qfuse/targets/api.hpp"
 
 #include <chrono>
@@ -61,32 +61,24 @@ struct Tuned : Quantized {
 
 namespace detail::tuning {
 
-template <IsModel M>
-Tuned tune_on_samples(const M& model, const AnyRunner& runner, const AnySource& samples,
-                      AnyBenchmark benchmark, const QuantizeOptions& options,
-                      const SearchOptions& search);
-
-/// With a runner, the samples serve the check.
-template <IsModel M>
-Tuned tune_on_stored(const M& model, StoredRanges stored, const AnyRunner* runner,
-                     const AnySource& samples, AnyBenchmark benchmark,
-                     const QuantizeOptions& options, const SearchOptions& search);
+Tuned tune(const Model& model, const Given& given, AnyBenchmark benchmark,
+           const QuantizeOptions& options, const SearchOptions& search);
 
 } // namespace detail::tuning
 
 /// Calibrates on the samples, and searches for the placement that the benchmark finds fastest. The
 /// result is never measured slower than the float model or the target's own plan.
-template <IsModel M, Runner R, SampleSource S, Benchmark B>
-Tuned autotune(const M& model, const R& runner, const S& samples, B&& benchmark,
+template <Runner R, SampleSource S, Benchmark B>
+Tuned autotune(const Model& model, const R& runner, const S& samples, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_samples(
-      model, runner, samples, detail::tuning::erase_benchmark(benchmark), options, search);
+  return detail::tuning::tune(model, {runner, samples}, detail::tuning::erase_benchmark(benchmark),
+                              options, search);
 }
 
 /// The same with the runner as the benchmark: one thread on the first sample, by the wall clock.
-template <IsModel M, Runner R, SampleSource S>
+template <Runner R, SampleSource S>
   requires std::copy_constructible<R>
-Tuned autotune(const M& model, const R& runner, const S& samples,
+Tuned autotune(const Model& model, const R& runner, const S& samples,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
   const RunnerBenchmark benchmark(runner,
                                   detail::first_feed(runner, samples, model, options.plan.shapes));
@@ -94,31 +86,28 @@ Tuned autotune(const M& model, const R& runner, const S& samples,
 }
 
 /// The same from ranges that are already known. A placement that lacks one counts as failed.
-template <IsModel M, Benchmark B>
-Tuned autotune(const M& model, const Ranges& ranges, B&& benchmark,
+template <Benchmark B>
+Tuned autotune(const Model& model, const Ranges& ranges, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_stored(
-      model, &ranges, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
+  return detail::tuning::tune(model, {.ranges = &ranges},
+                              detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 /// The same from statistics of this model.
-template <IsModel M, std::same_as<Statistics> S, Benchmark B>
-Tuned autotune(const M& model, const S& statistics, B&& benchmark,
+template <std::same_as<Statistics> S, Benchmark B>
+Tuned autotune(const Model& model, const S& statistics, B&& benchmark,
                const QuantizeOptions& options = {}, const SearchOptions& search = {}) {
-  return detail::tuning::tune_on_stored(
-      model, &statistics, nullptr, {}, detail::tuning::erase_benchmark(benchmark), options, search);
+  return detail::tuning::tune(model, {.statistics = &statistics},
+                              detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 /// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
-template <IsModel M, class Stored, Runner R, SampleSource S, Benchmark B>
-  requires std::same_as<Stored, Ranges> || std::same_as<Stored, Statistics>
-Tuned autotune(const M& model, const Stored& stored, const R& runner, const S& samples,
+template <detail::Stored Stored, Runner R, SampleSource S, Benchmark B>
+Tuned autotune(const Model& model, const Stored& stored, const R& runner, const S& samples,
                B&& benchmark, const QuantizeOptions& options = {},
                const SearchOptions& search = {}) {
-  const detail::AnyRunner erased(runner);
-  return detail::tuning::tune_on_stored(model, &stored, &erased, samples,
-                                        detail::tuning::erase_benchmark(benchmark), options,
-                                        search);
+  return detail::tuning::tune(model, detail::with_stored({runner, samples}, stored),
+                              detail::tuning::erase_benchmark(benchmark), options, search);
 }
 
 /// A feed for a `RunnerBenchmark`: the first sample, or the first feed if it has no batch axis.

@@ -3,6 +3,7 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/runtime/runner.hpp"
+#include "qfuse/runtime/timing.hpp"
 #include "qfuse/support/clock.hpp"
 #include "qfuse/support/error.hpp"
 
@@ -65,11 +66,9 @@ public:
   /// A turn gives the fastest of the runs that fit in `turn_ms`, or its only run.
   [[nodiscard]] auto operator()(const Model& model) const {
     auto run = [session = runner_.open(model, {.threads = options_.threads}), feed = feed_,
-                now = options_.thread_time ? detail::os::thread_milliseconds
-                                           : detail::os::wall_milliseconds]() mutable {
-      const double start = now();
-      session.run(feed);
-      return std::max(now() - start, 1e-6);
+                clock = options_.thread_time ? detail::os::thread_milliseconds
+                                             : detail::os::wall_milliseconds]() mutable {
+      return detail::milliseconds_of([&] { session.run(feed); }, clock);
     };
     double left = turn_ms * static_cast<double>(options_.warmup_runs);
     for (std::size_t done = 0; done < options_.warmup_runs && left > 0; ++done) {

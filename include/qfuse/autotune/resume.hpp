@@ -6,16 +6,17 @@
 #include "qfuse/autotune/space.hpp"
 #include "qfuse/autotune/state.hpp"
 #include "qfuse/calibrate/statistics.hpp"
-#include "qfuse/model/opset.hpp"
 #include "qfuse/model/unparsed.hpp"
-#include "qfuse/quantize/parameters.hpp"
-#include "qfuse/quantize/target.hpp"
+#include "qfuse/plan/parameters.hpp"
+#include "qfuse/plan/target.hpp"
 #include "qfuse/support/hash.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <string>
+#include <string_view>
 #include <unordered_set>
 #include <vector>
 

@@ -37,7 +37,7 @@ struct SearchResult {
   PatternCache cache;
 };
 
-template <IsModel M> class Search {
+class Search {
 public:
   /// The space and the options must outlive it. It refuses options and a state that do not fit.
   Search(const SearchSpace& space, const Graph& source, const SearchOptions& options,
@@ -161,7 +161,7 @@ private:
   }
 
   [[nodiscard]] Candidate candidate(const Setting& setting) const {
-    return {setting, space_->template plan<M>(setting)};
+    return {setting, space_->plan(setting)};
   }
 
   /// Replaces `best` if the challenger is faster. One that is known to be no faster is not
@@ -241,9 +241,9 @@ private:
   /// Conversions make a half-quantized model slow, so small steps do not lead from one start to the
   /// other. If the rules lost, their plan is improved on its own and gets a second chance.
   void sweep_from_starts(Candidate& best, Candidate rules) {
-    const bool from_float = best.plan.inputs.empty();
+    const bool from_float = !quantizes_anything(best.plan);
     sweep(best, from_float);
-    if (from_float && !rules.plan.inputs.empty() && std::isfinite(rules.latency_ms)) {
+    if (from_float && quantizes_anything(rules.plan) && std::isfinite(rules.latency_ms)) {
       sweep(rules, false);
       challenge(best, rules);
     }

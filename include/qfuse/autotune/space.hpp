@@ -1,9 +1,10 @@
 // The placements that a search can choose from: a row of switches, and the plan for each setting.
 #pragma once
 
+#include "qfuse/emit/scales.hpp"
+#include "qfuse/model/inference.hpp"
 #include "qfuse/ops/op_classes.hpp"
-#include "qfuse/quantize/placement.hpp"
-#include "qfuse/quantize/scales.hpp"
+#include "qfuse/plan/placement.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -11,7 +12,6 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -61,13 +61,15 @@ public:
   };
 
   /// The target and the options must outlive it.
-  template <IsModel M>
-  SearchSpace(const M& model, const Target& target, const PlanOptions& options)
-      : placed_(place(model, target, options)), target_(&target), options_(&options),
+  SearchSpace(Placement placed, const Target& target, const PlanOptions& options)
+      : placed_(std::move(placed)), target_(&target), options_(&options),
         shaped_(options.shapes.empty() ? placed_.model
                                        : specialized(placed_.model, options.shapes)),
-        whole_groups_(target.format().whole_groups || !placed_.plan.outputs.empty()) {
-    find_switches<M>();
+        whole_groups_(target.format().whole_groups ||
+                      std::ranges::any_of(placed_.plan.values, [](const auto& entry) {
+                        return entry.second.output.has_value();
+                      })) {
+    find_switches();
   }
   SearchSpace(const SearchSpace&) = delete;
   SearchSpace& operator=(const SearchSpace&) = delete;
@@ -99,22 +101,23 @@ public:
   }
 
   /// The values of which some plan needs a range.
-  [[nodiscard]] std::vector<Value> measured() const {
-    Plan all = whole_groups_ ? widest_ : plan_of_edges(Setting(switches_.size(), true));
+  [[nodiscard]] std::vector<ValueId> measured() const {
+    const Plan all = whole_groups_ ? widest_ : plan_of_edges(Setting(switches_.size(), true));
     // A value that inherits its scale needs its own once the node before it stays float.
-    std::vector<Value> values = measured_values(prepared().graph, all);
-    all.outputs.clear();
-    all.ties.clear();
-    for (const Plan* plan : {&std::as_const(all), &rule_plan()}) {
-      const std::vector<Value> more = measured_values(prepared().graph, *plan);
-      values.insert(values.end(), more.begin(), more.end());
+    Plan untied = all;
+    for (auto& entry : untied.values) {
+      entry.second = {.spec = entry.second.spec};
     }
-    std::sort(values.begin(), values.end(), [](Value a, Value b) { return a.id() < b.id(); });
-    values.erase(std::unique(values.begin(), values.end()), values.end());
-    return values;
+    std::set<ValueId> values;
+    for (const Plan* plan : {&all, &std::as_const(untied), &rule_plan()}) {
+      for (const Value value : measured_values(prepared().graph, *plan)) {
+        values.insert(value.id());
+      }
+    }
+    return {values.begin(), values.end()};
   }
 
-  template <IsModel M = Model> [[nodiscard]] Plan plan(const Setting& setting) const {
+  [[nodiscard]] Plan plan(const Setting& setting) const {
     if (std::find(setting.begin(), setting.end(), true) == setting.end()) {
       return {};
     }
@@ -124,7 +127,7 @@ public:
     if (!whole_groups_) {
       return plan_of_edges(setting);
     }
-    Planner planner = new_planner<M>();
+    Planner planner = new_planner();
     for (std::size_t i = 0; i < switches_.size(); ++i) {
       if (!setting[i]) {
         planner.exclude(switches_[i].node);
@@ -133,7 +136,7 @@ public:
       }
     }
     detail::decide(*target_, planner);
-    return PlannerAccess::take(planner);
+    return {PlannerAccess::plan(planner)};
   }
 
 private:
@@ -144,9 +147,9 @@ private:
   [[nodiscard]] OpInfo info(Node node) const { return target_->operators()[node.op()]; }
   [[nodiscard]] bool is_linear(Node node) const { return info(node).is(OpClass::linear); }
 
-  template <IsModel M> [[nodiscard]] Planner new_planner() const {
+  [[nodiscard]] Planner new_planner() const {
     Planner planner = PlannerAccess::make(graph(), target_->format(), target_->operators());
-    apply_selection<M>(shaped_, *options_, planner);
+    apply_selection(shaped_, *options_, planner);
     PlannerAccess::run_as(planner, rule_name);
     return planner;
   }
@@ -154,23 +157,25 @@ private:
   /// The edges that a plan quantizes, each under the port of its switch.
   [[nodiscard]] std::set<Edge> edges_of(const Plan& plan) const {
     std::set<Edge> edges;
-    for (const Plan::Input& input : plan.inputs) {
-      edges.emplace(input.node, is_linear(graph()[input.node]) ? 0 : input.port);
+    for (const auto& [node, own] : plan.nodes) {
+      for (const auto& input : own.inputs) {
+        edges.emplace(node, is_linear(graph()[node]) ? 0 : input.first);
+      }
     }
     return edges;
   }
 
-  template <IsModel M> void find_switches() {
+  void find_switches() {
     // With every node requested, the rules that only guess at speed stand back. What is still
     // excluded then is excluded by the user, or for the sake of accuracy.
     const std::vector<Node> nodes = graph().nodes();
-    Planner planner = new_planner<M>();
+    Planner planner = new_planner();
     for (const Node node : nodes) {
       planner.mark(planner.has(node, Fact::requested) ? Node{} : node, on_trial);
       planner.mark(node, Fact::requested);
     }
     detail::decide(*target_, planner);
-    widest_ = PlannerAccess::take(planner);
+    widest_ = {PlannerAccess::plan(planner)};
     const std::set<Edge> fusible = edges_of(widest_);
     const std::set<Edge> by_rules = edges_of(rule_plan());
     for (const Node node : nodes) {
@@ -200,28 +205,28 @@ private:
   /// Readers of one value share a pair, so edges that cover all of them come out as one.
   [[nodiscard]] Plan plan_of_edges(const Setting& setting) const {
     Plan plan;
-    plan.ties = rule_plan().ties;
-    plan.value_specs = widest_.value_specs;
-    plan.input_specs = widest_.input_specs;
-    std::unordered_set<NodeId> quantized;
+    for (const auto& [value, own] : rule_plan().values) {
+      plan.values[value].ties = own.ties;
+    }
+    for (const auto& [value, own] : widest_.values) {
+      plan.values[value].spec = own.spec;
+    }
+    for (const auto& [node, own] : rule_plan().nodes) {
+      plan.nodes[node].exclusion = own.exclusion;
+    }
+    for (const auto& [node, own] : widest_.nodes) {
+      plan.nodes[node].specs = own.specs;
+    }
+    const Reason reason{Cause::step, rule_name};
     for (std::size_t i = 0; i < switches_.size(); ++i) {
-      const Node node = switches_[i].node;
-      if (setting[i]) {
-        quantized.insert(node.id());
-        plan.inputs.push_back({node.id(), switches_[i].port, rule_name});
+      if (const auto [node, port] = switches_[i]; setting[i]) {
+        NodePlan& own = plan.nodes[node.id()];
+        own.exclusion.reset();
+        own.precision = widest_.of(node.id()).precision;
+        own.inputs[port] = reason;
         if (is_linear(node)) {
-          plan.inputs.push_back({node.id(), info(node).weight_port, rule_name});
+          own.inputs[info(node).weight_port] = reason;
         }
-      }
-    }
-    for (const Plan::NodeMode& stated : widest_.modes) {
-      if (quantized.contains(stated.node)) {
-        plan.modes.push_back(stated);
-      }
-    }
-    for (const Plan::Exclusion& exclusion : rule_plan().exclusions) {
-      if (!quantized.contains(exclusion.node)) {
-        plan.exclusions.push_back(exclusion);
       }
     }
     return plan;

@@ -5,6 +5,7 @@
 #include "qfuse/autotune/benchmark.hpp"
 #include "qfuse/autotune/race.hpp"
 #include "qfuse/autotune/space.hpp"
+#include "qfuse/plan/pruning.hpp"
 #include "qfuse/support/hash.hpp"
 #include "qfuse/support/progress.hpp"
 
@@ -12,6 +13,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
@@ -56,17 +58,17 @@ struct Candidate {
       one.add(port);
       return one.value();
     };
-    for (const Plan::Input& input : plan.inputs) {
-      digest += term(input.node, input.port);
+    for (const auto& [node, own] : plan.nodes) {
+      for (const auto& input : own.inputs) {
+        digest += term(node, input.first);
+      }
+      for (const auto& [port, spec] : own.specs) {
+        digest += term(node, port) * digest_of(spec.choice);
+      }
     }
-    for (const Plan::Output& output : plan.outputs) {
-      digest += term(output.value, 0);
-    }
-    for (const Plan::ValueSpec& stated : plan.value_specs) {
-      digest += term(stated.value, 0) * digest_of(stated.spec);
-    }
-    for (const Plan::InputSpec& stated : plan.input_specs) {
-      digest += term(stated.node, stated.port) * digest_of(stated.spec);
+    for (const auto& [value, own] : plan.values) {
+      digest += own.output ? term(value, 0) : 0;
+      digest += own.spec ? term(value, 0) * digest_of(own.spec->choice) : 0;
     }
   }
 };
@@ -75,8 +77,8 @@ struct Candidate {
 struct Contest {
   std::function<Model(const Plan&)> build;
   AnyBenchmark benchmark;
-  /// Whether a model meets the accuracy floor. Empty if there is none.
-  std::function<bool(const Model&)> is_accurate{};
+  /// Whether a plan's model meets the accuracy floor. Empty if there is none.
+  std::function<bool(const Plan&)> is_accurate{};
   /// A digest of all that `is_accurate` depends on, since its verdicts are recorded.
   std::uint64_t accuracy_terms = 0;
   Progress progress{};
@@ -165,10 +167,11 @@ private:
   }
 
   Trial hold(const Candidate& challenger, const Candidate& rival) {
-    const Model model = contest_->build(challenger.plan);
-    if (contest_->is_accurate && !challenger.plan.inputs.empty() && !contest_->is_accurate(model)) {
+    if (contest_->is_accurate && quantizes_anything(challenger.plan) &&
+        !contest_->is_accurate(challenger.plan)) {
       return {{}, Trial::Verdict::inaccurate};
     }
+    const Model model = contest_->build(challenger.plan);
     const AnyStopwatch other = rival_stopwatch(rival);
     const AnyStopwatch own = open(model);
     const RaceRules rules{options_->performance_threshold, options_->timing_runs};

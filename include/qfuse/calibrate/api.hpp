@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qfuse/calibrate/distribution.hpp"
-#include "qfuse/quantize/range.hpp"
+#include "qfuse/plan/range.hpp"
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/runtime/source.hpp"
 #include "qfuse/support/progress.hpp"
@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -70,15 +71,14 @@ private:
 
 namespace detail {
 
-template <IsModel M>
-Statistics calibrate_with(M model, const AnyRunner& runner, const AnySource& samples,
+Statistics calibrate_with(Model model, const AnyRunner& runner, const AnySource& samples,
                           const CalibrateOptions& options);
 
 } // namespace detail
 
 /// Statistics of every activation, from one pass over the samples.
-template <IsModel M, Runner R, SampleSource S>
-Statistics calibrate(M model, const R& runner, const S& samples,
+template <Runner R, SampleSource S>
+Statistics calibrate(Model model, const R& runner, const S& samples,
                      const CalibrateOptions& options = {}) {
   return detail::calibrate_with(std::move(model), runner, samples, options);
 }

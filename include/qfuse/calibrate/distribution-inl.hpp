@@ -4,9 +4,15 @@
 #include "qfuse/calibrate/distribution.hpp"
 #include "qfuse/support/linkage.hpp"
 
-namespace qfuse::detail {
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <utility>
+
+namespace qfuse {
 
 QFUSE_INLINE void Distribution::add(const Tensor& tensor, bool histogram) {
+  using namespace detail;
   constexpr float largest_half = 65504;
   const Tensor floats = tensor.cast(ElementType::float32);
   const float limit = tensor.element_type() == ElementType::float16 ? largest_half : mask_size;
@@ -40,6 +46,7 @@ QFUSE_INLINE void Distribution::merge(Distribution other) {
 }
 
 QFUSE_INLINE void Distribution::widen(Range wider) {
+  using namespace detail;
   const int before = exponent();
   range = wider;
   const int doublings = std::min(exponent() - before, 31);
@@ -50,4 +57,4 @@ QFUSE_INLINE void Distribution::widen(Range wider) {
   }
 }
 
-} // namespace qfuse::detail
+} // namespace qfuse

@@ -6,13 +6,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
-#include <span>
-#include <utility>
 #include <vector>
 
-namespace qfuse::detail {
+namespace qfuse {
 
 /// Extremes, and on request a histogram on each side of zero. The bins span the least power of two
 /// above every number; when that doubles, neighbours merge. Nothing is ever rounded, so the result
@@ -25,7 +22,7 @@ struct Distribution {
   std::vector<std::uint64_t> counts;
 
   [[nodiscard]] float peak() const { return std::max(-range.min, range.max); }
-  [[nodiscard]] double bin_width() const { return std::ldexp(1.0, exponent()) / bins; }
+  [[nodiscard]] double bin_width() const { return std::ldexp(1.0, exponent()) / detail::bins; }
 
   void add(const Tensor& tensor, bool histogram);
 
@@ -35,9 +32,11 @@ struct Distribution {
 
 private:
   /// Bounded below, so that the number of bins in a unit is a float.
-  [[nodiscard]] int exponent() const { return std::ilogb(std::max(peak(), 1 / mask_size)) + 1; }
+  [[nodiscard]] int exponent() const {
+    return std::ilogb(std::max(peak(), 1 / detail::mask_size)) + 1;
+  }
 
   void widen(Range wider);
 };
 
-} // namespace qfuse::detail
+} // namespace qfuse

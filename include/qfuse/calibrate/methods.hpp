@@ -3,7 +3,7 @@
 
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/distribution.hpp"
-#include "qfuse/quantize/parameters.hpp"
+#include "qfuse/plan/parameters.hpp"
 #include "qfuse/support/error.hpp"
 
 #include <algorithm>

@@ -3,21 +3,19 @@
 #pragma once
 
 #include "qfuse/calibrate/statistics.hpp"
-#include "qfuse/quantize/placement.hpp"
-#include "qfuse/quantize/unfit_ranges.hpp"
+#include "qfuse/plan/pruning.hpp"
 
 #include <algorithm>
-#include <cstddef>
+#include <iterator>
+#include <numeric>
 #include <set>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace qfuse::detail {
 
 /// Whether half of a tensor's numbers, zeros apart, lie within eight steps of zero, and so keep
 /// three bits at most.
-inline bool is_drowned(const Distribution& seen, Range range, const Spec& spec) {
+inline bool is_dominated_by_outliers(const Distribution& seen, Range range, const Spec& spec) {
   constexpr double least_steps = 8;
   if (seen.counts.empty() || seen.peak() == 0) {
     return false;
@@ -40,43 +38,28 @@ inline bool has_fill(const Distribution& seen) {
          std::accumulate(gap, counts.begin() + std::ssize(counts) * 3 / 4, 0.0) == 0;
 }
 
-/// Leaves float what the ranges show to be unfit, and then the nodes, other than layers, that would
-/// round most of an input away. The user's lists prevail over the latter.
-inline void spare_outliers(const Graph& graph, Plan& plan, const Format& format,
-                           const PlanOptions& options, Method method, const Statistics& statistics,
-                           const Ranges& ranges) {
-  spare_unfit_ranges(graph, plan, format, ranges);
-  // With `max` the samples give no histograms, and stored statistics must give the same model.
-  if (method == Method::max || !options.nodes_to_quantize.empty() ||
-      !options.op_types_to_quantize.empty()) {
-    return;
-  }
+/// Leaves float the nodes, other than layers, that would round most of an input away.
+inline void drop_outliers(const Graph& graph, GraphPlan& plan, const Format& format,
+                          const Statistics& statistics, const Ranges& ranges) {
   std::vector<bool> rounded_anyway = values_that_layers_read(graph, plan);
-  for (const Plan::Output& output : plan.outputs) {
-    rounded_anyway[static_cast<Id>(output.value)] = true;
+  for (const auto& [id, own] : plan.values) {
+    rounded_anyway[static_cast<Id>(id)] = rounded_anyway[static_cast<Id>(id)] || own.output;
   }
   const ScaleGroups groups(graph, plan, activation_spec(format));
-  std::set<NodeId> spared;
-  for (const Plan::Input& input : plan.inputs) {
-    const Value value = graph[input.node].input(input.port);
-    const auto seen = Recorded::in(statistics).find(range_name(value));
-    const Range* range = find_range(value, ranges);
-    if (seen != Recorded::in(statistics).end() && range != nullptr &&
-        ((input.optional && is_drowned(seen->second, *range, groups.finest(value))) ||
-         (!rounded_anyway[Access::id(value)] && has_fill(seen->second)))) {
-      spared.insert(input.node);
+  std::set<NodeId> nodes;
+  for (const auto& [id, own] : plan.nodes) {
+    for (const auto& input : own.inputs) {
+      const Value value = graph[id].input(input.first);
+      const auto seen = Recorded::in(statistics).find(range_name(value));
+      const Range* range = find_range(value, ranges);
+      if (seen != Recorded::in(statistics).end() && range != nullptr &&
+          ((own.optional && is_dominated_by_outliers(seen->second, *range, groups.finest(value))) ||
+           (!rounded_anyway[Access::id(value)] && has_fill(seen->second)))) {
+        nodes.insert(id);
+      }
     }
   }
-  prune_plan(graph, plan, format, [&] { keep_float(graph, plan, spared, outliers_rule); });
-  for (Plan::Body& body : plan.bodies) {
-    spare_outliers(open_body(graph[body.node], body_of(graph[body.node], body.attribute)),
-                   body.plan, format, options, method, statistics, ranges);
-  }
-}
-
-/// The names of the nodes that `spare_outliers` left float.
-inline std::vector<std::string> spared_nodes(const Model& model, const Plan& plan) {
-  return nodes_excluded_by(outliers_rule, model, plan);
+  keep_float(graph, plan, nodes, {Cause::outliers, "outliers"});
 }
 
 } // namespace qfuse::detail

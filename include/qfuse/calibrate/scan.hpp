@@ -3,7 +3,8 @@
 // processor has; AVX2 and AVX-512 are used where it turns out to have them. One lane is plain C++.
 #pragma once
 
-#include "qfuse/quantize/range.hpp"
+#include "qfuse/ops/masks.hpp"
+#include "qfuse/plan/range.hpp"
 
 #include <algorithm>
 #include <array>
@@ -24,9 +25,6 @@ inline constexpr std::size_t zero_slots = 2 * bins;
 inline constexpr std::size_t ignored_slots = zero_slots + lanes;
 /// Positive bins, negative bins, zeros, and what is ignored.
 inline constexpr std::size_t slots = ignored_slots + lanes;
-
-/// Masks are infinite, or as good as: the type's lowest number. Neither they nor NaN are measured.
-inline constexpr float mask_size = 0x1p100F;
 
 /// The scans take a multiple of this many numbers.
 inline constexpr std::size_t scan_block = 32;

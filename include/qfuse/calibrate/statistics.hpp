@@ -4,15 +4,15 @@
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/calibrate/methods.hpp"
 #include "qfuse/calibrate/steady_inputs.hpp"
-#include "qfuse/quantize/scales.hpp"
+#include "qfuse/emit/scales.hpp"
+#include "qfuse/plan/scopes.hpp"
 #include "qfuse/runtime/harness.hpp"
 #include "qfuse/support/hash.hpp"
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -82,6 +82,21 @@ inline std::uint64_t fingerprint(const Graph& graph) {
   return sum;
 }
 
+inline bool is_activation(Value value) {
+  return is_floating(value.element_type()) && value.constant() == nullptr && value.use_count() > 0;
+}
+
+/// All of them, so that any plan finds its ranges.
+inline std::vector<Value> activations(const Graph& graph) {
+  std::vector<Value> values;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    if (const Value value = graph[static_cast<ValueId>(id)]; is_activation(value)) {
+      values.push_back(value);
+    }
+  }
+  return values;
+}
+
 struct Recorded {
   static Distributions& in(Statistics& statistics) { return statistics.tensors_; }
   static const Distributions& in(const Statistics& statistics) { return statistics.tensors_; }
@@ -91,63 +106,63 @@ struct Recorded {
   }
 };
 
-/// Runs the samples through a model and records some of its values. Leaves the fingerprint out.
-inline Statistics observe(const Harness& harness, const Model& model,
-                          const std::vector<Value>& values, bool histograms) {
-  std::vector<ValueId> ids;
-  ids.reserve(values.size());
-  for (const Value value : values) {
-    ids.push_back(value.id());
-  }
-  // With nothing to record, the samples are still checked.
-  const std::optional<Probe> probe =
-      ids.empty() ? std::nullopt : std::optional(Probe(harness, model, ids));
+/// Runs the samples through a model and records some of its values, in place of what the statistics
+/// had of them. With nothing to record, the samples are still checked.
+inline void observe(const Harness& harness, const Scopes& scopes,
+                    const std::vector<ValueAt>& values, bool histograms, Statistics& statistics) {
   std::vector<std::vector<Distribution>> shares(harness.threads());
   SteadyInputWatch watch;
-  Statistics statistics;
+  const auto record = [&](const Collected& found) {
+    watch.add(found.feed);
+    shares[found.worker].resize(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      shares[found.worker][i].add(found.tensors[i], histograms);
+    }
+  };
   statistics.feeds =
-      harness.pass("calibrating", [&](std::size_t worker, std::size_t, const Feed& feed) {
-        const std::vector<Tensor> tensors = probe ? (*probe)(feed) : std::vector<Tensor>();
-        watch.add(feed);
-        shares[worker].resize(tensors.size());
-        for (std::size_t i = 0; i < tensors.size(); ++i) {
-          shares[worker][i].add(tensors[i], histograms);
-        }
-      });
+      harness.collect(scopes[BodyPath()].model, values, record, {.task = "calibrating"});
   Recorded::steady(statistics) = watch.result();
+  Distributions seen;
   for (std::vector<Distribution>& share : shares) {
     for (std::size_t i = 0; i < share.size(); ++i) {
-      Recorded::in(statistics)[range_name(values[i])].merge(std::move(share[i]));
+      seen[range_name(scopes[values[i]])].merge(std::move(share[i]));
     }
   }
-  return statistics;
+  seen.merge(Recorded::in(statistics));
+  Recorded::in(statistics) = std::move(seen);
 }
 
-/// Each suits the spec that `groups` has for its value. A value that never varied gets an empty
-/// range, and so does one that could not be measured, as behind a plugin.
-inline Ranges ranges_of(const Statistics& statistics, const std::vector<Value>& values,
-                        Method method, const ScaleGroups& groups) {
-  const std::vector<bool> steady =
-      values.empty() ? std::vector<bool>()
-                     : steady_values(Access::storage(values.front()), Recorded::steady(statistics));
+/// Each suits the spec that the plan has for its value. A value that never varied gets an empty
+/// range, and so does one that was never measured, as behind a plugin.
+inline Ranges ranges_of(const Statistics& statistics, const Scopes& scopes, const Plan& plan,
+                        const std::vector<ValueAt>& values, Method method, const Format& format) {
+  if (values.empty()) {
+    return {};
+  }
+  const Distributions& known = Recorded::in(statistics);
+  if (known.empty()) {
+    throw DataError("the statistics lack tensor " + in_quotes(range_name(scopes[values.front()])) +
+                    ", and every other; collect them again");
+  }
+  std::map<const Scope*, std::vector<bool>> steady;
+  std::map<const Scope*, ScaleGroups> groups;
+  for (const Scope& scope : scopes) {
+    const Storage& graph = storage_of(scope.graph);
+    steady[&scope] = scope.owner ? steady_within(scope.owner, graph, steady.at(scope.outer))
+                                 : steady_values(graph, Recorded::steady(statistics));
+    groups.try_emplace(&scope, scope.graph, plan.within(scope.path), activation_spec(format));
+  }
   Ranges ranges;
-  for (const Value value : values) {
-    const auto seen = Recorded::in(statistics).find(range_name(value));
-    if (Recorded::in(statistics).empty()) {
-      throw DataError("the statistics lack tensor " + in_quotes(range_name(value)) +
-                      ", and every other; collect them again");
-    }
-    const bool unknown = seen == Recorded::in(statistics).end() || steady[Access::id(value)];
+  for (const ValueAt& at : values) {
+    const Scope* scope = &scopes[at.path];
+    const Value value = scopes[at];
+    const auto seen = known.find(range_name(value));
     ranges[range_name(value)] =
-        unknown ? Range{} : range_of(seen->second, method, groups.finest(value));
+        seen == known.end() || steady.at(scope)[Access::id(value)]
+            ? Range{}
+            : range_of(seen->second, method, groups.at(scope).finest(value));
   }
   return ranges;
-}
-
-inline Ranges measure_ranges(const Harness& harness, const Model& model,
-                             const std::vector<Value>& values, Method method,
-                             const ScaleGroups& groups) {
-  return ranges_of(observe(harness, model, values, method != Method::max), values, method, groups);
 }
 
 } // namespace qfuse::detail

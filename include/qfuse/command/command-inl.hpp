@@ -1,22 +1,20 @@
 // The definitions for command.hpp: parsing and exit codes.
 #pragma once
 
-#include "qfuse/command/autotune-inl.hpp"
-#include "qfuse/command/calibrate-inl.hpp"
 #include "qfuse/command/command.hpp"
-#include "qfuse/command/compare-inl.hpp"
-#include "qfuse/command/explain-inl.hpp"
-#include "qfuse/command/lower-inl.hpp"
-#include "qfuse/command/quantize-inl.hpp"
+#include "qfuse/command/parser.hpp"
 #include "qfuse/command/signals.hpp"
-#include "qfuse/command/simplify-inl.hpp"
 #include "qfuse/command/spellings.hpp"
+#include "qfuse/verbs/verbs.hpp"
 
 #include <algorithm>
 #include <exception>
+#include <functional>
 #include <iostream>
 #include <new>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -55,34 +53,39 @@ inline void refuse_unknown_words(const CLI::App& app, const std::vector<std::str
     return word.starts_with('-') && word != "--";
   });
   if (option != unknown.end()) {
-    throw CLI::ValidationError(as_given(*option, given),
-                               app.get_name() + " has no such option here");
+    throw UsageError(printable(as_given(*option, given)) + ": " + app.get_name() +
+                     " has no such option here");
   }
 }
 
-inline void dispatch(const std::vector<std::string>& given, Program& program,
-                     bool translates = true) {
+/// `samples` serve unless the words name others.
+inline void dispatch(const Words& given, Program& program,
+                     const std::optional<Samples>& samples = {}) {
   CLI::App app("Quantizes and rewrites ONNX models.", program.name);
   const std::string library = "qfuse " + std::string(version);
   app.set_version_flag("--version",
                        program.name == "qfuse" ? library : program.name + ", on " + library);
   app.require_subcommand(1);
-  for (const auto add : {add_quantize, add_explain, add_calibrate, add_compare, add_simplify,
-                         add_lower, add_autotune}) {
-    add(app, program);
+  const std::vector<Verb> all = verbs(program);
+  for (const Verb& verb : all) {
+    add_verb(app, verb).add_flag("-q,--quiet", program.console.quiet,
+                                 "Print only results, warnings and errors");
+    if (samples) {
+      std::ranges::find(verb.options, "calibration-data", &Option::name)
+          ->set(SampleInput{{}, samples});
+    }
   }
-  for (CLI::App* verb : app.get_subcommands([](CLI::App* /*verb*/) { return true; })) {
-    verb->add_flag("-q,--quiet", program.console.quiet, "Print only results, warnings and errors");
-  }
-  std::vector<std::string> words = translates ? translate(given, program) : given;
+  Words words = translate(given, program);
   take_brackets_as_typed(app, words);
   std::reverse(words.begin(), words.end());
-  const Interruptible interruptible(program.console.stopper());
   try {
     app.parse(words);
   } catch (const CLI::Success& request) {
     app.exit(request);
-  } catch (const CLI::ParseError&) {
+  } catch (const CLI::ParseError& error) {
+    refuse_unknown_words(app, given);
+    throw UsageError(printable(error.what()));
+  } catch (const UsageError&) {
     refuse_unknown_words(app, given);
     throw;
   }
@@ -100,8 +103,8 @@ inline Exit run(const std::vector<std::string>& given, Program program) {
   try {
     dispatch(given, program);
     return success;
-  } catch (const CLI::Error& error) {
-    return fail(misuse, printable(error.what()) + "; see " + program.name + " --help");
+  } catch (const UsageError& error) {
+    return fail(misuse, error.what() + std::string("; see ") + program.name + " --help");
   } catch (const std::bad_alloc&) {
     return fail(failure, "error: out of memory");
   } catch (const std::exception& error) {
@@ -110,14 +113,22 @@ inline Exit run(const std::vector<std::string>& given, Program program) {
   }
 }
 
-QFUSE_COMMAND_INLINE void call(const std::vector<std::string>& words, bool translates,
-                               Caller caller) {
+QFUSE_COMMAND_INLINE Outcome call(std::string_view verb, Caller caller,
+                                  const std::function<void(const Verb&)>& fill) {
   Program program{.name = "qfuse", .caller = std::move(caller)};
-  try {
-    dispatch(words, program, translates);
-  } catch (const CLI::Error& error) {
-    throw OptionError(printable(error.what()));
+  for (const Verb& known : verbs(program)) {
+    if (known.name == verb) {
+      fill(known);
+      return known.run();
+    }
   }
+  throw UsageError("there is no verb " + in_quotes(verb));
+}
+
+QFUSE_COMMAND_INLINE void call_as_modelopt(const Words& words, Caller caller,
+                                           const std::optional<Samples>& samples) {
+  Program program{.name = "qfuse", .caller = std::move(caller)};
+  dispatch(words, program, samples);
 }
 
 QFUSE_COMMAND_INLINE int call_as_main(const std::vector<std::string>& words, Caller caller) {

@@ -1,9 +1,8 @@
 // How the command ends on a signal.
 #pragma once
 
-#include "qfuse/command/console.hpp"
+#include "qfuse/verbs/console.hpp"
 
-#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
@@ -17,17 +16,6 @@
 namespace qfuse::command::detail {
 
 enum Exit : std::uint8_t { success = 0, failure = 1, misuse = 2, interrupt = 130 };
-
-/// Counts the calls into the runtime that are under way.
-class InRuntime {
-public:
-  static inline std::atomic<int> calls = 0;
-
-  InRuntime() { ++calls; }
-  InRuntime(const InRuntime&) = delete;
-  InRuntime& operator=(const InRuntime&) = delete;
-  ~InRuntime() { --calls; }
-};
 
 /// The first signal lets the work stop at a safe point. A second one ends the process at once.
 inline void on_interrupt(int /*number*/) {

@@ -1,13 +1,12 @@
 // Turns ModelOpt's command lines into qfuse's.
 #pragma once
 
-#include "qfuse/command/program.hpp"
-#include "qfuse/command/quantize-inl.hpp"
+#include "qfuse/verbs/program.hpp"
+#include "qfuse/verbs/quantize.hpp"
 
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -97,8 +96,6 @@ public:
   }
 
 private:
-  using Words = std::vector<std::string>;
-
   [[nodiscard]] bool has(const std::string& name) const {
     return std::ranges::find(words_, name) != words_.end();
   }
@@ -140,7 +137,7 @@ private:
   }
 
   [[noreturn]] void refuse(const std::string& name, const std::string& why) const {
-    throw CLI::ValidationError(as_given(name, *given_), why);
+    throw UsageError(printable(as_given(name, *given_)) + ": " + why);
   }
 
   void warn(const std::string& name, const std::string& what) const {

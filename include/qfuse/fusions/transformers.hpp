@@ -7,13 +7,17 @@
 #include "qfuse/fusions/normalization.hpp"
 #include "qfuse/fusions/reshapes.hpp"
 #include "qfuse/fusions/rotary.hpp"
-#include "qfuse/model/kernel_gaps.hpp"
-#include "qfuse/model/opset.hpp"
+#include "qfuse/model/api.hpp"
+#include "qfuse/model/opsets/kernel_gaps.hpp"
 #include "qfuse/rewrite/firings.hpp"
-#include "qfuse/simplify/simplify.hpp"
-#include "qfuse/simplify/symbolic_shapes.hpp"
+#include "qfuse/shapes/doubtful_shapes.hpp"
+#include "qfuse/simplify/api.hpp"
+#include "qfuse/simplify/settle.hpp"
 
+#include <algorithm>
 #include <cstdint>
+#include <string>
+#include <utility>
 
 namespace qfuse {
 namespace detail::fusions {
@@ -32,13 +36,10 @@ template <IsModel M> RewriteReport tidy(M& model) {
   const SimplifyOptions passes{{inline_functions, fold_constants, drop_no_ops, merge_duplicates,
                                 fold_shapes, merge_reshapes, cancel_transposes}};
   RewriteReport report = simplify(model, passes);
-  for (bool more = true; more;) {
-    RewriteReport round = run(model, reshape_rules<M>());
-    round += simplify(model, passes);
-    more = round.total() != 0;
-    report += round;
-  }
-  return report;
+  return report += until_settled([&] {
+           RewriteReport round = run(model, reshape_rules<M>());
+           return round += simplify(model, passes);
+         });
 }
 
 /// The latest opset up to `newest` that a rule declined for lack of, or else 0.

@@ -2,10 +2,17 @@
 #pragma once
 
 #include "qfuse/model/api.hpp"
+#include "qfuse/model/files/load.hpp"
+#include "qfuse/model/files/save.hpp"
 #include "qfuse/model/inference.hpp"
-#include "qfuse/model/load.hpp"
-#include "qfuse/model/save.hpp"
 #include "qfuse/support/linkage.hpp"
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 
 namespace qfuse {
 

@@ -42,6 +42,15 @@ void set_shape_rule(Model& model, Op custom, ShapeRule rule);
 /// in it.
 template <IsModel M> void raise_opset(M& model, std::int64_t opset);
 
+namespace detail {
+
+/// `raise_opset` without its copy: if this throws, the model is of no more use. Asked for 13, it
+/// may end at 14. From 13 on it infers types only at the end, so the graph may already hold nodes
+/// that need the new opset.
+template <IsModel M> void require_opset(M& model, std::int64_t least);
+
+} // namespace detail
+
 struct SaveOptions {
   /// Put the weights in a file of their own even if the model is under 2 GB.
   bool external_data = false;

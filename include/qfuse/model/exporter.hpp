@@ -3,7 +3,7 @@
 
 #include "qfuse/model/attribute_proto.hpp"
 #include "qfuse/model/declaration.hpp"
-#include "qfuse/model/local_functions.hpp"
+#include "qfuse/model/functions/local_functions.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/names.hpp"
 #include "qfuse/model/onnx.hpp"

@@ -3,7 +3,7 @@
 
 #include "qfuse/model/api.hpp"
 #include "qfuse/model/exporter.hpp"
-#include "qfuse/model/function_table.hpp"
+#include "qfuse/model/functions/function_table.hpp"
 #include "qfuse/model/inference_parts.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/model/onnx.hpp"
@@ -12,7 +12,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>

@@ -15,9 +15,9 @@
 #include "qfuse/pattern/traits.hpp"
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace qfuse::detail {
@@ -105,7 +105,7 @@ struct View {
 
 template <class State, unsigned Mode>
   requires std::is_class_v<State>
-struct Context : View {
+struct MatchContext : View {
   using Bindings = decltype(State::bindings);
   static constexpr bool collects = (Mode & mode::collects) != 0;
   static constexpr bool records = (Mode & mode::records) != 0;
@@ -126,11 +126,11 @@ struct Context : View {
     }
   }
 
-  [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
-  [[nodiscard]] Context in_step(std::size_t number) const {
+  [[nodiscard]] MatchContext linked(Id* to) const { return {*this, state, to, step}; }
+  [[nodiscard]] MatchContext in_step(std::size_t number) const {
     return {*this, state, nullptr, traces ? step * step_base + number : 0};
   }
-  template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
+  template <unsigned Off> [[nodiscard]] MatchContext<State, Mode & ~Off> without() const {
     return {*this, state, link, step};
   }
   /// A context that fills no ranges and lists no nodes, for a part that is matched before it is

@@ -5,7 +5,11 @@
 #include "qfuse/pattern/chain.hpp"
 #include "qfuse/pattern/context.hpp"
 
+#include <algorithm>
+#include <array>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace qfuse::detail {
@@ -22,6 +26,41 @@ bool match_reader(C context, Id value, std::size_t slot, const K& next) {
   Id link = value;
   return reader != sink && P::match(context.template without<mode::records>().linked(&link),
                                     {reader, context.graph().output(reader, 0)}, next);
+}
+
+/// The uses that one look ahead may visit, which keeps matching linear in the graph.
+inline constexpr std::size_t most_uses_ahead = 256;
+
+enum class Walk : std::uint8_t { ended, stopped, too_far };
+
+/// Follows a value through any readers that match Through, and calls `stop(value, slot)` for each
+/// other use that it comes to, until that returns true.
+template <Pattern Through, Matching C, std::predicate<Id, std::size_t> Stop>
+Walk walk_ahead(C context, Id start, const Stop& stop) {
+  static_assert(Through::traits.captures.size == 0, "qfuse: the way to a use cannot capture");
+  const Storage& graph = context.graph();
+  std::array<Id, most_uses_ahead> values{start};
+  Id* end = values.data() + 1;
+  std::size_t uses = graph.fan_out(start);
+  for (const Id* value = values.data(); value != end; ++value) {
+    for (std::size_t slot = 0; uses <= most_uses_ahead && slot < graph.fan_out(*value); ++slot) {
+      if (!match_reader<Through>(context.trying(), *value, slot, accept)) {
+        if (stop(*value, slot)) {
+          return Walk::stopped;
+        }
+        continue;
+      }
+      const Id reader = graph.reader(*value, slot);
+      for (std::size_t port = 0; port < graph.fan_out(reader); ++port) {
+        const Id result = graph.output(reader, port);
+        if (graph.fan_out(result) != 0 && std::find(values.data(), end, result) == end &&
+            (uses += graph.fan_out(result)) <= most_uses_ahead) {
+          *end++ = result;
+        }
+      }
+    }
+  }
+  return uses <= most_uses_ahead ? Walk::ended : Walk::too_far;
 }
 
 } // namespace qfuse::detail
@@ -99,6 +138,55 @@ private:
     }
     return true;
   }
+};
+
+/// A value whose every use, past any nodes that match Through, is a reader that matches P. Captures
+/// in P are ranges. It fails if that takes more than 256 uses.
+template <Pattern Through, Pattern P> struct every_use : detail::Atom<every_use<Through, P>> {
+  static constexpr detail::Traits traits =
+      detail::looking_ahead(detail::tested_apart(P::traits, detail::Count::many));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const bool holds = at.value != detail::nothing && all(context.trying(), at.value);
+    if (!context.template require<every_use>(holds, at, next)) {
+      return false;
+    }
+    if constexpr (C::collects && traits.captures.size != 0) {
+      all(context, at.value);
+    }
+    return true;
+  }
+  static std::string wanted() { return "only uses that end in the pattern"; }
+  static std::string found(Value /*value*/) { return "another"; }
+
+private:
+  template <detail::Matching C> static bool all(C context, detail::Id start) {
+    return detail::walk_ahead<Through>(context, start, [&](detail::Id value, std::size_t slot) {
+             return !detail::match_reader<P>(context, value, slot, detail::accept);
+           }) == detail::Walk::ended;
+  }
+};
+
+/// The same for at least one of the first 256 uses. At the root, it may start from any result.
+template <Pattern Through, Pattern P> struct some_use : detail::Atom<some_use<Through, P>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::looking_ahead(P::traits);
+    all.any_output = true;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const auto fits = [&](detail::Id value, std::size_t slot) {
+      return detail::match_reader<P>(context, value, slot, next);
+    };
+    return (at.value != detail::nothing &&
+            detail::walk_ahead<Through>(context, at.value, fits) == detail::Walk::stopped) ||
+           context.template require<some_use>(false, at, detail::accept);
+  }
+  static std::string wanted() { return "a use that ends in the pattern"; }
+  static std::string found(Value /*value*/) { return "none"; }
 };
 
 /// A value whose readers match these steps, as they would in `forward`.

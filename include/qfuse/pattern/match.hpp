@@ -16,10 +16,11 @@
 #include "qfuse/pattern/repetition.hpp"
 #include "qfuse/pattern/siblings.hpp"
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -66,7 +67,7 @@ template <unsigned Mode, Pattern P, Environment E>
 bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
             std::vector<Id>* nodes, Trace* trace) {
   MatchState<P, E> state{&environment, nodes, trace, found.ranges.data()};
-  const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
+  const MatchContext<MatchState<P, E>, Mode> context{{&graph}, &state};
   std::size_t port = 0;
   do {
     if (match_unfed<P>(context, {node, graph.output(node, port)}, accept)) {

@@ -1,76 +1,24 @@
-// Placement, and quantizing from known ranges: what a user calls.
+// Quantizing: what a user calls. Every overload takes the same route, with what it is given.
 #pragma once
 
-#include "qfuse/model/model.hpp"
-#include "qfuse/quantize/plan.hpp"
-#include "qfuse/quantize/range.hpp"
-#include "qfuse/quantize/target.hpp"
+#include "qfuse/emit/api.hpp"
+#include "qfuse/measure/check_result.hpp"
+#include "qfuse/measure/comparison.hpp"
+#include "qfuse/pipeline/context.hpp"
+#include "qfuse/runtime/runner.hpp"
+#include "qfuse/runtime/source.hpp"
+#include "qfuse/steps/api.hpp"
+#include "qfuse/support/progress.hpp"
 
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
-
-struct PlanOptions {
-  struct NodeMode {
-    /// A name or a regular expression, as in `nodes_to_exclude`.
-    std::string nodes;
-    Mode mode;
-  };
-
-  /// Each is a node's whole name or, if none has it, a regular expression that matches from the
-  /// start of names. An unnamed node goes by its first output. One that matches nothing is an
-  /// error.
-  std::vector<std::string> nodes_to_exclude{};
-  /// If not empty, only these are quantized, even where the target expects no gain.
-  std::vector<std::string> nodes_to_quantize{};
-  std::vector<std::string> op_types_to_exclude{};
-  /// If not empty, only nodes of these types are quantized.
-  std::vector<std::string> op_types_to_quantize{};
-  /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
-  InputShapes shapes{};
-  /// One of the target's `modes()`.
-  Mode mode = Mode::int8;
-  /// Other modes for some nodes. Of two for one node, the later holds.
-  std::vector<NodeMode> node_modes{};
-  /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.
-  std::int64_t block_size = 0;
-  /// Every entry for nodes is a regular expression, also one that is a node's name, as in ModelOpt.
-  bool always_regex = false;
-};
-
-/// A model made ready for a target, which still computes the same, and the plan for it.
-struct Placement {
-  Model model;
-  Plan plan;
-};
-
-/// Decides where Q/DQ goes. It needs no data.
-template <IsModel M>
-Placement place(M model, const Target& target, const PlanOptions& options = {});
-
-/// One line for each decision, under a heading.
-template <std::same_as<Placement> P> std::string to_table(const P& placement);
-
-/// {"decisions": [{"node", "op", "decision", "rule", and where they apply "port", "tensor",
-/// "with", "type", "spec", "mode", "body"}]}
-template <std::same_as<Placement> P> std::string to_json(const P& placement);
-
-/// Fused partitions are boxed, and quantized edges are orange and carry their rule's name.
-std::string to_dot(const Placement& placement);
-
-/// Gives each tensor that a placement needs, and `ranges` lacks, an empty range. The nodes around
-/// it then stay float.
-template <std::same_as<Placement> P> void allow_gaps(Ranges& ranges, const P& placement);
-
-/// The Q/DQ model for a plan. `prepared` is the model that the plan was made for.
-template <IsModel M>
-Model apply_plan(M prepared, const Plan& plan, const Target& target, const Ranges& ranges);
 
 struct Quantized {
   Model model;
@@ -89,13 +37,139 @@ struct Quantized {
   std::size_t quantized_tables = 0;
 };
 
-/// A Q/DQ model for a target. `ranges` needs an entry for each tensor that decides a scale.
-template <IsModel M>
-Quantized quantize(M model, const Ranges& ranges, const Target& target,
+/// What `Mode::automatic` made of a layer.
+struct LayerChoice {
+  std::string node;
+  Mode mode{};
+  std::string reason;
+};
+
+struct Calibrated : Quantized {
+  /// Those that decided the scales.
+  Ranges ranges{};
+  /// The nodes whose activations `Effort::best` or a floor left float. Their weights may have 8
+  /// bits.
+  std::vector<std::string> kept_float{};
+  /// Those left float because outliers would round the rest of an input away.
+  std::vector<std::string> with_outliers{};
+  /// With a floor, the figure that was reached.
+  std::optional<double> score{};
+  /// Empty if there was no runner, or the check was turned off.
+  std::optional<CheckResult> check{};
+  /// Empty unless the mode is `Mode::automatic`.
+  std::vector<LayerChoice> choices{};
+};
+
+/// What the command says of its result, and writes for `--report`.
+struct Summary {
+  struct FloatNodes {
+    std::string reason;
+    std::vector<std::string> nodes;
+  };
+
+  struct FloatWeights {
+    /// The type of the operators that read them.
+    std::string op;
+    /// Of all the model's weights.
+    double share = 0;
+    std::string reason;
+  };
+
+  std::string target;
+  std::size_t layers = 0;
+  std::size_t quantized_layers = 0;
+  /// The size of the files that the float model was loaded from.
+  std::size_t float_bytes = 0;
+  std::size_t bytes = 0;
+  std::optional<CheckResult> check{};
+  /// The nodes that the rules would have quantized, and calibration or the check did not.
+  std::vector<FloatNodes> float_nodes{};
+  std::vector<FloatWeights> float_weights{};
+  /// Each names its remedy, where there is one.
+  std::vector<std::string> warnings{};
+  /// These three are as in `Quantized`.
+  std::map<Mode, std::size_t> layers_by_mode{};
+  std::size_t stored_layers = 0;
+  std::size_t quantized_tables = 0;
+  std::vector<LayerChoice> choices{};
+};
+
+/// Refuses options that contradict each other or the target, and with `MissingSamples` those that
+/// need more than a call `offers`. `quantize` does this first.
+void check_options(const QuantizeOptions& options, Needs offers);
+
+namespace detail {
+
+Calibrated quantize_with(Model model, const Given& given, const QuantizeOptions& options);
+Placement place_with(Model model, const Given& given, const QuantizeOptions& options);
+
+/// Counts the layers of a model that `apply_plan` has made.
+Quantized summarized(Model model, Plan plan);
+
+template <class S>
+concept Stored = std::same_as<S, Ranges> || std::same_as<S, Statistics>;
+
+inline Given with_stored(Given given, const Ranges& ranges) {
+  given.ranges = &ranges;
+  return given;
+}
+
+inline Given with_stored(Given given, const Statistics& statistics) {
+  given.statistics = &statistics;
+  return given;
+}
+
+} // namespace detail
+
+/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
+/// result.
+template <Runner R, SampleSource S>
+Calibrated quantize(Model model, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_with(std::move(model), {runner, samples}, options);
+}
+
+/// The placement that `quantize` arrives at with these samples and options. Its plan has the
+/// ranges too, so `apply_plan` makes the same model of it.
+template <Runner R, SampleSource S>
+Placement place(Model model, const R& runner, const S& samples,
+                const QuantizeOptions& options = {}) {
+  return detail::place_with(std::move(model), {runner, samples}, options);
+}
+
+/// Quantizes from statistics of the same model, with no runner.
+Calibrated quantize(Model model, const Statistics& statistics, const QuantizeOptions& options = {});
+
+/// Takes the scales from `Ranges` or `Statistics`, and uses the samples only to check the result.
+template <detail::Stored Stored, Runner R, SampleSource S>
+Calibrated quantize(Model model, const Stored& stored, const R& runner, const S& samples,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_with(std::move(model), detail::with_stored({runner, samples}, stored),
+                               options);
+}
+
+/// The same with no samples. The result is checked on drawn feeds.
+template <detail::Stored Stored, Runner R>
+Calibrated quantize(Model model, const Stored& stored, const R& runner,
+                    const QuantizeOptions& options = {}) {
+  return detail::quantize_with(std::move(model), detail::with_stored({runner}, stored), options);
+}
+
+/// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
+template <Runner R>
+Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options) {
+  return detail::quantize_with(std::move(model), {runner}, options);
+}
+
+/// With no check. `ranges` needs an entry for each tensor that decides a scale.
+Quantized quantize(Model model, const Ranges& ranges, const Target& target,
                    const PlanOptions& options = {});
 
-/// Quantizes in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
+/// With no check, in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
 /// moved in, each float weight is freed as soon as it has been quantized.
-template <IsModel M> Quantized quantize(M model, const Target& target, const PlanOptions& options);
+Quantized quantize(Model model, const Target& target, const PlanOptions& options);
+
+Summary summarize(const Calibrated& result, const Target& target);
+std::string to_json(const Summary& summary);
 
 } // namespace qfuse

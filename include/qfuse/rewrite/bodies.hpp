@@ -7,10 +7,43 @@
 #include <concepts>
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
+
+inline bool is_control_flow(Node node) {
+  return node.is("If") || node.is("Loop") || node.is("Scan");
+}
+
+/// Calls `visit` with each node of a graph that has a body, and the attribute that holds it.
+template <std::invocable<Node, const Attribute&> Visit>
+void for_each_body(const Graph& graph, const Visit& visit) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    for (std::size_t i = 0; has_body(node) && i < node.attributes().size(); ++i) {
+      if (node.attributes()[i].body() != nullptr) {
+        visit(node, node.attributes()[i]);
+      }
+    }
+  }
+}
+
+inline const Graph& body_of(Node owner, std::string_view attribute) {
+  const Attribute* found = AttributeAccess::find(owner.attributes(), intern(attribute));
+  if (found == nullptr || found->body() == nullptr) {
+    throw OptionError("there is no body " + in_quotes(attribute) + " at that node");
+  }
+  return *found->body();
+}
+
+inline void put_body(Transaction& edit, Node owner, const std::string& attribute, Graph body) {
+  storage_of(body).is_body = true;
+  edit.put_attribute(
+      owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
 
 /// Disconnects the captured values that none of a node's bodies uses any more.
 inline void release_captures(Transaction& edit, Node owner) {
@@ -41,9 +74,7 @@ bool change_bodies(Transaction& edit, Node owner, const Change& change) {
       continue;
     }
     if (Graph body = open_body(owner, *attribute.body()); change(body)) {
-      edit.put_attribute(
-          owner,
-          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
+      put_body(edit, owner, attribute.name(), std::move(body));
       changed = true;
     }
   }

@@ -15,6 +15,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -237,7 +238,7 @@ private:
                                                  bool with_outputs) const {
     std::optional<Probe> probe;
     try {
-      probe.emplace(*opener_, model_, values, false);
+      probe.emplace(*opener_, model_, in_main_graph(values), false);
     } catch (const RunError&) {
       return std::nullopt;
     }
@@ -277,7 +278,8 @@ private:
         ends.push_back(id);
       }
     }
-    return attempt(Probe(*opener_, model_, ends, false), rows_.feed_of(rows_.all())).has_value();
+    return attempt(Probe(*opener_, model_, in_main_graph(ends), false), rows_.feed_of(rows_.all()))
+        .has_value();
   }
 
   [[nodiscard]] bool agree(const Probe& probe, const Results& joint,

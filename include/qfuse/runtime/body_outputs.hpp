@@ -1,61 +1,65 @@
 // Brings values inside If, Loop and Scan out to the main graph, so that a runner can return them.
 #pragma once
 
-#include "qfuse/quantize/body_plans.hpp"
+#include "qfuse/plan/address.hpp"
+#include "qfuse/rewrite/bodies.hpp"
 #include "qfuse/rewrite/splice.hpp"
 #include "qfuse/rewrite/transaction.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <iterator>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// Some values of one body, and of the bodies in it.
-struct BodyValues {
-  NodeId owner{};
-  std::string attribute{};
-  std::vector<ValueId> values{};
-  std::vector<BodyValues> bodies{};
-};
-
 /// Each new output is a float32 vector of all the numbers that its value had during a run, and is
 /// empty if the run never got there. Nothing is undone on failure, so give it a copy.
 class BodyOutputs {
 public:
-  /// Appends the outputs to a graph, and returns the `range_name` of each.
-  static std::vector<std::string> add(Graph& graph, const BodyValues& wanted) {
-    std::vector<std::string> names;
+  /// Appends outputs to the graph at `path`, for the values in it and in its bodies. Returns what
+  /// each stands for.
+  static std::vector<ValueAt> add(Graph& graph, const std::set<ValueAt>& wanted,
+                                  const BodyPath& path = {}, bool in_scan = false) {
+    std::vector<ValueAt> listed;
+    std::set<BodyPath> bodies;
     storage_of(graph).is_body = false;
     edit_graph(graph, [&](Editor& edit) {
-      for (const ValueId id : wanted.values) {
-        names.push_back(range_name(graph[id]));
-        edit.add_output(flattened(edit, graph[id]));
+      for (auto next = wanted.lower_bound({path});
+           next != wanted.end() && next->path.size() >= path.size() &&
+           std::equal(path.begin(), path.end(), next->path.begin());
+           ++next) {
+        if (next->path == path) {
+          listed.push_back(*next);
+          edit.add_output(flattened(edit, graph[next->id]));
+        } else if (!in_scan) {
+          // A Scan's outputs have one shape in every step, and those of control flow in it may not.
+          bodies.emplace(next->path.begin(), next->path.begin() + std::ssize(path) + 1);
+        }
       }
     });
-    for (BodyValues inner : wanted.bodies) {
-      const Node owner = graph[inner.owner];
-      // A Scan's outputs have one shape in every step, which those of control flow in it may not.
-      inner.bodies.resize(owner.is("Scan") ? 0 : inner.bodies.size());
-      Graph body = open_body(owner, body_of(owner, inner.attribute));
-      const std::vector<std::string> added = add(body, inner);
+    for (const BodyPath& inner : bodies) {
+      const auto& [id, attribute] = inner.back();
+      const Node owner = graph[id];
+      Graph body = open_body(owner, body_of(owner, attribute));
+      const std::vector<ValueAt> added = add(body, wanted, inner, owner.is("Scan"));
       if (added.empty()) {
         continue;
       }
-      names.insert(names.end(), added.begin(), added.end());
+      listed.insert(listed.end(), added.begin(), added.end());
       Transaction edit(graph);
       if (owner.is("Loop")) {
         carry(edit, owner, std::move(body), added.size());
       } else {
-        append(edit, owner, inner.attribute, std::move(body), added.size());
+        append(edit, owner, attribute, std::move(body), added.size());
       }
       edit.commit();
     }
-    return names;
+    return listed;
   }
 
 private:
@@ -73,12 +77,6 @@ private:
 
   static Value empty_vector(Editor& edit) {
     return edit.add_constant(Tensor::list(std::vector<float>()));
-  }
-
-  static void put_body(Transaction& edit, Node owner, const std::string& attribute, Graph body) {
-    storage_of(body).is_body = true;
-    edit.put_attribute(
-        owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
   }
 
   /// The last `count` outputs of a body become further outputs of an If or a Scan.

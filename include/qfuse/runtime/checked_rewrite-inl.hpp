@@ -1,10 +1,11 @@
 // The definitions for checked_rewrite.hpp.
 #pragma once
 
-#include "qfuse/model/function_table.hpp"
+#include "qfuse/model/functions/function_table.hpp"
 #include "qfuse/runtime/agreement.hpp"
 #include "qfuse/runtime/checked_rewrite.hpp"
 #include "qfuse/support/linkage.hpp"
+#include "qfuse/support/spelling.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -62,8 +63,8 @@ public:
       };
       if (searches == most_searches || all.made.empty() || !judge_first(0).fault.empty()) {
         throw RunError("the result fails its check, and leaving rewrites out does not mend it: " +
-                       verdict.fault +
-                       "; to write it all the same, turn the check off (--no-check)");
+                       verdict.fault + "; to write it all the same, turn the check off (" +
+                       Spelling::of("no-check") + ")");
       }
       const std::size_t culprit = find_culprit(all.made.size(), verdict, judge_first);
       leave_out({all.made[culprit].rule, all.made[culprit].node, verdict.fault}, check.left_out);

@@ -7,17 +7,16 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// It runs as written. Opening one takes time by its own size, and not by the model's.
+/// Opening one takes time by its own size, and not by the model's.
 class Excerpt {
 public:
   /// `nodes` come producers first, and make `outputs`. Throws `RunError` if one has a body.
-  Excerpt(const SessionOpener& opener, const Model& model, const std::vector<Node>& nodes,
-          const std::vector<ValueId>& outputs)
+  Excerpt(const std::function<AnySession(const Model&)>& open, const Model& model,
+          const std::vector<Node>& nodes, const std::vector<ValueId>& outputs)
       : output_count_(outputs.size()) {
     Model part{Graph(), {model.envelope.unparsed, {}}};
     storage_of(part.graph).opsets = storage_of(model.graph).opsets;
@@ -31,7 +30,7 @@ public:
     });
     copies_.clear();
     drop_unused_imports(part);
-    session_ = opener.open(part, false);
+    session_ = open(part);
   }
 
   /// What the nodes read from outside, but for constants.

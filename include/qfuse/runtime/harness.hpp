@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/runtime/batch_axis.hpp"
+#include "qfuse/runtime/collector.hpp"
 #include "qfuse/runtime/probe.hpp"
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/runtime/samples.hpp"
@@ -12,7 +13,6 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
-#include <limits>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -95,8 +95,6 @@ private:
   std::vector<std::thread> threads_;
 };
 
-inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
-
 /// Runs versions of one model on the samples. The runner and the source must outlive it.
 class Harness : public SessionOpener {
 public:
@@ -135,6 +133,20 @@ public:
     });
     pool.finish();
     return count;
+  }
+
+  /// Hands a collector some values of a model, feed by feed. Returns how many feeds were read.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  std::size_t collect(const Model& model, const std::vector<ValueAt>& values,
+                      const Collector& collector, const CollectOptions& options,
+                      bool optimize = true) const {
+    const Probe probe(*this, model, values, optimize);
+    const auto work = [&](std::size_t worker, std::size_t index, const Feed& feed) {
+      if (index % options.stride == 0) {
+        collector({index / options.stride, worker, feed, probe(feed)});
+      }
+    };
+    return pass(options.task, work, options.feeds);
   }
 
   /// Does `count` independent jobs.

@@ -5,6 +5,7 @@
 #include "qfuse/rewrite/editor.hpp"
 #include "qfuse/runtime/masks.hpp"
 #include "qfuse/runtime/source.hpp"
+#include "qfuse/support/spelling.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -37,7 +38,8 @@ inline Type tensor_type_of(Value input) {
                                                                : "of no known type";
   throw DataError("input " + in_quotes(input.name()) + " is " + kind +
                   ", and samples can only be tensors; export the model with a tensor for each "
-                  "input, or quantize from --calibration-cache");
+                  "input, or quantize from " +
+                  Spelling::of("calibration-cache"));
 }
 
 class ModelInputs {
@@ -75,7 +77,8 @@ public:
       throw DataError("input " + in_quotes(name) + " takes " +
                       (type == ElementType::unknown ? "no tensor" : to_string(type)) +
                       ", and samples can only be tensors of real numbers or strings; export the "
-                      "model with such an input, or quantize from --calibration-cache");
+                      "model with such an input, or quantize from " +
+                      Spelling::of("calibration-cache"));
     }
     if (strings ? given.element_type() != type : !is_numeric(given.element_type())) {
       throw DataError("input " + in_quotes(name) + " takes " + to_string(type) + " and is given " +

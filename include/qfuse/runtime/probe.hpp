@@ -2,11 +2,12 @@
 #pragma once
 
 #include "qfuse/model/onnx.hpp"
-#include "qfuse/pattern/match.hpp"
 #include "qfuse/rewrite/transaction.hpp"
-#include "qfuse/runtime/as_defined.hpp"
+#include "qfuse/runtime/body_outputs.hpp"
 #include "qfuse/runtime/randomness.hpp"
 #include "qfuse/runtime/runner.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/as_defined.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/probes.hpp"
 
 #include <cstddef>
 #include <map>
@@ -46,10 +47,6 @@ inline void drop_unused_imports(Model& model) {
                 [&](const auto& entry) { return !used.contains(entry.first); });
 }
 
-using transposed_cast = pattern::all_of<
-    pattern::op<"Cast", pattern::op<"Transpose">>,
-    pattern::element<ElementType::float16, ElementType::float32, ElementType::float64>>;
-
 /// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
 /// input stays, so the same feeds fit. It is not undone on failure, so give it a copy.
 inline void keep_only(Model& model, const std::vector<ValueId>& values) {
@@ -59,14 +56,7 @@ inline void keep_only(Model& model, const std::vector<ValueId>& values) {
   }
   Transaction edit(model.graph);
   for (const ValueId id : values) {
-    Value value = model.graph[id];
-    // To fuse a Transpose into a MatMul, ONNX Runtime swaps it with a Cast between them. That loses
-    // the Cast's other uses, or crashes. A Sum of one input is a copy that it does not see through.
-    if (match<transposed_cast>(value.producer())) {
-      const Value copy = edit.insert_after(value, "Sum");
-      edit.set_type(copy, value.type());
-      value = copy;
-    }
+    const Value value = safe_as_output(edit, model.graph[id]);
     if (value.name().empty()) {
       edit.rename(value, "qfuse.probe." + std::to_string(static_cast<Id>(id)));
     }
@@ -114,58 +104,103 @@ private:
   AnyRunner runner_;
 };
 
-/// A session that returns chosen values of a model, be they inputs, outputs or inner ones. The
-/// runner sees only the nodes that they depend on.
+/// A session that returns chosen values of a model, be they inputs, outputs, inner ones or in
+/// bodies. The runner sees only the nodes that they depend on.
+///
+/// A value in a body comes as a float32 vector of its numbers on all trips. It is empty if the feed
+/// never computes it, or if the runtime cannot bring it out, as from a Scan whose steps differ in
+/// shape.
 class Probe {
 public:
-  Probe(const SessionOpener& opener, Model model, const std::vector<ValueId>& values,
-        bool optimize = true) {
-    std::map<ValueId, std::size_t> places;
+  Probe(const SessionOpener& opener, const Model& model, std::vector<ValueAt> values,
+        bool optimize = true)
+      : values_(std::move(values)) {
+    std::set<ValueAt> in_bodies;
     std::vector<ValueId> computed;
-    for (const ValueId id : values) {
-      if (const Value value = model.graph[id]; value.is_graph_input()) {
+    for (const ValueAt& at : values_) {
+      if (!at.path.empty()) {
+        in_bodies.insert(at);
+      } else if (const Value value = model.graph[at.id]; value.is_graph_input()) {
         const Tensor* given = value.default_value();
-        sources_.push_back({0, value.name(), given != nullptr ? *given : Tensor()});
-        continue;
+        inputs_[at] = {value.name(), given != nullptr ? *given : Tensor()};
+      } else if (main_.places.emplace(at, computed.size()).second) {
+        computed.push_back(at.id);
       }
-      const auto [place, is_new] = places.emplace(id, computed.size());
-      if (is_new) {
-        computed.push_back(id);
-      }
-      sources_.push_back({place->second, ""});
     }
-    outputs_ = computed.size();
-    if (outputs_ != 0) {
-      keep_only(model, computed);
-      session_ = opener.open(model, optimize);
+    if (!computed.empty()) {
+      Model part = model;
+      keep_only(part, computed);
+      main_.session = opener.open(part, optimize);
+    }
+    if (!in_bodies.empty()) {
+      open_bodies(opener, model, in_bodies, optimize);
     }
   }
 
   [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
-    const std::vector<Tensor> outputs =
-        checked_outputs(session_ ? session_(feed) : std::vector<Tensor>(), outputs_);
-    std::vector<Tensor> chosen;
-    chosen.reserve(sources_.size());
-    for (const auto& [place, input, otherwise] : sources_) {
-      chosen.push_back(input.empty()          ? outputs[place]
-                       : feed.contains(input) ? feed.at(input)
-                                              : otherwise);
+    const std::vector<Tensor> of_main = main_.run(feed);
+    std::vector<Tensor> of_bodies;
+    try {
+      of_bodies = bodies_.run(feed);
+    } catch (const RunError&) {
+      of_bodies.resize(bodies_.places.size());
+    }
+    std::vector<Tensor> chosen(values_.size());
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      if (const auto input = inputs_.find(values_[i]); input != inputs_.end()) {
+        const auto& [name, otherwise] = input->second;
+        chosen[i] = feed.contains(name) ? feed.at(name) : otherwise;
+      } else if (values_[i].path.empty()) {
+        chosen[i] = of_main[main_.places.at(values_[i])];
+      } else if (bodies_.places.contains(values_[i])) {
+        chosen[i] = of_bodies[bodies_.places.at(values_[i])];
+      }
     }
     return chosen;
   }
 
 private:
-  /// An output of the session, unless an input is named.
-  struct Source {
-    std::size_t place;
-    std::string input;
-    /// For a feed that leaves that input out.
-    Tensor otherwise{};
+  struct Part {
+    AnySession session;
+    /// Among the session's outputs.
+    std::map<ValueAt, std::size_t> places;
+
+    [[nodiscard]] std::vector<Tensor> run(const Feed& feed) const {
+      return session ? checked_outputs(session(feed), places.size()) : std::vector<Tensor>();
+    }
   };
 
-  std::vector<Source> sources_;
-  std::size_t outputs_ = 0;
-  AnySession session_;
+  void open_bodies(const SessionOpener& opener, Model model, const std::set<ValueAt>& wanted,
+                   bool optimize) try {
+    const std::size_t before = model.graph.outputs().size();
+    const std::vector<ValueAt> listed = BodyOutputs::add(model.graph, wanted);
+    const std::vector<Value> outputs = model.graph.outputs();
+    std::vector<ValueId> added;
+    for (const ValueAt& value : listed) {
+      bodies_.places[value] = added.size();
+      added.push_back(outputs[before + added.size()].id());
+    }
+    keep_only(model, added);
+    bodies_.session = added.empty() ? AnySession() : opener.open(model, optimize);
+  } catch (const RunError&) {
+    bodies_ = {};
+  }
+
+  std::vector<ValueAt> values_;
+  /// Each input's name, and its value for a feed that leaves it out.
+  std::map<ValueAt, std::pair<std::string, Tensor>> inputs_;
+  Part main_;
+  Part bodies_;
 };
+
+/// The addresses of values of the main graph.
+inline std::vector<ValueAt> in_main_graph(const std::vector<ValueId>& values) {
+  std::vector<ValueAt> addresses;
+  addresses.reserve(values.size());
+  for (const ValueId id : values) {
+    addresses.push_back({{}, id});
+  }
+  return addresses;
+}
 
 } // namespace qfuse::detail

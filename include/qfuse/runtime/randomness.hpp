@@ -3,8 +3,8 @@
 // the sessions that measure run a copy whose numbers follow from the feed alone.
 #pragma once
 
-#include "qfuse/model/function_table.hpp"
-#include "qfuse/model/save.hpp"
+#include "qfuse/model/files/save.hpp"
+#include "qfuse/model/functions/function_table.hpp"
 #include "qfuse/runtime/fixed_noise.hpp"
 #include "qfuse/runtime/runner.hpp"
 

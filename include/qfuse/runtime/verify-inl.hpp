@@ -1,7 +1,7 @@
 // The definitions for verify.hpp.
 #pragma once
 
-#include "qfuse/model/functions.hpp"
+#include "qfuse/model/functions/functions.hpp"
 #include "qfuse/runtime/agreement.hpp"
 #include "qfuse/runtime/verify.hpp"
 #include "qfuse/support/linkage.hpp"

@@ -2,12 +2,13 @@
 // f(Transpose(x, perm)) = Transpose(g(x), result_perm). Axis a of f is axis perm[a] of g.
 #pragma once
 
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/pattern/match.hpp"
-#include "qfuse/simplify/operands.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>

@@ -5,22 +5,50 @@
 #include "qfuse/simplify/simplify.hpp"
 #include "qfuse/support/linkage.hpp"
 
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
 namespace qfuse {
 
+namespace detail {
+
+inline std::vector<std::pair<Pass, std::string_view>> pass_names() {
+  std::vector<std::pair<Pass, std::string_view>> names;
+  for_each_pass([&](Pass pass, std::string_view name, const auto& /*run*/) {
+    names.emplace_back(pass, name);
+  });
+  return names;
+}
+
+} // namespace detail
+
 QFUSE_INLINE std::vector<Pass> all_passes() {
-  using enum Pass;
-  return {inline_functions, fold_constants,   fold_bodies,      fold_tables,       drop_no_ops,
-          merge_duplicates, fold_shapes,      merge_reshapes,   merge_slices,      fold_pads,
-          fold_batch_norm,  fold_into_layers, merge_arithmetic, cancel_transposes, matmul_to_gemm};
+  std::vector<Pass> passes;
+  for (const auto& entry : detail::pass_names()) {
+    passes.push_back(entry.first);
+  }
+  std::erase(passes, Pass::pool_to_reduce);
+  return passes;
+}
+
+QFUSE_INLINE std::string to_string(Pass pass) {
+  for (const auto& [each, name] : detail::pass_names()) {
+    if (each == pass) {
+      return std::string(name);
+    }
+  }
+  return "pass number " + std::to_string(static_cast<int>(pass));
 }
 
 QFUSE_INLINE Pass pass_named(std::string_view name) {
   std::string known;
-  for (std::size_t index = 0; index < detail::pass_names.size(); ++index) {
-    if (detail::pass_names[index] == name) {
-      return static_cast<Pass>(index);
+  for (const auto& [pass, each] : detail::pass_names()) {
+    if (each == name) {
+      return pass;
     }
-    detail::append_item(known, detail::pass_names[index]);
+    detail::append_item(known, each);
   }
   throw OptionError("there is no pass " + detail::in_quotes(name) + "; choose from " + known);
 }

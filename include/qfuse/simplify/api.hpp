@@ -1,9 +1,10 @@
 // Simplifying: what a user calls.
 #pragma once
 
-#include "qfuse/model/functions.hpp"
+#include "qfuse/model/functions/functions.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/report.hpp"
+#include "qfuse/shapes/api.hpp"
 
 #include <cstdint>
 #include <string>
@@ -34,7 +35,10 @@ enum class Pass : std::uint8_t {
 /// Every pass but `pool_to_reduce`, in a good order. The command calls this list "all".
 std::vector<Pass> all_passes();
 
-/// The pass with a name such as "fold-constants".
+/// As in "fold-constants".
+std::string to_string(Pass pass);
+
+/// The inverse of `to_string`.
 Pass pass_named(std::string_view name);
 
 struct SimplifyOptions {
@@ -45,10 +49,5 @@ struct SimplifyOptions {
 /// Runs the passes in turn until none finds more to do. The model keeps its opset, and its inputs
 /// and outputs.
 template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options = {});
-
-/// Finds the dynamic extents that are equal in every run, for `Value::symbolic_extent`, and the
-/// static ones that follow. Extents of inputs are equal if the file gives them one name. A new
-/// value has no symbols until it replaces one, or this runs again.
-template <IsModel M> void infer_symbolic_shapes(M& model);
 
 } // namespace qfuse

@@ -1,13 +1,13 @@
 // Replaces an If whose condition is a constant by the branch that it takes.
 #pragma once
 
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/editor.hpp"
 #include "qfuse/rewrite/splice.hpp"
-#include "qfuse/simplify/operands.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <vector>
 
 namespace qfuse::detail {

@@ -3,8 +3,9 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include "qfuse/simplify/layout_guards.hpp"
 #include "qfuse/simplify/layout_region.hpp"
+#include "qfuse/simplify/settle.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/layout.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -100,11 +101,8 @@ template <IsModel M> RewriteReport cancel_once(M& model) {
 
 /// Never adds to the number of Transposes.
 template <IsModel M> RewriteReport cancel_transposes(M& model) {
-  RewriteReport report;
   // A region that was searched in vain may gain once its neighbours have changed.
-  for (RewriteReport round; (round = layout::cancel_once(model)).total() != 0;) {
-    report += round;
-  }
+  RewriteReport report = until_settled([&] { return layout::cancel_once(model); });
   // A Transpose may now stand where the runtime pushes it through such a node.
   if (report.count("cancel-transposes") != 0) {
     report += spell_out_axes(model);

@@ -1,16 +1,16 @@
 // Removes nodes that change nothing, and then whatever no output needs.
 #pragma once
 
+#include "qfuse/evaluate/evaluate.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/bodies.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include "qfuse/simplify/evaluate.hpp"
-#include "qfuse/simplify/operands.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <iterator>
 
 namespace qfuse::detail {
 namespace no_ops {

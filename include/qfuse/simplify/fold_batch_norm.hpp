@@ -3,8 +3,9 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/linear.hpp"
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include "qfuse/simplify/operands.hpp"
+#include "qfuse/simplify/folds.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -227,8 +228,6 @@ template <IsModel M> RewriteReport fold_batch_norm(M& model) {
   return rewrite(model.graph, rule<"fold-batch-norm", affine::normalized<biased_layer>>(Fold{}));
 }
 
-/// The same, and also Mul and Add by channel, and Gemm's alpha and beta. A MatMul of two matrices
-/// that gains a bias becomes a Gemm.
 template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
   using namespace affine;
   const auto folds =

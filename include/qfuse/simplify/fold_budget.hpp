@@ -3,18 +3,14 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/linear.hpp"
+#include "qfuse/simplify/folds.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 
 namespace qfuse::detail {
-
-/// The bytes that `simplify` and `lower` may add, besides a share of the weights.
-inline constexpr std::int64_t usual_allowance = std::int64_t{1} << 21;
-/// The same before quantizing, which has to end with a smaller file. The runtime folds the rest as
-/// it loads the model.
-inline constexpr std::int64_t quantizing_allowance = std::int64_t{1} << 10;
 
 class FoldBudget {
 public:

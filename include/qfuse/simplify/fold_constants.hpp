@@ -1,19 +1,22 @@
 // Computes what exporters leave in front of weights and shapes. Q/DQ nodes are never folded.
 #pragma once
 
+#include "qfuse/evaluate/arithmetic.hpp"
+#include "qfuse/evaluate/evaluate.hpp"
+#include "qfuse/evaluate/sums.hpp"
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include "qfuse/simplify/arithmetic.hpp"
+#include "qfuse/shapes/doubtful_shapes.hpp"
 #include "qfuse/simplify/branches.hpp"
-#include "qfuse/simplify/doubtful_shapes.hpp"
-#include "qfuse/simplify/evaluate.hpp"
 #include "qfuse/simplify/fold_budget.hpp"
-#include "qfuse/simplify/sums.hpp"
+#include "qfuse/simplify/settle.hpp"
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -22,10 +25,6 @@ namespace qfuse::detail {
 namespace folding {
 
 using namespace pattern;
-
-/// A chain of shapes that each wait for the last takes a round for each, and each round infers the
-/// whole model. This keeps the time linear.
-inline constexpr int most_rounds = 32;
 
 /// Puts results in place, and remembers whose shapes may follow from them.
 class Folder {
@@ -232,11 +231,15 @@ RewriteReport run_rounds(M& model, bool with_shapes, const RewriteOptions& optio
                          std::int64_t allowance) {
   Folder folder(model, with_shapes, allowance);
   RewriteReport report = run(model, folder, options);
-  for (int round = 0; round < most_rounds && folder.take_news(); ++round) {
+  // A chain of shapes that each wait for the last takes a round for each.
+  const auto round = [&] {
+    if (!folder.take_news()) {
+      return RewriteReport();
+    }
     infer_shapes(model);
-    report += run(model, folder, options);
-  }
-  return report;
+    return run(model, folder, options);
+  };
+  return report += until_settled(round, most_inferring_rounds);
 }
 
 inline bool has_bodies(const Graph& graph) {
@@ -250,10 +253,8 @@ inline bool has_bodies(const Graph& graph) {
 
 } // namespace folding
 
-/// Replaces nodes whose results are known by constants, which take the names of those results.
 template <IsModel M>
-RewriteReport fold_constants(M& model, RewriteOptions options = {},
-                             std::int64_t allowance = usual_allowance) {
+RewriteReport fold_constants(M& model, RewriteOptions options, std::int64_t allowance) {
   std::optional<M> before;
   if (folding::has_bodies(model.graph)) {
     before = model;
@@ -273,15 +274,11 @@ RewriteReport fold_constants(M& model, RewriteOptions options = {},
 template <IsModel M, std::invocable<M&> Prepare>
 RewriteReport fold_unless_ifs_stay(M& model, const Prepare& prepare) {
   M folded = model;
-  RewriteReport report;
-  for (int round = 0; round < folding::most_rounds; ++round) {
-    const RewriteReport found = prepare(folded);
-    if (found.total() == 0) {
-      break;
-    }
-    report += found;
-    report += fold_constants(folded);
-  }
+  const auto round = [&] {
+    RewriteReport found = prepare(folded);
+    return found.total() == 0 ? RewriteReport() : found += fold_constants(folded);
+  };
+  RewriteReport report = until_settled(round, most_inferring_rounds);
   if (report.total() == 0 || has_fixed_condition(folded.graph)) {
     return {};
   }

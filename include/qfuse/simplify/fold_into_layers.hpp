@@ -1,7 +1,7 @@
 // Moves a factor or a bias for each output channel into the layer before it.
 #pragma once
 
-#include "qfuse/simplify/evaluate.hpp"
+#include "qfuse/evaluate/evaluate.hpp"
 #include "qfuse/simplify/fold_batch_norm.hpp"
 #include "qfuse/simplify/rounds.hpp"
 

@@ -1,11 +1,12 @@
 // Moves a Pad into the `pads` of the Conv or pool that reads it.
 #pragma once
 
-#include "qfuse/simplify/operands.hpp"
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/simplify/rounds.hpp"
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <limits>
 #include <optional>
 #include <string>

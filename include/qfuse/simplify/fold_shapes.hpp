@@ -1,19 +1,19 @@
 // Shortens the arithmetic with which a model computes shapes, also where extents are dynamic.
 #pragma once
 
+#include "qfuse/shapes/extent_analysis.hpp"
 #include "qfuse/simplify/drop_no_ops.hpp"
-#include "qfuse/simplify/extent_analysis.hpp"
 #include "qfuse/simplify/fold_constants.hpp"
-#include "qfuse/simplify/layout_guards.hpp"
 #include "qfuse/simplify/rounds.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/layout.hpp"
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
-#include <cstdint>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <tuple>
-#include <utility>
 
 namespace qfuse::detail {
 namespace shapes {

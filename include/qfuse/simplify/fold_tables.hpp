@@ -1,8 +1,8 @@
 // Computes the constant tables that transformers build at run time: masks and position embeddings.
 #pragma once
 
+#include "qfuse/evaluate/resample.hpp"
 #include "qfuse/simplify/fold_constants.hpp"
-#include "qfuse/simplify/resample.hpp"
 #include "qfuse/simplify/rounding.hpp"
 #include "qfuse/simplify/rounds.hpp"
 
@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <utility>

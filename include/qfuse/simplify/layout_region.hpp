@@ -2,8 +2,8 @@
 // Transposes across forks and joins, and only where fewer are left, so the rules converge.
 #pragma once
 
+#include "qfuse/evaluate/rearrange.hpp"
 #include "qfuse/simplify/adaptation.hpp"
-#include "qfuse/simplify/rearrange.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -2,9 +2,10 @@
 // only matrices, so it does only if Reshapes are there anyway, or if several layers share one.
 #pragma once
 
-#include "qfuse/simplify/extent_analysis.hpp"
+#include "qfuse/shapes/extent_analysis.hpp"
 #include "qfuse/simplify/rounds.hpp"
 
+#include <concepts>
 #include <cstddef>
 #include <optional>
 #include <utility>

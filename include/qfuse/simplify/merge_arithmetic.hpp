@@ -1,7 +1,7 @@
 // Makes one node, or none, of elementwise operators in a row.
 #pragma once
 
-#include "qfuse/simplify/arithmetic.hpp"
+#include "qfuse/evaluate/arithmetic.hpp"
 #include "qfuse/simplify/rounding.hpp"
 #include "qfuse/simplify/rounds.hpp"
 
@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <optional>
+#include <utility>
 #include <vector>
 
 namespace qfuse::detail {

@@ -1,13 +1,15 @@
 // Makes one node of operators in a row that change a tensor's shape but not its elements' order.
 #pragma once
 
-#include "qfuse/simplify/extent_analysis.hpp"
-#include "qfuse/simplify/layout_guards.hpp"
+#include "qfuse/shapes/extent_analysis.hpp"
 #include "qfuse/simplify/rounds.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/layout.hpp"
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>

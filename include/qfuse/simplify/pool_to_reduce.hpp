@@ -3,11 +3,10 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/op_classes.hpp"
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include "qfuse/simplify/operands.hpp"
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 
 namespace qfuse::detail {

@@ -4,7 +4,8 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/rewrite/bodies.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include "qfuse/simplify/doubtful_shapes.hpp"
+#include "qfuse/shapes/doubtful_shapes.hpp"
+#include "qfuse/simplify/settle.hpp"
 
 #include <concepts>
 
@@ -28,19 +29,14 @@ template <std::invocable<Graph&> Run> RewriteReport in_each_graph(Graph& graph, 
 }
 
 template <std::invocable<Graph&> Run> RewriteReport in_rounds(Model& model, const Run& run) {
-  // Each round infers the whole model, so their number must not grow with it.
-  constexpr int most_rounds = 32;
-  RewriteReport report;
-  for (int round = 0; round < most_rounds; ++round) {
-    const RewriteReport found =
-        with_sure_shapes(model, [&] { return in_each_graph(model.graph, run); });
-    report += found;
-    if (found.total() == 0) {
-      break;
+  const auto round = [&] {
+    RewriteReport found = with_sure_shapes(model, [&] { return in_each_graph(model.graph, run); });
+    if (found.total() != 0) {
+      infer_shapes(model);
     }
-    infer_shapes(model);
-  }
-  return report;
+    return found;
+  };
+  return until_settled(round, most_inferring_rounds);
 }
 
 /// The same for rules that keep no facts.

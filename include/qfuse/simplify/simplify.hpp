@@ -2,9 +2,9 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/shapes/doubtful_shapes.hpp"
 #include "qfuse/simplify/api.hpp"
 #include "qfuse/simplify/cancel_transposes.hpp"
-#include "qfuse/simplify/doubtful_shapes.hpp"
 #include "qfuse/simplify/drop_no_ops.hpp"
 #include "qfuse/simplify/fold_batch_norm.hpp"
 #include "qfuse/simplify/fold_bodies.hpp"
@@ -18,65 +18,73 @@
 #include "qfuse/simplify/merge_duplicates.hpp"
 #include "qfuse/simplify/merge_reshapes.hpp"
 #include "qfuse/simplify/merge_slices.hpp"
-#include "qfuse/simplify/norm_guard.hpp"
 #include "qfuse/simplify/pool_to_reduce.hpp"
-#include "qfuse/simplify/product_guards.hpp"
-#include "qfuse/simplify/reshape_guard.hpp"
+#include "qfuse/simplify/settle.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/text.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/powers.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/products.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/reshapes.hpp"
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace qfuse {
 namespace detail {
 
-inline constexpr std::array<std::string_view, 16> pass_names = {
-    "fold-constants", "fold-batch-norm",  "drop-no-ops",      "cancel-transposes",
-    "pool-to-reduce", "inline-functions", "fold-tables",      "fold-shapes",
-    "fold-pads",      "fold-into-layers", "merge-duplicates", "merge-reshapes",
-    "merge-slices",   "merge-arithmetic", "fold-bodies",      "matmul-to-gemm"};
+/// Calls `visit(pass, name, run)` for every pass, in the order of `all_passes`. A `run` is compiled
+/// only where it is called.
+template <Callable Visit> void for_each_pass(const Visit& visit) {
+  visit(Pass::inline_functions, "inline-functions", [](auto& m) { return inline_functions(m); });
+  visit(Pass::fold_constants, "fold-constants", [](auto& m) {
+    RewriteReport report = fold_constants(m);
+    return report += merge_computed_reshapes(m);
+  });
+  visit(Pass::fold_bodies, "fold-bodies", [](auto& m) { return fold_bodies(m); });
+  visit(Pass::fold_tables, "fold-tables", [](auto& m) { return fold_tables(m); });
+  visit(Pass::drop_no_ops, "drop-no-ops", [](auto& m) { return drop_no_ops(m); });
+  visit(Pass::merge_duplicates, "merge-duplicates", [](auto& m) { return merge_duplicates(m); });
+  visit(Pass::fold_shapes, "fold-shapes", [](auto& m) { return fold_shapes(m); });
+  visit(Pass::merge_reshapes, "merge-reshapes", [](auto& m) { return merge_reshapes(m); });
+  visit(Pass::merge_slices, "merge-slices", [](auto& m) { return merge_slices(m); });
+  visit(Pass::fold_pads, "fold-pads", [](auto& m) { return fold_pads(m); });
+  visit(Pass::fold_batch_norm, "fold-batch-norm", [](auto& m) { return fold_batch_norm(m); });
+  visit(Pass::fold_into_layers, "fold-into-layers", [](auto& m) { return fold_into_layers(m); });
+  visit(Pass::merge_arithmetic, "merge-arithmetic", [](auto& m) { return merge_arithmetic(m); });
+  visit(Pass::cancel_transposes, "cancel-transposes", [](auto& m) { return cancel_transposes(m); });
+  visit(Pass::matmul_to_gemm, "matmul-to-gemm", [](auto& m) { return matmul_to_gemm(m); });
+  visit(Pass::pool_to_reduce, "pool-to-reduce", [](auto& m) { return pool_to_reduce(m); });
+}
 
 template <IsModel M> RewriteReport run_pass(M& model, Pass pass) {
-  switch (pass) {
-  case Pass::fold_constants: {
-    RewriteReport report = fold_constants(model);
-    return report += merge_computed_reshapes(model);
+  std::optional<RewriteReport> report;
+  for_each_pass([&](Pass each, std::string_view /*name*/, const auto& run) {
+    if (each == pass) {
+      report = with_sure_shapes(model, [&] { return run(model); });
+    }
+  });
+  if (!report) {
+    throw OptionError("there is no pass number " + std::to_string(static_cast<int>(pass)));
   }
-  case Pass::fold_batch_norm: return fold_batch_norm(model);
-  case Pass::drop_no_ops: return drop_no_ops(model);
-  case Pass::cancel_transposes: return cancel_transposes(model);
-  case Pass::pool_to_reduce: return pool_to_reduce(model);
-  case Pass::inline_functions: return inline_functions(model);
-  case Pass::fold_tables: return fold_tables(model);
-  case Pass::fold_shapes: return fold_shapes(model);
-  case Pass::fold_pads: return fold_pads(model);
-  case Pass::fold_into_layers: return fold_into_layers(model);
-  case Pass::merge_duplicates: return merge_duplicates(model);
-  case Pass::merge_reshapes: return merge_reshapes(model);
-  case Pass::merge_slices: return merge_slices(model);
-  case Pass::merge_arithmetic: return merge_arithmetic(model);
-  case Pass::fold_bodies: return fold_bodies(model);
-  case Pass::matmul_to_gemm: return matmul_to_gemm(model);
-  }
-  throw OptionError("there is no pass number " + std::to_string(static_cast<int>(pass)));
+  return *report;
 }
 
 } // namespace detail
 
 template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& options) {
-  RewriteReport report;
-  const std::size_t count = options.passes.size();
-  for (std::size_t turn = 0, settled = 0; settled < count; ++turn) {
-    const RewriteReport found = detail::with_sure_shapes(
-        model, [&] { return detail::run_pass(model, options.passes[turn % count]); });
-    settled = found.total() == 0 ? settled + 1 : 1;
-    report += found;
-  }
+  // How many passes in a row have left nothing to do.
+  std::size_t settled = 0;
+  RewriteReport report = detail::until_settled([&] {
+    RewriteReport round;
+    for (std::size_t i = 0; i < options.passes.size() && settled < options.passes.size(); ++i) {
+      const RewriteReport found = detail::run_pass(model, options.passes[i]);
+      settled = found.total() == 0 ? settled + 1 : 1;
+      round += found;
+    }
+    return round;
+  });
   if (report.total() != 0) {
     // Dropping nodes can bring a Transpose next to a product.
     report += detail::guard_products(model);

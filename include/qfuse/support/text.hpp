@@ -60,9 +60,6 @@ inline std::string printable(std::string_view text) { return escaped(text, ""); 
   return "'" + printable(name) + "'";
 }
 
-/// A JSON string, quotes included.
-inline std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
-
 /// Appends an item to a list such as "a, b".
 inline void append_item(std::string& list, std::string_view item, std::string_view between = ", ") {
   list += list.empty() ? "" : between;

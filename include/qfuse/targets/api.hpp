@@ -1,7 +1,7 @@
 // The built-in targets: what a user calls.
 #pragma once
 
-#include "qfuse/quantize/target.hpp"
+#include "qfuse/plan/target.hpp"
 #include "qfuse/targets/groups.hpp"
 #include "qfuse/targets/partitions.hpp"
 

@@ -1,14 +1,15 @@
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
 #pragma once
 
-#include "qfuse/model/kernel_gaps.hpp"
-#include "qfuse/model/opset.hpp"
+#include "qfuse/model/api.hpp"
+#include "qfuse/model/opsets/kernel_gaps.hpp"
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/extent_names.hpp"
 #include "qfuse/targets/range_exclusions.hpp"
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -78,11 +79,11 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
   target.add(Stage::exclude, rules(rule<"mask", of_class<OpClass::mask>>(ExcludeRoot{}),
                                    rule<"already-quantized", already_quantized>(ExcludeRoot{}),
                                    rule<"attention-mask", masked_softmax>(ExcludeMatch{})));
-  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<SpareRoot, MarkOutputs<filled>>{}),
-                                   rule<"reads-fill", reads_fill>(SpareRoot{})));
-  target.add(Stage::exclude, rules(rule<"logarithm", near_logarithm>(SpareRoot{}),
-                                   rule<"divisor", near_divisor>(SpareRoot{}),
-                                   rule<"exact", gives_exact>(SpareRoot{}),
+  target.add(Stage::exclude, rules(rule<"fill", fills>(InTurn<KeepFloat, MarkOutputs<filled>>{}),
+                                   rule<"reads-fill", reads_fill>(KeepFloat{})));
+  target.add(Stage::exclude, rules(rule<"logarithm", near_logarithm>(KeepFloat{}),
+                                   rule<"divisor", near_divisor>(KeepFloat{}),
+                                   rule<"exact", gives_exact>(KeepFloat{}),
                                    rule<"deep-sum", deep_sum>(ExcludeRoot{})));
   return target;
 }

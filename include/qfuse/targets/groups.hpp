@@ -2,7 +2,7 @@
 // its result.
 #pragma once
 
-#include "qfuse/quantize/actions.hpp"
+#include "qfuse/plan/actions.hpp"
 #include "qfuse/targets/patterns.hpp"
 
 #include <optional>

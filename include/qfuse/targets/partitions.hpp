@@ -2,7 +2,7 @@
 // Q/DQ goes on the inputs of such a partition, and never inside it.
 #pragma once
 
-#include "qfuse/quantize/actions.hpp"
+#include "qfuse/plan/actions.hpp"
 #include "qfuse/targets/patterns.hpp"
 #include "qfuse/targets/residual.hpp"
 

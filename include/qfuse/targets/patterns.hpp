@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qfuse/ops/op_classes.hpp"
-#include "qfuse/quantize/planner.hpp"
+#include "qfuse/plan/planner.hpp"
 
 #include <algorithm>
 

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "qfuse/ops/linear.hpp"
-#include "qfuse/quantize/fragile.hpp"
-#include "qfuse/quantize/target.hpp"
+#include "qfuse/ops/masks.hpp"
+#include "qfuse/plan/fragile.hpp"
+#include "qfuse/plan/target.hpp"
 #include "qfuse/targets/patterns.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 namespace qfuse::detail::basic_rules {
@@ -16,7 +16,7 @@ namespace qfuse::detail::basic_rules {
 using namespace builtin;
 
 /// Keeps a node float for accuracy. That gives way to the user, but not to a search for speed.
-struct SpareRoot {
+struct KeepFloat {
   template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
     if (!plan.has(match.root(), Fact::requested) || plan.has(match.root(), on_trial)) {
       plan.exclude(match.root());
@@ -24,19 +24,15 @@ struct SpareRoot {
   }
 };
 
-/// Models stand for infinity by 10,000 or more.
-inline constexpr float least_fill = 1e4F;
-
 inline std::vector<float> floats_of(const Tensor* tensor) {
   return tensor != nullptr && is_floating(tensor->element_type()) ? tensor->to_vector<float>()
                                                                   : std::vector<float>();
 }
 
 inline bool has_huge_number(const Tensor* tensor) {
-  return std::ranges::any_of(floats_of(tensor),
-                             [](float number) { return std::fabs(number) >= least_fill; });
+  return std::ranges::any_of(floats_of(tensor), is_fill);
 }
-inline bool is_fill(Value value) { return has_huge_number(value.constant()); }
+inline bool holds_fill(Value value) { return has_huge_number(value.constant()); }
 inline bool makes_fill(Node node) { return has_huge_number(node.attribute<Tensor>("value")); }
 
 /// Zeros and huge negative numbers, and nothing between them.
@@ -53,7 +49,7 @@ using reads_fill = any_op<some_input<marked_value<filled>>>;
 
 /// A node whose result holds a fill value beside its data.
 using fills =
-    one_of<op<"Pad|Where|Concat|Expand|ScatterND|ScatterElements", some_input<where<is_fill>>>,
+    one_of<op<"Pad|Where|Concat|Expand|ScatterND|ScatterElements", some_input<where<holds_fill>>>,
            op<"ConstantOfShape", where<makes_fill>>,
            op<"Add|Mul", some_input<where<is_additive_mask>>>,
            all_of<one_of<marked<Fact::copy>, op<"Add|Sub|Where|Pad|Cast">>, reads_fill>>;

@@ -1,9 +1,10 @@
 // Telling the branch of a residual Add from its skip connection.
 #pragma once
 
-#include "qfuse/quantize/planner.hpp"
+#include "qfuse/plan/planner.hpp"
 
 #include <cstddef>
+#include <iterator>
 #include <map>
 #include <utility>
 

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "qfuse/targets/api.hpp"
-#include "qfuse/targets/onnxruntime.hpp"
-#include "qfuse/targets/tensorrt.hpp"
 
 #include <concepts>
 #include <string_view>

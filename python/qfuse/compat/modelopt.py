@@ -6,14 +6,13 @@ They mean what the flags of those names mean to the command.
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._call import Job
 from .._core import OptionError
 from .._samples import Reader, Samples
-from .._words import values_of
 
 __all__ = ["quantize"]
 
@@ -38,10 +37,20 @@ _FLAGS = {
 }
 
 
+def _values_of(value: object) -> list[str]:
+    if isinstance(value, os.PathLike):
+        return [os.fsdecode(value)]
+    if isinstance(value, Mapping):
+        return [",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in value.items())]
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [word for item in value for word in _values_of(item)]
+    return [str(value)]
+
+
 def _words_of(arguments: dict[str, Any]) -> list[str]:
     words = []
     for name, value in arguments.items():
-        values = [] if value is None or isinstance(value, bool) else values_of(name, value)
+        values = [] if value is None or isinstance(value, bool) else _values_of(value)
         if value is True or values:
             words += [f"--{_FLAGS.get(name, name)}", *values]
     return words
@@ -85,7 +94,7 @@ def quantize(
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(globs := arguments.get("autotune_node_filter_list"), Sequence) and globs:
             file = arguments["autotune_node_filter_list"] = Path(folder) / "globs"
-            file.write_text("\n".join(values_of("globs", globs)), encoding="utf-8")
-        job.run(["quantize", *_words_of(arguments)], samples, as_modelopt=True)
+            file.write_text("\n".join(_values_of(globs)), encoding="utf-8")
+        job.run_as_modelopt(["quantize", *_words_of(arguments)], samples)
     if str(arguments.get("log_level")).upper() not in ("WARNING", "ERROR"):
         print(job.text(), file=sys.stderr)

@@ -1,0 +1,226 @@
+// The end of `quantize`: it runs the result, and leaves float what the runtime gets wrong.
+#pragma once
+
+#include "qfuse/emit/api.hpp"
+#include "qfuse/measure/check_result.hpp"
+#include "qfuse/measure/trial_run.hpp"
+#include "qfuse/pipeline/context.hpp"
+#include "qfuse/plan/pruning.hpp"
+#include "qfuse/runtime/timing.hpp"
+#include "qfuse/support/spelling.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Of `count` nodes, with which the model is unsound and without which it is sound, those to leave
+/// float. Each is the first that spoils the nodes before it, and takes one bisection to find.
+inline std::set<std::size_t>
+find_faulty(std::size_t count,
+            const std::function<bool(const std::set<std::size_t>& left_float)>& is_sound) {
+  // A fault that is everywhere is not worth finding node by node.
+  constexpr std::size_t most_searches = 32;
+  std::set<std::size_t> faulty;
+  const auto with_rest = [&](std::size_t from) {
+    std::set<std::size_t> left = faulty;
+    while (from < count) {
+      left.insert(from++);
+    }
+    return left;
+  };
+  std::size_t sound = 0;
+  while (faulty.size() < most_searches) {
+    for (std::size_t unsound = count; sound + 1 < unsound;) {
+      const std::size_t middle = (sound + unsound) / 2;
+      (is_sound(with_rest(middle)) ? sound : unsound) = middle;
+    }
+    faulty.insert(sound++);
+    if (sound == count || is_sound(faulty)) {
+      return faulty;
+    }
+  }
+  return with_rest(sound);
+}
+
+/// Where a file lists its weights among its inputs, the runtime can neither fold nor pack them.
+/// This makes them inputs again, and adds them to `feed`.
+inline Model as_in_file(Model model, Feed& feed) {
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const ValueId id : model.envelope.overridable) {
+      if (const Value weight = model.graph[id]; weight.constant() != nullptr) {
+        const std::string name = "qfuse.weight." + std::to_string(feed.size());
+        feed[name] = *weight.constant();
+        edit.replace(weight, edit.add_input(name, weight.type()));
+      }
+    }
+  });
+  return model;
+}
+
+inline CheckResult::Times time_against_float(const Baseline& baseline,
+                                             const AnySession& quantized) {
+  const Harness& harness = baseline.harness();
+  const Model& original = baseline.source();
+  const Feed& feed = baseline.feeds().front();
+  const AnySession simplified = harness.open(original);
+  std::vector<std::function<void()>> jobs = {[&] { quantized(feed); }, [&] { simplified(feed); }};
+  Feed with_weights = feed;
+  AnySession unsimplified;
+  if (!original.envelope.overridable.empty()) {
+    try {
+      unsimplified = harness.open(as_in_file(original, with_weights));
+      unsimplified(with_weights);
+      jobs.emplace_back([&] { unsimplified(with_weights); });
+    } catch (const RunError&) { // NOLINT(bugprone-empty-catch): some kernels take only constants.
+    }
+  }
+  const std::vector<Timing> times = time_in_turns(jobs, harness.progress(), 100);
+  return {.float_ms = times.back().least(),
+          .simplified_ms = times[1].least(),
+          .quantized_ms = times[0].least()};
+}
+
+/// Whether a target's `finish` has added operators that only its own runtime may know.
+inline bool has_new_domain(const Model& prepared, const Model& result) {
+  return std::ranges::any_of(result.graph.nodes(), [&](Node node) {
+    return !node.op().domain().empty() && node.op().domain() != "com.microsoft" &&
+           !prepared.graph[node.id()];
+  });
+}
+
+inline CheckResult::Output figure_of(Value output, const Energy& energy) {
+  if (!energy.measured()) {
+    return {output.name(), std::nullopt, "cannot be measured: " + why_unmeasured(energy)};
+  }
+  return {output.name(), energy.db(),
+          energy.sizes_differ() ? "differs in size from float's in some feeds, which its SQNR "
+                                  "leaves out"
+          : energy.ruined()     ? "holds NaN or infinity where float's has a number"
+                                : "",
+          distribution_figures(energy)};
+}
+
+class Checker {
+public:
+  /// `runnable` gives a built model the form in which the runner computes it as the target would.
+  Checker(const Harness& harness, const Model& original, Context& context,
+          std::function<Model(Model)> runnable)
+      : harness_(&harness), original_(&original), context_(&context),
+        runnable_(std::move(runnable)),
+        logits_(find_logits(original.graph, context.options().logits)) {}
+
+  /// Withdraws the nodes at fault, but does not name them.
+  CheckResult check(Draft& draft) {
+    Model result = runnable_(context_->build(draft));
+    CheckResult found;
+    try {
+      baseline_.emplace(*harness_, *original_);
+    } catch (const RunError& error) {
+      found.obstacle = std::string("the float model does not run here: ") + error.what();
+      return found;
+    }
+    const bool feeds_fit = !baseline_->is_drawn() || context_->plan(draft).ranges.empty();
+    TrialJudge judge(*baseline_, context_->target().format().run_optimized, feeds_fit);
+    TrialRun trial = judge.run(result);
+    // A runner that cannot list its kernels may have none for Q/DQ at all.
+    const bool must_run = judge.optimized && harness_->runner().counts_integer_layers() &&
+                          !has_new_domain(draft.model(), result);
+    if (!trial.fault.empty() && !trial.runs_as_written && !must_run) {
+      found.obstacle = trial.fault;
+      return found;
+    }
+    if (!trial.fault.empty() && judge.optimized) {
+      found.optimizer_fault = optimizer_fault(judge, draft);
+      judge.optimized = found.optimizer_fault.empty();
+      trial = judge.optimized ? trial : judge.run(result);
+    }
+    if (!trial.fault.empty()) {
+      found.fault = trial.fault;
+      mend(judge, draft);
+      result = runnable_(context_->build(draft));
+      trial = judge.run(result);
+      require_sound(trial);
+    }
+    found.loaded = true;
+    found.obstacle = baseline_->why_no_feeds();
+    note_figures(trial.answers, feeds_fit, found);
+    if (judge.optimized && !baseline_->is_drawn()) {
+      found.times = time_against_float(*baseline_, trial.session);
+      trial = {};
+      baseline_.reset();
+      found.integer_layers = harness_->runner().integer_layers(result);
+    }
+    return found;
+  }
+
+private:
+  /// What the runtime's optimizations do to the source, unless preparing the model has mended it.
+  [[nodiscard]] std::string optimizer_fault(const TrialJudge& judge, const Draft& draft) const {
+    const std::string fault = judge.run(*original_).fault;
+    return fault.empty() || judge.run(draft.model()).fault.empty() ? "" : fault;
+  }
+
+  void note_figures(const Answers& answers, bool feeds_fit, CheckResult& found) const {
+    (baseline_->is_drawn() ? found.drawn_feeds : found.feeds) = answers.size();
+    const std::vector<Value> outputs = original_->graph.outputs();
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index,
+                                              index < logits_.size() && logits_[index]);
+      if (!baseline_->is_drawn()) {
+        found.outputs.push_back(figure_of(outputs[index], energy));
+      } else if (feeds_fit && energy.measured() && energy.db() < 0 &&
+                 is_floating(outputs[index].element_type())) {
+        found.noisy_outputs.push_back(outputs[index].name());
+      }
+    }
+  }
+
+  static void require_sound(const TrialRun& trial) {
+    if (!trial.fault.empty()) {
+      throw RunError(
+          "the result fails its check, and leaving nodes float does not mend it: " + trial.fault +
+          "; to write it all the same, turn the check off (" + Spelling::of("no-check") + ")");
+    }
+  }
+
+  void mend(const TrialJudge& judge, Draft& draft) const {
+    const Reason reason{Cause::runtime_fault, "runtime-fault"};
+    const Plan plan = context_->plan(draft);
+    const std::vector<NodeAt> nodes = quantized_nodes(draft.scopes(), plan);
+    const auto run_without = [&](const std::function<bool(const NodeAt&)>& is_left) {
+      Plan fewer = plan;
+      keep_float_if(draft.scopes(), fewer, reason, is_left);
+      return judge.run(runnable_(apply_plan(draft.model(), fewer, context_->target())));
+    };
+    const auto is_sound = [&](const std::set<std::size_t>& places) {
+      std::set<NodeAt> left;
+      for (const std::size_t place : places) {
+        left.insert(nodes[place]);
+      }
+      return run_without([&](const NodeAt& node) { return left.contains(node); }).fault.empty();
+    };
+    require_sound(run_without([](const NodeAt& /*node*/) { return true; }));
+    if (!nodes.empty()) {
+      for (const std::size_t place : find_faulty(nodes.size(), is_sound)) {
+        draft.withdraw(nodes[place], reason);
+      }
+    }
+  }
+
+  const Harness* harness_;
+  const Model* original_;
+  Context* context_;
+  std::function<Model(Model)> runnable_;
+  Logits logits_;
+
+  std::optional<Baseline> baseline_;
+};
+
+} // namespace qfuse::detail

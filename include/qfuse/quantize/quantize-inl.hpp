@@ -1,0 +1,131 @@
+// The one route from a float model to a quantized one: place, take the steps, keep the floor,
+// check.
+#pragma once
+
+#include "qfuse/plan/pruning.hpp"
+#include "qfuse/quantize/api.hpp"
+#include "qfuse/support/linkage.hpp"
+#include "qfuse/targets/api.hpp"
+
+#include <cmath>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+inline Pipeline steps_for(const Target& target, const QuantizeOptions& options, Needs offers) {
+  Pipeline steps = options.pipeline ? *options.pipeline : default_pipeline(target, options, offers);
+  return options.min_sqnr ? steps.add(steps::floor(*options.min_sqnr)) : steps;
+}
+
+inline void require_needs(const std::vector<Step>& steps, const Target& target, Needs offers) {
+  for (const Step& step : steps) {
+    if (step.needs > offers) {
+      std::string modes;
+      for (const Mode mode : target.modes()) {
+        if (!is_calibrated(mode) && step.needs == Needs::ranges) {
+          append_item(modes, to_string(mode));
+        }
+      }
+      throw MissingSamples("the step " + in_quotes(step.name) + " needs " +
+                           (step.needs == Needs::ranges       ? "samples, statistics or ranges"
+                            : step.needs == Needs::statistics ? "samples or statistics"
+                            : offers == Needs::nothing
+                                ? "samples, since it runs the model"
+                                : "samples and no stored ranges, since it runs the model") +
+                           (modes.empty() ? "" : "; the modes that need none: " + modes));
+    }
+    require_needs(step.on_trial, target, offers);
+  }
+}
+
+/// Each layer's mode, with the reason for it.
+inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& plan) {
+  std::vector<LayerChoice> choices;
+  for (const Scope& scope : scopes) {
+    for (const Node node : scope.graph.nodes()) {
+      const NodeAt at{scope.path, node.id()};
+      if (const NodePlan& own = plan.of(at); weight_count(node) != 0 && own.precision) {
+        choices.push_back({scopes.name_of(at), own.mode(), own.precision->reason.text});
+      } else if (weight_count(node) != 0 && own.exclusion) {
+        choices.push_back({scopes.name_of(at), Mode::floating, own.exclusion->text});
+      }
+    }
+  }
+  return choices;
+}
+
+inline Draft final_draft(Context& context, std::optional<CheckResult>& check) {
+  check_options(context.options(), context.offers());
+  const Pipeline pipeline = steps_for(context.target(), context.options(), context.offers());
+  Draft draft = context.first_draft();
+  for (const Step& step : pipeline.steps()) {
+    context.run(step, draft);
+  }
+  check = context.check(draft);
+  return draft;
+}
+
+QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
+                                      const QuantizeOptions& options) {
+  Context context(std::move(model), given, options);
+  Calibrated result;
+  Draft draft = final_draft(context, result.check);
+  Plan plan = context.plan(draft);
+  result.ranges = plan.ranges;
+  result.with_outliers = nodes_excluded_for(Cause::outliers, draft.scopes(), plan);
+  for (const auto& [node, precision] : draft.precisions()) {
+    if (precision.reason.cause == Cause::accuracy) {
+      result.kept_float.push_back(draft.scopes().name_of(node));
+    }
+  }
+  if (options.min_sqnr) {
+    result.score = context.score(draft);
+  }
+  if (options.plan.mode == Mode::automatic) {
+    result.choices = choices_in(draft.scopes(), plan);
+  }
+  static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
+  return result;
+}
+
+QFUSE_INLINE Placement place_with(Model model, const Given& given, const QuantizeOptions& options) {
+  Context context(std::move(model), given, options);
+  std::optional<CheckResult> check;
+  const Draft draft = final_draft(context, check);
+  return {draft.model(), context.plan(draft)};
+}
+
+} // namespace detail
+
+QFUSE_INLINE void check_options(const QuantizeOptions& options, Needs offers) {
+  const Target target = options.target ? *options.target : onnxruntime_cpu();
+  if (options.min_sqnr && !std::isfinite(*options.min_sqnr)) {
+    throw OptionError("the floor must be a finite number");
+  }
+  if (!(options.float_budget >= 0) || std::isinf(options.float_budget)) {
+    throw OptionError("the float budget is a percentage, and cannot be " +
+                      detail::fixed(options.float_budget, 1));
+  }
+  detail::check_modes(target, options.plan);
+  detail::require_needs(detail::steps_for(target, options, offers).steps(), target, offers);
+}
+
+QFUSE_INLINE Calibrated quantize(Model model, const Statistics& statistics,
+                                 const QuantizeOptions& options) {
+  return detail::quantize_with(std::move(model), {.statistics = &statistics}, options);
+}
+
+QFUSE_INLINE Quantized quantize(Model model, const Ranges& ranges, const Target& target,
+                                const PlanOptions& options) {
+  return detail::quantize_with(std::move(model), {.ranges = &ranges}, {target, options});
+}
+
+QFUSE_INLINE Quantized quantize(Model model, const Target& target, const PlanOptions& options) {
+  return detail::quantize_with(std::move(model), {}, {target, options});
+}
+
+} // namespace qfuse

@@ -1,0 +1,59 @@
+// A summary as the JSON of `qfuse quantize --report`.
+#pragma once
+
+#include "qfuse/measure/figures_json.hpp"
+#include "qfuse/quantize/api.hpp"
+#include "qfuse/support/linkage.hpp"
+
+#include <string>
+
+namespace qfuse {
+
+QFUSE_INLINE std::string to_json(const Summary& summary) {
+  using detail::Json;
+  const CheckResult check = summary.check.value_or(CheckResult());
+  const auto time = [&](double CheckResult::Times::* member) {
+    return check.times ? Json(*check.times.*member, 4) : Json();
+  };
+  const auto output = [](const CheckResult::Output& own) {
+    Json json = detail::json_of_output(own.name, own.sqnr, own.distribution);
+    return own.remark.empty() ? json : json.set("remark", own.remark);
+  };
+  const auto nodes = [](const Summary::FloatNodes& own) {
+    return Json::object({{"reason", own.reason}, {"nodes", Json::list(own.nodes)}});
+  };
+  const auto weights = [](const Summary::FloatWeights& own) {
+    return Json::object({{"op", own.op}, {"share", Json(own.share, 4)}, {"reason", own.reason}});
+  };
+  const auto choice = [](const LayerChoice& own) {
+    return Json::object(
+        {{"node", own.node}, {"mode", to_string(own.mode)}, {"reason", own.reason}});
+  };
+  Json modes = Json::object();
+  for (const auto& [mode, count] : summary.layers_by_mode) {
+    modes.set(to_string(mode), count);
+  }
+  return Json::object(
+             {{"target", summary.target},
+              {"layers", summary.layers},
+              {"quantized_layers", summary.quantized_layers},
+              {"layers_by_mode", modes},
+              {"stored_layers", summary.stored_layers},
+              {"quantized_tables", summary.quantized_tables},
+              {"integer_layers", check.integer_layers ? Json(*check.integer_layers) : Json()},
+              {"float_bytes", summary.float_bytes},
+              {"bytes", summary.bytes},
+              {"checked_feeds", check.feeds},
+              {"drawn_feeds", check.drawn_feeds},
+              {"outputs", Json::list(check.outputs, output)},
+              {"float_ms", time(&CheckResult::Times::float_ms)},
+              {"simplified_ms", time(&CheckResult::Times::simplified_ms)},
+              {"quantized_ms", time(&CheckResult::Times::quantized_ms)},
+              {"float_nodes", Json::list(summary.float_nodes, nodes)},
+              {"float_weights", Json::list(summary.float_weights, weights)},
+              {"choices", Json::list(summary.choices, choice)},
+              {"warnings", Json::list(summary.warnings)}})
+      .text();
+}
+
+} // namespace qfuse

@@ -1,0 +1,149 @@
+// What a model needs, before Q/DQ goes in, for ONNX Runtime to run it fast and right.
+#pragma once
+
+#include "qfuse/emit/matrices.hpp"
+#include "qfuse/emit/scales.hpp"
+#include "qfuse/ops/op_classes.hpp"
+#include "qfuse/plan/inner_layers.hpp"
+#include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/simplify/folds.hpp"
+#include "qfuse/targets/extent_names.hpp"
+#include "qfuse/targets/onnxruntime/einsum.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/powers.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace qfuse::detail::onnxruntime_rewrites {
+
+using namespace pattern;
+
+inline bool is_widened_form(Value wide, Value half) {
+  return is_derived(wide, Derivation::Kind::widened) && range_name(wide) == half.name();
+}
+
+inline Value as_float32(Editor& edit, Value half) {
+  const Node source = half.producer();
+  if (half.element_type() != ElementType::float16) {
+    return half;
+  }
+  if (source.is("Cast") && is_widened_form(source.input(0), half)) {
+    return source.input(0);
+  }
+  // New readers are listed last, so a Cast that was made for an earlier one is among the last few.
+  for (std::size_t use = half.use_count(); use-- > 0 && use + 8 > half.use_count();) {
+    if (const Value cast = half.use(use).node.output(); is_widened_form(cast, half)) {
+      return cast;
+    }
+  }
+  const Value wide =
+      half.constant() != nullptr
+          ? edit.add_constant(half.constant()->cast(ElementType::float32))
+          : edit.add("Cast", {half}, {{"to", static_cast<int>(ElementType::float32)}});
+  derive(edit, wide, half, Derivation::Kind::widened);
+  edit.set_type(wide, {ElementType::float32, half.shape()});
+  return wide;
+}
+
+/// The integer kernels take only float32 scales, and QuantizeLinear truncates float16.
+inline void widen(Editor& edit, Node node) {
+  std::vector<Value> inputs = node.inputs();
+  for (Value& input : inputs) {
+    input = as_float32(edit, input);
+  }
+  const Value wide = edit.add(node.op(), inputs, node.attributes());
+  derive(edit, wide, node.output(), Derivation::Kind::widened);
+  edit.rename(wide.producer(), node.name());
+  edit.set_type(wide, {ElementType::float32, node.output().shape()});
+  edit.replace(node.output(),
+               edit.add("Cast", {wide}, {{"to", static_cast<int>(ElementType::float16)}}));
+}
+
+inline bool has_one_output(Node node) { return node.output_count() == 1; }
+
+inline bool is_dilated(Node pool) {
+  const Ints* dilations = pool.attribute<Ints>("dilations");
+  return dilations != nullptr &&
+         std::any_of(dilations->begin(), dilations->end(), [](auto step) { return step != 1; });
+}
+
+inline bool has_layers_in_bodies(const Graph& graph) {
+  bool any = false;
+  for_each_body(graph, [&](Node /*owner*/, const Attribute& attribute) {
+    any = any || count_weight_readers(*attribute.body()) != 0;
+  });
+  return any;
+}
+
+inline bool is_outer_weight(Value value) {
+  return Access::vertex(value).role == Role::captured && value.constant() != nullptr &&
+         value.rank() >= 2;
+}
+
+/// Folding leaves these alone, since each body would get a copy. Layers need their weights as
+/// constants, though, and equal copies are stored once in the end.
+using rearranged_outer_weight = op<"Transpose|Reshape|Slice|Split|Squeeze|Unsqueeze|Cast",
+                                   input<0, where<is_outer_weight>>, every_input<constant>>;
+
+using transposed_outer_matrix =
+    op<"Transpose",
+       all_of<where<is_outer_weight>, rank<2>, element<ElementType::float32, ElementType::float16>>,
+       none_of<attribute<"perm", ints<0, 1>>>>;
+
+template <IsModel M> void fold_in_bodies(M& model) {
+  // Both branches of a decoder transpose the embedding table, and one result serves them. A key
+  // keeps its tensor alive.
+  std::map<std::shared_ptr<const Tensor>, Tensor> transposes;
+  rewrite(
+      model.graph,
+      rules(rule<"outer-transpose", transposed_outer_matrix>([&](const auto& match, Editor& edit) {
+              const Value outer = match.root().input(0);
+              const auto [known, is_new] =
+                  transposes.try_emplace(Access::vertex(outer).details->constant);
+              known->second = is_new ? transposed(*outer.constant()) : known->second;
+              edit.replace(match.root().output(), edit.add_constant(known->second));
+            }),
+            rule<"own-weight", rearranged_outer_weight>([](const auto& match, Editor& edit) {
+              const Value outer = match.root().input(0);
+              edit.set_input(match.root(), 0, edit.add_constant(*outer.constant(), outer.name()));
+            })));
+  fold_constants(model, {}, quantizing_allowance);
+}
+
+template <IsModel M> void prepare(M& model) {
+  // The runtime crashes as it folds a Pad into a Conv across a Cast, so the Pad is widened too.
+  using half = all_of<op<"Conv|Gemm|MatMul|BatchNormalization|Relu|Clip|Add|Mul|Concat|MaxPool|"
+                         "AveragePool|GlobalAveragePool|Pad",
+                         where<has_one_output>>,
+                      element<ElementType::float16>>;
+  using half_einsum =
+      all_of<einsum::with_weight<ElementType::float16>, element<ElementType::float16>>;
+  using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
+  guard_powers(model);
+  const bool bodies = has_layers_in_bodies(model.graph);
+  if (bodies) {
+    fold_in_bodies(model);
+  }
+  rewrite(
+      model.graph,
+      rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+            rule<"widen-einsum", half_einsum>(
+                [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+            rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
+              edit.remove_attribute(match.root(), "dilations");
+            })),
+      {.bodies = bodies});
+  const auto as_matmul = rule<"einsum", einsum::with_weight<ElementType::float32>>(
+      [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
+  if (rewrite(model.graph, as_matmul).total() != 0) {
+    infer_shapes(model);
+    fold_in_bodies(model);
+  }
+  fold_scale_and_bias(model);
+  separate_extent_names(model);
+}
+
+} // namespace qfuse::detail::onnxruntime_rewrites

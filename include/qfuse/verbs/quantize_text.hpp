@@ -1,0 +1,92 @@
+// What `quantize` says of its result.
+#pragma once
+
+#include "qfuse/verbs/console.hpp"
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse::command::detail {
+
+/// As in "21.3 dB at the worst output, 0.52 times float's time, 20 layers on integers".
+inline std::string findings(const CheckResult& check) {
+  std::optional<double> worst;
+  for (const CheckResult::Output& output : check.outputs) {
+    worst = output.sqnr && (!worst || output.sqnr < worst) ? output.sqnr : worst;
+  }
+  std::string text = "no output can be measured";
+  if (worst) {
+    text = (*worst < 300 ? "SQNR " + fixed(*worst, 1) + " dB" : "no difference") +
+           (check.outputs.size() > 1 ? " at the worst output" : "");
+  }
+  for (const CheckResult::Output& output : check.outputs) {
+    if (output.distribution && output.sqnr < 300) {
+      text += ", " + fixed(output.distribution->sqnr, 1) + " dB in the distribution of " +
+              in_quotes(output.name);
+    }
+  }
+  if (check.integer_layers) {
+    text += ", " + std::to_string(*check.integer_layers) + " layers run on integers";
+  }
+  if (!check.times) {
+    return text + " as written; the target's own runtime has not run it";
+  }
+  return text + ", " + fixed(check.times->quantized_ms / check.times->float_ms, 2) +
+         " times float's time (" + fixed(check.times->quantized_ms, 2) + " ms on one thread)";
+}
+
+/// As in " (36 dynamic, 1 int8-weights), and 2 tables". Nothing where all is int8.
+inline std::string modes_of(const Summary& summary) {
+  std::vector<std::string> counts;
+  for (const auto& [mode, count] : summary.layers_by_mode) {
+    if (mode != qfuse::Mode::int8 || summary.layers_by_mode.size() > 1) {
+      counts.push_back(std::to_string(count) + " " + to_string(mode));
+    }
+  }
+  const std::size_t tables = summary.quantized_tables;
+  return (counts.empty() ? "" : " (" + joined(counts) + ")") +
+         (tables == 0 ? ""
+                      : ", and " + std::to_string(tables) + (tables == 1 ? " table" : " tables"));
+}
+
+inline void show_check(const CheckResult& check, Console& console) {
+  if (check.feeds != 0) {
+    console.say(checked_on(check.feeds, false) + findings(check));
+  } else if (check.drawn_feeds != 0) {
+    console.say(checked_on(check.drawn_feeds, true) + "it runs; " +
+                Spelling::of("calibration-data") + " measures its accuracy");
+  } else if (check.loaded) {
+    console.say(only_loaded(check.obstacle));
+  }
+}
+
+inline void show(const Summary& summary, const std::filesystem::path& path, bool no_check,
+                 Console& console) {
+  for (const auto& [reason, nodes] : summary.float_nodes) {
+    console.say("Left float " + reason + ": " + printable(joined(nodes)));
+  }
+  for (const auto& [op, share, reason] : summary.float_weights) {
+    console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) + ": " +
+                reason);
+  }
+  if (summary.stored_layers != 0) {
+    console.say("Layers that store 8-bit weights but compute in float: " +
+                std::to_string(summary.stored_layers));
+  }
+  console.say(made_for(summary.target, path) + std::to_string(summary.quantized_layers) + " of " +
+              std::to_string(summary.layers) + " layers quantized" + modes_of(summary) + ", " +
+              file_size(summary.float_bytes) + " -> " + file_size(summary.bytes));
+  if (summary.check) {
+    show_check(*summary.check, console);
+  } else {
+    console.say(not_run(no_check));
+  }
+  for (const std::string& warning : summary.warnings) {
+    console.warn(warning);
+  }
+}
+
+} // namespace qfuse::command::detail
