@@ -42,7 +42,7 @@ expect 1 "has no mode 'dynamic'" --onnx_path fashion.onnx --quantize_mode dynami
 # The modes that need no samples.
 expect 2 "dynamic, int8-weights, int4" quantize fashion.onnx
 expect 0 "1 dynamic" quantize fashion.onnx --quantize-mode dynamic -o dynamic.onnx --report dynamic.json
-grep -q '"layers_by_mode": {"dynamic": 1' dynamic.json || fail "the report has no count by mode"
+tr -d ' \n' <dynamic.json | grep -q '"layers_by_mode":{"dynamic":1' || fail "the report has no count by mode"
 expect 0 '"mode": "int4"' explain fashion.onnx --json --quantize-mode int4 --block-size 16
 expect 0 "node-mode" explain fashion.onnx --node-mode /stem=float
 expect 1 "blocks of 48" quantize fashion.onnx --quantize-mode int4 --block-size 48

@@ -116,7 +116,7 @@ TEST_CASE("an interrupted search resumes, measures nothing twice, and ends in th
     state = {.patterns = state.patterns};
     CHECK(tuned(model, saving_to(state)).measurements < whole.measurements);
     CHECK(tuned(model, saving_to(state)).measurements == 0);
-    state = {.patterns = {{"Relu->Relu"}}};
+    state = {.patterns = {{"Relu->Einsum[equation=ab->ba]"}}};
     CHECK_THROWS_AS(tuned(model, saving_to(state)), DataError);
   }
 }

@@ -50,8 +50,8 @@ struct Fixture {
 
   [[nodiscard]] Model build(const Setting& setting) const {
     Ranges ranges;
-    for (const Value value : space.measured()) {
-      ranges[value.name()] = {-6, 6};
+    for (const ValueId value : space.measured()) {
+      ranges[space.prepared().graph[value].name()] = {-6, 6};
     }
     return apply_plan(space.prepared(), space.plan(setting), target, ranges);
   }
@@ -97,7 +97,7 @@ TEST_CASE("the user's exclusions hold, and the rules' guesses at speed do not") 
   Net net;
   const Model model = net.finish({net.conv(net.conv(net.input({1, 3, 8, 8}), 3, 3), 3, 3)});
   const Fixture fixture(model, tensorrt(), {.nodes_to_exclude = {"Conv1"}});
-  CHECK(fixture.space.rule_plan().inputs.empty());
+  CHECK(!detail::quantizes_anything(fixture.space.rule_plan()));
   CHECK(fixture.valid_edges() == Names{"Conv2:0", "Conv2:1"});
 }
 

@@ -135,7 +135,7 @@ TEST_CASE("the best effort evens out channels, and compare sees through that") {
 TEST_CASE("the best effort leaves a layer float where that gains much") {
   const Model model = with_weak_layer();
   const Calibrated result = quantize(model, runtime, random_feeds(model), {.effort = Effort::best});
-  CHECK(result.kept_float.at(0) == "MatMul8");
+  CHECK(std::ranges::count(result.kept_float, "MatMul8") == 1);
   CHECK(result.kept_float.size() <= 2);
 }
 

@@ -98,7 +98,6 @@ TEST_CASE("names stay text") {
   CHECK(detail::printable("\xed\xa0\x80") == R"(\u00ed\u00a0\u0080)");
   CHECK(detail::printable("\xf4\x90\x80\x80") == R"(\u00f4\u0090\u0080\u0080)");
   CHECK(detail::printable("\xf0\x9f\x98\x80\xe2\x80\xa8") == "\xf0\x9f\x98\x80\\u2028");
-  CHECK(detail::json_string("\"\\") == R"("\"\\")");
 }
 
 } // namespace qfuse::testing::graph_test

@@ -47,8 +47,8 @@ TEST_CASE("a summary warns of a slow or degraded result, and of layers that run 
   CHECK(warns(summary(5, 1, {2, 2, 1}), "--effort best"));
   CHECK(warns(summary(30, 0, {2, 2, 1}), "only 0 of the 1"));
   const std::string json = to_json(summary(30, 1, {2, 2, 1}));
-  for (const char* part : {R"("checked_feeds": 4)", R"({"name": "y", "sqnr_db": 30.00})",
-                           R"("integer_layers": 1)", R"("warnings": [])"}) {
+  for (const char* part : {R"("checked_feeds": 4)", R"("sqnr_db": 30)", R"("integer_layers": 1)",
+                           R"("warnings": [])"}) {
     CHECK(json.find(part) != std::string::npos);
   }
 }

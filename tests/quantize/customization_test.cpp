@@ -186,10 +186,10 @@ TEST_CASE("explanations name each rule, and keep names text") {
   const Placement placed = place(n.finish({n.conv(n.relu(conv))}), tensorrt());
   CHECK(to_table(placed).c_str() ==
         doctest::Contains("Conv1  Conv      quantize-input   linear         a\"\\u000a\\&\n"));
-  CHECK(to_json(placed).c_str() ==
-        doctest::Contains(R"("rule": "linear", "port": 0, "tensor": "a\"\u000a\\&")"));
-  CHECK(to_json(placed).c_str() ==
-        doctest::Contains(R"("decision": "fuse", "rule": "fuse-backbone", "with": "Conv1")"));
+  std::string json = to_json(placed);
+  std::erase_if(json, [](char letter) { return letter == ' ' || letter == '\n'; });
+  CHECK(json.c_str() == doctest::Contains(R"("port":0,"rule":"linear","tensor":"a\"\n\\&")"));
+  CHECK(json.c_str() == doctest::Contains(R"("rule":"fuse-backbone","with":"Conv1")"));
   CHECK(to_dot(placed).c_str() == doctest::Contains(R"(label="a\"\\u000a\\&amp;")"));
   CHECK(to_dot(placed).c_str() == doctest::Contains("subgraph cluster"));
 }

@@ -1,4 +1,5 @@
 // The modes without samples, tables and recurrent layers, run as the runtime runs them by default.
+#include "qfuse/emit/matrices.hpp"
 #include "support/plans.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME

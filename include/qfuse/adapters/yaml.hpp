@@ -79,8 +79,12 @@ inline Trial read_trial(const Fields& fields) {
 }
 
 /// Always in quotes, which take JSON's escapes, so that no text reads as a number or as syntax.
+inline std::string in_double_quotes(const std::string& text) {
+  return '"' + escaped(text, "\"\\") + '"';
+}
+
 inline std::string scalar(const std::string& text) {
-  return text.empty() ? "null" : '"' + escaped(text, "\"\\") + '"';
+  return text.empty() ? "null" : in_double_quotes(text);
 }
 
 /// Exact, and with a point and no exponent, or PyYAML would read it as text.
@@ -139,7 +143,7 @@ inline std::string write_patterns(const std::vector<PatternSchemes>& patterns) {
     for (const Scheme& scheme : pattern.schemes) {
       schemes += write_scheme(scheme);
     }
-    text += "- pattern_signature: " + scalar(pattern.signature) + "\n";
+    text += "- pattern_signature: " + in_double_quotes(pattern.signature) + "\n";
     text += "  pattern_size: " + std::to_string(pattern.size) + "\n";
     text += "  schemes:" + block(schemes);
   }

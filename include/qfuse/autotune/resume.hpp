@@ -72,9 +72,11 @@ inline std::string_view digest_at(std::string_view fingerprint, std::size_t inde
 inline bool is_made_of(std::string_view signature, const Graph& source) {
   const std::vector<Node> nodes = source.nodes();
   for (std::size_t start = 0; start < signature.size();) {
-    const std::size_t end = std::min(signature.find("->", start), signature.size());
-    const std::string_view step = signature.substr(start, end - start);
-    const std::string_view type = step.substr(0, step.find_first_of("[<"));
+    const std::string_view rest = signature.substr(start);
+    const std::string_view type = rest.substr(0, rest.find_first_of("[<-"));
+    // An Einsum's equation has an arrow of its own.
+    const std::size_t past = rest.substr(type.size()).starts_with('[') ? rest.find(']') : 0;
+    const std::size_t end = start + std::min(rest.find("->", past), rest.size());
     if (std::ranges::none_of(nodes, [&](Node node) { return node.op().type() == type; })) {
       return false;
     }

@@ -8,8 +8,7 @@
 #include "qfuse/plan/plan.hpp"
 #include "qfuse/plan/plan_check.hpp"
 #include "qfuse/plan/provenance.hpp"
-
-#include <boost/pending/disjoint_sets.hpp>
+#include "qfuse/support/disjoint_sets.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -177,7 +176,7 @@ private:
 
   const GraphPlan* plan_;
   /// A look-up shortens the paths in it.
-  mutable boost::disjoint_sets_with_storage<> groups_;
+  mutable DisjointSets groups_;
   std::vector<unsigned> marks_;
   Spec usual_;
   std::map<ValueId, const Spec*> of_value_;

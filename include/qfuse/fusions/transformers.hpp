@@ -10,9 +10,9 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/model/opsets/kernel_gaps.hpp"
 #include "qfuse/rewrite/firings.hpp"
+#include "qfuse/rewrite/settle.hpp"
 #include "qfuse/shapes/doubtful_shapes.hpp"
 #include "qfuse/simplify/api.hpp"
-#include "qfuse/simplify/settle.hpp"
 
 #include <algorithm>
 #include <cstdint>

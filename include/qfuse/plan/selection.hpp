@@ -10,8 +10,7 @@
 #include "qfuse/plan/scopes.hpp"
 #include "qfuse/plan/target.hpp"
 #include "qfuse/rewrite/bodies.hpp"
-
-#include <boost/pending/disjoint_sets.hpp>
+#include "qfuse/support/disjoint_sets.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -180,7 +179,7 @@ public:
 
 private:
   const Model* model_;
-  boost::disjoint_sets_with_storage<> groups_;
+  DisjointSets groups_;
   std::map<Id, Id> layers_;
 };
 

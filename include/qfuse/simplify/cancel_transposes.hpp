@@ -3,8 +3,8 @@
 
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/rewrite/settle.hpp"
 #include "qfuse/simplify/layout_region.hpp"
-#include "qfuse/simplify/settle.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/layout.hpp"
 
 #include <algorithm>

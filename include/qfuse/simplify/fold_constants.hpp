@@ -8,10 +8,10 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/rewrite/settle.hpp"
 #include "qfuse/shapes/doubtful_shapes.hpp"
 #include "qfuse/simplify/branches.hpp"
 #include "qfuse/simplify/fold_budget.hpp"
-#include "qfuse/simplify/settle.hpp"
 
 #include <algorithm>
 #include <concepts>

@@ -4,8 +4,8 @@
 #include "qfuse/model/api.hpp"
 #include "qfuse/rewrite/bodies.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/rewrite/settle.hpp"
 #include "qfuse/shapes/doubtful_shapes.hpp"
-#include "qfuse/simplify/settle.hpp"
 
 #include <concepts>
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/model.hpp"
+#include "qfuse/rewrite/settle.hpp"
 #include "qfuse/shapes/doubtful_shapes.hpp"
 #include "qfuse/simplify/api.hpp"
 #include "qfuse/simplify/cancel_transposes.hpp"
@@ -19,7 +20,6 @@
 #include "qfuse/simplify/merge_reshapes.hpp"
 #include "qfuse/simplify/merge_slices.hpp"
 #include "qfuse/simplify/pool_to_reduce.hpp"
-#include "qfuse/simplify/settle.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/text.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/powers.hpp"
