@@ -35,7 +35,7 @@ endif()
 
 # The demo needs only the first of these two. Their longest units come first.
 qfuse_add_library(qfuse-quantizing UNITS
-  pipeline onnxruntime_target steps model folds plan emit opsets engine onnxruntime_adapter)
+  pipeline onnxruntime_target steps model emit plan folds onnxruntime_adapter opsets engine)
 target_link_libraries(qfuse-quantizing PUBLIC qfuse-settings)
 target_precompile_headers(qfuse-quantizing PRIVATE
   <qfuse/onnx.hpp> <onnx/defs/schema.h> <onnx/shape_inference/implementation.h>)

@@ -58,16 +58,16 @@ def expand_adapter(name: str, core: dict[str, bool], seen: set[str]) -> list[str
     if name in seen or core.get(name) is False:
         return []
     seen.add(name)
-    needed, own = [], []
+    own = []
     for line in lines_of(name):
         if included := OWN_INCLUDE.match(line):
-            needed += expand_adapter(included[1], core, seen)
+            own += expand_adapter(included[1], core, seen)
         elif line != "#pragma once":
             own.append(line)
     guard = guard_of(name)
     skipped = " && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)"
     condition = f"!defined({guard})" + (skipped if name in core else "")
-    return [*needed, f"#if {condition}", f"#define {guard}", *own, f"#endif // {guard}"]
+    return [f"#if {condition}", f"#define {guard}", *own, f"#endif // {guard}"]
 
 
 def text_of(what: str, lines: list[str]) -> str:

@@ -14,10 +14,11 @@ cp -r "$root/examples/vendored" project
 prefix=${QFUSE_PREFIX:-${XDG_CACHE_HOME:-$HOME/.cache}/qfuse/conda}
 flags=(-std=c++20 -O2 -Wall -Wextra -Werror -I. -DORT_API_MANUAL_INIT
   -isystem "$prefix/include/onnxruntime/core/session" -isystem /usr/include/eigen3)
+library=("$build"/libqfuse-{prebuilt,quantizing}.a)
 options=()
 [ "${2:-}" = --header-only ] || options=(
   -DCMAKE_CXX_FLAGS=-DQFUSE_SEPARATE_COMPILATION -DCMAKE_EXE_LINKER_FLAGS=-Wl,--no-as-needed
-  "-DCMAKE_CXX_STANDARD_LIBRARIES=$build/libqfuse-command-prebuilt.a $build/libqfuse-prebuilt.a")
+  "-DCMAKE_CXX_STANDARD_LIBRARIES=$build/libqfuse-command-prebuilt.a ${library[*]}")
 build_project() {
   cmake "${options[@]}" -S "$1" -B "$2" "${@:3}" >/dev/null
   cmake --build "$2" >/dev/null
@@ -38,7 +39,7 @@ if grep '^#define QFUSE' macros | grep -vE 'QFUSE_VERSION|_HPP '; then exit 1; f
 
 echo "The same program with separate compilation, against the library that the build compiled"
 g++ "${flags[@]}" -DQFUSE_SEPARATE_COMPILATION main.cpp other.cpp \
-  "$build/libqfuse-prebuilt.a" -lonnx -lonnx_proto -lprotobuf -pthread
+  "${library[@]}" -lonnx -lonnx_proto -lprotobuf -pthread
 ./a.out simple.onnx separate.onnx
 cmp fused.onnx separate.onnx
 

@@ -495,9 +495,6 @@ inline std::string printable(std::string_view text) { return escaped(text, ""); 
   return "'" + printable(name) + "'";
 }
 
-/// A JSON string, quotes included.
-inline std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
-
 /// Appends an item to a list such as "a, b".
 inline void append_item(std::string& list, std::string_view item, std::string_view between = ", ") {
   list += list.empty() ? "" : between;
@@ -871,16 +868,7 @@ public:
   [[nodiscard]] std::vector<std::string> strings() const;
 
   /// The same numbers as another element type.
-  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
-    if (type == type_) {
-      return *this;
-    }
-    const auto buffer =
-        std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
-    detail::with_element(
-        type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
-    return {type, shape_, *buffer, buffer};
-  }
+  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const;
 
   [[nodiscard]] Tensor reshaped(Shape shape) const {
     return {type_, std::move(shape), bytes_, owner_};
@@ -2350,9 +2338,9 @@ template <Pattern P> constexpr bool attributes_fit([[maybe_unused]] const OpSet&
 } // namespace qfuse::detail
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace qfuse::detail {
@@ -2440,7 +2428,7 @@ struct View {
 
 template <class State, unsigned Mode>
   requires std::is_class_v<State>
-struct Context : View {
+struct MatchContext : View {
   using Bindings = decltype(State::bindings);
   static constexpr bool collects = (Mode & mode::collects) != 0;
   static constexpr bool records = (Mode & mode::records) != 0;
@@ -2461,11 +2449,11 @@ struct Context : View {
     }
   }
 
-  [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
-  [[nodiscard]] Context in_step(std::size_t number) const {
+  [[nodiscard]] MatchContext linked(Id* to) const { return {*this, state, to, step}; }
+  [[nodiscard]] MatchContext in_step(std::size_t number) const {
     return {*this, state, nullptr, traces ? step * step_base + number : 0};
   }
-  template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
+  template <unsigned Off> [[nodiscard]] MatchContext<State, Mode & ~Off> without() const {
     return {*this, state, link, step};
   }
   /// A context that fills no ranges and lists no nodes, for a part that is matched before it is
@@ -4406,7 +4394,11 @@ template <Pattern P> using absent_or = one_of<absent, P>;
 // Patterns that look at the surroundings of a match, such as the readers of a value. Those nodes
 // are not part of the match, so they are never fused.
 
+#include <algorithm>
+#include <array>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace qfuse::detail {
@@ -4423,6 +4415,41 @@ bool match_reader(C context, Id value, std::size_t slot, const K& next) {
   Id link = value;
   return reader != sink && P::match(context.template without<mode::records>().linked(&link),
                                     {reader, context.graph().output(reader, 0)}, next);
+}
+
+/// The uses that one look ahead may visit, which keeps matching linear in the graph.
+inline constexpr std::size_t most_uses_ahead = 256;
+
+enum class Walk : std::uint8_t { ended, stopped, too_far };
+
+/// Follows a value through any readers that match Through, and calls `stop(value, slot)` for each
+/// other use that it comes to, until that returns true.
+template <Pattern Through, Matching C, std::predicate<Id, std::size_t> Stop>
+Walk walk_ahead(C context, Id start, const Stop& stop) {
+  static_assert(Through::traits.captures.size == 0, "qfuse: the way to a use cannot capture");
+  const Storage& graph = context.graph();
+  std::array<Id, most_uses_ahead> values{start};
+  Id* end = values.data() + 1;
+  std::size_t uses = graph.fan_out(start);
+  for (const Id* value = values.data(); value != end; ++value) {
+    for (std::size_t slot = 0; uses <= most_uses_ahead && slot < graph.fan_out(*value); ++slot) {
+      if (!match_reader<Through>(context.trying(), *value, slot, accept)) {
+        if (stop(*value, slot)) {
+          return Walk::stopped;
+        }
+        continue;
+      }
+      const Id reader = graph.reader(*value, slot);
+      for (std::size_t port = 0; port < graph.fan_out(reader); ++port) {
+        const Id result = graph.output(reader, port);
+        if (graph.fan_out(result) != 0 && std::find(values.data(), end, result) == end &&
+            (uses += graph.fan_out(result)) <= most_uses_ahead) {
+          *end++ = result;
+        }
+      }
+    }
+  }
+  return uses <= most_uses_ahead ? Walk::ended : Walk::too_far;
 }
 
 } // namespace qfuse::detail
@@ -4500,6 +4527,55 @@ private:
     }
     return true;
   }
+};
+
+/// A value whose every use, past any nodes that match Through, is a reader that matches P. Captures
+/// in P are ranges. It fails if that takes more than 256 uses.
+template <Pattern Through, Pattern P> struct every_use : detail::Atom<every_use<Through, P>> {
+  static constexpr detail::Traits traits =
+      detail::looking_ahead(detail::tested_apart(P::traits, detail::Count::many));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const bool holds = at.value != detail::nothing && all(context.trying(), at.value);
+    if (!context.template require<every_use>(holds, at, next)) {
+      return false;
+    }
+    if constexpr (C::collects && traits.captures.size != 0) {
+      all(context, at.value);
+    }
+    return true;
+  }
+  static std::string wanted() { return "only uses that end in the pattern"; }
+  static std::string found(Value /*value*/) { return "another"; }
+
+private:
+  template <detail::Matching C> static bool all(C context, detail::Id start) {
+    return detail::walk_ahead<Through>(context, start, [&](detail::Id value, std::size_t slot) {
+             return !detail::match_reader<P>(context, value, slot, detail::accept);
+           }) == detail::Walk::ended;
+  }
+};
+
+/// The same for at least one of the first 256 uses. At the root, it may start from any result.
+template <Pattern Through, Pattern P> struct some_use : detail::Atom<some_use<Through, P>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::looking_ahead(P::traits);
+    all.any_output = true;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const auto fits = [&](detail::Id value, std::size_t slot) {
+      return detail::match_reader<P>(context, value, slot, next);
+    };
+    return (at.value != detail::nothing &&
+            detail::walk_ahead<Through>(context, at.value, fits) == detail::Walk::stopped) ||
+           context.template require<some_use>(false, at, detail::accept);
+  }
+  static std::string wanted() { return "a use that ends in the pattern"; }
+  static std::string found(Value /*value*/) { return "none"; }
 };
 
 /// A value whose readers match these steps, as they would in `forward`.
@@ -4666,8 +4742,22 @@ private:
     return {node, graph.output(node, 0)};
   }
 
-  /// The value on the far side of a node that matches P, or nothing.
+  /// The value on the far side of a node that matches P, or nothing. A walk asks in five places,
+  /// which share one copy of a step that has many alternatives.
   template <detail::Matching C> static detail::Id behind(C context, detail::Cursor at) {
+    if constexpr (P::traits.exits > 2) {
+      return shared_crossing(context, at);
+    } else {
+      return crossing(context, at);
+    }
+  }
+
+  template <detail::Matching C>
+  [[gnu::noinline]] static detail::Id shared_crossing(C context, detail::Cursor at) {
+    return crossing(context, at);
+  }
+
+  template <detail::Matching C> static detail::Id crossing(C context, detail::Cursor at) {
     detail::Id found = detail::nothing;
     // A node that does not match only ends the run, so explanations do not report it.
     P::step(context.template without<~0U>(), at, [&](detail::Id link) {
@@ -4811,10 +4901,11 @@ private:
 
 } // namespace qfuse::pattern
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -4861,7 +4952,7 @@ template <unsigned Mode, Pattern P, Environment E>
 bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
             std::vector<Id>* nodes, Trace* trace) {
   MatchState<P, E> state{&environment, nodes, trace, found.ranges.data()};
-  const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
+  const MatchContext<MatchState<P, E>, Mode> context{{&graph}, &state};
   std::size_t port = 0;
   do {
     if (match_unfed<P>(context, {node, graph.output(node, port)}, accept)) {
@@ -5696,16 +5787,19 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 } // namespace qfuse
 
 #if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
+// ---- qfuse/units/engine.hpp
+// The definitions of the engine.
+
 // ---- qfuse/graph/attribute-inl.hpp
 // The definitions for attribute.hpp.
 
 // ---- qfuse/support/linkage.hpp
 // Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
-// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
+// uses them, or under separate compilation just into one.
 //
 // It has no guard, since each entry header undefines the macro after its definitions.
 
-#ifdef QFUSE_IMPLEMENTATION
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 #define QFUSE_INLINE
 #else
 #define QFUSE_INLINE inline
@@ -5966,6 +6060,16 @@ QFUSE_INLINE Tensor::Tensor(Shape shape, const std::vector<std::string>& element
     *encoded += element;
   }
   *this = {ElementType::string, std::move(shape), std::as_bytes(std::span(*encoded)), encoded};
+}
+
+template <std::same_as<ElementType> E> Tensor Tensor::cast(E type) const {
+  if (type == type_) {
+    return *this;
+  }
+  const auto buffer = std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
+  detail::with_element(
+      type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
+  return {type, shape_, *buffer, buffer};
 }
 
 QFUSE_INLINE std::vector<std::string> Tensor::strings() const {
@@ -6409,10 +6513,43 @@ private:
 #include <concepts>
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
+
+inline bool is_control_flow(Node node) {
+  return node.is("If") || node.is("Loop") || node.is("Scan");
+}
+
+/// Calls `visit` with each node of a graph that has a body, and the attribute that holds it.
+template <std::invocable<Node, const Attribute&> Visit>
+void for_each_body(const Graph& graph, const Visit& visit) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    for (std::size_t i = 0; has_body(node) && i < node.attributes().size(); ++i) {
+      if (node.attributes()[i].body() != nullptr) {
+        visit(node, node.attributes()[i]);
+      }
+    }
+  }
+}
+
+inline const Graph& body_of(Node owner, std::string_view attribute) {
+  const Attribute* found = AttributeAccess::find(owner.attributes(), intern(attribute));
+  if (found == nullptr || found->body() == nullptr) {
+    throw OptionError("there is no body " + in_quotes(attribute) + " at that node");
+  }
+  return *found->body();
+}
+
+inline void put_body(Transaction& edit, Node owner, const std::string& attribute, Graph body) {
+  storage_of(body).is_body = true;
+  edit.put_attribute(
+      owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
 
 /// Disconnects the captured values that none of a node's bodies uses any more.
 inline void release_captures(Transaction& edit, Node owner) {
@@ -6443,9 +6580,7 @@ bool change_bodies(Transaction& edit, Node owner, const Change& change) {
       continue;
     }
     if (Graph body = open_body(owner, *attribute.body()); change(body)) {
-      edit.put_attribute(
-          owner,
-          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
+      put_body(edit, owner, attribute.name(), std::move(body));
       changed = true;
     }
   }
@@ -7536,6 +7671,10 @@ QFUSE_INLINE Value Editor::add_shape(const SymbolicShape& extents) {
 }
 
 } // namespace qfuse
+
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
+template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
+#endif
 #undef QFUSE_INLINE
 #endif
 // ---- qfuse/support/version.hpp

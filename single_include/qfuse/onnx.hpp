@@ -495,9 +495,6 @@ inline std::string printable(std::string_view text) { return escaped(text, ""); 
   return "'" + printable(name) + "'";
 }
 
-/// A JSON string, quotes included.
-inline std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
-
 /// Appends an item to a list such as "a, b".
 inline void append_item(std::string& list, std::string_view item, std::string_view between = ", ") {
   list += list.empty() ? "" : between;
@@ -871,16 +868,7 @@ public:
   [[nodiscard]] std::vector<std::string> strings() const;
 
   /// The same numbers as another element type.
-  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
-    if (type == type_) {
-      return *this;
-    }
-    const auto buffer =
-        std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
-    detail::with_element(
-        type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
-    return {type, shape_, *buffer, buffer};
-  }
+  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const;
 
   [[nodiscard]] Tensor reshaped(Shape shape) const {
     return {type_, std::move(shape), bytes_, owner_};
@@ -2350,9 +2338,9 @@ template <Pattern P> constexpr bool attributes_fit([[maybe_unused]] const OpSet&
 } // namespace qfuse::detail
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace qfuse::detail {
@@ -2440,7 +2428,7 @@ struct View {
 
 template <class State, unsigned Mode>
   requires std::is_class_v<State>
-struct Context : View {
+struct MatchContext : View {
   using Bindings = decltype(State::bindings);
   static constexpr bool collects = (Mode & mode::collects) != 0;
   static constexpr bool records = (Mode & mode::records) != 0;
@@ -2461,11 +2449,11 @@ struct Context : View {
     }
   }
 
-  [[nodiscard]] Context linked(Id* to) const { return {*this, state, to, step}; }
-  [[nodiscard]] Context in_step(std::size_t number) const {
+  [[nodiscard]] MatchContext linked(Id* to) const { return {*this, state, to, step}; }
+  [[nodiscard]] MatchContext in_step(std::size_t number) const {
     return {*this, state, nullptr, traces ? step * step_base + number : 0};
   }
-  template <unsigned Off> [[nodiscard]] Context<State, Mode & ~Off> without() const {
+  template <unsigned Off> [[nodiscard]] MatchContext<State, Mode & ~Off> without() const {
     return {*this, state, link, step};
   }
   /// A context that fills no ranges and lists no nodes, for a part that is matched before it is
@@ -4406,7 +4394,11 @@ template <Pattern P> using absent_or = one_of<absent, P>;
 // Patterns that look at the surroundings of a match, such as the readers of a value. Those nodes
 // are not part of the match, so they are never fused.
 
+#include <algorithm>
+#include <array>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace qfuse::detail {
@@ -4423,6 +4415,41 @@ bool match_reader(C context, Id value, std::size_t slot, const K& next) {
   Id link = value;
   return reader != sink && P::match(context.template without<mode::records>().linked(&link),
                                     {reader, context.graph().output(reader, 0)}, next);
+}
+
+/// The uses that one look ahead may visit, which keeps matching linear in the graph.
+inline constexpr std::size_t most_uses_ahead = 256;
+
+enum class Walk : std::uint8_t { ended, stopped, too_far };
+
+/// Follows a value through any readers that match Through, and calls `stop(value, slot)` for each
+/// other use that it comes to, until that returns true.
+template <Pattern Through, Matching C, std::predicate<Id, std::size_t> Stop>
+Walk walk_ahead(C context, Id start, const Stop& stop) {
+  static_assert(Through::traits.captures.size == 0, "qfuse: the way to a use cannot capture");
+  const Storage& graph = context.graph();
+  std::array<Id, most_uses_ahead> values{start};
+  Id* end = values.data() + 1;
+  std::size_t uses = graph.fan_out(start);
+  for (const Id* value = values.data(); value != end; ++value) {
+    for (std::size_t slot = 0; uses <= most_uses_ahead && slot < graph.fan_out(*value); ++slot) {
+      if (!match_reader<Through>(context.trying(), *value, slot, accept)) {
+        if (stop(*value, slot)) {
+          return Walk::stopped;
+        }
+        continue;
+      }
+      const Id reader = graph.reader(*value, slot);
+      for (std::size_t port = 0; port < graph.fan_out(reader); ++port) {
+        const Id result = graph.output(reader, port);
+        if (graph.fan_out(result) != 0 && std::find(values.data(), end, result) == end &&
+            (uses += graph.fan_out(result)) <= most_uses_ahead) {
+          *end++ = result;
+        }
+      }
+    }
+  }
+  return uses <= most_uses_ahead ? Walk::ended : Walk::too_far;
 }
 
 } // namespace qfuse::detail
@@ -4500,6 +4527,55 @@ private:
     }
     return true;
   }
+};
+
+/// A value whose every use, past any nodes that match Through, is a reader that matches P. Captures
+/// in P are ranges. It fails if that takes more than 256 uses.
+template <Pattern Through, Pattern P> struct every_use : detail::Atom<every_use<Through, P>> {
+  static constexpr detail::Traits traits =
+      detail::looking_ahead(detail::tested_apart(P::traits, detail::Count::many));
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const bool holds = at.value != detail::nothing && all(context.trying(), at.value);
+    if (!context.template require<every_use>(holds, at, next)) {
+      return false;
+    }
+    if constexpr (C::collects && traits.captures.size != 0) {
+      all(context, at.value);
+    }
+    return true;
+  }
+  static std::string wanted() { return "only uses that end in the pattern"; }
+  static std::string found(Value /*value*/) { return "another"; }
+
+private:
+  template <detail::Matching C> static bool all(C context, detail::Id start) {
+    return detail::walk_ahead<Through>(context, start, [&](detail::Id value, std::size_t slot) {
+             return !detail::match_reader<P>(context, value, slot, detail::accept);
+           }) == detail::Walk::ended;
+  }
+};
+
+/// The same for at least one of the first 256 uses. At the root, it may start from any result.
+template <Pattern Through, Pattern P> struct some_use : detail::Atom<some_use<Through, P>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::looking_ahead(P::traits);
+    all.any_output = true;
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const auto fits = [&](detail::Id value, std::size_t slot) {
+      return detail::match_reader<P>(context, value, slot, next);
+    };
+    return (at.value != detail::nothing &&
+            detail::walk_ahead<Through>(context, at.value, fits) == detail::Walk::stopped) ||
+           context.template require<some_use>(false, at, detail::accept);
+  }
+  static std::string wanted() { return "a use that ends in the pattern"; }
+  static std::string found(Value /*value*/) { return "none"; }
 };
 
 /// A value whose readers match these steps, as they would in `forward`.
@@ -4666,8 +4742,22 @@ private:
     return {node, graph.output(node, 0)};
   }
 
-  /// The value on the far side of a node that matches P, or nothing.
+  /// The value on the far side of a node that matches P, or nothing. A walk asks in five places,
+  /// which share one copy of a step that has many alternatives.
   template <detail::Matching C> static detail::Id behind(C context, detail::Cursor at) {
+    if constexpr (P::traits.exits > 2) {
+      return shared_crossing(context, at);
+    } else {
+      return crossing(context, at);
+    }
+  }
+
+  template <detail::Matching C>
+  [[gnu::noinline]] static detail::Id shared_crossing(C context, detail::Cursor at) {
+    return crossing(context, at);
+  }
+
+  template <detail::Matching C> static detail::Id crossing(C context, detail::Cursor at) {
     detail::Id found = detail::nothing;
     // A node that does not match only ends the run, so explanations do not report it.
     P::step(context.template without<~0U>(), at, [&](detail::Id link) {
@@ -4811,10 +4901,11 @@ private:
 
 } // namespace qfuse::pattern
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -4861,7 +4952,7 @@ template <unsigned Mode, Pattern P, Environment E>
 bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
             std::vector<Id>* nodes, Trace* trace) {
   MatchState<P, E> state{&environment, nodes, trace, found.ranges.data()};
-  const Context<MatchState<P, E>, Mode> context{{&graph}, &state};
+  const MatchContext<MatchState<P, E>, Mode> context{{&graph}, &state};
   std::size_t port = 0;
   do {
     if (match_unfed<P>(context, {node, graph.output(node, port)}, accept)) {
@@ -5696,16 +5787,19 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 } // namespace qfuse
 
 #if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
+// ---- qfuse/units/engine.hpp
+// The definitions of the engine.
+
 // ---- qfuse/graph/attribute-inl.hpp
 // The definitions for attribute.hpp.
 
 // ---- qfuse/support/linkage.hpp
 // Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
-// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
+// uses them, or under separate compilation just into one.
 //
 // It has no guard, since each entry header undefines the macro after its definitions.
 
-#ifdef QFUSE_IMPLEMENTATION
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 #define QFUSE_INLINE
 #else
 #define QFUSE_INLINE inline
@@ -5966,6 +6060,16 @@ QFUSE_INLINE Tensor::Tensor(Shape shape, const std::vector<std::string>& element
     *encoded += element;
   }
   *this = {ElementType::string, std::move(shape), std::as_bytes(std::span(*encoded)), encoded};
+}
+
+template <std::same_as<ElementType> E> Tensor Tensor::cast(E type) const {
+  if (type == type_) {
+    return *this;
+  }
+  const auto buffer = std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
+  detail::with_element(
+      type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
+  return {type, shape_, *buffer, buffer};
 }
 
 QFUSE_INLINE std::vector<std::string> Tensor::strings() const {
@@ -6409,10 +6513,43 @@ private:
 #include <concepts>
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
+
+inline bool is_control_flow(Node node) {
+  return node.is("If") || node.is("Loop") || node.is("Scan");
+}
+
+/// Calls `visit` with each node of a graph that has a body, and the attribute that holds it.
+template <std::invocable<Node, const Attribute&> Visit>
+void for_each_body(const Graph& graph, const Visit& visit) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    for (std::size_t i = 0; has_body(node) && i < node.attributes().size(); ++i) {
+      if (node.attributes()[i].body() != nullptr) {
+        visit(node, node.attributes()[i]);
+      }
+    }
+  }
+}
+
+inline const Graph& body_of(Node owner, std::string_view attribute) {
+  const Attribute* found = AttributeAccess::find(owner.attributes(), intern(attribute));
+  if (found == nullptr || found->body() == nullptr) {
+    throw OptionError("there is no body " + in_quotes(attribute) + " at that node");
+  }
+  return *found->body();
+}
+
+inline void put_body(Transaction& edit, Node owner, const std::string& attribute, Graph body) {
+  storage_of(body).is_body = true;
+  edit.put_attribute(
+      owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
 
 /// Disconnects the captured values that none of a node's bodies uses any more.
 inline void release_captures(Transaction& edit, Node owner) {
@@ -6443,9 +6580,7 @@ bool change_bodies(Transaction& edit, Node owner, const Change& change) {
       continue;
     }
     if (Graph body = open_body(owner, *attribute.body()); change(body)) {
-      edit.put_attribute(
-          owner,
-          AttributeAccess::make(attribute.name(), std::make_shared<const Graph>(std::move(body))));
+      put_body(edit, owner, attribute.name(), std::move(body));
       changed = true;
     }
   }
@@ -7536,6 +7671,10 @@ QFUSE_INLINE Value Editor::add_shape(const SymbolicShape& extents) {
 }
 
 } // namespace qfuse
+
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
+template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
+#endif
 #undef QFUSE_INLINE
 #endif
 // ---- qfuse/support/version.hpp
@@ -7674,6 +7813,15 @@ void set_shape_rule(Model& model, Op custom, ShapeRule rule);
 /// in it.
 template <IsModel M> void raise_opset(M& model, std::int64_t opset);
 
+namespace detail {
+
+/// `raise_opset` without its copy: if this throws, the model is of no more use. Asked for 13, it
+/// may end at 14. From 13 on it infers types only at the end, so the graph may already hold nodes
+/// that need the new opset.
+template <IsModel M> void require_opset(M& model, std::int64_t least);
+
+} // namespace detail
+
 struct SaveOptions {
   /// Put the weights in a file of their own even if the model is under 2 GB.
   bool external_data = false;
@@ -7693,58 +7841,7 @@ std::string serialize(const Model& model);
 detail::onnx::ModelProto to_proto(const Model& model);
 
 } // namespace qfuse
-// ---- qfuse/model/functions.hpp
-// Local functions: what a user calls.
-
-#include <functional>
-
-namespace qfuse {
-namespace detail {
-
-/// Applies `change` to the main graph, and then to the body of each of the file's functions.
-RewriteReport change_with_functions(Model& model,
-                                    const std::function<RewriteReport(Graph&)>& change);
-
-} // namespace detail
-
-/// Replaces each call of a local function by the function's nodes, named "call/node", and removes
-/// the functions that nothing calls any more. Calls count as the rule "inline-function". A call
-/// stays, with the reason in `refused`, if it passes a graph or if the function's operators mean
-/// something else at the model's opsets. Throws ModelError, and leaves the model as it was, if a
-/// function calls itself or does not fit a call.
-RewriteReport inline_functions(Model& model);
-
-/// Applies a rule or a rule set to the main graph and inside each of the file's local functions,
-/// which stay functions. There, an input has the type that all calls agree on, and no operator
-/// pattern matches a node that takes an attribute from the caller or reads an input that some call
-/// leaves out.
-template <detail::RuleOrSet Rules>
-RewriteReport rewrite(Model& model, const Rules& set, const RewriteOptions& options = {}) {
-  return detail::change_with_functions(model,
-                                       [&](Graph& graph) { return rewrite(graph, set, options); });
-}
-
-} // namespace qfuse
-// ---- qfuse/model/kernel_gaps.hpp
-// The opsets at which some release of ONNX Runtime from 1.24 to 1.32 cannot run an operator.
-
-#include <cstdint>
-#include <string>
-
-namespace qfuse {
-
-struct OpsetLimit {
-  std::int64_t opset = 0;
-  /// What goes wrong above it.
-  std::string reason;
-};
-
-/// The newest opset to which a model can be raised and still run as it does, in every release of
-/// ONNX Runtime that qfuse supports. It is never below the model's own.
-OpsetLimit opset_limit(const Model& model);
-
-} // namespace qfuse
-// ---- qfuse/model/output.hpp
+// ---- qfuse/model/files/output.hpp
 // What a program needs to write and show its results as safely as the command does.
 
 #include <cstddef>
@@ -7794,19 +7891,71 @@ private:
 };
 
 } // namespace qfuse
+// ---- qfuse/model/functions/functions.hpp
+// Local functions: what a user calls.
+
+#include <functional>
+
+namespace qfuse {
+namespace detail {
+
+/// Applies `change` to the main graph, and then to the body of each of the file's functions.
+RewriteReport change_with_functions(Model& model,
+                                    const std::function<RewriteReport(Graph&)>& change);
+
+} // namespace detail
+
+/// Replaces each call of a local function by the function's nodes, named "call/node", and removes
+/// the functions that nothing calls any more. Calls count as the rule "inline-function". A call
+/// stays, with the reason in `refused`, if it passes a graph or if the function's operators mean
+/// something else at the model's opsets. Throws ModelError, and leaves the model as it was, if a
+/// function calls itself or does not fit a call.
+RewriteReport inline_functions(Model& model);
+
+/// Applies a rule or a rule set to the main graph and inside each of the file's local functions,
+/// which stay functions. There, an input has the type that all calls agree on, and no operator
+/// pattern matches a node that takes an attribute from the caller or reads an input that some call
+/// leaves out.
+template <detail::RuleOrSet Rules>
+RewriteReport rewrite(Model& model, const Rules& set, const RewriteOptions& options = {}) {
+  return detail::change_with_functions(model,
+                                       [&](Graph& graph) { return rewrite(graph, set, options); });
+}
+
+} // namespace qfuse
+// ---- qfuse/model/opsets/kernel_gaps.hpp
+// The opsets at which some release of ONNX Runtime from 1.24 to 1.32 cannot run an operator.
+
+#include <cstdint>
+#include <string>
+
+namespace qfuse {
+
+struct OpsetLimit {
+  std::int64_t opset = 0;
+  /// What goes wrong above it.
+  std::string reason;
+};
+
+/// The newest opset to which a model can be raised and still run as it does, in every release of
+/// ONNX Runtime that qfuse supports. It is never below the model's own.
+OpsetLimit opset_limit(const Model& model);
+
+} // namespace qfuse
 
 #if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
+// ---- qfuse/units/model.hpp
+// The definitions of loading, saving and local functions.
+
 // ---- qfuse/model/api-inl.hpp
 // The definitions for api.hpp.
 
-// ---- qfuse/model/inference.hpp
-// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+// ---- qfuse/model/files/load.hpp
+// Reading a model, and saying what is wrong with a file that is not one.
 
-// ---- qfuse/model/exporter.hpp
-// Graph to ModelProto.
-
-// ---- qfuse/model/attribute_proto.hpp
-// Between AttributeProto and Attribute, graphs aside.
+// ---- qfuse/model/default_inputs.hpp
+// An initializer that is also listed as an input is a default value, which a feed can override.
+// Some exporters list all their weights so, and those are taken for constants.
 
 // ---- qfuse/model/onnx.hpp
 // What qfuse takes from the onnx library: operators' definitions, types and inference.
@@ -8452,6 +8601,454 @@ inline void clear_contents(onnx::TensorProto& proto) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/model/unparsed.hpp
+// The protobuf fields of a value that the graph has no member for, packed into `Details::unparsed`.
+
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+struct UnparsedValue {
+  static constexpr std::string_view sparse_mark = "s";
+
+  /// Its ValueInfoProto, without the name.
+  std::string_view declaration;
+  /// Its TensorProto, without the name and the contents.
+  std::string_view tensor;
+  /// Whether the file stored it as a sparse tensor.
+  bool sparse = false;
+
+  static UnparsedValue of(const Details& details) {
+    std::string_view all = details.unparsed;
+    const bool marked = all.starts_with(sparse_mark);
+    all.remove_prefix(marked ? sparse_mark.size() : 0);
+    const std::size_t start = all.find(':') + 1;
+    const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
+    return {all.substr(start, length), all.substr(start + length), marked};
+  }
+
+  [[nodiscard]] std::string packed() const {
+    std::string text(sparse ? sparse_mark : "");
+    if (!declaration.empty() || !tensor.empty()) {
+      text.append(std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
+    }
+    return text;
+  }
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class DefaultInputs {
+public:
+  /// Before IR version 4 every initializer had to be listed, which did not make it a default.
+  explicit DefaultInputs(const onnx::ModelProto& proto) {
+    for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
+      listed_.push_back(proto.graph().input(i));
+      places_.emplace(listed_.back().name(), listed_.size() - 1);
+    }
+    lists_all_ = std::ranges::all_of(proto.graph().initializer(), [this](const auto& tensor) {
+      return places_.contains(tensor.name());
+    });
+  }
+
+  /// The importer has made constants of them all. Those that are no weights become inputs again.
+  void restore(Model& model) const {
+    Storage& graph = storage_of(model.graph);
+    std::vector<Value> constants;
+    for (Id id = sink + 1; listed_.size() > graph.inputs.size() && id < graph.size(); ++id) {
+      if (const Value value = Access::value(graph, id);
+          value.constant() != nullptr && places_.contains(value.name())) {
+        constants.push_back(value);
+      }
+    }
+    const bool by_habit = lists_all_ && std::ranges::any_of(constants, is_trained);
+    for (const Value value : constants) {
+      onnx::ValueInfoProto info = listed_[places_.at(value.name())];
+      Type declared = read_type(info.type());
+      const bool is_open = declared.shape && std::ranges::count(*declared.shape, dynamic) != 0;
+      if (!is_open && (is_trained(value) || (by_habit && !may_be_setting(value)))) {
+        model.envelope.overridable.push_back(value.id());
+        continue;
+      }
+      info.clear_name();
+      Vertex& vertex = graph.at(Access::id(value));
+      vertex.role = Role::input;
+      vertex.details->type = {value.element_type(), std::move(declared.shape)};
+      vertex.details->default_value = std::exchange(vertex.details->constant, nullptr);
+      vertex.details->unparsed = UnparsedValue{info.SerializeAsString(), {}}.packed();
+      graph.inputs.push_back(Access::id(value));
+    }
+    if (constants.size() > model.envelope.overridable.size()) {
+      std::ranges::sort(graph.inputs, {},
+                        [&](Id id) { return places_.at(graph.at(id).details->name); });
+    }
+  }
+
+private:
+  template <FixedString Names> static bool is_among(Node node) {
+    return match<pattern::op<Names>>(node).has_value();
+  }
+
+  static bool is_recurrent_state(Use use) {
+    return is_among<"LSTM|GRU|RNN">(use.node) && use.port >= 4 && use.port <= 6;
+  }
+
+  /// Whether a layer, a normalization or a lookup takes the operand for its own numbers.
+  static bool is_parameter(Use use) {
+    const Node node = use.node;
+    if (is_among<"Transpose|Reshape|Unsqueeze|Cast|QuantizeLinear|DequantizeLinear">(node)) {
+      return use.port == 0 ? std::ranges::all_of(node.output().readers(), is_parameter) &&
+                                 !node.output().is_graph_output()
+                           : is_among<"QuantizeLinear|DequantizeLinear">(node);
+    }
+    if (node.is("Add")) {
+      return node.input(use.port).constant() != nullptr &&
+             node.input(use.port).constant()->size() > 1 &&
+             is_among<"MatMul|Conv">(node.input(1 - use.port).producer());
+    }
+    return use.port == 0 ? node.is("Gather") && node.input(0).rank() >= 2
+                         : !is_recurrent_state(use) &&
+                               is_among<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|PRelu|"
+                                        "BatchNormalization|InstanceNormalization|"
+                                        "LayerNormalization|GroupNormalization|RMSNormalization|"
+                                        "QLinearConv|QLinearMatMul">(node);
+  }
+
+  /// A matrix of zeros only holds the place of one that is fed, such as an adapter.
+  static bool is_trained(Value value) {
+    const auto is_zero = [](std::byte byte) { return byte == std::byte{}; };
+    return value.use_count() != 0 && std::ranges::all_of(value.readers(), is_parameter) &&
+           !value.is_graph_output() &&
+           (value.rank() < 2 || !std::ranges::all_of(value.constant()->bytes(), is_zero));
+  }
+
+  /// One number, unless it is an axis or an extent; or a state to start from.
+  static bool may_be_setting(Value value) {
+    const std::vector<Use> uses = value.readers();
+    const auto counts = [](Use use) { return is_among<"TopK|NonMaxSuppression|Loop">(use.node); };
+    return std::ranges::any_of(uses, is_recurrent_state) ||
+           (value.constant()->size() == 1 &&
+            (value.element_type() != ElementType::int64 || std::ranges::any_of(uses, counts)));
+  }
+
+  std::vector<onnx::ValueInfoProto> listed_;
+  std::map<std::string, std::size_t> places_;
+  bool lists_all_ = false;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/functions/function_table.hpp
+// The local functions of a file: which node calls which, and each one's body as a GraphProto.
+
+// ---- qfuse/model/validation.hpp
+// Checks on a node that was read or edited, so that no rule, inference or file gets a bad one.
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+inline const std::string& label(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+inline std::string describe(const onnx::NodeProto& node) {
+  return printable(node.op_type()) + " node " + in_quotes(label(node));
+}
+
+/// Operators that onnx does not know pass, since a runtime may know them.
+inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
+  if (node.op_type().empty() || node.output_size() == 0) {
+    throw ModelError(describe(node) + " has no operator or no output");
+  }
+  if (schema == nullptr) {
+    return;
+  }
+  try {
+    schema->Verify(node);
+  } catch (const std::exception& error) {
+    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
+  }
+  // Only an input that its schema calls optional may be left out.
+  const auto& formals = schema->inputs();
+  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
+    if (node.input(static_cast<int>(port)).empty() &&
+        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
+      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
+                       " is empty");
+    }
+  }
+  // Shape inference divides by these.
+  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
+                                                        "group", "blocksize"};
+  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
+  for (const auto& attribute : node.attribute()) {
+    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
+        (attribute.type() == onnx::AttributeProto::INT
+             ? out_of_range(attribute.i())
+             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
+      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
+                       " must be positive and below 2^30");
+    }
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Visits the nodes of a GraphProto or a FunctionProto, each before those of its bodies.
+template <Message M, class Visit>
+  requires std::is_class_v<Visit>
+void each_node_proto(M& owner, const Visit& visit) {
+  for (onnx::NodeProto& node : *owner.mutable_node()) {
+    visit(node);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) {
+        each_node_proto(*attribute.mutable_g(), visit);
+      }
+    }
+  }
+}
+
+/// The same for a Graph.
+template <std::invocable<Node> Visit>
+void each_nested_node(const Graph& graph, const Visit& visit) {
+  for (const Id id : live_nodes(storage_of(graph))) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    visit(node);
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        each_nested_node(*attribute.body(), visit);
+      }
+    }
+  }
+}
+
+/// Only newer versions of onnx have overloads.
+template <Message M> std::string overload_of([[maybe_unused]] const M& message) {
+  if constexpr (requires { message.overload(); }) {
+    return message.overload();
+  } else {
+    return {};
+  }
+}
+
+inline std::string plain_domain(const std::string& domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+inline Opsets imports_of(const onnx::FunctionProto& function) {
+  Opsets opsets;
+  for (const auto& entry : function.opset_import()) {
+    opsets[plain_domain(entry.domain())] = entry.version();
+  }
+  return opsets;
+}
+
+/// A function's nodes as a graph whose inputs and outputs have no types.
+template <std::same_as<onnx::FunctionProto> F> onnx::GraphProto graph_of(const F& function) {
+  onnx::GraphProto graph;
+  *graph.mutable_node() = function.node();
+  for (const std::string& name : function.input()) {
+    graph.add_input()->set_name(name);
+  }
+  for (const std::string& name : function.output()) {
+    graph.add_output()->set_name(name);
+  }
+  if constexpr (requires { function.value_info(); }) {
+    *graph.mutable_value_info() = function.value_info();
+  }
+  return graph;
+}
+
+/// onnx 1.12 fails on a call that leaves an input out. So the model that it is given for inference
+/// lacks the functions of such calls, which it then takes for unknown operators.
+inline void drop_functions_with_absent_inputs(onnx::ModelProto& model) {
+  std::map<std::pair<std::string, std::string>, std::ptrdiff_t> fewest;
+  const auto note = [&](const onnx::NodeProto& node) {
+    const auto given =
+        std::find(node.input().begin(), node.input().end(), "") - node.input().begin();
+    std::ptrdiff_t& known =
+        fewest.try_emplace({node.domain(), node.op_type()}, given).first->second;
+    known = std::min<std::ptrdiff_t>(known, given);
+  };
+  each_node_proto(*model.mutable_graph(), note);
+  auto& functions = *model.mutable_functions();
+  for (onnx::FunctionProto& function : functions) {
+    each_node_proto(function, note);
+  }
+  const auto lacks_input = [&](const onnx::FunctionProto& function) {
+    const auto found = fewest.find({function.domain(), function.name()});
+    return found != fewest.end() && found->second < function.input_size();
+  };
+  functions.erase(std::remove_if(functions.begin(), functions.end(), lacks_input), functions.end());
+}
+
+class FunctionTable {
+public:
+  using Index = std::optional<std::size_t>;
+
+  explicit FunctionTable(const Model& model)
+      : file(parsed<onnx::ModelProto>(model.envelope.unparsed)) {
+    for (std::size_t index = 0; index < size(); ++index) {
+      const onnx::FunctionProto& function = at(index);
+      indices_.emplace(
+          Key{Op::named(function.domain(), function.name()).name(), overload_of(function)}, index);
+    }
+  }
+
+  /// The ModelProto without its graph.
+  onnx::ModelProto file;
+
+  [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(file.functions_size()); }
+
+  onnx::FunctionProto& at(std::size_t index) {
+    return *file.mutable_functions(static_cast<int>(index));
+  }
+
+  /// The function that a node with this operator and these other fields calls.
+  [[nodiscard]] Index find(Op op, const onnx::NodeProto& fields) const {
+    const auto found = indices_.find({std::string(op.name()), overload_of(fields)});
+    return found == indices_.end() || op.is_standard() ? Index() : found->second;
+  }
+
+  [[nodiscard]] Index find(const onnx::NodeProto& node) const {
+    return find(Op::named(node.domain(), node.op_type()), node);
+  }
+
+  [[nodiscard]] Index find(Node node) const {
+    const Details& details = *Access::vertex(node).details;
+    return node.op().is_standard() || details.definition
+               ? Index()
+               : find(node.op(), parsed<onnx::NodeProto>(details.unparsed));
+  }
+
+  /// One entry for each call in a function.
+  std::vector<std::size_t> callees(std::size_t index) {
+    std::vector<std::size_t> called;
+    each_node_proto(at(index), [&](const onnx::NodeProto& node) {
+      if (const Index callee = find(node)) {
+        called.push_back(*callee);
+      }
+    });
+    return called;
+  }
+
+  /// All functions, each before those that it calls.
+  std::vector<std::size_t> callers_first() {
+    std::vector<std::size_t> callers(size());
+    for (std::size_t index = 0; index < size(); ++index) {
+      for (const std::size_t callee : callees(index)) {
+        ++callers[callee];
+      }
+    }
+    std::vector<std::size_t> order;
+    for (std::size_t index = 0; index < size(); ++index) {
+      if (callers[index] == 0) {
+        order.push_back(index);
+      }
+    }
+    for (std::size_t done = 0; done < order.size(); ++done) {
+      for (const std::size_t callee : callees(order[done])) {
+        if (--callers[callee] == 0) {
+          order.push_back(callee);
+        }
+      }
+    }
+    for (std::size_t index = 0; index < size(); ++index) {
+      if (callers[index] != 0) {
+        throw ModelError("the local function " + in_quotes(at(index).name()) +
+                         " is reached by recursion, which ONNX forbids; export the model again");
+      }
+    }
+    return order;
+  }
+
+  /// Throws if the calls in a graph stand for more nodes than the limit.
+  void refuse_explosion(const Graph& graph) {
+    if (size() == 0) {
+      return;
+    }
+    const std::vector<std::size_t> order = callers_first();
+    std::vector<double> sizes(size());
+    for (auto index = order.rbegin(); index != order.rend(); ++index) {
+      each_node_proto(at(*index), [&](const onnx::NodeProto& node) {
+        const Index callee = find(node);
+        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
+      });
+    }
+    double total = 0;
+    each_nested_node(graph, [&](Node node) {
+      const Index callee = find(node);
+      total += callee ? sizes[*callee] : 0;
+    });
+    if (total > limits::called_nodes) {
+      throw ModelError("the calls of its local functions stand for more nodes than the limit of " +
+                       std::to_string(limits::called_nodes) + "; export repeated work as a Loop");
+    }
+  }
+
+  /// Why a function's nodes cannot stand in a graph of these opsets; empty if they can.
+  std::string opset_conflict(onnx::FunctionProto& function, const Opsets& opsets) const {
+    const Opsets own = imports_of(function);
+    std::string conflict;
+    each_node_proto(function, [&](const onnx::NodeProto& node) {
+      const Op op = Op::named(node.domain(), node.op_type());
+      const auto inside = own.find(op.domain());
+      const auto outside = opsets.find(op.domain());
+      if (inside == own.end() || outside == opsets.end() || inside->second == outside->second ||
+          op == "Constant" || find(node)) {
+        return;
+      }
+      const onnx::OpSchema* schema = find_schema(op, own);
+      if (schema == nullptr || schema != find_schema(op, opsets) ||
+          inside->second > newest_opset(inside->first)) {
+        conflict = "the local function " + in_quotes(function.name()) + " has " + describe(node) +
+                   " at opset " + std::to_string(inside->second) + ", and the model has opset " +
+                   std::to_string(outside->second);
+      }
+    });
+    return conflict;
+  }
+
+private:
+  /// An operator and an overload.
+  using Key = std::pair<std::string, std::string>;
+
+  std::map<Key, std::size_t> indices_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/importer.hpp
+// GraphProto to Graph. What the graph has no field for is kept as bytes, and written back later.
+
+// ---- qfuse/model/attribute_proto.hpp
+// Between AttributeProto and Attribute, graphs aside.
 
 #include <optional>
 #include <string>
@@ -8523,6 +9120,488 @@ inline std::optional<Tensor> constant_from(const Attribute& attribute) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/model/name_table.hpp
+// A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
+// allocate for each.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Open addressing, at most half full. The names must outlive the table.
+class NameTable {
+public:
+  explicit NameTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 2)) {
+    entries_.reserve(expected);
+  }
+
+  /// The vertex of that name, or `nothing`.
+  [[nodiscard]] Id find(std::string_view name) const {
+    const Slot slot = slots_[position(name, hash(name))];
+    return slot.entry == 0 ? nothing : entries_[slot.entry - 1].id;
+  }
+
+  /// False if the name is taken.
+  bool insert(std::string_view name, Id id) {
+    const std::uint32_t code = hash(name);
+    Slot& slot = slots_[position(name, code)];
+    if (slot.entry != 0) {
+      return false;
+    }
+    entries_.push_back({name, id});
+    slot = {code, static_cast<std::uint32_t>(entries_.size())};
+    if (2 * entries_.size() > slots_.size()) {
+      for (const Slot old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        if (old.entry != 0) {
+          slots_[position(entries_[old.entry - 1].name, old.code)] = old;
+        }
+      }
+    }
+    return true;
+  }
+
+private:
+  struct Entry {
+    std::string_view name;
+    Id id;
+  };
+  struct Slot {
+    std::uint32_t code = 0;
+    /// From 1, or 0 if the slot is free.
+    std::uint32_t entry = 0;
+  };
+
+  static std::uint32_t hash(std::string_view name) {
+    return static_cast<std::uint32_t>(std::hash<std::string_view>{}(name));
+  }
+
+  /// The slot that holds a name, or else the free one that would.
+  [[nodiscard]] std::size_t position(std::string_view name, std::uint32_t code) const {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = code & mask;
+    while (slots_[at].entry != 0 &&
+           (slots_[at].code != code || entries_[slots_[at].entry - 1].name != name)) {
+      at = (at + 1) & mask;
+    }
+    return at;
+  }
+
+  std::vector<Slot> slots_;
+  std::vector<Entry> entries_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/sparse.hpp
+// Between SparseTensorProto and Tensor. In a graph a sparse tensor is a constant like any other.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The values that must stay sparse: graph outputs, and inputs of operators that need that form.
+inline std::set<std::string> names_wanted_sparse(const onnx::GraphProto& graph) {
+  std::set<std::string> names;
+  for (const auto& output : graph.output()) {
+    names.insert(output.name());
+  }
+  for (const auto& node : graph.node()) {
+    if (node.op_type() == "SparseToDenseMatMul") {
+      names.insert(node.input().begin(), node.input().end());
+    }
+  }
+  return names;
+}
+
+/// The row-major offset of each of `count` values, from indices that are offsets or rows of
+/// coordinates. Empty if the indices have neither form, or if one is out of range.
+inline std::optional<std::vector<std::size_t>>
+sparse_places(const Tensor& indices, std::size_t count, const Shape& shape) {
+  const auto rows = static_cast<std::int64_t>(count);
+  const bool flat = indices.shape() == Shape{rows};
+  if (!is_numeric(indices.element_type()) || is_floating(indices.element_type()) ||
+      (!flat && indices.shape() != Shape{rows, std::ssize(shape)})) {
+    return std::nullopt;
+  }
+  const Shape extents = flat ? Shape{element_count(shape).value_or(0)} : shape;
+  const std::vector<std::int64_t> numbers = indices.to_vector<std::int64_t>();
+  auto next = numbers.begin();
+  std::vector<std::size_t> places(count);
+  for (std::size_t& place : places) {
+    for (const std::int64_t extent : extents) {
+      if (*next < 0 || *next >= extent) {
+        return std::nullopt;
+      }
+      place = place * static_cast<std::size_t>(extent) + static_cast<std::size_t>(*next++);
+    }
+  }
+  return places;
+}
+
+/// Takes the data out of `proto`. Returns nothing, and leaves `proto` alone, if its elements are
+/// not numbers or its dense form would exceed `limits::dense_bytes`.
+inline std::optional<Tensor> dense_form(onnx::SparseTensorProto& proto, const std::string& name,
+                                        TensorReader& tensors) {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  const auto count = element_count(shape);
+  if (shape.size() > limits::rank || !count) {
+    throw ModelError("sparse tensor " + in_quotes(name) + ": its shape is negative or too large");
+  }
+  const ElementType type = element_type_numbered(proto.values().data_type());
+  const std::size_t width = bit_width(type) / 8;
+  const std::size_t size = static_cast<std::size_t>(*count) * width;
+  if (!is_numeric(type) || !tensors.reserve_dense(size)) {
+    return std::nullopt;
+  }
+  const Tensor values = tensors.take(*proto.mutable_values(), name);
+  const auto places =
+      values.size() == 0
+          ? std::optional(std::vector<std::size_t>())
+          : sparse_places(tensors.take(*proto.mutable_indices(), name), values.size(), shape);
+  if (!places) {
+    throw ModelError("sparse tensor " + in_quotes(name) + ": its indices do not fit its " +
+                     std::to_string(values.size()) + " values and its shape " + to_string(shape));
+  }
+  // calloc does not touch the pages that stay zero, so they take no memory.
+  const std::shared_ptr<void> owner(std::calloc(std::max<std::size_t>(size, 1), 1), std::free);
+  if (!owner) {
+    throw std::bad_alloc();
+  }
+  auto* const bytes = static_cast<std::byte*>(owner.get());
+  for (std::size_t i = 0; i < places->size(); ++i) {
+    std::memcpy(bytes + (*places)[i] * width, values.bytes().data() + i * width, width);
+  }
+  return Tensor(type, shape, {bytes, size}, owner);
+}
+
+/// Adds a tensor to a graph in sparse form if that is the smaller one, and returns whether it did.
+/// It becomes a Constant node where the opset allows, since onnx's checker lets no standard
+/// operator read a sparse initializer.
+inline bool add_sparse(const Tensor& tensor, const std::string& name, std::int64_t opset,
+                       onnx::GraphProto& graph) {
+  if (!is_numeric(tensor.element_type()) || tensor.shape().empty()) {
+    return false;
+  }
+  onnx::SparseTensorProto sparse;
+  sparse.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  onnx::TensorProto& values = *sparse.mutable_values();
+  onnx::TensorProto& indices = *sparse.mutable_indices();
+  const std::size_t width = bit_width(tensor.element_type()) / 8;
+  const std::string_view bytes = as_text(tensor.bytes());
+  std::string& kept = *values.mutable_raw_data();
+  for (std::size_t next = bytes.find_first_not_of('\0'); next != std::string_view::npos;) {
+    const std::size_t place = next / width;
+    kept += bytes.substr(place * width, width);
+    indices.add_int64_data(static_cast<std::int64_t>(place));
+    next = bytes.find_first_not_of('\0', (place + 1) * width);
+  }
+  values.set_name(name);
+  values.set_data_type(static_cast<int>(tensor.element_type()));
+  values.add_dims(indices.int64_data_size());
+  indices.set_data_type(onnx::TensorProto::INT64);
+  indices.add_dims(indices.int64_data_size());
+  if (sparse.ByteSizeLong() >= bytes.size()) {
+    return false;
+  }
+  if (opset < 11) {
+    *graph.add_sparse_initializer() = std::move(sparse);
+    return true;
+  }
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("Constant");
+  node.add_output(name);
+  onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name("sparse_value");
+  attribute.set_type(onnx::AttributeProto::SPARSE_TENSOR);
+  *attribute.mutable_sparse_tensor() = std::move(sparse);
+  return true;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
+class Importer {
+public:
+  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
+    storage().opsets = opsets;
+  }
+
+  /// Takes the tensors' data out of `proto`.
+  Graph read(onnx::GraphProto& proto) && {
+    const auto nodes = static_cast<std::size_t>(proto.node_size());
+    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
+    storage().reserve((values + nodes) * 5 / 4 + 64);
+    values_ = NameTable(values);
+    read_sources(proto);
+    // Nodes may come in any order, so all are defined before any is connected.
+    std::vector<Id> ids;
+    ids.reserve(nodes);
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      ids.push_back(define_node(node));
+    }
+    auto id = ids.begin();
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      connect(*id++, node);
+    }
+    read_declarations(proto);
+    if (const Node node = Access::node(storage(), spread_ranks(storage()))) {
+      throw ModelError("the graph has a cycle through " + describe(node));
+    }
+    proto.clear_node();
+    proto.clear_initializer();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_value_info();
+    storage().unparsed = proto.SerializeAsString();
+    return std::move(graph_);
+  }
+
+private:
+  /// The values of this graph that the bodies of one node capture, and the port of each.
+  struct Captured {
+    std::vector<Id> values;
+    std::unordered_map<Id, std::size_t> ports;
+  };
+
+  Storage& storage() { return storage_of(graph_); }
+  Details& details(Id id) { return *storage().at(id).details; }
+
+  Id name(Id value, const std::string& text) {
+    details(value).name = text;
+    if (text.empty() || !values_.insert(details(value).name, value)) {
+      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
+    }
+    return value;
+  }
+
+  Id define_constant(const std::string& text, Tensor tensor) {
+    const Id id = name(storage().add_vertex(Role::stored), text);
+    details(id).type = {tensor.element_type(), tensor.shape()};
+    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
+    return id;
+  }
+
+  /// Says whether the tensor became a constant. If not, `proto` still holds it.
+  bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
+    std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
+    if (dense) {
+      details(define_constant(text, std::move(*dense))).unparsed =
+          UnparsedValue{{}, {}, true}.packed();
+    }
+    return dense.has_value();
+  }
+
+  /// Those that do not become constants stay in the graph's unparsed bytes.
+  void read_sparse_initializers(onnx::GraphProto& proto) {
+    if (proto.sparse_initializer_size() == 0) {
+      return;
+    }
+    const auto as_they_are = names_wanted_sparse(proto);
+    google::protobuf::RepeatedPtrField<onnx::SparseTensorProto> all;
+    all.Swap(proto.mutable_sparse_initializer());
+    for (onnx::SparseTensorProto& sparse : all) {
+      const std::string text = sparse.values().name();
+      if (as_they_are.contains(text) || !define_sparse(text, sparse)) {
+        name(storage().add_vertex(Role::stored), text);
+        embed_external_data(*sparse.mutable_values(), *tensors_);
+        embed_external_data(*sparse.mutable_indices(), *tensors_);
+        *proto.add_sparse_initializer() = std::move(sparse);
+      }
+    }
+  }
+
+  void read_sources(onnx::GraphProto& proto) {
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
+      clear_contents(tensor);
+      details(id).unparsed = UnparsedValue{{}, tensor.SerializeAsString()}.packed();
+    }
+    read_sparse_initializers(proto);
+    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
+      if (storage().at(values_.find(input.name())).role != Role::stored) {
+        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
+        declare(storage().inputs.back(), input, true);
+      }
+    }
+  }
+
+  /// A Constant node becomes a constant, and gives `nothing`.
+  Id define_node(onnx::NodeProto& proto) {
+    const Op op = Op::named(proto.domain(), proto.op_type());
+    validate(proto, schemas_[op]);
+    if (op == "Constant" && proto.attribute_size() == 1 && proto.attribute(0).has_sparse_tensor() &&
+        define_sparse(proto.output(0), *proto.mutable_attribute(0)->mutable_sparse_tensor())) {
+      return nothing;
+    }
+    Attributes attributes;
+    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
+                               ? AttributeAccess::make(attribute.name(), Body{})
+                               : read_attribute(attribute, *tensors_, label(proto)));
+    }
+    if (op == "Constant" && attributes.size() == 1) {
+      if (auto tensor = constant_from(attributes.front())) {
+        define_constant(proto.output(0), std::move(*tensor));
+        return nothing;
+      }
+    }
+    const Id node = storage().add_node(op);
+    details(node).name = proto.name();
+    details(node).attributes = std::move(attributes);
+    for (const std::string& output : proto.output()) {
+      const Id value = storage().add_output(node);
+      storage().at(value).omitted = output.empty();
+      if (!output.empty()) {
+        name(value, output);
+      }
+    }
+    return node;
+  }
+
+  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
+  /// `nothing`.
+  Id find(const std::string& text) {
+    if (const Id known = values_.find(text); known != nothing) {
+      return known;
+    }
+    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
+    if (outer == nothing) {
+      return nothing;
+    }
+    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
+    if (fresh) {
+      captured_->values.push_back(outer);
+    }
+    const Id inner = name(storage().add_vertex(Role::captured), text);
+    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
+    storage().captures.push_back(inner);
+    details(inner).type = outer_->details(outer).type;
+    details(inner).constant = outer_->details(outer).constant;
+    return inner;
+  }
+
+  void connect(Id node, onnx::NodeProto& proto) {
+    if (node == nothing) {
+      return;
+    }
+    for (const std::string& input : proto.input()) {
+      const Id value = input.empty() ? nothing : find(input);
+      if (value == nothing && !input.empty()) {
+        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
+                         ", which nothing defines");
+      }
+      storage().push_input(node, value);
+    }
+    Captured captured;
+    auto attribute = details(node).attributes.begin();
+    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
+      if (source.type() == onnx::AttributeProto::GRAPH) {
+        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
+        storage().at(node).has_body = true;
+      }
+      ++attribute;
+    }
+    for (const Id value : captured.values) {
+      storage().push_operand(node, value);
+    }
+    proto.clear_name();
+    proto.clear_op_type();
+    proto.clear_domain();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_attribute();
+    details(node).unparsed = proto.SerializeAsString();
+  }
+
+  Body read_body(onnx::GraphProto& proto, Captured& captured) {
+    if (depth_ == limits::body_depth) {
+      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
+    }
+    Importer inner(storage().opsets, *tensors_);
+    inner.outer_ = this;
+    inner.captured_ = &captured;
+    inner.depth_ = depth_ + 1;
+    return std::make_shared<const Graph>(std::move(inner).read(proto));
+  }
+
+  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
+    if (trusted && details(value).constant == nullptr) {
+      details(value).type = read_type(info.type());
+    }
+    info.clear_name();
+    UnparsedValue unparsed = UnparsedValue::of(details(value));
+    const std::string declaration = info.SerializeAsString();
+    unparsed.declaration = declaration;
+    details(value).unparsed = unparsed.packed();
+  }
+
+  /// Declared shapes of inner values are often stale, and a rule that relied on one could be wrong.
+  /// They are kept for saving, but used only where onnx cannot infer them.
+  void read_declarations(onnx::GraphProto& proto) {
+    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
+      const Id known = values_.find(info.name());
+      if (const Node producer = Access::value(storage(), known).producer()) {
+        declare(known, info, schemas_[producer.op()] == nullptr);
+      }
+    }
+    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
+      const Id value = find(output.name());
+      if (value == nothing) {
+        throw ModelError("nothing defines the output " + in_quotes(output.name()));
+      }
+      storage().push_input(sink, value);
+      if (storage().at(value).role != Role::input) {
+        declare(value, output, storage().at(value).role == Role::computed);
+      }
+    }
+  }
+
+  Graph graph_;
+  TensorReader* tensors_;
+  Schemas schemas_;
+  NameTable values_;
+  Importer* outer_ = nullptr;
+  Captured* captured_ = nullptr;
+  std::size_t depth_ = 0;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/model/inference.hpp
+// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+
+// ---- qfuse/model/exporter.hpp
+// Graph to ModelProto.
+
 // ---- qfuse/model/declaration.hpp
 // Keeping the types that a file declares correct after edits.
 
@@ -8554,7 +9633,7 @@ inline void redeclare(const Type& type, onnx::TypeProto& declared) {
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/model/local_functions.hpp
+// ---- qfuse/model/functions/local_functions.hpp
 // Naming the functions that `Editor::outline` made, beside those of the file.
 
 #include <functional>
@@ -8639,84 +9718,6 @@ private:
 } // namespace qfuse::detail
 // ---- qfuse/model/names.hpp
 // Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
-
-// ---- qfuse/model/name_table.hpp
-// A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
-// allocate for each.
-
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Open addressing, at most half full. The names must outlive the table.
-class NameTable {
-public:
-  explicit NameTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 2)) {
-    entries_.reserve(expected);
-  }
-
-  /// The vertex of that name, or `nothing`.
-  [[nodiscard]] Id find(std::string_view name) const {
-    const Slot slot = slots_[position(name, hash(name))];
-    return slot.entry == 0 ? nothing : entries_[slot.entry - 1].id;
-  }
-
-  /// False if the name is taken.
-  bool insert(std::string_view name, Id id) {
-    const std::uint32_t code = hash(name);
-    Slot& slot = slots_[position(name, code)];
-    if (slot.entry != 0) {
-      return false;
-    }
-    entries_.push_back({name, id});
-    slot = {code, static_cast<std::uint32_t>(entries_.size())};
-    if (2 * entries_.size() > slots_.size()) {
-      for (const Slot old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-        if (old.entry != 0) {
-          slots_[position(entries_[old.entry - 1].name, old.code)] = old;
-        }
-      }
-    }
-    return true;
-  }
-
-private:
-  struct Entry {
-    std::string_view name;
-    Id id;
-  };
-  struct Slot {
-    std::uint32_t code = 0;
-    /// From 1, or 0 if the slot is free.
-    std::uint32_t entry = 0;
-  };
-
-  static std::uint32_t hash(std::string_view name) {
-    return static_cast<std::uint32_t>(std::hash<std::string_view>{}(name));
-  }
-
-  /// The slot that holds a name, or else the free one that would.
-  [[nodiscard]] std::size_t position(std::string_view name, std::uint32_t code) const {
-    const std::size_t mask = slots_.size() - 1;
-    std::size_t at = code & mask;
-    while (slots_[at].entry != 0 &&
-           (slots_[at].code != code || entries_[slots_[at].entry - 1].name != name)) {
-      at = (at + 1) & mask;
-    }
-    return at;
-  }
-
-  std::vector<Slot> slots_;
-  std::vector<Entry> entries_;
-};
-
-} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -8887,238 +9888,6 @@ inline void settle_names(Graph& graph) {
     }
   }
   storage.names_are_settled = true;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/sparse.hpp
-// Between SparseTensorProto and Tensor. In a graph a sparse tensor is a constant like any other.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-#include <cstring>
-#include <memory>
-#include <new>
-#include <optional>
-#include <set>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The values that must stay sparse: graph outputs, and inputs of operators that need that form.
-inline std::set<std::string> names_wanted_sparse(const onnx::GraphProto& graph) {
-  std::set<std::string> names;
-  for (const auto& output : graph.output()) {
-    names.insert(output.name());
-  }
-  for (const auto& node : graph.node()) {
-    if (node.op_type() == "SparseToDenseMatMul") {
-      names.insert(node.input().begin(), node.input().end());
-    }
-  }
-  return names;
-}
-
-/// The row-major offset of each of `count` values, from indices that are offsets or rows of
-/// coordinates. Empty if the indices have neither form, or if one is out of range.
-inline std::optional<std::vector<std::size_t>>
-sparse_places(const Tensor& indices, std::size_t count, const Shape& shape) {
-  const auto rows = static_cast<std::int64_t>(count);
-  const bool flat = indices.shape() == Shape{rows};
-  if (!is_numeric(indices.element_type()) || is_floating(indices.element_type()) ||
-      (!flat && indices.shape() != Shape{rows, std::ssize(shape)})) {
-    return std::nullopt;
-  }
-  const Shape extents = flat ? Shape{element_count(shape).value_or(0)} : shape;
-  const std::vector<std::int64_t> numbers = indices.to_vector<std::int64_t>();
-  auto next = numbers.begin();
-  std::vector<std::size_t> places(count);
-  for (std::size_t& place : places) {
-    for (const std::int64_t extent : extents) {
-      if (*next < 0 || *next >= extent) {
-        return std::nullopt;
-      }
-      place = place * static_cast<std::size_t>(extent) + static_cast<std::size_t>(*next++);
-    }
-  }
-  return places;
-}
-
-/// Takes the data out of `proto`. Returns nothing, and leaves `proto` alone, if its elements are
-/// not numbers or its dense form would exceed `limits::dense_bytes`.
-inline std::optional<Tensor> dense_form(onnx::SparseTensorProto& proto, const std::string& name,
-                                        TensorReader& tensors) {
-  const Shape shape(proto.dims().begin(), proto.dims().end());
-  const auto count = element_count(shape);
-  if (shape.size() > limits::rank || !count) {
-    throw ModelError("sparse tensor " + in_quotes(name) + ": its shape is negative or too large");
-  }
-  const ElementType type = element_type_numbered(proto.values().data_type());
-  const std::size_t width = bit_width(type) / 8;
-  const std::size_t size = static_cast<std::size_t>(*count) * width;
-  if (!is_numeric(type) || !tensors.reserve_dense(size)) {
-    return std::nullopt;
-  }
-  const Tensor values = tensors.take(*proto.mutable_values(), name);
-  const auto places =
-      values.size() == 0
-          ? std::optional(std::vector<std::size_t>())
-          : sparse_places(tensors.take(*proto.mutable_indices(), name), values.size(), shape);
-  if (!places) {
-    throw ModelError("sparse tensor " + in_quotes(name) + ": its indices do not fit its " +
-                     std::to_string(values.size()) + " values and its shape " + to_string(shape));
-  }
-  // calloc does not touch the pages that stay zero, so they take no memory.
-  const std::shared_ptr<void> owner(std::calloc(std::max<std::size_t>(size, 1), 1), std::free);
-  if (!owner) {
-    throw std::bad_alloc();
-  }
-  auto* const bytes = static_cast<std::byte*>(owner.get());
-  for (std::size_t i = 0; i < places->size(); ++i) {
-    std::memcpy(bytes + (*places)[i] * width, values.bytes().data() + i * width, width);
-  }
-  return Tensor(type, shape, {bytes, size}, owner);
-}
-
-/// Adds a tensor to a graph in sparse form if that is the smaller one, and returns whether it did.
-/// It becomes a Constant node where the opset allows, since onnx's checker lets no standard
-/// operator read a sparse initializer.
-inline bool add_sparse(const Tensor& tensor, const std::string& name, std::int64_t opset,
-                       onnx::GraphProto& graph) {
-  if (!is_numeric(tensor.element_type()) || tensor.shape().empty()) {
-    return false;
-  }
-  onnx::SparseTensorProto sparse;
-  sparse.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  onnx::TensorProto& values = *sparse.mutable_values();
-  onnx::TensorProto& indices = *sparse.mutable_indices();
-  const std::size_t width = bit_width(tensor.element_type()) / 8;
-  const std::string_view bytes = as_text(tensor.bytes());
-  std::string& kept = *values.mutable_raw_data();
-  for (std::size_t next = bytes.find_first_not_of('\0'); next != std::string_view::npos;) {
-    const std::size_t place = next / width;
-    kept += bytes.substr(place * width, width);
-    indices.add_int64_data(static_cast<std::int64_t>(place));
-    next = bytes.find_first_not_of('\0', (place + 1) * width);
-  }
-  values.set_name(name);
-  values.set_data_type(static_cast<int>(tensor.element_type()));
-  values.add_dims(indices.int64_data_size());
-  indices.set_data_type(onnx::TensorProto::INT64);
-  indices.add_dims(indices.int64_data_size());
-  if (sparse.ByteSizeLong() >= bytes.size()) {
-    return false;
-  }
-  if (opset < 11) {
-    *graph.add_sparse_initializer() = std::move(sparse);
-    return true;
-  }
-  onnx::NodeProto& node = *graph.add_node();
-  node.set_op_type("Constant");
-  node.add_output(name);
-  onnx::AttributeProto& attribute = *node.add_attribute();
-  attribute.set_name("sparse_value");
-  attribute.set_type(onnx::AttributeProto::SPARSE_TENSOR);
-  *attribute.mutable_sparse_tensor() = std::move(sparse);
-  return true;
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/model/unparsed.hpp
-// The protobuf fields of a value that the graph has no member for, packed into `Details::unparsed`.
-
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-struct UnparsedValue {
-  static constexpr std::string_view sparse_mark = "s";
-
-  /// Its ValueInfoProto, without the name.
-  std::string_view declaration;
-  /// Its TensorProto, without the name and the contents.
-  std::string_view tensor;
-  /// Whether the file stored it as a sparse tensor.
-  bool sparse = false;
-
-  static UnparsedValue of(const Details& details) {
-    std::string_view all = details.unparsed;
-    const bool marked = all.starts_with(sparse_mark);
-    all.remove_prefix(marked ? sparse_mark.size() : 0);
-    const std::size_t start = all.find(':') + 1;
-    const std::size_t length = all.empty() ? 0 : std::stoul(std::string(all.substr(0, start)));
-    return {all.substr(start, length), all.substr(start + length), marked};
-  }
-
-  [[nodiscard]] std::string packed() const {
-    std::string text(sparse ? sparse_mark : "");
-    if (!declaration.empty() || !tensor.empty()) {
-      text.append(std::to_string(declaration.size()) + ':').append(declaration).append(tensor);
-    }
-    return text;
-  }
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/validation.hpp
-// Checks on a node that was read or edited, so that no rule, inference or file gets a bad one.
-
-#include <algorithm>
-#include <array>
-#include <exception>
-#include <string>
-#include <string_view>
-
-namespace qfuse::detail {
-
-inline const std::string& label(const onnx::NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-}
-
-inline std::string describe(const onnx::NodeProto& node) {
-  return printable(node.op_type()) + " node " + in_quotes(label(node));
-}
-
-/// Operators that onnx does not know pass, since a runtime may know them.
-inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) {
-  if (node.op_type().empty() || node.output_size() == 0) {
-    throw ModelError(describe(node) + " has no operator or no output");
-  }
-  if (schema == nullptr) {
-    return;
-  }
-  try {
-    schema->Verify(node);
-  } catch (const std::exception& error) {
-    throw ModelError(describe(node) + " is not valid: " + first_line(error.what()));
-  }
-  // Only an input that its schema calls optional may be left out.
-  const auto& formals = schema->inputs();
-  for (std::size_t port = 0; port < static_cast<std::size_t>(node.input_size()); ++port) {
-    if (node.input(static_cast<int>(port)).empty() &&
-        formals[std::min(port, formals.size() - 1)].GetOption() != onnx::OpSchema::Optional) {
-      throw ModelError(describe(node) + " is not valid: input " + std::to_string(port) +
-                       " is empty");
-    }
-  }
-  // Shape inference divides by these.
-  constexpr std::array<std::string_view, 5> positive = {"strides", "dilations", "kernel_shape",
-                                                        "group", "blocksize"};
-  const auto out_of_range = [](std::int64_t number) { return number <= 0 || number >= 1 << 30; };
-  for (const auto& attribute : node.attribute()) {
-    if (std::find(positive.begin(), positive.end(), attribute.name()) != positive.end() &&
-        (attribute.type() == onnx::AttributeProto::INT
-             ? out_of_range(attribute.i())
-             : std::any_of(attribute.ints().begin(), attribute.ints().end(), out_of_range))) {
-      throw ModelError(describe(node) + " is not valid: " + attribute.name() +
-                       " must be positive and below 2^30");
-    }
-  }
 }
 
 } // namespace qfuse::detail
@@ -9422,244 +10191,6 @@ public:
 };
 
 } // namespace qfuse::detail
-// ---- qfuse/model/function_table.hpp
-// The local functions of a file: which node calls which, and each one's body as a GraphProto.
-
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Visits the nodes of a GraphProto or a FunctionProto, each before those of its bodies.
-template <Message M, class Visit>
-  requires std::is_class_v<Visit>
-void each_node_proto(M& owner, const Visit& visit) {
-  for (onnx::NodeProto& node : *owner.mutable_node()) {
-    visit(node);
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) {
-        each_node_proto(*attribute.mutable_g(), visit);
-      }
-    }
-  }
-}
-
-/// The same for a Graph.
-template <std::invocable<Node> Visit>
-void each_nested_node(const Graph& graph, const Visit& visit) {
-  for (const Id id : live_nodes(storage_of(graph))) {
-    const Node node = graph[static_cast<NodeId>(id)];
-    visit(node);
-    for (const Attribute& attribute : node.attributes()) {
-      if (attribute.body() != nullptr) {
-        each_nested_node(*attribute.body(), visit);
-      }
-    }
-  }
-}
-
-/// Only newer versions of onnx have overloads.
-template <Message M> std::string overload_of([[maybe_unused]] const M& message) {
-  if constexpr (requires { message.overload(); }) {
-    return message.overload();
-  } else {
-    return {};
-  }
-}
-
-inline std::string plain_domain(const std::string& domain) {
-  return domain == "ai.onnx" ? "" : domain;
-}
-
-inline Opsets imports_of(const onnx::FunctionProto& function) {
-  Opsets opsets;
-  for (const auto& entry : function.opset_import()) {
-    opsets[plain_domain(entry.domain())] = entry.version();
-  }
-  return opsets;
-}
-
-/// A function's nodes as a graph whose inputs and outputs have no types.
-template <std::same_as<onnx::FunctionProto> F> onnx::GraphProto graph_of(const F& function) {
-  onnx::GraphProto graph;
-  *graph.mutable_node() = function.node();
-  for (const std::string& name : function.input()) {
-    graph.add_input()->set_name(name);
-  }
-  for (const std::string& name : function.output()) {
-    graph.add_output()->set_name(name);
-  }
-  if constexpr (requires { function.value_info(); }) {
-    *graph.mutable_value_info() = function.value_info();
-  }
-  return graph;
-}
-
-/// onnx 1.12 fails on a call that leaves an input out. So the model that it is given for inference
-/// lacks the functions of such calls, which it then takes for unknown operators.
-inline void drop_functions_with_absent_inputs(onnx::ModelProto& model) {
-  std::map<std::pair<std::string, std::string>, std::ptrdiff_t> fewest;
-  const auto note = [&](const onnx::NodeProto& node) {
-    const auto given =
-        std::find(node.input().begin(), node.input().end(), "") - node.input().begin();
-    std::ptrdiff_t& known =
-        fewest.try_emplace({node.domain(), node.op_type()}, given).first->second;
-    known = std::min<std::ptrdiff_t>(known, given);
-  };
-  each_node_proto(*model.mutable_graph(), note);
-  auto& functions = *model.mutable_functions();
-  for (onnx::FunctionProto& function : functions) {
-    each_node_proto(function, note);
-  }
-  const auto lacks_input = [&](const onnx::FunctionProto& function) {
-    const auto found = fewest.find({function.domain(), function.name()});
-    return found != fewest.end() && found->second < function.input_size();
-  };
-  functions.erase(std::remove_if(functions.begin(), functions.end(), lacks_input), functions.end());
-}
-
-class FunctionTable {
-public:
-  using Index = std::optional<std::size_t>;
-
-  explicit FunctionTable(const Model& model)
-      : file(parsed<onnx::ModelProto>(model.envelope.unparsed)) {
-    for (std::size_t index = 0; index < size(); ++index) {
-      const onnx::FunctionProto& function = at(index);
-      indices_.emplace(
-          Key{Op::named(function.domain(), function.name()).name(), overload_of(function)}, index);
-    }
-  }
-
-  /// The ModelProto without its graph.
-  onnx::ModelProto file;
-
-  [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(file.functions_size()); }
-
-  onnx::FunctionProto& at(std::size_t index) {
-    return *file.mutable_functions(static_cast<int>(index));
-  }
-
-  /// The function that a node with this operator and these other fields calls.
-  [[nodiscard]] Index find(Op op, const onnx::NodeProto& fields) const {
-    const auto found = indices_.find({std::string(op.name()), overload_of(fields)});
-    return found == indices_.end() || op.is_standard() ? Index() : found->second;
-  }
-
-  [[nodiscard]] Index find(const onnx::NodeProto& node) const {
-    return find(Op::named(node.domain(), node.op_type()), node);
-  }
-
-  [[nodiscard]] Index find(Node node) const {
-    const Details& details = *Access::vertex(node).details;
-    return node.op().is_standard() || details.definition
-               ? Index()
-               : find(node.op(), parsed<onnx::NodeProto>(details.unparsed));
-  }
-
-  /// One entry for each call in a function.
-  std::vector<std::size_t> callees(std::size_t index) {
-    std::vector<std::size_t> called;
-    each_node_proto(at(index), [&](const onnx::NodeProto& node) {
-      if (const Index callee = find(node)) {
-        called.push_back(*callee);
-      }
-    });
-    return called;
-  }
-
-  /// All functions, each before those that it calls.
-  std::vector<std::size_t> callers_first() {
-    std::vector<std::size_t> callers(size());
-    for (std::size_t index = 0; index < size(); ++index) {
-      for (const std::size_t callee : callees(index)) {
-        ++callers[callee];
-      }
-    }
-    std::vector<std::size_t> order;
-    for (std::size_t index = 0; index < size(); ++index) {
-      if (callers[index] == 0) {
-        order.push_back(index);
-      }
-    }
-    for (std::size_t done = 0; done < order.size(); ++done) {
-      for (const std::size_t callee : callees(order[done])) {
-        if (--callers[callee] == 0) {
-          order.push_back(callee);
-        }
-      }
-    }
-    for (std::size_t index = 0; index < size(); ++index) {
-      if (callers[index] != 0) {
-        throw ModelError("the local function " + in_quotes(at(index).name()) +
-                         " is reached by recursion, which ONNX forbids; export the model again");
-      }
-    }
-    return order;
-  }
-
-  /// Throws if the calls in a graph stand for more nodes than the limit.
-  void refuse_explosion(const Graph& graph) {
-    if (size() == 0) {
-      return;
-    }
-    const std::vector<std::size_t> order = callers_first();
-    std::vector<double> sizes(size());
-    for (auto index = order.rbegin(); index != order.rend(); ++index) {
-      each_node_proto(at(*index), [&](const onnx::NodeProto& node) {
-        const Index callee = find(node);
-        sizes[*index] += 1 + (callee ? sizes[*callee] : 0);
-      });
-    }
-    double total = 0;
-    each_nested_node(graph, [&](Node node) {
-      const Index callee = find(node);
-      total += callee ? sizes[*callee] : 0;
-    });
-    if (total > limits::called_nodes) {
-      throw ModelError("the calls of its local functions stand for more nodes than the limit of " +
-                       std::to_string(limits::called_nodes) + "; export repeated work as a Loop");
-    }
-  }
-
-  /// Why a function's nodes cannot stand in a graph of these opsets; empty if they can.
-  std::string opset_conflict(onnx::FunctionProto& function, const Opsets& opsets) const {
-    const Opsets own = imports_of(function);
-    std::string conflict;
-    each_node_proto(function, [&](const onnx::NodeProto& node) {
-      const Op op = Op::named(node.domain(), node.op_type());
-      const auto inside = own.find(op.domain());
-      const auto outside = opsets.find(op.domain());
-      if (inside == own.end() || outside == opsets.end() || inside->second == outside->second ||
-          op == "Constant" || find(node)) {
-        return;
-      }
-      const onnx::OpSchema* schema = find_schema(op, own);
-      if (schema == nullptr || schema != find_schema(op, opsets) ||
-          inside->second > newest_opset(inside->first)) {
-        conflict = "the local function " + in_quotes(function.name()) + " has " + describe(node) +
-                   " at opset " + std::to_string(inside->second) + ", and the model has opset " +
-                   std::to_string(outside->second);
-      }
-    });
-    return conflict;
-  }
-
-private:
-  /// An operator and an overload.
-  using Key = std::pair<std::string, std::string>;
-
-  std::map<Key, std::size_t> indices_;
-};
-
-} // namespace qfuse::detail
 // ---- qfuse/model/inference_parts.hpp
 // For each body, onnx's inference copies the types of all values around it, which takes quadratic
 // time in a graph with many bodies. Such a graph is inferred in parts.
@@ -9876,7 +10407,9 @@ private:
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -10051,385 +10584,6 @@ inline Model specialized(Model model, const InputShapes& shapes) {
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/model/load.hpp
-// Reading a model, and saying what is wrong with a file that is not one.
-
-// ---- qfuse/model/default_inputs.hpp
-// An initializer that is also listed as an input is a default value, which a feed can override.
-// Some exporters list all their weights so, and those are taken for constants.
-
-#include <algorithm>
-#include <cstddef>
-#include <map>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-class DefaultInputs {
-public:
-  /// Before IR version 4 every initializer had to be listed, which did not make it a default.
-  explicit DefaultInputs(const onnx::ModelProto& proto) {
-    for (int i = 0; proto.ir_version() >= 4 && i < proto.graph().input_size(); ++i) {
-      listed_.push_back(proto.graph().input(i));
-      places_.emplace(listed_.back().name(), listed_.size() - 1);
-    }
-    lists_all_ = std::ranges::all_of(proto.graph().initializer(), [this](const auto& tensor) {
-      return places_.contains(tensor.name());
-    });
-  }
-
-  /// The importer has made constants of them all. Those that are no weights become inputs again.
-  void restore(Model& model) const {
-    Storage& graph = storage_of(model.graph);
-    std::vector<Value> constants;
-    for (Id id = sink + 1; listed_.size() > graph.inputs.size() && id < graph.size(); ++id) {
-      if (const Value value = Access::value(graph, id);
-          value.constant() != nullptr && places_.contains(value.name())) {
-        constants.push_back(value);
-      }
-    }
-    const bool by_habit = lists_all_ && std::ranges::any_of(constants, is_trained);
-    for (const Value value : constants) {
-      onnx::ValueInfoProto info = listed_[places_.at(value.name())];
-      Type declared = read_type(info.type());
-      const bool is_open = declared.shape && std::ranges::count(*declared.shape, dynamic) != 0;
-      if (!is_open && (is_trained(value) || (by_habit && !may_be_setting(value)))) {
-        model.envelope.overridable.push_back(value.id());
-        continue;
-      }
-      info.clear_name();
-      Vertex& vertex = graph.at(Access::id(value));
-      vertex.role = Role::input;
-      vertex.details->type = {value.element_type(), std::move(declared.shape)};
-      vertex.details->default_value = std::exchange(vertex.details->constant, nullptr);
-      vertex.details->unparsed = UnparsedValue{info.SerializeAsString(), {}}.packed();
-      graph.inputs.push_back(Access::id(value));
-    }
-    if (constants.size() > model.envelope.overridable.size()) {
-      std::ranges::sort(graph.inputs, {},
-                        [&](Id id) { return places_.at(graph.at(id).details->name); });
-    }
-  }
-
-private:
-  template <FixedString Names> static bool is_among(Node node) {
-    return match<pattern::op<Names>>(node).has_value();
-  }
-
-  static bool is_recurrent_state(Use use) {
-    return is_among<"LSTM|GRU|RNN">(use.node) && use.port >= 4 && use.port <= 6;
-  }
-
-  /// Whether a layer, a normalization or a lookup takes the operand for its own numbers.
-  static bool is_parameter(Use use) {
-    const Node node = use.node;
-    if (is_among<"Transpose|Reshape|Unsqueeze|Cast|QuantizeLinear|DequantizeLinear">(node)) {
-      return use.port == 0 ? std::ranges::all_of(node.output().readers(), is_parameter) &&
-                                 !node.output().is_graph_output()
-                           : is_among<"QuantizeLinear|DequantizeLinear">(node);
-    }
-    if (node.is("Add")) {
-      return node.input(use.port).constant() != nullptr &&
-             node.input(use.port).constant()->size() > 1 &&
-             is_among<"MatMul|Conv">(node.input(1 - use.port).producer());
-    }
-    return use.port == 0 ? node.is("Gather") && node.input(0).rank() >= 2
-                         : !is_recurrent_state(use) &&
-                               is_among<"Conv|ConvTranspose|Gemm|MatMul|LSTM|GRU|RNN|PRelu|"
-                                        "BatchNormalization|InstanceNormalization|"
-                                        "LayerNormalization|GroupNormalization|RMSNormalization|"
-                                        "QLinearConv|QLinearMatMul">(node);
-  }
-
-  /// A matrix of zeros only holds the place of one that is fed, such as an adapter.
-  static bool is_trained(Value value) {
-    const auto is_zero = [](std::byte byte) { return byte == std::byte{}; };
-    return value.use_count() != 0 && std::ranges::all_of(value.readers(), is_parameter) &&
-           !value.is_graph_output() &&
-           (value.rank() < 2 || !std::ranges::all_of(value.constant()->bytes(), is_zero));
-  }
-
-  /// One number, unless it is an axis or an extent; or a state to start from.
-  static bool may_be_setting(Value value) {
-    const std::vector<Use> uses = value.readers();
-    const auto counts = [](Use use) { return is_among<"TopK|NonMaxSuppression|Loop">(use.node); };
-    return std::ranges::any_of(uses, is_recurrent_state) ||
-           (value.constant()->size() == 1 &&
-            (value.element_type() != ElementType::int64 || std::ranges::any_of(uses, counts)));
-  }
-
-  std::vector<onnx::ValueInfoProto> listed_;
-  std::map<std::string, std::size_t> places_;
-  bool lists_all_ = false;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/model/importer.hpp
-// GraphProto to Graph. What the graph has no field for is kept as bytes, and written back later.
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Reads one graph. Bodies get an importer of their own, which asks this one for outer names.
-class Importer {
-public:
-  Importer(const Opsets& opsets, TensorReader& tensors) : tensors_(&tensors), schemas_(opsets) {
-    storage().opsets = opsets;
-  }
-
-  /// Takes the tensors' data out of `proto`.
-  Graph read(onnx::GraphProto& proto) && {
-    const auto nodes = static_cast<std::size_t>(proto.node_size());
-    const std::size_t values = nodes + static_cast<std::size_t>(proto.initializer_size());
-    storage().reserve((values + nodes) * 5 / 4 + 64);
-    values_ = NameTable(values);
-    read_sources(proto);
-    // Nodes may come in any order, so all are defined before any is connected.
-    std::vector<Id> ids;
-    ids.reserve(nodes);
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      ids.push_back(define_node(node));
-    }
-    auto id = ids.begin();
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      connect(*id++, node);
-    }
-    read_declarations(proto);
-    if (const Node node = Access::node(storage(), spread_ranks(storage()))) {
-      throw ModelError("the graph has a cycle through " + describe(node));
-    }
-    proto.clear_node();
-    proto.clear_initializer();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_value_info();
-    storage().unparsed = proto.SerializeAsString();
-    return std::move(graph_);
-  }
-
-private:
-  /// The values of this graph that the bodies of one node capture, and the port of each.
-  struct Captured {
-    std::vector<Id> values;
-    std::unordered_map<Id, std::size_t> ports;
-  };
-
-  Storage& storage() { return storage_of(graph_); }
-  Details& details(Id id) { return *storage().at(id).details; }
-
-  Id name(Id value, const std::string& text) {
-    details(value).name = text;
-    if (text.empty() || !values_.insert(details(value).name, value)) {
-      throw ModelError("tensor " + in_quotes(text) + " has no name, or is defined more than once");
-    }
-    return value;
-  }
-
-  Id define_constant(const std::string& text, Tensor tensor) {
-    const Id id = name(storage().add_vertex(Role::stored), text);
-    details(id).type = {tensor.element_type(), tensor.shape()};
-    details(id).constant = std::make_shared<const Tensor>(std::move(tensor));
-    return id;
-  }
-
-  /// Says whether the tensor became a constant. If not, `proto` still holds it.
-  bool define_sparse(const std::string& text, onnx::SparseTensorProto& proto) {
-    std::optional<Tensor> dense = dense_form(proto, text, *tensors_);
-    if (dense) {
-      details(define_constant(text, std::move(*dense))).unparsed =
-          UnparsedValue{{}, {}, true}.packed();
-    }
-    return dense.has_value();
-  }
-
-  /// Those that do not become constants stay in the graph's unparsed bytes.
-  void read_sparse_initializers(onnx::GraphProto& proto) {
-    if (proto.sparse_initializer_size() == 0) {
-      return;
-    }
-    const auto as_they_are = names_wanted_sparse(proto);
-    google::protobuf::RepeatedPtrField<onnx::SparseTensorProto> all;
-    all.Swap(proto.mutable_sparse_initializer());
-    for (onnx::SparseTensorProto& sparse : all) {
-      const std::string text = sparse.values().name();
-      if (as_they_are.contains(text) || !define_sparse(text, sparse)) {
-        name(storage().add_vertex(Role::stored), text);
-        embed_external_data(*sparse.mutable_values(), *tensors_);
-        embed_external_data(*sparse.mutable_indices(), *tensors_);
-        *proto.add_sparse_initializer() = std::move(sparse);
-      }
-    }
-  }
-
-  void read_sources(onnx::GraphProto& proto) {
-    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      const Id id = define_constant(tensor.name(), tensors_->take(tensor, tensor.name()));
-      clear_contents(tensor);
-      details(id).unparsed = UnparsedValue{{}, tensor.SerializeAsString()}.packed();
-    }
-    read_sparse_initializers(proto);
-    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
-      if (storage().at(values_.find(input.name())).role != Role::stored) {
-        storage().inputs.push_back(name(storage().add_vertex(Role::input), input.name()));
-        declare(storage().inputs.back(), input, true);
-      }
-    }
-  }
-
-  /// A Constant node becomes a constant, and gives `nothing`.
-  Id define_node(onnx::NodeProto& proto) {
-    const Op op = Op::named(proto.domain(), proto.op_type());
-    validate(proto, schemas_[op]);
-    if (op == "Constant" && proto.attribute_size() == 1 && proto.attribute(0).has_sparse_tensor() &&
-        define_sparse(proto.output(0), *proto.mutable_attribute(0)->mutable_sparse_tensor())) {
-      return nothing;
-    }
-    Attributes attributes;
-    attributes.reserve(static_cast<std::size_t>(proto.attribute_size()));
-    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      attributes.push_back(attribute.type() == onnx::AttributeProto::GRAPH
-                               ? AttributeAccess::make(attribute.name(), Body{})
-                               : read_attribute(attribute, *tensors_, label(proto)));
-    }
-    if (op == "Constant" && attributes.size() == 1) {
-      if (auto tensor = constant_from(attributes.front())) {
-        define_constant(proto.output(0), std::move(*tensor));
-        return nothing;
-      }
-    }
-    const Id node = storage().add_node(op);
-    details(node).name = proto.name();
-    details(node).attributes = std::move(attributes);
-    for (const std::string& output : proto.output()) {
-      const Id value = storage().add_output(node);
-      storage().at(value).omitted = output.empty();
-      if (!output.empty()) {
-        name(value, output);
-      }
-    }
-    return node;
-  }
-
-  /// A value of this graph, which is captured first if it belongs to an enclosing one; or
-  /// `nothing`.
-  Id find(const std::string& text) {
-    if (const Id known = values_.find(text); known != nothing) {
-      return known;
-    }
-    const Id outer = outer_ == nullptr ? nothing : outer_->find(text);
-    if (outer == nothing) {
-      return nothing;
-    }
-    const auto [entry, fresh] = captured_->ports.emplace(outer, captured_->values.size());
-    if (fresh) {
-      captured_->values.push_back(outer);
-    }
-    const Id inner = name(storage().add_vertex(Role::captured), text);
-    storage().at(inner).port = static_cast<std::uint32_t>(entry->second);
-    storage().captures.push_back(inner);
-    details(inner).type = outer_->details(outer).type;
-    details(inner).constant = outer_->details(outer).constant;
-    return inner;
-  }
-
-  void connect(Id node, onnx::NodeProto& proto) {
-    if (node == nothing) {
-      return;
-    }
-    for (const std::string& input : proto.input()) {
-      const Id value = input.empty() ? nothing : find(input);
-      if (value == nothing && !input.empty()) {
-        throw ModelError(describe(proto) + " reads " + in_quotes(input) +
-                         ", which nothing defines");
-      }
-      storage().push_input(node, value);
-    }
-    Captured captured;
-    auto attribute = details(node).attributes.begin();
-    for (onnx::AttributeProto& source : *proto.mutable_attribute()) {
-      if (source.type() == onnx::AttributeProto::GRAPH) {
-        *attribute = AttributeAccess::make(source.name(), read_body(*source.mutable_g(), captured));
-        storage().at(node).has_body = true;
-      }
-      ++attribute;
-    }
-    for (const Id value : captured.values) {
-      storage().push_operand(node, value);
-    }
-    proto.clear_name();
-    proto.clear_op_type();
-    proto.clear_domain();
-    proto.clear_input();
-    proto.clear_output();
-    proto.clear_attribute();
-    details(node).unparsed = proto.SerializeAsString();
-  }
-
-  Body read_body(onnx::GraphProto& proto, Captured& captured) {
-    if (depth_ == limits::body_depth) {
-      throw ModelError("subgraphs are nested more than " + std::to_string(depth_) + " deep");
-    }
-    Importer inner(storage().opsets, *tensors_);
-    inner.outer_ = this;
-    inner.captured_ = &captured;
-    inner.depth_ = depth_ + 1;
-    return std::make_shared<const Graph>(std::move(inner).read(proto));
-  }
-
-  void declare(Id value, onnx::ValueInfoProto& info, bool trusted) {
-    if (trusted && details(value).constant == nullptr) {
-      details(value).type = read_type(info.type());
-    }
-    info.clear_name();
-    UnparsedValue unparsed = UnparsedValue::of(details(value));
-    const std::string declaration = info.SerializeAsString();
-    unparsed.declaration = declaration;
-    details(value).unparsed = unparsed.packed();
-  }
-
-  /// Declared shapes of inner values are often stale, and a rule that relied on one could be wrong.
-  /// They are kept for saving, but used only where onnx cannot infer them.
-  void read_declarations(onnx::GraphProto& proto) {
-    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
-      const Id known = values_.find(info.name());
-      if (const Node producer = Access::value(storage(), known).producer()) {
-        declare(known, info, schemas_[producer.op()] == nullptr);
-      }
-    }
-    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
-      const Id value = find(output.name());
-      if (value == nothing) {
-        throw ModelError("nothing defines the output " + in_quotes(output.name()));
-      }
-      storage().push_input(sink, value);
-      if (storage().at(value).role != Role::input) {
-        declare(value, output, storage().at(value).role == Role::computed);
-      }
-    }
-  }
-
-  Graph graph_;
-  TensorReader* tensors_;
-  Schemas schemas_;
-  NameTable values_;
-  Importer* outer_ = nullptr;
-  Captured* captured_ = nullptr;
-  std::size_t depth_ = 0;
-};
-
-} // namespace qfuse::detail
 // ---- qfuse/model/packed_ops.hpp
 // The shapes of ONNX Runtime's operators on packed weights, which onnx does not define.
 
@@ -10468,7 +10622,10 @@ inline void add_packed_shape_rules(Model& model) {
 
 } // namespace qfuse::detail
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -10598,10 +10755,10 @@ inline Model import_model(onnx::ModelProto proto, std::optional<std::filesystem:
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/model/save.hpp
+// ---- qfuse/model/files/save.hpp
 // Writing a model.
 
-// ---- qfuse/model/encoding.hpp
+// ---- qfuse/model/files/encoding.hpp
 // A model's bytes as a list of pieces, in which weights are referred to and not copied.
 
 // ---- qfuse/model/varint.hpp
@@ -10875,8 +11032,6 @@ private:
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -10996,15 +11151,22 @@ inline std::size_t stored_size(const Model& model) {
 } // namespace qfuse::detail
 // ---- qfuse/support/linkage.hpp
 // Defines QFUSE_INLINE for the definitions in a `-inl` file. They are compiled into each unit that
-// uses them, or else just into the one that defines QFUSE_IMPLEMENTATION.
+// uses them, or under separate compilation just into one.
 //
 // It has no guard, since each entry header undefines the macro after its definitions.
 
-#ifdef QFUSE_IMPLEMENTATION
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 #define QFUSE_INLINE
 #else
 #define QFUSE_INLINE inline
 #endif
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 
 namespace qfuse {
 
@@ -11078,13 +11240,184 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
 }
 
 } // namespace qfuse
-// ---- qfuse/model/functions-inl.hpp
+// ---- qfuse/model/files/output-inl.hpp
+// The definitions for output.hpp.
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+QFUSE_INLINE bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  return detail::same_file(a, b);
+}
+
+QFUSE_INLINE void protect(Model& model, const std::vector<std::filesystem::path>& files) {
+  for (const std::filesystem::path& file : files) {
+    if (!file.empty()) {
+      model.envelope.protected_files.push_back(std::filesystem::absolute(file));
+    }
+  }
+}
+
+QFUSE_INLINE void exit_cleanly(int status) { detail::Leftovers::remove_and_exit(status); }
+
+QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
+                               const std::vector<std::filesystem::path>& inputs) {
+  Model only_inputs;
+  protect(only_inputs, inputs);
+  detail::refuse_source(model, path);
+  detail::refuse_source(only_inputs, path);
+  const detail::AtomicFile trial(path);
+}
+
+QFUSE_INLINE std::size_t saved_size(const Model& model) { return detail::stored_size(model); }
+
+QFUSE_INLINE StagedFile::StagedFile(const std::filesystem::path& path, std::string_view bytes) {
+  const auto file = std::make_shared<detail::AtomicFile>(path);
+  file->write(bytes);
+  commit_ = [file] { file->commit(); };
+}
+
+} // namespace qfuse
+// ---- qfuse/model/files/text-inl.hpp
+// Models from and to onnx's text form.
+
+#include <onnx/defs/parser.h>
+#include <onnx/defs/printer.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+/// onnx's printer shows only the fields that hold numbers, not raw bytes.
+inline void spell_out(const Tensor& tensor, onnx::TensorProto& proto) {
+  const ElementType type = tensor.element_type();
+  proto.Clear();
+  write_header(tensor, proto);
+  for (std::size_t i = 0; type != ElementType::string && i < tensor.size(); ++i) {
+    if (type == ElementType::float32) {
+      proto.add_float_data(tensor.at<float>(i));
+    } else if (type == ElementType::float64) {
+      proto.add_double_data(tensor.at<double>(i));
+    } else if (type == ElementType::int64) {
+      proto.add_int64_data(tensor.at<std::int64_t>(i));
+    } else if (type == ElementType::uint32 || type == ElementType::uint64) {
+      proto.add_uint64_data(tensor.at<std::uint64_t>(i));
+    } else if (is_numeric(type) && !is_floating(type)) {
+      proto.add_int32_data(tensor.at<std::int32_t>(i));
+    } else {
+      throw ModelError("onnx has no text form for a tensor of " + to_string(type));
+    }
+  }
+  if (type == ElementType::string) {
+    write_data(tensor, proto);
+  }
+}
+
+inline onnx::AttributeProto& add_printed_node(onnx::GraphProto& graph, const std::string& type,
+                                              const std::string& output,
+                                              const std::string& attribute) {
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type(type);
+  node.add_output(output);
+  node.add_attribute()->set_name(attribute);
+  return *node.mutable_attribute(0);
+}
+
+/// Turns initializers into Constant nodes, which every version of onnx prints. It prints no floats
+/// of 16 bits, so those become a Cast of wider ones.
+inline void make_printable(onnx::GraphProto& graph) {
+  onnx::GraphProto constants;
+  for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
+    const std::string name = proto.name();
+    const Tensor tensor = TensorReader().take(proto, name);
+    const bool narrow =
+        is_floating(tensor.element_type()) && bit_width(tensor.element_type()) == 16;
+    auto& value = add_printed_node(constants, "Constant", narrow ? name + "_wide" : name, "value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+    spell_out(narrow ? tensor.cast(ElementType::float32) : tensor, *value.mutable_t());
+    if (narrow) {
+      auto& to = add_printed_node(constants, "Cast", name, "to");
+      to.set_type(onnx::AttributeProto::INT);
+      to.set_i(static_cast<std::int64_t>(tensor.element_type()));
+      constants.mutable_node()->rbegin()->add_input(name + "_wide");
+    }
+  }
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) {
+        spell_out(TensorReader().take(*attribute.mutable_t(), node.name()), *attribute.mutable_t());
+      } else if (attribute.has_g()) {
+        make_printable(*attribute.mutable_g());
+      }
+    }
+  }
+  constants.mutable_node()->MergeFrom(graph.node());
+  graph.clear_initializer();
+  graph.mutable_node()->Swap(constants.mutable_node());
+}
+
+} // namespace detail
+
+QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
+  namespace onnx = detail::onnx;
+  const std::size_t start = text.find_first_not_of(" \t\r\n");
+  const bool has_header = start != std::string_view::npos && text[start] == '<';
+  const std::string whole =
+      (has_header ? "" : "<ir_version: 4, opset_import: [\"\" : " + std::to_string(opset) + "]> ") +
+      std::string(text);
+  onnx::ModelProto proto;
+  std::string fault;
+  try {
+    const auto status = onnx::OnnxParser::Parse(proto, whole.c_str());
+    fault = status.IsOK() ? "" : status.ErrorMessage();
+  } catch (const std::logic_error& error) {
+    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
+  }
+  if (!fault.empty()) {
+    throw ModelError("the text is not a model: " + fault);
+  }
+  return from_proto(std::move(proto));
+}
+
+QFUSE_INLINE std::string to_text(const Model& model) {
+  detail::onnx::ModelProto proto = to_proto(model);
+  detail::make_printable(*proto.mutable_graph());
+  std::string imports;
+  for (const auto& entry : proto.opset_import()) {
+    detail::append_item(imports, '"' + entry.domain() + "\" : " + std::to_string(entry.version()));
+  }
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  out.precision(std::numeric_limits<float>::max_digits10);
+  out << "<ir_version: " << proto.ir_version() << ", opset_import: [" << imports << "]>\n"
+      << proto.graph() << '\n';
+  for (const auto& function : proto.functions()) {
+    out << function << '\n';
+  }
+  return out.str();
+}
+
+} // namespace qfuse
+// ---- qfuse/model/functions/functions-inl.hpp
 // The definitions for functions.hpp.
 
-// ---- qfuse/model/function_rewriting.hpp
+// ---- qfuse/model/functions/function_rewriting.hpp
 // Changes the bodies of local functions: each becomes a model of its own, and is written back.
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -11334,7 +11667,7 @@ private:
 };
 
 } // namespace qfuse::detail
-// ---- qfuse/model/inlining.hpp
+// ---- qfuse/model/functions/inlining.hpp
 // Replaces calls of local functions by their nodes.
 
 // ---- qfuse/rewrite/splice.hpp
@@ -11430,8 +11763,10 @@ inline bool splice(Editor& edit, Node owner, const Graph& inner, const std::stri
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -11667,11 +12002,11 @@ detail::change_with_functions(Model& model, const std::function<RewriteReport(Gr
 }
 
 } // namespace qfuse
-// ---- qfuse/model/kernel_gaps-inl.hpp
+// ---- qfuse/model/opsets/kernel_gaps-inl.hpp
 // The definitions for kernel_gaps.hpp.
 
 #include <algorithm>
-#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11732,20 +12067,25 @@ QFUSE_INLINE OpsetLimit opset_limit(const Model& model) {
 }
 
 } // namespace qfuse
-// ---- qfuse/model/opset.hpp
+// ---- qfuse/units/opsets.hpp
+// The definitions of raising opsets.
+
+// ---- qfuse/model/opsets/opset.hpp
 // Raising a model's opset without changing its results. onnx's own converter drops metadata and
 // changes what linear Upsample and Resize compute, so each step is a rule in opset_steps.hpp.
 
-// ---- qfuse/model/opset_steps.hpp
+// ---- qfuse/model/opsets/opset_steps.hpp
 // One rule for each change of an operator that a node must follow to keep its results. Changes that
 // only add types, or attributes whose defaults keep the old meaning, need none.
 
-// ---- qfuse/model/experimental_ops.hpp
+// ---- qfuse/model/opsets/experimental_ops.hpp
 // The experimental operators that ONNX dropped at opset 10, in standard operators.
 // ONNX Runtime runs them only below opset 10, and its kernels are what defines them here.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -11909,7 +12249,8 @@ template <IsModel M> void replace_experimental_ops(M& model, std::int64_t opset)
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12255,7 +12596,6 @@ template <IsModel M> void raise_beyond_13(M& model, Versions v) {
 } // namespace qfuse::detail::upgrade
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -12488,9 +12828,6 @@ template <IsModel M> void raise(M& model, std::int64_t opset, Manner manner) {
 
 } // namespace upgrade
 
-/// `raise_opset` without its copy: if this throws, the model is of no more use. Asked for 13, it
-/// may end at 14. From 13 on it infers types only at the end, so the graph may already hold nodes
-/// that need the new opset.
 template <IsModel M> void require_opset(M& model, std::int64_t least) {
   if (model.graph.opset() < least) {
     upgrade::raise(model, least, upgrade::Manner::at_least);
@@ -12508,179 +12845,13 @@ template <IsModel M> void raise_opset(M& model, std::int64_t opset) {
 }
 
 } // namespace qfuse
-// ---- qfuse/model/output-inl.hpp
-// The definitions for output.hpp.
-
-#include <memory>
-
-namespace qfuse {
-
-QFUSE_INLINE bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  return detail::same_file(a, b);
-}
-
-QFUSE_INLINE void protect(Model& model, const std::vector<std::filesystem::path>& files) {
-  for (const std::filesystem::path& file : files) {
-    if (!file.empty()) {
-      model.envelope.protected_files.push_back(std::filesystem::absolute(file));
-    }
-  }
-}
-
-QFUSE_INLINE void exit_cleanly(int status) { detail::Leftovers::remove_and_exit(status); }
-
-QFUSE_INLINE void check_output(const std::filesystem::path& path, const Model& model,
-                               const std::vector<std::filesystem::path>& inputs) {
-  Model only_inputs;
-  protect(only_inputs, inputs);
-  detail::refuse_source(model, path);
-  detail::refuse_source(only_inputs, path);
-  const detail::AtomicFile trial(path);
-}
-
-QFUSE_INLINE std::size_t saved_size(const Model& model) { return detail::stored_size(model); }
-
-QFUSE_INLINE StagedFile::StagedFile(const std::filesystem::path& path, std::string_view bytes) {
-  const auto file = std::make_shared<detail::AtomicFile>(path);
-  file->write(bytes);
-  commit_ = [file] { file->commit(); };
-}
-
-} // namespace qfuse
-// ---- qfuse/model/text-inl.hpp
-// Models from and to onnx's text form.
-
-#include <onnx/defs/parser.h>
-#include <onnx/defs/printer.h>
 
 #include <cstdint>
-#include <exception>
-#include <limits>
-#include <optional>
-#include <sstream>
-#include <string>
-#include <string_view>
-#include <utility>
 
-namespace qfuse {
-namespace detail {
-
-/// onnx's printer shows only the fields that hold numbers, not raw bytes.
-inline void spell_out(const Tensor& tensor, onnx::TensorProto& proto) {
-  const ElementType type = tensor.element_type();
-  proto.Clear();
-  write_header(tensor, proto);
-  for (std::size_t i = 0; type != ElementType::string && i < tensor.size(); ++i) {
-    if (type == ElementType::float32) {
-      proto.add_float_data(tensor.at<float>(i));
-    } else if (type == ElementType::float64) {
-      proto.add_double_data(tensor.at<double>(i));
-    } else if (type == ElementType::int64) {
-      proto.add_int64_data(tensor.at<std::int64_t>(i));
-    } else if (type == ElementType::uint32 || type == ElementType::uint64) {
-      proto.add_uint64_data(tensor.at<std::uint64_t>(i));
-    } else if (is_numeric(type) && !is_floating(type)) {
-      proto.add_int32_data(tensor.at<std::int32_t>(i));
-    } else {
-      throw ModelError("onnx has no text form for a tensor of " + to_string(type));
-    }
-  }
-  if (type == ElementType::string) {
-    write_data(tensor, proto);
-  }
-}
-
-inline onnx::AttributeProto& add_printed_node(onnx::GraphProto& graph, const std::string& type,
-                                              const std::string& output,
-                                              const std::string& attribute) {
-  onnx::NodeProto& node = *graph.add_node();
-  node.set_op_type(type);
-  node.add_output(output);
-  node.add_attribute()->set_name(attribute);
-  return *node.mutable_attribute(0);
-}
-
-/// Turns initializers into Constant nodes, which every version of onnx prints. It prints no floats
-/// of 16 bits, so those become a Cast of wider ones.
-inline void make_printable(onnx::GraphProto& graph) {
-  onnx::GraphProto constants;
-  for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
-    const std::string name = proto.name();
-    const Tensor tensor = TensorReader().take(proto, name);
-    const bool narrow =
-        is_floating(tensor.element_type()) && bit_width(tensor.element_type()) == 16;
-    auto& value = add_printed_node(constants, "Constant", narrow ? name + "_wide" : name, "value");
-    value.set_type(onnx::AttributeProto::TENSOR);
-    spell_out(narrow ? tensor.cast(ElementType::float32) : tensor, *value.mutable_t());
-    if (narrow) {
-      auto& to = add_printed_node(constants, "Cast", name, "to");
-      to.set_type(onnx::AttributeProto::INT);
-      to.set_i(static_cast<std::int64_t>(tensor.element_type()));
-      constants.mutable_node()->rbegin()->add_input(name + "_wide");
-    }
-  }
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) {
-        spell_out(TensorReader().take(*attribute.mutable_t(), node.name()), *attribute.mutable_t());
-      } else if (attribute.has_g()) {
-        make_printable(*attribute.mutable_g());
-      }
-    }
-  }
-  constants.mutable_node()->MergeFrom(graph.node());
-  graph.clear_initializer();
-  graph.mutable_node()->Swap(constants.mutable_node());
-}
-
-} // namespace detail
-
-QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
-  namespace onnx = detail::onnx;
-  const std::size_t start = text.find_first_not_of(" \t\r\n");
-  const bool has_header = start != std::string_view::npos && text[start] == '<';
-  const std::string whole =
-      (has_header ? "" : "<ir_version: 4, opset_import: [\"\" : " + std::to_string(opset) + "]> ") +
-      std::string(text);
-  onnx::ModelProto proto;
-  std::string fault;
-  try {
-    const auto status = onnx::OnnxParser::Parse(proto, whole.c_str());
-    fault = status.IsOK() ? "" : status.ErrorMessage();
-  } catch (const std::logic_error& error) {
-    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
-  }
-  if (!fault.empty()) {
-    throw ModelError("the text is not a model: " + fault);
-  }
-  return from_proto(std::move(proto));
-}
-
-QFUSE_INLINE std::string to_text(const Model& model) {
-  detail::onnx::ModelProto proto = to_proto(model);
-  detail::make_printable(*proto.mutable_graph());
-  std::string imports;
-  for (const auto& entry : proto.opset_import()) {
-    detail::append_item(imports, '"' + entry.domain() + "\" : " + std::to_string(entry.version()));
-  }
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  out.precision(std::numeric_limits<float>::max_digits10);
-  out << "<ir_version: " << proto.ir_version() << ", opset_import: [" << imports << "]>\n"
-      << proto.graph() << '\n';
-  for (const auto& function : proto.functions()) {
-    out << function << '\n';
-  }
-  return out.str();
-}
-
-} // namespace qfuse
-#undef QFUSE_INLINE
-#endif
-
-#if defined(QFUSE_IMPLEMENTATION)
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template void qfuse::raise_opset(Model&, std::int64_t);
-#elif defined(QFUSE_SEPARATE_COMPILATION)
-extern template void qfuse::raise_opset(Model&, std::int64_t);
+template void qfuse::detail::require_opset(Model&, std::int64_t);
+#endif
+#undef QFUSE_INLINE
 #endif
 #endif // QFUSE_ONNX_HPP

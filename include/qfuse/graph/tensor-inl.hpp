@@ -41,6 +41,16 @@ QFUSE_INLINE Tensor::Tensor(Shape shape, const std::vector<std::string>& element
   *this = {ElementType::string, std::move(shape), std::as_bytes(std::span(*encoded)), encoded};
 }
 
+template <std::same_as<ElementType> E> Tensor Tensor::cast(E type) const {
+  if (type == type_) {
+    return *this;
+  }
+  const auto buffer = std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
+  detail::with_element(
+      type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
+  return {type, shape_, *buffer, buffer};
+}
+
 QFUSE_INLINE std::vector<std::string> Tensor::strings() const {
   if (type_ != ElementType::string) {
     throw ModelError("a tensor of " + to_string(type_) + " was read as strings");

@@ -85,16 +85,7 @@ public:
   [[nodiscard]] std::vector<std::string> strings() const;
 
   /// The same numbers as another element type.
-  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const {
-    if (type == type_) {
-      return *this;
-    }
-    const auto buffer =
-        std::make_shared<std::vector<std::byte>>(size_ * detail::bit_width(type) / 8);
-    detail::with_element(
-        type, [&]<detail::Element To>(To) { convert_into(reinterpret_cast<To*>(buffer->data())); });
-    return {type, shape_, *buffer, buffer};
-  }
+  template <std::same_as<ElementType> E> [[nodiscard]] Tensor cast(E type) const;
 
   [[nodiscard]] Tensor reshaped(Shape shape) const {
     return {type_, std::move(shape), bytes_, owner_};

@@ -151,8 +151,22 @@ private:
     return {node, graph.output(node, 0)};
   }
 
-  /// The value on the far side of a node that matches P, or nothing.
+  /// The value on the far side of a node that matches P, or nothing. A walk asks in five places,
+  /// which share one copy of a step that has many alternatives.
   template <detail::Matching C> static detail::Id behind(C context, detail::Cursor at) {
+    if constexpr (P::traits.exits > 2) {
+      return shared_crossing(context, at);
+    } else {
+      return crossing(context, at);
+    }
+  }
+
+  template <detail::Matching C>
+  [[gnu::noinline]] static detail::Id shared_crossing(C context, detail::Cursor at) {
+    return crossing(context, at);
+  }
+
+  template <detail::Matching C> static detail::Id crossing(C context, detail::Cursor at) {
     detail::Id found = detail::nothing;
     // A node that does not match only ends the run, so explanations do not report it.
     P::step(context.template without<~0U>(), at, [&](detail::Id link) {

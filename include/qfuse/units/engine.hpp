@@ -13,3 +13,7 @@
 #include "qfuse/rewrite/near_misses-inl.hpp"
 #include "qfuse/rewrite/report-inl.hpp"
 #include "qfuse/rewrite/run_time_shape-inl.hpp"
+
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
+template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
+#endif

@@ -24,12 +24,86 @@
 #ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
 #endif
+#if !defined(QFUSE_ADAPTERS_ONNXRUNTIME_HPP)
+#define QFUSE_ADAPTERS_ONNXRUNTIME_HPP
+// ONNX Runtime's CPU provider as a Runner. Opt-in: link qfuse::onnxruntime.
+//
+// Where QFUSE_SEPARATE_ONNXRUNTIME is defined, one unit must include onnxruntime-inl.hpp.
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+struct OnnxRuntimeSession {
+  class Loaded;
+  std::shared_ptr<Loaded> loaded;
+
+  /// The results refer to the runtime's buffers, and keep the session alive. A sequence or a map
+  /// comes as one vector of all its elements, and an empty optional as a vector of none. What
+  /// cannot be had, such as a sparse tensor, comes as `Tensor{}`.
+  std::vector<Tensor> run(const Feed& feed) const; // NOLINT(modernize-use-nodiscard)
+};
+
+} // namespace detail
+
+/// ONNX Runtime with the operators of some shared libraries besides its own.
+class OnnxRuntimeWithOps {
+public:
+  OnnxRuntimeWithOps() = default;
+
+  /// Loads the libraries, which runs their code. Throws `RunError` for one that cannot be used.
+  explicit OnnxRuntimeWithOps(std::vector<std::filesystem::path> libraries);
+
+  /// A copy that computes what a processor with VNNI would. On other x86 processors it takes slower
+  /// kernels, whose sums do not saturate. Use it for a target whose `Format::saturates` is false.
+  [[nodiscard]] OnnxRuntimeWithOps without_saturation() const {
+    OnnxRuntimeWithOps copy = *this;
+    copy.may_saturate_ = false;
+    return copy;
+  }
+
+  [[nodiscard]] detail::OnnxRuntimeSession open(const Model& model,
+                                                const SessionOptions& options = {}) const;
+
+  /// How many convolutions and products run with an integer kernel once the runtime has made its
+  /// default fusions, those in bodies included.
+  [[nodiscard]] std::size_t integer_layers(const Model& model) const;
+
+private:
+  std::vector<std::filesystem::path> libraries_;
+  bool may_saturate_ = true;
+};
+
+/// The same with only the runtime's own operators.
+struct OnnxRuntime {
+  [[nodiscard]] static detail::OnnxRuntimeSession open(const Model& model,
+                                                       const SessionOptions& options = {}) {
+    return OnnxRuntimeWithOps().open(model, options);
+  }
+
+  [[nodiscard]] static std::size_t integer_layers(const Model& model) {
+    return OnnxRuntimeWithOps().integer_layers(model);
+  }
+};
+
+} // namespace qfuse
+
+#ifndef QFUSE_SEPARATE_ONNXRUNTIME
+#if !defined(QFUSE_ADAPTERS_ONNXRUNTIME_INL_HPP)
+#define QFUSE_ADAPTERS_ONNXRUNTIME_INL_HPP
+// The definitions for onnxruntime.hpp.
+
 #if !defined(QFUSE_ADAPTERS_ONNXRUNTIME_ERRORS_HPP)
 #define QFUSE_ADAPTERS_ONNXRUNTIME_ERRORS_HPP
 // ONNX Runtime's messages in qfuse's words: what it refuses, and what to do about it.
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -146,7 +220,8 @@ inline std::string unknown_operator(const std::vector<Node>& nodes, std::string_
                            (found == nodes.end() ? "" : ", which " + describe(*found) + " needs");
   return what +
          (domain.empty() ? "; export the model at an opset that has it, or give" : "; give") +
-         " the library that holds it with --custom-ops, or quantize from --calibration-cache";
+         " the library that holds it with " + Spelling::of("custom-ops") + ", or quantize from " +
+         Spelling::of("calibration-cache");
 }
 
 /// `name` is empty for an unnamed node. Of several such, one with an unusual type is the likeliest.
@@ -250,6 +325,22 @@ inline std::string cannot_register(std::string_view text, const std::string& lib
 
 } // namespace qfuse::detail::onnxruntime_errors
 #endif // QFUSE_ADAPTERS_ONNXRUNTIME_ERRORS_HPP
+#if !defined(QFUSE_ADAPTERS_ONNXRUNTIME_MODELS_HPP)
+#define QFUSE_ADAPTERS_ONNXRUNTIME_MODELS_HPP
+// Models on their way to ONNX Runtime and back. It needs none of that runtime's headers.
+
+#if !defined(QFUSE_MODEL_FILES_SAVE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FILES_SAVE_HPP
+// Writing a model.
+
+#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_EXPORTER_HPP
+// Graph to ModelProto.
+
+#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
+// Between AttributeProto and Attribute, graphs aside.
+
 #if !defined(QFUSE_MODEL_ONNX_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_ONNX_HPP
 // What qfuse takes from the onnx library: operators' definitions, types and inference.
@@ -343,6 +434,15 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_ONNX_HPP
+#if !defined(QFUSE_MODEL_TENSOR_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_TENSOR_PROTO_HPP
+// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
+// neither.
+
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_FILE_HPP
+// Files are read by mapping them, and written atomically.
+
 #if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_SYSTEM_HPP
 // The few calls to the operating system that neither the standard library nor Boost's headers
@@ -407,9 +507,6 @@ inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::si
 
 } // namespace qfuse::detail::os
 #endif // QFUSE_SUPPORT_SYSTEM_HPP
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_SUPPORT_FILE_HPP
-// Files are read by mapping them, and written atomically.
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
@@ -672,10 +769,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_FILE_HPP
-#if !defined(QFUSE_MODEL_TENSOR_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_TENSOR_PROTO_HPP
-// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
-// neither.
 
 #include <algorithm>
 #include <charconv>
@@ -900,9 +993,6 @@ inline void clear_contents(onnx::TensorProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_TENSOR_PROTO_HPP
-#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
-// Between AttributeProto and Attribute, graphs aside.
 
 #include <optional>
 #include <string>
@@ -1008,8 +1098,8 @@ inline void redeclare(const Type& type, onnx::TypeProto& declared) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_DECLARATION_HPP
-#if !defined(QFUSE_MODEL_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
+#if !defined(QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP
 // Naming the functions that `Editor::outline` made, beside those of the file.
 
 #include <functional>
@@ -1092,7 +1182,11 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
+#endif // QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP
+#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_NAMES_HPP
+// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
+
 #if !defined(QFUSE_MODEL_NAME_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_NAME_TABLE_HPP
 // A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
@@ -1172,9 +1266,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_NAME_TABLE_HPP
-#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_NAMES_HPP
-// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
 #include <algorithm>
 #include <cstddef>
@@ -1587,9 +1678,6 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_VALIDATION_HPP
-#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_EXPORTER_HPP
-// Graph to ModelProto.
 
 #include <algorithm>
 #include <array>
@@ -1891,6 +1979,10 @@ public:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_EXPORTER_HPP
+#if !defined(QFUSE_MODEL_FILES_ENCODING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FILES_ENCODING_HPP
+// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+
 #if !defined(QFUSE_MODEL_VARINT_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_VARINT_HPP
 // Protocol Buffers' variable-length integers (LEB128), for bytes that no message describes.
@@ -1932,9 +2024,6 @@ inline std::optional<std::uint64_t> take_varint(std::string_view& bytes) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_VARINT_HPP
-#if !defined(QFUSE_MODEL_ENCODING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_ENCODING_HPP
-// A model's bytes as a list of pieces, in which weights are referred to and not copied.
 
 #include <cstddef>
 #include <deque>
@@ -2027,18 +2116,22 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_ENCODING_HPP
-#if !defined(QFUSE_MODEL_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_FUNCTION_TABLE_HPP
+#endif // QFUSE_MODEL_FILES_ENCODING_HPP
+#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_INFERENCE_HPP
+// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+
+#if !defined(QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP
 // The local functions of a file: which node calls which, and each one's body as a GraphProto.
 
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -2267,7 +2360,7 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_FUNCTION_TABLE_HPP
+#endif // QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP
 #if !defined(QFUSE_MODEL_INFERENCE_PARTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_INFERENCE_PARTS_HPP
 // For each body, onnx's inference copies the types of all values around it, which takes quadratic
@@ -2485,13 +2578,12 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_SHAPE_RULES_HPP
-#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_INFERENCE_HPP
-// Types and shapes, from onnx's inference on a copy of the model that has no weights.
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -2804,9 +2896,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_HASH_HPP
-#if !defined(QFUSE_MODEL_SAVE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_SAVE_HPP
-// Writing a model.
 
 #include <algorithm>
 #include <cstddef>
@@ -2814,8 +2903,6 @@ private:
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -2933,10 +3020,7 @@ inline std::size_t stored_size(const Model& model) {
 }
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_SAVE_HPP
-#if !defined(QFUSE_ADAPTERS_ONNXRUNTIME_MODELS_HPP)
-#define QFUSE_ADAPTERS_ONNXRUNTIME_MODELS_HPP
-// Models on their way to ONNX Runtime and back. It needs none of that runtime's headers.
+#endif // QFUSE_MODEL_FILES_SAVE_HPP
 
 #include <algorithm>
 #include <array>
@@ -3118,9 +3202,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_ADAPTERS_ONNXRUNTIME_VALUES_HPP
-#if !defined(QFUSE_ADAPTERS_ONNXRUNTIME_HPP)
-#define QFUSE_ADAPTERS_ONNXRUNTIME_HPP
-// ONNX Runtime's CPU provider as a Runner. Opt-in: link qfuse::onnxruntime.
 
 #include <onnxruntime_cxx_api.h>
 
@@ -3130,6 +3211,12 @@ private:
 #include <string>
 #include <utility>
 #include <vector>
+
+#ifdef QFUSE_SEPARATE_ONNXRUNTIME
+#define QFUSE_ADAPTER_INLINE
+#else
+#define QFUSE_ADAPTER_INLINE inline
+#endif
 
 namespace qfuse {
 namespace detail {
@@ -3141,12 +3228,12 @@ inline Ort::Env& onnxruntime_environment() {
   return *environment;
 }
 
-class OnnxRuntimeSession {
+class OnnxRuntimeSession::Loaded {
 public:
-  OnnxRuntimeSession(const Model& model, Ort::SessionOptions& options)
+  Loaded(const Model& model, Ort::SessionOptions& options)
       : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     const LentModel lent(model, is_numeric);
-    loaded_->weights = lent.weights;
+    held_->weights = lent.weights;
     std::vector<Ort::Value> values;
     values.reserve(lent.weights.size());
     for (const Tensor& weight : lent.weights) {
@@ -3155,16 +3242,13 @@ public:
     if (!values.empty()) {
       options.AddExternalInitializers(lent.names, values);
     }
-    loaded_->session =
+    held_->session =
         Ort::Session(onnxruntime_environment(), lent.bytes.data(), lent.bytes.size(), options);
     for (const Value output : model.graph.outputs()) {
       outputs_.push_back(output.name());
     }
   }
 
-  /// The results refer to the runtime's buffers, and keep the session alive. A sequence or a map
-  /// comes as one vector of all its elements, and an empty optional as a vector of none. What
-  /// cannot be had, such as a sparse tensor, comes as `Tensor{}`.
   std::vector<Tensor> run(const Feed& feed) {
     try {
       return run_or_throw(feed);
@@ -3174,13 +3258,13 @@ public:
   }
 
 private:
-  struct Loaded {
+  struct Held {
     std::vector<Tensor> weights;
     Ort::Session session{nullptr};
   };
 
   struct Result {
-    std::shared_ptr<Loaded> owner;
+    std::shared_ptr<Held> owner;
     Ort::Value value;
   };
 
@@ -3198,8 +3282,8 @@ private:
     }
     std::vector<Tensor> results;
     for (Ort::Value& value :
-         loaded_->session.Run(Ort::RunOptions{nullptr}, input_names.data(), inputs.data(),
-                              inputs.size(), output_names.data(), output_names.size())) {
+         held_->session.Run(Ort::RunOptions{nullptr}, input_names.data(), inputs.data(),
+                            inputs.size(), output_names.data(), output_names.size())) {
       results.push_back(wrap(std::move(value), feed));
     }
     return results;
@@ -3211,7 +3295,7 @@ private:
       elements.add(value);
       return elements.tensor();
     }
-    const auto result = std::make_shared<Result>(Result{loaded_, std::move(value)});
+    const auto result = std::make_shared<Result>(Result{held_, std::move(value)});
     Tensor tensor = from_ort_tensor(result->value, result);
     for (const auto& entry : feed) {
       // An input that is also an output comes back in the caller's own buffer.
@@ -3222,97 +3306,74 @@ private:
     return tensor;
   }
 
-  std::shared_ptr<Loaded> loaded_ = std::make_shared<Loaded>();
+  std::shared_ptr<Held> held_ = std::make_shared<Held>();
   std::vector<std::string> outputs_;
   onnxruntime_errors::UnnamedNodes unnamed_;
 };
 
+QFUSE_ADAPTER_INLINE std::vector<Tensor> OnnxRuntimeSession::run(const Feed& feed) const {
+  return loaded->run(feed);
+}
+
+inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesystem::path>& libraries,
+                                                bool may_saturate, const SessionOptions& options) {
+  // The runtime logs through its environment while it loads a library.
+  onnxruntime_environment();
+  Ort::SessionOptions chosen;
+  chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
+  chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  chosen.AddConfigEntry("session.x64quantprecision", may_saturate ? "0" : "1");
+  for (const std::filesystem::path& library : libraries) {
+    try {
+      chosen.RegisterCustomOpsLibrary(library.c_str());
+    } catch (const Ort::Exception& error) {
+      throw RunError(onnxruntime_errors::cannot_register(error.what(), library.string()));
+    }
+  }
+  return chosen;
+}
+
+inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen) {
+  try {
+    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen)};
+  } catch (const Ort::Exception& error) {
+    throw RunError(onnxruntime_errors::cannot_load(error.what(), model));
+  }
+}
+
 } // namespace detail
 
-/// ONNX Runtime with the operators of some shared libraries besides its own.
-class OnnxRuntimeWithOps {
-public:
-  OnnxRuntimeWithOps() = default;
-
-  /// Loads the libraries, which runs their code. Throws `RunError` for one that cannot be used.
-  explicit OnnxRuntimeWithOps(std::vector<std::filesystem::path> libraries)
-      : libraries_(std::move(libraries)) {
-    for (std::filesystem::path& library : libraries_) {
-      // The loader would look for a bare name among the system's libraries.
-      library = std::filesystem::current_path() / library;
-    }
-    static_cast<void>(settings({}));
+QFUSE_ADAPTER_INLINE
+OnnxRuntimeWithOps::OnnxRuntimeWithOps(std::vector<std::filesystem::path> libraries)
+    : libraries_(std::move(libraries)) {
+  for (std::filesystem::path& library : libraries_) {
+    // The loader would look for a bare name among the system's libraries.
+    library = std::filesystem::current_path() / library;
   }
+  static_cast<void>(detail::onnxruntime_settings(libraries_, may_saturate_, {}));
+}
 
-  /// A copy that computes what a processor with VNNI would. On other x86 processors it takes slower
-  /// kernels, whose sums do not saturate. Use it for a target whose `Format::saturates` is false.
-  [[nodiscard]] OnnxRuntimeWithOps without_saturation() const {
-    OnnxRuntimeWithOps copy = *this;
-    copy.may_saturate_ = false;
-    return copy;
-  }
+QFUSE_ADAPTER_INLINE detail::OnnxRuntimeSession
+OnnxRuntimeWithOps::open(const Model& model, const SessionOptions& options) const {
+  Ort::SessionOptions chosen = detail::onnxruntime_settings(libraries_, may_saturate_, options);
+  return detail::onnxruntime_load(model, chosen);
+}
 
-  [[nodiscard]] detail::OnnxRuntimeSession open(const Model& model,
-                                                const SessionOptions& options = {}) const {
-    Ort::SessionOptions chosen = settings(options);
-    return load(model, chosen);
-  }
-
-  /// How many convolutions and products run with an integer kernel once the runtime has made its
-  /// default fusions, those in bodies included.
-  [[nodiscard]] std::size_t integer_layers(const Model& model) const {
-    return detail::count_integer_kernels([&](const std::filesystem::path& fused) {
-      Ort::SessionOptions chosen = settings({});
-      // ORT_ENABLE_ALL would add only layout changes, and prepacking weights changes no node.
-      chosen.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);
-      chosen.AddConfigEntry("session.disable_prepacking", "1");
-      chosen.SetOptimizedModelFilePath(fused.c_str());
-      chosen.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
-      static_cast<void>(load(model, chosen));
-    });
-  }
-
-private:
-  [[nodiscard]] Ort::SessionOptions settings(const SessionOptions& options) const {
-    // The runtime logs through its environment while it loads a library.
-    detail::onnxruntime_environment();
-    Ort::SessionOptions chosen;
-    chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
-    chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
-    chosen.AddConfigEntry("session.x64quantprecision", may_saturate_ ? "0" : "1");
-    for (const std::filesystem::path& library : libraries_) {
-      try {
-        chosen.RegisterCustomOpsLibrary(library.c_str());
-      } catch (const Ort::Exception& error) {
-        throw RunError(detail::onnxruntime_errors::cannot_register(error.what(), library.string()));
-      }
-    }
-    return chosen;
-  }
-
-  static detail::OnnxRuntimeSession load(const Model& model, Ort::SessionOptions& chosen) {
-    try {
-      return {model, chosen};
-    } catch (const Ort::Exception& error) {
-      throw RunError(detail::onnxruntime_errors::cannot_load(error.what(), model));
-    }
-  }
-
-  std::vector<std::filesystem::path> libraries_;
-  bool may_saturate_ = true;
-};
-
-/// The same with only the runtime's own operators.
-struct OnnxRuntime {
-  [[nodiscard]] static detail::OnnxRuntimeSession open(const Model& model,
-                                                       const SessionOptions& options = {}) {
-    return OnnxRuntimeWithOps().open(model, options);
-  }
-
-  [[nodiscard]] static std::size_t integer_layers(const Model& model) {
-    return OnnxRuntimeWithOps().integer_layers(model);
-  }
-};
+QFUSE_ADAPTER_INLINE std::size_t OnnxRuntimeWithOps::integer_layers(const Model& model) const {
+  return detail::count_integer_kernels([&](const std::filesystem::path& fused) {
+    Ort::SessionOptions chosen = detail::onnxruntime_settings(libraries_, may_saturate_, {});
+    // ORT_ENABLE_ALL would add only layout changes, and prepacking weights changes no node.
+    chosen.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED);
+    chosen.AddConfigEntry("session.disable_prepacking", "1");
+    chosen.SetOptimizedModelFilePath(fused.c_str());
+    chosen.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
+    static_cast<void>(detail::onnxruntime_load(model, chosen));
+  });
+}
 
 } // namespace qfuse
+
+#undef QFUSE_ADAPTER_INLINE
+#endif // QFUSE_ADAPTERS_ONNXRUNTIME_INL_HPP
+#endif
 #endif // QFUSE_ADAPTERS_ONNXRUNTIME_HPP

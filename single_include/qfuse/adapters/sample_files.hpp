@@ -24,6 +24,18 @@
 #ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
 #endif
+#if !defined(QFUSE_ADAPTERS_SAMPLE_FILES_HPP)
+#define QFUSE_ADAPTERS_SAMPLE_FILES_HPP
+// Samples in files, as a SampleSource. Opt-in: needs libzip.
+
+#if !defined(QFUSE_ADAPTERS_SAMPLE_ARRAYS_HPP)
+#define QFUSE_ADAPTERS_SAMPLE_ARRAYS_HPP
+// Arrays in .npy and .npz files, read a piece at a time. Needs libzip.
+
+#if !defined(QFUSE_RUNTIME_NPY_HPP)
+#define QFUSE_RUNTIME_NPY_HPP
+// NumPy's array format.
+
 #if !defined(QFUSE_RUNTIME_PIECES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_RUNTIME_PIECES_HPP
 // Cutting tensors of numbers or strings along their first axes, and joining them again.
@@ -82,9 +94,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_PIECES_HPP
-#if !defined(QFUSE_RUNTIME_NPY_HPP)
-#define QFUSE_RUNTIME_NPY_HPP
-// NumPy's array format.
 
 #include <algorithm>
 #include <array>
@@ -298,6 +307,26 @@ inline Tensor npy_tensor(const NpyHeader& header, Shape shape, std::string bytes
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_NPY_HPP
+#if !defined(QFUSE_RUNTIME_SAMPLES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_SAMPLES_HPP
+// How samples become checked feeds of one size.
+
+#if !defined(QFUSE_RUNTIME_INPUTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_INPUTS_HPP
+// Checking and converting samples for a model's inputs.
+
+#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_INFERENCE_HPP
+// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+
+#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_EXPORTER_HPP
+// Graph to ModelProto.
+
+#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
+// Between AttributeProto and Attribute, graphs aside.
+
 #if !defined(QFUSE_MODEL_ONNX_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_ONNX_HPP
 // What qfuse takes from the onnx library: operators' definitions, types and inference.
@@ -391,6 +420,15 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_ONNX_HPP
+#if !defined(QFUSE_MODEL_TENSOR_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_TENSOR_PROTO_HPP
+// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
+// neither.
+
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_FILE_HPP
+// Files are read by mapping them, and written atomically.
+
 #if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_SYSTEM_HPP
 // The few calls to the operating system that neither the standard library nor Boost's headers
@@ -455,9 +493,6 @@ inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::si
 
 } // namespace qfuse::detail::os
 #endif // QFUSE_SUPPORT_SYSTEM_HPP
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_SUPPORT_FILE_HPP
-// Files are read by mapping them, and written atomically.
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
@@ -720,10 +755,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_FILE_HPP
-#if !defined(QFUSE_MODEL_TENSOR_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_TENSOR_PROTO_HPP
-// Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
-// neither.
 
 #include <algorithm>
 #include <charconv>
@@ -948,9 +979,6 @@ inline void clear_contents(onnx::TensorProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_TENSOR_PROTO_HPP
-#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
-// Between AttributeProto and Attribute, graphs aside.
 
 #include <optional>
 #include <string>
@@ -1056,8 +1084,8 @@ inline void redeclare(const Type& type, onnx::TypeProto& declared) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_DECLARATION_HPP
-#if !defined(QFUSE_MODEL_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
+#if !defined(QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP
 // Naming the functions that `Editor::outline` made, beside those of the file.
 
 #include <functional>
@@ -1140,7 +1168,11 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
+#endif // QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP
+#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_NAMES_HPP
+// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
+
 #if !defined(QFUSE_MODEL_NAME_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_NAME_TABLE_HPP
 // A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
@@ -1220,9 +1252,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_NAME_TABLE_HPP
-#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_NAMES_HPP
-// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
 #include <algorithm>
 #include <cstddef>
@@ -1635,9 +1664,6 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_VALIDATION_HPP
-#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_EXPORTER_HPP
-// Graph to ModelProto.
 
 #include <algorithm>
 #include <array>
@@ -1939,17 +1965,17 @@ public:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_EXPORTER_HPP
-#if !defined(QFUSE_MODEL_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_FUNCTION_TABLE_HPP
+#if !defined(QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP
 // The local functions of a file: which node calls which, and each one's body as a GraphProto.
 
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -2178,7 +2204,7 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_FUNCTION_TABLE_HPP
+#endif // QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP
 #if !defined(QFUSE_MODEL_INFERENCE_PARTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_INFERENCE_PARTS_HPP
 // For each body, onnx's inference copies the types of all values around it, which takes quadratic
@@ -2396,13 +2422,12 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_SHAPE_RULES_HPP
-#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_INFERENCE_HPP
-// Types and shapes, from onnx's inference on a copy of the model that has no weights.
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -2673,9 +2698,6 @@ inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pend
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_MASKS_HPP
-#if !defined(QFUSE_RUNTIME_INPUTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_RUNTIME_INPUTS_HPP
-// Checking and converting samples for a model's inputs.
 
 #include <algorithm>
 #include <cmath>
@@ -2708,7 +2730,8 @@ inline Type tensor_type_of(Value input) {
                                                                : "of no known type";
   throw DataError("input " + in_quotes(input.name()) + " is " + kind +
                   ", and samples can only be tensors; export the model with a tensor for each "
-                  "input, or quantize from --calibration-cache");
+                  "input, or quantize from " +
+                  Spelling::of("calibration-cache"));
 }
 
 class ModelInputs {
@@ -2746,7 +2769,8 @@ public:
       throw DataError("input " + in_quotes(name) + " takes " +
                       (type == ElementType::unknown ? "no tensor" : to_string(type)) +
                       ", and samples can only be tensors of real numbers or strings; export the "
-                      "model with such an input, or quantize from --calibration-cache");
+                      "model with such an input, or quantize from " +
+                      Spelling::of("calibration-cache"));
     }
     if (strings ? given.element_type() != type : !is_numeric(given.element_type())) {
       throw DataError("input " + in_quotes(name) + " takes " + to_string(type) + " and is given " +
@@ -3015,9 +3039,6 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_SAMPLE_LAYOUT_HPP
-#if !defined(QFUSE_RUNTIME_SAMPLES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_RUNTIME_SAMPLES_HPP
-// How samples become checked feeds of one size.
 
 #include <algorithm>
 #include <cstddef>
@@ -3203,9 +3224,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_SAMPLES_HPP
-#if !defined(QFUSE_ADAPTERS_SAMPLE_ARRAYS_HPP)
-#define QFUSE_ADAPTERS_SAMPLE_ARRAYS_HPP
-// Arrays in .npy and .npz files, read a piece at a time. Needs libzip.
 
 #include <zip.h>
 
@@ -3411,9 +3429,6 @@ inline std::map<std::string, StoredArray> open_arrays(const std::filesystem::pat
 
 } // namespace qfuse::detail
 #endif // QFUSE_ADAPTERS_SAMPLE_ARRAYS_HPP
-#if !defined(QFUSE_ADAPTERS_SAMPLE_FILES_HPP)
-#define QFUSE_ADAPTERS_SAMPLE_FILES_HPP
-// Samples in files, as a SampleSource. Opt-in: needs libzip.
 
 #include <algorithm>
 #include <cctype>

@@ -24,6 +24,10 @@
 #ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
 #endif
+#if !defined(QFUSE_ADAPTERS_TRTEXEC_HPP)
+#define QFUSE_ADAPTERS_TRTEXEC_HPP
+// TensorRT's trtexec as a Benchmark. It needs no library, and has been run only against a stand-in.
+
 #if !defined(QFUSE_ADAPTERS_TRTEXEC_FLAGS_HPP)
 #define QFUSE_ADAPTERS_TRTEXEC_FLAGS_HPP
 // The flags of trtexec that depend on its version, on the model, or on the user's own flags.
@@ -420,6 +424,15 @@ private:
 } // namespace qfuse::detail
 #endif
 #endif // QFUSE_ADAPTERS_TRTEXEC_PROCESS_HPP
+#if !defined(QFUSE_ADAPTERS_TRTEXEC_PROCESS_WINDOWS_HPP)
+#define QFUSE_ADAPTERS_TRTEXEC_PROCESS_WINDOWS_HPP
+// Runs a program to its end and collects what it prints, on Windows. Boost.Process would serve, but
+// needs a compiled library in one supported version of Boost or another.
+
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_FILE_HPP
+// Files are read by mapping them, and written atomically.
+
 #if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_SYSTEM_HPP
 // The few calls to the operating system that neither the standard library nor Boost's headers
@@ -484,9 +497,6 @@ inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::si
 
 } // namespace qfuse::detail::os
 #endif // QFUSE_SUPPORT_SYSTEM_HPP
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_SUPPORT_FILE_HPP
-// Files are read by mapping them, and written atomically.
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
@@ -749,10 +759,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_FILE_HPP
-#if !defined(QFUSE_ADAPTERS_TRTEXEC_PROCESS_WINDOWS_HPP)
-#define QFUSE_ADAPTERS_TRTEXEC_PROCESS_WINDOWS_HPP
-// Runs a program to its end and collects what it prints, on Windows. Boost.Process would serve, but
-// needs a compiled library in one supported version of Boost or another.
 
 #ifdef _WIN32
 #ifndef NOMINMAX
@@ -855,6 +861,18 @@ private:
 } // namespace qfuse::detail
 #endif
 #endif // QFUSE_ADAPTERS_TRTEXEC_PROCESS_WINDOWS_HPP
+#if !defined(QFUSE_MODEL_FILES_SAVE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FILES_SAVE_HPP
+// Writing a model.
+
+#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_EXPORTER_HPP
+// Graph to ModelProto.
+
+#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
+// Between AttributeProto and Attribute, graphs aside.
+
 #if !defined(QFUSE_MODEL_ONNX_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_ONNX_HPP
 // What qfuse takes from the onnx library: operators' definitions, types and inference.
@@ -1176,9 +1194,6 @@ inline void clear_contents(onnx::TensorProto& proto) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_TENSOR_PROTO_HPP
-#if !defined(QFUSE_MODEL_ATTRIBUTE_PROTO_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_ATTRIBUTE_PROTO_HPP
-// Between AttributeProto and Attribute, graphs aside.
 
 #include <optional>
 #include <string>
@@ -1284,8 +1299,8 @@ inline void redeclare(const Type& type, onnx::TypeProto& declared) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_DECLARATION_HPP
-#if !defined(QFUSE_MODEL_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
+#if !defined(QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP
 // Naming the functions that `Editor::outline` made, beside those of the file.
 
 #include <functional>
@@ -1368,7 +1383,11 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_LOCAL_FUNCTIONS_HPP
+#endif // QFUSE_MODEL_FUNCTIONS_LOCAL_FUNCTIONS_HPP
+#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_NAMES_HPP
+// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
+
 #if !defined(QFUSE_MODEL_NAME_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_NAME_TABLE_HPP
 // A set of vertices by name. Loading and saving look up every name, and a std::unordered_map would
@@ -1448,9 +1467,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_NAME_TABLE_HPP
-#if !defined(QFUSE_MODEL_NAMES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_NAMES_HPP
-// Names for writing a graph. Edits leave names empty or repeated; a file needs them unique.
 
 #include <algorithm>
 #include <cstddef>
@@ -1863,9 +1879,6 @@ inline void validate(const onnx::NodeProto& node, const onnx::OpSchema* schema) 
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_VALIDATION_HPP
-#if !defined(QFUSE_MODEL_EXPORTER_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_EXPORTER_HPP
-// Graph to ModelProto.
 
 #include <algorithm>
 #include <array>
@@ -2167,6 +2180,10 @@ public:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_EXPORTER_HPP
+#if !defined(QFUSE_MODEL_FILES_ENCODING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FILES_ENCODING_HPP
+// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+
 #if !defined(QFUSE_MODEL_VARINT_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_VARINT_HPP
 // Protocol Buffers' variable-length integers (LEB128), for bytes that no message describes.
@@ -2208,9 +2225,6 @@ inline std::optional<std::uint64_t> take_varint(std::string_view& bytes) {
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_VARINT_HPP
-#if !defined(QFUSE_MODEL_ENCODING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_ENCODING_HPP
-// A model's bytes as a list of pieces, in which weights are referred to and not copied.
 
 #include <cstddef>
 #include <deque>
@@ -2303,18 +2317,22 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_ENCODING_HPP
-#if !defined(QFUSE_MODEL_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_FUNCTION_TABLE_HPP
+#endif // QFUSE_MODEL_FILES_ENCODING_HPP
+#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_INFERENCE_HPP
+// Types and shapes, from onnx's inference on a copy of the model that has no weights.
+
+#if !defined(QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP
 // The local functions of a file: which node calls which, and each one's body as a GraphProto.
 
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -2543,7 +2561,7 @@ private:
 };
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_FUNCTION_TABLE_HPP
+#endif // QFUSE_MODEL_FUNCTIONS_FUNCTION_TABLE_HPP
 #if !defined(QFUSE_MODEL_INFERENCE_PARTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_MODEL_INFERENCE_PARTS_HPP
 // For each body, onnx's inference copies the types of all values around it, which takes quadratic
@@ -2761,13 +2779,12 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_MODEL_SHAPE_RULES_HPP
-#if !defined(QFUSE_MODEL_INFERENCE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_INFERENCE_HPP
-// Types and shapes, from onnx's inference on a copy of the model that has no weights.
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -3080,9 +3097,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_HASH_HPP
-#if !defined(QFUSE_MODEL_SAVE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_MODEL_SAVE_HPP
-// Writing a model.
 
 #include <algorithm>
 #include <cstddef>
@@ -3090,8 +3104,6 @@ private:
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -3209,10 +3221,7 @@ inline std::size_t stored_size(const Model& model) {
 }
 
 } // namespace qfuse::detail
-#endif // QFUSE_MODEL_SAVE_HPP
-#if !defined(QFUSE_ADAPTERS_TRTEXEC_HPP)
-#define QFUSE_ADAPTERS_TRTEXEC_HPP
-// TensorRT's trtexec as a Benchmark. It needs no library, and has been run only against a stand-in.
+#endif // QFUSE_MODEL_FILES_SAVE_HPP
 
 #include <chrono>
 #include <cstddef>

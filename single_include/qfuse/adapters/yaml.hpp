@@ -24,6 +24,10 @@
 #ifndef QFUSE_QFUSE_HPP
 #include "../qfuse.hpp"
 #endif
+#if !defined(QFUSE_ADAPTERS_YAML_HPP)
+#define QFUSE_ADAPTERS_YAML_HPP
+// The autotuner's state and pattern cache as files, in ModelOpt's layout. Opt-in: link qfuse::yaml.
+
 #if !defined(QFUSE_ADAPTERS_YAML_FIELDS_HPP)
 #define QFUSE_ADAPTERS_YAML_FIELDS_HPP
 // Reads YAML that may be damaged or hostile: fields have types, errors have lines, work is bounded.
@@ -249,6 +253,11 @@ inline std::string scheme_hash(const Points& points) {
 } // namespace tuning
 } // namespace qfuse::detail
 #endif // QFUSE_ADAPTERS_YAML_SCHEME_HASH_HPP
+#if !defined(QFUSE_AUTOTUNE_PARTITION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_AUTOTUNE_PARTITION_HPP
+// Divides a graph into regions: bottom-up into chains and fork-join groups, then top-down where
+// those are large. Every node ends in exactly one leaf.
+
 #if !defined(QFUSE_AUTOTUNE_REGION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_AUTOTUNE_REGION_HPP
 // Regions: a hierarchy of groups of nodes, each of which is tuned as a whole.
@@ -538,10 +547,6 @@ inline std::string signature(const RegionTree& tree, RegionId id) {
 
 } // namespace qfuse::detail::tuning
 #endif // QFUSE_AUTOTUNE_SIGNATURE_HPP
-#if !defined(QFUSE_AUTOTUNE_PARTITION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_AUTOTUNE_PARTITION_HPP
-// Divides a graph into regions: bottom-up into chains and fork-join groups, then top-down where
-// those are large. Every node ends in exactly one leaf.
 
 #include <algorithm>
 #include <cstddef>
@@ -874,6 +879,10 @@ private:
 
 } // namespace qfuse::detail::tuning
 #endif // QFUSE_AUTOTUNE_PROPOSALS_HPP
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_FILE_HPP
+// Files are read by mapping them, and written atomically.
+
 #if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_SYSTEM_HPP
 // The few calls to the operating system that neither the standard library nor Boost's headers
@@ -938,9 +947,6 @@ inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::si
 
 } // namespace qfuse::detail::os
 #endif // QFUSE_SUPPORT_SYSTEM_HPP
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_SUPPORT_FILE_HPP
-// Files are read by mapping them, and written atomically.
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
@@ -1203,9 +1209,6 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_SUPPORT_FILE_HPP
-#if !defined(QFUSE_ADAPTERS_YAML_HPP)
-#define QFUSE_ADAPTERS_YAML_HPP
-// The autotuner's state and pattern cache as files, in ModelOpt's layout. Opt-in: link qfuse::yaml.
 
 #include <algorithm>
 #include <array>
@@ -1278,8 +1281,12 @@ inline Trial read_trial(const Fields& fields) {
 }
 
 /// Always in quotes, which take JSON's escapes, so that no text reads as a number or as syntax.
+inline std::string in_double_quotes(const std::string& text) {
+  return '"' + escaped(text, "\"\\") + '"';
+}
+
 inline std::string scalar(const std::string& text) {
-  return text.empty() ? "null" : json_string(text);
+  return text.empty() ? "null" : in_double_quotes(text);
 }
 
 /// Exact, and with a point and no exponent, or PyYAML would read it as text.
@@ -1338,7 +1345,7 @@ inline std::string write_patterns(const std::vector<PatternSchemes>& patterns) {
     for (const Scheme& scheme : pattern.schemes) {
       schemes += write_scheme(scheme);
     }
-    text += "- pattern_signature: " + json_string(pattern.signature) + "\n";
+    text += "- pattern_signature: " + in_double_quotes(pattern.signature) + "\n";
     text += "  pattern_size: " + std::to_string(pattern.size) + "\n";
     text += "  schemes:" + block(schemes);
   }
