@@ -1,8 +1,8 @@
 // A program on the engine alone, which vendoring.sh links without ONNX.
 #include "qfuse/engine.hpp"
 
-constexpr int digit(std::size_t place) { return qfuse::version[place] - '0'; }
-static_assert(QFUSE_VERSION == digit(0) * 10000 + digit(2) * 100 + digit(4));
+constexpr int figure(std::size_t place) { return qfuse::version[place] - '0'; }
+static_assert(QFUSE_VERSION == figure(0) * 10000 + figure(2) * 100 + figure(4));
 
 int main() {
   using namespace qfuse::pattern;

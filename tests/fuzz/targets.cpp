@@ -7,6 +7,7 @@
 #include "qfuse/autotune/glob.hpp"
 #include "qfuse/calibrate/cache.hpp"
 #include "qfuse/calibrate/statistics_file.hpp"
+#include "qfuse/command/parser.hpp"
 #include "qfuse/command/spellings.hpp"
 #include "qfuse/qfuse.hpp"
 #include "qfuse/targets/onnxruntime/einsum.hpp"
@@ -92,12 +93,12 @@ inline void words(std::string_view bytes) {
   program.caller.print = [](verbs::Line /*kind*/, const std::string& /*text*/) {};
   try {
     verbs::translate(lines, program);
-    verbs::parse_node_mode(lines.back());
-  } catch (const CLI::Error&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+    verbs::parse_node_modes({lines.back()});
+  } catch (const OptionError&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
   }
   try {
-    verbs::parse_shapes(lines.back());
-  } catch (const CLI::Error&) { // NOLINT(bugprone-empty-catch): so is this one.
+    verbs::parse_shapes("shapes", lines.back());
+  } catch (const OptionError&) { // NOLINT(bugprone-empty-catch): so is this one.
   }
 }
 

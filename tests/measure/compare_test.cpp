@@ -73,7 +73,7 @@ const OnnxRuntime runtime;
 struct Withholding {
   struct Opened {
     decltype(OnnxRuntime::open(Model{})) inner;
-    std::vector<Tensor> run(const Feed& feed) {
+    [[nodiscard]] std::vector<Tensor> run(const Feed& feed) const {
       std::vector<Tensor> outputs = inner.run(feed);
       outputs.at(0) = {};
       return outputs;

@@ -75,7 +75,7 @@ struct Faulty {
     detail::OnnxRuntimeSession inner;
     bool wrong;
 
-    std::vector<Tensor> run(const Feed& feed) {
+    [[nodiscard]] std::vector<Tensor> run(const Feed& feed) const {
       std::vector<Tensor> outputs = inner.run(feed);
       if (wrong) {
         outputs[0] = Tensor(outputs[0].shape(), std::vector<float>(outputs[0].size()));

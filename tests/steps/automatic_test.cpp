@@ -167,7 +167,8 @@ TEST_CASE("auto moves an outlier channel into a tied table, which is still store
   CHECK(sqnr_db(model, result.model, unseen, true) > dynamic_db(model, unseen) + 10);
 }
 
-/// Three convolutions. The last reads an image with one outlier pixel, whose results are then dropped.
+/// Three convolutions. The last reads an image with one outlier pixel, whose results are then
+/// dropped.
 Model with_loud_pixel() {
   Net net;
   const Value hidden = net.conv(net.relu(net.conv(net.input())));

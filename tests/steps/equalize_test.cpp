@@ -6,8 +6,8 @@
 
 namespace qfuse::testing::equalize_test {
 
-/// Equalizes as if the first channel of each input were a hundred times as large as the rest, checks
-/// that the results stay, and returns how many values were rescaled.
+/// Equalizes as if the first channel of each input were a hundred times as large as the rest,
+/// checks that the results stay, and returns how many values were rescaled.
 std::size_t equalized(const Model& before) {
   Model after = before;
   std::vector<WeightMatrix> layers;
