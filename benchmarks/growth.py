@@ -18,9 +18,9 @@ IMAGE = [1, 16, 16, 16]
 DATA = "--calibration-data samples.npy"
 LAYER_VERBS = [
     f"quantize {DATA}",
-    f"quantize {DATA} --effort best",
-    f"quantize {DATA} --min-sqnr 40",
-    f"quantize {DATA} --quantize-mode auto",
+    f"quantize {DATA} --quantize-mode int8",
+    f"quantize {DATA} --quantize-mode int8 --effort best",
+    f"quantize {DATA} --quantize-mode int8 --min-sqnr 40",
     f"calibrate {DATA}",
     "compare int8.onnx --data samples.npy",
 ]
@@ -92,7 +92,7 @@ def print_rows(
     for count in size, 10 * size:
         write(folder, make(count, np.random.default_rng(0)))
         if make is layers:
-            seconds(program, folder, f"quantize {DATA} --no-check")
+            seconds(program, folder, f"quantize {DATA} --quantize-mode int8 --no-check")
             (folder / "out").replace(folder / "int8.onnx")
         times.append([seconds(program, folder, line) for line in lines])
     for line, (small, own_small), (large, own_large) in zip(lines, *times, strict=True):

@@ -4,5 +4,5 @@
 #include <qfuse/command/command.hpp>
 
 int main(int argc, char** argv) {
-  return qfuse::Command("npu").add_target(npu::target("/classifier/Gemm")).run(argc, argv);
+  return qfuse::Command("npu").add_target(npu::target()).run(argc, argv);
 }

@@ -30,9 +30,11 @@ inline void round_by_inputs(qfuse::Draft& draft, qfuse::Context& context) {
 
 int main(int argc, char** argv) {                              // NOLINT(bugprone-exception-escape)
   const std::vector<std::string> words(argv + 1, argv + argc); // MODEL SAMPLES
-  qfuse::Pipeline steps = qfuse::default_pipeline(qfuse::onnxruntime_cpu());
-  steps.insert_after("calibrate", {"by-inputs", qfuse::Needs::samples, round_by_inputs});
+  qfuse::QuantizeOptions options{.plan = {.mode = qfuse::Mode::int8}};
+  options.pipeline = qfuse::default_pipeline(qfuse::onnxruntime_cpu(), options);
+  options.pipeline->insert_after("calibrate",
+                                 {"by-inputs", qfuse::Needs::samples, round_by_inputs});
   const auto result = qfuse::quantize(qfuse::load(words.at(0)), qfuse::OnnxRuntime(),
-                                      qfuse::SampleFiles(words.at(1)), {.pipeline = steps});
+                                      qfuse::SampleFiles(words.at(1)), options);
   std::cout << result.check.value().outputs.at(0).sqnr.value() << " dB\n";
 }

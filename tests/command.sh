@@ -40,7 +40,11 @@ expect 2 "--direct_io_types" --onnx_path fashion.onnx "${cache[@]}" --direct_io_
 expect 1 "has no mode 'dynamic'" --onnx_path fashion.onnx --quantize_mode dynamic
 
 # The modes that need no samples.
-expect 2 "dynamic, int8-weights, int4" quantize fashion.onnx
+expect 2 "dynamic, int8-weights, int4" quantize fashion.onnx --quantize-mode int8
+expect 2 "--calibration-data" quantize fashion.onnx --target tensorrt
+expect 0 "int8-weights" quantize fashion.onnx -o plain.onnx
+grep -aq "qfuse [0-9.]* for onnxruntime, auto" plain.onnx || fail "the metadata does not name qfuse"
+expect 2 "neither 'none' nor a number" quantize fashion.onnx --min-sqnr 2O
 expect 0 "1 dynamic" quantize fashion.onnx --quantize-mode dynamic -o dynamic.onnx --report dynamic.json
 tr -d ' \n' <dynamic.json | grep -q '"layers_by_mode":{"dynamic":1' || fail "the report has no count by mode"
 expect 0 '"mode": "int4"' explain fashion.onnx --json --quantize-mode int4 --block-size 16
@@ -89,14 +93,20 @@ if [ "$has_runtime" = 1 ]; then
   expect 0 "has not been run" lower again.onnx -o drawn.onnx --no-check
   expect 0 "" calibrate fashion.onnx "${samples[@]}" -o fashion.stats
   expect 0 "8 of 8 layers" quantize fashion.onnx --calibration-stats fashion.stats -o stats.onnx
-  expect 0 "8 layers run on integers" quantize fashion.onnx "${samples[@]}" -o checked.onnx --report report.json
+  expect 0 "held-out feeds: SQNR" quantize fashion.onnx "${samples[@]}" -o one.onnx --threads 1
+  expect 0 "(floor 20), top-1 agreement" quantize fashion.onnx "${samples[@]}" -o two.onnx --threads 2
+  cmp -s one.onnx two.onnx || fail "the threads changed the model"
+  expect 0 "Checked on 128 held-out" quantize fashion.onnx "${samples[@]}" --validation-data "${samples[1]}" --cpu avx2
+  expect 1 "the model's outputs are" quantize fashion.onnx "${samples[@]}" --judged-outputs nothing
+  int8=("${samples[@]}" --quantize-mode int8)
+  expect 0 "8 layers run on integers" quantize fashion.onnx "${int8[@]}" -o checked.onnx --report report.json
   grep -q '"integer_layers": 8' report.json || fail "the report has no count of integer layers"
-  expect 0 "has not been run" quantize fashion.onnx "${samples[@]}" -o unchecked.onnx --no-check
+  expect 0 "has not been run" quantize fashion.onnx "${int8[@]}" -o unchecked.onnx --no-check
   cmp -s checked.onnx unchecked.onnx || fail "the check changed a sound model"
-  expect 0 "Checked on 4 feeds" quantize fashion.onnx "${cache[@]}" "${samples[@]}" -o cached.onnx
-  expect 0 "Checked on 4 feeds" quantize fashion.onnx --quantize-mode dynamic "${samples[@]}" -o seen.onnx
+  expect 0 "held-out feeds" quantize fashion.onnx "${cache[@]}" "${samples[@]}" -o cached.onnx
+  expect 0 "held-out feeds" quantize fashion.onnx --quantize-mode dynamic "${samples[@]}" -o seen.onnx
   [ "$(wc -c <seen.onnx)" = "$(wc -c <dynamic.onnx)" ] || fail "samples changed more than the rounding"
-  expect 0 "8 layers run on integers" quantize fashion.onnx "${samples[@]}" -o vnni.onnx --cpu vnni
+  expect 0 "8 layers run on integers" quantize fashion.onnx "${int8[@]}" -o vnni.onnx --cpu vnni
   cmp -s vnni.onnx checked.onnx && fail "--cpu vnni changed no weight"
   expect 2 "--effort best" quantize fashion.onnx "${samples[@]}" --float-budget 5
   expect 1 "or another output" quantize fashion.onnx "${samples[@]}" -o same.onnx --report same.onnx
@@ -151,7 +161,8 @@ expect 0 "npu, on qfuse" --version
 expect 0 "for small: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o small.onnx
 expect 0 "for small: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o flagged.onnx --float-weights
 expect 0 "for dla: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o own.onnx --target dla
-cmp -s flagged.onnx own.onnx || fail "a target's own float_weights was dropped"
+# They differ only in the target's name, in the metadata.
+[ $(($(wc -c <flagged.onnx) - $(wc -c <own.onnx))) = 2 ] || fail "a target's own float_weights was dropped"
 expect 0 "own-fusion" simplify fashion.onnx -o fused.onnx --passes fold-batch-norm,own-pass,drop-no-ops
 grep -q FusedConv fused.onnx || fail "the user's pass left no trace"
 expect 0 "" simplify fashion.onnx -o plain.onnx

@@ -6,8 +6,10 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-"$npu" explain "$model" >plan.txt
-grep -q "/classifier/Gemm .*input-spec .*int16, symmetric, power of two" plan.txt
+"$npu" explain "$model" --node-mode /classifier/Gemm=int16 >plan.txt
+grep -q "int16, symmetric, power of two" plan.txt
+"$npu" quantize "$model" --calibration-data "$samples" -o mixed.onnx --min-sqnr 33 2>&1 |
+  grep -E "8 of 8 layers quantized \([0-9] int8, [0-9] int16\)"
 "$npu" calibrate "$model" --calibration-data "$samples" -o model.stats
 "$npu" quantize "$model" --calibration-stats model.stats --calibration-data "$samples" -o npu.onnx \
   --report report.json

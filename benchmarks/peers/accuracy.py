@@ -41,7 +41,7 @@ def quantize(program: Path, tool: str, files: ModelFiles, result: Path) -> float
     log = result.with_suffix(".log")
     if not result.exists():
         command: list[str | Path] = [program, "quantize", files.model, "-o", result]
-        command += ["--calibration-data", files.calibration]
+        command += ["--calibration-data", files.calibration, "--quantize-mode", "int8"]
         if script:
             command = [sys.executable, HERE / script, files.model, files.calibration, result]
         command += ["--threads", "1", *options.split()]

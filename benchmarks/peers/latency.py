@@ -72,7 +72,9 @@ def main() -> None:
     files = ModelFiles(arguments.models.resolve(), arguments.name)
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "qfuse.onnx")
-        qfuse(arguments.program, "quantize", files, "-o", result, "--quiet")
+        qfuse(
+            arguments.program, "quantize", files, "-o", result, "--quiet", "--quantize-mode", "int8"
+        )
         models = [result, files.model, *peer_models(files, Path(folder))]
         ours, unquantized, *peers = latencies(models, read_feeds(files.evaluation)[0])
     print(json.dumps({"qfuse": ours, "ONNX Runtime": min(peers), "float": unquantized}))

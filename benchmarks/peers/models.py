@@ -49,6 +49,7 @@ CLASSIFIERS = {
     "vit_b16": Classifier(
         "vit_b16", Weights.PRETRAINED, ImageFormat(224, HALVES, HALVES), evaluation_feeds=32
     ),
+    "mobilenet_v3": Classifier("mobilenetv3_small_100.lamb_in1k", Weights.PRETRAINED),
     "resnet34": Classifier("resnet34.a1_in1k", Weights.EITHER),
     "mobilenetv2": Classifier("mobilenetv2_100.ra_in1k", Weights.EITHER),
     "efficientnet_b0": Classifier("efficientnet_b0.ra_in1k", Weights.EITHER),

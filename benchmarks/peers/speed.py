@@ -87,6 +87,7 @@ class Bench:
     def quantize(self, name: str, method: str, threads: int, samples: Path) -> Command:
         words: Command = [self.programs / "qfuse", "quantize", self.models / f"{name}.onnx", "-q"]
         words += ["-o", f"{method}-{threads}.onnx", "--calibration-data", samples]
+        words += ["--quantize-mode", "int8"]
         return [*words, "--calibration-method", method, "--threads", str(threads), "--no-check"]
 
 
@@ -118,15 +119,23 @@ def calibration(bench: Bench) -> Iterator[Row]:
 
 
 def cost(bench: Bench) -> Iterator[Row]:
-    for name, title in ("resnet18", "ResNet-18"), ("resnet50", "ResNet-50"):
+    titles = {"resnet18": "ResNet-18", "mobilenet_v3": "MobileNetV3", "minilm": "MiniLM"}
+    for name, title in titles.items():
         model, data = bench.models / f"{name}.onnx", bench.models / f"{name}.calibration.npz"
-        commands = {m: bench.quantize(name, m, 1, data) for m in ("max", "entropy", "mse")}
-        commands["the default, with its check"] = commands["mse"][:-1]
-        costs = seconds(
-            bench.race(commands | {"": [bench.programs / "plain_inference", model, data]})
+        plain: Command = [bench.programs / "qfuse", "quantize", model, "-o", "plain.onnx", "-q"]
+        costs = bench.race(
+            {
+                "the plain call": [*plain, "--calibration-data", data, "--threads", "1"],
+                "int8 with no check": bench.quantize(name, "mse", 1, data),
+                "": [bench.programs / "plain_inference", model, data],
+            }
         )
-        for work in commands:
-            yield Row(f"{title}, {work}", "s", {"qfuse": costs[work], "plain inference": costs[""]})
+        least = costs.pop("")
+        for work, own in costs.items():
+            times = {"qfuse": own.seconds, "plain inference": least.seconds}
+            yield Row(f"{title}, {work}", "s", times)
+            peaks = {"qfuse": own.mebibytes, "plain inference": least.mebibytes}
+            yield Row(f"Peak memory, {title}, {work}", "MiB", peaks)
 
 
 def samples(bench: Bench) -> Iterator[Row]:

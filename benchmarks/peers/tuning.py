@@ -18,7 +18,7 @@ def tune(program: Path, files: ModelFiles, folder: Path, *words: str | Path) -> 
 def row(program: Path, files: ModelFiles, folder: Path) -> str:
     tuned, measurements = tune(program, files, folder)
     rules = folder / "rules.onnx"
-    qfuse(program, "quantize", files, "-o", rules)
+    qfuse(program, "quantize", files, "-o", rules, "--quantize-mode", "int8")
     feeds = read_feeds(files.evaluation)
     models = [tuned, files.model, rules, *peer_models(files, folder)]
     tuned_ms, float_ms, rules_ms, *peer_ms = latencies(models, feeds[0])

@@ -31,6 +31,8 @@ class Bar:
         self.bar = stack.enter_context(tqdm(disable=None, leave=False, delay=1, unit=""))
 
     def __call__(self, task: str, done: int, total: int) -> None:
+        if done < self.bar.n:
+            self.bar.reset()
         self.bar.desc, self.bar.total = task, total or None
         self.bar.update(done - self.bar.n)
 
@@ -53,22 +55,21 @@ class Job:
         return not callable(self.progress) or self.progress(task, done, total) is not False
 
     @contextmanager
-    def running(self, samples: Samples | None, depth: int) -> Iterator[bytes | Source | None]:
-        """Gives the samples as a path or a source. `depth` counts the calls up to the user's."""
+    def running(
+        self, sets: Sequence[Samples | None], depth: int
+    ) -> Iterator[list[bytes | Source | None]]:
+        """Gives each set as a path or a source. `depth` counts the calls up to the user's."""
         with ExitStack() as stack:
             if self.progress is True:
                 self.progress = Bar(stack)
-            if samples is None or isinstance(samples, str | os.PathLike):
-                yield None if samples is None else os.fsencode(samples)
-            else:
-                source = Source(samples, stack)
-                yield source
-                self.warnings += [source.cut_short] if source.cut_short else []
+            given = [None if each is None else native_samples(each, stack) for each in sets]
+            yield given
+            self.warnings += [s.cut_short for s in given if isinstance(s, Source) and s.cut_short]
         for warning in self.warnings:
             warnings.warn(warning, QfuseWarning, stacklevel=depth + 3)
 
     def run_as_modelopt(self, words: list[str], samples: Samples | None) -> None:
-        with self.running(samples, depth=2) as given:
+        with self.running([samples], depth=2) as (given,):
             if isinstance(given, bytes):
                 words, given = [*words, "--calibration_data_path", os.fsdecode(given)], None
             _core.call_as_modelopt(words, given, self)
@@ -95,6 +96,13 @@ def native_model(model: AnyModel) -> bytes | _core.Model:
     if hasattr(model, "SerializeToString"):
         return _core.parse(model.SerializeToString())
     raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def native_samples(samples: Samples, stack: ExitStack) -> bytes | Source:
+    """A path comes as its bytes."""
+    if isinstance(samples, str | os.PathLike):
+        return os.fsencode(samples)
+    return Source(samples, stack)
 
 
 def plain(value: object) -> object:
@@ -133,8 +141,12 @@ def call(
     job = Job(rest.pop("providers", None), rest.pop("progress", True))
     floor = metric_floor(rest.pop("metric", None), rest.pop("min_metric", None))
     check = rest.pop("check", None)
+    validation = rest.pop("validation_data", None)
+    if rest.get("min_sqnr") is not None:
+        rest["min_sqnr"] = str(rest["min_sqnr"])
     keywords = {keyword: plain(value) for keyword, value in rest.items()}
     keywords |= {"metric": floor, "no_check": check is not None and not check}
-    with job.running(samples, depth=2) as keywords["calibration_data"]:
+    with job.running([samples, validation], depth=2) as given:
+        keywords["calibration_data"], keywords["validation_data"] = given
         job.report, job.made = _core.call(verb, list(map(native_model, models)), keywords, job)
     return job

@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 
 from ._results import Model
 from ._runtime import Providers
+from ._samples import Samples
 
 Path = str | PathLike[str]
 Shapes = str | Mapping[str, Sequence[int]]
@@ -30,7 +31,7 @@ class Lower(Rewriting, total=False):
     channels_last: bool
     standard_only: bool
     unsigned_weights: bool
-    cpu: Literal["any", "vnni"]
+    cpu: Literal["any", "avx2", "vnni"]
 
 
 class Placing(Running, total=False):
@@ -44,7 +45,7 @@ class Placing(Running, total=False):
     op_types_to_quantize: Sequence[str]
     force_op_types: bool
     always_regex: bool
-    cpu: Literal["any", "vnni"]
+    cpu: Literal["any", "avx2", "vnni"]
     float_weights: bool
     high_precision_dtype: Literal["fp32", "fp16", "bf16"]
     op_types_to_exclude_fp16: Sequence[str]
@@ -57,7 +58,9 @@ class Calibrating(Placing, total=False):
     calibration_stats: Sequence[Path]
     allow_cache_gaps: bool
     threads: int
-    min_sqnr: float
+    min_sqnr: float | Literal["none"]
+    validation_data: Samples
+    judged_outputs: Sequence[str]
     metric: Callable[[Model], float]
     min_metric: float
     override_shapes: Shapes

@@ -12,11 +12,11 @@ from ._samples import Samples
 def quantize(
     model: AnyModel, samples: Samples | None = None, **options: Unpack[Quantize]
 ) -> Result:
-    """Quantizes a float model, and checks the result on the first few samples or on drawn feeds.
+    """Quantizes a float model, and checks the result on held-out samples or on drawn feeds.
 
     `model` is a path, an `onnx.ModelProto` or a `Model`. `samples` is an iterable of feeds, a
-    reader with `get_next`, one feed that holds them all, or a path. The modes `dynamic`,
-    `int8-weights` and `int4` need none. The keywords are the options of `qfuse quantize`.
+    reader with `get_next`, one feed that holds them all, or a path. The target `onnxruntime`
+    also does without. The keywords are the options of `qfuse quantize`.
     """
     return call("quantize", [model], samples, options, Quantize.__annotations__).result()
 
@@ -24,7 +24,7 @@ def quantize(
 def explain(
     model: AnyModel, samples: Samples | None = None, **options: Unpack[Explain]
 ) -> Findings:
-    """Shows where Q/DQ goes, and by which rule. Only the mode `auto` needs samples."""
+    """Shows where Q/DQ goes, and by which rule. With samples it shows what `quantize` decides."""
     return call("explain", [model], samples, options, Explain.__annotations__).findings()
 
 

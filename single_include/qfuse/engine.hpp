@@ -502,6 +502,17 @@ inline void append_item(std::string& list, std::string_view item, std::string_vi
 }
 
 /// As in "a, b".
+/// As in "a, b, c and 4 more".
+inline std::string first_few(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 3;
+  std::string list;
+  for (std::size_t i = 0; i < names.size() && i < most; ++i) {
+    append_item(list, names[i]);
+  }
+  return names.size() > most ? list + " and " + std::to_string(names.size() - most) + " more"
+                             : list;
+}
+
 inline std::string joined(const std::vector<std::string>& names) {
   std::string list;
   for (const std::string& name : names) {

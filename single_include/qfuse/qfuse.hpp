@@ -502,6 +502,17 @@ inline void append_item(std::string& list, std::string_view item, std::string_vi
 }
 
 /// As in "a, b".
+/// As in "a, b, c and 4 more".
+inline std::string first_few(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 3;
+  std::string list;
+  for (std::size_t i = 0; i < names.size() && i < most; ++i) {
+    append_item(list, names[i]);
+  }
+  return names.size() > most ? list + " and " + std::to_string(names.size() - most) + " more"
+                             : list;
+}
+
 inline std::string joined(const std::vector<std::string>& names) {
   std::string list;
   for (const std::string& name : names) {
@@ -13375,20 +13386,22 @@ enum class Mode : std::uint8_t {
   int4,
   /// Weights and activations in E4M3, at scales that samples decide.
   fp8,
-  /// For each layer, the mode that serves best on the samples.
+  /// For each layer, the cheapest of the target's precisions that is accurate enough.
   automatic,
   /// Not quantized.
   floating,
+  /// Weights in 8 bits, and activations in 16 at scales that samples decide.
+  int16,
 };
 #pragma GCC diagnostic pop
 
 namespace detail {
 
-inline constexpr std::array<std::string_view, 7> mode_names = {
-    "int8", "dynamic", "int8-weights", "int4", "fp8", "auto", "float"};
+inline constexpr std::array<std::string_view, 8> mode_names = {
+    "int8", "dynamic", "int8-weights", "int4", "fp8", "auto", "float", "int16"};
 
 constexpr bool is_calibrated(Mode mode) {
-  return mode == Mode::int8 || mode == Mode::fp8 || mode == Mode::automatic;
+  return mode == Mode::int8 || mode == Mode::int16 || mode == Mode::fp8;
 }
 constexpr bool is_weight_only(Mode mode) {
   return mode == Mode::int8_weights || mode == Mode::int4;
@@ -14131,6 +14144,128 @@ template <std::default_initializable... Actions> struct InTurn {
 };
 
 } // namespace qfuse::builtin
+// ---- qfuse/plan/ladder.hpp
+// The precisions that a target has for each kind of node, and what each costs.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+enum class NodeKind : std::uint8_t {
+  convolution,
+  depthwise,  ///< A Conv each of whose groups reads one channel.
+  transposed, ///< ConvTranspose.
+  product,    ///< MatMul, Gemm, and a linear operator of your own.
+  recurrent,  ///< LSTM, GRU and RNN.
+  table,      ///< A Gather from a constant.
+  movement,   ///< An operator that only moves or selects numbers.
+  arithmetic, ///< Any other.
+};
+
+/// The time that a node takes for each of these, in any one unit.
+struct Rates {
+  double call = 0;
+  /// A multiply-add of a layer, or a number that another node handles.
+  double term = 0;
+  double weight = 0;
+  /// A number that a layer reads, counted once for each place of a kernel that covers it.
+  double input = 0;
+  double output = 0;
+  /// A number that goes into or out of the layout in which this kernel wants its tensors.
+  double layout = 0;
+  /// A pixel of a convolution's result.
+  double pixel = 0;
+  /// What a term takes in addition where a convolution's channels are no multiple of 16.
+  double ragged_term = 0;
+};
+
+/// One precision of a ladder.
+struct Rung {
+  Mode mode = Mode::int8;
+  Rates time{.term = 1};
+  /// For each weight.
+  double bytes = 1;
+  /// As in `Precision`.
+  bool stored_only = false;
+  /// If not, a node is on this rung only where the user or the rules have put it.
+  bool searched = true;
+};
+
+/// From the least accurate rung to the most.
+using Ladder = std::vector<Rung>;
+
+/// The last resort of a ladder that does not list float. It is taken to be very slow.
+inline constexpr Rung float_rung{.mode = Mode::floating, .time = {.term = 100}, .bytes = 4};
+
+class Ladders {
+public:
+  /// From float to integers, or back.
+  Rates conversion{};
+
+  /// The same ladder for every kind of node.
+  explicit Ladders(const Ladder& ladder = {{Mode::int8}, {Mode::floating, {.term = 4}, 4}}) {
+    for (std::size_t kind = 0; kind < ladders_.size(); ++kind) {
+      set(static_cast<NodeKind>(kind), ladder);
+    }
+  }
+
+  Ladders& set(NodeKind kind, Ladder ladder) {
+    if (ladder.empty() || ladder.back().mode != Mode::floating) {
+      ladder.push_back(float_rung);
+    }
+    ladders_.at(static_cast<std::size_t>(kind)) = std::move(ladder);
+    return *this;
+  }
+
+  /// Its last rung is float.
+  [[nodiscard]] const Ladder& operator[](NodeKind kind) const {
+    return ladders_.at(static_cast<std::size_t>(kind));
+  }
+
+  [[nodiscard]] bool has(Mode mode) const {
+    return std::ranges::any_of(ladders_, [mode](const Ladder& ladder) {
+      return std::ranges::count(ladder, mode, &Rung::mode) != 0;
+    });
+  }
+
+private:
+  std::array<Ladder, static_cast<std::size_t>(NodeKind::arithmetic) + 1> ladders_;
+};
+
+namespace detail {
+
+inline NodeKind kind_of(Node node, const OpTable& operators) {
+  if (node.is("Conv")) {
+    const LinearLayer layer(node);
+    return layer.groups() > 1 && layer.inputs() == 1 ? NodeKind::depthwise : NodeKind::convolution;
+  }
+  const OpInfo info = operators[node.op()];
+  return node.is("ConvTranspose")                                   ? NodeKind::transposed
+         : info.is(OpClass::linear)                                 ? NodeKind::product
+         : is_recurrent(node)                                       ? NodeKind::recurrent
+         : node.is("Gather") && node.input(0).constant() != nullptr ? NodeKind::table
+         : info.is(OpClass::copy) || info.is(OpClass::selection)    ? NodeKind::movement
+                                                                    : NodeKind::arithmetic;
+}
+
+/// Null if the ladder lacks the mode.
+inline const Rung* find_rung(const Ladder& ladder, Mode mode, bool stored_only = false) {
+  const Rung* found = nullptr;
+  for (const Rung& rung : ladder) {
+    if (rung.mode == mode && (found == nullptr || rung.stored_only == stored_only)) {
+      found = &rung;
+    }
+  }
+  return found;
+}
+
+} // namespace detail
+} // namespace qfuse
 
 #include <boost/hana/unpack.hpp>
 
@@ -14187,8 +14322,10 @@ public:
   /// Turns the Q/DQ of the nodes that have a precision into the runtime's own operators. It gets
   /// each graph or body with its plan, before the opset is raised for the Q/DQ that is left.
   std::function<void(Graph&, const GraphPlan&)> lower_modes;
+  /// The precisions that the search may give each kind of node, and what they cost.
+  Ladders ladders;
   /// What a model takes to run, in any unit. `Mode::automatic` uses integer kernels only where they
-  /// lower it. Unless it is set, the runner times the model.
+  /// lower it. Unless it is set, the ladders give an estimate.
   std::function<double(const Model&)> cost;
 
   explicit Target(std::string name, Format format = {}) : name_(std::move(name)), format_(format) {}
@@ -14197,7 +14334,8 @@ public:
   [[nodiscard]] const Format& format() const { return format_; }
   [[nodiscard]] Format& format() { return format_; }
 
-  /// The modes that the rules have. It starts as `Mode::int8` alone, and others are refused.
+  /// The modes that the rules have, at first `Mode::int8` alone. Any other is refused, unless a
+  /// ladder has it.
   [[nodiscard]] const std::vector<Mode>& modes() const { return modes_; }
   [[nodiscard]] std::vector<Mode>& modes() { return modes_; }
 
@@ -14358,8 +14496,9 @@ struct PlanOptions {
   std::vector<std::string> op_types_to_quantize{};
   /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
   InputShapes shapes{};
-  /// One of the target's `modes()`.
-  Mode mode = Mode::int8;
+  /// One of the target's `modes()`, or one on its ladders. Without a search, as in `place` with no
+  /// samples or from stored ranges, `automatic` is `int8`.
+  Mode mode = Mode::automatic;
   /// Other modes for some nodes. Of two for one node, the later holds.
   std::vector<NodeMode> node_modes{};
   /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.
@@ -14445,6 +14584,8 @@ struct CheckResult {
     std::string remark{};
     /// Empty unless the output holds logits.
     std::optional<DistributionFigures> distribution{};
+    /// For logits and probabilities, the share of the rows in which float picks the same class.
+    std::optional<double> top1{};
   };
 
   /// For one feed on one thread.
@@ -14455,10 +14596,10 @@ struct CheckResult {
     double quantized_ms = 0;
   };
 
-  /// How many feeds of the samples it ran, from the first on. With none, and none drawn, `obstacle`
-  /// says why.
+  /// How many feeds of the samples it ran. With none, and none drawn, `obstacle` says why.
   std::size_t feeds = 0;
   std::string obstacle{};
+  /// Without caches, and if the options name the outputs that count, only those.
   std::vector<Output> outputs{};
   /// The convolutions and products that run on integers, if the runner is the target's runtime and
   /// can tell.
@@ -14479,6 +14620,14 @@ struct CheckResult {
   std::string optimizer_fault{};
   /// The outputs that had more noise than signal on the drawn feeds.
   std::vector<std::string> noisy_outputs{};
+  /// The places of those `feeds` among the samples, or among the validation samples.
+  std::vector<std::size_t> samples{};
+  /// Whether nothing was fitted to them. Otherwise the fitting feeds did worse than the held-out
+  /// ones, or there were `too_few_samples` to hold any out.
+  bool held_out = false;
+  bool too_few_samples = false;
+  /// The figure that a floor applies to: the SQNR of the worst output as its users read it.
+  std::optional<double> worst{};
 };
 
 } // namespace qfuse
@@ -14970,234 +15119,6 @@ private:
 };
 
 } // namespace qfuse
-// ---- qfuse/measure/costs.hpp
-// The one cost model: what a model's nodes take to run, estimated from their sizes.
-
-// ---- qfuse/ops/weight_matrix.hpp
-// The one view of a layer's weight as a matrix.
-
-#include <concepts>
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace qfuse {
-
-/// Floats in row-major order.
-struct Matrix {
-  std::size_t width = 0;
-  std::vector<float> numbers{};
-
-  [[nodiscard]] std::size_t height() const { return width == 0 ? 0 : numbers.size() / width; }
-
-  [[nodiscard]] std::span<const float> row(std::size_t index) const {
-    return std::span(numbers).subspan(index * width, width);
-  }
-  [[nodiscard]] std::span<float> row(std::size_t index) {
-    return std::span(numbers).subspan(index * width, width);
-  }
-};
-
-/// The channels of a value: `count` of them, along axis 1 or along the last.
-struct Channels {
-  ValueId value{};
-  bool last = false;
-  std::size_t count = 0;
-
-  friend auto operator<=>(const Channels&, const Channels&) = default;
-};
-
-/// The constant float32 weight of a Conv, Gemm or MatMul. Each group is a matrix with a column for
-/// each of its output channels, and a row for each input channel under each tap of the kernel.
-class WeightMatrix {
-public:
-  /// False for any other node, and for a Gemm that transposes its data.
-  explicit WeightMatrix(Node layer) {
-    const LinearLayer linear(layer);
-    const Value weight = linear.weight();
-    const bool fits = layer.is("Conv")
-                          ? weight.rank() >= 3
-                          : linear.is_product() && !linear.transposes_data() && weight.rank() == 2;
-    if (!fits || weight.constant() == nullptr || weight.element_type() != ElementType::float32 ||
-        weight.constant()->size() == 0 || linear.groups() < 1 ||
-        weight.extent(0) % linear.groups() != 0) {
-      return;
-    }
-    layer_ = layer;
-    groups_ = static_cast<std::size_t>(linear.groups());
-    rows_ = static_cast<std::size_t>(weight.extent(0));
-    columns_ = static_cast<std::size_t>(weight.extent(1));
-    outputs_first_ = linear.output_axis() == 0;
-  }
-
-  explicit operator bool() const { return static_cast<bool>(layer_); }
-
-  [[nodiscard]] Node layer() const { return layer_; }
-  [[nodiscard]] const Tensor& weight() const { return *layer_.input(1).constant(); }
-  [[nodiscard]] std::size_t taps() const { return weight().size() / (rows_ * columns_); }
-  [[nodiscard]] std::size_t groups() const { return groups_; }
-  [[nodiscard]] std::size_t outputs() const { return outputs_first_ ? rows_ : columns_; }
-  /// The rows of one group's matrix.
-  [[nodiscard]] std::size_t depth() const { return weight().size() / outputs(); }
-  [[nodiscard]] Channels input() const {
-    return {layer_.input(0).id(), layer_.is("MatMul"), outputs_first_ ? columns_ * groups_ : rows_};
-  }
-
-  /// Whether it is a Gemm whose `alpha` or `beta` is not 1.
-  [[nodiscard]] bool has_factors() const {
-    return layer_.attribute<float>("alpha", 1) != 1 || layer_.attribute<float>("beta", 1) != 1;
-  }
-
-  [[nodiscard]] Matrix matrix(std::size_t group = 0) const {
-    Matrix result{outputs() / groups_, std::vector<float>(weight().size() / groups_)};
-    const std::span given = weight().view<float>();
-    for_each_in(group, [&](auto own, auto index) { result.numbers[own] = given[index]; });
-    return result;
-  }
-
-  /// Calls `visit(index in the group's matrix, index in the weight)` for each of its elements.
-  template <std::invocable<std::size_t, std::size_t> Visit>
-  void for_each_in(std::size_t group, const Visit& visit) const {
-    const std::size_t height = depth();
-    const std::size_t run = taps();
-    const std::size_t width = outputs() / groups_;
-    const std::size_t channels = height / run;
-    for (std::size_t k = 0; k < height; ++k) {
-      const std::size_t first =
-          outputs_first_ ? group * width * height + k % channels * run + k / channels : k * width;
-      for (std::size_t i = 0; i < width; ++i) {
-        visit(k * width + i, first + i * (outputs_first_ ? height : 1));
-      }
-    }
-  }
-
-  /// Calls `visit(index, input channel, output channel)` for each element of the weight.
-  template <std::invocable<std::size_t, std::size_t, std::size_t> Visit>
-  void for_each(const Visit& visit) const {
-    const std::size_t run = taps();
-    std::size_t index = 0;
-    for (std::size_t row = 0; row < rows_; ++row) {
-      const std::size_t first = row / (rows_ / groups_) * columns_;
-      for (std::size_t column = 0; column < columns_; ++column) {
-        for (const std::size_t end = index + run; index < end; ++index) {
-          visit(index, outputs_first_ ? first + column : row, outputs_first_ ? row : column);
-        }
-      }
-    }
-  }
-
-private:
-  Node layer_;
-  std::size_t groups_ = 1;
-  std::size_t rows_ = 1;
-  std::size_t columns_ = 1;
-  bool outputs_first_ = true;
-};
-
-namespace detail {
-
-/// The number of weights of a convolution, a product or a recurrent layer. For other nodes, 0.
-inline std::size_t weight_count(Node node) {
-  std::size_t count = 0;
-  for (const Value input : node.inputs()) {
-    count += input.constant() != nullptr && input.rank() >= 2 ? input.constant()->size() : 0;
-  }
-  return is_weighted_layer(node) ? count : 0;
-}
-
-} // namespace detail
-} // namespace qfuse
-
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <optional>
-
-namespace qfuse {
-namespace detail {
-
-/// Rough times in nanoseconds for a layer that multiplies `rows` x `depth` by `depth` x `width`.
-/// They come from sizes and not from a clock, so that the same samples give the same model. The
-/// rates are those of ONNX Runtime on one x86 core with VNNI; only their ratios matter.
-struct LayerTimes {
-  double rows = 0;
-  double depth = 0;
-  double width = 0;
-
-  /// One elementwise node.
-  static double pass(double elements) { return 1000 + elements / 6; }
-
-  /// Each weight is read once, which is all that counts for a single row.
-  [[nodiscard]] double product(double terms_per_ns, double weight_bytes) const {
-    return depth * width * (rows / terms_per_ns + weight_bytes / 50);
-  }
-
-  [[nodiscard]] double in_float() const { return product(85, 4); }
-  [[nodiscard]] double product_on_integers() const { return product(330, 1); }
-  [[nodiscard]] double on_integers() const { return product_on_integers() + pass(rows * width); }
-  /// The input is scanned for its range, and then rounded.
-  [[nodiscard]] double at_run_time() const { return on_integers() + pass(rows * depth); }
-  [[nodiscard]] double by_blocks() const { return product(100, 1) + pass(rows * width); }
-  [[nodiscard]] double smoothing() const { return pass(rows * depth); }
-  [[nodiscard]] double split() const { return pass(rows * depth) + 2 * pass(rows * width); }
-  [[nodiscard]] double row_scales() const {
-    return 2.5 * pass(rows * depth) + 1.5 * pass(rows * width);
-  }
-};
-
-} // namespace detail
-
-/// In nanoseconds for one feed.
-struct RunTimes {
-  /// With every layer on integers.
-  double total = 0;
-  /// What leaving each layer of the main graph float would add.
-  std::map<NodeId, double> in_float{};
-  /// With every layer in float.
-  double float_total = 1;
-  /// To start a runtime and open a session.
-  double start = 8e7;
-};
-
-namespace detail {
-
-/// `elements` gives the size that a value has in a usual feed, if that is known.
-inline RunTimes estimate_times(const Graph& graph,
-                               const std::function<std::optional<double>(Value)>& elements) {
-  RunTimes all;
-  for (const Node node : graph.nodes()) {
-    all.start += 8e4;
-    for (const Value input : node.inputs()) {
-      all.start +=
-          input.constant() == nullptr ? 0 : 5 * static_cast<double>(input.constant()->size());
-    }
-    const WeightMatrix layer(node);
-    if (!layer) {
-      const double pass = LayerTimes::pass(elements(node.output()).value_or(0));
-      all.total += pass / 2;
-      all.float_total += 3 * pass;
-      continue;
-    }
-    const auto channels = static_cast<double>(layer.input().count);
-    // Only static layers are observed. A passage of 64 tokens stands in for the others' inputs.
-    LayerTimes times{elements(node.input(0)).value_or(64 * channels) / channels,
-                     static_cast<double>(layer.depth()), static_cast<double>(layer.outputs())};
-    for (const std::int64_t stride : node.attribute<Ints>("strides", {})) {
-      times.rows /= static_cast<double>(stride);
-    }
-    // Integer and float convolutions have different layouts, so each side is converted thrice.
-    const double sides = LayerTimes::pass(elements(node.input(0)).value_or(0)) +
-                         LayerTimes::pass(times.rows * times.width);
-    all.total += times.on_integers();
-    all.float_total += times.in_float() + 3 * sides;
-    all.in_float[node.id()] =
-        times.in_float() - times.product_on_integers() + (node.is("Conv") ? 3 * sides : 0);
-  }
-  return all;
-}
-
-} // namespace detail
-} // namespace qfuse
 // ---- qfuse/measure/survey.hpp
 // What is asked of the estimator of noise, and what it answers.
 
@@ -15221,13 +15142,10 @@ struct Sensitivity {
 };
 
 struct SurveyOptions {
-  /// How often the model may run; with 0, for about six times plain inference over the samples.
-  /// Every group is measured on one feed at least.
+  /// How often the model may run. Every group is measured on one feed at least.
   std::size_t runs = 0;
   /// How many of the noisiest groups are measured on every feed that is used.
   std::size_t finalists = 0;
-  /// Compare probabilities by their logarithms, so that every sample has a say.
-  bool as_logits = true;
   /// For products in the main graph, the size of white noise in each channel of their results. If
   /// not empty, that noise takes the place of their own errors.
   std::map<NodeId, std::vector<float>> white_noise{};
@@ -15236,6 +15154,37 @@ struct SurveyOptions {
   std::vector<double> shares{};
 };
 
+} // namespace qfuse
+// ---- qfuse/measure/work.hpp
+// The work of one node, to which a rung's rates apply.
+
+namespace qfuse {
+
+/// What a node has to do for one feed, in the terms of `Rates`.
+struct NodeWork {
+  double terms = 0;
+  double weights = 0;
+  double inputs = 0;
+  double outputs = 0;
+  /// The numbers in its first input and in its result.
+  double sides = 0;
+  double pixels = 0;
+  double ragged_terms = 0;
+
+  [[nodiscard]] double time(const Rates& rates) const {
+    return rates.call + rates.term * terms + rates.weight * weights + rates.input * inputs +
+           rates.output * outputs + rates.pixel * pixels + rates.ragged_term * ragged_terms;
+  }
+};
+
+namespace detail {
+
+/// The time of a node that only passes over some numbers.
+inline double time_of_pass(const Rates& rates, double numbers) {
+  return NodeWork{.terms = numbers}.time(rates);
+}
+
+} // namespace detail
 } // namespace qfuse
 // ---- qfuse/pipeline/draft.hpp
 // All that a quantized model is built from.
@@ -15417,6 +15366,52 @@ inline bool has_classes(const Tensor& tensor) {
   return is_floating(tensor.element_type()) && !tensor.shape().empty() && tensor.shape().back() > 1;
 }
 
+/// Whether a tensor is a classifier's result: a few rows, each a set of probabilities.
+inline bool is_distribution(const Tensor& tensor) {
+  if (tensor.element_type() != ElementType::float32 || tensor.shape().empty() ||
+      tensor.shape().back() < 2) {
+    return false;
+  }
+  const auto width = static_cast<std::size_t>(tensor.shape().back());
+  if (tensor.size() > 64 * width) {
+    return false;
+  }
+  for (std::span rest = tensor.view<float>(); !rest.empty(); rest = rest.subspan(width)) {
+    double sum = 0;
+    for (const float share : rest.first(width)) {
+      sum += share < 0 ? 2 : share;
+    }
+    if (!(std::fabs(sum - 1) < 1e-3)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline Tensor logarithms(const Tensor& shares) {
+  std::vector<float> numbers = shares.to_vector<float>();
+  for (float& number : numbers) {
+    number = std::log(std::max(number, 0.0F) + 1e-12F);
+  }
+  return {shares.shape(), std::move(numbers)};
+}
+
+/// Logits less the mean of their row, which Softmax ignores.
+inline Tensor centred(const Tensor& logits) {
+  std::vector<float> numbers = logits.to_vector<float>();
+  const auto classes = static_cast<std::size_t>(logits.shape().back());
+  for (std::span rest(numbers); !rest.empty(); rest = rest.subspan(classes)) {
+    double sum = 0;
+    for (const float number : rest.first(classes)) {
+      sum += is_ordinary(number) ? number : 0;
+    }
+    for (float& number : rest.first(classes)) {
+      number -= static_cast<float>(sum / static_cast<double>(classes));
+    }
+  }
+  return {logits.shape(), std::move(numbers)};
+}
+
 /// Whether a graph, or a body in it, looks its rows up in a table of this many.
 inline bool has_vocabulary(const Graph& graph, std::int64_t size) {
   return std::ranges::any_of(graph.nodes(), [size](Node node) {
@@ -15527,6 +15522,10 @@ struct Energy {
   std::size_t feeds = 0;
   /// Empty unless the tensor holds logits.
   Divergence distribution{};
+  /// As `signal` and `noise`, for a classifier's logits less their mean. Its probabilities count by
+  /// their logarithms.
+  double centred_signal = 0;
+  double centred_noise = 0;
 
   Energy& operator+=(const Energy& other) {
     signal += other.signal;
@@ -15539,6 +15538,8 @@ struct Energy {
     size_noise += other.size_noise;
     feeds += other.feeds;
     distribution += other.distribution;
+    centred_signal += other.centred_signal;
+    centred_noise += other.centred_noise;
     return *this;
   }
 
@@ -15552,11 +15553,27 @@ struct Energy {
   [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
 
   [[nodiscard]] bool has_distribution() const { return distribution.rows > 0 && !ruined(); }
-  /// As `ratio` and `db`, but logits count as the square roots of their probabilities.
-  [[nodiscard]] double judged_ratio() const {
-    return has_distribution() ? noise_ratio(distribution.noise, distribution.rows) : ratio();
+  [[nodiscard]] bool is_centred() const { return centred_signal > 0 && !ruined(); }
+
+  /// Of the square roots of the probabilities.
+  [[nodiscard]] double distribution_ratio() const {
+    return noise_ratio(distribution.noise, distribution.rows);
   }
-  [[nodiscard]] double judged_db() const { return -10 * std::log10(judged_ratio()); }
+
+  /// The ratio that guides choices. Behind a Softmax, one undecided sample makes nearly all the
+  /// noise, so a classifier goes by its logits. A sequence has rows enough for its distribution.
+  [[nodiscard]] double steady_ratio() const {
+    return is_centred()         ? noise_ratio(centred_noise, centred_signal)
+           : has_distribution() ? distribution_ratio()
+                                : ratio();
+  }
+
+  [[nodiscard]] double steady_db() const { return -10 * std::log10(steady_ratio()); }
+
+  /// What a floor applies to. Users read probabilities as they are, so those must reach it too.
+  [[nodiscard]] double judged_db() const {
+    return has_distribution() ? steady_db() : std::min(db(), steady_db());
+  }
 
   [[nodiscard]] double cosine() const {
     if (noise == 0) {
@@ -15570,11 +15587,19 @@ struct Energy {
   }
 };
 
+/// How close a model came to another. Each list has an entry for each tensor that was compared.
+struct Verdict {
+  std::vector<Energy> outputs{};
+  /// The share of the rows in which both models pick one class, if the tensor may have classes.
+  std::vector<std::optional<double>> top1{};
+  std::size_t feeds = 0;
+};
+
 inline std::optional<DistributionFigures> distribution_figures(const Energy& energy) {
   if (!energy.has_distribution()) {
     return std::nullopt;
   }
-  return DistributionFigures{energy.judged_db(),
+  return DistributionFigures{-10 * std::log10(energy.distribution_ratio()),
                              energy.distribution.kullback_leibler / energy.distribution.rows};
 }
 
@@ -15661,12 +15686,21 @@ inline Energy energy_of(const Tensor& want, const Tensor& got, LoneNaN lone = Lo
   return energy;
 }
 
-/// `energy_of` an output that holds logits.
-inline Energy energy_of_logits(const Tensor& want, const Tensor& got) {
+/// `energy_of` an output, with the sums for its classes if it has any.
+inline Energy energy_of_output(const Tensor& want, const Tensor& got, bool holds_logits) {
   Energy energy = energy_of(want, got);
-  if (energy.measured() && has_classes(want) && has_classes(got)) {
-    energy.distribution = divergence_of(want, got);
+  if (!energy.measured() || !has_classes(want) || !has_classes(got)) {
+    return energy;
   }
+  Energy of_centred;
+  if (holds_logits) {
+    energy.distribution = divergence_of(want, got);
+    of_centred = want.shape().size() <= 2 ? energy_of(centred(want), centred(got)) : Energy();
+  } else if (is_distribution(want)) {
+    of_centred = energy_of(centred(logarithms(want)), centred(logarithms(got)));
+  }
+  energy.centred_signal = of_centred.signal;
+  energy.centred_noise = of_centred.noise;
   return energy;
 }
 
@@ -15676,6 +15710,140 @@ inline Energy energy_of_logits(const Tensor& want, const Tensor& got) {
 
 // ---- qfuse/emit/weight_grid.hpp
 // The numbers that a layer's integers can stand for, with a clipping range that is searched.
+// ---- qfuse/ops/weight_matrix.hpp
+// The one view of a layer's weight as a matrix.
+
+#include <concepts>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace qfuse {
+
+/// Floats in row-major order.
+struct Matrix {
+  std::size_t width = 0;
+  std::vector<float> numbers{};
+
+  [[nodiscard]] std::size_t height() const { return width == 0 ? 0 : numbers.size() / width; }
+
+  [[nodiscard]] std::span<const float> row(std::size_t index) const {
+    return std::span(numbers).subspan(index * width, width);
+  }
+  [[nodiscard]] std::span<float> row(std::size_t index) {
+    return std::span(numbers).subspan(index * width, width);
+  }
+};
+
+/// The channels of a value: `count` of them, along axis 1 or along the last.
+struct Channels {
+  ValueId value{};
+  bool last = false;
+  std::size_t count = 0;
+
+  friend auto operator<=>(const Channels&, const Channels&) = default;
+};
+
+/// The constant float32 weight of a Conv, Gemm or MatMul. Each group is a matrix with a column for
+/// each of its output channels, and a row for each input channel under each tap of the kernel.
+class WeightMatrix {
+public:
+  /// False for any other node, and for a Gemm that transposes its data.
+  explicit WeightMatrix(Node layer) {
+    const LinearLayer linear(layer);
+    const Value weight = linear.weight();
+    const bool fits = layer.is("Conv")
+                          ? weight.rank() >= 3
+                          : linear.is_product() && !linear.transposes_data() && weight.rank() == 2;
+    if (!fits || weight.constant() == nullptr || weight.element_type() != ElementType::float32 ||
+        weight.constant()->size() == 0 || linear.groups() < 1 ||
+        weight.extent(0) % linear.groups() != 0) {
+      return;
+    }
+    layer_ = layer;
+    groups_ = static_cast<std::size_t>(linear.groups());
+    rows_ = static_cast<std::size_t>(weight.extent(0));
+    columns_ = static_cast<std::size_t>(weight.extent(1));
+    outputs_first_ = linear.output_axis() == 0;
+  }
+
+  explicit operator bool() const { return static_cast<bool>(layer_); }
+
+  [[nodiscard]] Node layer() const { return layer_; }
+  [[nodiscard]] const Tensor& weight() const { return *layer_.input(1).constant(); }
+  [[nodiscard]] std::size_t taps() const { return weight().size() / (rows_ * columns_); }
+  [[nodiscard]] std::size_t groups() const { return groups_; }
+  [[nodiscard]] std::size_t outputs() const { return outputs_first_ ? rows_ : columns_; }
+  /// The rows of one group's matrix.
+  [[nodiscard]] std::size_t depth() const { return weight().size() / outputs(); }
+  [[nodiscard]] Channels input() const {
+    return {layer_.input(0).id(), layer_.is("MatMul"), outputs_first_ ? columns_ * groups_ : rows_};
+  }
+
+  /// Whether it is a Gemm whose `alpha` or `beta` is not 1.
+  [[nodiscard]] bool has_factors() const {
+    return layer_.attribute<float>("alpha", 1) != 1 || layer_.attribute<float>("beta", 1) != 1;
+  }
+
+  [[nodiscard]] Matrix matrix(std::size_t group = 0) const {
+    Matrix result{outputs() / groups_, std::vector<float>(weight().size() / groups_)};
+    const std::span given = weight().view<float>();
+    for_each_in(group, [&](auto own, auto index) { result.numbers[own] = given[index]; });
+    return result;
+  }
+
+  /// Calls `visit(index in the group's matrix, index in the weight)` for each of its elements.
+  template <std::invocable<std::size_t, std::size_t> Visit>
+  void for_each_in(std::size_t group, const Visit& visit) const {
+    const std::size_t height = depth();
+    const std::size_t run = taps();
+    const std::size_t width = outputs() / groups_;
+    const std::size_t channels = height / run;
+    for (std::size_t k = 0; k < height; ++k) {
+      const std::size_t first =
+          outputs_first_ ? group * width * height + k % channels * run + k / channels : k * width;
+      for (std::size_t i = 0; i < width; ++i) {
+        visit(k * width + i, first + i * (outputs_first_ ? height : 1));
+      }
+    }
+  }
+
+  /// Calls `visit(index, input channel, output channel)` for each element of the weight.
+  template <std::invocable<std::size_t, std::size_t, std::size_t> Visit>
+  void for_each(const Visit& visit) const {
+    const std::size_t run = taps();
+    std::size_t index = 0;
+    for (std::size_t row = 0; row < rows_; ++row) {
+      const std::size_t first = row / (rows_ / groups_) * columns_;
+      for (std::size_t column = 0; column < columns_; ++column) {
+        for (const std::size_t end = index + run; index < end; ++index) {
+          visit(index, outputs_first_ ? first + column : row, outputs_first_ ? row : column);
+        }
+      }
+    }
+  }
+
+private:
+  Node layer_;
+  std::size_t groups_ = 1;
+  std::size_t rows_ = 1;
+  std::size_t columns_ = 1;
+  bool outputs_first_ = true;
+};
+
+namespace detail {
+
+/// The number of weights of a convolution, a product or a recurrent layer. For other nodes, 0.
+inline std::size_t weight_count(Node node) {
+  std::size_t count = 0;
+  for (const Value input : node.inputs()) {
+    count += input.constant() != nullptr && input.rank() >= 2 ? input.constant()->size() : 0;
+  }
+  return is_weighted_layer(node) ? count : 0;
+}
+
+} // namespace detail
+} // namespace qfuse
 // ---- qfuse/plan/parameters.hpp
 // The numbers of each quantized type, and the scale and zero point that map a range onto them.
 
@@ -16108,6 +16276,9 @@ void drop_idle_casts(Model& model);
 /// Values that survive keep their names, so that ranges can be keyed by them.
 Model normalized(Model model);
 
+/// Notes in a model's metadata that qfuse made it, for which target and in which mode.
+void stamp(Model& model, const Target& target, const std::string& mode);
+
 /// Gives the planner of a main graph what the user's lists and modes say.
 void apply_selection(const Model& model, const PlanOptions& options, Planner& plan);
 
@@ -16274,10 +16445,9 @@ private:
 struct Draft::Derived {
   std::optional<Plan> plan;
   std::optional<Model> built;
-  std::optional<std::vector<detail::Energy>> on_trial_feeds;
-  std::optional<double> score;
-  /// To time it, unless the target knows its cost.
-  detail::AnySession session;
+  /// By whether it is on the held-out feeds, and whether the runner optimized the model.
+  std::map<std::pair<bool, bool>, detail::Verdict> verdicts;
+  std::optional<double> metric;
 };
 
 } // namespace qfuse
@@ -16347,6 +16517,7 @@ private:
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16354,10 +16525,9 @@ private:
 namespace qfuse {
 
 enum class Effort : std::uint8_t {
-  /// One pass over the samples.
+  /// No more work than the mode and the floor call for.
   fast,
-  /// Further passes equalize channels, fit ranges, weights and biases, and leave the worst layers
-  /// float.
+  /// Always equalize channels and fit ranges, weights and biases, and spend the float budget.
   best,
 };
 
@@ -16376,6 +16546,9 @@ struct Rounding {
   void (*compensate)(const detail::RoundingJob&) = nullptr;
 };
 
+/// As `min_sqnr`, it removes the floor.
+inline constexpr double no_floor = -std::numeric_limits<double>::infinity();
+
 struct QuantizeOptions {
   /// `onnxruntime_cpu()` unless set.
   std::optional<Target> target{};
@@ -16383,8 +16556,8 @@ struct QuantizeOptions {
   PlanOptions plan{};
   Method method = detail::default_method;
   Effort effort = Effort::fast;
-  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
-  /// samples.
+  /// The least SQNR of the worst output, in dB. Unless set, it is 20 in `Mode::automatic`, and in
+  /// another mode 10, if there are samples and the result is checked.
   std::optional<double> min_sqnr{};
   /// If set, `min_sqnr` is a floor for this figure instead.
   Metric metric{};
@@ -16403,7 +16576,42 @@ struct QuantizeOptions {
   double float_budget = 10;
   /// The steps to take, in place of `default_pipeline`. The floor and the check still follow them.
   std::optional<Pipeline> pipeline{};
+  /// Any `SampleSource`, which must outlive the call. It judges the result, in place of a quarter
+  /// of the samples.
+  detail::AnySource validation{};
+  /// The outputs that count. Unless there are any, all but caches do.
+  std::vector<std::string> judged_outputs{};
 };
+
+namespace detail {
+
+/// Stored ranges are those of static int8, and a metric comes with a floor of its own.
+inline QuantizeOptions resolved(QuantizeOptions options, Needs offers) {
+  if (options.plan.mode == Mode::automatic &&
+      (offers == Needs::ranges || offers == Needs::statistics)) {
+    options.plan.mode = Mode::int8;
+  }
+  if (options.min_sqnr.value_or(no_floor) == no_floor) {
+    options.metric = nullptr;
+  }
+  return options;
+}
+
+inline constexpr double automatic_floor = 20;
+inline constexpr double named_mode_floor = 10;
+
+/// Of resolved options. Drawn feeds only stand in for real ones, so they must do 3 dB better.
+inline std::optional<double> floor_for(const QuantizeOptions& options, Needs offers) {
+  if (options.min_sqnr) {
+    return *options.min_sqnr == no_floor ? std::nullopt : options.min_sqnr;
+  }
+  if (options.plan.mode == Mode::automatic) {
+    return automatic_floor + (offers == Needs::samples ? 0 : 3);
+  }
+  return offers == Needs::samples && options.check ? std::optional(named_mode_floor) : std::nullopt;
+}
+
+} // namespace detail
 
 } // namespace qfuse
 // ---- qfuse/runtime/collector.hpp
@@ -16497,7 +16705,24 @@ struct Given {
   const Statistics* statistics = nullptr;
 };
 
+inline std::size_t weight_bytes(const Graph& graph) {
+  std::size_t bytes = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    bytes += weight != nullptr ? weight->bytes().size() : 0;
+  }
+  return bytes;
+}
+
+/// How many bytes of results, or of sampled rows, are kept at a time.
+inline std::size_t allowance_for(const Graph& graph) {
+  return std::max(weight_bytes(graph) / 3, std::size_t{128} << 20U);
+}
+
 } // namespace detail
+
+/// A quarter of the samples is held out to judge by. Steps see only the others.
+enum class SampleSplit : std::uint8_t { held_out, fitting };
 
 /// One for each call of `quantize`. It remembers its answers until the draft changes. Use it from
 /// one thread. What needs samples throws `MissingSamples` if there are none.
@@ -16518,6 +16743,10 @@ public:
   /// The most that a step may need.
   [[nodiscard]] Needs offers() const;
 
+  /// Whether drafts can be measured: on samples, or else on drawn feeds. It is false once the
+  /// runner has turned out not to run them, unless the options set a floor.
+  bool can_run();
+
   /// The model, prepared and placed by the target's rules. Call it once.
   Draft first_draft();
 
@@ -16528,6 +16757,8 @@ public:
   /// From the rules and from what steps have decided, with every range that it needs. What those
   /// show to be unfit for integers stays float.
   Plan plan(const Draft& draft);
+  /// The same before any range is measured. It is valid until the draft changes.
+  const Plan& placed(const Draft& draft);
   /// In the order in which they run, with those of bodies last.
   std::vector<Layer> layers(const Draft& draft);
 
@@ -16535,7 +16766,7 @@ public:
   Model build(const Draft& draft);
   Model build(Draft&& draft);
 
-  /// How many feeds the samples have.
+  /// How many feeds there are to fit to.
   std::size_t feeds();
 
   /// These two come from the samples or from stored statistics, and the first also from stored
@@ -16561,24 +16792,30 @@ public:
   void spread(std::string_view task, std::size_t count,
               const std::function<void(std::size_t)>& job) const;
 
-  /// The options' metric, or else the worst output's SQNR on all the samples.
+  /// Of the worst output, as its users read it. Of the fitting feeds, the first 128 are run.
+  double sqnr(const Draft& draft, SampleSplit on = SampleSplit::held_out);
+  /// The options' metric, or else that.
   double score(const Draft& draft);
-  /// By how many dB the outputs of `to` are closer to float's, on the first `trial_feeds()`.
-  double gain(const Draft& from, const Draft& to);
-  std::size_t trial_feeds() { return std::clamp<std::size_t>(feeds() / 2, 16, 128); }
+  /// The same, to hold against a floor. The held-out feeds are few, so within 10 dB of it the
+  /// fitting feeds must bear them out, and the lower figure counts.
+  double score(const Draft& draft, double floor);
+  /// By how many dB the outputs of `to` are closer to float's.
+  double gain(const Draft& from, const Draft& to, SampleSplit on = SampleSplit::held_out);
 
   /// One for each group.
   std::vector<Sensitivity> sensitivity(const Draft& draft, const std::vector<NodeGroup>& groups,
-                                       const SurveyOptions& how = {});
+                                       const SurveyOptions& how);
 
-  /// Estimates from the sizes in the samples, which need no clock.
-  RunTimes times(const Draft& draft);
-  /// A draft's time over that of another, or else of the float model: by `Target::cost` if that is
-  /// set, and else by the clock.
-  double cost(const Draft& draft, const Draft* against = nullptr);
+  /// What a node has to do for a feed of the usual size.
+  NodeWork work(const Draft& draft, const NodeAt& node);
+  /// A draft's time over the float model's: by `Target::cost` if that is set, and else by the
+  /// target's ladders.
+  double cost(const Draft& draft);
 
-  /// Runs the result, and withdraws the nodes that the runtime gets wrong. Empty without a runner,
-  /// or if the options turn it off.
+  /// Runs the result, and withdraws the nodes that the runtime gets wrong. Only the first call
+  /// does.
+  void mend(Draft& draft);
+  /// The same, with figures. Empty without a runner, or if the options turn it off.
   std::optional<CheckResult> check(Draft& draft);
 
 private:
@@ -16590,6 +16827,8 @@ private:
 // ---- qfuse/steps/api.hpp
 // The built-in steps: what a user calls.
 
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace qfuse {
@@ -16598,6 +16837,23 @@ namespace qfuse {
 /// more than the call `offers`.
 Pipeline default_pipeline(const Target& target, const QuantizeOptions& options = {},
                           Needs offers = Needs::samples);
+
+namespace detail {
+
+/// The step "floor" for these options, if they have a floor.
+std::optional<Step> floor_step(const QuantizeOptions& options, Needs offers);
+
+} // namespace detail
+
+enum class Resource : std::uint8_t { time, bytes };
+
+/// What the step "climb" may spend.
+struct ClimbBudget {
+  /// Time is spent on layers with quantized activations, and bytes on those with 4-bit weights.
+  Resource resource = Resource::time;
+  /// Of the model's time, or of those layers' bytes.
+  double share = 0;
+};
 
 namespace steps {
 
@@ -16620,26 +16876,24 @@ Step fit_weights(Rounding rounding);
 Step fit_static_weights(Rounding rounding);
 
 /// Lets the bias take back the mean error of each layer in one of these modes.
-Step correct_bias(std::vector<Mode> modes = {Mode::int8, Mode::fp8});
+Step correct_bias(std::vector<Mode> modes = {Mode::int8, Mode::int16, Mode::fp8});
 
-/// Gives 8 bits to the noisiest of the layers that have 4, up to a tenth of the weights.
-Step widen();
-
-/// Lets the noisiest nodes fall back to float, for at most `share` more run time.
-Step fall_back(double share);
-
-/// Makes products and LSTM dynamic, and only stores the weights of layers that have no kernel.
-Step start_dynamic();
-
-/// Lets each region compute in float where integers are no faster.
-Step integers_where_faster();
-
-/// Spends up to a quarter more time on the layers whose noise costs the outputs most. With
-/// `beat_float` it never ends slower than float.
-Step mix_precisions(bool beat_float = true);
-
-/// Lets as few nodes as will do fall back to float, until `Context::score` reaches `least`.
-Step floor(double least);
+/// Puts each layer on the first rung of its ladder, or if no samples can judge that, on the first
+/// that rounds only weights.
+Step cheapest();
+/// Gives 8-bit weights to the static layers for which calibration found no range.
+Step store_uncalibrated();
+/// Lets each region compute in float where integers are no faster. The model as a whole must take
+/// at most this `share` of float's time.
+Step integers_where_faster(double share = 0.95);
+/// Spends up to a fifth more time on the layers that have outliers. Without samples it first
+/// gives the products integer kernels, with a scale for each row.
+Step rescale_products();
+/// Moves up their ladders the nodes whose noise costs the outputs most, within a budget.
+Step climb(ClimbBudget budget);
+/// The same at any cost, until `Context::score` reaches `least`. If it has to climb at all, it goes
+/// on for as long as that adds at most `spare` to the cost.
+Step floor(double least, double spare = 0);
 
 } // namespace steps
 } // namespace qfuse
@@ -16681,8 +16935,7 @@ struct LayerChoice {
 struct Calibrated : Quantized {
   /// Those that decided the scales.
   Ranges ranges{};
-  /// The nodes whose activations `Effort::best` or a floor left float. Their weights may have 8
-  /// bits.
+  /// The nodes whose activations the search left float. Their weights may have 8 bits.
   std::vector<std::string> kept_float{};
   /// Those left float because outliers would round the rest of an input away.
   std::vector<std::string> with_outliers{};
@@ -16692,6 +16945,8 @@ struct Calibrated : Quantized {
   std::optional<CheckResult> check{};
   /// Empty unless the mode is `Mode::automatic`.
   std::vector<LayerChoice> choices{};
+  /// The floor that was kept, if any.
+  std::optional<double> floor{};
 };
 
 /// What the command says of its result, and writes for `--report`.
@@ -16726,6 +16981,9 @@ struct Summary {
   std::size_t stored_layers = 0;
   std::size_t quantized_tables = 0;
   std::vector<LayerChoice> choices{};
+  /// These two are as in `Calibrated`.
+  std::optional<double> floor{};
+  std::optional<double> score{};
 };
 
 /// Refuses options that contradict each other or the target, and with `MissingSamples` those that
@@ -16755,8 +17013,7 @@ inline Given with_stored(Given given, const Statistics& statistics) {
 
 } // namespace detail
 
-/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
-/// result.
+/// Places Q/DQ for a target, fits it to the samples, keeps the floor, and checks the result.
 template <Runner R, SampleSource S>
 Calibrated quantize(Model model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
@@ -16791,7 +17048,7 @@ Calibrated quantize(Model model, const Stored& stored, const R& runner,
 
 /// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
 template <Runner R>
-Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options) {
+Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options = {}) {
   return detail::quantize_with(std::move(model), {runner}, options);
 }
 
@@ -16801,7 +17058,7 @@ Quantized quantize(Model model, const Ranges& ranges, const Target& target,
 
 /// With no check, in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
 /// moved in, each float weight is freed as soon as it has been quantized.
-Quantized quantize(Model model, const Target& target, const PlanOptions& options);
+Quantized quantize(Model model, const Target& target, const PlanOptions& options = {});
 
 Summary summarize(const Calibrated& result, const Target& target);
 std::string to_json(const Summary& summary);
@@ -17082,6 +17339,7 @@ struct FuseResidual {
 } // namespace qfuse
 
 #include <concepts>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17094,6 +17352,14 @@ template <std::same_as<Target> T = Target> T basic_target(std::string name, Form
 /// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
 /// result is right with default session options, on processors without VNNI too.
 template <std::same_as<Target> T = Target> T onnxruntime_cpu();
+
+/// The classes of processor whose integer kernels differ most. Arm is taken to be like `vnni`.
+enum class Cpu : std::uint8_t { avx2, vnni };
+
+Cpu this_cpu();
+
+/// `onnxruntime_cpu()` has those for `this_cpu()`.
+Ladders onnxruntime_ladders(Cpu cpu);
 
 /// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
 template <std::same_as<Target> T = Target> T tensorrt();
@@ -20843,13 +21109,14 @@ public:
 
   [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
     const std::vector<Tensor> of_main = main_.run(feed);
+    const Tensor none = Tensor::list(std::vector<float>());
     std::vector<Tensor> of_bodies;
     try {
       of_bodies = bodies_.run(feed);
     } catch (const RunError&) {
-      of_bodies.resize(bodies_.places.size());
+      of_bodies.resize(bodies_.places.size(), none);
     }
-    std::vector<Tensor> chosen(values_.size());
+    std::vector<Tensor> chosen(values_.size(), none);
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       if (const auto input = inputs_.find(values_[i]); input != inputs_.end()) {
         const auto& [name, otherwise] = input->second;
@@ -21564,9 +21831,21 @@ public:
     count_ = source.count(inputs_.types(), batch_question());
   }
 
+  /// The feeds at these ascending places of the source, of which there is at least one.
+  [[nodiscard]] Samples only(std::vector<std::size_t> places) const {
+    Samples part = *this;
+    part.count_ = places.size();
+    part.places_ = std::move(places);
+    return part;
+  }
+
   void read(const FeedSink& taker) const {
+    auto wanted = places_.begin();
+    const FeedSink some = [&, place = std::size_t{0}](const Feed& feed) mutable {
+      return place++ != *wanted || (taker(feed) && ++wanted != places_.end());
+    };
     const IsBatch is_batch = batch_question();
-    Recutter recutter(inputs_, is_batch, taker);
+    Recutter recutter(inputs_, is_batch, places_.empty() ? taker : some);
     source_.read(inputs_.types(), [&](const Feed& feed) { return recutter.take(feed); }, is_batch);
     recutter.finish();
   }
@@ -21611,6 +21890,8 @@ private:
   ModelInputs inputs_;
   AnySource source_;
   std::size_t count_ = 0;
+  /// Empty for all.
+  std::vector<std::size_t> places_;
   std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
 };
 
@@ -21717,6 +21998,15 @@ public:
     }
   }
 
+  /// The same with only the feeds at these ascending places.
+  [[nodiscard]] Harness only(std::vector<std::size_t> places) const {
+    Harness part = *this;
+    part.samples_ = samples().only(std::move(places));
+    return part;
+  }
+
+  void limit_threads(std::size_t most) { threads_ = std::clamp<std::size_t>(most, 1, threads_); }
+
   [[nodiscard]] bool has_samples() const { return samples_.has_value(); }
   [[nodiscard]] const Samples& samples() const { return samples_.value(); }
   [[nodiscard]] const InputShapes& shapes() const { return shapes_; }
@@ -21757,13 +22047,19 @@ public:
     return pass(options.task, work, options.feeds);
   }
 
+  /// Where some jobs stand in a longer task.
+  struct Part {
+    std::size_t done;
+    std::size_t total;
+  };
+
   /// Does `count` independent jobs.
-  void spread(std::string_view task, std::size_t count,
-              const std::function<void(std::size_t)>& job) const {
+  void spread(std::string_view task, std::size_t count, const std::function<void(std::size_t)>& job,
+              Part part = {}) const {
     const FeedWork work = [&](std::size_t, std::size_t index, const Feed&) { job(index); };
     WorkerPool pool(threads_, work);
     for (std::size_t index = 0; index < count; ++index) {
-      report(progress_, task, index, count);
+      report(progress_, task, part.done + index, std::max(part.total, count));
       if (!pool.submit(index, {})) {
         break;
       }
@@ -23834,16 +24130,32 @@ inline std::vector<ValueAt> reachable_values(const Scopes& scopes, const Plan& p
   return {values.begin(), values.end()};
 }
 
-/// What it is given must outlive it. The harness is null unless ranges come from its samples.
+/// A cache has only the tensors that were quantized when it was written. The nodes between layers
+/// can do without theirs, by staying float.
+inline void allow_gaps_between_layers(const Graph& graph, Plan& plan) {
+  const std::vector<bool> read = values_that_layers_read(graph, plan);
+  for (const Value value : measured_values(graph, plan)) {
+    const Node source = value.producer();
+    const auto& head = plan.of(source.id()).fused_into;
+    if (!read[Access::id(value)] && !is_weighted_layer(head ? graph[head->choice] : source) &&
+        find_range(value, plan.ranges) == nullptr) {
+      plan.ranges[range_name(value)] = {};
+    }
+  }
+}
+
+/// What it is given must outlive it. The harness is null unless ranges come from its samples. The
+/// first pass reads them all, as `calibrate` does. Later ones measure what steps have made, and so
+/// read only those that `fitting` gives.
 class Planning {
 public:
-  Planning(const Given& given, const QuantizeOptions& options, const Harness* harness)
-      : given_(&given), options_(&options), target_(&*options.target), harness_(harness) {}
+  Planning(const Given& given, const QuantizeOptions& options, const Harness* harness,
+           std::function<const Harness&()> fitting)
+      : given_(&given), options_(&options), target_(&*options.target), harness_(harness),
+        fitting_(std::move(fitting)) {}
 
   /// Set for a target with 16-bit floats.
   Ranges peaks;
-  /// 0 until the samples have been read.
-  std::size_t feeds = 0;
 
   [[nodiscard]] const Plan& by_rules(const Draft& draft) const {
     std::optional<Plan>& plan = DraftAccess::by_rules(draft);
@@ -23877,18 +24189,18 @@ public:
       const auto seen = Recorded::in(statistics).find(range_name(draft.scopes()[value]));
       return seen != Recorded::in(statistics).end() && !(histograms && seen->second.counts.empty());
     };
-    if (harness_ == nullptr || (feeds != 0 && std::ranges::all_of(values, is_known))) {
+    if (harness_ == nullptr || (has_read_ && std::ranges::all_of(values, is_known))) {
       return statistics;
     }
     std::set<ValueAt> wanted(values.begin(), values.end());
-    if (feeds != 0) {
+    if (has_read_) {
       std::ranges::copy(reachable_values(draft.scopes(), by_rules(draft)),
                         std::inserter(wanted, wanted.end()));
     }
     values.clear();
     std::ranges::remove_copy_if(wanted, std::back_inserter(values), is_known);
-    observe(*harness_, draft.scopes(), values, histograms, statistics);
-    feeds = statistics.feeds;
+    observe(has_read_ ? fitting_() : *harness_, draft.scopes(), values, histograms, statistics);
+    has_read_ = true;
     return statistics;
   }
 
@@ -23909,6 +24221,9 @@ private:
     });
     if (harness_ != nullptr || given_->statistics != nullptr || given_->ranges != nullptr) {
       plan.ranges.merge(ranges(draft, missing));
+    }
+    if (given_->ranges != nullptr && target_->format().whole_groups) {
+      allow_gaps_between_layers(draft.model().graph, plan);
     }
   }
 
@@ -23964,6 +24279,8 @@ private:
   const QuantizeOptions* options_;
   const Target* target_;
   const Harness* harness_;
+  std::function<const Harness&()> fitting_;
+  bool has_read_ = false;
 };
 
 } // namespace qfuse::detail
@@ -23997,10 +24314,12 @@ inline QuantizeOptions for_tuning(QuantizeOptions options) {
                         in_quotes(to_string(mode)));
     }
   };
+  options.plan.mode = options.plan.mode == Mode::automatic ? Mode::int8 : options.plan.mode;
   require_static(options.plan.mode);
   for (const PlanOptions::NodeMode& entry : options.plan.node_modes) {
     require_static(entry.mode);
   }
+  options.min_sqnr = options.min_sqnr.value_or(no_floor);
   options.pipeline = Pipeline().add(steps::calibrate());
   return options;
 }
@@ -24012,15 +24331,16 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
   check_options(context.options(), context.offers());
   const Target& target = context.target();
   Draft draft = context.first_draft();
-  SearchSpace space({draft.model(), *DraftAccess::by_rules(draft)}, target, options.plan);
+  const std::optional<double> floor = floor_for(context.options(), context.offers());
+  SearchSpace space({draft.model(), context.placed(draft)}, target, context.options().plan);
   Search search(space, model.graph, search_options, benchmark.name);
   draft.set_ranges(context.ranges(draft, in_main_graph(space.measured())));
   context.run(steps::calibrate(), draft);
   // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
   static_cast<void>(ScaleGroups(draft.model().graph, space.rule_plan()).pooled(draft.ranges()));
-  if (options.min_sqnr) {
+  if (floor) {
     Draft held = draft;
-    context.run(steps::floor(*options.min_sqnr), held);
+    context.run(steps::floor(*floor), held);
     space.start_from(context.plan(held));
   }
 
@@ -24033,11 +24353,11 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
   Contest contest{.build = [&](const Plan& plan) { return build(draft_of(plan)); },
                   .benchmark = std::move(benchmark),
                   .progress = options.progress};
-  if (options.min_sqnr) {
+  if (floor) {
     contest.is_accurate = [&](const Plan& plan) {
-      return context.score(draft_of(plan)) >= *options.min_sqnr;
+      return context.score(draft_of(plan), *floor) >= *floor;
     };
-    contest.accuracy_terms = accuracy_terms(*options.min_sqnr, draft.ranges());
+    contest.accuracy_terms = accuracy_terms(*floor, draft.ranges());
   }
 
   SearchResult found = std::move(search).run(contest);
@@ -24053,8 +24373,7 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
               std::move(check)};
   if (!quantizes_anything(tuned.plan) && !space.switches().empty()) {
     tuned.warning = std::string("no layer is quantized: no placement that was tried ") +
-                    (options.min_sqnr ? "meets the accuracy floor and " : "") +
-                    "is faster than float";
+                    (floor ? "meets the accuracy floor and " : "") + "is faster than float";
   }
   if (!found.first_failure.empty()) {
     append_item(tuned.warning, "some trials failed, the first because " + found.first_failure,
@@ -24076,107 +24395,348 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
 // ---- qfuse/measure/fidelity.hpp
 // How close a version of a model comes to the original.
 
+// ---- qfuse/measure/judged.hpp
+// Which tensors of a model decide how accurate it is.
+
 #include <algorithm>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+struct JudgedTensor {
+  std::string name;
+  bool is_output = true;
+  /// A floor applies to it, and it guides the search.
+  bool counts = true;
+  /// It is measured and reported, even if it does not count.
+  bool is_shown = true;
+  bool holds_logits = false;
+};
+
+/// The outputs in their order, and then any inner tensors.
+using Judged = std::vector<JudgedTensor>;
+
+/// The keys and values that a decoder hands to its next run. Their noise shows in the logits.
+inline bool is_cache(const std::string& output) {
+  return output.starts_with("present") || output.find("past_key") != std::string::npos ||
+         output.find("cache") != std::string::npos;
+}
+
+/// Labels, masks and lists of boxes come from a choice among the scores of the last layers. The
+/// least noise can reorder or resize them, so their SQNR says nothing, and that of the scores does.
+class FinalChoices {
+public:
+  explicit FinalChoices(const Graph& graph) : marks_(graph.id_limit()) {
+    const std::vector<Node> nodes = graph.nodes();
+    std::vector<bool> before_layer(graph.id_limit());
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      const bool leads =
+          holds_layers(*node) || std::ranges::any_of(node->outputs(), [&](Value out) {
+            return out && before_layer[Access::id(out)];
+          });
+      for (const Value operand : leads ? operands_of(*node) : std::vector<Value>()) {
+        before_layer[Access::id(operand)] = true;
+      }
+    }
+    for (const Node node : nodes) {
+      Mark mark = holds_layers(node) ? Mark::score : Mark::none;
+      for (const Value operand : operands_of(node)) {
+        mark = std::max(mark, marks_[Access::id(operand)]);
+      }
+      const bool is_final = std::ranges::none_of(
+          node.outputs(), [&](Value out) { return out && before_layer[Access::id(out)]; });
+      if (mark == Mark::score && (node.is("Shape") || node.is("Size"))) {
+        mark = Mark::none;
+      } else if (mark == Mark::score && is_final && chooses(node)) {
+        mark = Mark::chosen;
+      }
+      for (const Value output : node.outputs()) {
+        marks_[Access::id(output)] = output ? mark : Mark::none;
+      }
+    }
+  }
+
+  /// The scores behind an output, or none if it is no choice.
+  [[nodiscard]] std::set<ValueId> scores_for(Value output) const {
+    std::set<ValueId> scores;
+    std::set<ValueId> seen;
+    std::vector<Value> open(marks_[Access::id(output)] == Mark::chosen ? 1 : 0, output);
+    while (!open.empty()) {
+      const Value value = open.back();
+      open.pop_back();
+      for (const Value operand : operands_of(value.producer())) {
+        const Mark mark = marks_[Access::id(operand)];
+        if (mark == Mark::chosen && seen.insert(operand.id()).second) {
+          open.push_back(operand);
+        } else if (mark == Mark::score && is_floating(operand.element_type())) {
+          scores.insert(operand.id());
+        }
+      }
+    }
+    return scores;
+  }
+
+private:
+  enum class Mark : std::uint8_t { none, score, chosen };
+
+  static bool holds_layers(Node node) { return is_weighted_layer(node) || has_body(node); }
+
+  static bool chooses(Node node) {
+    return static_cast<bool>(
+        match<pattern::op<"ArgMax|ArgMin|TopK|NonMaxSuppression|NonZero|Greater|Less|"
+                          "GreaterOrEqual|LessOrEqual">>(node));
+  }
+
+  std::vector<Mark> marks_;
+};
+
+/// The results of a graph's nodes.
+inline std::map<std::string, Value> results_by_name(const Graph& graph) {
+  std::map<std::string, Value> results;
+  for (const Node node : graph.nodes()) {
+    for (const Value output : node.outputs()) {
+      if (output && !output.name().empty()) {
+        results[output.name()] = output;
+      }
+    }
+  }
+  return results;
+}
+
+/// Every output counts.
+inline Judged all_outputs(const Graph& graph,
+                          const std::optional<std::vector<std::string>>& named_logits) {
+  const Logits logits = find_logits(graph, named_logits);
+  Judged judged;
+  for (const Value output : graph.outputs()) {
+    judged.push_back({.name = output.name(), .holds_logits = logits[judged.size()]});
+  }
+  return judged;
+}
+
+/// If the user has `named` any outputs, those count as they are, and no others do.
+inline Judged with_named(Judged outputs, const std::vector<std::string>& named) {
+  std::vector<std::string> names;
+  for (JudgedTensor& output : outputs) {
+    names.push_back(output.name);
+    output.counts = output.is_shown = named.empty() || std::ranges::count(named, output.name) != 0;
+  }
+  for (const std::string& name : named) {
+    if (std::ranges::count(names, name) == 0) {
+      throw OptionError(in_quotes(name) + " is to be judged, but the model's outputs are " +
+                        printable(joined(names)));
+    }
+  }
+  return outputs;
+}
+
+/// Caches do not count, and scores take the place of what is chosen from them, if the `prepared`
+/// model still has them.
+inline Judged as_users_read(Judged outputs, const Graph& source, const Graph& prepared) {
+  const bool has_others = !std::ranges::all_of(outputs, is_cache, &JudgedTensor::name);
+  const FinalChoices choices(source);
+  std::optional<std::map<std::string, Value>> kept;
+  const auto is_kept = [&](ValueId id) {
+    return (kept ? *kept : kept.emplace(results_by_name(prepared))).contains(source[id].name());
+  };
+  std::set<ValueId> inner;
+  for (std::size_t i = 0; const Value value : source.outputs()) {
+    JudgedTensor& output = outputs[i++];
+    if (has_others && is_cache(output.name)) {
+      output.counts = output.is_shown = false;
+    } else if (std::set<ValueId> scores = choices.scores_for(value);
+               !scores.empty() && std::ranges::all_of(scores, is_kept)) {
+      output.counts = false;
+      inner.merge(scores);
+    }
+  }
+  for (const ValueId id : inner) {
+    if (!source[id].is_graph_output()) {
+      outputs.push_back({.name = source[id].name(), .is_output = false});
+    }
+  }
+  return outputs;
+}
+
+inline bool has_inner(const Judged& judged) {
+  return !std::ranges::all_of(judged, &JudgedTensor::is_output);
+}
+
+/// A float model whose outputs are the judged tensors.
+inline Model showing(const Judged& judged, Model model) {
+  if (has_inner(judged)) {
+    const std::map<std::string, Value> results = results_by_name(model.graph);
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const JudgedTensor& tensor : judged) {
+        if (tensor.is_output) {
+          continue;
+        }
+        if (!results.contains(tensor.name)) {
+          throw OptionError("a step has removed " + in_quotes(tensor.name) +
+                            ", by which the model is judged; name the outputs that count");
+        }
+        edit.add_output(results.at(tensor.name));
+      }
+    });
+  }
+  return model;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/measure/top1.hpp
+// How often two versions of a model pick the same class.
+
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <iterator>
+#include <optional>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Counts over the feeds, for one output.
+class Top1 {
+public:
+  /// The classes lie along the axis of a Softmax that makes the output, in the maps of a ZipMap, or
+  /// else along the last axis if there are at most three and that one has a fixed extent.
+  explicit Top1(Value output) {
+    Node producer = output.producer();
+    while (producer.is("Identity") || producer.is("Cast")) {
+      producer = producer.input(0).producer();
+    }
+    if (producer.is("ai.onnx.ml::ZipMap")) {
+      classes_per_map_ = producer.input(0).extent(-1);
+    } else if ((producer.is("Softmax") || producer.is("LogSoftmax")) && producer.opset() >= 13) {
+      axis_ = producer.attribute<std::int64_t>("axis", -1);
+    } else if (output.rank() <= 3 && output.extent(-1) > 1) {
+      axis_ = -1;
+    } else if (producer.is("Softmax") || producer.is("LogSoftmax")) {
+      axis_ = producer.attribute<std::int64_t>("axis", 1);
+    }
+  }
+
+  void add(const Tensor& want, const Tensor& got) {
+    if (want.shape() != got.shape() || want.size() == 0 || !is_floating(want.element_type()) ||
+        !is_floating(got.element_type())) {
+      return;
+    }
+    const auto [classes, stride] = layout_of(want);
+    if (classes < 2 || want.size() % classes != 0) {
+      return;
+    }
+    const std::vector<float> first = want.to_vector<float>();
+    const std::vector<float> second = got.to_vector<float>();
+    for (std::size_t row = 0; row < first.size() / classes; ++row) {
+      const std::size_t start = row / stride * stride * classes + row % stride;
+      const auto wanted = best(&first[start], classes, stride);
+      if (wanted) {
+        ++rows_;
+        agreeing_ += wanted == best(&second[start], classes, stride) ? 1U : 0U;
+      }
+    }
+  }
+
+  /// Empty if the output has no classes.
+  [[nodiscard]] std::optional<double> share() const {
+    if (rows_ == 0) {
+      return std::nullopt;
+    }
+    return static_cast<double>(agreeing_) / static_cast<double>(rows_);
+  }
+
+private:
+  struct Layout {
+    std::size_t classes = 0;
+    /// From one class of a row to the next.
+    std::size_t stride = 1;
+  };
+
+  [[nodiscard]] Layout layout_of(const Tensor& tensor) const {
+    if (classes_per_map_ > 0) {
+      return {static_cast<std::size_t>(classes_per_map_)};
+    }
+    const Shape& shape = tensor.shape();
+    const std::int64_t axis = !axis_ ? -1 : *axis_ + (*axis_ < 0 ? std::ssize(shape) : 0);
+    if (axis < 0 || axis >= std::ssize(shape)) {
+      return {};
+    }
+    Layout layout{static_cast<std::size_t>(shape[static_cast<std::size_t>(axis)])};
+    for (auto inner = static_cast<std::size_t>(axis) + 1; inner < shape.size(); ++inner) {
+      layout.stride *= static_cast<std::size_t>(shape[inner]);
+    }
+    return layout;
+  }
+
+  /// Empty if every score is NaN.
+  static std::optional<std::size_t> best(const float* scores, std::size_t classes,
+                                         std::size_t stride) {
+    std::optional<std::size_t> found;
+    for (std::size_t i = 0; i < classes * stride; i += stride) {
+      if (!std::isnan(scores[i]) && (!found || scores[i] > scores[*found])) {
+        found = i;
+      }
+    }
+    return found;
+  }
+
+  std::optional<std::int64_t> axis_;
+  std::int64_t classes_per_map_ = 0;
+  std::size_t rows_ = 0;
+  std::size_t agreeing_ = 0;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
 #include <map>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail {
 
-/// Whether a tensor is a classifier's result: a few rows, each a set of probabilities.
-inline bool is_distribution(const Tensor& tensor) {
-  if (tensor.element_type() != ElementType::float32 || tensor.shape().empty() ||
-      tensor.shape().back() < 2) {
-    return false;
-  }
-  const auto width = static_cast<std::size_t>(tensor.shape().back());
-  if (tensor.size() > 64 * width) {
-    return false;
-  }
-  for (std::span rest = tensor.view<float>(); !rest.empty(); rest = rest.subspan(width)) {
-    double sum = 0;
-    for (const float share : rest.first(width)) {
-      sum += share < 0 ? 2 : share;
-    }
-    if (!(std::fabs(sum - 1) < 1e-3)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-inline Tensor logarithms(const Tensor& shares) {
-  std::vector<float> numbers = shares.to_vector<float>();
-  for (float& number : numbers) {
-    number = std::log(std::max(number, 0.0F) + 1e-12F);
-  }
-  return {shares.shape(), std::move(numbers)};
-}
-
-/// Logits less the mean of their row, which Softmax ignores.
-inline Tensor centred(const Tensor& logits) {
-  std::vector<float> numbers = logits.to_vector<float>();
-  const auto classes = static_cast<std::size_t>(logits.shape().back());
-  for (std::span rest(numbers); !rest.empty(); rest = rest.subspan(classes)) {
-    double sum = 0;
-    for (const float number : rest.first(classes)) {
-      sum += is_ordinary(number) ? number : 0;
-    }
-    for (float& number : rest.first(classes)) {
-      number -= static_cast<float>(sum / static_cast<double>(classes));
-    }
-  }
-  return {logits.shape(), std::move(numbers)};
-}
-
-/// Behind a Softmax, one undecided sample makes nearly all the noise, and a choice that rests on it
-/// is luck. Every sample has a say if probabilities are compared by their logarithms.
-enum class Probabilities : std::uint8_t { as_they_are, as_logits };
-
-inline Energy energy_of_output(const Tensor& want, const Tensor& got, Probabilities view,
-                               bool holds_logits) {
-  if (view == Probabilities::as_logits && got.element_type() == ElementType::float32) {
-    if (is_distribution(want)) {
-      return energy_of(logarithms(want), logarithms(got));
-    }
-    // A sequence has a row for each token, and those are many enough.
-    if (holds_logits && has_classes(want) && has_classes(got) && want.shape().size() <= 2) {
-      return energy_of(centred(want), centred(got));
-    }
-  }
-  return holds_logits ? energy_of_logits(want, got) : energy_of(want, got);
-}
-
+/// Of one feed. Without `judged` every tensor is measured, and none holds logits.
 inline std::vector<Energy> energies_of(const std::vector<Tensor>& want,
-                                       const std::vector<Tensor>& got,
-                                       Probabilities view = Probabilities::as_they_are,
-                                       const Logits& logits = {}) {
+                                       const std::vector<Tensor>& got, const Judged& judged = {}) {
   if (want.size() != got.size()) {
     throw RunError("the runner gave " + std::to_string(got.size()) + " outputs for a model with " +
                    std::to_string(want.size()));
   }
   std::vector<Energy> energies(want.size());
   for (std::size_t i = 0; i < want.size(); ++i) {
-    energies[i] = energy_of_output(want[i], got[i], view, i < logits.size() && logits[i]);
+    if (i >= judged.size() || judged[i].is_shown) {
+      energies[i] = energy_of_output(want[i], got[i], i < judged.size() && judged[i].holds_logits);
+    }
+  }
+  return energies;
+}
+
+inline std::vector<Energy> counted(const std::vector<Energy>& all, const Judged& judged) {
+  std::vector<Energy> energies;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (judged.at(i).counts) {
+      energies.push_back(all[i]);
+    }
   }
   return energies;
 }
 
 /// An output whose size differed in any feed counts as all noise, since no SQNR vouches for it.
-/// Any other that was not measured has no say, so ask `Energy::measured` too. Logits count by
-/// their own SQNR or by that of their distribution, whichever is lower.
+/// Any other that was not measured has no say, so ask `Energy::measured` too.
 inline double worst_db(const std::vector<Energy>& outputs) {
   double worst = exact_db;
   for (const Energy& output : outputs) {
-    worst = std::min({worst, output.sizes_differ() ? -exact_db : output.db(), output.judged_db()});
+    worst = std::min(worst, output.sizes_differ() ? -exact_db : output.judged_db());
   }
   return worst;
 }
@@ -24198,8 +24758,8 @@ inline double gain_db(const std::vector<Energy>& before, const std::vector<Energ
       return -exact_db;
     }
     if (is_steady(before[i])) {
-      worst_before = std::min(worst_before, before[i].judged_db());
-      worst_after = std::min(worst_after, after[i].judged_db());
+      worst_before = std::min(worst_before, before[i].steady_db());
+      worst_after = std::min(worst_after, after[i].steady_db());
       comparable = true;
     }
     all_before += before[i];
@@ -24210,75 +24770,51 @@ inline double gain_db(const std::vector<Energy>& before, const std::vector<Energ
                                       noise_ratio(all_after.size_noise, all_after.size_signal));
 }
 
-struct Verdict {
-  std::vector<Energy> outputs;
-  /// The SQNR of each feed's worst output.
-  std::vector<double> feeds;
-};
-
-/// Compares versions of a model with the original. It keeps the original's outputs for as many
-/// feeds as fit a fixed allowance, and computes the others again.
+/// Compares versions of a model with the original. It keeps the original's results for as many
+/// feeds as fit an allowance, and computes the others again.
 class Comparator {
 public:
-  /// Sees the outputs of the original and of the candidate for a feed, one feed at a time.
-  using Observer = std::function<void(const std::vector<Tensor>&, const std::vector<Tensor>&)>;
+  Comparator(const Model& original, Judged judged, std::size_t allowance = 0)
+      : judged_(std::move(judged)), original_(showing(judged_, original)), allowance_(allowance) {}
 
-  Comparator(const Harness& harness, const Model& original,
-             const std::optional<std::vector<std::string>>& logits = {})
-      : harness_(&harness), logits_(find_logits(original.graph, logits)),
-        original_(harness.open_as_reference(original)) {
-    for (const Value output : original.graph.outputs()) {
-      names_.push_back(output.name());
-    }
-  }
+  [[nodiscard]] const Judged& judged() const { return judged_; }
 
-  /// Over the first `limit` feeds. `optimize` is how the target runs the model.
-  Verdict judge(const Model& candidate, bool optimize, std::size_t limit = all_feeds,
-                Probabilities view = Probabilities::as_they_are, const Observer& observer = {}) {
+  /// Over the first `limit` feeds of a harness, which must outlive the comparator. The candidate
+  /// shows the judged tensors, and `optimize` is how the target runs it.
+  Verdict judge(const Harness& harness, const Model& candidate, bool optimize,
+                std::size_t limit = all_feeds) {
     const AnySession session =
-        optimize ? harness_->open(candidate) : harness_->open(as_defined(candidate), false);
+        optimize ? harness.open(candidate) : harness.open(as_defined(candidate), false);
+    const std::vector<Value> tensors = original_.graph.outputs();
+    std::vector<Top1> choices(tensors.begin(), tensors.end());
     OrderedSum<Energy> total;
-    Verdict verdict;
     const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
-      const std::vector<Tensor> want = reference(index, feed);
+      const std::vector<Tensor> want = reference(harness, index, feed);
       const std::vector<Tensor> got = session(feed);
-      const std::vector<Energy> outputs = energies_of(want, got, view, logits_);
-      total.add(index, outputs);
+      total.add(index, energies_of(want, got, judged_));
       const std::lock_guard lock(mutex_);
-      verdict.feeds.resize(std::max(verdict.feeds.size(), index + 1));
-      verdict.feeds[index] = worst_db(outputs);
-      if (observer) {
-        observer(want, got);
+      for (std::size_t i = 0; i < choices.size(); ++i) {
+        if (judged_[i].is_shown) {
+          choices[i].add(want.at(i), got.at(i));
+        }
       }
     };
-    harness_->pass("comparing", work, limit);
+    Verdict verdict{.feeds = harness.pass("comparing", work, limit)};
     verdict.outputs = total.sums();
+    std::ranges::transform(choices, std::back_inserter(verdict.top1), &Top1::share);
+    release();
     return verdict;
   }
 
-  /// The worst output's signal-to-noise ratio in dB, to hold against a floor. Throws if that would
-  /// leave an output out.
-  double sqnr(const Model& candidate, bool optimize, std::size_t limit = all_feeds) {
-    const std::vector<Energy> outputs = judge(candidate, optimize, limit).outputs;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!outputs[i].measured() && !outputs[i].sizes_differ()) {
-        throw OptionError("a floor needs the SQNR of every output, and " + in_quotes(names_.at(i)) +
-                          " cannot be measured: " + why_unmeasured(outputs[i]) +
-                          "; leave the floor out, or give a metric of your own in C++");
-      }
-    }
-    return worst_db(outputs);
-  }
-
-  [[nodiscard]] const Logits& logits() const { return logits_; }
-
-  std::vector<Tensor> reference(std::size_t index, const Feed& feed) {
+  /// The original's judged tensors for the feed at this place of a harness.
+  std::vector<Tensor> reference(const Harness& harness, std::size_t index, const Feed& feed) {
     std::unique_lock lock(mutex_);
-    if (const auto known = kept_.find(index); known != kept_.end()) {
+    if (const auto known = kept_.find({&harness, index}); known != kept_.end()) {
       return known->second;
     }
+    session_ = session_ ? session_ : harness.open_as_reference(original_);
     lock.unlock();
-    std::vector<Tensor> outputs = original_(feed);
+    std::vector<Tensor> outputs = checked_outputs(session_(feed), judged_.size());
     std::size_t size = 0;
     for (const Tensor& output : outputs) {
       size += output.bytes().size() + 256;
@@ -24286,19 +24822,28 @@ public:
     lock.lock();
     if (size <= allowance_) {
       allowance_ -= size;
-      kept_[index] = outputs;
+      // A runtime's own buffers would keep its session alive.
+      std::ranges::transform(outputs, std::back_inserter(kept_[{&harness, index}]), copy_of);
     }
     return outputs;
   }
 
+  /// Frees the original's session, which holds a copy of its weights.
+  void release() { session_ = nullptr; }
+
 private:
-  const Harness* harness_;
-  Logits logits_;
-  AnySession original_;
-  std::vector<std::string> names_;
+  static Tensor copy_of(const Tensor& tensor) {
+    return is_numeric(tensor.element_type())
+               ? owning(tensor.element_type(), tensor.shape(), std::string(as_text(tensor.bytes())))
+               : tensor;
+  }
+
+  Judged judged_;
+  Model original_;
+  AnySession session_;
   std::mutex mutex_;
-  std::map<std::size_t, std::vector<Tensor>> kept_;
-  std::size_t allowance_ = std::size_t{32} << 20U;
+  std::map<std::pair<const Harness*, std::size_t>, std::vector<Tensor>> kept_;
+  std::size_t allowance_;
 };
 
 } // namespace qfuse::detail
@@ -24654,110 +25199,6 @@ inline std::vector<Comparison::Drop> largest_drops(const ValuePairs& pairs,
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/measure/top1.hpp
-// How often two versions of a model pick the same class.
-
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <optional>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Counts over the feeds, for one output.
-class Top1 {
-public:
-  /// The classes lie along the axis of a Softmax that makes the output, in the maps of a ZipMap, or
-  /// else along the last axis if there are at most three and that one has a fixed extent.
-  explicit Top1(Value output) {
-    Node producer = output.producer();
-    while (producer.is("Identity") || producer.is("Cast")) {
-      producer = producer.input(0).producer();
-    }
-    if (producer.is("ai.onnx.ml::ZipMap")) {
-      classes_per_map_ = producer.input(0).extent(-1);
-    } else if ((producer.is("Softmax") || producer.is("LogSoftmax")) && producer.opset() >= 13) {
-      axis_ = producer.attribute<std::int64_t>("axis", -1);
-    } else if (output.rank() <= 3 && output.extent(-1) > 1) {
-      axis_ = -1;
-    } else if (producer.is("Softmax") || producer.is("LogSoftmax")) {
-      axis_ = producer.attribute<std::int64_t>("axis", 1);
-    }
-  }
-
-  void add(const Tensor& want, const Tensor& got) {
-    if (want.shape() != got.shape() || want.size() == 0 || !is_floating(want.element_type()) ||
-        !is_floating(got.element_type())) {
-      return;
-    }
-    const auto [classes, stride] = layout_of(want);
-    if (classes < 2 || want.size() % classes != 0) {
-      return;
-    }
-    const std::vector<float> first = want.to_vector<float>();
-    const std::vector<float> second = got.to_vector<float>();
-    for (std::size_t row = 0; row < first.size() / classes; ++row) {
-      const std::size_t start = row / stride * stride * classes + row % stride;
-      const auto wanted = best(&first[start], classes, stride);
-      if (wanted) {
-        ++rows_;
-        agreeing_ += wanted == best(&second[start], classes, stride) ? 1U : 0U;
-      }
-    }
-  }
-
-  /// Empty if the output has no classes.
-  [[nodiscard]] std::optional<double> share() const {
-    if (rows_ == 0) {
-      return std::nullopt;
-    }
-    return static_cast<double>(agreeing_) / static_cast<double>(rows_);
-  }
-
-private:
-  struct Layout {
-    std::size_t classes = 0;
-    /// From one class of a row to the next.
-    std::size_t stride = 1;
-  };
-
-  [[nodiscard]] Layout layout_of(const Tensor& tensor) const {
-    if (classes_per_map_ > 0) {
-      return {static_cast<std::size_t>(classes_per_map_)};
-    }
-    const Shape& shape = tensor.shape();
-    const std::int64_t axis = !axis_ ? -1 : *axis_ + (*axis_ < 0 ? std::ssize(shape) : 0);
-    if (axis < 0 || axis >= std::ssize(shape)) {
-      return {};
-    }
-    Layout layout{static_cast<std::size_t>(shape[static_cast<std::size_t>(axis)])};
-    for (auto inner = static_cast<std::size_t>(axis) + 1; inner < shape.size(); ++inner) {
-      layout.stride *= static_cast<std::size_t>(shape[inner]);
-    }
-    return layout;
-  }
-
-  /// Empty if every score is NaN.
-  static std::optional<std::size_t> best(const float* scores, std::size_t classes,
-                                         std::size_t stride) {
-    std::optional<std::size_t> found;
-    for (std::size_t i = 0; i < classes * stride; i += stride) {
-      if (!std::isnan(scores[i]) && (!found || scores[i] > scores[*found])) {
-        found = i;
-      }
-    }
-    return found;
-  }
-
-  std::optional<std::int64_t> axis_;
-  std::int64_t classes_per_map_ = 0;
-  std::size_t rows_ = 0;
-  std::size_t agreeing_ = 0;
-};
-
-} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
@@ -24783,13 +25224,14 @@ template <std::movable T> void sort_worst_first(std::vector<T>& entries, double 
                    [&](const T& a, const T& b) { return rank(a) < rank(b); });
 }
 
-inline Comparison::Output described(Value output, const Energy& energy, const Top1& top1) {
+inline Comparison::Output described(Value output, const Energy& energy,
+                                    std::optional<double> top1) {
   Comparison::Output result{output.name(), db_or_nan(energy)};
   if (energy.measured() && output.element_type() == ElementType::string) {
     result.top1 = 1 - energy.noise / energy.signal;
   } else if (energy.measured()) {
     result.cosine = energy.cosine();
-    result.top1 = top1.share();
+    result.top1 = top1;
   }
   result.distribution = distribution_figures(energy);
   result.resized_feeds = energy.resized;
@@ -24801,18 +25243,12 @@ inline Comparison::Output described(Value output, const Energy& energy, const To
 inline bool compare_outputs(const Harness& harness, const Model& original, const Model& quantized,
                             bool optimize, const CompareOptions& options, Comparison& result) {
   const std::vector<Value> outputs = original.graph.outputs();
-  std::vector<Top1> choices(outputs.begin(), outputs.end());
-  const auto count = [&](const std::vector<Tensor>& want, const std::vector<Tensor>& got) {
-    for (std::size_t i = 0; i < choices.size(); ++i) {
-      choices[i].add(want.at(i), got.at(i));
-    }
-  };
-  const Verdict verdict =
-      Comparator(harness, original, options.logits)
-          .judge(quantized, optimize, all_feeds, Probabilities::as_they_are, count);
-  result.feeds = verdict.feeds.size();
+  const Verdict verdict = Comparator(original, all_outputs(original.graph, options.logits))
+                              .judge(harness, quantized, optimize);
+  result.feeds = verdict.feeds;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    result.output_details.push_back(described(outputs[i], verdict.outputs.at(i), choices[i]));
+    result.output_details.push_back(
+        described(outputs[i], verdict.outputs.at(i), verdict.top1.at(i)));
   }
   sort_worst_first(result.output_details, -2 * exact_db);
   for (const Comparison::Output& output : result.output_details) {
@@ -25087,16 +25523,29 @@ public:
         is_drawn_(feeds_.empty() && !harness.has_samples()) {
     const AnySession session = harness.open_as_reference(source);
     if (is_drawn_) {
-      draw(session);
+      draw(session, extents_to_try, 2, most_feeds);
       return;
     }
     if (feeds_.empty()) {
-      harness.samples().read([&](const Feed& feed) {
-        feeds_.push_back(feed);
-        return feeds_.size() < most_feeds;
-      });
+      feeds_ = first_feeds(harness);
     }
     answers_ = answers_of(session, feeds_.size());
+  }
+
+  /// Draws `count` feeds at the first of these extents that the source takes.
+  Baseline(const Harness& harness, const Model& source, std::span<const DrawnExtents> choices,
+           std::size_t count)
+      : harness_(&harness), source_(&source), is_drawn_(true) {
+    draw(harness.open_as_reference(source), choices, count, count);
+  }
+
+  /// The first samples, with a function that knows the source's answer to each.
+  Baseline(const Harness& harness, const Model& source,
+           const std::function<std::vector<Tensor>(std::size_t, const Feed&)>& answer)
+      : harness_(&harness), source_(&source), feeds_(first_feeds(harness)), is_drawn_(false),
+        answers_(feeds_.size()) {
+    harness.spread("checking", feeds_.size(),
+                   [&](std::size_t feed) { answers_[feed] = answer(feed, feeds_[feed]); });
   }
 
   [[nodiscard]] const Harness& harness() const { return *harness_; }
@@ -25138,17 +25587,27 @@ public:
   }
 
 private:
+  static std::vector<Feed> first_feeds(const Harness& harness) {
+    std::vector<Feed> feeds;
+    harness.samples().read([&](const Feed& feed) {
+      feeds.push_back(feed);
+      return feeds.size() < most_feeds;
+    });
+    return feeds;
+  }
+
   [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
     return checked_outputs(session(feed), source_->graph.outputs().size());
   }
 
-  /// Two feeds each at the first two sets of extents that the source takes.
-  void draw(const AnySession& session) {
+  /// So many feeds at `each` of the first sets of extents that the source takes.
+  void draw(const AnySession& session, std::span<const DrawnExtents> choices, std::size_t each,
+            std::size_t most) {
     constexpr std::int64_t most_elements = std::int64_t{1} << 20;
     FeedDrawer drawer(*source_);
     std::vector<InputShapes> tried;
     std::int64_t longest = std::numeric_limits<std::int64_t>::max();
-    for (const DrawnExtents& choice : extents_to_try) {
+    for (const DrawnExtents& choice : choices) {
       if (choice.lengths.front() > longest) {
         continue;
       }
@@ -25160,11 +25619,12 @@ private:
           return !count || (!tried.empty() && *count > most_elements &&
                             input.second != tried.front().at(input.first));
         };
-        if (feeds_.size() < most_feeds && std::ranges::count(tried, shapes) == 0 &&
+        if (feeds_.size() < most && std::ranges::count(tried, shapes) == 0 &&
             std::ranges::none_of(shapes, is_too_large)) {
           tried.push_back(shapes);
-          add_drawn(session, drawer, shapes);
-          add_drawn(session, drawer, shapes);
+          for (std::size_t i = 0; i < each && feeds_.size() < most; ++i) {
+            add_drawn(session, drawer, shapes);
+          }
         }
         // A second set is not worth far longer runs than the first.
         longest = is_first && !feeds_.empty() ? 16 * choice.lengths.back() : longest;
@@ -31889,6 +32349,119 @@ template qfuse::LowerReport qfuse::lower(Model&, const LowerOptions&);
 // ---- qfuse/units/onnxruntime_target.hpp
 // The definitions of the target `onnxruntime`.
 
+// ---- qfuse/targets/onnxruntime/rates-inl.hpp
+// What ONNX Runtime's kernels take on one thread, for each class of processor.
+
+// ---- qfuse/targets/onnxruntime/ladders.hpp
+// The precisions of ONNX Runtime's CPU provider.
+
+namespace qfuse::detail {
+
+struct OnnxRuntimeRates {
+  Rates convolution;
+  Rates float_convolution;
+  Rates depthwise;
+  Rates float_depthwise;
+  Rates static_product;
+  Rates dynamic_product;
+  Rates block_product;
+  Rates float_product;
+  Rates arithmetic;
+  Rates float_arithmetic;
+  Rates movement;
+  Rates float_movement;
+  Rates conversion;
+};
+
+/// A product starts dynamic, which is about as fast as static and clips nothing. The nodes between
+/// layers follow their neighbours, so the search leaves them alone.
+inline Ladders ladders_at(const OnnxRuntimeRates& rates) {
+  using enum NodeKind;
+  const auto stored = [](const Rates& time) { return Rung{Mode::int8_weights, time, 1, true}; };
+  const auto floating = [](const Rates& time) { return Rung{Mode::floating, time, 4}; };
+  const auto by_name = [](Rung rung) {
+    rung.searched = false;
+    return rung;
+  };
+  Ladders ladders;
+  ladders.conversion = rates.conversion;
+  ladders.set(convolution, {{Mode::int8, rates.convolution},
+                            stored(rates.float_convolution),
+                            floating(rates.float_convolution)});
+  // A depthwise kernel has a scale for a few weights, and loses most by rounding.
+  ladders.set(depthwise, {{Mode::int8, rates.depthwise},
+                          by_name(stored(rates.float_depthwise)),
+                          floating(rates.float_depthwise)});
+  ladders.set(transposed, {stored(rates.float_product), floating(rates.float_product)});
+  ladders.set(product, {{Mode::dynamic, rates.dynamic_product},
+                        by_name({Mode::int8, rates.static_product}),
+                        by_name({Mode::int4, rates.block_product, 0.5}),
+                        {Mode::int8_weights, rates.block_product},
+                        stored(rates.float_product),
+                        floating(rates.float_product)});
+  ladders.set(recurrent, {{Mode::dynamic, rates.dynamic_product},
+                          stored(rates.float_product),
+                          floating(rates.float_product)});
+  ladders.set(
+      table, {by_name({Mode::int8_weights, rates.float_movement}), floating(rates.float_movement)});
+  ladders.set(arithmetic,
+              {by_name({Mode::int8, rates.arithmetic}), by_name(floating(rates.float_arithmetic))});
+  ladders.set(movement,
+              {by_name({Mode::int8, rates.movement}), by_name(floating(rates.float_movement))});
+  return ladders;
+}
+
+} // namespace qfuse::detail
+
+namespace qfuse {
+namespace detail {
+
+/// Nanoseconds, as benchmarks/costs.cpp prints them on a Zen 3 core. A row has the rates of a call,
+/// a term, a weight, an input, an output, a change of layout, a pixel and a ragged term.
+inline constexpr OnnxRuntimeRates rates_with_avx2{
+    .convolution = {1334, 0.0105, 0.0128, 0.0001, 0.0001, 0.17, 14.1, 0.0024},
+    .float_convolution = {949, 0.0198, 0.0982, 0.0735, 0.0001, 0.152, 1.74, 0.000878},
+    .depthwise = {1490, 0.0484, 0, 0, 0.0001, 0.309, 6.22, 0.0552},
+    .float_depthwise = {1667, 0.0397, 0, 0, 0.0001, 0.786, 0.0001, 0.0001},
+    .static_product = {0, 0.0103, 0.0186, 0.267, 0.0001, 0, 0, 0},
+    .dynamic_product = {1604, 0.0104, 0.0192, 0.287, 0.0001, 0, 0, 0},
+    .block_product = {1304, 0.0286, 0.0127, 1.69, 0.0001, 0, 0, 0},
+    .float_product = {257, 0.0198, 0.0883, 0.0001, 0.0001, 0, 0, 0},
+    .arithmetic = {658, 0.241, 0, 0, 0, 0, 0, 0},
+    .float_arithmetic = {549, 0.334, 0, 0, 0, 0, 0, 0},
+    .movement = {2792, 0.0001, 0, 0, 0, 0, 0, 0},
+    .float_movement = {625, 0.0001, 0, 0, 0, 0, 0, 0},
+    .conversion = {1784, 0.0001, 0, 0, 0, 0, 0, 0},
+};
+
+/// The benchmark has not run on VNNI. These are the rates above, but for the speed of large
+/// products on a Zen 5 core: 85 terms in a nanosecond in float, 330 on integers, and 100 by blocks.
+constexpr OnnxRuntimeRates rates_with_vnni() {
+  OnnxRuntimeRates rates = rates_with_avx2;
+  rates.convolution.term = rates.float_convolution.term * 85 / 330;
+  rates.static_product.term = rates.dynamic_product.term = rates.float_product.term * 85 / 330;
+  rates.block_product.term = rates.float_product.term * 85 / 100;
+  return rates;
+}
+
+} // namespace detail
+
+QFUSE_INLINE Cpu this_cpu() {
+#if !defined(__GNUC__) || !defined(__x86_64__)
+  return Cpu::vnni;
+#elif defined(__clang__) && __clang_major__ < 19
+  return __builtin_cpu_supports("avx512vnni") ? Cpu::vnni : Cpu::avx2;
+#else
+  return __builtin_cpu_supports("avx512vnni") || __builtin_cpu_supports("avxvnni") ? Cpu::vnni
+                                                                                   : Cpu::avx2;
+#endif
+}
+
+QFUSE_INLINE Ladders onnxruntime_ladders(Cpu cpu) {
+  return detail::ladders_at(cpu == Cpu::vnni ? detail::rates_with_vnni() : detail::rates_with_avx2);
+}
+
+} // namespace qfuse
 // ---- qfuse/targets/onnxruntime/target.hpp
 // Placement for ONNX Runtime's CPU provider. Layers are quantized first, and then the operators
 // between them, where that saves a round trip through float.
@@ -31897,6 +32470,100 @@ template qfuse::LowerReport qfuse::lower(Model&, const LowerOptions&);
 // ONNX Runtime's own passes run before and after its Q/DQ fusions. These rules rewrite a Q/DQ model
 // so that those passes neither break it, nor undo a layer's quantization, nor add their own.
 
+// ---- qfuse/targets/onnxruntime/gates.hpp
+// HardSwish and squeeze-and-excitation, in operators that ONNX Runtime has integer kernels for.
+// Otherwise each of them would cost a round trip through float.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace qfuse::detail::onnxruntime_rewrites {
+
+using namespace pattern;
+
+inline bool is_single(Value constant) {
+  return constant.rank() <= 1 && constant.constant()->size() == 1;
+}
+
+template <Pattern Number> using single = all_of<Number, where<is_single>>;
+template <Pattern P>
+using sixth_of = one_of<op<"Div", single_use<P>, single<splat<6>>>,
+                        op<"Mul", either_order<single_use<P>, single<about<1.0 / 6, 1e-6>>>>>;
+
+using feature_map = as<"x", all_of<op<"Conv">, element<ElementType::float32>>>;
+using relu6_of_sum =
+    op<"Clip", single_use<op<"Add", either_order<as<"x">, single<splat<3>>>>>, splat<0>, splat<6>>;
+
+/// x clip(x + 3, 0, 6) / 6
+using hard_swish = one_of<op<"HardSwish", feature_map>,
+                          sixth_of<op<"Mul", either_order<feature_map, single_use<relu6_of_sum>>>>,
+                          op<"Mul", either_order<feature_map, single_use<sixth_of<relu6_of_sum>>>>>;
+
+inline bool averages_pixels(Node mean) {
+  std::optional<Ints> axes = reduced_axes(mean);
+  return axes && axes->size() == 2 && contains(*axes, 2) && contains(*axes, 3);
+}
+
+/// The mean of each channel, on its way to a convolution.
+using channel_mean =
+    all_of<op<"ReduceMean", all_of<rank<4>, element<ElementType::float32>>, more_inputs,
+              default_attribute<"keepdims", 1>, where<averages_pixels>>,
+           read_by<op<"Conv">>>;
+
+template <IsModel M> void spell_gates(M& model) {
+  rewrite(model.graph,
+          rules(rule<"hard-swish", hard_swish>([](const auto& match, Editor& edit) {
+                  const Value x = match["x"_c];
+                  const Value gate =
+                      edit.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
+                  edit.set_type(gate, x.type());
+                  edit.replace(match.root(), edit.add("Mul", {x, gate}));
+                }),
+                rule<"channel-mean", channel_mean>([](const auto& match, Editor& edit) {
+                  edit.replace(match.root(),
+                               edit.add("GlobalAveragePool", {match.root().input(0)}));
+                })),
+          {.bodies = false});
+}
+
+inline bool rises_from_below_zero(Node gate) {
+  return gate.attribute<float>("alpha", 0.2F) > 0 && gate.attribute<float>("beta", 0.5F) > 0;
+}
+
+using rising_gate = op<"HardSigmoid", where<rises_from_below_zero>>;
+using byte_zero = all_of<constant, element<ElementType::uint8>, where<is_single>>;
+using one_scale = all_of<constant, element<ElementType::float32>, where<is_single>>;
+
+/// The scale of a Q that saturates at 1, or sooner.
+inline bool ends_at_one(Value scale) { return scale.constant()->at<float>(0) <= 1.0001F / 255; }
+
+using quantized_gate =
+    op<"QuantizeLinear",
+       single_use<as<"gate", all_of<rising_gate,
+                                    input<0, op<"DequantizeLinear", as<"q">, as<"scale", one_scale>,
+                                                as<"zero", byte_zero>>>>>>,
+       all_of<one_scale, where<ends_at_one>>, all_of<byte_zero, splat<0>>>;
+
+/// Q(HardSigmoid(DQ(q, s))) = Q(DQ(q, alpha s) + beta), since Q saturates where the gate is flat.
+struct GateAsSum {
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    const Node gate = match["gate"_c];
+    const auto number = [&](auto scalar) { return edit.add_constant(Tensor::scalar(scalar)); };
+    const float scale = match["scale"_c].constant()->template at<float>(0);
+    const Value slope = edit.add(
+        "DequantizeLinear",
+        {match["q"_c], number(gate.attribute<float>("alpha", 0.2F) * scale), match["zero"_c]});
+    const Value offset = edit.add("DequantizeLinear", {number(std::uint8_t{1}),
+                                                       number(gate.attribute<float>("beta", 0.5F)),
+                                                       number(std::uint8_t{0})});
+    edit.set_type(slope, gate.output().type());
+    edit.set_type(offset, {ElementType::float32, Shape{}});
+    edit.replace(gate, edit.add("Add", {slope, offset}));
+  }
+};
+
+} // namespace qfuse::detail::onnxruntime_rewrites
 // ---- qfuse/targets/onnxruntime/prepare.hpp
 // What a model needs, before Q/DQ goes in, for ONNX Runtime to run it fast and right.
 
@@ -32446,6 +33113,7 @@ template <IsModel M> void prepare(M& model) {
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
+  spell_gates(model);
   separate_extent_names(model);
 }
 
@@ -32852,6 +33520,7 @@ template <IsModel M> void finish(M& model) {
           rules(rule<"implied-activation", implied_activation>([](const auto& match, Editor& edit) {
                   edit.set_input(match.root(), 0, match["x"_c]);
                 }),
+                rule<"integer-gate", quantized_gate>(GateAsSum{}),
                 rule<"integer-bias", float_bias>([](const auto& match, Editor& edit) {
                   return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
                                     match["weight_scales"_c]);
@@ -33522,9 +34191,10 @@ inline bool is_filter(Node conv) {
 using signal_filter = op<"Conv", where<is_filter>>;
 
 /// Operators with integer kernels that take any scales.
-using arithmetic = one_of<op<"Add|Mul", variable, variable>, op<"Concat", every_input<variable>>,
-                          op<"Sigmoid|LeakyRelu|GlobalAveragePool">,
-                          all_of<op<"AveragePool">, none_of<faulty_kernels::unfusible_pool>>>;
+using arithmetic =
+    one_of<op<"Add|Mul", variable, variable>, op<"Concat", every_input<variable>>,
+           op<"Sigmoid|LeakyRelu|GlobalAveragePool">, onnxruntime_rewrites::rising_gate,
+           all_of<op<"AveragePool">, none_of<faulty_kernels::unfusible_pool>>>;
 
 /// Operators that run on integers if their input and output have one scale.
 using movement =
@@ -33559,6 +34229,15 @@ using between_layers = all_of<arithmetic, wanted, every_input<available>>;
 using gate = all_of<op<"Mul", either_order<available, gate_op>>, wanted>;
 using requested = all_of<arithmetic, element<ElementType::float32>, marked<Fact::requested>>;
 using wanted_movement = all_of<movement, wanted, input<0, all_of<available, variable>>>;
+
+/// HardSigmoid becomes a sum that saturates, and takes all of [0, 1] for that.
+using integer_gate = all_of<onnxruntime_rewrites::rising_gate, marked<Fact::quantized>>;
+
+struct FixGateRange {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.fix_range(match.root().output(), {0, 1});
+  }
+};
 
 /// With one scale the Concat is a plain copy. No part loses by it or needs its own zero point.
 using rectified_concat =
@@ -33675,7 +34354,8 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
   target.lower_modes = [](auto& graph, const GraphPlan& plan) {
     detail::onnxruntime_kernels::lower(graph, plan);
   };
-  target.modes() = {Mode::int8, Mode::dynamic, Mode::int8_weights, Mode::int4, Mode::automatic};
+  target.modes() = {Mode::int8, Mode::dynamic, Mode::int8_weights, Mode::int4};
+  target.ladders = onnxruntime_ladders(this_cpu());
   // MatMulNBits sums each block by itself.
   target.add(Stage::classify,
              rule<"deep-product", all_of<in_mode<Mode::dynamic>, detail::basic_rules::deep_sum>>(
@@ -33703,7 +34383,8 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
   target.add(Stage::place, rules(rule<"table", table_lookup>(QuantizeTable{}),
                                  rule<"stack", stack_lookup>(QuantizeStack{}),
                                  rule<"fused-weights", fused_layer>(StoreFusedWeights{})));
-  target.add(Stage::share, rule<"concat", rectified_concat>(ShareWithParts{}));
+  target.add(Stage::share, rules(rule<"concat", rectified_concat>(ShareWithParts{}),
+                                 rule<"gate-range", integer_gate>(FixGateRange{})));
   return target;
 }
 
@@ -34380,7 +35061,7 @@ namespace qfuse::detail {
 inline Sensitivity sensitivity_of(const std::vector<Energy>& outputs) {
   Sensitivity found;
   for (const Energy& output : outputs) {
-    const double noise = output.measured() ? output.judged_ratio()
+    const double noise = output.measured() ? output.steady_ratio()
                                            : noise_ratio(output.size_noise, output.size_signal);
     found = {found.noise + noise, std::max(found.worst, noise),
              found.resizes || output.sizes_differ()};
@@ -34433,8 +35114,7 @@ public:
   Survey(const Harness& harness, Comparator& comparator, const Scopes& scopes, const Plan& plan,
          const Target& target, const SurveyOptions& options)
       : harness_(&harness), comparator_(&comparator), scopes_(&scopes),
-        model_(&scopes[BodyPath()].model), plan_(&plan), target_(&target), options_(&options),
-        view_(options.as_logits ? Probabilities::as_logits : Probabilities::as_they_are) {}
+        model_(&scopes[BodyPath()].model), plan_(&plan), target_(&target), options_(&options) {}
 
   [[nodiscard]] std::vector<Sensitivity> run(const std::vector<NodeGroup>& groups,
                                              const Schedule& schedule) const {
@@ -34509,7 +35189,7 @@ private:
       return found;
     }
     const ErrorSource errors = options_->white_noise.empty() ? own_errors(nodes) : noise_errors();
-    const Injector inject(*harness_, *model_, nodes);
+    const Injector inject(*harness_, showing(comparator_->judged(), *model_), nodes);
     const std::size_t room = std::max<std::size_t>(schedule.runs, 96);
     if (groups.size() <= room) {
       return measure(inject, errors, groups, schedule);
@@ -34546,23 +35226,27 @@ private:
     std::vector<std::vector<Energy>> sums(groups.size());
     std::vector<std::size_t> order(groups.size());
     std::iota(order.begin(), order.end(), 0);
+    const std::vector<std::size_t> rounds = schedule.rounds(groups.size());
+    Harness::Part part{0, std::accumulate(rounds.begin(), rounds.end(), std::size_t{0})};
+    const Judged& judged = comparator_->judged();
     const auto measure_on = [&](const Feed& feed, std::span<std::size_t> chosen) {
       const std::map<NodeId, Tensor> errors = errors_for(feed);
       const std::vector<Tensor> exact = inject(feed, {}, errors);
-      harness_->spread("measuring layers", chosen.size(), [&](std::size_t place) {
+      const auto measure_one = [&](std::size_t place) {
         const std::size_t group = chosen[place];
         const std::vector<Energy> more =
-            energies_of(exact, inject(feed, groups[group], errors), view_, comparator_->logits());
+            counted(energies_of(exact, inject(feed, groups[group], errors), judged), judged);
         sums[group].resize(more.size());
         for (std::size_t i = 0; i < more.size(); ++i) {
           sums[group][i] += more[i];
         }
         found[group] = sensitivity_of(sums[group]);
-      });
+      };
+      harness_->spread("measuring layers", chosen.size(), measure_one, part);
+      part.done += chosen.size();
       std::ranges::stable_sort(chosen, std::greater(),
                                [&](std::size_t i) { return found[i].noise; });
     };
-    const std::vector<std::size_t> rounds = schedule.rounds(groups.size());
     std::size_t index = 0;
     std::size_t round = 0;
     harness_->samples().read([&](const Feed& feed) {
@@ -34595,11 +35279,11 @@ private:
       Plan fewer = *plan_;
       keep_float_if(*scopes_, fewer, {Cause::step, "trial"},
                     [&](const NodeAt& node) { return !nodes.contains(node); });
-      Sensitivity whole =
-          sensitivity_of(comparator_
-                             ->judge(insert_pairs(*model_, fewer, *target_, fewer.ranges),
-                                     target_->format().run_optimized, feeds, view_)
-                             .outputs);
+      const Judged& judged = comparator_->judged();
+      const Model model = insert_pairs(showing(judged, *model_), fewer, *target_, fewer.ranges);
+      Sensitivity whole = sensitivity_of(counted(
+          comparator_->judge(*harness_, model, target_->format().run_optimized, feeds).outputs,
+          judged));
       // Beyond that, the outputs no longer follow the error.
       whole.worst = std::min(whole.worst, 1.0);
       for (const std::size_t i : members) {
@@ -34615,7 +35299,6 @@ private:
   const Plan* plan_;
   const Target* target_;
   const SurveyOptions* options_;
-  Probabilities view_;
 };
 
 } // namespace qfuse::detail
@@ -34634,12 +35317,10 @@ private:
 namespace qfuse::detail {
 
 /// One output of `got` against that of `want`, over all feeds.
-inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output,
-                                bool holds_logits = false) {
+inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output) {
   Energy sum;
   for (std::size_t feed = 0; feed < want.size(); ++feed) {
-    sum += energy_of_output(want[feed].at(output), got[feed].at(output), Probabilities::as_they_are,
-                            holds_logits);
+    sum += energy_of(want[feed].at(output), got[feed].at(output));
   }
   return sum;
 }
@@ -34777,6 +35458,491 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/pipeline/judge.hpp
+// Which feeds a call fits to and which it judges by, and what its drafts make of those.
+
+// ---- qfuse/measure/costs.hpp
+// The one cost model: what a plan takes to run, from the sizes of its tensors and a target's
+// ladders. It reads no clock, so the same inputs give the same model.
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// How many numbers each value of a model has in a usual feed.
+class Sizes {
+public:
+  Sizes(const Scopes& scopes, const InputShapes& shapes) {
+    const Model shaped = with_open_shapes_set(scopes[BodyPath()].model, shapes);
+    for (const Scope& scope : scopes) {
+      const Graph& graph = scope.path.empty() ? shaped.graph : scope.graph;
+      std::vector<double>& sizes = sizes_[scope.path];
+      sizes.resize(graph.id_limit());
+      for (std::size_t id = 0; id < sizes.size(); ++id) {
+        sizes[id] = by_shape(graph[static_cast<ValueId>(id)]);
+      }
+      for (const Node node : graph.nodes()) {
+        for (const Value output : node.outputs()) {
+          if (output && !(output.shape() && element_count(*output.shape()))) {
+            sizes[Access::id(output)] = by_inputs(node, sizes);
+          }
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] double of(const BodyPath& path, Value value) const {
+    return sizes_.at(path)[Access::id(value)];
+  }
+
+  /// About how many bytes a run holds if it hands over what every layer reads and writes.
+  [[nodiscard]] double probed_bytes(const Scopes& scopes) const {
+    double sum = 0;
+    double largest = 0;
+    for (const Scope& scope : scopes) {
+      for (const Node node : scope.graph.nodes()) {
+        sum += is_weighted_layer(node) ? work(scope.path, node).sides : 0;
+        largest = std::max(largest, of(scope.path, node.output()));
+      }
+    }
+    return sizeof(float) * (sum + 3 * largest);
+  }
+
+  [[nodiscard]] NodeWork work(const BodyPath& path, Node node) const {
+    const double in = node.input(0).constant() != nullptr ? 0 : of(path, node.input(0));
+    const double out = of(path, node.output());
+    if (!is_weighted_layer(node)) {
+      return {.terms = node.is("Gather") || node.is("Slice") ? out : std::max(in, out),
+              .sides = in + out};
+    }
+    const auto weights = static_cast<double>(weight_count(node));
+    if (is_recurrent(node)) {
+      return {in / extent(node.input(1).extent(2)) * weights, weights, in, out, in + out};
+    }
+    const LinearLayer layer(node);
+    const double width = extent(layer.outputs());
+    const double depth =
+        layer.is_product() ? extent(layer.inputs()) : of(path, node.input(1)) / width;
+    const double rows =
+        node.is("ConvTranspose") ? in / extent(node.input(1).extent(0)) : out / width;
+    NodeWork work{rows * depth * width, weights, rows * depth * extent(layer.groups()), out,
+                  in + out};
+    if (!layer.is_product()) {
+      const bool is_ragged = layer.outputs() % 16 != 0 || layer.inputs() * layer.groups() % 16 != 0;
+      work.pixels = rows;
+      work.ragged_terms = is_ragged ? work.terms : 0;
+    }
+    return work;
+  }
+
+private:
+  /// A passage of this many tokens stands in for what shapes leave open.
+  static constexpr double unknown_extent = 64;
+
+  static Model with_open_shapes_set(const Model& model, const InputShapes& shapes) {
+    InputShapes open;
+    for (const Value input : model.graph.inputs()) {
+      if (shapes.contains(input.name()) && is_numeric(input.element_type()) &&
+          !(input.shape() && element_count(*input.shape()))) {
+        open[input.name()] = shapes.at(input.name());
+      }
+    }
+    return specialized(model, open);
+  }
+
+  static double extent(std::int64_t known) {
+    return known == dynamic ? unknown_extent : std::max(static_cast<double>(known), 1.0);
+  }
+
+  static double by_shape(Value value) {
+    double size = value ? 1 : 0;
+    bool is_open = value && !value.shape();
+    for (std::int64_t axis = 0; axis < value.rank(); ++axis) {
+      is_open = is_open || value.extent(axis) == dynamic;
+      size *= value.extent(axis) == dynamic ? 1 : static_cast<double>(value.extent(axis));
+    }
+    return is_open ? size * unknown_extent : size;
+  }
+
+  /// A layer or a table changes the width of a row. Any other node is taken to keep their number.
+  static double by_inputs(Node node, const std::vector<double>& sizes) {
+    const auto size = [&](std::size_t port) { return sizes[Access::id(node.input(port))]; };
+    if (node.is("Gather") && node.input(0).constant() != nullptr) {
+      return size(1) * size(0) / extent(node.input(0).extent(0));
+    }
+    if (const WeightMatrix layer(node); layer) {
+      double rows = size(0) / static_cast<double>(layer.input().count);
+      for (const std::int64_t stride : node.attribute<Ints>("strides", {})) {
+        rows /= extent(stride);
+      }
+      return rows * static_cast<double>(layer.outputs());
+    }
+    double most = 0;
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      const Value input = node.input(port);
+      const bool keeps_rows = input.rank() == node.output().rank() && input.extent(-1) > 0 &&
+                              node.output().extent(-1) > 0 && !node.is("Transpose");
+      const double growth =
+          keeps_rows ? extent(node.output().extent(-1)) / extent(input.extent(-1)) : 1;
+      most = std::max(most, input.constant() == nullptr ? size(port) * growth : 0);
+    }
+    return most;
+  }
+
+  std::map<BodyPath, std::vector<double>> sizes_;
+};
+
+/// The rung of a node in a plan. One that its ladder lacks costs what the first does.
+inline const Rung& rung_in(const NodePlan& own, const Ladder& ladder) {
+  if (!own.is_quantized()) {
+    return ladder.back();
+  }
+  const Rung* found =
+      find_rung(ladder, own.mode(), own.precision && own.precision->choice.stored_only);
+  return found != nullptr ? *found : ladder.front();
+}
+
+/// Sums the times of one graph's nodes, and of the conversions between them.
+class GraphTime {
+public:
+  GraphTime(const Scope& scope, const GraphPlan& plan, const Target& target, const Sizes& sizes)
+      : scope_(&scope), plan_(&plan), target_(&target), sizes_(&sizes),
+        layouts_(scope.graph.id_limit()) {
+    for (const Node node : scope.graph.nodes()) {
+      if (is_floating(node.output().element_type())) {
+        add(node);
+      }
+    }
+    for (const Value output : scope.graph.outputs()) {
+      convert(output, false);
+      lay_out(output, {});
+    }
+  }
+
+  [[nodiscard]] double total() const { return total_; }
+
+private:
+  /// Kernels of one mode share a layout. With no cost it is the plain one.
+  struct Layout {
+    bool on_integers = false;
+    double cost = 0;
+  };
+
+  /// A view costs nothing, and a clamp runs in the kernel before it.
+  [[nodiscard]] bool is_free(Node node) const {
+    return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze") ||
+           node.is("Identity") || plan_->of(node.id()).fused_into ||
+           ((node.is("Relu") || node.is("Clip")) && is_weighted_layer(node.input(0).producer()));
+  }
+
+  void add(Node node) {
+    const NodePlan& own = plan_->of(node.id());
+    const NodeKind kind = kind_of(node, target_->operators());
+    const Rung& rung = rung_in(own, target_->ladders[kind]);
+    total_ += is_free(node) ? 0 : sizes_->work(scope_->path, node).time(rung.time);
+
+    const bool follows_layout = kind == NodeKind::arithmetic || node.is("Concat") ||
+                                node.is("MaxPool") || node.is("Resize") || node.is("Pad");
+    Layout layout{is_calibrated(rung.mode), rung.time.layout};
+    for (const Value input : node.inputs()) {
+      layout = follows_layout && layout.cost == 0 ? layouts_[Access::id(input)] : layout;
+    }
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      if (const Value input = node.input(port); input && input.constant() == nullptr) {
+        convert(input, own.fused_into || (own.inputs.contains(port) && is_calibrated(own.mode())));
+        lay_out(input, layout);
+      }
+    }
+    for (const Value output : node.outputs()) {
+      layouts_[Access::id(output)] = output ? layout : Layout();
+    }
+  }
+
+  void convert(Value value, bool to_integers) {
+    if (plan_->of(value.id()).output.has_value() != to_integers &&
+        converted_.insert(value.id()).second) {
+      total_ += time_of_pass(target_->ladders.conversion, sizes_->of(scope_->path, value));
+    }
+  }
+
+  void lay_out(Value value, Layout wanted) {
+    const Layout had = layouts_[Access::id(value)];
+    const bool is_same =
+        (had.cost == 0) == (wanted.cost == 0) && had.on_integers == wanted.on_integers;
+    if (!is_same && laid_out_.emplace(value.id(), wanted.cost == 0).second) {
+      total_ += (had.cost + wanted.cost) * sizes_->of(scope_->path, value);
+    }
+  }
+
+  const Scope* scope_;
+  const GraphPlan* plan_;
+  const Target* target_;
+  const Sizes* sizes_;
+  std::vector<Layout> layouts_;
+  std::set<ValueId> converted_;
+  std::set<std::pair<ValueId, bool>> laid_out_;
+  double total_ = 0;
+};
+
+/// Every body counts once.
+inline double estimate_time(const Scopes& scopes, const Plan& plan, const Target& target,
+                            const Sizes& sizes) {
+  double total = 0;
+  for (const Scope& scope : scopes) {
+    total += GraphTime(scope, plan.within(scope.path), target, sizes).total();
+  }
+  return total;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/measure/held_out.hpp
+// Which samples judge a result, and so take no part in fitting it.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <numeric>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// What one reading of the samples shows.
+class SampleCensus {
+public:
+  /// With fewer different feeds than this, none can be spared.
+  static constexpr std::size_t least_feeds = 8;
+  static constexpr std::size_t most_held_out = 32;
+
+  explicit SampleCensus(const Harness& harness) {
+    harness.samples().read([&](const Feed& feed) {
+      report(harness.progress(), "reading samples", digests_.size(), harness.samples().expected());
+      Digest digest;
+      std::pair<std::size_t, InputShapes> shapes;
+      for (const auto& [name, tensor] : feed) {
+        digest.add(tensor.bytes());
+        shapes.first += tensor.size();
+        shapes.second[name] = tensor.shape();
+      }
+      digests_.push_back(digest.value());
+      ++shapes_[shapes];
+      return true;
+    });
+  }
+
+  [[nodiscard]] std::size_t feeds() const { return digests_.size(); }
+
+  /// Those of the feed of median size.
+  [[nodiscard]] const InputShapes& usual_shapes() const {
+    auto entry = shapes_.begin();
+    for (std::size_t seen = entry->second; 2 * seen < feeds();) {
+      seen += (++entry)->second;
+    }
+    return entry->first.second;
+  }
+
+  /// The places of a quarter of the feeds, or of none. They are chosen by their bytes, so the order
+  /// of the samples does not matter, and equal feeds end on one side.
+  [[nodiscard]] std::vector<std::size_t> held_out() const {
+    const std::set<std::uint64_t> different(digests_.begin(), digests_.end());
+    std::vector<std::size_t> places;
+    if (different.size() >= least_feeds) {
+      const auto count = static_cast<std::ptrdiff_t>(std::min(different.size() / 4, most_held_out));
+      const std::uint64_t bound = *std::next(different.begin(), count);
+      for (std::size_t place = 0; place < feeds(); ++place) {
+        if (digests_[place] < bound) {
+          places.push_back(place);
+        }
+      }
+    }
+    return places;
+  }
+
+private:
+  std::vector<std::uint64_t> digests_;
+  /// How many feeds have each number of elements and these shapes.
+  std::map<std::pair<std::size_t, InputShapes>, std::size_t> shapes_;
+};
+
+/// The feeds of one call, by what they are for. Their source must outlive it.
+struct FeedSets {
+  Harness fitting;
+  Harness judging;
+  /// The places of the feeds in their source.
+  std::vector<std::size_t> judging_places;
+  std::vector<std::size_t> fitting_places;
+  /// False if the two are the same feeds.
+  bool are_apart = true;
+  InputShapes usual_shapes{};
+};
+
+inline std::vector<std::size_t> first_places(std::size_t count) {
+  std::vector<std::size_t> places(count);
+  std::iota(places.begin(), places.end(), 0);
+  return places;
+}
+
+inline FeedSets split_samples(const Harness& all) {
+  const SampleCensus census(all);
+  const std::vector<std::size_t> every = first_places(census.feeds());
+  const std::vector<std::size_t> held = census.held_out();
+  if (held.empty()) {
+    return {all, all, every, every, false, census.usual_shapes()};
+  }
+  std::vector<std::size_t> rest;
+  std::ranges::set_difference(every, held, std::back_inserter(rest));
+  return {all.only(rest), all.only(held), held, rest, true, census.usual_shapes()};
+}
+
+inline FeedSets with_validation(const Harness& fitting, const Harness& judging) {
+  const SampleCensus census(fitting);
+  return {fitting,
+          judging,
+          first_places(SampleCensus(judging).feeds()),
+          first_places(census.feeds()),
+          true,
+          census.usual_shapes()};
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// In a form that the runner computes as the target would.
+inline Model runnable(Model built, const Target& target) {
+  const ElementType type = target.format().high_precision;
+  return type == ElementType::float32 ? std::move(built) : as_rounded(std::move(built), type);
+}
+
+/// Feeds that are long enough to show a model's outlier channels, and what its layers cost.
+inline constexpr auto extents_to_search_at = std::to_array<DrawnExtents>({
+    {1, {64, 64, 64, 64}, 0},
+    {1, {224, 224, 224, 224}},
+    {1, {512, 512, 512, 512}},
+    {1, {4096, 4096, 4096, 4096}},
+    {1, {1, 1, 1, 1}, 0},
+    {2, {3, 4, 5, 6}},
+});
+
+/// What it is given must outlive it.
+class Judge {
+public:
+  /// Whether the runner may optimize a candidate.
+  bool optimized;
+
+  Judge(const Model& source, const Harness& all, const QuantizeOptions& options, Judged judged)
+      : optimized(options.target->format().run_optimized), source_(&source), all_(&all),
+        options_(&options), comparator_(source, std::move(judged), allowance_for(source.graph)) {}
+
+  /// Null if there are no samples, and the model takes no feed that can be drawn.
+  const FeedSets* sets() {
+    if (!std::exchange(has_split_, true)) {
+      if (!all_->has_samples()) {
+        draw();
+      } else if (options_->validation) {
+        sets_ = with_validation(*all_, harness_for(options_->validation));
+      } else {
+        sets_ = split_samples(*all_);
+      }
+      limit_threads();
+    }
+    return sets_ ? &*sets_ : nullptr;
+  }
+
+  Comparator& comparator() { return comparator_; }
+
+  /// For the check: the first judging feeds, or without samples some of several sizes.
+  Baseline baseline() {
+    if (!all_->has_samples()) {
+      return {*all_, *source_};
+    }
+    const Harness& judging = sets()->judging;
+    Baseline made(judging, *source_, [&](std::size_t index, const Feed& feed) {
+      std::vector<Tensor> answer = comparator_.reference(judging, index, feed);
+      answer.resize(source_->graph.outputs().size());
+      return answer;
+    });
+    comparator_.release();
+    return made;
+  }
+
+private:
+  /// Long feeds run fewer at a time, so that memory does not grow with the processors.
+  void limit_threads() {
+    if (sets_ && all_->threads() > 1) {
+      const Scopes scopes(*source_);
+      const double each = Sizes(scopes, sets_->usual_shapes).probed_bytes(scopes) + 1;
+      const double room = std::max(static_cast<double>(weight_bytes(source_->graph)), 0x1p29);
+      sets_->fitting.limit_threads(static_cast<std::size_t>(room / each));
+      sets_->judging.limit_threads(static_cast<std::size_t>(room / each));
+    }
+  }
+
+  [[nodiscard]] Harness harness_for(const AnySource& samples) const {
+    return {*source_, all_->runner(), samples, all_->shapes(), all_->threads(), all_->progress()};
+  }
+
+  void draw() {
+    try {
+      drawn_ = Baseline(*all_, *source_, extents_to_search_at, SampleCensus::least_feeds).feeds();
+      if (!drawn_.empty()) {
+        sets_ = split_samples(harness_for(drawn_));
+      }
+    } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): the check reports it.
+    } catch (const DataError&) { // NOLINT(bugprone-empty-catch): then there are no feeds.
+    }
+  }
+
+  const Model* source_;
+  const Harness* all_;
+  const QuantizeOptions* options_;
+  Comparator comparator_;
+  std::vector<Feed> drawn_;
+  std::optional<FeedSets> sets_;
+  bool has_split_ = false;
+};
+
+/// Fills in the figures of a check from the verdict on its judging feeds.
+inline void note_figures(const Verdict& verdict, const Judged& judged, CheckResult& found) {
+  found.feeds = verdict.feeds;
+  for (std::size_t i = 0; i < judged.size(); ++i) {
+    const Energy& energy = verdict.outputs.at(i);
+    if (judged[i].counts && energy.measured()) {
+      found.worst = std::min(found.worst.value_or(exact_db), energy.judged_db());
+    }
+    if (!judged[i].is_output || !judged[i].is_shown) {
+      continue;
+    }
+    CheckResult::Output& output = found.outputs.emplace_back(CheckResult::Output{judged[i].name});
+    if (!energy.measured()) {
+      output.remark = "cannot be measured: " + why_unmeasured(energy);
+      continue;
+    }
+    output.sqnr = energy.db();
+    output.distribution = distribution_figures(energy);
+    output.top1 = energy.is_centred() || energy.has_distribution() ? verdict.top1[i] : std::nullopt;
+    if (energy.sizes_differ()) {
+      output.remark = "differs in size from float's in some feeds, which its SQNR leaves out";
+    } else if (energy.ruined()) {
+      output.remark = "holds NaN or infinity where float's has a number";
+    }
+  }
+}
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -34864,38 +36030,25 @@ inline bool has_new_domain(const Model& prepared, const Model& result) {
   });
 }
 
-inline CheckResult::Output figure_of(Value output, const Energy& energy) {
-  if (!energy.measured()) {
-    return {output.name(), std::nullopt, "cannot be measured: " + why_unmeasured(energy)};
-  }
-  return {output.name(), energy.db(),
-          energy.sizes_differ() ? "differs in size from float's in some feeds, which its SQNR "
-                                  "leaves out"
-          : energy.ruined()     ? "holds NaN or infinity where float's has a number"
-                                : "",
-          distribution_figures(energy)};
-}
+enum class Timed : bool { no, yes };
 
 class Checker {
 public:
-  /// `runnable` gives a built model the form in which the runner computes it as the target would.
-  Checker(const Harness& harness, const Model& original, Context& context,
-          std::function<Model(Model)> runnable)
-      : harness_(&harness), original_(&original), context_(&context),
-        runnable_(std::move(runnable)),
-        logits_(find_logits(original.graph, context.options().logits)) {}
+  Checker(const Harness& harness, const Model& original, Context& context, Judge& judge)
+      : harness_(&harness), original_(&original), context_(&context), judge_(&judge) {}
 
-  /// Withdraws the nodes at fault, but does not name them.
-  CheckResult check(Draft& draft) {
-    Model result = runnable_(context_->build(draft));
+  /// Withdraws the nodes at fault, but does not name them. It gives no figures of accuracy.
+  CheckResult check(Draft& draft, Timed timed) {
+    Model result = runnable(context_->build(draft), context_->target());
     CheckResult found;
     try {
-      baseline_.emplace(*harness_, *original_);
+      baseline_ = judge_->baseline();
     } catch (const RunError& error) {
       found.obstacle = std::string("the float model does not run here: ") + error.what();
       return found;
     }
-    const bool feeds_fit = !baseline_->is_drawn() || context_->plan(draft).ranges.empty();
+    const bool feeds_fit = !baseline_->is_drawn() || context_->offers() == Needs::nothing ||
+                           context_->plan(draft).ranges.empty();
     TrialJudge judge(*baseline_, context_->target().format().run_optimized, feeds_fit);
     TrialRun trial = judge.run(result);
     // A runner that cannot list its kernels may have none for Q/DQ at all.
@@ -34913,14 +36066,15 @@ public:
     if (!trial.fault.empty()) {
       found.fault = trial.fault;
       mend(judge, draft);
-      result = runnable_(context_->build(draft));
+      result = runnable(context_->build(draft), context_->target());
       trial = judge.run(result);
       require_sound(trial);
     }
     found.loaded = true;
     found.obstacle = baseline_->why_no_feeds();
-    note_figures(trial.answers, feeds_fit, found);
-    if (judge.optimized && !baseline_->is_drawn()) {
+    if (baseline_->is_drawn()) {
+      note_drawn(trial.answers, feeds_fit, found);
+    } else if (judge.optimized && timed == Timed::yes) {
       found.times = time_against_float(*baseline_, trial.session);
       trial = {};
       baseline_.reset();
@@ -34936,16 +36090,14 @@ private:
     return fault.empty() || judge.run(draft.model()).fault.empty() ? "" : fault;
   }
 
-  void note_figures(const Answers& answers, bool feeds_fit, CheckResult& found) const {
-    (baseline_->is_drawn() ? found.drawn_feeds : found.feeds) = answers.size();
+  void note_drawn(const Answers& answers, bool feeds_fit, CheckResult& found) const {
+    found.drawn_feeds = answers.size();
     const std::vector<Value> outputs = original_->graph.outputs();
     for (std::size_t index = 0; index < outputs.size(); ++index) {
-      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index,
-                                              index < logits_.size() && logits_[index]);
-      if (!baseline_->is_drawn()) {
-        found.outputs.push_back(figure_of(outputs[index], energy));
-      } else if (feeds_fit && energy.measured() && energy.db() < 0 &&
-                 is_floating(outputs[index].element_type())) {
+      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index);
+      if (feeds_fit && energy.measured() && energy.db() < 0 &&
+          judge_->comparator().judged()[index].counts &&
+          is_floating(outputs[index].element_type())) {
         found.noisy_outputs.push_back(outputs[index].name());
       }
     }
@@ -34966,7 +36118,8 @@ private:
     const auto run_without = [&](const std::function<bool(const NodeAt&)>& is_left) {
       Plan fewer = plan;
       keep_float_if(draft.scopes(), fewer, reason, is_left);
-      return judge.run(runnable_(apply_plan(draft.model(), fewer, context_->target())));
+      return judge.run(
+          runnable(apply_plan(draft.model(), fewer, context_->target()), context_->target()));
     };
     const auto is_sound = [&](const std::set<std::size_t>& places) {
       std::set<NodeAt> left;
@@ -34986,8 +36139,7 @@ private:
   const Harness* harness_;
   const Model* original_;
   Context* context_;
-  std::function<Model(Model)> runnable_;
-  Logits logits_;
+  Judge* judge_;
 
   std::optional<Baseline> baseline_;
 };
@@ -35355,11 +36507,13 @@ inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& cont
 }
 
 /// Calls `use(index of a request, its sample)` for each, perhaps from several threads. It reads the
-/// first `most_feeds`, and as often as it takes to hold no more than `allowance` bytes of rows.
+/// first `most_feeds`, and as often as it takes to hold no more than `allowance` bytes of rows,
+/// which by default go by the model's size.
 inline void sample_rows(const Draft& draft, Context& context, std::span<const RowRequest> requests,
                         std::size_t most_feeds,
                         const std::function<void(std::size_t, RowSample)>& use,
-                        std::size_t allowance = std::size_t{512} << 20U) {
+                        std::size_t allowance = 0) {
+  allowance = allowance != 0 ? allowance : allowance_for(draft.model().graph);
   const std::size_t feeds = requests.empty() ? 0 : std::min(context.feeds(), most_feeds);
   for (std::size_t done = 0; done < requests.size();) {
     std::vector<RowSample> samples =
@@ -35444,48 +36598,100 @@ public:
   Model source;
   std::optional<detail::Harness> harness;
   std::optional<detail::Planning> planning;
-  /// The first draft, and its float model once that has been timed.
-  std::optional<Draft> first;
-  detail::AnySession float_session;
+  /// Set if there is a runner.
+  std::optional<detail::Judge> judge;
   /// What the runtime did when a check last found nodes at fault.
   std::string fault;
+  /// A check has found that the runner cannot run the source, or the result.
+  bool has_obstacle = false;
+  bool has_mended = false;
+  bool was_near_floor = false;
+  std::optional<double> float_time;
 
-  [[nodiscard]] const detail::Harness& on_samples() const {
-    if (!harness || !harness->has_samples()) {
+  [[nodiscard]] bool has_own_floor() const {
+    return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  const detail::FeedSets& sets() {
+    const detail::FeedSets* found = judge ? judge->sets() : nullptr;
+    if (found == nullptr) {
       throw MissingSamples("a step runs the model, so it needs samples; give it Needs::samples");
     }
-    return *harness;
+    return *found;
   }
 
-  detail::Comparator& comparator() {
-    return comparator_ ? *comparator_ : comparator_.emplace(on_samples(), source, options.logits);
+  const detail::Harness& fitting() { return sets().fitting; }
+
+  const detail::Verdict& verdict(const Draft& draft, SampleSplit on, Context& context) {
+    constexpr std::size_t most_fitting = 128;
+    const bool judging = on == SampleSplit::held_out || !sets().are_apart;
+    const detail::Harness& feeds = judging ? sets().judging : fitting();
+    auto& known = detail::DraftAccess::derived(draft).verdicts;
+    if (!known.contains({judging, judge->optimized})) {
+      const detail::Judged& judged = judge->comparator().judged();
+      Model model = detail::has_inner(judged) ? apply_plan(detail::showing(judged, draft.model()),
+                                                           planning->plan(draft), *options.target)
+                                              : context.build(draft);
+      known.emplace(
+          std::pair(judging, judge->optimized),
+          judge->comparator().judge(feeds, detail::runnable(std::move(model), *options.target),
+                                    judge->optimized, judging ? all_feeds : most_fitting));
+    }
+    return known.at({judging, judge->optimized});
   }
 
-  /// Frees the float model's session and outputs.
-  void stop_comparing() { comparator_.reset(); }
+  std::vector<detail::Energy> counted(const Draft& draft, SampleSplit on, Context& context) {
+    const detail::Verdict& found = verdict(draft, on, context);
+    return detail::counted(found.outputs, judge->comparator().judged());
+  }
 
-  /// In a form that the runner computes as the target would.
-  [[nodiscard]] Model runnable(Model built) const {
-    const ElementType type = options.target->format().high_precision;
-    return type == ElementType::float32 ? std::move(built)
-                                        : detail::as_rounded(std::move(built), type);
+  /// Held-out feeds that have steered a floor's search are no longer a fair draw. If the fitting
+  /// feeds do worse by a figure that is reported, they were lucky.
+  bool fitting_is_worse(const Draft& draft, Context& context) {
+    if (options.validation || !was_near_floor) {
+      return false;
+    }
+    const auto holds_up = [](const detail::Energy& fitted, const detail::Energy& held) {
+      return fitted.db() > held.db() - 1 && fitted.judged_db() > held.judged_db() - 1;
+    };
+    return !std::ranges::equal(counted(draft, SampleSplit::fitting, context),
+                               counted(draft, SampleSplit::held_out, context), holds_up);
+  }
+
+  const detail::Sizes& sizes(const Draft& draft) {
+    if (const auto owner = detail::DraftAccess::owner(draft); !sizes_ || sized_.lock() != owner) {
+      const detail::FeedSets* feeds = judge ? judge->sets() : nullptr;
+      sizes_.emplace(draft.scopes(), feeds != nullptr ? feeds->usual_shapes : options.plan.shapes);
+      sized_ = owner;
+    }
+    return *sizes_;
+  }
+
+  CheckResult check(Draft& draft, Context& context, detail::Timed timed) {
+    CheckResult found = detail::Checker(*harness, source, context, *judge).check(draft, timed);
+    fault = found.fault = found.fault.empty() ? fault : found.fault;
+    has_obstacle = !found.loaded;
+    judge->optimized = options.target->format().run_optimized && found.optimizer_fault.empty();
+    return found;
   }
 
 private:
-  std::optional<detail::Comparator> comparator_;
+  std::optional<detail::Sizes> sizes_;
+  std::weak_ptr<const void> sized_;
 };
 
 QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeOptions options)
     : state_(std::make_unique<State>()) {
   State& state = *state_;
   state.given = given;
-  state.options = std::move(options);
+  state.options = detail::resolved(std::move(options), offers());
   state.source = std::move(model);
   if (!state.options.target) {
     state.options.target = onnxruntime_cpu();
   }
   const QuantizeOptions& chosen = state.options;
-  detail::find_logits(state.source.graph, chosen.logits);
+  detail::Judged outputs = detail::with_named(
+      detail::all_outputs(state.source.graph, chosen.logits), chosen.judged_outputs);
   static_cast<void>(detail::has_half_precision(target()));
   if (given.statistics != nullptr &&
       given.statistics->fingerprint != detail::fingerprint(state.source.graph)) {
@@ -35495,9 +36701,11 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
   if (given.runner) {
     state.harness.emplace(state.source, *state.given.runner, state.given.samples,
                           chosen.plan.shapes, chosen.threads, chosen.progress);
+    state.judge.emplace(state.source, *state.harness, chosen, std::move(outputs));
   }
   state.planning.emplace(state.given, chosen,
-                         offers() == Needs::samples ? &*state.harness : nullptr);
+                         offers() == Needs::samples ? &*state.harness : nullptr,
+                         [&state]() -> const detail::Harness& { return state.fitting(); });
 }
 
 QFUSE_INLINE Context::~Context() = default;
@@ -35515,8 +36723,12 @@ QFUSE_INLINE Needs Context::offers() const {
 QFUSE_INLINE Draft Context::first_draft() {
   State& state = *state_;
   const detail::Given& given = state.given;
-  Draft draft(
-      place(state.harness ? state.source : std::move(state.source), target(), options().plan));
+  Placement placed =
+      place(state.harness ? state.source : std::move(state.source), target(), options().plan);
+  detail::stamp(placed.model, target(),
+                to_string(options().plan.mode) +
+                    (options().effort == Effort::best ? ", best effort" : ""));
+  Draft draft(std::move(placed));
   // A cache has only the tensors that are quantized, and their ranges are clipped.
   if (detail::has_half_precision(target()) && (given.statistics != nullptr || given.samples)) {
     const Statistics all = given.statistics != nullptr
@@ -35528,8 +36740,10 @@ QFUSE_INLINE Draft Context::first_draft() {
       state.planning->peaks[name] = seen.range;
     }
   }
-  if (offers() == Needs::samples) {
-    state.first = draft;
+  if (state.judge && options().judged_outputs.empty()) {
+    detail::Judged judged = detail::as_users_read(state.judge->comparator().judged(),
+                                                  state.source.graph, draft.model().graph);
+    state.judge.emplace(state.source, *state.harness, options(), std::move(judged));
   }
   return draft;
 }
@@ -35552,12 +36766,19 @@ QFUSE_INLINE void Context::run(const Step& step, Draft& draft) {
   try {
     attempt();
   } catch (const RunError&) {
-    const Draft before = draft;
-    if (check(draft); draft.is_same_as(before)) {
-      throw;
-    }
+    state_->has_mended = false;
+    mend(draft);
     attempt();
   }
+}
+
+QFUSE_INLINE bool Context::can_run() {
+  return state_->judge && (!state_->has_obstacle || state_->has_own_floor()) &&
+         state_->judge->sets() != nullptr;
+}
+
+QFUSE_INLINE const Plan& Context::placed(const Draft& draft) {
+  return state_->planning->by_rules(draft);
 }
 
 QFUSE_INLINE Plan Context::plan(const Draft& draft) { return state_->planning->plan(draft); }
@@ -35589,13 +36810,7 @@ QFUSE_INLINE Model Context::build(Draft&& draft) {
   return apply_plan(detail::DraftAccess::take_model(draft), made, target());
 }
 
-QFUSE_INLINE std::size_t Context::feeds() {
-  std::size_t count = state_->planning->feeds;
-  if (count == 0) {
-    state_->on_samples().samples().read([&](const Feed& /*feed*/) { return ++count != 0; });
-  }
-  return count;
-}
+QFUSE_INLINE std::size_t Context::feeds() { return state_->sets().fitting_places.size(); }
 
 QFUSE_INLINE Ranges Context::ranges(const Draft& draft, const std::vector<ValueAt>& values) {
   return state_->planning->ranges(draft, values);
@@ -35618,15 +36833,15 @@ QFUSE_INLINE std::vector<Distribution> Context::distributions(const Draft& draft
 
 QFUSE_INLINE void Context::collect(const Draft& draft, const std::vector<ValueAt>& values,
                                    const Collector& collector, const CollectOptions& how) {
-  state_->on_samples().collect(draft.model(), values, collector, how);
+  state_->fitting().collect(draft.model(), values, collector, how);
 }
 
 QFUSE_INLINE void Context::collect_errors(const Draft& draft, const std::vector<NodeId>& nodes,
                                           const Collector& collector, const CollectOptions& how) {
   const detail::Shadows shadows = detail::with_shadows(draft.model(), state_->planning->plan(draft),
                                                        target(), nodes, detail::Results::exact);
-  state_->on_samples().collect(shadows.model, shadows.errors, collector, how,
-                               target().format().run_optimized);
+  state_->fitting().collect(shadows.model, shadows.errors, collector, how,
+                            target().format().run_optimized);
 }
 
 QFUSE_INLINE void
@@ -35645,36 +36860,49 @@ Context::for_each_input(const Draft& draft, const std::vector<Layer>& layers,
 }
 
 QFUSE_INLINE detail::AnySession Context::open(const Model& model) const {
-  return state_->on_samples().open(model, false);
+  return state_->fitting().open(model, false);
 }
 
 QFUSE_INLINE void Context::spread(std::string_view task, std::size_t count,
                                   const std::function<void(std::size_t)>& job) const {
-  state_->on_samples().spread(task, count, job);
+  state_->fitting().spread(task, count, job);
+}
+
+QFUSE_INLINE double Context::sqnr(const Draft& draft, SampleSplit on) {
+  const std::vector<detail::Energy>& all = state_->verdict(draft, on, *this).outputs;
+  for (std::size_t i = 0; state_->has_own_floor() && !options().metric && i < all.size(); ++i) {
+    const detail::JudgedTensor& tensor = state_->judge->comparator().judged()[i];
+    if (tensor.counts && !all[i].measured() && !all[i].sizes_differ()) {
+      throw OptionError("a floor needs the SQNR of every output, and " +
+                        detail::in_quotes(tensor.name) +
+                        " cannot be measured: " + why_unmeasured(all[i]) +
+                        "; name the others with " + Spelling::of("judged-outputs"));
+    }
+  }
+  return detail::worst_db(state_->counted(draft, on, *this));
 }
 
 QFUSE_INLINE double Context::score(const Draft& draft) {
-  std::optional<double>& known = detail::DraftAccess::derived(draft).score;
-  if (!known) {
-    const Model model = state_->runnable(build(draft));
-    known = options().metric ? options().metric(model)
-                             : state_->comparator().sqnr(model, target().format().run_optimized);
+  if (!options().metric) {
+    return sqnr(draft);
   }
-  return *known;
+  std::optional<double>& known = detail::DraftAccess::derived(draft).metric;
+  return known ? *known : known.emplace(options().metric(detail::runnable(build(draft), target())));
 }
 
-QFUSE_INLINE double Context::gain(const Draft& from, const Draft& to) {
-  const auto measured = [&](const Draft& draft) {
-    auto& known = detail::DraftAccess::derived(draft).on_trial_feeds;
-    if (!known) {
-      known = state_->comparator()
-                  .judge(state_->runnable(build(draft)), target().format().run_optimized,
-                         trial_feeds(), detail::Probabilities::as_logits)
-                  .outputs;
-    }
-    return *known;
-  };
-  return detail::gain_db(measured(from), measured(to));
+QFUSE_INLINE double Context::score(const Draft& draft, double floor) {
+  constexpr double clear_db = 10;
+  const double held_out = score(draft);
+  if (options().metric || held_out > floor + clear_db) {
+    return held_out;
+  }
+  state_->was_near_floor = true;
+  return held_out < floor ? held_out : std::min(held_out, sqnr(draft, SampleSplit::fitting));
+}
+
+QFUSE_INLINE double Context::gain(const Draft& from, const Draft& to, SampleSplit on) {
+  const std::vector<detail::Energy> before = state_->counted(from, on, *this);
+  return detail::gain_db(before, state_->counted(to, on, *this));
 }
 
 QFUSE_INLINE std::vector<Sensitivity> Context::sensitivity(const Draft& draft,
@@ -35683,63 +36911,49 @@ QFUSE_INLINE std::vector<Sensitivity> Context::sensitivity(const Draft& draft,
   if (groups.empty()) {
     return {};
   }
-  detail::Schedule schedule{feeds(), how.runs, how.finalists};
-  if (how.runs == 0) {
-    const RunTimes estimate = times(draft);
-    schedule.runs = static_cast<std::size_t>(
-        6 * (estimate.start / estimate.float_total + static_cast<double>(feeds())));
-  }
-  return detail::Survey(state_->on_samples(), state_->comparator(), draft.scopes(),
+  return detail::Survey(state_->fitting(), state_->judge->comparator(), draft.scopes(),
                         state_->planning->plan(draft), target(), how)
-      .run(groups, schedule);
+      .run(groups, {feeds(), how.runs, how.finalists});
 }
 
-QFUSE_INLINE RunTimes Context::times(const Draft& draft) {
-  detail::Planning& planning = *state_->planning;
-  const Statistics& statistics = planning.statistics(
-      draft, detail::reachable_values(draft.scopes(), planning.by_rules(draft)), true);
-  return detail::estimate_times(draft.model().graph, [&](Value value) -> std::optional<double> {
-    const auto seen = detail::Recorded::in(statistics).find(detail::range_name(value));
-    if (seen == detail::Recorded::in(statistics).end()) {
-      return std::nullopt;
-    }
-    return std::accumulate(seen->second.counts.begin(), seen->second.counts.end(), 0.0) /
-           static_cast<double>(statistics.feeds);
-  });
+QFUSE_INLINE NodeWork Context::work(const Draft& draft, const NodeAt& node) {
+  return state_->sizes(draft).work(node.path, draft.scopes()[node]);
 }
 
-QFUSE_INLINE double Context::cost(const Draft& draft, const Draft* against) {
-  const detail::Harness& harness = state_->on_samples();
-  const auto model_of = [&](const Draft* one) {
-    return one != nullptr ? build(*one) : state_->first ? state_->first->model() : state_->source;
+QFUSE_INLINE double Context::cost(const Draft& draft) {
+  const auto estimate = [&](const Plan& made) {
+    return detail::estimate_time(draft.scopes(), made, target(), state_->sizes(draft));
   };
-  if (target().cost) {
-    return target().cost(model_of(&draft)) / target().cost(model_of(against));
+  if (!state_->float_time) {
+    state_->float_time = target().cost ? target().cost(draft.model()) : estimate({});
   }
-  const Feed feed = harness.samples().first();
-  const auto job_for = [&](const Draft* one) -> std::function<void()> {
-    detail::AnySession& session =
-        one != nullptr ? detail::DraftAccess::derived(*one).session : state_->float_session;
-    session = session ? session : harness.open(state_->runnable(model_of(one)));
-    return [&] { session(feed); };
-  };
-  const std::vector<detail::Timing> found =
-      detail::time_in_turns({job_for(&draft), job_for(against)}, options().progress, 200);
-  return found[0].least() / found[1].least();
+  return (target().cost ? target().cost(build(draft)) : estimate(placed(draft))) /
+         std::max(*state_->float_time, 1e-30);
+}
+
+QFUSE_INLINE void Context::mend(Draft& draft) {
+  if (state_->judge && !std::exchange(state_->has_mended, true)) {
+    state_->check(draft, *this, detail::Timed::no);
+  }
 }
 
 QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
   State& state = *state_;
-  if (!state.harness || !options().check) {
+  if (!state.judge || !options().check) {
     return std::nullopt;
   }
-  state.stop_comparing();
-  state.float_session = nullptr;
-  detail::DraftAccess::derived(draft).session = nullptr;
-  CheckResult found = detail::Checker(*state.harness, state.source, *this, [&](Model built) {
-                        return state.runnable(std::move(built));
-                      }).check(draft);
-  state.fault = found.fault = found.fault.empty() ? state.fault : found.fault;
+  CheckResult found = state.check(draft, *this, detail::Timed::yes);
+  if (found.loaded && state.harness->has_samples()) {
+    const detail::Judged& judged = state.judge->comparator().judged();
+    const bool fitting_is_worse = state.fitting_is_worse(draft, *this);
+    const detail::Verdict& verdict = state.verdict(
+        draft, fitting_is_worse ? SampleSplit::fitting : SampleSplit::held_out, *this);
+    detail::note_figures(verdict, judged, found);
+    found.samples = fitting_is_worse ? state.sets().fitting_places : state.sets().judging_places;
+    found.samples.resize(verdict.feeds);
+    found.held_out = state.sets().are_apart && !fitting_is_worse;
+    found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
+  }
   found.at_fault =
       detail::nodes_excluded_for(Cause::runtime_fault, draft.scopes(), state.planning->plan(draft));
   return found;
@@ -35927,7 +37141,7 @@ inline std::string why_nothing_is_quantized(const Scopes& scopes, const Plan& pl
   for (const Scope& scope : scopes) {
     for (const auto& [id, own] : plan.within(scope.path).nodes) {
       if (own.exclusion && is_weighted_layer(scope.graph[id])) {
-        ++by_rule[own.exclusion->text];
+        ++by_rule[own.exclusion->cause == Cause::accuracy ? "accuracy" : own.exclusion->text];
       }
     }
   }
@@ -36009,7 +37223,8 @@ namespace detail {
 
 inline Pipeline steps_for(const Target& target, const QuantizeOptions& options, Needs offers) {
   Pipeline steps = options.pipeline ? *options.pipeline : default_pipeline(target, options, offers);
-  return options.min_sqnr ? steps.add(steps::floor(*options.min_sqnr)) : steps;
+  const std::optional<Step> floor = floor_step(options, offers);
+  return floor ? steps.add(*floor) : steps;
 }
 
 inline void require_needs(const std::vector<Step>& steps, const Target& target, Needs offers) {
@@ -36043,28 +37258,53 @@ inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& pla
         choices.push_back({scopes.name_of(at), own.mode(), own.precision->reason.text});
       } else if (weight_count(node) != 0 && own.exclusion) {
         choices.push_back({scopes.name_of(at), Mode::floating, own.exclusion->text});
+      } else if (weight_count(node) != 0 && own.is_quantized()) {
+        choices.push_back({scopes.name_of(at), own.mode(), "cheapest"});
       }
     }
   }
   return choices;
 }
 
-inline Draft final_draft(Context& context, std::optional<CheckResult>& check) {
+inline std::size_t layer_count(const Draft& draft) {
+  std::size_t count = 0;
+  for (const Scope& scope : draft.scopes()) {
+    count +=
+        static_cast<std::size_t>(std::ranges::count_if(scope.graph.nodes(), is_weighted_layer));
+  }
+  return count;
+}
+
+inline Draft first_draft(Context& context) {
   check_options(context.options(), context.offers());
+  return context.first_draft();
+}
+
+inline std::optional<CheckResult> finish(Draft& draft, Context& context) {
   const Pipeline pipeline = steps_for(context.target(), context.options(), context.offers());
-  Draft draft = context.first_draft();
   for (const Step& step : pipeline.steps()) {
     context.run(step, draft);
   }
-  check = context.check(draft);
-  return draft;
+  const Draft unchecked = draft;
+  std::optional<CheckResult> check = context.check(draft);
+  // What the check has changed must keep the floor too.
+  if (const std::optional<Step> floor = floor_step(context.options(), context.offers());
+      floor && !draft.is_same_as(unchecked)) {
+    const Draft checked = draft;
+    context.run(*floor, draft);
+    check = draft.is_same_as(checked) ? check : context.check(draft);
+  }
+  return check;
 }
 
 QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
                                       const QuantizeOptions& options) {
   Context context(std::move(model), given, options);
   Calibrated result;
-  Draft draft = final_draft(context, result.check);
+  Draft draft = first_draft(context);
+  const std::size_t layers_before = layer_count(draft);
+  result.check = finish(draft, context);
+  const std::size_t layers_after = layer_count(draft);
   Plan plan = context.plan(draft);
   result.ranges = plan.ranges;
   result.with_outliers = nodes_excluded_for(Cause::outliers, draft.scopes(), plan);
@@ -36073,20 +37313,24 @@ QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
       result.kept_float.push_back(draft.scopes().name_of(node));
     }
   }
-  if (options.min_sqnr) {
-    result.score = context.score(draft);
+  if (const std::optional<double> floor = floor_for(context.options(), context.offers());
+      floor && context.offers() == Needs::samples && context.can_run()) {
+    result.floor = floor;
+    result.score = context.score(draft, *floor);
   }
-  if (options.plan.mode == Mode::automatic) {
+  if (context.options().plan.mode == Mode::automatic) {
     result.choices = choices_in(draft.scopes(), plan);
   }
   static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
+  // The small products that steps add are no layers of the source.
+  result.layers = std::max(result.layers + layers_before - layers_after, result.quantized_layers);
   return result;
 }
 
 QFUSE_INLINE Placement place_with(Model model, const Given& given, const QuantizeOptions& options) {
   Context context(std::move(model), given, options);
-  std::optional<CheckResult> check;
-  const Draft draft = final_draft(context, check);
+  Draft draft = first_draft(context);
+  finish(draft, context);
   return {draft.model(), context.plan(draft)};
 }
 
@@ -36094,15 +37338,19 @@ QFUSE_INLINE Placement place_with(Model model, const Given& given, const Quantiz
 
 QFUSE_INLINE void check_options(const QuantizeOptions& options, Needs offers) {
   const Target target = options.target ? *options.target : onnxruntime_cpu();
-  if (options.min_sqnr && !std::isfinite(*options.min_sqnr)) {
+  if (options.min_sqnr && !std::isfinite(*options.min_sqnr) && *options.min_sqnr != no_floor) {
     throw OptionError("the floor must be a finite number");
+  }
+  if (options.validation && offers != Needs::samples) {
+    throw MissingSamples("validation samples judge what was fitted to other samples");
   }
   if (!(options.float_budget >= 0) || std::isinf(options.float_budget)) {
     throw OptionError("the float budget is a percentage, and cannot be " +
                       detail::fixed(options.float_budget, 1));
   }
   detail::check_modes(target, options.plan);
-  detail::require_needs(detail::steps_for(target, options, offers).steps(), target, offers);
+  detail::require_needs(
+      detail::steps_for(target, detail::resolved(options, offers), offers).steps(), target, offers);
 }
 
 QFUSE_INLINE Calibrated quantize(Model model, const Statistics& statistics,
@@ -36153,29 +37401,32 @@ QFUSE_INLINE void check_op_type(const std::vector<Node>& nodes, const std::strin
 
 inline void check_mode(const Target& target, Mode mode) {
   std::string list;
-  for (const Mode known : target.modes()) {
-    if (known == mode) {
-      return;
+  for (std::size_t index = 0; index < mode_names.size(); ++index) {
+    const auto known = static_cast<Mode>(index);
+    if (known == Mode::automatic || target.ladders.has(known) ||
+        std::ranges::count(target.modes(), known) != 0) {
+      if (known == mode) {
+        return;
+      }
+      if (known != Mode::floating) {
+        append_item(list, to_string(known));
+      }
     }
-    append_item(list, to_string(known));
   }
   throw OptionError("target " + in_quotes(target.name()) + " has no mode " +
                     in_quotes(to_string(mode)) + "; it has " + list);
 }
 
 QFUSE_INLINE void check_modes(const Target& target, const PlanOptions& options) {
-  if (options.mode != Mode::floating) {
-    check_mode(target, options.mode);
-  }
-  bool has_blocks = is_weight_only(options.mode) || options.mode == Mode::automatic;
+  check_mode(target, options.mode);
+  bool has_blocks = is_weight_only(options.mode) ||
+                    (options.mode == Mode::automatic && target.ladders.has(Mode::int8_weights));
   for (const auto& [nodes, mode] : options.node_modes) {
     if (mode == Mode::automatic) {
       throw OptionError("'auto' chooses for the whole model, so " + in_quotes(nodes) +
                         " cannot have it as its own mode");
     }
-    if (mode != Mode::floating) {
-      check_mode(target, mode);
-    }
+    check_mode(target, mode);
     has_blocks = has_blocks || is_weight_only(mode);
   }
   if (options.block_size < 0 || options.block_size > (1 << 30)) {
@@ -36466,7 +37717,7 @@ public:
 
   void apply(const Graph& graph, const std::vector<Choice>& choices, Planner& plan) const {
     const PlanOptions& options = *options_;
-    if (choices.empty() && options.mode == Mode::int8) {
+    if (choices.empty() && (options.mode == Mode::int8 || options.mode == Mode::automatic)) {
       return;
     }
     for (const Node node : graph.nodes()) {
@@ -36670,6 +37921,18 @@ QFUSE_INLINE Model normalized(Model model) {
   return model;
 }
 
+QFUSE_INLINE void stamp(Model& model, const Target& target, const std::string& mode) {
+  const std::string key = "quantized_by";
+  auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  auto& entries = *file.mutable_metadata_props();
+  const auto old = std::find_if(entries.begin(), entries.end(),
+                                [&](const auto& entry) { return entry.key() == key; });
+  auto& entry = old != entries.end() ? *old : *entries.Add();
+  entry.set_key(key);
+  entry.set_value("qfuse " + std::string(version) + " for " + target.name() + ", " + mode);
+  model.envelope.unparsed = file.SerializeAsString();
+}
+
 QFUSE_INLINE void apply_selection(const Model& model, const PlanOptions& options, Planner& plan) {
   const Selection selection(model, options);
   selection.apply(model.graph, selection.choices(model), plan);
@@ -36755,6 +38018,8 @@ QFUSE_INLINE Placement place(Model model, const Target& target, const PlanOption
       detail::name_body_values(prepared.graph);
     }
   }
+  detail::stamp(prepared, target,
+                to_string(options.mode == Mode::automatic ? Mode::int8 : options.mode));
   Plan plan = detail::make_plan(prepared, target, options);
   detail::require_named_nodes(prepared, plan, target, options);
   return {std::move(prepared), std::move(plan)};
@@ -37143,6 +38408,94 @@ QFUSE_INLINE std::vector<std::string> Target::rule_names() const {
 // ---- qfuse/targets/basic.hpp
 // The rules that every target starts from: what counts as a copy, and what must never be quantized.
 
+// ---- qfuse/targets/sixteen_bits.hpp
+// `Mode::int16` for any target: the rules place Q/DQ as for 8 bits, and these widen the tensors.
+
+#include <algorithm>
+#include <cstddef>
+
+namespace qfuse::detail::sixteen_bits {
+
+using namespace pattern;
+
+/// A value that is written in 16 bits, and a node that passes such a value on.
+inline constexpr auto wide = fact<"16-bit">;
+
+/// A copy, or an activation in a layer's kernel, has the width of its result.
+inline bool passes_on(Node node, const Planner& plan) {
+  const Node head = plan.partition(node);
+  return plan.has(node, Fact::copy) || (head && head != node);
+}
+
+inline Spec with_bits(Spec spec, int bits) {
+  using enum ElementType;
+  const bool is_signed = spec.type == int8 || spec.type == int16;
+  spec.type = bits == 16 ? (is_signed ? int16 : uint16) : (is_signed ? int8 : uint8);
+  return spec;
+}
+
+inline void widen(Value value, Planner& plan) {
+  if (is_floating(value.element_type()) && value.constant() == nullptr && !plan.has(value, wide)) {
+    plan.mark(value, wide);
+    plan.set_spec(value, with_bits(plan.spec(value), 16));
+    plan.mark(passes_on(value.producer(), plan) ? value.producer() : Node(), wide);
+  }
+}
+
+/// A result is widened for the readers that take it as float. One that is quantized has a width of
+/// its own.
+inline void widen_results(Node node, Planner& plan) {
+  for (const Value result : node.outputs()) {
+    const auto reads_float = [&](Use use) {
+      return !plan.has(use.node, Fact::quantized) && !plan.partition(use.node);
+    };
+    if (result.is_graph_output() || std::ranges::any_of(result.readers(), reads_float)) {
+      widen(result, plan);
+    }
+  }
+}
+
+inline bool ends_wide_kernel(Node node, const Planner& plan) {
+  return plan.partition(node) && plan.mode(plan.partition(node)) == Mode::int16;
+}
+
+struct Widen {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const bool is_kernel = plan.mode(node) == Mode::int16 && plan.has(node, Fact::quantized);
+    if (is_kernel || ends_wide_kernel(node, plan)) {
+      widen_results(node, plan);
+    }
+    for (const Value input : node.inputs()) {
+      if (is_kernel || plan.has(node, wide)) {
+        widen(input, plan);
+      }
+    }
+  }
+};
+
+/// A kernel of 8 bits converts what it reads.
+struct Narrow {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      if (plan.has(node.input(port), wide)) {
+        plan.set_spec(node, port, with_bits(plan.spec(node, port), 8));
+      }
+    }
+  }
+};
+
+inline constexpr auto widening =
+    rule<"int16", one_of<in_mode<Mode::int16>, marked<wide>, any_op<where<ends_wide_kernel>>>>(
+        Widen{});
+
+inline constexpr auto narrowing =
+    rule<"from-int16", all_of<any_op<some_input<marked_value<wide>>>, in_mode<Mode::int8>,
+                              marked<Fact::quantized>, none_of<marked<wide>>>>(Narrow{});
+
+} // namespace qfuse::detail::sixteen_bits
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -37221,6 +38574,8 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
                                    rule<"divisor", near_divisor>(KeepFloat{}),
                                    rule<"exact", gives_exact>(KeepFloat{}),
                                    rule<"deep-sum", deep_sum>(ExcludeRoot{})));
+  target.add(Stage::share, detail::sixteen_bits::widening, Direction::consumers_first);
+  target.add(Stage::share, detail::sixteen_bits::narrowing);
   return target;
 }
 
@@ -37267,6 +38622,7 @@ class Json {
 public:
   Json() { value_.set_null_value(google::protobuf::NULL_VALUE); }
   Json(std::size_t count) { value_.set_number_value(static_cast<double>(count)); }
+  Json(std::same_as<bool> auto truth) { value_.set_bool_value(truth); }
   Json(const std::string& text) { value_.set_string_value(as_utf8(text)); }
 
   /// Null for NaN and infinity, which JSON lacks.
@@ -37833,8 +39189,10 @@ private:
       return "it is no standard operator; start from a model that no optimizer has fused";
     }
     const std::optional<Reason>& exclusion = plan_->of({scope.path, reader.id()}).exclusion;
-    return exclusion ? "rule " + in_quotes(exclusion->text)
-                     : "no rule of the target quantizes them";
+    return !exclusion                            ? "no rule of the target quantizes them"
+           : exclusion->cause == Cause::accuracy ? "for accuracy"
+           : exclusion->cause == Cause::step     ? exclusion->text
+                                                 : "rule " + in_quotes(exclusion->text);
   }
 
   const Plan* plan_;
@@ -37863,7 +39221,8 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   constexpr double margin = 1.03;
   const auto has = [&](Mode mode) { return result.layers_by_mode.contains(mode); };
   const std::string remedy =
-      has(Mode::int8)
+      !result.choices.empty() ? "; 'qfuse autotune' measures which layers gain from integers"
+      : has(Mode::int8)
           ? "; the mode auto, or 'qfuse autotune', finds the layers that gain from integers"
       : has(Mode::dynamic) ? "; small products gain no time from integers"
                            : "; weights alone in integers save time only on a few rows at once, "
@@ -37878,8 +39237,40 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   }
 }
 
-inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
+/// As in "output 'a' holds NaN", or "outputs 'a', 'b' and 4 more: each holds NaN".
+inline std::string of_outputs(std::vector<std::string> names, const std::string& finding) {
+  std::ranges::transform(names, names.begin(), [](const auto& name) { return in_quotes(name); });
+  return names.size() == 1 ? "output " + names.front() + " " + finding
+                           : "each of the outputs " + first_few(names) + " " + finding;
+}
+
+inline void warn_of_outputs(const Calibrated& result, std::vector<std::string>& warnings) {
   constexpr double least_sound_db = 15;
+  const CheckResult& check = *result.check;
+  std::map<std::string, std::vector<std::string>> by_finding;
+  for (const std::string& output : check.noisy_outputs) {
+    by_finding["has more noise than signal on drawn feeds; measure it with " +
+               Spelling::of("calibration-data")]
+        .push_back(output);
+  }
+  for (const CheckResult::Output& output : check.outputs) {
+    if (!output.remark.empty()) {
+      by_finding[output.remark].push_back(output.name);
+    }
+  }
+  for (const auto& [finding, names] : by_finding) {
+    warnings.push_back(of_outputs(names, finding));
+  }
+  // Whoever sets a floor of their own knows what they accept.
+  const bool is_named_modes = result.floor == named_mode_floor;
+  if (check.worst && *check.worst < least_sound_db && (!result.floor || is_named_modes)) {
+    warnings.push_back("the result is badly degraded, at " + fixed(*check.worst, 1) + " dB; " +
+                       Spelling::of("min-sqnr", "20") +
+                       (is_named_modes ? "" : " with samples alone") + " mends it");
+  }
+}
+
+inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
   const CheckResult& check = *result.check;
   if (check.feeds == 0 && !check.loaded) {
     warnings.push_back("the result was not checked: " + check.obstacle);
@@ -37888,13 +39279,9 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
     warnings.push_back("the result was checked only as written, since in the float model too " +
                        check.optimizer_fault);
   }
-  for (const std::string& output : check.noisy_outputs) {
-    warnings.push_back("output " + in_quotes(output) +
-                       " has more noise than signal on drawn feeds; measure it with " +
-                       Spelling::of("calibration-data"));
-  }
+
   if (!check.at_fault.empty()) {
-    warnings.push_back("the check left " + joined(check.at_fault) + " float, since otherwise " +
+    warnings.push_back("the check left " + first_few(check.at_fault) + " float, since otherwise " +
                        check.fault);
   }
   const std::size_t expected = result.quantized_layers - result.stored_layers;
@@ -37903,19 +39290,8 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
                        " of the " + std::to_string(expected) +
                        " quantized layers on integers; 'qfuse lower' makes them integer operators");
   }
-  for (const CheckResult::Output& output : check.outputs) {
-    if (!output.remark.empty()) {
-      warnings.push_back("output " + in_quotes(output.name) + " " + output.remark);
-    }
-    const std::optional<double> db = output.distribution ? output.distribution->sqnr : output.sqnr;
-    if (db && *db < least_sound_db && !result.score) {
-      warnings.push_back("output " + in_quotes(output.name) + " is badly degraded, at " +
-                         fixed(*db, 1) + " dB; try " + Spelling::of("effort", "best") + " or " +
-                         Spelling::of("min-sqnr") +
-                         ", and 'qfuse compare' shows where the noise starts");
-    }
-  }
-  if (check.times && result.quantized_layers != 0) {
+  warn_of_outputs(result, warnings);
+  if (check.times && result.quantized_layers > result.stored_layers) {
     warn_of_speed(result, warnings);
   }
 }
@@ -37932,6 +39308,8 @@ QFUSE_INLINE Summary summarize(const Calibrated& result, const Target& target) {
                   .float_weights = detail::WeightCensus(result).sizeable()};
   summary.layers_by_mode = result.layers_by_mode;
   summary.choices = result.choices;
+  summary.floor = result.floor;
+  summary.score = result.score;
   summary.stored_layers = result.stored_layers;
   summary.quantized_tables = result.quantized_tables;
   for (const std::filesystem::path& source : result.model.envelope.sources) {
@@ -37964,6 +39342,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   };
   const auto output = [](const CheckResult::Output& own) {
     Json json = detail::json_of_output(own.name, own.sqnr, own.distribution);
+    json = own.top1 ? json.set("top1_agreement", Json(*own.top1, 4)) : json;
     return own.remark.empty() ? json : json.set("remark", own.remark);
   };
   const auto nodes = [](const Summary::FloatNodes& own) {
@@ -37991,7 +39370,13 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
               {"float_bytes", summary.float_bytes},
               {"bytes", summary.bytes},
               {"checked_feeds", check.feeds},
+              {"checked_samples",
+               Json::list(check.samples, [](std::size_t place) { return Json(place); })},
+              {"held_out", check.held_out},
               {"drawn_feeds", check.drawn_feeds},
+              {"worst_db", Json(check.worst, 2)},
+              {"floor", Json(summary.floor, 4)},
+              {"score", Json(summary.score, 4)},
               {"outputs", Json::list(check.outputs, output)},
               {"float_ms", time(&CheckResult::Times::float_ms)},
               {"simplified_ms", time(&CheckResult::Times::simplified_ms)},
@@ -41024,138 +42409,475 @@ QFUSE_INLINE Step steps::calibrate() {
 }
 
 } // namespace qfuse
-// ---- qfuse/steps/correct_bias-inl.hpp
-// The step "correct-bias". It measures the errors, so it covers the rounding of the input as well
-// as of the weight, and the effect of padding. E4M3 has three bits of mantissa, so its weights
-// shift a layer's mean far more than INT8's do.
+// ---- qfuse/steps/cheapest-inl.hpp
+// The steps "cheapest", with which the mode `auto` begins, and "store-uncalibrated".
 
-#include <algorithm>
-#include <cstddef>
-#include <functional>
-#include <iterator>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-QFUSE_INLINE Step steps::correct_bias(std::vector<Mode> modes) {
-  const auto run = [modes = std::move(modes)](Draft& draft, Context& context) {
-    std::vector<Layer> layers = context.layers(draft);
-    std::erase_if(layers, [&](const Layer& layer) {
-      return !layer.at.path.empty() || std::ranges::count(modes, layer.precision.mode) == 0 ||
-             !detail::bias_place(layer.weights).node;
-    });
-    std::vector<NodeId> nodes;
-    std::vector<Channels> results;
-    for (const Layer& layer : layers) {
-      nodes.push_back(layer.at.id);
-      results.push_back(
-          {layer.node().output().id(), layer.weights.input().last, layer.weights.outputs()});
-    }
-    if (nodes.empty()) {
-      return;
-    }
-    detail::ChannelCollector errors(results);
-    context.collect_errors(
-        draft, nodes, std::ref(errors),
-        {"measuring channels", std::max<std::size_t>(context.trial_feeds(), 32)});
-    const detail::ChannelMoments moments = errors.moments();
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-      std::vector<double> means;
-      std::ranges::transform(moments.at(results[i]), std::back_inserter(means),
-                             &detail::Moments::mean);
-      draft.shift_bias(layers[i], std::move(means), "correct-bias");
-    }
-  };
-  return {"correct-bias", Needs::samples, run};
-}
-
-} // namespace qfuse
-// ---- qfuse/steps/default_pipeline-inl.hpp
-// The steps that options choose. More effort only adds steps on trial, so it never gives less.
+// ---- qfuse/steps/rungs.hpp
+// Which rungs of its ladder a node may be given.
 
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <string>
-#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline const Ladder& ladder_of(Node node, const Target& target) {
+  return target.ladders[kind_of(node, target.operators())];
+}
+
+inline Precision precision_of(const Rung& rung) {
+  return {.mode = rung.mode, .stored_only = rung.stored_only};
+}
+
+/// Whether the search may put a node on a rung. Fewer than 1,024 weights gain nothing from a mode
+/// that is there for the weights.
+inline bool is_open(const Rung& rung, Node node, const Target& target) {
+  constexpr std::size_t least_weights = 1024;
+  return rung.searched && (rung.mode == Mode::floating || is_calibrated(rung.mode) ||
+                           (weight_count(node) >= least_weights && !target.format().float_weights));
+}
+
+/// The first open rung for which a test holds, or else float.
+template <std::predicate<Rung> Holds>
+const Rung& first_rung(Node node, const Target& target, const Holds& holds) {
+  const Ladder& ladder = ladder_of(node, target);
+  return *std::find_if(ladder.begin(), ladder.end() - 1, [&](const Rung& rung) {
+    return is_open(rung, node, target) && holds(rung);
+  });
+}
+
+/// The cheapest that needs no range, and treats every row of an input by itself.
+inline const Rung& safe_rung(Node node, const Target& target) {
+  return first_rung(node, target, [](const Rung& rung) { return is_weight_only(rung.mode); });
+}
+
+/// The open rungs above a quantized node's own. If its ladder lacks that, only float is.
+inline std::vector<const Rung*> rungs_above(Node node, const NodePlan& own, const Target& target) {
+  const Ladder& ladder = ladder_of(node, target);
+  const Rung* from =
+      find_rung(ladder, own.mode(), own.precision && own.precision->choice.stored_only);
+  std::vector<const Rung*> above;
+  for (const Rung& rung : ladder) {
+    if ((from != nullptr ? &rung > from : &rung == &ladder.back()) && is_open(rung, node, target)) {
+      above.push_back(&rung);
+    }
+  }
+  return above;
+}
+
+} // namespace qfuse::detail
 
 namespace qfuse {
-namespace detail {
 
-/// Whether the model, or one of its nodes, is to be in a mode for which a test holds.
-template <std::predicate<Mode> Holds> bool any_mode(const PlanOptions& plan, const Holds& holds) {
-  return holds(plan.mode) ||
-         std::ranges::any_of(plan.node_modes, holds, &PlanOptions::NodeMode::mode);
-}
-
-/// They cost no time when the model runs. `least` is how many static layers make them worth trying.
-inline Step free_steps(std::string name, const QuantizeOptions& options, std::ptrdiff_t least) {
-  Step step = if_better(std::move(name), {steps::equalize()});
-  if (options.method == Method::mse) {
-    step.on_trial.push_back(steps::search_ranges());
-  }
-  if (options.rounding.compensate != nullptr) {
-    step.on_trial.push_back(steps::fit_static_weights(options.rounding));
-  }
-  step.on_trial.push_back(steps::correct_bias());
-  step.when = [least](const Draft& draft, Context& context) {
-    return std::ranges::count_if(context.layers(draft), &Layer::is_static) >= least;
+QFUSE_INLINE Step steps::cheapest() {
+  const auto run = [](Draft& draft, Context& context) {
+    using namespace detail;
+    const Plan placed = context.placed(draft);
+    const bool is_judged = context.offers() == Needs::samples && context.can_run();
+    for (const Scope& scope : draft.scopes()) {
+      for (const Node node : scope.graph.nodes()) {
+        const NodeAt at{scope.path, node.id()};
+        // The rules know which convolutions are too precise to round.
+        if (weight_count(node) == 0 || (node.is("Conv") && !placed.of(at).is_quantized())) {
+          continue;
+        }
+        const Rung& rung =
+            is_judged ? first_rung(node, context.target(), [](const Rung&) { return true; })
+                      : safe_rung(node, context.target());
+        if (rung.mode == Mode::floating) {
+          draft.set_precision(at, {rung.mode}, {Cause::step, "too few weights to gain"});
+        } else if (!is_calibrated(rung.mode) ||
+                   (rung.mode != Mode::int8 && placed.of(at).is_quantized())) {
+          draft.set_precision(at, precision_of(rung), {Cause::step, "cheapest"});
+        }
+      }
+    }
   };
-  return step;
+  return {"cheapest", Needs::nothing, run};
 }
 
-} // namespace detail
-
-QFUSE_INLINE Pipeline default_pipeline(const Target& target, const QuantizeOptions& options,
-                                       Needs offers) {
-  using namespace detail;
-  const PlanOptions& plan = options.plan;
-  const bool samples = offers == Needs::samples;
-  const bool automatic = plan.mode == Mode::automatic;
-  const Step fit = steps::fit_weights(options.rounding);
-  Pipeline pipeline;
-  if (automatic) {
-    pipeline.add(steps::start_dynamic());
-  }
-  if (offers != Needs::nothing || any_mode(plan, is_calibrated)) {
-    pipeline.add(steps::calibrate());
-  }
-  if (samples && target.format().smooths && options.method != Method::max) {
-    pipeline.add(steps::smooth_quant());
-  }
-  if (samples && any_mode(plan, [](Mode mode) { return mode == Mode::fp8; })) {
-    pipeline.add(steps::correct_bias({Mode::fp8}));
-  }
-  if (automatic) {
-    if (!lists_nodes(plan)) {
-      pipeline.add(steps::integers_where_faster());
+QFUSE_INLINE Step steps::store_uncalibrated() {
+  const auto run = [](Draft& draft, Context& context) {
+    const Plan plan = context.plan(draft);
+    for (const Scope& scope : draft.scopes()) {
+      for (const auto& [id, own] : plan.within(scope.path).nodes) {
+        const Cause cause = own.exclusion.value_or(Reason()).cause;
+        if (cause != Cause::unknown_range && cause != Cause::mixed_ranges) {
+          continue;
+        }
+        if (const Rung& rung = detail::safe_rung(scope.graph[id], context.target());
+            rung.mode != Mode::floating) {
+          draft.set_precision({scope.path, id}, detail::precision_of(rung),
+                              {Cause::step, cause == Cause::unknown_range
+                                                ? "the samples show nothing of it"
+                                                : "its input joins very different ranges"});
+        }
+      }
     }
-    // One patch embedding in front of a transformer is not worth two more models.
-    pipeline.add(free_steps("static-layers", options, 2));
-    pipeline.add(steps::mix_precisions(!lists_nodes(plan)));
-  }
-  if (samples && any_mode(plan, [](Mode mode) { return mode != Mode::int8; })) {
-    pipeline.add(fit);
-  }
-  if (options.effort == Effort::best) {
-    if (any_mode(plan, [](Mode mode) { return mode == Mode::int4; })) {
-      pipeline.add(if_better("best-widths", {steps::widen(), fit}));
-    }
-    if (!automatic) {
-      pipeline.add(free_steps("best-static-layers", options, 1));
-    }
-    pipeline.add(if_better("best-fallback", {steps::fall_back(options.float_budget / 100)}));
-  }
-  return pipeline;
+  };
+  return {"store-uncalibrated", Needs::ranges, run};
 }
 
 } // namespace qfuse
-// ---- qfuse/steps/equalize-inl.hpp
-// The step "equalize": cross-layer equalization. channel_space.hpp has the equation.
+// ---- qfuse/steps/climb-inl.hpp
+// The steps "climb" and "rescale-products": the search takes the moves that remove a larger share
+// of the noise than they add of the cost, as far as a budget goes.
 
-// ---- qfuse/steps/channel_scales.hpp
-// Chooses scales for the channels of static layers' inputs, from the channels' moments.
+// ---- qfuse/steps/search.hpp
+// The one search. It measures what each form of each site costs and how noisy it is, and puts the
+// moves up the ladders in order. The steps "climb" and "floor" differ only in where they stop.
+
+// ---- qfuse/measure/budget.hpp
+// The one budgeter: it puts changes in the order of the noise that they remove for their cost.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// One form that a layer could take.
+struct Candidate {
+  double cost = 0;
+  /// Noise over signal at the model's outputs, if only this layer were quantized.
+  double noise = 0;
+};
+
+/// A layer goes from one of its forms to a more accurate one.
+struct Move {
+  std::size_t layer = 0;
+  std::size_t from = 0;
+  std::size_t to = 0;
+  double removed = 0;
+  /// Noise removed for each unit of cost.
+  double rate = 0;
+};
+
+/// Every move that takes the layers from their first forms to their most accurate, the best rate
+/// first. Those of one layer follow its convex hull, and so come in their own order.
+inline std::vector<Move> best_first(const std::vector<std::vector<Candidate>>& layers) {
+  // What costs nothing is ranked by the noise that it removes.
+  constexpr double least_cost = 1e-12;
+  std::vector<Move> moves;
+  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+    const std::vector<Candidate>& forms = layers[layer];
+    for (Move last{.rate = std::numeric_limits<double>::infinity()};;) {
+      Move best{layer, last.to};
+      for (std::size_t to = 0; to < forms.size(); ++to) {
+        const double removed = forms[best.from].noise - forms[to].noise;
+        const double rate = removed / std::max(forms[to].cost - forms[best.from].cost, least_cost);
+        best = rate > best.rate ? Move{layer, best.from, to, removed, rate} : best;
+      }
+      if (best.removed == 0) {
+        break;
+      }
+      best.rate = std::min(best.rate, last.rate);
+      moves.push_back(last = best);
+    }
+  }
+  std::ranges::stable_sort(moves, std::greater(), &Move::rate);
+  return moves;
+}
+
+/// The noise that is left after each number of moves. It is summed from the end, since one layer's
+/// noise can be so large that it hides all the others'.
+inline std::vector<double> noise_left(const std::vector<std::vector<Candidate>>& layers,
+                                      const std::vector<Move>& moves) {
+  std::vector<double> left(moves.size() + 1);
+  for (const std::vector<Candidate>& forms : layers) {
+    left.back() += std::ranges::min(forms, {}, &Candidate::noise).noise;
+  }
+  for (std::size_t count = moves.size(); count-- > 0;) {
+    left[count] = left[count + 1] + moves[count].removed;
+  }
+  return left;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/steps/site_noise.hpp
+// What each form of a site costs, and how much of its noise comes out of the model.
+
+// ---- qfuse/steps/product_forms.hpp
+// The forms of the products that can be rescaled, with the noise that each has on sampled rows.
+
+// ---- qfuse/steps/product_noise.hpp
+// The noise that 8 bits add to the products that read one tensor, for each granularity of scaling
+// that tensor. It is found by rounding sampled rows, and needs no matrix product: the error of
+// channel k reaches the result in proportion to the weights that read k.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Which numbers of an activation share a scale.
+enum class Granularity : std::uint8_t {
+  none, ///< It stays float.
+  feed,
+  row,       ///< Each row is divided by its peak, and then the feed decides the range.
+  row_alone, ///< The same with the range [-1, 1], so that no row depends on another.
+  block,
+};
+
+/// The few channels that are, in some token, twenty times as large as a usual row's peak. Later
+/// layers cancel such numbers, but not their rounding errors, so not even their weights may be
+/// rounded. Where they are many, whole rows are outliers, and there are none.
+inline Ints huge_channels(const RowSample& sample) {
+  constexpr std::size_t most = 16;
+  std::vector<double> peaks;
+  for (const FeedRows& feed : sample) {
+    for (std::size_t t = 0; t < feed.rows.height(); ++t) {
+      peaks.push_back(largest_size(feed.rows.row(t)));
+    }
+  }
+  std::erase(peaks, 0.0);
+  const double bar = 20 * median(std::move(peaks));
+  const std::size_t depth = sample.front().rows.width;
+  Ints channels;
+  for (std::size_t k = 0; k < depth; ++k) {
+    if (std::ranges::any_of(sample, [&](const FeedRows& feed) {
+          return std::max(feed.highs[k], -feed.lows[k]) > bar;
+        })) {
+      channels.push_back(static_cast<std::int64_t>(k));
+    }
+  }
+  return channels.size() <= std::min(most, depth / 16) ? channels : Ints();
+}
+
+inline RowSample without_channels(RowSample sample, const Ints& channels) {
+  for (FeedRows& feed : sample) {
+    for (const std::int64_t channel : channels) {
+      const auto k = static_cast<std::size_t>(channel);
+      feed.lows[k] = feed.highs[k] = 0;
+      for (std::size_t t = 0; t < feed.rows.height(); ++t) {
+        feed.rows.row(t)[k] = 0;
+      }
+    }
+  }
+  return sample;
+}
+
+/// A noise is the mean over the rows of the squared error, summed over the outputs.
+class ProductNoise {
+public:
+  struct Scales {
+    /// One for each channel, or none.
+    std::vector<double> factors;
+    double noise = 0;
+  };
+
+  /// The sample must have rows and extremes, and outlive this.
+  ProductNoise(const std::vector<WeightMatrix>& layers, const RowSample& sample)
+      : sample_(&sample), depth_(layers.front().input().count), weight_power_(depth_),
+        peaks_(depth_) {
+    for (const WeightMatrix& layer : layers) {
+      add_weights(layer);
+    }
+    Matrix rows = joined_rows(sample);
+    shares_ = damp_outlier_rows(rows, sample.size());
+    moments_ = column_moments(rows);
+    for (const FeedRows& feed : sample) {
+      for (std::size_t k = 0; k < depth_; ++k) {
+        peaks_[k] = std::max<double>({peaks_[k], feed.highs[k], -feed.lows[k]});
+      }
+    }
+  }
+
+  /// The size of the results, in the same terms.
+  [[nodiscard]] double signal() const {
+    double sum = 0;
+    for (std::size_t k = 0; k < depth_; ++k) {
+      sum += weight_power_[k] * (moments_[k].variance() + moments_[k].mean() * moments_[k].mean());
+    }
+    return sum;
+  }
+
+  [[nodiscard]] double plain(Granularity granularity) const {
+    return noise(granularity, std::vector(depth_, 1.0F));
+  }
+
+  /// The best of some scales that make a channel's size meet that of its weights part of the way,
+  /// or none unless they remove a tenth of the noise.
+  [[nodiscard]] Scales best_scales(Granularity granularity) const {
+    Scales best{{}, plain(granularity)};
+    double to_beat = 0.9 * best.noise;
+    std::vector<double> spreads;
+    std::vector<double> norms;
+    for (std::size_t k = 0; k < depth_; ++k) {
+      spreads.push_back(std::sqrt(moments_[k].squares / std::max(moments_[k].count, 1.0)));
+      norms.push_back(std::sqrt(weight_power_[k]));
+    }
+    norms = relative(std::move(norms), 0.05);
+    for (const std::vector<double>& sizes : {relative(peaks_, 0.5), relative(spreads, 0.5)}) {
+      for (const double strength : {0.35, 0.5, 0.7}) {
+        std::vector<float> scales(depth_);
+        for (std::size_t k = 0; k < depth_; ++k) {
+          scales[k] = static_cast<float>(std::pow(norms[k] / sizes[k], strength));
+        }
+        if (const double found = noise(granularity, scales); found < to_beat) {
+          best = {{scales.begin(), scales.end()}, to_beat = found};
+        }
+      }
+    }
+    return best;
+  }
+
+private:
+  static constexpr std::size_t block_size = 128;
+
+  /// Over the median. `doubt` of it is added, since other samples may excite a channel that is
+  /// small.
+  static std::vector<double> relative(std::vector<double> sizes, double doubt) {
+    const double usual = std::max({median(sizes), 1e-3 * std::ranges::max(sizes), 1e-30});
+    for (double& size : sizes) {
+      size = (size / usual + doubt) / (1 + doubt);
+    }
+    return sizes;
+  }
+
+  /// A few columns stand for all in the noise of the weights.
+  void add_weights(const WeightMatrix& layer) {
+    const std::size_t outputs = layer.outputs();
+    const std::size_t kept = std::min<std::size_t>(outputs, 96);
+    const std::span weights = layer.weight().view<float>();
+    layer.for_each([&](std::size_t index, std::size_t in, std::size_t) {
+      weight_power_[in] += double{weights[index]} * weights[index];
+    });
+    const bool by_rows = LinearLayer(layer.layer()).transposes_weight();
+    for (std::size_t i = 0; i < kept; ++i) {
+      const std::size_t out = i * outputs / kept;
+      Column& column = columns_.emplace_back(Column{
+          std::vector<float>(depth_), static_cast<double>(outputs) / static_cast<double>(kept)});
+      for (std::size_t k = 0; k < depth_; ++k) {
+        column.weights[k] = weights[by_rows ? out * depth_ + k : k * outputs + out];
+      }
+    }
+  }
+
+  [[nodiscard]] double noise(Granularity granularity, const std::vector<float>& scales) const {
+    return (granularity == Granularity::none ? 0 : input_noise(granularity, scales)) +
+           weight_noise(granularity == Granularity::block, scales);
+  }
+
+  /// Without blocks, the sums of neighbours decide the scale too.
+  [[nodiscard]] double weight_noise(bool by_blocks, const std::vector<float>& scales) const {
+    const std::size_t run = by_blocks ? block_size : depth_;
+    double sum = 0;
+    for (std::size_t first = 0; first < depth_; first += run) {
+      const std::size_t end = std::min(first + run, depth_);
+      double power = 0;
+      for (std::size_t k = first; k < end; ++k) {
+        power += moments_[k].variance() * scales[k] * scales[k];
+      }
+      for (const Column& column : columns_) {
+        float most = 0;
+        float previous = 0;
+        for (std::size_t k = first; k < end; ++k) {
+          const float weight = column.weights[k] / scales[k];
+          most = std::max({most, std::fabs(weight), by_blocks ? 0 : std::fabs(weight + previous)});
+          previous = weight;
+        }
+        sum += column.count * power * most * most / (127.0 * 127 * 12);
+      }
+    }
+    return sum;
+  }
+
+  static Range widened(Range range, float low, float high) {
+    return {std::min(range.min, low), std::max(range.max, high)};
+  }
+
+  static Range range_of(std::span<const float> lows, std::span<const float> highs,
+                        std::span<const float> scales) {
+    Range range{0, 0};
+    for (std::size_t k = 0; k < lows.size(); ++k) {
+      range = widened(range, lows[k] * scales[k], highs[k] * scales[k]);
+    }
+    return range;
+  }
+
+  static float peak_of(Range range) { return std::max({range.max, -range.min, 1e-30F}); }
+
+  /// For `Granularity::row` it is in units of each row's peak.
+  static Range feed_range(const FeedRows& feed, Granularity granularity,
+                          std::span<const float> scales) {
+    if (granularity != Granularity::row) {
+      return range_of(feed.lows, feed.highs, scales);
+    }
+    Range all{0, 0};
+    for (std::size_t t = 0; t < feed.rows.height(); ++t) {
+      const Range own = range_of(feed.rows.row(t), feed.rows.row(t), scales);
+      all = widened(all, own.min / peak_of(own), own.max / peak_of(own));
+    }
+    return all;
+  }
+
+  [[nodiscard]] double input_noise(Granularity granularity,
+                                   const std::vector<float>& scales) const {
+
+    const std::size_t run = granularity == Granularity::block ? block_size : depth_;
+    std::vector<double> errors(depth_);
+    auto share = shares_.begin();
+    for (const FeedRows& feed : *sample_) {
+      const Range range = granularity == Granularity::row_alone
+                              ? Range{-1, 1}
+                              : feed_range(feed, granularity, scales);
+      for (std::size_t t = 0; t < feed.rows.height(); ++t, ++share) {
+        for (std::size_t first = 0; first < depth_; first += run) {
+          const std::span part = feed.rows.row(t).subspan(first, std::min(run, depth_ - first));
+          const std::span factors = std::span(scales).subspan(first);
+          const float peak =
+              granularity >= Granularity::row ? peak_of(range_of(part, part, factors)) : 1;
+          const float levels =
+              granularity == Granularity::block ? 1 / 127.0F : (range.max - range.min) / 255;
+          const float step = std::max(peak * levels, 1e-30F);
+          for (std::size_t k = 0; k < part.size(); ++k) {
+            const float exact = part[k] * factors[k];
+            const double error =
+                *share * (static_cast<float>(nearest_integer(exact / step)) * step - exact);
+            errors[first + k] += error * error;
+          }
+        }
+      }
+    }
+    double sum = 0;
+    for (std::size_t k = 0; k < depth_; ++k) {
+      sum += errors[k] * weight_power_[k] / (double{scales[k]} * scales[k]);
+    }
+    return sum / static_cast<double>(shares_.size());
+  }
+
+  struct Column {
+    std::vector<float> weights;
+    /// How many it stands for.
+    double count;
+  };
+
+  const RowSample* sample_;
+  std::size_t depth_;
+  /// For each channel, the sum of the squares of the weights that read it.
+  std::vector<double> weight_power_;
+  std::vector<double> peaks_;
+  std::vector<Column> columns_;
+  /// What `damp_outlier_rows` multiplied each row by.
+  std::vector<float> shares_;
+  std::vector<Moments> moments_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/steps/rescaling.hpp
+// Exact rewrites after which the input of a product loses less to one 8-bit scale:
+//   outlier channels:  x W = (x g) (W / g),  with a scale g for each channel
+//   outlier rows:      x W = ((x / r) W) r,  with the peak r of each row, found at run time
+//   huge channels:     x W = (x m) W + x[S] W[S],  with a mask m that is 0 on the few channels S
 
 // ---- qfuse/steps/channel_space.hpp
 // An activation has one scale, so its small channels get few integers. Where the layers around it
@@ -41452,6 +43174,1293 @@ inline void multiply_before(Graph& graph, const TiedTables& tables,
 } // namespace qfuse::detail::equalize
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Where scales for these layers, which read one tensor, can be folded at no cost in time. Nothing
+/// else may read the scaled values, and each layer that makes them must pass `may_change`.
+inline std::optional<equalize::Space> free_space(const Graph& graph,
+                                                 const std::vector<WeightMatrix>& layers,
+                                                 const std::function<bool(Node)>& may_change) {
+  std::set<ValueId> visited;
+  const Channels input = layers.front().input();
+  // Of a Gemm's two axes, the second is also the last.
+  equalize::Space space(graph, {input.value, true, input.count}, visited);
+  const bool is_free = space.is_closed() && space.readers.size() == layers.size() &&
+                       std::ranges::all_of(space.sources, may_change, &WeightMatrix::layer);
+  return is_free ? std::optional(std::move(space)) : std::nullopt;
+}
+
+inline std::vector<WeightMatrix> weights_of(const Graph& graph, const std::vector<NodeAt>& layers) {
+  std::vector<NodeId> ids;
+  std::ranges::transform(layers, std::back_inserter(ids), &NodeAt::id);
+  return equalize::weights_of(graph, ids);
+}
+
+inline Value add_named(Editor& edit, const std::string& stem, Op op,
+                       const std::vector<Value>& inputs, Type type, Attributes attributes) {
+  const Value result = edit.add(op, inputs, std::move(attributes));
+  edit.rename(result.producer(), stem + "/" + std::string(op.type()));
+  edit.rename(result, result.producer().name() + "_output");
+  edit.set_type(result, std::move(type));
+  return result;
+}
+
+/// `whole` gets the readers and the name of a product that now gives only a part of it.
+inline void take_over(Editor& edit, Value product, Value whole, const std::string& suffix) {
+  const std::string name = product.name();
+  edit.rename(whole, "");
+  edit.replace(product, whole);
+  edit.rename(product, name + suffix);
+}
+
+inline Type with_last_extent(Type type, std::int64_t extent) {
+  if (type.shape) {
+    type.shape->back() = extent;
+  }
+  return type;
+}
+
+/// The layers read one tensor. Returns the products that take the channels, which must stay float.
+inline std::vector<NodeId> split_channels(Graph& graph, const std::vector<WeightMatrix>& layers,
+                                          const Ints& channels) {
+  std::vector<NodeId> added;
+  edit_graph(graph, [&](Editor& edit) {
+    const Value source = layers.front().layer().input(0);
+    const std::size_t depth = layers.front().input().count;
+    const auto add = [&](const std::string& stem, Op op, const std::vector<Value>& inputs,
+                         Type type, Attributes attributes = {}) {
+      return add_named(edit, stem + "/split", op, inputs, std::move(type), std::move(attributes));
+    };
+    std::vector<float> mask(depth, 1);
+    for (const std::int64_t channel : channels) {
+      mask[static_cast<std::size_t>(channel)] = 0;
+    }
+    const Value rest =
+        add(source.name(), "Mul", {source, edit.add_constant(Tensor::list(mask))}, source.type());
+    const Value few =
+        add(source.name(), "Gather", {source, edit.add_constant(Tensor::list(channels))},
+            with_last_extent(source.type(), std::ssize(channels)), {{"axis", -1}});
+    for (const WeightMatrix& filter : layers) {
+      const Node layer = filter.layer();
+      const bool by_rows = LinearLayer(layer).transposes_weight();
+      const std::span all = filter.weight().view<float>();
+      const std::size_t width = filter.outputs();
+      std::vector<float> rows;
+      for (const std::int64_t channel : channels) {
+        for (std::size_t out = 0, k = static_cast<std::size_t>(channel); out < width; ++out) {
+          rows.push_back(all[by_rows ? out * depth + k : k * width + out]);
+        }
+      }
+      const Tensor weight({std::ssize(channels), static_cast<std::int64_t>(width)},
+                          std::move(rows));
+      const Value product = layer.output();
+      const Value side =
+          add(label(layer), "MatMul", {few, edit.add_constant(weight)}, product.type());
+      added.push_back(side.producer().id());
+      edit.set_input(layer, 0, rest);
+      take_over(edit, product, add(label(layer), "Add", {product, side}, product.type()), "/split");
+    }
+  });
+  return added;
+}
+
+/// The layers read one tensor.
+inline void scale_rows(Graph& graph, const std::vector<WeightMatrix>& layers) {
+  edit_graph(graph, [&](Editor& edit) {
+    const Value source = layers.front().layer().input(0);
+    const auto add = [&](const std::string& stem, Op op, const std::vector<Value>& inputs,
+                         Type type, Attributes attributes = {}) {
+      return add_named(edit, stem + "/rows", op, inputs, std::move(type), std::move(attributes));
+    };
+    const std::string stem = source.name();
+    const Type column = with_last_extent(source.type(), 1);
+    const Value sizes = add(stem, "Abs", {source}, source.type());
+    const Value peaks =
+        layers.front().layer().opset() < 18
+            ? add(stem, "ReduceMax", {sizes}, column, {{"axes", Ints{-1}}})
+            : add(stem, "ReduceMax", {sizes, edit.add_constant(Tensor::list(Ints{-1}))}, column);
+    // A row of zeros needs a scale too.
+    const Value scales =
+        add(stem, "Add", {peaks, edit.add_constant(Tensor::scalar(1e-20F))}, column);
+    const Value even =
+        add(stem, "Mul", {source, add(stem, "Reciprocal", {scales}, column)}, source.type());
+    for (const WeightMatrix& filter : layers) {
+      const Node layer = filter.layer();
+      const Value product = layer.output();
+      const Value bias = layer.input(2);
+      const Type type = product.type();
+      Value result = add(label(layer), "Mul", {product, scales}, type);
+      if (bias) {
+        result = add(label(layer), "Add", {result, bias}, type);
+        edit.set_input(layer, 2, {});
+      }
+      edit.set_input(layer, 0, even);
+      take_over(edit, product, result, "/rows");
+    }
+  });
+}
+
+/// What `scale_rows` made a value from, or else the value. Errors count by the size of those rows.
+inline Value before_row_scales(Value even) {
+  using namespace pattern;
+  using peaks = op<"ReduceMax", op<"Abs", as<"x">>, more_inputs>;
+  const auto found =
+      match<op<"Mul", as<"x">, op<"Reciprocal", op<"Add", peaks, constant>>>>(even.producer());
+  return found ? (*found)["x"_c] : even;
+}
+
+/// Whether a layer is a product whose input has no scale that samples decide.
+inline bool scales_at_run_time(const Layer& layer) {
+  const Value input = layer.node().input(0);
+  return !layer.node().is("Conv") && (!layer.is_static() || before_row_scales(input) != input);
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/steps/sites.hpp
+// The nodes that the search decides on, and the forms in which each could run.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+struct Form {
+  Precision precision;
+  double time = 0;
+  double bytes = 0;
+  /// In the units of its site's `sensitivity`.
+  double noise = 0;
+  /// It is what the site has now.
+  bool is_current = false;
+  /// For the channels of a product's input, or none.
+  std::vector<double> scales{};
+  bool by_rows = false;
+  /// The channels that a float product takes over.
+  Ints split{};
+
+  [[nodiscard]] bool rewrites() const { return !scales.empty() || by_rows || !split.empty(); }
+};
+
+/// Nodes that are decided together.
+struct Site {
+  /// Each has the products that read one tensor, or else one node. There are several where the same
+  /// weights serve in several places, as in both branches of an If.
+  std::vector<NodeGroup> places;
+  /// They are products whose input is scaled at run time, and so can be rescaled.
+  bool is_product = false;
+  /// Whether the weights can take scales without needing a second copy.
+  bool owns_weights = true;
+  /// The current one comes first. There are none if the feeds show nothing of the site.
+  std::vector<Form> forms{};
+  /// For products, the size of their results, in the units of `Form::noise`.
+  double signal = 1;
+  /// Noise over signal at the model's outputs, for each unit of `Form::noise`.
+  double sensitivity = 1;
+
+  [[nodiscard]] const NodeAt& first() const { return places.front().front(); }
+
+  [[nodiscard]] NodeGroup nodes() const {
+    NodeGroup all;
+    for (const NodeGroup& readers : places) {
+      all.insert(all.end(), readers.begin(), readers.end());
+    }
+    return all;
+  }
+};
+
+/// Tells weights apart by where their numbers lie, which holds across bodies too.
+inline const std::byte* weight_key(Node layer) {
+  const Tensor* weight = layer.input(1).constant();
+  return weight == nullptr ? nullptr : weight->bytes().data();
+}
+
+inline bool has_users_mode(const NodePlan& own) {
+  return own.precision && own.precision->reason.cause == Cause::option;
+}
+
+/// Joins the places that have the same weights.
+inline std::vector<Site> product_sites(const Scopes& scopes,
+                                       const std::map<ValueAt, NodeGroup>& by_input) {
+  std::map<const std::byte*, std::size_t> uses;
+  for (const Scope& scope : scopes) {
+    for (const Node node : scope.graph.nodes()) {
+      uses[weight_key(node)] += is_weighted_layer(node) ? 1U : 0U;
+    }
+  }
+  // Two views of one buffer can differ in their depth.
+  std::map<std::pair<std::size_t, std::vector<const std::byte*>>, std::size_t> by_weights;
+  std::vector<Site> sites;
+  for (const auto& [input, readers] : by_input) {
+    std::vector<const std::byte*> weights;
+    for (const NodeAt& reader : readers) {
+      weights.push_back(weight_key(scopes[reader]));
+    }
+    const std::size_t depth = WeightMatrix(scopes[readers.front()]).input().count;
+    const auto [place, is_new] = by_weights.emplace(std::pair(depth, weights), sites.size());
+    (is_new ? sites.emplace_back(Site{{}, true}) : sites[place->second]).places.push_back(readers);
+  }
+  for (Site& site : sites) {
+    site.owns_weights = std::ranges::all_of(site.places.front(), [&](const NodeAt& reader) {
+      return uses.at(weight_key(scopes[reader])) == site.places.size();
+    });
+  }
+  return sites;
+}
+
+/// Of the quantized nodes that are `wanted` and have a rung above theirs. Products in the mode
+/// `rescalable` are decided together with those that read the same tensor.
+inline std::vector<Site> find_sites(const Scopes& scopes, const Plan& plan, const Target& target,
+                                    const std::function<bool(const NodePlan&)>& wanted,
+                                    Mode rescalable) {
+  std::map<ValueAt, NodeGroup> by_input;
+  std::vector<Site> sites;
+  for (const NodeAt& at : quantized_nodes(scopes, plan)) {
+    const Node node = scopes[at];
+    const NodePlan& own = plan.of(at);
+    if (!wanted(own) || !node.output() || rungs_above(node, own, target).empty() ||
+        kind_of(node, target.operators()) == NodeKind::movement) {
+      continue;
+    }
+    if (const WeightMatrix layer(node);
+        layer && !node.is("Conv") && !layer.has_factors() && own.mode() == rescalable &&
+        !own.precision->choice.stored_only && !has_users_mode(own) &&
+        node.input(0).constant() == nullptr) {
+      by_input[{at.path, node.input(0).id()}].push_back(at);
+    } else {
+      sites.push_back({{{at}}});
+    }
+  }
+  std::ranges::move(product_sites(scopes, by_input), std::back_inserter(sites));
+  return sites;
+}
+
+/// The layers whose results can take scales: no range has been measured for them, and no other
+/// layer shares their weights.
+inline std::set<NodeAt> rescalable_layers(const std::vector<Site>& sites) {
+  std::set<NodeAt> layers;
+  for (const Site& site : sites) {
+    if (site.is_product && site.owns_weights && site.places.size() == 1) {
+      layers.insert(site.places.front().begin(), site.places.front().end());
+    }
+  }
+  return layers;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// What it is given must outlive it.
+class ProductForms {
+public:
+  ProductForms(const Draft& draft, const Plan& plan, const Target& target,
+               const std::set<NodeAt>& rescalable, Site& site)
+      : draft_(&draft), plan_(&plan), target_(&target), rescalable_(&rescalable), site_(&site),
+        layers_(weights_of(draft.scopes()[site.first().path].graph, site.places.front())),
+        ladder_(&target.ladders[NodeKind::product]) {}
+
+  /// The sample has rows and extremes.
+  void add(const RowSample& sample) {
+    // One infinity would take the scale of a whole feed.
+    const bool is_finite = std::ranges::none_of(sample, &FeedRows::has_strays);
+    split_ = is_finite ? huge_channels(sample) : Ints();
+    const RowSample rest = without_channels(sample, split_);
+    const ProductNoise noise(layers_, rest);
+    if (site_->signal = noise.signal(); !(site_->signal > 0 && std::isfinite(site_->signal))) {
+      return;
+    }
+    measure_work(sample);
+    const NodePlan& own = plan_->of(site_->first());
+    const Rung& current = rung_in(own, *ladder_);
+    Form& now = site_->forms.emplace_back(plain(current));
+    now.is_current = true;
+    now.noise = !is_finite && current.mode == Mode::dynamic
+                    ? 1e6 * site_->signal
+                    : ProductNoise(layers_, sample).plain(granularity_of(current));
+
+    if (is_finite || current.mode != Mode::dynamic) {
+      add_rescaled(noise, current, granularity_of(current));
+    }
+    if (is_finite && current.mode == Mode::dynamic) {
+      add_rescaled(noise, current, Granularity::row);
+    } else if (const Rung* fixed = find_rung(*ladder_, Mode::int8); is_finite && fixed != nullptr) {
+      add_rescaled(noise, *fixed, Granularity::row_alone);
+    }
+    for (const Rung* rung : rungs_above(layers_.front().layer(), own, *target_)) {
+      if (rung->mode == Mode::floating) {
+        site_->forms.push_back(plain(*rung));
+      } else {
+        add_rescaled(noise, *rung, granularity_of(*rung));
+      }
+    }
+  }
+
+private:
+  static Granularity granularity_of(const Rung& rung) {
+    return rung.mode == Mode::dynamic                       ? Granularity::feed
+           : is_weight_only(rung.mode) && !rung.stored_only ? Granularity::block
+                                                            : Granularity::none;
+  }
+
+  void measure_work(const RowSample& sample) {
+    double rows = 0;
+    for (const FeedRows& feed : sample) {
+      rows += static_cast<double>(feed.height) / static_cast<double>(sample.size());
+    }
+    inputs_ = rows * static_cast<double>(layers_.front().input().count);
+    for (const WeightMatrix& layer : layers_) {
+      const auto weights = static_cast<double>(layer.weight().size());
+      work_.push_back(
+          {rows * weights, weights, inputs_, rows * static_cast<double>(layer.outputs())});
+    }
+  }
+
+  [[nodiscard]] Form plain(const Rung& rung) const {
+    Form form{precision_of(rung)};
+    for (const NodeWork& work : work_) {
+      form.time += work.time(rung.time);
+      form.bytes += work.weights * rung.bytes;
+    }
+    return form;
+  }
+
+  /// The time of so many float passes over the input, and over each result.
+  [[nodiscard]] double passes(double over_input, double over_results) const {
+    const Rates& rates = target_->ladders[NodeKind::arithmetic].back().time;
+    double time = over_input * time_of_pass(rates, inputs_);
+    for (const NodeWork& work : work_) {
+      time += over_results * time_of_pass(rates, work.outputs);
+    }
+    return time;
+  }
+
+  [[nodiscard]] bool scales_are_free() const {
+    return std::ranges::all_of(site_->places, [&](const NodeGroup& readers) {
+      const BodyPath& path = readers.front().path;
+      const Graph& graph = draft_->scopes()[path].graph;
+      return free_space(graph, weights_of(graph, readers),
+                        [&](Node source) { return rescalable_->contains({path, source.id()}); })
+          .has_value();
+    });
+  }
+
+  /// With the split if there is one, and then with channel scales too.
+  void add_rescaled(const ProductNoise& noise, const Rung& rung, Granularity granularity) {
+    Form form = plain(rung);
+    form.by_rows = granularity == Granularity::row || granularity == Granularity::row_alone;
+    form.split = split_;
+    form.noise = noise.plain(granularity);
+    form.time += (form.by_rows ? passes(3, 1) : 0) + (split_.empty() ? 0 : passes(1, 2));
+    site_->forms.push_back(form);
+    if (auto best = site_->owns_weights ? noise.best_scales(granularity) : ProductNoise::Scales();
+        !best.factors.empty()) {
+      // Scales fold into the mask of a split.
+      form.time += !split_.empty() || scales_are_free() ? 0 : passes(1, 0);
+      form.noise = best.noise;
+      form.scales = std::move(best.factors);
+      site_->forms.push_back(std::move(form));
+    }
+  }
+
+  const Draft* draft_;
+  const Plan* plan_;
+  const Target* target_;
+  const std::set<NodeAt>* rescalable_;
+  Site* site_;
+  std::vector<WeightMatrix> layers_;
+  const Ladder* ladder_;
+  Ints split_;
+  double inputs_ = 0;
+  std::vector<NodeWork> work_;
+};
+
+inline void add_product_forms(const Draft& draft, Context& context, const Plan& plan,
+                              const std::set<NodeAt>& rescalable, const std::vector<Site*>& sites) {
+  constexpr std::size_t most_feeds = 64;
+  constexpr std::size_t rows = 256;
+  std::vector<RowRequest> requests;
+  for (const Site* site : sites) {
+    RowRequest& request =
+        requests.emplace_back(RowRequest{.values = {}, .rows = rows, .extremes = true});
+    for (const NodeGroup& readers : site->places) {
+      const Channels input = WeightMatrix(draft.scopes()[readers.front()]).input();
+      request.values.push_back({readers.front().path, input.value});
+      request.width = input.count;
+    }
+  }
+  sample_rows(draft, context, requests, most_feeds, [&](std::size_t i, const RowSample& sample) {
+    if (!sample.empty()) {
+      ProductForms(draft, plan, context.target(), rescalable, *sites[i]).add(sample);
+    }
+  });
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <map>
+#include <numeric>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Shares `noise` out among the outputs of some products as rounding their input would: by the
+/// sizes of their weights.
+inline void add_noise_sizes(const std::vector<WeightMatrix>& layers, double noise,
+                            std::map<NodeId, std::vector<float>>& sizes) {
+  double total = 0;
+  for (const WeightMatrix& layer : layers) {
+    std::vector<float>& squares = sizes[layer.layer().id()];
+    squares.resize(layer.outputs());
+    const std::span weights = layer.weight().view<float>();
+    layer.for_each([&](std::size_t index, std::size_t, std::size_t out) {
+      squares[out] += weights[index] * weights[index];
+    });
+    total = std::accumulate(squares.begin(), squares.end(), total);
+  }
+  for (const WeightMatrix& layer : layers) {
+    for (float& size : sizes[layer.layer().id()]) {
+      size = static_cast<float>(std::sqrt(size * noise / total));
+    }
+  }
+}
+
+/// Between two and eight rounds over the sites: as many as six passes over the samples allow, or
+/// more for a model that is quick to run.
+inline SurveyOptions survey_of(const std::vector<Site*>& sites, const Draft& draft,
+                               Context& context) {
+  if (sites.empty()) {
+    return {};
+  }
+  constexpr double quick_terms = 2e10;
+  double terms = 1;
+  for (const Scope& scope : draft.scopes()) {
+    for (const Node node : scope.graph.nodes()) {
+      terms +=
+          context.work(draft, {scope.path, node.id()}).terms * (is_weighted_layer(node) ? 1 : 20);
+    }
+  }
+  const auto round = static_cast<double>(std::min<std::size_t>(sites.size(), 200) + 4);
+  const double runs = std::max(6 * static_cast<double>(context.feeds()), quick_terms / terms);
+  return {static_cast<std::size_t>(std::clamp(runs, 2 * round, 8 * round)), sites.size() / 4 + 1};
+}
+
+inline std::vector<NodeGroup> groups_of(const std::vector<Site*>& sites) {
+  std::vector<NodeGroup> groups;
+  std::ranges::transform(sites, std::back_inserter(groups), &Site::nodes);
+  return groups;
+}
+
+/// A product's own error can be so large that the outputs no longer follow it, and would then say
+/// nothing of its better forms. So in the main graph it gets white noise of about the size that
+/// those leave.
+inline void survey_products(const Draft& draft, Context& context, const std::vector<Site*>& sites,
+                            bool in_main_graph) {
+  SurveyOptions how = survey_of(sites, draft, context);
+  std::vector<double> doses;
+  for (const Site* site : sites) {
+    how.shares.push_back(site->forms.front().noise / site->signal);
+    double& dose = doses.emplace_back(site->forms.front().noise);
+    if (in_main_graph) {
+      for (const Form& form : site->forms) {
+        dose = form.noise > 0 ? std::min(dose, 8 * form.noise) : dose;
+      }
+      dose = std::max(dose, 1e-6 * site->signal);
+      for (const NodeGroup& readers : site->places) {
+        add_noise_sizes(weights_of(draft.model().graph, readers), dose, how.white_noise);
+      }
+    }
+  }
+  const std::vector<Sensitivity> found = context.sensitivity(draft, groups_of(sites), how);
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    // Where outputs are labels or boxes, a few feeds may show no effect at all.
+    sites[i]->sensitivity =
+        std::max(1e-3 / sites[i]->signal, found[i].worst / std::max(doses[i], 1e-300));
+  }
+}
+
+/// A node that leaves the static kernels around it needs a conversion on each side.
+inline Form form_on(const Rung& rung, const Rung& current, bool rounds_result, const NodeWork& work,
+                    const Target& target) {
+  Form form{precision_of(rung), work.time(rung.time), work.weights * rung.bytes};
+  if (rounds_result && !is_calibrated(rung.mode)) {
+    form.time += 2 * time_of_pass(target.ladders.conversion, work.sides / 2) +
+                 (current.time.layout + rung.time.layout) * work.sides;
+  }
+  return form;
+}
+
+/// Measures each site's last form, which the draft has for it. No floor is met while an output has
+/// another size.
+inline void survey_last_forms(const Draft& draft, Context& context, const std::vector<Site*>& sites,
+                              const SurveyOptions& how) {
+  const std::vector<Sensitivity> found = context.sensitivity(draft, groups_of(sites), how);
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    sites[i]->forms.back().noise = found[i].noise + (found[i].resizes ? 1 : 0);
+  }
+}
+
+/// A site that cannot be rescaled has its own rung, a higher one, and float. From quantized
+/// activations that is the fastest, and else the next. The first two are measured by their own
+/// errors.
+inline void survey_others(const Draft& draft, Context& context, const Plan& plan,
+                          const std::vector<Site*>& sites) {
+  if (sites.empty()) {
+    return;
+  }
+  const Target& target = context.target();
+  const auto add = [&](Site& site, const Rung* rung) {
+    const Node node = draft.scopes()[site.first()];
+    const Rung& current = rung_in(plan.of(site.first()), ladder_of(node, target));
+    NodeWork work = context.work(draft, site.first());
+    work.weights += node.is("Gather") && node.input(0).constant() != nullptr
+                        ? static_cast<double>(node.input(0).constant()->size())
+                        : 0;
+    site.forms.push_back(form_on(
+        rung != nullptr ? *rung : current, current,
+        plan.within(site.first().path).of(node.output().id()).output.has_value(), work, target));
+    site.forms.back().is_current = rung == nullptr;
+  };
+  for (Site* site : sites) {
+    add(*site, nullptr);
+  }
+  survey_last_forms(draft, context, sites, survey_of(sites, draft, context));
+
+  Draft raised = draft;
+  std::vector<Site*> with_next;
+  for (Site* site : sites) {
+    const NodePlan& own = plan.of(site->first());
+    std::vector<const Rung*> above = rungs_above(draft.scopes()[site->first()], own, target);
+    above.resize(above.size() > 1 && above.back()->mode == Mode::floating ? above.size() - 1
+                                                                          : above.size());
+    const NodeWork work = context.work(draft, site->first());
+    const Rung* next =
+        is_weight_only(own.mode())
+            ? above.front()
+            : std::ranges::min(above, {}, [&](const Rung* rung) { return work.time(rung->time); });
+    if (next->mode != Mode::floating && !has_users_mode(own)) {
+      add(*site, next);
+      raised.set_precision(site->first(), precision_of(*next), {Cause::step, "trial"});
+      with_next.push_back(site);
+    }
+  }
+  const Plan next_plan = context.plan(raised);
+  std::erase_if(with_next, [&](Site* site) {
+    const NodePlan& own = next_plan.of(site->first());
+    const bool is_refused = !own.is_quantized() || own.mode() != site->forms.back().precision.mode;
+    site->forms.resize(is_refused ? 1 : 2);
+    return is_refused;
+  });
+  survey_last_forms(raised, context, with_next, {2 * (with_next.size() + 4), with_next.size()});
+
+  for (Site* site : sites) {
+    if (const Rung& last = ladder_of(draft.scopes()[site->first()], target).back(); last.searched) {
+      add(*site, &last);
+    }
+  }
+}
+
+/// Gives every site its forms and its sensitivity.
+inline void measure_sites(const Draft& draft, Context& context, const Plan& plan,
+                          std::vector<Site>& sites) {
+  const auto those = [&](const auto& holds) {
+    std::vector<Site*> chosen;
+    for (Site& site : sites) {
+      if (holds(site)) {
+        chosen.push_back(&site);
+      }
+    }
+    return chosen;
+  };
+  add_product_forms(draft, context, plan, rescalable_layers(sites),
+                    those([](const Site& site) { return site.is_product; }));
+  for (const bool in_main_graph : {true, false}) {
+    const auto is_alike = [&](const Site& site) {
+      return site.is_product && !site.forms.empty() &&
+             std::ranges::all_of(site.nodes(), &BodyPath::empty, &NodeAt::path) == in_main_graph;
+    };
+    survey_products(draft, context, those(is_alike), in_main_graph);
+  }
+  survey_others(draft, context, plan, those([](const Site& site) { return !site.is_product; }));
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/steps/taking_forms.hpp
+// Gives a draft the forms that the search has chosen.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The figures are the SQNR that the outputs would have if this site alone were quantized.
+inline std::string reason_for(const Site& site, const Form& form) {
+  const auto figure = [&](const Form& each) {
+    const double db = -10 * std::log10(std::max(each.noise * site.sensitivity, 1e-10));
+    return (db < 99 ? fixed(db, 0) : "over 99") + " dB as " + to_string(each.precision.mode);
+  };
+  std::string means;
+  if (!form.split.empty()) {
+    append_item(means, std::to_string(form.split.size()) + " of its channels in float");
+  }
+  if (!form.scales.empty()) {
+    append_item(means, "channel scales", form.by_rows ? ", " : " and ");
+  }
+  if (form.by_rows) {
+    append_item(means, "row scales", " and ");
+  }
+  return figure(*std::ranges::find(site.forms, true, &Form::is_current)) +
+         (form.precision.mode == Mode::floating ? "" : ", " + figure(form)) +
+         (means.empty() ? "" : " with " + means);
+}
+
+/// The products of one graph that are rewritten, each with its form.
+using Rescalings = std::vector<std::pair<const NodeGroup*, const Form*>>;
+
+/// Returns the products that must stay float. Channel scales fold into the mask of a split, but not
+/// across the nodes that scale rows. Hence the order.
+inline std::vector<NodeId> rescale(Graph& graph, const Rescalings& changes,
+                                   const std::function<bool(Node)>& may_change) {
+  std::vector<NodeId> sides;
+  for (const auto& [readers, form] : changes) {
+    if (!form->split.empty()) {
+      std::ranges::copy(split_channels(graph, weights_of(graph, *readers), form->split),
+                        std::back_inserter(sides));
+    }
+  }
+  const TiedTables tables(graph);
+  for (const auto& [readers, form] : changes) {
+    if (const std::vector<WeightMatrix> layers = weights_of(graph, *readers);
+        !form->scales.empty()) {
+      const auto space = free_space(graph, layers, may_change);
+      space ? equalize::fold_into(graph, tables, *space, form->scales)
+            : equalize::multiply_before(graph, tables, layers, form->scales);
+    }
+  }
+  for (const auto& [readers, form] : changes) {
+    if (form->by_rows) {
+      scale_rows(graph, weights_of(graph, *readers));
+    }
+  }
+  return sides;
+}
+
+/// Rewrites the products whose forms ask for that.
+inline void take_rescalings(Draft& draft, const std::map<BodyPath, Rescalings>& changes,
+                            const std::set<NodeAt>& rescalable) {
+  std::vector<NodeAt> sides;
+  const auto change_all = [&](Model& model) {
+    for (const auto& change : changes) {
+      const BodyPath& path = change.first;
+      const auto may_change = [&](Node source) { return rescalable.contains({path, source.id()}); };
+      edit_at(model.graph, path, [&](Graph& graph) {
+        for (const NodeId side : rescale(graph, change.second, may_change)) {
+          sides.push_back({path, side});
+        }
+      });
+    }
+  };
+  if (!changes.empty()) {
+    draft.rewrite(change_all, Numbers::stay);
+  }
+  for (const NodeAt& side : sides) {
+    draft.set_precision(side, {Mode::floating},
+                        {Cause::step, "its few channels are outliers, too large for 8 bits"});
+  }
+  Ranges of_rows;
+  for (const auto& change : changes) {
+    for (const auto& [readers, form] : change.second) {
+      if (form->by_rows && is_calibrated(form->precision.mode)) {
+        of_rows[range_name(draft.scopes()[readers->front()].input(0))] = {-1, 1};
+      }
+    }
+  }
+  if (!of_rows.empty()) {
+    draft.set_ranges(std::move(of_rows));
+  }
+}
+
+/// `taken` has the index of a form for each site, and `plan` is the draft's. What that fuses into a
+/// node which falls back stays float with it, or the rules would quantize it by itself.
+inline Draft with_forms(Draft draft, const Plan& plan, const std::vector<Site>& sites,
+                        const std::vector<std::size_t>& taken) {
+  std::map<BodyPath, Rescalings> changes;
+  std::set<NodeAt> fallen;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    const Form& form = sites[i].forms[taken[i]];
+    if (form.is_current) {
+      continue;
+    }
+    const Mode mode = form.precision.mode;
+    const bool falls_back =
+        mode == Mode::floating ||
+        (is_weight_only(mode) && !is_weight_only(plan.of(sites[i].first()).mode()));
+    for (const NodeGroup& readers : sites[i].places) {
+      for (const NodeAt& node : readers) {
+        draft.set_precision(
+            node, form.precision,
+            {falls_back ? Cause::accuracy : Cause::step, reason_for(sites[i], form)});
+      }
+      fallen.insert(readers.begin(), falls_back ? readers.end() : readers.begin());
+      if (form.rewrites()) {
+        changes[readers.front().path].emplace_back(&readers, &form);
+      }
+    }
+  }
+  for (const Scope& scope : draft.scopes()) {
+    for (const auto& [id, own] : plan.within(scope.path).nodes) {
+      if (own.fused_into && fallen.contains({scope.path, own.fused_into->choice}) &&
+          !fallen.contains({scope.path, id})) {
+        draft.set_precision({scope.path, id}, {Mode::floating}, {Cause::step, "kept-float"});
+      }
+    }
+  }
+  take_rescalings(draft, changes, rescalable_layers(sites));
+  return draft;
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The context must outlive it.
+class LadderSearch {
+public:
+  struct Terms {
+    /// Which quantized nodes it decides on.
+    std::function<bool(const NodePlan&)> wanted;
+    /// What a move is paid in. In bytes, no node becomes float.
+    Resource resource = Resource::time;
+    /// Products begin in their cheapest form, which may be below the draft's.
+    bool descends = false;
+    /// Shares of time are of the whole model's, and not of the sites' alone.
+    bool of_whole_model = false;
+  };
+
+  LadderSearch(const Draft& draft, Context& context, const Terms& terms)
+      : start_(draft), plan_(context.plan(draft)),
+        sites_(find_sites(draft.scopes(), plan_, context.target(), terms.wanted,
+                          terms.descends ? Mode::int8_weights : Mode::dynamic)) {
+    measure_sites(draft, context, plan_, sites_);
+    std::erase_if(sites_, [&](const Site& site) {
+      for (const NodeAt& node : site.forms.empty() ? site.nodes() : NodeGroup()) {
+        start_.set_precision(node, precision_of(safe_rung(draft.scopes()[node], context.target())),
+                             {Cause::step, "the samples show nothing of it"});
+      }
+      return site.forms.empty();
+    });
+    whole_.time += terms.of_whole_model ? time_of_others(draft, context) : 0;
+    for (Site& site : sites_) {
+      arrange(site, terms);
+      whole_.time += site.forms.front().time;
+      whole_.bytes += site.forms.front().bytes;
+    }
+    for (const Site& site : sites_) {
+      std::vector<Candidate>& own = candidates_.emplace_back();
+      for (const Form& form : site.forms) {
+        // The least noise keeps a move for a site whose noise never showed.
+        own.push_back(
+            {cost_of(form, terms.resource),
+             form.noise * site.sensitivity + (form.precision.mode == Mode::floating ? 0 : 1e-30)});
+      }
+    }
+    moves_ = best_first(candidates_);
+    left_ = noise_left(candidates_, moves_);
+  }
+
+  [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
+  [[nodiscard]] const std::vector<Move>& moves() const { return moves_; }
+  /// The estimated noise at the outputs after each number of moves.
+  [[nodiscard]] const std::vector<double>& left() const { return left_; }
+
+  /// What a move adds, as a share of all that the sites began with.
+  [[nodiscard]] double added(const Move& move, Resource resource) const {
+    const auto part = resource == Resource::time ? &Form::time : &Form::bytes;
+    const std::vector<Form>& forms = sites_[move.layer].forms;
+    return (forms[move.to].*part - forms[move.from].*part) / whole_.*part;
+  }
+
+  [[nodiscard]] double cost(const Move& move) const {
+    return candidates_[move.layer][move.to].cost - candidates_[move.layer][move.from].cost;
+  }
+
+  [[nodiscard]] bool is_free(const Move& move) const { return cost(move) <= 0; }
+
+  /// The index of each site's form after the first `count` moves.
+  [[nodiscard]] std::vector<std::size_t> after(std::size_t count) const {
+    std::vector<std::size_t> taken(sites_.size());
+    for (const Move& move : std::span(moves_).first(count)) {
+      taken[move.layer] = move.to;
+    }
+    return taken;
+  }
+
+  [[nodiscard]] Draft draft(const std::vector<std::size_t>& taken) const {
+    return with_forms(start_, plan_, sites_, taken);
+  }
+
+private:
+  [[nodiscard]] double time_of_others(const Draft& draft, Context& context) const {
+    std::set<NodeAt> in_sites;
+    for (const Site& site : sites_) {
+      std::ranges::copy(site.nodes(), std::inserter(in_sites, in_sites.end()));
+    }
+    double time = 0;
+    for (const Node node : draft.model().graph.nodes()) {
+      if (const NodeAt at{{}, node.id()};
+          !in_sites.contains(at) && is_floating(node.output().element_type())) {
+        time += context.work(draft, at).time(
+            rung_in(plan_.of(at), ladder_of(node, context.target())).time);
+      }
+    }
+    return time;
+  }
+  /// A higher rung is never free, so that a node stays where it is unless its noise matters.
+  static void arrange(Site& site, const Terms& terms) {
+    std::vector<Form>& forms = site.forms;
+    std::erase_if(forms, [&](const Form& form) {
+      return terms.resource == Resource::bytes && form.precision.mode == Mode::floating;
+    });
+    if (terms.descends && site.is_product) {
+      std::iter_swap(forms.begin(), std::ranges::min_element(forms, {}, &Form::time));
+    }
+    for (Form& form : forms) {
+      if (form.precision != forms.front().precision) {
+        form.time = std::max(form.time, 1.05 * forms.front().time);
+      }
+    }
+  }
+
+  /// Beside time, a share of the bytes counts as half of that share of the time.
+  [[nodiscard]] double cost_of(const Form& form, Resource resource) const {
+    const double bytes = form.bytes / whole_.bytes;
+    return resource == Resource::bytes ? bytes : form.time / whole_.time + bytes / 2;
+  }
+
+  Draft start_;
+  Plan plan_;
+  std::vector<Site> sites_;
+  Form whole_{.precision = {}, .time = 1e-30, .bytes = 1};
+  std::vector<std::vector<Candidate>> candidates_;
+  std::vector<Move> moves_;
+  std::vector<double> left_;
+};
+
+} // namespace qfuse::detail
+
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+inline bool is_plain_layer(const Draft& draft, const Site& site) {
+  return !site.is_product && is_weighted_layer(draft.scopes()[site.first()]);
+}
+
+/// A layer that cannot be rescaled must make twice the noise of a usual one. Otherwise small layers
+/// would fall back by the dozen, for next to nothing.
+inline std::vector<bool> worth_a_move(const Draft& draft, const std::vector<Site>& sites) {
+
+  std::vector<double> noises;
+  for (const Site& site : sites) {
+    if (is_weighted_layer(draft.scopes()[site.first()])) {
+      noises.push_back(site.forms.front().noise * site.sensitivity);
+    }
+  }
+  std::ranges::sort(noises);
+  std::vector<bool> worth;
+  worth.reserve(sites.size());
+  for (const Site& site : sites) {
+    worth.push_back(!is_plain_layer(draft, site) ||
+                    site.forms.front().noise > 2 * noises[(noises.size() - 1) / 2]);
+  }
+  return worth;
+}
+
+/// How far a climb goes. The first two are shares of what its nodes began with.
+struct ClimbLimits {
+  double time = std::numeric_limits<double>::infinity();
+  double bytes = std::numeric_limits<double>::infinity();
+  /// Of the layers that cannot be rescaled, the share that may move. One always may.
+  double layers = 1;
+  /// Below this, only moves that cost nothing are made.
+  double least_noise = 0;
+};
+inline Draft climbed(const Draft& draft, Context& context, const LadderSearch::Terms& terms,
+                     ClimbLimits left) {
+  const LadderSearch search(draft, context, terms);
+  const std::vector<bool> worth = worth_a_move(draft, search.sites());
+  std::vector<std::size_t> taken = search.after(0);
+  const auto is_plain = [&](const Site& site) { return is_plain_layer(draft, site); };
+  left.layers = std::max(
+      left.layers * static_cast<double>(std::ranges::count_if(search.sites(), is_plain)), 1.0);
+
+  double passed_over = 0;
+  for (std::size_t i = 0; const Move& move : search.moves()) {
+    const double noise = passed_over + search.left()[i++];
+    const double time = search.added(move, Resource::time);
+    const double bytes = search.added(move, Resource::bytes);
+    const double layers = move.from == 0 && is_plain(search.sites()[move.layer]) ? 1 : 0;
+    const bool pays = layers <= left.layers && worth[move.layer] && noise > left.least_noise &&
+                      move.rate > noise && time <= left.time && bytes <= left.bytes;
+    if (taken[move.layer] == move.from && (pays || search.is_free(move))) {
+      taken[move.layer] = move.to;
+      left.time -= time;
+      left.bytes -= bytes;
+      left.layers -= layers;
+    } else {
+      passed_over += move.removed;
+    }
+  }
+  return search.draft(taken);
+}
+
+} // namespace detail
+
+QFUSE_INLINE Step steps::climb(ClimbBudget budget) {
+  const auto wanted = [budget](const NodePlan& own) {
+    return budget.resource == Resource::bytes
+               ? own.mode() == Mode::int4
+               : !detail::has_users_mode(own) && !detail::is_weight_only(own.mode());
+  };
+  return {"climb", Needs::samples, [=](Draft& draft, Context& context) {
+            detail::ClimbLimits limits;
+            if (budget.resource == Resource::time) {
+              // Small layers are cheap by any table, but each one that leaves breaks up the
+              // runtime's kernels.
+              limits.time = limits.layers = budget.share;
+            } else {
+              limits.bytes = budget.share;
+            }
+            draft = detail::climbed(draft, context, {wanted, budget.resource, false, true}, limits);
+          }};
+}
+
+QFUSE_INLINE Step steps::rescale_products() {
+  const auto run = [](Draft& draft, Context& context) {
+    const bool descends = context.offers() != Needs::samples;
+    const auto wanted = [&](const NodePlan& own) {
+      return !detail::has_users_mode(own) &&
+             (descends ? own.mode() == Mode::int8_weights && !own.precision->choice.stored_only
+                       : !detail::is_weight_only(own.mode()));
+    };
+    // It stops at 40 dB. Drawn feeds may not show all that is needed, so they get more time.
+    draft = detail::climbed(draft, context, {wanted, Resource::time, descends},
+                            {.time = descends ? 0.4 : 0.2, .bytes = 0.1, .least_noise = 1e-4});
+  };
+  return {"rescale-products", Needs::samples, run};
+}
+
+} // namespace qfuse
+// ---- qfuse/steps/correct_bias-inl.hpp
+// The step "correct-bias". It measures the errors, so it covers the rounding of the input as well
+// as of the weight, and the effect of padding. E4M3 has three bits of mantissa, so its weights
+// shift a layer's mean far more than INT8's do.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+QFUSE_INLINE Step steps::correct_bias(std::vector<Mode> modes) {
+  const auto run = [modes = std::move(modes)](Draft& draft, Context& context) {
+    std::vector<Layer> layers = context.layers(draft);
+    std::erase_if(layers, [&](const Layer& layer) {
+      return !layer.at.path.empty() || std::ranges::count(modes, layer.precision.mode) == 0 ||
+             !detail::bias_place(layer.weights).node;
+    });
+    std::vector<NodeId> nodes;
+    std::vector<Channels> results;
+    for (const Layer& layer : layers) {
+      nodes.push_back(layer.at.id);
+      results.push_back(
+          {layer.node().output().id(), layer.weights.input().last, layer.weights.outputs()});
+    }
+    if (nodes.empty()) {
+      return;
+    }
+    detail::ChannelCollector errors(results);
+    context.collect_errors(
+        draft, nodes, std::ref(errors),
+        {"measuring channels", std::clamp<std::size_t>(context.feeds() / 2, 32, 128)});
+    const detail::ChannelMoments moments = errors.moments();
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      std::vector<double> means;
+      std::ranges::transform(moments.at(results[i]), std::back_inserter(means),
+                             &detail::Moments::mean);
+      draft.shift_bias(layers[i], std::move(means), "correct-bias");
+    }
+  };
+  return {"correct-bias", Needs::samples, run};
+}
+
+} // namespace qfuse
+// ---- qfuse/steps/default_pipeline-inl.hpp
+// The steps that options choose. More effort only adds steps on trial, so it never gives less.
+
+// ---- qfuse/steps/conditions.hpp
+// When the default pipeline takes a step, and when it passes over one.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+using Condition = std::function<bool(const Draft&, Context&)>;
+
+/// In `auto`, a draft with this SQNR pays for no further step.
+inline constexpr double good_db = 30;
+
+/// The step's own condition is asked first.
+inline Step when(Condition condition, Step step) {
+  step.when = [own = std::move(step.when), condition = std::move(condition)](const Draft& draft,
+                                                                             Context& context) {
+    return (!own || own(draft, context)) && condition(draft, context);
+  };
+  return step;
+}
+
+inline bool can_run(const Draft& /*draft*/, Context& context) { return context.can_run(); }
+
+/// Without samples it runs on drawn feeds, if the model takes any.
+inline Step on_any_feeds(Step step, Needs offers) {
+  if (offers != Needs::nothing) {
+    return step;
+  }
+  step.needs = offers;
+  for (Step& inner : step.on_trial) {
+    inner.needs = offers;
+  }
+  return when(can_run, std::move(step));
+}
+
+/// Whether a draft is worth steps that take long.
+inline Condition wants_more(const QuantizeOptions& options, std::optional<double> floor) {
+  return [floor, is_best = options.effort == Effort::best,
+          automatic = options.plan.mode == Mode::automatic](const Draft& draft, Context& context) {
+    return is_best || (context.can_run() && ((automatic && context.sqnr(draft) < good_db) ||
+                                             (floor && context.score(draft, *floor) < *floor)));
+  };
+}
+
+inline bool misses_floor(const Draft& draft, Context& context) {
+  return context.can_run() && context.sqnr(draft) < automatic_floor;
+}
+
+/// Whether a test holds for some layers, and for at least this share of all. A few are not worth
+/// passes over the samples of their own.
+inline Condition has_layers(std::function<bool(const Layer&)> holds, double share) {
+  return [holds = std::move(holds), share](const Draft& draft, Context& context) {
+    const std::vector<Layer> layers = context.layers(draft);
+    const auto count = static_cast<double>(std::ranges::count_if(layers, holds));
+    return count > 0 && count >= share * static_cast<double>(layers.size());
+  };
+}
+
+inline bool has_many_products(const Draft& draft, Context& context) {
+  const auto is_product = [](const Layer& layer) {
+    return scales_at_run_time(layer) && !layer.precision.stored_only;
+  };
+  return has_layers(is_product, 0.5)(draft, context);
+}
+
+/// Without samples, products begin in a slow form. The judging feeds may never reach a body.
+inline bool needs_rescaling(const Draft& draft, Context& context) {
+  return context.can_run() &&
+         (context.offers() != Needs::samples ||
+          (has_many_products(draft, context) &&
+           (!context.placed(draft).bodies.empty() || context.sqnr(draft) < good_db)));
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <concepts>
+#include <functional>
+#include <optional>
+#include <utility>
+
+namespace qfuse {
+namespace detail {
+
+/// Makes the list for one call. The target must outlive it.
+class DefaultSteps {
+public:
+  DefaultSteps(const Target& target, const QuantizeOptions& options, Needs offers)
+      : target_(&target), options_(resolved(options, offers)), offers_(offers),
+        samples_(offers == Needs::samples),
+        wanted_(wants_more(options_, floor_for(options_, offers))),
+        fit_(steps::fit_weights(options.rounding)) {}
+
+  Pipeline list() && {
+    options_.plan.mode == Mode::automatic ? automatic() : named();
+    if (options_.effort == Effort::best) {
+      add_if(any_mode([](Mode mode) { return mode == Mode::int4; }),
+             if_better("best-widths", {steps::climb({Resource::bytes, 0.1}), fit_}));
+      add_if(options_.float_budget > 0,
+             if_better("best-fallback", {steps::climb({.share = options_.float_budget / 100})}));
+    }
+    return std::move(steps_);
+  }
+
+private:
+  void named() {
+    calibrate_if(offers_ != Needs::nothing || any_mode(is_calibrated));
+    add_if(samples_ || options_.effort == Effort::best, free_steps(0));
+    add_if(samples_ && any_mode([](Mode mode) { return mode != Mode::int8; }), fit_);
+    floor_up_to(named_mode_floor);
+  }
+
+  void automatic() {
+    const bool stores =
+        target_->ladders.has(Mode::int8_weights) && !target_->format().float_weights;
+    const bool weighs_time = (stores || target_->cost) && !lists_nodes(options_.plan);
+    add_if(!target_->format().float_weights, steps::cheapest());
+    add_if(samples_ && weighs_time, steps::integers_where_faster());
+    calibrate_if(samples_ || !stores || any_mode(is_calibrated));
+    add_if(samples_ && stores, steps::store_uncalibrated());
+    steps_.add(on_any_feeds(when(needs_rescaling, steps::rescale_products()), offers_));
+    if (samples_) {
+      // The few layers that ruin a network would hide what the other steps gain.
+      floor_up_to(named_mode_floor);
+      // Reaching the floor would use up a small lead over float.
+      add_if(weighs_time, when(misses_floor, steps::integers_where_faster(0.85)));
+    }
+    add_if(samples_ || options_.effort == Effort::best, free_steps(0.25));
+    steps_.add(on_any_feeds(
+        when(wanted_, when(has_many_products, if_better("fitted-weights", {fit_}))), offers_));
+    add_if(samples_ && stores,
+           when(wanted_, if_better("stored-layers", {steps::correct_bias({Mode::int8_weights})})));
+    floor_up_to(exact_db, 0.05);
+    add_if(samples_ && stores, when(std::not_fn(can_run), steps::cheapest()));
+    add_if(weighs_time, steps::integers_where_faster());
+  }
+
+  void calibrate_if(bool needs_ranges) {
+    add_if(needs_ranges, steps::calibrate());
+    add_if(samples_ && target_->format().smooths && options_.method != Method::max,
+           steps::smooth_quant());
+    add_if(samples_ && any_mode([](Mode mode) { return mode == Mode::fp8; }),
+           steps::correct_bias({Mode::fp8}));
+  }
+
+  /// They cost no time when the model runs. Static layers must make up this share of all.
+  [[nodiscard]] Step free_steps(double share) const {
+    Step step = if_better("static-layers", {steps::equalize()});
+    if (options_.method == Method::mse) {
+      step.on_trial.push_back(steps::search_ranges());
+    }
+    if (options_.rounding.compensate != nullptr) {
+      step.on_trial.push_back(steps::fit_static_weights(options_.rounding));
+    }
+    step.on_trial.push_back(steps::correct_bias());
+    return when(wanted_, when(has_layers(&Layer::is_static, share), std::move(step)));
+  }
+
+  /// It goes no further than the default floor, so that a higher one only adds to the default.
+  void floor_up_to(double most, double spare = 0) {
+    const std::optional<double> own = floor_for(options_, offers_);
+    const std::optional<double> usual =
+        floor_for({.plan = options_.plan, .check = options_.check}, offers_);
+    if (own && usual && !options_.metric) {
+      steps_.add(on_any_feeds(steps::floor(std::min({*own, *usual, most}), spare), offers_));
+    }
+  }
+
+  /// Whether the model, or one of its nodes, is to be in a mode for which a test holds.
+  template <std::predicate<Mode> Holds> [[nodiscard]] bool any_mode(const Holds& holds) const {
+    return holds(options_.plan.mode) ||
+           std::ranges::any_of(options_.plan.node_modes, holds, &PlanOptions::NodeMode::mode);
+  }
+
+  void add_if(bool applies, Step step) {
+    if (applies) {
+      steps_.add(std::move(step));
+    }
+  }
+
+  const Target* target_;
+  QuantizeOptions options_;
+  Needs offers_;
+  bool samples_;
+  Condition wanted_;
+  Step fit_;
+  Pipeline steps_;
+};
+
+QFUSE_INLINE std::optional<Step> floor_step(const QuantizeOptions& options, Needs offers) {
+  const std::optional<double> floor = floor_for(options, offers);
+  return !floor             ? std::optional<Step>()
+         : options.min_sqnr ? steps::floor(*floor)
+                            : on_any_feeds(steps::floor(*floor), offers);
+}
+
+} // namespace detail
+
+QFUSE_INLINE Pipeline default_pipeline(const Target& target, const QuantizeOptions& options,
+                                       Needs offers) {
+  return detail::DefaultSteps(target, options, offers).list();
+}
+
+} // namespace qfuse
+// ---- qfuse/steps/equalize-inl.hpp
+// The step "equalize": cross-layer equalization. channel_space.hpp has the equation.
+
+// ---- qfuse/steps/channel_scales.hpp
+// Chooses scales for the channels of static layers' inputs, from the channels' moments.
+
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <map>
@@ -41656,13 +44665,12 @@ inline std::vector<WeightMatrix> with_float_readers(const GraphPlan& plan,
                                                     std::vector<WeightMatrix> layers) {
   std::erase_if(layers, [&](const WeightMatrix& layer) {
     const Node node = layer.layer();
-    const auto width = static_cast<double>(layer.outputs());
-    const LayerTimes times{1e4, static_cast<double>(layer.weight().size()) / width, width};
+    constexpr std::size_t least_depth = 1024;
     return !node.is("Conv") || !plan.of(node.output().id()).output ||
-           (node.input(2) && node.input(2).constant() == nullptr) ||
-           20 * LayerTimes::pass(times.rows * width) > times.on_integers() ||
-           std::ranges::any_of(node.output().readers(),
-                               [&](Use use) { return plan.of(use.node.id()).is_quantized(); });
+           (node.input(2) && node.input(2).constant() == nullptr) || layer.depth() < least_depth ||
+           std::ranges::any_of(
+               node.output().readers(),
+               [&](Use use) { return plan.of(use.node.id()).is_quantized(); });
   });
   return layers;
 }
@@ -41782,394 +44790,10 @@ QFUSE_INLINE Step steps::equalize() {
 }
 
 } // namespace qfuse
-// ---- qfuse/steps/fall_back-inl.hpp
-// The step "fall-back": the noisiest nodes compute in float, within a budget of time.
-
-// ---- qfuse/steps/fallback.hpp
-// Which nodes are worth letting fall back to float, and what they become.
-
-// ---- qfuse/measure/budget.hpp
-// The one budgeter: it spends time, or bytes, where they remove the most noise.
-
-#include <algorithm>
-#include <cstddef>
-#include <limits>
-#include <optional>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// One form that a layer could take.
-struct Candidate {
-  double cost = 0;
-  /// Noise over signal at the model's outputs, if only this layer were quantized.
-  double noise = 0;
-};
-
-struct Budget {
-  /// Of the cost that the layers have, each in its cheapest form.
-  double share = 0;
-  /// A change must remove this many times the share of the noise that it adds of the cost.
-  double least_return = 1;
-  /// It must also remove this share of the noise.
-  double least_gain = 0;
-  /// Below this noise nothing is spent.
-  double least_noise = 0;
-  /// Above this noise a model is of little use. Then the share does not bind, and noise is worth
-  /// eight times as much.
-  double most_noise = std::numeric_limits<double>::infinity();
-};
-
-/// For each layer, the index of a candidate. It starts from the cheapest, and then takes the change
-/// that removes the most noise for its cost, for as long as the budget allows one.
-inline std::vector<std::size_t> spend(const std::vector<std::vector<Candidate>>& layers,
-                                      const Budget& budget) {
-  std::vector<std::size_t> taken;
-  taken.reserve(layers.size());
-  for (const std::vector<Candidate>& forms : layers) {
-    taken.push_back(std::ranges::min_element(forms, {}, &Candidate::cost) - forms.begin());
-  }
-  // Summed afresh, since one layer's noise can be so large that it hides all the others'.
-  const auto sum = [&] {
-    Candidate total;
-    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      const Candidate& form = layers[layer][taken[layer]];
-      total = {total.cost + form.cost, total.noise + form.noise};
-    }
-    return total;
-  };
-  const double allowed = sum().cost * (1 + budget.share);
-  for (Candidate total = sum(); total.noise > budget.least_noise; total = sum()) {
-    const bool is_useless = total.noise > budget.most_noise;
-    double best_rate = budget.least_return * total.noise / total.cost / (is_useless ? 8 : 1);
-    std::optional<std::pair<std::size_t, std::size_t>> best;
-    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      const Candidate& now = layers[layer][taken[layer]];
-      for (std::size_t i = 0; i < layers[layer].size(); ++i) {
-        const double added = layers[layer][i].cost - now.cost;
-        const double removed = now.noise - layers[layer][i].noise;
-        if (const double rate = removed / std::max(added, 1.0);
-            rate > best_rate && removed > budget.least_gain * total.noise &&
-            (total.cost + added <= allowed || is_useless)) {
-          best_rate = rate;
-          best = {layer, i};
-        }
-      }
-    }
-    if (!best) {
-      break;
-    }
-    taken[best->first] = best->second;
-  }
-  return taken;
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <iterator>
-#include <set>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Small and depthwise kernels would save next to nothing in 8 bits, and lose the most.
-inline Mode fallback_mode(Node node, const Target& target) {
-  const bool has_mode =
-      std::ranges::count(target.modes(), Mode::int8_weights) != 0 && !target.format().float_weights;
-  const bool is_depthwise =
-      node.is("Conv") && LinearLayer(node).groups() > 1 && LinearLayer(node).inputs() == 1;
-  return has_mode && weight_count(node) >= 1024 && !is_depthwise ? Mode::int8_weights
-                                                                 : Mode::floating;
-}
-
-enum class Weights : bool { in_float, in_8_bits };
-
-/// What `plan` fuses into one of the nodes stays float with it, or the rules would quantize that by
-/// itself.
-inline Draft with_fallback(Draft draft, const Plan& plan, const Target& target,
-                           std::span<const NodeAt> nodes, Weights weights) {
-  const std::set<NodeAt> heads(nodes.begin(), nodes.end());
-  for (const Scope& scope : draft.scopes()) {
-    for (const auto& [id, own] : plan.within(scope.path).nodes) {
-      if (own.fused_into && heads.contains({scope.path, own.fused_into->choice})) {
-        draft.set_precision({scope.path, id}, {Mode::floating}, {Cause::step, "kept-float"});
-      }
-    }
-  }
-  for (const NodeAt& node : nodes) {
-    const Mode mode = weights == Weights::in_8_bits ? fallback_mode(draft.scopes()[node], target)
-                                                    : Mode::floating;
-    draft.set_precision(node, {mode}, {Cause::accuracy, "kept-float"});
-  }
-  return draft;
-}
-
-/// A group for each layer with quantized activations, and then two for the other nodes: those that
-/// round a tensor of their own, and those that read one which a layer needs as integers anyway.
-/// Where results are quantized, a float node between two layers would gain nothing, so those two
-/// groups are empty.
-inline std::vector<NodeGroup> layers_and_others(const Graph& graph, const Plan& plan) {
-  std::set<ValueId> layer_inputs;
-  for (const auto& [id, own] : plan.nodes) {
-    for (const auto& input : own.inputs) {
-      if (is_weighted_layer(graph[id])) {
-        layer_inputs.insert(graph[id].input(input.first).id());
-      }
-    }
-  }
-  const bool rounds_results = std::ranges::any_of(
-      plan.values, [](const auto& entry) { return entry.second.output.has_value(); });
-  std::vector<NodeGroup> groups;
-  NodeGroup alone;
-  NodeGroup shared;
-  for (const auto& [id, own] : plan.nodes) {
-    const Node node = graph[id];
-    const auto is_shared = [&](const auto& input) {
-      return layer_inputs.contains(node.input(input.first).id());
-    };
-    if (!own.is_quantized() || is_weight_only(own.mode()) || is_recurrent(node)) {
-      continue;
-    }
-    if (is_weighted_layer(node)) {
-      groups.push_back({{{}, id}});
-    } else if (!rounds_results && is_floating(node.output().element_type())) {
-      (std::ranges::all_of(own.inputs, is_shared) ? shared : alone).push_back({{}, id});
-    }
-  }
-  groups.push_back(std::move(alone));
-  groups.push_back(std::move(shared));
-  return groups;
-}
-
-/// Of the measured `layers_and_others`. A layer must make twice the noise of a usual one. The other
-/// nodes are taken where that gains half a dB.
-inline std::vector<NodeAt> worth_falling_back(const std::vector<NodeGroup>& groups,
-                                              const std::vector<Sensitivity>& found,
-                                              const RunTimes& times, double share) {
-  const std::size_t layers = groups.size() - 2;
-  std::vector<double> noises;
-  std::ranges::transform(std::span(found).first(layers), std::back_inserter(noises),
-                         &Sensitivity::noise);
-  std::ranges::sort(noises);
-  std::vector<std::vector<Candidate>> forms;
-  for (std::size_t i = 0; i < layers; ++i) {
-    forms.push_back({{0, found[i].noise}});
-    // A layer whose weight is not known is taken for an average one.
-    const auto known = times.in_float.find(groups[i].front().id);
-    if (found[i].noise > 2 * noises[(layers - 1) / 2]) {
-      forms.back().push_back({known != times.in_float.end()
-                                  ? std::max(known->second, 1.0)
-                                  : 2 * times.total / static_cast<double>(layers)});
-    }
-  }
-  forms.push_back({{times.total}});
-  // A fiftieth of the noise is a tenth of a decibel.
-  const std::vector<std::size_t> taken = spend(forms, {.share = share, .least_gain = 0.02});
-  std::vector<NodeAt> nodes;
-  double noise = 0;
-  for (std::size_t i = 0; i < groups.size(); ++i) {
-    if (i < layers ? taken[i] != 0 : found[i].noise > noise / 8) {
-      nodes.insert(nodes.end(), groups[i].begin(), groups[i].end());
-    } else if (i < layers) {
-      noise += found[i].noise;
-    }
-  }
-  return nodes;
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <vector>
-
-namespace qfuse {
-QFUSE_INLINE Step steps::fall_back(double share) {
-  const auto run = [share](Draft& draft, Context& context) {
-    using namespace detail;
-    const Plan plan = context.plan(draft);
-    const std::vector<NodeGroup> groups = layers_and_others(draft.model().graph, plan);
-    const bool has_others = !groups.back().empty() || !groups.end()[-2].empty();
-    if (share == 0 || (groups.size() == 2 && !has_others)) {
-      return;
-    }
-    const RunTimes times = context.times(draft);
-    const auto is_affordable = [&](const auto& layer) {
-      return layer.second <= share * times.total;
-    };
-    if (has_others || std::ranges::any_of(times.in_float, is_affordable)) {
-      const std::vector<NodeAt> nodes = worth_falling_back(
-          groups, context.sensitivity(draft, groups, {.finalists = groups.size() / 3 + 2}), times,
-          share);
-      draft = with_fallback(draft, plan, context.target(), nodes, Weights::in_8_bits);
-    }
-  };
-  return {"fall-back", Needs::samples, run};
-}
-
-} // namespace qfuse
 // ---- qfuse/steps/fit_weights-inl.hpp
 // The steps "fit-weights" and "fit-static-weights", which round weights with an eye to what their
 // layers read in the float model. A layer that no sample reaches is left out.
 
-// ---- qfuse/steps/rescaling.hpp
-// Exact rewrites after which the input of a product loses less to one 8-bit scale:
-//   outlier channels:  x W = (x g) (W / g),  with a scale g for each channel
-//   outlier rows:      x W = ((x / r) W) r,  with the peak r of each row, found at run time
-//   huge channels:     x W = (x m) W + x[S] W[S],  with a mask m that is 0 on the few channels S
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <iterator>
-#include <optional>
-#include <set>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Where scales for these layers, which read one tensor, can be folded at no cost in time. Nothing
-/// else may read the scaled values, and each layer that makes them must pass `may_change`.
-inline std::optional<equalize::Space> free_space(const Graph& graph,
-                                                 const std::vector<WeightMatrix>& layers,
-                                                 const std::function<bool(Node)>& may_change) {
-  std::set<ValueId> visited;
-  const Channels input = layers.front().input();
-  // Of a Gemm's two axes, the second is also the last.
-  equalize::Space space(graph, {input.value, true, input.count}, visited);
-  const bool is_free = space.is_closed() && space.readers.size() == layers.size() &&
-                       std::ranges::all_of(space.sources, may_change, &WeightMatrix::layer);
-  return is_free ? std::optional(std::move(space)) : std::nullopt;
-}
-
-inline std::vector<WeightMatrix> weights_of(const Graph& graph, const std::vector<NodeAt>& layers) {
-  std::vector<NodeId> ids;
-  std::ranges::transform(layers, std::back_inserter(ids), &NodeAt::id);
-  return equalize::weights_of(graph, ids);
-}
-
-inline Value add_named(Editor& edit, const std::string& stem, Op op,
-                       const std::vector<Value>& inputs, Type type, Attributes attributes) {
-  const Value result = edit.add(op, inputs, std::move(attributes));
-  edit.rename(result.producer(), stem + "/" + std::string(op.type()));
-  edit.rename(result, result.producer().name() + "_output");
-  edit.set_type(result, std::move(type));
-  return result;
-}
-
-/// `whole` gets the readers and the name of a product that now gives only a part of it.
-inline void take_over(Editor& edit, Value product, Value whole, const std::string& suffix) {
-  const std::string name = product.name();
-  edit.rename(whole, "");
-  edit.replace(product, whole);
-  edit.rename(product, name + suffix);
-}
-
-inline Type with_last_extent(Type type, std::int64_t extent) {
-  if (type.shape) {
-    type.shape->back() = extent;
-  }
-  return type;
-}
-
-/// The layers read one tensor. Returns the products that take the channels, which must stay float.
-inline std::vector<NodeId> split_channels(Graph& graph, const std::vector<WeightMatrix>& layers,
-                                          const Ints& channels) {
-  std::vector<NodeId> added;
-  edit_graph(graph, [&](Editor& edit) {
-    const Value source = layers.front().layer().input(0);
-    const std::size_t depth = layers.front().input().count;
-    const auto add = [&](const std::string& stem, Op op, const std::vector<Value>& inputs,
-                         Type type, Attributes attributes = {}) {
-      return add_named(edit, stem + "/split", op, inputs, std::move(type), std::move(attributes));
-    };
-    std::vector<float> mask(depth, 1);
-    for (const std::int64_t channel : channels) {
-      mask[static_cast<std::size_t>(channel)] = 0;
-    }
-    const Value rest =
-        add(source.name(), "Mul", {source, edit.add_constant(Tensor::list(mask))}, source.type());
-    const Value few =
-        add(source.name(), "Gather", {source, edit.add_constant(Tensor::list(channels))},
-            with_last_extent(source.type(), std::ssize(channels)), {{"axis", -1}});
-    for (const WeightMatrix& filter : layers) {
-      const Node layer = filter.layer();
-      const bool by_rows = LinearLayer(layer).transposes_weight();
-      const std::span all = filter.weight().view<float>();
-      const std::size_t width = filter.outputs();
-      std::vector<float> rows;
-      for (const std::int64_t channel : channels) {
-        for (std::size_t out = 0, k = static_cast<std::size_t>(channel); out < width; ++out) {
-          rows.push_back(all[by_rows ? out * depth + k : k * width + out]);
-        }
-      }
-      const Tensor weight({std::ssize(channels), static_cast<std::int64_t>(width)},
-                          std::move(rows));
-      const Value product = layer.output();
-      const Value side =
-          add(label(layer), "MatMul", {few, edit.add_constant(weight)}, product.type());
-      added.push_back(side.producer().id());
-      edit.set_input(layer, 0, rest);
-      take_over(edit, product, add(label(layer), "Add", {product, side}, product.type()), "/split");
-    }
-  });
-  return added;
-}
-
-/// The layers read one tensor.
-inline void scale_rows(Graph& graph, const std::vector<WeightMatrix>& layers) {
-  edit_graph(graph, [&](Editor& edit) {
-    const Value source = layers.front().layer().input(0);
-    const auto add = [&](const std::string& stem, Op op, const std::vector<Value>& inputs,
-                         Type type, Attributes attributes = {}) {
-      return add_named(edit, stem + "/rows", op, inputs, std::move(type), std::move(attributes));
-    };
-    const std::string stem = source.name();
-    const Type column = with_last_extent(source.type(), 1);
-    const Value sizes = add(stem, "Abs", {source}, source.type());
-    const Value peaks =
-        layers.front().layer().opset() < 18
-            ? add(stem, "ReduceMax", {sizes}, column, {{"axes", Ints{-1}}})
-            : add(stem, "ReduceMax", {sizes, edit.add_constant(Tensor::list(Ints{-1}))}, column);
-    // A row of zeros needs a scale too.
-    const Value scales =
-        add(stem, "Add", {peaks, edit.add_constant(Tensor::scalar(1e-20F))}, column);
-    const Value even =
-        add(stem, "Mul", {source, add(stem, "Reciprocal", {scales}, column)}, source.type());
-    for (const WeightMatrix& filter : layers) {
-      const Node layer = filter.layer();
-      const Value product = layer.output();
-      const Value bias = layer.input(2);
-      const Type type = product.type();
-      Value result = add(label(layer), "Mul", {product, scales}, type);
-      if (bias) {
-        result = add(label(layer), "Add", {result, bias}, type);
-        edit.set_input(layer, 2, {});
-      }
-      edit.set_input(layer, 0, even);
-      take_over(edit, product, result, "/rows");
-    }
-  });
-}
-
-/// What `scale_rows` made a value from, or else the value. Errors count by the size of those rows.
-inline Value before_row_scales(Value even) {
-  using namespace pattern;
-  using peaks = op<"ReduceMax", op<"Abs", as<"x">>, more_inputs>;
-  const auto found =
-      match<op<"Mul", as<"x">, op<"Reciprocal", op<"Add", peaks, constant>>>>(even.producer());
-  return found ? (*found)["x"_c] : even;
-}
-
-} // namespace qfuse::detail
 // ---- qfuse/steps/rounder.hpp
 // The one way to round a weight by samples of its layer's input.
 
@@ -42375,8 +44999,7 @@ inline void fit_layers(Draft& draft, Context& context, std::vector<Layer> layers
 QFUSE_INLINE Step steps::fit_weights(Rounding rounding) {
   const auto run = [rounding](Draft& draft, Context& context) {
     std::vector<Layer> layers = context.layers(draft);
-    std::erase_if(layers,
-                  [](const Layer& layer) { return layer.is_static() || layer.node().is("Conv"); });
+    std::erase_if(layers, std::not_fn(detail::scales_at_run_time));
     detail::fit_layers(draft, context, std::move(layers), rounding, detail::most_fitting_feeds);
   };
   return {"fit-weights", Needs::samples, run};
@@ -42399,15 +45022,12 @@ QFUSE_INLINE Step steps::fit_static_weights(Rounding rounding) {
 
 } // namespace qfuse
 // ---- qfuse/steps/floor-inl.hpp
-// The step "floor": the most sensitive nodes fall back to float until the score is reached.
+// The step "floor": the search takes its moves, whatever they cost, until the score is reached.
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <cstddef>
-#include <functional>
-#include <iterator>
-#include <numeric>
-#include <span>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42415,129 +45035,144 @@ QFUSE_INLINE Step steps::fit_static_weights(Rounding rounding) {
 namespace qfuse {
 namespace detail {
 
-/// The draft and the context must outlive it.
+/// The context must outlive it.
 class FloorSearch {
 public:
   FloorSearch(const Draft& draft, Context& context, double least)
-      : start_(&draft), context_(&context), least_(least), best_(draft) {}
+      : context_(&context), least_(least), in_db_(!context.options().metric),
+        aim_(least + (in_db_ ? margin_db : 0)),
+        search_(draft, context, {[](const NodePlan&) { return true; }}),
+        reached_(context.score(draft, least)) {}
 
-  Draft run() && {
-    if (score(*start_) >= least_) {
-      return best_;
-    }
-    plan_ = context_->plan(*start_);
-    std::vector<NodeAt> nodes = ranked();
-    most_trials_ = 3 + static_cast<std::size_t>(std::bit_width(nodes.size())) + most_returns;
-    choose_weights(nodes);
-    std::size_t enough = nodes.size();
-    for (std::size_t too_few = 0; too_few + 1 < enough;) {
-      const std::size_t middle = (too_few + enough) / 2;
-      (suffices(std::span(nodes).first(middle)) ? enough : too_few) = middle;
-    }
-    nodes.resize(enough);
-    // The last one may have been more than was needed, and so have made room for others. Each trial
-    // is a pass over the samples, so many nodes go in blocks.
-    const std::size_t block = (enough + most_returns - 1) / most_returns;
-    for (std::size_t end = enough; end > 1;) {
-      const std::size_t count = std::min(block, end - 1);
-      end -= count;
-      std::vector<NodeAt> fewer = nodes;
-      const auto from = fewer.begin() + static_cast<std::ptrdiff_t>(end - 1);
-      fewer.erase(from, from + static_cast<std::ptrdiff_t>(count));
-      if (suffices(fewer)) {
-        nodes = std::move(fewer);
+  Draft run(double spare) && {
+    const std::size_t all = search_.moves().size();
+    std::size_t too_few = 0;
+    std::size_t enough = all + 1;
+    for (std::size_t count = 0; enough - too_few > (best_ ? 1 + enough / 16 : 1);) {
+      count = std::clamp(guess(count).value_or((too_few + enough) / 2), too_few + 1, enough - 1);
+      (suffices(search_.after(count)) ? enough : too_few) = count;
+      if (in_db_ && reached_ >= aim_ && reached_ < aim_ + margin_db) {
+        break;
       }
     }
-    return best_;
+    if (!best_) {
+      return reached_ >= least_ ? search_.draft(search_.after(all)) : all_float();
+    }
+    if (const std::vector<std::size_t> taken =
+            spare > 0 ? search_.after(with_spare(enough, spare)) : without_needless(enough);
+        taken != search_.after(enough)) {
+      suffices(taken);
+    }
+    return *best_;
   }
 
 private:
-  static constexpr std::size_t most_returns = 24;
+  /// A draft that is chosen for just reaching the floor would miss it on every other set of feeds.
+  static constexpr double margin_db = 1;
+  static constexpr std::size_t most_guesses = 4;
 
-  double score(const Draft& draft) {
-    report(context_->options().progress, "reaching the floor", trials_++, most_trials_);
-    return reached_ = context_->score(draft);
-  }
-
-  /// Keeps the draft with these nodes in float, if that reaches the floor.
-  bool suffices(std::span<const NodeAt> nodes, double margin = 0) {
-    Draft trial = with_fallback(*start_, plan_, context_->target(), nodes, weights_);
-    if (!(score(trial) >= least_ + margin)) {
+  /// Keeps the draft with these forms, if it reaches the aim.
+  bool suffices(const std::vector<std::size_t>& taken) {
+    report(context_->options().progress, "reaching the floor", trials_++, 0);
+    Draft trial = search_.draft(taken);
+    if (reached_ = context_->score(trial, aim_); !(reached_ >= aim_)) {
       return false;
     }
     best_ = std::move(trial);
+    spare_db_ = reached_ - aim_;
     return true;
   }
 
-  /// The quantized nodes, the most sensitive first.
-  [[nodiscard]] std::vector<NodeAt> ranked() const {
-    std::vector<NodeGroup> groups;
-    for (const NodeAt& node : quantized_nodes(start_->scopes(), plan_)) {
-      groups.push_back({node});
+  /// How many moves the estimates call for, given what the last trial reached with `count`.
+  [[nodiscard]] std::optional<std::size_t> guess(std::size_t count) const {
+    if (!in_db_ || trials_ >= most_guesses || reached_ <= -exact_db) {
+      return std::nullopt;
     }
-    const std::vector<Sensitivity> found = context_->sensitivity(
-        *start_, groups,
-        {std::min<std::size_t>(8 * (groups.size() + 4), 512), groups.size() / 2, false});
-    std::vector<std::size_t> order(groups.size());
-    std::iota(order.begin(), order.end(), 0);
-    // No floor is met while an output has another size.
-    std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
-      return std::pair(found[i].resizes, found[i].noise);
-    });
-    std::vector<NodeAt> nodes;
-    std::ranges::transform(order, std::back_inserter(nodes),
-                           [&](std::size_t i) { return groups[i].front(); });
-    return nodes;
+    const std::vector<double>& left = search_.left();
+    const double allowed = left[count] * std::pow(10, (reached_ - aim_ - margin_db / 2) / 10);
+    return std::ranges::lower_bound(left, allowed, std::greater()) - left.begin();
   }
 
-  /// Layers that fall back keep 8-bit weights if those take up half of the noise that is allowed,
-  /// at most. Then the nodes that have nothing more to lose leave the list.
-  void choose_weights(std::vector<NodeAt>& nodes) {
-    std::vector<NodeAt> with_activations = nodes;
-    std::erase_if(with_activations,
-                  [&](const NodeAt& node) { return plan_.of(node).mode() == Mode::int8_weights; });
-    const auto can_store = [&](const NodeAt& node) {
-      return fallback_mode(start_->scopes()[node], context_->target()) == Mode::int8_weights;
-    };
-    const bool has_metric = static_cast<bool>(context_->options().metric);
-    if (std::ranges::any_of(with_activations, can_store) &&
-        suffices(with_activations, has_metric ? 0 : 3)) {
-      nodes = std::move(with_activations);
-      return;
+  /// A few rare inputs can make most of a model's noise, and the samples may have none of them. So
+  /// the moves that cost next to nothing are worth making, up to 10 dB above the floor.
+  [[nodiscard]] std::size_t with_spare(std::size_t count, double spare) const {
+    const std::vector<double>& left = search_.left();
+    const double least_noise = left[count] * std::pow(10, (spare_db_ - 10) / 10);
+    for (; count < search_.moves().size() && left[count] > least_noise; ++count) {
+      if (spare -= search_.cost(search_.moves()[count]); spare < 0) {
+        break;
+      }
     }
-    weights_ = Weights::in_float;
-    if (suffices(nodes)) {
-      return;
+    return count;
+  }
+
+  /// The last move may have been more than was needed, and so have made room for undoing others.
+  [[nodiscard]] std::vector<std::size_t> without_needless(std::size_t count) const {
+    std::vector<std::size_t> taken = search_.after(count);
+    const std::vector<double>& left = search_.left();
+    double room = in_db_ ? left[count] * (std::pow(10, (spare_db_ - margin_db) / 10) - 1)
+                         : (left[count - 1] - left[count]) / 2;
+    while (count-- > 0) {
+      const Move& move = search_.moves()[count];
+      if (taken[move.layer] == move.to && move.removed < room && !search_.is_free(move)) {
+        taken[move.layer] = move.from;
+        room -= move.removed;
+      }
+    }
+    return taken;
+  }
+
+  /// With the nodes that the search does not decide on, too.
+  Draft all_float() {
+    Draft draft = search_.draft(search_.after(search_.moves().size()));
+    for (const NodeAt& node : quantized_nodes(draft.scopes(), context_->plan(draft))) {
+      draft.withdraw(node, {Cause::accuracy, "kept-float"});
+    }
+    if (reached_ = context_->score(draft, least_); reached_ >= least_) {
+      return draft;
     }
     const ElementType rest = context_->target().format().high_precision;
-    const std::string scores = "the model scores " + std::to_string(reached_) + "; ask for less";
+    const std::string less = "ask for less" + (in_db_ ? " with " + Spelling::of("min-sqnr") : "");
+    const std::string scores = "the model scores " + fixed(reached_, in_db_ ? 1 : 4) + "; " + less;
     throw OptionError(
-        "the floor of " + std::to_string(least_) + " is out of reach: " +
+        "the floor of " + fixed(least_, in_db_ ? 1 : 4) + " is out of reach: " +
         (rest != ElementType::float32
              ? "in " + to_string(rest) + " " + scores + ", or keep the rest float32"
-         : has_metric || reached_ > -exact_db
+         : !in_db_ || reached_ > -exact_db
              ? "with every layer float " + scores
              : "with every layer float an output still differs in its size, or in where it holds "
-               "NaN; leave the floor out"));
+               "NaN; give " +
+                   Spelling::of("min-sqnr", "none")));
   }
 
-  const Draft* start_;
   Context* context_;
   double least_;
-  Draft best_;
-  Plan plan_;
-  Weights weights_ = Weights::in_8_bits;
-  double reached_ = 0;
+  bool in_db_;
+  double aim_;
+  LadderSearch search_;
+  /// By the last trial.
+  double reached_;
+  std::optional<Draft> best_;
+  double spare_db_ = 0;
   std::size_t trials_ = 0;
-  std::size_t most_trials_ = 0;
 };
 
 } // namespace detail
 
-QFUSE_INLINE Step steps::floor(double least) {
-  return {"floor", Needs::samples, [least](Draft& draft, Context& context) {
-            draft = detail::FloorSearch(draft, context, least).run();
-          }};
+QFUSE_INLINE Step steps::floor(double least, double spare) {
+  const auto run = [least, spare](Draft& draft, Context& context) {
+    const auto falls_short = [&] {
+      return context.can_run() && !(context.score(draft, least) >= least);
+    };
+    // What the runtime gets wrong is no noise, and is named as a fault.
+    if (falls_short()) {
+      context.mend(draft);
+    }
+    if (falls_short()) {
+      draft = detail::FloorSearch(draft, context, least).run(spare);
+    }
+  };
+  return {"floor", Needs::samples, run};
 }
 
 } // namespace qfuse
@@ -42546,896 +45181,68 @@ QFUSE_INLINE Step steps::floor(double least) {
 // take longer than the kernels save. It starts from the faster of all layers on integers and none,
 // and then tries the other way for each region.
 
-// ---- qfuse/steps/stored_layers.hpp
-// Layers that compute in float, from weights that are stored in 8 bits.
-
-#include <span>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// In the order in which they run, with those of bodies last.
-inline std::vector<NodeAt> integer_layers(const Draft& draft, Context& context) {
-  const Plan plan = context.plan(draft);
-  std::vector<NodeAt> layers = quantized_nodes(draft.scopes(), plan);
-  std::erase_if(layers, [&](const NodeAt& at) {
-    const Node node = draft.scopes()[at];
-    return weight_count(node) == 0 ||
-           (!LinearLayer(node).is_product() && is_weight_only(plan.of(at).mode()));
-  });
-  return layers;
-}
-
-inline Draft with_stored(Draft draft, const Target& target, std::span<const NodeAt> layers) {
-  for (const NodeAt& layer : layers) {
-    draft.set_precision(layer,
-                        {.mode = fallback_mode(draft.scopes()[layer], target), .stored_only = true},
-                        {Cause::step, "auto: integers are no faster here"});
-  }
-  return draft;
-}
-
-} // namespace qfuse::detail
-
 #include <algorithm>
 #include <cstddef>
-#include <optional>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-
-QFUSE_INLINE Step steps::integers_where_faster() {
-  const auto run = [](Draft& draft, Context& context) {
-    // So far ahead of float, no region is likely to lose.
-    constexpr double clear_lead = 0.6;
-    // Timings this short vary by a few percent.
-    constexpr double margin = 0.97;
-    constexpr std::size_t most_regions = 5;
-    const std::vector<NodeAt> layers = detail::integer_layers(draft, context);
-    const double cost = layers.empty() ? 0 : context.cost(draft);
-    if (cost < clear_lead) {
-      return;
-    }
-    const std::size_t regions = std::min(layers.size(), most_regions);
-    std::vector<bool> stored(regions, cost > margin);
-    const auto candidate = [&] {
-      std::vector<NodeAt> chosen;
-      for (std::size_t i = 0; i < layers.size(); ++i) {
-        if (stored[i * regions / layers.size()]) {
-          chosen.push_back(layers[i]);
-        }
-      }
-      return detail::with_stored(draft, context.target(), chosen);
-    };
-    // While it is empty, the one to beat is the float model.
-    std::optional<Draft> best = cost > margin ? std::nullopt : std::optional(draft);
-    for (std::size_t region = 0; regions > 1 && region < regions; ++region) {
-      stored[region].flip();
-      Draft trial = candidate();
-      const auto wins = [&] { return context.cost(trial, best ? &*best : nullptr) < margin; };
-      // A gain is timed twice, since the best of several trials is likely to have been lucky.
-      if (const bool won = wins(); won && wins()) {
-        best = std::move(trial);
-      } else {
-        stored[region].flip();
-      }
-    }
-    draft = best ? *best : candidate();
-  };
-  return {"integers-where-faster", Needs::samples, run};
-}
-
-} // namespace qfuse
-// ---- qfuse/steps/mix_precisions-inl.hpp
-// The step "mix-precisions", the heart of the mode `auto`. Every layer starts in its fastest form.
-// A share of that time is then spent on the layers whose noise costs the outputs most.
-
-// ---- qfuse/steps/candidates.hpp
-// The layers that the automatic mode decides on, and the forms in which each could run.
-
-// ---- qfuse/steps/product_noise.hpp
-// The noise that 8 bits add to the products that read one tensor, for each granularity of scaling
-// that tensor. It is found by rounding sampled rows, and needs no matrix product: the error of
-// channel k reaches the result in proportion to the weights that read k.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Which numbers of an activation share a scale.
-enum class Granularity : std::uint8_t { samples, feed, row, block };
-
-/// The few channels that are, in some token, twenty times as large as a usual row's peak. Later
-/// layers cancel such numbers, but not their rounding errors, so not even their weights may be
-/// rounded. Where they are many, whole rows are outliers, and there are none.
-inline Ints huge_channels(const RowSample& sample) {
-  constexpr std::size_t most = 16;
-  std::vector<double> peaks;
-  for (const FeedRows& feed : sample) {
-    for (std::size_t t = 0; t < feed.rows.height(); ++t) {
-      peaks.push_back(largest_size(feed.rows.row(t)));
-    }
-  }
-  std::erase(peaks, 0.0);
-  const double bar = 20 * median(std::move(peaks));
-  const std::size_t depth = sample.front().rows.width;
-  Ints channels;
-  for (std::size_t k = 0; k < depth; ++k) {
-    if (std::ranges::any_of(sample, [&](const FeedRows& feed) {
-          return std::max(feed.highs[k], -feed.lows[k]) > bar;
-        })) {
-      channels.push_back(static_cast<std::int64_t>(k));
-    }
-  }
-  return channels.size() <= std::min(most, depth / 16) ? channels : Ints();
-}
-
-inline RowSample without_channels(RowSample sample, const Ints& channels) {
-  for (FeedRows& feed : sample) {
-    for (const std::int64_t channel : channels) {
-      const auto k = static_cast<std::size_t>(channel);
-      feed.lows[k] = feed.highs[k] = 0;
-      for (std::size_t t = 0; t < feed.rows.height(); ++t) {
-        feed.rows.row(t)[k] = 0;
-      }
-    }
-  }
-  return sample;
-}
-
-/// A noise is the mean over the rows of the squared error, summed over the outputs.
-class ProductNoise {
-public:
-  struct Scales {
-    /// One for each channel, or none.
-    std::vector<double> factors;
-    double noise = 0;
-  };
-
-  /// The sample must have rows and extremes, and outlive this.
-  ProductNoise(const std::vector<WeightMatrix>& layers, const RowSample& sample)
-      : sample_(&sample), depth_(layers.front().input().count), weight_power_(depth_),
-        peaks_(depth_) {
-    for (const WeightMatrix& layer : layers) {
-      add_weights(layer);
-    }
-    Matrix rows = joined_rows(sample);
-    shares_ = damp_outlier_rows(rows, sample.size());
-    moments_ = column_moments(rows);
-    for (const FeedRows& feed : sample) {
-      for (std::size_t k = 0; k < depth_; ++k) {
-        peaks_[k] = std::max<double>({peaks_[k], feed.highs[k], -feed.lows[k]});
-      }
-    }
-  }
-
-  /// The size of the results, in the same terms.
-  [[nodiscard]] double signal() const {
-    double sum = 0;
-    for (std::size_t k = 0; k < depth_; ++k) {
-      sum += weight_power_[k] * (moments_[k].variance() + moments_[k].mean() * moments_[k].mean());
-    }
-    return sum;
-  }
-
-  [[nodiscard]] double plain(Granularity granularity) const {
-    return noise(granularity, std::vector(depth_, 1.0F));
-  }
-
-  /// The best of some scales that make a channel's size meet that of its weights part of the way,
-  /// or none unless they remove a tenth of the noise.
-  [[nodiscard]] Scales best_scales(Granularity granularity) const {
-    Scales best{{}, plain(granularity)};
-    double to_beat = 0.9 * best.noise;
-    std::vector<double> spreads;
-    std::vector<double> norms;
-    for (std::size_t k = 0; k < depth_; ++k) {
-      spreads.push_back(std::sqrt(moments_[k].squares / std::max(moments_[k].count, 1.0)));
-      norms.push_back(std::sqrt(weight_power_[k]));
-    }
-    norms = relative(std::move(norms), 0.05);
-    for (const std::vector<double>& sizes : {relative(peaks_, 0.5), relative(spreads, 0.5)}) {
-      for (const double strength : {0.35, 0.5, 0.7}) {
-        std::vector<float> scales(depth_);
-        for (std::size_t k = 0; k < depth_; ++k) {
-          scales[k] = static_cast<float>(std::pow(norms[k] / sizes[k], strength));
-        }
-        if (const double found = noise(granularity, scales); found < to_beat) {
-          best = {{scales.begin(), scales.end()}, to_beat = found};
-        }
-      }
-    }
-    return best;
-  }
-
-private:
-  static constexpr std::size_t block_size = 128;
-
-  /// Over the median. `doubt` of it is added, since other samples may excite a channel that is
-  /// small.
-  static std::vector<double> relative(std::vector<double> sizes, double doubt) {
-    const double usual = std::max({median(sizes), 1e-3 * std::ranges::max(sizes), 1e-30});
-    for (double& size : sizes) {
-      size = (size / usual + doubt) / (1 + doubt);
-    }
-    return sizes;
-  }
-
-  /// A few columns stand for all in the noise of the weights.
-  void add_weights(const WeightMatrix& layer) {
-    const std::size_t outputs = layer.outputs();
-    const std::size_t kept = std::min<std::size_t>(outputs, 96);
-    const std::span weights = layer.weight().view<float>();
-    layer.for_each([&](std::size_t index, std::size_t in, std::size_t) {
-      weight_power_[in] += double{weights[index]} * weights[index];
-    });
-    const bool by_rows = LinearLayer(layer.layer()).transposes_weight();
-    for (std::size_t i = 0; i < kept; ++i) {
-      const std::size_t out = i * outputs / kept;
-      Column& column = columns_.emplace_back(Column{
-          std::vector<float>(depth_), static_cast<double>(outputs) / static_cast<double>(kept)});
-      for (std::size_t k = 0; k < depth_; ++k) {
-        column.weights[k] = weights[by_rows ? out * depth_ + k : k * outputs + out];
-      }
-    }
-  }
-
-  [[nodiscard]] double noise(Granularity granularity, const std::vector<float>& scales) const {
-    return input_noise(granularity, scales) +
-           weight_noise(granularity == Granularity::block, scales);
-  }
-
-  /// Without blocks, the sums of neighbours decide the scale too.
-  [[nodiscard]] double weight_noise(bool by_blocks, const std::vector<float>& scales) const {
-    const std::size_t run = by_blocks ? block_size : depth_;
-    double sum = 0;
-    for (std::size_t first = 0; first < depth_; first += run) {
-      const std::size_t end = std::min(first + run, depth_);
-      double power = 0;
-      for (std::size_t k = first; k < end; ++k) {
-        power += moments_[k].variance() * scales[k] * scales[k];
-      }
-      for (const Column& column : columns_) {
-        float most = 0;
-        float previous = 0;
-        for (std::size_t k = first; k < end; ++k) {
-          const float weight = column.weights[k] / scales[k];
-          most = std::max({most, std::fabs(weight), by_blocks ? 0 : std::fabs(weight + previous)});
-          previous = weight;
-        }
-        sum += column.count * power * most * most / (127.0 * 127 * 12);
-      }
-    }
-    return sum;
-  }
-
-  static Range widened(Range range, float low, float high) {
-    return {std::min(range.min, low), std::max(range.max, high)};
-  }
-
-  static Range range_of(std::span<const float> lows, std::span<const float> highs,
-                        std::span<const float> scales) {
-    Range range{0, 0};
-    for (std::size_t k = 0; k < lows.size(); ++k) {
-      range = widened(range, lows[k] * scales[k], highs[k] * scales[k]);
-    }
-    return range;
-  }
-
-  static float peak_of(Range range) { return std::max({range.max, -range.min, 1e-30F}); }
-
-  /// For `Granularity::row` it is in units of each row's peak.
-  static Range feed_range(const FeedRows& feed, Granularity granularity,
-                          std::span<const float> scales) {
-    if (granularity != Granularity::row) {
-      return range_of(feed.lows, feed.highs, scales);
-    }
-    Range all{0, 0};
-    for (std::size_t t = 0; t < feed.rows.height(); ++t) {
-      const Range own = range_of(feed.rows.row(t), feed.rows.row(t), scales);
-      all = widened(all, own.min / peak_of(own), own.max / peak_of(own));
-    }
-    return all;
-  }
-
-  [[nodiscard]] double input_noise(Granularity granularity,
-                                   const std::vector<float>& scales) const {
-    Range overall{0, 0};
-    for (const FeedRows& feed : *sample_) {
-      const Range own = range_of(feed.lows, feed.highs, scales);
-      overall = widened(overall, own.min, own.max);
-    }
-    const std::size_t run = granularity == Granularity::block ? block_size : depth_;
-    std::vector<double> errors(depth_);
-    auto share = shares_.begin();
-    for (const FeedRows& feed : *sample_) {
-      const Range range =
-          granularity == Granularity::samples ? overall : feed_range(feed, granularity, scales);
-      for (std::size_t t = 0; t < feed.rows.height(); ++t, ++share) {
-        for (std::size_t first = 0; first < depth_; first += run) {
-          const std::span part = feed.rows.row(t).subspan(first, std::min(run, depth_ - first));
-          const std::span factors = std::span(scales).subspan(first);
-          const float peak =
-              granularity >= Granularity::row ? peak_of(range_of(part, part, factors)) : 1;
-          const float levels =
-              granularity == Granularity::block ? 1 / 127.0F : (range.max - range.min) / 255;
-          const float step = std::max(peak * levels, 1e-30F);
-          for (std::size_t k = 0; k < part.size(); ++k) {
-            const float exact = part[k] * factors[k];
-            const double error =
-                *share * (static_cast<float>(nearest_integer(exact / step)) * step - exact);
-            errors[first + k] += error * error;
-          }
-        }
-      }
-    }
-    double sum = 0;
-    for (std::size_t k = 0; k < depth_; ++k) {
-      sum += errors[k] * weight_power_[k] / (double{scales[k]} * scales[k]);
-    }
-    return sum / static_cast<double>(shares_.size());
-  }
-
-  struct Column {
-    std::vector<float> weights;
-    /// How many it stands for.
-    double count;
-  };
-
-  const RowSample* sample_;
-  std::size_t depth_;
-  /// For each channel, the sum of the squares of the weights that read it.
-  std::vector<double> weight_power_;
-  std::vector<double> peaks_;
-  std::vector<Column> columns_;
-  /// What `damp_outlier_rows` multiplied each row by.
-  std::vector<float> shares_;
-  std::vector<Moments> moments_;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <set>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-struct LayerCandidate {
-  Mode mode{};
-  double time = 0;
-  /// At the layer's own result.
-  double noise = 0;
-  /// For the channels of its input, or none.
-  std::vector<double> scales{};
-  bool by_rows = false;
-  /// The channels that a float product takes over.
-  Ints split{};
-};
-
-/// Layers that are decided together.
-struct LayerSite {
-  /// Each has the products that read one tensor, or else one layer. There are several where the
-  /// same weights serve in several places, as in both branches of an If.
-  std::vector<NodeGroup> places;
-  bool is_product = false;
-  /// Whether the weights can take scales without needing a second copy.
-  bool owns_weights = true;
-  /// The first is that of the starting plan. There are none if the samples show nothing of it.
-  std::vector<LayerCandidate> candidates{};
-  /// The size of its results, in the units of `LayerCandidate::noise`.
-  double signal = 1;
-  /// Noise over signal at the model's outputs, for each unit of `LayerCandidate::noise`.
-  double sensitivity = 0;
-
-  [[nodiscard]] std::vector<NodeAt> layers() const {
-    std::vector<NodeAt> all;
-    for (const NodeGroup& readers : places) {
-      all.insert(all.end(), readers.begin(), readers.end());
-    }
-    return all;
-  }
-};
-
-/// Tells weights apart by where their numbers lie, which holds across bodies too.
-inline const std::byte* weight_key(Node layer) {
-  const Tensor* weight = layer.input(1).constant();
-  return weight == nullptr ? nullptr : weight->bytes().data();
-}
-
-/// Finds the sites of a plan, and works out their candidates from the samples.
-class SiteFinder {
-public:
-  /// It decides on the static layers that have no mode of their own, and those that a step made
-  /// dynamic. The draft and the context must outlive it.
-  SiteFinder(const Draft& draft, Context& context)
-      : draft_(&draft), context_(&context), plan_(context.plan(draft)) {
-    for (const Scope& scope : draft.scopes()) {
-      for (const Node node : scope.graph.nodes()) {
-        uses_[weight_key(node)] += is_weighted_layer(node) ? 1U : 0U;
-      }
-    }
-    std::map<ValueAt, NodeGroup> by_input;
-    for (const NodeAt& at : quantized_nodes(draft.scopes(), plan_)) {
-      const Node node = node_at(at);
-      const auto& own = plan_.of(at).precision;
-      if (weight_count(node) == 0 || !node.output() ||
-          (own && (own->reason.cause != Cause::step || own->choice.mode != Mode::dynamic))) {
-        continue;
-      }
-      if (const WeightMatrix layer(node); own && layer && !layer.has_factors()) {
-        by_input[{at.path, node.input(0).id()}].push_back(at);
-      } else {
-        sites_.push_back({{{at}}});
-      }
-    }
-    add_products(by_input);
-  }
-
-  [[nodiscard]] std::vector<LayerSite> measure() && {
-    constexpr std::size_t most_feeds = 64;
-    constexpr std::size_t rows = 256;
-    std::vector<RowRequest> requests;
-    for (const LayerSite& site : sites_) {
-      RowRequest& request = requests.emplace_back();
-      for (const NodeGroup& readers : site.places) {
-        const Node layer = node_at(readers.front());
-        // Of the other layers only the size is wanted, which a convolution's result tells.
-        const Value seen = site.is_product || is_recurrent(layer) ? layer.input(0) : layer.output();
-        request.values.push_back({readers.front().path, seen.id()});
-        request.width = site.is_product ? WeightMatrix(layer).input().count : 1;
-      }
-      request.rows = site.is_product ? rows : 0;
-      request.extremes = site.is_product;
-    }
-    sample_rows(*draft_, *context_, requests, most_feeds,
-                [this](std::size_t index, const RowSample& sample) {
-                  if (LayerSite& site = sites_[index]; !sample.empty()) {
-                    site.is_product ? add_product_candidates(site, sample)
-                                    : add_other_candidates(site, sample);
-                  }
-                });
-    return std::move(sites_);
-  }
-
-  /// The layers whose results can take scales: no range has been measured for them, and no other
-  /// layer shares their weights.
-  [[nodiscard]] std::set<NodeAt> rescalable() const {
-    std::set<NodeAt> layers;
-    for (const LayerSite& site : sites_) {
-      if (site.is_product && site.owns_weights && site.places.size() == 1) {
-        layers.insert(site.places.front().begin(), site.places.front().end());
-      }
-    }
-    return layers;
-  }
-
-private:
-  [[nodiscard]] Node node_at(const NodeAt& node) const { return draft_->scopes()[node]; }
-
-  void add_products(const std::map<ValueAt, NodeGroup>& by_input) {
-    std::map<std::vector<const std::byte*>, std::size_t> by_weights;
-    const std::size_t first = sites_.size();
-    for (const auto& entry : by_input) {
-      std::vector<const std::byte*> weights;
-      for (const NodeAt& reader : entry.second) {
-        weights.push_back(weight_key(node_at(reader)));
-      }
-      // Two views of one buffer can differ in shape.
-      const std::size_t depth = WeightMatrix(node_at(entry.second.front())).input().count;
-      std::size_t& place = by_weights.emplace(weights, sites_.size()).first->second;
-      if (place == sites_.size() ||
-          WeightMatrix(node_at(sites_[place].places[0][0])).input().count != depth) {
-        place = sites_.size();
-        sites_.push_back({{}, true});
-      }
-      sites_[place].places.push_back(entry.second);
-    }
-    for (LayerSite& site : std::span(sites_).subspan(first)) {
-      site.owns_weights = std::ranges::all_of(site.places.front(), [&](const NodeAt& reader) {
-        return uses_.at(weight_key(node_at(reader))) == site.places.size();
-      });
-    }
-    rescalable_ = rescalable();
-  }
-
-  /// Rows for each feed that runs the site.
-  static double usual_height(const RowSample& sample) {
-    double sum = 0;
-    for (const FeedRows& feed : sample) {
-      sum += static_cast<double>(feed.height);
-    }
-    return sum / static_cast<double>(sample.size());
-  }
-
-  /// A static convolution or a dynamic recurrent layer, and the same with only its weights rounded.
-  /// Those are taken to make a quarter of the noise.
-  void add_other_candidates(LayerSite& site, const RowSample& sample) const {
-    const NodeAt& place = site.places.front().front();
-    const Node layer = node_at(place);
-    const auto width = static_cast<double>(std::max<std::int64_t>(
-        is_recurrent(layer) ? layer.input(1).extent(1) : LinearLayer(layer).outputs(), 1));
-    const double per_row =
-        is_recurrent(layer) ? static_cast<double>(layer.input(1).extent(2)) : width;
-    const LayerTimes times{usual_height(sample) / per_row,
-                           static_cast<double>(weight_count(layer)) / width, width};
-    const Mode fallback = fallback_mode(layer, context_->target());
-    // Between static layers, a float one needs a conversion on each side.
-    site.candidates = {{plan_.of(place).mode(), times.on_integers(), 1},
-                       {fallback, times.in_float() + 3 * LayerTimes::pass(times.rows * width),
-                        fallback == Mode::floating ? 0 : 0.25}};
-  }
-
-  [[nodiscard]] bool scales_are_free(const LayerSite& site) const {
-    return std::ranges::all_of(site.places, [&](const NodeGroup& readers) {
-      const BodyPath& path = readers.front().path;
-      const Graph& graph = draft_->scopes()[path].graph;
-      return free_space(graph, weights_of(graph, readers),
-                        [&](Node source) { return rescalable_.contains({path, source.id()}); })
-          .has_value();
-    });
-  }
-
-  void add_product_candidates(LayerSite& site, const RowSample& sample) const {
-    const NodeGroup& readers = site.places.front();
-    const std::vector<WeightMatrix> layers =
-        weights_of(draft_->scopes()[readers.front().path].graph, readers);
-    // One infinity would take the scale of a whole feed.
-    const bool is_finite = std::ranges::none_of(sample, &FeedRows::has_strays);
-    const Ints split = is_finite ? huge_channels(sample) : Ints();
-    const RowSample rest = without_channels(sample, split);
-    const ProductNoise noise(layers, rest);
-    if (site.signal = noise.signal(); !(site.signal > 0 && std::isfinite(site.signal))) {
-      return;
-    }
-    LayerTimes times{usual_height(sample), static_cast<double>(layers.front().input().count)};
-    for (const WeightMatrix& layer : layers) {
-      times.width += static_cast<double>(layer.outputs());
-    }
-    // Scales fold into the mask of a split.
-    const double for_scales = !split.empty() || scales_are_free(site) ? 0 : times.smoothing();
-    const auto add = [&](Mode mode, Granularity granularity, double time) {
-      time += split.empty() ? 0 : times.split();
-      site.candidates.push_back(
-          {mode, time, noise.plain(granularity), {}, granularity == Granularity::row, split});
-      if (auto best = site.owns_weights ? noise.best_scales(granularity) : ProductNoise::Scales();
-          !best.factors.empty()) {
-        site.candidates.push_back({mode, time + for_scales, best.noise, std::move(best.factors),
-                                   granularity == Granularity::row, split});
-      }
-    };
-    if (!split.empty()) {
-      site.candidates.push_back({Mode::dynamic, times.at_run_time(),
-                                 ProductNoise(layers, sample).plain(Granularity::feed)});
-    }
-    if (is_finite) {
-      add(Mode::dynamic, Granularity::feed, times.at_run_time());
-      add(Mode::dynamic, Granularity::row, times.at_run_time() + times.row_scales());
-    }
-    add(Mode::int8_weights, Granularity::block, times.by_blocks());
-    // A fixed scale saves little, and clips what the samples did not show. So it is offered only
-    // where many feeds all have about one range.
-    const double fixed = noise.plain(Granularity::samples);
-    if (site.places.size() == 1 && readers.front().path.empty() && sample.size() >= 8 &&
-        is_finite && split.empty() && fixed < 1.1 * site.candidates.front().noise) {
-      site.candidates.push_back(
-          {Mode::int8, (times.on_integers() + times.at_run_time()) / 2, fixed});
-    }
-  }
-
-  const Draft* draft_;
-  Context* context_;
-  Plan plan_;
-  /// How many layers read each weight.
-  std::map<const std::byte*, std::size_t> uses_;
-  std::vector<LayerSite> sites_;
-  std::set<NodeAt> rescalable_;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/steps/site_sensitivity.hpp
-// How much of each site's noise comes out of the model.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <map>
-#include <numeric>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// Shares `noise` out among the outputs of some products as rounding their input would: by the
-/// sizes of their weights.
-inline void add_noise_sizes(const std::vector<WeightMatrix>& layers, double noise,
-                            std::map<NodeId, std::vector<float>>& sizes) {
-  double total = 0;
-  for (const WeightMatrix& layer : layers) {
-    std::vector<float>& squares = sizes[layer.layer().id()];
-    squares.resize(layer.outputs());
-    const std::span weights = layer.weight().view<float>();
-    layer.for_each([&](std::size_t index, std::size_t, std::size_t out) {
-      squares[out] += weights[index] * weights[index];
-    });
-    total = std::accumulate(squares.begin(), squares.end(), total);
-  }
-  for (const WeightMatrix& layer : layers) {
-    for (float& size : sizes[layer.layer().id()]) {
-      size = static_cast<float>(std::sqrt(size * noise / total));
-    }
-  }
-}
-
-/// For sites of one kind. `time` is that of all sites on integers, in nanoseconds.
-inline void measure_sensitivities(const Draft& draft, Context& context,
-                                  const std::vector<LayerSite*>& sites, bool by_white_noise,
-                                  double time) {
-  // About ten seconds' worth of runs, but between one and a half and eight for each of 200 sites.
-  const auto round = static_cast<double>(std::min<std::size_t>(sites.size(), 200) + 4);
-  SurveyOptions how{static_cast<std::size_t>(std::clamp(1e10 / (4 * time), 1.5 * round, 8 * round)),
-                    sites.size() / 4 + 1};
-  std::vector<NodeGroup> groups;
-  std::vector<double> doses;
-  for (const LayerSite* site : sites) {
-    groups.push_back(site->layers());
-    how.shares.push_back(site->candidates.front().noise / site->signal);
-    doses.push_back(site->candidates.front().noise);
-    if (by_white_noise) {
-      const double least = std::ranges::min(site->candidates, {}, &LayerCandidate::noise).noise;
-      doses.back() = std::max(4 * least, 1e-6 * site->signal);
-      for (const NodeGroup& readers : site->places) {
-        add_noise_sizes(weights_of(draft.model().graph, readers), doses.back(), how.white_noise);
-      }
-    }
-  }
-  const std::vector<Sensitivity> found = context.sensitivity(draft, groups, how);
-  for (std::size_t i = 0; i < sites.size(); ++i) {
-    // Where outputs are labels or boxes, a few feeds may show no effect at all.
-    sites[i]->sensitivity = std::max(sites[i]->is_product ? 1e-3 / sites[i]->signal : 0,
-                                     found[i].worst / std::max(doses[i], 1e-300));
-  }
-}
-
-/// A product's own error can be so large that the outputs no longer follow it, and would then say
-/// nothing of its better forms. So where it can, it gets noise of about the size that those leave.
-inline void measure_sensitivities(const Draft& draft, Context& context,
-                                  std::vector<LayerSite>& sites) {
-  // By whether they lie in the main graph, and whether they are products.
-  std::map<std::pair<bool, bool>, std::vector<LayerSite*>> kinds;
-  double time = 1;
-  for (LayerSite& site : sites) {
-    const bool in_main = std::ranges::all_of(site.layers(), &BodyPath::empty, &NodeAt::path);
-    kinds[{in_main, site.is_product}].push_back(&site);
-    time += site.candidates.front().time;
-  }
-  for (const auto& [kind, alike] : kinds) {
-    measure_sensitivities(draft, context, alike, kind.first && kind.second, time);
-  }
-}
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <iterator>
-#include <map>
-#include <set>
-#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse {
 namespace detail {
 
-/// The figures are the SQNR that the outputs would have if this site alone were quantized.
-inline std::string reason_for(const LayerSite& site, const LayerCandidate& candidate) {
-  const auto figure = [&](const LayerCandidate& each) {
-    const double db = -10 * std::log10(std::max(each.noise * site.sensitivity, 1e-10));
-    return (db < 99 ? fixed(db, 0) : "over 99") + " dB";
-  };
-  const LayerCandidate& start = site.candidates.front();
-  if (candidate.mode == Mode::int8 || (&candidate == &start && candidate.mode == Mode::dynamic)) {
-    return "auto: " + figure(candidate) +
-           (candidate.mode == Mode::int8 && site.is_product ? ", and every feed has the same range"
-                                                            : " in its fastest form");
-  }
-  if (&candidate == &start) {
-    return "auto: its input holds infinity or NaN";
-  }
-  if (!site.is_product) {
-    return candidate.mode == Mode::floating
-               ? "auto: too noisy on integers, and too small to gain from 8-bit weights"
-               : "auto: " + figure(start) + " as " + to_string(start.mode) +
-                     ", so it computes in float";
-  }
-  std::string means;
-  if (candidate.mode != Mode::dynamic) {
-    append_item(means, "a float input");
-  }
-  if (!candidate.split.empty()) {
-    append_item(means, std::to_string(candidate.split.size()) + " of its channels in float");
-  }
-  if (!candidate.scales.empty()) {
-    append_item(means, "channel scales", candidate.by_rows ? ", " : " and ");
-  }
-  if (candidate.by_rows) {
-    append_item(means, "row scales", " and ");
-  }
-  return "auto: " + figure(start) + " as plain " + to_string(start.mode) + ", " +
-         figure(candidate) + " with " + means;
+/// In the order in which they run, with those of bodies last.
+inline std::vector<NodeAt> integer_layers(const Draft& draft, Context& context) {
+  const Plan& plan = context.placed(draft);
+  std::vector<NodeAt> layers = quantized_nodes(draft.scopes(), plan);
+  std::erase_if(layers, [&](const NodeAt& at) {
+    const Node node = draft.scopes()[at];
+    return weight_count(node) == 0 ||
+           rung_in(plan.of(at), ladder_of(node, context.target())).stored_only;
+  });
+  return layers;
 }
 
-/// `share` is of the products' time. Static convolutions are as accurate as they should be unless
-/// the model is ruined.
-inline std::vector<const LayerCandidate*> best_candidates(const std::vector<LayerSite>& sites,
-                                                          double share) {
-  // At 45 dB no time is spent, and below 20 dB a model is of little use.
-  Budget budget{.least_noise = 3.2e-5, .most_noise = 1e-2};
-  std::vector<std::vector<Candidate>> forms;
-  double time = 1;
-  double in_convolutions = 0;
-  for (const LayerSite& site : sites) {
-    std::vector<Candidate>& own = forms.emplace_back();
-    for (const LayerCandidate& candidate : site.candidates) {
-      own.push_back({candidate.time, candidate.noise * site.sensitivity});
-    }
-    time += own.front().cost;
-    in_convolutions += site.candidates.front().mode == Mode::int8 ? own.front().cost : 0;
-  }
-  budget.share = share * (1 - in_convolutions / time);
-  budget.most_noise *= 2 * in_convolutions > time ? 10 : 1;
-  std::vector<const LayerCandidate*> candidates;
-  for (const std::size_t index : spend(forms, budget)) {
-    candidates.push_back(&sites[candidates.size()].candidates[index]);
-  }
-  return candidates;
-}
-
-/// The products of one graph that are rewritten, each with its form.
-using Rescalings = std::vector<std::pair<const NodeGroup*, const LayerCandidate*>>;
-
-/// Returns the products that must stay float. Channel scales fold into the mask of a split, but not
-/// across the nodes that scale rows. Hence the order.
-inline std::vector<NodeId> rescale(Graph& graph, const Rescalings& changes,
-                                   const std::function<bool(Node)>& may_change) {
-  std::vector<NodeId> sides;
-  for (const auto& [readers, candidate] : changes) {
-    if (!candidate->split.empty()) {
-      std::ranges::copy(split_channels(graph, weights_of(graph, *readers), candidate->split),
-                        std::back_inserter(sides));
+/// `stored` says which of some equal runs of the layers compute in float.
+inline Draft with_stored(Draft draft, const Target& target, const std::vector<NodeAt>& layers,
+                         const std::vector<bool>& stored) {
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    if (stored[i * stored.size() / layers.size()]) {
+      const Rung& rung = first_rung(draft.scopes()[layers[i]], target,
+                                    [](const Rung& each) { return each.stored_only; });
+      draft.set_precision(layers[i], precision_of(rung),
+                          {Cause::step, "integers are no faster here"});
     }
   }
-  const TiedTables tables(graph);
-  for (const auto& [readers, candidate] : changes) {
-    if (const std::vector<WeightMatrix> layers = weights_of(graph, *readers);
-        !candidate->scales.empty()) {
-      const auto space = free_space(graph, layers, may_change);
-      space ? equalize::fold_into(graph, tables, *space, candidate->scales)
-            : equalize::multiply_before(graph, tables, layers, candidate->scales);
-    }
-  }
-  for (const auto& [readers, candidate] : changes) {
-    if (candidate->by_rows) {
-      scale_rows(graph, weights_of(graph, *readers));
-    }
-  }
-  return sides;
-}
-
-inline void take_candidates(Draft& draft, const std::vector<LayerSite>& sites,
-                            const std::vector<const LayerCandidate*>& candidates,
-                            const std::set<NodeAt>& rescalable) {
-  std::map<BodyPath, Rescalings> changes;
-  for (std::size_t i = 0; i < sites.size(); ++i) {
-    for (const NodeAt& layer : sites[i].layers()) {
-      draft.set_precision(layer, {candidates[i]->mode},
-                          {Cause::step, reason_for(sites[i], *candidates[i])});
-    }
-    for (const NodeGroup& readers : sites[i].places) {
-      if (!candidates[i]->scales.empty() || candidates[i]->by_rows ||
-          !candidates[i]->split.empty()) {
-        changes[readers.front().path].emplace_back(&readers, candidates[i]);
-      }
-    }
-  }
-  std::vector<NodeAt> sides;
-  const auto change_all = [&](Model& model) {
-    for (const auto& change : changes) {
-      const BodyPath& path = change.first;
-      const auto may_change = [&](Node source) { return rescalable.contains({path, source.id()}); };
-      edit_at(model.graph, path, [&](Graph& graph) {
-        for (const NodeId side : rescale(graph, change.second, may_change)) {
-          sides.push_back({path, side});
-        }
-      });
-    }
-  };
-  if (!changes.empty()) {
-    draft.rewrite(change_all, Numbers::stay);
-  }
-  for (const NodeAt& side : sides) {
-    draft.set_precision(side, {Mode::floating},
-                        {Cause::step, "auto: its few channels are outliers, too large for 8 bits"});
-  }
-}
-
-inline constexpr const char* never_reached = "auto: the samples show nothing of it";
-
-/// Calibration leaves a static layer float if no scale serves its input.
-inline void store_unfit(Draft& draft, Context& context) {
-  const Plan plan = context.plan(draft);
-  for (const Scope& scope : draft.scopes()) {
-    for (const auto& [id, own] : plan.within(scope.path).nodes) {
-      const Cause cause = own.exclusion.value_or(Reason()).cause;
-      if ((cause == Cause::unknown_range || cause == Cause::mixed_ranges) &&
-          fallback_mode(scope.graph[id], context.target()) == Mode::int8_weights) {
-        draft.set_precision({scope.path, id}, {Mode::int8_weights},
-                            {Cause::step, cause == Cause::unknown_range
-                                              ? never_reached
-                                              : "auto: its input joins very different ranges"});
-      }
-    }
-  }
-}
-
-/// Says whether any layer got a slower form.
-inline bool spend_time(Draft& draft, Context& context, double share) {
-  const Draft start = draft;
-  SiteFinder finder(start, context);
-  const std::set<NodeAt> rescalable = finder.rescalable();
-  std::vector<LayerSite> sites = std::move(finder).measure();
-  for (const LayerSite& site : sites) {
-    for (const NodeAt& layer : site.candidates.empty() ? site.layers() : NodeGroup()) {
-      draft.set_precision(layer, {fallback_mode(start.scopes()[layer], context.target())},
-                          {Cause::step, never_reached});
-    }
-  }
-  std::erase_if(sites, [](const LayerSite& site) { return site.candidates.empty(); });
-  measure_sensitivities(start, context, sites);
-  const std::vector<const LayerCandidate*> candidates = best_candidates(sites, share);
-  take_candidates(draft, sites, candidates, rescalable);
-  store_unfit(draft, context);
-  return !std::ranges::equal(candidates, sites, std::less_equal(), &LayerCandidate::time,
-                             [](const LayerSite& site) { return site.candidates.front().time; });
+  return draft;
 }
 
 } // namespace detail
 
-QFUSE_INLINE Step steps::mix_precisions(bool beat_float) {
-  const auto run = [beat_float](Draft& draft, Context& context) {
-    using namespace detail;
-    constexpr double most = 0.25;
-    if (!beat_float) {
-      spend_time(draft, context, most);
+QFUSE_INLINE Step steps::integers_where_faster(double share) {
+  const auto run = [share](Draft& draft, Context& context) {
+    // So far ahead of float, no region is likely to lose.
+    constexpr double clear_lead = 0.6;
+    // Times are estimates, so each change must gain this much.
+    constexpr double margin = 0.95;
+    constexpr std::size_t most_regions = 5;
+    const std::vector<NodeAt> layers = detail::integer_layers(draft, context);
+    const double cost = layers.empty() ? 0 : context.cost(draft);
+    if (cost < clear_lead) {
       return;
     }
-    const Draft start = draft;
-    const std::vector<NodeAt> layers = integer_layers(start, context);
-    const double cost = layers.empty() ? 1 : context.cost(start);
-    // The times in the budget are only estimates.
-    if (spend_time(draft, context, std::clamp(0.8 * (1 / cost - 1), 0.0, most)) &&
-        context.cost(draft) > 1) {
-      draft = with_stored(start, context.target(), layers);
+    std::vector<bool> stored(std::min(layers.size(), most_regions), cost > share);
+    double least = cost > share ? share / margin : cost;
+    for (std::size_t region = 0; stored.size() > 1 && region < stored.size(); ++region) {
+      stored[region].flip();
+      const double own = context.cost(detail::with_stored(draft, context.target(), layers, stored));
+      if (own < margin * least) {
+        least = own;
+      } else {
+        stored[region].flip();
+      }
     }
+    draft = detail::with_stored(draft, context.target(), layers, stored);
   };
-  return {"mix-precisions", Needs::samples, run};
+  return {"integers-where-faster", Needs::nothing, run};
 }
 
 } // namespace qfuse
@@ -43621,9 +45428,8 @@ public:
       std::vector numbers(given.view<float>().begin(), given.view<float>().end());
       for_each_index(numbers.size(), [x = numbers.data(), change](auto i) { x[i] = change(x[i]); });
       double sum = 0;
-      for (const Energy& end :
-           energies_of(exact, run({given.shape(), std::move(numbers)}), Probabilities::as_logits)) {
-        sum += end.sizes_differ() ? 1 : std::min(end.ratio(), 1.0);
+      for (const Energy& end : energies_of(exact, run({given.shape(), std::move(numbers)}))) {
+        sum += end.sizes_differ() ? 1 : std::min(end.steady_ratio(), 1.0);
       }
       return sum;
     };
@@ -43768,7 +45574,7 @@ QFUSE_INLINE Step steps::search_ranges() {
       Draft trial = draft;
       trial.set_ranges(std::move(ranges));
       // A smaller gain may be chance, and a tighter range is the likelier to clip.
-      if (context.gain(draft, trial) > 0.25) {
+      if (context.gain(draft, trial, SampleSplit::fitting) > 0.25) {
         draft = std::move(trial);
       }
     }
@@ -43915,73 +45721,6 @@ inline void smooth(Draft& draft, Context& context) {
 } // namespace detail
 
 QFUSE_INLINE Step steps::smooth_quant() { return {"smooth-quant", Needs::samples, detail::smooth}; }
-
-} // namespace qfuse
-// ---- qfuse/steps/start_dynamic-inl.hpp
-// The step "start-dynamic", with which the mode `auto` begins. Convolutions stay static.
-
-namespace qfuse {
-
-QFUSE_INLINE Step steps::start_dynamic() {
-  const auto run = [](Draft& draft, Context& context) {
-    for (const Scope& scope : draft.scopes()) {
-      for (const Node node : scope.graph.nodes()) {
-        if (node.is("Conv") || detail::weight_count(node) == 0) {
-          continue;
-        }
-        const auto choose = [&](Mode mode, const char* why) {
-          draft.set_precision({scope.path, node.id()}, {mode}, {Cause::step, why});
-        };
-        const Mode fallback = detail::fallback_mode(node, context.target());
-        if (fallback == Mode::floating) {
-          choose(fallback, "auto: too few weights to gain");
-        } else if (node.is("LSTM") || (WeightMatrix(node) && node.input(0).constant() == nullptr) ||
-                   (node.is("Gemm") && node.input(1).constant() != nullptr)) {
-          choose(Mode::dynamic, "auto");
-        } else {
-          choose(fallback, "auto: it has no dynamic kernel");
-        }
-      }
-    }
-  };
-  return {"start-dynamic", Needs::samples, run};
-}
-
-} // namespace qfuse
-// ---- qfuse/steps/widen-inl.hpp
-// The step "widen": 8 bits for the 4-bit layers that make well over their share of the noise for
-// their size. A tenth of the weights in 8 bits adds about 6% to the layers' bytes.
-
-#include <cstddef>
-#include <vector>
-
-namespace qfuse {
-
-QFUSE_INLINE Step steps::widen() {
-  const auto run = [](Draft& draft, Context& context) {
-    using namespace detail;
-    const Graph& graph = draft.model().graph;
-    std::vector<NodeGroup> layers;
-    for (const auto& [id, own] : context.plan(draft).nodes) {
-      if (own.mode() == Mode::int4 &&
-          fallback_mode(graph[id], context.target()) == Mode::int8_weights) {
-        layers.push_back({{{}, id}});
-      }
-    }
-    std::vector<std::vector<Candidate>> forms;
-    for (const Sensitivity& found :
-         context.sensitivity(draft, layers, {.finalists = layers.size() / 3 + 1})) {
-      const auto size = static_cast<double>(weight_count(graph[layers[forms.size()][0].id]));
-      forms.push_back({{size, found.noise}, {2 * size, 0}});
-    }
-    for (std::size_t i = 0; const std::size_t form : spend(forms, {0.1, 1.5})) {
-      if (const NodeAt& layer = layers[i++].front(); form != 0) {
-        draft.set_precision(layer, {Mode::int8_weights}, {Cause::step, "best-effort"});
-      }
-    }
-  };
-  return {"widen", Needs::samples, run};
-}
 
 } // namespace qfuse
 // ---- qfuse/units/tensorrt_target.hpp
@@ -44256,6 +45995,21 @@ namespace qfuse::detail::tensorrt_rules {
 using in_int8 = in_mode<Mode::int8>;
 using in_fp8 = in_mode<Mode::fp8>;
 
+/// Nothing here was timed. A unit is one INT8 term on tensor cores, which take twice as long in 16
+/// bits. A GPU does about 300 of those while it moves a byte, and a launch is worth a million
+/// bytes.
+inline Ladders nominal_ladders() {
+  constexpr double byte = 300;
+  const auto rates = [](double bytes) {
+    return Rates{.call = 1e6 * byte, .term = bytes, .weight = bytes * byte, .output = bytes * byte};
+  };
+  Ladders ladders({{Mode::int8, rates(1)}, {Mode::floating, rates(2), 4}});
+  for (const NodeKind kind : {NodeKind::table, NodeKind::movement, NodeKind::arithmetic}) {
+    ladders.set(kind, {{Mode::int8, {.term = 2 * byte}}, {Mode::floating, {.term = 4 * byte}, 4}});
+  }
+  return ladders;
+}
+
 /// The builder runs a kernel of more than 32 taps in float, and pads few channels to a tile.
 inline bool lacks_fp8_kernel(Node conv) {
   const LinearLayer layer(conv);
@@ -44372,6 +46126,7 @@ template <std::same_as<Target> T> T tensorrt() {
   T target = basic_target<T>("tensorrt", {.needs_layers = true});
   target.modes() = {Mode::int8, Mode::fp8, Mode::int4};
   target.format().smooths = true;
+  target.ladders = nominal_ladders();
   target.prepare = [](auto& model) { prepare(model); };
   target.finish = [](auto& model) {
     state_channels(model);
@@ -44426,6 +46181,7 @@ template <std::same_as<Target> T> T tensorrt() {
 template <std::same_as<Target> T> T dla() {
   using namespace detail::tensorrt_rules;
   T target = basic_target<T>("dla", {.needs_layers = true});
+  target.ladders = nominal_ladders();
   target.prepare = [](auto& model) { prepare(model); };
   target.finish = [](auto& model) { state_channels(model); };
   target.add(Stage::classify, rule<"stacked-weight", stacked_weight>(ScaleEachColumn{}));

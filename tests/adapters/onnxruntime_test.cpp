@@ -1,6 +1,7 @@
 #ifdef QFUSE_HAS_ONNXRUNTIME
 #include "qfuse/adapters/onnxruntime.hpp"
 
+#include "support/int8.hpp"
 #include "support/net.hpp"
 #include "support/protos.hpp"
 
@@ -42,7 +43,7 @@ TEST_CASE("integer layers are counted after the runtime's fusions, in bodies too
   Net net;
   const Model model = net.finish({net.conv(net.relu(net.conv(net.input(), 128)), 16, 128)});
   CHECK(OnnxRuntime::integer_layers(model) == 0);
-  const Model quantized = quantize(model, OnnxRuntime(), random_feeds(model)).model;
+  const Model quantized = quantize_int8(model, OnnxRuntime(), random_feeds(model)).model;
   REQUIRE(count(quantized, "QLinearConv") == 0);
   CHECK(OnnxRuntime().integer_layers(quantized) == 2);
   CHECK(OnnxRuntime::integer_layers(model_from(R"(
@@ -138,13 +139,17 @@ TEST_CASE("a library's operator is run, and without the library the error asks f
   net.edit().set_type(doubled, {ElementType::float32, Shape{1, 16, 8, 8}});
   const Model model = net.finish({net.conv(doubled)});
   const auto feeds = random_feeds(model);
-  CHECK_THROWS_WITH_AS(quantize(model, OnnxRuntime(), feeds), Contains("--custom-ops"), RunError);
+  CHECK_THROWS_WITH_AS(quantize_int8(model, OnnxRuntime(), feeds), Contains("--custom-ops"),
+                       RunError);
+  const Calibrated unjudged = quantize(model, OnnxRuntime(), feeds);
+  CHECK(unjudged.check->obstacle.find("--custom-ops") != std::string::npos);
+  CHECK(unjudged.stored_layers == 2);
 
   const OnnxRuntimeWithOps runner({QFUSE_TEST_OPERATORS});
   const Model twice = model_from("g (float[2] x) => (float[2] y) { y = my.Twice(x) }");
   CHECK(runner.open(twice).run({{"x", Tensor::list(Floats{1, -3})}}).at(0) ==
         Tensor::list(Floats{2, -6}));
-  const Model quantized = quantize(model, runner, feeds).model;
+  const Model quantized = quantize_int8(model, runner, feeds).model;
   CHECK(runner.integer_layers(quantized) == 2);
   CHECK(compare(model, quantized, runner, feeds).outputs.at(0).sqnr > 25);
 }

@@ -1,4 +1,5 @@
 // Layers inside If, Loop, Scan and local functions.
+#include "support/int8.hpp"
 #include "support/plans.hpp"
 #include "support/protos.hpp"
 
@@ -29,7 +30,7 @@ inline Model branches(const std::string& threshold) {
 }
 
 inline Calibrated checked(const Model& model, const QuantizeOptions& options = {}) {
-  Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model, 32), options);
+  Calibrated result = quantize_int8(model, OnnxRuntime(), random_feeds(model, 32), options);
   check_same(model, result.model, options.plan.mode == Mode::int4 ? 12 : 25, true);
   CHECK(result.check->at_fault.empty());
   CHECK(result.check->integer_layers == result.quantized_layers);
@@ -112,6 +113,15 @@ TEST_CASE("functions are inlined if they hold layers, and a call's name means it
   const Model other =
       with_weight("h = MatMul(x, w)  y = my.Act(h)", header + "Act (a) => (c) { c = Tanh(a) }");
   CHECK(count(checked(other).model, "my::Act") == 1);
+}
+
+TEST_CASE("calibration passes over the values of an If inside a Scan") {
+  const Model model = model_from(R"(g (float[3, 2, 2] x, bool c) => (float[3, 2, 2] y)
+    <float[2, 2] w = {1, 2, 3, 4}> {
+    y = Scan(x) <num_scan_inputs = 1, body = step (float[2, 2] row) => (float[2, 2] out) {
+      out = If(c) <then_branch = yes () => (float[2, 2] p) { t = Tanh(row)  p = MatMul(t, w) },
+                   else_branch = no () => (float[2, 2] q) { q = Neg(row) }> }> })");
+  CHECK(calibrate(model, OnnxRuntime(), random_feeds(model)).feeds == 4);
 }
 
 } // namespace qfuse::testing::bodies_test

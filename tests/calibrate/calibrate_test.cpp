@@ -3,6 +3,7 @@
 #include "qfuse/qfuse.hpp"
 #include "qfuse/support/file.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -67,10 +68,10 @@ TEST_CASE("order, batching, threads and sharding change no byte") {
   CHECK(shards == calibrate(model, runtime, feeds));
   for (const Method method : {Method::max, Method::entropy, Method::percentile, Method::mse}) {
     QuantizeOptions options{.method = method, .threads = 1};
-    const std::string plain = serialize(quantize(model, runtime, feeds, options).model);
+    const std::string plain = serialize(quantize_int8(model, runtime, feeds, options).model);
     options.threads = 3;
-    CHECK(serialize(quantize(model, runtime, reversed, options).model) == plain);
-    CHECK(serialize(quantize(model, runtime, batched, options).model) == plain);
+    CHECK(serialize(quantize_int8(model, runtime, reversed, options).model) == plain);
+    CHECK(serialize(quantize_int8(model, runtime, batched, options).model) == plain);
     CHECK(quantize(model, shards, options).quantized_layers == 3);
   }
   check_same(model, quantize(model, shards).model, 25, true);
@@ -79,8 +80,8 @@ TEST_CASE("order, batching, threads and sharding change no byte") {
 TEST_CASE("a floor leaves just the weak layer float, by SQNR or by the caller's metric") {
   const Model model = with_weak_layer();
   const std::vector<Feed> feeds = random_feeds(model);
-  CHECK(quantize(model, runtime, feeds, {.min_sqnr = -5}).kept_float.empty());
-  const Calibrated result = quantize(model, runtime, feeds, {.min_sqnr = 15});
+  CHECK(quantize_int8(model, runtime, feeds, {.min_sqnr = -5}).kept_float.empty());
+  const Calibrated result = quantize_int8(model, runtime, feeds, {.min_sqnr = 15});
   CHECK(result.kept_float == std::vector<std::string>{"MatMul8"});
   CHECK(result.score.value() >= 15);
   CHECK(result.score.value() == doctest::Approx(sqnr_db(model, result.model, feeds, true)));
@@ -88,9 +89,9 @@ TEST_CASE("a floor leaves just the weak layer float, by SQNR or by the caller's 
   const Metric thrift = [](const Model& candidate) {
     return -static_cast<double>(count(candidate, "QuantizeLinear"));
   };
-  CHECK(quantize(model, runtime, feeds, {.min_sqnr = -4, .metric = thrift})
+  CHECK(quantize_int8(model, runtime, feeds, {.min_sqnr = -4, .metric = thrift})
             .layers_by_mode.at(Mode::int8) == 4);
-  CHECK_THROWS_WITH_AS(quantize(model, runtime, feeds, {.min_sqnr = 1, .metric = thrift}),
+  CHECK_THROWS_WITH_AS(quantize_int8(model, runtime, feeds, {.min_sqnr = 1, .metric = thrift}),
                        doctest::Contains("out of reach"), OptionError);
 }
 
@@ -113,13 +114,13 @@ TEST_CASE("the best effort evens out channels, and compare sees through that") {
   const std::vector<Feed> unseen = random_feeds(model, 4, 99);
   for (const Target& target : {onnxruntime_cpu(), tensorrt()}) {
     const bool optimize = target.format().run_optimized;
-    const Model fast = quantize(model, runtime, feeds, {.target = target}).model;
-    const Model best =
-        quantize(model, runtime, feeds, {.target = target, .effort = Effort::best, .threads = 1})
-            .model;
+    const Model fast = quantize_int8(model, runtime, feeds, {.target = target}).model;
+    const Model best = quantize_int8(model, runtime, feeds,
+                                     {.target = target, .effort = Effort::best, .threads = 1})
+                           .model;
     CHECK(sqnr_db(model, best, unseen, optimize) > sqnr_db(model, fast, unseen, optimize) + 10);
-    CHECK(serialize(quantize(model, runtime, feeds,
-                             {.target = target, .effort = Effort::best, .threads = 3})
+    CHECK(serialize(quantize_int8(model, runtime, feeds,
+                                  {.target = target, .effort = Effort::best, .threads = 3})
                         .model) == serialize(best));
 
     const Comparison found = compare(model, best, runtime, unseen);
@@ -134,7 +135,8 @@ TEST_CASE("the best effort evens out channels, and compare sees through that") {
 
 TEST_CASE("the best effort leaves a layer float where that gains much") {
   const Model model = with_weak_layer();
-  const Calibrated result = quantize(model, runtime, random_feeds(model), {.effort = Effort::best});
+  const Calibrated result =
+      quantize_int8(model, runtime, random_feeds(model), {.effort = Effort::best});
   CHECK(std::ranges::count(result.kept_float, "MatMul8") == 1);
   CHECK(result.kept_float.size() <= 2);
 }

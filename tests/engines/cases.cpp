@@ -81,9 +81,9 @@ public:
            const Setting& setting) {
     Target target = tensorrt();
     target.format().high_precision = setting.rest;
-    const Calibrated result =
-        quantize(model, OnnxRuntime(), feeds,
-                 {.target = target, .plan = {.mode = setting.mode}, .threads = 1});
+    const Calibrated result = quantize(
+        model, OnnxRuntime(), feeds,
+        {.target = target, .plan = {.mode = setting.mode}, .min_sqnr = no_floor, .threads = 1});
     const std::string file = name + "." + setting.name + ".onnx";
     save(model, folder_ / (name + ".onnx"));
     save(result.model, folder_ / file);

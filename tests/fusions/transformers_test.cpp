@@ -1,4 +1,5 @@
 #include "qfuse/runtime/drawn_feeds.hpp"
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 #include "support/net.hpp"
 
@@ -180,7 +181,7 @@ TEST_CASE("fusing and quantizing compose in either order") {
     if (fuses_first) {
       fuse_transformers(model);
     }
-    model = quantize(model, OnnxRuntime{}, feeds).model;
+    model = quantize_int8(model, OnnxRuntime{}, feeds).model;
     fuse_transformers(model);
     CHECK(count(model, "com.microsoft::MultiHeadAttention") == 1);
     CHECK(OnnxRuntime::integer_layers(model) == 4);

@@ -2,6 +2,7 @@
 #include "qfuse/measure/injector.hpp"
 #include "qfuse/qfuse.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 #include "support/protos.hpp"
 
@@ -89,7 +90,7 @@ TEST_CASE("an output that the runner cannot give has no figure, and no floor") {
   const Value y = net.linear(net.input({1, 16, 32}));
   const Model model = net.finish({net.op("Shape", {y}), y});
   const std::vector<Feed> feeds = random_feeds(model);
-  const Model result = quantize(model, runtime, feeds).model;
+  const Model result = quantize_int8(model, runtime, feeds).model;
   const Comparison found = compare(model, result, Withholding(), feeds);
   CHECK(std::isnan(found.outputs.at(0).sqnr));
   CHECK(found.output_details.at(0).why_unmeasured.c_str() == doctest::Contains("runner"));
@@ -133,13 +134,14 @@ TEST_CASE("an output whose size depends on the numbers is explained, and survive
   const Model model = selecting();
   const std::vector<Feed> feeds = random_feeds(model, 2);
   for (const Target& target : {onnxruntime_cpu(), tensorrt()}) {
-    const Calibrated best =
-        quantize(model, runtime, feeds, {.target = target, .effort = Effort::best});
+    const Calibrated best = quantize_int8(
+        model, runtime, feeds, {.target = target, .effort = Effort::best, .float_budget = 0});
     const Comparison::Output output = compare(model, best.model, runtime, feeds).output_details[0];
     CHECK(output.resized_feeds > 0);
     CHECK_FALSE(output.sqnr <= -300);
 
-    const Calibrated held = quantize(model, runtime, feeds, {.target = target, .min_sqnr = 20});
+    const Calibrated held =
+        quantize_int8(model, runtime, feeds, {.target = target, .min_sqnr = 20});
     CHECK(held.quantized_layers >= 2);
     CHECK(sqnr_db(model, held.model, feeds, target.format().run_optimized) >= 20);
   }
@@ -177,8 +179,8 @@ TEST_CASE("NaN that the model discards spoils no figure") {
       {net.linear(net.op("Slice", {rows, net.ints({1}), net.ints({16}), net.ints({1})}))});
   const std::vector<Feed> feeds = random_feeds(model);
   for (const Target& target : {onnxruntime_cpu(), tensorrt()}) {
-    const Calibrated result =
-        quantize(model, runtime, feeds, {.target = target, .effort = Effort::best, .min_sqnr = 25});
+    const Calibrated result = quantize_int8(
+        model, runtime, feeds, {.target = target, .effort = Effort::best, .min_sqnr = 25});
     CHECK(result.quantized_layers == 3);
     const Comparison found = compare(model, result.model, runtime, feeds);
     REQUIRE(found.layers.size() == 3);
@@ -193,7 +195,7 @@ TEST_CASE("a model for TensorRT is timed although ONNX Runtime would fuse it wro
   const Model model =
       net.finish({net.op("MatMul", {net.input({2, 16, 32}), net.weight({2, 32, 32})})});
   const std::vector<Feed> feeds = random_feeds(model);
-  const Model result = quantize(model, runtime, feeds, {.target = tensorrt()}).model;
+  const Model result = quantize_int8(model, runtime, feeds, {.target = tensorrt()}).model;
   REQUIRE(count(result, "DequantizeLinear") == 2);
   CHECK(compare(model, result, runtime, feeds).quantized.milliseconds > 0);
 }
@@ -211,7 +213,8 @@ TEST_CASE("the noise starts at the layer that makes it, and not at the noisiest"
   const std::vector<Feed> feeds = random_feeds(model);
   for (const Target& target : {onnxruntime_cpu(), tensorrt()}) {
     const Comparison found = compare(
-        model, quantize(model, runtime, feeds, {.target = target, .method = Method::max}).model,
+        model,
+        quantize_int8(model, runtime, feeds, {.target = target, .method = Method::max}).model,
         runtime, feeds);
     REQUIRE_FALSE(found.drops.empty());
     CHECK(found.drops[0].name == weak.producer().name());

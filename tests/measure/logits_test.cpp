@@ -1,5 +1,6 @@
 #include "qfuse/measure/fidelity.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -14,11 +15,23 @@ namespace qfuse::testing::logits_test {
 
 using Names = std::vector<std::string>;
 
+detail::Energy of_logits(const Tensor& want, const Tensor& got) {
+  return detail::energy_of_output(want, got, true);
+}
+
+TEST_CASE("a classifier goes by its logits less their mean, and a sequence by its distribution") {
+  const Floats want{11, 9};
+  const Floats got{31.1F, 28.9F};
+  CHECK(of_logits({{1, 2}, want}, {{1, 2}, got}).judged_db() == doctest::Approx(20).epsilon(1e-3));
+  const detail::Energy sequence = of_logits({{1, 1, 2}, want}, {{1, 1, 2}, got});
+  CHECK(sequence.judged_db() == detail::distribution_figures(sequence)->sqnr);
+}
+
 TEST_CASE("an offset changes the SQNR of logits, and not their distribution") {
   const Tensor want({1, 2}, Floats{0, 0});
-  CHECK(detail::energy_of_logits(want, Tensor({1, 2}, Floats{50, 50})).judged_db() > 120);
+  CHECK(of_logits(want, Tensor({1, 2}, Floats{50, 50})).judged_db() > 120);
   // The probabilities are 1/2 and 1/2, against 3/4 and 1/4.
-  const auto figures = detail::distribution_figures(detail::energy_of_logits(
+  const auto figures = detail::distribution_figures(of_logits(
       Tensor({1, 2}, Floats{100, 100}), Tensor({1, 2}, Floats{100 + std::log(3.0F), 100})));
   REQUIRE(figures);
   CHECK(figures->kl_divergence == doctest::Approx(0.5 * std::log(4.0 / 3)).epsilon(1e-4));
@@ -29,11 +42,11 @@ TEST_CASE("an offset changes the SQNR of logits, and not their distribution") {
 TEST_CASE("a masked class has no share in a distribution, and NaN ruins one") {
   const float mask = -std::numeric_limits<float>::infinity();
   const Tensor want({1, 3}, Floats{1, mask, 2});
-  const auto same = detail::distribution_figures(detail::energy_of_logits(want, want));
+  const auto same = detail::distribution_figures(of_logits(want, want));
   REQUIRE(same);
   CHECK(same->kl_divergence == 0);
   const Tensor broken({1, 3}, Floats{1, mask, std::numeric_limits<float>::quiet_NaN()});
-  CHECK(detail::energy_of_logits(want, broken).judged_db() == -300);
+  CHECK(of_logits(want, broken).judged_db() == -300);
 }
 
 TEST_CASE("logits are told by their name, a LogSoftmax or a vocabulary, and not by their shape") {
@@ -69,7 +82,7 @@ TEST_CASE("the check, a floor and compare see through an offset in the logits") 
   const OnnxRuntime runtime;
   const std::vector<Feed> feeds = random_feeds(model);
 
-  const Calibrated plain = quantize(model, runtime, feeds);
+  const Calibrated plain = quantize_int8(model, runtime, feeds);
   const CheckResult::Output& checked = plain.check->outputs.at(0);
   REQUIRE(checked.distribution);
   CHECK(*checked.sqnr > 70);
@@ -80,8 +93,9 @@ TEST_CASE("the check, a floor and compare see through an offset in the logits") 
         doctest::Approx(checked.distribution->sqnr));
   CHECK(to_json(found).find("distribution_db") != std::string::npos);
 
-  CHECK(quantize(model, runtime, feeds, {.min_sqnr = 50}).kept_float.size() == 1);
-  CHECK(quantize(model, runtime, feeds, {.min_sqnr = 50, .logits = Names{}}).kept_float.empty());
+  CHECK(quantize_int8(model, runtime, feeds, {.min_sqnr = 50}).kept_float.size() == 1);
+  CHECK(
+      quantize_int8(model, runtime, feeds, {.min_sqnr = 50, .logits = Names{}}).kept_float.empty());
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include "qfuse/pipeline/check.hpp"
 #include "qfuse/qfuse.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 #include "support/protos.hpp"
 
@@ -38,13 +39,14 @@ TEST_CASE("a summary warns of a slow or degraded result, and of layers that run 
   Calibrated result{{n.finish({n.conv(n.input())}), {}, 1, 1}};
   const auto summary = [&](double sqnr, std::size_t layers, CheckResult::Times times) {
     result.check = CheckResult{4, "", {{"y", sqnr}}, layers, times};
+    result.check->worst = sqnr;
     return summarize(result, tensorrt());
   };
   CHECK(summary(30, 1, {2, 2, 1}).warnings.empty());
   CHECK(warns(summary(30, 1, {2, 2, 3}), "slower"));
   CHECK(warns(summary(30, 1, {4, 2, 3}), "simplify"));
   CHECK_FALSE(warns(summary(30, 1, {4, 2, 3}), "slower"));
-  CHECK(warns(summary(5, 1, {2, 2, 1}), "--effort best"));
+  CHECK(warns(summary(5, 1, {2, 2, 1}), "--min-sqnr 20"));
   CHECK(warns(summary(30, 0, {2, 2, 1}), "only 0 of the 1"));
   const std::string json = to_json(summary(30, 1, {2, 2, 1}));
   for (const char* part : {R"("checked_feeds": 4)", R"("sqnr_db": 30)", R"("integer_layers": 1)",
@@ -108,23 +110,23 @@ inline bool optimizes_second_layer(const Model& model, const SessionOptions& opt
 TEST_CASE("the check measures what the runtime does") {
   const Model model = four_layers();
   const std::vector<Feed> feeds = random_feeds(model, 6);
-  const Calibrated result = quantize(model, OnnxRuntime(), feeds);
+  const Calibrated result = quantize_int8(model, OnnxRuntime(), feeds);
   const CheckResult& check = result.check.value();
-  CHECK(check.feeds == 4);
+  CHECK(check.feeds == 6);
   CHECK(check.integer_layers == 4);
   CHECK(check.at_fault.empty());
   CHECK(check.times.value().quantized_ms > 0);
   CHECK(check.outputs.at(0).sqnr.value() ==
-        doctest::Approx(sqnr_db(model, result.model, {feeds.begin(), feeds.begin() + 4}, true))
-            .epsilon(1e-3));
+        doctest::Approx(sqnr_db(model, result.model, feeds, true)).epsilon(1e-3));
 
-  const Calibrated unchecked = quantize(model, OnnxRuntime(), feeds, {.check = false});
+  const Calibrated unchecked = quantize_int8(model, OnnxRuntime(), feeds, {.check = false});
   CHECK_FALSE(unchecked.check);
   CHECK(serialize(unchecked.model) == serialize(result.model));
   CHECK(serialize(quantize(model, result.ranges, OnnxRuntime(), feeds).model) ==
         serialize(result.model));
 
-  const CheckResult foreign = *quantize(model, OnnxRuntime(), feeds, {.target = tensorrt()}).check;
+  const CheckResult foreign =
+      *quantize_int8(model, OnnxRuntime(), feeds, {.target = tensorrt()}).check;
   CHECK(foreign.outputs.at(0).sqnr.value() > 25);
   CHECK_FALSE((foreign.times || foreign.integer_layers));
 }
@@ -136,8 +138,8 @@ TEST_CASE("the node that a runtime gets wrong is found, and left float") {
   for (const Faulty::Kind kind : {Faulty::Kind::refuses, Faulty::Kind::miscomputes}) {
     const Faulty runner{optimizes_second_layer, kind};
     for (const Calibrated& result :
-         {quantize(model, runner, feeds), quantize(model, statistics, runner, feeds),
-          quantize(model, runner, feeds, {.effort = Effort::best})}) {
+         {quantize_int8(model, runner, feeds), quantize(model, statistics, runner, feeds),
+          quantize_int8(model, runner, feeds, {.effort = Effort::best})}) {
       CHECK(result.check.value().at_fault == std::vector<std::string>{"Conv3"});
       CHECK(result.quantized_layers == 3);
       CHECK(warns(summarize(result, onnxruntime_cpu()), "Conv3"));
@@ -157,7 +159,7 @@ TEST_CASE("a fault that no float node mends is an error") {
     return options.optimize && node_named(model, "bad");
   }};
   const Model model = four_layers();
-  CHECK_THROWS_WITH_AS(quantize(model, runner, random_feeds(model), {.target = target}),
+  CHECK_THROWS_WITH_AS(quantize_int8(model, runner, random_feeds(model), {.target = target}),
                        doctest::Contains("no kernel"), RunError);
 }
 
@@ -173,8 +175,9 @@ TEST_CASE("a result that the runner cannot run is returned unchecked, with a war
       edit.insert_before(result.graph.nodes().back(), 0, "npu::Tile");
     });
   };
-  for (const Calibrated& result : {quantize(model, float_only, feeds),
-                                   quantize(model, OnnxRuntime(), feeds, {.target = custom})}) {
+  for (const Calibrated& result :
+       {quantize_int8(model, float_only, feeds),
+        quantize_int8(model, OnnxRuntime(), feeds, {.target = custom})}) {
     CHECK(result.quantized_layers == 4);
     CHECK(result.check.value().feeds == 0);
     CHECK(warns(summarize(result, custom), "not checked"));
@@ -200,7 +203,7 @@ TEST_CASE("what follows from a steady input stays float, from samples, statistic
     for (Feed& feed : feeds) {
       feed["state"] = start;
     }
-    const Calibrated result = quantize(model, OnnxRuntime(), feeds);
+    const Calibrated result = quantize_int8(model, OnnxRuntime(), feeds);
     CHECK(result.quantized_layers == 1);
     CHECK(sqnr_db(model, result.model, random_feeds(model), true) > 30);
     CHECK(summarize(result, onnxruntime_cpu()).float_nodes.size() == 1);
@@ -215,7 +218,7 @@ TEST_CASE("what follows from a steady input stays float, from samples, statistic
         detail::parse_calibration_cache(detail::format_calibration_cache(result.ranges));
     CHECK(quantize(model, cached, onnxruntime_cpu()).quantized_layers == 1);
   }
-  CHECK(quantize(model, OnnxRuntime(), random_feeds(model, 1)).quantized_layers == 3);
+  CHECK(quantize_int8(model, OnnxRuntime(), random_feeds(model, 1)).quantized_layers == 3);
 }
 
 TEST_CASE("a float16 Transpose in front of a product is calibrated") {
@@ -224,7 +227,7 @@ TEST_CASE("a float16 Transpose in front of a product is calibrated") {
   const Value w = n.constant(noise(n.random, {32, 32}, 0.2F).cast(ElementType::float16));
   const Model model =
       n.finish({n.op("MatMul", {n.op("Transpose", {x}, {{"perm", Ints{0, 2, 1}}}), w})});
-  const Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model));
+  const Calibrated result = quantize_int8(model, OnnxRuntime(), random_feeds(model));
   CHECK(result.check.value().integer_layers == 1);
   check_same(model, result.model, 25, true);
 }
@@ -236,7 +239,8 @@ TEST_CASE("so is one that moves the batch") {
   const Model model =
       n.finish({n.op("MatMul", {n.op("Transpose", {x}, {{"perm", Ints{1, 2, 0}}}), w})});
   // With its optimizations on, ONNX Runtime crashes on this float model, which the check would run.
-  const Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model), {.check = false});
+  const Calibrated result =
+      quantize_int8(model, OnnxRuntime(), random_feeds(model), {.check = false});
   CHECK(OnnxRuntime::integer_layers(result.model) == 1);
 }
 
@@ -261,7 +265,7 @@ TEST_CASE("a fill that only the samples show keeps a pool float") {
   const Model model = n.finish({n.conv(pool)});
   for (const Target& target : {tensorrt(), dla()}) {
     const Calibrated result =
-        quantize(model, OnnxRuntime(), random_feeds(model), {.target = target});
+        quantize_int8(model, OnnxRuntime(), random_feeds(model), {.target = target});
     CHECK(result.with_outliers == std::vector{pool.producer().name()});
     check_same(model, result.model, 25);
   }
@@ -289,8 +293,9 @@ TEST_CASE("without samples the result is run on drawn feeds, and NaN is mended")
   CHECK(result.check->at_fault == std::vector{bands.producer().name()});
   CHECK(result.quantized_layers == 1);
   check_same(model, result.model, 30, true);
-  CHECK_THROWS_WITH_AS(quantize(model, OnnxRuntime(), QuantizeOptions()),
-                       doctest::Contains("needs samples"), OptionError);
+  CHECK_THROWS_WITH_AS(
+      quantize(model, OnnxRuntime(), QuantizeOptions{.plan = {.mode = Mode::int8}}),
+      doctest::Contains("needs samples"), OptionError);
 }
 #endif
 

@@ -22,9 +22,15 @@ TEST_CASE("steps are added, replaced and removed by name, those on trial too") {
   CHECK_THROWS_WITH_AS(steps.remove("b"), doctest::Contains("it has c, trial"), OptionError);
 }
 
+std::vector<Mode> modes_of(const Target& target) {
+  std::vector<Mode> modes = target.modes();
+  modes.push_back(Mode::automatic);
+  return modes;
+}
+
 TEST_CASE("more effort only extends the default's steps") {
   for (const Target& target : {onnxruntime_cpu(), tensorrt(), dla()}) {
-    for (const Mode mode : target.modes()) {
+    for (const Mode mode : modes_of(target)) {
       const Names usual = default_pipeline(target, {.plan = {.mode = mode}}).names();
       Names best =
           default_pipeline(target, {.plan = {.mode = mode}, .effort = Effort::best}).names();
@@ -71,28 +77,21 @@ Model drawn_model(unsigned seed, float outliers) {
   return net.finish({x});
 }
 
-/// Its times decide nothing.
-Target without_clock(Target target) {
-  target.cost = [](const Model& model) { return count(model, "Cast") == 0 ? 2.0 : 1.0; };
-  return target;
-}
-
 TEST_CASE("on every target more effort is never worse, and a floor that is met changes nothing") {
   for (unsigned seed = 0; seed < 4; ++seed) {
     const Model model = drawn_model(seed, seed < 2 ? 100 : 5);
     const std::vector<Feed> feeds = random_feeds(model);
     for (const Target& target : {onnxruntime_cpu(), tensorrt(), dla()}) {
-      for (const Mode mode : target.modes()) {
+      for (const Mode mode : modes_of(target)) {
         INFO(target.name(), " ", to_string(mode), ", seed ", seed);
-        QuantizeOptions options{without_clock(target), {.mode = mode}};
-        options.check = false;
-        options.min_sqnr = -100;
-        const Calibrated met = quantize(model, runtime, feeds, options);
+        QuantizeOptions options{target, {.mode = mode}};
+        const Calibrated usual = quantize(model, runtime, feeds, options);
+        REQUIRE(usual.score >= usual.floor);
         options.effort = Effort::best;
-        CHECK(quantize(model, runtime, feeds, options).score >= met.score);
+        CHECK(quantize(model, runtime, feeds, options).score >= usual.score);
         options.effort = Effort::fast;
-        options.min_sqnr.reset();
-        CHECK(serialize(quantize(model, runtime, feeds, options).model) == serialize(met.model));
+        options.min_sqnr = usual.score;
+        CHECK(serialize(quantize(model, runtime, feeds, options).model) == serialize(usual.model));
       }
     }
   }
@@ -123,13 +122,13 @@ TEST_CASE("a user's step gets the floor, and on trial it is dropped if it does h
   const Model model = drawn_model(1, 1);
   const std::vector<Feed> feeds = random_feeds(model);
   const Step harm{"zeros", Needs::ranges, zero_first_layer};
-  const auto with = [&](const Step& step, std::optional<double> floor = {}) {
-    return quantize(model, runtime, feeds,
-                    {.min_sqnr = floor, .pipeline = default_pipeline(onnxruntime_cpu()).add(step)});
+  const auto with = [&](const Step& step, double floor = no_floor) {
+    QuantizeOptions options{.plan = {.mode = Mode::int8}, .min_sqnr = floor};
+    options.pipeline = default_pipeline(onnxruntime_cpu(), options).add(step);
+    return quantize(model, runtime, feeds, options);
   };
   CHECK(with(harm).check->outputs.at(0).sqnr < 1);
-  CHECK(serialize(with(if_better("try", {harm})).model) ==
-        serialize(quantize(model, runtime, feeds).model));
+  CHECK(serialize(with(if_better("try", {harm})).model) == serialize(with({"nothing"}).model));
   const Calibrated held = with(harm, 25);
   CHECK(held.kept_float.size() == 1);
   CHECK(sqnr_db(model, held.model, feeds, true) >= 25);

@@ -35,7 +35,8 @@ def test_the_signatures_and_enums_are_onnx_runtimes():
 
 def test_quantize_static_by_default(model, reader, feeds, tmp_path):
     assert ours.quantize_static(model, tmp_path / "out.onnx", reader) is None
-    assert (tmp_path / "out.onnx").read_bytes() == qfuse.quantize(model, feeds).serialize()
+    static = qfuse.quantize(model, feeds, quantize_mode="int8")
+    assert (tmp_path / "out.onnx").read_bytes() == static.serialize()
 
 
 @pytest.mark.parametrize("weight_type", [theirs.QuantType.QInt8, ours.QuantType.QUInt8])

@@ -21,8 +21,8 @@ def test_quantize_gives_a_checked_model_and_writes_nothing(model, feeds, sqnr, t
     before = set(model.parent.iterdir())
     result = qfuse.quantize(model, feeds)
     assert set(model.parent.iterdir()) == before
-    assert result.report["quantized_layers"] == result.report["integer_layers"] == 8
-    assert "8 of 8 layers quantized" in str(result)
+    assert result.report["quantized_layers"] == result.report["integer_layers"] == 7
+    assert "7 of 8 layers quantized" in str(result)
     assert sqnr(result.serialize()) > 30
     assert result.save(tmp_path / "a.onnx") == result.report["bytes"]
     onnx.checker.check_model(result.to_proto(), full_check=True)
@@ -52,13 +52,29 @@ def test_a_model_may_be_a_proto_or_bytes(model, feeds):
 
 def test_keywords_reach_the_library(model, feeds, product):
     layer = next(node.name for node in onnx.load(model).graph.node if node.op_type == "Conv")
-    result = qfuse.quantize(model, feeds, nodes_to_exclude=[layer], check=False, threads=1)
+    result = qfuse.quantize(
+        model, feeds, quantize_mode="int8", nodes_to_exclude=[layer], check=False, threads=1
+    )
     assert (result.report["quantized_layers"], result.report["checked_feeds"]) == (7, 0)
     assert "MatMulInteger" in operators(qfuse.quantize(product, quantize_mode="dynamic"))
     mixed = qfuse.quantize(product, quantize_mode="dynamic", node_mode={"layer": "int8-weights"})
     assert "MatMulNBits" in operators(mixed)
     fixed = qfuse.quantize(product, quantize_mode="dynamic", override_shapes={"x": (3, 96)})
     assert fixed.to_proto().graph.input[0].type.tensor_type.shape.dim[0].dim_value == 3
+
+
+def test_the_floor_and_its_samples_can_be_chosen(model, feeds, images):
+    assert qfuse.quantize(model, feeds).report["floor"] == 20
+    assert qfuse.quantize(model, feeds, min_sqnr="none").report["floor"] is None
+    report = qfuse.quantize(model, feeds[:6], validation_data=images[6:], min_sqnr=45.5).report
+    assert (report["checked_feeds"], report["held_out"]) == (10, True)
+    assert report["score"] >= report["floor"] == 45.5
+
+
+def test_the_plain_call_needs_no_samples(model, sqnr):
+    result = qfuse.quantize(model)
+    assert result.report["bytes"] < 0.3 * result.report["float_bytes"]
+    assert sqnr(result.serialize()) > 30
 
 
 def test_a_metric_sets_the_floor(model, feeds, sqnr):
@@ -98,7 +114,7 @@ def test_errors_mirror_the_library_and_speak_of_keywords(model, feeds, tmp_path)
     with pytest.raises(qfuse.ModelError):
         qfuse.simplify(b"no model")
     with pytest.raises(qfuse.OptionError, match=r"need none: dynamic, .*; give samples$"):
-        qfuse.quantize(model)
+        qfuse.quantize(model, quantize_mode="int8")
     with pytest.raises(qfuse.OptionError, match="effort"):
         qfuse.quantize(model, feeds, effort="great")
     with pytest.raises(qfuse.RunError, match="has no ImaginaryProvider"):

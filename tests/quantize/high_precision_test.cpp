@@ -1,3 +1,4 @@
+#include "support/int8.hpp"
 #include "support/plans.hpp"
 
 #include "qfuse/targets/onnxruntime/workarounds/as_defined.hpp"
@@ -39,7 +40,7 @@ public:
   explicit Narrowed(const Model& original, const Target& target = tensorrt_in(float16),
                     double least_db = 25) {
     const Calibrated result =
-        quantize(original, OnnxRuntime(), random_feeds(original), {.target = target});
+        quantize_int8(original, OnnxRuntime(), random_feeds(original), {.target = target});
     model = result.model;
     check_valid(model);
     REQUIRE(result.check->feeds == 4);
@@ -170,11 +171,11 @@ TEST_CASE("a floor holds for the converted model") {
   Net n;
   const Model model = n.finish({n.conv(n.relu(n.conv(n.input())))});
   QuantizeOptions options{.target = tensorrt_in(bfloat16), .min_sqnr = 42};
-  const Calibrated result = quantize(model, OnnxRuntime(), random_feeds(model), options);
+  const Calibrated result = quantize_int8(model, OnnxRuntime(), random_feeds(model), options);
   CHECK(result.score >= 42);
   CHECK(result.check->outputs.at(0).sqnr.value() == doctest::Approx(*result.score).epsilon(1e-3));
   options.min_sqnr = 70;
-  CHECK_THROWS_WITH_AS(quantize(model, OnnxRuntime(), random_feeds(model), options),
+  CHECK_THROWS_WITH_AS(quantize_int8(model, OnnxRuntime(), random_feeds(model), options),
                        doctest::Contains("in bfloat16"), OptionError);
 }
 

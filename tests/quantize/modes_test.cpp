@@ -11,7 +11,7 @@ inline Model two_layers() {
 
 TEST_CASE("a target refuses the modes that it lacks") {
   CHECK_THROWS_WITH_AS(place(two_layers(), basic_target("mine"), {.mode = Mode::int4}),
-                       "target 'mine' has no mode 'int4'; it has int8", OptionError);
+                       "target 'mine' has no mode 'int4'; it has int8, auto", OptionError);
   CHECK_THROWS_AS(place(two_layers(), dla(), {.node_modes = {{"Conv1", Mode::dynamic}}}),
                   OptionError);
   CHECK_THROWS_AS(
@@ -23,10 +23,9 @@ TEST_CASE("a target refuses the modes that it lacks") {
 }
 
 TEST_CASE("without samples, the modes that need none are named") {
-  CHECK_THROWS_WITH_AS(quantize(two_layers(), onnxruntime_cpu(), PlanOptions()),
+  CHECK_THROWS_WITH_AS(quantize(two_layers(), onnxruntime_cpu(), {.mode = Mode::int8}),
                        doctest::Contains("dynamic, int8-weights, int4"), OptionError);
-  CHECK_THROWS_AS(quantize(two_layers(), Ranges(), onnxruntime_cpu(), {.mode = Mode::automatic}),
-                  OptionError);
+  CHECK_THROWS_AS(quantize(two_layers(), tensorrt()), MissingSamples);
 }
 
 TEST_CASE("a user's rule sees the mode, and static rules stand back") {

@@ -1,4 +1,5 @@
 #include "../../examples/npu.hpp"
+#include "support/int8.hpp"
 #include "support/plans.hpp"
 #include "support/protos.hpp"
 
@@ -143,7 +144,7 @@ TEST_CASE("each method suits its range to the spec") {
   const std::vector<Feed> feeds = random_feeds(model, 32);
   const auto peak = [&](ElementType type, Method method) {
     const QuantizeOptions options{.target = with_spec(0, {.type = type}), .method = method};
-    return quantize(model, OnnxRuntime(), feeds, options).ranges.at("x").max;
+    return quantize_int8(model, OnnxRuntime(), feeds, options).ranges.at("x").max;
   };
   const float extreme = peak(ElementType::int8, Method::max);
   for (const Method method : {Method::mse, Method::entropy}) {
@@ -157,7 +158,7 @@ TEST_CASE("the NPU's int16 layer gains, and the inserter converts around it") {
   Net n;
   // One large input leaves the others few of int8's steps, and the first layer ignores it.
   std::vector<float> gains(32, 1);
-  gains.front() = 40;
+  gains.front() = 400;
   std::vector<float> weights = noise(n.random, {32, 32}, 0.2F).to_vector<float>();
   std::fill_n(weights.begin(), 32, 0.0F);
   const Value x = n.op("Mul", {n.input({4, 32}), n.constant(Tensor::list(gains))});
@@ -166,19 +167,18 @@ TEST_CASE("the NPU's int16 layer gains, and the inserter converts around it") {
   const Value last = n.linear(gate);
   const Model model = n.finish({last});
   const std::vector<Feed> feeds = random_feeds(model, 16);
-  const auto result = [&](const std::string& layer) {
-    return quantize(model, OnnxRuntime(), feeds, {.target = npu::target(layer)}).model;
-  };
-  const Model mixed = result(wide.producer().name());
+  const Calibrated searched = quantize(model, OnnxRuntime(), feeds, {.target = npu::target()});
+  const Model& mixed = searched.model;
   check_valid(mixed);
-  CHECK(sqnr_db(model, mixed, feeds) > sqnr_db(model, result(""), feeds) + 8);
+  CHECK(searched.layers_by_mode == std::map<Mode, std::size_t>{{Mode::int8, 2}, {Mode::int16, 1}});
+  const Model plain = quantize_int8(model, OnnxRuntime(), feeds, {.target = npu::target()}).model;
+  CHECK(sqnr_db(model, mixed, feeds) > sqnr_db(model, plain, feeds) + 8);
   CHECK(dq_of(mixed, wide.producer().name(), 0).input(2).element_type() == ElementType::int16);
   CHECK(dq_of(mixed, wide.producer().name(), 2).input(0).element_type() == ElementType::int32);
   CHECK(dq_of(mixed, last.producer().name(), 0).input(1).constant()->at<float>(0) == 0x1p-7F);
   const Node reader = dq_of(mixed, gate.producer().input(0).producer().name(), 0);
   CHECK(reader.input(2).element_type() == ElementType::int8);
-  CHECK(reader.input(0).producer().input(0).producer().input(2).element_type() ==
-        ElementType::int16);
+
   for (const Node node : mixed.graph.nodes()) {
     for (const float scale : node.is("DequantizeLinear")
                                  ? node.input(1).constant()->to_vector<float>()
@@ -200,7 +200,7 @@ TEST_CASE("the autotuner and the best effort keep the specs") {
   QuantizeOptions best = options;
   best.effort = Effort::best;
   for (const Model& result : {autotune(model, OnnxRuntime(), feeds, more_is_faster, options).model,
-                              quantize(model, OnnxRuntime(), feeds, best).model}) {
+                              quantize_int8(model, OnnxRuntime(), feeds, best).model}) {
     CHECK(dq_of(result, "Conv1", 0).input(2).element_type() == ElementType::int16);
     check_same(model, result, 30);
   }

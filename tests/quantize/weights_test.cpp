@@ -1,5 +1,6 @@
 #include "qfuse/emit/weights.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -50,7 +51,7 @@ TEST_CASE("whole-range weights are checked as a processor with VNNI would run th
   Target target = onnxruntime_cpu();
   target.format().saturates = false;
   const Calibrated result =
-      quantize(model, OnnxRuntimeWithOps().without_saturation(), feeds, {.target = target});
+      quantize_int8(model, OnnxRuntimeWithOps().without_saturation(), feeds, {.target = target});
   CHECK(result.check->integer_layers == 1);
   CHECK(result.check->outputs.front().sqnr > 40);
 }

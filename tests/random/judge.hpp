@@ -28,6 +28,14 @@ inline void require_valid(onnx::ModelProto model) {
 /// The model is valid at the extents of a feed, and its outputs have the extents that ONNX defines.
 /// The runtime lets some empty operands through that do not fit, and keeps some reductions empty.
 inline void require_as_defined(onnx::ModelProto model, const Feed& feed, const Outputs& outputs) {
+  // Where inference loses the extents, a Concat of such an operand leaves memory unwritten.
+  const auto empty =
+      std::ranges::count_if(feed, [](const auto& entry) { return entry.second.size() == 0; });
+  if (empty != 0 && empty != std::ssize(feed) &&
+      std::any_of(model.graph().node().begin(), model.graph().node().end(),
+                  [](const auto& node) { return node.op_type() == "Concat"; })) {
+    throw std::runtime_error("an empty input may be joined with one that is not");
+  }
   for (onnx::ValueInfoProto& input : *model.mutable_graph()->mutable_input()) {
     auto& axes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     for (int axis = 0; feed.contains(input.name()) && axis < axes.size(); ++axis) {

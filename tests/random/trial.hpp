@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <concepts>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -34,6 +35,11 @@ public:
     original_->require_same(specimen_.model, Mode::optimized, exact_);
     if (!std::all_of(original_->outputs().begin(), original_->outputs().end(), is_finite)) {
       throw std::runtime_error("an output is not finite");
+    }
+    for (const Output& output : original_->outputs()) {
+      if (std::ranges::count(output.numbers, std::numeric_limits<float>::lowest()) != 0) {
+        throw std::runtime_error("a MaxPool's window lies wholly in its padding");
+      }
     }
     for (const Feed& feed : specimen_.resized) {
       admit_resized(feed);
@@ -76,8 +82,8 @@ public:
     for (const std::string target : {"onnxruntime", "tensorrt", "dla"}) {
       quantize_and_go_on(target);
     }
-    const qfuse::Mode mode =
-        dice_.pick({qfuse::Mode::dynamic, qfuse::Mode::int8_weights, qfuse::Mode::int4});
+    const qfuse::Mode mode = dice_.pick({qfuse::Mode::automatic, qfuse::Mode::dynamic,
+                                         qfuse::Mode::int8_weights, qfuse::Mode::int4});
     step("quantize --quantize-mode " + to_string(mode), [&] { quantize_without_samples(mode); });
     if (dice_.percent(10)) {
       const std::string target = dice_.pick({"onnxruntime", "tensorrt"});
@@ -216,9 +222,15 @@ private:
     judged(quantize(*model_, statistics, {.method = method}).model, "onnxruntime");
   }
 
-  /// Mostly the defaults. `name` gains the words that the command would take.
+  /// `name` gains the words that the command would take.
   QuantizeOptions options_for(const std::string& target, std::string& name) {
     QuantizeOptions options{.target = target_named(target), .threads = 1};
+    // These graphs are too small for auto to put many layers on integers.
+    if (dice_.percent(70)) {
+      options.plan.mode = qfuse::Mode::int8;
+      options.min_sqnr = dice_.percent(80) ? std::optional(no_floor) : std::nullopt;
+      name += options.min_sqnr ? " --quantize-mode int8 --min-sqnr none" : " --quantize-mode int8";
+    }
     const std::int64_t variant = dice_.between(0, 24);
     if (variant == 0) {
       options.effort = Effort::best;

@@ -2,6 +2,7 @@
 #include "qfuse/adapters/onnxruntime.hpp"
 #include "qfuse/runtime/probe.hpp"
 
+#include "support/int8.hpp"
 #include "support/net.hpp"
 #include "support/protos.hpp"
 
@@ -46,7 +47,7 @@ TEST_CASE("a plugin after the last layer does not stop calibration") {
   const Value boxes = net.op("TRT::Plugin", {net.conv(net.relu(net.conv(net.input())))});
   net.edit().set_type(boxes, {ElementType::float32, Shape{1, 4}});
   const Model model = net.finish({boxes});
-  CHECK(quantize(model, OnnxRuntime(), random_feeds(model), {.target = tensorrt()})
+  CHECK(quantize_int8(model, OnnxRuntime(), random_feeds(model), {.target = tensorrt()})
             .quantized_layers == 2);
 }
 

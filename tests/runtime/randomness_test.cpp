@@ -2,6 +2,7 @@
 #include "qfuse/qfuse.hpp"
 #include "qfuse/runtime/randomness.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 #include "support/protos.hpp"
 
@@ -124,14 +125,14 @@ TEST_CASE("a model with random operators is measured without them, and written w
   const std::vector<Feed> feeds = random_feeds(model, 8);
   for (const Effort effort : {Effort::fast, Effort::best}) {
     const Calibrated result =
-        quantize(model, runtime, feeds, {.effort = effort, .min_sqnr = 20, .threads = 1});
+        quantize_int8(model, runtime, feeds, {.effort = effort, .min_sqnr = 20, .threads = 1});
     CHECK(result.quantized_layers == 3);
     CHECK(count(result.model, "RandomNormalLike") == 1);
     CHECK(result.model.graph.inputs().size() == 1);
-    CHECK(
-        serialize(result.model) ==
-        serialize(quantize(model, runtime, feeds, {.effort = effort, .min_sqnr = 20, .threads = 3})
-                      .model));
+    CHECK(serialize(result.model) ==
+          serialize(
+              quantize_int8(model, runtime, feeds, {.effort = effort, .min_sqnr = 20, .threads = 3})
+                  .model));
     CHECK(compare(model, result.model, runtime, feeds).outputs.at(0).sqnr > 25);
   }
 }

@@ -13,19 +13,17 @@
 
 namespace qfuse::testing::automatic_test {
 
-TEST_CASE(
-    "time goes where it removes the most noise, and past the budget only for a useless model") {
-  using Taken = std::vector<std::size_t>;
-  constexpr detail::Budget budget{.share = 0.25, .least_noise = 3.2e-5, .most_noise = 1e-2};
-  const auto taken = [&](double first, double second) {
-    return detail::spend({{{100, first}, {130, first / 10}}, {{130, second / 10}, {100, second}}},
-                         budget);
-  };
-  CHECK(taken(4e-3, 2e-3) == Taken{1, 1});
-  CHECK(taken(2e-3, 4e-3) == Taken{0, 0});
-  CHECK(taken(0.4, 0.2) == Taken{1, 0});
-  CHECK(taken(1e-6, 1e-6) == Taken{0, 1});
-  CHECK(detail::spend({{{100, 1e-3}, {115, 0.99e-3}}}, budget) == Taken{0});
+TEST_CASE("moves come in the order of the noise that they remove for their cost") {
+  // The first layer's middle form lies above its hull, and the last one's second form is free.
+  const std::vector<std::vector<detail::Candidate>> layers = {
+      {{1, 8}, {2, 7.5}, {3, 0}}, {{1, 1e30}, {2, 0}}, {{1, 2}, {1, 1}}};
+  const std::vector<detail::Move> moves = detail::best_first(layers);
+  std::vector<std::pair<std::size_t, std::size_t>> order;
+  for (const detail::Move& move : moves) {
+    order.emplace_back(move.layer, move.to);
+  }
+  CHECK(order == decltype(order){{1, 1}, {2, 1}, {0, 2}});
+  CHECK(detail::noise_left(layers, moves) == std::vector{1e30, 10.0, 9.0, 1.0});
 }
 
 TEST_CASE("scaling rows changes no result, and keeps the outputs' names") {
@@ -76,11 +74,10 @@ TEST_CASE(
 
 const OnnxRuntime runtime;
 
-/// With a cost, no clock is read.
 QuantizeOptions with_cost(std::function<double(const Model&)> cost) {
   Target target = onnxruntime_cpu();
   target.cost = std::move(cost);
-  return {.target = target, .plan = {.mode = Mode::automatic}, .rounding = gptq()};
+  return {.target = target, .rounding = gptq()};
 }
 
 /// Any integer kernel halves the time.
@@ -180,7 +177,8 @@ Model with_loud_pixel() {
 TEST_CASE("a convolution that cannot bear 8-bit activations still gets 8-bit weights") {
   const Model model = with_loud_pixel();
   const std::vector<Feed> feeds = random_feeds(model);
-  for (const QuantizeOptions& options : {automatic, QuantizeOptions{.min_sqnr = 25}}) {
+  for (const QuantizeOptions& options :
+       {automatic, QuantizeOptions{.plan = {.mode = Mode::int8}, .min_sqnr = 25}}) {
     const Calibrated result = quantize(model, runtime, feeds, options);
     CHECK(result.layers_by_mode ==
           std::map<Mode, std::size_t>{{Mode::int8, 2}, {Mode::int8_weights, 1}});
@@ -216,7 +214,7 @@ TEST_CASE("auto stores the weights of a region in which integers are no faster")
   const Calibrated one = quantize(model, runtime, feeds, fast_in("Conv3"));
   CHECK(one.check->integer_layers == 1);
   CHECK(std::ranges::find(one.choices, "Conv3", &LayerChoice::node)->mode == Mode::int8);
-  // Whatever a clock decides, every weight has 8 bits.
+  // Whatever the target's table decides, every weight has 8 bits.
   CHECK(quantize(model, runtime, feeds, with_cost({})).quantized_layers == 4);
 }
 
@@ -275,10 +273,33 @@ TEST_CASE("auto measures layers in bodies, and stores the weights of those that 
   CHECK(sqnr_db(model, result.model, feeds_for(false), true) > 35);
 }
 
-TEST_CASE("auto needs samples, and not statistics") {
+TEST_CASE("from stored statistics, auto is int8") {
   const Model model = with_loud_pixel();
-  CHECK_THROWS_WITH_AS(quantize(model, calibrate(model, runtime, random_feeds(model)), automatic),
-                       doctest::Contains("needs samples"), OptionError);
+  const Statistics statistics = calibrate(model, runtime, random_feeds(model));
+  CHECK(serialize(quantize(model, statistics).model) ==
+        serialize(quantize(model, statistics, {.plan = {.mode = Mode::int8}}).model));
+}
+
+TEST_CASE("without samples, auto finds outlier channels and keeps a batch's rows apart") {
+  Net net;
+  const Value loud = net.op("Mul", {net.input({dynamic, 64, 256}), loud_first(net, {256}, 100)});
+  Floats weights = noise(net.random, {256, 1024}, 0.06F).to_vector<float>();
+  std::ranges::for_each(std::span(weights).first(1024), [](float& weight) { weight /= 100; });
+  const Model model = net.finish({net.op("MatMul", {loud, net.constant({{256, 1024}, weights})})});
+  const Calibrated result = quantize(model, runtime);
+  CHECK(result.check->drawn_feeds != 0);
+  CHECK(result.quantized_layers - result.stored_layers == 1);
+
+  Floats numbers = noise(net.random, {2, 64, 256}).to_vector<float>();
+  const Feed alone{{"x", Tensor({1, 64, 256}, Floats(numbers.begin(), numbers.begin() + 16384))}};
+  CHECK(sqnr_db(model, result.model, {alone}, true) > 30);
+  std::ranges::for_each(std::span(numbers).last(16384), [](float& x) { x = 1e3F * std::fabs(x); });
+  const auto session = OnnxRuntime::open(result.model);
+  Floats in_batch = session.run({{"x", Tensor({2, 64, 256}, numbers)}})[0].to_vector<float>();
+  in_batch.resize(in_batch.size() / 2);
+  CHECK(in_batch == session.run(alone)[0].to_vector<float>());
+  // With no runner either, it rounds only the weights.
+  CHECK(quantize(model, onnxruntime_cpu()).layers_by_mode.at(Mode::int8_weights) == 1);
 }
 
 #endif

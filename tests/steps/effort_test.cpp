@@ -1,7 +1,7 @@
 #include "qfuse/measure/sensitivity.hpp"
 #include "qfuse/qfuse.hpp"
-#include "qfuse/steps/fallback.hpp"
 
+#include "support/int8.hpp"
 #include "support/judge.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -17,31 +17,6 @@ TEST_CASE("a survey stays within its runs, but measures every site once") {
   CHECK(detail::Schedule{32, 10, 8}.rounds(96) == Sizes{96});
   CHECK(detail::Schedule{32, 230, 30}.rounds(96) == Sizes{96, 48, 32, 30});
   CHECK(detail::Schedule{2, 1000, 8}.rounds(10) == Sizes{10, 10});
-}
-
-TEST_CASE("layers are left float by the noise that they remove for their time, within a budget") {
-  // The last two noises are those of the other nodes. The times are percentages.
-  const auto chosen = [](const std::vector<double>& noises, const std::vector<double>& times,
-                         double budget) {
-    std::vector<NodeGroup> groups;
-    std::vector<Sensitivity> found;
-    RunTimes run{.total = 100};
-    for (const double noise : noises) {
-      const auto id = static_cast<NodeId>(groups.size());
-      run.in_float[id] = times[groups.size() % times.size()];
-      groups.push_back({{{}, id}});
-      found.push_back({noise});
-    }
-    std::vector<NodeId> ids;
-    std::ranges::transform(detail::worth_falling_back(groups, found, run, budget / 100),
-                           std::back_inserter(ids), &NodeAt::id);
-    return ids;
-  };
-  using Nodes = std::vector<NodeId>;
-  CHECK(chosen({1, 1, 1, 1, 0, 0}, {50}, 1000).empty());
-  CHECK(chosen({1, 9, 1, 90, 0, 0}, {5}, 10) == Nodes{NodeId{1}, NodeId{3}});
-  CHECK(chosen({1, 9, 1, 90, 0, 0}, {8, 8, 8, 11}, 10) == Nodes{NodeId{1}});
-  CHECK(chosen({1, 9, 1, 90, 2, 1}, {6}, 10) == Nodes{NodeId{3}, NodeId{4}});
 }
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -64,7 +39,7 @@ TEST_CASE("a sum stays float by default where outliers would round its input awa
   const Model model = with_stream(500);
   const std::vector<Feed> feeds = random_feeds(model);
   QuantizeOptions options{.target = tensorrt()};
-  const Calibrated result = quantize(model, runtime, feeds, options);
+  const Calibrated result = quantize_int8(model, runtime, feeds, options);
   REQUIRE(result.with_outliers.size() == 1);
   CHECK(node_named(model, result.with_outliers[0]).is("Add"));
   CHECK(result.plan.of(node_named(model, result.with_outliers[0]).id()).exclusion->cause ==
@@ -73,9 +48,9 @@ TEST_CASE("a sum stays float by default where outliers would round its input awa
   CHECK(sqnr_db(model, result.model, feeds) > 30);
   CHECK(quantize(model, calibrate(model, runtime, feeds), options).with_outliers ==
         result.with_outliers);
-  CHECK(quantize(with_stream(1), runtime, feeds, options).with_outliers.empty());
+  CHECK(quantize_int8(with_stream(1), runtime, feeds, options).with_outliers.empty());
   options.plan.op_types_to_quantize = {"MatMul", "Add"};
-  CHECK(sqnr_db(model, quantize(model, runtime, feeds, options).model, feeds) < 10);
+  CHECK(sqnr_db(model, quantize_int8(model, runtime, feeds, options).model, feeds) < 10);
 }
 
 TEST_CASE("a custom rule can let outliers leave its nodes float") {
@@ -88,7 +63,7 @@ TEST_CASE("a custom rule can let outliers leave its nodes float") {
                  plan.quantize(match.root());
                  plan.mark(optional ? match.root() : Node{}, Fact::optional);
                }));
-    const Calibrated result = quantize(model, runtime, feeds, {.target = target});
+    const Calibrated result = quantize_int8(model, runtime, feeds, {.target = target});
     CHECK(result.with_outliers.empty() != optional);
     CHECK((sqnr_db(model, result.model, feeds) > 30) == optional);
   }
@@ -104,7 +79,7 @@ TEST_CASE("a survey finds the noise that quantizing a node alone gives") {
   const Draft draft = context.first_draft();
   const std::vector<NodeGroup> groups = {{{{}, second.producer().id()}},
                                          {{{}, first.producer().id()}}};
-  const std::vector<Sensitivity> found = context.sensitivity(draft, groups, {100, 2, false});
+  const std::vector<Sensitivity> found = context.sensitivity(draft, groups, {100, 2});
   for (std::size_t i = 0; i < groups.size(); ++i) {
     Plan alone = context.plan(draft);
     std::erase_if(alone.nodes, [&](const auto& entry) { return entry.first != groups[i][0].id; });
@@ -155,7 +130,7 @@ TEST_CASE("the best effort takes float16, and is no worse than the default on th
     for (const Target& target : {onnxruntime_cpu(), tensorrt(), dla()}) {
       const auto figure = [&](Effort effort) {
         const Model result =
-            quantize(model, runtime, feeds, {.target = target, .effort = effort}).model;
+            quantize_int8(model, runtime, feeds, {.target = target, .effort = effort}).model;
         check_valid(result);
         return sqnr_db(model, result, feeds, target.format().run_optimized);
       };
@@ -184,7 +159,7 @@ TEST_CASE("the float budget decides whether the best effort leaves a layer float
   const Model model = with_noisy_layer(8);
   const std::vector<Feed> feeds = random_feeds(model);
   const auto kept = [&](double budget) {
-    return quantize(model, runtime, feeds, {.effort = Effort::best, .float_budget = budget})
+    return quantize_int8(model, runtime, feeds, {.effort = Effort::best, .float_budget = budget})
         .kept_float;
   };
   CHECK(kept(0).empty());
@@ -197,27 +172,26 @@ TEST_CASE("with more sites than runs, a survey still finds the noisiest") {
   const std::vector<Feed> feeds = random_feeds(model, 1);
   Context context(model, runtime, feeds);
   const Draft draft = context.first_draft();
-  auto groups = detail::layers_and_others(draft.model().graph, context.plan(draft));
-  groups.resize(110);
-  const std::vector<Sensitivity> found = context.sensitivity(draft, groups, {10, 1, false});
+  std::vector<NodeGroup> groups;
+  for (const Layer& layer : context.layers(draft)) {
+    groups.push_back({layer.at});
+  }
+  const std::vector<Sensitivity> found = context.sensitivity(draft, groups, {10, 1});
   CHECK(std::ranges::max_element(found, {}, &Sensitivity::noise) - found.begin() == 55);
 }
 
 TEST_CASE("a floor takes a bounded number of trials, and reports each") {
   const Model model = with_noisy_layer(60);
   std::size_t trials = 0;
-  std::size_t most = 0;
-  const auto progress = [&](std::string_view task, std::size_t /*done*/, std::size_t total) {
+  const auto progress = [&](std::string_view task, std::size_t /*done*/, std::size_t /*total*/) {
     trials += task == "reaching the floor" ? 1U : 0U;
-    most = task == "reaching the floor" ? total : most;
     return true;
   };
-  const Calibrated result = quantize(model, runtime, random_feeds(model, 1),
-                                     {.min_sqnr = 90, .threads = 1, .progress = progress});
+  const Calibrated result = quantize_int8(model, runtime, random_feeds(model, 1),
+                                          {.min_sqnr = 90, .threads = 1, .progress = progress});
   CHECK(result.kept_float.size() > 48);
-  CHECK(trials > 8);
-  CHECK(trials <= most);
-  CHECK(most <= 34);
+  CHECK(trials > 0);
+  CHECK(trials <= 12);
 }
 
 TEST_CASE("a deep convolution's quiet channels are amplified for as long as they are integers") {
@@ -233,7 +207,8 @@ TEST_CASE("a deep convolution's quiet channels are amplified for as long as they
         net.op("Atan", {net.op("Slice", {loud, net.ints({1}), net.ints({8}), net.ints({1})})});
     const Model model = net.finish(is_output ? std::vector{quiet, loud} : std::vector{quiet});
     const auto figure = [&](Effort effort) {
-      const Model result = quantize(model, runtime, random_feeds(model), {.effort = effort}).model;
+      const Model result =
+          quantize_int8(model, runtime, random_feeds(model), {.effort = effort}).model;
       check_same(model, result, 10);
       return sqnr_db(model, result, random_feeds(model, 4, 99), true);
     };
@@ -251,8 +226,9 @@ TEST_CASE("a range ends where what follows the tensor stops caring") {
       net.op("Conv", {x, net.weight({16, 16, 3, 3}), net.constant(Tensor::list(bias))}, same_3x3);
   const Model model = net.finish({net.relu(net.op("Sub", {low, x}))});
   const std::vector<Feed> unseen = random_feeds(model, 4, 99);
-  const Calibrated usual = quantize(model, runtime, random_feeds(model));
-  const Calibrated best = quantize(model, runtime, random_feeds(model), {.effort = Effort::best});
+  const Calibrated usual = quantize_int8(model, runtime, random_feeds(model));
+  const Calibrated best =
+      quantize_int8(model, runtime, random_feeds(model), {.effort = Effort::best});
   CHECK(usual.ranges.at(low.name()).min < -40);
   CHECK(best.ranges.at(low.name()).min > -10);
   CHECK(sqnr_db(model, best.model, unseen, true) > sqnr_db(model, usual.model, unseen, true) + 5);

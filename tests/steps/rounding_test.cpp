@@ -1,6 +1,7 @@
 #include "qfuse/adapters/eigen.hpp"
 #include "qfuse/steps/rounder.hpp"
 
+#include "support/int8.hpp"
 #include "support/plans.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -93,15 +94,16 @@ TEST_CASE("samples improve the rounding of 4-bit weights, with the same bytes on
   QuantizeOptions options{.plan = {.nodes_to_exclude = {"MatMul1"}, .mode = Mode::int4},
                           .threads = 1,
                           .rounding = gptq()};
-  const Calibrated fitted = quantize(model, runtime, random_feeds(model), options);
+  const Calibrated fitted = quantize_int8(model, runtime, random_feeds(model), options);
   check_valid(fitted.model);
   REQUIRE(integers_in(fitted.plan).size() == 2);
   const std::vector<Feed> unseen = random_feeds(model, 4, 99);
   const Model nearest = quantize(model, onnxruntime_cpu(), options.plan).model;
   CHECK(sqnr_db(model, fitted.model, unseen, true) > sqnr_db(model, nearest, unseen, true) + 5);
   options.threads = 3;
-  CHECK(integers_in(quantize(model, runtime, random_feeds(model), options).plan).at(1).numbers ==
-        integers_in(fitted.plan).at(1).numbers);
+  CHECK(
+      integers_in(quantize_int8(model, runtime, random_feeds(model), options).plan).at(1).numbers ==
+      integers_in(fitted.plan).at(1).numbers);
 }
 
 TEST_CASE("rows are the same however many passes the bound on memory takes") {
@@ -167,8 +169,8 @@ TEST_CASE("the best effort fits the weights of convolutions, and none saturates"
   const std::vector<Feed> unseen = random_feeds(model, 4, 99);
   const auto figure = [&](Rounding rounding) {
     const Calibrated result =
-        quantize(model, OnnxRuntime(), random_feeds(model, 16),
-                 {.effort = Effort::best, .rounding = rounding, .float_budget = 0});
+        quantize_int8(model, OnnxRuntime(), random_feeds(model, 16),
+                      {.effort = Effort::best, .rounding = rounding, .float_budget = 0});
     CHECK(result.check->at_fault.empty());
     CHECK(integers_in(result.plan).size() == (rounding.compensate != nullptr ? 2 : 0));
     return sqnr_db(model, result.model, unseen, true);

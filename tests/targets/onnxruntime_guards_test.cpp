@@ -1,4 +1,5 @@
 // Each model here is quantized from fixed ranges, so no check stands behind the rules.
+#include "support/int8.hpp"
 #include "support/plans.hpp"
 #include "support/protos.hpp"
 
@@ -103,7 +104,8 @@ TEST_CASE("a Transpose that moves nothing is not folded into a Gemm") {
   const Value same = n.op("Transpose", {n.op("Erf", {n.input({4, 32})})}, {{"perm", Ints{0, 1}}});
   const Model model = n.finish({same, n.linear(n.op("Gemm", {same, n.weight({32, 32})}))});
   const QuantizeOptions options{.plan = {.op_types_to_exclude = {"Gemm"}}};
-  check_same(model, quantize(model, OnnxRuntime(), random_feeds(model), options).model, 25, true);
+  check_same(model, quantize_int8(model, OnnxRuntime(), random_feeds(model), options).model, 25,
+             true);
 }
 
 TEST_CASE("a float16 node that is not widened stays float, and is refused if it is named") {

@@ -1,3 +1,4 @@
+#include "support/int8.hpp"
 #include "support/plans.hpp"
 
 #ifdef QFUSE_HAS_ONNXRUNTIME
@@ -125,7 +126,7 @@ TEST_CASE("with samples, the biases take back the mean error of FP8 weights") {
   const Value x = n.op("Add", {n.input({1, 32, 8, 8}), n.scalar(8)});
   const Model model = n.finish({n.op("Conv", {x, n.weight({32, 32, 1, 1})})});
   const Calibrated result =
-      quantize(model, OnnxRuntime(), random_feeds(model), {.target = tensorrt(), .plan = fp8});
+      quantize_int8(model, OnnxRuntime(), random_feeds(model), {.target = tensorrt(), .plan = fp8});
   const Model plain = quantize(model, result.ranges, tensorrt(), fp8).model;
   const std::vector<Feed> unseen = random_feeds(model, 4, 99);
   CHECK(sqnr_db(model, result.model, unseen) > sqnr_db(model, plain, unseen) + 1);
@@ -139,7 +140,7 @@ TEST_CASE("a product stays float if outlier tokens dominate its input") {
   const Value drowned = n.linear(x);
   const Model model = n.finish({drowned, n.linear(n.input({1, 64, 32}, "other"))});
   const Calibrated result =
-      quantize(model, OnnxRuntime(), random_feeds(model), {.target = tensorrt()});
+      quantize_int8(model, OnnxRuntime(), random_feeds(model), {.target = tensorrt()});
   CHECK(result.with_outliers == std::vector{drowned.producer().name()});
   CHECK(result.quantized_layers == 1);
 }
@@ -158,7 +159,7 @@ TEST_CASE("outlier channels in front of a product are evened out at the default 
     Target target = tensorrt();
     target.format().smooths = smooths;
     const Calibrated result =
-        quantize(model, OnnxRuntime(), random_feeds(model, 16), {.target = target});
+        quantize_int8(model, OnnxRuntime(), random_feeds(model, 16), {.target = target});
     CHECK(result.quantized_layers == 1);
     // The ranges still serve the float model, as a cache must.
     CHECK(quantize(model, result.ranges, target).quantized_layers == 1);

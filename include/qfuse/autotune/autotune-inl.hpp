@@ -35,10 +35,12 @@ inline QuantizeOptions for_tuning(QuantizeOptions options) {
                         in_quotes(to_string(mode)));
     }
   };
+  options.plan.mode = options.plan.mode == Mode::automatic ? Mode::int8 : options.plan.mode;
   require_static(options.plan.mode);
   for (const PlanOptions::NodeMode& entry : options.plan.node_modes) {
     require_static(entry.mode);
   }
+  options.min_sqnr = options.min_sqnr.value_or(no_floor);
   options.pipeline = Pipeline().add(steps::calibrate());
   return options;
 }
@@ -50,15 +52,16 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
   check_options(context.options(), context.offers());
   const Target& target = context.target();
   Draft draft = context.first_draft();
-  SearchSpace space({draft.model(), *DraftAccess::by_rules(draft)}, target, options.plan);
+  const std::optional<double> floor = floor_for(context.options(), context.offers());
+  SearchSpace space({draft.model(), context.placed(draft)}, target, context.options().plan);
   Search search(space, model.graph, search_options, benchmark.name);
   draft.set_ranges(context.ranges(draft, in_main_graph(space.measured())));
   context.run(steps::calibrate(), draft);
   // Other plans may fail for want of a range, but ranges that miss the rules' are the wrong ones.
   static_cast<void>(ScaleGroups(draft.model().graph, space.rule_plan()).pooled(draft.ranges()));
-  if (options.min_sqnr) {
+  if (floor) {
     Draft held = draft;
-    context.run(steps::floor(*options.min_sqnr), held);
+    context.run(steps::floor(*floor), held);
     space.start_from(context.plan(held));
   }
 
@@ -71,11 +74,11 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
   Contest contest{.build = [&](const Plan& plan) { return build(draft_of(plan)); },
                   .benchmark = std::move(benchmark),
                   .progress = options.progress};
-  if (options.min_sqnr) {
+  if (floor) {
     contest.is_accurate = [&](const Plan& plan) {
-      return context.score(draft_of(plan)) >= *options.min_sqnr;
+      return context.score(draft_of(plan), *floor) >= *floor;
     };
-    contest.accuracy_terms = accuracy_terms(*options.min_sqnr, draft.ranges());
+    contest.accuracy_terms = accuracy_terms(*floor, draft.ranges());
   }
 
   SearchResult found = std::move(search).run(contest);
@@ -91,8 +94,7 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
               std::move(check)};
   if (!quantizes_anything(tuned.plan) && !space.switches().empty()) {
     tuned.warning = std::string("no layer is quantized: no placement that was tried ") +
-                    (options.min_sqnr ? "meets the accuracy floor and " : "") +
-                    "is faster than float";
+                    (floor ? "meets the accuracy floor and " : "") + "is faster than float";
   }
   if (!found.first_failure.empty()) {
     append_item(tuned.warning, "some trials failed, the first because " + found.first_failure,

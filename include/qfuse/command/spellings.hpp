@@ -147,6 +147,9 @@ private:
   /// Those that change what TensorRT runs.
   void take_modelopt_defaults(bool quantizes) {
     add({"--force-op-types", "--always-regex"});
+    if (!has("--quantize-mode")) {
+      add({"--quantize-mode", "int8"});
+    }
     if (quantizes) {
       add({"--allow-cache-gaps"});
     }

@@ -1,11 +1,10 @@
-// The one budgeter: it spends time, or bytes, where they remove the most noise.
+// The one budgeter: it puts changes in the order of the noise that they remove for their cost.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <limits>
-#include <optional>
-#include <utility>
 #include <vector>
 
 namespace qfuse::detail {
@@ -17,62 +16,54 @@ struct Candidate {
   double noise = 0;
 };
 
-struct Budget {
-  /// Of the cost that the layers have, each in its cheapest form.
-  double share = 0;
-  /// A change must remove this many times the share of the noise that it adds of the cost.
-  double least_return = 1;
-  /// It must also remove this share of the noise.
-  double least_gain = 0;
-  /// Below this noise nothing is spent.
-  double least_noise = 0;
-  /// Above this noise a model is of little use. Then the share does not bind, and noise is worth
-  /// eight times as much.
-  double most_noise = std::numeric_limits<double>::infinity();
+/// A layer goes from one of its forms to a more accurate one.
+struct Move {
+  std::size_t layer = 0;
+  std::size_t from = 0;
+  std::size_t to = 0;
+  double removed = 0;
+  /// Noise removed for each unit of cost.
+  double rate = 0;
 };
 
-/// For each layer, the index of a candidate. It starts from the cheapest, and then takes the change
-/// that removes the most noise for its cost, for as long as the budget allows one.
-inline std::vector<std::size_t> spend(const std::vector<std::vector<Candidate>>& layers,
-                                      const Budget& budget) {
-  std::vector<std::size_t> taken;
-  taken.reserve(layers.size());
-  for (const std::vector<Candidate>& forms : layers) {
-    taken.push_back(std::ranges::min_element(forms, {}, &Candidate::cost) - forms.begin());
-  }
-  // Summed afresh, since one layer's noise can be so large that it hides all the others'.
-  const auto sum = [&] {
-    Candidate total;
-    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      const Candidate& form = layers[layer][taken[layer]];
-      total = {total.cost + form.cost, total.noise + form.noise};
-    }
-    return total;
-  };
-  const double allowed = sum().cost * (1 + budget.share);
-  for (Candidate total = sum(); total.noise > budget.least_noise; total = sum()) {
-    const bool is_useless = total.noise > budget.most_noise;
-    double best_rate = budget.least_return * total.noise / total.cost / (is_useless ? 8 : 1);
-    std::optional<std::pair<std::size_t, std::size_t>> best;
-    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      const Candidate& now = layers[layer][taken[layer]];
-      for (std::size_t i = 0; i < layers[layer].size(); ++i) {
-        const double added = layers[layer][i].cost - now.cost;
-        const double removed = now.noise - layers[layer][i].noise;
-        if (const double rate = removed / std::max(added, 1.0);
-            rate > best_rate && removed > budget.least_gain * total.noise &&
-            (total.cost + added <= allowed || is_useless)) {
-          best_rate = rate;
-          best = {layer, i};
-        }
+/// Every move that takes the layers from their first forms to their most accurate, the best rate
+/// first. Those of one layer follow its convex hull, and so come in their own order.
+inline std::vector<Move> best_first(const std::vector<std::vector<Candidate>>& layers) {
+  // What costs nothing is ranked by the noise that it removes.
+  constexpr double least_cost = 1e-12;
+  std::vector<Move> moves;
+  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+    const std::vector<Candidate>& forms = layers[layer];
+    for (Move last{.rate = std::numeric_limits<double>::infinity()};;) {
+      Move best{layer, last.to};
+      for (std::size_t to = 0; to < forms.size(); ++to) {
+        const double removed = forms[best.from].noise - forms[to].noise;
+        const double rate = removed / std::max(forms[to].cost - forms[best.from].cost, least_cost);
+        best = rate > best.rate ? Move{layer, best.from, to, removed, rate} : best;
       }
+      if (best.removed == 0) {
+        break;
+      }
+      best.rate = std::min(best.rate, last.rate);
+      moves.push_back(last = best);
     }
-    if (!best) {
-      break;
-    }
-    taken[best->first] = best->second;
   }
-  return taken;
+  std::ranges::stable_sort(moves, std::greater(), &Move::rate);
+  return moves;
+}
+
+/// The noise that is left after each number of moves. It is summed from the end, since one layer's
+/// noise can be so large that it hides all the others'.
+inline std::vector<double> noise_left(const std::vector<std::vector<Candidate>>& layers,
+                                      const std::vector<Move>& moves) {
+  std::vector<double> left(moves.size() + 1);
+  for (const std::vector<Candidate>& forms : layers) {
+    left.back() += std::ranges::min(forms, {}, &Candidate::noise).noise;
+  }
+  for (std::size_t count = moves.size(); count-- > 0;) {
+    left[count] = left[count + 1] + moves[count].removed;
+  }
+  return left;
 }
 
 } // namespace qfuse::detail

@@ -25,6 +25,8 @@ struct CheckResult {
     std::string remark{};
     /// Empty unless the output holds logits.
     std::optional<DistributionFigures> distribution{};
+    /// For logits and probabilities, the share of the rows in which float picks the same class.
+    std::optional<double> top1{};
   };
 
   /// For one feed on one thread.
@@ -35,10 +37,10 @@ struct CheckResult {
     double quantized_ms = 0;
   };
 
-  /// How many feeds of the samples it ran, from the first on. With none, and none drawn, `obstacle`
-  /// says why.
+  /// How many feeds of the samples it ran. With none, and none drawn, `obstacle` says why.
   std::size_t feeds = 0;
   std::string obstacle{};
+  /// Without caches, and if the options name the outputs that count, only those.
   std::vector<Output> outputs{};
   /// The convolutions and products that run on integers, if the runner is the target's runtime and
   /// can tell.
@@ -59,6 +61,14 @@ struct CheckResult {
   std::string optimizer_fault{};
   /// The outputs that had more noise than signal on the drawn feeds.
   std::vector<std::string> noisy_outputs{};
+  /// The places of those `feeds` among the samples, or among the validation samples.
+  std::vector<std::size_t> samples{};
+  /// Whether nothing was fitted to them. Otherwise the fitting feeds did worse than the held-out
+  /// ones, or there were `too_few_samples` to hold any out.
+  bool held_out = false;
+  bool too_few_samples = false;
+  /// The figure that a floor applies to: the SQNR of the worst output as its users read it.
+  std::optional<double> worst{};
 };
 
 } // namespace qfuse

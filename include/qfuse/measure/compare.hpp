@@ -4,7 +4,6 @@
 #include "qfuse/measure/comparison.hpp"
 #include "qfuse/measure/fidelity.hpp"
 #include "qfuse/measure/layer_noise.hpp"
-#include "qfuse/measure/top1.hpp"
 #include "qfuse/model/files/save.hpp"
 #include "qfuse/runtime/timing.hpp"
 
@@ -32,13 +31,14 @@ template <std::movable T> void sort_worst_first(std::vector<T>& entries, double 
                    [&](const T& a, const T& b) { return rank(a) < rank(b); });
 }
 
-inline Comparison::Output described(Value output, const Energy& energy, const Top1& top1) {
+inline Comparison::Output described(Value output, const Energy& energy,
+                                    std::optional<double> top1) {
   Comparison::Output result{output.name(), db_or_nan(energy)};
   if (energy.measured() && output.element_type() == ElementType::string) {
     result.top1 = 1 - energy.noise / energy.signal;
   } else if (energy.measured()) {
     result.cosine = energy.cosine();
-    result.top1 = top1.share();
+    result.top1 = top1;
   }
   result.distribution = distribution_figures(energy);
   result.resized_feeds = energy.resized;
@@ -50,18 +50,12 @@ inline Comparison::Output described(Value output, const Energy& energy, const To
 inline bool compare_outputs(const Harness& harness, const Model& original, const Model& quantized,
                             bool optimize, const CompareOptions& options, Comparison& result) {
   const std::vector<Value> outputs = original.graph.outputs();
-  std::vector<Top1> choices(outputs.begin(), outputs.end());
-  const auto count = [&](const std::vector<Tensor>& want, const std::vector<Tensor>& got) {
-    for (std::size_t i = 0; i < choices.size(); ++i) {
-      choices[i].add(want.at(i), got.at(i));
-    }
-  };
-  const Verdict verdict =
-      Comparator(harness, original, options.logits)
-          .judge(quantized, optimize, all_feeds, Probabilities::as_they_are, count);
-  result.feeds = verdict.feeds.size();
+  const Verdict verdict = Comparator(original, all_outputs(original.graph, options.logits))
+                              .judge(harness, quantized, optimize);
+  result.feeds = verdict.feeds;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    result.output_details.push_back(described(outputs[i], verdict.outputs.at(i), choices[i]));
+    result.output_details.push_back(
+        described(outputs[i], verdict.outputs.at(i), verdict.top1.at(i)));
   }
   sort_worst_first(result.output_details, -2 * exact_db);
   for (const Comparison::Output& output : result.output_details) {

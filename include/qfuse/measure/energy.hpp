@@ -45,6 +45,10 @@ struct Energy {
   std::size_t feeds = 0;
   /// Empty unless the tensor holds logits.
   Divergence distribution{};
+  /// As `signal` and `noise`, for a classifier's logits less their mean. Its probabilities count by
+  /// their logarithms.
+  double centred_signal = 0;
+  double centred_noise = 0;
 
   Energy& operator+=(const Energy& other) {
     signal += other.signal;
@@ -57,6 +61,8 @@ struct Energy {
     size_noise += other.size_noise;
     feeds += other.feeds;
     distribution += other.distribution;
+    centred_signal += other.centred_signal;
+    centred_noise += other.centred_noise;
     return *this;
   }
 
@@ -70,11 +76,27 @@ struct Energy {
   [[nodiscard]] double db() const { return -10 * std::log10(ratio()); }
 
   [[nodiscard]] bool has_distribution() const { return distribution.rows > 0 && !ruined(); }
-  /// As `ratio` and `db`, but logits count as the square roots of their probabilities.
-  [[nodiscard]] double judged_ratio() const {
-    return has_distribution() ? noise_ratio(distribution.noise, distribution.rows) : ratio();
+  [[nodiscard]] bool is_centred() const { return centred_signal > 0 && !ruined(); }
+
+  /// Of the square roots of the probabilities.
+  [[nodiscard]] double distribution_ratio() const {
+    return noise_ratio(distribution.noise, distribution.rows);
   }
-  [[nodiscard]] double judged_db() const { return -10 * std::log10(judged_ratio()); }
+
+  /// The ratio that guides choices. Behind a Softmax, one undecided sample makes nearly all the
+  /// noise, so a classifier goes by its logits. A sequence has rows enough for its distribution.
+  [[nodiscard]] double steady_ratio() const {
+    return is_centred()         ? noise_ratio(centred_noise, centred_signal)
+           : has_distribution() ? distribution_ratio()
+                                : ratio();
+  }
+
+  [[nodiscard]] double steady_db() const { return -10 * std::log10(steady_ratio()); }
+
+  /// What a floor applies to. Users read probabilities as they are, so those must reach it too.
+  [[nodiscard]] double judged_db() const {
+    return has_distribution() ? steady_db() : std::min(db(), steady_db());
+  }
 
   [[nodiscard]] double cosine() const {
     if (noise == 0) {
@@ -88,11 +110,19 @@ struct Energy {
   }
 };
 
+/// How close a model came to another. Each list has an entry for each tensor that was compared.
+struct Verdict {
+  std::vector<Energy> outputs{};
+  /// The share of the rows in which both models pick one class, if the tensor may have classes.
+  std::vector<std::optional<double>> top1{};
+  std::size_t feeds = 0;
+};
+
 inline std::optional<DistributionFigures> distribution_figures(const Energy& energy) {
   if (!energy.has_distribution()) {
     return std::nullopt;
   }
-  return DistributionFigures{energy.judged_db(),
+  return DistributionFigures{-10 * std::log10(energy.distribution_ratio()),
                              energy.distribution.kullback_leibler / energy.distribution.rows};
 }
 
@@ -179,12 +209,21 @@ inline Energy energy_of(const Tensor& want, const Tensor& got, LoneNaN lone = Lo
   return energy;
 }
 
-/// `energy_of` an output that holds logits.
-inline Energy energy_of_logits(const Tensor& want, const Tensor& got) {
+/// `energy_of` an output, with the sums for its classes if it has any.
+inline Energy energy_of_output(const Tensor& want, const Tensor& got, bool holds_logits) {
   Energy energy = energy_of(want, got);
-  if (energy.measured() && has_classes(want) && has_classes(got)) {
-    energy.distribution = divergence_of(want, got);
+  if (!energy.measured() || !has_classes(want) || !has_classes(got)) {
+    return energy;
   }
+  Energy of_centred;
+  if (holds_logits) {
+    energy.distribution = divergence_of(want, got);
+    of_centred = want.shape().size() <= 2 ? energy_of(centred(want), centred(got)) : Energy();
+  } else if (is_distribution(want)) {
+    of_centred = energy_of(centred(logarithms(want)), centred(logarithms(got)));
+  }
+  energy.centred_signal = of_centred.signal;
+  energy.centred_noise = of_centred.noise;
   return energy;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "qfuse/graph/graph.hpp"
+#include "qfuse/ops/masks.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/text.hpp"
 
@@ -81,6 +82,52 @@ inline Divergence divergence_of(const Tensor& want, const Tensor& got) {
 
 inline bool has_classes(const Tensor& tensor) {
   return is_floating(tensor.element_type()) && !tensor.shape().empty() && tensor.shape().back() > 1;
+}
+
+/// Whether a tensor is a classifier's result: a few rows, each a set of probabilities.
+inline bool is_distribution(const Tensor& tensor) {
+  if (tensor.element_type() != ElementType::float32 || tensor.shape().empty() ||
+      tensor.shape().back() < 2) {
+    return false;
+  }
+  const auto width = static_cast<std::size_t>(tensor.shape().back());
+  if (tensor.size() > 64 * width) {
+    return false;
+  }
+  for (std::span rest = tensor.view<float>(); !rest.empty(); rest = rest.subspan(width)) {
+    double sum = 0;
+    for (const float share : rest.first(width)) {
+      sum += share < 0 ? 2 : share;
+    }
+    if (!(std::fabs(sum - 1) < 1e-3)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline Tensor logarithms(const Tensor& shares) {
+  std::vector<float> numbers = shares.to_vector<float>();
+  for (float& number : numbers) {
+    number = std::log(std::max(number, 0.0F) + 1e-12F);
+  }
+  return {shares.shape(), std::move(numbers)};
+}
+
+/// Logits less the mean of their row, which Softmax ignores.
+inline Tensor centred(const Tensor& logits) {
+  std::vector<float> numbers = logits.to_vector<float>();
+  const auto classes = static_cast<std::size_t>(logits.shape().back());
+  for (std::span rest(numbers); !rest.empty(); rest = rest.subspan(classes)) {
+    double sum = 0;
+    for (const float number : rest.first(classes)) {
+      sum += is_ordinary(number) ? number : 0;
+    }
+    for (float& number : rest.first(classes)) {
+      number -= static_cast<float>(sum / static_cast<double>(classes));
+    }
+  }
+  return {logits.shape(), std::move(numbers)};
 }
 
 /// Whether a graph, or a body in it, looks its rows up in a table of this many.

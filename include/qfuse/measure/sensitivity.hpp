@@ -27,7 +27,7 @@ namespace qfuse::detail {
 inline Sensitivity sensitivity_of(const std::vector<Energy>& outputs) {
   Sensitivity found;
   for (const Energy& output : outputs) {
-    const double noise = output.measured() ? output.judged_ratio()
+    const double noise = output.measured() ? output.steady_ratio()
                                            : noise_ratio(output.size_noise, output.size_signal);
     found = {found.noise + noise, std::max(found.worst, noise),
              found.resizes || output.sizes_differ()};
@@ -80,8 +80,7 @@ public:
   Survey(const Harness& harness, Comparator& comparator, const Scopes& scopes, const Plan& plan,
          const Target& target, const SurveyOptions& options)
       : harness_(&harness), comparator_(&comparator), scopes_(&scopes),
-        model_(&scopes[BodyPath()].model), plan_(&plan), target_(&target), options_(&options),
-        view_(options.as_logits ? Probabilities::as_logits : Probabilities::as_they_are) {}
+        model_(&scopes[BodyPath()].model), plan_(&plan), target_(&target), options_(&options) {}
 
   [[nodiscard]] std::vector<Sensitivity> run(const std::vector<NodeGroup>& groups,
                                              const Schedule& schedule) const {
@@ -156,7 +155,7 @@ private:
       return found;
     }
     const ErrorSource errors = options_->white_noise.empty() ? own_errors(nodes) : noise_errors();
-    const Injector inject(*harness_, *model_, nodes);
+    const Injector inject(*harness_, showing(comparator_->judged(), *model_), nodes);
     const std::size_t room = std::max<std::size_t>(schedule.runs, 96);
     if (groups.size() <= room) {
       return measure(inject, errors, groups, schedule);
@@ -193,23 +192,27 @@ private:
     std::vector<std::vector<Energy>> sums(groups.size());
     std::vector<std::size_t> order(groups.size());
     std::iota(order.begin(), order.end(), 0);
+    const std::vector<std::size_t> rounds = schedule.rounds(groups.size());
+    Harness::Part part{0, std::accumulate(rounds.begin(), rounds.end(), std::size_t{0})};
+    const Judged& judged = comparator_->judged();
     const auto measure_on = [&](const Feed& feed, std::span<std::size_t> chosen) {
       const std::map<NodeId, Tensor> errors = errors_for(feed);
       const std::vector<Tensor> exact = inject(feed, {}, errors);
-      harness_->spread("measuring layers", chosen.size(), [&](std::size_t place) {
+      const auto measure_one = [&](std::size_t place) {
         const std::size_t group = chosen[place];
         const std::vector<Energy> more =
-            energies_of(exact, inject(feed, groups[group], errors), view_, comparator_->logits());
+            counted(energies_of(exact, inject(feed, groups[group], errors), judged), judged);
         sums[group].resize(more.size());
         for (std::size_t i = 0; i < more.size(); ++i) {
           sums[group][i] += more[i];
         }
         found[group] = sensitivity_of(sums[group]);
-      });
+      };
+      harness_->spread("measuring layers", chosen.size(), measure_one, part);
+      part.done += chosen.size();
       std::ranges::stable_sort(chosen, std::greater(),
                                [&](std::size_t i) { return found[i].noise; });
     };
-    const std::vector<std::size_t> rounds = schedule.rounds(groups.size());
     std::size_t index = 0;
     std::size_t round = 0;
     harness_->samples().read([&](const Feed& feed) {
@@ -242,11 +245,11 @@ private:
       Plan fewer = *plan_;
       keep_float_if(*scopes_, fewer, {Cause::step, "trial"},
                     [&](const NodeAt& node) { return !nodes.contains(node); });
-      Sensitivity whole =
-          sensitivity_of(comparator_
-                             ->judge(insert_pairs(*model_, fewer, *target_, fewer.ranges),
-                                     target_->format().run_optimized, feeds, view_)
-                             .outputs);
+      const Judged& judged = comparator_->judged();
+      const Model model = insert_pairs(showing(judged, *model_), fewer, *target_, fewer.ranges);
+      Sensitivity whole = sensitivity_of(counted(
+          comparator_->judge(*harness_, model, target_->format().run_optimized, feeds).outputs,
+          judged));
       // Beyond that, the outputs no longer follow the error.
       whole.worst = std::min(whole.worst, 1.0);
       for (const std::size_t i : members) {
@@ -262,7 +265,6 @@ private:
   const Plan* plan_;
   const Target* target_;
   const SurveyOptions* options_;
-  Probabilities view_;
 };
 
 } // namespace qfuse::detail

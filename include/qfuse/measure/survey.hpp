@@ -23,13 +23,10 @@ struct Sensitivity {
 };
 
 struct SurveyOptions {
-  /// How often the model may run; with 0, for about six times plain inference over the samples.
-  /// Every group is measured on one feed at least.
+  /// How often the model may run. Every group is measured on one feed at least.
   std::size_t runs = 0;
   /// How many of the noisiest groups are measured on every feed that is used.
   std::size_t finalists = 0;
-  /// Compare probabilities by their logarithms, so that every sample has a say.
-  bool as_logits = true;
   /// For products in the main graph, the size of white noise in each channel of their results. If
   /// not empty, that noise takes the place of their own errors.
   std::map<NodeId, std::vector<float>> white_noise{};

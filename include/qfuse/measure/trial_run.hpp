@@ -13,12 +13,10 @@
 namespace qfuse::detail {
 
 /// One output of `got` against that of `want`, over all feeds.
-inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output,
-                                bool holds_logits = false) {
+inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output) {
   Energy sum;
   for (std::size_t feed = 0; feed < want.size(); ++feed) {
-    sum += energy_of_output(want[feed].at(output), got[feed].at(output), Probabilities::as_they_are,
-                            holds_logits);
+    sum += energy_of(want[feed].at(output), got[feed].at(output));
   }
   return sum;
 }

@@ -26,6 +26,7 @@ class Json {
 public:
   Json() { value_.set_null_value(google::protobuf::NULL_VALUE); }
   Json(std::size_t count) { value_.set_number_value(static_cast<double>(count)); }
+  Json(std::same_as<bool> auto truth) { value_.set_bool_value(truth); }
   Json(const std::string& text) { value_.set_string_value(as_utf8(text)); }
 
   /// Null for NaN and infinity, which JSON lacks.

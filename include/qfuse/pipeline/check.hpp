@@ -5,6 +5,7 @@
 #include "qfuse/measure/check_result.hpp"
 #include "qfuse/measure/trial_run.hpp"
 #include "qfuse/pipeline/context.hpp"
+#include "qfuse/pipeline/judge.hpp"
 #include "qfuse/plan/pruning.hpp"
 #include "qfuse/runtime/timing.hpp"
 #include "qfuse/support/spelling.hpp"
@@ -95,38 +96,25 @@ inline bool has_new_domain(const Model& prepared, const Model& result) {
   });
 }
 
-inline CheckResult::Output figure_of(Value output, const Energy& energy) {
-  if (!energy.measured()) {
-    return {output.name(), std::nullopt, "cannot be measured: " + why_unmeasured(energy)};
-  }
-  return {output.name(), energy.db(),
-          energy.sizes_differ() ? "differs in size from float's in some feeds, which its SQNR "
-                                  "leaves out"
-          : energy.ruined()     ? "holds NaN or infinity where float's has a number"
-                                : "",
-          distribution_figures(energy)};
-}
+enum class Timed : bool { no, yes };
 
 class Checker {
 public:
-  /// `runnable` gives a built model the form in which the runner computes it as the target would.
-  Checker(const Harness& harness, const Model& original, Context& context,
-          std::function<Model(Model)> runnable)
-      : harness_(&harness), original_(&original), context_(&context),
-        runnable_(std::move(runnable)),
-        logits_(find_logits(original.graph, context.options().logits)) {}
+  Checker(const Harness& harness, const Model& original, Context& context, Judge& judge)
+      : harness_(&harness), original_(&original), context_(&context), judge_(&judge) {}
 
-  /// Withdraws the nodes at fault, but does not name them.
-  CheckResult check(Draft& draft) {
-    Model result = runnable_(context_->build(draft));
+  /// Withdraws the nodes at fault, but does not name them. It gives no figures of accuracy.
+  CheckResult check(Draft& draft, Timed timed) {
+    Model result = runnable(context_->build(draft), context_->target());
     CheckResult found;
     try {
-      baseline_.emplace(*harness_, *original_);
+      baseline_ = judge_->baseline();
     } catch (const RunError& error) {
       found.obstacle = std::string("the float model does not run here: ") + error.what();
       return found;
     }
-    const bool feeds_fit = !baseline_->is_drawn() || context_->plan(draft).ranges.empty();
+    const bool feeds_fit = !baseline_->is_drawn() || context_->offers() == Needs::nothing ||
+                           context_->plan(draft).ranges.empty();
     TrialJudge judge(*baseline_, context_->target().format().run_optimized, feeds_fit);
     TrialRun trial = judge.run(result);
     // A runner that cannot list its kernels may have none for Q/DQ at all.
@@ -144,14 +132,15 @@ public:
     if (!trial.fault.empty()) {
       found.fault = trial.fault;
       mend(judge, draft);
-      result = runnable_(context_->build(draft));
+      result = runnable(context_->build(draft), context_->target());
       trial = judge.run(result);
       require_sound(trial);
     }
     found.loaded = true;
     found.obstacle = baseline_->why_no_feeds();
-    note_figures(trial.answers, feeds_fit, found);
-    if (judge.optimized && !baseline_->is_drawn()) {
+    if (baseline_->is_drawn()) {
+      note_drawn(trial.answers, feeds_fit, found);
+    } else if (judge.optimized && timed == Timed::yes) {
       found.times = time_against_float(*baseline_, trial.session);
       trial = {};
       baseline_.reset();
@@ -167,16 +156,14 @@ private:
     return fault.empty() || judge.run(draft.model()).fault.empty() ? "" : fault;
   }
 
-  void note_figures(const Answers& answers, bool feeds_fit, CheckResult& found) const {
-    (baseline_->is_drawn() ? found.drawn_feeds : found.feeds) = answers.size();
+  void note_drawn(const Answers& answers, bool feeds_fit, CheckResult& found) const {
+    found.drawn_feeds = answers.size();
     const std::vector<Value> outputs = original_->graph.outputs();
     for (std::size_t index = 0; index < outputs.size(); ++index) {
-      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index,
-                                              index < logits_.size() && logits_[index]);
-      if (!baseline_->is_drawn()) {
-        found.outputs.push_back(figure_of(outputs[index], energy));
-      } else if (feeds_fit && energy.measured() && energy.db() < 0 &&
-                 is_floating(outputs[index].element_type())) {
+      const Energy energy = energy_over_feeds(baseline_->answers(), answers, index);
+      if (feeds_fit && energy.measured() && energy.db() < 0 &&
+          judge_->comparator().judged()[index].counts &&
+          is_floating(outputs[index].element_type())) {
         found.noisy_outputs.push_back(outputs[index].name());
       }
     }
@@ -197,7 +184,8 @@ private:
     const auto run_without = [&](const std::function<bool(const NodeAt&)>& is_left) {
       Plan fewer = plan;
       keep_float_if(draft.scopes(), fewer, reason, is_left);
-      return judge.run(runnable_(apply_plan(draft.model(), fewer, context_->target())));
+      return judge.run(
+          runnable(apply_plan(draft.model(), fewer, context_->target()), context_->target()));
     };
     const auto is_sound = [&](const std::set<std::size_t>& places) {
       std::set<NodeAt> left;
@@ -217,8 +205,7 @@ private:
   const Harness* harness_;
   const Model* original_;
   Context* context_;
-  std::function<Model(Model)> runnable_;
-  Logits logits_;
+  Judge* judge_;
 
   std::optional<Baseline> baseline_;
 };

@@ -33,48 +33,100 @@ public:
   Model source;
   std::optional<detail::Harness> harness;
   std::optional<detail::Planning> planning;
-  /// The first draft, and its float model once that has been timed.
-  std::optional<Draft> first;
-  detail::AnySession float_session;
+  /// Set if there is a runner.
+  std::optional<detail::Judge> judge;
   /// What the runtime did when a check last found nodes at fault.
   std::string fault;
+  /// A check has found that the runner cannot run the source, or the result.
+  bool has_obstacle = false;
+  bool has_mended = false;
+  bool was_near_floor = false;
+  std::optional<double> float_time;
 
-  [[nodiscard]] const detail::Harness& on_samples() const {
-    if (!harness || !harness->has_samples()) {
+  [[nodiscard]] bool has_own_floor() const {
+    return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  const detail::FeedSets& sets() {
+    const detail::FeedSets* found = judge ? judge->sets() : nullptr;
+    if (found == nullptr) {
       throw MissingSamples("a step runs the model, so it needs samples; give it Needs::samples");
     }
-    return *harness;
+    return *found;
   }
 
-  detail::Comparator& comparator() {
-    return comparator_ ? *comparator_ : comparator_.emplace(on_samples(), source, options.logits);
+  const detail::Harness& fitting() { return sets().fitting; }
+
+  const detail::Verdict& verdict(const Draft& draft, SampleSplit on, Context& context) {
+    constexpr std::size_t most_fitting = 128;
+    const bool judging = on == SampleSplit::held_out || !sets().are_apart;
+    const detail::Harness& feeds = judging ? sets().judging : fitting();
+    auto& known = detail::DraftAccess::derived(draft).verdicts;
+    if (!known.contains({judging, judge->optimized})) {
+      const detail::Judged& judged = judge->comparator().judged();
+      Model model = detail::has_inner(judged) ? apply_plan(detail::showing(judged, draft.model()),
+                                                           planning->plan(draft), *options.target)
+                                              : context.build(draft);
+      known.emplace(
+          std::pair(judging, judge->optimized),
+          judge->comparator().judge(feeds, detail::runnable(std::move(model), *options.target),
+                                    judge->optimized, judging ? all_feeds : most_fitting));
+    }
+    return known.at({judging, judge->optimized});
   }
 
-  /// Frees the float model's session and outputs.
-  void stop_comparing() { comparator_.reset(); }
+  std::vector<detail::Energy> counted(const Draft& draft, SampleSplit on, Context& context) {
+    const detail::Verdict& found = verdict(draft, on, context);
+    return detail::counted(found.outputs, judge->comparator().judged());
+  }
 
-  /// In a form that the runner computes as the target would.
-  [[nodiscard]] Model runnable(Model built) const {
-    const ElementType type = options.target->format().high_precision;
-    return type == ElementType::float32 ? std::move(built)
-                                        : detail::as_rounded(std::move(built), type);
+  /// Held-out feeds that have steered a floor's search are no longer a fair draw. If the fitting
+  /// feeds do worse by a figure that is reported, they were lucky.
+  bool fitting_is_worse(const Draft& draft, Context& context) {
+    if (options.validation || !was_near_floor) {
+      return false;
+    }
+    const auto holds_up = [](const detail::Energy& fitted, const detail::Energy& held) {
+      return fitted.db() > held.db() - 1 && fitted.judged_db() > held.judged_db() - 1;
+    };
+    return !std::ranges::equal(counted(draft, SampleSplit::fitting, context),
+                               counted(draft, SampleSplit::held_out, context), holds_up);
+  }
+
+  const detail::Sizes& sizes(const Draft& draft) {
+    if (const auto owner = detail::DraftAccess::owner(draft); !sizes_ || sized_.lock() != owner) {
+      const detail::FeedSets* feeds = judge ? judge->sets() : nullptr;
+      sizes_.emplace(draft.scopes(), feeds != nullptr ? feeds->usual_shapes : options.plan.shapes);
+      sized_ = owner;
+    }
+    return *sizes_;
+  }
+
+  CheckResult check(Draft& draft, Context& context, detail::Timed timed) {
+    CheckResult found = detail::Checker(*harness, source, context, *judge).check(draft, timed);
+    fault = found.fault = found.fault.empty() ? fault : found.fault;
+    has_obstacle = !found.loaded;
+    judge->optimized = options.target->format().run_optimized && found.optimizer_fault.empty();
+    return found;
   }
 
 private:
-  std::optional<detail::Comparator> comparator_;
+  std::optional<detail::Sizes> sizes_;
+  std::weak_ptr<const void> sized_;
 };
 
 QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeOptions options)
     : state_(std::make_unique<State>()) {
   State& state = *state_;
   state.given = given;
-  state.options = std::move(options);
+  state.options = detail::resolved(std::move(options), offers());
   state.source = std::move(model);
   if (!state.options.target) {
     state.options.target = onnxruntime_cpu();
   }
   const QuantizeOptions& chosen = state.options;
-  detail::find_logits(state.source.graph, chosen.logits);
+  detail::Judged outputs = detail::with_named(
+      detail::all_outputs(state.source.graph, chosen.logits), chosen.judged_outputs);
   static_cast<void>(detail::has_half_precision(target()));
   if (given.statistics != nullptr &&
       given.statistics->fingerprint != detail::fingerprint(state.source.graph)) {
@@ -84,9 +136,11 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
   if (given.runner) {
     state.harness.emplace(state.source, *state.given.runner, state.given.samples,
                           chosen.plan.shapes, chosen.threads, chosen.progress);
+    state.judge.emplace(state.source, *state.harness, chosen, std::move(outputs));
   }
   state.planning.emplace(state.given, chosen,
-                         offers() == Needs::samples ? &*state.harness : nullptr);
+                         offers() == Needs::samples ? &*state.harness : nullptr,
+                         [&state]() -> const detail::Harness& { return state.fitting(); });
 }
 
 QFUSE_INLINE Context::~Context() = default;
@@ -104,8 +158,12 @@ QFUSE_INLINE Needs Context::offers() const {
 QFUSE_INLINE Draft Context::first_draft() {
   State& state = *state_;
   const detail::Given& given = state.given;
-  Draft draft(
-      place(state.harness ? state.source : std::move(state.source), target(), options().plan));
+  Placement placed =
+      place(state.harness ? state.source : std::move(state.source), target(), options().plan);
+  detail::stamp(placed.model, target(),
+                to_string(options().plan.mode) +
+                    (options().effort == Effort::best ? ", best effort" : ""));
+  Draft draft(std::move(placed));
   // A cache has only the tensors that are quantized, and their ranges are clipped.
   if (detail::has_half_precision(target()) && (given.statistics != nullptr || given.samples)) {
     const Statistics all = given.statistics != nullptr
@@ -117,8 +175,10 @@ QFUSE_INLINE Draft Context::first_draft() {
       state.planning->peaks[name] = seen.range;
     }
   }
-  if (offers() == Needs::samples) {
-    state.first = draft;
+  if (state.judge && options().judged_outputs.empty()) {
+    detail::Judged judged = detail::as_users_read(state.judge->comparator().judged(),
+                                                  state.source.graph, draft.model().graph);
+    state.judge.emplace(state.source, *state.harness, options(), std::move(judged));
   }
   return draft;
 }
@@ -141,12 +201,19 @@ QFUSE_INLINE void Context::run(const Step& step, Draft& draft) {
   try {
     attempt();
   } catch (const RunError&) {
-    const Draft before = draft;
-    if (check(draft); draft.is_same_as(before)) {
-      throw;
-    }
+    state_->has_mended = false;
+    mend(draft);
     attempt();
   }
+}
+
+QFUSE_INLINE bool Context::can_run() {
+  return state_->judge && (!state_->has_obstacle || state_->has_own_floor()) &&
+         state_->judge->sets() != nullptr;
+}
+
+QFUSE_INLINE const Plan& Context::placed(const Draft& draft) {
+  return state_->planning->by_rules(draft);
 }
 
 QFUSE_INLINE Plan Context::plan(const Draft& draft) { return state_->planning->plan(draft); }
@@ -178,13 +245,7 @@ QFUSE_INLINE Model Context::build(Draft&& draft) {
   return apply_plan(detail::DraftAccess::take_model(draft), made, target());
 }
 
-QFUSE_INLINE std::size_t Context::feeds() {
-  std::size_t count = state_->planning->feeds;
-  if (count == 0) {
-    state_->on_samples().samples().read([&](const Feed& /*feed*/) { return ++count != 0; });
-  }
-  return count;
-}
+QFUSE_INLINE std::size_t Context::feeds() { return state_->sets().fitting_places.size(); }
 
 QFUSE_INLINE Ranges Context::ranges(const Draft& draft, const std::vector<ValueAt>& values) {
   return state_->planning->ranges(draft, values);
@@ -207,15 +268,15 @@ QFUSE_INLINE std::vector<Distribution> Context::distributions(const Draft& draft
 
 QFUSE_INLINE void Context::collect(const Draft& draft, const std::vector<ValueAt>& values,
                                    const Collector& collector, const CollectOptions& how) {
-  state_->on_samples().collect(draft.model(), values, collector, how);
+  state_->fitting().collect(draft.model(), values, collector, how);
 }
 
 QFUSE_INLINE void Context::collect_errors(const Draft& draft, const std::vector<NodeId>& nodes,
                                           const Collector& collector, const CollectOptions& how) {
   const detail::Shadows shadows = detail::with_shadows(draft.model(), state_->planning->plan(draft),
                                                        target(), nodes, detail::Results::exact);
-  state_->on_samples().collect(shadows.model, shadows.errors, collector, how,
-                               target().format().run_optimized);
+  state_->fitting().collect(shadows.model, shadows.errors, collector, how,
+                            target().format().run_optimized);
 }
 
 QFUSE_INLINE void
@@ -234,36 +295,49 @@ Context::for_each_input(const Draft& draft, const std::vector<Layer>& layers,
 }
 
 QFUSE_INLINE detail::AnySession Context::open(const Model& model) const {
-  return state_->on_samples().open(model, false);
+  return state_->fitting().open(model, false);
 }
 
 QFUSE_INLINE void Context::spread(std::string_view task, std::size_t count,
                                   const std::function<void(std::size_t)>& job) const {
-  state_->on_samples().spread(task, count, job);
+  state_->fitting().spread(task, count, job);
+}
+
+QFUSE_INLINE double Context::sqnr(const Draft& draft, SampleSplit on) {
+  const std::vector<detail::Energy>& all = state_->verdict(draft, on, *this).outputs;
+  for (std::size_t i = 0; state_->has_own_floor() && !options().metric && i < all.size(); ++i) {
+    const detail::JudgedTensor& tensor = state_->judge->comparator().judged()[i];
+    if (tensor.counts && !all[i].measured() && !all[i].sizes_differ()) {
+      throw OptionError("a floor needs the SQNR of every output, and " +
+                        detail::in_quotes(tensor.name) +
+                        " cannot be measured: " + why_unmeasured(all[i]) +
+                        "; name the others with " + Spelling::of("judged-outputs"));
+    }
+  }
+  return detail::worst_db(state_->counted(draft, on, *this));
 }
 
 QFUSE_INLINE double Context::score(const Draft& draft) {
-  std::optional<double>& known = detail::DraftAccess::derived(draft).score;
-  if (!known) {
-    const Model model = state_->runnable(build(draft));
-    known = options().metric ? options().metric(model)
-                             : state_->comparator().sqnr(model, target().format().run_optimized);
+  if (!options().metric) {
+    return sqnr(draft);
   }
-  return *known;
+  std::optional<double>& known = detail::DraftAccess::derived(draft).metric;
+  return known ? *known : known.emplace(options().metric(detail::runnable(build(draft), target())));
 }
 
-QFUSE_INLINE double Context::gain(const Draft& from, const Draft& to) {
-  const auto measured = [&](const Draft& draft) {
-    auto& known = detail::DraftAccess::derived(draft).on_trial_feeds;
-    if (!known) {
-      known = state_->comparator()
-                  .judge(state_->runnable(build(draft)), target().format().run_optimized,
-                         trial_feeds(), detail::Probabilities::as_logits)
-                  .outputs;
-    }
-    return *known;
-  };
-  return detail::gain_db(measured(from), measured(to));
+QFUSE_INLINE double Context::score(const Draft& draft, double floor) {
+  constexpr double clear_db = 10;
+  const double held_out = score(draft);
+  if (options().metric || held_out > floor + clear_db) {
+    return held_out;
+  }
+  state_->was_near_floor = true;
+  return held_out < floor ? held_out : std::min(held_out, sqnr(draft, SampleSplit::fitting));
+}
+
+QFUSE_INLINE double Context::gain(const Draft& from, const Draft& to, SampleSplit on) {
+  const std::vector<detail::Energy> before = state_->counted(from, on, *this);
+  return detail::gain_db(before, state_->counted(to, on, *this));
 }
 
 QFUSE_INLINE std::vector<Sensitivity> Context::sensitivity(const Draft& draft,
@@ -272,63 +346,49 @@ QFUSE_INLINE std::vector<Sensitivity> Context::sensitivity(const Draft& draft,
   if (groups.empty()) {
     return {};
   }
-  detail::Schedule schedule{feeds(), how.runs, how.finalists};
-  if (how.runs == 0) {
-    const RunTimes estimate = times(draft);
-    schedule.runs = static_cast<std::size_t>(
-        6 * (estimate.start / estimate.float_total + static_cast<double>(feeds())));
-  }
-  return detail::Survey(state_->on_samples(), state_->comparator(), draft.scopes(),
+  return detail::Survey(state_->fitting(), state_->judge->comparator(), draft.scopes(),
                         state_->planning->plan(draft), target(), how)
-      .run(groups, schedule);
+      .run(groups, {feeds(), how.runs, how.finalists});
 }
 
-QFUSE_INLINE RunTimes Context::times(const Draft& draft) {
-  detail::Planning& planning = *state_->planning;
-  const Statistics& statistics = planning.statistics(
-      draft, detail::reachable_values(draft.scopes(), planning.by_rules(draft)), true);
-  return detail::estimate_times(draft.model().graph, [&](Value value) -> std::optional<double> {
-    const auto seen = detail::Recorded::in(statistics).find(detail::range_name(value));
-    if (seen == detail::Recorded::in(statistics).end()) {
-      return std::nullopt;
-    }
-    return std::accumulate(seen->second.counts.begin(), seen->second.counts.end(), 0.0) /
-           static_cast<double>(statistics.feeds);
-  });
+QFUSE_INLINE NodeWork Context::work(const Draft& draft, const NodeAt& node) {
+  return state_->sizes(draft).work(node.path, draft.scopes()[node]);
 }
 
-QFUSE_INLINE double Context::cost(const Draft& draft, const Draft* against) {
-  const detail::Harness& harness = state_->on_samples();
-  const auto model_of = [&](const Draft* one) {
-    return one != nullptr ? build(*one) : state_->first ? state_->first->model() : state_->source;
+QFUSE_INLINE double Context::cost(const Draft& draft) {
+  const auto estimate = [&](const Plan& made) {
+    return detail::estimate_time(draft.scopes(), made, target(), state_->sizes(draft));
   };
-  if (target().cost) {
-    return target().cost(model_of(&draft)) / target().cost(model_of(against));
+  if (!state_->float_time) {
+    state_->float_time = target().cost ? target().cost(draft.model()) : estimate({});
   }
-  const Feed feed = harness.samples().first();
-  const auto job_for = [&](const Draft* one) -> std::function<void()> {
-    detail::AnySession& session =
-        one != nullptr ? detail::DraftAccess::derived(*one).session : state_->float_session;
-    session = session ? session : harness.open(state_->runnable(model_of(one)));
-    return [&] { session(feed); };
-  };
-  const std::vector<detail::Timing> found =
-      detail::time_in_turns({job_for(&draft), job_for(against)}, options().progress, 200);
-  return found[0].least() / found[1].least();
+  return (target().cost ? target().cost(build(draft)) : estimate(placed(draft))) /
+         std::max(*state_->float_time, 1e-30);
+}
+
+QFUSE_INLINE void Context::mend(Draft& draft) {
+  if (state_->judge && !std::exchange(state_->has_mended, true)) {
+    state_->check(draft, *this, detail::Timed::no);
+  }
 }
 
 QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
   State& state = *state_;
-  if (!state.harness || !options().check) {
+  if (!state.judge || !options().check) {
     return std::nullopt;
   }
-  state.stop_comparing();
-  state.float_session = nullptr;
-  detail::DraftAccess::derived(draft).session = nullptr;
-  CheckResult found = detail::Checker(*state.harness, state.source, *this, [&](Model built) {
-                        return state.runnable(std::move(built));
-                      }).check(draft);
-  state.fault = found.fault = found.fault.empty() ? state.fault : found.fault;
+  CheckResult found = state.check(draft, *this, detail::Timed::yes);
+  if (found.loaded && state.harness->has_samples()) {
+    const detail::Judged& judged = state.judge->comparator().judged();
+    const bool fitting_is_worse = state.fitting_is_worse(draft, *this);
+    const detail::Verdict& verdict = state.verdict(
+        draft, fitting_is_worse ? SampleSplit::fitting : SampleSplit::held_out, *this);
+    detail::note_figures(verdict, judged, found);
+    found.samples = fitting_is_worse ? state.sets().fitting_places : state.sets().judging_places;
+    found.samples.resize(verdict.feeds);
+    found.held_out = state.sets().are_apart && !fitting_is_worse;
+    found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
+  }
   found.at_fault =
       detail::nodes_excluded_for(Cause::runtime_fault, draft.scopes(), state.planning->plan(draft));
   return found;

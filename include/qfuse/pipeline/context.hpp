@@ -3,8 +3,8 @@
 
 #include "qfuse/calibrate/distribution.hpp"
 #include "qfuse/measure/check_result.hpp"
-#include "qfuse/measure/costs.hpp"
 #include "qfuse/measure/survey.hpp"
+#include "qfuse/measure/work.hpp"
 #include "qfuse/pipeline/draft.hpp"
 #include "qfuse/pipeline/options.hpp"
 #include "qfuse/runtime/collector.hpp"
@@ -32,7 +32,24 @@ struct Given {
   const Statistics* statistics = nullptr;
 };
 
+inline std::size_t weight_bytes(const Graph& graph) {
+  std::size_t bytes = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    bytes += weight != nullptr ? weight->bytes().size() : 0;
+  }
+  return bytes;
+}
+
+/// How many bytes of results, or of sampled rows, are kept at a time.
+inline std::size_t allowance_for(const Graph& graph) {
+  return std::max(weight_bytes(graph) / 3, std::size_t{128} << 20U);
+}
+
 } // namespace detail
+
+/// A quarter of the samples is held out to judge by. Steps see only the others.
+enum class SampleSplit : std::uint8_t { held_out, fitting };
 
 /// One for each call of `quantize`. It remembers its answers until the draft changes. Use it from
 /// one thread. What needs samples throws `MissingSamples` if there are none.
@@ -53,6 +70,10 @@ public:
   /// The most that a step may need.
   [[nodiscard]] Needs offers() const;
 
+  /// Whether drafts can be measured: on samples, or else on drawn feeds. It is false once the
+  /// runner has turned out not to run them, unless the options set a floor.
+  bool can_run();
+
   /// The model, prepared and placed by the target's rules. Call it once.
   Draft first_draft();
 
@@ -63,6 +84,8 @@ public:
   /// From the rules and from what steps have decided, with every range that it needs. What those
   /// show to be unfit for integers stays float.
   Plan plan(const Draft& draft);
+  /// The same before any range is measured. It is valid until the draft changes.
+  const Plan& placed(const Draft& draft);
   /// In the order in which they run, with those of bodies last.
   std::vector<Layer> layers(const Draft& draft);
 
@@ -70,7 +93,7 @@ public:
   Model build(const Draft& draft);
   Model build(Draft&& draft);
 
-  /// How many feeds the samples have.
+  /// How many feeds there are to fit to.
   std::size_t feeds();
 
   /// These two come from the samples or from stored statistics, and the first also from stored
@@ -96,24 +119,30 @@ public:
   void spread(std::string_view task, std::size_t count,
               const std::function<void(std::size_t)>& job) const;
 
-  /// The options' metric, or else the worst output's SQNR on all the samples.
+  /// Of the worst output, as its users read it. Of the fitting feeds, the first 128 are run.
+  double sqnr(const Draft& draft, SampleSplit on = SampleSplit::held_out);
+  /// The options' metric, or else that.
   double score(const Draft& draft);
-  /// By how many dB the outputs of `to` are closer to float's, on the first `trial_feeds()`.
-  double gain(const Draft& from, const Draft& to);
-  std::size_t trial_feeds() { return std::clamp<std::size_t>(feeds() / 2, 16, 128); }
+  /// The same, to hold against a floor. The held-out feeds are few, so within 10 dB of it the
+  /// fitting feeds must bear them out, and the lower figure counts.
+  double score(const Draft& draft, double floor);
+  /// By how many dB the outputs of `to` are closer to float's.
+  double gain(const Draft& from, const Draft& to, SampleSplit on = SampleSplit::held_out);
 
   /// One for each group.
   std::vector<Sensitivity> sensitivity(const Draft& draft, const std::vector<NodeGroup>& groups,
-                                       const SurveyOptions& how = {});
+                                       const SurveyOptions& how);
 
-  /// Estimates from the sizes in the samples, which need no clock.
-  RunTimes times(const Draft& draft);
-  /// A draft's time over that of another, or else of the float model: by `Target::cost` if that is
-  /// set, and else by the clock.
-  double cost(const Draft& draft, const Draft* against = nullptr);
+  /// What a node has to do for a feed of the usual size.
+  NodeWork work(const Draft& draft, const NodeAt& node);
+  /// A draft's time over the float model's: by `Target::cost` if that is set, and else by the
+  /// target's ladders.
+  double cost(const Draft& draft);
 
-  /// Runs the result, and withdraws the nodes that the runtime gets wrong. Empty without a runner,
-  /// or if the options turn it off.
+  /// Runs the result, and withdraws the nodes that the runtime gets wrong. Only the first call
+  /// does.
+  void mend(Draft& draft);
+  /// The same, with figures. Empty without a runner, or if the options turn it off.
   std::optional<CheckResult> check(Draft& draft);
 
 private:

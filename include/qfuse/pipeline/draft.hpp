@@ -104,10 +104,9 @@ private:
 struct Draft::Derived {
   std::optional<Plan> plan;
   std::optional<Model> built;
-  std::optional<std::vector<detail::Energy>> on_trial_feeds;
-  std::optional<double> score;
-  /// To time it, unless the target knows its cost.
-  detail::AnySession session;
+  /// By whether it is on the held-out feeds, and whether the runner optimized the model.
+  std::map<std::pair<bool, bool>, detail::Verdict> verdicts;
+  std::optional<double> metric;
 };
 
 } // namespace qfuse

@@ -4,11 +4,13 @@
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/pipeline/step.hpp"
 #include "qfuse/plan/api.hpp"
+#include "qfuse/runtime/source.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,10 +18,9 @@
 namespace qfuse {
 
 enum class Effort : std::uint8_t {
-  /// One pass over the samples.
+  /// No more work than the mode and the floor call for.
   fast,
-  /// Further passes equalize channels, fit ranges, weights and biases, and leave the worst layers
-  /// float.
+  /// Always equalize channels and fit ranges, weights and biases, and spend the float budget.
   best,
 };
 
@@ -38,6 +39,9 @@ struct Rounding {
   void (*compensate)(const detail::RoundingJob&) = nullptr;
 };
 
+/// As `min_sqnr`, it removes the floor.
+inline constexpr double no_floor = -std::numeric_limits<double>::infinity();
+
 struct QuantizeOptions {
   /// `onnxruntime_cpu()` unless set.
   std::optional<Target> target{};
@@ -45,8 +49,8 @@ struct QuantizeOptions {
   PlanOptions plan{};
   Method method = detail::default_method;
   Effort effort = Effort::fast;
-  /// Leave layers float, as few as will do, until the worst output has this SQNR in dB on the
-  /// samples.
+  /// The least SQNR of the worst output, in dB. Unless set, it is 20 in `Mode::automatic`, and in
+  /// another mode 10, if there are samples and the result is checked.
   std::optional<double> min_sqnr{};
   /// If set, `min_sqnr` is a floor for this figure instead.
   Metric metric{};
@@ -65,6 +69,41 @@ struct QuantizeOptions {
   double float_budget = 10;
   /// The steps to take, in place of `default_pipeline`. The floor and the check still follow them.
   std::optional<Pipeline> pipeline{};
+  /// Any `SampleSource`, which must outlive the call. It judges the result, in place of a quarter
+  /// of the samples.
+  detail::AnySource validation{};
+  /// The outputs that count. Unless there are any, all but caches do.
+  std::vector<std::string> judged_outputs{};
 };
+
+namespace detail {
+
+/// Stored ranges are those of static int8, and a metric comes with a floor of its own.
+inline QuantizeOptions resolved(QuantizeOptions options, Needs offers) {
+  if (options.plan.mode == Mode::automatic &&
+      (offers == Needs::ranges || offers == Needs::statistics)) {
+    options.plan.mode = Mode::int8;
+  }
+  if (options.min_sqnr.value_or(no_floor) == no_floor) {
+    options.metric = nullptr;
+  }
+  return options;
+}
+
+inline constexpr double automatic_floor = 20;
+inline constexpr double named_mode_floor = 10;
+
+/// Of resolved options. Drawn feeds only stand in for real ones, so they must do 3 dB better.
+inline std::optional<double> floor_for(const QuantizeOptions& options, Needs offers) {
+  if (options.min_sqnr) {
+    return *options.min_sqnr == no_floor ? std::nullopt : options.min_sqnr;
+  }
+  if (options.plan.mode == Mode::automatic) {
+    return automatic_floor + (offers == Needs::samples ? 0 : 3);
+  }
+  return offers == Needs::samples && options.check ? std::optional(named_mode_floor) : std::nullopt;
+}
+
+} // namespace detail
 
 } // namespace qfuse

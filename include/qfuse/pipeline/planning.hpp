@@ -82,16 +82,32 @@ inline std::vector<ValueAt> reachable_values(const Scopes& scopes, const Plan& p
   return {values.begin(), values.end()};
 }
 
-/// What it is given must outlive it. The harness is null unless ranges come from its samples.
+/// A cache has only the tensors that were quantized when it was written. The nodes between layers
+/// can do without theirs, by staying float.
+inline void allow_gaps_between_layers(const Graph& graph, Plan& plan) {
+  const std::vector<bool> read = values_that_layers_read(graph, plan);
+  for (const Value value : measured_values(graph, plan)) {
+    const Node source = value.producer();
+    const auto& head = plan.of(source.id()).fused_into;
+    if (!read[Access::id(value)] && !is_weighted_layer(head ? graph[head->choice] : source) &&
+        find_range(value, plan.ranges) == nullptr) {
+      plan.ranges[range_name(value)] = {};
+    }
+  }
+}
+
+/// What it is given must outlive it. The harness is null unless ranges come from its samples. The
+/// first pass reads them all, as `calibrate` does. Later ones measure what steps have made, and so
+/// read only those that `fitting` gives.
 class Planning {
 public:
-  Planning(const Given& given, const QuantizeOptions& options, const Harness* harness)
-      : given_(&given), options_(&options), target_(&*options.target), harness_(harness) {}
+  Planning(const Given& given, const QuantizeOptions& options, const Harness* harness,
+           std::function<const Harness&()> fitting)
+      : given_(&given), options_(&options), target_(&*options.target), harness_(harness),
+        fitting_(std::move(fitting)) {}
 
   /// Set for a target with 16-bit floats.
   Ranges peaks;
-  /// 0 until the samples have been read.
-  std::size_t feeds = 0;
 
   [[nodiscard]] const Plan& by_rules(const Draft& draft) const {
     std::optional<Plan>& plan = DraftAccess::by_rules(draft);
@@ -125,18 +141,18 @@ public:
       const auto seen = Recorded::in(statistics).find(range_name(draft.scopes()[value]));
       return seen != Recorded::in(statistics).end() && !(histograms && seen->second.counts.empty());
     };
-    if (harness_ == nullptr || (feeds != 0 && std::ranges::all_of(values, is_known))) {
+    if (harness_ == nullptr || (has_read_ && std::ranges::all_of(values, is_known))) {
       return statistics;
     }
     std::set<ValueAt> wanted(values.begin(), values.end());
-    if (feeds != 0) {
+    if (has_read_) {
       std::ranges::copy(reachable_values(draft.scopes(), by_rules(draft)),
                         std::inserter(wanted, wanted.end()));
     }
     values.clear();
     std::ranges::remove_copy_if(wanted, std::back_inserter(values), is_known);
-    observe(*harness_, draft.scopes(), values, histograms, statistics);
-    feeds = statistics.feeds;
+    observe(has_read_ ? fitting_() : *harness_, draft.scopes(), values, histograms, statistics);
+    has_read_ = true;
     return statistics;
   }
 
@@ -157,6 +173,9 @@ private:
     });
     if (harness_ != nullptr || given_->statistics != nullptr || given_->ranges != nullptr) {
       plan.ranges.merge(ranges(draft, missing));
+    }
+    if (given_->ranges != nullptr && target_->format().whole_groups) {
+      allow_gaps_between_layers(draft.model().graph, plan);
     }
   }
 
@@ -212,6 +231,8 @@ private:
   const QuantizeOptions* options_;
   const Target* target_;
   const Harness* harness_;
+  std::function<const Harness&()> fitting_;
+  bool has_read_ = false;
 };
 
 } // namespace qfuse::detail

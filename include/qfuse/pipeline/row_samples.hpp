@@ -173,11 +173,13 @@ inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& cont
 }
 
 /// Calls `use(index of a request, its sample)` for each, perhaps from several threads. It reads the
-/// first `most_feeds`, and as often as it takes to hold no more than `allowance` bytes of rows.
+/// first `most_feeds`, and as often as it takes to hold no more than `allowance` bytes of rows,
+/// which by default go by the model's size.
 inline void sample_rows(const Draft& draft, Context& context, std::span<const RowRequest> requests,
                         std::size_t most_feeds,
                         const std::function<void(std::size_t, RowSample)>& use,
-                        std::size_t allowance = std::size_t{512} << 20U) {
+                        std::size_t allowance = 0) {
+  allowance = allowance != 0 ? allowance : allowance_for(draft.model().graph);
   const std::size_t feeds = requests.empty() ? 0 : std::min(context.feeds(), most_feeds);
   for (std::size_t done = 0; done < requests.size();) {
     std::vector<RowSample> samples =

@@ -30,8 +30,9 @@ struct PlanOptions {
   std::vector<std::string> op_types_to_quantize{};
   /// The shapes that dynamic inputs will have. They guide decisions, and the model stays dynamic.
   InputShapes shapes{};
-  /// One of the target's `modes()`.
-  Mode mode = Mode::int8;
+  /// One of the target's `modes()`, or one on its ladders. Without a search, as in `place` with no
+  /// samples or from stored ranges, `automatic` is `int8`.
+  Mode mode = Mode::automatic;
   /// Other modes for some nodes. Of two for one node, the later holds.
   std::vector<NodeMode> node_modes{};
   /// How many weights share a scale in `int4` and `int8_weights`. With 0 the target chooses.

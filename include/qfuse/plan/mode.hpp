@@ -26,20 +26,22 @@ enum class Mode : std::uint8_t {
   int4,
   /// Weights and activations in E4M3, at scales that samples decide.
   fp8,
-  /// For each layer, the mode that serves best on the samples.
+  /// For each layer, the cheapest of the target's precisions that is accurate enough.
   automatic,
   /// Not quantized.
   floating,
+  /// Weights in 8 bits, and activations in 16 at scales that samples decide.
+  int16,
 };
 #pragma GCC diagnostic pop
 
 namespace detail {
 
-inline constexpr std::array<std::string_view, 7> mode_names = {
-    "int8", "dynamic", "int8-weights", "int4", "fp8", "auto", "float"};
+inline constexpr std::array<std::string_view, 8> mode_names = {
+    "int8", "dynamic", "int8-weights", "int4", "fp8", "auto", "float", "int16"};
 
 constexpr bool is_calibrated(Mode mode) {
-  return mode == Mode::int8 || mode == Mode::fp8 || mode == Mode::automatic;
+  return mode == Mode::int8 || mode == Mode::int16 || mode == Mode::fp8;
 }
 constexpr bool is_weight_only(Mode mode) {
   return mode == Mode::int8_weights || mode == Mode::int4;

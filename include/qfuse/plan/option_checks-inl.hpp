@@ -31,29 +31,32 @@ QFUSE_INLINE void check_op_type(const std::vector<Node>& nodes, const std::strin
 
 inline void check_mode(const Target& target, Mode mode) {
   std::string list;
-  for (const Mode known : target.modes()) {
-    if (known == mode) {
-      return;
+  for (std::size_t index = 0; index < mode_names.size(); ++index) {
+    const auto known = static_cast<Mode>(index);
+    if (known == Mode::automatic || target.ladders.has(known) ||
+        std::ranges::count(target.modes(), known) != 0) {
+      if (known == mode) {
+        return;
+      }
+      if (known != Mode::floating) {
+        append_item(list, to_string(known));
+      }
     }
-    append_item(list, to_string(known));
   }
   throw OptionError("target " + in_quotes(target.name()) + " has no mode " +
                     in_quotes(to_string(mode)) + "; it has " + list);
 }
 
 QFUSE_INLINE void check_modes(const Target& target, const PlanOptions& options) {
-  if (options.mode != Mode::floating) {
-    check_mode(target, options.mode);
-  }
-  bool has_blocks = is_weight_only(options.mode) || options.mode == Mode::automatic;
+  check_mode(target, options.mode);
+  bool has_blocks = is_weight_only(options.mode) ||
+                    (options.mode == Mode::automatic && target.ladders.has(Mode::int8_weights));
   for (const auto& [nodes, mode] : options.node_modes) {
     if (mode == Mode::automatic) {
       throw OptionError("'auto' chooses for the whole model, so " + in_quotes(nodes) +
                         " cannot have it as its own mode");
     }
-    if (mode != Mode::floating) {
-      check_mode(target, mode);
-    }
+    check_mode(target, mode);
     has_blocks = has_blocks || is_weight_only(mode);
   }
   if (options.block_size < 0 || options.block_size > (1 << 30)) {

@@ -13,6 +13,7 @@
 #include "qfuse/plan/target.hpp"
 #include "qfuse/simplify/folds.hpp"
 #include "qfuse/support/linkage.hpp"
+#include "qfuse/support/version.hpp"
 
 #include <map>
 #include <optional>
@@ -54,6 +55,18 @@ QFUSE_INLINE Model normalized(Model model) {
   spread_ranks(storage_of(model.graph));
   settle_names(model.graph);
   return model;
+}
+
+QFUSE_INLINE void stamp(Model& model, const Target& target, const std::string& mode) {
+  const std::string key = "quantized_by";
+  auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  auto& entries = *file.mutable_metadata_props();
+  const auto old = std::find_if(entries.begin(), entries.end(),
+                                [&](const auto& entry) { return entry.key() == key; });
+  auto& entry = old != entries.end() ? *old : *entries.Add();
+  entry.set_key(key);
+  entry.set_value("qfuse " + std::string(version) + " for " + target.name() + ", " + mode);
+  model.envelope.unparsed = file.SerializeAsString();
 }
 
 QFUSE_INLINE void apply_selection(const Model& model, const PlanOptions& options, Planner& plan) {
@@ -141,6 +154,8 @@ QFUSE_INLINE Placement place(Model model, const Target& target, const PlanOption
       detail::name_body_values(prepared.graph);
     }
   }
+  detail::stamp(prepared, target,
+                to_string(options.mode == Mode::automatic ? Mode::int8 : options.mode));
   Plan plan = detail::make_plan(prepared, target, options);
   detail::require_named_nodes(prepared, plan, target, options);
   return {std::move(prepared), std::move(plan)};

@@ -37,6 +37,9 @@ void drop_idle_casts(Model& model);
 /// Values that survive keep their names, so that ranges can be keyed by them.
 Model normalized(Model model);
 
+/// Notes in a model's metadata that qfuse made it, for which target and in which mode.
+void stamp(Model& model, const Target& target, const std::string& mode);
+
 /// Gives the planner of a main graph what the user's lists and modes say.
 void apply_selection(const Model& model, const PlanOptions& options, Planner& plan);
 

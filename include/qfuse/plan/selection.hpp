@@ -281,7 +281,7 @@ public:
 
   void apply(const Graph& graph, const std::vector<Choice>& choices, Planner& plan) const {
     const PlanOptions& options = *options_;
-    if (choices.empty() && options.mode == Mode::int8) {
+    if (choices.empty() && (options.mode == Mode::int8 || options.mode == Mode::automatic)) {
       return;
     }
     for (const Node node : graph.nodes()) {

@@ -4,6 +4,7 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/plan/actions.hpp"
 #include "qfuse/plan/format.hpp"
+#include "qfuse/plan/ladder.hpp"
 #include "qfuse/plan/planner.hpp"
 #include "qfuse/rewrite/rule.hpp"
 #include "qfuse/support/error.hpp"
@@ -63,8 +64,10 @@ public:
   /// Turns the Q/DQ of the nodes that have a precision into the runtime's own operators. It gets
   /// each graph or body with its plan, before the opset is raised for the Q/DQ that is left.
   std::function<void(Graph&, const GraphPlan&)> lower_modes;
+  /// The precisions that the search may give each kind of node, and what they cost.
+  Ladders ladders;
   /// What a model takes to run, in any unit. `Mode::automatic` uses integer kernels only where they
-  /// lower it. Unless it is set, the runner times the model.
+  /// lower it. Unless it is set, the ladders give an estimate.
   std::function<double(const Model&)> cost;
 
   explicit Target(std::string name, Format format = {}) : name_(std::move(name)), format_(format) {}
@@ -73,7 +76,8 @@ public:
   [[nodiscard]] const Format& format() const { return format_; }
   [[nodiscard]] Format& format() { return format_; }
 
-  /// The modes that the rules have. It starts as `Mode::int8` alone, and others are refused.
+  /// The modes that the rules have, at first `Mode::int8` alone. Any other is refused, unless a
+  /// ladder has it.
   [[nodiscard]] const std::vector<Mode>& modes() const { return modes_; }
   [[nodiscard]] std::vector<Mode>& modes() { return modes_; }
 

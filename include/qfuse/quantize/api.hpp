@@ -47,8 +47,7 @@ struct LayerChoice {
 struct Calibrated : Quantized {
   /// Those that decided the scales.
   Ranges ranges{};
-  /// The nodes whose activations `Effort::best` or a floor left float. Their weights may have 8
-  /// bits.
+  /// The nodes whose activations the search left float. Their weights may have 8 bits.
   std::vector<std::string> kept_float{};
   /// Those left float because outliers would round the rest of an input away.
   std::vector<std::string> with_outliers{};
@@ -58,6 +57,8 @@ struct Calibrated : Quantized {
   std::optional<CheckResult> check{};
   /// Empty unless the mode is `Mode::automatic`.
   std::vector<LayerChoice> choices{};
+  /// The floor that was kept, if any.
+  std::optional<double> floor{};
 };
 
 /// What the command says of its result, and writes for `--report`.
@@ -92,6 +93,9 @@ struct Summary {
   std::size_t stored_layers = 0;
   std::size_t quantized_tables = 0;
   std::vector<LayerChoice> choices{};
+  /// These two are as in `Calibrated`.
+  std::optional<double> floor{};
+  std::optional<double> score{};
 };
 
 /// Refuses options that contradict each other or the target, and with `MissingSamples` those that
@@ -121,8 +125,7 @@ inline Given with_stored(Given given, const Statistics& statistics) {
 
 } // namespace detail
 
-/// Places Q/DQ for a target, takes the scales from one pass over the samples, and checks the
-/// result.
+/// Places Q/DQ for a target, fits it to the samples, keeps the floor, and checks the result.
 template <Runner R, SampleSource S>
 Calibrated quantize(Model model, const R& runner, const S& samples,
                     const QuantizeOptions& options = {}) {
@@ -157,7 +160,7 @@ Calibrated quantize(Model model, const Stored& stored, const R& runner,
 
 /// Quantizes in a mode that needs no samples, and checks the result on drawn feeds.
 template <Runner R>
-Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options) {
+Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options = {}) {
   return detail::quantize_with(std::move(model), {runner}, options);
 }
 
@@ -167,7 +170,7 @@ Quantized quantize(Model model, const Ranges& ranges, const Target& target,
 
 /// With no check, in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
 /// moved in, each float weight is freed as soon as it has been quantized.
-Quantized quantize(Model model, const Target& target, const PlanOptions& options);
+Quantized quantize(Model model, const Target& target, const PlanOptions& options = {});
 
 Summary summarize(const Calibrated& result, const Target& target);
 std::string to_json(const Summary& summary);

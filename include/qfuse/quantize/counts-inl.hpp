@@ -26,7 +26,7 @@ inline std::string why_nothing_is_quantized(const Scopes& scopes, const Plan& pl
   for (const Scope& scope : scopes) {
     for (const auto& [id, own] : plan.within(scope.path).nodes) {
       if (own.exclusion && is_weighted_layer(scope.graph[id])) {
-        ++by_rule[own.exclusion->text];
+        ++by_rule[own.exclusion->cause == Cause::accuracy ? "accuracy" : own.exclusion->text];
       }
     }
   }

@@ -18,7 +18,8 @@ namespace detail {
 
 inline Pipeline steps_for(const Target& target, const QuantizeOptions& options, Needs offers) {
   Pipeline steps = options.pipeline ? *options.pipeline : default_pipeline(target, options, offers);
-  return options.min_sqnr ? steps.add(steps::floor(*options.min_sqnr)) : steps;
+  const std::optional<Step> floor = floor_step(options, offers);
+  return floor ? steps.add(*floor) : steps;
 }
 
 inline void require_needs(const std::vector<Step>& steps, const Target& target, Needs offers) {
@@ -52,28 +53,53 @@ inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& pla
         choices.push_back({scopes.name_of(at), own.mode(), own.precision->reason.text});
       } else if (weight_count(node) != 0 && own.exclusion) {
         choices.push_back({scopes.name_of(at), Mode::floating, own.exclusion->text});
+      } else if (weight_count(node) != 0 && own.is_quantized()) {
+        choices.push_back({scopes.name_of(at), own.mode(), "cheapest"});
       }
     }
   }
   return choices;
 }
 
-inline Draft final_draft(Context& context, std::optional<CheckResult>& check) {
+inline std::size_t layer_count(const Draft& draft) {
+  std::size_t count = 0;
+  for (const Scope& scope : draft.scopes()) {
+    count +=
+        static_cast<std::size_t>(std::ranges::count_if(scope.graph.nodes(), is_weighted_layer));
+  }
+  return count;
+}
+
+inline Draft first_draft(Context& context) {
   check_options(context.options(), context.offers());
+  return context.first_draft();
+}
+
+inline std::optional<CheckResult> finish(Draft& draft, Context& context) {
   const Pipeline pipeline = steps_for(context.target(), context.options(), context.offers());
-  Draft draft = context.first_draft();
   for (const Step& step : pipeline.steps()) {
     context.run(step, draft);
   }
-  check = context.check(draft);
-  return draft;
+  const Draft unchecked = draft;
+  std::optional<CheckResult> check = context.check(draft);
+  // What the check has changed must keep the floor too.
+  if (const std::optional<Step> floor = floor_step(context.options(), context.offers());
+      floor && !draft.is_same_as(unchecked)) {
+    const Draft checked = draft;
+    context.run(*floor, draft);
+    check = draft.is_same_as(checked) ? check : context.check(draft);
+  }
+  return check;
 }
 
 QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
                                       const QuantizeOptions& options) {
   Context context(std::move(model), given, options);
   Calibrated result;
-  Draft draft = final_draft(context, result.check);
+  Draft draft = first_draft(context);
+  const std::size_t layers_before = layer_count(draft);
+  result.check = finish(draft, context);
+  const std::size_t layers_after = layer_count(draft);
   Plan plan = context.plan(draft);
   result.ranges = plan.ranges;
   result.with_outliers = nodes_excluded_for(Cause::outliers, draft.scopes(), plan);
@@ -82,20 +108,24 @@ QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
       result.kept_float.push_back(draft.scopes().name_of(node));
     }
   }
-  if (options.min_sqnr) {
-    result.score = context.score(draft);
+  if (const std::optional<double> floor = floor_for(context.options(), context.offers());
+      floor && context.offers() == Needs::samples && context.can_run()) {
+    result.floor = floor;
+    result.score = context.score(draft, *floor);
   }
-  if (options.plan.mode == Mode::automatic) {
+  if (context.options().plan.mode == Mode::automatic) {
     result.choices = choices_in(draft.scopes(), plan);
   }
   static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
+  // The small products that steps add are no layers of the source.
+  result.layers = std::max(result.layers + layers_before - layers_after, result.quantized_layers);
   return result;
 }
 
 QFUSE_INLINE Placement place_with(Model model, const Given& given, const QuantizeOptions& options) {
   Context context(std::move(model), given, options);
-  std::optional<CheckResult> check;
-  const Draft draft = final_draft(context, check);
+  Draft draft = first_draft(context);
+  finish(draft, context);
   return {draft.model(), context.plan(draft)};
 }
 
@@ -103,15 +133,19 @@ QFUSE_INLINE Placement place_with(Model model, const Given& given, const Quantiz
 
 QFUSE_INLINE void check_options(const QuantizeOptions& options, Needs offers) {
   const Target target = options.target ? *options.target : onnxruntime_cpu();
-  if (options.min_sqnr && !std::isfinite(*options.min_sqnr)) {
+  if (options.min_sqnr && !std::isfinite(*options.min_sqnr) && *options.min_sqnr != no_floor) {
     throw OptionError("the floor must be a finite number");
+  }
+  if (options.validation && offers != Needs::samples) {
+    throw MissingSamples("validation samples judge what was fitted to other samples");
   }
   if (!(options.float_budget >= 0) || std::isinf(options.float_budget)) {
     throw OptionError("the float budget is a percentage, and cannot be " +
                       detail::fixed(options.float_budget, 1));
   }
   detail::check_modes(target, options.plan);
-  detail::require_needs(detail::steps_for(target, options, offers).steps(), target, offers);
+  detail::require_needs(
+      detail::steps_for(target, detail::resolved(options, offers), offers).steps(), target, offers);
 }
 
 QFUSE_INLINE Calibrated quantize(Model model, const Statistics& statistics,

@@ -129,8 +129,10 @@ private:
       return "it is no standard operator; start from a model that no optimizer has fused";
     }
     const std::optional<Reason>& exclusion = plan_->of({scope.path, reader.id()}).exclusion;
-    return exclusion ? "rule " + in_quotes(exclusion->text)
-                     : "no rule of the target quantizes them";
+    return !exclusion                            ? "no rule of the target quantizes them"
+           : exclusion->cause == Cause::accuracy ? "for accuracy"
+           : exclusion->cause == Cause::step     ? exclusion->text
+                                                 : "rule " + in_quotes(exclusion->text);
   }
 
   const Plan* plan_;
@@ -159,7 +161,8 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   constexpr double margin = 1.03;
   const auto has = [&](Mode mode) { return result.layers_by_mode.contains(mode); };
   const std::string remedy =
-      has(Mode::int8)
+      !result.choices.empty() ? "; 'qfuse autotune' measures which layers gain from integers"
+      : has(Mode::int8)
           ? "; the mode auto, or 'qfuse autotune', finds the layers that gain from integers"
       : has(Mode::dynamic) ? "; small products gain no time from integers"
                            : "; weights alone in integers save time only on a few rows at once, "
@@ -174,8 +177,40 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   }
 }
 
-inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
+/// As in "output 'a' holds NaN", or "outputs 'a', 'b' and 4 more: each holds NaN".
+inline std::string of_outputs(std::vector<std::string> names, const std::string& finding) {
+  std::ranges::transform(names, names.begin(), [](const auto& name) { return in_quotes(name); });
+  return names.size() == 1 ? "output " + names.front() + " " + finding
+                           : "each of the outputs " + first_few(names) + " " + finding;
+}
+
+inline void warn_of_outputs(const Calibrated& result, std::vector<std::string>& warnings) {
   constexpr double least_sound_db = 15;
+  const CheckResult& check = *result.check;
+  std::map<std::string, std::vector<std::string>> by_finding;
+  for (const std::string& output : check.noisy_outputs) {
+    by_finding["has more noise than signal on drawn feeds; measure it with " +
+               Spelling::of("calibration-data")]
+        .push_back(output);
+  }
+  for (const CheckResult::Output& output : check.outputs) {
+    if (!output.remark.empty()) {
+      by_finding[output.remark].push_back(output.name);
+    }
+  }
+  for (const auto& [finding, names] : by_finding) {
+    warnings.push_back(of_outputs(names, finding));
+  }
+  // Whoever sets a floor of their own knows what they accept.
+  const bool is_named_modes = result.floor == named_mode_floor;
+  if (check.worst && *check.worst < least_sound_db && (!result.floor || is_named_modes)) {
+    warnings.push_back("the result is badly degraded, at " + fixed(*check.worst, 1) + " dB; " +
+                       Spelling::of("min-sqnr", "20") +
+                       (is_named_modes ? "" : " with samples alone") + " mends it");
+  }
+}
+
+inline void warn_of_check(const Calibrated& result, std::vector<std::string>& warnings) {
   const CheckResult& check = *result.check;
   if (check.feeds == 0 && !check.loaded) {
     warnings.push_back("the result was not checked: " + check.obstacle);
@@ -184,13 +219,9 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
     warnings.push_back("the result was checked only as written, since in the float model too " +
                        check.optimizer_fault);
   }
-  for (const std::string& output : check.noisy_outputs) {
-    warnings.push_back("output " + in_quotes(output) +
-                       " has more noise than signal on drawn feeds; measure it with " +
-                       Spelling::of("calibration-data"));
-  }
+
   if (!check.at_fault.empty()) {
-    warnings.push_back("the check left " + joined(check.at_fault) + " float, since otherwise " +
+    warnings.push_back("the check left " + first_few(check.at_fault) + " float, since otherwise " +
                        check.fault);
   }
   const std::size_t expected = result.quantized_layers - result.stored_layers;
@@ -199,19 +230,8 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
                        " of the " + std::to_string(expected) +
                        " quantized layers on integers; 'qfuse lower' makes them integer operators");
   }
-  for (const CheckResult::Output& output : check.outputs) {
-    if (!output.remark.empty()) {
-      warnings.push_back("output " + in_quotes(output.name) + " " + output.remark);
-    }
-    const std::optional<double> db = output.distribution ? output.distribution->sqnr : output.sqnr;
-    if (db && *db < least_sound_db && !result.score) {
-      warnings.push_back("output " + in_quotes(output.name) + " is badly degraded, at " +
-                         fixed(*db, 1) + " dB; try " + Spelling::of("effort", "best") + " or " +
-                         Spelling::of("min-sqnr") +
-                         ", and 'qfuse compare' shows where the noise starts");
-    }
-  }
-  if (check.times && result.quantized_layers != 0) {
+  warn_of_outputs(result, warnings);
+  if (check.times && result.quantized_layers > result.stored_layers) {
     warn_of_speed(result, warnings);
   }
 }
@@ -228,6 +248,8 @@ QFUSE_INLINE Summary summarize(const Calibrated& result, const Target& target) {
                   .float_weights = detail::WeightCensus(result).sizeable()};
   summary.layers_by_mode = result.layers_by_mode;
   summary.choices = result.choices;
+  summary.floor = result.floor;
+  summary.score = result.score;
   summary.stored_layers = result.stored_layers;
   summary.quantized_tables = result.quantized_tables;
   for (const std::filesystem::path& source : result.model.envelope.sources) {

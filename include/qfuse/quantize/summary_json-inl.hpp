@@ -17,6 +17,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   };
   const auto output = [](const CheckResult::Output& own) {
     Json json = detail::json_of_output(own.name, own.sqnr, own.distribution);
+    json = own.top1 ? json.set("top1_agreement", Json(*own.top1, 4)) : json;
     return own.remark.empty() ? json : json.set("remark", own.remark);
   };
   const auto nodes = [](const Summary::FloatNodes& own) {
@@ -44,7 +45,13 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
               {"float_bytes", summary.float_bytes},
               {"bytes", summary.bytes},
               {"checked_feeds", check.feeds},
+              {"checked_samples",
+               Json::list(check.samples, [](std::size_t place) { return Json(place); })},
+              {"held_out", check.held_out},
               {"drawn_feeds", check.drawn_feeds},
+              {"worst_db", Json(check.worst, 2)},
+              {"floor", Json(summary.floor, 4)},
+              {"score", Json(summary.score, 4)},
               {"outputs", Json::list(check.outputs, output)},
               {"float_ms", time(&CheckResult::Times::float_ms)},
               {"simplified_ms", time(&CheckResult::Times::simplified_ms)},

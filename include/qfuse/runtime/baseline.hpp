@@ -36,16 +36,29 @@ public:
         is_drawn_(feeds_.empty() && !harness.has_samples()) {
     const AnySession session = harness.open_as_reference(source);
     if (is_drawn_) {
-      draw(session);
+      draw(session, extents_to_try, 2, most_feeds);
       return;
     }
     if (feeds_.empty()) {
-      harness.samples().read([&](const Feed& feed) {
-        feeds_.push_back(feed);
-        return feeds_.size() < most_feeds;
-      });
+      feeds_ = first_feeds(harness);
     }
     answers_ = answers_of(session, feeds_.size());
+  }
+
+  /// Draws `count` feeds at the first of these extents that the source takes.
+  Baseline(const Harness& harness, const Model& source, std::span<const DrawnExtents> choices,
+           std::size_t count)
+      : harness_(&harness), source_(&source), is_drawn_(true) {
+    draw(harness.open_as_reference(source), choices, count, count);
+  }
+
+  /// The first samples, with a function that knows the source's answer to each.
+  Baseline(const Harness& harness, const Model& source,
+           const std::function<std::vector<Tensor>(std::size_t, const Feed&)>& answer)
+      : harness_(&harness), source_(&source), feeds_(first_feeds(harness)), is_drawn_(false),
+        answers_(feeds_.size()) {
+    harness.spread("checking", feeds_.size(),
+                   [&](std::size_t feed) { answers_[feed] = answer(feed, feeds_[feed]); });
   }
 
   [[nodiscard]] const Harness& harness() const { return *harness_; }
@@ -87,17 +100,27 @@ public:
   }
 
 private:
+  static std::vector<Feed> first_feeds(const Harness& harness) {
+    std::vector<Feed> feeds;
+    harness.samples().read([&](const Feed& feed) {
+      feeds.push_back(feed);
+      return feeds.size() < most_feeds;
+    });
+    return feeds;
+  }
+
   [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
     return checked_outputs(session(feed), source_->graph.outputs().size());
   }
 
-  /// Two feeds each at the first two sets of extents that the source takes.
-  void draw(const AnySession& session) {
+  /// So many feeds at `each` of the first sets of extents that the source takes.
+  void draw(const AnySession& session, std::span<const DrawnExtents> choices, std::size_t each,
+            std::size_t most) {
     constexpr std::int64_t most_elements = std::int64_t{1} << 20;
     FeedDrawer drawer(*source_);
     std::vector<InputShapes> tried;
     std::int64_t longest = std::numeric_limits<std::int64_t>::max();
-    for (const DrawnExtents& choice : extents_to_try) {
+    for (const DrawnExtents& choice : choices) {
       if (choice.lengths.front() > longest) {
         continue;
       }
@@ -109,11 +132,12 @@ private:
           return !count || (!tried.empty() && *count > most_elements &&
                             input.second != tried.front().at(input.first));
         };
-        if (feeds_.size() < most_feeds && std::ranges::count(tried, shapes) == 0 &&
+        if (feeds_.size() < most && std::ranges::count(tried, shapes) == 0 &&
             std::ranges::none_of(shapes, is_too_large)) {
           tried.push_back(shapes);
-          add_drawn(session, drawer, shapes);
-          add_drawn(session, drawer, shapes);
+          for (std::size_t i = 0; i < each && feeds_.size() < most; ++i) {
+            add_drawn(session, drawer, shapes);
+          }
         }
         // A second set is not worth far longer runs than the first.
         longest = is_first && !feeds_.empty() ? 16 * choice.lengths.back() : longest;

@@ -109,6 +109,15 @@ public:
     }
   }
 
+  /// The same with only the feeds at these ascending places.
+  [[nodiscard]] Harness only(std::vector<std::size_t> places) const {
+    Harness part = *this;
+    part.samples_ = samples().only(std::move(places));
+    return part;
+  }
+
+  void limit_threads(std::size_t most) { threads_ = std::clamp<std::size_t>(most, 1, threads_); }
+
   [[nodiscard]] bool has_samples() const { return samples_.has_value(); }
   [[nodiscard]] const Samples& samples() const { return samples_.value(); }
   [[nodiscard]] const InputShapes& shapes() const { return shapes_; }
@@ -149,13 +158,19 @@ public:
     return pass(options.task, work, options.feeds);
   }
 
+  /// Where some jobs stand in a longer task.
+  struct Part {
+    std::size_t done;
+    std::size_t total;
+  };
+
   /// Does `count` independent jobs.
-  void spread(std::string_view task, std::size_t count,
-              const std::function<void(std::size_t)>& job) const {
+  void spread(std::string_view task, std::size_t count, const std::function<void(std::size_t)>& job,
+              Part part = {}) const {
     const FeedWork work = [&](std::size_t, std::size_t index, const Feed&) { job(index); };
     WorkerPool pool(threads_, work);
     for (std::size_t index = 0; index < count; ++index) {
-      report(progress_, task, index, count);
+      report(progress_, task, part.done + index, std::max(part.total, count));
       if (!pool.submit(index, {})) {
         break;
       }

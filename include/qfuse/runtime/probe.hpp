@@ -139,13 +139,14 @@ public:
 
   [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
     const std::vector<Tensor> of_main = main_.run(feed);
+    const Tensor none = Tensor::list(std::vector<float>());
     std::vector<Tensor> of_bodies;
     try {
       of_bodies = bodies_.run(feed);
     } catch (const RunError&) {
-      of_bodies.resize(bodies_.places.size());
+      of_bodies.resize(bodies_.places.size(), none);
     }
-    std::vector<Tensor> chosen(values_.size());
+    std::vector<Tensor> chosen(values_.size(), none);
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       if (const auto input = inputs_.find(values_[i]); input != inputs_.end()) {
         const auto& [name, otherwise] = input->second;

@@ -140,9 +140,21 @@ public:
     count_ = source.count(inputs_.types(), batch_question());
   }
 
+  /// The feeds at these ascending places of the source, of which there is at least one.
+  [[nodiscard]] Samples only(std::vector<std::size_t> places) const {
+    Samples part = *this;
+    part.count_ = places.size();
+    part.places_ = std::move(places);
+    return part;
+  }
+
   void read(const FeedSink& taker) const {
+    auto wanted = places_.begin();
+    const FeedSink some = [&, place = std::size_t{0}](const Feed& feed) mutable {
+      return place++ != *wanted || (taker(feed) && ++wanted != places_.end());
+    };
     const IsBatch is_batch = batch_question();
-    Recutter recutter(inputs_, is_batch, taker);
+    Recutter recutter(inputs_, is_batch, places_.empty() ? taker : some);
     source_.read(inputs_.types(), [&](const Feed& feed) { return recutter.take(feed); }, is_batch);
     recutter.finish();
   }
@@ -187,6 +199,8 @@ private:
   ModelInputs inputs_;
   AnySource source_;
   std::size_t count_ = 0;
+  /// Empty for all.
+  std::vector<std::size_t> places_;
   std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
 };
 

@@ -3,6 +3,8 @@
 
 #include "qfuse/pipeline/options.hpp"
 
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace qfuse {
@@ -11,6 +13,23 @@ namespace qfuse {
 /// more than the call `offers`.
 Pipeline default_pipeline(const Target& target, const QuantizeOptions& options = {},
                           Needs offers = Needs::samples);
+
+namespace detail {
+
+/// The step "floor" for these options, if they have a floor.
+std::optional<Step> floor_step(const QuantizeOptions& options, Needs offers);
+
+} // namespace detail
+
+enum class Resource : std::uint8_t { time, bytes };
+
+/// What the step "climb" may spend.
+struct ClimbBudget {
+  /// Time is spent on layers with quantized activations, and bytes on those with 4-bit weights.
+  Resource resource = Resource::time;
+  /// Of the model's time, or of those layers' bytes.
+  double share = 0;
+};
 
 namespace steps {
 
@@ -33,26 +52,24 @@ Step fit_weights(Rounding rounding);
 Step fit_static_weights(Rounding rounding);
 
 /// Lets the bias take back the mean error of each layer in one of these modes.
-Step correct_bias(std::vector<Mode> modes = {Mode::int8, Mode::fp8});
+Step correct_bias(std::vector<Mode> modes = {Mode::int8, Mode::int16, Mode::fp8});
 
-/// Gives 8 bits to the noisiest of the layers that have 4, up to a tenth of the weights.
-Step widen();
-
-/// Lets the noisiest nodes fall back to float, for at most `share` more run time.
-Step fall_back(double share);
-
-/// Makes products and LSTM dynamic, and only stores the weights of layers that have no kernel.
-Step start_dynamic();
-
-/// Lets each region compute in float where integers are no faster.
-Step integers_where_faster();
-
-/// Spends up to a quarter more time on the layers whose noise costs the outputs most. With
-/// `beat_float` it never ends slower than float.
-Step mix_precisions(bool beat_float = true);
-
-/// Lets as few nodes as will do fall back to float, until `Context::score` reaches `least`.
-Step floor(double least);
+/// Puts each layer on the first rung of its ladder, or if no samples can judge that, on the first
+/// that rounds only weights.
+Step cheapest();
+/// Gives 8-bit weights to the static layers for which calibration found no range.
+Step store_uncalibrated();
+/// Lets each region compute in float where integers are no faster. The model as a whole must take
+/// at most this `share` of float's time.
+Step integers_where_faster(double share = 0.95);
+/// Spends up to a fifth more time on the layers that have outliers. Without samples it first
+/// gives the products integer kernels, with a scale for each row.
+Step rescale_products();
+/// Moves up their ladders the nodes whose noise costs the outputs most, within a budget.
+Step climb(ClimbBudget budget);
+/// The same at any cost, until `Context::score` reaches `least`. If it has to climb at all, it goes
+/// on for as long as that adds at most `spare` to the cost.
+Step floor(double least, double spare = 0);
 
 } // namespace steps
 } // namespace qfuse

@@ -38,7 +38,7 @@ QFUSE_INLINE Step steps::correct_bias(std::vector<Mode> modes) {
     detail::ChannelCollector errors(results);
     context.collect_errors(
         draft, nodes, std::ref(errors),
-        {"measuring channels", std::max<std::size_t>(context.trial_feeds(), 32)});
+        {"measuring channels", std::clamp<std::size_t>(context.feeds() / 2, 32, 128)});
     const detail::ChannelMoments moments = errors.moments();
     for (std::size_t i = 0; i < layers.size(); ++i) {
       std::vector<double> means;

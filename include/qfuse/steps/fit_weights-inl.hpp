@@ -83,8 +83,7 @@ inline void fit_layers(Draft& draft, Context& context, std::vector<Layer> layers
 QFUSE_INLINE Step steps::fit_weights(Rounding rounding) {
   const auto run = [rounding](Draft& draft, Context& context) {
     std::vector<Layer> layers = context.layers(draft);
-    std::erase_if(layers,
-                  [](const Layer& layer) { return layer.is_static() || layer.node().is("Conv"); });
+    std::erase_if(layers, std::not_fn(detail::scales_at_run_time));
     detail::fit_layers(draft, context, std::move(layers), rounding, detail::most_fitting_feeds);
   };
   return {"fit-weights", Needs::samples, run};

@@ -1,19 +1,15 @@
-// The step "floor": the most sensitive nodes fall back to float until the score is reached.
+// The step "floor": the search takes its moves, whatever they cost, until the score is reached.
 #pragma once
 
-#include "qfuse/measure/energy.hpp"
-#include "qfuse/plan/pruning.hpp"
 #include "qfuse/steps/api.hpp"
-#include "qfuse/steps/fallback.hpp"
+#include "qfuse/steps/search.hpp"
 #include "qfuse/support/linkage.hpp"
+#include "qfuse/support/spelling.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <cstddef>
-#include <functional>
-#include <iterator>
-#include <numeric>
-#include <span>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,129 +17,144 @@
 namespace qfuse {
 namespace detail {
 
-/// The draft and the context must outlive it.
+/// The context must outlive it.
 class FloorSearch {
 public:
   FloorSearch(const Draft& draft, Context& context, double least)
-      : start_(&draft), context_(&context), least_(least), best_(draft) {}
+      : context_(&context), least_(least), in_db_(!context.options().metric),
+        aim_(least + (in_db_ ? margin_db : 0)),
+        search_(draft, context, {[](const NodePlan&) { return true; }}),
+        reached_(context.score(draft, least)) {}
 
-  Draft run() && {
-    if (score(*start_) >= least_) {
-      return best_;
-    }
-    plan_ = context_->plan(*start_);
-    std::vector<NodeAt> nodes = ranked();
-    most_trials_ = 3 + static_cast<std::size_t>(std::bit_width(nodes.size())) + most_returns;
-    choose_weights(nodes);
-    std::size_t enough = nodes.size();
-    for (std::size_t too_few = 0; too_few + 1 < enough;) {
-      const std::size_t middle = (too_few + enough) / 2;
-      (suffices(std::span(nodes).first(middle)) ? enough : too_few) = middle;
-    }
-    nodes.resize(enough);
-    // The last one may have been more than was needed, and so have made room for others. Each trial
-    // is a pass over the samples, so many nodes go in blocks.
-    const std::size_t block = (enough + most_returns - 1) / most_returns;
-    for (std::size_t end = enough; end > 1;) {
-      const std::size_t count = std::min(block, end - 1);
-      end -= count;
-      std::vector<NodeAt> fewer = nodes;
-      const auto from = fewer.begin() + static_cast<std::ptrdiff_t>(end - 1);
-      fewer.erase(from, from + static_cast<std::ptrdiff_t>(count));
-      if (suffices(fewer)) {
-        nodes = std::move(fewer);
+  Draft run(double spare) && {
+    const std::size_t all = search_.moves().size();
+    std::size_t too_few = 0;
+    std::size_t enough = all + 1;
+    for (std::size_t count = 0; enough - too_few > (best_ ? 1 + enough / 16 : 1);) {
+      count = std::clamp(guess(count).value_or((too_few + enough) / 2), too_few + 1, enough - 1);
+      (suffices(search_.after(count)) ? enough : too_few) = count;
+      if (in_db_ && reached_ >= aim_ && reached_ < aim_ + margin_db) {
+        break;
       }
     }
-    return best_;
+    if (!best_) {
+      return reached_ >= least_ ? search_.draft(search_.after(all)) : all_float();
+    }
+    if (const std::vector<std::size_t> taken =
+            spare > 0 ? search_.after(with_spare(enough, spare)) : without_needless(enough);
+        taken != search_.after(enough)) {
+      suffices(taken);
+    }
+    return *best_;
   }
 
 private:
-  static constexpr std::size_t most_returns = 24;
+  /// A draft that is chosen for just reaching the floor would miss it on every other set of feeds.
+  static constexpr double margin_db = 1;
+  static constexpr std::size_t most_guesses = 4;
 
-  double score(const Draft& draft) {
-    report(context_->options().progress, "reaching the floor", trials_++, most_trials_);
-    return reached_ = context_->score(draft);
-  }
-
-  /// Keeps the draft with these nodes in float, if that reaches the floor.
-  bool suffices(std::span<const NodeAt> nodes, double margin = 0) {
-    Draft trial = with_fallback(*start_, plan_, context_->target(), nodes, weights_);
-    if (!(score(trial) >= least_ + margin)) {
+  /// Keeps the draft with these forms, if it reaches the aim.
+  bool suffices(const std::vector<std::size_t>& taken) {
+    report(context_->options().progress, "reaching the floor", trials_++, 0);
+    Draft trial = search_.draft(taken);
+    if (reached_ = context_->score(trial, aim_); !(reached_ >= aim_)) {
       return false;
     }
     best_ = std::move(trial);
+    spare_db_ = reached_ - aim_;
     return true;
   }
 
-  /// The quantized nodes, the most sensitive first.
-  [[nodiscard]] std::vector<NodeAt> ranked() const {
-    std::vector<NodeGroup> groups;
-    for (const NodeAt& node : quantized_nodes(start_->scopes(), plan_)) {
-      groups.push_back({node});
+  /// How many moves the estimates call for, given what the last trial reached with `count`.
+  [[nodiscard]] std::optional<std::size_t> guess(std::size_t count) const {
+    if (!in_db_ || trials_ >= most_guesses || reached_ <= -exact_db) {
+      return std::nullopt;
     }
-    const std::vector<Sensitivity> found = context_->sensitivity(
-        *start_, groups,
-        {std::min<std::size_t>(8 * (groups.size() + 4), 512), groups.size() / 2, false});
-    std::vector<std::size_t> order(groups.size());
-    std::iota(order.begin(), order.end(), 0);
-    // No floor is met while an output has another size.
-    std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
-      return std::pair(found[i].resizes, found[i].noise);
-    });
-    std::vector<NodeAt> nodes;
-    std::ranges::transform(order, std::back_inserter(nodes),
-                           [&](std::size_t i) { return groups[i].front(); });
-    return nodes;
+    const std::vector<double>& left = search_.left();
+    const double allowed = left[count] * std::pow(10, (reached_ - aim_ - margin_db / 2) / 10);
+    return std::ranges::lower_bound(left, allowed, std::greater()) - left.begin();
   }
 
-  /// Layers that fall back keep 8-bit weights if those take up half of the noise that is allowed,
-  /// at most. Then the nodes that have nothing more to lose leave the list.
-  void choose_weights(std::vector<NodeAt>& nodes) {
-    std::vector<NodeAt> with_activations = nodes;
-    std::erase_if(with_activations,
-                  [&](const NodeAt& node) { return plan_.of(node).mode() == Mode::int8_weights; });
-    const auto can_store = [&](const NodeAt& node) {
-      return fallback_mode(start_->scopes()[node], context_->target()) == Mode::int8_weights;
-    };
-    const bool has_metric = static_cast<bool>(context_->options().metric);
-    if (std::ranges::any_of(with_activations, can_store) &&
-        suffices(with_activations, has_metric ? 0 : 3)) {
-      nodes = std::move(with_activations);
-      return;
+  /// A few rare inputs can make most of a model's noise, and the samples may have none of them. So
+  /// the moves that cost next to nothing are worth making, up to 10 dB above the floor.
+  [[nodiscard]] std::size_t with_spare(std::size_t count, double spare) const {
+    const std::vector<double>& left = search_.left();
+    const double least_noise = left[count] * std::pow(10, (spare_db_ - 10) / 10);
+    for (; count < search_.moves().size() && left[count] > least_noise; ++count) {
+      if (spare -= search_.cost(search_.moves()[count]); spare < 0) {
+        break;
+      }
     }
-    weights_ = Weights::in_float;
-    if (suffices(nodes)) {
-      return;
+    return count;
+  }
+
+  /// The last move may have been more than was needed, and so have made room for undoing others.
+  [[nodiscard]] std::vector<std::size_t> without_needless(std::size_t count) const {
+    std::vector<std::size_t> taken = search_.after(count);
+    const std::vector<double>& left = search_.left();
+    double room = in_db_ ? left[count] * (std::pow(10, (spare_db_ - margin_db) / 10) - 1)
+                         : (left[count - 1] - left[count]) / 2;
+    while (count-- > 0) {
+      const Move& move = search_.moves()[count];
+      if (taken[move.layer] == move.to && move.removed < room && !search_.is_free(move)) {
+        taken[move.layer] = move.from;
+        room -= move.removed;
+      }
+    }
+    return taken;
+  }
+
+  /// With the nodes that the search does not decide on, too.
+  Draft all_float() {
+    Draft draft = search_.draft(search_.after(search_.moves().size()));
+    for (const NodeAt& node : quantized_nodes(draft.scopes(), context_->plan(draft))) {
+      draft.withdraw(node, {Cause::accuracy, "kept-float"});
+    }
+    if (reached_ = context_->score(draft, least_); reached_ >= least_) {
+      return draft;
     }
     const ElementType rest = context_->target().format().high_precision;
-    const std::string scores = "the model scores " + std::to_string(reached_) + "; ask for less";
+    const std::string less = "ask for less" + (in_db_ ? " with " + Spelling::of("min-sqnr") : "");
+    const std::string scores = "the model scores " + fixed(reached_, in_db_ ? 1 : 4) + "; " + less;
     throw OptionError(
-        "the floor of " + std::to_string(least_) + " is out of reach: " +
+        "the floor of " + fixed(least_, in_db_ ? 1 : 4) + " is out of reach: " +
         (rest != ElementType::float32
              ? "in " + to_string(rest) + " " + scores + ", or keep the rest float32"
-         : has_metric || reached_ > -exact_db
+         : !in_db_ || reached_ > -exact_db
              ? "with every layer float " + scores
              : "with every layer float an output still differs in its size, or in where it holds "
-               "NaN; leave the floor out"));
+               "NaN; give " +
+                   Spelling::of("min-sqnr", "none")));
   }
 
-  const Draft* start_;
   Context* context_;
   double least_;
-  Draft best_;
-  Plan plan_;
-  Weights weights_ = Weights::in_8_bits;
-  double reached_ = 0;
+  bool in_db_;
+  double aim_;
+  LadderSearch search_;
+  /// By the last trial.
+  double reached_;
+  std::optional<Draft> best_;
+  double spare_db_ = 0;
   std::size_t trials_ = 0;
-  std::size_t most_trials_ = 0;
 };
 
 } // namespace detail
 
-QFUSE_INLINE Step steps::floor(double least) {
-  return {"floor", Needs::samples, [least](Draft& draft, Context& context) {
-            draft = detail::FloorSearch(draft, context, least).run();
-          }};
+QFUSE_INLINE Step steps::floor(double least, double spare) {
+  const auto run = [least, spare](Draft& draft, Context& context) {
+    const auto falls_short = [&] {
+      return context.can_run() && !(context.score(draft, least) >= least);
+    };
+    // What the runtime gets wrong is no noise, and is named as a fault.
+    if (falls_short()) {
+      context.mend(draft);
+    }
+    if (falls_short()) {
+      draft = detail::FloorSearch(draft, context, least).run(spare);
+    }
+  };
+  return {"floor", Needs::samples, run};
 }
 
 } // namespace qfuse

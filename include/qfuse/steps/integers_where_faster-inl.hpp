@@ -3,57 +3,74 @@
 // and then tries the other way for each region.
 #pragma once
 
+#include "qfuse/pipeline/context.hpp"
+#include "qfuse/plan/pruning.hpp"
 #include "qfuse/steps/api.hpp"
-#include "qfuse/steps/stored_layers.hpp"
+#include "qfuse/steps/rungs.hpp"
 #include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 #include <utility>
 #include <vector>
 
 namespace qfuse {
+namespace detail {
 
-QFUSE_INLINE Step steps::integers_where_faster() {
-  const auto run = [](Draft& draft, Context& context) {
+/// In the order in which they run, with those of bodies last.
+inline std::vector<NodeAt> integer_layers(const Draft& draft, Context& context) {
+  const Plan& plan = context.placed(draft);
+  std::vector<NodeAt> layers = quantized_nodes(draft.scopes(), plan);
+  std::erase_if(layers, [&](const NodeAt& at) {
+    const Node node = draft.scopes()[at];
+    return weight_count(node) == 0 ||
+           rung_in(plan.of(at), ladder_of(node, context.target())).stored_only;
+  });
+  return layers;
+}
+
+/// `stored` says which of some equal runs of the layers compute in float.
+inline Draft with_stored(Draft draft, const Target& target, const std::vector<NodeAt>& layers,
+                         const std::vector<bool>& stored) {
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    if (stored[i * stored.size() / layers.size()]) {
+      const Rung& rung = first_rung(draft.scopes()[layers[i]], target,
+                                    [](const Rung& each) { return each.stored_only; });
+      draft.set_precision(layers[i], precision_of(rung),
+                          {Cause::step, "integers are no faster here"});
+    }
+  }
+  return draft;
+}
+
+} // namespace detail
+
+QFUSE_INLINE Step steps::integers_where_faster(double share) {
+  const auto run = [share](Draft& draft, Context& context) {
     // So far ahead of float, no region is likely to lose.
     constexpr double clear_lead = 0.6;
-    // Timings this short vary by a few percent.
-    constexpr double margin = 0.97;
+    // Times are estimates, so each change must gain this much.
+    constexpr double margin = 0.95;
     constexpr std::size_t most_regions = 5;
     const std::vector<NodeAt> layers = detail::integer_layers(draft, context);
     const double cost = layers.empty() ? 0 : context.cost(draft);
     if (cost < clear_lead) {
       return;
     }
-    const std::size_t regions = std::min(layers.size(), most_regions);
-    std::vector<bool> stored(regions, cost > margin);
-    const auto candidate = [&] {
-      std::vector<NodeAt> chosen;
-      for (std::size_t i = 0; i < layers.size(); ++i) {
-        if (stored[i * regions / layers.size()]) {
-          chosen.push_back(layers[i]);
-        }
-      }
-      return detail::with_stored(draft, context.target(), chosen);
-    };
-    // While it is empty, the one to beat is the float model.
-    std::optional<Draft> best = cost > margin ? std::nullopt : std::optional(draft);
-    for (std::size_t region = 0; regions > 1 && region < regions; ++region) {
+    std::vector<bool> stored(std::min(layers.size(), most_regions), cost > share);
+    double least = cost > share ? share / margin : cost;
+    for (std::size_t region = 0; stored.size() > 1 && region < stored.size(); ++region) {
       stored[region].flip();
-      Draft trial = candidate();
-      const auto wins = [&] { return context.cost(trial, best ? &*best : nullptr) < margin; };
-      // A gain is timed twice, since the best of several trials is likely to have been lucky.
-      if (const bool won = wins(); won && wins()) {
-        best = std::move(trial);
+      const double own = context.cost(detail::with_stored(draft, context.target(), layers, stored));
+      if (own < margin * least) {
+        least = own;
       } else {
         stored[region].flip();
       }
     }
-    draft = best ? *best : candidate();
+    draft = detail::with_stored(draft, context.target(), layers, stored);
   };
-  return {"integers-where-faster", Needs::samples, run};
+  return {"integers-where-faster", Needs::nothing, run};
 }
 
 } // namespace qfuse

@@ -17,7 +17,13 @@
 namespace qfuse::detail {
 
 /// Which numbers of an activation share a scale.
-enum class Granularity : std::uint8_t { samples, feed, row, block };
+enum class Granularity : std::uint8_t {
+  none, ///< It stays float.
+  feed,
+  row,       ///< Each row is divided by its peak, and then the feed decides the range.
+  row_alone, ///< The same with the range [-1, 1], so that no row depends on another.
+  block,
+};
 
 /// The few channels that are, in some token, twenty times as large as a usual row's peak. Later
 /// layers cancel such numbers, but not their rounding errors, so not even their weights may be
@@ -155,7 +161,7 @@ private:
   }
 
   [[nodiscard]] double noise(Granularity granularity, const std::vector<float>& scales) const {
-    return input_noise(granularity, scales) +
+    return (granularity == Granularity::none ? 0 : input_noise(granularity, scales)) +
            weight_noise(granularity == Granularity::block, scales);
   }
 
@@ -214,17 +220,14 @@ private:
 
   [[nodiscard]] double input_noise(Granularity granularity,
                                    const std::vector<float>& scales) const {
-    Range overall{0, 0};
-    for (const FeedRows& feed : *sample_) {
-      const Range own = range_of(feed.lows, feed.highs, scales);
-      overall = widened(overall, own.min, own.max);
-    }
+
     const std::size_t run = granularity == Granularity::block ? block_size : depth_;
     std::vector<double> errors(depth_);
     auto share = shares_.begin();
     for (const FeedRows& feed : *sample_) {
-      const Range range =
-          granularity == Granularity::samples ? overall : feed_range(feed, granularity, scales);
+      const Range range = granularity == Granularity::row_alone
+                              ? Range{-1, 1}
+                              : feed_range(feed, granularity, scales);
       for (std::size_t t = 0; t < feed.rows.height(); ++t, ++share) {
         for (std::size_t first = 0; first < depth_; first += run) {
           const std::span part = feed.rows.row(t).subspan(first, std::min(run, depth_ - first));

@@ -4,6 +4,7 @@
 //   huge channels:     x W = (x m) W + x[S] W[S],  with a mask m that is 0 on the few channels S
 #pragma once
 
+#include "qfuse/pipeline/layer.hpp"
 #include "qfuse/steps/channel_space.hpp"
 
 #include <algorithm>
@@ -151,6 +152,12 @@ inline Value before_row_scales(Value even) {
   const auto found =
       match<op<"Mul", as<"x">, op<"Reciprocal", op<"Add", peaks, constant>>>>(even.producer());
   return found ? (*found)["x"_c] : even;
+}
+
+/// Whether a layer is a product whose input has no scale that samples decide.
+inline bool scales_at_run_time(const Layer& layer) {
+  const Value input = layer.node().input(0);
+  return !layer.node().is("Conv") && (!layer.is_static() || before_row_scales(input) != input);
 }
 
 } // namespace qfuse::detail

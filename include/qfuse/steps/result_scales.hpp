@@ -4,7 +4,6 @@
 //   W x = ((g W) x) / g
 #pragma once
 
-#include "qfuse/measure/costs.hpp"
 #include "qfuse/steps/channel_space.hpp"
 
 #include <algorithm>
@@ -25,13 +24,12 @@ inline std::vector<WeightMatrix> with_float_readers(const GraphPlan& plan,
                                                     std::vector<WeightMatrix> layers) {
   std::erase_if(layers, [&](const WeightMatrix& layer) {
     const Node node = layer.layer();
-    const auto width = static_cast<double>(layer.outputs());
-    const LayerTimes times{1e4, static_cast<double>(layer.weight().size()) / width, width};
+    constexpr std::size_t least_depth = 1024;
     return !node.is("Conv") || !plan.of(node.output().id()).output ||
-           (node.input(2) && node.input(2).constant() == nullptr) ||
-           20 * LayerTimes::pass(times.rows * width) > times.on_integers() ||
-           std::ranges::any_of(node.output().readers(),
-                               [&](Use use) { return plan.of(use.node.id()).is_quantized(); });
+           (node.input(2) && node.input(2).constant() == nullptr) || layer.depth() < least_depth ||
+           std::ranges::any_of(
+               node.output().readers(),
+               [&](Use use) { return plan.of(use.node.id()).is_quantized(); });
   });
   return layers;
 }

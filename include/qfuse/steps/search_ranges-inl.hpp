@@ -99,9 +99,8 @@ public:
       std::vector numbers(given.view<float>().begin(), given.view<float>().end());
       for_each_index(numbers.size(), [x = numbers.data(), change](auto i) { x[i] = change(x[i]); });
       double sum = 0;
-      for (const Energy& end :
-           energies_of(exact, run({given.shape(), std::move(numbers)}), Probabilities::as_logits)) {
-        sum += end.sizes_differ() ? 1 : std::min(end.ratio(), 1.0);
+      for (const Energy& end : energies_of(exact, run({given.shape(), std::move(numbers)}))) {
+        sum += end.sizes_differ() ? 1 : std::min(end.steady_ratio(), 1.0);
       }
       return sum;
     };
@@ -246,7 +245,7 @@ QFUSE_INLINE Step steps::search_ranges() {
       Draft trial = draft;
       trial.set_ranges(std::move(ranges));
       // A smaller gain may be chance, and a tighter range is the likelier to clip.
-      if (context.gain(draft, trial) > 0.25) {
+      if (context.gain(draft, trial, SampleSplit::fitting) > 0.25) {
         draft = std::move(trial);
       }
     }

@@ -6,6 +6,7 @@
 #include "qfuse/targets/partitions.hpp"
 
 #include <concepts>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,14 @@ template <std::same_as<Target> T = Target> T basic_target(std::string name, Form
 /// uint8 activations, with Q/DQ in the groups that ONNX Runtime fuses into integer kernels. The
 /// result is right with default session options, on processors without VNNI too.
 template <std::same_as<Target> T = Target> T onnxruntime_cpu();
+
+/// The classes of processor whose integer kernels differ most. Arm is taken to be like `vnni`.
+enum class Cpu : std::uint8_t { avx2, vnni };
+
+Cpu this_cpu();
+
+/// `onnxruntime_cpu()` has those for `this_cpu()`.
+Ladders onnxruntime_ladders(Cpu cpu);
 
 /// Symmetric int8, with Q/DQ where TensorRT's builder can fuse around it.
 template <std::same_as<Target> T = Target> T tensorrt();

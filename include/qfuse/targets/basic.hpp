@@ -6,6 +6,7 @@
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/extent_names.hpp"
 #include "qfuse/targets/range_exclusions.hpp"
+#include "qfuse/targets/sixteen_bits.hpp"
 
 #include <concepts>
 #include <cstddef>
@@ -85,6 +86,8 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
                                    rule<"divisor", near_divisor>(KeepFloat{}),
                                    rule<"exact", gives_exact>(KeepFloat{}),
                                    rule<"deep-sum", deep_sum>(ExcludeRoot{})));
+  target.add(Stage::share, detail::sixteen_bits::widening, Direction::consumers_first);
+  target.add(Stage::share, detail::sixteen_bits::narrowing);
   return target;
 }
 

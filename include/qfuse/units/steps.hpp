@@ -2,15 +2,13 @@
 #pragma once
 
 #include "qfuse/steps/calibrate-inl.hpp"
+#include "qfuse/steps/cheapest-inl.hpp"
+#include "qfuse/steps/climb-inl.hpp"
 #include "qfuse/steps/correct_bias-inl.hpp"
 #include "qfuse/steps/default_pipeline-inl.hpp"
 #include "qfuse/steps/equalize-inl.hpp"
-#include "qfuse/steps/fall_back-inl.hpp"
 #include "qfuse/steps/fit_weights-inl.hpp"
 #include "qfuse/steps/floor-inl.hpp"
 #include "qfuse/steps/integers_where_faster-inl.hpp"
-#include "qfuse/steps/mix_precisions-inl.hpp"
 #include "qfuse/steps/search_ranges-inl.hpp"
 #include "qfuse/steps/smooth_quant-inl.hpp"
-#include "qfuse/steps/start_dynamic-inl.hpp"
-#include "qfuse/steps/widen-inl.hpp"

@@ -231,7 +231,7 @@ struct Autotune {
 
   [[nodiscard]] Tuned tuned(const Model& input, const QuantizeOptions& options,
                             const SearchOptions& search, Program& program) const {
-    const Runtime runtime = calibration.runtime(program, !placing.vnni);
+    const Runtime runtime = calibration.runtime(program, placing.may_saturate());
     const auto tune_by = [&](const Benchmark auto& benchmark) {
       const auto with_samples = [&](const auto&... stored) {
         return calibration.with_samples([&](const SampleSource auto& samples) {

@@ -4,6 +4,8 @@
 #include "qfuse/verbs/program.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <filesystem>
@@ -82,12 +84,26 @@ struct Running {
   }
 };
 
+inline double floor_in(const std::string& text) {
+  constexpr double most_db = 1000;
+  double db = no_floor;
+  const char* const end = text.data() + text.size();
+  if (const auto read = std::from_chars(text.data(), end, db);
+      text != "none" &&
+      (read.ec != std::errc() || read.ptr != end || !(std::fabs(db) <= most_db))) {
+    throw OptionError(printable(text) + " is neither 'none' nor a number between -1000 and 1000");
+  }
+  return db;
+}
+
 /// Where ranges come from, and how close the result has to be.
 struct Calibration : Running {
   std::string cache;
   Words stats;
   Method method = QuantizeOptions().method;
   std::optional<double> min_sqnr;
+  SampleInput validation;
+  Words judged_outputs;
   MetricFloor floor;
   bool no_check = false;
 
@@ -103,8 +119,13 @@ struct Calibration : Running {
             option("calibration-stats", stats, "Take the ranges from files that 'calibrate' wrote"),
             threads_option(),
             custom_ops_option(),
-            number("min-sqnr", min_sqnr, -1000.0, 1000.0,
-                   "Leave layers float until the worst output has this many dB"),
+            {"min-sqnr",
+             Setter<std::string>([this](const std::string& text) { min_sqnr = floor_in(text); }),
+             "The least dB of the worst output, or 'none'; 20 in auto, and 10 in another mode"},
+            option("validation-data", validation,
+                   "The samples that judge the result; by default a quarter is held out"),
+            option("judged-outputs", judged_outputs,
+                   "The outputs that count; by default all but caches"),
             option("metric", floor, "The same for a figure of the caller's own"),
             no_check_option(no_check)};
   }
@@ -117,7 +138,7 @@ struct Calibration : Running {
   }
 
   /// With the fields that these options decide.
-  [[nodiscard]] QuantizeOptions filled(QuantizeOptions options) const {
+  [[nodiscard]] QuantizeOptions filled(QuantizeOptions options) {
     if (!cache.empty() && !stats.empty()) {
       throw UsageError("calibration-stats", "it excludes " + Spelling::of("calibration-cache"));
     }
@@ -127,6 +148,12 @@ struct Calibration : Running {
     options.method = method;
     options.min_sqnr = floor.metric ? floor.least : min_sqnr;
     options.metric = floor.metric;
+    options.judged_outputs = judged_outputs;
+    if (validation.held) {
+      options.validation = *validation.held;
+    } else if (validation) {
+      options.validation = validation_files_.emplace(validation.path);
+    }
     options.threads = threads;
     options.check = !no_check;
     return options;
@@ -136,12 +163,18 @@ struct Calibration : Running {
     std::vector<std::filesystem::path> named = files();
     named.insert(named.end(), stats.begin(), stats.end());
     named.emplace_back(cache);
+    if (validation_files_) {
+      std::ranges::copy(validation_files_->files(), std::back_inserter(named));
+    }
     return named;
   }
 
   [[nodiscard]] Statistics statistics(const Model& model) const {
     return load_statistics_for(model, {stats.begin(), stats.end()});
   }
+
+private:
+  std::optional<SampleFiles> validation_files_;
 };
 
 /// The library's check of its options, with advice that names the ones to give.

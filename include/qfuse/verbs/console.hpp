@@ -14,6 +14,7 @@
 #include <array>
 #include <atomic>
 #include <charconv>
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <iostream>
@@ -62,9 +63,8 @@ inline std::string made_for(const std::string& target, const std::filesystem::pa
 }
 
 /// As in "Checked on 4 drawn feeds: ".
-inline std::string checked_on(std::size_t feeds, bool drawn) {
-  return "Checked on " + std::to_string(feeds) + (drawn ? " drawn" : "") +
-         (feeds == 1 ? " feed: " : " feeds: ");
+inline std::string checked_on(std::size_t feeds, const char* kind) {
+  return "Checked on " + std::to_string(feeds) + kind + (feeds == 1 ? " feed: " : " feeds: ");
 }
 
 inline std::string only_loaded(const std::string& obstacle) {
@@ -118,16 +118,14 @@ public:
     }
   }
 
-  /// Shows progress on a terminal, and stops the work after an interrupt.
+  /// Shows progress, and stops the work after an interrupt.
   [[nodiscard]] Progress progress() {
     if (caller_->progress) {
       return caller_->progress;
     }
     return [this](std::string_view task, std::size_t done, std::size_t total) {
-      if (!quiet && ::isatty(standard_error) != 0) {
-        std::cerr << "\r\033[K" + printable(task) + " " + std::to_string(done) +
-                         (total == 0 ? "" : "/" + std::to_string(total));
-        showing_progress_ = true;
+      if (!quiet) {
+        show_progress(task, done, total);
       }
       return !interrupted;
     };
@@ -148,7 +146,33 @@ public:
   }
 
 private:
+  using Clock = std::chrono::steady_clock;
   static constexpr int standard_error = 2;
+
+  /// A terminal has one line that is overwritten. A pipe gets a new one every ten seconds.
+  void show_progress(std::string_view task, std::size_t done, std::size_t total) {
+    using namespace std::chrono_literals;
+    const Clock::time_point now = Clock::now();
+    if (total != 0 && (task != task_ || done == 0)) {
+      task_ = task;
+      task_began_ = now;
+    }
+    std::string line = printable(task) + " " + std::to_string(done);
+    if (total != 0) {
+      line += "/" + std::to_string(total);
+    }
+    if (const std::chrono::duration<double> spent = now - task_began_; done < total && spent > 1s) {
+      const auto rest = static_cast<double>(total - done) / static_cast<double>(done);
+      line += ", " + fixed(spent.count() * rest, 0) + " s left";
+    }
+    if (::isatty(standard_error) != 0) {
+      std::cerr << "\r\033[K" + line;
+      showing_progress_ = true;
+    } else if (now - last_line_ > 10s && total != 0) {
+      std::cerr << line + '\n';
+      last_line_ = now;
+    }
+  }
 
   /// Takes the progress line away.
   void clear() {
@@ -161,6 +185,9 @@ private:
   std::string program_;
   const Caller* caller_;
   bool showing_progress_ = false;
+  std::string task_;
+  Clock::time_point task_began_;
+  Clock::time_point last_line_ = Clock::now();
 };
 
 } // namespace qfuse::command::detail

@@ -26,8 +26,7 @@ struct Explain {
     return Options{option("json", json, "Print JSON and not a table"),
                    option("dot", picture, "Also write a Graphviz picture to this file"),
                    option("regions", regions, "Print the autotuner's regions instead"),
-                   running.samples_option(
-                       "Samples, to show what they decide too; --quantize-mode auto needs them"),
+                   running.samples_option("Samples, to show what 'quantize' decides with them"),
                    running.custom_ops_option()} +
            logits_options(logits) + placing.options(program);
   }
@@ -36,20 +35,19 @@ struct Explain {
     const QuantizeOptions chosen{.target = placing.target(program),
                                  .plan = placing.plan,
                                  .progress = program.console.progress(),
-                                 .check = false,
+
                                  .logits = logits,
                                  .rounding = gptq()};
     if (json && regions) {
       throw UsageError("regions", "it excludes " + Spelling::of("json"));
     }
     // The rules alone need no ranges.
-    check_request(chosen, running.samples                               ? Needs::samples
-                          : placing.plan.mode == qfuse::Mode::automatic ? Needs::nothing
-                                                                        : Needs::ranges);
+    check_request(chosen, running.samples ? Needs::samples : Needs::ranges);
     Model input = model.take();
     claim_outputs(input, running.files(), {}, {picture});
     const auto place_by = [&](const SampleSource auto& samples) {
-      return place(std::move(input), running.runtime(program, !placing.vnni), samples, chosen);
+      return place(std::move(input), running.runtime(program, placing.may_saturate()), samples,
+                   chosen);
     };
     const Placement placed = running.samples ? running.with_samples(place_by)
                                              : place(std::move(input), *chosen.target, chosen.plan);

@@ -30,7 +30,7 @@ inline void say_float_nodes(Console& console, const LowerReport& report) {
 
 struct Lower {
   Rewriting rewriting;
-  bool vnni = false;
+  std::optional<Cpu> cpu;
   LowerOptions chosen;
 
   std::vector<Operand> operands() { return {{"model", &rewriting.source, "The Q/DQ model"}}; }
@@ -38,7 +38,7 @@ struct Lower {
   Options options(const Program& /*program*/) {
     return rewriting.options() +
            Options{
-               cpu_option(vnni),
+               cpu_option(cpu),
                option("channels-last", chosen.channels_last, "Run convolutions and pools in NHWC"),
                option("standard-only", chosen.standard_only, "Emit nothing from com.microsoft"),
                option("unsigned-weights", chosen.unsigned_weights,
@@ -51,7 +51,7 @@ struct Lower {
     if (chosen.standard_only && chosen.channels_last) {
       throw UsageError("standard-only", "it excludes " + Spelling::of("channels-last"));
     }
-    chosen.saturates = !vnni;
+    chosen.saturates = cpu != Cpu::vnni;
     LowerReport report;
     Rewriting::Result result = rewriting.run(
         program, [&](Model& model) { report = lower(model, chosen); }, chosen.saturates);

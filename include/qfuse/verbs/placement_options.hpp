@@ -9,15 +9,19 @@
 
 namespace qfuse::command::detail {
 
-inline Option cpu_option(bool& vnni) {
-  return choice("cpu", vnni, {{"any", false}, {"vnni", true}},
-                "'vnni' gives int8 weights their whole range, which needs VNNI or Arm");
+/// Empty for any processor.
+inline Option cpu_option(std::optional<Cpu>& cpu) {
+  return choice("cpu", cpu, {{"any", std::nullopt}, {"avx2", Cpu::avx2}, {"vnni", Cpu::vnni}},
+                "The processor that will run it. 'vnni' (also Arm) gives int8 weights their whole "
+                "range; 'any' runs everywhere, and is tuned for this one");
 }
 
 class Placing {
 public:
   PlanOptions plan;
-  bool vnni = false;
+  std::optional<Cpu> cpu;
+
+  [[nodiscard]] bool may_saturate() const { return cpu != Cpu::vnni; }
 
   Options options(const Program& program) {
     target_ = program.default_target("onnxruntime");
@@ -26,35 +30,34 @@ public:
         plan.node_modes.push_back({nodes, mode_named(mode)});
       }
     };
-    return Options{
-               choice_of("target", target_, program.target_names(),
-                         "Whose fusion rules apply; " + target_ + " by default"),
-               {"quantize-mode", Setter<std::string>([this](const std::string& name) {
-                  plan.mode = mode_named(name);
-                }),
-                "int8 (the default), fp8 or auto; without samples, dynamic, int8-weights or int4"},
-               {"node-mode", Setter<NodeModes>(set_node_modes),
-                "NODES=MODE: another mode, or float, for the nodes of a name or regular "
-                "expression"},
-               number("block-size", plan.block_size, 1, 1 << 30,
-                      "How many weights share a scale in int4 and int8-weights"),
-               option("nodes-to-exclude", plan.nodes_to_exclude,
-                      "Names or regular expressions of nodes that stay float"),
-               option("nodes-to-quantize", plan.nodes_to_quantize,
-                      "Names or regular expressions of the only nodes to quantize"),
-               option("op-types-to-exclude", plan.op_types_to_exclude,
-                      "Operator types that stay float")
-                   .with_commas(),
-               option("op-types-to-quantize", plan.op_types_to_quantize,
-                      "The only operator types to quantize")
-                   .with_commas(),
-               option("always-regex", plan.always_regex,
-                      "Take every entry for nodes as a regular expression, as ModelOpt does"),
-               calibration_shapes_option(plan.shapes),
-               cpu_option(vnni),
-               option("float-weights", float_weights_,
-                      "Keep weights float behind Q/DQ, and do not store them as int8"),
-               option("format", change_format_, "Changes the target's format")} +
+    return Options{choice_of("target", target_, program.target_names(),
+                             "Whose fusion rules apply; " + target_ + " by default"),
+                   {"quantize-mode", Setter<std::string>([this](const std::string& name) {
+                      plan.mode = mode_named(name);
+                    }),
+                    "auto (the default), int8, fp8 or int16; dynamic, int8-weights or int4"},
+                   {"node-mode", Setter<NodeModes>(set_node_modes),
+                    "NODES=MODE: another mode, or float, for the nodes of a name or regular "
+                    "expression"},
+                   number("block-size", plan.block_size, 1, 1 << 30,
+                          "How many weights share a scale in int4 and int8-weights"),
+                   option("nodes-to-exclude", plan.nodes_to_exclude,
+                          "Names or regular expressions of nodes that stay float"),
+                   option("nodes-to-quantize", plan.nodes_to_quantize,
+                          "Names or regular expressions of the only nodes to quantize"),
+                   option("op-types-to-exclude", plan.op_types_to_exclude,
+                          "Operator types that stay float")
+                       .with_commas(),
+                   option("op-types-to-quantize", plan.op_types_to_quantize,
+                          "The only operator types to quantize")
+                       .with_commas(),
+                   option("always-regex", plan.always_regex,
+                          "Take every entry for nodes as a regular expression, as ModelOpt does"),
+                   calibration_shapes_option(plan.shapes),
+                   cpu_option(cpu),
+                   option("float-weights", float_weights_,
+                          "Keep weights float behind Q/DQ, and do not store them as int8"),
+                   option("format", change_format_, "Changes the target's format")} +
            tensorrt_options();
   }
 
@@ -62,7 +65,10 @@ public:
     Target target = program.target(target_);
     Format& format = target.format();
     format.float_weights |= float_weights_;
-    format.saturates &= !vnni;
+    format.saturates &= may_saturate();
+    if (cpu && target.name() == "onnxruntime") {
+      target.ladders = onnxruntime_ladders(*cpu);
+    }
     format.high_precision = precision_ != ElementType::unknown ? precision_ : format.high_precision;
     std::ranges::copy(float32_op_types_, std::back_inserter(format.float32_op_types));
     if (float_attention_ && std::ranges::count(target.rule_names(), "fp8-attention") != 0) {

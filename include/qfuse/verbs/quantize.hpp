@@ -55,7 +55,16 @@ struct Quantize {
            logits_options(logits) + placing.options(program) + model_steps.options();
   }
 
-  [[nodiscard]] QuantizeOptions checked_options(Program& program) const {
+  [[nodiscard]] QuantizeOptions checked_options(Program& program) {
+    if (placing.plan.mode == qfuse::Mode::automatic && to_nearest) {
+      throw UsageError("round-to-nearest",
+                       "is for a mode that needs no samples, so name one with " +
+                           Spelling::of("quantize-mode"));
+    }
+    // A cache holds the ranges of static int8.
+    if (placing.plan.mode == qfuse::Mode::automatic && !written_cache.empty()) {
+      placing.plan.mode = qfuse::Mode::int8;
+    }
     QuantizeOptions chosen =
         calibration.filled({.target = placing.target(program),
                             .plan = placing.plan,
@@ -73,11 +82,9 @@ struct Quantize {
     if (!written_cache.empty() && offers == Needs::nothing) {
       throw UsageError("write-calibration-cache", "this mode has no ranges to write");
     }
-    if (!written_cache.empty() &&
-        (effort == Effort::best || placing.plan.mode == qfuse::Mode::automatic)) {
+    if (!written_cache.empty() && effort == Effort::best) {
       throw UsageError("write-calibration-cache",
-                       (effort == Effort::best ? Spelling::of("effort", "best")
-                                               : Spelling::of("quantize-mode", "auto")) +
+                       Spelling::of("effort", "best") +
                            " rescales tensors, so its ranges do not fit the float model");
     }
     if (calibration.offers() != Needs::samples && calibration.samples && !chosen.check) {
@@ -92,7 +99,7 @@ struct Quantize {
     const auto run_with = [&](const auto&... arguments) {
       return quantize(std::move(input), arguments..., chosen);
     };
-    const auto runtime = [&] { return calibration.runtime(program, !placing.vnni); };
+    const auto runtime = [&] { return calibration.runtime(program, placing.may_saturate()); };
     const auto with_samples = [&](const auto&... stored) {
       return calibration.with_samples([&](const SampleSource auto& samples) {
         return run_with(stored..., runtime(), samples);
@@ -108,6 +115,11 @@ struct Quantize {
     }
     if (calibration.offers() == Needs::samples && !to_nearest) {
       return with_samples();
+    }
+    if (calibration.offers() == Needs::nothing && chosen.plan.mode == qfuse::Mode::automatic) {
+      return program.can_run()
+                 ? run_with(runtime())
+                 : Calibrated{quantize(std::move(input), *chosen.target, chosen.plan)};
     }
     Ranges ranges = calibration.cache.empty()
                         ? Ranges()
@@ -154,13 +166,11 @@ struct Quantize {
     Summary summary = summarize(result, target);
     summary.float_bytes += bytes_in_memory;
     write(result, summary, path);
-    if (result.score) {
-      console.say(chosen.metric ? "The metric is " + fixed(*result.score, 4)
-                                : "The worst output has " + fixed(*result.score, 1) +
-                                      " dB on the calibration samples");
+    if (result.score && chosen.metric) {
+      console.say("The metric is " + fixed(*result.score, 4));
     }
-    show(summary, path, !chosen.check, console);
-    if (placing.vnni && program.target(target.name()).format().saturates) {
+    show(summary, path, chosen, console);
+    if (!placing.may_saturate() && program.target(target.name()).format().saturates) {
       console.say("The weights need VNNI or Arm; other x86 processors compute wrong numbers");
     }
     return {to_json(summary), std::move(result.model)};

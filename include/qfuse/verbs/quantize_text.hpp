@@ -11,23 +11,24 @@
 
 namespace qfuse::command::detail {
 
-/// As in "21.3 dB at the worst output, 0.52 times float's time, 20 layers on integers".
-inline std::string findings(const CheckResult& check) {
-  std::optional<double> worst;
-  for (const CheckResult::Output& output : check.outputs) {
-    worst = output.sqnr && (!worst || output.sqnr < worst) ? output.sqnr : worst;
-  }
+/// As in "SQNR 21.3 dB at the worst output (floor 20), 20 layers run on integers".
+inline std::string findings(const CheckResult& check, std::optional<double> floor = {}) {
   std::string text = "no output can be measured";
-  if (worst) {
-    text = (*worst < 300 ? "SQNR " + fixed(*worst, 1) + " dB" : "no difference") +
-           (check.outputs.size() > 1 ? " at the worst output" : "");
+  if (check.worst) {
+    text = (*check.worst < 300 ? "SQNR " + fixed(*check.worst, 1) + " dB" : "no difference") +
+           (check.outputs.size() > 1 ? " at the worst output" : "") +
+           (floor ? (std::ostringstream() << " (floor " << *floor << ")").str() : "");
   }
+  std::optional<double> top1;
+  std::optional<double> divergence;
   for (const CheckResult::Output& output : check.outputs) {
-    if (output.distribution && output.sqnr < 300) {
-      text += ", " + fixed(output.distribution->sqnr, 1) + " dB in the distribution of " +
-              in_quotes(output.name);
+    top1 = output.top1 ? std::min(*output.top1, top1.value_or(1)) : top1;
+    if (output.distribution) {
+      divergence = std::max(output.distribution->kl_divergence, divergence.value_or(0));
     }
   }
+  text += top1 ? ", top-1 agreement " + fixed(100 * *top1, 1) + "%" : "";
+  text += divergence ? ", KL divergence " + fixed(*divergence, 4) : "";
   if (check.integer_layers) {
     text += ", " + std::to_string(*check.integer_layers) + " layers run on integers";
   }
@@ -38,7 +39,7 @@ inline std::string findings(const CheckResult& check) {
          " times float's time (" + fixed(check.times->quantized_ms, 2) + " ms on one thread)";
 }
 
-/// As in " (36 dynamic, 1 int8-weights), and 2 tables". Nothing where all is int8.
+/// As in " (36 dynamic, 1 int8-weights, 2 float), and 2 tables". Nothing where all is int8.
 inline std::string modes_of(const Summary& summary) {
   std::vector<std::string> counts;
   for (const auto& [mode, count] : summary.layers_by_mode) {
@@ -46,27 +47,38 @@ inline std::string modes_of(const Summary& summary) {
       counts.push_back(std::to_string(count) + " " + to_string(mode));
     }
   }
+  if (!counts.empty() && summary.layers > summary.quantized_layers) {
+    counts.push_back(std::to_string(summary.layers - summary.quantized_layers) + " float");
+  }
   const std::size_t tables = summary.quantized_tables;
   return (counts.empty() ? "" : " (" + joined(counts) + ")") +
          (tables == 0 ? ""
                       : ", and " + std::to_string(tables) + (tables == 1 ? " table" : " tables"));
 }
 
-inline void show_check(const CheckResult& check, Console& console) {
+inline void show_check(const CheckResult& check, Console& console,
+                       std::optional<double> floor = {}) {
   if (check.feeds != 0) {
-    console.say(checked_on(check.feeds, false) + findings(check));
+    console.say(checked_on(check.feeds, check.held_out ? " held-out" : "") +
+                findings(check, floor));
+    if (check.too_few_samples) {
+      console.say(
+          "Too few samples to hold any out, so that figure may flatter; give 8 or more, or " +
+          Spelling::of("validation-data"));
+    }
   } else if (check.drawn_feeds != 0) {
-    console.say(checked_on(check.drawn_feeds, true) + "it runs; " +
+    console.say(checked_on(check.drawn_feeds, " drawn") + "it runs; " +
                 Spelling::of("calibration-data") + " measures its accuracy");
   } else if (check.loaded) {
     console.say(only_loaded(check.obstacle));
   }
 }
 
-inline void show(const Summary& summary, const std::filesystem::path& path, bool no_check,
-                 Console& console) {
+inline void show(const Summary& summary, const std::filesystem::path& path,
+                 const QuantizeOptions& options, Console& console) {
   for (const auto& [reason, nodes] : summary.float_nodes) {
-    console.say("Left float " + reason + ": " + printable(joined(nodes)));
+    console.say("Left float " + reason + ": " + printable(nodes.front()) +
+                (nodes.size() > 1 ? " and " + std::to_string(nodes.size() - 1) + " more" : ""));
   }
   for (const auto& [op, share, reason] : summary.float_weights) {
     console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) + ": " +
@@ -80,9 +92,9 @@ inline void show(const Summary& summary, const std::filesystem::path& path, bool
               std::to_string(summary.layers) + " layers quantized" + modes_of(summary) + ", " +
               file_size(summary.float_bytes) + " -> " + file_size(summary.bytes));
   if (summary.check) {
-    show_check(*summary.check, console);
+    show_check(*summary.check, console, options.metric ? std::nullopt : summary.floor);
   } else {
-    console.say(not_run(no_check));
+    console.say(not_run(!options.check));
   }
   for (const std::string& warning : summary.warnings) {
     console.warn(warning);

@@ -86,7 +86,7 @@ public:
     } else if (check.feeds == 0) {
       console.say(only_loaded(check.obstacle));
     } else {
-      console.say(checked_on(check.feeds, check.drawn) +
+      console.say(checked_on(check.feeds, check.drawn ? " drawn" : "") +
                   (check.sqnr < 300 ? "SQNR " + fixed(check.sqnr, 1) + " dB" : "no difference"));
     }
     if (!check.optimizer_fault.empty()) {

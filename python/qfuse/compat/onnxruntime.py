@@ -138,6 +138,7 @@ def quantize_static(
         methods = {"MinMax": "max", "Entropy": "entropy", "Percentile": "percentile"}
         options["calibration_method"] = _chosen("calibrate_method", calibrate_method, methods)
     options |= {
+        "quantize_mode": "int8",
         "op_types_to_quantize": op_types_to_quantize,
         "nodes_to_quantize": nodes_to_quantize,
         "nodes_to_exclude": nodes_to_exclude,

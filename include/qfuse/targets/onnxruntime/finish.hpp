@@ -7,6 +7,7 @@
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/targets/groups.hpp"
+#include "qfuse/targets/onnxruntime/gates.hpp"
 #include "qfuse/targets/onnxruntime/prepare.hpp"
 #include "qfuse/targets/onnxruntime/shared_constants.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/faulty_kernels.hpp"
@@ -218,6 +219,7 @@ template <IsModel M> void finish(M& model) {
           rules(rule<"implied-activation", implied_activation>([](const auto& match, Editor& edit) {
                   edit.set_input(match.root(), 0, match["x"_c]);
                 }),
+                rule<"integer-gate", quantized_gate>(GateAsSum{}),
                 rule<"integer-bias", float_bias>([](const auto& match, Editor& edit) {
                   return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
                                     match["weight_scales"_c]);

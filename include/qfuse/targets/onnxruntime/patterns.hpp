@@ -36,9 +36,10 @@ inline bool is_filter(Node conv) {
 using signal_filter = op<"Conv", where<is_filter>>;
 
 /// Operators with integer kernels that take any scales.
-using arithmetic = one_of<op<"Add|Mul", variable, variable>, op<"Concat", every_input<variable>>,
-                          op<"Sigmoid|LeakyRelu|GlobalAveragePool">,
-                          all_of<op<"AveragePool">, none_of<faulty_kernels::unfusible_pool>>>;
+using arithmetic =
+    one_of<op<"Add|Mul", variable, variable>, op<"Concat", every_input<variable>>,
+           op<"Sigmoid|LeakyRelu|GlobalAveragePool">, onnxruntime_rewrites::rising_gate,
+           all_of<op<"AveragePool">, none_of<faulty_kernels::unfusible_pool>>>;
 
 /// Operators that run on integers if their input and output have one scale.
 using movement =
@@ -73,6 +74,15 @@ using between_layers = all_of<arithmetic, wanted, every_input<available>>;
 using gate = all_of<op<"Mul", either_order<available, gate_op>>, wanted>;
 using requested = all_of<arithmetic, element<ElementType::float32>, marked<Fact::requested>>;
 using wanted_movement = all_of<movement, wanted, input<0, all_of<available, variable>>>;
+
+/// HardSigmoid becomes a sum that saturates, and takes all of [0, 1] for that.
+using integer_gate = all_of<onnxruntime_rewrites::rising_gate, marked<Fact::quantized>>;
+
+struct FixGateRange {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.fix_range(match.root().output(), {0, 1});
+  }
+};
 
 /// With one scale the Concat is a plain copy. No part loses by it or needs its own zero point.
 using rectified_concat =

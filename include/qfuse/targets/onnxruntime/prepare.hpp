@@ -9,6 +9,7 @@
 #include "qfuse/simplify/folds.hpp"
 #include "qfuse/targets/extent_names.hpp"
 #include "qfuse/targets/onnxruntime/einsum.hpp"
+#include "qfuse/targets/onnxruntime/gates.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/powers.hpp"
 
 #include <algorithm>
@@ -143,6 +144,7 @@ template <IsModel M> void prepare(M& model) {
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
+  spell_gates(model);
   separate_extent_names(model);
 }
 

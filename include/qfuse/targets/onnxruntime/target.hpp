@@ -29,7 +29,8 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
   target.lower_modes = [](auto& graph, const GraphPlan& plan) {
     detail::onnxruntime_kernels::lower(graph, plan);
   };
-  target.modes() = {Mode::int8, Mode::dynamic, Mode::int8_weights, Mode::int4, Mode::automatic};
+  target.modes() = {Mode::int8, Mode::dynamic, Mode::int8_weights, Mode::int4};
+  target.ladders = onnxruntime_ladders(this_cpu());
   // MatMulNBits sums each block by itself.
   target.add(Stage::classify,
              rule<"deep-product", all_of<in_mode<Mode::dynamic>, detail::basic_rules::deep_sum>>(
@@ -57,7 +58,8 @@ template <std::same_as<Target> T> T onnxruntime_cpu() {
   target.add(Stage::place, rules(rule<"table", table_lookup>(QuantizeTable{}),
                                  rule<"stack", stack_lookup>(QuantizeStack{}),
                                  rule<"fused-weights", fused_layer>(StoreFusedWeights{})));
-  target.add(Stage::share, rule<"concat", rectified_concat>(ShareWithParts{}));
+  target.add(Stage::share, rules(rule<"concat", rectified_concat>(ShareWithParts{}),
+                                 rule<"gate-range", integer_gate>(FixGateRange{})));
   return target;
 }
 

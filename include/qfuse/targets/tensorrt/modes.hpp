@@ -1,6 +1,7 @@
 // TensorRT's rules for FP8, and for INT4 weights.
 #pragma once
 
+#include "qfuse/plan/ladder.hpp"
 #include "qfuse/targets/tensorrt/patterns.hpp"
 
 #include <bit>
@@ -13,6 +14,21 @@ namespace qfuse::detail::tensorrt_rules {
 
 using in_int8 = in_mode<Mode::int8>;
 using in_fp8 = in_mode<Mode::fp8>;
+
+/// Nothing here was timed. A unit is one INT8 term on tensor cores, which take twice as long in 16
+/// bits. A GPU does about 300 of those while it moves a byte, and a launch is worth a million
+/// bytes.
+inline Ladders nominal_ladders() {
+  constexpr double byte = 300;
+  const auto rates = [](double bytes) {
+    return Rates{.call = 1e6 * byte, .term = bytes, .weight = bytes * byte, .output = bytes * byte};
+  };
+  Ladders ladders({{Mode::int8, rates(1)}, {Mode::floating, rates(2), 4}});
+  for (const NodeKind kind : {NodeKind::table, NodeKind::movement, NodeKind::arithmetic}) {
+    ladders.set(kind, {{Mode::int8, {.term = 2 * byte}}, {Mode::floating, {.term = 4 * byte}, 4}});
+  }
+  return ladders;
+}
 
 /// The builder runs a kernel of more than 32 taps in float, and pads few channels to a tile.
 inline bool lacks_fp8_kernel(Node conv) {

@@ -16,6 +16,7 @@ template <std::same_as<Target> T> T tensorrt() {
   T target = basic_target<T>("tensorrt", {.needs_layers = true});
   target.modes() = {Mode::int8, Mode::fp8, Mode::int4};
   target.format().smooths = true;
+  target.ladders = nominal_ladders();
   target.prepare = [](auto& model) { prepare(model); };
   target.finish = [](auto& model) {
     state_channels(model);
@@ -70,6 +71,7 @@ template <std::same_as<Target> T> T tensorrt() {
 template <std::same_as<Target> T> T dla() {
   using namespace detail::tensorrt_rules;
   T target = basic_target<T>("dla", {.needs_layers = true});
+  target.ladders = nominal_ladders();
   target.prepare = [](auto& model) { prepare(model); };
   target.finish = [](auto& model) { state_channels(model); };
   target.add(Stage::classify, rule<"stacked-weight", stacked_weight>(ScaleEachColumn{}));
