@@ -16599,6 +16599,8 @@ inline QuantizeOptions resolved(QuantizeOptions options, Needs offers) {
 
 inline constexpr double automatic_floor = 20;
 inline constexpr double named_mode_floor = 10;
+/// A draft that just reaches a floor would miss it on every other set of feeds.
+inline constexpr double floor_margin_db = 1;
 
 /// Of resolved options. Drawn feeds only stand in for real ones, so they must do 3 dB better.
 inline std::optional<double> floor_for(const QuantizeOptions& options, Needs offers) {
@@ -16794,10 +16796,12 @@ public:
 
   /// Of the worst output, as its users read it. Of the fitting feeds, the first 128 are run.
   double sqnr(const Draft& draft, SampleSplit on = SampleSplit::held_out);
-  /// The options' metric, or else that.
+  /// That of the first draft that was measured, which may be this one.
+  double first_sqnr(const Draft& draft);
+  /// The options' metric, or else the draft's SQNR.
   double score(const Draft& draft);
-  /// The same, to hold against a floor. The held-out feeds are few, so within 10 dB of it the
-  /// fitting feeds must bear them out, and the lower figure counts.
+  /// The same, to hold against a floor. The held-out feeds are few, so near it the fitting feeds
+  /// must bear them out, and the lower figure counts.
   double score(const Draft& draft, double floor);
   /// By how many dB the outputs of `to` are closer to float's.
   double gain(const Draft& from, const Draft& to, SampleSplit on = SampleSplit::held_out);
@@ -36607,6 +36611,7 @@ public:
   bool has_mended = false;
   bool was_near_floor = false;
   std::optional<double> float_time;
+  std::optional<double> first_sqnr;
 
   [[nodiscard]] bool has_own_floor() const {
     return options.min_sqnr.value_or(no_floor) != no_floor;
@@ -36879,7 +36884,13 @@ QFUSE_INLINE double Context::sqnr(const Draft& draft, SampleSplit on) {
                         "; name the others with " + Spelling::of("judged-outputs"));
     }
   }
-  return detail::worst_db(state_->counted(draft, on, *this));
+  const double db = detail::worst_db(state_->counted(draft, on, *this));
+  state_->first_sqnr = state_->first_sqnr.value_or(db);
+  return db;
+}
+
+QFUSE_INLINE double Context::first_sqnr(const Draft& draft) {
+  return state_->first_sqnr ? *state_->first_sqnr : sqnr(draft);
 }
 
 QFUSE_INLINE double Context::score(const Draft& draft) {
@@ -36891,9 +36902,15 @@ QFUSE_INLINE double Context::score(const Draft& draft) {
 }
 
 QFUSE_INLINE double Context::score(const Draft& draft, double floor) {
-  constexpr double clear_db = 10;
+  constexpr std::size_t enough_feeds = 8;
   const double held_out = score(draft);
-  if (options().metric || held_out > floor + clear_db) {
+  if (options().metric) {
+    return held_out;
+  }
+  // A draft that a search has chosen by these feeds has to be far better to be believed.
+  const bool is_fair =
+      !state_->was_near_floor && state_->sets().judging_places.size() >= enough_feeds;
+  if (held_out >= floor + (is_fair ? detail::floor_margin_db : 10)) {
     return held_out;
   }
   state_->was_near_floor = true;
@@ -44259,8 +44276,13 @@ namespace qfuse::detail {
 
 using Condition = std::function<bool(const Draft&, Context&)>;
 
-/// In `auto`, a draft with this SQNR pays for no further step.
-inline constexpr double good_db = 30;
+/// In `auto`, a model that clears the floor at once pays for nothing more. Any other takes the
+/// steps that cost no run time until it is well above.
+inline bool is_good(const Draft& draft, Context& context) {
+  constexpr double ample_db = 30;
+  return context.first_sqnr(draft) >= automatic_floor + floor_margin_db ||
+         context.sqnr(draft) >= ample_db;
+}
 
 /// The step's own condition is asked first.
 inline Step when(Condition condition, Step step) {
@@ -44289,7 +44311,7 @@ inline Step on_any_feeds(Step step, Needs offers) {
 inline Condition wants_more(const QuantizeOptions& options, std::optional<double> floor) {
   return [floor, is_best = options.effort == Effort::best,
           automatic = options.plan.mode == Mode::automatic](const Draft& draft, Context& context) {
-    return is_best || (context.can_run() && ((automatic && context.sqnr(draft) < good_db) ||
+    return is_best || (context.can_run() && ((automatic && !is_good(draft, context)) ||
                                              (floor && context.score(draft, *floor) < *floor)));
   };
 }
@@ -44320,7 +44342,7 @@ inline bool needs_rescaling(const Draft& draft, Context& context) {
   return context.can_run() &&
          (context.offers() != Needs::samples ||
           (has_many_products(draft, context) &&
-           (!context.placed(draft).bodies.empty() || context.sqnr(draft) < good_db)));
+           (!context.placed(draft).bodies.empty() || !is_good(draft, context))));
 }
 
 } // namespace qfuse::detail
@@ -45067,8 +45089,7 @@ public:
   }
 
 private:
-  /// A draft that is chosen for just reaching the floor would miss it on every other set of feeds.
-  static constexpr double margin_db = 1;
+  static constexpr double margin_db = floor_margin_db;
   static constexpr std::size_t most_guesses = 4;
 
   /// Keeps the draft with these forms, if it reaches the aim.

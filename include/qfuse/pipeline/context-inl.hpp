@@ -42,6 +42,7 @@ public:
   bool has_mended = false;
   bool was_near_floor = false;
   std::optional<double> float_time;
+  std::optional<double> first_sqnr;
 
   [[nodiscard]] bool has_own_floor() const {
     return options.min_sqnr.value_or(no_floor) != no_floor;
@@ -314,7 +315,13 @@ QFUSE_INLINE double Context::sqnr(const Draft& draft, SampleSplit on) {
                         "; name the others with " + Spelling::of("judged-outputs"));
     }
   }
-  return detail::worst_db(state_->counted(draft, on, *this));
+  const double db = detail::worst_db(state_->counted(draft, on, *this));
+  state_->first_sqnr = state_->first_sqnr.value_or(db);
+  return db;
+}
+
+QFUSE_INLINE double Context::first_sqnr(const Draft& draft) {
+  return state_->first_sqnr ? *state_->first_sqnr : sqnr(draft);
 }
 
 QFUSE_INLINE double Context::score(const Draft& draft) {
@@ -326,9 +333,15 @@ QFUSE_INLINE double Context::score(const Draft& draft) {
 }
 
 QFUSE_INLINE double Context::score(const Draft& draft, double floor) {
-  constexpr double clear_db = 10;
+  constexpr std::size_t enough_feeds = 8;
   const double held_out = score(draft);
-  if (options().metric || held_out > floor + clear_db) {
+  if (options().metric) {
+    return held_out;
+  }
+  // A draft that a search has chosen by these feeds has to be far better to be believed.
+  const bool is_fair =
+      !state_->was_near_floor && state_->sets().judging_places.size() >= enough_feeds;
+  if (held_out >= floor + (is_fair ? detail::floor_margin_db : 10)) {
     return held_out;
   }
   state_->was_near_floor = true;

@@ -121,10 +121,12 @@ public:
 
   /// Of the worst output, as its users read it. Of the fitting feeds, the first 128 are run.
   double sqnr(const Draft& draft, SampleSplit on = SampleSplit::held_out);
-  /// The options' metric, or else that.
+  /// That of the first draft that was measured, which may be this one.
+  double first_sqnr(const Draft& draft);
+  /// The options' metric, or else the draft's SQNR.
   double score(const Draft& draft);
-  /// The same, to hold against a floor. The held-out feeds are few, so within 10 dB of it the
-  /// fitting feeds must bear them out, and the lower figure counts.
+  /// The same, to hold against a floor. The held-out feeds are few, so near it the fitting feeds
+  /// must bear them out, and the lower figure counts.
   double score(const Draft& draft, double floor);
   /// By how many dB the outputs of `to` are closer to float's.
   double gain(const Draft& from, const Draft& to, SampleSplit on = SampleSplit::held_out);

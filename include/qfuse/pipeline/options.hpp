@@ -92,6 +92,8 @@ inline QuantizeOptions resolved(QuantizeOptions options, Needs offers) {
 
 inline constexpr double automatic_floor = 20;
 inline constexpr double named_mode_floor = 10;
+/// A draft that just reaches a floor would miss it on every other set of feeds.
+inline constexpr double floor_margin_db = 1;
 
 /// Of resolved options. Drawn feeds only stand in for real ones, so they must do 3 dB better.
 inline std::optional<double> floor_for(const QuantizeOptions& options, Needs offers) {

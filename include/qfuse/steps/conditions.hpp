@@ -15,8 +15,13 @@ namespace qfuse::detail {
 
 using Condition = std::function<bool(const Draft&, Context&)>;
 
-/// In `auto`, a draft with this SQNR pays for no further step.
-inline constexpr double good_db = 30;
+/// In `auto`, a model that clears the floor at once pays for nothing more. Any other takes the
+/// steps that cost no run time until it is well above.
+inline bool is_good(const Draft& draft, Context& context) {
+  constexpr double ample_db = 30;
+  return context.first_sqnr(draft) >= automatic_floor + floor_margin_db ||
+         context.sqnr(draft) >= ample_db;
+}
 
 /// The step's own condition is asked first.
 inline Step when(Condition condition, Step step) {
@@ -45,7 +50,7 @@ inline Step on_any_feeds(Step step, Needs offers) {
 inline Condition wants_more(const QuantizeOptions& options, std::optional<double> floor) {
   return [floor, is_best = options.effort == Effort::best,
           automatic = options.plan.mode == Mode::automatic](const Draft& draft, Context& context) {
-    return is_best || (context.can_run() && ((automatic && context.sqnr(draft) < good_db) ||
+    return is_best || (context.can_run() && ((automatic && !is_good(draft, context)) ||
                                              (floor && context.score(draft, *floor) < *floor)));
   };
 }
@@ -76,7 +81,7 @@ inline bool needs_rescaling(const Draft& draft, Context& context) {
   return context.can_run() &&
          (context.offers() != Needs::samples ||
           (has_many_products(draft, context) &&
-           (!context.placed(draft).bodies.empty() || context.sqnr(draft) < good_db)));
+           (!context.placed(draft).bodies.empty() || !is_good(draft, context))));
 }
 
 } // namespace qfuse::detail

@@ -49,8 +49,7 @@ public:
   }
 
 private:
-  /// A draft that is chosen for just reaching the floor would miss it on every other set of feeds.
-  static constexpr double margin_db = 1;
+  static constexpr double margin_db = floor_margin_db;
   static constexpr std::size_t most_guesses = 4;
 
   /// Keeps the draft with these forms, if it reaches the aim.
