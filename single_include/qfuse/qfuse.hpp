@@ -44404,7 +44404,8 @@ private:
         when(wanted_, when(has_many_products, if_better("fitted-weights", {fit_}))), offers_));
     add_if(samples_ && stores,
            when(wanted_, if_better("stored-layers", {steps::correct_bias({Mode::int8_weights})})));
-    floor_up_to(exact_db, 0.05);
+    // The floor on drawn feeds has its margin already.
+    floor_up_to(exact_db, samples_ ? 0.05 : 0);
     add_if(samples_ && stores, when(std::not_fn(can_run), steps::cheapest()));
     add_if(weighs_time, steps::integers_where_faster());
   }
