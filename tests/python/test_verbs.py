@@ -134,7 +134,7 @@ def test_a_model_that_the_runtime_refuses_is_a_run_error(product):
     broken.graph.value_info.append(onnx.helper.make_tensor_value_info("u", 1, [None, 96]))
     broken.opset_import.append(onnx.helper.make_opsetid("own", 1))
     with pytest.raises(qfuse.RunError, match="does not know the operator 'Unknown'"):
-        qfuse.quantize(broken, [(np.ones((1, 96)), np.ones((1, 64)))])
+        qfuse.quantize(broken, [(np.ones((1, 96)), np.ones((1, 64)))], quantize_mode="int8")
 
 
 def test_a_keyword_is_checked_by_its_type_and_its_range(model, feeds):

@@ -127,7 +127,9 @@ public:
     if (const auto known = kept_.find({&harness, index}); known != kept_.end()) {
       return known->second;
     }
-    session_ = session_ ? session_ : harness.open_as_reference(original_);
+    if (!session_) {
+      session_ = harness.open_as_reference(original_);
+    }
     lock.unlock();
     std::vector<Tensor> outputs = checked_outputs(session_(feed), judged_.size());
     std::size_t size = 0;
