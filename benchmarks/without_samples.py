@@ -45,7 +45,7 @@ def cost_of(command: list[str], prints_time: bool) -> Cost:
 
 def report(qfuse: str, model: Path, result: Path) -> None:
     size = sum(file.stat().st_size for file in model.parent.glob(f"{model.name}*"))
-    quantize = [qfuse, "quantize", str(model), "-o", str(result), "--quantize-mode"]
+    quantize = [qfuse, "quantize", str(model), "-o", str(result), "--no-check", "--quantize-mode"]
     commands = {mode: [*quantize, mode] for mode in MODES}
     commands["peer"] = [sys.executable, "-c", PEER, str(model), str(result)]
     rounds = [
