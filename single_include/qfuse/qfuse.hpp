@@ -32743,6 +32743,7 @@ Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents
   }
   try {
     infer_shapes(trial);
+    infer_symbolic_shapes(trial);
     return trial;
   } catch (const ModelError&) {
     return model;
@@ -35855,7 +35856,7 @@ public:
 
   /// Null if there are no samples, and the model takes no feed that can be drawn.
   const FeedSets* sets() {
-    if (!std::exchange(has_split_, true)) {
+    if (!has_split_) {
       if (!all_->has_samples()) {
         draw();
       } else if (options_->validation) {
@@ -35863,6 +35864,7 @@ public:
       } else {
         sets_ = split_samples(*all_);
       }
+      has_split_ = true;
       limit_threads();
     }
     return sets_ ? &*sets_ : nullptr;
@@ -39256,7 +39258,7 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   }
 }
 
-/// As in "output 'a' holds NaN", or "outputs 'a', 'b' and 4 more: each holds NaN".
+/// As in "output 'a' holds NaN", or "each of the outputs 'a', 'b' and 4 more holds NaN".
 inline std::string of_outputs(std::vector<std::string> names, const std::string& finding) {
   std::ranges::transform(names, names.begin(), [](const auto& name) { return in_quotes(name); });
   return names.size() == 1 ? "output " + names.front() + " " + finding

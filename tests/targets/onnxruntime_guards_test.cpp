@@ -211,6 +211,19 @@ TEST_CASE("an output's extents keep their names only where they equal the input'
   }
 }
 
+TEST_CASE("an extent that is computed at run time loses a name that is not its own") {
+  const Model model = model_from(R"(
+    g (float[N,T,2] x) => (float[N,T,2] y)
+    <float[2,2] w = {1, 0.5, -0.5, 1}, int64[2] rows = {-1, 2}, int64[3] order = {0, 2, 1}> {
+    twice = Concat<axis = 1>(x, x)  flat = Reshape(twice, rows)  p = MatMul(flat, w)
+    t = Transpose<perm = [0, 2, 1]>(twice)  s = Shape(t)  back = Gather(s, order)
+    y = Reshape(p, back) })");
+  const onnx::ModelProto proto = to_proto(quantize_within(model, dla(), {-6, 6}).model);
+  const auto& shape = proto.graph().output(0).type().tensor_type().shape();
+  CHECK(shape.dim(0).dim_param() == "N");
+  CHECK(shape.dim(1).dim_param() != "T");
+}
+
 TEST_CASE("a Conv whose result came quantized gets no second pair") {
   Net n;
   const std::vector<Value> params = {n.scalar(0.05F),

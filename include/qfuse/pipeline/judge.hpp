@@ -44,7 +44,7 @@ public:
 
   /// Null if there are no samples, and the model takes no feed that can be drawn.
   const FeedSets* sets() {
-    if (!std::exchange(has_split_, true)) {
+    if (!has_split_) {
       if (!all_->has_samples()) {
         draw();
       } else if (options_->validation) {
@@ -52,6 +52,7 @@ public:
       } else {
         sets_ = split_samples(*all_);
       }
+      has_split_ = true;
       limit_threads();
     }
     return sets_ ? &*sets_ : nullptr;

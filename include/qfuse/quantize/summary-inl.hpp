@@ -177,7 +177,7 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   }
 }
 
-/// As in "output 'a' holds NaN", or "outputs 'a', 'b' and 4 more: each holds NaN".
+/// As in "output 'a' holds NaN", or "each of the outputs 'a', 'b' and 4 more holds NaN".
 inline std::string of_outputs(std::vector<std::string> names, const std::string& finding) {
   std::ranges::transform(names, names.begin(), [](const auto& name) { return in_quotes(name); });
   return names.size() == 1 ? "output " + names.front() + " " + finding

@@ -5,6 +5,7 @@
 
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/unparsed.hpp"
+#include "qfuse/shapes/api.hpp"
 
 #include <array>
 #include <cstdint>
@@ -75,6 +76,7 @@ Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents
   }
   try {
     infer_shapes(trial);
+    infer_symbolic_shapes(trial);
     return trial;
   } catch (const ModelError&) {
     return model;

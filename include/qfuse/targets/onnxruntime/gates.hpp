@@ -2,6 +2,7 @@
 // Otherwise each of them would cost a round trip through float.
 #pragma once
 
+#include "qfuse/model/model.hpp"
 #include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 
