@@ -5,6 +5,16 @@
 
 namespace qfuse::benchmarks {
 
+/// A matcher returns the id of what it captures, or 0. All of it is inlined into the loop.
+template <std::uint32_t (*Find)(Node)>
+[[gnu::flatten]] std::uint64_t scan(const std::vector<Node>& nodes) {
+  std::uint64_t sum = 0;
+  for (const Node node : nodes) {
+    sum += Find(node);
+  }
+  return sum;
+}
+
 inline Node before(Node node) { return node.input(0).producer(); }
 
 /// The variable operand of a node of two, if the other is a constant.
@@ -16,6 +26,49 @@ inline Value beside_constant(Node node) {
     return node.input(0);
   }
   return node.input(0).constant() != nullptr ? node.input(1) : Value{};
+}
+
+inline std::uint32_t one_operator_by_hand(Node root) {
+  return root.is("Relu") && root.input_count() == 1 ? id_of(root.input(0)) : 0;
+}
+
+inline std::uint32_t with_constant_by_hand(Node root) {
+  return root.is("Add") || root.is("Mul") ? id_of(beside_constant(root)) : 0;
+}
+
+inline std::uint32_t alternatives_by_hand(Node root) {
+  if (root.is("Relu")) {
+    return before(root).is("Conv") ? id_of(before(root)) : 0;
+  }
+  return root.is("Erf") && before(root).is("Div") ? id_of(before(root)) : 0;
+}
+
+inline std::uint32_t negation_by_hand(Node root) {
+  return root.is("Relu") && root.input_count() == 1 && !before(root).is("Conv")
+             ? id_of(root.input(0))
+             : 0;
+}
+
+inline std::uint32_t forward_by_hand(Node root) {
+  if (!root.is("Conv")) {
+    return 0;
+  }
+  for (std::size_t port = 0; port < root.output_count(); ++port) {
+    const Value result = root.output(port);
+    for (std::size_t index = 0; index < result.use_count(); ++index) {
+      if (const Node reader = result.use(index).node;
+          reader.is("Relu") && reader.input(0) == result) {
+        return id_of(reader);
+      }
+    }
+  }
+  return 0;
+}
+
+inline std::uint32_t predicate_by_hand(Node root) {
+  return root.is("Sigmoid") && root.input_count() == 1 && is_shared(root.input(0))
+             ? id_of(root.input(0))
+             : 0;
 }
 
 inline std::uint32_t conv_relu_by_hand(Node root) {
@@ -142,12 +195,14 @@ inline std::uint32_t projections_by_hand(Node root) {
       weights.push_back(use.node.input(1));
     }
   }
-  return weights.size() > 1 ? sum_of_ids(weights) : 0;
+  return weights.size() > 1 ? id_of(weights) : 0;
 }
 
 Scans scans_by_hand() {
-  return {scan<conv_relu_by_hand>,  scan<backbone_by_hand>, scan<silu_by_hand>,
-          scan<gelu_by_hand>,       scan<residual_by_hand>, scan<attention_by_hand>,
+  return {scan<one_operator_by_hand>, scan<with_constant_by_hand>, scan<alternatives_by_hand>,
+          scan<negation_by_hand>,     scan<forward_by_hand>,       scan<predicate_by_hand>,
+          scan<conv_relu_by_hand>,    scan<backbone_by_hand>,      scan<silu_by_hand>,
+          scan<gelu_by_hand>,         scan<residual_by_hand>,      scan<attention_by_hand>,
           scan<projections_by_hand>};
 }
 

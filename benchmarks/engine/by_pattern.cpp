@@ -7,10 +7,23 @@ namespace qfuse::benchmarks {
 
 using namespace pattern;
 
-template <Pattern P> std::uint32_t by_pattern(Node root) {
-  const auto found = match<P>(root);
-  return found ? static_cast<std::uint32_t>((*found)["x"_c].id()) : 0;
+template <Pattern P> std::uint64_t scan(const std::vector<Node>& nodes) {
+  std::uint64_t sum = 0;
+  for (const Node node : nodes) {
+    if (const auto found = match<P>(node)) {
+      sum += id_of((*found)["x"_c]);
+    }
+  }
+  return sum;
 }
+
+using one_operator = op<"Relu", as<"x">>;
+using with_constant = op<"Add|Mul", either_order<as<"x">, constant>>;
+using alternatives =
+    one_of<chain<as<"x", op<"Conv">>, op<"Relu">>, chain<as<"x", op<"Div">>, op<"Erf">>>;
+using negation = op<"Relu", as<"x", none_of<op<"Conv">>>>;
+using ahead = forward<op<"Conv">, as<"x", op<"Relu">>>;
+using predicate = op<"Sigmoid", as<"x", where<is_shared>>>;
 
 using conv_relu = chain<as<"x", single_use<op<"Conv">>>, op<"Relu">>;
 
@@ -33,17 +46,12 @@ using attention = chain<op<"MatMul", split_heads<as<"x">>, split_heads<any>>,
                         maybe<op<"Add", either_order<previous, in_context<op<"Cast">>>>>,
                         single_use<op<"Softmax">>, op<"MatMul", previous, split_heads<any>>>;
 
-using projections = siblings<any, op<"MatMul", previous, as<"weights", constant>>>;
-
-inline std::uint32_t projections_by_pattern(Node root) {
-  const auto found = match<projections>(root);
-  return found ? sum_of_ids((*found)["weights"_c]) : 0;
-}
+using projections = siblings<any, op<"MatMul", previous, as<"x", constant>>>;
 
 Scans scans_by_pattern() {
-  return {scan<by_pattern<conv_relu>>, scan<by_pattern<backbone>>, scan<by_pattern<silu>>,
-          scan<by_pattern<gelu>>,      scan<by_pattern<residual>>, scan<by_pattern<attention>>,
-          scan<projections_by_pattern>};
+  return {scan<one_operator>, scan<with_constant>, scan<alternatives>, scan<negation>, scan<ahead>,
+          scan<predicate>,    scan<conv_relu>,     scan<backbone>,     scan<silu>,     scan<gelu>,
+          scan<residual>,     scan<attention>,     scan<projections>};
 }
 
 } // namespace qfuse::benchmarks

@@ -12,29 +12,27 @@
 namespace qfuse::benchmarks {
 
 /// The last two are for a graph of attention layers.
-inline constexpr std::array<std::string_view, 7> scan_names = {
-    "Conv and Relu", "backbone with wildcard", "SiLU diamond", "GELU", "residual block",
-    "attention",     "sibling MatMuls"};
+inline constexpr std::array<std::string_view, 13> scan_names = {
+    "one operator",   "one of two, with a constant",
+    "alternatives",   "negation",
+    "forward",        "a predicate",
+    "Conv and Relu",  "backbone with wildcard",
+    "SiLU diamond",   "GELU",
+    "residual block", "attention",
+    "sibling MatMuls"};
 
 using Scans = std::array<std::uint64_t (*)(const std::vector<Node>&), scan_names.size()>;
 
 Scans scans_by_pattern();
 Scans scans_by_hand();
 
-/// A matcher returns the id of what it captures, or 0.
-template <std::uint32_t (*Find)(Node)> std::uint64_t scan(const std::vector<Node>& nodes) {
-  std::uint64_t sum = 0;
-  for (const Node node : nodes) {
-    sum += Find(node);
-  }
-  return sum;
-}
-
 template <std::derived_from<detail::Handle> H> std::uint32_t id_of(H handle) {
   return static_cast<std::uint32_t>(handle.id());
 }
 
-inline std::uint32_t sum_of_ids(const std::vector<Value>& values) {
+inline bool is_shared(Value value) { return value.use_count() > 1; }
+
+inline std::uint32_t id_of(const std::vector<Value>& values) {
   std::uint32_t sum = 0;
   for (const Value value : values) {
     sum += id_of(value);

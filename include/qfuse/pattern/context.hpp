@@ -115,7 +115,7 @@ struct MatchContext : View {
   /// What `previous` stands for in this step; `nothing` until its first mention.
   Id* link = nullptr;
   /// For explanations, the numbers of the step and of those around it, as digits of `step_base`.
-  std::size_t step = 0;
+  [[no_unique_address]] std::conditional_t<traces, std::size_t, std::false_type> step{};
 
   [[nodiscard]] Bindings& bindings() const { return state->bindings; }
 
@@ -126,12 +126,20 @@ struct MatchContext : View {
     }
   }
 
-  [[nodiscard]] MatchContext linked(Id* to) const { return {*this, state, to, step}; }
-  [[nodiscard]] MatchContext in_step(std::size_t number) const {
-    return {*this, state, nullptr, traces ? step * step_base + number : 0};
+  [[nodiscard]] MatchContext linked(Id* to) const { return {{storage}, state, to, step}; }
+  [[nodiscard]] MatchContext in_step([[maybe_unused]] std::size_t number) const {
+    if constexpr (traces) {
+      return {{storage}, state, nullptr, step * step_base + number};
+    } else {
+      return {{storage}, state};
+    }
   }
   template <unsigned Off> [[nodiscard]] MatchContext<State, Mode & ~Off> without() const {
-    return {*this, state, link, step};
+    if constexpr ((Mode & ~Off & mode::traces) != 0) {
+      return {{storage}, state, link, step};
+    } else {
+      return {{storage}, state, link};
+    }
   }
   /// A context that fills no ranges and lists no nodes, for a part that is matched before it is
   /// known whether the whole pattern matches.

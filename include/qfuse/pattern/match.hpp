@@ -82,14 +82,21 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
 template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= most_copies;
 
-template <unsigned Mode, Pattern P, Environment E>
+/// g++ dissolves only so many levels of closures each time that it optimizes a function, and while
+/// they fill the stack frame it does not inline the matcher into its caller. Each of the `Rounds`
+/// optimizes the flat code once more. It is static, since g++ then inlines it into a sole caller.
+template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires is_inlined_whole<P>
-[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                      const E& environment, std::vector<Id>* nodes) {
-  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+[[gnu::flatten]] static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                             const E& environment, std::vector<Id>* nodes) {
+  if constexpr (Rounds == 0) {
+    return search<Mode>(found, graph, node, environment, nodes, nullptr);
+  } else {
+    return match_at<Mode, Rounds - 1>(found, graph, node, environment, nodes);
+  }
 }
 
-template <unsigned Mode, Pattern P, Environment E>
+template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires(!is_inlined_whole<P>)
 bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
               std::vector<Id>* nodes) {
@@ -118,13 +125,13 @@ template <Pattern P> bool can_match_at(std::uint8_t op) {
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+[[gnu::always_inline]] inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
   detail::Bindings<P> found;
-  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
-                                                detail::Access::id(node), environment, nullptr)) {
+  if (!detail::match_at<detail::mode::collects, 3>(
+          found, detail::Access::storage(node), detail::Access::id(node), environment, nullptr)) {
     return std::nullopt;
   }
   return std::optional<Match<P>>(std::in_place, node, std::move(found));
