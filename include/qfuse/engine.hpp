@@ -3,5 +3,6 @@
 
 #include "qfuse/ops/linear.hpp"
 #include "qfuse/ops/op_classes.hpp"
+#include "qfuse/rewrite/in_place.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/support/version.hpp"

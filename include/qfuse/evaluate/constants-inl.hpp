@@ -1,6 +1,7 @@
 // The definitions for constants.hpp.
 #pragma once
 
+#include "qfuse/evaluate/arithmetic.hpp"
 #include "qfuse/evaluate/constants.hpp"
 #include "qfuse/evaluate/rearrange.hpp"
 #include "qfuse/ops/operands.hpp"
@@ -8,6 +9,7 @@
 #include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -39,7 +41,62 @@ inline std::int64_t checked_axis(const Tensor& tensor, std::int64_t axis) {
   return *normal;
 }
 
+inline const Tensor& contents(Value value) {
+  if (value.constant() == nullptr) {
+    throw ModelError(in_quotes(value.name()) + " is not a constant");
+  }
+  return *value.constant();
+}
+
+QFUSE_INLINE ConstantOperand::ConstantOperand(Value constant) : tensor(contents(constant)) {}
+
+inline Tensor combined(const ConstantOperand& a, const ConstantOperand& b,
+                       evaluate::Function function) {
+  const ElementType type = (a.is_number ? b : a).tensor.element_type();
+  const auto shape = broadcast_shape(a.tensor.shape(), b.tensor.shape());
+  const std::string operands = type_text(a.tensor) + " and " + type_text(b.tensor);
+  if (!shape || !element_count(*shape) || !is_numeric(type) ||
+      (!b.is_number && b.tensor.element_type() != type)) {
+    throw ModelError("there is no arithmetic on " + operands);
+  }
+  std::vector<double> left = broadcast(a.tensor, *shape).to_vector<double>();
+  const std::vector<double> right = broadcast(b.tensor, *shape).to_vector<double>();
+  const auto is_exact = [](double number) { return std::fabs(number) < evaluate::exact_integers; };
+  const bool exact = std::ranges::all_of(left, is_exact) && std::ranges::all_of(right, is_exact);
+  std::ranges::transform(left, right, left.begin(), function);
+  if (is_floating(type)) {
+    return Tensor(*shape, std::move(left)).cast(type);
+  }
+  const auto result = exact ? evaluate::narrowed(type, *shape, std::move(left)) : std::nullopt;
+  if (!result) {
+    throw ModelError("the result of arithmetic on " + operands + " does not fit its type");
+  }
+  return *result;
+}
+
 } // namespace detail
+
+QFUSE_INLINE Tensor operator+(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x + y; });
+}
+
+QFUSE_INLINE Tensor operator-(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x - y; });
+}
+
+QFUSE_INLINE Tensor operator*(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x * y; });
+}
+
+QFUSE_INLINE Tensor operator/(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x / y; });
+}
+
+QFUSE_INLINE Tensor operator-(const detail::ConstantOperand& a) { return a * -1; }
+
+QFUSE_INLINE Tensor square_root(const detail::ConstantOperand& a) {
+  return detail::combined(a, 0, [](double x, double /*none*/) { return std::sqrt(x); });
+}
 
 QFUSE_INLINE Tensor concatenate(const std::vector<Tensor>& parts, std::int64_t axis) {
   if (parts.empty()) {
@@ -63,10 +120,7 @@ QFUSE_INLINE Tensor concatenate(const std::vector<Tensor>& parts, std::int64_t a
 QFUSE_INLINE Tensor concatenate(const std::vector<Value>& parts, std::int64_t axis) {
   std::vector<Tensor> tensors;
   for (const Value part : parts) {
-    if (part.constant() == nullptr) {
-      throw ModelError(detail::in_quotes(part.name()) + " is not a constant");
-    }
-    tensors.push_back(*part.constant());
+    tensors.push_back(detail::contents(part));
   }
   return concatenate(tensors, axis);
 }

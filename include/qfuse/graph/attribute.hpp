@@ -83,6 +83,9 @@ public:
   /// The graph that the attribute holds, or null.
   [[nodiscard]] const Graph* body() const { return held<Graph>(Kind::body); }
 
+  /// The same name and value. Graphs are equal only if one is a copy of the other.
+  bool operator==(const Attribute& other) const;
+
 private:
   friend detail::AttributeAccess;
 
@@ -119,6 +122,11 @@ struct AttributeAccess {
   }
   static Attribute make(std::string_view name, Opaque opaque) {
     return {name, Attribute::Kind::opaque, Attribute::shared(opaque.bytes)};
+  }
+
+  static Attribute renamed(Attribute attribute, Symbol name) {
+    attribute.name_ = name;
+    return attribute;
   }
 
   static const std::string* opaque(const Attribute& attribute) {

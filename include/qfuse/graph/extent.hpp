@@ -44,6 +44,16 @@ struct Symbols {
     return coded((std::size_t{1} << 32U) + value * 256 + static_cast<std::uint8_t>(axis));
   }
 
+  /// A number or a symbol as a word that is not 0, and back.
+  static constexpr std::size_t packed(Extent extent) {
+    return static_cast<std::size_t>(extent.code_ - dynamic);
+  }
+  static constexpr Extent unpacked(std::size_t word) {
+    Extent extent(0);
+    extent.code_ = static_cast<std::int64_t>(word) + dynamic;
+    return extent;
+  }
+
 private:
   static constexpr Extent coded(std::size_t index) {
     Extent extent(0);

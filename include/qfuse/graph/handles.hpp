@@ -121,6 +121,10 @@ public:
   [[nodiscard]] const Tensor* default_value() const { return details().default_value.get(); }
 
   [[nodiscard]] Node producer() const;
+  /// Which output of its producer it is; 0 if it has none.
+  [[nodiscard]] std::size_t port() const {
+    return vertex().role == detail::Role::computed ? vertex().port : 0;
+  }
   [[nodiscard]] bool is_graph_input() const { return vertex().role == detail::Role::input; }
   [[nodiscard]] bool is_graph_output() const { return vertex().exported != 0; }
 

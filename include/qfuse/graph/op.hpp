@@ -96,6 +96,17 @@ struct OpAccess {
 
   static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
 
+  /// From a name as a pattern has it, which must outlive the operator.
+  static constexpr Op spelled(std::string_view name) {
+    Op op;
+    op.id_ = standard_op_id(name);
+    if (op.id_ == 0) {
+      op.id_ = first_custom_op;
+      op.custom_ = name;
+    }
+    return op;
+  }
+
   static Op make(std::uint8_t id, Symbol custom) {
     Op op;
     op.id_ = id;

@@ -27,6 +27,9 @@ template <std::copyable Captured> bool lacks_symbols([[maybe_unused]] const Capt
   }
 }
 
+inline constexpr const char* symbols_hint =
+    " (dynamic extents compare equal only after infer_symbolic_shapes)";
+
 /// The most copies of a continuation that inlining one pattern may make.
 inline constexpr std::size_t most_copies = 8;
 
@@ -80,6 +83,9 @@ template <Pattern P, bool WithRanges = true> struct Bindings {
   static_assert(WithRanges || !table.shares_a_range,
                 "qfuse: a name inside a repeated step is a range, and cannot be used twice");
 
+  static_assert(WithRanges || !table.mixes_kinds,
+                "qfuse: one name cannot stand for an extent and for a value");
+
   std::array<Id, table.size> single{};
   [[no_unique_address]] std::array<IdRange, WithRanges ? table.ranges_before(table.size) : 0>
       ranges{};
@@ -93,7 +99,9 @@ template <Pattern P, bool WithRanges = true> struct Bindings {
     if constexpr (known) {
       constexpr std::size_t index = table.find(Name.view());
       const auto handle = [&](Id id) {
-        if constexpr (own.list[place].node) {
+        if constexpr (own.list[place].extent) {
+          return Symbols::unpacked(id);
+        } else if constexpr (own.list[place].node) {
           return Access::node(graph, table.list[index].keeps_node() ? id : graph.at(id).producer);
         } else {
           return Access::value(graph, id);
@@ -234,10 +242,7 @@ private:
 
   struct WithHint {
     static std::string wanted() { return such_that::wanted(); }
-    static std::string found(Value value) {
-      return such_that::found(value) +
-             " (dynamic extents compare equal only after infer_symbolic_shapes)";
-    }
+    static std::string found(Value value) { return such_that::found(value) + detail::symbols_hint; }
   };
 
   // Out of line, or flattening a matcher would also inline all that the predicate calls.

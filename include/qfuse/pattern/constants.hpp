@@ -14,6 +14,7 @@ namespace qfuse::detail {
 
 /// A test on a constant, which `Self::accepts(tensor)` decides.
 template <class Self> struct ConstantTest : Test<Self> {
+  static constexpr Traits traits = {.leaf = true};
   static bool holds(View context, Cursor at) {
     const Tensor* tensor = context.value(at).constant();
     return tensor != nullptr && Self::accepts(*tensor);

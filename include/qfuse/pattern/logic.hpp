@@ -11,14 +11,21 @@ namespace qfuse::pattern {
 /// All of these hold here. A chain continues through the first one's input, unless another contains
 /// `previous`.
 template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<First, Rest...>> {
-  static constexpr detail::Traits traits = detail::conjunction({&First::traits, &Rest::traits...});
   static constexpr bool fits(const detail::OpSet& ops) {
     return (detail::attributes_fit<First>(ops) && ... && detail::attributes_fit<Rest>(ops));
   }
+  static constexpr detail::Traits traits = [] {
+    constexpr detail::Traits all = detail::conjunction({&First::traits, &Rest::traits...});
+    constexpr bool possible = detail::takes_inputs(all.roots, 0) && !(all.node && all.leaf);
+    static_assert(possible, "qfuse: no valid node can match, since these parts exclude each other; "
+                            "alternatives go in one_of<>");
+    detail::require_attributes<!possible || fits(all.roots)>();
+    detail::require_inputs<!possible || detail::takes_inputs(all.roots, all.least_inputs)>();
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
-    detail::require_attributes<fits(traits.roots)>();
     return detail::Each<First, Rest...>::match(context, at, next);
   }
 
@@ -27,7 +34,6 @@ template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<Fi
     if constexpr ((Rest::traits.links || ...)) {
       return detail::Atom<all_of>::step(context, at, next);
     } else {
-      detail::require_attributes<fits(traits.roots)>();
       return First::step(context, at, [&](detail::Id link) {
         return detail::Each<Rest...>::match(context, at, [&] { return next(link); });
       });
@@ -39,7 +45,6 @@ template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<Fi
     if constexpr ((Rest::traits.links || ...)) {
       return detail::Atom<all_of>::advance(context, from, next);
     } else {
-      detail::require_attributes<fits(traits.roots)>();
       return First::advance(context, from, [&](detail::Id to) {
         return detail::Each<Rest...>::match(context, context.cursor(to), [&] { return next(to); });
       });
@@ -76,7 +81,8 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
     return detail::Traits{.captures = inner.captures,
                           .clause = inner.clause,
                           .parameters = inner.parameters,
-                          .swaps = inner.swaps};
+                          .swaps = inner.swaps,
+                          .may_be_absent = true};
   }();
   static constexpr bool fits(const detail::OpSet& ops) {
     return (detail::attributes_fit<Excluded>(ops) && ...);
@@ -99,6 +105,9 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
 
 /// P, whose value is read once and by nothing else: no second node, body or graph output.
 template <Pattern P = any> using single_use = all_of<P, detail::OneUse>;
+
+/// Matches as P does. `verify` cannot see into a function, and draws its graphs from `Example`.
+template <Pattern P, Pattern Example> struct hinted : P {};
 
 /// An optional input.
 template <Pattern P> using absent_or = one_of<absent, P>;

@@ -8,6 +8,7 @@
 #include "qfuse/pattern/constants.hpp"
 #include "qfuse/pattern/context.hpp"
 #include "qfuse/pattern/custom.hpp"
+#include "qfuse/pattern/extents.hpp"
 #include "qfuse/pattern/logic.hpp"
 #include "qfuse/pattern/look_ahead.hpp"
 #include "qfuse/pattern/op.hpp"
@@ -34,8 +35,9 @@ public:
   /// The node at which the pattern was matched.
   [[nodiscard]] Node root() const { return root_; }
 
-  /// A Node if every mention of the name is an operator, and otherwise a Value; in a std::optional
-  /// if the pattern can match without it; in a std::vector if it stands in a repeated step.
+  /// A Node if every mention of the name is an operator, an Extent for a name in `shape<>`, and
+  /// otherwise a Value; in a std::optional if the pattern can match without it; in a std::vector if
+  /// it stands in a repeated step.
   template <detail::FixedString Name> auto operator[](detail::CaptureName<Name> /*name*/) const {
     return bindings_.template get<P, Name>(detail::Access::storage(root_));
   }

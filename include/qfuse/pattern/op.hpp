@@ -6,6 +6,7 @@
 #include "qfuse/pattern/operands.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -123,21 +124,8 @@ template <Pattern P> inline constexpr std::size_t operand_width = P::traits.clau
 template <Pattern A, Pattern B>
 inline constexpr std::size_t operand_width<pattern::either_order<A, B>> = 2;
 
-template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
-  static constexpr Traits traits = [] {
-    Traits all = together({&Parts::traits...});
-    all.roots = Which::traits.roots;
-    all.node = true;
-    return all;
-  }();
-
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
-    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
-    return Clauses::match(context, at, next) && context.record(at.node);
-  }
-
-private:
+/// What the parts of an `op<>` say of the node's inputs.
+template <Pattern... Parts> struct ListedInputs {
   static constexpr std::size_t port_of(std::size_t part) {
     const std::array<std::size_t, sizeof...(Parts)> widths = {operand_width<Parts>...};
     std::size_t port = 0;
@@ -147,18 +135,56 @@ private:
     return port;
   }
 
+  static constexpr std::size_t listed = (operand_width<Parts> + ... + 0);
+  /// The node may have inputs past the listed ones.
+  static constexpr bool is_open = listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...);
+  static constexpr bool has_parameters =
+      ((Parts::traits.clause && Parts::traits.parameters) || ...);
+  /// How many it must have.
+  static constexpr std::size_t least = [] {
+    [[maybe_unused]] std::size_t port = 0;
+    return std::max({std::size_t{0}, (port += operand_width<Parts>,
+                                      Parts::traits.clause          ? Parts::traits.least_inputs
+                                      : Parts::traits.may_be_absent ? 0
+                                                                    : port)...});
+  }();
+};
+
+template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
+  static constexpr Traits traits = [] {
+    require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
+    using Inputs = ListedInputs<Parts...>;
+    require_inputs<takes_inputs(Which::traits.roots, Inputs::least,
+                                Inputs::is_open || Inputs::has_parameters ? Signature::many
+                                                                          : Inputs::listed)>();
+    Traits all = together({&Parts::traits...});
+    all.roots = Which::traits.roots;
+    all.node = true;
+    return all;
+  }();
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
+    return Clauses::match(context, at, next) && context.record(at.node);
+  }
+
+private:
+  static constexpr std::size_t port_of(std::size_t part) {
+    return ListedInputs<Parts...>::port_of(part);
+  }
+
   template <std::size_t Index, Pattern P>
   using Clause = std::conditional_t<P::traits.clause, P, pattern::input<port_of(Index), P>>;
 
   template <std::size_t... Index> static auto clauses(std::index_sequence<Index...> /*indices*/) {
     static_assert(((operand_width<Parts> != 2 || port_of(Index) == 0) && ...),
                   "qfuse: either_order<> stands for the first two operands, so it must come first");
-    constexpr std::size_t listed = port_of(sizeof...(Parts));
-    if constexpr (listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...)) {
+    using Inputs = ListedInputs<Parts...>;
+    if constexpr (Inputs::is_open) {
       return Each<Which, Clause<Index, Parts>...>{};
     } else {
-      constexpr bool parameters = ((Parts::traits.clause && Parts::traits.parameters) || ...);
-      return Each<Which, AtMostInputs<listed, parameters>, Clause<Index, Parts>...>{};
+      return Each<Which, AtMostInputs<Inputs::listed, Inputs::has_parameters>,
+                  Clause<Index, Parts>...>{};
     }
   }
 };

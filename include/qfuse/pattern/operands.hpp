@@ -10,7 +10,11 @@ namespace qfuse::pattern {
 
 /// A node whose input number `Port` matches.
 template <std::size_t Port, Pattern P> struct input : detail::Atom<input<Port, P>> {
-  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::as_clause(detail::together({&P::traits}));
+    all.least_inputs = P::traits.may_be_absent ? 0 : Port + 1;
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
@@ -23,6 +27,7 @@ template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<
   static constexpr detail::Traits traits = [] {
     detail::Traits all = detail::as_clause(detail::together({&A::traits, &B::traits}));
     ++all.swaps;
+    all.least_inputs = A::traits.may_be_absent || B::traits.may_be_absent ? 0 : 2;
     return all;
   }();
 
@@ -105,6 +110,9 @@ struct more_inputs : detail::Test<more_inputs, true> {
 /// Output number `Port` of a node that matches.
 template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
   static constexpr detail::Traits traits = [] {
+    static_assert(P::traits.roots.has(
+                      [](auto op) { return Port < op.most_outputs || op.most_outputs == op.many; }),
+                  "qfuse: no valid node can match, since this operator has no such output");
     detail::Traits all = detail::conjunction({&P::traits});
     if (!all.name.empty() && !all.captures.overflowed) {
       all.captures.list[all.captures.find(all.name)].any_output = true;
@@ -121,7 +129,7 @@ template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port,
   }
   static std::string wanted() { return "output " + std::to_string(Port); }
   static std::string found(Value value) {
-    return value.producer() ? "output " + std::to_string(detail::Access::vertex(value).port)
+    return value.producer() ? "output " + std::to_string(value.port())
                             : detail::Atom<output>::found(value);
   }
 };

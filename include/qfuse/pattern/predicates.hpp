@@ -7,6 +7,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string>
 
 namespace qfuse::detail {
@@ -43,6 +44,7 @@ struct any : detail::Test<any> {
 
 /// An optional input that is left out.
 struct absent : detail::Test<absent> {
+  static constexpr detail::Traits traits = {.may_be_absent = true, .leaf = true};
   static bool holds(detail::View /*context*/, detail::Cursor at) {
     return at.value == detail::nothing;
   }
@@ -51,6 +53,7 @@ struct absent : detail::Test<absent> {
 
 /// A value whose contents are known.
 struct constant : detail::Test<constant> {
+  static constexpr detail::Traits traits = {.leaf = true};
   static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).constant() != nullptr;
   }
@@ -58,6 +61,7 @@ struct constant : detail::Test<constant> {
 };
 
 struct graph_input : detail::Test<graph_input> {
+  static constexpr detail::Traits traits = {.leaf = true};
   static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).is_graph_input();
   }
@@ -99,16 +103,20 @@ template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank
   static std::string found(Value value) { return to_string(value.type()); }
 };
 
-/// A value known to have this shape, in which `dynamic` stands for any extent.
-template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
+/// A node of a graph whose opset is from `Least` to `Most`.
+template <int Least, int Most = std::numeric_limits<int>::max()>
+struct in_opset : detail::Test<in_opset<Least, Most>, true> {
   static bool holds(detail::View context, detail::Cursor at) {
-    const Value value = context.value(at);
-    [[maybe_unused]] std::int64_t axis = -1;
-    return value.rank() == std::int64_t{sizeof...(Extents)} &&
-           ((++axis, Extents == dynamic || value.extent(axis) == Extents) && ...);
+    const std::int64_t opset = context.node(at).opset();
+    return at.node != detail::nothing && opset >= Least && opset <= Most;
   }
-  static std::string wanted() { return "shape " + to_string(Shape{Extents...}); }
-  static std::string found(Value value) { return to_string(value.type()); }
+  static std::string wanted() {
+    return "opset " + std::to_string(Least) +
+           (Most == std::numeric_limits<int>::max() ? " or later" : " to " + std::to_string(Most));
+  }
+  static std::string found(Value value) {
+    return "opset " + std::to_string(value.producer().opset());
+  }
 };
 
 /// A Node or a Value that satisfies a function. The function may take the environment that was

@@ -1,8 +1,10 @@
 // What is known of a pattern at compile time: where it can match and what it captures.
 #pragma once
 
+#include "qfuse/graph/signatures.hpp"
 #include "qfuse/graph/standard_ops.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <concepts>
@@ -26,6 +28,20 @@ struct OpSet {
   constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
   [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
     return (words[id / 64] >> id % 64 & 1U) != 0;
+  }
+
+  /// Whether the signature of some member passes a test.
+  template <std::predicate<Signature> Test>
+  [[nodiscard]] constexpr bool has(const Test& test) const {
+    for (std::size_t word = 0; word < words.size(); ++word) {
+      for (std::uint64_t ops = words[word]; ops != 0; ops &= ops - 1) {
+        const std::size_t id = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
+        if (id < standard_signatures.size() && test(standard_signatures[id])) {
+          return true;
+        }
+      }
+    }
+    return false;
   }
 
   /// The only member, or 0.
@@ -66,6 +82,8 @@ struct Capture {
   /// The name occurs inside `output<>`, so its occurrences may reach one node through different
   /// outputs.
   bool any_output = false;
+  /// The name stands for an extent.
+  bool extent = false;
 
   /// Whether the binding is a node. If not it is a value, which all occurrences must share.
   [[nodiscard]] constexpr bool keeps_node() const { return node && (!shared || any_output); }
@@ -78,6 +96,8 @@ struct Captures {
   std::size_t size = 0;
   bool overflowed = false;
   bool shares_a_range = false;
+  /// One name stands for an extent and for a value.
+  bool mixes_kinds = false;
 
   /// The index of a name, or `size`.
   [[nodiscard]] constexpr std::size_t find(std::string_view name) const {
@@ -109,8 +129,13 @@ struct Captures {
       Capture& known = list[index];
       const Count most = known.count < capture.count ? capture.count : known.count;
       const bool sometimes = !together && known.count != capture.count && most == Count::one;
-      known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
-               known.shared || capture.shared || together, known.any_output || capture.any_output};
+      mixes_kinds = mixes_kinds || known.extent != capture.extent;
+      known = {known.name,
+               sometimes ? Count::optional : most,
+               known.node && capture.node,
+               known.shared || capture.shared || together,
+               known.any_output || capture.any_output,
+               known.extent};
       shares_a_range = shares_a_range || (together && most == Count::many);
     }
   }
@@ -120,6 +145,7 @@ struct Captures {
       add(other.list[i], together);
     }
     overflowed = overflowed || other.overflowed;
+    mixes_kinds = mixes_kinds || other.mixes_kinds;
     shares_a_range = shares_a_range || other.shares_a_range;
   }
 
@@ -163,6 +189,12 @@ struct Traits {
   std::uint32_t exits = 1;
   /// How many `either_order` it holds.
   std::uint32_t swaps = 0;
+  /// It can match an input that is left out.
+  bool may_be_absent = false;
+  /// It matches nothing that a node produces.
+  bool leaf = false;
+  /// As a clause, it needs the node to have so many inputs.
+  std::size_t least_inputs = 0;
 };
 
 inline constexpr std::uint32_t many_exits = 1U << 15U;
@@ -193,8 +225,11 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
 /// Parts that all hold at one place.
 constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
   Traits all = together(parts);
-  all.clause = parts.size() != 0;
+  all.clause = all.may_be_absent = parts.size() != 0;
   for (const Traits* part : parts) {
+    all.may_be_absent = all.may_be_absent && part->may_be_absent;
+    all.leaf = all.leaf || part->leaf;
+    all.least_inputs = std::max(all.least_inputs, part->least_inputs);
     all.roots = all.roots & part->roots;
     all.node = all.node || part->node;
     all.name = all.name.empty() ? part->name : all.name;
@@ -206,8 +241,10 @@ constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
 
 /// Parts of which one holds.
 constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
-  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0};
+  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0, .leaf = true};
   for (const Traits* part : parts) {
+    any.may_be_absent = any.may_be_absent || part->may_be_absent;
+    any.leaf = any.leaf && part->leaf;
     any.captures.add(part->captures, false);
     any.roots = any.roots | part->roots;
     any.node = any.node && part->node;
@@ -253,6 +290,20 @@ template <bool OfNode> constexpr void require_node() {
 
 template <bool Known> constexpr void require_attributes() {
   static_assert(Known, "qfuse: this operator has no attribute of that name; check its spelling");
+}
+
+/// Whether one of some operators can have at least `least` inputs, and at most `most`.
+constexpr bool takes_inputs(const OpSet& ops, std::size_t least,
+                            std::size_t most = Signature::many) {
+  return ops.has([=](const Signature& op) {
+    return (least <= op.most_inputs || op.most_inputs == Signature::many) &&
+           op.least_inputs <= most;
+  });
+}
+
+template <bool Fits> constexpr void require_inputs() {
+  static_assert(Fits, "qfuse: no valid node can match, since this operator has another number of "
+                      "inputs; list them all, or end with more_inputs");
 }
 
 /// A function or a lambda. It may be generic, so its parameters are checked only when it is called.

@@ -258,7 +258,17 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
 [[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
                                                  const std::vector<Value>& inputs,
                                                  Attributes attributes) {
-  const detail::Span span(match, inputs);
+  std::vector<Value> boundary = inputs;
+  for (std::size_t i = 0; i < boundary.size(); ++i) {
+    const Node producer = boundary[i].producer();
+    const std::size_t count = journal_->is_new(checked(producer)) ? producer.input_count() : 0;
+    for (std::size_t port = 0; port < count; ++port) {
+      if (std::find(boundary.begin(), boundary.end(), producer.input(port)) == boundary.end()) {
+        boundary.push_back(producer.input(port));
+      }
+    }
+  }
+  const detail::Span span(match, boundary);
   return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
 }
 

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,19 +25,22 @@ class Journal;
 class Transaction;
 struct Span;
 
-/// A value in a braced list. Its only purpose is a plain message for a node in its place.
+/// A value in a braced list. An empty optional capture is an input that is left out.
 struct Operand : Value {
   Operand() = default;
   Operand(Value value) : Value(value) {}
-  template <std::same_as<Node> N> Operand(N /*node*/) {
+  Operand(const std::optional<Value>& value) : Value(value.value_or(Value{})) {}
+  template <class N>
+    requires std::same_as<N, Node> || std::same_as<N, std::optional<Node>>
+  Operand(N /*node*/) {
     static_assert(std::is_void_v<N>,
                   "qfuse: this is a Node, and a Value is wanted; write node.output()");
   }
 };
 
-using Operands = std::initializer_list<Operand>;
+using OperandList = std::initializer_list<Operand>;
 
-inline std::vector<Value> as_values(Operands operands) {
+inline std::vector<Value> as_values(OperandList operands) {
   return {operands.begin(), operands.end()};
 }
 
@@ -122,9 +126,10 @@ public:
   /// Puts `op(source, more...)` in front of every use of `source`.
   Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {});
 
-  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// If several are last, their outputs follow each other as they do in the pattern. The rule does
-  /// not fire if something outside the match uses one of its inner values.
+  /// Replaces the nodes of a match, back to `inputs` or to what their new producers read, by one
+  /// node with the outputs of the last. If several are last, their outputs follow each other as
+  /// they do in the pattern. The rule does not fire if something outside the match uses one of its
+  /// inner values.
   Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
             Attributes attributes = {});
 
@@ -137,13 +142,15 @@ public:
   bool decline(std::string_view reason);
 
   // The same functions, for a list in braces.
-  Value add(Op op, detail::Operands inputs, Attributes attributes = {}) {
+  Value add(Op op, detail::OperandList inputs, Attributes attributes = {}) {
     return add(op, detail::as_values(inputs), std::move(attributes));
   }
-  Node add_node(Op op, detail::Operands inputs, std::size_t outputs, Attributes attributes = {}) {
+  Node add_node(Op op, detail::OperandList inputs, std::size_t outputs,
+                Attributes attributes = {}) {
     return add_node(op, detail::as_values(inputs), outputs, std::move(attributes));
   }
-  Node fuse(const MatchedNodes& match, Op op, detail::Operands inputs, Attributes attributes = {}) {
+  Node fuse(const MatchedNodes& match, Op op, detail::OperandList inputs,
+            Attributes attributes = {}) {
     return fuse(match, op, detail::as_values(inputs), std::move(attributes));
   }
   template <std::same_as<Node> N> void replace(Value old, N with) {

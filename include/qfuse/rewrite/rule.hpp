@@ -1,9 +1,10 @@
-// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+// A rule is a name, a pattern, and a replacement or an action. A rule set is a Hana tuple of rules.
 #pragma once
 
 #include "qfuse/pattern/match.hpp"
 #include "qfuse/rewrite/action.hpp"
 #include "qfuse/rewrite/matched_nodes.hpp"
+#include "qfuse/rewrite/replacement.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <boost/hana/at.hpp>
@@ -21,6 +22,10 @@
 #include <utility>
 #include <vector>
 
+// An action that declines in one branch and falls off its end in another is undefined behaviour,
+// which no concept can see. This holds for the rest of the unit, since that is where actions are.
+#pragma GCC diagnostic error "-Wreturn-type"
+
 namespace qfuse {
 
 /// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
@@ -30,12 +35,32 @@ namespace detail {
 
 struct RuleTag {};
 
+/// Stands for the replacement of a rule that is still to be given an action.
+struct ByAction : PatternTag {};
+
+/// The action of a typed replacement.
+template <Pattern Replacement> struct Replace {
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    static_assert(!std::same_as<Replacement, ByAction>,
+                  "qfuse: a rule needs a replacement as its third argument, or an action");
+    if constexpr (!std::same_as<Replacement, ByAction>) {
+      Replacer<P>{match, match, edit}.replace(Replacement{});
+    }
+  }
+};
+
 template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
   static constexpr unsigned priority = 0;
 
   Action action;
+
+  template <Callable Given>
+    requires std::same_as<Action, Replace<ByAction>>
+  constexpr RuleOf<Name, P, Given> operator()(Given given) const {
+    return {{}, std::move(given)};
+  }
 
   /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
   template <Environment Subject>
@@ -52,16 +77,24 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
   }
 };
 
+/// Instantiates the action, so that its mistakes are found where the rule is declared.
+template <FixedString Name, Pattern P, Pattern Replacement>
+constexpr RuleOf<Name, P, Replace<Replacement>> declared_rule() {
+  if constexpr (!std::same_as<Replacement, ByAction>) {
+    static_cast<void>(&Replace<Replacement>::template operator()<P>);
+  }
+  return {};
+}
+
 } // namespace detail
 
 template <class R>
 concept Rule = std::is_base_of_v<detail::RuleTag, R>;
 
-/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, detail::Callable Action>
-constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
-  return {{}, std::move(action)};
-}
+/// Puts the replacement where P matches. Without one, `rule<Name, P>(action)` calls
+/// `action(match, edit)` there, which may return false to decline.
+template <detail::FixedString Name, Pattern P, Pattern Replacement = detail::ByAction>
+inline constexpr auto rule = detail::declared_rule<Name, P, Replacement>();
 
 template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
 
