@@ -11,13 +11,10 @@ using namespace qfuse::pattern;
 
 using conv_relu = chain<as<"conv", single_use<op<"Conv">>>, op<"Relu">>;
 
-constexpr auto fuse =
-    qfuse::rule<"conv-relu", conv_relu>([](const auto& match, qfuse::Editor& edit) {
-      const qfuse::Node conv = match["conv"_c];
-      const qfuse::Node fused =
-          edit.fuse(match, "com.microsoft::FusedConv", conv.inputs(), conv.attributes());
-      edit.set_attribute(fused, {"activation", "Relu"});
-    });
+using fused_conv = op<"com.microsoft::FusedConv", inputs_of<"conv">, attributes_of<"conv">,
+                      attribute<"activation", "Relu">>;
+
+constexpr auto fuse = qfuse::rule<"conv-relu", conv_relu, fused_conv>;
 
 } // namespace custom_fusion
 

@@ -20,7 +20,7 @@ function(qfuse_test_unit name)
 endfunction()
 qfuse_test_unit(engine graph pattern rewrite platform)
 qfuse_test_unit(models support model simplify fusions lower quantize targets)
-qfuse_test_unit(measuring runtime calibrate measure pipeline steps autotune adapters)
+qfuse_test_unit(measuring runtime verify calibrate measure pipeline steps autotune adapters)
 set_target_properties(qfuse-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_include_directories(qfuse-tests PRIVATE .)
 target_include_directories(qfuse-tests SYSTEM PRIVATE "${QFUSE_DOCTEST_INCLUDE_DIR}")
@@ -50,7 +50,7 @@ function(qfuse_test name)
     ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0")
 endfunction()
 
-foreach(folder graph pattern rewrite platform model simplify fusions lower quantize targets runtime calibrate
+foreach(folder graph pattern rewrite platform model simplify fusions lower quantize targets runtime verify calibrate
                measure pipeline steps autotune adapters)
   qfuse_test(${folder} COMMAND qfuse-tests "--source-file=*/tests/${folder}/*" --test-suite-exclude=naive)
 endforeach()
@@ -69,6 +69,11 @@ if(TARGET qfuse::onnxruntime)
   # Its time goes into the library and the runtime.
   target_compile_options(qfuse-random-graphs PRIVATE -O0)
   target_link_libraries(qfuse-random-graphs PRIVATE qfuse-prebuilt qfuse-graph-generator)
+  add_executable(qfuse-own-rules own_rules/main.cpp)
+  target_include_directories(qfuse-own-rules SYSTEM PRIVATE "${QFUSE_CLI11_INCLUDE_DIR}")
+  qfuse_compile_quickly(qfuse-own-rules)
+  qfuse_test(own_rules COMMAND qfuse-own-rules --graphs 40)
+
   qfuse_test(random COMMAND qfuse-random-graphs 1 40)
   qfuse_test(random_clutter COMMAND qfuse-random-graphs 1 60 --clutter)
 endif()
@@ -77,6 +82,7 @@ qfuse_test(qfuse-demo COMMAND "${demo}"
            PRINTS "[78] of 8 layers.*$<IF:$<TARGET_EXISTS:qfuse::onnxruntime>,int8 +9[0-9],not measured>")
 qfuse_test(custom_fusion COMMAND "${demo}/fashion.onnx" fused.onnx
            PRINTS "[1-9] fused.*step 1 wanted Conv, found Add")
+qfuse_test(own_graph PRINTS "2 fused, 4 vertices left")
 qfuse_test(custom_target COMMAND "${demo}/fashion.onnx" PRINTS "Relu +fuse +kernel")
 if(TARGET one_call)
   qfuse_test(one_call COMMAND "${demo}/fashion.onnx" "${demo}/calibration.npy" int8.onnx

@@ -10,11 +10,11 @@
 #include "qfuse/onnx.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/runtime/checked_rewrite.hpp"
-#include "qfuse/runtime/verify.hpp"
 #include "qfuse/simplify/api.hpp"
 #include "qfuse/support/spelling.hpp"
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/onnxruntime/lower/api.hpp"
+#include "qfuse/verify/api.hpp"
 
 #if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)
 #include "qfuse/units/autotune.hpp"
@@ -30,5 +30,6 @@
 #include "qfuse/units/simplify.hpp"
 #include "qfuse/units/steps.hpp"
 #include "qfuse/units/tensorrt_target.hpp"
+#include "qfuse/units/verify.hpp"
 #undef QFUSE_INLINE
 #endif

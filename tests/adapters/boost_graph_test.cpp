@@ -1,5 +1,6 @@
 #include "qfuse/adapters/boost_graph.hpp"
 #include "support/sketch.hpp"
+#include <boost/graph/topological_sort.hpp>
 
 #include <boost/graph/graphviz.hpp>
 #include <doctest/doctest.h>
@@ -61,6 +62,7 @@ TEST_CASE("patterns match on a graph of the user's, and give its descriptors") {
   const auto found = matcher.match<layer>(relu).value();
   CHECK(found["conv"_c] == conv);
   CHECK(found["x"_c] == x);
+  CHECK(found.result("x"_c) == 0);
   CHECK(found["bias"_c] == std::nullopt);
   CHECK(found["copies"_c] == std::vector{copy});
   CHECK_FALSE(matcher.match<layer>(x));

@@ -79,4 +79,53 @@ TEST_CASE("the table of attributes has those of the linked onnx, with their defa
   CHECK(checked > 400);
 }
 
+TEST_CASE("the table of signatures allows what the linked onnx does") {
+  std::string wrong;
+  for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas_with_history()) {
+    const Op op = Op::named(schema.domain(), schema.Name());
+    const detail::Signature& known = detail::standard_signatures[detail::OpAccess::id(op)];
+    const auto capped = [](int count) { return std::min<int>(count, detail::Signature::many); };
+    const bool has_become_input =
+        known.parameters_since != 0 && schema.SinceVersion() >= known.parameters_since;
+    const bool right = known.since <= schema.SinceVersion() &&
+                       known.least_inputs <= schema.min_input() &&
+                       known.most_inputs >= capped(schema.max_input()) &&
+                       known.most_outputs >= capped(schema.max_output()) &&
+                       (!has_become_input || schema.max_input() > 1);
+    wrong += right ? "" : schema.Name() + " ";
+  }
+  CHECK(wrong == "");
+}
+
+TEST_CASE("a definition gives a custom operator its shapes, and is not saved") {
+  Model model = from_text(R"(<ir_version: 8, opset_import: ["" : 17, "my" : 1]>
+    g (float[2, 3] x) => (float[3, 4] y) { t = my.Turn(x) y = Neg(t) })");
+  const std::string both =
+      R"(<domain: "my", opset_import: ["" : 17]> Twice (a) => (b) { b = Concat<axis = 0>(a, a) }
+    <domain: "my", opset_import: ["" : 17, "my" : 1]> Turn (a) => (b) { c = my.Twice(a) b = Transpose(c) })";
+  define_operators(model, both);
+  CHECK(model.graph.nodes().front().output().shape() == Shape{3, 4});
+  CHECK(to_proto(model).functions_size() == 0);
+
+  CHECK_THROWS_AS(define_operators(model, both), OptionError);
+  CHECK_THROWS_AS(define_operators(model, "Plain (a) => (b) { b = Neg(a) }"), OptionError);
+  CHECK_THROWS_AS(define_operators(model, "Broken (a"), ModelError);
+  CHECK_THROWS_AS(define_operators(model, R"(<domain: "my"> Own (a) => (b) { b = my.Own(a) })"),
+                  ModelError);
+}
+
+TEST_CASE("constants add, multiply and broadcast in their own type") {
+  const Tensor row = Tensor::list(Floats{1, 4});
+  const Tensor column({2, 1}, Floats{10, 20});
+  CHECK((row + column) / 2 == Tensor({2, 2}, Floats{5.5, 7, 10.5, 12}));
+  CHECK(1 - -square_root(row) * row == Tensor::list(Floats{2, 9}));
+  CHECK(Tensor::list({7, -7}) / 2 == Tensor::list({3, -3}));
+  CHECK((row.cast(ElementType::float16) * 2).element_type() == ElementType::float16);
+  CHECK_THROWS_AS(row + Tensor::list({1, 2}), ModelError);
+  CHECK_THROWS_AS(row + Tensor::list(Floats{1, 2, 3}), ModelError);
+  CHECK_THROWS_AS(Tensor::list({1}) / 0, ModelError);
+  CHECK_THROWS_AS(Tensor::scalar<std::uint8_t>(200) * 2, ModelError);
+  CHECK_THROWS_AS(Value{} + 1, ModelError);
+}
+
 } // namespace qfuse::testing::text_test

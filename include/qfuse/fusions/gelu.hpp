@@ -32,10 +32,8 @@ template <IsModel M> auto gelu_rules() {
         fuse_gelu(edit, match, match["x"_c], match["tanh"_c].has_value());
       }),
       // x sigmoid(1.702 x)
-      rule<"quick-gelu", activation<times<x, op<"Sigmoid", product<1.702, x>>>>>(
-          [](const auto& match, Editor& edit) {
-            edit.fuse(match, "com.microsoft::QuickGelu", {match["x"_c]}, {{"alpha", 1.702}});
-          }));
+      rule<"quick-gelu", activation<times<x, op<"Sigmoid", product<1.702, x>>>>,
+           op<"com.microsoft::QuickGelu", x, attribute<"alpha", 1.702>>>);
 }
 
 } // namespace qfuse::detail::fusions

@@ -80,8 +80,18 @@ private:
   }
 };
 
+template <Pattern First, Pattern... Rest> struct Multiplied : times<First, Multiplied<Rest...>> {};
+template <Pattern Last> struct Multiplied<Last> : Last {};
+
+/// The ways in which exporters write a product, from which `verify` draws its graphs.
+template <Literal Coefficient, Pattern First, Pattern... Rest>
+struct UsualProduct : one_of<times<Multiplied<First, Rest...>, splat<Coefficient>>,
+                             op<"Div", Multiplied<First, Rest...>, splat<1 / Coefficient.number()>>,
+                             Multiplied<Rest..., times<First, splat<Coefficient>>>> {};
+
 /// Coefficient times these factors.
 template <Literal Coefficient, Pattern... Parts>
-struct product : custom<Factors<Coefficient, sizeof...(Parts)>, Parts...> {};
+struct product : hinted<custom<Factors<Coefficient, sizeof...(Parts)>, Parts...>,
+                        UsualProduct<Coefficient, Parts...>> {};
 
 } // namespace qfuse::detail::fusions

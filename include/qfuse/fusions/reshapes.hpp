@@ -23,21 +23,22 @@ template <IsModel M> auto reshape_rules() {
   using x = as<"x">;
   using reshape = op<"Reshape", previous, any>;
   using stack = as<"stack", all_of<op<"Reshape", as<"x", rank<4>>, any>, output<0, rank<3>>>>;
-  using key =
-      as<"y", output<0, chain<stack, op<"Transpose", attribute<"perm", ints<0, 2, 1>>>, reshape>>>;
+  using key = as<
+      "y",
+      output<0, chain<in_context<chain<stack, op<"Transpose", attribute<"perm", ints<0, 2, 1>>>>>,
+                      reshape>>>;
   using scores = chain<op<"MatMul", any, none_of<constant>>,
                        repeat<0, 4, op<"Add|Div|Mul|Softmax|Where", some_input<previous>>>>;
   using measured = all_of<one_of<only_read_by<op<"Shape">>, scores>, where<has_known_rank>>;
   return rules(
       // Reshape(x) = x, if the shapes are the same
-      rule<"drop-reshape", one_of<shaped_like_x<chain<x, repeat<1, 3, reshape>>>,
-                                  shaped_like_x<op<"Expand", x, any>>>>(
-          [](const auto& match, Editor& edit) { edit.replace(match.root(), match["x"_c]); }),
+      rule<"drop-reshape",
+           one_of<shaped_like_x<chain<x, repeat<1, 3, reshape>>>,
+                  shaped_like_x<op<"Expand", x, any>>>,
+           x>,
       // Reshape(Transpose(Reshape(x))) = Transpose(x), as PyTorch transposes keys
-      rule<"transposed-matrices", such_that<key, transposes_matrices, "x", "stack", "y">>(
-          [](const auto& match, Editor& edit) {
-            edit.replace(match.root(), transposed(edit, match["x"_c], {0, 1, 3, 2}));
-          }),
+      rule<"transposed-matrices", such_that<key, transposes_matrices, "x", "stack", "y">,
+           op<"Transpose", x, attribute<"perm", ints<0, 1, 3, 2>>>>,
       // Shape(x) comes from earlier values, if x is otherwise unused or is about to be fused away.
       rule<"earlier-shape", op<"Shape", as<"x", measured>>>([](const auto& match, Editor& edit) {
         const Value value = match["x"_c];

@@ -36,6 +36,11 @@ void infer_shapes(Model& model);
 /// Teaches shape inference a custom operator, for this model and its copies, and infers anew.
 void set_shape_rule(Model& model, Op custom, ShapeRule rule);
 
+/// Says what custom operators mean, as functions in onnx's text form. That gives them their shapes,
+/// and lets `verify` run them. It holds for this model and its copies, is not saved, and infers
+/// anew.
+void define_operators(Model& model, std::string_view functions);
+
 /// Rewrites a model, with its bodies and local functions, to give the same results at exactly this
 /// opset of the default domain. One that has it or a newer one is left alone. Throws ModelError,
 /// and leaves the model as it was, if the linked onnx does not know the opset or a node has no form

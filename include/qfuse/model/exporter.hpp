@@ -46,7 +46,9 @@ public:
   /// The data of the initializers is left out, and listed in `pending`.
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
-        proto(parsed<onnx::ModelProto>(model.envelope.unparsed)) {
+        proto(parsed<onnx::ModelProto>(model.envelope.unparsed + (purpose == Purpose::inference
+                                                                      ? model.envelope.definitions
+                                                                      : ""))) {
     functions_ = LocalFunctions(proto);
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());

@@ -36,6 +36,8 @@ struct Envelope {
   std::shared_ptr<const SourceLabels> source_labels{};
   /// By the name of a custom operator.
   std::map<std::string, ShapeRule, std::less<>> shape_rules{};
+  /// A serialized ModelProto whose functions say what custom operators mean. They are not saved.
+  std::string definitions{};
   /// By how many bytes folding has made the constants grow.
   std::int64_t folding_growth = 0;
 };

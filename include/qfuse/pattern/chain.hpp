@@ -33,7 +33,7 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
     all.roots = {};
     all.links = false;
     all.node = all.skippable = all.spans = true;
-    all.any_output = Forward;
+    all.any_output = all.leads_on = Forward;
     for (std::size_t i = 0; i < length && all.skippable; ++i) {
       const Traits& step = *steps[Forward ? i : length - 1 - i];
       all.roots = all.roots | step.roots;

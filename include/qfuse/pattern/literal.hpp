@@ -137,6 +137,14 @@ struct Literal {
     return real != nullptr && *real == static_cast<float>(number());
   }
 
+  [[nodiscard]] Attribute as_attribute(std::string_view name) const {
+    const Ints sequence(items.data(), items.data() + size);
+    return kind == Kind::integer ? Attribute(name, items[0])
+           : kind == Kind::real  ? Attribute(name, number())
+           : kind == Kind::text  ? Attribute(name, std::string(sequence.begin(), sequence.end()))
+                                 : Attribute(name, sequence);
+  }
+
   [[nodiscard]] std::string to_text() const {
     const Ints sequence(items.data(), items.data() + size);
     if (kind == Kind::text) {

@@ -21,7 +21,7 @@ struct siblings : detail::Atom<siblings<Source, First, Rest...>> {
         detail::tested_apart(forward<First, Rest...>::traits, detail::Count::many);
     detail::Traits all = detail::together({&Source::traits, &branch});
     all.roots = First::traits.roots;
-    all.node = true;
+    all.node = all.leads_on = true;
     return all;
   }();
 

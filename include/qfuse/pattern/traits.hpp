@@ -189,6 +189,8 @@ struct Traits {
   std::uint32_t exits = 1;
   /// How many `either_order` it holds.
   std::uint32_t swaps = 0;
+  /// It covers nodes that read its root.
+  bool leads_on = false;
   /// It can match an input that is left out.
   bool may_be_absent = false;
   /// It matches nothing that a node produces.
@@ -216,6 +218,7 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
   whole.parameters = whole.parameters || part.parameters;
   whole.skippable = whole.skippable || part.skippable;
   whole.spans = whole.spans || part.spans;
+  whole.leads_on = whole.leads_on || part.leads_on;
   whole.open_front = whole.open_front || part.open_front;
   whole.open_back = whole.open_back || part.open_back;
   whole.picks_output = whole.picks_output || part.picks_output;

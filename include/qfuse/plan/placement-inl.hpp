@@ -24,34 +24,32 @@ namespace qfuse {
 namespace detail {
 
 /// As written, ONNX Runtime can fail to load this once one of its readers has changed.
-using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
-                                  pattern::element<ElementType::float16>>;
+using idle_cast =
+    pattern::all_of<pattern::op<"Cast", pattern::as<"x", pattern::element<ElementType::float16>>>,
+                    pattern::element<ElementType::float16>>;
 
 /// It cannot load a CastLike that stands between float16 operators which it runs in float32.
-using cast_like_half =
-    pattern::all_of<pattern::op<"CastLike">, pattern::element<ElementType::float16>>;
+using cast_like_half = pattern::all_of<pattern::op<"CastLike", pattern::as<"x">, pattern::any>,
+                                       pattern::element<ElementType::float16>>;
 
 QFUSE_INLINE void drop_idle_casts(Model& model) {
-  const auto bypass = [](const auto& match, Editor& edit) { edit.bypass(match.root()); };
-  const auto as_cast = [](const auto& match, Editor& edit) {
-    edit.replace(match.root(), edit.add("Cast", {match.root().input(0)},
-                                        {{"to", static_cast<int>(ElementType::float16)}}));
-  };
+  using namespace pattern;
+  using to_half = op<"Cast", as<"x">, attribute<"to", static_cast<int>(ElementType::float16)>>;
   rewrite(model.graph,
-          rules(rule<"drop-cast", idle_cast>(bypass), rule<"cast-like", cast_like_half>(as_cast)));
+          rules(rule<"drop-cast", idle_cast, as<"x">>, rule<"cast-like", cast_like_half, to_half>));
 }
 
 /// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
-using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", pattern::ints<0, 1>>>;
+using idle_transpose =
+    pattern::op<"Transpose", pattern::as<"x">, pattern::attribute<"perm", pattern::ints<0, 1>>>;
 
 QFUSE_INLINE Model normalized(Model model) {
   require_opset(model, 13);
   // Where bodies stay float, folding there would only copy the weights that they share.
   fold_constants(model, {.bodies = false}, quantizing_allowance);
   drop_idle_casts(model);
-  rewrite(model.graph, rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
-            edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
-          }));
+  rewrite(model.graph,
+          rule<"idle-transpose", idle_transpose, pattern::op<"Identity", pattern::as<"x">>>);
   spread_ranks(storage_of(model.graph));
   settle_names(model.graph);
   return model;

@@ -276,8 +276,8 @@ private:
 /// Applies rules to an adjacency_list of your own, in time that grows as it does. Vertices and
 /// edges that no rule removes keep their properties, and their descriptors as far as remove_vertex
 /// lets them. If a rule or the traits' `vertex` or `leaf` throws, the graph is as it was.
-template <detail::Directed G, class T, detail::RuleOrSet Rules>
-  requires std::is_class_v<T>
+template <class G, class T, detail::RuleOrSet Rules>
+  requires requires { typename G::vertex_bundled; } && detail::Directed<G> && std::is_class_v<T>
 RewriteReport rewrite(G& graph, T traits, const Rules& given, const RewriteOptions& options = {}) {
   constexpr bool fits = GraphTraits<T, G>;
   static_assert(fits, "qfuse: the traits of a graph need op(vertex), ports(edge), vertex(node) and "

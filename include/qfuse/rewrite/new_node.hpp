@@ -70,16 +70,6 @@ public:
     attributes_.push_back(std::move(attribute));
   }
 
-  void set(std::string_view name, const Literal& value) {
-    const Ints items(value.items.begin(), value.items.begin() + value.size);
-    switch (value.kind) {
-    case Literal::Kind::integer: set({name, items.front()}); break;
-    case Literal::Kind::real: set({name, value.number()}); break;
-    case Literal::Kind::text: set({name, std::string(items.begin(), items.end())}); break;
-    case Literal::Kind::list: set({name, items}); break;
-    }
-  }
-
   /// As an attribute or as an input, whichever the graph's opset wants.
   void set_parameter(std::string_view name, const Literal& value) {
     const auto rows = standard_attributes_named(name);
@@ -87,11 +77,11 @@ public:
     const bool is_real = name == "min" || name == "max" || name == "value" || name == "ratio";
     const Ints items(value.items.begin(), value.items.begin() + value.size);
     if (row == rows.end() || row->port == 0) {
-      set(name, value);
+      set(value.as_attribute(name));
     } else if (edit_->graph().opset() < signature().parameters_since) {
-      is_real                         ? set({name, value.number()})
-      : name == "k" || name == "axis" ? set(name, value)
-                                      : set({name, items});
+      set(is_real                         ? Attribute(name, value.number())
+          : name == "k" || name == "axis" ? value.as_attribute(name)
+                                          : Attribute(name, items));
     } else if (is_real) {
       put_number(row->port, value.number());
     } else {
@@ -110,7 +100,9 @@ public:
   }
 
 private:
-  [[nodiscard]] const Signature& signature() const { return standard_signatures[OpAccess::id(op_)]; }
+  [[nodiscard]] const Signature& signature() const {
+    return standard_signatures[OpAccess::id(op_)];
+  }
 
   Value& at(std::size_t port) {
     inputs_.resize(std::max(inputs_.size(), port + 1));

@@ -64,10 +64,12 @@ template <Pattern P> struct Replacer {
     if constexpr (requires { this->assembled(whole); }) {
       assembled(whole).fuse(nodes);
     } else {
-      static_assert(!P::traits.any_output, "qfuse: this pattern's root need not be its result, so "
-                                           "its replacement must be an op<>");
+      static_assert(!P::traits.leads_on, "qfuse: this pattern's root is not its result, so its "
+                                         "replacement must be an op<>");
+      const Value old =
+          P::traits.any_output ? read_result(edit, match.root()) : match.root().output();
       if (const Value with = result(whole)) {
-        edit.replace(match.root(), with);
+        old.port() == 0 ? edit.replace(match.root(), with) : edit.replace(old, with);
       }
     }
   }
@@ -170,7 +172,7 @@ private:
 
   template <FixedString Name, Literal Given>
   void put(NewNode& node, pattern::attribute<Name, Given> /*part*/) const {
-    node.set(Name.view(), Given);
+    node.set(Given.as_attribute(Name.view()));
   }
   template <FixedString Name, Literal Given>
   void put(NewNode& node, pattern::parameter<Name, Given> /*part*/) const {

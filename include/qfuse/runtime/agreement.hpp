@@ -114,12 +114,12 @@ inline Agreement judge(const Baseline& baseline, const Model& model, const Toler
 /// The index of the first rewrite after which the model is wrong, among `count` that end so.
 /// `judge_first(n)` makes only the first n, which it can since the driver is deterministic.
 /// `verdict` becomes that on the model just after the culprit.
-template <std::invocable<std::size_t> Judge>
-std::size_t find_culprit(std::size_t count, Agreement& verdict, const Judge& judge_first) {
+template <std::derived_from<Agreement> Verdict, std::invocable<std::size_t> Judge>
+std::size_t find_culprit(std::size_t count, Verdict& verdict, const Judge& judge_first) {
   std::size_t good = 0;
   for (std::size_t bad = count; good + 1 < bad;) {
     const std::size_t middle = (good + bad) / 2;
-    if (Agreement found = judge_first(middle); found.fault.empty()) {
+    if (Verdict found = judge_first(middle); found.fault.empty()) {
       good = middle;
     } else {
       bad = middle;

@@ -81,20 +81,26 @@ private:
   std::map<Ints, std::set<NodeId>> searched_;
 };
 
-template <IsModel M> RewriteReport cancel_once(M& model) {
+template <IsModel M> auto merging_rules() {
   // Transpose(Transpose(x, p), q) = Transpose(x, r), where r[i] = p[q[i]]
   const auto merging = rule<"merge-transposes", chain<as<"first", transpose>, transpose>>(
       [](const auto& match, Editor& edit) { return merge(edit, match["first"_c], match.root()); });
   // Transpose(x, p), twice = Transpose(x, p), once
   const auto sharing = rule<"share-transpose", all_of<transpose, none_of<graph_output>>>(
       [](const auto& match, Editor& edit) { return share(edit, match.root()); });
-  RewriteReport report = rewrite(model.graph, rules(merging, sharing));
+  return rules(merging, sharing);
+}
 
-  Canceller canceller(model.graph);
+template <IsModel M> auto cancelling_rule(Canceller& canceller) {
   // Transpose(f(Transpose(x, p), ...), p⁻¹) = g(x, ...)
-  const auto cancelling = rule<"cancel-transposes", transpose>(
+  return rule<"cancel-transposes", transpose>(
       [&](const auto& match, Editor& edit) { return canceller.cancel(edit, match.root()); });
-  return report += rewrite(model.graph, cancelling);
+}
+
+template <IsModel M> RewriteReport cancel_once(M& model) {
+  RewriteReport report = rewrite(model.graph, merging_rules<M>());
+  Canceller canceller(model.graph);
+  return report += rewrite(model.graph, cancelling_rule<M>(canceller));
 }
 
 } // namespace layout

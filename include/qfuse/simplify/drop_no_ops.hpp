@@ -78,11 +78,9 @@ inline bool keeps_its_type(Node cast) {
 
 inline bool is_dead(Node node) { return node.output().use_count() == 0 && has_one_result(node); }
 
-struct Bypass {
-  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
-    edit.bypass(match.root());
-  }
-};
+/// f(x) = x
+template <FixedString Name, Pattern P>
+inline constexpr auto no_op = rule<Name, all_of<P, input<0, as<"x">>>, as<"x">>;
 
 /// Rules are matched at nodes, so a constant that nothing ever read is beyond them.
 inline std::size_t drop_unused_constants(Graph& graph) {
@@ -107,31 +105,28 @@ inline std::size_t drop_unused_constants(Graph& graph) {
   return dropped;
 }
 
-template <IsModel M> RewriteReport run(M& model) {
+template <IsModel M> auto rule_set() {
   using idle_dropout =
       op<"Dropout", input<2, absent_or<splat<0>>>, where<is_inferring>, where<has_one_result>>;
   // ReduceL1, L2, SumSquare and LogSum change even a single element.
   using idle_reduction =
       op<"ReduceMean|ReduceMax|ReduceMin|ReduceSum|ReduceProd", where<reduces_nothing>>;
-  const auto drops = rules(rule<"drop-dead-node", any_op<where<is_dead>>>(
-                               [](const auto& match, Editor& edit) { edit.erase(match.root()); }),
-                           // f(x) = x
-                           rule<"drop-identity", op<"Identity", any>>(Bypass{}),
-                           rule<"drop-dropout", idle_dropout>(Bypass{}),
-                           rule<"drop-reduction", idle_reduction>(Bypass{}),
-                           rule<"drop-reshape", op<"Reshape", where<keeps_its_shape>>>(Bypass{}),
-                           rule<"drop-transpose", op<"Transpose", where<keeps_its_axes>>>(Bypass{}),
-                           rule<"drop-pad", op<"Pad", where<pads_nothing>>>(Bypass{}),
-                           rule<"drop-slice", op<"Slice", where<takes_everything>>>(Bypass{}),
-                           rule<"drop-cast", op<"Cast|CastLike", where<keeps_its_type>>>(Bypass{}),
-                           rule<"drop-concat", op<"Concat", any>>(Bypass{}));
-  return rewrite(model.graph, drops);
+  return rules(rule<"drop-dead-node", any_op<where<is_dead>>>(
+                   [](const auto& match, Editor& edit) { edit.erase(match.root()); }),
+               no_op<"drop-identity", op<"Identity">>, no_op<"drop-dropout", idle_dropout>,
+               no_op<"drop-reduction", idle_reduction>,
+               no_op<"drop-reshape", op<"Reshape", where<keeps_its_shape>>>,
+               no_op<"drop-transpose", op<"Transpose", where<keeps_its_axes>>>,
+               no_op<"drop-pad", op<"Pad", where<pads_nothing>>>,
+               no_op<"drop-slice", op<"Slice", where<takes_everything>>>,
+               no_op<"drop-cast", op<"Cast|CastLike", where<keeps_its_type>>>,
+               no_op<"drop-concat", op<"Concat", any>>);
 }
 
 } // namespace no_ops
 
 template <IsModel M> RewriteReport drop_no_ops(M& model) {
-  RewriteReport report = no_ops::run(model);
+  RewriteReport report = rewrite(model.graph, no_ops::rule_set<M>());
   if (const std::size_t dropped = no_ops::drop_unused_constants(model.graph); dropped != 0) {
     report.fired["drop-unused-constant"] = dropped;
   }

@@ -219,29 +219,32 @@ using scaled_gemm =
     all_of<op<"Gemm", any, floats, absent_or<floats>>,
            none_of<all_of<default_attribute<"alpha", 1.0>, default_attribute<"beta", 1.0>>>>;
 
+/// BatchNormalization(W x + b) = (s W) x + (s (b - mean) + bias), s = scale / sqrt(variance + ε)
+template <Pattern Layer>
+inline constexpr auto batch_norm_rule = rule<"fold-batch-norm", normalized<Layer>>(Fold{});
+
+template <IsModel M> auto rule_set() {
+  return rules(batch_norm_rule<any_layer>,
+               // s (W x + b) = (s W) x + s b
+               rule<"fold-scale", stepped<"Mul">>(Fold{}),
+               // (W x + b) + c = W x + (b + c)
+               rule<"fold-bias", stepped<"Add">>(Fold{}),
+               // alpha x W + beta b = x (alpha W) + (beta b)
+               rule<"fold-alpha-beta", scaled_gemm>([](const auto& match, Editor& edit) {
+                 const auto layout = layout_of(match.root());
+                 return layout && absorb(edit, match.root(), *layout, {});
+               }));
+}
+
 } // namespace affine
 
 /// Folds BatchNormalization into a float32 Conv, ConvTranspose or Gemm.
 template <IsModel M> RewriteReport fold_batch_norm(M& model) {
-  using namespace affine;
-  // BatchNormalization(W x + b) = (s W) x + (s (b - mean) + bias), s = scale / sqrt(variance + ε)
-  return rewrite(model.graph, rule<"fold-batch-norm", affine::normalized<biased_layer>>(Fold{}));
+  return rewrite(model.graph, affine::batch_norm_rule<affine::biased_layer>);
 }
 
 template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
-  using namespace affine;
-  const auto folds =
-      rules(rule<"fold-batch-norm", affine::normalized<any_layer>>(Fold{}),
-            // s (W x + b) = (s W) x + s b
-            rule<"fold-scale", stepped<"Mul">>(Fold{}),
-            // (W x + b) + c = W x + (b + c)
-            rule<"fold-bias", stepped<"Add">>(Fold{}),
-            // alpha x W + beta b = x (alpha W) + (beta b)
-            rule<"fold-alpha-beta", scaled_gemm>([](const auto& match, Editor& edit) {
-              const auto layout = layout_of(match.root());
-              return layout && absorb(edit, match.root(), *layout, {});
-            }));
-  return rewrite(model.graph, folds);
+  return rewrite(model.graph, affine::rule_set<M>());
 }
 
 } // namespace qfuse::detail

@@ -160,12 +160,12 @@ struct Compute {
   }
 };
 
-template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
+template <IsModel M> auto rule_set(Folder& folder) {
   const auto by = [&](evaluate::Result (*compute)(Node)) { return Compute{&folder, compute}; };
   const auto by_shape = [&](evaluate::Result (*compute)(Node)) {
     return by(folder.folds_shapes ? compute : [](Node) { return evaluate::Result(); });
   };
-  const auto folds = rules(
+  return rules(
       // If(c) = the branch that c chooses
       rule<"fold-if", op<"If", where<is_decided>>>([&](const auto& match, Editor& edit) {
         folder.note_inlining();
@@ -223,7 +223,11 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-shape", shape_query>(by_shape(shape_of)),
       rule<"fold-size", op<"Size", where<is_static>>>(by_shape(size_of)),
       rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by_shape(part_of_shape)));
-  return with_sure_shapes(model, [&] { return rewrite(model.graph, folds, options); });
+}
+
+template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
+  return with_sure_shapes(model,
+                          [&] { return rewrite(model.graph, rule_set<M>(folder), options); });
 }
 
 template <IsModel M>

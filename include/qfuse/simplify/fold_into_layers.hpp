@@ -100,11 +100,8 @@ using real = all_of<constant, element<ElementType::float16, ElementType::float32
 using shifted_layer =
     op<"Add", either_order<single_use<as<"layer", bare_layer>>, as<"bias", real>>>;
 
-} // namespace layer_folds
-
-template <IsModel M> RewriteReport fold_into_layers(M& model) {
-  using namespace layer_folds;
-  const auto folds = rules(
+template <IsModel M> auto rule_set() {
+  return rules(
       // s (x W + b) = x (s W) + s b
       rule<"fold-scale", scaled_product>([](const auto& match, Editor& edit) {
         return scale_product(edit, match["product"_c], match["bias"_c].value_or(Value{}),
@@ -114,10 +111,15 @@ template <IsModel M> RewriteReport fold_into_layers(M& model) {
       rule<"fold-bias", shifted_layer>([](const auto& match, Editor& edit) {
         return attach_bias(edit, match["layer"_c], match.root(), match["bias"_c]);
       }));
+}
+
+} // namespace layer_folds
+
+template <IsModel M> RewriteReport fold_into_layers(M& model) {
   RewriteReport report;
   for (std::size_t found = 1; found != 0;) {
     report += fold_scale_and_bias(model);
-    const RewriteReport more = rewrite(model.graph, folds);
+    const RewriteReport more = rewrite(model.graph, layer_folds::rule_set<M>());
     found = more.total();
     report += more;
   }

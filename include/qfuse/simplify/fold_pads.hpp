@@ -116,15 +116,14 @@ using padded_layer = such_that<
            one_of<default_attribute<"auto_pad", "NOTSET">, attribute<"auto_pad", "VALID">>>,
     fills_alike, "pad", "layer">;
 
+/// Conv(Pad(x, p), pads = q) = Conv(x, pads = p + q)
+inline constexpr auto folding_rule = rule<"fold-pad", padded_layer>(
+    [](const auto& match, Editor& edit) { return fold(edit, match["pad"_c], match.root()); });
+
 } // namespace padding
 
 template <IsModel M> RewriteReport fold_pads(M& model) {
-  using namespace pattern;
-  // Conv(Pad(x, p), pads = q) = Conv(x, pads = p + q)
-  return rewrite(model.graph,
-                 rule<"fold-pad", padding::padded_layer>([](const auto& match, Editor& edit) {
-                   return padding::fold(edit, match["pad"_c], match.root());
-                 }));
+  return rewrite(model.graph, padding::folding_rule);
 }
 
 } // namespace qfuse::detail

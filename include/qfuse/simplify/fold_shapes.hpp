@@ -144,14 +144,13 @@ using computed = none_of<constant>;
 using integers = all_of<any_op<more_inputs>,
                         element<ElementType::int64, ElementType::int32, ElementType::boolean>>;
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  Analysis known;
+template <IsModel M> auto rule_set(Analysis& known) {
   const auto by = [&known](bool (*change)(Editor&, Analysis&, Node)) {
     return [&known, change](const auto& match, Editor& edit) {
       return change(edit, known, match.root());
     };
   };
-  const auto folds = rules(
+  return rules(
       // A list whose elements all follow from static extents = a constant
       rule<"fold-list", integers>([&](const auto& match, Editor& edit) {
         return fold_list(edit, known, match.root().output());
@@ -167,7 +166,7 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
             }
             return idle;
           }),
-      rule<"drop-tile", op<"Tile", where<repeats_once>>>(no_ops::Bypass{}),
+      no_ops::no_op<"drop-tile", op<"Tile", where<repeats_once>>>,
       // Reshape(x, [Shape(x)[0], 12, 64]) = Reshape(x, [0, 12, 64])
       rule<"fold-reshape-target", op<"Reshape", any, all_of<any, computed>>>(by(fix_reshape)),
       // Expand(x, [Shape(x)[0], 12]) = Expand(x, [1, 12])
@@ -178,21 +177,25 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
           [&](const auto& match, Editor& edit) {
             return skip_expand(edit, known, match.root(), match["expand"_c]);
           }));
-  RewriteReport report = rewrite(graph, folds, this_graph_only);
+}
 
-  ListSharer sharer(known);
-  // Two lists of the same extents = the first
-  const auto sharing = rule<"share-list", integers>(
+/// Two lists of the same extents = the first
+template <IsModel M> auto sharing_rule(ListSharer& sharer) {
+  return rule<"share-list", integers>(
       [&](const auto& match, Editor& edit) { return sharer.share(edit, match.root().output()); });
-  return report += rewrite(graph, sharing, {.once = true, .bodies = false});
+}
+
+template <IsModel M> RewriteReport run(Graph& graph) {
+  Analysis known;
+  RewriteReport report = rewrite(graph, rule_set<M>(known), this_graph_only);
+  ListSharer sharer(known);
+  return report += rewrite(graph, sharing_rule<M>(sharer), {.once = true, .bodies = false});
 }
 
 } // namespace shapes
 
 template <IsModel M> RewriteReport fold_shapes(M& model) {
-  const auto fold = [](M& folded) {
-    return in_rounds(folded, [](auto& graph) { return shapes::run(graph); });
-  };
+  const auto fold = [](M& folded) { return in_rounds(folded, shapes::run<M>); };
   RewriteReport report =
       folding::has_bodies(model.graph) ? fold_unless_ifs_stay(model, fold) : fold(model);
   // The runtime's Transposes may now pass where a Reshape stopped them.

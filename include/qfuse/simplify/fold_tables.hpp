@@ -162,22 +162,24 @@ inline Result by_tuples(Node node) {
 
 } // namespace evaluate
 
-template <IsModel M> RewriteReport fold_tables(M& model) {
+template <IsModel M> auto table_rules(folding::Folder& folder) {
   using folding::of_constants;
-  folding::Folder folder(model, false, usual_allowance);
   const auto by = [&](evaluate::Result (*compute)(Node)) {
     return folding::Compute{&folder, compute};
   };
-  const RewriteReport report = rewrite(
-      model.graph,
-      // f(c, ...) = its value
-      rules(rule<"fold-function", of_constants<"Sin|Cos|Exp|Log|Tanh|Erf|Sigmoid|Relu">>(
-                by(evaluate::transcendental)),
-            rule<"fold-triangle", of_constants<"Trilu">>(by(evaluate::triangle)),
-            rule<"fold-range", of_constants<"Range">>(by(evaluate::counted_range)),
-            rule<"fold-running-sum", of_constants<"CumSum">>(by(evaluate::running_sum)),
-            rule<"fold-indexing", of_constants<"GatherND|ScatterND">>(by(evaluate::by_tuples)),
-            rule<"fold-resize", of_constants<"Resize">>(by(evaluate::resize))));
+  // f(c, ...) = its value
+  return rules(rule<"fold-function", of_constants<"Sin|Cos|Exp|Log|Tanh|Erf|Sigmoid|Relu">>(
+                   by(evaluate::transcendental)),
+               rule<"fold-triangle", of_constants<"Trilu">>(by(evaluate::triangle)),
+               rule<"fold-range", of_constants<"Range">>(by(evaluate::counted_range)),
+               rule<"fold-running-sum", of_constants<"CumSum">>(by(evaluate::running_sum)),
+               rule<"fold-indexing", of_constants<"GatherND|ScatterND">>(by(evaluate::by_tuples)),
+               rule<"fold-resize", of_constants<"Resize">>(by(evaluate::resize)));
+}
+
+template <IsModel M> RewriteReport fold_tables(M& model) {
+  folding::Folder folder(model, false, usual_allowance);
+  const RewriteReport report = rewrite(model.graph, table_rules<M>(folder));
   if (folder.take_news()) {
     infer_shapes(model);
   }

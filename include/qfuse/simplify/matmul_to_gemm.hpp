@@ -5,7 +5,6 @@
 #include "qfuse/shapes/extent_analysis.hpp"
 #include "qfuse/simplify/rounds.hpp"
 
-#include <concepts>
 #include <cstddef>
 #include <optional>
 #include <utility>
@@ -82,18 +81,19 @@ inline bool convert(Editor& edit, symbolic::Analysis& known, Node first) {
   return true;
 }
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  symbolic::Analysis known;
-  // Reshape(x W + b) = Reshape(Gemm(Reshape(x, [-1, k]), W, b))
-  const auto converting = rule<"matmul-to-gemm", reshaped_layer>(
+/// Reshape(x W + b) = Reshape(Gemm(Reshape(x, [-1, k]), W, b))
+template <IsModel M> auto converting_rule(symbolic::Analysis& known) {
+  return rule<"matmul-to-gemm", reshaped_layer>(
       [&](const auto& match, Editor& edit) { return convert(edit, known, match["product"_c]); });
-  return rewrite(graph, converting, this_graph_only);
 }
 
 } // namespace gemms
 
 template <IsModel M> RewriteReport matmul_to_gemm(M& model) {
-  return in_rounds(model, [](auto& graph) { return gemms::run(graph); });
+  return in_rounds(model, [](Graph& graph) {
+    symbolic::Analysis known;
+    return rewrite(graph, gemms::converting_rule<M>(known), this_graph_only);
+  });
 }
 
 } // namespace qfuse::detail

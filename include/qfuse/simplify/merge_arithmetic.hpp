@@ -129,49 +129,42 @@ using neutral_step = such_that<one_of<step<"Mul|And", "Div|Pow", data, all_are<1
                                       step<"Add|Or|Xor", "Sub", data, all_are<0>>>,
                                adds_no_extent, "neutral", "data">;
 
-template <IsModel M> RewriteReport run(M& model) {
-  const auto keep_data = [](const auto& match, Editor& edit) {
-    edit.replace(match.root(), match["data"_c]);
-  };
+template <IsModel M> auto rule_set() {
   const auto merge = [](const auto& match, Editor& edit) {
     return merge_constants(edit, match["data"_c], match["between"_c].producer(),
                            *match["a"_c].constant(), match.root(), *match["b"_c].constant());
   };
   using two_casts = op<"Cast", op<"Cast", data, where<is_lossless>>, where<casts_to_number>>;
-  return in_rounds(
-      model,
-      rules(
-          // x · 1 = x + 0 = x
-          rule<"drop-neutral", neutral_step>(keep_data),
-          // (x · a) · b = x · (a · b)
-          rule<"merge-factors", two_steps<"Mul", "Div">>(merge),
-          // (x + a) + b = x + (a + b)
-          rule<"merge-terms", two_steps<"Add", "Sub">>(merge),
-          // -(-x) = x
-          rule<"drop-negations", one_of<op<"Neg", op<"Neg", data>>, op<"Not", op<"Not", data>>>>(
-              keep_data),
-          // Relu(Relu(x)) = Relu(x)
-          rule<"merge-relus", op<"Relu", all_of<data, op<"Relu", any>>>>(keep_data),
-          // Where(Not(c), a, b) = Where(c, b, a)
-          rule<"merge-not-where", op<"Where", single_use<op<"Not", data>>, as<"a">, as<"b">>>(
-              [](const auto& match, Editor& edit) {
-                edit.replace(match.root(),
-                             edit.add("Where", {match["data"_c], match["b"_c], match["a"_c]}));
-              }),
-          // Cast(Cast(x)) = Cast(x), if the first loses nothing
-          rule<"merge-casts", two_casts>([](const auto& match, Editor& edit) {
-            const Value source = match["data"_c];
-            // ONNX Runtime can refuse a Cast from float16 to float16.
-            if (source.element_type() == match.root().output().element_type()) {
-              edit.replace(match.root(), source);
-            } else {
-              edit.set_input(match.root(), 0, source);
-            }
-          })));
+  return rules(
+      // x · 1 = x + 0 = x
+      rule<"drop-neutral", neutral_step, data>,
+      // (x · a) · b = x · (a · b)
+      rule<"merge-factors", two_steps<"Mul", "Div">>(merge),
+      // (x + a) + b = x + (a + b)
+      rule<"merge-terms", two_steps<"Add", "Sub">>(merge),
+      // -(-x) = x
+      rule<"drop-negations", one_of<op<"Neg", op<"Neg", data>>, op<"Not", op<"Not", data>>>, data>,
+      // Relu(Relu(x)) = Relu(x)
+      rule<"merge-relus", op<"Relu", all_of<data, op<"Relu", any>>>, data>,
+      // Where(Not(c), a, b) = Where(c, b, a)
+      rule<"merge-not-where", op<"Where", single_use<op<"Not", data>>, as<"a">, as<"b">>,
+           op<"Where", data, as<"b">, as<"a">>>,
+      // Cast(Cast(x)) = Cast(x), if the first loses nothing
+      rule<"merge-casts", two_casts>([](const auto& match, Editor& edit) {
+        const Value source = match["data"_c];
+        // ONNX Runtime can refuse a Cast from float16 to float16.
+        if (source.element_type() == match.root().output().element_type()) {
+          edit.replace(match.root(), source);
+        } else {
+          edit.set_input(match.root(), 0, source);
+        }
+      }));
 }
 
 } // namespace algebra
 
-template <IsModel M> RewriteReport merge_arithmetic(M& model) { return algebra::run(model); }
+template <IsModel M> RewriteReport merge_arithmetic(M& model) {
+  return in_rounds(model, algebra::rule_set<M>());
+}
 
 } // namespace qfuse::detail

@@ -137,18 +137,16 @@ inline bool merge_into(Editor& edit, Node node, Node first) {
   return true;
 }
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  RewriteReport report;
-  if (const std::size_t merged = merge_constants(graph); merged != 0) {
-    report.fired["merge-constants"] = merged;
-  }
-  std::unordered_map<std::string, NodeId> firsts;
+/// The first node with each signature.
+using Firsts = std::unordered_map<std::string, NodeId>;
+
+template <IsModel M> auto merging_rule(Firsts& firsts) {
   using candidate =
       all_of<any_op<where<is_pure>>,
              none_of<quantizer, any_op<some_input<op<"DequantizeLinear", more_inputs>>>>>;
   // f(x), twice = f(x), once. Producers come first, so one sweep finds equal subgraphs of any
   // depth.
-  const auto merging = rule<"merge-nodes", candidate>([&](const auto& match, Editor& edit) {
+  return rule<"merge-nodes", candidate>([&](const auto& match, Editor& edit) {
     const Node node = match.root();
     NodeId& id = firsts[Signature(node).text];
     if (const Node first = edit.graph()[id]) {
@@ -157,13 +155,21 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
     id = node.id();
     return false;
   });
-  return report += rewrite(graph, merging, {.once = true, .bodies = false});
+}
+
+template <IsModel M> RewriteReport run(Graph& graph) {
+  RewriteReport report;
+  if (const std::size_t merged = merge_constants(graph); merged != 0) {
+    report.fired["merge-constants"] = merged;
+  }
+  Firsts firsts;
+  return report += rewrite(graph, merging_rule<M>(firsts), {.once = true, .bodies = false});
 }
 
 } // namespace duplicates
 
 template <IsModel M> RewriteReport merge_duplicates(M& model) {
-  return in_each_graph(model.graph, [](auto& graph) { return duplicates::run(graph); });
+  return in_each_graph(model.graph, duplicates::run<M>);
 }
 
 } // namespace qfuse::detail

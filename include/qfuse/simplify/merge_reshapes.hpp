@@ -143,15 +143,14 @@ template <Pattern Data> using view = op<"Reshape|Flatten|Squeeze|Unsqueeze", Dat
 template <Pattern Data> using idle_transpose = op<"Transpose", Data, where<keeps_order>>;
 using source = as<"source">;
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  Analysis known;
+template <IsModel M> auto rule_set(Analysis& known) {
   // `guard_layout` puts these in front of operators that the runtime must not transpose.
   using barrier =
       all_of<op<"Reshape", op<"Flatten", any>, any>, read_by<op<"Resize|Pad", more_inputs>>>;
   using pair = one_of<view<view<source>>, view<single_use<idle_transpose<source>>>,
                       idle_transpose<single_use<view<source>>>>;
   using detour = view<single_use<as<"transpose", op<"Transpose", single_use<view<source>>>>>>;
-  const auto merges = rules(
+  return rules(
       // Reshape(Reshape(x, a), b) = Reshape(x, b)
       rule<"merge-reshapes", all_of<pair, none_of<barrier>>>([&](const auto& match, Editor& edit) {
         const Value merged = view_of(edit, known, match["source"_c], match.root());
@@ -165,13 +164,15 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
         return transpose_directly(edit, known, match["source"_c], match["transpose"_c],
                                   match.root());
       }));
-  return rewrite(graph, merges, this_graph_only);
 }
 
 } // namespace reshapes
 
 template <IsModel M> RewriteReport merge_reshapes(M& model) {
-  RewriteReport report = in_rounds(model, [](auto& graph) { return reshapes::run(graph); });
+  RewriteReport report = in_rounds(model, [](Graph& graph) {
+    symbolic::Analysis known;
+    return rewrite(graph, reshapes::rule_set<M>(known), this_graph_only);
+  });
   // The runtime's Transposes may now pass where a Reshape stopped them.
   return report.total() == 0 ? report : report += spell_out_axes(model);
 }

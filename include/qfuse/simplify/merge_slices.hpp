@@ -143,24 +143,27 @@ inline bool merge_concats(Editor& edit, Node root) {
 
 inline bool has_one_part(Node split) { return split.output_count() == 1; }
 
-} // namespace slices
-
-template <IsModel M> RewriteReport merge_slices(M& model) {
+template <IsModel M> auto rule_set() {
   using namespace pattern;
   using two_slices = op<"Slice", as<"first", op<"Slice", any, more_inputs>>, more_inputs>;
   using outer_concat = all_of<op<"Concat", more_inputs>, none_of<where<slices::is_inner_concat>>>;
-  return in_rounds(
-      model, rules(
-                 // x[a:b][c:d] = x[a + c : min(b, a + d)]
-                 rule<"merge-slices", two_slices>([](const auto& match, Editor& edit) {
-                   return slices::merge_slices(edit, match["first"_c], match.root());
-                 }),
-                 // Concat(Concat(a, b), c, nothing) = Concat(a, b, c)
-                 rule<"merge-concats", outer_concat>([](const auto& match, Editor& edit) {
-                   return slices::merge_concats(edit, match.root());
-                 }),
-                 // Split(x) into one part = x
-                 rule<"drop-split", op<"Split", where<slices::has_one_part>>>(no_ops::Bypass{})));
+  return rules(
+      // x[a:b][c:d] = x[a + c : min(b, a + d)]
+      rule<"merge-slices", two_slices>([](const auto& match, Editor& edit) {
+        return slices::merge_slices(edit, match["first"_c], match.root());
+      }),
+      // Concat(Concat(a, b), c, nothing) = Concat(a, b, c)
+      rule<"merge-concats", outer_concat>([](const auto& match, Editor& edit) {
+        return slices::merge_concats(edit, match.root());
+      }),
+      // Split(x) into one part = x
+      no_ops::no_op<"drop-split", op<"Split", where<slices::has_one_part>>>);
+}
+
+} // namespace slices
+
+template <IsModel M> RewriteReport merge_slices(M& model) {
+  return in_rounds(model, slices::rule_set<M>());
 }
 
 } // namespace qfuse::detail

@@ -69,8 +69,8 @@ struct Reduce {
   }
 };
 
-template <IsModel M> RewriteReport run(M& model) {
-  const auto reductions = rules(
+template <IsModel M> auto rule_set() {
+  return rules(
       // AveragePool(x) = ReduceMean(x, spatial axes), and likewise the others
       rule<"average-pool-to-reduce", whole_average>(Reduce{"ReduceMean"}),
       rule<"max-pool-to-reduce", whole_maximum>(Reduce{"ReduceMax"}),
@@ -78,11 +78,12 @@ template <IsModel M> RewriteReport run(M& model) {
           Reduce{"ReduceL1"}),
       rule<"l2-pool-to-reduce", whole<"LpPool|GlobalLpPool", default_attribute<"p", 2>>>(
           Reduce{"ReduceL2"}));
-  return rewrite(model.graph, reductions);
 }
 
 } // namespace pooling
 
-template <IsModel M> RewriteReport pool_to_reduce(M& model) { return pooling::run(model); }
+template <IsModel M> RewriteReport pool_to_reduce(M& model) {
+  return rewrite(model.graph, pooling::rule_set<M>());
+}
 
 } // namespace qfuse::detail

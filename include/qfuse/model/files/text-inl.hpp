@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/api.hpp"
+#include "qfuse/model/functions/function_table.hpp"
 #include "qfuse/model/onnx.hpp"
 #include "qfuse/model/tensor_proto.hpp"
 #include "qfuse/support/linkage.hpp"
@@ -88,6 +89,20 @@ inline void make_printable(onnx::GraphProto& graph) {
   graph.mutable_node()->Swap(constants.mutable_node());
 }
 
+/// Turns each way in which onnx's parser fails into a ModelError.
+template <std::invocable Parse> void parse_text(const char* what, const Parse& parse) {
+  std::string fault;
+  try {
+    const auto status = parse();
+    fault = status.IsOK() ? "" : status.ErrorMessage();
+  } catch (const std::logic_error& error) {
+    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
+  }
+  if (!fault.empty()) {
+    throw ModelError("the text is not " + std::string(what) + ": " + fault);
+  }
+}
+
 } // namespace detail
 
 QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
@@ -98,17 +113,33 @@ QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
       (has_header ? "" : "<ir_version: 4, opset_import: [\"\" : " + std::to_string(opset) + "]> ") +
       std::string(text);
   onnx::ModelProto proto;
-  std::string fault;
-  try {
-    const auto status = onnx::OnnxParser::Parse(proto, whole.c_str());
-    fault = status.IsOK() ? "" : status.ErrorMessage();
-  } catch (const std::logic_error& error) {
-    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
-  }
-  if (!fault.empty()) {
-    throw ModelError("the text is not a model: " + fault);
-  }
+  detail::parse_text("a model", [&] { return onnx::OnnxParser::Parse(proto, whole.c_str()); });
   return from_proto(std::move(proto));
+}
+
+QFUSE_INLINE void define_operators(Model& model, std::string_view functions) {
+  namespace onnx = detail::onnx;
+  Model defined = model;
+  defined.envelope.unparsed += model.envelope.definitions;
+  const std::string text(functions);
+  for (onnx::OnnxParser parser(text.c_str()); !parser.EndOfInput();) {
+    onnx::ModelProto added;
+    onnx::FunctionProto& function = *added.add_functions();
+    detail::parse_text("a function", [&] { return parser.Parse(function); });
+    const Op op = Op::named(function.domain(), function.name());
+    if (op.domain().empty() || detail::FunctionTable(defined).find(op, {})) {
+      throw OptionError(detail::in_quotes(function.name()) +
+                        (op.domain().empty() ? " needs a domain" : " is defined already"));
+    }
+    defined.envelope.unparsed += added.SerializeAsString();
+    defined.envelope.definitions += added.SerializeAsString();
+  }
+  // It refuses recursion, which inference would follow without end.
+  detail::FunctionTable(defined).callers_first();
+  defined.envelope.unparsed = model.envelope.unparsed;
+  infer_shapes(defined);
+  model.envelope.definitions = std::move(defined.envelope.definitions);
+  infer_shapes(model);
 }
 
 QFUSE_INLINE std::string to_text(const Model& model) {

@@ -210,9 +210,9 @@ using broadcast_term =
                     op<"Add", either_order<previous, as<"term", all_of<constant, rank<1, 8>>>>>>,
               is_no_row, "product", "term">;
 
-inline void respell(Editor& edit, Node node, Op op) {
-  edit.replace(node, edit.add(op, node.inputs()));
-}
+/// The same node with another operator.
+template <FixedString Name, Pattern P, FixedString Other>
+inline constexpr auto respell = rule<Name, as<"node", P>, op<Other, inputs_of<"node">>>;
 
 template <IsModel M> void finish(M& model) {
   rewrite(model.graph,
@@ -224,10 +224,8 @@ template <IsModel M> void finish(M& model) {
                   return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
                                     match["weight_scales"_c]);
                 }),
-                rule<"add-as-sum", one_of<float_term<"MatMul", "Add">, broadcast_term>>(
-                    [](const auto& match, Editor& edit) { respell(edit, match.root(), "Sum"); }),
-                rule<"sum-as-add", float_term<"Gemm", "Sum">>(
-                    [](const auto& match, Editor& edit) { respell(edit, match.root(), "Add"); }),
+                respell<"add-as-sum", one_of<float_term<"MatMul", "Add">, broadcast_term>, "Sum">,
+                respell<"sum-as-add", float_term<"Gemm", "Sum">, "Add">,
                 rule<"fence-layer", float_layer>(Fence{}),
                 rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
                 rule<"fence-activation", stranded_activation>(Fence{}),

@@ -43,20 +43,15 @@ using channel_mean =
               default_attribute<"keepdims", 1>, where<averages_pixels>>,
            read_by<op<"Conv">>>;
 
-template <IsModel M> void spell_gates(M& model) {
-  rewrite(model.graph,
-          rules(rule<"hard-swish", hard_swish>([](const auto& match, Editor& edit) {
-                  const Value x = match["x"_c];
-                  const Value gate =
-                      edit.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
-                  edit.set_type(gate, x.type());
-                  edit.replace(match.root(), edit.add("Mul", {x, gate}));
-                }),
-                rule<"channel-mean", channel_mean>([](const auto& match, Editor& edit) {
-                  edit.replace(match.root(),
-                               edit.add("GlobalAveragePool", {match.root().input(0)}));
-                })),
-          {.bodies = false});
+template <IsModel M> auto gate_rules() {
+  return rules(
+      rule<"hard-swish", hard_swish>([](const auto& match, Editor& edit) {
+        const Value x = match["x"_c];
+        const Value gate = edit.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
+        edit.set_type(gate, x.type());
+        edit.replace(match.root(), edit.add("Mul", {x, gate}));
+      }),
+      rule<"channel-mean", as<"mean", channel_mean>, op<"GlobalAveragePool", input_of<"mean", 0>>>);
 }
 
 inline bool rises_from_below_zero(Node gate) {

@@ -114,6 +114,9 @@ template <IsModel M> void fold_in_bodies(M& model) {
   fold_constants(model, {}, quantizing_allowance);
 }
 
+inline constexpr auto einsum_rule = rule<"einsum", einsum::with_weight<ElementType::float32>>(
+    [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
+
 template <IsModel M> void prepare(M& model) {
   // The runtime crashes as it folds a Pad into a Conv across a Cast, so the Pad is widened too.
   using half = all_of<op<"Conv|Gemm|MatMul|BatchNormalization|Relu|Clip|Add|Mul|Concat|MaxPool|"
@@ -137,14 +140,12 @@ template <IsModel M> void prepare(M& model) {
               edit.remove_attribute(match.root(), "dilations");
             })),
       {.bodies = bodies});
-  const auto as_matmul = rule<"einsum", einsum::with_weight<ElementType::float32>>(
-      [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
-  if (rewrite(model.graph, as_matmul).total() != 0) {
+  if (rewrite(model.graph, einsum_rule).total() != 0) {
     infer_shapes(model);
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
-  spell_gates(model);
+  rewrite(model.graph, gate_rules<M>(), {.bodies = false});
   separate_extent_names(model);
 }
 

@@ -34,6 +34,7 @@ template <FixedString Name, FixedString Part> consteval auto part_name() {
 /// `absent_or<any>` without an alternative, each of which would compile the rest of the pattern
 /// again. It captures a null Value for an input that is left out.
 struct any_or_absent : Test<any_or_absent> {
+  static constexpr Traits traits = {.may_be_absent = true};
   static bool holds(View /*context*/, Cursor /*at*/) { return true; }
   static std::string wanted() { return "anything"; }
 };

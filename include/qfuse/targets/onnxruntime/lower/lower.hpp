@@ -70,9 +70,7 @@ using float_reader =
 template <IsModel M> RewriteReport run(M& model, Lowerer& lowerer) {
   const auto lowerings = rules(
       // Q(DQ(x)) = x
-      rule<"drop-round-trip", round_trip>([](const auto& match, Editor& edit) {
-        edit.replace(match.root().output(), match["x.data"_c]);
-      }),
+      rule<"drop-round-trip", round_trip, as<"x.data">>,
       // Shape(DQ(x)) = Shape(x)
       rule<"lower-shape", unary<"Shape|Size">>([](const auto& match, Editor& edit) {
         edit.set_input(match.root(), 0, match["x.data"_c]);

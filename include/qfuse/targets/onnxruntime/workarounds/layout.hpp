@@ -97,17 +97,20 @@ inline bool runs_channels_last(Node node) {
 } // namespace layout
 
 /// Gives Resize and Pad a constant list for every axis, in place of one for some `axes`.
-template <IsModel M> RewriteReport spell_out_axes(M& model) {
+template <IsModel M> auto every_axis_rules() {
   using namespace pattern;
   using resize = op<"Resize", any, absent, constant, more_inputs, has_attribute<"axes">>;
   using pad = op<"Pad", any, constant, absent_or<any>, constant>;
-  return rewrite(model.graph,
-                 rules(rule<"resize-every-axis", resize>([](const auto& match, Editor& edit) {
-                         return layout::resize_every_axis(edit, match.root());
-                       }),
-                       rule<"pad-every-axis", pad>([](const auto& match, Editor& edit) {
-                         return layout::pad_every_axis(edit, match.root());
-                       })));
+  return rules(rule<"resize-every-axis", resize>([](const auto& match, Editor& edit) {
+                 return layout::resize_every_axis(edit, match.root());
+               }),
+               rule<"pad-every-axis", pad>([](const auto& match, Editor& edit) {
+                 return layout::pad_every_axis(edit, match.root());
+               }));
+}
+
+template <IsModel M> RewriteReport spell_out_axes(M& model) {
+  return rewrite(model.graph, every_axis_rules<M>());
 }
 
 /// Does nothing to a model that has no integer convolution or pool.

@@ -14,7 +14,7 @@ using root_of_mean =
                    pattern::op<"Add", pattern::either_order<pattern::previous, pattern::any>>,
                    pattern::op<"Sqrt">>;
 
-template <IsModel M> RewriteReport guard_powers(M& model) {
+template <IsModel M> auto power_guards() {
   using namespace pattern;
   // The runtime takes any exponent for 2. A Sum of one input, which it keeps, ends its pattern.
   const auto fence =
@@ -30,8 +30,12 @@ template <IsModel M> RewriteReport guard_powers(M& model) {
             const Node power = match["power"_c];
             edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
           });
+  return rules(fence, product);
+}
+
+template <IsModel M> RewriteReport guard_powers(M& model) {
   const Mandatory guard;
-  return rewrite(model.graph, rules(fence, product));
+  return rewrite(model.graph, power_guards<M>());
 }
 
 } // namespace qfuse::detail

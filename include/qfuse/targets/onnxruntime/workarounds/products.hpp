@@ -26,7 +26,7 @@ inline bool broadcasts_to_empty(Node product) {
          left.rank() >= 2 && (left.rank() < right.rank() || left.extent(0) == 1);
 }
 
-template <IsModel M> RewriteReport guard_products(M& model) {
+template <IsModel M> auto product_guards() {
   using namespace pattern;
   using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
   using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
@@ -41,8 +41,12 @@ template <IsModel M> RewriteReport guard_products(M& model) {
         const Type type = match.root().input(1).type();
         edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
       });
+  return rules(turning, fence);
+}
+
+template <IsModel M> RewriteReport guard_products(M& model) {
   const Mandatory guard;
-  return rewrite(model.graph, rules(turning, fence));
+  return rewrite(model.graph, product_guards<M>());
 }
 
 } // namespace qfuse::detail

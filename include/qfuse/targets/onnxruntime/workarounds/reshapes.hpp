@@ -16,17 +16,20 @@ inline bool has_static_result(Node node) {
          (!result.is_graph_output() || list_operand(node, "shape", 1) == result.shape());
 }
 
-template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
+inline Tensor shape_of_result(Node node) { return Tensor::list(*node.output().shape()); }
+
+/// Reshape(Reshape(x, a), b) = Reshape(x, b)
+template <IsModel M> auto computed_reshape_rule() {
   using namespace pattern;
   using computed = single_use<op<"Reshape", as<"x">, all_of<any, none_of<constant>>>>;
   using pair = op<"Reshape|Squeeze|Unsqueeze", computed, more_inputs, where<has_static_result>>;
-  // Reshape(Reshape(x, a), b) = Reshape(x, b)
-  const auto merging = rule<"merge-computed-reshape", pair>([](const auto& match, Editor& edit) {
-    const Value target = edit.add_constant(Tensor::list(*match.root().output().shape()), "shape");
-    edit.replace(match.root(), edit.add("Reshape", {match["x"_c], target}));
-  });
+  return rule<"merge-computed-reshape", as<"last", pair>,
+              op<"Reshape", as<"x">, computed_constant<shape_of_result, "last">>>;
+}
+
+template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
   const Mandatory guard;
-  return rewrite(model.graph, merging);
+  return rewrite(model.graph, computed_reshape_rule<M>());
 }
 
 } // namespace qfuse::detail

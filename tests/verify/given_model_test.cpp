@@ -3,7 +3,7 @@
 
 #include <doctest/doctest.h>
 
-namespace qfuse::testing::verify_test {
+namespace qfuse::testing::given_model_test {
 
 using namespace pattern;
 
@@ -70,5 +70,5 @@ TEST_CASE("verify fails if no rule fires, and says why") {
   CHECK(idle.message.starts_with("no rule fired\n  drop at 'a': wanted the constant 3, found 1.0"));
 }
 
-} // namespace qfuse::testing::verify_test
+} // namespace qfuse::testing::given_model_test
 #endif
