@@ -19,8 +19,15 @@ namespace qfuse::testing::own_rules {
 using namespace pattern;
 using namespace detail;
 
-/// The rules for which it draws no graph.
-const std::set<std::string> out_of_reach = {};
+/// It draws no body, no node that nothing reads, and so no graph for these.
+const std::set<std::string> out_of_reach = {"fold-if", "drop-dead-node"};
+
+/// The actions of these look beyond their patterns. `check_examples` says at what.
+const std::set<std::string> by_example = {
+    "merge-nodes",        "share-list",        "merge-concats",
+    "share-transpose",    "cancel-transposes", "matmul-to-gemm",
+    "flax-layer-norm",    "keras-layer-norm",  "rotary",
+    "rotary-interleaved", "fence-transpose"};
 
 class Checks {
 public:
@@ -29,7 +36,8 @@ public:
   bool lists_unreached = false;
   int failures = 0;
 
-  template <RuleOrSet Rules> void check(const std::string& name, const ModelPass& pass) {
+  template <RuleOrSet Rules>
+  void check(const std::string& name, const ModelPass& pass, bool is_example = false) {
     if (!only.empty() && std::ranges::count(only, name) == 0) {
       return;
     }
@@ -39,8 +47,9 @@ public:
     bool passes = result.example.empty();
     for (const std::string& part : result.unreached) {
       const bool is_whole = part.ends_with(": all of it");
-      passes =
-          passes && (!is_whole || out_of_reach.contains(part.substr(6, part.find('\'', 6) - 6)));
+      const std::string rule = part.substr(6, part.find('\'', 6) - 6);
+      passes = passes && (!is_whole || out_of_reach.contains(rule) ||
+                          (by_example.contains(rule) && !is_example));
     }
     std::cout << name << ": " << forms_of<Rules>().size() << " rules, " << result.graphs
               << " graphs, " << result.unreached.size() << " parts unreached, "
@@ -54,7 +63,15 @@ public:
   }
 
   template <RuleOrSet Rules> void check(Pass pass) {
-    check<Rules>(to_string(pass), [pass](Model& model) { return simplify(model, {{pass}}); });
+    check<Rules>(to_string(pass), only_this(pass));
+  }
+
+  template <FixedString Name, Pattern Example> void check_example(const ModelPass& pass) {
+    check<decltype(rule<Name, Example>)>(std::string(Name.view()), pass, true);
+  }
+
+  static ModelPass only_this(Pass pass) {
+    return [pass](Model& model) { return simplify(model, {{pass}}); };
   }
 };
 
@@ -98,19 +115,75 @@ inline void check_fusions(Checks& checks) {
   checks.check<decltype(fusions::attention_rules<M>())>("attention", fuse_transformers<M>);
 }
 
-/// Stands for a rule that is made where it is applied.
-template <FixedString Name, Pattern P> using named = decltype(rule<Name, P>);
+using x = as<"x">;
+using fusions::plus;
+using fusions::times;
+
+inline void check_simplifying_examples(Checks& checks) {
+  const auto only = Checks::only_this;
+  using unary = op<"Neg|Softmax|Transpose|ReduceMax|Cast|LeakyRelu", x>;
+  checks.check_example<"merge-nodes", op<"Sub", unary, unary>>(only(Pass::merge_duplicates));
+  using extents = op<"Concat", op<"Shape", x>, op<"Shape", op<"Relu", x>>>;
+  checks.check_example<"share-list", extents>(only(Pass::fold_shapes));
+  checks.check_example<"merge-concats", op<"Concat", some_input<op<"Concat">>>>(
+      only(Pass::merge_slices));
+  using turned = op<"Transpose", x>;
+  checks.check_example<"share-transpose", op<"Add", op<"Relu", turned>, turned>>(
+      only(Pass::cancel_transposes));
+  using between =
+      op<"Relu|Add|Mul|Concat|Softmax|ReduceMean|ReduceSum|Pad|Slice|Split|Clip|Where|PRelu|Gather|"
+         "ArgMax|Tile|Squeeze|Unsqueeze|Resize|QuantizeLinear">;
+  using sandwich = chain<op<"Transpose", rank<2, 4>>, repeat<1, 2, between>, op<"Transpose">>;
+  checks.check_example<"cancel-transposes", sandwich>(only(Pass::cancel_transposes));
+  using layer = all_of<gemms::reshaped_layer,
+                       input<0, op<"Add", op<"MatMul", op<"Reshape|Unsqueeze">, any>, any>>>;
+  checks.check_example<"matmul-to-gemm", layer>(only(Pass::matmul_to_gemm));
+}
+
+template <std::int64_t Start, std::int64_t End, std::int64_t Step>
+using cut = op<"Slice", x, constant_list<Start>, constant_list<End>, constant_list<-1>,
+               constant_list<Step>>;
+
+inline void check_fusion_examples(Checks& checks) {
+  using mean = as<"mean", fusions::over_last_axis<"ReduceMean", x>>;
+  using variance = fusions::over_last_axis<"ReduceMean", op<"Pow", op<"Sub", x, mean>, splat<2>>>;
+  using inverse = op<"Reciprocal", op<"Sqrt", op<"Add", variance, splat<1e-5>>>>;
+  using k = as<"k", one_of<inverse, times<inverse, all_of<constant, rank<1>>>>>;
+  checks.check_example<"flax-layer-norm", times<op<"Sub", x, mean>, k>>(fuse_transformers<Model>);
+  using shift = op<"Sub", all_of<constant, rank<1>>, times<mean, k>>;
+  checks.check_example<"keras-layer-norm", plus<times<x, k>, shift>>(fuse_transformers<Model>);
+
+  using heads = as<"x", shape<dynamic, dynamic, "tokens", 4>>;
+  using half = as<"half", shape<"tokens", 2>>;
+  using angles = as<"angles", op<"Concat", half, half, attribute<"axis", -1>>>;
+  using halves = op<"Concat", op<"Neg", cut<2, 4, 1>>, cut<0, 2, 1>, attribute<"axis", -1>>;
+  using rotation = op<"Add", op<"Mul", heads, op<"Cos", angles>>, times<halves, op<"Sin", angles>>>;
+  checks.check_example<"rotary", rotation>(fuse_transformers<Model>);
+
+  using pairs = op<"Reshape",
+                   op<"Concat", fusions::column<op<"Neg", cut<1, 4, 2>>>,
+                      fusions::column<cut<0, 4, 2>>, attribute<"axis", -1>>,
+                   constant_list<0, 0, 0, 4>>;
+  using interleaved = op<"Add", op<"Mul", heads, constant_list<1.0, 1.0, 0.5, 0.5>>,
+                         times<pairs, constant_list<0.0, 0.0, 0.8, 0.8>>>;
+  checks.check_example<"rotary-interleaved", interleaved>(fuse_transformers<Model>);
+}
 
 inline void check_workarounds(Checks& checks) {
   using M = Model;
   using namespace onnxruntime_rewrites;
   checks.check<decltype(product_guards<M>())>("products", guard_products<M>);
+  using turned = op<"Transpose", shape<2, dynamic, 3>, attribute<"perm", ints<0, 2, 1>>>;
+  checks.check_example<"fence-transpose", op<"MatMul", shape<dynamic, 3>, turned>>(
+      guard_products<M>);
   checks.check<decltype(power_guards<M>())>("powers", guard_powers<M>);
   checks.check<decltype(every_axis_rules<M>())>("every-axis", spell_out_axes<M>);
   checks.check<decltype(gate_rules<M>())>(
       "gates", [](Model& model) { return rewrite(model.graph, gate_rules<M>()); });
-  checks.check<decltype(einsum_rule)>(
-      "einsum", [](Model& model) { return rewrite(model.graph, einsum_rule); });
+  // The runtime broadcasts a summed axis of one element, which onnx does not allow.
+  using sums_three = op<"Einsum", one_of<shape<dynamic, 3>, shape<dynamic, dynamic, 3>>, constant>;
+  checks.check_example<"einsum", sums_three>(
+      [](Model& model) { return rewrite(model.graph, einsum_rule); });
 }
 
 /// Each step of raising an opset is a rule for one operator.
@@ -122,13 +195,14 @@ inline void check_opsets(Checks& checks) {
          "ReduceLogSumExp|"
          "ReduceMax|ReduceMean|ReduceMin|ReduceProd|ReduceSumSquare|GroupNormalization">;
   for (const std::int64_t opset : {11, 13, 21}) {
-    checks.check<named<"raise", changing>>("opset-" + std::to_string(opset), [opset](Model& model) {
-      if (model.graph.opset() >= opset || opset_limit(model).opset < opset) {
-        return RewriteReport();
-      }
-      raise_opset(model, opset);
-      return RewriteReport{{{"raise", 1}}};
-    });
+    checks.check<decltype(rule<"raise", changing>)>(
+        "opset-" + std::to_string(opset), [opset](Model& model) {
+          if (model.graph.opset() >= opset || opset_limit(model).opset < opset) {
+            return RewriteReport();
+          }
+          raise_opset(model, opset);
+          return RewriteReport{{{"raise", 1}}};
+        });
   }
 }
 
@@ -145,6 +219,8 @@ int main(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
   check_simplifying(checks);
   check_fusions(checks);
+  check_simplifying_examples(checks);
+  check_fusion_examples(checks);
   check_workarounds(checks);
   check_opsets(checks);
   return checks.failures == 0 ? 0 : 1;

@@ -36,6 +36,14 @@ inline void require_as_defined(onnx::ModelProto model, const Feed& feed, const O
                   [](const auto& node) { return node.op_type() == "Concat"; })) {
     throw std::runtime_error("an empty input may be joined with one that is not");
   }
+  // It also reduces an empty tensor that it is told to leave alone.
+  for (const auto& node : model.graph().node()) {
+    for (const auto& setting : node.attribute()) {
+      if (empty != 0 && setting.name() == "noop_with_empty_axes" && setting.i() != 0) {
+        throw std::runtime_error("an empty tensor may be reduced over no axes");
+      }
+    }
+  }
   for (onnx::ValueInfoProto& input : *model.mutable_graph()->mutable_input()) {
     auto& axes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     for (int axis = 0; feed.contains(input.name()) && axis < axes.size(); ++axis) {

@@ -224,6 +224,25 @@ TEST_CASE("an extent that is computed at run time loses a name that is not its o
   CHECK(shape.dim(1).dim_param() != "T");
 }
 
+TEST_CASE("the readers of an output do not inherit names of extents that are in doubt") {
+  const Model model = model_from(R"(
+    g (float[N,2] x) => (float[N,2] some, float[M,2] y) <float[2,2] w = {1, 0.5, -0.5, 1}, bool[2] rows = {0, 1}> {
+    p = MatMul(x, w)  some = Compress<axis = 0>(p, rows)  y = Neg(some) })");
+  const Model result = quantize_within(model, dla(), {-6, 6}).model;
+  CHECK(result.graph.outputs().front().readers().empty());
+  CHECK(to_proto(result).graph().output(0).type().tensor_type().shape().dim(0).dim_param() == "N");
+}
+
+TEST_CASE("a linear Resize stays channels-first behind any operator that a Transpose passes") {
+  const Model model = model_from(R"(
+    g (float[1,2,4,4] x) => (float[1,4,4,8] y)
+    <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, float[4,4,1,1] v = {1, 0, 0, 1, 0, 1, 0, 0, 1, 0, 1, 0, 0, 0, 1, 1},
+     float[4] s = {1, 1, 2, 2}> {
+    a = Conv(x, w)  b = Softsign(a)  t = Transpose<perm = [0, 3, 1, 2]>(b)
+    r = Resize<mode = "linear">(t, , s)  y = Conv(r, v) })");
+  CHECK(count(guarded(model, 2), "Flatten") == 1);
+}
+
 TEST_CASE("a Conv whose result came quantized gets no second pair") {
   Net n;
   const std::vector<Value> params = {n.scalar(0.05F),

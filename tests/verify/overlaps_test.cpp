@@ -10,7 +10,8 @@ template <class Rules> std::string listed(const Rules& set) {
   std::string text;
   for (const Overlap& overlap : overlaps(set, {.graphs = 30})) {
     detail::append_item(text, to_string(overlap), "; ");
-    CHECK_FALSE(from_text(overlap.example).graph.nodes().empty());
+    const Model example = from_text(overlap.example);
+    CHECK(example.graph.nodes().size() <= 3);
   }
   return text;
 }

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <set>
 #include <vector>
@@ -35,7 +36,9 @@ using scaling = one_of<times<previous, number>, op<"Div", previous, number>>;
 template <FixedString Name>
 using scaled = chain<as<Name, all_of<real, rank<3, 4>>>, maybe<as<Name + "_scaling", scaling>>>;
 
-using fill = one_of<where<is_overwhelming, "a huge negative number">, where<is_minus_infinity>>;
+using fill =
+    hinted<one_of<where<is_overwhelming, "a huge negative number">, where<is_minus_infinity>>,
+           all_of<rank<0>, one_of<splat<-1e30>, splat<-std::numeric_limits<double>::infinity()>>>>;
 using filling = one_of<op<"Where", any, fill, previous>, op<"Where", any, previous, fill>>;
 using reshaping = op<"Reshape", previous, any>;
 using masking = all_of<one_of<plus<previous, any>, reshaping>, rank<2, 8>>;

@@ -15,7 +15,10 @@ inline void fuse_gelu(Editor& edit, const MatchedNodes& match, Value x, bool wit
   }
 }
 
-template <Pattern P> using activation = shaped_like_x<all_of<op<"Mul|Div", any, any>, real, P>>;
+/// FastGelu refuses a scalar.
+template <Pattern P>
+using activation =
+    shaped_like_x<all_of<hinted<op<"Mul|Div", any, any>, any>, real, rank<1, limits::rank>, P>>;
 
 template <IsModel M> auto gelu_rules() {
   using x = as<"x">;

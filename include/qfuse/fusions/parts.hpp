@@ -17,7 +17,8 @@ using real = element<ElementType::float32, ElementType::float16>;
 inline bool is_one_number(Value value) {
   return value.constant() != nullptr && value.constant()->size() == 1;
 }
-using number = all_of<where<is_one_number, "a constant of one element">, real>;
+using one_number = all_of<constant, one_of<rank<0>, shape<1>, shape<1, 1, 1>>>;
+using number = all_of<hinted<where<is_one_number, "a constant of one element">, one_number>, real>;
 
 inline double number_in(Value constant) { return constant.constant()->at<double>(0); }
 

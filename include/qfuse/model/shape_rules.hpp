@@ -30,8 +30,9 @@ public:
                                                 const std::string& domain) const override {
     const bool has_rule = !rules_->empty() && rules_->contains(Op::named(domain, type).name());
     // Before opset 11, onnx takes an extent that one branch of an If has for that of both.
-    // Runtimes do not hold a model to that.
-    const int least = type == "If" && domain.empty() ? 11 : 1;
+    // Runtimes do not hold a model to that. It also skips the axes of a Squeeze that are out of
+    // order.
+    const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
                     : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
                                                                     domain);

@@ -5,11 +5,13 @@
 
 #include "qfuse/model/inference.hpp"
 #include "qfuse/model/unparsed.hpp"
+#include "qfuse/ops/operands.hpp"
 #include "qfuse/shapes/api.hpp"
 
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,7 +42,8 @@ inline std::vector<NamedExtent> named_extents(const Graph& graph) {
     const onnx::ValueInfoProto declared = declaration_of(value);
     const auto& shape = declared.type().tensor_type().shape();
     for (int axis = 0; axis < shape.dim_size(); ++axis) {
-      if (!shape.dim(axis).dim_param().empty() && value.extent(axis) == dynamic) {
+      if (!shape.dim(axis).dim_param().empty() &&
+          (value.extent(axis) == dynamic || (value.producer() && value.is_graph_output()))) {
         extents.push_back({value.id(), axis, shape.dim(axis).dim_param()});
       }
     }
@@ -83,8 +86,22 @@ Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents
   }
 }
 
-/// Gives a name of its own to each extent that differs from its namesake, and to an output's
-/// spatial extent that cannot be shown to equal it.
+/// Puts an Identity between an output and the nodes that read it, so that they do not inherit the
+/// names of its extents.
+inline void set_apart(Editor& edit, Value output) {
+  const std::vector<Use> readers = output.readers();
+  insert_keeping_name(edit, output, "Identity", {});
+  reset_name_and_type(edit, output, output.type());
+  for (const Use use : readers) {
+    if (use.port < use.node.input_count()) {
+      edit.set_input(use.node, use.port, output);
+    }
+  }
+}
+
+/// Gives a name of its own to each dynamic extent that differs from its namesake, and to an
+/// output's spatial extent that cannot be shown to equal it. Its other extents in doubt keep their
+/// names, from which some programs size their buffers.
 template <IsModel M> void separate_extent_names(M& model) {
   const std::vector<NamedExtent> extents = named_extents(model.graph);
   std::map<std::string_view, const NamedExtent*> first;
@@ -101,6 +118,7 @@ template <IsModel M> void separate_extent_names(M& model) {
   // Halving and doubling gives an even extent back, but not an odd one.
   const std::array<Model, 2> trials = {with_trial_extents(model, extents, 0),
                                        with_trial_extents(model, extents, 1)};
+  std::set<ValueId> in_doubt;
   for (const NamedExtent* extent : repeated) {
     const NamedExtent& namesake = *first.at(extent->name);
     bool known = false;
@@ -111,10 +129,22 @@ template <IsModel M> void separate_extent_names(M& model) {
       known = known || (own != dynamic && other != dynamic);
       differs = differs || (own != dynamic && other != dynamic && own != other);
     }
-    if (differs || (!known && extent->axis >= 2 && model.graph[extent->value].is_graph_output())) {
+    const Value value = model.graph[extent->value];
+    const bool is_dynamic = value.extent(extent->axis) == dynamic;
+    if (is_dynamic && (differs || (!known && extent->axis >= 2 && value.is_graph_output()))) {
       rename_extent(model.graph, *extent);
+    } else if (!known || differs) {
+      in_doubt.insert(extent->value);
     }
   }
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const ValueId id : in_doubt) {
+      if (const Value value = model.graph[id];
+          value.is_graph_output() && value.producer() && !value.readers().empty()) {
+        set_apart(edit, value);
+      }
+    }
+  });
 }
 
 } // namespace qfuse::detail

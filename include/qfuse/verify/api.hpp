@@ -20,8 +20,8 @@ namespace qfuse {
 
 /// How graphs are drawn from a pattern.
 struct DrawOptions {
-  /// How many to find for each rule. It draws up to 16 times as many.
-  std::size_t graphs = 200;
+  /// How many to find for each rule. It draws up to ten times as many, once it has the first.
+  std::size_t graphs = 400;
   std::uint64_t seed = 1;
   /// If there are none, those from 9 to 23 that the linked onnx knows.
   Ints opsets{};

@@ -2,8 +2,8 @@
 // inference then gives it its own.
 #pragma once
 
-#include "qfuse/model/operand_types.hpp"
 #include "qfuse/model/api.hpp"
+#include "qfuse/model/operand_types.hpp"
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/verify/operands.hpp"
 #include "qfuse/verify/varied_feeds.hpp"
@@ -108,6 +108,12 @@ private:
     const Shape before = wish.shape;
     for (const Form* test : slot.tests) {
       const Ints& numbers = test->numbers;
+      const std::int64_t least_rank = test->kind == Form::Kind::rank    ? numbers[0]
+                                      : test->kind == Form::Kind::shape ? std::ssize(numbers)
+                                                                        : 0;
+      if (std::ssize(wish.shape) < least_rank && wish.shape.size() < wish.larger.size()) {
+        wish.shape = wish.larger;
+      }
       if (test->kind == Form::Kind::element &&
           !contains(numbers, static_cast<std::int64_t>(wish.element))) {
         wish.element =
@@ -180,7 +186,8 @@ private:
       return edit_->add_constant(tensor, name);
     }
     base.feed[name] = tensor;
-    if (wish.numbers) {
+    // A runtime need not check that a bias is as long as it should be.
+    if (wish.numbers || wish.is_weight) {
       base.fixed.insert(name);
     }
     Value value = edit_->add_input(name, type);

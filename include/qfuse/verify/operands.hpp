@@ -23,6 +23,8 @@ struct Wish {
   /// Real models have a constant here.
   bool is_weight = false;
   ElementType element = ElementType::unknown;
+  /// A shape that fits too, for a pattern that wants more axes.
+  Shape larger{};
 };
 
 inline bool broadcasts(std::string_view op) {
@@ -110,7 +112,11 @@ public:
       return normalization_operand(name, before);
     }
     if (op_ == "Gemm" || op_.find("MatMul") != std::string_view::npos || op_ == "Einsum") {
-      return {product_operand(port, before), {}, dice.coin()};
+      Wish wish{product_operand(port, before), {}, dice.coin()};
+      wish.larger = data;
+      wish.larger.resize(data.size() - std::min(data.size(), wish.shape.size()));
+      wish.larger.insert(wish.larger.end(), wish.shape.begin(), wish.shape.end());
+      return wish;
     }
     if (name == "indices") {
       return indices();
@@ -126,7 +132,7 @@ public:
               : data.empty()     ? data
                                  : left_padded({data.begin() + 1, data.end()}, data.size())};
     }
-    return {broadcasting(data, dice, is_constant), {}, op_ == "PRelu"};
+    return {broadcasting(data, dice, is_constant), {}, op_ == "PRelu", {}, data};
   }
 
   /// Numbers for a shape, from a short list.

@@ -207,6 +207,10 @@ public:
     if (schema_ == nullptr) {
       return all;
     }
+    if (is_among(op_, "Softmax|LogSoftmax|Hardmax")) {
+      // Even the default must be in range.
+      axis();
+    }
     const auto& formals = schema_->attributes();
     for (const auto& [name, formal] : std::map(formals.begin(), formals.end())) {
       if (!is_set(name)) {

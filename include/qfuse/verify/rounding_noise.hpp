@@ -30,6 +30,7 @@ public:
   /// then get no noise, which would break their ties.
   static Model added_to(Model model, double share, bool halves) {
     inline_functions(model);
+    raise_opset(model, 13);
     infer_shapes(model);
     Transaction edit(model.graph);
     RoundingNoise noise(edit, share, halves);
@@ -78,6 +79,12 @@ private:
     for (const Value output : stays_short ? node.outputs() : std::vector<Value>()) {
       short_.insert(output.id());
     }
+    // ONNX Runtime can fail to load a Cast from float16 to float16.
+    if (node.is("Cast") && takes_noise(node.output()) &&
+        node.input(0).element_type() == node.output().element_type()) {
+      edit_->replace(node, node.input(0));
+      return;
+    }
     // A runtime may keep more bits of a float16 between two operators than it stores.
     const bool narrows = match<pattern::op<"Cast|CastLike">>(node) &&
                          node.output().element_type() == ElementType::float16;
@@ -105,13 +112,18 @@ private:
     return is_floating(value.element_type()) && value.element_type() != ElementType::bfloat16;
   }
 
+  /// A little above or below `middle` for each element, anew in each run. Dropout is the one random
+  /// operator that ONNX Runtime has at every opset. Widths differ, so that two noises never cancel.
   Value noise_like(Value value, double middle, double part) {
-    const double width = part * share_for(value.element_type(), share_);
-    const Value wide = edit_->add("RandomUniformLike", {value},
-                                  {{"dtype", static_cast<int>(ElementType::float32)},
-                                   {"low", middle - width},
-                                   {"high", middle + width},
-                                   {"seed", static_cast<float>(++sites_)}});
+    const double width = part * share_for(value.element_type(), share_) *
+                         (1 - static_cast<double>(++sites_ % 5) / 8);
+    const auto number = [this](double given, ElementType type = ElementType::float32) {
+      return edit_->add_constant(Tensor::scalar(given).cast(type));
+    };
+    const Node coins = edit_->add_node(
+        "Dropout", {value, number(0.5), number(1, ElementType::boolean)}, 2, {{"seed", sites_}});
+    const Value wide =
+        edit_->add("Where", {coins.output(1), number(middle + width), number(middle - width)});
     return value.element_type() == ElementType::float32
                ? wide
                : edit_->add("Cast", {wide}, {{"to", static_cast<int>(value.element_type())}});

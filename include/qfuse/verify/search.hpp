@@ -58,10 +58,13 @@ public:
 
   /// Returns the specimen that decided, if any did.
   std::optional<Specimen> run(const Visit& visit) {
-    constexpr std::size_t attempts_for_each = 16;
+    constexpr std::size_t attempts_for_each = 10;
+    constexpr std::size_t attempts_for_first = 6000;
     constexpr std::size_t patience = 200;
-    for (std::size_t attempt = 0;
-         attempt < attempts_for_each * wanted_ && (graphs < wanted_ || is_looking()); ++attempt) {
+    std::size_t limit = std::max(attempts_for_first, attempts_for_each * wanted_);
+    for (std::size_t attempt = 0; attempt < limit && (graphs < wanted_ || is_looking());
+         ++attempt) {
+      limit = graphs == 0 ? limit : std::min(limit, attempt + attempts_for_each * wanted_);
       Interruptible::poll();
       // A climb can end at an alternative that never matches.
       best_ = attempt % patience == 0 ? 0 : best_;

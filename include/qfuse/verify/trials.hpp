@@ -3,6 +3,8 @@
 
 #include "qfuse/model/functions/definitions.hpp"
 #include "qfuse/runtime/agreement.hpp"
+#include "qfuse/shapes/doubtful_shapes.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/unsafe_feeds.hpp"
 #include "qfuse/verify/rounding_noise.hpp"
 #include "qfuse/verify/varied_feeds.hpp"
 
@@ -58,6 +60,8 @@ public:
 
   /// Those that the source refuses prove nothing, and are left out.
   void add(std::vector<VariedFeed> feeds) {
+    std::erase_if(feeds,
+                  [this](const VariedFeed& each) { return is_unsafe(source_, each.feed, false); });
     for (VariedFeed& each : feeds) {
       try {
         std::vector<Tensor> answers =
@@ -83,11 +87,15 @@ public:
       const AnySession session = opener_->open(optimize ? whole : as_defined(whole), optimize);
       for (std::size_t index = 0; index < trials_.size() && worst.fault.empty(); ++index) {
         current = &trials_[index];
-        compare(trials_[index], checked_outputs(session(current->feed), current->answers.size()),
-                worst);
+        if (current->needs_sqnr || !is_unsafe(whole, current->feed, true)) {
+          compare(trials_[index], checked_outputs(session(current->feed), current->answers.size()),
+                  worst);
+        }
       }
     } catch (const RunError& error) {
-      return failed(Baseline::without_advice(error.what()));
+      return is_misread(current == nullptr ? trials_.front() : *current)
+                 ? worst
+                 : failed(Baseline::without_advice(error.what()));
     } catch (const ModelError& error) {
       return failed(error.what());
     }
@@ -114,6 +122,33 @@ private:
     return true;
   }
 
+  static InputShapes shapes_of(const Feed& feed) {
+    InputShapes shapes;
+    for (const auto& [name, tensor] : feed) {
+      shapes[name] = tensor.shape();
+    }
+    return shapes;
+  }
+
+  /// Whether the runtime gives the source another shape than onnx defines.
+  [[nodiscard]] bool is_misread(const Trial& trial) const {
+    Model sized = specialized(source_, shapes_of(trial.feed));
+    forget_doubtful_shapes(sized.graph);
+    const auto agrees = [](Value output, const Tensor& answer) {
+      return !contradicts(output.type(), {answer.element_type(), answer.shape()});
+    };
+    return !trial.needs_sqnr && !std::ranges::equal(sized.graph.outputs(), trial.answers, agrees);
+  }
+
+  static bool is_unsafe(const Model& model, const Feed& feed, bool trusts_custom) {
+    try {
+      return unsafe_feeds::is_unsafe(model, shapes_of(feed), trusts_custom);
+    } catch (const ModelError&) {
+      // The runtime refuses what inference does.
+      return false;
+    }
+  }
+
   static std::string where(const Trial& trial) {
     return trial.needs_sqnr || trial.feed.empty() ? "" : ", for " + to_text(trial.feed);
   }
@@ -123,6 +158,9 @@ private:
     for (std::size_t port = 0; port < outputs.size() && worst.fault.empty(); ++port) {
       const Agreement whole = agreement_of(outputs[port], trial.answers[port], found[port],
                                            {trial.needs_sqnr ? min_sqnr_ : -Agreement::exact});
+      if (!whole.fault.empty() && is_misread(trial)) {
+        return;
+      }
       const std::string fault =
           !whole.fault.empty() ? whole.fault : first_difference(trial, port, found[port]);
       worst.sqnr =
@@ -170,11 +208,35 @@ private:
 
   /// It is infinite where noise turns a number into NaN, or back.
   const std::vector<std::vector<double>>& spreads(Trial& trial) {
-    constexpr int runs = 16;
-    constexpr double share_of_tolerance = 1.0 / 64;
     if (!trial.spreads.empty()) {
       return trial.spreads;
     }
+    for (const Tensor& answer : trial.answers) {
+      trial.spreads.emplace_back(answer.size());
+    }
+    try {
+      run_with_noise(trial);
+    } catch (const RunError&) {
+      // Without it, all that can be asked is that an element moves little beside the others.
+      for (std::size_t port = 0; port < trial.answers.size(); ++port) {
+        std::ranges::fill(trial.spreads[port], usual_error(trial.answers[port]));
+      }
+    }
+    return trial.spreads;
+  }
+
+  [[nodiscard]] double usual_error(const Tensor& answer) const {
+    double squares = 0;
+    for (std::size_t i = 0; is_floating(answer.element_type()) && i < answer.size(); ++i) {
+      const auto number = answer.at<double>(i);
+      squares += std::isfinite(number) ? number * number / static_cast<double>(answer.size()) : 0;
+    }
+    return std::sqrt(squares) * share_for(answer.element_type(), share_);
+  }
+
+  void run_with_noise(Trial& trial) {
+    constexpr int runs = 24;
+    constexpr double share_of_tolerance = 1.0 / 64;
     const bool halves = trial.numbers == Numbers::halves;
     AnySession& noisy = noisy_[halves ? 1 : 0];
     if (!noisy) {
@@ -182,16 +244,12 @@ private:
           RoundingNoise::added_to(as_defined(source_), share_ * share_of_tolerance, halves),
           {.optimize = false});
     }
-    for (const Tensor& answer : trial.answers) {
-      trial.spreads.emplace_back(answer.size());
-    }
     for (int run = 0; run < runs; ++run) {
       const std::vector<Tensor> moved = checked_outputs(noisy(trial.feed), trial.answers.size());
       for (std::size_t port = 0; port < moved.size(); ++port) {
         widen(trial.spreads[port], trial.answers[port], moved[port]);
       }
     }
-    return trial.spreads;
   }
 
   static void widen(std::vector<double>& spread, const Tensor& answer, const Tensor& moved) {

@@ -87,10 +87,11 @@ private:
 /// One rule of a set, alone, on drawn graphs. Its arguments must outlive it.
 class RuleCheck {
 public:
-  /// That of the last graph on which the rule fired and the source ran.
-  Verification last;
-  /// What all that fired, and the last reason why one of them was of no use.
+  /// The last one that it has found.
+  Verification failure;
+  /// What fired on the graphs that counted.
   RewriteReport report;
+  /// The last reason why a graph that matched did not count.
   std::string obstacle = "its action declines or changes nothing";
 
   RuleCheck(const ModelPass& pass, const std::vector<RuleForm>& rules, std::string_view name,
@@ -117,17 +118,23 @@ public:
     if (!trials) {
       return Search::Outcome::idle;
     }
-    if (verifier && !verifier->judge(*trials, options_->optimize)) {
-      verifier->judge(*trials, false);
+    if (verifier && !verifier->judge(*trials, options_->optimize) &&
+        !verifier->judge(*trials, false)) {
+      obstacle = "the graphs that it matches give other results in each run";
+      return Search::Outcome::idle;
     }
-    last = verifier ? std::move(verifier->result)
-                    : Verification{*specimen.model,
-                                   {},
-                                   -Agreement::exact,
-                                   {{name_, {}}},
-                                   "rule " + in_quotes(name_) + " throws: " + thrown};
+    Verification last = verifier ? std::move(verifier->result)
+                                 : Verification{*specimen.model,
+                                                {},
+                                                -Agreement::exact,
+                                                {{name_, {}}},
+                                                "rule " + in_quotes(name_) + " throws: " + thrown};
     report += last.report;
-    return last ? Search::Outcome::counts : Search::Outcome::decides;
+    if (last) {
+      return Search::Outcome::counts;
+    }
+    failure = std::move(last);
+    return Search::Outcome::decides;
   }
 
 private:
@@ -191,8 +198,7 @@ QFUSE_INLINE Verification verify_forms(const ModelPass& pass, const std::vector<
     all.report += check.report;
     if (failing) {
       const Specimen plain = search.shrunk(*failing, std::ref(check));
-      check(plain);
-      Verification result = std::move(check.last);
+      Verification result = std::move(check.failure);
       result.graphs = all.graphs;
       result.example = to_text(*plain.model);
       result.message += "\n" + result.example;

@@ -62,7 +62,10 @@ inline bool pad_every_axis(Editor& edit, Node node) {
 }
 
 /// Its Transpose and the model's may add up to an order in which linear Resize has no kernel.
-using passed_through = one_of<pointwise_op, op<"QuantizeLinear|DequantizeLinear|Clip">>;
+using passed_through =
+    all_of<any_op<>,
+           none_of<linear_op,
+                   op<"QLinearConv|com.microsoft::QLinearConv|Transpose|Reshape|Flatten|Resize">>>;
 using transposed_resize =
     chain<op<"Conv|QLinearConv|com.microsoft::QLinearConv">, through<passed_through>,
           op<"Transpose">, through<passed_through>, op<"Resize", attribute<"mode", "linear">>>;

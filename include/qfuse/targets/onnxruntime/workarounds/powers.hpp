@@ -5,6 +5,8 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
+#include <algorithm>
+#include <cstdint>
 
 namespace qfuse::detail {
 
@@ -13,6 +15,13 @@ using root_of_mean =
     pattern::chain<pattern::op<"ReduceMean", pattern::as<"power", Power>, pattern::more_inputs>,
                    pattern::op<"Add", pattern::either_order<pattern::previous, pattern::any>>,
                    pattern::op<"Sqrt">>;
+
+/// Any other exponent may broadcast the base.
+inline bool has_one_exponent(Node power) {
+  const Value exponent = power.input(1);
+  return exponent.constant()->size() == 1 &&
+         exponent.rank() <= std::max<std::int64_t>(power.input(0).rank(), 1);
+}
 
 template <IsModel M> auto power_guards() {
   using namespace pattern;
@@ -24,12 +33,13 @@ template <IsModel M> auto power_guards() {
             edit.set_type(edit.insert_after(result, "Sum"), result.type());
           });
   // It casts a float16 exponent, and then fails to load the model.
-  const auto product =
-      rule<"square-as-product", root_of_mean<op<"Pow", element<ElementType::float16>, splat<2>>>>(
-          [](const auto& match, Editor& edit) {
-            const Node power = match["power"_c];
-            edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
-          });
+  const auto product = rule<
+      "square-as-product",
+      root_of_mean<op<"Pow", element<ElementType::float16>, splat<2>, where<has_one_exponent>>>>(
+      [](const auto& match, Editor& edit) {
+        const Node power = match["power"_c];
+        edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
+      });
   return rules(fence, product);
 }
 

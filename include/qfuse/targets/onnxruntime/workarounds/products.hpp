@@ -36,11 +36,15 @@ template <IsModel M> auto product_guards() {
     edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
     edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
   });
-  const auto fence = rule<"fence-transpose", op<"MatMul", any, turned, where<broadcasts_to_empty>>>(
-      [](const auto& match, Editor& edit) {
-        const Type type = match.root().input(1).type();
-        edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
-      });
+  // The fused kernel is for floats alone.
+  using real = element<ElementType::float32, ElementType::float16, ElementType::float64,
+                       ElementType::bfloat16>;
+  const auto fence =
+      rule<"fence-transpose", op<"MatMul", real, turned, where<broadcasts_to_empty>>>(
+          [](const auto& match, Editor& edit) {
+            const Type type = match.root().input(1).type();
+            edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+          });
   return rules(turning, fence);
 }
 
