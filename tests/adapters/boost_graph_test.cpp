@@ -71,6 +71,7 @@ TEST_CASE("patterns match on a graph of the user's, and give its descriptors") {
 
   boost::add_edge(x, conv, {1}, ir);
   CHECK_THROWS_WITH_AS(GraphMatcher(ir, ops, ports), doctest::Contains("two edges"), ModelError);
+  boost::remove_edge(x, conv, ir);
   boost::add_edge(relu, conv, {2}, ir);
   CHECK_THROWS_WITH_AS(GraphMatcher(ir, ops, ports), doctest::Contains("cycle"), ModelError);
 }

@@ -44,6 +44,26 @@ inline void make(Node node, [[maybe_unused]] Editor& edit, [[maybe_unused]] Grap
   rewrite(graph, rule<"count", op<"Abs">>([n = 0](const auto&, Editor&) mutable { ++n; }));
   // says: this operator has no attribute of that name
   match<op<"Conv", none_of<default_attribute<"gruop", 1>>>>(node);
+  // says: no valid node can match, since this operator has another number of inputs
+  match<chain<op<"Conv", as<"x">>, op<"Relu">>>(node);
+  // says: no valid node can match, since these parts exclude each other
+  match<op<"Neg", all_of<op<"Relu">, op<"Tanh">>>>(node);
+  // says: no valid node can match, since this operator has no such output
+  match<output<1, op<"Relu">>>(node);
+  // says: one name cannot stand for an extent and for a value
+  match<op<"Add", as<"n">, shape<"n">>>(node);
+  // says: this belongs in a replacement, and not in a pattern
+  match<op<"Conv", attributes_of<"conv">>>(node);
+  // says: the pattern has no capture of this name
+  static_cast<void>(rule<"unbound", op<"Neg", as<"x">>, op<"Abs", as<"y">>>);
+  // says: this needs the name of one captured op<>
+  static_cast<void>(rule<"value", op<"Neg", as<"x">>, op<"Abs", inputs_of<"x">>>);
+  // says: a replacement is made of op<>, captures, constants and attributes
+  static_cast<void>(rule<"any", op<"Neg", as<"x">>, op<"Abs", any>>);
+  // says: a node of a replacement has one operator
+  static_cast<void>(rule<"two", op<"Neg", as<"x">>, op<"Abs|Exp", as<"x">>>);
+  // says: a rule needs a replacement as its third argument, or an action
+  rewrite(graph, rule<"half", op<"Neg">>);
   // says: this is a Node, and a Value is wanted; write node.output()
   edit.add("Add", {node.output(), node});
 #ifndef __clang__ // It reads this as it was meant.

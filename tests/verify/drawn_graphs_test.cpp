@@ -87,8 +87,8 @@ TEST_CASE("verify tries negative, tiny and large numbers, and ties") {
 TEST_CASE("verify tries free attributes, element types and other readers") {
   fault_of(rule<"perm", op<"Transpose", op<"Transpose", x>>, x>);
   fault_of(rule<"alpha", op<"Relu", op<"LeakyRelu", as<"x", floats>>>, op<"Relu", x>>);
-  fault_of(rule<"integers", op<"Div", x, all_of<splat<2>, rank<0>>>,
-                op<"Sub", x, op<"Div", x, splat<2>>>>);
+  using two = all_of<splat<2>, rank<0>>;
+  fault_of(rule<"integers", op<"Mul", op<"Div", x, two>, two>, x>);
   fault_of(
       rule<"shared", op<"Neg", as<"inner", op<"Neg", x>>>>([](const auto& match, Editor& edit) {
         edit.replace(match["inner"_c], match["x"_c]);
@@ -114,7 +114,7 @@ inline bool has_seventeen_rows(Value value) { return value.extent(0) == 17; }
 TEST_CASE("verify says what it never reached, and a hint takes it there") {
   using rare = where<has_seventeen_rows, "17 rows">;
   const Verification none = checked(rule<"rare", op<"Identity", as<"x", rare>>, x>);
-  CHECK(none.message == "rule 'rare' never fired: the pattern wanted 17 rows, found an input");
+  CHECK(none.message.starts_with("rule 'rare' never fired: the pattern wanted 17 rows"));
   CHECK(checked(rule<"rare", op<"Identity", as<"x", hinted<rare, shape<17, dynamic>>>>, x>));
 
   const Verification some =

@@ -3,6 +3,7 @@
 
 #include "qfuse/pattern/context.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -29,6 +30,8 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
 
   static constexpr Traits traits = [] {
     const std::array<const Traits*, length> steps = {&Steps::traits...};
+    constexpr std::array<bool, length> are_nodes = {Steps::traits.node...};
+    require_node<std::all_of(are_nodes.begin() + 1, are_nodes.end(), [](bool is) { return is; })>();
     Traits all = together({&Steps::traits...});
     all.roots = {};
     all.links = false;
@@ -73,7 +76,7 @@ private:
 
   template <std::size_t I, bool Ends, Matching C, NextAt K>
   static bool back(C context, Cursor at, const K& next) {
-    require_node<(I == 0 && Ends) || Step<I>::traits.node>();
+    require_node<I != 0 || Ends || Step<I>::traits.node>();
     if constexpr (I > 0) {
       return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
         return back<I - 1, Ends>(context, context.cursor(link), next);
@@ -89,7 +92,7 @@ private:
     if constexpr (I == length) {
       return next(from);
     } else {
-      require_node<Step<I>::traits.node>();
+      require_node<I != 0 || Step<I>::traits.node>();
       return Step<I>::advance(context.in_step(I + 1), from,
                               [&](Id to) { return on<I + 1>(context, to, next); });
     }

@@ -59,6 +59,9 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
   template <Callable Given>
     requires std::same_as<Action, Replace<ByAction>>
   constexpr RuleOf<Name, P, Given> operator()(Given given) const {
+    // Asking instantiates an action that names the Editor, so its mistakes are reported from here
+    // and not from deep in the rewriter. The braces keep a generic parameter from being deduced.
+    static_cast<void>(requires(const RuleMatch<P>& match, Editor& edit) { given(match, {edit}); });
     return {{}, std::move(given)};
   }
 
@@ -77,9 +80,10 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
   }
 };
 
-/// Instantiates the action, so that its mistakes are found where the rule is declared.
+/// Instantiates the traits and the action, so that mistakes are found where the rule is declared.
 template <FixedString Name, Pattern P, Pattern Replacement>
 constexpr RuleOf<Name, P, Replace<Replacement>> declared_rule() {
+  require_anchors<P::traits.open_front || P::traits.open_back>();
   if constexpr (!std::same_as<Replacement, ByAction>) {
     static_cast<void>(&Replace<Replacement>::template operator()<P>);
   }

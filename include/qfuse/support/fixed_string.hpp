@@ -1,14 +1,14 @@
 // A string literal as a template argument.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <string_view>
 
 namespace qfuse::detail {
 
 template <std::size_t N> struct FixedString {
-  std::array<char, N> characters{};
+  // A plain array takes half the room of a std::array in error messages.
+  char characters[N]{}; // NOLINT(*-avoid-c-arrays)
 
   consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
     for (std::size_t i = 0; i < N; ++i) {
@@ -16,7 +16,7 @@ template <std::size_t N> struct FixedString {
     }
   }
 
-  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
+  [[nodiscard]] constexpr std::string_view view() const { return {characters, N - 1}; }
 
   /// As in `Name + "_bias"`, for the names of a sub-pattern's own captures.
   template <std::size_t M>

@@ -38,7 +38,8 @@ public:
     }
   }
 
-  void draw(Layout& layout) {
+  /// Returns the result of the pattern's root.
+  Value draw(Layout& layout) {
     for (Slot& slot : layout.slots) {
       if (slot.real().producer != nullptr) {
         resolve(slot, usual_);
@@ -54,6 +55,7 @@ public:
         add_reader(value, slots[value.id()]);
       }
     }
+    return values_.at(&layout.slots.front().real());
   }
 
 private:

@@ -154,20 +154,21 @@ private:
     if (!specimen.model) {
       return specimen.nodes;
     }
-    std::size_t most = 0;
+    const std::vector<Node> nodes = specimen.model->graph.nodes();
+    const auto root =
+        std::ranges::find(nodes, specimen.root, [](Node node) { return node.output().name(); });
+    std::size_t progress = for_a_graph;
+    Trace trace;
     edit_graph(specimen.model->graph, [&](Editor& edit) {
-      for (const Node node : edit.graph().nodes()) {
-        Trace trace;
-        most = std::max(most, rule_->matches(node, edit, trace) ? matched
-                                                                : for_a_graph + trace.best_depth);
-        if (most > deepest_) {
-          deepest_ = most;
-          closest = most == matched ? "" : "the pattern " + trace.reason();
-        }
-      }
-      return false;
+      progress = root != nodes.end() && rule_->matches(*root, edit, trace)
+                     ? matched
+                     : progress + trace.best_depth;
     });
-    return most;
+    if (progress > deepest_) {
+      deepest_ = progress;
+      closest = progress == matched ? "" : "the pattern " + trace.reason();
+    }
+    return progress;
   }
 
   const Specimens* specimens_;

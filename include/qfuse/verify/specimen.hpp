@@ -21,6 +21,8 @@ struct Specimen {
   Decisions decisions;
   /// Empty if the decisions lead to no valid graph.
   std::optional<Model> model{};
+  /// The first result of the node at which the pattern should match.
+  std::string root{};
   BaseFeed base{};
   Branches branches{};
   /// How many nodes were made.
@@ -85,7 +87,7 @@ public:
     try {
       edit_graph(model.graph, [&](Editor& edit) {
         GraphDrawer drawer(model, edit, schema_of, dice / "graph", specimen.nodes);
-        drawer.draw(layout);
+        specimen.root = drawer.draw(layout).producer().output().name();
         specimen.base = std::move(drawer.base);
       });
       specimen.model = as_loaded(model, specimen.base, dice / "extents");
