@@ -41,6 +41,43 @@ inline void fuse_conv_relu(benchmark::State& state) {
   }
 }
 
+/// A user's graph whose vertices are nothing but their operators.
+struct OpVertices {
+  static Op op(Op vertex) { return vertex; }
+  static Op vertex(Node node) { return node.op(); }
+  static EdgePorts ports(EdgePorts edge) { return edge; }
+  static EdgePorts edge(EdgePorts ports) { return ports; }
+};
+
+inline void fuse_in_place(benchmark::State& state) {
+  using namespace pattern;
+  using Ir =
+      boost::adjacency_list<boost::listS, boost::listS, boost::bidirectionalS, Op, EdgePorts>;
+  using copies = through<op<"Identity">>;
+  using block = chain<as<"conv", op<"Conv">>, copies, op<"BatchNormalization">, copies, op<"Relu">,
+                      copies, op<"MaxPool">>;
+  Ir ir;
+  while (state.KeepRunning()) {
+    state.PauseTiming();
+    ir.clear();
+    for (auto last = add_vertex(Op{}, ir); std::cmp_less(num_vertices(ir), state.range(0));) {
+      for (const Op next :
+           std::to_array<Op>({"Conv", "BatchNormalization", "Identity", "Relu", "MaxPool"})) {
+        const auto added = add_vertex(next, ir);
+        add_edge(std::exchange(last, added), added, ir);
+      }
+    }
+    state.ResumeTiming();
+    state.counters["rewrites"] = static_cast<double>(
+        rewrite(ir, OpVertices{}, rule<"block", block, op<"npu::Block", inputs_of<"conv">>>)
+            .total());
+  }
+}
+
+BENCHMARK(fuse_in_place)
+    ->RangeMultiplier(10)
+    ->Range(1'000, 1'000'000)
+    ->Unit(benchmark::kMillisecond);
 BENCHMARK(place_for_tensorrt)
     ->RangeMultiplier(10)
     ->Range(10'000, 1'000'000)

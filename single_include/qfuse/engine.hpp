@@ -187,14 +187,14 @@ constexpr std::uint32_t standard_op_id(std::string_view type) {
 // ---- qfuse/support/fixed_string.hpp
 // A string literal as a template argument.
 
-#include <array>
 #include <cstddef>
 #include <string_view>
 
 namespace qfuse::detail {
 
 template <std::size_t N> struct FixedString {
-  std::array<char, N> characters{};
+  // A plain array takes half the room of a std::array in error messages.
+  char characters[N]{}; // NOLINT(*-avoid-c-arrays)
 
   consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
     for (std::size_t i = 0; i < N; ++i) {
@@ -202,7 +202,7 @@ template <std::size_t N> struct FixedString {
     }
   }
 
-  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
+  [[nodiscard]] constexpr std::string_view view() const { return {characters, N - 1}; }
 
   /// As in `Name + "_bias"`, for the names of a sub-pattern's own captures.
   template <std::size_t M>
@@ -336,6 +336,17 @@ struct OpAccess {
   static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
 
   static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
+
+  /// From a name as a pattern has it, which must outlive the operator.
+  static constexpr Op spelled(std::string_view name) {
+    Op op;
+    op.id_ = standard_op_id(name);
+    if (op.id_ == 0) {
+      op.id_ = first_custom_op;
+      op.custom_ = name;
+    }
+    return op;
+  }
 
   static Op make(std::uint8_t id, Symbol custom) {
     Op op;
@@ -997,6 +1008,9 @@ public:
   /// The graph that the attribute holds, or null.
   [[nodiscard]] const Graph* body() const { return held<Graph>(Kind::body); }
 
+  /// The same name and value. Graphs are equal only if one is a copy of the other.
+  bool operator==(const Attribute& other) const;
+
 private:
   friend detail::AttributeAccess;
 
@@ -1033,6 +1047,11 @@ struct AttributeAccess {
   }
   static Attribute make(std::string_view name, Opaque opaque) {
     return {name, Attribute::Kind::opaque, Attribute::shared(opaque.bytes)};
+  }
+
+  static Attribute renamed(Attribute attribute, Symbol name) {
+    attribute.name_ = name;
+    return attribute;
   }
 
   static const std::string* opaque(const Attribute& attribute) {
@@ -1093,6 +1112,16 @@ struct Symbols {
   /// The one that an axis has when nothing is known of it.
   static constexpr Extent of_axis(std::size_t value, std::int64_t axis) {
     return coded((std::size_t{1} << 32U) + value * 256 + static_cast<std::uint8_t>(axis));
+  }
+
+  /// A number or a symbol as a word that is not 0, and back.
+  static constexpr std::size_t packed(Extent extent) {
+    return static_cast<std::size_t>(extent.code_ - dynamic);
+  }
+  static constexpr Extent unpacked(std::size_t word) {
+    Extent extent(0);
+    extent.code_ = static_cast<std::int64_t>(word) + dynamic;
+    return extent;
   }
 
 private:
@@ -1525,6 +1554,10 @@ public:
   [[nodiscard]] const Tensor* default_value() const { return details().default_value.get(); }
 
   [[nodiscard]] Node producer() const;
+  /// Which output of its producer it is; 0 if it has none.
+  [[nodiscard]] std::size_t port() const {
+    return vertex().role == detail::Role::computed ? vertex().port : 0;
+  }
   [[nodiscard]] bool is_graph_input() const { return vertex().role == detail::Role::input; }
   [[nodiscard]] bool is_graph_output() const { return vertex().exported != 0; }
 
@@ -2063,6 +2096,94 @@ Id spread_ranks(Storage& graph);
 // ---- qfuse/pattern/traits.hpp
 // What is known of a pattern at compile time: where it can match and what it captures.
 
+// ---- qfuse/graph/signatures.hpp
+// How many inputs and outputs ONNX's standard operators have, in any opset up to 27. A test
+// compares the table with the linked onnx.
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+
+namespace qfuse::detail {
+
+struct OpSignature {
+  static constexpr std::uint8_t many = 255;
+
+  const char* op = nullptr;
+  /// The first opset that has the operator.
+  std::uint8_t since = 1;
+  std::uint8_t least_inputs = 1;
+  std::uint8_t most_inputs = 1;
+  std::uint8_t most_outputs = 1;
+  /// The opset at which some of its attributes became inputs, or 0.
+  std::uint8_t parameters_since = 0;
+};
+
+/// By the id of an operator. Those that are not listed have the defaults.
+inline constexpr auto standard_signatures = [] {
+  constexpr std::uint8_t many = OpSignature::many;
+  // clang-format off
+  const std::initializer_list<OpSignature> rows = {
+      {"Acos", 7}, {"Acosh", 9}, {"Add", 1, 2, 2}, {"AffineGrid", 20, 2, 2}, {"And", 1, 2, 2},
+      {"Asin", 7}, {"Asinh", 9}, {"Atan", 7}, {"Atanh", 9}, {"Attention", 23, 3, 7, 4},
+      {"BatchNormalization", 1, 5, 5, 5}, {"Bernoulli", 15}, {"BitCast", 26},
+      {"BitShift", 11, 2, 2}, {"BitwiseAnd", 18, 2, 2}, {"BitwiseNot", 18}, {"BitwiseOr", 18, 2, 2},
+      {"BitwiseXor", 18, 2, 2}, {"BlackmanWindow", 17}, {"CastLike", 15, 2, 2},
+      {"CausalConvWithState", 27, 2, 4, 2}, {"Celu", 12}, {"CenterCropPad", 18, 2, 2},
+      {"Clip", 1, 1, 3, 1, 11}, {"Col2Im", 18, 3, 3}, {"Compress", 9, 2, 2}, {"Concat", 1, 1, many},
+      {"ConcatFromSequence", 11}, {"Constant", 1, 0, 0}, {"ConstantOfShape", 9}, {"Conv", 1, 2, 3},
+      {"ConvInteger", 10, 2, 4}, {"ConvTranspose", 1, 2, 3}, {"Cos", 7}, {"Cosh", 9},
+      {"CumProd", 26, 2, 2}, {"CumSum", 11, 2, 2}, {"DFT", 17, 1, 3, 1, 20},
+      {"DeformConv", 19, 3, 5}, {"DequantizeLinear", 10, 2, 3}, {"Det", 11}, {"Div", 1, 2, 2},
+      {"Dropout", 1, 1, 3, 2, 12}, {"DynamicQuantizeLinear", 11, 1, 1, 3}, {"Einsum", 12, 1, many},
+      {"Equal", 1, 2, 2}, {"Erf", 9}, {"Expand", 8, 2, 2}, {"EyeLike", 9}, {"GRU", 1, 3, 6, 2},
+      {"Gather", 1, 2, 2}, {"GatherElements", 11, 2, 2}, {"GatherND", 11, 2, 2}, {"Gelu", 20},
+      {"Gemm", 1, 2, 3}, {"Greater", 1, 2, 2}, {"GreaterOrEqual", 12, 2, 2},
+      {"GridSample", 16, 2, 2}, {"GroupNormalization", 18, 3, 3}, {"HammingWindow", 17},
+      {"HannWindow", 17}, {"HardSwish", 14}, {"If", 1, 1, 1, many}, {"ImageDecoder", 20},
+      {"InstanceNormalization", 1, 3, 3}, {"IsInf", 10}, {"IsNaN", 9}, {"LSTM", 1, 3, 8, 3},
+      {"LayerNormalization", 17, 2, 3, 3}, {"Less", 1, 2, 2}, {"LessOrEqual", 12, 2, 2},
+      {"LinearAttention", 27, 3, 6, 2}, {"Loop", 1, 2, many, many}, {"MatMul", 1, 2, 2},
+      {"MatMulInteger", 10, 2, 4}, {"Max", 1, 1, many}, {"MaxPool", 1, 1, 1, 2},
+      {"MaxRoiPool", 1, 2, 2}, {"MaxUnpool", 9, 2, 3}, {"Mean", 1, 1, many},
+      {"MeanVarianceNormalization", 9}, {"MelWeightMatrix", 17, 5, 5}, {"Min", 1, 1, many},
+      {"Mish", 18}, {"Mod", 10, 2, 2}, {"Mul", 1, 2, 2}, {"Multinomial", 7},
+      {"NegativeLogLikelihoodLoss", 12, 2, 3}, {"NonMaxSuppression", 10, 2, 5}, {"NonZero", 9},
+      {"OneHot", 9, 3, 3}, {"Optional", 15, 0}, {"OptionalGetElement", 15},
+      {"OptionalHasElement", 15, 0}, {"Or", 1, 2, 2}, {"PRelu", 1, 2, 2}, {"Pad", 1, 1, 4, 1, 11},
+      {"Pow", 1, 2, 2}, {"QLinearConv", 10, 8, 9}, {"QLinearMatMul", 10, 8, 8},
+      {"QuantizeLinear", 10, 2, 3}, {"RMSNormalization", 23, 2, 2}, {"RNN", 1, 3, 6, 2},
+      {"RandomNormal", 1, 0, 0}, {"RandomUniform", 1, 0, 0}, {"Range", 11, 3, 3},
+      {"ReduceL1", 1, 1, 2, 1, 18}, {"ReduceL2", 1, 1, 2, 1, 18}, {"ReduceLogSum", 1, 1, 2, 1, 18},
+      {"ReduceLogSumExp", 1, 1, 2, 1, 18}, {"ReduceMax", 1, 1, 2, 1, 18},
+      {"ReduceMean", 1, 1, 2, 1, 18}, {"ReduceMin", 1, 1, 2, 1, 18}, {"ReduceProd", 1, 1, 2, 1, 18},
+      {"ReduceSum", 1, 1, 2, 1, 13}, {"ReduceSumSquare", 1, 1, 2, 1, 18}, {"RegexFullMatch", 20},
+      {"Reshape", 1, 1, 2, 1, 5}, {"Resize", 10, 1, 4}, {"ReverseSequence", 10, 2, 2},
+      {"RoiAlign", 10, 3, 3}, {"RotaryEmbedding", 23, 3, 4}, {"Round", 11}, {"STFT", 17, 2, 4},
+      {"Scan", 8, 1, many, many}, {"Scatter", 9, 3, 3}, {"ScatterElements", 11, 3, 3},
+      {"ScatterND", 11, 3, 3}, {"SequenceAt", 11, 2, 2}, {"SequenceConstruct", 11, 1, many},
+      {"SequenceEmpty", 11, 0, 0}, {"SequenceErase", 11, 1, 2}, {"SequenceInsert", 11, 2, 3},
+      {"SequenceLength", 11}, {"SequenceMap", 17, 1, many, many}, {"Shrink", 9}, {"Sign", 9},
+      {"Sin", 7}, {"Sinh", 9}, {"Slice", 1, 1, 5, 1, 10}, {"SoftmaxCrossEntropyLoss", 12, 2, 3, 2},
+      {"Split", 1, 1, 2, many, 13}, {"SplitToSequence", 11, 1, 2}, {"Squeeze", 1, 1, 2, 1, 13},
+      {"StringConcat", 20, 2, 2}, {"StringNormalizer", 10}, {"StringSplit", 20, 1, 1, 2},
+      {"Sub", 1, 2, 2}, {"Sum", 1, 1, many}, {"Swish", 24}, {"Tan", 7}, {"TensorScatter", 24, 2, 3},
+      {"TfIdfVectorizer", 9}, {"ThresholdedRelu", 10}, {"Tile", 1, 2, 3}, {"TopK", 1, 1, 2, 2, 10},
+      {"Trilu", 14, 1, 2}, {"Unique", 11, 1, 1, 4}, {"Unsqueeze", 1, 1, 2, 1, 13},
+      {"Upsample", 1, 1, 2, 1, 9}, {"Where", 9, 3, 3}, {"Xor", 1, 2, 2},
+  };
+  // clang-format on
+  std::array<OpSignature, first_custom_op + 1> all{};
+  for (const OpSignature& row : rows) {
+    all[standard_op_id(row.op)] = row;
+  }
+  all[first_custom_op] = {nullptr, 0, 0, many, many};
+  return all;
+}();
+
+} // namespace qfuse::detail
+
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <concepts>
@@ -2086,6 +2207,20 @@ struct OpSet {
   constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
   [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
     return (words[id / 64] >> id % 64 & 1U) != 0;
+  }
+
+  /// Whether the signature of some member passes a test.
+  template <std::predicate<OpSignature> Test>
+  [[nodiscard]] constexpr bool has(const Test& test) const {
+    for (std::size_t word = 0; word < words.size(); ++word) {
+      for (std::uint64_t ops = words[word]; ops != 0; ops &= ops - 1) {
+        const std::size_t id = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
+        if (id < standard_signatures.size() && test(standard_signatures[id])) {
+          return true;
+        }
+      }
+    }
+    return false;
   }
 
   /// The only member, or 0.
@@ -2126,6 +2261,8 @@ struct Capture {
   /// The name occurs inside `output<>`, so its occurrences may reach one node through different
   /// outputs.
   bool any_output = false;
+  /// The name stands for an extent.
+  bool extent = false;
 
   /// Whether the binding is a node. If not it is a value, which all occurrences must share.
   [[nodiscard]] constexpr bool keeps_node() const { return node && (!shared || any_output); }
@@ -2138,6 +2275,8 @@ struct Captures {
   std::size_t size = 0;
   bool overflowed = false;
   bool shares_a_range = false;
+  /// One name stands for an extent and for a value.
+  bool mixes_kinds = false;
 
   /// The index of a name, or `size`.
   [[nodiscard]] constexpr std::size_t find(std::string_view name) const {
@@ -2169,8 +2308,13 @@ struct Captures {
       Capture& known = list[index];
       const Count most = known.count < capture.count ? capture.count : known.count;
       const bool sometimes = !together && known.count != capture.count && most == Count::one;
-      known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
-               known.shared || capture.shared || together, known.any_output || capture.any_output};
+      mixes_kinds = mixes_kinds || known.extent != capture.extent;
+      known = {known.name,
+               sometimes ? Count::optional : most,
+               known.node && capture.node,
+               known.shared || capture.shared || together,
+               known.any_output || capture.any_output,
+               known.extent};
       shares_a_range = shares_a_range || (together && most == Count::many);
     }
   }
@@ -2180,6 +2324,7 @@ struct Captures {
       add(other.list[i], together);
     }
     overflowed = overflowed || other.overflowed;
+    mixes_kinds = mixes_kinds || other.mixes_kinds;
     shares_a_range = shares_a_range || other.shares_a_range;
   }
 
@@ -2223,6 +2368,14 @@ struct Traits {
   std::uint32_t exits = 1;
   /// How many `either_order` it holds.
   std::uint32_t swaps = 0;
+  /// It covers nodes that read its root.
+  bool leads_on = false;
+  /// It can match an input that is left out.
+  bool may_be_absent = false;
+  /// It matches nothing that a node produces.
+  bool leaf = false;
+  /// As a clause, it needs the node to have so many inputs.
+  std::size_t least_inputs = 0;
 };
 
 inline constexpr std::uint32_t many_exits = 1U << 15U;
@@ -2244,6 +2397,7 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
   whole.parameters = whole.parameters || part.parameters;
   whole.skippable = whole.skippable || part.skippable;
   whole.spans = whole.spans || part.spans;
+  whole.leads_on = whole.leads_on || part.leads_on;
   whole.open_front = whole.open_front || part.open_front;
   whole.open_back = whole.open_back || part.open_back;
   whole.picks_output = whole.picks_output || part.picks_output;
@@ -2253,8 +2407,11 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
 /// Parts that all hold at one place.
 constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
   Traits all = together(parts);
-  all.clause = parts.size() != 0;
+  all.clause = all.may_be_absent = parts.size() != 0;
   for (const Traits* part : parts) {
+    all.may_be_absent = all.may_be_absent && part->may_be_absent;
+    all.leaf = all.leaf || part->leaf;
+    all.least_inputs = std::max(all.least_inputs, part->least_inputs);
     all.roots = all.roots & part->roots;
     all.node = all.node || part->node;
     all.name = all.name.empty() ? part->name : all.name;
@@ -2266,8 +2423,10 @@ constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
 
 /// Parts of which one holds.
 constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
-  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0};
+  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0, .leaf = true};
   for (const Traits* part : parts) {
+    any.may_be_absent = any.may_be_absent || part->may_be_absent;
+    any.leaf = any.leaf && part->leaf;
     any.captures.add(part->captures, false);
     any.roots = any.roots | part->roots;
     any.node = any.node && part->node;
@@ -2313,6 +2472,20 @@ template <bool OfNode> constexpr void require_node() {
 
 template <bool Known> constexpr void require_attributes() {
   static_assert(Known, "qfuse: this operator has no attribute of that name; check its spelling");
+}
+
+/// Whether one of some operators can have at least `least` inputs, and at most `most`.
+constexpr bool takes_inputs(const OpSet& ops, std::size_t least,
+                            std::size_t most = OpSignature::many) {
+  return ops.has([=](const OpSignature& op) {
+    return (least <= op.most_inputs || op.most_inputs == OpSignature::many) &&
+           op.least_inputs <= most;
+  });
+}
+
+template <bool Fits> constexpr void require_inputs() {
+  static_assert(Fits, "qfuse: no valid node can match, since this operator has another number of "
+                      "inputs; list them all, or end with more_inputs");
 }
 
 /// A function or a lambda. It may be generic, so its parameters are checked only when it is called.
@@ -2449,7 +2622,7 @@ struct MatchContext : View {
   /// What `previous` stands for in this step; `nothing` until its first mention.
   Id* link = nullptr;
   /// For explanations, the numbers of the step and of those around it, as digits of `step_base`.
-  std::size_t step = 0;
+  [[no_unique_address]] std::conditional_t<traces, std::size_t, std::false_type> step{};
 
   [[nodiscard]] Bindings& bindings() const { return state->bindings; }
 
@@ -2460,12 +2633,20 @@ struct MatchContext : View {
     }
   }
 
-  [[nodiscard]] MatchContext linked(Id* to) const { return {*this, state, to, step}; }
-  [[nodiscard]] MatchContext in_step(std::size_t number) const {
-    return {*this, state, nullptr, traces ? step * step_base + number : 0};
+  [[nodiscard]] MatchContext linked(Id* to) const { return {{storage}, state, to, step}; }
+  [[nodiscard]] MatchContext in_step([[maybe_unused]] std::size_t number) const {
+    if constexpr (traces) {
+      return {{storage}, state, nullptr, step * step_base + number};
+    } else {
+      return {{storage}, state};
+    }
   }
   template <unsigned Off> [[nodiscard]] MatchContext<State, Mode & ~Off> without() const {
-    return {*this, state, link, step};
+    if constexpr ((Mode & ~Off & mode::traces) != 0) {
+      return {{storage}, state, link, step};
+    } else {
+      return {{storage}, state, link};
+    }
   }
   /// A context that fills no ranges and lists no nodes, for a part that is matched before it is
   /// known whether the whole pattern matches.
@@ -2744,6 +2925,14 @@ struct Literal {
     return real != nullptr && *real == static_cast<float>(number());
   }
 
+  [[nodiscard]] Attribute as_attribute(std::string_view name) const {
+    const Ints sequence(items.data(), items.data() + size);
+    return kind == Kind::integer ? Attribute(name, items[0])
+           : kind == Kind::real  ? Attribute(name, number())
+           : kind == Kind::text  ? Attribute(name, std::string(sequence.begin(), sequence.end()))
+                                 : Attribute(name, sequence);
+  }
+
   [[nodiscard]] std::string to_text() const {
     const Ints sequence(items.data(), items.data() + size);
     if (kind == Kind::text) {
@@ -2941,7 +3130,11 @@ namespace qfuse::pattern {
 
 /// A node whose input number `Port` matches.
 template <std::size_t Port, Pattern P> struct input : detail::Atom<input<Port, P>> {
-  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::as_clause(detail::together({&P::traits}));
+    all.least_inputs = P::traits.may_be_absent ? 0 : Port + 1;
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
@@ -2954,6 +3147,7 @@ template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<
   static constexpr detail::Traits traits = [] {
     detail::Traits all = detail::as_clause(detail::together({&A::traits, &B::traits}));
     ++all.swaps;
+    all.least_inputs = A::traits.may_be_absent || B::traits.may_be_absent ? 0 : 2;
     return all;
   }();
 
@@ -3036,6 +3230,9 @@ struct more_inputs : detail::Test<more_inputs, true> {
 /// Output number `Port` of a node that matches.
 template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
   static constexpr detail::Traits traits = [] {
+    static_assert(P::traits.roots.has(
+                      [](auto op) { return Port < op.most_outputs || op.most_outputs == op.many; }),
+                  "qfuse: no valid node can match, since this operator has no such output");
     detail::Traits all = detail::conjunction({&P::traits});
     if (!all.name.empty() && !all.captures.overflowed) {
       all.captures.list[all.captures.find(all.name)].any_output = true;
@@ -3052,13 +3249,14 @@ template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port,
   }
   static std::string wanted() { return "output " + std::to_string(Port); }
   static std::string found(Value value) {
-    return value.producer() ? "output " + std::to_string(detail::Access::vertex(value).port)
+    return value.producer() ? "output " + std::to_string(value.port())
                             : detail::Atom<output>::found(value);
   }
 };
 
 } // namespace qfuse::pattern
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -3176,21 +3374,8 @@ template <Pattern P> inline constexpr std::size_t operand_width = P::traits.clau
 template <Pattern A, Pattern B>
 inline constexpr std::size_t operand_width<pattern::either_order<A, B>> = 2;
 
-template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
-  static constexpr Traits traits = [] {
-    Traits all = together({&Parts::traits...});
-    all.roots = Which::traits.roots;
-    all.node = true;
-    return all;
-  }();
-
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
-    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
-    return Clauses::match(context, at, next) && context.record(at.node);
-  }
-
-private:
+/// What the parts of an `op<>` say of the node's inputs.
+template <Pattern... Parts> struct ListedInputs {
   static constexpr std::size_t port_of(std::size_t part) {
     const std::array<std::size_t, sizeof...(Parts)> widths = {operand_width<Parts>...};
     std::size_t port = 0;
@@ -3200,18 +3385,56 @@ private:
     return port;
   }
 
+  static constexpr std::size_t listed = (operand_width<Parts> + ... + 0);
+  /// The node may have inputs past the listed ones.
+  static constexpr bool is_open = listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...);
+  static constexpr bool has_parameters =
+      ((Parts::traits.clause && Parts::traits.parameters) || ...);
+  /// How many it must have.
+  static constexpr std::size_t least = [] {
+    [[maybe_unused]] std::size_t port = 0;
+    return std::max({std::size_t{0}, (port += operand_width<Parts>,
+                                      Parts::traits.clause          ? Parts::traits.least_inputs
+                                      : Parts::traits.may_be_absent ? 0
+                                                                    : port)...});
+  }();
+};
+
+template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
+  static constexpr Traits traits = [] {
+    require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
+    using Inputs = ListedInputs<Parts...>;
+    require_inputs<takes_inputs(Which::traits.roots, Inputs::least,
+                                Inputs::is_open || Inputs::has_parameters ? OpSignature::many
+                                                                          : Inputs::listed)>();
+    Traits all = together({&Parts::traits...});
+    all.roots = Which::traits.roots;
+    all.node = true;
+    return all;
+  }();
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
+    return Clauses::match(context, at, next) && context.record(at.node);
+  }
+
+private:
+  static constexpr std::size_t port_of(std::size_t part) {
+    return ListedInputs<Parts...>::port_of(part);
+  }
+
   template <std::size_t Index, Pattern P>
   using Clause = std::conditional_t<P::traits.clause, P, pattern::input<port_of(Index), P>>;
 
   template <std::size_t... Index> static auto clauses(std::index_sequence<Index...> /*indices*/) {
     static_assert(((operand_width<Parts> != 2 || port_of(Index) == 0) && ...),
                   "qfuse: either_order<> stands for the first two operands, so it must come first");
-    constexpr std::size_t listed = port_of(sizeof...(Parts));
-    if constexpr (listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...)) {
+    using Inputs = ListedInputs<Parts...>;
+    if constexpr (Inputs::is_open) {
       return Each<Which, Clause<Index, Parts>...>{};
     } else {
-      constexpr bool parameters = ((Parts::traits.clause && Parts::traits.parameters) || ...);
-      return Each<Which, AtMostInputs<listed, parameters>, Clause<Index, Parts>...>{};
+      return Each<Which, AtMostInputs<Inputs::listed, Inputs::has_parameters>,
+                  Clause<Index, Parts>...>{};
     }
   }
 };
@@ -3597,6 +3820,7 @@ inline bool has_body(Node node) { return Access::vertex(node).has_body; }
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string>
 
 namespace qfuse::detail {
@@ -3633,6 +3857,7 @@ struct any : detail::Test<any> {
 
 /// An optional input that is left out.
 struct absent : detail::Test<absent> {
+  static constexpr detail::Traits traits = {.may_be_absent = true, .leaf = true};
   static bool holds(detail::View /*context*/, detail::Cursor at) {
     return at.value == detail::nothing;
   }
@@ -3641,6 +3866,7 @@ struct absent : detail::Test<absent> {
 
 /// A value whose contents are known.
 struct constant : detail::Test<constant> {
+  static constexpr detail::Traits traits = {.leaf = true};
   static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).constant() != nullptr;
   }
@@ -3648,6 +3874,7 @@ struct constant : detail::Test<constant> {
 };
 
 struct graph_input : detail::Test<graph_input> {
+  static constexpr detail::Traits traits = {.leaf = true};
   static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).is_graph_input();
   }
@@ -3689,16 +3916,20 @@ template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank
   static std::string found(Value value) { return to_string(value.type()); }
 };
 
-/// A value known to have this shape, in which `dynamic` stands for any extent.
-template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
+/// A node of a graph whose opset is from `Least` to `Most`.
+template <int Least, int Most = std::numeric_limits<int>::max()>
+struct in_opset : detail::Test<in_opset<Least, Most>, true> {
   static bool holds(detail::View context, detail::Cursor at) {
-    const Value value = context.value(at);
-    [[maybe_unused]] std::int64_t axis = -1;
-    return value.rank() == std::int64_t{sizeof...(Extents)} &&
-           ((++axis, Extents == dynamic || value.extent(axis) == Extents) && ...);
+    const std::int64_t opset = context.node(at).opset();
+    return at.node != detail::nothing && opset >= Least && opset <= Most;
   }
-  static std::string wanted() { return "shape " + to_string(Shape{Extents...}); }
-  static std::string found(Value value) { return to_string(value.type()); }
+  static std::string wanted() {
+    return "opset " + std::to_string(Least) +
+           (Most == std::numeric_limits<int>::max() ? " or later" : " to " + std::to_string(Most));
+  }
+  static std::string found(Value value) {
+    return "opset " + std::to_string(value.producer().opset());
+  }
 };
 
 /// A Node or a Value that satisfies a function. The function may take the environment that was
@@ -3760,6 +3991,9 @@ template <std::copyable Captured> bool lacks_symbols([[maybe_unused]] const Capt
   }
 }
 
+inline constexpr const char* symbols_hint =
+    " (dynamic extents compare equal only after infer_symbolic_shapes)";
+
 /// The most copies of a continuation that inlining one pattern may make.
 inline constexpr std::size_t most_copies = 8;
 
@@ -3813,6 +4047,9 @@ template <Pattern P, bool WithRanges = true> struct Bindings {
   static_assert(WithRanges || !table.shares_a_range,
                 "qfuse: a name inside a repeated step is a range, and cannot be used twice");
 
+  static_assert(WithRanges || !table.mixes_kinds,
+                "qfuse: one name cannot stand for an extent and for a value");
+
   std::array<Id, table.size> single{};
   [[no_unique_address]] std::array<IdRange, WithRanges ? table.ranges_before(table.size) : 0>
       ranges{};
@@ -3826,7 +4063,9 @@ template <Pattern P, bool WithRanges = true> struct Bindings {
     if constexpr (known) {
       constexpr std::size_t index = table.find(Name.view());
       const auto handle = [&](Id id) {
-        if constexpr (own.list[place].node) {
+        if constexpr (own.list[place].extent) {
+          return Symbols::unpacked(id);
+        } else if constexpr (own.list[place].node) {
           return Access::node(graph, table.list[index].keeps_node() ? id : graph.at(id).producer);
         } else {
           return Access::value(graph, id);
@@ -3967,10 +4206,7 @@ private:
 
   struct WithHint {
     static std::string wanted() { return such_that::wanted(); }
-    static std::string found(Value value) {
-      return such_that::found(value) +
-             " (dynamic extents compare equal only after infer_symbolic_shapes)";
-    }
+    static std::string found(Value value) { return such_that::found(value) + detail::symbols_hint; }
   };
 
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
@@ -4000,6 +4236,7 @@ template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator
 // ---- qfuse/pattern/chain.hpp
 // Sequences of steps, written in the order in which data flows.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -4026,11 +4263,13 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
 
   static constexpr Traits traits = [] {
     const std::array<const Traits*, length> steps = {&Steps::traits...};
+    constexpr std::array<bool, length> are_nodes = {Steps::traits.node...};
+    require_node<std::all_of(are_nodes.begin() + 1, are_nodes.end(), [](bool is) { return is; })>();
     Traits all = together({&Steps::traits...});
     all.roots = {};
     all.links = false;
     all.node = all.skippable = all.spans = true;
-    all.any_output = Forward;
+    all.any_output = all.leads_on = Forward;
     for (std::size_t i = 0; i < length && all.skippable; ++i) {
       const Traits& step = *steps[Forward ? i : length - 1 - i];
       all.roots = all.roots | step.roots;
@@ -4070,7 +4309,7 @@ private:
 
   template <std::size_t I, bool Ends, Matching C, NextAt K>
   static bool back(C context, Cursor at, const K& next) {
-    require_node<(I == 0 && Ends) || Step<I>::traits.node>();
+    require_node<I != 0 || Ends || Step<I>::traits.node>();
     if constexpr (I > 0) {
       return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
         return back<I - 1, Ends>(context, context.cursor(link), next);
@@ -4086,7 +4325,7 @@ private:
     if constexpr (I == length) {
       return next(from);
     } else {
-      require_node<Step<I>::traits.node>();
+      require_node<I != 0 || Step<I>::traits.node>();
       return Step<I>::advance(context.in_step(I + 1), from,
                               [&](Id to) { return on<I + 1>(context, to, next); });
     }
@@ -4133,6 +4372,7 @@ namespace qfuse::detail {
 
 /// A test on a constant, which `Self::accepts(tensor)` decides.
 template <class Self> struct ConstantTest : Test<Self> {
+  static constexpr Traits traits = {.leaf = true};
   static bool holds(View context, Cursor at) {
     const Tensor* tensor = context.value(at).constant();
     return tensor != nullptr && Self::accepts(*tensor);
@@ -4298,6 +4538,99 @@ private:
 
 } // namespace pattern
 } // namespace qfuse
+// ---- qfuse/pattern/extents.hpp
+// The pattern for a shape, whose extents may have names.
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+/// A number, `dynamic` or a name, as a template argument.
+struct WantedExtent {
+  std::int64_t number = dynamic;
+  std::array<char, 32> letters{};
+  std::size_t length = 0;
+
+  template <std::integral T>
+  consteval WantedExtent(T extent) : number(static_cast<std::int64_t>(extent)) {}
+  template <std::size_t N>
+  consteval WantedExtent(const char (&text)[N]) : length(N - 1) { // NOLINT(*-c-arrays)
+    static_assert(N <= 33, "qfuse: the name of an extent has at most 32 characters");
+    std::copy_n(text, std::min(length, letters.size()), letters.begin());
+  }
+
+  [[nodiscard]] constexpr std::string_view name() const { return {letters.data(), length}; }
+
+  [[nodiscard]] std::string to_text() const {
+    return length != 0 ? std::string(name()) : number == dynamic ? "?" : std::to_string(number);
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// A value known to have this shape. An extent is a number, `dynamic` for any, or a name. A name
+/// captures an `Extent`, and one that occurs twice must be the same in every run.
+template <detail::WantedExtent... Extents> struct shape : detail::Atom<shape<Extents...>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all;
+    for (const std::string_view name : {std::string_view(), Extents.name()...}) {
+      if (!name.empty()) {
+        all.captures.add({.name = name, .extent = true}, true);
+      }
+    }
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const Value value = context.value(at);
+    const auto before = context.bindings().single;
+    [[maybe_unused]] std::int64_t axis = 0;
+    const bool fits = value.rank() == std::int64_t{sizeof...(Extents)} &&
+                      (bind<Extents>(context, value, axis++) && ...);
+    if (context.template require<shape>(fits, at, next)) {
+      return true;
+    }
+    context.bindings().single = before;
+    return false;
+  }
+
+  static std::string wanted() {
+    std::string list;
+    (detail::append_item(list, Extents.to_text()), ...);
+    return "shape [" + list + "]";
+  }
+  static std::string found(Value value) {
+    const bool hints = traits.captures.size != 0 && detail::lacks_symbols(value);
+    return to_string(value.type()) + (hints ? detail::symbols_hint : "");
+  }
+
+private:
+  template <detail::WantedExtent Wanted, detail::Matching C>
+  static bool bind([[maybe_unused]] C context, Value value, std::int64_t axis) {
+    if constexpr (Wanted.length == 0) {
+      return Wanted.number == dynamic || value.extent(axis) == Wanted.number;
+    } else {
+      constexpr const detail::Captures& table = C::Bindings::table;
+      constexpr std::size_t index = table.find(Wanted.name());
+      static_assert(table.list[index].count != detail::Count::many,
+                    "qfuse: an extent inside a repeated step cannot have a name");
+      detail::Id& slot = context.bindings().single[index];
+      const detail::Id own = detail::Symbols::packed(value.symbolic_extent(axis));
+      return slot == detail::nothing ? (slot = own, true) : slot == own;
+    }
+  }
+};
+
+} // namespace qfuse::pattern
 // ---- qfuse/pattern/logic.hpp
 // And, or, not.
 
@@ -4308,14 +4641,21 @@ namespace qfuse::pattern {
 /// All of these hold here. A chain continues through the first one's input, unless another contains
 /// `previous`.
 template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<First, Rest...>> {
-  static constexpr detail::Traits traits = detail::conjunction({&First::traits, &Rest::traits...});
   static constexpr bool fits(const detail::OpSet& ops) {
     return (detail::attributes_fit<First>(ops) && ... && detail::attributes_fit<Rest>(ops));
   }
+  static constexpr detail::Traits traits = [] {
+    constexpr detail::Traits all = detail::conjunction({&First::traits, &Rest::traits...});
+    constexpr bool possible = detail::takes_inputs(all.roots, 0) && !(all.node && all.leaf);
+    static_assert(possible, "qfuse: no valid node can match, since these parts exclude each other; "
+                            "alternatives go in one_of<>");
+    detail::require_attributes<!possible || fits(all.roots)>();
+    detail::require_inputs<!possible || detail::takes_inputs(all.roots, all.least_inputs)>();
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
-    detail::require_attributes<fits(traits.roots)>();
     return detail::Each<First, Rest...>::match(context, at, next);
   }
 
@@ -4324,7 +4664,6 @@ template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<Fi
     if constexpr ((Rest::traits.links || ...)) {
       return detail::Atom<all_of>::step(context, at, next);
     } else {
-      detail::require_attributes<fits(traits.roots)>();
       return First::step(context, at, [&](detail::Id link) {
         return detail::Each<Rest...>::match(context, at, [&] { return next(link); });
       });
@@ -4336,7 +4675,6 @@ template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<Fi
     if constexpr ((Rest::traits.links || ...)) {
       return detail::Atom<all_of>::advance(context, from, next);
     } else {
-      detail::require_attributes<fits(traits.roots)>();
       return First::advance(context, from, [&](detail::Id to) {
         return detail::Each<Rest...>::match(context, context.cursor(to), [&] { return next(to); });
       });
@@ -4373,7 +4711,8 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
     return detail::Traits{.captures = inner.captures,
                           .clause = inner.clause,
                           .parameters = inner.parameters,
-                          .swaps = inner.swaps};
+                          .swaps = inner.swaps,
+                          .may_be_absent = true};
   }();
   static constexpr bool fits(const detail::OpSet& ops) {
     return (detail::attributes_fit<Excluded>(ops) && ...);
@@ -4396,6 +4735,9 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
 
 /// P, whose value is read once and by nothing else: no second node, body or graph output.
 template <Pattern P = any> using single_use = all_of<P, detail::OneUse>;
+
+/// Matches as P does. `verify` cannot see into a function, and draws its graphs from `Example`.
+template <Pattern P, Pattern Example> struct hinted : P {};
 
 /// An optional input.
 template <Pattern P> using absent_or = one_of<absent, P>;
@@ -4830,7 +5172,7 @@ struct siblings : detail::Atom<siblings<Source, First, Rest...>> {
         detail::tested_apart(forward<First, Rest...>::traits, detail::Count::many);
     detail::Traits all = detail::together({&Source::traits, &branch});
     all.roots = First::traits.roots;
-    all.node = true;
+    all.node = all.leads_on = true;
     return all;
   }();
 
@@ -4930,8 +5272,9 @@ public:
   /// The node at which the pattern was matched.
   [[nodiscard]] Node root() const { return root_; }
 
-  /// A Node if every mention of the name is an operator, and otherwise a Value; in a std::optional
-  /// if the pattern can match without it; in a std::vector if it stands in a repeated step.
+  /// A Node if every mention of the name is an operator, an Extent for a name in `shape<>`, and
+  /// otherwise a Value; in a std::optional if the pattern can match without it; in a std::vector if
+  /// it stands in a repeated step.
   template <detail::FixedString Name> auto operator[](detail::CaptureName<Name> /*name*/) const {
     return bindings_.template get<P, Name>(detail::Access::storage(root_));
   }
@@ -4978,14 +5321,21 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
 template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= most_copies;
 
-template <unsigned Mode, Pattern P, Environment E>
+/// g++ dissolves only so many levels of closures each time that it optimizes a function, and while
+/// they fill the stack frame it does not inline the matcher into its caller. Each of the `Rounds`
+/// optimizes the flat code once more. It is static, since g++ then inlines it into a sole caller.
+template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires is_inlined_whole<P>
-[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                      const E& environment, std::vector<Id>* nodes) {
-  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+[[gnu::flatten]] static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                             const E& environment, std::vector<Id>* nodes) {
+  if constexpr (Rounds == 0) {
+    return search<Mode>(found, graph, node, environment, nodes, nullptr);
+  } else {
+    return match_at<Mode, Rounds - 1>(found, graph, node, environment, nodes);
+  }
 }
 
-template <unsigned Mode, Pattern P, Environment E>
+template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires(!is_inlined_whole<P>)
 bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
               std::vector<Id>* nodes) {
@@ -5014,13 +5364,13 @@ template <Pattern P> bool can_match_at(std::uint8_t op) {
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+[[gnu::always_inline]] inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
   detail::Bindings<P> found;
-  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
-                                                detail::Access::id(node), environment, nullptr)) {
+  if (!detail::match_at<detail::mode::collects, 3>(
+          found, detail::Access::storage(node), detail::Access::id(node), environment, nullptr)) {
     return std::nullopt;
   }
   return std::optional<Match<P>>(std::in_place, node, std::move(found));
@@ -5086,8 +5436,12 @@ struct unpacks_weight
 using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
 
 } // namespace qfuse::detail
-// ---- qfuse/rewrite/rewrite.hpp
-// Applying rules until none fires.
+// ---- qfuse/rewrite/in_place.hpp
+// Rewriting a user's own adjacency_list. The rules run on a mirror, and what they changed there is
+// then changed in the graph.
+
+// ---- qfuse/rewrite/mirror.hpp
+// A Boost graph of the user's own, whose vertices are operators, as a Graph that rules can work on.
 
 // ---- qfuse/rewrite/editor.hpp
 // The one way to change a graph.
@@ -5153,6 +5507,7 @@ private:
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -5167,19 +5522,22 @@ class Journal;
 class Transaction;
 struct Span;
 
-/// A value in a braced list. Its only purpose is a plain message for a node in its place.
+/// A value in a braced list. An empty optional capture is an input that is left out.
 struct Operand : Value {
   Operand() = default;
   Operand(Value value) : Value(value) {}
-  template <std::same_as<Node> N> Operand(N /*node*/) {
+  Operand(const std::optional<Value>& value) : Value(value.value_or(Value{})) {}
+  template <class N>
+    requires std::same_as<N, Node> || std::same_as<N, std::optional<Node>>
+  Operand(N /*node*/) {
     static_assert(std::is_void_v<N>,
                   "qfuse: this is a Node, and a Value is wanted; write node.output()");
   }
 };
 
-using Operands = std::initializer_list<Operand>;
+using OperandList = std::initializer_list<Operand>;
 
-inline std::vector<Value> as_values(Operands operands) {
+inline std::vector<Value> as_values(OperandList operands) {
   return {operands.begin(), operands.end()};
 }
 
@@ -5265,9 +5623,10 @@ public:
   /// Puts `op(source, more...)` in front of every use of `source`.
   Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {});
 
-  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// If several are last, their outputs follow each other as they do in the pattern. The rule does
-  /// not fire if something outside the match uses one of its inner values.
+  /// Replaces the nodes of a match, back to `inputs` or to what their new producers read, by one
+  /// node with the outputs of the last. If several are last, their outputs follow each other as
+  /// they do in the pattern. The rule does not fire if something outside the match uses one of its
+  /// inner values.
   Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
             Attributes attributes = {});
 
@@ -5280,13 +5639,15 @@ public:
   bool decline(std::string_view reason);
 
   // The same functions, for a list in braces.
-  Value add(Op op, detail::Operands inputs, Attributes attributes = {}) {
+  Value add(Op op, detail::OperandList inputs, Attributes attributes = {}) {
     return add(op, detail::as_values(inputs), std::move(attributes));
   }
-  Node add_node(Op op, detail::Operands inputs, std::size_t outputs, Attributes attributes = {}) {
+  Node add_node(Op op, detail::OperandList inputs, std::size_t outputs,
+                Attributes attributes = {}) {
     return add_node(op, detail::as_values(inputs), outputs, std::move(attributes));
   }
-  Node fuse(const MatchedNodes& match, Op op, detail::Operands inputs, Attributes attributes = {}) {
+  Node fuse(const MatchedNodes& match, Op op, detail::OperandList inputs,
+            Attributes attributes = {}) {
     return fuse(match, op, detail::as_values(inputs), std::move(attributes));
   }
   template <std::same_as<Node> N> void replace(Value old, N with) {
@@ -5331,6 +5692,176 @@ template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Ch
 }
 
 } // namespace qfuse
+
+#include <boost/graph/adjacency_list.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What patterns may ask of a vertex of your own graph, beside its operator.
+struct VertexFacts {
+  Attributes attributes{};
+  /// That of its first result.
+  Type type{};
+  /// Its contents, if it has no operator and is a constant.
+  std::optional<Tensor> constant{};
+  /// Something outside the graph uses it. That always holds for a vertex with no out-edge.
+  bool is_output = false;
+  /// Those of its other results.
+  std::vector<Type> more_types{};
+};
+
+/// Where an edge of your own graph ends and starts.
+struct EdgePorts {
+  /// Which input of the reader it is.
+  std::size_t input = 0;
+  /// Which result of the producer it carries.
+  std::size_t output = 0;
+};
+
+namespace detail {
+
+template <class G>
+concept Directed =
+    std::convertible_to<typename boost::graph_traits<G>::directed_category, boost::directed_tag>;
+
+/// Takes time in proportion to the size of the graph.
+template <Directed G> class Mirror {
+public:
+  using Vertex = typename boost::graph_traits<G>::vertex_descriptor;
+  using Edge = typename boost::graph_traits<G>::edge_descriptor;
+
+  /// What a vertex was when it was mirrored.
+  struct Image {
+    Vertex vertex;
+    /// Its node, or its value if it has no operator.
+    Id id = nothing;
+    std::vector<Value> operands{};
+    /// Its in-edges whose sources are still to be mirrored.
+    std::size_t waiting = 0;
+  };
+
+  Graph graph;
+  /// In the order of the source's vertices.
+  std::vector<Image> images;
+  /// For each id in the graph, the vertex that it stands for.
+  std::vector<Vertex> vertex_of;
+
+  /// `Op{}` is the operator of an input or a constant.
+  template <std::invocable<Vertex> Ops, std::invocable<Vertex> Facts, std::invocable<Edge> Ports>
+  Mirror(const G& source, const Ops& op_of, const Facts& facts_of, const Ports& ports_of,
+         std::int64_t opset)
+      : graph(opset) {
+    for (auto [at, end] = vertices(source); at != end; ++at) {
+      images.push_back({*at});
+    }
+    index_.reserve(images.size());
+    for (std::size_t index = 0; index < images.size(); ++index) {
+      index_.emplace(images[index].vertex, index);
+    }
+    for (const Image& image : images) {
+      for (auto [at, end] = out_edges(image.vertex, source); at != end; ++at) {
+        ++images[index_of(target(*at, source))].waiting;
+      }
+    }
+    storage_of(graph).reserve(2 * images.size());
+    edit_graph(graph, [&](Editor& edit) {
+      in_order([&](Image& image, const auto& release) {
+        std::size_t count = 1;
+        const auto [first, end] = out_edges(image.vertex, source);
+        for (auto at = first; at != end; ++at) {
+          count = std::max(count, ports_of(*at).output + 1);
+        }
+        const std::vector<Value> results =
+            add(edit, image, op_of(image.vertex), facts_of(image.vertex), count, first == end);
+        for (auto at = first; at != end; ++at) {
+          const EdgePorts ports = ports_of(*at);
+          const std::size_t reader = index_of(target(*at, source));
+          connect(images[reader].operands, ports.input, results[ports.output]);
+          release(reader);
+        }
+      });
+    });
+  }
+
+  [[nodiscard]] bool has(Vertex vertex) const { return index_.contains(vertex); }
+  [[nodiscard]] std::size_t index_of(Vertex vertex) const { return index_.at(vertex); }
+
+  /// Null if the vertex has no operator, or its node is gone.
+  [[nodiscard]] Node node(const Image& image) const { return graph[static_cast<NodeId>(image.id)]; }
+
+private:
+  /// Visits producers first, and otherwise keeps the order of the vertices.
+  template <Callable Visit> void in_order(const Visit& visit) {
+    std::size_t visited = 0;
+    std::vector<std::size_t> ready;
+    for (std::size_t next = 0; next < images.size(); ++next) {
+      ready.assign(images[next].waiting == 0 ? 1 : 0, next);
+      for (; !ready.empty(); ++visited) {
+        Image& image = images[ready.back()];
+        ready.pop_back();
+        visit(image, [&](std::size_t reader) {
+          if (--images[reader].waiting == 0 && reader < next) {
+            ready.push_back(reader);
+          }
+        });
+      }
+    }
+    if (visited != images.size()) {
+      throw ModelError("the graph has a cycle, so patterns cannot match on it");
+    }
+  }
+
+  static void connect(std::vector<Value>& operands, std::size_t port, Value value) {
+    operands.resize(std::max(operands.size(), port + 1));
+    if (std::exchange(operands[port], value)) {
+      throw ModelError("two edges lead to input " + std::to_string(port) + " of one vertex");
+    }
+  }
+
+  std::vector<Value> add(Editor& edit, Image& image, Op op, VertexFacts facts, std::size_t count,
+                         bool is_last) {
+    count = std::max(count, facts.more_types.size() + 1);
+    std::vector<Value> results;
+    if (op != Op{}) {
+      const Node node = edit.add_node(op, image.operands, count, std::move(facts.attributes));
+      results = node.outputs();
+      image.id = Access::id(node);
+      edit.set_type(results.front(), std::move(facts.type));
+      for (std::size_t port = 0; port < facts.more_types.size(); ++port) {
+        edit.set_type(results[port + 1], std::move(facts.more_types[port]));
+      }
+    } else if (image.operands.empty() && count == 1) {
+      results = {facts.constant ? edit.add_constant(*facts.constant)
+                                : edit.add_input("", std::move(facts.type))};
+      image.id = Access::id(results.front());
+    } else {
+      throw ModelError("a vertex with inputs or with several outputs needs an operator");
+    }
+    for (std::size_t port = 0; (is_last || facts.is_output) && port < count; ++port) {
+      edit.add_output(results[port]);
+    }
+    vertex_of.resize(graph.id_limit(), image.vertex);
+    return results;
+  }
+
+  std::unordered_map<Vertex, std::size_t, boost::hash<Vertex>> index_;
+};
+
+} // namespace detail
+} // namespace qfuse
+// ---- qfuse/rewrite/rewrite.hpp
+// Applying rules until none fires.
+
 // ---- qfuse/rewrite/job.hpp
 // The type-erased interface between a rule set and the driver.
 
@@ -5412,7 +5943,351 @@ std::string rehearse(Driver& driver, bool accepted);
 // Why rules do not fire on a graph.
 
 // ---- qfuse/rewrite/rule.hpp
-// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+// A rule is a name, a pattern, and a replacement or an action. A rule set is a Hana tuple of rules.
+
+// ---- qfuse/rewrite/replacement.hpp
+// The right side of a rule as a type. It is written in the words of the pattern language, and in
+// these few more, and becomes an action like any other.
+
+// ---- qfuse/rewrite/new_node.hpp
+// A node that a typed replacement is putting together. Where it cannot be made as it was meant, the
+// edit is declined.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The result of a captured node that its match has read.
+inline Value read_result(Editor& edit, Node node) {
+  Value found;
+  for (const Value output : node.outputs()) {
+    if (output.use_count() != 0 && std::exchange(found, output)) {
+      edit.decline(describe(node) + " has several results in use; capture one with output<>");
+    }
+  }
+  return found ? found : node.output();
+}
+
+/// A constant of one number, in a type that can hold it.
+template <std::same_as<ElementType> E>
+Value add_filled(Editor& edit, E type, const std::optional<Shape>& shape, double number) {
+  const auto count = shape ? element_count(*shape) : std::nullopt;
+  if (!is_numeric(type) || !count) {
+    edit.decline("the type of the constant " + to_text(number) + " is not known");
+    return {};
+  }
+  if (!is_floating(type) && Tensor::scalar(number).cast(type).template at<double>(0) != number) {
+    edit.decline(to_string(type) + " cannot hold the constant " + to_text(number));
+  }
+  const Tensor wide(*shape, std::vector(static_cast<std::size_t>(*count), number));
+  return edit.add_constant(wide.cast(type));
+}
+
+class NewNode {
+public:
+  /// Its numbers have the type of its first operand that is no condition, or else `usual`.
+  NewNode(Editor& edit, Op op, ElementType usual) : edit_(&edit), op_(op), type_(usual) {}
+
+  void add(Value input) { inputs_.push_back(input); }
+  void add(Node captured) { add(captured ? read_result(*edit_, captured) : Value{}); }
+  template <std::derived_from<Handle> H> void add(const std::optional<H>& captured) {
+    add(captured.value_or(H{}));
+  }
+  template <std::derived_from<Handle> H> void add(const std::vector<H>& captured) {
+    for (const H each : captured) {
+      add(each);
+    }
+  }
+
+  void add_number(double number) { put_number(inputs_.size(), number); }
+
+  /// A later one takes the place of an earlier one of its name.
+  void set(Attribute attribute) {
+    std::erase_if(attributes_,
+                  [&](const Attribute& old) { return old.name() == attribute.name(); });
+    attributes_.push_back(std::move(attribute));
+  }
+
+  /// As an attribute or as an input, whichever the graph's opset wants.
+  void set_parameter(std::string_view name, const Literal& value) {
+    const auto rows = standard_attributes_named(name);
+    const auto row = std::ranges::find(rows, op_.name(), &StandardAttribute::op);
+    const bool is_real = name == "min" || name == "max" || name == "value" || name == "ratio";
+    const Ints items(value.items.begin(), value.items.begin() + value.size);
+    if (row == rows.end() || row->port == 0) {
+      set(value.as_attribute(name));
+    } else if (edit_->graph().opset() < signature().parameters_since) {
+      set(is_real                         ? Attribute(name, value.number())
+          : name == "k" || name == "axis" ? value.as_attribute(name)
+                                          : Attribute(name, items));
+    } else if (is_real) {
+      put_number(row->port, value.number());
+    } else {
+      at(row->port) =
+          edit_->add_constant(name == "axis" ? Tensor::scalar(items.front()) : Tensor::list(items));
+    }
+  }
+
+  Value make() { return edit_->add(op_, finished_inputs(), std::move(attributes_)); }
+
+  void fuse(const MatchedNodes& match) {
+    const Node fused = edit_->fuse(match, op_, finished_inputs(), std::move(attributes_));
+    if (op_.is_standard() && fused.output_count() > signature().most_outputs) {
+      edit_->decline("the match has more results than " + std::string(op_.name()));
+    }
+  }
+
+private:
+  [[nodiscard]] const OpSignature& signature() const {
+    return standard_signatures[OpAccess::id(op_)];
+  }
+
+  Value& at(std::size_t port) {
+    inputs_.resize(std::max(inputs_.size(), port + 1));
+    return inputs_[port];
+  }
+
+  void put_number(std::size_t port, double number) {
+    at(port) = {};
+    numbers_.emplace_back(port, number);
+  }
+
+  const std::vector<Value>& finished_inputs() {
+    if (edit_->graph().opset() < signature().since) {
+      edit_->decline(std::string(op_.name()) + " needs opset " + std::to_string(signature().since));
+    }
+    const auto data = std::ranges::find_if(inputs_, [](Value input) {
+      return is_numeric(input.element_type()) && input.element_type() != ElementType::boolean;
+    });
+    const ElementType type = data == inputs_.end() ? type_ : data->element_type();
+    for (const auto& [port, number] : numbers_) {
+      inputs_[port] = add_filled(*edit_, type, Shape{}, number);
+    }
+    while (!inputs_.empty() && !inputs_.back()) {
+      inputs_.pop_back();
+    }
+    return inputs_;
+  }
+
+  Editor* edit_;
+  Op op_;
+  ElementType type_;
+  std::vector<Value> inputs_;
+  /// The ports of the constants whose type is not known yet.
+  std::vector<std::pair<std::size_t, double>> numbers_;
+  Attributes attributes_;
+};
+
+} // namespace qfuse::detail
+
+#include <concepts>
+#include <cstddef>
+#include <optional>
+#include <type_traits>
+
+namespace qfuse {
+namespace detail {
+
+/// A part that can be made, but not matched.
+struct Made : Atom<Made> {
+  static constexpr Traits traits = as_clause({});
+
+  template <Matching C, Next K> static bool match(C /*context*/, Cursor /*at*/, const K& /*next*/) {
+    static_assert(std::is_void_v<C>, "qfuse: this belongs in a replacement, and not in a pattern");
+    return false;
+  }
+};
+
+} // namespace detail
+
+namespace pattern {
+
+/// All the inputs of a captured node.
+template <FixedString Name> struct inputs_of : detail::Made {};
+
+/// One of them, which is left out if the node lacks it.
+template <FixedString Name, std::size_t Port> struct input_of : detail::Made {};
+
+/// All the attributes that are set on a captured node.
+template <FixedString Name> struct attributes_of : detail::Made {};
+
+/// One of them, if it is set, under its own name or another.
+template <FixedString Name, FixedString Attribute, FixedString Renamed = Attribute>
+struct attribute_of : detail::Made {};
+
+/// A constant: the `Tensor` that a function makes of the named captures.
+template <auto Function, FixedString... Names> struct computed_constant : detail::Made {};
+
+/// An attribute with the value that a function makes of the named captures.
+template <FixedString Attribute, auto Function, FixedString... Names>
+struct computed_attribute : detail::Made {};
+
+} // namespace pattern
+
+namespace detail {
+
+/// Makes a replacement for one match of P. `put` gives a node one of its parts.
+template <Pattern P> struct Replacer {
+  const Match<P>& match;
+  const MatchedNodes& nodes;
+  Editor& edit;
+
+  /// A node is a fusion. Anything else only takes over the uses of the result, so the matched nodes
+  /// may have other readers.
+  template <Pattern R> void replace(R whole) const {
+    if constexpr (requires { this->assembled(whole); }) {
+      assembled(whole).fuse(nodes);
+    } else {
+      static_assert(!P::traits.leads_on, "qfuse: this pattern's root is not its result, so its "
+                                         "replacement must be an op<>");
+      const Value old =
+          P::traits.any_output ? read_result(edit, match.root()) : match.root().output();
+      if (const Value with = result(whole)) {
+        old.port() == 0 ? edit.replace(match.root(), with) : edit.replace(old, with);
+      }
+    }
+  }
+
+private:
+  template <FixedString Name, Pattern... Parts>
+  [[nodiscard]] NewNode assembled(NodeOf<OneOfOps<Name>, Parts...> /*node*/) const {
+    constexpr OpList list = OneOfOps<Name>::list;
+    static_assert(list.standard_count + list.custom_count == 1,
+                  "qfuse: a node of a replacement has one operator");
+    require_attributes<(names_fit<Parts>(list.set) && ...)>();
+    NewNode node(edit, OpAccess::spelled(Name.view()), match.root().output().element_type());
+    (put(node, Parts{}), ...);
+    return node;
+  }
+
+  template <Pattern Part> static constexpr bool names_fit([[maybe_unused]] const OpSet& ops) {
+    if constexpr (requires { &Part::fits; }) {
+      return Part::fits(ops);
+    } else {
+      return true;
+    }
+  }
+
+  template <FixedString Name> [[nodiscard]] auto get() const {
+    return match[pattern::captured<Name>];
+  }
+
+  /// Null if the capture is optional and empty.
+  template <FixedString Name> [[nodiscard]] Node node_named() const {
+    using Found = decltype(get<Name>());
+    if constexpr (std::convertible_to<Found, std::optional<Node>>) {
+      return std::optional<Node>(get<Name>()).value_or(Node{});
+    } else {
+      static_assert(P::traits.captures.find(Name.view()) == P::traits.captures.size,
+                    "qfuse: this needs the name of one captured op<>");
+      return {};
+    }
+  }
+
+  template <FixedString Name, Pattern Any>
+  [[nodiscard]] Value result(pattern::as<Name, Any> /*part*/) const {
+    using Found = decltype(get<Name>());
+    static_assert(std::derived_from<Found, Handle>,
+                  "qfuse: the whole replacement cannot be an optional capture or a range");
+    if constexpr (std::same_as<Found, Node>) {
+      return read_result(edit, get<Name>());
+    } else if constexpr (std::same_as<Found, Value>) {
+      return get<Name>();
+    } else {
+      return {};
+    }
+  }
+  template <Literal Number> [[nodiscard]] Value result(pattern::splat<Number> /*part*/) const {
+    const Value old = match.root().output();
+    return add_filled(edit, old.element_type(), old.shape(), Number.number());
+  }
+  template <FixedString Name, std::size_t Port>
+  [[nodiscard]] Value result(pattern::input_of<Name, Port> /*part*/) const {
+    return node_named<Name>().input(Port);
+  }
+  template <auto Function, FixedString... Names>
+  [[nodiscard]] Value result(pattern::computed_constant<Function, Names...> /*part*/) const {
+    return edit.add_constant(Function(get<Names>()...));
+  }
+  template <Literal... Numbers>
+  [[nodiscard]] Value result(pattern::constant_list<Numbers...> /*part*/) const {
+    if constexpr (((Numbers.kind == Literal::Kind::integer) && ...)) {
+      return edit.add_constant(Tensor::list(Ints{Numbers.items[0]...}));
+    } else {
+      return edit.add_constant(Tensor::list(Floats{static_cast<float>(Numbers.number())...}));
+    }
+  }
+  template <Literal Number, ElementType Type>
+  [[nodiscard]] Value
+  result(pattern::all_of<pattern::splat<Number>, pattern::element<Type>> /*part*/) const {
+    return add_filled(edit, Type, Shape{}, Number.number());
+  }
+  template <class Unknown = int> [[nodiscard]] Value result(PatternTag /*part*/) const {
+    static_assert(std::is_void_v<Unknown>,
+                  "qfuse: a replacement is made of op<>, captures, constants and attributes");
+    return {};
+  }
+
+  template <FixedString Name, Pattern... Parts>
+  void put(NewNode& node, NodeOf<OneOfOps<Name>, Parts...> part) const {
+    node.add(assembled(part).make());
+  }
+  template <FixedString Name, Pattern Any>
+  void put(NewNode& node, pattern::as<Name, Any> /*part*/) const {
+    node.add(get<Name>());
+  }
+  template <FixedString Name> void put(NewNode& node, pattern::inputs_of<Name> /*part*/) const {
+    node.add(node_named<Name>().inputs());
+  }
+  template <Literal Number> void put(NewNode& node, pattern::splat<Number> /*part*/) const {
+    node.add_number(Number.number());
+  }
+  void put(NewNode& node, pattern::absent /*part*/) const { node.add(Value{}); }
+
+  template <FixedString Name, Literal Given>
+  void put(NewNode& node, pattern::attribute<Name, Given> /*part*/) const {
+    node.set(Given.as_attribute(Name.view()));
+  }
+  template <FixedString Name, Literal Given>
+  void put(NewNode& node, pattern::parameter<Name, Given> /*part*/) const {
+    node.set_parameter(Name.view(), Given);
+  }
+  template <FixedString Name> void put(NewNode& node, pattern::attributes_of<Name> /*part*/) const {
+    for (const Attribute& attribute : node_named<Name>().attributes()) {
+      node.set(attribute);
+    }
+  }
+  template <FixedString Name, FixedString Old, FixedString New>
+  void put(NewNode& node, pattern::attribute_of<Name, Old, New> /*part*/) const {
+    if (const Attribute* attribute = find_attribute<Old>(node_named<Name>())) {
+      node.set(AttributeAccess::renamed(*attribute, symbol<New>()));
+    }
+  }
+  template <FixedString Name, auto Function, FixedString... Names>
+  void put(NewNode& node, pattern::computed_attribute<Name, Function, Names...> /*part*/) const {
+    node.set({Name.view(), Function(get<Names>()...)});
+  }
+
+  /// Any other part is one value. An overload above that takes a base of the part is to win.
+  struct OneValue {
+    Value (*make)(const Replacer&);
+
+    template <Pattern Part>
+    OneValue(Part /*part*/) : make([](const Replacer& self) { return self.result(Part{}); }) {}
+  };
+  void put(NewNode& node, OneValue part) const { node.add(part.make(*this)); }
+};
+
+} // namespace detail
+} // namespace qfuse
 
 #include <boost/hana/at.hpp>
 #include <boost/hana/flatten.hpp>
@@ -5429,6 +6304,10 @@ std::string rehearse(Driver& driver, bool accepted);
 #include <utility>
 #include <vector>
 
+// An action that declines in one branch and falls off its end in another is undefined behaviour,
+// which no concept can see. This holds for the rest of the unit, since that is where actions are.
+#pragma GCC diagnostic error "-Wreturn-type"
+
 namespace qfuse {
 
 /// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
@@ -5438,12 +6317,35 @@ namespace detail {
 
 struct RuleTag {};
 
+/// Stands for the replacement of a rule that is still to be given an action.
+struct ByAction : PatternTag {};
+
+/// The action of a typed replacement.
+template <Pattern Replacement> struct Replace {
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    static_assert(!std::same_as<Replacement, ByAction>,
+                  "qfuse: a rule needs a replacement as its third argument, or an action");
+    if constexpr (!std::same_as<Replacement, ByAction>) {
+      Replacer<P>{match, match, edit}.replace(Replacement{});
+    }
+  }
+};
+
 template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
   static constexpr unsigned priority = 0;
 
   Action action;
+
+  template <Callable Given>
+    requires std::same_as<Action, Replace<ByAction>>
+  constexpr RuleOf<Name, P, Given> operator()(Given given) const {
+    // Asking instantiates an action that names the Editor, so its mistakes are reported from here
+    // and not from deep in the rewriter. The braces keep a generic parameter from being deduced.
+    static_cast<void>(requires(const RuleMatch<P>& match, Editor& edit) { given(match, {edit}); });
+    return {{}, std::move(given)};
+  }
 
   /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
   template <Environment Subject>
@@ -5460,16 +6362,25 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
   }
 };
 
+/// Instantiates the traits and the action, so that mistakes are found where the rule is declared.
+template <FixedString Name, Pattern P, Pattern Replacement>
+constexpr RuleOf<Name, P, Replace<Replacement>> declared_rule() {
+  require_anchors<P::traits.open_front || P::traits.open_back>();
+  if constexpr (!std::same_as<Replacement, ByAction>) {
+    static_cast<void>(&Replace<Replacement>::template operator()<P>);
+  }
+  return {};
+}
+
 } // namespace detail
 
 template <class R>
 concept Rule = std::is_base_of_v<detail::RuleTag, R>;
 
-/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, detail::Callable Action>
-constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
-  return {{}, std::move(action)};
-}
+/// Puts the replacement where P matches. Without one, `rule<Name, P>(action)` calls
+/// `action(match, edit)` there, which may return false to decline.
+template <detail::FixedString Name, Pattern P, Pattern Replacement = detail::ByAction>
+inline constexpr auto rule = detail::declared_rule<Name, P, Replacement>();
 
 template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
 
@@ -5829,6 +6740,20 @@ QFUSE_INLINE Attribute::Attribute(std::string_view name, Floats value)
 
 QFUSE_INLINE Attribute::Attribute(std::string_view name, Tensor value)
     : Attribute(name, Kind::tensor, shared(value)) {}
+
+QFUSE_INLINE bool Attribute::operator==(const Attribute& other) const {
+  if (name_ != other.name_ || kind_ != other.kind_) {
+    return false;
+  }
+  switch (kind_) {
+  case Kind::text:
+  case Kind::opaque: return *held<std::string>(kind_) == *other.held<std::string>(kind_);
+  case Kind::integers: return *get<Ints>() == *other.get<Ints>();
+  case Kind::reals: return *get<Floats>() == *other.get<Floats>();
+  case Kind::tensor: return *get<Tensor>() == *other.get<Tensor>();
+  default: return integer_ == other.integer_ && real_ == other.real_ && held_ == other.held_;
+  }
+}
 
 } // namespace qfuse
 // ---- qfuse/graph/graph-inl.hpp
@@ -7346,7 +8271,17 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
 [[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
                                                  const std::vector<Value>& inputs,
                                                  Attributes attributes) {
-  const detail::Span span(match, inputs);
+  std::vector<Value> boundary = inputs;
+  for (std::size_t i = 0; i < boundary.size(); ++i) {
+    const Node producer = boundary[i].producer();
+    const std::size_t count = journal_->is_new(checked(producer)) ? producer.input_count() : 0;
+    for (std::size_t port = 0; port < count; ++port) {
+      if (std::find(boundary.begin(), boundary.end(), producer.input(port)) == boundary.end()) {
+        boundary.push_back(producer.input(port));
+      }
+    }
+  }
+  const detail::Span span(match, boundary);
   return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
 }
 
@@ -7688,6 +8623,295 @@ template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
 #endif
 #undef QFUSE_INLINE
 #endif
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// How to read and make the bundled properties of G, whose edges run from producers to readers.
+///   op(vertex)          its operator, or Op{} for an input or a constant
+///   ports(edge)         its EdgePorts
+///   vertex(node)        a vertex for a new node; it may also take the vertices that this replaces,
+///                       as a const std::vector<const VertexProperty*>&
+///   edge(ports)         a new edge
+/// And if the patterns or the rules need them:
+///   facts(vertex)       its VertexFacts
+///   leaf(value)         a vertex for a new constant or input
+///   update(vertex, n)   brings a vertex up to date with the attributes and types of its node
+///   opset               that of the operators; 17 by default
+template <class T, class G>
+concept GraphTraits =
+    detail::Directed<G> && requires(T traits, const typename G::vertex_bundled& vertex,
+                                    const typename G::edge_bundled& edge, Node node,
+                                    std::vector<const typename G::vertex_bundled*> replaced) {
+      { traits.op(vertex) } -> std::convertible_to<Op>;
+      { traits.ports(edge) } -> std::convertible_to<EdgePorts>;
+      { traits.edge(EdgePorts{}) } -> std::convertible_to<typename G::edge_bundled>;
+      requires requires { traits.vertex(node); } || requires { traits.vertex(node, replaced); };
+    };
+
+namespace detail {
+
+template <Directed G, GraphTraits<G> T> class InPlace {
+public:
+  InPlace(G& graph, T& traits)
+      : graph_(graph), traits_(traits),
+        mirror_(
+            graph, [&](Vertex vertex) -> Op { return traits.op(graph[vertex]); },
+            [this](Vertex vertex) { return facts_of(vertex); },
+            [&](auto edge) -> EdgePorts { return traits.ports(graph[edge]); }, opset()),
+        first_new_(mirror_.graph.id_limit()), were_outputs_(first_new_) {
+    for (const Value output : mirror_.graph.outputs()) {
+      were_outputs_[owner(output)] = true;
+    }
+  }
+
+  RewriteReport run(const Job& job, const RewriteOptions& options) {
+    RewriteReport report = drive(mirror_.graph, job, options);
+    if (report.total() != 0) {
+      keep_outputs();
+      // All that can be refused comes before the first change.
+      const std::vector<Node> changed = changed_nodes();
+      std::vector<std::pair<Id, Property>> made = new_vertices();
+      if constexpr (can_update) {
+        for (const Node node : changed) {
+          traits_.update(graph_[mirror_.vertex_of[Access::id(node)]], node);
+        }
+      }
+      remove_edges();
+      add_vertices_and_edges(made);
+      remove_vertices();
+    }
+    return report;
+  }
+
+private:
+  using Vertex = typename Mirror<G>::Vertex;
+  using Image = typename Mirror<G>::Image;
+  using Property = typename G::vertex_bundled;
+
+  static constexpr bool can_update =
+      requires(T traits, Property vertex) { traits.update(vertex, Node{}); };
+
+  [[nodiscard]] VertexFacts facts_of([[maybe_unused]] Vertex vertex) const {
+    if constexpr (requires { traits_.facts(graph_[vertex]); }) {
+      return traits_.facts(graph_[vertex]);
+    } else {
+      return {};
+    }
+  }
+
+  [[nodiscard]] std::int64_t opset() const {
+    if constexpr (requires { traits_.opset; }) {
+      return traits_.opset;
+    } else {
+      return Graph().opset();
+    }
+  }
+
+  [[nodiscard]] const Storage& storage() const { return storage_of(mirror_.graph); }
+
+  /// The id that stands for the vertex that gives a value.
+  static Id owner(Value value) {
+    return value.producer() ? Access::id(value.producer()) : Access::id(value);
+  }
+
+  /// A vertex that has readers cannot show that it has become an output. An Identity behind it can.
+  void keep_outputs() {
+    edit_graph(mirror_.graph, [this](Editor& edit) {
+      for (const Value output : mirror_.graph.outputs()) {
+        if (owner(output) < first_new_ && !were_outputs_[owner(output)] &&
+            !output.readers().empty()) {
+          const Value copy = edit.add("Identity", {output});
+          edit.set_type(copy, output.type());
+          edit.add_output(copy);
+        }
+      }
+    });
+  }
+
+  /// The nodes that stay, but with other attributes or types, or as new outputs.
+  [[nodiscard]] std::vector<Node> changed_nodes() const {
+    std::vector<Node> changed;
+    for (const Image& image : mirror_.images) {
+      const Node node = mirror_.node(image);
+      if (!node) {
+        continue;
+      }
+      const VertexFacts old = facts_of(image.vertex);
+      const bool keeps_attributes = std::ranges::equal(node.attributes(), old.attributes);
+      if (!keeps_attributes && !can_update) {
+        throw RewriteError("a rule changed the attributes of " + describe(node) +
+                           ", so the traits need update(vertex, node)");
+      }
+      bool is_same = keeps_attributes;
+      for (std::size_t port = 0; port < node.output_count(); ++port) {
+        const Value result = node.output(port);
+        is_same = is_same && (were_outputs_[image.id] || !result.is_graph_output()) &&
+                  (port > old.more_types.size() ||
+                   result.type() == (port == 0 ? old.type : old.more_types[port - 1]));
+      }
+      if (!is_same) {
+        changed.push_back(node);
+      }
+    }
+    return changed;
+  }
+
+  /// For each live node, the vertices that it has taken the place of.
+  [[nodiscard]] std::vector<std::vector<const Property*>> replaced_vertices() const {
+    std::vector<Id> heirs(storage().size());
+    for (Id id = first_new_; id < heirs.size(); ++id) {
+      heirs[storage().at(id).origin] = id;
+    }
+    for (Id id = heirs.size(); id-- > sink;) {
+      const Id into = storage().at(id).details->folded_into;
+      const Id heir = into != nothing ? into : heirs[id];
+      heirs[id] = !storage().at(id).dead ? id : heir > id ? heirs[heir] : nothing;
+    }
+    std::vector<std::vector<const Property*>> replaced(heirs.size() - first_new_);
+    for (const Image& image : mirror_.images) {
+      if (heirs[image.id] >= first_new_) {
+        replaced[heirs[image.id] - first_new_].push_back(&graph_[image.vertex]);
+      }
+    }
+    return replaced;
+  }
+
+  [[nodiscard]] std::vector<std::pair<Id, Property>> new_vertices() const {
+    [[maybe_unused]] const auto replaced = replaced_vertices();
+    std::vector<std::pair<Id, Property>> made;
+    for (Id id = first_new_; id < storage().size(); ++id) {
+      if (const Node node = mirror_.graph[static_cast<NodeId>(id)]) {
+        if constexpr (requires { traits_.vertex(node, replaced.front()); }) {
+          made.emplace_back(id, traits_.vertex(node, replaced[id - first_new_]));
+        } else {
+          made.emplace_back(id, traits_.vertex(node));
+        }
+      } else if (const Value value = mirror_.graph[static_cast<ValueId>(id)];
+                 value && !value.producer()) {
+        if constexpr (requires { traits_.leaf(value); }) {
+          made.emplace_back(id, traits_.leaf(value));
+        } else {
+          throw RewriteError("a rule made a constant or an input, so the traits need leaf(value)");
+        }
+      }
+    }
+    return made;
+  }
+
+  [[nodiscard]] bool keeps_edge(const Image& reader, std::size_t port) const {
+    return port < reader.operands.size() &&
+           mirror_.node(reader).input(port) == reader.operands[port];
+  }
+
+  void remove_edges() {
+    const auto is_gone = [this](const auto& edge) {
+      return !keeps_edge(mirror_.images[mirror_.index_of(target(edge, graph_))],
+                         EdgePorts(traits_.ports(graph_[edge])).input);
+    };
+    for (const Image& image : mirror_.images) {
+      remove_out_edge_if(image.vertex, is_gone, graph_);
+    }
+  }
+
+  void add_vertices_and_edges(std::vector<std::pair<Id, Property>>& made) {
+    mirror_.vertex_of.resize(storage().size());
+    for (auto& [id, property] : made) {
+      graph_[mirror_.vertex_of[id] = add_vertex(graph_)] = std::move(property);
+    }
+    const auto add_inputs = [this](const Image& reader) {
+      const Node node = mirror_.node(reader);
+      for (std::size_t port = 0; port < node.input_count(); ++port) {
+        if (const Value input = node.input(port); input && !keeps_edge(reader, port)) {
+          graph_[add_edge(mirror_.vertex_of[owner(input)], reader.vertex, graph_).first] =
+              traits_.edge(EdgePorts{port, input.port()});
+        }
+      }
+    };
+    std::ranges::for_each(mirror_.images, add_inputs);
+    for (const auto& entry : made) {
+      add_inputs({mirror_.vertex_of[entry.first], entry.first});
+    }
+  }
+
+  void remove_vertices() {
+    std::vector<Vertex> gone;
+    for (const Image& image : mirror_.images) {
+      if (storage().at(image.id).dead) {
+        gone.push_back(image.vertex);
+      }
+    }
+    if constexpr (std::integral<Vertex>) {
+      renumber_without(gone);
+    } else {
+      for (const Vertex vertex : gone) {
+        remove_vertex(vertex, graph_);
+      }
+    }
+  }
+
+  /// With vecS, each remove_vertex renumbers the whole graph. This does so once for all of them.
+  void renumber_without(const std::vector<Vertex>& gone) {
+    std::vector<Vertex> numbers;
+    std::vector<typename G::vertex_property_type> kept;
+    std::vector<std::tuple<Vertex, Vertex, typename G::edge_property_type>> links;
+    for (Vertex vertex = 0; vertex < num_vertices(graph_); ++vertex) {
+      numbers.push_back(kept.size());
+      if (vertex - kept.size() == gone.size() || gone[vertex - kept.size()] != vertex) {
+        kept.push_back(std::move(get(boost::vertex_all, graph_)[vertex]));
+      }
+      for (auto [at, end] = out_edges(vertex, graph_); at != end; ++at) {
+        links.emplace_back(vertex, target(*at, graph_),
+                           std::move(get(boost::edge_all, graph_)[*at]));
+      }
+    }
+    graph_.clear();
+    for (auto& property : kept) {
+      const Vertex vertex = add_vertex(graph_);
+      get(boost::vertex_all, graph_)[vertex] = std::move(property);
+    }
+    for (const auto& [from, to, property] : links) {
+      add_edge(numbers[from], numbers[to], property, graph_);
+    }
+  }
+
+  G& graph_;
+  T& traits_;
+  Mirror<G> mirror_;
+  Id first_new_;
+  std::vector<bool> were_outputs_;
+};
+
+} // namespace detail
+
+/// Applies rules to an adjacency_list of your own, in time that grows as it does. Vertices and
+/// edges that no rule removes keep their properties, and their descriptors as far as remove_vertex
+/// lets them. If a rule or the traits' `vertex` or `leaf` throws, the graph is as it was.
+template <class G, class T, detail::RuleOrSet Rules>
+  requires requires { typename G::vertex_bundled; } && detail::Directed<G> && std::is_class_v<T>
+RewriteReport rewrite(G& graph, T traits, const Rules& given, const RewriteOptions& options = {}) {
+  constexpr bool fits = GraphTraits<T, G>;
+  static_assert(fits, "qfuse: the traits of a graph need op(vertex), ports(edge), vertex(node) and "
+                      "edge(ports), on its bundled properties");
+  static_assert(std::same_as<typename G::edge_parallel_category, boost::allow_parallel_edge_tag>,
+                "qfuse: a node may read a value twice, so the graph must allow parallel edges");
+  if constexpr (fits) {
+    const auto set = rules(given);
+    return detail::InPlace<G, T>(graph, traits).run(detail::job_of(set), options);
+  } else {
+    return {};
+  }
+}
+
+} // namespace qfuse
 // ---- qfuse/support/version.hpp
 // The version of qfuse. CMake reads it from here.
 

@@ -187,14 +187,14 @@ constexpr std::uint32_t standard_op_id(std::string_view type) {
 // ---- qfuse/support/fixed_string.hpp
 // A string literal as a template argument.
 
-#include <array>
 #include <cstddef>
 #include <string_view>
 
 namespace qfuse::detail {
 
 template <std::size_t N> struct FixedString {
-  std::array<char, N> characters{};
+  // A plain array takes half the room of a std::array in error messages.
+  char characters[N]{}; // NOLINT(*-avoid-c-arrays)
 
   consteval FixedString(const char (&text)[N]) { // NOLINT(*-avoid-c-arrays)
     for (std::size_t i = 0; i < N; ++i) {
@@ -202,7 +202,7 @@ template <std::size_t N> struct FixedString {
     }
   }
 
-  [[nodiscard]] constexpr std::string_view view() const { return {characters.data(), N - 1}; }
+  [[nodiscard]] constexpr std::string_view view() const { return {characters, N - 1}; }
 
   /// As in `Name + "_bias"`, for the names of a sub-pattern's own captures.
   template <std::size_t M>
@@ -336,6 +336,17 @@ struct OpAccess {
   static constexpr std::uint8_t id(Op op) { return static_cast<std::uint8_t>(op.id_); }
 
   static Symbol symbol(Op op) { return op.custom_.empty() ? nullptr : intern(op.custom_); }
+
+  /// From a name as a pattern has it, which must outlive the operator.
+  static constexpr Op spelled(std::string_view name) {
+    Op op;
+    op.id_ = standard_op_id(name);
+    if (op.id_ == 0) {
+      op.id_ = first_custom_op;
+      op.custom_ = name;
+    }
+    return op;
+  }
 
   static Op make(std::uint8_t id, Symbol custom) {
     Op op;
@@ -997,6 +1008,9 @@ public:
   /// The graph that the attribute holds, or null.
   [[nodiscard]] const Graph* body() const { return held<Graph>(Kind::body); }
 
+  /// The same name and value. Graphs are equal only if one is a copy of the other.
+  bool operator==(const Attribute& other) const;
+
 private:
   friend detail::AttributeAccess;
 
@@ -1033,6 +1047,11 @@ struct AttributeAccess {
   }
   static Attribute make(std::string_view name, Opaque opaque) {
     return {name, Attribute::Kind::opaque, Attribute::shared(opaque.bytes)};
+  }
+
+  static Attribute renamed(Attribute attribute, Symbol name) {
+    attribute.name_ = name;
+    return attribute;
   }
 
   static const std::string* opaque(const Attribute& attribute) {
@@ -1093,6 +1112,16 @@ struct Symbols {
   /// The one that an axis has when nothing is known of it.
   static constexpr Extent of_axis(std::size_t value, std::int64_t axis) {
     return coded((std::size_t{1} << 32U) + value * 256 + static_cast<std::uint8_t>(axis));
+  }
+
+  /// A number or a symbol as a word that is not 0, and back.
+  static constexpr std::size_t packed(Extent extent) {
+    return static_cast<std::size_t>(extent.code_ - dynamic);
+  }
+  static constexpr Extent unpacked(std::size_t word) {
+    Extent extent(0);
+    extent.code_ = static_cast<std::int64_t>(word) + dynamic;
+    return extent;
   }
 
 private:
@@ -1525,6 +1554,10 @@ public:
   [[nodiscard]] const Tensor* default_value() const { return details().default_value.get(); }
 
   [[nodiscard]] Node producer() const;
+  /// Which output of its producer it is; 0 if it has none.
+  [[nodiscard]] std::size_t port() const {
+    return vertex().role == detail::Role::computed ? vertex().port : 0;
+  }
   [[nodiscard]] bool is_graph_input() const { return vertex().role == detail::Role::input; }
   [[nodiscard]] bool is_graph_output() const { return vertex().exported != 0; }
 
@@ -2063,6 +2096,94 @@ Id spread_ranks(Storage& graph);
 // ---- qfuse/pattern/traits.hpp
 // What is known of a pattern at compile time: where it can match and what it captures.
 
+// ---- qfuse/graph/signatures.hpp
+// How many inputs and outputs ONNX's standard operators have, in any opset up to 27. A test
+// compares the table with the linked onnx.
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+
+namespace qfuse::detail {
+
+struct OpSignature {
+  static constexpr std::uint8_t many = 255;
+
+  const char* op = nullptr;
+  /// The first opset that has the operator.
+  std::uint8_t since = 1;
+  std::uint8_t least_inputs = 1;
+  std::uint8_t most_inputs = 1;
+  std::uint8_t most_outputs = 1;
+  /// The opset at which some of its attributes became inputs, or 0.
+  std::uint8_t parameters_since = 0;
+};
+
+/// By the id of an operator. Those that are not listed have the defaults.
+inline constexpr auto standard_signatures = [] {
+  constexpr std::uint8_t many = OpSignature::many;
+  // clang-format off
+  const std::initializer_list<OpSignature> rows = {
+      {"Acos", 7}, {"Acosh", 9}, {"Add", 1, 2, 2}, {"AffineGrid", 20, 2, 2}, {"And", 1, 2, 2},
+      {"Asin", 7}, {"Asinh", 9}, {"Atan", 7}, {"Atanh", 9}, {"Attention", 23, 3, 7, 4},
+      {"BatchNormalization", 1, 5, 5, 5}, {"Bernoulli", 15}, {"BitCast", 26},
+      {"BitShift", 11, 2, 2}, {"BitwiseAnd", 18, 2, 2}, {"BitwiseNot", 18}, {"BitwiseOr", 18, 2, 2},
+      {"BitwiseXor", 18, 2, 2}, {"BlackmanWindow", 17}, {"CastLike", 15, 2, 2},
+      {"CausalConvWithState", 27, 2, 4, 2}, {"Celu", 12}, {"CenterCropPad", 18, 2, 2},
+      {"Clip", 1, 1, 3, 1, 11}, {"Col2Im", 18, 3, 3}, {"Compress", 9, 2, 2}, {"Concat", 1, 1, many},
+      {"ConcatFromSequence", 11}, {"Constant", 1, 0, 0}, {"ConstantOfShape", 9}, {"Conv", 1, 2, 3},
+      {"ConvInteger", 10, 2, 4}, {"ConvTranspose", 1, 2, 3}, {"Cos", 7}, {"Cosh", 9},
+      {"CumProd", 26, 2, 2}, {"CumSum", 11, 2, 2}, {"DFT", 17, 1, 3, 1, 20},
+      {"DeformConv", 19, 3, 5}, {"DequantizeLinear", 10, 2, 3}, {"Det", 11}, {"Div", 1, 2, 2},
+      {"Dropout", 1, 1, 3, 2, 12}, {"DynamicQuantizeLinear", 11, 1, 1, 3}, {"Einsum", 12, 1, many},
+      {"Equal", 1, 2, 2}, {"Erf", 9}, {"Expand", 8, 2, 2}, {"EyeLike", 9}, {"GRU", 1, 3, 6, 2},
+      {"Gather", 1, 2, 2}, {"GatherElements", 11, 2, 2}, {"GatherND", 11, 2, 2}, {"Gelu", 20},
+      {"Gemm", 1, 2, 3}, {"Greater", 1, 2, 2}, {"GreaterOrEqual", 12, 2, 2},
+      {"GridSample", 16, 2, 2}, {"GroupNormalization", 18, 3, 3}, {"HammingWindow", 17},
+      {"HannWindow", 17}, {"HardSwish", 14}, {"If", 1, 1, 1, many}, {"ImageDecoder", 20},
+      {"InstanceNormalization", 1, 3, 3}, {"IsInf", 10}, {"IsNaN", 9}, {"LSTM", 1, 3, 8, 3},
+      {"LayerNormalization", 17, 2, 3, 3}, {"Less", 1, 2, 2}, {"LessOrEqual", 12, 2, 2},
+      {"LinearAttention", 27, 3, 6, 2}, {"Loop", 1, 2, many, many}, {"MatMul", 1, 2, 2},
+      {"MatMulInteger", 10, 2, 4}, {"Max", 1, 1, many}, {"MaxPool", 1, 1, 1, 2},
+      {"MaxRoiPool", 1, 2, 2}, {"MaxUnpool", 9, 2, 3}, {"Mean", 1, 1, many},
+      {"MeanVarianceNormalization", 9}, {"MelWeightMatrix", 17, 5, 5}, {"Min", 1, 1, many},
+      {"Mish", 18}, {"Mod", 10, 2, 2}, {"Mul", 1, 2, 2}, {"Multinomial", 7},
+      {"NegativeLogLikelihoodLoss", 12, 2, 3}, {"NonMaxSuppression", 10, 2, 5}, {"NonZero", 9},
+      {"OneHot", 9, 3, 3}, {"Optional", 15, 0}, {"OptionalGetElement", 15},
+      {"OptionalHasElement", 15, 0}, {"Or", 1, 2, 2}, {"PRelu", 1, 2, 2}, {"Pad", 1, 1, 4, 1, 11},
+      {"Pow", 1, 2, 2}, {"QLinearConv", 10, 8, 9}, {"QLinearMatMul", 10, 8, 8},
+      {"QuantizeLinear", 10, 2, 3}, {"RMSNormalization", 23, 2, 2}, {"RNN", 1, 3, 6, 2},
+      {"RandomNormal", 1, 0, 0}, {"RandomUniform", 1, 0, 0}, {"Range", 11, 3, 3},
+      {"ReduceL1", 1, 1, 2, 1, 18}, {"ReduceL2", 1, 1, 2, 1, 18}, {"ReduceLogSum", 1, 1, 2, 1, 18},
+      {"ReduceLogSumExp", 1, 1, 2, 1, 18}, {"ReduceMax", 1, 1, 2, 1, 18},
+      {"ReduceMean", 1, 1, 2, 1, 18}, {"ReduceMin", 1, 1, 2, 1, 18}, {"ReduceProd", 1, 1, 2, 1, 18},
+      {"ReduceSum", 1, 1, 2, 1, 13}, {"ReduceSumSquare", 1, 1, 2, 1, 18}, {"RegexFullMatch", 20},
+      {"Reshape", 1, 1, 2, 1, 5}, {"Resize", 10, 1, 4}, {"ReverseSequence", 10, 2, 2},
+      {"RoiAlign", 10, 3, 3}, {"RotaryEmbedding", 23, 3, 4}, {"Round", 11}, {"STFT", 17, 2, 4},
+      {"Scan", 8, 1, many, many}, {"Scatter", 9, 3, 3}, {"ScatterElements", 11, 3, 3},
+      {"ScatterND", 11, 3, 3}, {"SequenceAt", 11, 2, 2}, {"SequenceConstruct", 11, 1, many},
+      {"SequenceEmpty", 11, 0, 0}, {"SequenceErase", 11, 1, 2}, {"SequenceInsert", 11, 2, 3},
+      {"SequenceLength", 11}, {"SequenceMap", 17, 1, many, many}, {"Shrink", 9}, {"Sign", 9},
+      {"Sin", 7}, {"Sinh", 9}, {"Slice", 1, 1, 5, 1, 10}, {"SoftmaxCrossEntropyLoss", 12, 2, 3, 2},
+      {"Split", 1, 1, 2, many, 13}, {"SplitToSequence", 11, 1, 2}, {"Squeeze", 1, 1, 2, 1, 13},
+      {"StringConcat", 20, 2, 2}, {"StringNormalizer", 10}, {"StringSplit", 20, 1, 1, 2},
+      {"Sub", 1, 2, 2}, {"Sum", 1, 1, many}, {"Swish", 24}, {"Tan", 7}, {"TensorScatter", 24, 2, 3},
+      {"TfIdfVectorizer", 9}, {"ThresholdedRelu", 10}, {"Tile", 1, 2, 3}, {"TopK", 1, 1, 2, 2, 10},
+      {"Trilu", 14, 1, 2}, {"Unique", 11, 1, 1, 4}, {"Unsqueeze", 1, 1, 2, 1, 13},
+      {"Upsample", 1, 1, 2, 1, 9}, {"Where", 9, 3, 3}, {"Xor", 1, 2, 2},
+  };
+  // clang-format on
+  std::array<OpSignature, first_custom_op + 1> all{};
+  for (const OpSignature& row : rows) {
+    all[standard_op_id(row.op)] = row;
+  }
+  all[first_custom_op] = {nullptr, 0, 0, many, many};
+  return all;
+}();
+
+} // namespace qfuse::detail
+
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <concepts>
@@ -2086,6 +2207,20 @@ struct OpSet {
   constexpr void insert(std::uint32_t id) { words[id / 64] |= std::uint64_t{1} << id % 64; }
   [[nodiscard]] constexpr bool contains(std::uint32_t id) const {
     return (words[id / 64] >> id % 64 & 1U) != 0;
+  }
+
+  /// Whether the signature of some member passes a test.
+  template <std::predicate<OpSignature> Test>
+  [[nodiscard]] constexpr bool has(const Test& test) const {
+    for (std::size_t word = 0; word < words.size(); ++word) {
+      for (std::uint64_t ops = words[word]; ops != 0; ops &= ops - 1) {
+        const std::size_t id = word * 64 + static_cast<std::size_t>(std::countr_zero(ops));
+        if (id < standard_signatures.size() && test(standard_signatures[id])) {
+          return true;
+        }
+      }
+    }
+    return false;
   }
 
   /// The only member, or 0.
@@ -2126,6 +2261,8 @@ struct Capture {
   /// The name occurs inside `output<>`, so its occurrences may reach one node through different
   /// outputs.
   bool any_output = false;
+  /// The name stands for an extent.
+  bool extent = false;
 
   /// Whether the binding is a node. If not it is a value, which all occurrences must share.
   [[nodiscard]] constexpr bool keeps_node() const { return node && (!shared || any_output); }
@@ -2138,6 +2275,8 @@ struct Captures {
   std::size_t size = 0;
   bool overflowed = false;
   bool shares_a_range = false;
+  /// One name stands for an extent and for a value.
+  bool mixes_kinds = false;
 
   /// The index of a name, or `size`.
   [[nodiscard]] constexpr std::size_t find(std::string_view name) const {
@@ -2169,8 +2308,13 @@ struct Captures {
       Capture& known = list[index];
       const Count most = known.count < capture.count ? capture.count : known.count;
       const bool sometimes = !together && known.count != capture.count && most == Count::one;
-      known = {known.name, sometimes ? Count::optional : most, known.node && capture.node,
-               known.shared || capture.shared || together, known.any_output || capture.any_output};
+      mixes_kinds = mixes_kinds || known.extent != capture.extent;
+      known = {known.name,
+               sometimes ? Count::optional : most,
+               known.node && capture.node,
+               known.shared || capture.shared || together,
+               known.any_output || capture.any_output,
+               known.extent};
       shares_a_range = shares_a_range || (together && most == Count::many);
     }
   }
@@ -2180,6 +2324,7 @@ struct Captures {
       add(other.list[i], together);
     }
     overflowed = overflowed || other.overflowed;
+    mixes_kinds = mixes_kinds || other.mixes_kinds;
     shares_a_range = shares_a_range || other.shares_a_range;
   }
 
@@ -2223,6 +2368,14 @@ struct Traits {
   std::uint32_t exits = 1;
   /// How many `either_order` it holds.
   std::uint32_t swaps = 0;
+  /// It covers nodes that read its root.
+  bool leads_on = false;
+  /// It can match an input that is left out.
+  bool may_be_absent = false;
+  /// It matches nothing that a node produces.
+  bool leaf = false;
+  /// As a clause, it needs the node to have so many inputs.
+  std::size_t least_inputs = 0;
 };
 
 inline constexpr std::uint32_t many_exits = 1U << 15U;
@@ -2244,6 +2397,7 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
   whole.parameters = whole.parameters || part.parameters;
   whole.skippable = whole.skippable || part.skippable;
   whole.spans = whole.spans || part.spans;
+  whole.leads_on = whole.leads_on || part.leads_on;
   whole.open_front = whole.open_front || part.open_front;
   whole.open_back = whole.open_back || part.open_back;
   whole.picks_output = whole.picks_output || part.picks_output;
@@ -2253,8 +2407,11 @@ constexpr void inherit_extent(Traits& whole, const Traits& part) {
 /// Parts that all hold at one place.
 constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
   Traits all = together(parts);
-  all.clause = parts.size() != 0;
+  all.clause = all.may_be_absent = parts.size() != 0;
   for (const Traits* part : parts) {
+    all.may_be_absent = all.may_be_absent && part->may_be_absent;
+    all.leaf = all.leaf || part->leaf;
+    all.least_inputs = std::max(all.least_inputs, part->least_inputs);
     all.roots = all.roots & part->roots;
     all.node = all.node || part->node;
     all.name = all.name.empty() ? part->name : all.name;
@@ -2266,8 +2423,10 @@ constexpr Traits conjunction(std::initializer_list<const Traits*> parts) {
 
 /// Parts of which one holds.
 constexpr Traits disjunction(std::initializer_list<const Traits*> parts) {
-  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0};
+  Traits any{.roots = {}, .node = true, .clause = true, .exits = 0, .leaf = true};
   for (const Traits* part : parts) {
+    any.may_be_absent = any.may_be_absent || part->may_be_absent;
+    any.leaf = any.leaf && part->leaf;
     any.captures.add(part->captures, false);
     any.roots = any.roots | part->roots;
     any.node = any.node && part->node;
@@ -2313,6 +2472,20 @@ template <bool OfNode> constexpr void require_node() {
 
 template <bool Known> constexpr void require_attributes() {
   static_assert(Known, "qfuse: this operator has no attribute of that name; check its spelling");
+}
+
+/// Whether one of some operators can have at least `least` inputs, and at most `most`.
+constexpr bool takes_inputs(const OpSet& ops, std::size_t least,
+                            std::size_t most = OpSignature::many) {
+  return ops.has([=](const OpSignature& op) {
+    return (least <= op.most_inputs || op.most_inputs == OpSignature::many) &&
+           op.least_inputs <= most;
+  });
+}
+
+template <bool Fits> constexpr void require_inputs() {
+  static_assert(Fits, "qfuse: no valid node can match, since this operator has another number of "
+                      "inputs; list them all, or end with more_inputs");
 }
 
 /// A function or a lambda. It may be generic, so its parameters are checked only when it is called.
@@ -2449,7 +2622,7 @@ struct MatchContext : View {
   /// What `previous` stands for in this step; `nothing` until its first mention.
   Id* link = nullptr;
   /// For explanations, the numbers of the step and of those around it, as digits of `step_base`.
-  std::size_t step = 0;
+  [[no_unique_address]] std::conditional_t<traces, std::size_t, std::false_type> step{};
 
   [[nodiscard]] Bindings& bindings() const { return state->bindings; }
 
@@ -2460,12 +2633,20 @@ struct MatchContext : View {
     }
   }
 
-  [[nodiscard]] MatchContext linked(Id* to) const { return {*this, state, to, step}; }
-  [[nodiscard]] MatchContext in_step(std::size_t number) const {
-    return {*this, state, nullptr, traces ? step * step_base + number : 0};
+  [[nodiscard]] MatchContext linked(Id* to) const { return {{storage}, state, to, step}; }
+  [[nodiscard]] MatchContext in_step([[maybe_unused]] std::size_t number) const {
+    if constexpr (traces) {
+      return {{storage}, state, nullptr, step * step_base + number};
+    } else {
+      return {{storage}, state};
+    }
   }
   template <unsigned Off> [[nodiscard]] MatchContext<State, Mode & ~Off> without() const {
-    return {*this, state, link, step};
+    if constexpr ((Mode & ~Off & mode::traces) != 0) {
+      return {{storage}, state, link, step};
+    } else {
+      return {{storage}, state, link};
+    }
   }
   /// A context that fills no ranges and lists no nodes, for a part that is matched before it is
   /// known whether the whole pattern matches.
@@ -2744,6 +2925,14 @@ struct Literal {
     return real != nullptr && *real == static_cast<float>(number());
   }
 
+  [[nodiscard]] Attribute as_attribute(std::string_view name) const {
+    const Ints sequence(items.data(), items.data() + size);
+    return kind == Kind::integer ? Attribute(name, items[0])
+           : kind == Kind::real  ? Attribute(name, number())
+           : kind == Kind::text  ? Attribute(name, std::string(sequence.begin(), sequence.end()))
+                                 : Attribute(name, sequence);
+  }
+
   [[nodiscard]] std::string to_text() const {
     const Ints sequence(items.data(), items.data() + size);
     if (kind == Kind::text) {
@@ -2941,7 +3130,11 @@ namespace qfuse::pattern {
 
 /// A node whose input number `Port` matches.
 template <std::size_t Port, Pattern P> struct input : detail::Atom<input<Port, P>> {
-  static constexpr detail::Traits traits = detail::as_clause(detail::together({&P::traits}));
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all = detail::as_clause(detail::together({&P::traits}));
+    all.least_inputs = P::traits.may_be_absent ? 0 : Port + 1;
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
@@ -2954,6 +3147,7 @@ template <Pattern A, Pattern B> struct either_order : detail::Atom<either_order<
   static constexpr detail::Traits traits = [] {
     detail::Traits all = detail::as_clause(detail::together({&A::traits, &B::traits}));
     ++all.swaps;
+    all.least_inputs = A::traits.may_be_absent || B::traits.may_be_absent ? 0 : 2;
     return all;
   }();
 
@@ -3036,6 +3230,9 @@ struct more_inputs : detail::Test<more_inputs, true> {
 /// Output number `Port` of a node that matches.
 template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port, P>> {
   static constexpr detail::Traits traits = [] {
+    static_assert(P::traits.roots.has(
+                      [](auto op) { return Port < op.most_outputs || op.most_outputs == op.many; }),
+                  "qfuse: no valid node can match, since this operator has no such output");
     detail::Traits all = detail::conjunction({&P::traits});
     if (!all.name.empty() && !all.captures.overflowed) {
       all.captures.list[all.captures.find(all.name)].any_output = true;
@@ -3052,13 +3249,14 @@ template <std::size_t Port, Pattern P> struct output : detail::Atom<output<Port,
   }
   static std::string wanted() { return "output " + std::to_string(Port); }
   static std::string found(Value value) {
-    return value.producer() ? "output " + std::to_string(detail::Access::vertex(value).port)
+    return value.producer() ? "output " + std::to_string(value.port())
                             : detail::Atom<output>::found(value);
   }
 };
 
 } // namespace qfuse::pattern
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -3176,21 +3374,8 @@ template <Pattern P> inline constexpr std::size_t operand_width = P::traits.clau
 template <Pattern A, Pattern B>
 inline constexpr std::size_t operand_width<pattern::either_order<A, B>> = 2;
 
-template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
-  static constexpr Traits traits = [] {
-    Traits all = together({&Parts::traits...});
-    all.roots = Which::traits.roots;
-    all.node = true;
-    return all;
-  }();
-
-  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
-    require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
-    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
-    return Clauses::match(context, at, next) && context.record(at.node);
-  }
-
-private:
+/// What the parts of an `op<>` say of the node's inputs.
+template <Pattern... Parts> struct ListedInputs {
   static constexpr std::size_t port_of(std::size_t part) {
     const std::array<std::size_t, sizeof...(Parts)> widths = {operand_width<Parts>...};
     std::size_t port = 0;
@@ -3200,18 +3385,56 @@ private:
     return port;
   }
 
+  static constexpr std::size_t listed = (operand_width<Parts> + ... + 0);
+  /// The node may have inputs past the listed ones.
+  static constexpr bool is_open = listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...);
+  static constexpr bool has_parameters =
+      ((Parts::traits.clause && Parts::traits.parameters) || ...);
+  /// How many it must have.
+  static constexpr std::size_t least = [] {
+    [[maybe_unused]] std::size_t port = 0;
+    return std::max({std::size_t{0}, (port += operand_width<Parts>,
+                                      Parts::traits.clause          ? Parts::traits.least_inputs
+                                      : Parts::traits.may_be_absent ? 0
+                                                                    : port)...});
+  }();
+};
+
+template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Parts...>> {
+  static constexpr Traits traits = [] {
+    require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
+    using Inputs = ListedInputs<Parts...>;
+    require_inputs<takes_inputs(Which::traits.roots, Inputs::least,
+                                Inputs::is_open || Inputs::has_parameters ? OpSignature::many
+                                                                          : Inputs::listed)>();
+    Traits all = together({&Parts::traits...});
+    all.roots = Which::traits.roots;
+    all.node = true;
+    return all;
+  }();
+
+  template <Matching C, Next K> static bool match(C context, Cursor at, const K& next) {
+    using Clauses = decltype(clauses(std::index_sequence_for<Parts...>{}));
+    return Clauses::match(context, at, next) && context.record(at.node);
+  }
+
+private:
+  static constexpr std::size_t port_of(std::size_t part) {
+    return ListedInputs<Parts...>::port_of(part);
+  }
+
   template <std::size_t Index, Pattern P>
   using Clause = std::conditional_t<P::traits.clause, P, pattern::input<port_of(Index), P>>;
 
   template <std::size_t... Index> static auto clauses(std::index_sequence<Index...> /*indices*/) {
     static_assert(((operand_width<Parts> != 2 || port_of(Index) == 0) && ...),
                   "qfuse: either_order<> stands for the first two operands, so it must come first");
-    constexpr std::size_t listed = port_of(sizeof...(Parts));
-    if constexpr (listed == 0 || (std::same_as<Parts, pattern::more_inputs> || ...)) {
+    using Inputs = ListedInputs<Parts...>;
+    if constexpr (Inputs::is_open) {
       return Each<Which, Clause<Index, Parts>...>{};
     } else {
-      constexpr bool parameters = ((Parts::traits.clause && Parts::traits.parameters) || ...);
-      return Each<Which, AtMostInputs<listed, parameters>, Clause<Index, Parts>...>{};
+      return Each<Which, AtMostInputs<Inputs::listed, Inputs::has_parameters>,
+                  Clause<Index, Parts>...>{};
     }
   }
 };
@@ -3597,6 +3820,7 @@ inline bool has_body(Node node) { return Access::vertex(node).has_body; }
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string>
 
 namespace qfuse::detail {
@@ -3633,6 +3857,7 @@ struct any : detail::Test<any> {
 
 /// An optional input that is left out.
 struct absent : detail::Test<absent> {
+  static constexpr detail::Traits traits = {.may_be_absent = true, .leaf = true};
   static bool holds(detail::View /*context*/, detail::Cursor at) {
     return at.value == detail::nothing;
   }
@@ -3641,6 +3866,7 @@ struct absent : detail::Test<absent> {
 
 /// A value whose contents are known.
 struct constant : detail::Test<constant> {
+  static constexpr detail::Traits traits = {.leaf = true};
   static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).constant() != nullptr;
   }
@@ -3648,6 +3874,7 @@ struct constant : detail::Test<constant> {
 };
 
 struct graph_input : detail::Test<graph_input> {
+  static constexpr detail::Traits traits = {.leaf = true};
   static bool holds(detail::View context, detail::Cursor at) {
     return context.value(at).is_graph_input();
   }
@@ -3689,16 +3916,20 @@ template <unsigned Least, unsigned Most = Least> struct rank : detail::Test<rank
   static std::string found(Value value) { return to_string(value.type()); }
 };
 
-/// A value known to have this shape, in which `dynamic` stands for any extent.
-template <std::int64_t... Extents> struct shape : detail::Test<shape<Extents...>> {
+/// A node of a graph whose opset is from `Least` to `Most`.
+template <int Least, int Most = std::numeric_limits<int>::max()>
+struct in_opset : detail::Test<in_opset<Least, Most>, true> {
   static bool holds(detail::View context, detail::Cursor at) {
-    const Value value = context.value(at);
-    [[maybe_unused]] std::int64_t axis = -1;
-    return value.rank() == std::int64_t{sizeof...(Extents)} &&
-           ((++axis, Extents == dynamic || value.extent(axis) == Extents) && ...);
+    const std::int64_t opset = context.node(at).opset();
+    return at.node != detail::nothing && opset >= Least && opset <= Most;
   }
-  static std::string wanted() { return "shape " + to_string(Shape{Extents...}); }
-  static std::string found(Value value) { return to_string(value.type()); }
+  static std::string wanted() {
+    return "opset " + std::to_string(Least) +
+           (Most == std::numeric_limits<int>::max() ? " or later" : " to " + std::to_string(Most));
+  }
+  static std::string found(Value value) {
+    return "opset " + std::to_string(value.producer().opset());
+  }
 };
 
 /// A Node or a Value that satisfies a function. The function may take the environment that was
@@ -3760,6 +3991,9 @@ template <std::copyable Captured> bool lacks_symbols([[maybe_unused]] const Capt
   }
 }
 
+inline constexpr const char* symbols_hint =
+    " (dynamic extents compare equal only after infer_symbolic_shapes)";
+
 /// The most copies of a continuation that inlining one pattern may make.
 inline constexpr std::size_t most_copies = 8;
 
@@ -3813,6 +4047,9 @@ template <Pattern P, bool WithRanges = true> struct Bindings {
   static_assert(WithRanges || !table.shares_a_range,
                 "qfuse: a name inside a repeated step is a range, and cannot be used twice");
 
+  static_assert(WithRanges || !table.mixes_kinds,
+                "qfuse: one name cannot stand for an extent and for a value");
+
   std::array<Id, table.size> single{};
   [[no_unique_address]] std::array<IdRange, WithRanges ? table.ranges_before(table.size) : 0>
       ranges{};
@@ -3826,7 +4063,9 @@ template <Pattern P, bool WithRanges = true> struct Bindings {
     if constexpr (known) {
       constexpr std::size_t index = table.find(Name.view());
       const auto handle = [&](Id id) {
-        if constexpr (own.list[place].node) {
+        if constexpr (own.list[place].extent) {
+          return Symbols::unpacked(id);
+        } else if constexpr (own.list[place].node) {
           return Access::node(graph, table.list[index].keeps_node() ? id : graph.at(id).producer);
         } else {
           return Access::value(graph, id);
@@ -3967,10 +4206,7 @@ private:
 
   struct WithHint {
     static std::string wanted() { return such_that::wanted(); }
-    static std::string found(Value value) {
-      return such_that::found(value) +
-             " (dynamic extents compare equal only after infer_symbolic_shapes)";
-    }
+    static std::string found(Value value) { return such_that::found(value) + detail::symbols_hint; }
   };
 
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
@@ -4000,6 +4236,7 @@ template <detail::FixedString Name> constexpr detail::CaptureName<Name> operator
 // ---- qfuse/pattern/chain.hpp
 // Sequences of steps, written in the order in which data flows.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -4026,11 +4263,13 @@ template <bool Forward, Pattern... Steps> struct Sequence : PatternTag {
 
   static constexpr Traits traits = [] {
     const std::array<const Traits*, length> steps = {&Steps::traits...};
+    constexpr std::array<bool, length> are_nodes = {Steps::traits.node...};
+    require_node<std::all_of(are_nodes.begin() + 1, are_nodes.end(), [](bool is) { return is; })>();
     Traits all = together({&Steps::traits...});
     all.roots = {};
     all.links = false;
     all.node = all.skippable = all.spans = true;
-    all.any_output = Forward;
+    all.any_output = all.leads_on = Forward;
     for (std::size_t i = 0; i < length && all.skippable; ++i) {
       const Traits& step = *steps[Forward ? i : length - 1 - i];
       all.roots = all.roots | step.roots;
@@ -4070,7 +4309,7 @@ private:
 
   template <std::size_t I, bool Ends, Matching C, NextAt K>
   static bool back(C context, Cursor at, const K& next) {
-    require_node<(I == 0 && Ends) || Step<I>::traits.node>();
+    require_node<I != 0 || Ends || Step<I>::traits.node>();
     if constexpr (I > 0) {
       return Step<I>::step(context.in_step(I + 1), at, [&](Id link) {
         return back<I - 1, Ends>(context, context.cursor(link), next);
@@ -4086,7 +4325,7 @@ private:
     if constexpr (I == length) {
       return next(from);
     } else {
-      require_node<Step<I>::traits.node>();
+      require_node<I != 0 || Step<I>::traits.node>();
       return Step<I>::advance(context.in_step(I + 1), from,
                               [&](Id to) { return on<I + 1>(context, to, next); });
     }
@@ -4133,6 +4372,7 @@ namespace qfuse::detail {
 
 /// A test on a constant, which `Self::accepts(tensor)` decides.
 template <class Self> struct ConstantTest : Test<Self> {
+  static constexpr Traits traits = {.leaf = true};
   static bool holds(View context, Cursor at) {
     const Tensor* tensor = context.value(at).constant();
     return tensor != nullptr && Self::accepts(*tensor);
@@ -4298,6 +4538,99 @@ private:
 
 } // namespace pattern
 } // namespace qfuse
+// ---- qfuse/pattern/extents.hpp
+// The pattern for a shape, whose extents may have names.
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+/// A number, `dynamic` or a name, as a template argument.
+struct WantedExtent {
+  std::int64_t number = dynamic;
+  std::array<char, 32> letters{};
+  std::size_t length = 0;
+
+  template <std::integral T>
+  consteval WantedExtent(T extent) : number(static_cast<std::int64_t>(extent)) {}
+  template <std::size_t N>
+  consteval WantedExtent(const char (&text)[N]) : length(N - 1) { // NOLINT(*-c-arrays)
+    static_assert(N <= 33, "qfuse: the name of an extent has at most 32 characters");
+    std::copy_n(text, std::min(length, letters.size()), letters.begin());
+  }
+
+  [[nodiscard]] constexpr std::string_view name() const { return {letters.data(), length}; }
+
+  [[nodiscard]] std::string to_text() const {
+    return length != 0 ? std::string(name()) : number == dynamic ? "?" : std::to_string(number);
+  }
+};
+
+} // namespace qfuse::detail
+
+namespace qfuse::pattern {
+
+/// A value known to have this shape. An extent is a number, `dynamic` for any, or a name. A name
+/// captures an `Extent`, and one that occurs twice must be the same in every run.
+template <detail::WantedExtent... Extents> struct shape : detail::Atom<shape<Extents...>> {
+  static constexpr detail::Traits traits = [] {
+    detail::Traits all;
+    for (const std::string_view name : {std::string_view(), Extents.name()...}) {
+      if (!name.empty()) {
+        all.captures.add({.name = name, .extent = true}, true);
+      }
+    }
+    return all;
+  }();
+
+  template <detail::Matching C, detail::Next K>
+  static bool match(C context, detail::Cursor at, const K& next) {
+    const Value value = context.value(at);
+    const auto before = context.bindings().single;
+    [[maybe_unused]] std::int64_t axis = 0;
+    const bool fits = value.rank() == std::int64_t{sizeof...(Extents)} &&
+                      (bind<Extents>(context, value, axis++) && ...);
+    if (context.template require<shape>(fits, at, next)) {
+      return true;
+    }
+    context.bindings().single = before;
+    return false;
+  }
+
+  static std::string wanted() {
+    std::string list;
+    (detail::append_item(list, Extents.to_text()), ...);
+    return "shape [" + list + "]";
+  }
+  static std::string found(Value value) {
+    const bool hints = traits.captures.size != 0 && detail::lacks_symbols(value);
+    return to_string(value.type()) + (hints ? detail::symbols_hint : "");
+  }
+
+private:
+  template <detail::WantedExtent Wanted, detail::Matching C>
+  static bool bind([[maybe_unused]] C context, Value value, std::int64_t axis) {
+    if constexpr (Wanted.length == 0) {
+      return Wanted.number == dynamic || value.extent(axis) == Wanted.number;
+    } else {
+      constexpr const detail::Captures& table = C::Bindings::table;
+      constexpr std::size_t index = table.find(Wanted.name());
+      static_assert(table.list[index].count != detail::Count::many,
+                    "qfuse: an extent inside a repeated step cannot have a name");
+      detail::Id& slot = context.bindings().single[index];
+      const detail::Id own = detail::Symbols::packed(value.symbolic_extent(axis));
+      return slot == detail::nothing ? (slot = own, true) : slot == own;
+    }
+  }
+};
+
+} // namespace qfuse::pattern
 // ---- qfuse/pattern/logic.hpp
 // And, or, not.
 
@@ -4308,14 +4641,21 @@ namespace qfuse::pattern {
 /// All of these hold here. A chain continues through the first one's input, unless another contains
 /// `previous`.
 template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<First, Rest...>> {
-  static constexpr detail::Traits traits = detail::conjunction({&First::traits, &Rest::traits...});
   static constexpr bool fits(const detail::OpSet& ops) {
     return (detail::attributes_fit<First>(ops) && ... && detail::attributes_fit<Rest>(ops));
   }
+  static constexpr detail::Traits traits = [] {
+    constexpr detail::Traits all = detail::conjunction({&First::traits, &Rest::traits...});
+    constexpr bool possible = detail::takes_inputs(all.roots, 0) && !(all.node && all.leaf);
+    static_assert(possible, "qfuse: no valid node can match, since these parts exclude each other; "
+                            "alternatives go in one_of<>");
+    detail::require_attributes<!possible || fits(all.roots)>();
+    detail::require_inputs<!possible || detail::takes_inputs(all.roots, all.least_inputs)>();
+    return all;
+  }();
 
   template <detail::Matching C, detail::Next K>
   static bool match(C context, detail::Cursor at, const K& next) {
-    detail::require_attributes<fits(traits.roots)>();
     return detail::Each<First, Rest...>::match(context, at, next);
   }
 
@@ -4324,7 +4664,6 @@ template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<Fi
     if constexpr ((Rest::traits.links || ...)) {
       return detail::Atom<all_of>::step(context, at, next);
     } else {
-      detail::require_attributes<fits(traits.roots)>();
       return First::step(context, at, [&](detail::Id link) {
         return detail::Each<Rest...>::match(context, at, [&] { return next(link); });
       });
@@ -4336,7 +4675,6 @@ template <Pattern First, Pattern... Rest> struct all_of : detail::Atom<all_of<Fi
     if constexpr ((Rest::traits.links || ...)) {
       return detail::Atom<all_of>::advance(context, from, next);
     } else {
-      detail::require_attributes<fits(traits.roots)>();
       return First::advance(context, from, [&](detail::Id to) {
         return detail::Each<Rest...>::match(context, context.cursor(to), [&] { return next(to); });
       });
@@ -4373,7 +4711,8 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
     return detail::Traits{.captures = inner.captures,
                           .clause = inner.clause,
                           .parameters = inner.parameters,
-                          .swaps = inner.swaps};
+                          .swaps = inner.swaps,
+                          .may_be_absent = true};
   }();
   static constexpr bool fits(const detail::OpSet& ops) {
     return (detail::attributes_fit<Excluded>(ops) && ...);
@@ -4396,6 +4735,9 @@ template <Pattern... Excluded> struct none_of : detail::Test<none_of<Excluded...
 
 /// P, whose value is read once and by nothing else: no second node, body or graph output.
 template <Pattern P = any> using single_use = all_of<P, detail::OneUse>;
+
+/// Matches as P does. `verify` cannot see into a function, and draws its graphs from `Example`.
+template <Pattern P, Pattern Example> struct hinted : P {};
 
 /// An optional input.
 template <Pattern P> using absent_or = one_of<absent, P>;
@@ -4830,7 +5172,7 @@ struct siblings : detail::Atom<siblings<Source, First, Rest...>> {
         detail::tested_apart(forward<First, Rest...>::traits, detail::Count::many);
     detail::Traits all = detail::together({&Source::traits, &branch});
     all.roots = First::traits.roots;
-    all.node = true;
+    all.node = all.leads_on = true;
     return all;
   }();
 
@@ -4930,8 +5272,9 @@ public:
   /// The node at which the pattern was matched.
   [[nodiscard]] Node root() const { return root_; }
 
-  /// A Node if every mention of the name is an operator, and otherwise a Value; in a std::optional
-  /// if the pattern can match without it; in a std::vector if it stands in a repeated step.
+  /// A Node if every mention of the name is an operator, an Extent for a name in `shape<>`, and
+  /// otherwise a Value; in a std::optional if the pattern can match without it; in a std::vector if
+  /// it stands in a repeated step.
   template <detail::FixedString Name> auto operator[](detail::CaptureName<Name> /*name*/) const {
     return bindings_.template get<P, Name>(detail::Access::storage(root_));
   }
@@ -4978,14 +5321,21 @@ bool search(Bindings<P>& found, const Storage& graph, Id node, const E& environm
 /// optional step, so a pattern with many of those is left to the compiler, which shares the tails.
 template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <= most_copies;
 
-template <unsigned Mode, Pattern P, Environment E>
+/// g++ dissolves only so many levels of closures each time that it optimizes a function, and while
+/// they fill the stack frame it does not inline the matcher into its caller. Each of the `Rounds`
+/// optimizes the flat code once more. It is static, since g++ then inlines it into a sole caller.
+template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires is_inlined_whole<P>
-[[gnu::flatten]] inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                      const E& environment, std::vector<Id>* nodes) {
-  return search<Mode>(found, graph, node, environment, nodes, nullptr);
+[[gnu::flatten]] static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                             const E& environment, std::vector<Id>* nodes) {
+  if constexpr (Rounds == 0) {
+    return search<Mode>(found, graph, node, environment, nodes, nullptr);
+  } else {
+    return match_at<Mode, Rounds - 1>(found, graph, node, environment, nodes);
+  }
 }
 
-template <unsigned Mode, Pattern P, Environment E>
+template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires(!is_inlined_whole<P>)
 bool match_at(Bindings<P>& found, const Storage& graph, Id node, const E& environment,
               std::vector<Id>* nodes) {
@@ -5014,13 +5364,13 @@ template <Pattern P> bool can_match_at(std::uint8_t op) {
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+[[gnu::always_inline]] inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
   detail::Bindings<P> found;
-  if (!detail::match_at<detail::mode::collects>(found, detail::Access::storage(node),
-                                                detail::Access::id(node), environment, nullptr)) {
+  if (!detail::match_at<detail::mode::collects, 3>(
+          found, detail::Access::storage(node), detail::Access::id(node), environment, nullptr)) {
     return std::nullopt;
   }
   return std::optional<Match<P>>(std::in_place, node, std::move(found));
@@ -5086,8 +5436,12 @@ struct unpacks_weight
 using gate_op = pattern::op<"Sigmoid|HardSigmoid">;
 
 } // namespace qfuse::detail
-// ---- qfuse/rewrite/rewrite.hpp
-// Applying rules until none fires.
+// ---- qfuse/rewrite/in_place.hpp
+// Rewriting a user's own adjacency_list. The rules run on a mirror, and what they changed there is
+// then changed in the graph.
+
+// ---- qfuse/rewrite/mirror.hpp
+// A Boost graph of the user's own, whose vertices are operators, as a Graph that rules can work on.
 
 // ---- qfuse/rewrite/editor.hpp
 // The one way to change a graph.
@@ -5153,6 +5507,7 @@ private:
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -5167,19 +5522,22 @@ class Journal;
 class Transaction;
 struct Span;
 
-/// A value in a braced list. Its only purpose is a plain message for a node in its place.
+/// A value in a braced list. An empty optional capture is an input that is left out.
 struct Operand : Value {
   Operand() = default;
   Operand(Value value) : Value(value) {}
-  template <std::same_as<Node> N> Operand(N /*node*/) {
+  Operand(const std::optional<Value>& value) : Value(value.value_or(Value{})) {}
+  template <class N>
+    requires std::same_as<N, Node> || std::same_as<N, std::optional<Node>>
+  Operand(N /*node*/) {
     static_assert(std::is_void_v<N>,
                   "qfuse: this is a Node, and a Value is wanted; write node.output()");
   }
 };
 
-using Operands = std::initializer_list<Operand>;
+using OperandList = std::initializer_list<Operand>;
 
-inline std::vector<Value> as_values(Operands operands) {
+inline std::vector<Value> as_values(OperandList operands) {
   return {operands.begin(), operands.end()};
 }
 
@@ -5265,9 +5623,10 @@ public:
   /// Puts `op(source, more...)` in front of every use of `source`.
   Value insert_after(Value source, Op op, std::vector<Value> more = {}, Attributes attributes = {});
 
-  /// Replaces the nodes of a match, back to `inputs`, by one node with the outputs of the last.
-  /// If several are last, their outputs follow each other as they do in the pattern. The rule does
-  /// not fire if something outside the match uses one of its inner values.
+  /// Replaces the nodes of a match, back to `inputs` or to what their new producers read, by one
+  /// node with the outputs of the last. If several are last, their outputs follow each other as
+  /// they do in the pattern. The rule does not fire if something outside the match uses one of its
+  /// inner values.
   Node fuse(const MatchedNodes& match, Op op, const std::vector<Value>& inputs,
             Attributes attributes = {});
 
@@ -5280,13 +5639,15 @@ public:
   bool decline(std::string_view reason);
 
   // The same functions, for a list in braces.
-  Value add(Op op, detail::Operands inputs, Attributes attributes = {}) {
+  Value add(Op op, detail::OperandList inputs, Attributes attributes = {}) {
     return add(op, detail::as_values(inputs), std::move(attributes));
   }
-  Node add_node(Op op, detail::Operands inputs, std::size_t outputs, Attributes attributes = {}) {
+  Node add_node(Op op, detail::OperandList inputs, std::size_t outputs,
+                Attributes attributes = {}) {
     return add_node(op, detail::as_values(inputs), outputs, std::move(attributes));
   }
-  Node fuse(const MatchedNodes& match, Op op, detail::Operands inputs, Attributes attributes = {}) {
+  Node fuse(const MatchedNodes& match, Op op, detail::OperandList inputs,
+            Attributes attributes = {}) {
     return fuse(match, op, detail::as_values(inputs), std::move(attributes));
   }
   template <std::same_as<Node> N> void replace(Value old, N with) {
@@ -5331,6 +5692,176 @@ template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Ch
 }
 
 } // namespace qfuse
+
+#include <boost/graph/adjacency_list.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// What patterns may ask of a vertex of your own graph, beside its operator.
+struct VertexFacts {
+  Attributes attributes{};
+  /// That of its first result.
+  Type type{};
+  /// Its contents, if it has no operator and is a constant.
+  std::optional<Tensor> constant{};
+  /// Something outside the graph uses it. That always holds for a vertex with no out-edge.
+  bool is_output = false;
+  /// Those of its other results.
+  std::vector<Type> more_types{};
+};
+
+/// Where an edge of your own graph ends and starts.
+struct EdgePorts {
+  /// Which input of the reader it is.
+  std::size_t input = 0;
+  /// Which result of the producer it carries.
+  std::size_t output = 0;
+};
+
+namespace detail {
+
+template <class G>
+concept Directed =
+    std::convertible_to<typename boost::graph_traits<G>::directed_category, boost::directed_tag>;
+
+/// Takes time in proportion to the size of the graph.
+template <Directed G> class Mirror {
+public:
+  using Vertex = typename boost::graph_traits<G>::vertex_descriptor;
+  using Edge = typename boost::graph_traits<G>::edge_descriptor;
+
+  /// What a vertex was when it was mirrored.
+  struct Image {
+    Vertex vertex;
+    /// Its node, or its value if it has no operator.
+    Id id = nothing;
+    std::vector<Value> operands{};
+    /// Its in-edges whose sources are still to be mirrored.
+    std::size_t waiting = 0;
+  };
+
+  Graph graph;
+  /// In the order of the source's vertices.
+  std::vector<Image> images;
+  /// For each id in the graph, the vertex that it stands for.
+  std::vector<Vertex> vertex_of;
+
+  /// `Op{}` is the operator of an input or a constant.
+  template <std::invocable<Vertex> Ops, std::invocable<Vertex> Facts, std::invocable<Edge> Ports>
+  Mirror(const G& source, const Ops& op_of, const Facts& facts_of, const Ports& ports_of,
+         std::int64_t opset)
+      : graph(opset) {
+    for (auto [at, end] = vertices(source); at != end; ++at) {
+      images.push_back({*at});
+    }
+    index_.reserve(images.size());
+    for (std::size_t index = 0; index < images.size(); ++index) {
+      index_.emplace(images[index].vertex, index);
+    }
+    for (const Image& image : images) {
+      for (auto [at, end] = out_edges(image.vertex, source); at != end; ++at) {
+        ++images[index_of(target(*at, source))].waiting;
+      }
+    }
+    storage_of(graph).reserve(2 * images.size());
+    edit_graph(graph, [&](Editor& edit) {
+      in_order([&](Image& image, const auto& release) {
+        std::size_t count = 1;
+        const auto [first, end] = out_edges(image.vertex, source);
+        for (auto at = first; at != end; ++at) {
+          count = std::max(count, ports_of(*at).output + 1);
+        }
+        const std::vector<Value> results =
+            add(edit, image, op_of(image.vertex), facts_of(image.vertex), count, first == end);
+        for (auto at = first; at != end; ++at) {
+          const EdgePorts ports = ports_of(*at);
+          const std::size_t reader = index_of(target(*at, source));
+          connect(images[reader].operands, ports.input, results[ports.output]);
+          release(reader);
+        }
+      });
+    });
+  }
+
+  [[nodiscard]] bool has(Vertex vertex) const { return index_.contains(vertex); }
+  [[nodiscard]] std::size_t index_of(Vertex vertex) const { return index_.at(vertex); }
+
+  /// Null if the vertex has no operator, or its node is gone.
+  [[nodiscard]] Node node(const Image& image) const { return graph[static_cast<NodeId>(image.id)]; }
+
+private:
+  /// Visits producers first, and otherwise keeps the order of the vertices.
+  template <Callable Visit> void in_order(const Visit& visit) {
+    std::size_t visited = 0;
+    std::vector<std::size_t> ready;
+    for (std::size_t next = 0; next < images.size(); ++next) {
+      ready.assign(images[next].waiting == 0 ? 1 : 0, next);
+      for (; !ready.empty(); ++visited) {
+        Image& image = images[ready.back()];
+        ready.pop_back();
+        visit(image, [&](std::size_t reader) {
+          if (--images[reader].waiting == 0 && reader < next) {
+            ready.push_back(reader);
+          }
+        });
+      }
+    }
+    if (visited != images.size()) {
+      throw ModelError("the graph has a cycle, so patterns cannot match on it");
+    }
+  }
+
+  static void connect(std::vector<Value>& operands, std::size_t port, Value value) {
+    operands.resize(std::max(operands.size(), port + 1));
+    if (std::exchange(operands[port], value)) {
+      throw ModelError("two edges lead to input " + std::to_string(port) + " of one vertex");
+    }
+  }
+
+  std::vector<Value> add(Editor& edit, Image& image, Op op, VertexFacts facts, std::size_t count,
+                         bool is_last) {
+    count = std::max(count, facts.more_types.size() + 1);
+    std::vector<Value> results;
+    if (op != Op{}) {
+      const Node node = edit.add_node(op, image.operands, count, std::move(facts.attributes));
+      results = node.outputs();
+      image.id = Access::id(node);
+      edit.set_type(results.front(), std::move(facts.type));
+      for (std::size_t port = 0; port < facts.more_types.size(); ++port) {
+        edit.set_type(results[port + 1], std::move(facts.more_types[port]));
+      }
+    } else if (image.operands.empty() && count == 1) {
+      results = {facts.constant ? edit.add_constant(*facts.constant)
+                                : edit.add_input("", std::move(facts.type))};
+      image.id = Access::id(results.front());
+    } else {
+      throw ModelError("a vertex with inputs or with several outputs needs an operator");
+    }
+    for (std::size_t port = 0; (is_last || facts.is_output) && port < count; ++port) {
+      edit.add_output(results[port]);
+    }
+    vertex_of.resize(graph.id_limit(), image.vertex);
+    return results;
+  }
+
+  std::unordered_map<Vertex, std::size_t, boost::hash<Vertex>> index_;
+};
+
+} // namespace detail
+} // namespace qfuse
+// ---- qfuse/rewrite/rewrite.hpp
+// Applying rules until none fires.
+
 // ---- qfuse/rewrite/job.hpp
 // The type-erased interface between a rule set and the driver.
 
@@ -5412,7 +5943,351 @@ std::string rehearse(Driver& driver, bool accepted);
 // Why rules do not fire on a graph.
 
 // ---- qfuse/rewrite/rule.hpp
-// A rule is a name, a pattern and an action. A rule set is a Hana tuple of rules.
+// A rule is a name, a pattern, and a replacement or an action. A rule set is a Hana tuple of rules.
+
+// ---- qfuse/rewrite/replacement.hpp
+// The right side of a rule as a type. It is written in the words of the pattern language, and in
+// these few more, and becomes an action like any other.
+
+// ---- qfuse/rewrite/new_node.hpp
+// A node that a typed replacement is putting together. Where it cannot be made as it was meant, the
+// edit is declined.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The result of a captured node that its match has read.
+inline Value read_result(Editor& edit, Node node) {
+  Value found;
+  for (const Value output : node.outputs()) {
+    if (output.use_count() != 0 && std::exchange(found, output)) {
+      edit.decline(describe(node) + " has several results in use; capture one with output<>");
+    }
+  }
+  return found ? found : node.output();
+}
+
+/// A constant of one number, in a type that can hold it.
+template <std::same_as<ElementType> E>
+Value add_filled(Editor& edit, E type, const std::optional<Shape>& shape, double number) {
+  const auto count = shape ? element_count(*shape) : std::nullopt;
+  if (!is_numeric(type) || !count) {
+    edit.decline("the type of the constant " + to_text(number) + " is not known");
+    return {};
+  }
+  if (!is_floating(type) && Tensor::scalar(number).cast(type).template at<double>(0) != number) {
+    edit.decline(to_string(type) + " cannot hold the constant " + to_text(number));
+  }
+  const Tensor wide(*shape, std::vector(static_cast<std::size_t>(*count), number));
+  return edit.add_constant(wide.cast(type));
+}
+
+class NewNode {
+public:
+  /// Its numbers have the type of its first operand that is no condition, or else `usual`.
+  NewNode(Editor& edit, Op op, ElementType usual) : edit_(&edit), op_(op), type_(usual) {}
+
+  void add(Value input) { inputs_.push_back(input); }
+  void add(Node captured) { add(captured ? read_result(*edit_, captured) : Value{}); }
+  template <std::derived_from<Handle> H> void add(const std::optional<H>& captured) {
+    add(captured.value_or(H{}));
+  }
+  template <std::derived_from<Handle> H> void add(const std::vector<H>& captured) {
+    for (const H each : captured) {
+      add(each);
+    }
+  }
+
+  void add_number(double number) { put_number(inputs_.size(), number); }
+
+  /// A later one takes the place of an earlier one of its name.
+  void set(Attribute attribute) {
+    std::erase_if(attributes_,
+                  [&](const Attribute& old) { return old.name() == attribute.name(); });
+    attributes_.push_back(std::move(attribute));
+  }
+
+  /// As an attribute or as an input, whichever the graph's opset wants.
+  void set_parameter(std::string_view name, const Literal& value) {
+    const auto rows = standard_attributes_named(name);
+    const auto row = std::ranges::find(rows, op_.name(), &StandardAttribute::op);
+    const bool is_real = name == "min" || name == "max" || name == "value" || name == "ratio";
+    const Ints items(value.items.begin(), value.items.begin() + value.size);
+    if (row == rows.end() || row->port == 0) {
+      set(value.as_attribute(name));
+    } else if (edit_->graph().opset() < signature().parameters_since) {
+      set(is_real                         ? Attribute(name, value.number())
+          : name == "k" || name == "axis" ? value.as_attribute(name)
+                                          : Attribute(name, items));
+    } else if (is_real) {
+      put_number(row->port, value.number());
+    } else {
+      at(row->port) =
+          edit_->add_constant(name == "axis" ? Tensor::scalar(items.front()) : Tensor::list(items));
+    }
+  }
+
+  Value make() { return edit_->add(op_, finished_inputs(), std::move(attributes_)); }
+
+  void fuse(const MatchedNodes& match) {
+    const Node fused = edit_->fuse(match, op_, finished_inputs(), std::move(attributes_));
+    if (op_.is_standard() && fused.output_count() > signature().most_outputs) {
+      edit_->decline("the match has more results than " + std::string(op_.name()));
+    }
+  }
+
+private:
+  [[nodiscard]] const OpSignature& signature() const {
+    return standard_signatures[OpAccess::id(op_)];
+  }
+
+  Value& at(std::size_t port) {
+    inputs_.resize(std::max(inputs_.size(), port + 1));
+    return inputs_[port];
+  }
+
+  void put_number(std::size_t port, double number) {
+    at(port) = {};
+    numbers_.emplace_back(port, number);
+  }
+
+  const std::vector<Value>& finished_inputs() {
+    if (edit_->graph().opset() < signature().since) {
+      edit_->decline(std::string(op_.name()) + " needs opset " + std::to_string(signature().since));
+    }
+    const auto data = std::ranges::find_if(inputs_, [](Value input) {
+      return is_numeric(input.element_type()) && input.element_type() != ElementType::boolean;
+    });
+    const ElementType type = data == inputs_.end() ? type_ : data->element_type();
+    for (const auto& [port, number] : numbers_) {
+      inputs_[port] = add_filled(*edit_, type, Shape{}, number);
+    }
+    while (!inputs_.empty() && !inputs_.back()) {
+      inputs_.pop_back();
+    }
+    return inputs_;
+  }
+
+  Editor* edit_;
+  Op op_;
+  ElementType type_;
+  std::vector<Value> inputs_;
+  /// The ports of the constants whose type is not known yet.
+  std::vector<std::pair<std::size_t, double>> numbers_;
+  Attributes attributes_;
+};
+
+} // namespace qfuse::detail
+
+#include <concepts>
+#include <cstddef>
+#include <optional>
+#include <type_traits>
+
+namespace qfuse {
+namespace detail {
+
+/// A part that can be made, but not matched.
+struct Made : Atom<Made> {
+  static constexpr Traits traits = as_clause({});
+
+  template <Matching C, Next K> static bool match(C /*context*/, Cursor /*at*/, const K& /*next*/) {
+    static_assert(std::is_void_v<C>, "qfuse: this belongs in a replacement, and not in a pattern");
+    return false;
+  }
+};
+
+} // namespace detail
+
+namespace pattern {
+
+/// All the inputs of a captured node.
+template <FixedString Name> struct inputs_of : detail::Made {};
+
+/// One of them, which is left out if the node lacks it.
+template <FixedString Name, std::size_t Port> struct input_of : detail::Made {};
+
+/// All the attributes that are set on a captured node.
+template <FixedString Name> struct attributes_of : detail::Made {};
+
+/// One of them, if it is set, under its own name or another.
+template <FixedString Name, FixedString Attribute, FixedString Renamed = Attribute>
+struct attribute_of : detail::Made {};
+
+/// A constant: the `Tensor` that a function makes of the named captures.
+template <auto Function, FixedString... Names> struct computed_constant : detail::Made {};
+
+/// An attribute with the value that a function makes of the named captures.
+template <FixedString Attribute, auto Function, FixedString... Names>
+struct computed_attribute : detail::Made {};
+
+} // namespace pattern
+
+namespace detail {
+
+/// Makes a replacement for one match of P. `put` gives a node one of its parts.
+template <Pattern P> struct Replacer {
+  const Match<P>& match;
+  const MatchedNodes& nodes;
+  Editor& edit;
+
+  /// A node is a fusion. Anything else only takes over the uses of the result, so the matched nodes
+  /// may have other readers.
+  template <Pattern R> void replace(R whole) const {
+    if constexpr (requires { this->assembled(whole); }) {
+      assembled(whole).fuse(nodes);
+    } else {
+      static_assert(!P::traits.leads_on, "qfuse: this pattern's root is not its result, so its "
+                                         "replacement must be an op<>");
+      const Value old =
+          P::traits.any_output ? read_result(edit, match.root()) : match.root().output();
+      if (const Value with = result(whole)) {
+        old.port() == 0 ? edit.replace(match.root(), with) : edit.replace(old, with);
+      }
+    }
+  }
+
+private:
+  template <FixedString Name, Pattern... Parts>
+  [[nodiscard]] NewNode assembled(NodeOf<OneOfOps<Name>, Parts...> /*node*/) const {
+    constexpr OpList list = OneOfOps<Name>::list;
+    static_assert(list.standard_count + list.custom_count == 1,
+                  "qfuse: a node of a replacement has one operator");
+    require_attributes<(names_fit<Parts>(list.set) && ...)>();
+    NewNode node(edit, OpAccess::spelled(Name.view()), match.root().output().element_type());
+    (put(node, Parts{}), ...);
+    return node;
+  }
+
+  template <Pattern Part> static constexpr bool names_fit([[maybe_unused]] const OpSet& ops) {
+    if constexpr (requires { &Part::fits; }) {
+      return Part::fits(ops);
+    } else {
+      return true;
+    }
+  }
+
+  template <FixedString Name> [[nodiscard]] auto get() const {
+    return match[pattern::captured<Name>];
+  }
+
+  /// Null if the capture is optional and empty.
+  template <FixedString Name> [[nodiscard]] Node node_named() const {
+    using Found = decltype(get<Name>());
+    if constexpr (std::convertible_to<Found, std::optional<Node>>) {
+      return std::optional<Node>(get<Name>()).value_or(Node{});
+    } else {
+      static_assert(P::traits.captures.find(Name.view()) == P::traits.captures.size,
+                    "qfuse: this needs the name of one captured op<>");
+      return {};
+    }
+  }
+
+  template <FixedString Name, Pattern Any>
+  [[nodiscard]] Value result(pattern::as<Name, Any> /*part*/) const {
+    using Found = decltype(get<Name>());
+    static_assert(std::derived_from<Found, Handle>,
+                  "qfuse: the whole replacement cannot be an optional capture or a range");
+    if constexpr (std::same_as<Found, Node>) {
+      return read_result(edit, get<Name>());
+    } else if constexpr (std::same_as<Found, Value>) {
+      return get<Name>();
+    } else {
+      return {};
+    }
+  }
+  template <Literal Number> [[nodiscard]] Value result(pattern::splat<Number> /*part*/) const {
+    const Value old = match.root().output();
+    return add_filled(edit, old.element_type(), old.shape(), Number.number());
+  }
+  template <FixedString Name, std::size_t Port>
+  [[nodiscard]] Value result(pattern::input_of<Name, Port> /*part*/) const {
+    return node_named<Name>().input(Port);
+  }
+  template <auto Function, FixedString... Names>
+  [[nodiscard]] Value result(pattern::computed_constant<Function, Names...> /*part*/) const {
+    return edit.add_constant(Function(get<Names>()...));
+  }
+  template <Literal... Numbers>
+  [[nodiscard]] Value result(pattern::constant_list<Numbers...> /*part*/) const {
+    if constexpr (((Numbers.kind == Literal::Kind::integer) && ...)) {
+      return edit.add_constant(Tensor::list(Ints{Numbers.items[0]...}));
+    } else {
+      return edit.add_constant(Tensor::list(Floats{static_cast<float>(Numbers.number())...}));
+    }
+  }
+  template <Literal Number, ElementType Type>
+  [[nodiscard]] Value
+  result(pattern::all_of<pattern::splat<Number>, pattern::element<Type>> /*part*/) const {
+    return add_filled(edit, Type, Shape{}, Number.number());
+  }
+  template <class Unknown = int> [[nodiscard]] Value result(PatternTag /*part*/) const {
+    static_assert(std::is_void_v<Unknown>,
+                  "qfuse: a replacement is made of op<>, captures, constants and attributes");
+    return {};
+  }
+
+  template <FixedString Name, Pattern... Parts>
+  void put(NewNode& node, NodeOf<OneOfOps<Name>, Parts...> part) const {
+    node.add(assembled(part).make());
+  }
+  template <FixedString Name, Pattern Any>
+  void put(NewNode& node, pattern::as<Name, Any> /*part*/) const {
+    node.add(get<Name>());
+  }
+  template <FixedString Name> void put(NewNode& node, pattern::inputs_of<Name> /*part*/) const {
+    node.add(node_named<Name>().inputs());
+  }
+  template <Literal Number> void put(NewNode& node, pattern::splat<Number> /*part*/) const {
+    node.add_number(Number.number());
+  }
+  void put(NewNode& node, pattern::absent /*part*/) const { node.add(Value{}); }
+
+  template <FixedString Name, Literal Given>
+  void put(NewNode& node, pattern::attribute<Name, Given> /*part*/) const {
+    node.set(Given.as_attribute(Name.view()));
+  }
+  template <FixedString Name, Literal Given>
+  void put(NewNode& node, pattern::parameter<Name, Given> /*part*/) const {
+    node.set_parameter(Name.view(), Given);
+  }
+  template <FixedString Name> void put(NewNode& node, pattern::attributes_of<Name> /*part*/) const {
+    for (const Attribute& attribute : node_named<Name>().attributes()) {
+      node.set(attribute);
+    }
+  }
+  template <FixedString Name, FixedString Old, FixedString New>
+  void put(NewNode& node, pattern::attribute_of<Name, Old, New> /*part*/) const {
+    if (const Attribute* attribute = find_attribute<Old>(node_named<Name>())) {
+      node.set(AttributeAccess::renamed(*attribute, symbol<New>()));
+    }
+  }
+  template <FixedString Name, auto Function, FixedString... Names>
+  void put(NewNode& node, pattern::computed_attribute<Name, Function, Names...> /*part*/) const {
+    node.set({Name.view(), Function(get<Names>()...)});
+  }
+
+  /// Any other part is one value. An overload above that takes a base of the part is to win.
+  struct OneValue {
+    Value (*make)(const Replacer&);
+
+    template <Pattern Part>
+    OneValue(Part /*part*/) : make([](const Replacer& self) { return self.result(Part{}); }) {}
+  };
+  void put(NewNode& node, OneValue part) const { node.add(part.make(*this)); }
+};
+
+} // namespace detail
+} // namespace qfuse
 
 #include <boost/hana/at.hpp>
 #include <boost/hana/flatten.hpp>
@@ -5429,6 +6304,10 @@ std::string rehearse(Driver& driver, bool accepted);
 #include <utility>
 #include <vector>
 
+// An action that declines in one branch and falls off its end in another is undefined behaviour,
+// which no concept can see. This holds for the rest of the unit, since that is where actions are.
+#pragma GCC diagnostic error "-Wreturn-type"
+
 namespace qfuse {
 
 /// What a rule's action is given: the captures, and the matched nodes. It lasts for that call.
@@ -5438,12 +6317,35 @@ namespace detail {
 
 struct RuleTag {};
 
+/// Stands for the replacement of a rule that is still to be given an action.
+struct ByAction : PatternTag {};
+
+/// The action of a typed replacement.
+template <Pattern Replacement> struct Replace {
+  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
+    static_assert(!std::same_as<Replacement, ByAction>,
+                  "qfuse: a rule needs a replacement as its third argument, or an action");
+    if constexpr (!std::same_as<Replacement, ByAction>) {
+      Replacer<P>{match, match, edit}.replace(Replacement{});
+    }
+  }
+};
+
 template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag {
   using pattern_type = P;
   static constexpr std::string_view name = Name.view();
   static constexpr unsigned priority = 0;
 
   Action action;
+
+  template <Callable Given>
+    requires std::same_as<Action, Replace<ByAction>>
+  constexpr RuleOf<Name, P, Given> operator()(Given given) const {
+    // Asking instantiates an action that names the Editor, so its mistakes are reported from here
+    // and not from deep in the rewriter. The braces keep a generic parameter from being deduced.
+    static_cast<void>(requires(const RuleMatch<P>& match, Editor& edit) { given(match, {edit}); });
+    return {{}, std::move(given)};
+  }
 
   /// Matches at a node, and if that succeeds acts on `subject`. False if either step declines.
   template <Environment Subject>
@@ -5460,16 +6362,25 @@ template <FixedString Name, Pattern P, Callable Action> struct RuleOf : RuleTag 
   }
 };
 
+/// Instantiates the traits and the action, so that mistakes are found where the rule is declared.
+template <FixedString Name, Pattern P, Pattern Replacement>
+constexpr RuleOf<Name, P, Replace<Replacement>> declared_rule() {
+  require_anchors<P::traits.open_front || P::traits.open_back>();
+  if constexpr (!std::same_as<Replacement, ByAction>) {
+    static_cast<void>(&Replace<Replacement>::template operator()<P>);
+  }
+  return {};
+}
+
 } // namespace detail
 
 template <class R>
 concept Rule = std::is_base_of_v<detail::RuleTag, R>;
 
-/// `action(match, edit)` changes the graph where P matches. It may return false to decline.
-template <detail::FixedString Name, Pattern P, detail::Callable Action>
-constexpr detail::RuleOf<Name, P, Action> rule(Action action) {
-  return {{}, std::move(action)};
-}
+/// Puts the replacement where P matches. Without one, `rule<Name, P>(action)` calls
+/// `action(match, edit)` there, which may return false to decline.
+template <detail::FixedString Name, Pattern P, Pattern Replacement = detail::ByAction>
+inline constexpr auto rule = detail::declared_rule<Name, P, Replacement>();
 
 template <Rule... Rules> using RuleSet = boost::hana::tuple<Rules...>;
 
@@ -5829,6 +6740,20 @@ QFUSE_INLINE Attribute::Attribute(std::string_view name, Floats value)
 
 QFUSE_INLINE Attribute::Attribute(std::string_view name, Tensor value)
     : Attribute(name, Kind::tensor, shared(value)) {}
+
+QFUSE_INLINE bool Attribute::operator==(const Attribute& other) const {
+  if (name_ != other.name_ || kind_ != other.kind_) {
+    return false;
+  }
+  switch (kind_) {
+  case Kind::text:
+  case Kind::opaque: return *held<std::string>(kind_) == *other.held<std::string>(kind_);
+  case Kind::integers: return *get<Ints>() == *other.get<Ints>();
+  case Kind::reals: return *get<Floats>() == *other.get<Floats>();
+  case Kind::tensor: return *get<Tensor>() == *other.get<Tensor>();
+  default: return integer_ == other.integer_ && real_ == other.real_ && held_ == other.held_;
+  }
+}
 
 } // namespace qfuse
 // ---- qfuse/graph/graph-inl.hpp
@@ -7346,7 +8271,17 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
 [[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
                                                  const std::vector<Value>& inputs,
                                                  Attributes attributes) {
-  const detail::Span span(match, inputs);
+  std::vector<Value> boundary = inputs;
+  for (std::size_t i = 0; i < boundary.size(); ++i) {
+    const Node producer = boundary[i].producer();
+    const std::size_t count = journal_->is_new(checked(producer)) ? producer.input_count() : 0;
+    for (std::size_t port = 0; port < count; ++port) {
+      if (std::find(boundary.begin(), boundary.end(), producer.input(port)) == boundary.end()) {
+        boundary.push_back(producer.input(port));
+      }
+    }
+  }
+  const detail::Span span(match, boundary);
   return collapse(span, add_node(op, inputs, span.results.size(), std::move(attributes)));
 }
 
@@ -7688,6 +8623,295 @@ template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
 #endif
 #undef QFUSE_INLINE
 #endif
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+/// How to read and make the bundled properties of G, whose edges run from producers to readers.
+///   op(vertex)          its operator, or Op{} for an input or a constant
+///   ports(edge)         its EdgePorts
+///   vertex(node)        a vertex for a new node; it may also take the vertices that this replaces,
+///                       as a const std::vector<const VertexProperty*>&
+///   edge(ports)         a new edge
+/// And if the patterns or the rules need them:
+///   facts(vertex)       its VertexFacts
+///   leaf(value)         a vertex for a new constant or input
+///   update(vertex, n)   brings a vertex up to date with the attributes and types of its node
+///   opset               that of the operators; 17 by default
+template <class T, class G>
+concept GraphTraits =
+    detail::Directed<G> && requires(T traits, const typename G::vertex_bundled& vertex,
+                                    const typename G::edge_bundled& edge, Node node,
+                                    std::vector<const typename G::vertex_bundled*> replaced) {
+      { traits.op(vertex) } -> std::convertible_to<Op>;
+      { traits.ports(edge) } -> std::convertible_to<EdgePorts>;
+      { traits.edge(EdgePorts{}) } -> std::convertible_to<typename G::edge_bundled>;
+      requires requires { traits.vertex(node); } || requires { traits.vertex(node, replaced); };
+    };
+
+namespace detail {
+
+template <Directed G, GraphTraits<G> T> class InPlace {
+public:
+  InPlace(G& graph, T& traits)
+      : graph_(graph), traits_(traits),
+        mirror_(
+            graph, [&](Vertex vertex) -> Op { return traits.op(graph[vertex]); },
+            [this](Vertex vertex) { return facts_of(vertex); },
+            [&](auto edge) -> EdgePorts { return traits.ports(graph[edge]); }, opset()),
+        first_new_(mirror_.graph.id_limit()), were_outputs_(first_new_) {
+    for (const Value output : mirror_.graph.outputs()) {
+      were_outputs_[owner(output)] = true;
+    }
+  }
+
+  RewriteReport run(const Job& job, const RewriteOptions& options) {
+    RewriteReport report = drive(mirror_.graph, job, options);
+    if (report.total() != 0) {
+      keep_outputs();
+      // All that can be refused comes before the first change.
+      const std::vector<Node> changed = changed_nodes();
+      std::vector<std::pair<Id, Property>> made = new_vertices();
+      if constexpr (can_update) {
+        for (const Node node : changed) {
+          traits_.update(graph_[mirror_.vertex_of[Access::id(node)]], node);
+        }
+      }
+      remove_edges();
+      add_vertices_and_edges(made);
+      remove_vertices();
+    }
+    return report;
+  }
+
+private:
+  using Vertex = typename Mirror<G>::Vertex;
+  using Image = typename Mirror<G>::Image;
+  using Property = typename G::vertex_bundled;
+
+  static constexpr bool can_update =
+      requires(T traits, Property vertex) { traits.update(vertex, Node{}); };
+
+  [[nodiscard]] VertexFacts facts_of([[maybe_unused]] Vertex vertex) const {
+    if constexpr (requires { traits_.facts(graph_[vertex]); }) {
+      return traits_.facts(graph_[vertex]);
+    } else {
+      return {};
+    }
+  }
+
+  [[nodiscard]] std::int64_t opset() const {
+    if constexpr (requires { traits_.opset; }) {
+      return traits_.opset;
+    } else {
+      return Graph().opset();
+    }
+  }
+
+  [[nodiscard]] const Storage& storage() const { return storage_of(mirror_.graph); }
+
+  /// The id that stands for the vertex that gives a value.
+  static Id owner(Value value) {
+    return value.producer() ? Access::id(value.producer()) : Access::id(value);
+  }
+
+  /// A vertex that has readers cannot show that it has become an output. An Identity behind it can.
+  void keep_outputs() {
+    edit_graph(mirror_.graph, [this](Editor& edit) {
+      for (const Value output : mirror_.graph.outputs()) {
+        if (owner(output) < first_new_ && !were_outputs_[owner(output)] &&
+            !output.readers().empty()) {
+          const Value copy = edit.add("Identity", {output});
+          edit.set_type(copy, output.type());
+          edit.add_output(copy);
+        }
+      }
+    });
+  }
+
+  /// The nodes that stay, but with other attributes or types, or as new outputs.
+  [[nodiscard]] std::vector<Node> changed_nodes() const {
+    std::vector<Node> changed;
+    for (const Image& image : mirror_.images) {
+      const Node node = mirror_.node(image);
+      if (!node) {
+        continue;
+      }
+      const VertexFacts old = facts_of(image.vertex);
+      const bool keeps_attributes = std::ranges::equal(node.attributes(), old.attributes);
+      if (!keeps_attributes && !can_update) {
+        throw RewriteError("a rule changed the attributes of " + describe(node) +
+                           ", so the traits need update(vertex, node)");
+      }
+      bool is_same = keeps_attributes;
+      for (std::size_t port = 0; port < node.output_count(); ++port) {
+        const Value result = node.output(port);
+        is_same = is_same && (were_outputs_[image.id] || !result.is_graph_output()) &&
+                  (port > old.more_types.size() ||
+                   result.type() == (port == 0 ? old.type : old.more_types[port - 1]));
+      }
+      if (!is_same) {
+        changed.push_back(node);
+      }
+    }
+    return changed;
+  }
+
+  /// For each live node, the vertices that it has taken the place of.
+  [[nodiscard]] std::vector<std::vector<const Property*>> replaced_vertices() const {
+    std::vector<Id> heirs(storage().size());
+    for (Id id = first_new_; id < heirs.size(); ++id) {
+      heirs[storage().at(id).origin] = id;
+    }
+    for (Id id = heirs.size(); id-- > sink;) {
+      const Id into = storage().at(id).details->folded_into;
+      const Id heir = into != nothing ? into : heirs[id];
+      heirs[id] = !storage().at(id).dead ? id : heir > id ? heirs[heir] : nothing;
+    }
+    std::vector<std::vector<const Property*>> replaced(heirs.size() - first_new_);
+    for (const Image& image : mirror_.images) {
+      if (heirs[image.id] >= first_new_) {
+        replaced[heirs[image.id] - first_new_].push_back(&graph_[image.vertex]);
+      }
+    }
+    return replaced;
+  }
+
+  [[nodiscard]] std::vector<std::pair<Id, Property>> new_vertices() const {
+    [[maybe_unused]] const auto replaced = replaced_vertices();
+    std::vector<std::pair<Id, Property>> made;
+    for (Id id = first_new_; id < storage().size(); ++id) {
+      if (const Node node = mirror_.graph[static_cast<NodeId>(id)]) {
+        if constexpr (requires { traits_.vertex(node, replaced.front()); }) {
+          made.emplace_back(id, traits_.vertex(node, replaced[id - first_new_]));
+        } else {
+          made.emplace_back(id, traits_.vertex(node));
+        }
+      } else if (const Value value = mirror_.graph[static_cast<ValueId>(id)];
+                 value && !value.producer()) {
+        if constexpr (requires { traits_.leaf(value); }) {
+          made.emplace_back(id, traits_.leaf(value));
+        } else {
+          throw RewriteError("a rule made a constant or an input, so the traits need leaf(value)");
+        }
+      }
+    }
+    return made;
+  }
+
+  [[nodiscard]] bool keeps_edge(const Image& reader, std::size_t port) const {
+    return port < reader.operands.size() &&
+           mirror_.node(reader).input(port) == reader.operands[port];
+  }
+
+  void remove_edges() {
+    const auto is_gone = [this](const auto& edge) {
+      return !keeps_edge(mirror_.images[mirror_.index_of(target(edge, graph_))],
+                         EdgePorts(traits_.ports(graph_[edge])).input);
+    };
+    for (const Image& image : mirror_.images) {
+      remove_out_edge_if(image.vertex, is_gone, graph_);
+    }
+  }
+
+  void add_vertices_and_edges(std::vector<std::pair<Id, Property>>& made) {
+    mirror_.vertex_of.resize(storage().size());
+    for (auto& [id, property] : made) {
+      graph_[mirror_.vertex_of[id] = add_vertex(graph_)] = std::move(property);
+    }
+    const auto add_inputs = [this](const Image& reader) {
+      const Node node = mirror_.node(reader);
+      for (std::size_t port = 0; port < node.input_count(); ++port) {
+        if (const Value input = node.input(port); input && !keeps_edge(reader, port)) {
+          graph_[add_edge(mirror_.vertex_of[owner(input)], reader.vertex, graph_).first] =
+              traits_.edge(EdgePorts{port, input.port()});
+        }
+      }
+    };
+    std::ranges::for_each(mirror_.images, add_inputs);
+    for (const auto& entry : made) {
+      add_inputs({mirror_.vertex_of[entry.first], entry.first});
+    }
+  }
+
+  void remove_vertices() {
+    std::vector<Vertex> gone;
+    for (const Image& image : mirror_.images) {
+      if (storage().at(image.id).dead) {
+        gone.push_back(image.vertex);
+      }
+    }
+    if constexpr (std::integral<Vertex>) {
+      renumber_without(gone);
+    } else {
+      for (const Vertex vertex : gone) {
+        remove_vertex(vertex, graph_);
+      }
+    }
+  }
+
+  /// With vecS, each remove_vertex renumbers the whole graph. This does so once for all of them.
+  void renumber_without(const std::vector<Vertex>& gone) {
+    std::vector<Vertex> numbers;
+    std::vector<typename G::vertex_property_type> kept;
+    std::vector<std::tuple<Vertex, Vertex, typename G::edge_property_type>> links;
+    for (Vertex vertex = 0; vertex < num_vertices(graph_); ++vertex) {
+      numbers.push_back(kept.size());
+      if (vertex - kept.size() == gone.size() || gone[vertex - kept.size()] != vertex) {
+        kept.push_back(std::move(get(boost::vertex_all, graph_)[vertex]));
+      }
+      for (auto [at, end] = out_edges(vertex, graph_); at != end; ++at) {
+        links.emplace_back(vertex, target(*at, graph_),
+                           std::move(get(boost::edge_all, graph_)[*at]));
+      }
+    }
+    graph_.clear();
+    for (auto& property : kept) {
+      const Vertex vertex = add_vertex(graph_);
+      get(boost::vertex_all, graph_)[vertex] = std::move(property);
+    }
+    for (const auto& [from, to, property] : links) {
+      add_edge(numbers[from], numbers[to], property, graph_);
+    }
+  }
+
+  G& graph_;
+  T& traits_;
+  Mirror<G> mirror_;
+  Id first_new_;
+  std::vector<bool> were_outputs_;
+};
+
+} // namespace detail
+
+/// Applies rules to an adjacency_list of your own, in time that grows as it does. Vertices and
+/// edges that no rule removes keep their properties, and their descriptors as far as remove_vertex
+/// lets them. If a rule or the traits' `vertex` or `leaf` throws, the graph is as it was.
+template <class G, class T, detail::RuleOrSet Rules>
+  requires requires { typename G::vertex_bundled; } && detail::Directed<G> && std::is_class_v<T>
+RewriteReport rewrite(G& graph, T traits, const Rules& given, const RewriteOptions& options = {}) {
+  constexpr bool fits = GraphTraits<T, G>;
+  static_assert(fits, "qfuse: the traits of a graph need op(vertex), ports(edge), vertex(node) and "
+                      "edge(ports), on its bundled properties");
+  static_assert(std::same_as<typename G::edge_parallel_category, boost::allow_parallel_edge_tag>,
+                "qfuse: a node may read a value twice, so the graph must allow parallel edges");
+  if constexpr (fits) {
+    const auto set = rules(given);
+    return detail::InPlace<G, T>(graph, traits).run(detail::job_of(set), options);
+  } else {
+    return {};
+  }
+}
+
+} // namespace qfuse
 // ---- qfuse/support/version.hpp
 // The version of qfuse. CMake reads it from here.
 
@@ -7747,6 +8971,8 @@ struct Envelope {
   std::shared_ptr<const SourceLabels> source_labels{};
   /// By the name of a custom operator.
   std::map<std::string, ShapeRule, std::less<>> shape_rules{};
+  /// A serialized ModelProto whose functions say what custom operators mean. They are not saved.
+  std::string definitions{};
   /// By how many bytes folding has made the constants grow.
   std::int64_t folding_growth = 0;
 };
@@ -7817,6 +9043,11 @@ void infer_shapes(Model& model);
 
 /// Teaches shape inference a custom operator, for this model and its copies, and infers anew.
 void set_shape_rule(Model& model, Op custom, ShapeRule rule);
+
+/// Says what custom operators mean, as functions in onnx's text form. That gives them their shapes,
+/// and lets `verify` run them. It holds for this model and its copies, is not saved, and infers
+/// anew.
+void define_operators(Model& model, std::string_view functions);
 
 /// Rewrites a model, with its bodies and local functions, to give the same results at exactly this
 /// opset of the default domain. One that has it or a newer one is left alone. Throws ModelError,
@@ -9938,7 +11169,9 @@ public:
   /// The data of the initializers is left out, and listed in `pending`.
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
-        proto(parsed<onnx::ModelProto>(model.envelope.unparsed)) {
+        proto(parsed<onnx::ModelProto>(model.envelope.unparsed + (purpose == Purpose::inference
+                                                                      ? model.envelope.definitions
+                                                                      : ""))) {
     functions_ = LocalFunctions(proto);
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
@@ -10346,8 +11579,9 @@ public:
                                                 const std::string& domain) const override {
     const bool has_rule = !rules_->empty() && rules_->contains(Op::named(domain, type).name());
     // Before opset 11, onnx takes an extent that one branch of an If has for that of both.
-    // Runtimes do not hold a model to that.
-    const int least = type == "If" && domain.empty() ? 11 : 1;
+    // Runtimes do not hold a model to that. It also skips the axes of a Squeeze that are out of
+    // order.
+    const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
                     : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
                                                                     domain);
@@ -11379,6 +12613,20 @@ inline void make_printable(onnx::GraphProto& graph) {
   graph.mutable_node()->Swap(constants.mutable_node());
 }
 
+/// Turns each way in which onnx's parser fails into a ModelError.
+template <std::invocable Parse> void parse_text(const char* what, const Parse& parse) {
+  std::string fault;
+  try {
+    const auto status = parse();
+    fault = status.IsOK() ? "" : status.ErrorMessage();
+  } catch (const std::logic_error& error) {
+    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
+  }
+  if (!fault.empty()) {
+    throw ModelError("the text is not " + std::string(what) + ": " + fault);
+  }
+}
+
 } // namespace detail
 
 QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
@@ -11389,17 +12637,33 @@ QFUSE_INLINE Model from_text(std::string_view text, std::int64_t opset) {
       (has_header ? "" : "<ir_version: 4, opset_import: [\"\" : " + std::to_string(opset) + "]> ") +
       std::string(text);
   onnx::ModelProto proto;
-  std::string fault;
-  try {
-    const auto status = onnx::OnnxParser::Parse(proto, whole.c_str());
-    fault = status.IsOK() ? "" : status.ErrorMessage();
-  } catch (const std::logic_error& error) {
-    fault = std::string("a number is malformed or out of range (") + error.what() + ")";
-  }
-  if (!fault.empty()) {
-    throw ModelError("the text is not a model: " + fault);
-  }
+  detail::parse_text("a model", [&] { return onnx::OnnxParser::Parse(proto, whole.c_str()); });
   return from_proto(std::move(proto));
+}
+
+QFUSE_INLINE void define_operators(Model& model, std::string_view functions) {
+  namespace onnx = detail::onnx;
+  Model defined = model;
+  defined.envelope.unparsed += model.envelope.definitions;
+  const std::string text(functions);
+  for (onnx::OnnxParser parser(text.c_str()); !parser.EndOfInput();) {
+    onnx::ModelProto added;
+    onnx::FunctionProto& function = *added.add_functions();
+    detail::parse_text("a function", [&] { return parser.Parse(function); });
+    const Op op = Op::named(function.domain(), function.name());
+    if (op.domain().empty() || detail::FunctionTable(defined).find(op, {})) {
+      throw OptionError(detail::in_quotes(function.name()) +
+                        (op.domain().empty() ? " needs a domain" : " is defined already"));
+    }
+    defined.envelope.unparsed += added.SerializeAsString();
+    defined.envelope.definitions += added.SerializeAsString();
+  }
+  // It refuses recursion, which inference would follow without end.
+  detail::FunctionTable(defined).callers_first();
+  defined.envelope.unparsed = model.envelope.unparsed;
+  infer_shapes(defined);
+  model.envelope.definitions = std::move(defined.envelope.definitions);
+  infer_shapes(model);
 }
 
 QFUSE_INLINE std::string to_text(const Model& model) {
@@ -17495,9 +18759,11 @@ std::string regions_table(const Model& prepared);
 
 } // namespace qfuse
 // ---- qfuse/evaluate/constants.hpp
-// Joining, splitting and transposing constants: what a user calls.
+// Joining, splitting, transposing and computing with constants: what a user calls.
 
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
@@ -17516,6 +18782,35 @@ Tensor transpose(const Tensor& source, const Ints& perm);
 
 /// The extent of each value along an axis, as Split takes them.
 Ints extents_along(const std::vector<Value>& values, std::int64_t axis);
+
+namespace detail {
+
+/// An operand of arithmetic. A number takes the other's element type.
+struct ConstantOperand {
+  Tensor tensor;
+  bool is_number = false;
+
+  ConstantOperand(Tensor given) : tensor(std::move(given)) {}
+  /// Throws ModelError unless the value is a constant.
+  ConstantOperand(Value constant);
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  ConstantOperand(T number)
+      : tensor(Tensor::scalar(static_cast<double>(number))), is_number(true) {}
+};
+
+} // namespace detail
+
+// Arithmetic on tensors, constant values and numbers, which broadcast as in ONNX. Two element types
+// that differ, and an integer result that does not fit, are a ModelError.
+
+Tensor operator+(const detail::ConstantOperand& a, const detail::ConstantOperand& b);
+Tensor operator-(const detail::ConstantOperand& a, const detail::ConstantOperand& b);
+Tensor operator*(const detail::ConstantOperand& a, const detail::ConstantOperand& b);
+Tensor operator/(const detail::ConstantOperand& a, const detail::ConstantOperand& b);
+Tensor operator-(const detail::ConstantOperand& a);
+
+Tensor square_root(const detail::ConstantOperand& a);
 
 } // namespace qfuse
 // ---- qfuse/fusions/api.hpp
@@ -17595,76 +18890,6 @@ template <Runner R>
 RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
                              const R& runner, const CheckOptions& options = {}) {
   return detail::rewrite_checked(model, change, runner, {}, options);
-}
-
-} // namespace qfuse
-// ---- qfuse/runtime/verify.hpp
-// Testing rules by running a model before and after them: what a user calls.
-
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace qfuse {
-
-struct VerifyOptions {
-  /// If there are none, two are drawn at each of two sets of dynamic extents.
-  std::vector<Feed> feeds{};
-  /// Shapes for the drawn feeds. Other dynamic extents are equal if their names are.
-  InputShapes shapes{};
-  /// The numbers have changed if an output has a lower SQNR than this, in dB.
-  double min_sqnr = 60;
-  /// Let the runtime optimize the rewritten model, as it does by default.
-  bool optimize = true;
-  RewriteOptions rewrite{};
-};
-
-struct Verification {
-  /// One rewrite by a rule.
-  struct Firing {
-    std::string rule;
-    /// Where it matched, as in "Relu node 'relu1'".
-    std::string node;
-    /// How many came before it.
-    std::size_t index = 0;
-  };
-
-  /// The rewritten model.
-  Model model;
-  RewriteReport report{};
-  /// The worst output's, in dB. It is infinite for equal numbers, and minus that if there are none.
-  double sqnr = 0;
-  /// The first rewrite after which the numbers differ, or the model cannot be saved or run.
-  std::optional<Firing> culprit{};
-  /// What went wrong. If no rule fired, it lists the near misses.
-  std::string message{};
-
-  /// Whether a rule fired and the numbers are the same.
-  explicit operator bool() const { return message.empty(); }
-};
-
-namespace detail {
-
-Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
-                        const VerifyOptions& options);
-
-} // namespace detail
-
-/// Rewrites a copy of a model and of its local functions, and compares the outputs. If they differ,
-/// the rewrite is repeated in part to find the firing at fault, so actions may run several times.
-template <detail::RuleOrSet Rules, Runner R>
-Verification verify(const Rules& given, const Model& model, const R& runner,
-                    const VerifyOptions& options = {}) {
-  const auto set = rules(given);
-  Verification result = detail::verify_job(detail::job_of(set), model, runner, options);
-  if (result.report.total() == 0) {
-    const std::vector<NearMiss> misses = near_misses(model.graph, set);
-    for (std::size_t i = 0; i < misses.size() && i < 5; ++i) {
-      result.message += "\n  " + to_string(misses[i]);
-    }
-  }
-  return result;
 }
 
 } // namespace qfuse
@@ -17804,6 +19029,392 @@ struct LowerReport {
 /// operators. What has no integer form stays, and is listed. The model keeps its opset, and its
 /// inputs and outputs.
 template <IsModel M> LowerReport lower(M& model, const LowerOptions& options = {});
+
+} // namespace qfuse
+// ---- qfuse/verify/api.hpp
+// Testing rules, on a given model or on graphs drawn from their patterns: what a user calls.
+
+// ---- qfuse/verify/form.hpp
+// A pattern's type as a value, from which graphs can be drawn. It holds what a graph must have, and
+// leaves out what only the matcher can tell: negations and predicates.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+struct Form {
+  enum class Kind : std::uint8_t {
+    anything,
+    // The structure, in `parts`.
+    node,
+    all,
+    one,
+    custom,
+    name,
+    output,
+    input,
+    either_order,
+    some_input,
+    every_input,
+    more_inputs,
+    chain,
+    forward,
+    previous,
+    repeat,
+    siblings,
+    read_by,
+    // Clauses on the attribute `name`.
+    attribute,
+    default_attribute,
+    has_attribute,
+    parameter,
+    // Tests on a value.
+    absent,
+    constant,
+    splat,
+    list,
+    graph_input,
+    graph_output,
+    single_use,
+    element,
+    rank,
+    shape,
+  };
+
+  Kind kind = Kind::anything;
+  std::vector<Form> parts{};
+  /// Of operators, a capture or an attribute.
+  std::string name{};
+  /// A port, bounds, element types or extents.
+  Ints numbers{};
+  std::vector<Literal> literals{};
+  /// For each extent of a shape, its name or nothing.
+  std::vector<std::string> extent_names{};
+  /// As in the pattern's traits.
+  bool is_clause = false;
+  bool links = false;
+};
+
+/// An overload for each construct. A struct that derives from one finds it too.
+struct Forms {
+  using Kind = Form::Kind;
+
+  template <Pattern P> static Form of() {
+    Form form = read(P{});
+    form.is_clause = P::traits.clause;
+    form.links = P::traits.links;
+    return form;
+  }
+
+  template <Pattern... Parts>
+  static Form with(Kind kind, std::string_view text = {}, Ints numbers = {}) {
+    return {kind, {of<Parts>()...}, std::string(text), std::move(numbers)};
+  }
+
+  static Form given(Kind kind, std::string_view text, std::vector<Literal> literals) {
+    return {kind, {}, std::string(text), {}, std::move(literals)};
+  }
+
+  static Form read(const PatternTag& /*other*/) { return {}; }
+
+  template <FixedString Ops, Pattern... Ps>
+  static Form read(const NodeOf<OneOfOps<Ops>, Ps...>& /*p*/) {
+    return with<Ps...>(Kind::node, Ops.view());
+  }
+  template <Pattern... Ps> static Form read(const NodeOf<AnyOp, Ps...>& /*p*/) {
+    return with<Ps...>(Kind::node);
+  }
+  template <Pattern P, Pattern... Ps> static Form read(const pattern::all_of<P, Ps...>& /*p*/) {
+    return with<P, Ps...>(Kind::all);
+  }
+  template <Pattern... Ps> static Form read(const pattern::one_of<Ps...>& /*p*/) {
+    return with<Ps...>(Kind::one);
+  }
+  template <Matcher M, Pattern... Ps> static Form read(const pattern::custom<M, Ps...>& /*p*/) {
+    return with<Ps...>(Kind::custom);
+  }
+  template <Pattern P, Pattern Example> static Form read(const pattern::hinted<P, Example>& /*p*/) {
+    return of<Example>();
+  }
+  template <FixedString Name, Pattern P> static Form read(const pattern::as<Name, P>& /*p*/) {
+    return with<P>(Kind::name, Name.view());
+  }
+  template <Pattern P, auto F, FixedString... Names>
+  static Form read(const pattern::such_that<P, F, Names...>& /*p*/) {
+    return of<P>();
+  }
+  template <Pattern P> static Form read(const pattern::in_context<P>& /*p*/) { return of<P>(); }
+
+  template <std::size_t Port, Pattern P> static Form read(const pattern::output<Port, P>& /*p*/) {
+    return with<P>(Kind::output, {}, {std::int64_t{Port}});
+  }
+  template <std::size_t Port, Pattern P> static Form read(const pattern::input<Port, P>& /*p*/) {
+    return with<P>(Kind::input, {}, {std::int64_t{Port}});
+  }
+  template <Pattern A, Pattern B> static Form read(const pattern::either_order<A, B>& /*p*/) {
+    return with<A, B>(Kind::either_order);
+  }
+  template <Pattern P> static Form read(const pattern::some_input<P>& /*p*/) {
+    return with<P>(Kind::some_input);
+  }
+  template <Pattern P> static Form read(const pattern::every_input<P>& /*p*/) {
+    return with<P>(Kind::every_input);
+  }
+  static Form read(const pattern::more_inputs& /*p*/) { return {Kind::more_inputs}; }
+
+  template <bool Forward, Pattern... Ps> static Form read(const Sequence<Forward, Ps...>& /*p*/) {
+    return with<Ps...>(Forward ? Kind::forward : Kind::chain);
+  }
+  static Form read(const pattern::previous& /*p*/) { return {Kind::previous}; }
+  template <Pattern P> static Form read(const pattern::maybe<P>& /*p*/) {
+    return with<P>(Kind::repeat, {}, {0, 1});
+  }
+  template <std::size_t Least, std::size_t Most, Pattern P>
+  static Form read(const pattern::repeat<Least, Most, P>& /*p*/) {
+    return with<P>(Kind::repeat, {}, {std::int64_t{Least}, std::int64_t{Most}});
+  }
+  template <Pattern P> static Form read(const pattern::through<P>& /*p*/) {
+    return with<P>(Kind::repeat, {}, {0, 2});
+  }
+  template <Pattern Source, Pattern P, Pattern... Ps>
+  static Form read(const pattern::siblings<Source, P, Ps...>& /*p*/) {
+    return with<Source, pattern::chain<P, Ps...>>(Kind::siblings);
+  }
+
+  template <Pattern... Ps> static Form read(const pattern::feeds<Ps...>& /*p*/) {
+    return with<pattern::any, Ps...>(Kind::forward);
+  }
+  template <Pattern P> static Form read(const pattern::read_by<P>& /*p*/) {
+    return with<P>(Kind::read_by);
+  }
+  template <Pattern P> static Form read(const pattern::only_read_by<P>& /*p*/) {
+    return with<pattern::read_by<P>, OneUse>(Kind::all);
+  }
+  template <Pattern T, Pattern P> static Form read(const pattern::some_use<T, P>& /*p*/) {
+    return with<pattern::one_of<P, pattern::all_of<T, pattern::read_by<P>>>>(Kind::read_by);
+  }
+  template <Pattern T, Pattern P> static Form read(const pattern::every_use<T, P>& /*p*/) {
+    return read(pattern::some_use<T, P>{});
+  }
+
+  template <FixedString Name, Literal Wanted, bool IsDefault>
+  static Form read(const AttributeIs<Name, Wanted, IsDefault>& /*p*/) {
+    return given(IsDefault ? Kind::default_attribute : Kind::attribute, Name.view(), {Wanted});
+  }
+  template <FixedString Name, Literal Wanted>
+  static Form read(const pattern::parameter<Name, Wanted>& /*p*/) {
+    return given(Kind::parameter, Name.view(), {Wanted});
+  }
+  template <FixedString Name> static Form read(const pattern::has_attribute<Name>& /*p*/) {
+    return given(Kind::has_attribute, Name.view(), {});
+  }
+
+  static Form read(const pattern::absent& /*p*/) { return {Kind::absent}; }
+  static Form read(const pattern::constant& /*p*/) { return {Kind::constant}; }
+  template <FixedString Name> static Form read(const pattern::same_constant<Name>& /*p*/) {
+    return given(Kind::constant, Name.view(), {});
+  }
+  template <Literal Number> static Form read(const pattern::splat<Number>& /*p*/) {
+    return given(Kind::splat, {}, {Number});
+  }
+  template <Literal Number, Literal Share>
+  static Form read(const pattern::about<Number, Share>& /*p*/) {
+    return given(Kind::splat, {}, {Number});
+  }
+  template <Literal... Numbers> static Form read(const pattern::constant_list<Numbers...>& /*p*/) {
+    return given(Kind::list, {}, {Numbers...});
+  }
+  static Form read(const pattern::graph_input& /*p*/) { return {Kind::graph_input}; }
+  static Form read(const pattern::graph_output& /*p*/) { return {Kind::graph_output}; }
+  static Form read(const OneUse& /*p*/) { return {Kind::single_use}; }
+  template <ElementType... Types> static Form read(const pattern::element<Types...>& /*p*/) {
+    return with<>(Kind::element, {}, {static_cast<std::int64_t>(Types)...});
+  }
+  template <unsigned Least, unsigned Most>
+  static Form read(const pattern::rank<Least, Most>& /*p*/) {
+    return with<>(Kind::rank, {}, {Least, Most});
+  }
+  template <WantedExtent... Extents> static Form read(const pattern::shape<Extents...>& /*p*/) {
+    return {Kind::shape, {}, {}, {Extents.number...}, {}, {std::string(Extents.name())...}};
+  }
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse {
+
+/// How graphs are drawn from a pattern.
+struct DrawOptions {
+  /// How many to find for each rule. It draws up to ten times as many, once it has the first.
+  std::size_t graphs = 400;
+  std::uint64_t seed = 1;
+  /// If there are none, those from 9 to 23 that the linked onnx knows.
+  Ints opsets{};
+  /// What custom operators mean, as `define_operators` takes it.
+  std::string operators{};
+};
+
+struct VerifyOptions {
+  /// For a given model. If there are none, some are drawn, and varied in extents and magnitudes.
+  std::vector<Feed> feeds{};
+  /// Shapes for the drawn feeds. Other dynamic extents are equal if their names are.
+  InputShapes shapes{};
+  /// In dB. An element has changed if it is further off than this and than rounding explains. So
+  /// has an output of a given model that has a lower SQNR.
+  double min_sqnr = 60;
+  /// Let the runtime optimize the rewritten model, as it does by default.
+  bool optimize = true;
+  RewriteOptions rewrite{};
+  DrawOptions draw{};
+};
+
+struct Verification {
+  /// One rewrite by a rule.
+  struct Firing {
+    std::string rule;
+    /// Where it matched, as in "Relu node 'relu1'".
+    std::string node;
+    /// How many came before it.
+    std::size_t index = 0;
+  };
+
+  /// The rewritten model, or the rewritten `example`.
+  Model model;
+  RewriteReport report{};
+  /// The worst output's, in dB. It is infinite for equal numbers, and minus that if there are none.
+  double sqnr = 0;
+  /// The first rewrite after which the numbers differ, or the model cannot be saved or run.
+  std::optional<Firing> culprit{};
+  /// What went wrong. If no rule fired, it says what came closest.
+  std::string message{};
+  /// The feed that shows it.
+  Feed feed{};
+  /// The drawn graph that shows it, shrunk, in onnx's text form.
+  std::string example{};
+  /// How many drawn graphs a rule fired on.
+  std::size_t graphs = 0;
+  /// The parts of the patterns that none of those had.
+  std::vector<std::string> unreached{};
+
+  /// Whether the rules fired and the numbers are the same.
+  explicit operator bool() const { return message.empty(); }
+};
+
+/// Writes the message, which test frameworks then show.
+template <class Traits>
+  requires std::is_class_v<Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                             const Verification& result) {
+  return out << (result ? "verified" : result.message.c_str());
+}
+
+/// Two rules of a set that get in each other's way.
+struct Overlap {
+  enum class Kind : std::uint8_t {
+    /// `rule` fires first, and then `other` no longer can.
+    shadows,
+    /// `rule` brings back what `other` rewrites, so the set never settles. They may be one rule.
+    undoes,
+  };
+
+  Kind kind{};
+  std::string rule;
+  std::string other;
+  /// `other` fired on none of the graphs that were drawn for it.
+  bool always = false;
+  /// A graph on which it happens, in onnx's text form.
+  std::string example{};
+};
+
+/// As in "'relu' shadows 'conv-relu'".
+std::string to_string(const Overlap& overlap);
+
+/// Applies some rules to a model.
+using ModelPass = std::function<RewriteReport(Model&)>;
+
+namespace detail {
+
+struct RuleForm {
+  std::string_view name;
+  drawing::Form form;
+  bool (*matches)(Node, const Editor&, Trace&);
+};
+
+template <Pattern P> bool matches_traced(Node node, const Editor& edit, Trace& trace) {
+  Bindings<P> found;
+  return search<mode::traces>(found, Access::storage(node), Access::id(node), edit, nullptr,
+                              &trace);
+}
+
+template <RuleOrSet Rules> std::vector<RuleForm> forms_of() {
+  return []<Rule... Each>(const RuleSet<Each...>* /*set*/) {
+    return std::vector<RuleForm>{{Each::name, drawing::Forms::of<typename Each::pattern_type>(),
+                                  matches_traced<typename Each::pattern_type>}...};
+  }(static_cast<const decltype(rules(std::declval<Rules>()))*>(nullptr));
+}
+
+Verification verify_model(const ModelPass& pass, const Model& model, const AnyRunner& runner,
+                          const VerifyOptions& options);
+Verification verify_forms(const ModelPass& pass, const std::vector<RuleForm>& rules,
+                          const AnyRunner& runner, const VerifyOptions& options);
+std::vector<Overlap> find_overlaps(const ModelPass& pass, const std::vector<RuleForm>& rules,
+                                   const DrawOptions& options);
+
+} // namespace detail
+
+/// Rewrites a copy of a model and of its local functions, and compares the outputs. If they differ,
+/// the rewrite is repeated in part to find the firing at fault, so actions may run several times.
+template <detail::RuleOrSet Rules, Runner R>
+Verification verify(const Rules& given, const Model& model, const R& runner,
+                    const VerifyOptions& options = {}) {
+  const auto set = rules(given);
+  const auto pass = [&](Model& copy) { return rewrite(copy, set, options.rewrite); };
+  Verification result = detail::verify_model(pass, model, runner, options);
+  if (result.report.total() == 0) {
+    const std::vector<NearMiss> misses = near_misses(model.graph, set);
+    for (std::size_t i = 0; i < misses.size() && i < 5; ++i) {
+      result.message += "\n  " + to_string(misses[i]);
+    }
+  }
+  return result;
+}
+
+/// The same as `verify` with no model, for rules of this type that a pass makes and applies itself.
+template <detail::RuleOrSet Rules, Runner R>
+Verification verify_pass(const ModelPass& pass, const R& runner,
+                         const VerifyOptions& options = {}) {
+  return detail::verify_forms(pass, detail::forms_of<Rules>(), runner, options);
+}
+
+/// Tries to break each rule by itself, on graphs that it draws from the rule's pattern. It passes
+/// if every rule fired, and none changed the numbers.
+template <detail::RuleOrSet Rules, Runner R>
+Verification verify(const Rules& given, const R& runner, const VerifyOptions& options = {}) {
+  const auto set = rules(given);
+  return verify_pass<Rules>([&](Model& copy) { return rewrite(copy, set, options.rewrite); },
+                            runner, options);
+}
+
+/// The rules of a set that shadow or undo each other, on graphs drawn from their patterns.
+template <detail::RuleOrSet Rules>
+std::vector<Overlap> overlaps(const Rules& given, const DrawOptions& options = {}) {
+  const auto set = rules(given);
+  return detail::find_overlaps([&](Model& copy) { return rewrite(copy, set); },
+                               detail::forms_of<Rules>(), options);
+}
 
 } // namespace qfuse
 
@@ -24388,7 +25999,7 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
 
 } // namespace qfuse::detail::tuning
 // ---- qfuse/units/checks.hpp
-// The definitions of `compare`, `verify` and `checked_rewrite`.
+// The definitions of `compare` and `checked_rewrite`.
 
 // ---- qfuse/measure/comparison-inl.hpp
 // The definitions for comparison.hpp.
@@ -25779,12 +27390,12 @@ inline Agreement judge(const Baseline& baseline, const Model& model, const Toler
 /// The index of the first rewrite after which the model is wrong, among `count` that end so.
 /// `judge_first(n)` makes only the first n, which it can since the driver is deterministic.
 /// `verdict` becomes that on the model just after the culprit.
-template <std::invocable<std::size_t> Judge>
-std::size_t find_culprit(std::size_t count, Agreement& verdict, const Judge& judge_first) {
+template <std::derived_from<Agreement> Verdict, std::invocable<std::size_t> Judge>
+std::size_t find_culprit(std::size_t count, Verdict& verdict, const Judge& judge_first) {
   std::size_t good = 0;
   for (std::size_t bad = count; good + 1 < bad;) {
     const std::size_t middle = (good + bad) / 2;
-    if (Agreement found = judge_first(middle); found.fault.empty()) {
+    if (Verdict found = judge_first(middle); found.fault.empty()) {
       good = middle;
     } else {
       bad = middle;
@@ -25934,63 +27545,6 @@ namespace qfuse::detail {
 QFUSE_INLINE Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& model,
                              const InputShapes& shapes) {
   return Harness(model, runner, source, shapes).samples().first();
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/runtime/verify-inl.hpp
-// The definitions for verify.hpp.
-
-#include <cstddef>
-#include <string>
-
-namespace qfuse::detail {
-
-QFUSE_INLINE Verification verify_job(const Job& job, const Model& model, const AnyRunner& runner,
-                                     const VerifyOptions& options) {
-  const Harness harness(model, runner, {}, options.shapes);
-  const Baseline baseline(harness, model, options.feeds);
-  baseline.require_feeds();
-  const Tolerance tolerance{options.min_sqnr, options.optimize};
-  const auto rewritten = [&](Firings& firings) {
-    const Scoped scope(&firings);
-    Verification result{model};
-    result.report = change_with_functions(
-        result.model, [&](Graph& graph) { return drive(graph, job, options.rewrite); });
-    return result;
-  };
-  const auto first = [&](std::size_t count) {
-    Firings some{.most = count};
-    return rewritten(some).model;
-  };
-
-  Firings all;
-  Verification result = rewritten(all);
-  Agreement verdict = judge(baseline, result.model, tolerance);
-  result.sqnr = verdict.sqnr;
-  if (verdict.fault.empty() || all.made.empty()) {
-    result.message = all.made.empty() ? "no rule fired" : "";
-    return result;
-  }
-  if (const std::string fault = judge(baseline, model, tolerance).fault; !fault.empty()) {
-    result.message = "the runtime's optimizations change the model before any rule: " + fault +
-                     "; set optimize to false";
-    return result;
-  }
-  const std::size_t index = find_culprit(all.made.size(), verdict, [&](std::size_t count) {
-    return judge(baseline, first(count), tolerance);
-  });
-  const auto& [rule, node] = all.made[index];
-  const bool right_as_written =
-      options.optimize &&
-      judge(baseline, first(index + 1), {options.min_sqnr, false}).fault.empty();
-  result.culprit = {rule, node, index};
-  result.message = "rule " + in_quotes(rule) + " at " + node + " (firing " +
-                   std::to_string(index + 1) + " of " + std::to_string(all.made.size()) + ") " +
-                   (right_as_written ? "is right as written, and only the runtime's optimizer"
-                                       " then breaks the model: "
-                                     : "breaks the model: ") +
-                   verdict.fault;
-  return result;
 }
 
 } // namespace qfuse::detail
@@ -27602,6 +29156,13 @@ QFUSE_INLINE void allow_gaps(Ranges& ranges, const Placement& placement) {
 // ---- qfuse/evaluate/constants-inl.hpp
 // The definitions for constants.hpp.
 
+// ---- qfuse/evaluate/arithmetic.hpp
+// The results of arithmetic on constants, where every runtime has to give the same.
+
+// ---- qfuse/evaluate/evaluate.hpp
+// The results of operators that move or create constants. Each function gives nothing for operands
+// that are invalid, so that the node stays and the runtime reports it.
+
 // ---- qfuse/evaluate/rearrange.hpp
 // Moving the elements of constant tensors. Callers have checked axes, bounds and sizes.
 
@@ -27737,384 +29298,6 @@ inline Tensor joined(const std::vector<Tensor>& parts, std::int64_t axis, Shape 
 }
 
 } // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <numeric>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse {
-namespace detail {
-
-inline std::string type_text(const Tensor& tensor) {
-  return to_string(Type{tensor.element_type(), tensor.shape()});
-}
-
-inline void require_movable(const Tensor& tensor) {
-  const std::size_t bits = bit_width(tensor.element_type());
-  if (bits < 8 || bits > 64) {
-    throw ModelError("the elements of " + type_text(tensor) + " cannot be rearranged");
-  }
-}
-
-inline std::int64_t checked_axis(const Tensor& tensor, std::int64_t axis) {
-  require_movable(tensor);
-  const auto normal = normal_axis(axis, std::ssize(tensor.shape()));
-  if (!normal) {
-    throw ModelError(type_text(tensor) + " has no axis " + std::to_string(axis));
-  }
-  return *normal;
-}
-
-} // namespace detail
-
-QFUSE_INLINE Tensor concatenate(const std::vector<Tensor>& parts, std::int64_t axis) {
-  if (parts.empty()) {
-    throw ModelError("there are no tensors to concatenate");
-  }
-  axis = detail::checked_axis(parts.front(), axis);
-  Shape shape = parts.front().shape();
-  std::int64_t length = 0;
-  for (const Tensor& part : parts) {
-    shape[axis] = part.shape().size() == shape.size() ? part.shape()[axis] : 0;
-    if (part.shape() != shape || part.element_type() != parts.front().element_type()) {
-      throw ModelError(detail::type_text(parts.front()) + " and " + detail::type_text(part) +
-                       " cannot be concatenated along axis " + std::to_string(axis));
-    }
-    length += shape[axis];
-  }
-  shape[axis] = length;
-  return detail::joined(parts, axis, std::move(shape));
-}
-
-QFUSE_INLINE Tensor concatenate(const std::vector<Value>& parts, std::int64_t axis) {
-  std::vector<Tensor> tensors;
-  for (const Value part : parts) {
-    if (part.constant() == nullptr) {
-      throw ModelError(detail::in_quotes(part.name()) + " is not a constant");
-    }
-    tensors.push_back(*part.constant());
-  }
-  return concatenate(tensors, axis);
-}
-
-QFUSE_INLINE std::vector<Tensor> split(const Tensor& whole, std::int64_t axis, const Ints& sizes) {
-  axis = detail::checked_axis(whole, axis);
-  const std::int64_t length = whole.shape()[axis];
-  if (std::ranges::any_of(sizes, [=](std::int64_t size) { return size < 0 || size > length; }) ||
-      std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}) != length) {
-    throw ModelError("the sizes " + detail::to_text(sizes) + " do not add up to axis " +
-                     std::to_string(axis) + " of " + detail::type_text(whole));
-  }
-  const Ints strides = detail::row_major_strides(whole.shape());
-  std::vector<Tensor> parts;
-  Shape shape = whole.shape();
-  std::int64_t start = 0;
-  for (const std::int64_t size : sizes) {
-    shape[axis] = size;
-    parts.push_back(detail::strided(whole, shape, strides, start * strides[axis]));
-    start += size;
-  }
-  return parts;
-}
-
-QFUSE_INLINE Tensor transpose(const Tensor& source, const Ints& perm) {
-  detail::require_movable(source);
-  const auto normal = detail::normal_axes(perm, std::ssize(source.shape()));
-  if (!normal || normal->size() != source.shape().size()) {
-    throw ModelError("the axes of " + detail::type_text(source) + " cannot be put in the order " +
-                     detail::to_text(perm));
-  }
-  return detail::transposed(source, *normal);
-}
-
-QFUSE_INLINE Ints extents_along(const std::vector<Value>& values, std::int64_t axis) {
-  Ints extents;
-  for (const Value value : values) {
-    extents.push_back(value.extent(axis));
-  }
-  return extents;
-}
-
-} // namespace qfuse
-// ---- qfuse/simplify/fold_batch_norm.hpp
-// Moves a scale and a shift for each output channel into the weight and bias of the layer before.
-
-// ---- qfuse/simplify/folds.hpp
-// The folds that quantizing and lowering need too, declared apart from their rules.
-
-#include <cstdint>
-
-namespace qfuse::detail {
-
-/// The bytes that `simplify` and `lower` may add, besides a share of the weights.
-inline constexpr std::int64_t usual_allowance = std::int64_t{1} << 21;
-/// The same before quantizing, which has to end with a smaller file. The runtime folds the rest as
-/// it loads the model.
-inline constexpr std::int64_t quantizing_allowance = std::int64_t{1} << 10;
-
-/// Replaces nodes whose results are known by constants, which take the names of those results.
-template <IsModel M>
-RewriteReport fold_constants(M& model, RewriteOptions options = {},
-                             std::int64_t allowance = usual_allowance);
-
-/// Folds BatchNormalization, Mul and Add by channel, and Gemm's alpha and beta into float32 layers.
-/// A MatMul of two matrices that gains a bias becomes a Gemm.
-template <IsModel M> RewriteReport fold_scale_and_bias(M& model);
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <memory>
-#include <optional>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-namespace affine {
-
-using namespace pattern;
-
-/// y = scale · x + shift, by channel. An empty list stands for ones, or for zeros.
-struct Map {
-  std::vector<double> scale;
-  std::vector<double> shift;
-};
-
-/// A weight seen as [groups, rows, channels of a group, run], with output channels on axes 0 and 2.
-struct Layout {
-  std::size_t groups = 1;
-  std::size_t rows = 1;
-  std::size_t columns = 1;
-
-  [[nodiscard]] std::size_t channels() const { return groups * columns; }
-};
-
-inline std::optional<Layout> layout_of(Node layer) {
-  const LinearLayer linear(layer);
-  const Value weight = linear.weight();
-  // Before opset 7, broadcasting had other rules and BatchNormalization trained by default.
-  if (layer.opset() < 7 || weight.constant()->size() == 0 ||
-      (linear.is_product() ? weight.rank() != 2 : weight.rank() < 3)) {
-    return std::nullopt;
-  }
-  const auto first = static_cast<std::size_t>(weight.extent(0));
-  if (linear.output_axis() == 0) {
-    return Layout{.columns = first};
-  }
-  const auto groups = static_cast<std::size_t>(linear.groups());
-  if (groups == 0 || first % groups != 0) {
-    return std::nullopt;
-  }
-  return Layout{groups, first / groups, static_cast<std::size_t>(weight.extent(1))};
-}
-
-inline bool is_finite(float number) {
-  return std::fabs(number) <= std::numeric_limits<float>::max();
-}
-
-/// A copy with each output channel scaled, unless that overflows.
-inline std::optional<Tensor> scaled(const Tensor& weight, const Layout& layout,
-                                    const std::vector<double>& scale) {
-  const std::size_t run = weight.size() / (layout.channels() * layout.rows);
-  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would be filled with zeros first.
-  const std::shared_ptr<float[]> owner(new float[weight.size()]);
-  const float* from = weight.view<float>().data();
-  float* to = owner.get();
-  unsigned faults = 0;
-  for (std::size_t row = 0; row < layout.groups * layout.rows; ++row) {
-    const double* factors = &scale[row / layout.rows * layout.columns];
-    for (std::size_t column = 0; column < layout.columns; ++column, from += run, to += run) {
-      const auto factor = static_cast<float>(factors[column]);
-      for (std::size_t i = 0; i < run; ++i) {
-        to[i] = from[i] * factor;
-        faults |= is_finite(to[i]) ? 0U : 1U;
-      }
-    }
-  }
-  if (faults != 0) {
-    return std::nullopt;
-  }
-  return Tensor(ElementType::float32, weight.shape(),
-                std::as_bytes(std::span(owner.get(), weight.size())), owner);
-}
-
-/// map(beta · bias). Gemm's bias may be one number, or have a row for each row of the result.
-inline std::optional<Tensor> mapped_bias(Node layer, std::size_t channels, const Map& map) {
-  const Tensor bias = layer.input(2) ? *layer.input(2).constant() : Tensor::scalar(0.0F);
-  if (bias.size() == 0 || (bias.size() != 1 && std::cmp_not_equal(bias.shape().back(), channels))) {
-    return std::nullopt;
-  }
-  const double beta = layer.attribute<float>("beta", 1);
-  const auto old = bias.view<float>();
-  Floats result(std::max(old.size(), channels));
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    result[i] = static_cast<float>(beta * old[i % old.size()] *
-                                       (map.scale.empty() ? 1 : map.scale[i % channels]) +
-                                   (map.shift.empty() ? 0 : map.shift[i % channels]));
-  }
-  if (!std::all_of(result.begin(), result.end(), is_finite)) {
-    return std::nullopt;
-  }
-  return old.size() > channels ? Tensor(bias.shape(), std::move(result))
-                               : Tensor::list(std::move(result));
-}
-
-/// Gives a layer new constants with which it computes map(layer), and returns that result.
-/// The old constants are untouched, since others may read them.
-inline Value absorb(Editor& edit, Node layer, const Layout& layout, const Map& map) {
-  const Value weight = layer.input(1);
-  if (const double alpha = layer.attribute<float>("alpha", 1); alpha != 1 || !map.scale.empty()) {
-    std::vector<double> scale = map.scale;
-    scale.resize(layout.channels(), 1);
-    for (double& factor : scale) {
-      factor *= alpha;
-    }
-    const auto product = scaled(*weight.constant(), layout, scale);
-    if (!product) {
-      return {};
-    }
-    edit.set_input(layer, 1, edit.add_constant(*product, weight.name()));
-  }
-  if (layer.input(2) || !map.shift.empty()) {
-    const auto sum = mapped_bias(layer, layout.channels(), map);
-    if (!sum) {
-      return {};
-    }
-    const Value bias =
-        edit.add_constant(*sum, layer.input(2) ? layer.input(2).name() : label(layer) + "/bias");
-    if (layer.is("MatMul")) {
-      const Value gemm = edit.add("Gemm", {layer.input(0), layer.input(1), bias});
-      edit.replace(layer, gemm);
-      return gemm;
-    }
-    edit.set_input(layer, 2, bias);
-  }
-  edit.remove_attribute(layer, "alpha");
-  edit.remove_attribute(layer, "beta");
-  return layer.output();
-}
-
-inline std::optional<Map> batch_norm_map(Node norm, std::size_t channels) {
-  std::vector<std::vector<double>> lists;
-  for (std::size_t port = 1; port <= 4; ++port) {
-    const Value list = norm.input(port);
-    if (!is_floating(list.element_type()) ||
-        list.shape() != Shape{static_cast<std::int64_t>(channels)}) {
-      return std::nullopt;
-    }
-    lists.push_back(list.constant()->to_vector<double>());
-  }
-  const double epsilon = norm.attribute<float>("epsilon", 1e-5F);
-  Map map{lists[0], lists[1]};
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    map.scale[channel] /= std::sqrt(lists[3][channel] + epsilon);
-    map.shift[channel] -= lists[2][channel] * map.scale[channel];
-  }
-  return map;
-}
-
-/// For a Mul or an Add whose constant varies at most along axis 1 of the layer's result.
-inline std::optional<Map> arithmetic_map(Node step, Node layer, std::size_t channels) {
-  const Value constant = step.input(step.input(0) == layer.output() ? 1 : 0);
-  const std::int64_t rank = layer.input(1).rank();
-  const std::size_t size = constant.constant()->size();
-  if (constant.rank() > rank ||
-      (size != 1 && (size != channels || std::cmp_not_equal(constant.extent(1 - rank), size)))) {
-    return std::nullopt;
-  }
-  std::vector<double> list = constant.constant()->to_vector<double>();
-  list.resize(channels, double{list.front()});
-  return step.is("Mul") ? Map{std::move(list), {}} : Map{{}, std::move(list)};
-}
-
-/// The action that folds the root of a match into its "layer", which takes over its result's name.
-struct Fold {
-  template <Pattern P> bool operator()(const RuleMatch<P>& match, Editor& edit) const {
-    return fold(edit, match["layer"_c], match.root());
-  }
-
-  static bool fold(Editor& edit, Node layer, Node step) {
-    const auto layout = layout_of(layer);
-    if (!layout) {
-      return false;
-    }
-    const auto map = step.is("BatchNormalization")
-                         ? batch_norm_map(step, layout->channels())
-                         : arithmetic_map(step, layer, layout->channels());
-    const Value result = map ? absorb(edit, layer, *layout, *map) : Value{};
-    if (result) {
-      edit.note_folded(step, result.producer());
-      edit.rename(result, step.output().name());
-      edit.replace(step.output(), result);
-    }
-    return static_cast<bool>(result);
-  }
-};
-
-/// Before opset 14, further outputs are what says that a BatchNormalization is training.
-inline bool has_one_output(Node node) { return node.output_count() == 1; }
-
-using floats = all_of<constant, element<ElementType::float32>>;
-using biased_layer = op<"Conv|ConvTranspose|Gemm", any, floats, absent_or<floats>>;
-using any_layer = one_of<biased_layer, op<"MatMul", rank<2>, floats>>;
-
-template <Pattern Layer>
-using normalized = op<"BatchNormalization", single_use<as<"layer", Layer>>, constant, constant,
-                      constant, constant, default_attribute<"training_mode", 0>,
-                      default_attribute<"spatial", 1>, where<has_one_output>>;
-
-template <FixedString Name>
-using stepped = op<Name, either_order<single_use<as<"layer", any_layer>>, floats>>;
-
-using scaled_gemm =
-    all_of<op<"Gemm", any, floats, absent_or<floats>>,
-           none_of<all_of<default_attribute<"alpha", 1.0>, default_attribute<"beta", 1.0>>>>;
-
-} // namespace affine
-
-/// Folds BatchNormalization into a float32 Conv, ConvTranspose or Gemm.
-template <IsModel M> RewriteReport fold_batch_norm(M& model) {
-  using namespace affine;
-  // BatchNormalization(W x + b) = (s W) x + (s (b - mean) + bias), s = scale / sqrt(variance + ε)
-  return rewrite(model.graph, rule<"fold-batch-norm", affine::normalized<biased_layer>>(Fold{}));
-}
-
-template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
-  using namespace affine;
-  const auto folds =
-      rules(rule<"fold-batch-norm", affine::normalized<any_layer>>(Fold{}),
-            // s (W x + b) = (s W) x + s b
-            rule<"fold-scale", stepped<"Mul">>(Fold{}),
-            // (W x + b) + c = W x + (b + c)
-            rule<"fold-bias", stepped<"Add">>(Fold{}),
-            // alpha x W + beta b = x (alpha W) + (beta b)
-            rule<"fold-alpha-beta", scaled_gemm>([](const auto& match, Editor& edit) {
-              const auto layout = layout_of(match.root());
-              return layout && absorb(edit, match.root(), *layout, {});
-            }));
-  return rewrite(model.graph, folds);
-}
-
-} // namespace qfuse::detail
-// ---- qfuse/simplify/fold_constants.hpp
-// Computes what exporters leave in front of weights and shapes. Q/DQ nodes are never folded.
-
-// ---- qfuse/evaluate/arithmetic.hpp
-// The results of arithmetic on constants, where every runtime has to give the same.
-
-// ---- qfuse/evaluate/evaluate.hpp
-// The results of operators that move or create constants. Each function gives nothing for operands
-// that are invalid, so that the node stays and the runtime reports it.
 
 #include <algorithm>
 #include <cstddef>
@@ -28633,6 +29816,434 @@ inline Result range(Node node) {
 }
 
 } // namespace qfuse::detail::evaluate
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+inline std::string type_text(const Tensor& tensor) {
+  return to_string(Type{tensor.element_type(), tensor.shape()});
+}
+
+inline void require_movable(const Tensor& tensor) {
+  const std::size_t bits = bit_width(tensor.element_type());
+  if (bits < 8 || bits > 64) {
+    throw ModelError("the elements of " + type_text(tensor) + " cannot be rearranged");
+  }
+}
+
+inline std::int64_t checked_axis(const Tensor& tensor, std::int64_t axis) {
+  require_movable(tensor);
+  const auto normal = normal_axis(axis, std::ssize(tensor.shape()));
+  if (!normal) {
+    throw ModelError(type_text(tensor) + " has no axis " + std::to_string(axis));
+  }
+  return *normal;
+}
+
+inline const Tensor& contents(Value value) {
+  if (value.constant() == nullptr) {
+    throw ModelError(in_quotes(value.name()) + " is not a constant");
+  }
+  return *value.constant();
+}
+
+QFUSE_INLINE ConstantOperand::ConstantOperand(Value constant) : tensor(contents(constant)) {}
+
+inline Tensor combined(const ConstantOperand& a, const ConstantOperand& b,
+                       evaluate::Function function) {
+  const ElementType type = (a.is_number ? b : a).tensor.element_type();
+  const auto shape = broadcast_shape(a.tensor.shape(), b.tensor.shape());
+  const std::string operands = type_text(a.tensor) + " and " + type_text(b.tensor);
+  if (!shape || !element_count(*shape) || !is_numeric(type) ||
+      (!b.is_number && b.tensor.element_type() != type)) {
+    throw ModelError("there is no arithmetic on " + operands);
+  }
+  std::vector<double> left = broadcast(a.tensor, *shape).to_vector<double>();
+  const std::vector<double> right = broadcast(b.tensor, *shape).to_vector<double>();
+  const auto is_exact = [](double number) { return std::fabs(number) < evaluate::exact_integers; };
+  const bool exact = std::ranges::all_of(left, is_exact) && std::ranges::all_of(right, is_exact);
+  std::ranges::transform(left, right, left.begin(), function);
+  if (is_floating(type)) {
+    return Tensor(*shape, std::move(left)).cast(type);
+  }
+  const auto result = exact ? evaluate::narrowed(type, *shape, std::move(left)) : std::nullopt;
+  if (!result) {
+    throw ModelError("the result of arithmetic on " + operands + " does not fit its type");
+  }
+  return *result;
+}
+
+} // namespace detail
+
+QFUSE_INLINE Tensor operator+(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x + y; });
+}
+
+QFUSE_INLINE Tensor operator-(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x - y; });
+}
+
+QFUSE_INLINE Tensor operator*(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x * y; });
+}
+
+QFUSE_INLINE Tensor operator/(const detail::ConstantOperand& a, const detail::ConstantOperand& b) {
+  return detail::combined(a, b, [](double x, double y) { return x / y; });
+}
+
+QFUSE_INLINE Tensor operator-(const detail::ConstantOperand& a) { return a * -1; }
+
+QFUSE_INLINE Tensor square_root(const detail::ConstantOperand& a) {
+  return detail::combined(a, 0, [](double x, double /*none*/) { return std::sqrt(x); });
+}
+
+QFUSE_INLINE Tensor concatenate(const std::vector<Tensor>& parts, std::int64_t axis) {
+  if (parts.empty()) {
+    throw ModelError("there are no tensors to concatenate");
+  }
+  axis = detail::checked_axis(parts.front(), axis);
+  Shape shape = parts.front().shape();
+  std::int64_t length = 0;
+  for (const Tensor& part : parts) {
+    shape[axis] = part.shape().size() == shape.size() ? part.shape()[axis] : 0;
+    if (part.shape() != shape || part.element_type() != parts.front().element_type()) {
+      throw ModelError(detail::type_text(parts.front()) + " and " + detail::type_text(part) +
+                       " cannot be concatenated along axis " + std::to_string(axis));
+    }
+    length += shape[axis];
+  }
+  shape[axis] = length;
+  return detail::joined(parts, axis, std::move(shape));
+}
+
+QFUSE_INLINE Tensor concatenate(const std::vector<Value>& parts, std::int64_t axis) {
+  std::vector<Tensor> tensors;
+  for (const Value part : parts) {
+    tensors.push_back(detail::contents(part));
+  }
+  return concatenate(tensors, axis);
+}
+
+QFUSE_INLINE std::vector<Tensor> split(const Tensor& whole, std::int64_t axis, const Ints& sizes) {
+  axis = detail::checked_axis(whole, axis);
+  const std::int64_t length = whole.shape()[axis];
+  if (std::ranges::any_of(sizes, [=](std::int64_t size) { return size < 0 || size > length; }) ||
+      std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}) != length) {
+    throw ModelError("the sizes " + detail::to_text(sizes) + " do not add up to axis " +
+                     std::to_string(axis) + " of " + detail::type_text(whole));
+  }
+  const Ints strides = detail::row_major_strides(whole.shape());
+  std::vector<Tensor> parts;
+  Shape shape = whole.shape();
+  std::int64_t start = 0;
+  for (const std::int64_t size : sizes) {
+    shape[axis] = size;
+    parts.push_back(detail::strided(whole, shape, strides, start * strides[axis]));
+    start += size;
+  }
+  return parts;
+}
+
+QFUSE_INLINE Tensor transpose(const Tensor& source, const Ints& perm) {
+  detail::require_movable(source);
+  const auto normal = detail::normal_axes(perm, std::ssize(source.shape()));
+  if (!normal || normal->size() != source.shape().size()) {
+    throw ModelError("the axes of " + detail::type_text(source) + " cannot be put in the order " +
+                     detail::to_text(perm));
+  }
+  return detail::transposed(source, *normal);
+}
+
+QFUSE_INLINE Ints extents_along(const std::vector<Value>& values, std::int64_t axis) {
+  Ints extents;
+  for (const Value value : values) {
+    extents.push_back(value.extent(axis));
+  }
+  return extents;
+}
+
+} // namespace qfuse
+// ---- qfuse/simplify/fold_batch_norm.hpp
+// Moves a scale and a shift for each output channel into the weight and bias of the layer before.
+
+// ---- qfuse/simplify/folds.hpp
+// The folds that quantizing and lowering need too, declared apart from their rules.
+
+#include <cstdint>
+
+namespace qfuse::detail {
+
+/// The bytes that `simplify` and `lower` may add, besides a share of the weights.
+inline constexpr std::int64_t usual_allowance = std::int64_t{1} << 21;
+/// The same before quantizing, which has to end with a smaller file. The runtime folds the rest as
+/// it loads the model.
+inline constexpr std::int64_t quantizing_allowance = std::int64_t{1} << 10;
+
+/// Replaces nodes whose results are known by constants, which take the names of those results.
+template <IsModel M>
+RewriteReport fold_constants(M& model, RewriteOptions options = {},
+                             std::int64_t allowance = usual_allowance);
+
+/// Folds BatchNormalization, Mul and Add by channel, and Gemm's alpha and beta into float32 layers.
+/// A MatMul of two matrices that gains a bias becomes a Gemm.
+template <IsModel M> RewriteReport fold_scale_and_bias(M& model);
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+namespace affine {
+
+using namespace pattern;
+
+/// y = scale · x + shift, by channel. An empty list stands for ones, or for zeros.
+struct Map {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+/// A weight seen as [groups, rows, channels of a group, run], with output channels on axes 0 and 2.
+struct Layout {
+  std::size_t groups = 1;
+  std::size_t rows = 1;
+  std::size_t columns = 1;
+
+  [[nodiscard]] std::size_t channels() const { return groups * columns; }
+};
+
+inline std::optional<Layout> layout_of(Node layer) {
+  const LinearLayer linear(layer);
+  const Value weight = linear.weight();
+  // Before opset 7, broadcasting had other rules and BatchNormalization trained by default.
+  if (layer.opset() < 7 || weight.constant()->size() == 0 ||
+      (linear.is_product() ? weight.rank() != 2 : weight.rank() < 3)) {
+    return std::nullopt;
+  }
+  const auto first = static_cast<std::size_t>(weight.extent(0));
+  if (linear.output_axis() == 0) {
+    return Layout{.columns = first};
+  }
+  const auto groups = static_cast<std::size_t>(linear.groups());
+  if (groups == 0 || first % groups != 0) {
+    return std::nullopt;
+  }
+  return Layout{groups, first / groups, static_cast<std::size_t>(weight.extent(1))};
+}
+
+inline bool is_finite(float number) {
+  return std::fabs(number) <= std::numeric_limits<float>::max();
+}
+
+/// A copy with each output channel scaled, unless that overflows.
+inline std::optional<Tensor> scaled(const Tensor& weight, const Layout& layout,
+                                    const std::vector<double>& scale) {
+  const std::size_t run = weight.size() / (layout.channels() * layout.rows);
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would be filled with zeros first.
+  const std::shared_ptr<float[]> owner(new float[weight.size()]);
+  const float* from = weight.view<float>().data();
+  float* to = owner.get();
+  unsigned faults = 0;
+  for (std::size_t row = 0; row < layout.groups * layout.rows; ++row) {
+    const double* factors = &scale[row / layout.rows * layout.columns];
+    for (std::size_t column = 0; column < layout.columns; ++column, from += run, to += run) {
+      const auto factor = static_cast<float>(factors[column]);
+      for (std::size_t i = 0; i < run; ++i) {
+        to[i] = from[i] * factor;
+        faults |= is_finite(to[i]) ? 0U : 1U;
+      }
+    }
+  }
+  if (faults != 0) {
+    return std::nullopt;
+  }
+  return Tensor(ElementType::float32, weight.shape(),
+                std::as_bytes(std::span(owner.get(), weight.size())), owner);
+}
+
+/// map(beta · bias). Gemm's bias may be one number, or have a row for each row of the result.
+inline std::optional<Tensor> mapped_bias(Node layer, std::size_t channels, const Map& map) {
+  const Tensor bias = layer.input(2) ? *layer.input(2).constant() : Tensor::scalar(0.0F);
+  if (bias.size() == 0 || (bias.size() != 1 && std::cmp_not_equal(bias.shape().back(), channels))) {
+    return std::nullopt;
+  }
+  const double beta = layer.attribute<float>("beta", 1);
+  const auto old = bias.view<float>();
+  Floats result(std::max(old.size(), channels));
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    result[i] = static_cast<float>(beta * old[i % old.size()] *
+                                       (map.scale.empty() ? 1 : map.scale[i % channels]) +
+                                   (map.shift.empty() ? 0 : map.shift[i % channels]));
+  }
+  if (!std::all_of(result.begin(), result.end(), is_finite)) {
+    return std::nullopt;
+  }
+  return old.size() > channels ? Tensor(bias.shape(), std::move(result))
+                               : Tensor::list(std::move(result));
+}
+
+/// Gives a layer new constants with which it computes map(layer), and returns that result.
+/// The old constants are untouched, since others may read them.
+inline Value absorb(Editor& edit, Node layer, const Layout& layout, const Map& map) {
+  const Value weight = layer.input(1);
+  if (const double alpha = layer.attribute<float>("alpha", 1); alpha != 1 || !map.scale.empty()) {
+    std::vector<double> scale = map.scale;
+    scale.resize(layout.channels(), 1);
+    for (double& factor : scale) {
+      factor *= alpha;
+    }
+    const auto product = scaled(*weight.constant(), layout, scale);
+    if (!product) {
+      return {};
+    }
+    edit.set_input(layer, 1, edit.add_constant(*product, weight.name()));
+  }
+  if (layer.input(2) || !map.shift.empty()) {
+    const auto sum = mapped_bias(layer, layout.channels(), map);
+    if (!sum) {
+      return {};
+    }
+    const Value bias =
+        edit.add_constant(*sum, layer.input(2) ? layer.input(2).name() : label(layer) + "/bias");
+    if (layer.is("MatMul")) {
+      const Value gemm = edit.add("Gemm", {layer.input(0), layer.input(1), bias});
+      edit.replace(layer, gemm);
+      return gemm;
+    }
+    edit.set_input(layer, 2, bias);
+  }
+  edit.remove_attribute(layer, "alpha");
+  edit.remove_attribute(layer, "beta");
+  return layer.output();
+}
+
+inline std::optional<Map> batch_norm_map(Node norm, std::size_t channels) {
+  std::vector<std::vector<double>> lists;
+  for (std::size_t port = 1; port <= 4; ++port) {
+    const Value list = norm.input(port);
+    if (!is_floating(list.element_type()) ||
+        list.shape() != Shape{static_cast<std::int64_t>(channels)}) {
+      return std::nullopt;
+    }
+    lists.push_back(list.constant()->to_vector<double>());
+  }
+  const double epsilon = norm.attribute<float>("epsilon", 1e-5F);
+  Map map{lists[0], lists[1]};
+  for (std::size_t channel = 0; channel < channels; ++channel) {
+    map.scale[channel] /= std::sqrt(lists[3][channel] + epsilon);
+    map.shift[channel] -= lists[2][channel] * map.scale[channel];
+  }
+  return map;
+}
+
+/// For a Mul or an Add whose constant varies at most along axis 1 of the layer's result.
+inline std::optional<Map> arithmetic_map(Node step, Node layer, std::size_t channels) {
+  const Value constant = step.input(step.input(0) == layer.output() ? 1 : 0);
+  const std::int64_t rank = layer.input(1).rank();
+  const std::size_t size = constant.constant()->size();
+  if (constant.rank() > rank ||
+      (size != 1 && (size != channels || std::cmp_not_equal(constant.extent(1 - rank), size)))) {
+    return std::nullopt;
+  }
+  std::vector<double> list = constant.constant()->to_vector<double>();
+  list.resize(channels, double{list.front()});
+  return step.is("Mul") ? Map{std::move(list), {}} : Map{{}, std::move(list)};
+}
+
+/// The action that folds the root of a match into its "layer", which takes over its result's name.
+struct Fold {
+  template <Pattern P> bool operator()(const RuleMatch<P>& match, Editor& edit) const {
+    return fold(edit, match["layer"_c], match.root());
+  }
+
+  static bool fold(Editor& edit, Node layer, Node step) {
+    const auto layout = layout_of(layer);
+    if (!layout) {
+      return false;
+    }
+    const auto map = step.is("BatchNormalization")
+                         ? batch_norm_map(step, layout->channels())
+                         : arithmetic_map(step, layer, layout->channels());
+    const Value result = map ? absorb(edit, layer, *layout, *map) : Value{};
+    if (result) {
+      edit.note_folded(step, result.producer());
+      edit.rename(result, step.output().name());
+      edit.replace(step.output(), result);
+    }
+    return static_cast<bool>(result);
+  }
+};
+
+/// Before opset 14, further outputs are what says that a BatchNormalization is training.
+inline bool has_one_output(Node node) { return node.output_count() == 1; }
+
+using floats = all_of<constant, element<ElementType::float32>>;
+using biased_layer = op<"Conv|ConvTranspose|Gemm", any, floats, absent_or<floats>>;
+using any_layer = one_of<biased_layer, op<"MatMul", rank<2>, floats>>;
+
+template <Pattern Layer>
+using normalized = op<"BatchNormalization", single_use<as<"layer", Layer>>, constant, constant,
+                      constant, constant, default_attribute<"training_mode", 0>,
+                      default_attribute<"spatial", 1>, where<has_one_output>>;
+
+template <FixedString Name>
+using stepped = op<Name, either_order<single_use<as<"layer", any_layer>>, floats>>;
+
+using scaled_gemm =
+    all_of<op<"Gemm", any, floats, absent_or<floats>>,
+           none_of<all_of<default_attribute<"alpha", 1.0>, default_attribute<"beta", 1.0>>>>;
+
+/// BatchNormalization(W x + b) = (s W) x + (s (b - mean) + bias), s = scale / sqrt(variance + ε)
+template <Pattern Layer>
+inline constexpr auto batch_norm_rule = rule<"fold-batch-norm", normalized<Layer>>(Fold{});
+
+template <IsModel M> auto rule_set() {
+  return rules(batch_norm_rule<any_layer>,
+               // s (W x + b) = (s W) x + s b
+               rule<"fold-scale", stepped<"Mul">>(Fold{}),
+               // (W x + b) + c = W x + (b + c)
+               rule<"fold-bias", stepped<"Add">>(Fold{}),
+               // alpha x W + beta b = x (alpha W) + (beta b)
+               rule<"fold-alpha-beta", scaled_gemm>([](const auto& match, Editor& edit) {
+                 const auto layout = layout_of(match.root());
+                 return layout && absorb(edit, match.root(), *layout, {});
+               }));
+}
+
+} // namespace affine
+
+/// Folds BatchNormalization into a float32 Conv, ConvTranspose or Gemm.
+template <IsModel M> RewriteReport fold_batch_norm(M& model) {
+  return rewrite(model.graph, affine::batch_norm_rule<affine::biased_layer>);
+}
+
+template <IsModel M> RewriteReport fold_scale_and_bias(M& model) {
+  return rewrite(model.graph, affine::rule_set<M>());
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/simplify/fold_constants.hpp
+// Computes what exporters leave in front of weights and shapes. Q/DQ nodes are never folded.
+
 // ---- qfuse/evaluate/sums.hpp
 // The results of reductions and products of constants, which is how weights are normalized.
 
@@ -29132,12 +30743,12 @@ struct Compute {
   }
 };
 
-template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
+template <IsModel M> auto rule_set(Folder& folder) {
   const auto by = [&](evaluate::Result (*compute)(Node)) { return Compute{&folder, compute}; };
   const auto by_shape = [&](evaluate::Result (*compute)(Node)) {
     return by(folder.folds_shapes ? compute : [](Node) { return evaluate::Result(); });
   };
-  const auto folds = rules(
+  return rules(
       // If(c) = the branch that c chooses
       rule<"fold-if", op<"If", where<is_decided>>>([&](const auto& match, Editor& edit) {
         folder.note_inlining();
@@ -29195,7 +30806,11 @@ template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOp
       rule<"fold-shape", shape_query>(by_shape(shape_of)),
       rule<"fold-size", op<"Size", where<is_static>>>(by_shape(size_of)),
       rule<"fold-extent", op<"Gather|Slice", shape_query, more_inputs>>(by_shape(part_of_shape)));
-  return with_sure_shapes(model, [&] { return rewrite(model.graph, folds, options); });
+}
+
+template <IsModel M> RewriteReport run(M& model, Folder& folder, const RewriteOptions& options) {
+  return with_sure_shapes(model,
+                          [&] { return rewrite(model.graph, rule_set<M>(folder), options); });
 }
 
 template <IsModel M>
@@ -29294,7 +30909,8 @@ using real = element<ElementType::float32, ElementType::float16>;
 inline bool is_one_number(Value value) {
   return value.constant() != nullptr && value.constant()->size() == 1;
 }
-using number = all_of<where<is_one_number, "a constant of one element">, real>;
+using one_number = all_of<constant, one_of<rank<0>, shape<1>, shape<1, 1, 1>>>;
+using number = all_of<hinted<where<is_one_number, "a constant of one element">, one_number>, real>;
 
 inline double number_in(Value constant) { return constant.constant()->at<double>(0); }
 
@@ -29340,6 +30956,7 @@ inline Value expanded(Editor& edit, Value x, const SymbolicShape& extents) {
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <set>
 #include <vector>
@@ -29366,7 +30983,9 @@ using scaling = one_of<times<previous, number>, op<"Div", previous, number>>;
 template <FixedString Name>
 using scaled = chain<as<Name, all_of<real, rank<3, 4>>>, maybe<as<Name + "_scaling", scaling>>>;
 
-using fill = one_of<where<is_overwhelming, "a huge negative number">, where<is_minus_infinity>>;
+using fill =
+    hinted<one_of<where<is_overwhelming, "a huge negative number">, where<is_minus_infinity>>,
+           all_of<rank<0>, one_of<splat<-1e30>, splat<-std::numeric_limits<double>::infinity()>>>>;
 using filling = one_of<op<"Where", any, fill, previous>, op<"Where", any, previous, fill>>;
 using reshaping = op<"Reshape", previous, any>;
 using masking = all_of<one_of<plus<previous, any>, reshaping>, rank<2, 8>>;
@@ -29739,9 +31358,19 @@ private:
   }
 };
 
+template <Pattern First, Pattern... Rest> struct Multiplied : times<First, Multiplied<Rest...>> {};
+template <Pattern Last> struct Multiplied<Last> : Last {};
+
+/// The ways in which exporters write a product, from which `verify` draws its graphs.
+template <Literal Coefficient, Pattern First, Pattern... Rest>
+struct UsualProduct : one_of<times<Multiplied<First, Rest...>, splat<Coefficient>>,
+                             op<"Div", Multiplied<First, Rest...>, splat<1 / Coefficient.number()>>,
+                             Multiplied<Rest..., times<First, splat<Coefficient>>>> {};
+
 /// Coefficient times these factors.
 template <Literal Coefficient, Pattern... Parts>
-struct product : custom<Factors<Coefficient, sizeof...(Parts)>, Parts...> {};
+struct product : hinted<custom<Factors<Coefficient, sizeof...(Parts)>, Parts...>,
+                        UsualProduct<Coefficient, Parts...>> {};
 
 } // namespace qfuse::detail::fusions
 
@@ -29755,7 +31384,10 @@ inline void fuse_gelu(Editor& edit, const MatchedNodes& match, Value x, bool wit
   }
 }
 
-template <Pattern P> using activation = shaped_like_x<all_of<op<"Mul|Div", any, any>, real, P>>;
+/// FastGelu refuses a scalar.
+template <Pattern P>
+using activation =
+    shaped_like_x<all_of<hinted<op<"Mul|Div", any, any>, any>, real, rank<1, limits::rank>, P>>;
 
 template <IsModel M> auto gelu_rules() {
   using x = as<"x">;
@@ -29772,10 +31404,8 @@ template <IsModel M> auto gelu_rules() {
         fuse_gelu(edit, match, match["x"_c], match["tanh"_c].has_value());
       }),
       // x sigmoid(1.702 x)
-      rule<"quick-gelu", activation<times<x, op<"Sigmoid", product<1.702, x>>>>>(
-          [](const auto& match, Editor& edit) {
-            edit.fuse(match, "com.microsoft::QuickGelu", {match["x"_c]}, {{"alpha", 1.702}});
-          }));
+      rule<"quick-gelu", activation<times<x, op<"Sigmoid", product<1.702, x>>>>,
+           op<"com.microsoft::QuickGelu", x, attribute<"alpha", 1.702>>>);
 }
 
 } // namespace qfuse::detail::fusions
@@ -30027,21 +31657,22 @@ template <IsModel M> auto reshape_rules() {
   using x = as<"x">;
   using reshape = op<"Reshape", previous, any>;
   using stack = as<"stack", all_of<op<"Reshape", as<"x", rank<4>>, any>, output<0, rank<3>>>>;
-  using key =
-      as<"y", output<0, chain<stack, op<"Transpose", attribute<"perm", ints<0, 2, 1>>>, reshape>>>;
+  using key = as<
+      "y",
+      output<0, chain<in_context<chain<stack, op<"Transpose", attribute<"perm", ints<0, 2, 1>>>>>,
+                      reshape>>>;
   using scores = chain<op<"MatMul", any, none_of<constant>>,
                        repeat<0, 4, op<"Add|Div|Mul|Softmax|Where", some_input<previous>>>>;
   using measured = all_of<one_of<only_read_by<op<"Shape">>, scores>, where<has_known_rank>>;
   return rules(
       // Reshape(x) = x, if the shapes are the same
-      rule<"drop-reshape", one_of<shaped_like_x<chain<x, repeat<1, 3, reshape>>>,
-                                  shaped_like_x<op<"Expand", x, any>>>>(
-          [](const auto& match, Editor& edit) { edit.replace(match.root(), match["x"_c]); }),
+      rule<"drop-reshape",
+           one_of<shaped_like_x<chain<x, repeat<1, 3, reshape>>>,
+                  shaped_like_x<op<"Expand", x, any>>>,
+           x>,
       // Reshape(Transpose(Reshape(x))) = Transpose(x), as PyTorch transposes keys
-      rule<"transposed-matrices", such_that<key, transposes_matrices, "x", "stack", "y">>(
-          [](const auto& match, Editor& edit) {
-            edit.replace(match.root(), transposed(edit, match["x"_c], {0, 1, 3, 2}));
-          }),
+      rule<"transposed-matrices", such_that<key, transposes_matrices, "x", "stack", "y">,
+           op<"Transpose", x, attribute<"perm", ints<0, 1, 3, 2>>>>,
       // Shape(x) comes from earlier values, if x is otherwise unused or is about to be fused away.
       rule<"earlier-shape", op<"Shape", as<"x", measured>>>([](const auto& match, Editor& edit) {
         const Value value = match["x"_c];
@@ -30902,7 +32533,10 @@ inline bool pad_every_axis(Editor& edit, Node node) {
 }
 
 /// Its Transpose and the model's may add up to an order in which linear Resize has no kernel.
-using passed_through = one_of<pointwise_op, op<"QuantizeLinear|DequantizeLinear|Clip">>;
+using passed_through =
+    all_of<any_op<>,
+           none_of<linear_op,
+                   op<"QLinearConv|com.microsoft::QLinearConv|Transpose|Reshape|Flatten|Resize">>>;
 using transposed_resize =
     chain<op<"Conv|QLinearConv|com.microsoft::QLinearConv">, through<passed_through>,
           op<"Transpose">, through<passed_through>, op<"Resize", attribute<"mode", "linear">>>;
@@ -30937,17 +32571,20 @@ inline bool runs_channels_last(Node node) {
 } // namespace layout
 
 /// Gives Resize and Pad a constant list for every axis, in place of one for some `axes`.
-template <IsModel M> RewriteReport spell_out_axes(M& model) {
+template <IsModel M> auto every_axis_rules() {
   using namespace pattern;
   using resize = op<"Resize", any, absent, constant, more_inputs, has_attribute<"axes">>;
   using pad = op<"Pad", any, constant, absent_or<any>, constant>;
-  return rewrite(model.graph,
-                 rules(rule<"resize-every-axis", resize>([](const auto& match, Editor& edit) {
-                         return layout::resize_every_axis(edit, match.root());
-                       }),
-                       rule<"pad-every-axis", pad>([](const auto& match, Editor& edit) {
-                         return layout::pad_every_axis(edit, match.root());
-                       })));
+  return rules(rule<"resize-every-axis", resize>([](const auto& match, Editor& edit) {
+                 return layout::resize_every_axis(edit, match.root());
+               }),
+               rule<"pad-every-axis", pad>([](const auto& match, Editor& edit) {
+                 return layout::pad_every_axis(edit, match.root());
+               }));
+}
+
+template <IsModel M> RewriteReport spell_out_axes(M& model) {
+  return rewrite(model.graph, every_axis_rules<M>());
 }
 
 /// Does nothing to a model that has no integer convolution or pool.
@@ -31038,20 +32675,26 @@ private:
   std::map<Ints, std::set<NodeId>> searched_;
 };
 
-template <IsModel M> RewriteReport cancel_once(M& model) {
+template <IsModel M> auto merging_rules() {
   // Transpose(Transpose(x, p), q) = Transpose(x, r), where r[i] = p[q[i]]
   const auto merging = rule<"merge-transposes", chain<as<"first", transpose>, transpose>>(
       [](const auto& match, Editor& edit) { return merge(edit, match["first"_c], match.root()); });
   // Transpose(x, p), twice = Transpose(x, p), once
   const auto sharing = rule<"share-transpose", all_of<transpose, none_of<graph_output>>>(
       [](const auto& match, Editor& edit) { return share(edit, match.root()); });
-  RewriteReport report = rewrite(model.graph, rules(merging, sharing));
+  return rules(merging, sharing);
+}
 
-  Canceller canceller(model.graph);
+template <IsModel M> auto cancelling_rule(Canceller& canceller) {
   // Transpose(f(Transpose(x, p), ...), p⁻¹) = g(x, ...)
-  const auto cancelling = rule<"cancel-transposes", transpose>(
+  return rule<"cancel-transposes", transpose>(
       [&](const auto& match, Editor& edit) { return canceller.cancel(edit, match.root()); });
-  return report += rewrite(model.graph, cancelling);
+}
+
+template <IsModel M> RewriteReport cancel_once(M& model) {
+  RewriteReport report = rewrite(model.graph, merging_rules<M>());
+  Canceller canceller(model.graph);
+  return report += rewrite(model.graph, cancelling_rule<M>(canceller));
 }
 
 } // namespace layout
@@ -31179,6 +32822,7 @@ template <FixedString Name, FixedString Part> consteval auto part_name() {
 /// `absent_or<any>` without an alternative, each of which would compile the rest of the pattern
 /// again. It captures a null Value for an input that is left out.
 struct any_or_absent : Test<any_or_absent> {
+  static constexpr Traits traits = {.may_be_absent = true};
   static bool holds(View /*context*/, Cursor /*at*/) { return true; }
   static std::string wanted() { return "anything"; }
 };
@@ -32237,9 +33881,7 @@ using float_reader =
 template <IsModel M> RewriteReport run(M& model, Lowerer& lowerer) {
   const auto lowerings = rules(
       // Q(DQ(x)) = x
-      rule<"drop-round-trip", round_trip>([](const auto& match, Editor& edit) {
-        edit.replace(match.root().output(), match["x.data"_c]);
-      }),
+      rule<"drop-round-trip", round_trip, as<"x.data">>,
       // Shape(DQ(x)) = Shape(x)
       rule<"lower-shape", unary<"Shape|Size">>([](const auto& match, Editor& edit) {
         edit.set_input(match.root(), 0, match["x.data"_c]);
@@ -32517,20 +34159,15 @@ using channel_mean =
               default_attribute<"keepdims", 1>, where<averages_pixels>>,
            read_by<op<"Conv">>>;
 
-template <IsModel M> void spell_gates(M& model) {
-  rewrite(model.graph,
-          rules(rule<"hard-swish", hard_swish>([](const auto& match, Editor& edit) {
-                  const Value x = match["x"_c];
-                  const Value gate =
-                      edit.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
-                  edit.set_type(gate, x.type());
-                  edit.replace(match.root(), edit.add("Mul", {x, gate}));
-                }),
-                rule<"channel-mean", channel_mean>([](const auto& match, Editor& edit) {
-                  edit.replace(match.root(),
-                               edit.add("GlobalAveragePool", {match.root().input(0)}));
-                })),
-          {.bodies = false});
+template <IsModel M> auto gate_rules() {
+  return rules(
+      rule<"hard-swish", hard_swish>([](const auto& match, Editor& edit) {
+        const Value x = match["x"_c];
+        const Value gate = edit.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
+        edit.set_type(gate, x.type());
+        edit.replace(match.root(), edit.add("Mul", {x, gate}));
+      }),
+      rule<"channel-mean", as<"mean", channel_mean>, op<"GlobalAveragePool", input_of<"mean", 0>>>);
 }
 
 inline bool rises_from_below_zero(Node gate) {
@@ -32677,6 +34314,7 @@ inline void name_body_values(Graph& graph) {
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32707,7 +34345,8 @@ inline std::vector<NamedExtent> named_extents(const Graph& graph) {
     const onnx::ValueInfoProto declared = declaration_of(value);
     const auto& shape = declared.type().tensor_type().shape();
     for (int axis = 0; axis < shape.dim_size(); ++axis) {
-      if (!shape.dim(axis).dim_param().empty() && value.extent(axis) == dynamic) {
+      if (!shape.dim(axis).dim_param().empty() &&
+          (value.extent(axis) == dynamic || (value.producer() && value.is_graph_output()))) {
         extents.push_back({value.id(), axis, shape.dim(axis).dim_param()});
       }
     }
@@ -32750,8 +34389,22 @@ Model with_trial_extents(const M& model, const std::vector<NamedExtent>& extents
   }
 }
 
-/// Gives a name of its own to each extent that differs from its namesake, and to an output's
-/// spatial extent that cannot be shown to equal it.
+/// Puts an Identity between an output and the nodes that read it, so that they do not inherit the
+/// names of its extents.
+inline void set_apart(Editor& edit, Value output) {
+  const std::vector<Use> readers = output.readers();
+  insert_keeping_name(edit, output, "Identity", {});
+  reset_name_and_type(edit, output, output.type());
+  for (const Use use : readers) {
+    if (use.port < use.node.input_count()) {
+      edit.set_input(use.node, use.port, output);
+    }
+  }
+}
+
+/// Gives a name of its own to each dynamic extent that differs from its namesake, and to an
+/// output's spatial extent that cannot be shown to equal it. Its other extents in doubt keep their
+/// names, from which some programs size their buffers.
 template <IsModel M> void separate_extent_names(M& model) {
   const std::vector<NamedExtent> extents = named_extents(model.graph);
   std::map<std::string_view, const NamedExtent*> first;
@@ -32768,6 +34421,7 @@ template <IsModel M> void separate_extent_names(M& model) {
   // Halving and doubling gives an even extent back, but not an odd one.
   const std::array<Model, 2> trials = {with_trial_extents(model, extents, 0),
                                        with_trial_extents(model, extents, 1)};
+  std::set<ValueId> in_doubt;
   for (const NamedExtent* extent : repeated) {
     const NamedExtent& namesake = *first.at(extent->name);
     bool known = false;
@@ -32778,10 +34432,22 @@ template <IsModel M> void separate_extent_names(M& model) {
       known = known || (own != dynamic && other != dynamic);
       differs = differs || (own != dynamic && other != dynamic && own != other);
     }
-    if (differs || (!known && extent->axis >= 2 && model.graph[extent->value].is_graph_output())) {
+    const Value value = model.graph[extent->value];
+    const bool is_dynamic = value.extent(extent->axis) == dynamic;
+    if (is_dynamic && (differs || (!known && extent->axis >= 2 && value.is_graph_output()))) {
       rename_extent(model.graph, *extent);
+    } else if (!known || differs) {
+      in_doubt.insert(extent->value);
     }
   }
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const ValueId id : in_doubt) {
+      if (const Value value = model.graph[id];
+          value.is_graph_output() && value.producer() && !value.readers().empty()) {
+        set_apart(edit, value);
+      }
+    }
+  });
 }
 
 } // namespace qfuse::detail
@@ -32958,6 +34624,9 @@ using with_weight =
 // Some releases of ONNX Runtime mishandle the Pow of a normalization as they fuse it. Whether they
 // try depends on the ranks and casts around it, which rewriting changes.
 
+#include <algorithm>
+#include <cstdint>
+
 namespace qfuse::detail {
 
 template <Pattern Power>
@@ -32966,7 +34635,14 @@ using root_of_mean =
                    pattern::op<"Add", pattern::either_order<pattern::previous, pattern::any>>,
                    pattern::op<"Sqrt">>;
 
-template <IsModel M> RewriteReport guard_powers(M& model) {
+/// Any other exponent may broadcast the base.
+inline bool has_one_exponent(Node power) {
+  const Value exponent = power.input(1);
+  return exponent.constant()->size() == 1 &&
+         exponent.rank() <= std::max<std::int64_t>(power.input(0).rank(), 1);
+}
+
+template <IsModel M> auto power_guards() {
   using namespace pattern;
   // The runtime takes any exponent for 2. A Sum of one input, which it keeps, ends its pattern.
   const auto fence =
@@ -32976,14 +34652,19 @@ template <IsModel M> RewriteReport guard_powers(M& model) {
             edit.set_type(edit.insert_after(result, "Sum"), result.type());
           });
   // It casts a float16 exponent, and then fails to load the model.
-  const auto product =
-      rule<"square-as-product", root_of_mean<op<"Pow", element<ElementType::float16>, splat<2>>>>(
-          [](const auto& match, Editor& edit) {
-            const Node power = match["power"_c];
-            edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
-          });
+  const auto product = rule<
+      "square-as-product",
+      root_of_mean<op<"Pow", element<ElementType::float16>, splat<2>, where<has_one_exponent>>>>(
+      [](const auto& match, Editor& edit) {
+        const Node power = match["power"_c];
+        edit.replace(power, edit.add("Mul", {power.input(0), power.input(0)}));
+      });
+  return rules(fence, product);
+}
+
+template <IsModel M> RewriteReport guard_powers(M& model) {
   const Mandatory guard;
-  return rewrite(model.graph, rules(fence, product));
+  return rewrite(model.graph, power_guards<M>());
 }
 
 } // namespace qfuse::detail
@@ -33090,6 +34771,9 @@ template <IsModel M> void fold_in_bodies(M& model) {
   fold_constants(model, {}, quantizing_allowance);
 }
 
+inline constexpr auto einsum_rule = rule<"einsum", einsum::with_weight<ElementType::float32>>(
+    [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
+
 template <IsModel M> void prepare(M& model) {
   // The runtime crashes as it folds a Pad into a Conv across a Cast, so the Pad is widened too.
   using half = all_of<op<"Conv|Gemm|MatMul|BatchNormalization|Relu|Clip|Add|Mul|Concat|MaxPool|"
@@ -33113,14 +34797,12 @@ template <IsModel M> void prepare(M& model) {
               edit.remove_attribute(match.root(), "dilations");
             })),
       {.bodies = bodies});
-  const auto as_matmul = rule<"einsum", einsum::with_weight<ElementType::float32>>(
-      [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
-  if (rewrite(model.graph, as_matmul).total() != 0) {
+  if (rewrite(model.graph, einsum_rule).total() != 0) {
     infer_shapes(model);
     fold_in_bodies(model);
   }
   fold_scale_and_bias(model);
-  spell_gates(model);
+  rewrite(model.graph, gate_rules<M>(), {.bodies = false});
   separate_extent_names(model);
 }
 
@@ -33518,9 +35200,9 @@ using broadcast_term =
                     op<"Add", either_order<previous, as<"term", all_of<constant, rank<1, 8>>>>>>,
               is_no_row, "product", "term">;
 
-inline void respell(Editor& edit, Node node, Op op) {
-  edit.replace(node, edit.add(op, node.inputs()));
-}
+/// The same node with another operator.
+template <FixedString Name, Pattern P, FixedString Other>
+inline constexpr auto respell = rule<Name, as<"node", P>, op<Other, inputs_of<"node">>>;
 
 template <IsModel M> void finish(M& model) {
   rewrite(model.graph,
@@ -33532,10 +35214,8 @@ template <IsModel M> void finish(M& model) {
                   return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
                                     match["weight_scales"_c]);
                 }),
-                rule<"add-as-sum", one_of<float_term<"MatMul", "Add">, broadcast_term>>(
-                    [](const auto& match, Editor& edit) { respell(edit, match.root(), "Sum"); }),
-                rule<"sum-as-add", float_term<"Gemm", "Sum">>(
-                    [](const auto& match, Editor& edit) { respell(edit, match.root(), "Add"); }),
+                respell<"add-as-sum", one_of<float_term<"MatMul", "Add">, broadcast_term>, "Sum">,
+                respell<"sum-as-add", float_term<"Gemm", "Sum">, "Add">,
                 rule<"fence-layer", float_layer>(Fence{}),
                 rule<"fence-kernel", one_of<wrong_kernel, extreme_mean>>(Fence{}),
                 rule<"fence-activation", stranded_activation>(Fence{}),
@@ -37909,34 +39589,32 @@ namespace qfuse {
 namespace detail {
 
 /// As written, ONNX Runtime can fail to load this once one of its readers has changed.
-using idle_cast = pattern::all_of<pattern::op<"Cast", pattern::element<ElementType::float16>>,
-                                  pattern::element<ElementType::float16>>;
+using idle_cast =
+    pattern::all_of<pattern::op<"Cast", pattern::as<"x", pattern::element<ElementType::float16>>>,
+                    pattern::element<ElementType::float16>>;
 
 /// It cannot load a CastLike that stands between float16 operators which it runs in float32.
-using cast_like_half =
-    pattern::all_of<pattern::op<"CastLike">, pattern::element<ElementType::float16>>;
+using cast_like_half = pattern::all_of<pattern::op<"CastLike", pattern::as<"x">, pattern::any>,
+                                       pattern::element<ElementType::float16>>;
 
 QFUSE_INLINE void drop_idle_casts(Model& model) {
-  const auto bypass = [](const auto& match, Editor& edit) { edit.bypass(match.root()); };
-  const auto as_cast = [](const auto& match, Editor& edit) {
-    edit.replace(match.root(), edit.add("Cast", {match.root().input(0)},
-                                        {{"to", static_cast<int>(ElementType::float16)}}));
-  };
+  using namespace pattern;
+  using to_half = op<"Cast", as<"x">, attribute<"to", static_cast<int>(ElementType::float16)>>;
   rewrite(model.graph,
-          rules(rule<"drop-cast", idle_cast>(bypass), rule<"cast-like", cast_like_half>(as_cast)));
+          rules(rule<"drop-cast", idle_cast, as<"x">>, rule<"cast-like", cast_like_half, to_half>));
 }
 
 /// ONNX Runtime folds a Transpose into a Gemm without looking at its `perm`.
-using idle_transpose = pattern::op<"Transpose", pattern::attribute<"perm", pattern::ints<0, 1>>>;
+using idle_transpose =
+    pattern::op<"Transpose", pattern::as<"x">, pattern::attribute<"perm", pattern::ints<0, 1>>>;
 
 QFUSE_INLINE Model normalized(Model model) {
   require_opset(model, 13);
   // Where bodies stay float, folding there would only copy the weights that they share.
   fold_constants(model, {.bodies = false}, quantizing_allowance);
   drop_idle_casts(model);
-  rewrite(model.graph, rule<"idle-transpose", idle_transpose>([](const auto& match, Editor& edit) {
-            edit.replace(match.root(), edit.add("Identity", {match.root().input(0)}));
-          }));
+  rewrite(model.graph,
+          rule<"idle-transpose", idle_transpose, pattern::op<"Identity", pattern::as<"x">>>);
   spread_ranks(storage_of(model.graph));
   settle_names(model.graph);
   return model;
@@ -40384,11 +42062,9 @@ inline bool keeps_its_type(Node cast) {
 
 inline bool is_dead(Node node) { return node.output().use_count() == 0 && has_one_result(node); }
 
-struct Bypass {
-  template <Pattern P> void operator()(const RuleMatch<P>& match, Editor& edit) const {
-    edit.bypass(match.root());
-  }
-};
+/// f(x) = x
+template <FixedString Name, Pattern P>
+inline constexpr auto no_op = rule<Name, all_of<P, input<0, as<"x">>>, as<"x">>;
 
 /// Rules are matched at nodes, so a constant that nothing ever read is beyond them.
 inline std::size_t drop_unused_constants(Graph& graph) {
@@ -40413,31 +42089,28 @@ inline std::size_t drop_unused_constants(Graph& graph) {
   return dropped;
 }
 
-template <IsModel M> RewriteReport run(M& model) {
+template <IsModel M> auto rule_set() {
   using idle_dropout =
       op<"Dropout", input<2, absent_or<splat<0>>>, where<is_inferring>, where<has_one_result>>;
   // ReduceL1, L2, SumSquare and LogSum change even a single element.
   using idle_reduction =
       op<"ReduceMean|ReduceMax|ReduceMin|ReduceSum|ReduceProd", where<reduces_nothing>>;
-  const auto drops = rules(rule<"drop-dead-node", any_op<where<is_dead>>>(
-                               [](const auto& match, Editor& edit) { edit.erase(match.root()); }),
-                           // f(x) = x
-                           rule<"drop-identity", op<"Identity", any>>(Bypass{}),
-                           rule<"drop-dropout", idle_dropout>(Bypass{}),
-                           rule<"drop-reduction", idle_reduction>(Bypass{}),
-                           rule<"drop-reshape", op<"Reshape", where<keeps_its_shape>>>(Bypass{}),
-                           rule<"drop-transpose", op<"Transpose", where<keeps_its_axes>>>(Bypass{}),
-                           rule<"drop-pad", op<"Pad", where<pads_nothing>>>(Bypass{}),
-                           rule<"drop-slice", op<"Slice", where<takes_everything>>>(Bypass{}),
-                           rule<"drop-cast", op<"Cast|CastLike", where<keeps_its_type>>>(Bypass{}),
-                           rule<"drop-concat", op<"Concat", any>>(Bypass{}));
-  return rewrite(model.graph, drops);
+  return rules(rule<"drop-dead-node", any_op<where<is_dead>>>(
+                   [](const auto& match, Editor& edit) { edit.erase(match.root()); }),
+               no_op<"drop-identity", op<"Identity">>, no_op<"drop-dropout", idle_dropout>,
+               no_op<"drop-reduction", idle_reduction>,
+               no_op<"drop-reshape", op<"Reshape", where<keeps_its_shape>>>,
+               no_op<"drop-transpose", op<"Transpose", where<keeps_its_axes>>>,
+               no_op<"drop-pad", op<"Pad", where<pads_nothing>>>,
+               no_op<"drop-slice", op<"Slice", where<takes_everything>>>,
+               no_op<"drop-cast", op<"Cast|CastLike", where<keeps_its_type>>>,
+               no_op<"drop-concat", op<"Concat", any>>);
 }
 
 } // namespace no_ops
 
 template <IsModel M> RewriteReport drop_no_ops(M& model) {
-  RewriteReport report = no_ops::run(model);
+  RewriteReport report = rewrite(model.graph, no_ops::rule_set<M>());
   if (const std::size_t dropped = no_ops::drop_unused_constants(model.graph); dropped != 0) {
     report.fired["drop-unused-constant"] = dropped;
   }
@@ -40697,11 +42370,8 @@ using real = all_of<constant, element<ElementType::float16, ElementType::float32
 using shifted_layer =
     op<"Add", either_order<single_use<as<"layer", bare_layer>>, as<"bias", real>>>;
 
-} // namespace layer_folds
-
-template <IsModel M> RewriteReport fold_into_layers(M& model) {
-  using namespace layer_folds;
-  const auto folds = rules(
+template <IsModel M> auto rule_set() {
+  return rules(
       // s (x W + b) = x (s W) + s b
       rule<"fold-scale", scaled_product>([](const auto& match, Editor& edit) {
         return scale_product(edit, match["product"_c], match["bias"_c].value_or(Value{}),
@@ -40711,10 +42381,15 @@ template <IsModel M> RewriteReport fold_into_layers(M& model) {
       rule<"fold-bias", shifted_layer>([](const auto& match, Editor& edit) {
         return attach_bias(edit, match["layer"_c], match.root(), match["bias"_c]);
       }));
+}
+
+} // namespace layer_folds
+
+template <IsModel M> RewriteReport fold_into_layers(M& model) {
   RewriteReport report;
   for (std::size_t found = 1; found != 0;) {
     report += fold_scale_and_bias(model);
-    const RewriteReport more = rewrite(model.graph, folds);
+    const RewriteReport more = rewrite(model.graph, layer_folds::rule_set<M>());
     found = more.total();
     report += more;
   }
@@ -40840,15 +42515,14 @@ using padded_layer = such_that<
            one_of<default_attribute<"auto_pad", "NOTSET">, attribute<"auto_pad", "VALID">>>,
     fills_alike, "pad", "layer">;
 
+/// Conv(Pad(x, p), pads = q) = Conv(x, pads = p + q)
+inline constexpr auto folding_rule = rule<"fold-pad", padded_layer>(
+    [](const auto& match, Editor& edit) { return fold(edit, match["pad"_c], match.root()); });
+
 } // namespace padding
 
 template <IsModel M> RewriteReport fold_pads(M& model) {
-  using namespace pattern;
-  // Conv(Pad(x, p), pads = q) = Conv(x, pads = p + q)
-  return rewrite(model.graph,
-                 rule<"fold-pad", padding::padded_layer>([](const auto& match, Editor& edit) {
-                   return padding::fold(edit, match["pad"_c], match.root());
-                 }));
+  return rewrite(model.graph, padding::folding_rule);
 }
 
 } // namespace qfuse::detail
@@ -40992,14 +42666,13 @@ using computed = none_of<constant>;
 using integers = all_of<any_op<more_inputs>,
                         element<ElementType::int64, ElementType::int32, ElementType::boolean>>;
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  Analysis known;
+template <IsModel M> auto rule_set(Analysis& known) {
   const auto by = [&known](bool (*change)(Editor&, Analysis&, Node)) {
     return [&known, change](const auto& match, Editor& edit) {
       return change(edit, known, match.root());
     };
   };
-  const auto folds = rules(
+  return rules(
       // A list whose elements all follow from static extents = a constant
       rule<"fold-list", integers>([&](const auto& match, Editor& edit) {
         return fold_list(edit, known, match.root().output());
@@ -41015,7 +42688,7 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
             }
             return idle;
           }),
-      rule<"drop-tile", op<"Tile", where<repeats_once>>>(no_ops::Bypass{}),
+      no_ops::no_op<"drop-tile", op<"Tile", where<repeats_once>>>,
       // Reshape(x, [Shape(x)[0], 12, 64]) = Reshape(x, [0, 12, 64])
       rule<"fold-reshape-target", op<"Reshape", any, all_of<any, computed>>>(by(fix_reshape)),
       // Expand(x, [Shape(x)[0], 12]) = Expand(x, [1, 12])
@@ -41026,21 +42699,25 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
           [&](const auto& match, Editor& edit) {
             return skip_expand(edit, known, match.root(), match["expand"_c]);
           }));
-  RewriteReport report = rewrite(graph, folds, this_graph_only);
+}
 
-  ListSharer sharer(known);
-  // Two lists of the same extents = the first
-  const auto sharing = rule<"share-list", integers>(
+/// Two lists of the same extents = the first
+template <IsModel M> auto sharing_rule(ListSharer& sharer) {
+  return rule<"share-list", integers>(
       [&](const auto& match, Editor& edit) { return sharer.share(edit, match.root().output()); });
-  return report += rewrite(graph, sharing, {.once = true, .bodies = false});
+}
+
+template <IsModel M> RewriteReport run(Graph& graph) {
+  Analysis known;
+  RewriteReport report = rewrite(graph, rule_set<M>(known), this_graph_only);
+  ListSharer sharer(known);
+  return report += rewrite(graph, sharing_rule<M>(sharer), {.once = true, .bodies = false});
 }
 
 } // namespace shapes
 
 template <IsModel M> RewriteReport fold_shapes(M& model) {
-  const auto fold = [](M& folded) {
-    return in_rounds(folded, [](auto& graph) { return shapes::run(graph); });
-  };
+  const auto fold = [](M& folded) { return in_rounds(folded, shapes::run<M>); };
   RewriteReport report =
       folding::has_bodies(model.graph) ? fold_unless_ifs_stay(model, fold) : fold(model);
   // The runtime's Transposes may now pass where a Reshape stopped them.
@@ -41343,22 +43020,24 @@ inline Result by_tuples(Node node) {
 
 } // namespace evaluate
 
-template <IsModel M> RewriteReport fold_tables(M& model) {
+template <IsModel M> auto table_rules(folding::Folder& folder) {
   using folding::of_constants;
-  folding::Folder folder(model, false, usual_allowance);
   const auto by = [&](evaluate::Result (*compute)(Node)) {
     return folding::Compute{&folder, compute};
   };
-  const RewriteReport report = rewrite(
-      model.graph,
-      // f(c, ...) = its value
-      rules(rule<"fold-function", of_constants<"Sin|Cos|Exp|Log|Tanh|Erf|Sigmoid|Relu">>(
-                by(evaluate::transcendental)),
-            rule<"fold-triangle", of_constants<"Trilu">>(by(evaluate::triangle)),
-            rule<"fold-range", of_constants<"Range">>(by(evaluate::counted_range)),
-            rule<"fold-running-sum", of_constants<"CumSum">>(by(evaluate::running_sum)),
-            rule<"fold-indexing", of_constants<"GatherND|ScatterND">>(by(evaluate::by_tuples)),
-            rule<"fold-resize", of_constants<"Resize">>(by(evaluate::resize))));
+  // f(c, ...) = its value
+  return rules(rule<"fold-function", of_constants<"Sin|Cos|Exp|Log|Tanh|Erf|Sigmoid|Relu">>(
+                   by(evaluate::transcendental)),
+               rule<"fold-triangle", of_constants<"Trilu">>(by(evaluate::triangle)),
+               rule<"fold-range", of_constants<"Range">>(by(evaluate::counted_range)),
+               rule<"fold-running-sum", of_constants<"CumSum">>(by(evaluate::running_sum)),
+               rule<"fold-indexing", of_constants<"GatherND|ScatterND">>(by(evaluate::by_tuples)),
+               rule<"fold-resize", of_constants<"Resize">>(by(evaluate::resize)));
+}
+
+template <IsModel M> RewriteReport fold_tables(M& model) {
+  folding::Folder folder(model, false, usual_allowance);
+  const RewriteReport report = rewrite(model.graph, table_rules<M>(folder));
   if (folder.take_news()) {
     infer_shapes(model);
   }
@@ -41370,7 +43049,6 @@ template <IsModel M> RewriteReport fold_tables(M& model) {
 // Makes one Gemm of a MatMul of more than two axes and its bias, where that saves nodes. Gemm takes
 // only matrices, so it does only if Reshapes are there anyway, or if several layers share one.
 
-#include <concepts>
 #include <cstddef>
 #include <optional>
 #include <utility>
@@ -41447,18 +43125,19 @@ inline bool convert(Editor& edit, symbolic::Analysis& known, Node first) {
   return true;
 }
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  symbolic::Analysis known;
-  // Reshape(x W + b) = Reshape(Gemm(Reshape(x, [-1, k]), W, b))
-  const auto converting = rule<"matmul-to-gemm", reshaped_layer>(
+/// Reshape(x W + b) = Reshape(Gemm(Reshape(x, [-1, k]), W, b))
+template <IsModel M> auto converting_rule(symbolic::Analysis& known) {
+  return rule<"matmul-to-gemm", reshaped_layer>(
       [&](const auto& match, Editor& edit) { return convert(edit, known, match["product"_c]); });
-  return rewrite(graph, converting, this_graph_only);
 }
 
 } // namespace gemms
 
 template <IsModel M> RewriteReport matmul_to_gemm(M& model) {
-  return in_rounds(model, [](auto& graph) { return gemms::run(graph); });
+  return in_rounds(model, [](Graph& graph) {
+    symbolic::Analysis known;
+    return rewrite(graph, gemms::converting_rule<M>(known), this_graph_only);
+  });
 }
 
 } // namespace qfuse::detail
@@ -41589,50 +43268,43 @@ using neutral_step = such_that<one_of<step<"Mul|And", "Div|Pow", data, all_are<1
                                       step<"Add|Or|Xor", "Sub", data, all_are<0>>>,
                                adds_no_extent, "neutral", "data">;
 
-template <IsModel M> RewriteReport run(M& model) {
-  const auto keep_data = [](const auto& match, Editor& edit) {
-    edit.replace(match.root(), match["data"_c]);
-  };
+template <IsModel M> auto rule_set() {
   const auto merge = [](const auto& match, Editor& edit) {
     return merge_constants(edit, match["data"_c], match["between"_c].producer(),
                            *match["a"_c].constant(), match.root(), *match["b"_c].constant());
   };
   using two_casts = op<"Cast", op<"Cast", data, where<is_lossless>>, where<casts_to_number>>;
-  return in_rounds(
-      model,
-      rules(
-          // x · 1 = x + 0 = x
-          rule<"drop-neutral", neutral_step>(keep_data),
-          // (x · a) · b = x · (a · b)
-          rule<"merge-factors", two_steps<"Mul", "Div">>(merge),
-          // (x + a) + b = x + (a + b)
-          rule<"merge-terms", two_steps<"Add", "Sub">>(merge),
-          // -(-x) = x
-          rule<"drop-negations", one_of<op<"Neg", op<"Neg", data>>, op<"Not", op<"Not", data>>>>(
-              keep_data),
-          // Relu(Relu(x)) = Relu(x)
-          rule<"merge-relus", op<"Relu", all_of<data, op<"Relu", any>>>>(keep_data),
-          // Where(Not(c), a, b) = Where(c, b, a)
-          rule<"merge-not-where", op<"Where", single_use<op<"Not", data>>, as<"a">, as<"b">>>(
-              [](const auto& match, Editor& edit) {
-                edit.replace(match.root(),
-                             edit.add("Where", {match["data"_c], match["b"_c], match["a"_c]}));
-              }),
-          // Cast(Cast(x)) = Cast(x), if the first loses nothing
-          rule<"merge-casts", two_casts>([](const auto& match, Editor& edit) {
-            const Value source = match["data"_c];
-            // ONNX Runtime can refuse a Cast from float16 to float16.
-            if (source.element_type() == match.root().output().element_type()) {
-              edit.replace(match.root(), source);
-            } else {
-              edit.set_input(match.root(), 0, source);
-            }
-          })));
+  return rules(
+      // x · 1 = x + 0 = x
+      rule<"drop-neutral", neutral_step, data>,
+      // (x · a) · b = x · (a · b)
+      rule<"merge-factors", two_steps<"Mul", "Div">>(merge),
+      // (x + a) + b = x + (a + b)
+      rule<"merge-terms", two_steps<"Add", "Sub">>(merge),
+      // -(-x) = x
+      rule<"drop-negations", one_of<op<"Neg", op<"Neg", data>>, op<"Not", op<"Not", data>>>, data>,
+      // Relu(Relu(x)) = Relu(x)
+      rule<"merge-relus", op<"Relu", all_of<data, op<"Relu", any>>>, data>,
+      // Where(Not(c), a, b) = Where(c, b, a)
+      rule<"merge-not-where", op<"Where", single_use<op<"Not", data>>, as<"a">, as<"b">>,
+           op<"Where", data, as<"b">, as<"a">>>,
+      // Cast(Cast(x)) = Cast(x), if the first loses nothing
+      rule<"merge-casts", two_casts>([](const auto& match, Editor& edit) {
+        const Value source = match["data"_c];
+        // ONNX Runtime can refuse a Cast from float16 to float16.
+        if (source.element_type() == match.root().output().element_type()) {
+          edit.replace(match.root(), source);
+        } else {
+          edit.set_input(match.root(), 0, source);
+        }
+      }));
 }
 
 } // namespace algebra
 
-template <IsModel M> RewriteReport merge_arithmetic(M& model) { return algebra::run(model); }
+template <IsModel M> RewriteReport merge_arithmetic(M& model) {
+  return in_rounds(model, algebra::rule_set<M>());
+}
 
 } // namespace qfuse::detail
 // ---- qfuse/simplify/merge_duplicates.hpp
@@ -41771,18 +43443,16 @@ inline bool merge_into(Editor& edit, Node node, Node first) {
   return true;
 }
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  RewriteReport report;
-  if (const std::size_t merged = merge_constants(graph); merged != 0) {
-    report.fired["merge-constants"] = merged;
-  }
-  std::unordered_map<std::string, NodeId> firsts;
+/// The first node with each signature.
+using Firsts = std::unordered_map<std::string, NodeId>;
+
+template <IsModel M> auto merging_rule(Firsts& firsts) {
   using candidate =
       all_of<any_op<where<is_pure>>,
              none_of<quantizer, any_op<some_input<op<"DequantizeLinear", more_inputs>>>>>;
   // f(x), twice = f(x), once. Producers come first, so one sweep finds equal subgraphs of any
   // depth.
-  const auto merging = rule<"merge-nodes", candidate>([&](const auto& match, Editor& edit) {
+  return rule<"merge-nodes", candidate>([&](const auto& match, Editor& edit) {
     const Node node = match.root();
     NodeId& id = firsts[Signature(node).text];
     if (const Node first = edit.graph()[id]) {
@@ -41791,13 +43461,21 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
     id = node.id();
     return false;
   });
-  return report += rewrite(graph, merging, {.once = true, .bodies = false});
+}
+
+template <IsModel M> RewriteReport run(Graph& graph) {
+  RewriteReport report;
+  if (const std::size_t merged = merge_constants(graph); merged != 0) {
+    report.fired["merge-constants"] = merged;
+  }
+  Firsts firsts;
+  return report += rewrite(graph, merging_rule<M>(firsts), {.once = true, .bodies = false});
 }
 
 } // namespace duplicates
 
 template <IsModel M> RewriteReport merge_duplicates(M& model) {
-  return in_each_graph(model.graph, [](auto& graph) { return duplicates::run(graph); });
+  return in_each_graph(model.graph, duplicates::run<M>);
 }
 
 } // namespace qfuse::detail
@@ -41942,15 +43620,14 @@ template <Pattern Data> using view = op<"Reshape|Flatten|Squeeze|Unsqueeze", Dat
 template <Pattern Data> using idle_transpose = op<"Transpose", Data, where<keeps_order>>;
 using source = as<"source">;
 
-template <std::same_as<Graph> G> RewriteReport run(G& graph) {
-  Analysis known;
+template <IsModel M> auto rule_set(Analysis& known) {
   // `guard_layout` puts these in front of operators that the runtime must not transpose.
   using barrier =
       all_of<op<"Reshape", op<"Flatten", any>, any>, read_by<op<"Resize|Pad", more_inputs>>>;
   using pair = one_of<view<view<source>>, view<single_use<idle_transpose<source>>>,
                       idle_transpose<single_use<view<source>>>>;
   using detour = view<single_use<as<"transpose", op<"Transpose", single_use<view<source>>>>>>;
-  const auto merges = rules(
+  return rules(
       // Reshape(Reshape(x, a), b) = Reshape(x, b)
       rule<"merge-reshapes", all_of<pair, none_of<barrier>>>([&](const auto& match, Editor& edit) {
         const Value merged = view_of(edit, known, match["source"_c], match.root());
@@ -41964,13 +43641,15 @@ template <std::same_as<Graph> G> RewriteReport run(G& graph) {
         return transpose_directly(edit, known, match["source"_c], match["transpose"_c],
                                   match.root());
       }));
-  return rewrite(graph, merges, this_graph_only);
 }
 
 } // namespace reshapes
 
 template <IsModel M> RewriteReport merge_reshapes(M& model) {
-  RewriteReport report = in_rounds(model, [](auto& graph) { return reshapes::run(graph); });
+  RewriteReport report = in_rounds(model, [](Graph& graph) {
+    symbolic::Analysis known;
+    return rewrite(graph, reshapes::rule_set<M>(known), this_graph_only);
+  });
   // The runtime's Transposes may now pass where a Reshape stopped them.
   return report.total() == 0 ? report : report += spell_out_axes(model);
 }
@@ -42118,24 +43797,27 @@ inline bool merge_concats(Editor& edit, Node root) {
 
 inline bool has_one_part(Node split) { return split.output_count() == 1; }
 
-} // namespace slices
-
-template <IsModel M> RewriteReport merge_slices(M& model) {
+template <IsModel M> auto rule_set() {
   using namespace pattern;
   using two_slices = op<"Slice", as<"first", op<"Slice", any, more_inputs>>, more_inputs>;
   using outer_concat = all_of<op<"Concat", more_inputs>, none_of<where<slices::is_inner_concat>>>;
-  return in_rounds(
-      model, rules(
-                 // x[a:b][c:d] = x[a + c : min(b, a + d)]
-                 rule<"merge-slices", two_slices>([](const auto& match, Editor& edit) {
-                   return slices::merge_slices(edit, match["first"_c], match.root());
-                 }),
-                 // Concat(Concat(a, b), c, nothing) = Concat(a, b, c)
-                 rule<"merge-concats", outer_concat>([](const auto& match, Editor& edit) {
-                   return slices::merge_concats(edit, match.root());
-                 }),
-                 // Split(x) into one part = x
-                 rule<"drop-split", op<"Split", where<slices::has_one_part>>>(no_ops::Bypass{})));
+  return rules(
+      // x[a:b][c:d] = x[a + c : min(b, a + d)]
+      rule<"merge-slices", two_slices>([](const auto& match, Editor& edit) {
+        return slices::merge_slices(edit, match["first"_c], match.root());
+      }),
+      // Concat(Concat(a, b), c, nothing) = Concat(a, b, c)
+      rule<"merge-concats", outer_concat>([](const auto& match, Editor& edit) {
+        return slices::merge_concats(edit, match.root());
+      }),
+      // Split(x) into one part = x
+      no_ops::no_op<"drop-split", op<"Split", where<slices::has_one_part>>>);
+}
+
+} // namespace slices
+
+template <IsModel M> RewriteReport merge_slices(M& model) {
+  return in_rounds(model, slices::rule_set<M>());
 }
 
 } // namespace qfuse::detail
@@ -42205,8 +43887,8 @@ struct Reduce {
   }
 };
 
-template <IsModel M> RewriteReport run(M& model) {
-  const auto reductions = rules(
+template <IsModel M> auto rule_set() {
+  return rules(
       // AveragePool(x) = ReduceMean(x, spatial axes), and likewise the others
       rule<"average-pool-to-reduce", whole_average>(Reduce{"ReduceMean"}),
       rule<"max-pool-to-reduce", whole_maximum>(Reduce{"ReduceMax"}),
@@ -42214,12 +43896,13 @@ template <IsModel M> RewriteReport run(M& model) {
           Reduce{"ReduceL1"}),
       rule<"l2-pool-to-reduce", whole<"LpPool|GlobalLpPool", default_attribute<"p", 2>>>(
           Reduce{"ReduceL2"}));
-  return rewrite(model.graph, reductions);
 }
 
 } // namespace pooling
 
-template <IsModel M> RewriteReport pool_to_reduce(M& model) { return pooling::run(model); }
+template <IsModel M> RewriteReport pool_to_reduce(M& model) {
+  return rewrite(model.graph, pooling::rule_set<M>());
+}
 
 } // namespace qfuse::detail
 // ---- qfuse/targets/onnxruntime/workarounds/products.hpp
@@ -42245,7 +43928,7 @@ inline bool broadcasts_to_empty(Node product) {
          left.rank() >= 2 && (left.rank() < right.rank() || left.extent(0) == 1);
 }
 
-template <IsModel M> RewriteReport guard_products(M& model) {
+template <IsModel M> auto product_guards() {
   using namespace pattern;
   using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
   using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
@@ -42255,13 +43938,21 @@ template <IsModel M> RewriteReport guard_products(M& model) {
     edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
     edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
   });
-  const auto fence = rule<"fence-transpose", op<"MatMul", any, turned, where<broadcasts_to_empty>>>(
-      [](const auto& match, Editor& edit) {
-        const Type type = match.root().input(1).type();
-        edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
-      });
+  // The fused kernel is for floats alone.
+  using real = element<ElementType::float32, ElementType::float16, ElementType::float64,
+                       ElementType::bfloat16>;
+  const auto fence =
+      rule<"fence-transpose", op<"MatMul", real, turned, where<broadcasts_to_empty>>>(
+          [](const auto& match, Editor& edit) {
+            const Type type = match.root().input(1).type();
+            edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+          });
+  return rules(turning, fence);
+}
+
+template <IsModel M> RewriteReport guard_products(M& model) {
   const Mandatory guard;
-  return rewrite(model.graph, rules(turning, fence));
+  return rewrite(model.graph, product_guards<M>());
 }
 
 } // namespace qfuse::detail
@@ -42278,17 +43969,20 @@ inline bool has_static_result(Node node) {
          (!result.is_graph_output() || list_operand(node, "shape", 1) == result.shape());
 }
 
-template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
+inline Tensor shape_of_result(Node node) { return Tensor::list(*node.output().shape()); }
+
+/// Reshape(Reshape(x, a), b) = Reshape(x, b)
+template <IsModel M> auto computed_reshape_rule() {
   using namespace pattern;
   using computed = single_use<op<"Reshape", as<"x">, all_of<any, none_of<constant>>>>;
   using pair = op<"Reshape|Squeeze|Unsqueeze", computed, more_inputs, where<has_static_result>>;
-  // Reshape(Reshape(x, a), b) = Reshape(x, b)
-  const auto merging = rule<"merge-computed-reshape", pair>([](const auto& match, Editor& edit) {
-    const Value target = edit.add_constant(Tensor::list(*match.root().output().shape()), "shape");
-    edit.replace(match.root(), edit.add("Reshape", {match["x"_c], target}));
-  });
+  return rule<"merge-computed-reshape", as<"last", pair>,
+              op<"Reshape", as<"x">, computed_constant<shape_of_result, "last">>>;
+}
+
+template <IsModel M> RewriteReport merge_computed_reshapes(M& model) {
   const Mandatory guard;
-  return rewrite(model.graph, merging);
+  return rewrite(model.graph, computed_reshape_rule<M>());
 }
 
 } // namespace qfuse::detail
@@ -46227,6 +47921,3059 @@ template qfuse::Target qfuse::tensorrt();
 template qfuse::Target qfuse::dla();
 template qfuse::Target qfuse::target_named(std::string_view);
 #endif
+// ---- qfuse/units/verify.hpp
+// The definitions of `verify` and `overlaps`.
+
+// ---- qfuse/verify/overlaps-inl.hpp
+// The definitions of `overlaps`.
+
+// ---- qfuse/verify/search.hpp
+// Looks for graphs on which a rule fires. Predicates and actions cannot be seen into, so it climbs
+// towards them by how many of the pattern's tests pass, and then varies the graphs that it has
+// found.
+
+// ---- qfuse/verify/specimen.hpp
+// A graph that was drawn from a pattern, as a user would have loaded it.
+
+// ---- qfuse/model/functions/definitions.hpp
+// Running a model whose custom operators have only the definitions that `define_operators` gave.
+
+#include <string>
+
+namespace qfuse::detail {
+
+/// Why the definitions cannot be run in a graph of these opsets; empty if they can.
+inline std::string conflict_of_definitions(const Model& model, const Opsets& opsets) {
+  FunctionTable functions(Model{Graph(), {.unparsed = model.envelope.definitions, .sources = {}}});
+  std::string conflict;
+  for (std::size_t index = 0; conflict.empty() && index < functions.size(); ++index) {
+    conflict = functions.opset_conflict(functions.at(index), opsets);
+  }
+  return conflict;
+}
+
+/// The same model, in which each definition is a local function.
+inline Model with_definitions(Model model) {
+  if (const std::string conflict = conflict_of_definitions(model, storage_of(model.graph).opsets);
+      !conflict.empty()) {
+    throw OptionError("a defined operator cannot run in this model: " + conflict);
+  }
+  // Serialized messages merge when they are joined.
+  model.envelope.unparsed += std::exchange(model.envelope.definitions, {});
+  return model;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/verify/graph_drawer.hpp
+// Makes a model of a layout. Each node asks its operands for the types that it needs, and onnx's
+// inference then gives it its own.
+
+// ---- qfuse/verify/operands.hpp
+// The shapes, and where it matters the numbers, that make the operands of a drawn node fit.
+
+// ---- qfuse/verify/numbers.hpp
+// Tensors of the kinds of number that break rules.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+enum class Numbers : std::uint8_t {
+  /// Multiples of 1/4 other than 0, which read well in an example.
+  quarters,
+  normal,
+  /// Multiples of 1/2 near 0, among which are ties and zeros.
+  halves,
+  negative,
+  positive,
+  zeros,
+  ones,
+  large,
+  tiny,
+  /// Large and tiny ones side by side.
+  mixed,
+};
+
+/// Whether they can overflow or underflow on their way through a model.
+constexpr bool are_extreme(Numbers numbers) { return numbers >= Numbers::large; }
+
+inline Tensor drawn_tensor(Numbers kind, ElementType type, const Shape& shape, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal;
+  // In decimal digits. float16 ends at 65,504.
+  const double range = type == ElementType::float16 ? 1.5 : 4;
+  const bool is_signed = is_floating(type) || Tensor::scalar(-1.0).cast(type).at<double>(0) < 0;
+  std::vector<double> numbers(static_cast<std::size_t>(element_count(shape).value_or(0)));
+  for (double& number : numbers) {
+    number = normal(random);
+    switch (kind) {
+    case Numbers::quarters:
+      number = std::copysign(std::ceil(4 * std::fabs(number)) / 4, number);
+      break;
+    case Numbers::normal: break;
+    case Numbers::halves: number = std::round(2 * number) / 2; break;
+    case Numbers::negative: number = -std::fabs(number); break;
+    case Numbers::positive: number = std::fabs(number); break;
+    case Numbers::zeros: number = 0; break;
+    case Numbers::ones: number = is_floating(type) ? 1 : 0.25; break;
+    case Numbers::large: number *= std::pow(10, range); break;
+    case Numbers::tiny: number *= std::pow(10, -1.5 * range); break;
+    case Numbers::mixed:
+      number *= std::pow(10, range * (2 * std::generate_canonical<double, 32>(random) - 1));
+      break;
+    }
+    number = type == ElementType::boolean ? (number > 0 ? 1 : 0)
+             : is_floating(type)          ? number
+                                          : 4 * (is_signed ? number : std::fabs(number));
+  }
+  return Tensor(shape, std::move(numbers)).cast(type);
+}
+
+} // namespace qfuse::detail::drawing
+// ---- qfuse/verify/parameters.hpp
+// The attributes of a drawn node, and the inputs that take their place in later opsets. A schema
+// gives their names and types. What values are valid it says only in prose, so that stands here.
+
+// ---- qfuse/verify/layout.hpp
+// One way through a pattern: which nodes there are and what connects them, before any has a type.
+
+// ---- qfuse/verify/branches.hpp
+// The places at which a pattern offers a choice, so that a search can say which it never reached.
+
+#include <cstddef>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// Each is named by the words for it, so a sub-pattern that stands twice counts once.
+using Branches = std::set<std::string>;
+
+inline std::vector<std::string> ops_in(std::string_view names) {
+  std::vector<std::string> ops;
+  for_each_name(names, [&](std::string_view name) { ops.emplace_back(name); });
+  return ops;
+}
+
+/// As in "Add(x, 1)", down to `depth` operators.
+inline std::string to_text(const Form& form, int depth = 3) {
+  using enum Form::Kind;
+  std::string inner;
+  for (const Form& part : form.parts) {
+    const std::string text = depth > 0 ? to_text(part, form.kind == node ? depth - 1 : depth) : "";
+    if (!text.empty() || (form.kind == node && !part.is_clause && depth > 0)) {
+      append_item(inner, text.empty() ? "_" : text, form.kind == one ? " or " : ", ");
+    }
+  }
+  for (const Literal& literal : form.literals) {
+    append_item(inner, literal.to_text());
+  }
+  switch (form.kind) {
+  case node:
+    return (form.name.empty() ? "any" : form.name) + (inner.empty() ? "" : "(" + inner + ")");
+  case name: return inner.empty() ? form.name : inner;
+  case attribute:
+  case default_attribute:
+  case parameter: return form.name + " = " + inner;
+  case absent: return "absent";
+  case constant: return "constant";
+  case list: return "[" + inner + "]";
+  default: return inner;
+  }
+}
+
+/// How many ways a part offers: its alternatives or operators, two orders, or a step and none.
+inline std::size_t way_count(const Form& form) {
+  switch (form.kind) {
+  case Form::Kind::one: return form.parts.size();
+  case Form::Kind::node: return form.name.empty() ? 0 : ops_in(form.name).size();
+  case Form::Kind::either_order: return 2;
+  case Form::Kind::repeat: return form.numbers[0] == 0 && form.numbers[1] != 0 ? 2 : 0;
+  default: return 0;
+  }
+}
+
+inline std::string branch_name(const Form& form, std::size_t way) {
+  switch (form.kind) {
+  case Form::Kind::one:
+    return "alternative " + std::to_string(way + 1) + " of " + std::to_string(form.parts.size()) +
+           ": " + to_text(form.parts[way]);
+  case Form::Kind::node: return "the operator " + ops_in(form.name)[way];
+  case Form::Kind::either_order:
+    return "the operands " + to_text(form, 2) + (way == 0 ? " in order" : " swapped");
+  default: return "the step " + to_text(form, 2) + (way == 0 ? " left out" : "");
+  }
+}
+
+/// Adds those that are not among `reached`, without the ones inside them.
+inline void list_unreached(const Form& form, const Branches& reached, Branches& unreached) {
+  const std::size_t ways = way_count(form);
+  std::vector<bool> missed(ways);
+  for (std::size_t way = 0; ways > 1 && way < ways; ++way) {
+    if (const std::string name = branch_name(form, way); !reached.contains(name)) {
+      unreached.insert(name);
+      missed[way] = true;
+    }
+  }
+  for (std::size_t index = 0; index < form.parts.size(); ++index) {
+    const bool is_cut_off = form.kind == Form::Kind::one
+                                ? missed[index]
+                                : form.kind == Form::Kind::repeat && ways != 0 && missed[1];
+    if (!is_cut_off) {
+      list_unreached(form.parts[index], reached, unreached);
+    }
+  }
+}
+
+} // namespace qfuse::detail::drawing
+// ---- qfuse/verify/choices.hpp
+// Every decision in drawing a graph is a number under a key, and 0 is the plainest. So a graph can
+// be drawn again with a few decisions changed, which is how the search varies it and how it is
+// shrunk.
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <map>
+#include <random>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail::drawing {
+
+using Decisions = std::map<std::uint64_t, std::size_t>;
+
+/// Thrown when the decisions lead to no valid graph.
+struct DeadEnd {};
+
+class Choices {
+public:
+  /// Stands for a decision that is to be made anew.
+  static constexpr std::size_t open = std::numeric_limits<std::size_t>::max();
+
+  /// `daring` is the chance that a new decision departs from the usual. At 0 all new ones are 0.
+  explicit Choices(Decisions given, double daring = 0, std::uint64_t seed = 0)
+      : given_(std::move(given)), daring_(daring), random_(seed) {}
+
+  std::size_t choose(std::uint64_t key, std::size_t count, bool has_usual) {
+    if (count < 2) {
+      return 0;
+    }
+    const auto [own, is_new] = made_.try_emplace(key);
+    if (const auto given = given_.find(key); is_new && given != given_.end()) {
+      own->second = given->second == open ? random_() % count : given->second;
+    } else if (is_new && daring_ != 0 && !has_usual) {
+      own->second = random_() % count;
+    } else if (is_new && std::generate_canonical<double, 32>(random_) < daring_) {
+      own->second = 1 + random_() % (count - 1);
+    }
+    return own->second % count;
+  }
+
+  [[nodiscard]] const Decisions& made() const { return made_; }
+
+private:
+  Decisions given_;
+  Decisions made_;
+  double daring_;
+  std::mt19937_64 random_;
+};
+
+/// The decisions about one thing. `dice / "rank"` is those about a part of it.
+class Dice {
+public:
+  explicit Dice(Choices& choices) : choices_(&choices) {}
+
+  template <class Label>
+    requires std::convertible_to<Label, std::string_view> || std::integral<Label>
+  Dice operator/(const Label& label) const {
+    Dice part = *this;
+    if constexpr (std::integral<Label>) {
+      part.key_.add(static_cast<std::uint64_t>(label));
+    } else {
+      part.key_.add(std::string_view(label));
+    }
+    return part;
+  }
+
+  /// A number below `count`, each as likely as another.
+  template <std::integral T> [[nodiscard]] T below(T count) const { return choose(count, false); }
+  /// The same, but usually 0.
+  template <std::integral T> [[nodiscard]] T rarely_below(T count) const {
+    return choose(count, true);
+  }
+
+  [[nodiscard]] bool coin() const { return below(2) != 0; }
+  [[nodiscard]] bool rarely() const { return rarely_below(2) != 0; }
+
+  template <std::copyable T> [[nodiscard]] T one_of(std::initializer_list<T> list) const {
+    return list.begin()[below(list.size())];
+  }
+  /// Usually the first.
+  template <std::copyable T> [[nodiscard]] T usually(std::initializer_list<T> list) const {
+    return list.begin()[rarely_below(list.size())];
+  }
+
+private:
+  template <std::integral T> [[nodiscard]] T choose(T count, bool has_usual) const {
+    const auto size = static_cast<std::size_t>(count > 0 ? count : 0);
+    return static_cast<T>(choices_->choose(key_.value(), size, has_usual));
+  }
+
+  Choices* choices_;
+  Digest key_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// Finds a schema, also for an operator that the user has defined.
+using SchemaOf = std::function<const onnx::OpSchema*(Op)>;
+
+struct Site;
+
+/// The place of a value.
+struct Slot {
+  Dice dice;
+  Site* producer = nullptr;
+  std::size_t port = 0;
+  std::string name{};
+  std::vector<const Form*> tests{};
+  /// The slot that this one turned out to be.
+  Slot* same = nullptr;
+
+  Slot& real() { return same == nullptr ? *this : same->real(); }
+
+  [[nodiscard]] const Form* test(Form::Kind kind) const {
+    const auto found = std::ranges::find(tests, kind, &Form::kind);
+    return found == tests.end() ? nullptr : *found;
+  }
+
+  [[nodiscard]] bool is_constant() const {
+    using enum Form::Kind;
+    return test(constant) != nullptr || test(splat) != nullptr || test(list) != nullptr;
+  }
+};
+
+/// The place of a node. Null slots are those of which the pattern says nothing.
+struct Site {
+  Dice dice;
+  Op op{};
+  std::vector<Slot*> inputs{};
+  std::vector<Slot*> outputs{};
+  /// It has no inputs but those.
+  bool is_closed = false;
+  /// Those on its attributes.
+  std::vector<const Form*> clauses{};
+};
+
+class Layout {
+public:
+  std::deque<Slot> slots;
+  std::deque<Site> sites;
+  Branches branches;
+
+  /// Its arguments must outlive it.
+  Layout(const Form& form, const Dice& dice, const SchemaOf& schema_of) : schema_of_(&schema_of) {
+    Slot* link = nullptr;
+    expand(form, &slots.emplace_back(dice / "root"), {dice, &link});
+    // A pattern may test no more than the result, and a rule is still tried at a node.
+    site_of(&slots.front(), dice / "root");
+    for (Site& site : sites) {
+      settle(site);
+    }
+  }
+
+private:
+  using enum Form::Kind;
+
+  /// Where in the pattern a part stands.
+  struct Place {
+    Dice dice;
+    /// What `previous` stands for, or null until its first mention.
+    Slot** link;
+    /// In a repeated step, a name is a range and ties nothing together.
+    bool binds = true;
+
+    Place operator/(std::size_t part) const { return {dice / part, link, binds}; }
+  };
+
+  /// Gives a node an operator if the pattern has left that open.
+  static void settle(Site& site) {
+    const std::size_t needed = site.inputs.size();
+    if (site.op == Op{}) {
+      site.op = needed > 2
+                    ? (site.dice / "op").one_of<Op>({"Sum", "Concat", "Where", "Conv", "Gemm"})
+                : needed == 2 || (!site.is_closed && (site.dice / "binary").coin())
+                    ? (site.dice / "op")
+                          .one_of<Op>({"Add", "Mul", "Sub", "Div", "Max", "MatMul", "Conv",
+                                       "Concat", "Reshape", "Gather", "Expand", "Pow"})
+                    : (site.dice / "op")
+                          .one_of<Op>({"Neg", "Relu", "Identity", "Sigmoid", "Transpose", "Softmax",
+                                       "Cast", "ReduceMean", "MaxPool", "Flatten"});
+    }
+  }
+
+  std::size_t choose(const Form& form, const Place& at) {
+    const std::size_t way = (at.dice / "way").below(way_count(form));
+    if (way_count(form) > 1) {
+      branches.insert(branch_name(form, way));
+    }
+    return way;
+  }
+
+  Site& site_of(Slot* slot, const Dice& dice) {
+    Slot& result = slot->real();
+    if (result.producer == nullptr) {
+      result.producer = &sites.emplace_back(dice / "node");
+      port_at(result.producer->outputs, result.port) = &result;
+    }
+    return *result.producer;
+  }
+
+  static Slot*& port_at(std::vector<Slot*>& ports, std::size_t port) {
+    ports.resize(std::max(ports.size(), port + 1));
+    return ports[port];
+  }
+
+  Slot* operand(Site& site, std::size_t port) {
+    Slot*& slot = port_at(site.inputs, port);
+    return slot = slot != nullptr ? &slot->real() : &slots.emplace_back(site.dice / port);
+  }
+
+  /// If both have a producer, that of `kept` stays.
+  static void merge(Slot* kept, Slot* other) {
+    Slot& into = kept->real();
+    Slot& from = other->real();
+    if (&into != &from) {
+      from.same = &into;
+      into.tests.insert(into.tests.end(), from.tests.begin(), from.tests.end());
+      if (into.producer == nullptr) {
+        into.producer = from.producer;
+        into.port = from.port;
+      }
+    }
+  }
+
+  /// Returns false if the name and its pattern have been met before.
+  bool bind(const Form& form, Slot* slot, const Place& at) {
+    if (!at.binds) {
+      return true;
+    }
+    auto& [first, patterns] = names_.try_emplace(form.name, slot, Branches{}).first->second;
+    Slot& own = slot->real();
+    if (Slot& known = first->real(); known.producer != nullptr && own.port != known.port) {
+      // Another result of one node.
+      Slot*& result = port_at(known.producer->outputs, own.port);
+      result != nullptr ? merge(result, &own) : void(result = &own);
+      own.producer = known.producer;
+    } else {
+      merge(&known, &own);
+    }
+    slot->real().name = form.name;
+    const std::string text = to_text(form.parts.front(), 8);
+    return text.empty() || patterns.insert(text).second;
+  }
+
+  void expand(const Form& form, Slot* slot, const Place& at) {
+    switch (form.kind) {
+    case anything:
+    case more_inputs: break;
+    case node: expand_node(form, slot, at); break;
+    case all:
+      for (std::size_t part = 0; part < form.parts.size(); ++part) {
+        expand(form.parts[part], slot, at / part);
+      }
+      break;
+    case one: {
+      const std::size_t way = choose(form, at);
+      expand(form.parts[way], slot, at / way);
+    } break;
+    case custom: expand_custom(form, slot, at); break;
+    case name:
+      if (bind(form, slot, at)) {
+        expand(form.parts.front(), slot, at);
+      }
+      break;
+    case output:
+      if (slot->real().producer == nullptr) {
+        slot->real().port = static_cast<std::size_t>(form.numbers.front());
+      }
+      expand(form.parts.front(), slot, at);
+      break;
+    case input:
+    case either_order:
+    case some_input:
+    case every_input: expand_inputs(form, site_of(slot, at.dice), at); break;
+    case chain: expand_first(form.parts.front(), steps_back(form, 1, slot, at), at / 0); break;
+    case forward:
+      expand_first(form.parts.front(), slot, at / 0);
+      merge(slot, steps_back(form, 1, &slots.emplace_back(at.dice / "end"), at));
+      break;
+    case previous: *at.link != nullptr ? merge(*at.link, slot) : void(*at.link = slot); break;
+    case repeat: step(form, slot, at); break;
+    case siblings: expand_siblings(form, slot, at); break;
+    case read_by: expand_reader(form.parts.front(), slot, at); break;
+    case attribute:
+    case default_attribute:
+    case has_attribute:
+    case parameter: site_of(slot, at.dice).clauses.push_back(&form); break;
+    default: slot->real().tests.push_back(&form);
+    }
+  }
+
+  void expand_first(const Form& form, Slot* slot, const Place& at) {
+    Slot* link = nullptr;
+    expand(form, slot, {at.dice, &link, at.binds});
+  }
+
+  void expand_node(const Form& form, Slot* slot, const Place& at) {
+    Site& site = site_of(slot, at.dice);
+    if (site.op == Op{} && !form.name.empty()) {
+      const std::string chosen = ops_in(form.name)[choose(form, at)];
+      site.op = OpAccess::spelled(*intern(chosen));
+    }
+    std::size_t port = 0;
+    bool is_open = false;
+    for (std::size_t index = 0; index < form.parts.size(); ++index) {
+      const Form& part = form.parts[index];
+      expand(part, part.is_clause ? slot : operand(site, port), at / index);
+      port += part.kind == either_order ? 2 : part.is_clause ? 0 : 1;
+      is_open = is_open || part.kind == more_inputs;
+    }
+    site.is_closed = site.is_closed || (port != 0 && !is_open);
+  }
+
+  void expand_inputs(const Form& form, Site& site, const Place& at) {
+    if (form.kind == input) {
+      expand(form.parts[0], operand(site, static_cast<std::size_t>(form.numbers[0])), at / 0);
+    } else if (form.kind == either_order) {
+      const std::size_t first = choose(form, at);
+      expand(form.parts[0], operand(site, first), at / 0);
+      expand(form.parts[1], operand(site, 1 - first), at / 1);
+    } else if (const std::size_t count = input_count(site); form.kind == some_input) {
+      expand(form.parts[0], operand(site, (at.dice / "port").below(count)), at / 0);
+    } else {
+      for (std::size_t port = 0; port < count; ++port) {
+        expand(form.parts[0], operand(site, port), {at.dice / port, at.link, false});
+      }
+      site.is_closed = true;
+    }
+  }
+
+  [[nodiscard]] std::size_t input_count(Site& site) const {
+    settle(site);
+    const onnx::OpSchema* schema = (*schema_of_)(site.op);
+    const int least = schema != nullptr ? schema->min_input() : 1;
+    const int most = schema != nullptr ? std::min(schema->max_input(), least + 2) : 2;
+    const auto drawn =
+        static_cast<std::size_t>(least + (site.dice / "count").below(most - least + 1));
+    return site.is_closed ? site.inputs.size() : std::max(site.inputs.size(), drawn);
+  }
+
+  /// A matcher is code. It may accept its one part as it is, or some node that reads its parts.
+  void expand_custom(const Form& form, Slot* slot, const Place& at) {
+    const bool has_node = form.parts.size() > 1 || (at.dice / "node").coin();
+    for (std::size_t port = 0; port < form.parts.size(); ++port) {
+      expand(form.parts[port], has_node ? operand(site_of(slot, at.dice), port) : slot, at / port);
+    }
+    if (has_node) {
+      site_of(slot, at.dice);
+    }
+  }
+
+  void expand_siblings(const Form& form, Slot* slot, const Place& at) {
+    Slot* source = step(form.parts[1], slot, {at.dice / 1, at.link, false});
+    for (std::size_t more = 2 + (at.dice / "count").below(2U); more > 1; --more) {
+      Slot* end = &slots.emplace_back(at.dice / "end" / more);
+      merge(source, step(form.parts[1], end, {at.dice / more, at.link, false}));
+    }
+    expand(form.parts[0], source, at / 0);
+  }
+
+  void expand_reader(const Form& form, Slot* slot, const Place& at) {
+    Slot* link = slot;
+    Slot* result = &slots.emplace_back(at.dice / "reader");
+    expand(form, result, {at.dice / 0, &link, at.binds});
+    if (!form.links) {
+      Site& reader = site_of(result, at.dice / 0);
+      merge(slot, operand(reader, (at.dice / "port").rarely_below(input_count(reader))));
+    }
+  }
+
+  /// Expands the steps from the last down to `first`, and returns what that one reads.
+  Slot* steps_back(const Form& form, std::size_t first, Slot* slot, const Place& at) {
+    for (std::size_t index = form.parts.size(); index-- > first;) {
+      slot = step(form.parts[index], slot, at / index);
+    }
+    return slot;
+  }
+
+  /// Expands a step of a chain that gives `slot`, and returns what the step before it must give.
+  Slot* step(const Form& form, Slot* slot, const Place& at) {
+    if (form.kind == chain || form.kind == forward) {
+      return steps_back(form, 0, slot, at);
+    }
+    if (form.kind == one) {
+      const std::size_t way = choose(form, at);
+      return step(form.parts[way], slot, at / way);
+    }
+    if (form.kind == repeat) {
+      const std::int64_t least = std::max<std::int64_t>(form.numbers[0], 1);
+      const std::int64_t more = std::min<std::int64_t>(form.numbers[1] - least, 2);
+      const bool is_taken = form.numbers[0] != 0 || choose(form, at) != 0;
+      const std::int64_t count = is_taken ? least + (at.dice / "count").rarely_below(more + 1) : 0;
+      for (std::int64_t turn = 0; turn < count; ++turn) {
+        slot =
+            step(form.parts[0], slot, {at.dice / turn, at.link, at.binds && form.numbers[1] == 1});
+      }
+      return slot;
+    }
+    if (form.kind == name) {
+      bind(form, slot, at);
+      return step(form.parts.front(), slot, at);
+    }
+    if (form.kind == all &&
+        std::ranges::none_of(form.parts.begin() + 1, form.parts.end(), &Form::links)) {
+      Slot* before = step(form.parts.front(), slot, at / 0);
+      for (std::size_t part = 1; part < form.parts.size(); ++part) {
+        expand(form.parts[part], slot, at / part);
+      }
+      return before;
+    }
+    Slot* link = nullptr;
+    expand(form, slot, {at.dice, &link, at.binds});
+    return link != nullptr ? link : operand(site_of(slot, at.dice), 0);
+  }
+
+  const SchemaOf* schema_of_;
+  /// For each name its slot, and the patterns that have been expanded under it.
+  std::map<std::string, std::pair<Slot*, Branches>> names_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// Whether an operator is in a list such as "Add|Mul".
+inline bool is_among(std::string_view name, std::string_view list) {
+  bool found = false;
+  for_each_name(list, [&](std::string_view each) { found = found || each == name; });
+  return found;
+}
+
+using Reals = std::vector<double>;
+
+inline Reals as_reals(const Ints& numbers) { return {numbers.begin(), numbers.end()}; }
+
+inline Reals numbers_in(const Literal& literal) {
+  return literal.is_number() ? Reals{literal.number()}
+                             : Reals(literal.items.begin(), literal.items.begin() + literal.size);
+}
+
+/// The words that an attribute may be.
+inline std::string_view words_for(std::string_view op, std::string_view name) {
+  constexpr auto rows = std::to_array<std::array<std::string_view, 3>>({
+      {"", "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER"},
+      {"", "approximate", "none|tanh"},
+      {"", "nearest_mode", "round_prefer_floor|round_prefer_ceil|floor|ceil"},
+      {"Pad", "mode", "constant|reflect|edge"},
+      {"Resize|Upsample", "mode", "nearest|linear"},
+      {"Resize", "coordinate_transformation_mode", "half_pixel|asymmetric|align_corners"},
+      {"DepthToSpace", "mode", "DCR|CRD"},
+      {"BitShift", "direction", "LEFT|RIGHT"},
+      {"ScatterElements|ScatterND", "reduction", "none|add|mul"},
+      {"Einsum", "equation", "...j,jk->...k|ij,jk->ik|bij,jk->bik|ij,jk->ki"},
+  });
+  const auto row = std::ranges::find_if(rows, [&](const auto& each) {
+    return each[1] == name && (each[0].empty() || is_among(op, each[0]));
+  });
+  return row == rows.end() ? "" : (*row)[2];
+}
+
+/// A shape with as many elements as `from`.
+inline Shape regrouped(Shape from, const Dice& dice) {
+  const auto place = [&](std::size_t count) {
+    return from.begin() + (dice / "place").below(count);
+  };
+  switch ((dice / "way").below(6)) {
+  case 1: return {element_count(from).value_or(1)};
+  case 2:
+    if (from.size() > 1) {
+      const auto first = place(from.size() - 1);
+      first[1] *= first[0];
+      from.erase(first);
+    }
+    break;
+  case 3:
+    if (const auto axis = place(from.size()); !from.empty() && *axis % 2 == 0) {
+      *axis /= 2;
+      from.insert(axis, 2);
+    }
+    break;
+  case 4: from.insert(place(from.size() + 1), 1); break;
+  case 5: std::ranges::reverse(from); break;
+  default: break;
+  }
+  return from;
+}
+
+/// A shape that broadcasts with `other`. Usually it is the same, or with `is_small` a scalar.
+inline Shape broadcasting(Shape other, const Dice& dice, bool is_small) {
+  const int way = (dice / "way").rarely_below(9);
+  if (way < 2) {
+    return (way == 0) == is_small ? Shape{} : other;
+  }
+  const std::size_t skipped = way == 2   ? std::max<std::size_t>(other.size(), 1) - 1
+                              : way == 3 ? std::min<std::size_t>(other.size(), 1)
+                                         : 0;
+  for (std::size_t axis = 0; axis < other.size(); ++axis) {
+    // 3 has a number for each channel of an image, 4 and 5 have but one, and 6 and 7 widen `other`.
+    const bool is_one =
+        way == 3 ? axis != 1 : way == 4 || way == 5 || (way > 5 && (dice / axis).coin());
+    other[axis] = way == 2                      ? other[axis]
+                  : is_one                      ? 1
+                  : way > 5 && other[axis] == 1 ? 3
+                                                : other[axis];
+  }
+  other.erase(other.begin(), other.begin() + static_cast<std::ptrdiff_t>(skipped));
+  if (way == 5 || way == 6) {
+    other.insert(other.begin(), way == 5 ? 1 : 2);
+  }
+  return other;
+}
+
+class Parameters {
+public:
+  /// That of the node's first input, once it is known.
+  Shape data;
+
+  /// `wanted` is a shape that the node's result would best have.
+  Parameters(const Site& site, const onnx::OpSchema* schema, std::int64_t opset, Type wanted)
+      : site_(&site), op_(site.op.name()), schema_(schema), opset_(opset),
+        wanted_(std::move(wanted)) {
+    for (const Form* clause : site.clauses) {
+      const bool is_left_out =
+          clause->kind == Form::Kind::default_attribute
+              ? !(dice(clause->name) / "set").coin()
+              : clause->kind == Form::Kind::parameter && (dice(clause->name) / "unset").rarely();
+      is_set_[clause->name] = !is_left_out;
+      if (!clause->literals.empty() && clause->literals[0].kind == Literal::Kind::text) {
+        const Reals letters = numbers_in(clause->literals[0]);
+        words_[clause->name] = std::string(letters.begin(), letters.end());
+      } else if (!clause->literals.empty()) {
+        numbers_[clause->name] = numbers_in(clause->literals[0]);
+      }
+    }
+  }
+
+  /// Records what is known of an input that is a parameter.
+  void note_input(const std::string& name, bool is_present, const Form* list) {
+    is_set_[name] = is_present;
+    for (std::size_t i = 0; list != nullptr && i < list->literals.size(); ++i) {
+      numbers_[name].resize(list->literals.size());
+      numbers_[name][i] = list->literals[i].number();
+    }
+  }
+
+  [[nodiscard]] bool is_given(const std::string& name) const { return numbers_.contains(name); }
+
+  /// Whether the node has it, as an attribute or as an input.
+  bool is_set(const std::string& name) {
+    if (const auto known = is_set_.find(name); known != is_set_.end()) {
+      return known->second;
+    }
+    const auto* formal = attribute(name);
+    // Some of these make a node random, and the others concern types that are not drawn.
+    const bool is_barred =
+        is_among(name, "training_mode|seed|sorted|spatial|stash_type|block_size|dtype|"
+                       "output_dtype|precision|batch_dims|output_shape") ||
+        (name == "pads" && word("auto_pad") != "NOTSET") ||
+        (name == "num_outputs" && is_set("split"));
+    const Dice own = dice(name) / "set";
+    return is_set_[name] =
+               formal != nullptr && !is_barred &&
+               (formal->required || name == "num_outputs" ||
+                (is_among(name, "axis|axes|perm|keepdims|transB|min|max") ? own.coin()
+                                                                          : own.rarely()));
+  }
+
+  /// Its numbers, if it has any that can be drawn.
+  const Reals& numbers(const std::string& name) {
+    if (!is_given(name)) {
+      Reals drawn = draw(name);
+      numbers_[name] = std::move(drawn);
+    }
+    return numbers_.at(name);
+  }
+
+  Ints integers(const std::string& name) {
+    const Reals& reals = numbers(name);
+    return Tensor::list(reals).to_vector<std::int64_t>();
+  }
+
+  /// `otherwise` is its value if it is not set.
+  std::int64_t integer(const std::string& name, std::int64_t otherwise) {
+    return is_set(name) && !numbers(name).empty() ? integers(name).front() : otherwise;
+  }
+
+  /// The node's axis, counted from the front.
+  std::size_t axis() {
+    const auto* formal = attribute("axis");
+    const auto found =
+        normal_axis(integer("axis", formal != nullptr ? formal->default_value.i() : 0), rank());
+    return found ? static_cast<std::size_t>(*found) : throw DeadEnd{};
+  }
+
+  /// Into how many results a Split cuts.
+  [[nodiscard]] std::size_t parts() const {
+    const auto given = numbers_.find("split");
+    return given != numbers_.end()
+               ? given->second.size()
+               : std::max<std::size_t>(site_->outputs.size(), dice("parts").one_of({2U, 1U, 3U}));
+  }
+
+  Attributes attributes() {
+    Attributes all;
+    for (const Form* clause : site_->clauses) {
+      if (schema_ == nullptr && is_set(clause->name) && !clause->literals.empty()) {
+        all.push_back(clause->literals[0].as_attribute(clause->name));
+      }
+    }
+    if (schema_ == nullptr) {
+      return all;
+    }
+    if (is_among(op_, "Softmax|LogSoftmax|Hardmax")) {
+      // Even the default must be in range.
+      axis();
+    }
+    const auto& formals = schema_->attributes();
+    for (const auto& [name, formal] : std::map(formals.begin(), formals.end())) {
+      if (!is_set(name)) {
+        continue;
+      }
+      if (formal.type == onnx::AttributeProto::STRING && !word(name).empty()) {
+        all.emplace_back(name, word(name));
+      } else if (formal.type == onnx::AttributeProto::TENSOR && op_ == "ConstantOfShape") {
+        all.emplace_back(name, Tensor::list(Floats{2}).cast(wanted_.element));
+      } else if (formal.type == onnx::AttributeProto::STRING || numbers(name).empty()) {
+        continue;
+      } else if (formal.type == onnx::AttributeProto::INT) {
+        all.emplace_back(name, integers(name).front());
+      } else if (formal.type == onnx::AttributeProto::INTS) {
+        all.emplace_back(name, integers(name));
+      } else if (formal.type == onnx::AttributeProto::FLOAT) {
+        all.emplace_back(name, numbers(name).front());
+      } else if (formal.type == onnx::AttributeProto::FLOATS) {
+        all.emplace_back(name, Floats(numbers(name).begin(), numbers(name).end()));
+      }
+    }
+    return all;
+  }
+
+private:
+  [[nodiscard]] Dice dice(std::string_view name) const { return site_->dice / name; }
+  [[nodiscard]] std::int64_t rank() const { return std::ssize(data); }
+
+  [[nodiscard]] const onnx::OpSchema::Attribute* attribute(const std::string& name) const {
+    return schema_ != nullptr && schema_->attributes().contains(name)
+               ? &schema_->attributes().at(name)
+               : nullptr;
+  }
+
+  std::string word(const std::string& name) {
+    if (words_.contains(name)) {
+      return words_.at(name);
+    }
+    const std::vector<std::string> words = ops_in(words_for(op_, name));
+    return words[is_set(name) ? dice(name).below(words.size()) : 0];
+  }
+
+  /// Counted from either end, where the opset allows that.
+  [[nodiscard]] double spelled(std::int64_t index, std::int64_t count, const Dice& own) const {
+    return static_cast<double>(
+        opset_ >= 11 && index < count && (own / "from the end").rarely() ? index - count : index);
+  }
+
+  /// The axes for which a Slice, a Pad or a Resize has numbers.
+  Ints listed_axes() {
+    const auto axes = is_set("axes") ? normal_axes(integers("axes"), rank()) : consecutive(rank());
+    return axes ? *axes : throw DeadEnd{};
+  }
+
+  Reals draw(const std::string& name) {
+    const Dice own = dice(name);
+    const auto* formal = attribute(name);
+    if (is_among(name, "kernel_shape|strides|dilations|output_padding") ||
+        (name == "pads" && op_ != "Pad")) {
+      return draw_window(name);
+    }
+    if (is_among(name, "axis|start|end")) {
+      const std::int64_t count = rank() + (op_ == "Flatten" || name != "axis" ? 1 : 0);
+      return {spelled(own.below(count), rank(), own)};
+    }
+    if (is_among(name, "starts|ends|steps|pads|repeats|scales|sizes")) {
+      return draw_for_each_axis(name);
+    }
+    if (is_among(name, "axes|perm|shape|split")) {
+      return as_reals(name == "axes"    ? draw_axes()
+                      : name == "perm"  ? draw_perm()
+                      : name == "shape" ? draw_shape()
+                                        : draw_split());
+    }
+    if (is_among(name, "group|num_groups") && rank() > 1) {
+      return as_reals({own.one_of({data[1], std::int64_t{data[1] % 2 == 0 ? 2 : 1}})});
+    }
+    if (name == "k") {
+      return as_reals({op_ == "TopK" ? 1 + own.below(data[axis()]) : own.one_of({0, 1, -1})});
+    }
+    if (name == "to") {
+      using enum ElementType;
+      return as_reals({static_cast<std::int64_t>(own.usually(
+          {wanted_.element, float32, float16, float64, int32, int64, uint8, int8, boolean}))});
+    }
+    constexpr auto lists = std::to_array<std::pair<std::string_view, std::array<double, 4>>>({
+        {"min", {0, -1, 0.5, -6}},
+        {"max", {6, 1, 2, 0.75}},
+        {"value|constant_value", {0, 0, 1, -2}},
+        {"epsilon", {1e-3, 1e-5, 1e-12, 0.25}},
+        {"ratio|momentum", {0.5, 0, 0.25, 0.75}},
+        {"training_mode", {}},
+        {"blocksize", {2, 2, 2, 2}},
+        {"size", {3, 3, 1, 5}},
+        {"p", {2, 1, 2, 1}},
+    });
+    for (const auto& [names, values] : lists) {
+      if (is_among(name, names)) {
+        return {values[own.below(values.size())]};
+      }
+    }
+    if (name == "num_outputs") {
+      return {static_cast<double>(parts())};
+    }
+    if (formal != nullptr && formal->type == onnx::AttributeProto::FLOAT) {
+      return {own.one_of({0.5, 2.0, 1.0, 0.125, 0.0, -1.0})};
+    }
+    const bool is_flag = formal != nullptr && formal->default_value.has_i();
+    return is_flag                                 ? Reals{own.one_of({0.0, 1.0})}
+           : formal != nullptr && formal->required ? Reals{1}
+                                                   : Reals{};
+  }
+
+  Reals draw_window(const std::string& name) {
+    const std::int64_t axes = rank() - 2;
+    Ints drawn;
+    for (std::int64_t i = 0; i < (name == "pads" ? 2 : 1) * axes; ++i) {
+      const Dice own = dice(name) / i;
+      const std::int64_t extent = data[static_cast<std::size_t>(2 + i % axes)];
+      if (name == "kernel_shape") {
+        drawn.push_back((dice(name) / "whole").rarely()
+                            ? extent
+                            : std::min<std::int64_t>(extent, own.one_of({1, 2, 3})));
+        continue;
+      }
+      const Ints kernel = integers("kernel_shape");
+      const std::int64_t size =
+          std::ssize(kernel) == axes ? kernel[static_cast<std::size_t>(i % axes)] : throw DeadEnd{};
+      drawn.push_back(name == "pads"        ? own.below(std::min<std::int64_t>(size, 2))
+                      : name == "strides"   ? 1 + own.below(2)
+                      : name == "dilations" ? 1 + own.below(2 * size - 1 <= extent ? 2 : 1)
+                                            : 0);
+    }
+    return as_reals(drawn);
+  }
+
+  Reals draw_for_each_axis(const std::string& name) {
+    const Ints axes = name == "repeats" ? consecutive(rank()) : listed_axes();
+    // Batch and channels are often left alone.
+    const std::int64_t first = rank() > 2 && !(site_->dice / "all axes").coin() ? 2 : 0;
+    Reals drawn;
+    for (std::size_t i = 0; i < (name == "pads" ? 2 : 1) * axes.size(); ++i) {
+      const std::int64_t axis = axes[i % axes.size()];
+      const auto extent = static_cast<double>(data[static_cast<std::size_t>(axis)]);
+      const Dice own = dice(name) / i;
+      const auto usually = [&](std::initializer_list<double> list) {
+        return axis < first ? *list.begin() : own.usually(list);
+      };
+      const double end = static_cast<double>(std::numeric_limits<std::int64_t>::max());
+      const bool is_reversed = is_among(name, "starts|ends") && is_set("steps") &&
+                               i < numbers("steps").size() && numbers("steps")[i] < 0;
+      drawn.push_back(name == "starts" ? (is_reversed ? usually({-1, 1}) : usually({0, 1, -1, -2}))
+                      : name == "ends"
+                          ? (is_reversed ? usually({-end, 0}) : usually({end, extent, -1, 1, 2}))
+                      : name == "steps" ? usually({1, 2, -1})
+                      : name == "pads"  ? usually({0, 1, 1, 2, -1})
+                      : name == "sizes" ? extent * usually({1, 2})
+                                        : usually({1, 2, 3}));
+    }
+    return drawn;
+  }
+
+  Ints draw_axes() {
+    const Dice own = dice("axes");
+    const std::int64_t added = op_ == "Unsqueeze" ? 1 + (own / "count").rarely_below(2) : 0;
+    const std::int64_t count = rank() + added;
+    Ints left = consecutive(count);
+    if (op_ == "Squeeze") {
+      std::erase_if(left,
+                    [&](std::int64_t axis) { return data[static_cast<std::size_t>(axis)] != 1; });
+    }
+    const std::int64_t wanted =
+        added != 0 ? added : (own / "count").usually({1, 2, 3, op_.starts_with("Reduce") ? 0 : 2});
+    Ints axes;
+    for (std::int64_t i = 0; i < wanted && !left.empty(); ++i) {
+      const auto next = left.end() - 1 - (own / i).below(std::ssize(left));
+      axes.insert(axes.begin(), static_cast<std::int64_t>(spelled(*next, count, own / i)));
+      left.erase(next);
+    }
+    return axes;
+  }
+
+  [[nodiscard]] Ints draw_perm() const {
+    Ints perm = consecutive(rank());
+    for (std::size_t i = 0; i < perm.size(); ++i) {
+      std::swap(perm[i], perm[i + (dice("perm") / i).below(perm.size() - i)]);
+    }
+    return perm;
+  }
+
+  [[nodiscard]] Shape draw_shape() const {
+    const Dice own = dice("shape");
+    if (op_ != "Reshape") {
+      return broadcasting(data, own, false);
+    }
+    const bool fits =
+        element_count(*wanted_.shape) == element_count(data) && *wanted_.shape != data;
+    Shape target = fits && !(own / "other").rarely() ? *wanted_.shape : regrouped(data, own);
+    const std::size_t open = (own / "open").below(2 * target.size() + 1);
+    for (std::size_t axis = 0; axis < target.size(); ++axis) {
+      const bool copies =
+          axis < data.size() && data[axis] == target[axis] && (own / "copies").coin();
+      target[axis] = axis + 1 == open ? -1 : copies ? 0 : target[axis];
+    }
+    return target;
+  }
+
+  Ints draw_split() {
+    Ints sizes(parts(), 1);
+    sizes[dice("split").below(sizes.size())] += data[axis()] - std::ssize(sizes);
+    return std::ranges::min(sizes) > 0 ? sizes : throw DeadEnd{};
+  }
+
+  const Site* site_;
+  std::string_view op_;
+  const onnx::OpSchema* schema_;
+  std::int64_t opset_;
+  Type wanted_;
+  std::map<std::string, bool> is_set_;
+  std::map<std::string, Reals> numbers_;
+  std::map<std::string, std::string> words_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail::drawing {
+
+/// What a value should be, for its reader to be valid. The pattern may overrule it.
+struct Wish {
+  Shape shape;
+  /// If only some numbers are valid, such as axes or scales.
+  std::optional<Reals> numbers{};
+  /// Real models have a constant here.
+  bool is_weight = false;
+  ElementType element = ElementType::unknown;
+  /// A shape that fits too, for a pattern that wants more axes.
+  Shape larger{};
+  /// Nothing is known of what the operator takes here.
+  bool is_guess = false;
+};
+
+inline bool broadcasts(std::string_view op) {
+  return is_among(
+      op, "Add|Sub|Mul|Div|Pow|Mod|Min|Max|Sum|Mean|And|Or|Xor|Equal|Less|Greater|LessOrEqual|"
+          "GreaterOrEqual|Where|BitShift|BitwiseAnd|BitwiseOr|BitwiseXor");
+}
+
+/// Keeps the last extents, and adds some in front.
+inline Shape with_rank(Shape shape, std::size_t least, std::size_t most, const Dice& dice) {
+  while (shape.size() < least) {
+    shape.insert(shape.begin(), (dice / shape.size()).one_of({2, 3, 1, 4}));
+  }
+  shape.erase(shape.begin(),
+              shape.end() - static_cast<std::ptrdiff_t>(std::min(most, shape.size())));
+  return shape;
+}
+
+class OperandWishes {
+public:
+  /// The parameters must outlive it.
+  OperandWishes(const Site& site, Parameters& parameters)
+      : dice_(site.dice / "operands"), op_(site.op.name()), parameters_(&parameters) {}
+
+  /// For the operand that the others go by, from the wish for the node's result.
+  [[nodiscard]] Wish first(const Wish& result) const {
+    Shape shape = result.shape;
+    const bool is_image = op_.ends_with("Pool") || op_.starts_with("Conv") ||
+                          op_.ends_with("Conv") ||
+                          is_among(op_, "InstanceNormalization|LRN|GroupNormalization");
+    if (is_among(op_, "DepthToSpace|SpaceToDepth")) {
+      return {{with_rank(shape, 1, 1, dice_).front(), 4, 2, 4}};
+    }
+    if (op_ == "ConstantOfShape") {
+      return {{std::ssize(shape)}, as_reals(shape), true};
+    }
+    if (op_ == "Range") {
+      return {{}, Reals{dice_.one_of({0.0, 1.0, -2.0})}, true};
+    }
+    if (op_ == "Shape" && result.numbers && !result.numbers->empty() &&
+        std::ranges::min(*result.numbers) > 0) {
+      return {Tensor::list(*result.numbers).to_vector<std::int64_t>()};
+    }
+    if (op_ == "Squeeze") {
+      return {with_ones(std::move(shape))};
+    }
+    const std::size_t least = is_image ? (shape.size() == 3 ? 3 : 4)
+                              : is_among(op_, "Gemm|BatchNormalization|Trilu|Det|EyeLike") ? 2
+                              : is_among(op_, "MatMul|Softmax|LogSoftmax|Concat|Split|Slice|Gather|"
+                                              "Pad|TopK|LayerNormalization|RMSNormalization")
+                                  ? 1
+                                  : 0;
+    const bool keeps = is_among(op_, "Identity|Cast");
+    return {with_rank(std::move(shape), least, is_among(op_, "Gemm|EyeLike") ? 2 : 5, dice_),
+            keeps ? result.numbers : std::nullopt, result.is_weight};
+  }
+
+  /// For a later operand. `name` is its schema's, in lower case, and `before` the shape of the
+  /// operand before it.
+  [[nodiscard]] Wish other(std::size_t port, const std::string& name, const Shape& before,
+                           bool is_constant) const {
+    const Shape& data = parameters_->data;
+    const Dice dice = dice_ / port;
+    if (is_among(name, "axes|shape|starts|ends|steps|pads|repeats|scales|sizes|split") ||
+        (name == "k" && op_ == "TopK")) {
+      const Reals& numbers = parameters_->numbers(name);
+      return {{std::ssize(numbers)}, numbers, true};
+    }
+    if (is_among(name, "min|max|value|ratio|training_mode|axis|k") && op_ != "Attention") {
+      return {{}, parameters_->numbers(name), true};
+    }
+    if (is_among(name, "roi|limit|delta")) {
+      return name == "roi" ? Wish{{0}, Reals{}, true}
+                           : Wish{{}, Reals{name == "limit" ? 4 : dice.one_of({1.0, 2.0})}, true};
+    }
+    if (name.ends_with("_scale") || name.ends_with("zero_point")) {
+      const bool per_axis = op_.ends_with("uantizeLinear") && parameters_->is_set("axis");
+      return among(per_axis ? Shape{data[parameters_->axis()]} : Shape{}, dice,
+                   name.ends_with("_scale") ? Reals{0.25, 0.02, 1, 0.1} : Reals{0, 0, 3, 100});
+    }
+    if (op_.starts_with("Conv") || op_ == "QLinearConv") {
+      return {convolution_operand(name == "b"), {}, true};
+    }
+    if (op_.ends_with("Normalization")) {
+      return normalization_operand(name, before);
+    }
+    if (op_ == "Gemm" || op_.find("MatMul") != std::string_view::npos || op_ == "Einsum") {
+      Wish wish{product_operand(port, before), {}, dice.coin()};
+      wish.larger = data;
+      wish.larger.resize(data.size() - std::min(data.size(), wish.shape.size()));
+      wish.larger.insert(wish.larger.end(), wish.shape.begin(), wish.shape.end());
+      return wish;
+    }
+    if (name == "indices") {
+      return indices();
+    }
+    if (op_ == "Concat") {
+      Shape shape = data;
+      shape[parameters_->axis()] =
+          dice.usually({shape[parameters_->axis()], std::int64_t{1}, std::int64_t{2}});
+      return {shape};
+    }
+    if (name == "updates") {
+      return {op_ != "ScatterND" ? before
+              : data.empty()     ? data
+                                 : left_padded({data.begin() + 1, data.end()}, data.size())};
+    }
+    return {broadcasting(data, dice, is_constant),
+            {},
+            op_ == "PRelu",
+            {},
+            data,
+            !broadcasts(op_) && !is_among(op_, "PRelu|CastLike")};
+  }
+
+  /// Numbers for a shape, from a short list.
+  static Wish among(Shape shape, const Dice& dice, const Reals& list) {
+    Reals numbers(static_cast<std::size_t>(element_count(shape).value_or(0)));
+    const std::size_t first = (dice / "numbers").below(list.size());
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      numbers[i] = list[(first + i) % list.size()];
+    }
+    return {std::move(shape), std::move(numbers), true};
+  }
+
+private:
+  [[nodiscard]] Shape with_ones(Shape shape) const {
+    shape = with_rank(std::move(shape), 0, 3, dice_);
+    for (int i = (dice_ / "ones").below(2); i >= 0; --i) {
+      shape.insert(shape.begin() + (dice_ / "one" / i).below(std::ssize(shape) + 1), 1);
+    }
+    for (const std::int64_t axis :
+         parameters_->is_given("axes") ? parameters_->integers("axes") : Ints{}) {
+      shape[static_cast<std::size_t>(normal_axis(axis, std::ssize(shape)).value_or(0))] = 1;
+    }
+    return shape;
+  }
+
+  [[nodiscard]] Shape convolution_operand(bool is_bias) const {
+    const Shape& data = parameters_->data;
+    const std::int64_t group = parameters_->integer("group", 1);
+    if (data.size() < 3 || group < 1) {
+      throw DeadEnd{};
+    }
+    const std::int64_t each =
+        (dice_ / "channels")
+            .usually({data[1] / group, std::int64_t{1}, std::int64_t{2}, std::int64_t{3}});
+    Shape shape =
+        op_ == "ConvTranspose" ? Shape{data[1], each} : Shape{each * group, data[1] / group};
+    const Ints kernel = parameters_->integers("kernel_shape");
+    shape.insert(shape.end(), kernel.begin(), kernel.end());
+    return is_bias ? Shape{each * group} : shape;
+  }
+
+  [[nodiscard]] Wish normalization_operand(const std::string& name, const Shape& before) const {
+    const Shape& data = parameters_->data;
+    if (is_among(op_, "LayerNormalization|RMSNormalization")) {
+      return {
+          name == "scale"
+              ? Shape(data.begin() + static_cast<std::ptrdiff_t>(parameters_->axis()), data.end())
+              : before,
+          {},
+          true};
+    }
+    const Shape channels{data.size() > 1 ? data[1] : 1};
+    return name.ends_with("var") ? among(channels, dice_ / name, {1, 0.25, 4, 1e-4})
+                                 : Wish{channels, {}, true};
+  }
+
+  [[nodiscard]] Shape product_operand(std::size_t port, const Shape& before) const {
+    const Shape& data = parameters_->data;
+    if (data.empty() || (op_ == "Gemm" && (data.size() != 2 || before.size() != 2))) {
+      throw DeadEnd{};
+    }
+    const bool turns_first = parameters_->integer("transA", 0) != 0;
+    const bool turns_second = parameters_->integer("transB", 0) != 0;
+    if (op_ == "Gemm" && port == 2) {
+      const Shape result{data[turns_first ? 1 : 0], before[turns_second ? 0 : 1]};
+      return (dice_ / "bias").rarely() ? broadcasting(result, dice_ / port, true)
+                                       : Shape{result.back()};
+    }
+    const std::int64_t depth = turns_first ? data.front() : data.back();
+    const std::int64_t width =
+        (dice_ / "width").one_of({depth, std::int64_t{2}, std::int64_t{3}, std::int64_t{1}});
+    const int way = op_ == "MatMul" ? (dice_ / "batch").rarely_below(4) : 0;
+    if (way < 2) {
+      return way == 1 ? Shape{depth} : turns_second ? Shape{width, depth} : Shape{depth, width};
+    }
+    const Shape batch(data.begin(), data.end() - std::min<std::ptrdiff_t>(2, std::ssize(data)));
+    Shape shape =
+        way == 2 ? batch : with_rank(broadcasting(batch, dice_ / port, false), 1, 3, dice_);
+    shape.insert(shape.end(), {depth, width});
+    return shape;
+  }
+
+  [[nodiscard]] Wish indices() const {
+    const Shape& data = parameters_->data;
+    const std::size_t axis = parameters_->axis();
+    Shape shape = op_ == "Gather"       ? dice_.one_of<Shape>({{}, {1}, {2}, {2, 2}})
+                  : op_.ends_with("ND") ? Shape{1, 1}
+                                        : data;
+    if (op_.starts_with("Scatter") && op_ != "ScatterND") {
+      shape[axis] = 1;
+    }
+    return among(std::move(shape), dice_,
+                 {0, static_cast<double>(data[axis] - 1), data[axis] > 1 ? 1.0 : 0.0, -1});
+  }
+
+  Dice dice_;
+  std::string_view op_;
+  Parameters* parameters_;
+};
+
+} // namespace qfuse::detail::drawing
+// ---- qfuse/verify/varied_feeds.hpp
+// A feed again at other extents and magnitudes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// A feed, and those of its inputs for which other numbers or shapes would not be valid.
+struct BaseFeed {
+  Feed feed;
+  std::set<std::string, std::less<>> fixed{};
+};
+
+struct VariedFeed {
+  Feed feed;
+  /// What its floats are.
+  Numbers numbers = Numbers::normal;
+};
+
+class FeedVariations {
+public:
+  /// The base must outlive it. The inputs in `shapes` keep theirs.
+  FeedVariations(const Model& model, const BaseFeed& base, const InputShapes& shapes,
+                 std::uint64_t seed)
+      : base_(&base), seed_(seed) {
+    for (const Value input : model.graph.inputs()) {
+      const auto given = base.feed.find(input.name());
+      if (given == base.feed.end() || base.fixed.contains(input.name()) ||
+          shapes.contains(input.name())) {
+        continue;
+      }
+      const onnx::TypeProto declared = declared_type(input);
+      const auto& axes = declared.tensor_type().shape().dim();
+      for (int axis = 0; axis < std::ssize(given->second.shape()); ++axis) {
+        if (input.extent(axis) == dynamic) {
+          const bool is_named = axis < axes.size() && !axes[axis].dim_param().empty();
+          const std::string name =
+              is_named ? axes[axis].dim_param() : input.name() + "#" + std::to_string(axis);
+          names_[{input.name(), axis}] = name;
+          sizes_[name] = given->second.shape()[static_cast<std::size_t>(axis)];
+        }
+      }
+    }
+  }
+
+  std::vector<VariedFeed> all() {
+    std::vector<VariedFeed> feeds;
+    using enum Numbers;
+    for (const Numbers numbers : {normal, halves, negative, positive, large, tiny, mixed}) {
+      feeds.push_back({varied(sizes_, numbers), numbers});
+    }
+    for (const Sizes& sizes : other_sizes()) {
+      feeds.push_back({varied(sizes, normal)});
+    }
+    return feeds;
+  }
+
+private:
+  /// By the name of a dynamic extent.
+  using Sizes = std::map<std::string, std::int64_t>;
+
+  /// At 0, 1 and large: all extents, those of one size, since they may have to agree, and each
+  /// alone.
+  [[nodiscard]] std::vector<Sizes> other_sizes() const {
+    constexpr std::size_t most = 32;
+    std::vector<Sizes> all;
+    const auto add = [&](const auto& changes) {
+      for (const int way : {1, 0, 16, 256}) {
+        Sizes sizes = sizes_;
+        for (auto& [name, size] : sizes) {
+          size = !changes(name, size) ? size : way < 2 ? way : size * (size < 8 ? way : 2);
+        }
+        if (all.size() < most && sizes != sizes_ && std::ranges::count(all, sizes) == 0 &&
+            is_affordable(sizes)) {
+          all.push_back(std::move(sizes));
+        }
+      }
+    };
+    add([](const std::string&, std::int64_t) { return true; });
+    for (const auto& own : sizes_) {
+      add([&](const std::string& name, std::int64_t) { return name == own.first; });
+      add([&](const std::string&, std::int64_t size) { return size == own.second; });
+    }
+    return all;
+  }
+
+  /// It makes no input far larger, if that is large then.
+  [[nodiscard]] bool is_affordable(const Sizes& sizes) const {
+    constexpr std::size_t small = 1 << 12;
+    return std::ranges::all_of(base_->feed, [&](const auto& input) {
+      const auto count = element_count(shape_at(sizes, input.first));
+      return count && std::cmp_less_equal(*count, std::max(small, 2 * input.second.size()));
+    });
+  }
+
+  [[nodiscard]] Shape shape_at(const Sizes& sizes, const std::string& input) const {
+    Shape shape = base_->feed.at(input).shape();
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (const auto name = names_.find({input, axis}); name != names_.end()) {
+        shape[static_cast<std::size_t>(axis)] = sizes.at(name->second);
+      }
+    }
+    return shape;
+  }
+
+  /// Integers may be indices or masks, so they are only repeated.
+  Feed varied(const Sizes& sizes, Numbers numbers) {
+    Feed feed = base_->feed;
+    for (auto& [name, tensor] : feed) {
+      const Shape shape = shape_at(sizes, name);
+      if (is_floating(tensor.element_type()) && !base_->fixed.contains(name)) {
+        tensor = drawn_tensor(numbers, tensor.element_type(), shape, ++seed_);
+      } else if (shape != tensor.shape()) {
+        Ints repeated(static_cast<std::size_t>(*element_count(shape)));
+        for (std::size_t i = 0; tensor.size() != 0 && i < repeated.size(); ++i) {
+          repeated[i] = tensor.at<std::int64_t>(i % tensor.size());
+        }
+        tensor = Tensor(shape, std::move(repeated)).cast(tensor.element_type());
+      }
+    }
+    return feed;
+  }
+
+  const BaseFeed* base_;
+  std::uint64_t seed_;
+  /// The name of each dynamic extent, by its input and axis.
+  std::map<std::pair<std::string, int>, std::string> names_;
+  Sizes sizes_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cctype>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+class GraphDrawer {
+public:
+  BaseFeed base;
+  /// All must outlive it. Every extent that it draws is static. It counts its `nodes`, which says
+  /// how close a dead end came.
+  GraphDrawer(Model& model, Editor& edit, const SchemaOf& schema_of, const Dice& dice,
+              std::size_t& nodes)
+      : model_(&model), edit_(&edit), schema_of_(&schema_of), dice_(dice), nodes_(&nodes) {
+    using enum ElementType;
+    usual_.element =
+        (dice / "element").usually({float32, float16, float64, int32, int64, int8, uint8, boolean});
+    const bool is_square = (dice / "square").rarely();
+    for (int axis = (dice / "rank").one_of({1, 0, 2, 2, 2, 3, 3, 4, 4, 4, 5}); axis > 0; --axis) {
+      usual_.shape.push_back((dice / "extent" / (is_square ? 0 : axis)).one_of({2, 1, 3, 4}));
+    }
+  }
+
+  /// Returns the result of the pattern's root.
+  Value draw(Layout& layout) {
+    for (Slot& slot : layout.slots) {
+      if (slot.real().producer != nullptr) {
+        resolve(slot, usual_);
+      }
+    }
+    std::map<ValueId, const Slot*> slots;
+    for (const auto& [slot, value] : values_) {
+      slots[value.id()] = slot;
+    }
+    const std::size_t limit = model_->graph.id_limit();
+    for (std::size_t id = 0; id < limit; ++id) {
+      if (const Value value = model_->graph[static_cast<ValueId>(id)]) {
+        add_reader(value, slots[value.id()]);
+      }
+    }
+    return values_.at(&layout.slots.front().real());
+  }
+
+private:
+  /// Whatever nothing reads becomes an output, and now and then what is read already.
+  void add_reader(Value value, const Slot* slot) {
+    const Dice dice =
+        (slot != nullptr ? slot->dice : dice_ / static_cast<std::size_t>(value.id())) / "reader";
+    const auto has = [&](Form::Kind test) {
+      return slot != nullptr && slot->test(test) != nullptr;
+    };
+    const bool is_needed = has(Form::Kind::graph_output) ||
+                           (value.use_count() == 0 &&
+                            (value.port() == 0 || slot != nullptr || !(dice / "idle").rarely()));
+    if (value.is_graph_input() ||
+        !(is_needed || (!has(Form::Kind::single_use) && dice.rarely() && (dice / 1).coin()))) {
+      return;
+    }
+    if (!has(Form::Kind::graph_output) && (!value.producer() || (dice / "behind").rarely())) {
+      const Type type = value.type();
+      value =
+          edit_->add(type.element == ElementType::float32 ? Op("Neg") : Op("Identity"), {value});
+      edit_->set_type(value, type);
+    }
+    edit_->rename(value, new_name("y"));
+    edit_->add_output(value);
+  }
+
+  std::string new_name(const std::string& stem) {
+    std::string name = stem;
+    for (int number = 2; !names_.insert(name).second; ++number) {
+      name = stem + std::to_string(number);
+    }
+    return name;
+  }
+
+  /// What inference has found, or else what was wished for.
+  [[nodiscard]] Shape shape_of(Value value) const {
+    return is_static(value) ? *value.shape() : guesses_.at(value.id());
+  }
+
+  Value resolve(Slot& place, const Wish& given) {
+    Slot& slot = place.real();
+    if (!values_.contains(&slot)) {
+      const Wish wish = with_tests(slot, given);
+      slot.producer != nullptr ? add_node(*slot.producer, wish)
+                               : void(values_[&slot] = add_leaf(slot, wish));
+    }
+    return values_.contains(&slot) ? values_.at(&slot) : throw DeadEnd{};
+  }
+
+  Wish with_tests(const Slot& slot, Wish wish) {
+    const Shape before = wish.shape;
+    for (const Form* test : slot.tests) {
+      const Ints& numbers = test->numbers;
+      const std::int64_t least_rank = test->kind == Form::Kind::rank    ? numbers[0]
+                                      : test->kind == Form::Kind::shape ? std::ssize(numbers)
+                                                                        : 0;
+      if (std::ssize(wish.shape) < least_rank && wish.shape.size() < wish.larger.size()) {
+        wish.shape = wish.larger;
+      }
+      if (test->kind == Form::Kind::element &&
+          !contains(numbers, static_cast<std::int64_t>(wish.element))) {
+        wish.element =
+            element_type_numbered(numbers[(slot.dice / "element").below(numbers.size())]);
+      } else if (test->kind == Form::Kind::rank) {
+        wish.shape = with_rank(wish.shape, static_cast<std::size_t>(numbers[0]),
+                               static_cast<std::size_t>(numbers[1]), slot.dice);
+      } else if (test->kind == Form::Kind::shape) {
+        wish.shape = with_rank(wish.shape, numbers.size(), numbers.size(), slot.dice);
+        for (std::size_t axis = 0; axis < numbers.size(); ++axis) {
+          const std::string& name = test->extent_names[axis];
+          std::int64_t& extent = wish.shape[axis];
+          extent = !name.empty()              ? extents_.emplace(name, extent).first->second
+                   : numbers[axis] != dynamic ? numbers[axis]
+                                              : extent;
+        }
+      }
+    }
+    if (wish.numbers && wish.shape != before && !wish.numbers->empty()) {
+      wish.numbers = OperandWishes::among(wish.shape, slot.dice, *wish.numbers).numbers;
+    }
+    return wish;
+  }
+
+  Tensor contents(const Slot& slot, const Wish& wish, bool is_constant) {
+    if (!is_numeric(wish.element) ||
+        element_count(wish.shape).value_or(most_elements) >= most_elements) {
+      throw DeadEnd{};
+    }
+    if (const Form* list = slot.test(Form::Kind::list)) {
+      Reals numbers;
+      std::ranges::transform(list->literals, std::back_inserter(numbers), &Literal::number);
+      return Tensor::list(numbers).cast(wish.element);
+    }
+    if (const Form* splat = slot.test(Form::Kind::splat)) {
+      return broadcast(Tensor::scalar(splat->literals[0].number()), wish.shape).cast(wish.element);
+    }
+    using enum Numbers;
+    const Numbers kind =
+        is_constant
+            ? (slot.dice / "numbers")
+                  .usually({quarters, normal, halves, positive, negative, zeros, ones, large, tiny})
+        : is_floating(wish.element) ? quarters
+                                    : (slot.dice / "numbers").usually({quarters, halves, large});
+    const std::uint64_t seed = (slot.dice / "seed").below(16U) + 16 * names_.size();
+    const Tensor drawn = wish.numbers ? Tensor(wish.shape, *wish.numbers).cast(wish.element)
+                                      : drawn_tensor(kind, wish.element, wish.shape, seed);
+    const Form* same = slot.test(Form::Kind::constant);
+    return same != nullptr && !same->name.empty()
+               ? constants_.emplace(same->name, drawn).first->second
+               : drawn;
+  }
+
+  Value add_leaf(const Slot& slot, const Wish& wish) {
+    enum Way : std::uint8_t { input, constant, computed, again };
+    const Dice dice = slot.dice / "leaf";
+    const Way way = slot.is_constant()                              ? constant
+                    : slot.test(Form::Kind::graph_input) != nullptr ? input
+                    : wish.is_weight ? (dice.rarely() && (dice / 1).coin() ? input : constant)
+                                     : dice.usually({input, constant, computed, again});
+    const Tensor tensor = contents(slot, wish, way == constant);
+    const Type type{tensor.element_type(), tensor.shape()};
+    for (const Value earlier : model_->graph.inputs()) {
+      if (way == again && earlier.type() == type && !wish.numbers) {
+        return earlier;
+      }
+    }
+    const std::string name = new_name(!slot.name.empty() ? slot.name : way == constant ? "c" : "x");
+    if (way == constant) {
+      return edit_->add_constant(tensor, name);
+    }
+    base.feed[name] = tensor;
+    // A runtime need not check that a bias is as long as it should be.
+    if (wish.numbers || wish.is_weight) {
+      base.fixed.insert(name);
+    }
+    Value value = edit_->add_input(name, type);
+    if (way == computed && !wish.numbers) {
+      value =
+          edit_->add(type.element == ElementType::float32 ? Op("Neg") : Op("Identity"), {value});
+      edit_->set_type(value, type);
+    }
+    return value;
+  }
+
+  struct Port {
+    std::size_t index;
+    /// In lower case.
+    std::string name;
+    const onnx::OpSchema::FormalParameter* formal;
+    Slot* slot;
+  };
+
+  /// The inputs that a node gets, in the order in which they are drawn.
+  std::vector<Port> ports_of(Site& site, const onnx::OpSchema* schema, Parameters& parameters) {
+    const std::size_t formals = schema != nullptr ? schema->inputs().size() : 0;
+    const bool is_variadic =
+        formals != 0 && schema->inputs().back().GetOption() == onnx::OpSchema::Variadic;
+    const std::size_t usual = schema == nullptr ? 1
+                              : is_variadic ? formals + (site.dice / "inputs").one_of({1U, 0U, 2U})
+                                            : formals;
+    std::vector<Port> ports;
+    for (std::size_t index = 0; index < std::max(site.inputs.size(), usual); ++index) {
+      const auto* formal = index < formals || is_variadic
+                               ? &schema->inputs()[std::min(index, formals - 1)]
+                               : nullptr;
+      std::string name = formal == nullptr                       ? ""
+                         : formal->GetName() == "constant_value" ? "value"
+                                                                 : formal->GetName();
+      std::ranges::transform(name, name.begin(), [](unsigned char letter) {
+        return static_cast<char>(std::tolower(letter));
+      });
+      Slot* slot = index < site.inputs.size() && site.inputs[index] != nullptr
+                       ? &site.inputs[index]->real()
+                       : nullptr;
+      const bool is_optional = formal != nullptr && formal->GetOption() == onnx::OpSchema::Optional;
+      const bool is_rare = is_among(name, "roi|sizes|training_mode");
+      const bool is_present = slot != nullptr ? slot->test(Form::Kind::absent) == nullptr
+                              : parameters.is_given(name) && is_optional ? parameters.is_set(name)
+                              : !is_optional     ? index < formals || !site.is_closed
+                              : site.is_closed   ? false
+                              : name == "scales" ? !(site.dice / "sizes").rarely()
+                              : is_rare          ? (site.dice / name).rarely()
+                                                 : (site.dice / name).coin();
+      if (index != 0 && !name.empty()) {
+        parameters.note_input(name, is_present,
+                              slot != nullptr ? slot->test(Form::Kind::list) : nullptr);
+      }
+      if (is_present) {
+        ports.push_back({index, name, formal,
+                         slot != nullptr ? slot : &free_slots_.emplace_back(site.dice / index)});
+      }
+    }
+    if (broadcasts(site.op.name())) {
+      // The operand that has the least freedom goes first, and the others fit it.
+      std::ranges::stable_sort(ports, {}, [&](const Port& port) {
+        return values_.contains(port.slot)      ? 0
+               : port.slot->producer != nullptr ? 1
+               : port.slot->is_constant()       ? 3
+                                                : 2;
+      });
+    }
+    return ports;
+  }
+
+  /// One that the schema allows: that of an earlier operand or of the result, if they must agree.
+  ElementType element_for(const Port& port, const std::map<std::string, ElementType>& bound,
+                          const Dice& dice) const {
+    using enum ElementType;
+    if (port.formal == nullptr) {
+      return usual_.element;
+    }
+    std::vector<ElementType> allowed;
+    for (const ElementType type : {float32, int64, uint8, int8, int32, boolean, float16, float64}) {
+      if (allows(*port.formal, type)) {
+        allowed.push_back(type);
+      }
+    }
+    const auto found = bound.find(port.formal->GetTypeStr());
+    const ElementType wanted = found != bound.end() ? found->second : usual_.element;
+    if (allowed.empty()) {
+      throw DeadEnd{};
+    }
+    const bool fits = std::ranges::count(allowed, wanted) != 0;
+    return fits && (found != bound.end() || !(dice / "other").rarely())
+               ? wanted
+               : allowed[fits || allowed.front() == uint8 ? dice.below(allowed.size())
+                                                          : dice.rarely_below(allowed.size())];
+  }
+
+  void add_node(Site& site, const Wish& result) {
+    const onnx::OpSchema* schema = (*schema_of_)(site.op);
+    if (!begun_.insert(&site).second ||
+        (site.op.is_standard() && (schema == nullptr || schema->Deprecated()))) {
+      throw DeadEnd{};
+    }
+    Parameters parameters(site, schema, model_->graph.opset(), {result.element, result.shape});
+    const OperandWishes wishes(site, parameters);
+    std::map<std::string, ElementType> bound;
+    if (schema != nullptr) {
+      bound[schema->outputs().front().GetTypeStr()] = result.element;
+    }
+    std::vector<Value> inputs;
+    Shape before;
+    for (const Port& port : ports_of(site, schema, parameters)) {
+      const bool is_first = inputs.empty();
+      Wish wish = is_first ? wishes.first(result)
+                           : wishes.other(port.index, port.name, before, port.slot->is_constant());
+      const ElementType element = element_for(port, bound, site.dice / "element" / port.index);
+      // Such integers may be sizes or places, which a kernel need not check.
+      if (wish.is_guess && site.op.is_standard() && !is_floating(element) &&
+          element != ElementType::boolean) {
+        throw DeadEnd{};
+      }
+      const bool divides =
+          port.index == 1 && is_among(site.op.name(), "Div|Mod") && !is_floating(element);
+      wish = divides ? OperandWishes::among(wish.shape, port.slot->dice,
+                                            {2, 3, 1, element == ElementType::uint8 ? 5.0 : -2.0})
+                     : wish;
+      wish.element = element;
+      inputs.resize(std::max(inputs.size(), port.index + 1));
+      const Value input = inputs[port.index] = resolve(*port.slot, wish);
+      before = shape_of(input);
+      parameters.data = is_first ? before
+                        : broadcasts(site.op.name())
+                            ? broadcast_shape(parameters.data, before).value_or(before)
+                            : parameters.data;
+      bound[port.formal != nullptr ? port.formal->GetTypeStr() : ""] = input.element_type();
+    }
+    const Attributes attributes = parameters.attributes();
+    const Node node =
+        edit_->add_node(site.op, inputs, output_count(site, schema, parameters), attributes);
+    require_safe_divisor(node);
+    infer_shapes(*model_);
+    for (const Value output : node.outputs()) {
+      note_result(site, output, inputs.empty() ? result.shape : parameters.data, schema != nullptr);
+    }
+    ++*nodes_;
+  }
+
+  static std::size_t output_count(const Site& site, const onnx::OpSchema* schema,
+                                  const Parameters& parameters) {
+    const bool has_more = is_among(site.op.name(), "MaxPool|Dropout|LayerNormalization|Unique") &&
+                          (site.dice / "results").rarely();
+    const std::size_t count =
+        schema == nullptr ? 1
+        : site.op == "Split"
+            ? parameters.parts()
+            : static_cast<std::size_t>(has_more ? schema->max_output() : schema->min_output());
+    return std::max(count, site.outputs.size());
+  }
+
+  /// An integer division by zero would end the process.
+  void require_safe_divisor(Node node) const {
+    const Value divisor = node.input(1);
+    if ((node.is("Div") || node.is("Mod")) && !is_floating(divisor.element_type())) {
+      const bool is_fixed = divisor.is_graph_input() && base.fixed.contains(divisor.name());
+      const Tensor* numbers = is_fixed ? &base.feed.at(divisor.name()) : divisor.constant();
+      if (numbers == nullptr || contains(numbers->to_vector<std::int64_t>(), 0)) {
+        throw DeadEnd{};
+      }
+    }
+  }
+
+  /// Where inference finds no shape, the node is not valid, or its shape depends on numbers.
+  void note_result(const Site& site, Value output, const Shape& guess, bool has_schema) {
+    const std::vector<Value> inputs = output.producer().inputs();
+    const auto hides_shape = [](Value input) {
+      return input && (!is_static(input) ||
+                       (input.constant() == nullptr && input.element_type() == ElementType::int64 &&
+                        input.rank() < 2));
+    };
+    if (!has_schema && !inputs.empty()) {
+      edit_->set_type(output, {inputs.front().element_type()});
+    }
+    if (output.element_type() == ElementType::unknown ||
+        (is_static(output) ? *element_count(*output.shape()) == 0 ||
+                                 *element_count(*output.shape()) >= most_elements
+                           : has_schema && std::ranges::none_of(inputs, hides_shape) &&
+                                 !is_among(site.op.name(), "NonZero|Unique|Compress"))) {
+      throw DeadEnd{};
+    }
+    guesses_[output.id()] = guess;
+    Slot* slot = output.port() < site.outputs.size() ? site.outputs[output.port()] : nullptr;
+    if (slot != nullptr) {
+      values_.emplace(&slot->real(), output);
+    }
+    edit_->rename(
+        output, new_name(slot != nullptr && !slot->real().name.empty() ? slot->real().name : "t"));
+  }
+
+  static constexpr std::int64_t most_elements = 1 << 16;
+
+  Model* model_;
+  Editor* edit_;
+  const SchemaOf* schema_of_;
+  Dice dice_;
+  std::size_t* nodes_;
+  /// The type that most values of this graph have.
+  Wish usual_;
+  std::deque<Slot> free_slots_;
+  std::map<const Slot*, Value> values_;
+  std::set<const Site*> begun_;
+  std::map<ValueId, Shape> guesses_;
+  std::map<std::string, std::int64_t> extents_;
+  std::map<std::string, Tensor> constants_;
+  std::set<std::string> names_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+struct Specimen {
+  Decisions decisions;
+  /// Empty if the decisions lead to no valid graph.
+  std::optional<Model> model{};
+  /// The first result of the node at which the pattern should match.
+  std::string root{};
+  BaseFeed base{};
+  Branches branches{};
+  /// How many nodes were made.
+  std::size_t nodes = 0;
+};
+
+/// What a defined operator takes: any numbers, and the attributes that its body refers to.
+inline onnx::OpSchema schema_for(onnx::FunctionProto function) {
+  onnx::OpSchema schema;
+  for (int port = 0; port < function.input_size(); ++port) {
+    const std::string type = "T" + std::to_string(port);
+    schema.Input(port, "x", "", type).TypeConstraint(type, onnx::OpSchema::all_tensor_types(), "");
+  }
+  for (int port = 0; port < function.output_size(); ++port) {
+    schema.Output(port, "y", "", "T0");
+  }
+  each_node_proto(function, [&](const onnx::NodeProto& node) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (const std::string& name = attribute.ref_attr_name();
+          !name.empty() && !schema.attributes().contains(name)) {
+        schema.Attr(name, "", attribute.type(), true);
+      }
+    }
+  });
+  schema.Finalize();
+  return schema;
+}
+
+class Specimens {
+public:
+  explicit Specimens(const DrawOptions& options) {
+    define_operators(empty_, options.operators);
+    auto defined = parsed<onnx::ModelProto>(empty_.envelope.definitions);
+    for (const onnx::FunctionProto& function : defined.functions()) {
+      schemas_.emplace(Op::named(function.domain(), function.name()).name(), schema_for(function));
+    }
+    // Those after which attributes became inputs count twice.
+    const Ints usual = {17, 13, 18, 11, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23};
+    for (const std::int64_t opset : options.opsets.empty() ? usual : options.opsets) {
+      if (opset > 0 && opset <= newest_opset() &&
+          conflict_of_definitions(empty_, {{"", opset}}).empty()) {
+        opsets_.push_back(opset);
+      }
+    }
+    if (opsets_.empty()) {
+      throw OptionError("there is no opset to draw graphs at, which both the linked onnx and the "
+                        "defined operators fit");
+    }
+  }
+
+  [[nodiscard]] Specimen draw(const Form& form, Choices choices) const {
+    const Dice dice(choices);
+    Specimen specimen;
+    Model model{Graph(opsets_[(dice / "opset").below(opsets_.size())]), empty_.envelope};
+    const SchemaOf schema_of = [&](Op op) {
+      const auto defined = schemas_.find(op.name());
+      return defined != schemas_.end() ? &defined->second
+                                       : find_schema(op, storage_of(model.graph).opsets);
+    };
+    Layout layout(form, dice / "layout", schema_of);
+    specimen.branches = layout.branches;
+    try {
+      edit_graph(model.graph, [&](Editor& edit) {
+        GraphDrawer drawer(model, edit, schema_of, dice / "graph", specimen.nodes);
+        specimen.root = drawer.draw(layout).producer().output().name();
+        specimen.base = std::move(drawer.base);
+      });
+      specimen.model = as_loaded(model, specimen.base, dice / "extents");
+    } catch (const DeadEnd&) {    // NOLINT(bugprone-empty-catch): then it has no model.
+    } catch (const ModelError&) { // NOLINT(bugprone-empty-catch): onnx refuses a node.
+    }
+    specimen.decisions = choices.made();
+    return specimen;
+  }
+
+private:
+  /// The extents of its inputs stay static, get a name for each size or each axis, or are not told.
+  static Model as_loaded(const Model& model, const BaseFeed& base, const Dice& dice) {
+    enum Way : std::uint8_t { fixed, by_size, by_axis, untold };
+    const Way way = dice.one_of({fixed, by_size, by_axis, fixed, by_size, by_axis, fixed, untold});
+    onnx::ModelProto proto = to_proto(model);
+    for (onnx::ValueInfoProto& input : *proto.mutable_graph()->mutable_input()) {
+      auto& type = *input.mutable_type()->mutable_tensor_type();
+      for (int axis = 0; !base.fixed.contains(input.name()) && axis < type.shape().dim_size();
+           ++axis) {
+        const std::string name = way == by_size
+                                     ? "N" + std::to_string(type.shape().dim(axis).dim_value())
+                                     : input.name() + "_" + std::to_string(axis);
+        if (way == untold && (dice / input.name()).coin()) {
+          type.clear_shape();
+        } else if (way != fixed && (dice / name).coin()) {
+          type.mutable_shape()->mutable_dim(axis)->set_dim_param(name);
+        }
+      }
+    }
+    for (onnx::ValueInfoProto& output : *proto.mutable_graph()->mutable_output()) {
+      output.mutable_type()->mutable_tensor_type()->clear_shape();
+    }
+    proto.mutable_graph()->clear_value_info();
+    Model loaded = from_proto(std::move(proto));
+    if (loaded.envelope.definitions = model.envelope.definitions;
+        !loaded.envelope.definitions.empty()) {
+      infer_shapes(loaded);
+    }
+    infer_symbolic_shapes(loaded);
+    return loaded;
+  }
+
+  /// It holds the definitions.
+  Model empty_;
+  std::map<std::string, onnx::OpSchema, std::less<>> schemas_;
+  Ints opsets_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <limits>
+#include <optional>
+#include <random>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// Bars the rules of a set whose name is none of these.
+inline std::vector<Firings::Entry> all_but(const std::vector<RuleForm>& rules,
+                                           std::string_view name) {
+  std::vector<Firings::Entry> barred;
+  for (const RuleForm& rule : rules) {
+    if (rule.name != name) {
+      barred.push_back({std::string(rule.name), {}});
+    }
+  }
+  return barred;
+}
+
+class Search {
+public:
+  enum class Outcome : std::uint8_t {
+    /// The rule did not fire, or the graph proves nothing.
+    idle,
+    counts,
+    /// It counts, and the search ends.
+    decides,
+  };
+  /// Is given a specimen in which the pattern matches.
+  using Visit = std::function<Outcome(const Specimen&)>;
+
+  /// How many graphs have counted.
+  std::size_t graphs = 0;
+  /// Why the pattern did not match where it came closest; empty once it has matched.
+  std::string closest = "no valid graph could be drawn";
+
+  /// All must outlive it.
+  Search(const Specimens& specimens, const RuleForm& rule, const DrawOptions& options)
+      : specimens_(&specimens), rule_(&rule), wanted_(options.graphs), random_(options.seed) {
+    list_unreached(rule.form, reached_, unreached_);
+  }
+
+  /// Returns the specimen that decided, if any did.
+  std::optional<Specimen> run(const Visit& visit) {
+    constexpr std::size_t attempts_for_each = 10;
+    constexpr std::size_t attempts_for_first = 6000;
+    constexpr std::size_t patience = 200;
+    std::size_t limit = std::max(attempts_for_first, attempts_for_each * wanted_);
+    for (std::size_t attempt = 0; attempt < limit && (graphs < wanted_ || is_looking());
+         ++attempt) {
+      limit = graphs == 0 ? limit : std::min(limit, attempt + attempts_for_each * wanted_);
+      Interruptible::poll();
+      // A climb can end at an alternative that never matches.
+      best_ = attempt % patience == 0 ? 0 : best_;
+      Specimen specimen = specimens_->draw(rule_->form, next_choices());
+      const bool is_news =
+          graphs == 0 || std::ranges::any_of(specimen.branches, [this](const auto& branch) {
+            return !reached_.contains(branch);
+          });
+      if ((graphs >= wanted_ && !is_news) || !seen_.insert(specimen.decisions).second) {
+        continue;
+      }
+      const std::size_t progress = progress_of(specimen);
+      const Outcome outcome = progress == matched ? visit(specimen) : Outcome::idle;
+      if (outcome != Outcome::idle) {
+        count(specimen);
+      } else if (is_news && progress >= best_) {
+        best_ = progress;
+        summit_ = specimen.decisions;
+      }
+      if (outcome == Outcome::decides) {
+        return specimen;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Makes the decisions plainer, one at a time, for as long as the specimen still decides.
+  [[nodiscard]] Specimen shrunk(Specimen specimen, const Visit& visit) {
+    constexpr std::size_t most_tries = 3;
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (const auto& [key, number] : Decisions(specimen.decisions)) {
+        for (std::size_t lower = 0;
+             lower < std::min(number, most_tries) && specimen.decisions.contains(key); ++lower) {
+          Decisions plainer = specimen.decisions;
+          plainer[key] = lower;
+          Specimen trial = specimens_->draw(rule_->form, Choices(std::move(plainer)));
+          if (progress_of(trial) == matched && visit(trial) == Outcome::decides) {
+            specimen = std::move(trial);
+            changed = true;
+            break;
+          }
+        }
+      }
+    }
+    return specimen;
+  }
+
+  [[nodiscard]] const Branches& unreached() const { return unreached_; }
+
+private:
+  static constexpr std::size_t matched = std::numeric_limits<std::size_t>::max();
+
+  [[nodiscard]] bool is_looking() const { return !unreached_.empty(); }
+
+  void count(const Specimen& specimen) {
+    ++graphs;
+    found_.push_back(specimen.decisions);
+    const std::size_t before = reached_.size();
+    reached_.insert(specimen.branches.begin(), specimen.branches.end());
+    if (graphs == 1 || reached_.size() != before) {
+      unreached_.clear();
+      list_unreached(rule_->form, reached_, unreached_);
+      best_ = 0;
+    }
+  }
+
+  /// All new decisions, or those of an earlier graph with a few made anew.
+  Choices next_choices() {
+    constexpr std::array<double, 3> darings = {0.06, 0.2, 0.4};
+    const double daring = darings[random_() % darings.size()];
+    const std::size_t way = random_() % 6;
+    const bool climbs = (graphs == 0 || (is_looking() && way == 5)) && best_ != 0;
+    Decisions given = way < 2          ? Decisions()
+                      : climbs         ? summit_
+                      : found_.empty() ? Decisions()
+                                       : found_[random_() % found_.size()];
+    for (std::size_t count = given.empty() ? 0 : 1 + random_() % 4; count > 0; --count) {
+      std::next(given.begin(), static_cast<std::ptrdiff_t>(random_() % given.size()))->second =
+          Choices::open;
+    }
+    return Choices(std::move(given), daring, random_());
+  }
+
+  /// A graph is better than none, and then each test that passes counts.
+  std::size_t progress_of(Specimen& specimen) {
+    constexpr std::size_t for_a_graph = 1000;
+    if (!specimen.model) {
+      return specimen.nodes;
+    }
+    const std::vector<Node> nodes = specimen.model->graph.nodes();
+    const auto root =
+        std::ranges::find(nodes, specimen.root, [](Node node) { return node.output().name(); });
+    std::size_t progress = for_a_graph;
+    Trace trace;
+    edit_graph(specimen.model->graph, [&](Editor& edit) {
+      progress = root != nodes.end() && rule_->matches(*root, edit, trace)
+                     ? matched
+                     : progress + trace.best_depth;
+    });
+    if (progress > deepest_) {
+      deepest_ = progress;
+      closest = progress == matched ? "" : "the pattern " + trace.reason();
+    }
+    return progress;
+  }
+
+  const Specimens* specimens_;
+  const RuleForm* rule_;
+  std::size_t wanted_;
+  std::mt19937_64 random_;
+  std::set<Decisions> seen_;
+  std::vector<Decisions> found_;
+  Branches reached_;
+  Branches unreached_;
+  /// The progress of the present climb, and where that is.
+  std::size_t best_ = 0;
+  Decisions summit_;
+  std::size_t deepest_ = 0;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail::drawing {
+
+/// What a set of rules does to one graph. Its arguments must outlive it.
+class Interplay {
+public:
+  using Clash = std::tuple<Overlap::Kind, std::string, std::string>;
+
+  Interplay(const ModelPass& pass, const std::vector<RuleForm>& rules, const Model& model)
+      : pass_(&pass), rules_(&rules), model_(&model), most_(endless * model.graph.nodes().size()),
+        together_(after(model, {.most = most_}).second) {}
+
+  /// With the whole set.
+  [[nodiscard]] bool fires(std::string_view rule) const {
+    return std::ranges::find(together_, rule, &Firings::Entry::rule) != together_.end();
+  }
+
+  [[nodiscard]] bool fires_alone(std::string_view rule, const Model& model) const {
+    return !after(model, {all_but(*rules_, rule), 1}).second.empty();
+  }
+
+  [[nodiscard]] std::set<Clash> clashes() const {
+    std::set<Clash> found;
+    if (together_.size() == most_) {
+      for (std::size_t index = most_ / 2; index + 1 < most_; ++index) {
+        found.emplace(Overlap::Kind::undoes, together_[index + 1].rule, together_[index].rule);
+      }
+      // A rule that fires at several nodes in a row undoes itself only if no other does.
+      const auto is_own = [](const Clash& clash) {
+        return std::get<1>(clash) == std::get<2>(clash);
+      };
+      std::erase_if(found, [&, is_alone = found.size() == 1](const Clash& clash) {
+        return !is_alone && is_own(clash);
+      });
+      return found;
+    }
+    for (const RuleForm& rule : *rules_) {
+      if (!together_.empty() && !fires(rule.name) && fires_alone(rule.name, *model_)) {
+        std::size_t count = 1;
+        while (count < together_.size() &&
+               fires_alone(rule.name, after(*model_, {.most = count}).first)) {
+          ++count;
+        }
+        found.emplace(Overlap::Kind::shadows, together_[count - 1].rule, rule.name);
+      }
+    }
+    return found;
+  }
+
+private:
+  /// So many rewrites for each node are taken to go on without end.
+  static constexpr std::size_t endless = 16;
+
+  [[nodiscard]] std::pair<Model, std::vector<Firings::Entry>> after(Model model,
+                                                                    Firings firings) const {
+    const Scoped scope(&firings);
+    (*pass_)(model);
+    return {std::move(model), std::move(firings.made)};
+  }
+
+  const ModelPass* pass_;
+  const std::vector<RuleForm>* rules_;
+  const Model* model_;
+  std::size_t most_;
+  std::vector<Firings::Entry> together_;
+};
+
+} // namespace detail::drawing
+
+QFUSE_INLINE std::vector<Overlap> detail::find_overlaps(const ModelPass& pass,
+                                                        const std::vector<RuleForm>& rules,
+                                                        const DrawOptions& options) {
+  using namespace drawing;
+  using enum Search::Outcome;
+  const Specimens specimens(options);
+  std::map<Interplay::Clash, std::string> examples;
+  std::set<std::string, std::less<>> firing;
+  for (const RuleForm& rule : rules) {
+    Search search(specimens, rule, options);
+    std::map<Interplay::Clash, Specimen> found;
+    search.run([&](const Specimen& specimen) {
+      const Interplay play(pass, rules, *specimen.model);
+      if (play.fires(rule.name)) {
+        firing.emplace(rule.name);
+      }
+      for (const Interplay::Clash& clash : play.clashes()) {
+        found.emplace(clash, specimen);
+      }
+      return play.fires_alone(rule.name, *specimen.model) ? counts : idle;
+    });
+    for (const auto& entry : found) {
+      const auto shows_it = [&](const Specimen& plainer) {
+        return Interplay(pass, rules, *plainer.model).clashes().contains(entry.first) ? decides
+                                                                                      : idle;
+      };
+      if (!examples.contains(entry.first)) {
+        examples[entry.first] = qfuse::to_text(*search.shrunk(entry.second, shows_it).model);
+      }
+    }
+  }
+  std::vector<Overlap> all;
+  for (const auto& [clash, example] : examples) {
+    const auto& [kind, rule, other] = clash;
+    // Two rules that undo each other are listed once.
+    if (kind == Overlap::Kind::shadows || rule <= other ||
+        !examples.contains({kind, other, rule})) {
+      all.push_back(
+          {kind, rule, other, kind == Overlap::Kind::shadows && !firing.contains(other), example});
+    }
+  }
+  return all;
+}
+
+QFUSE_INLINE std::string to_string(const Overlap& overlap) {
+  const char* verb = overlap.kind == Overlap::Kind::undoes ? " undoes "
+                     : overlap.always                      ? " always shadows "
+                                                           : " shadows ";
+  return detail::in_quotes(overlap.rule) + verb + detail::in_quotes(overlap.other);
+}
+
+} // namespace qfuse
+// ---- qfuse/verify/verify-inl.hpp
+// The definitions of `verify`.
+
+// ---- qfuse/verify/trials.hpp
+// Feeds, what a source makes of them, and whether another model makes the same, element by element.
+
+// ---- qfuse/targets/onnxruntime/workarounds/unsafe_feeds.hpp
+// Feeds on which ONNX Runtime may end the process, or read memory that is not its own. Many kernels
+// were never meant for an image without pixels, or for a sum over no terms.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <set>
+
+namespace qfuse::detail::unsafe_feeds {
+
+using namespace pattern;
+
+using mirroring_pad = op<"Pad", none_of<default_attribute<"mode", "constant">>>;
+
+/// The reductions are not among these, since they get the shape of an empty result wrong.
+using takes_any_empty = one_of<
+    pointwise_op, mask_op,
+    op<"Flatten|Transpose|Split|Squeeze|Unsqueeze|Identity|Expand|Reshape|Tile|Slice|Gather|Concat|"
+       "Shape|Size|Relu|Clip|PRelu|Sum|Mean|Mod|CastLike|Dropout|Reciprocal|HardSigmoid|HardSwish|"
+       "LogSoftmax|Selu|Softsign|QuantizeLinear|DequantizeLinear">,
+    all_of<op<"Pad">, none_of<mirroring_pad>>>;
+using takes_empty_batch =
+    one_of<pool_op, op<"Conv|BatchNormalization|LayerNormalization|RMSNormalization">>;
+
+/// For a node that reads an empty tensor.
+inline bool takes_empty(Node node) {
+  const auto is_filled = [](Value value) {
+    return !value || (is_static(value) && element_count(*value.shape()) != 0);
+  };
+  const std::vector<Value> inputs = node.inputs();
+  const Value data = inputs.front();
+  if (!is_static(node.output())) {
+    return false;
+  }
+  // It lets empty operands through that do not fit, and then leaves memory unwritten.
+  if (node.is("Concat")) {
+    const auto axis = normal_axis(node.attribute_or("axis", 0), data.rank());
+    return std::ranges::all_of(inputs, [&](Value input) {
+      Shape shape = input.shape().value_or(Shape());
+      if (!axis || input.rank() != data.rank()) {
+        return false;
+      }
+      shape[static_cast<std::size_t>(*axis)] = data.extent(*axis);
+      return shape == data.shape();
+    });
+  }
+  if (node.is("MatMul") || node.is("Gemm")) {
+    return data.extent(node.attribute_or("transA", 0) != 0 ? 0 : -1) > 0 && data.rank() > 1 &&
+           node.input(1).rank() > 1;
+  }
+  if (match<takes_empty_batch>(node)) {
+    return is_static(data) && std::ranges::count(*data.shape(), 0) == 1 && data.extent(0) == 0 &&
+           std::all_of(inputs.begin() + 1, inputs.end(), is_filled);
+  }
+  return match<takes_any_empty>(node) &&
+         !match<op<"InstanceNormalization|CumSum|ArgMin|ArgMax|Unique">>(node);
+}
+
+/// A Pad can mirror only what is there.
+inline bool mirrors_too_much(Node pad) {
+  const auto pads = list_operand(pad, "pads", 1);
+  const auto axes = normal_axes(list_operand(pad, "axes", 3, consecutive(pad.input(0).rank())),
+                                pad.input(0).rank());
+  bool fits = pads && axes && pads->size() == 2 * axes->size();
+  for (std::size_t i = 0; fits && i < axes->size(); ++i) {
+    const auto [least, most] = std::minmax((*pads)[i], (*pads)[i + axes->size()]);
+    fits = least >= 0 && most < pad.input(0).extent((*axes)[i]);
+  }
+  return !fits;
+}
+
+/// Nodes whose kernels do not check that their operands fit.
+using unchecked = one_of<
+    mirroring_pad,
+    all_of<op<"Conv|ConvTranspose", any, any, any>, none_of<any_op<any, constant, constant>>>,
+    op<"MaxPool|AveragePool|LpPool">>;
+
+inline bool misfits(Node node) {
+  if (node.is("Pad")) {
+    return mirrors_too_much(node);
+  }
+  if (node.input(2)) {
+    return node.input(2).shape() != Shape{node.output().extent(1)};
+  }
+  const Ints kernel = node.attribute_or("kernel_shape", Ints());
+  const Ints dilations = node.attribute_or("dilations", Ints(kernel.size(), 1));
+  const Ints pads = node.attribute_or("pads", Ints(2 * kernel.size()));
+  bool fits = dilations.size() == kernel.size() && pads.size() == 2 * kernel.size();
+  for (std::size_t i = 0; fits && i < kernel.size(); ++i) {
+    const std::int64_t extent = node.input(0).extent(static_cast<std::int64_t>(i) + 2);
+    fits = extent == dynamic ||
+           (kernel[i] - 1) * dilations[i] < extent + pads[i] + pads[i + kernel.size()];
+  }
+  return !fits && !node.attribute_or("auto_pad", "").starts_with("SAME");
+}
+
+/// With `trusts_custom`, operators of other domains are taken to bear empty operands.
+inline bool is_unsafe(const Model& model, const InputShapes& shapes, bool trusts_custom) {
+  const auto is_unchecked = [](Node node) { return match<unchecked>(node).has_value(); };
+  if (std::ranges::none_of(shapes, [](const auto& input) { return contains(input.second, 0); }) &&
+      std::ranges::none_of(model.graph.nodes(), is_unchecked)) {
+    return false;
+  }
+  const Model sized = specialized(model, shapes);
+  std::set<ValueId> empty;
+  const auto note = [&](Value value) {
+    if (!is_static(value) || element_count(*value.shape()) == 0) {
+      empty.insert(value.id());
+    }
+  };
+  std::ranges::for_each(sized.graph.inputs(), note);
+  for (const Node node : sized.graph.nodes()) {
+    const bool reads_empty =
+        std::ranges::any_of(node.inputs(), [&](Value input) { return empty.contains(input.id()); });
+    if ((is_unchecked(node) && misfits(node)) || (has_body(node) && !empty.empty()) ||
+        (reads_empty && !takes_empty(node) && (node.op().is_standard() || !trusts_custom))) {
+      return true;
+    }
+    if (reads_empty) {
+      std::ranges::for_each(node.outputs(), note);
+    }
+  }
+  return false;
+}
+
+} // namespace qfuse::detail::unsafe_feeds
+// ---- qfuse/verify/rounding_noise.hpp
+// How far rounding alone can move each element of a model's outputs.
+//
+// Where terms cancel, a right rewrite changes an element by far more than a share of its own size.
+// So the source is run with noise on the operands and results of every operator that rounds, and
+// each element may move as far as that moves it. This is Monte Carlo arithmetic.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// The share of itself by which a number of this type may change, if floats may by `share`.
+inline double share_for(ElementType type, double share) {
+  return !is_floating(type) ? 0 : bit_width(type) == 16 ? std::max(share, 0x1p-8) : share;
+}
+
+class RoundingNoise {
+public:
+  /// With `halves`, the inputs are such that sums and products of short numbers are exact. Those
+  /// then get no noise, which would break their ties.
+  static Model added_to(Model model, double share, bool halves) {
+    inline_functions(model);
+    raise_opset(model, 13);
+    infer_shapes(model);
+    Transaction edit(model.graph);
+    RoundingNoise noise(edit, share, halves);
+    for (const Node node : model.graph.nodes()) {
+      noise.visit(node);
+      edit.commit();
+    }
+    return model;
+  }
+
+private:
+  using never_rounds = pattern::one_of<
+      pattern::copy_op, pattern::mask_op,
+      pattern::op<
+          "Relu|Neg|Clip|Floor|Ceil|Round|Pad|Dropout|Shape|Size|Cast|CastLike|Range|Trilu|TopK|"
+          "MaxPool|GlobalMaxPool|ReduceMax|ReduceMin|Hardmax|ConstantOfShape|DepthToSpace|"
+          "SpaceToDepth">>;
+  using keeps_short_numbers = pattern::op<"Add|Sub|Mul|Sum">;
+  /// Their other operands are exact by nature: exponents and scales.
+  using rounds_first_operand = pattern::op<"Pow|Resize|Upsample">;
+  /// Runtimes approximate these, with an error that does not shrink as the result does.
+  using approximated = pattern::op<
+      "Sigmoid|Tanh|Erf|Softmax|LogSoftmax|Sin|Cos|Log|Elu|Selu|Celu|Softplus|Mish|Gelu|"
+      "Swish|HardSigmoid|HardSwish|LSTM|GRU|RNN">;
+
+  RoundingNoise(Editor& edit, double share, bool halves)
+      : edit_(&edit), share_(share), halves_(halves) {}
+
+  [[nodiscard]] bool is_short(Value value) const {
+    if (!is_floating(value.element_type())) {
+      return true;
+    }
+    if (value.constant() == nullptr) {
+      return value.is_graph_input() ? halves_ : short_.contains(value.id());
+    }
+    return std::ranges::all_of(value.constant()->to_vector<double>(), [](double number) {
+      return std::fabs(number) <= 16 && 4 * number == std::round(4 * number);
+    });
+  }
+
+  void visit(Node node) {
+    const bool is_exact = match<never_rounds>(node).has_value();
+    const bool stays_short =
+        (is_exact || match<keeps_short_numbers>(node)) &&
+        std::ranges::all_of(node.inputs(), [this](Value input) { return is_short(input); });
+    for (const Value output : stays_short ? node.outputs() : std::vector<Value>()) {
+      short_.insert(output.id());
+    }
+    // ONNX Runtime can fail to load a Cast from float16 to float16.
+    if (node.is("Cast") && takes_noise(node.output()) &&
+        node.input(0).element_type() == node.output().element_type()) {
+      edit_->replace(node, node.input(0));
+      return;
+    }
+    // A runtime may keep more bits of a float16 between two operators than it stores.
+    const bool narrows = match<pattern::op<"Cast|CastLike">>(node) &&
+                         node.output().element_type() == ElementType::float16;
+    if (stays_short || (is_exact && !narrows)) {
+      return;
+    }
+    for (std::size_t port = 0; port < (match<rounds_first_operand>(node) ? 1 : node.input_count());
+         ++port) {
+      if (const Value input = node.input(port); takes_noise(input)) {
+        edit_->set_input(node, port, edit_->add("Mul", {input, noise_like(input, 1, 1)}));
+      }
+    }
+    for (const Value output : node.outputs()) {
+      if (takes_noise(output) && output.use_count() != 0) {
+        Value noisy = edit_->add("Mul", {output, noise_like(output, 1, 1)});
+        if (match<approximated>(node)) {
+          noisy = edit_->add("Add", {noisy, noise_like(output, 0, 1.0 / 16)});
+        }
+        edit_->replace(output, noisy);
+      }
+    }
+  }
+
+  static bool takes_noise(Value value) {
+    return is_floating(value.element_type()) && value.element_type() != ElementType::bfloat16;
+  }
+
+  /// A little above or below `middle` for each element, anew in each run. Dropout is the one random
+  /// operator that ONNX Runtime has at every opset. Widths differ, so that two noises never cancel.
+  Value noise_like(Value value, double middle, double part) {
+    const double width = part * share_for(value.element_type(), share_) *
+                         (1 - static_cast<double>(++sites_ % 5) / 8);
+    const auto number = [this](double given, ElementType type = ElementType::float32) {
+      return edit_->add_constant(Tensor::scalar(given).cast(type));
+    };
+    const Node coins = edit_->add_node(
+        "Dropout", {value, number(0.5), number(1, ElementType::boolean)}, 2, {{"seed", sites_}});
+    const Value wide =
+        edit_->add("Where", {coins.output(1), number(middle + width), number(middle - width)});
+    return value.element_type() == ElementType::float32
+               ? wide
+               : edit_->add("Cast", {wide}, {{"to", static_cast<int>(value.element_type())}});
+  }
+
+  Editor* edit_;
+  double share_;
+  bool halves_;
+  std::set<ValueId> short_;
+  std::int64_t sites_ = 0;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+struct Finding : Agreement {
+  /// The one on which it differs.
+  Feed feed{};
+};
+
+/// As in "x = float32[2] {1.0, -0.5}". Large tensors have only their types.
+inline std::string to_text(const Feed& feed) {
+  constexpr std::size_t most_shown = 8;
+  std::string text;
+  for (const auto& [name, tensor] : feed) {
+    std::string numbers;
+    for (std::size_t i = 0;
+         is_numeric(tensor.element_type()) && tensor.size() <= most_shown && i < tensor.size();
+         ++i) {
+      append_item(numbers, detail::to_text(tensor.at<float>(i)));
+    }
+    append_item(text, printable(name) + " = " +
+                          to_string(Type{tensor.element_type(), tensor.shape()}) +
+                          (numbers.empty() ? "" : " {" + numbers + "}"));
+  }
+  return text;
+}
+
+class Trials {
+public:
+  /// Throws `RunError` if the source does not load. The opener must outlive it.
+  Trials(const SessionOpener& opener, const Model& source, double min_sqnr)
+      : opener_(&opener), source_(with_definitions(source)),
+        session_(opener.open_as_reference(source_)), min_sqnr_(min_sqnr),
+        share_(std::pow(10, -min_sqnr / 20)),
+        has_tame_constants_(has_tame_constants(source.graph)) {}
+
+  /// A feed on which each output as a whole must also reach the SQNR.
+  void add(const Feed& feed) {
+    trials_.push_back(
+        {{feed}, checked_outputs(session_(feed), source_.graph.outputs().size()), true});
+  }
+
+  /// Those that the source refuses prove nothing, and are left out.
+  void add(std::vector<VariedFeed> feeds) {
+    std::erase_if(feeds,
+                  [this](const VariedFeed& each) { return is_unsafe(source_, each.feed, false); });
+    for (VariedFeed& each : feeds) {
+      try {
+        std::vector<Tensor> answers =
+            checked_outputs(session_(each.feed), source_.graph.outputs().size());
+        trials_.push_back({std::move(each), std::move(answers)});
+      } catch (const RunError&) { // NOLINT(bugprone-empty-catch)
+      }
+    }
+  }
+
+  [[nodiscard]] bool empty() const { return trials_.empty(); }
+
+  /// The SQNR is the worst among the feeds that must reach one.
+  Finding judge(const Model& model, bool optimize) {
+    Finding worst;
+    const Trial* current = nullptr;
+    const auto failed = [&](const std::string& why) {
+      return Finding{{-Agreement::exact, why + (current == nullptr ? "" : where(*current)), false},
+                     current == nullptr ? Feed() : current->feed};
+    };
+    try {
+      const Model whole = with_definitions(model);
+      const AnySession session = opener_->open(optimize ? whole : as_defined(whole), optimize);
+      for (std::size_t index = 0; index < trials_.size() && worst.fault.empty(); ++index) {
+        current = &trials_[index];
+        if (current->needs_sqnr || !is_unsafe(whole, current->feed, true)) {
+          compare(trials_[index], checked_outputs(session(current->feed), current->answers.size()),
+                  worst);
+        }
+      }
+    } catch (const RunError& error) {
+      return is_misread(current == nullptr ? trials_.front() : *current)
+                 ? worst
+                 : failed(Baseline::without_advice(error.what()));
+    } catch (const ModelError& error) {
+      return failed(error.what());
+    }
+    return worst;
+  }
+
+private:
+  struct Trial : VariedFeed {
+    std::vector<Tensor> answers;
+    bool needs_sqnr = false;
+    /// For each element of each output, how far noise moves it. It is found when it is needed.
+    std::vector<std::vector<double>> spreads{};
+  };
+
+  static bool has_tame_constants(const Graph& graph) {
+    const auto is_tame = [](float number) { return std::fabs(number) < 100; };
+    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+      const Tensor* constant = graph[static_cast<ValueId>(id)].constant();
+      if (constant != nullptr && is_floating(constant->element_type()) &&
+          !std::ranges::all_of(constant->to_vector<float>(), is_tame)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  static InputShapes shapes_of(const Feed& feed) {
+    InputShapes shapes;
+    for (const auto& [name, tensor] : feed) {
+      shapes[name] = tensor.shape();
+    }
+    return shapes;
+  }
+
+  /// Whether the runtime gives the source another shape than onnx defines.
+  [[nodiscard]] bool is_misread(const Trial& trial) const {
+    Model sized = specialized(source_, shapes_of(trial.feed));
+    forget_doubtful_shapes(sized.graph);
+    const auto agrees = [](Value output, const Tensor& answer) {
+      return !contradicts(output.type(), {answer.element_type(), answer.shape()});
+    };
+    return !trial.needs_sqnr && !std::ranges::equal(sized.graph.outputs(), trial.answers, agrees);
+  }
+
+  static bool is_unsafe(const Model& model, const Feed& feed, bool trusts_custom) {
+    try {
+      return unsafe_feeds::is_unsafe(model, shapes_of(feed), trusts_custom);
+    } catch (const ModelError&) {
+      // The runtime refuses what inference does.
+      return false;
+    }
+  }
+
+  static std::string where(const Trial& trial) {
+    return trial.needs_sqnr || trial.feed.empty() ? "" : ", for " + to_text(trial.feed);
+  }
+
+  void compare(Trial& trial, const std::vector<Tensor>& found, Finding& worst) {
+    const std::vector<Value> outputs = source_.graph.outputs();
+    for (std::size_t port = 0; port < outputs.size() && worst.fault.empty(); ++port) {
+      const Agreement whole = agreement_of(outputs[port], trial.answers[port], found[port],
+                                           {trial.needs_sqnr ? min_sqnr_ : -Agreement::exact});
+      if (!whole.fault.empty() && is_misread(trial)) {
+        return;
+      }
+      const std::string fault =
+          !whole.fault.empty() ? whole.fault : first_difference(trial, port, found[port]);
+      worst.sqnr =
+          trial.needs_sqnr || !fault.empty() ? std::min(worst.sqnr, whole.sqnr) : worst.sqnr;
+      if (!fault.empty()) {
+        worst.fault = fault + where(trial);
+        worst.feed = trial.feed;
+      }
+    }
+  }
+
+  /// An element that overflows in the source may become anything. So may a NaN, unless the numbers
+  /// are too tame to have overflowed on their way.
+  std::string first_difference(Trial& trial, std::size_t port, const Tensor& found) {
+    const Tensor& answer = trial.answers[port];
+    const std::string name = "output " + in_quotes(source_.graph.outputs()[port].name());
+    if (answer == found || !is_numeric(answer.element_type())) {
+      return answer == found ? "" : name + " differs";
+    }
+    constexpr double times_noise = 4;
+    const double share = share_for(answer.element_type(), share_);
+    // What lies below the least normal number has no precision to speak of.
+    const double least = answer.element_type() == ElementType::float16 ? 0x1p-14 * share : 0x1p-100;
+    const bool counts_nan = has_tame_constants_ && !are_extreme(trial.numbers);
+    const std::vector<double> wanted = answer.to_vector<double>();
+    const std::vector<double> given = found.to_vector<double>();
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      const double error = std::fabs(given[i] - wanted[i]);
+      const double allowed = share * std::fabs(wanted[i]) + least;
+      const bool is_plainly_right = std::isnan(wanted[i])
+                                        ? std::isnan(given[i]) || !counts_nan
+                                        : std::isinf(wanted[i]) || error <= allowed;
+      if (is_plainly_right) {
+        continue;
+      }
+      if (const double spread = spreads(trial)[port][i];
+          !std::isinf(spread) && !(error <= allowed + times_noise * spread)) {
+        return "element " + std::to_string(i) + " of " + name + " is " +
+               detail::to_text(static_cast<float>(given[i])) + ", not " +
+               detail::to_text(static_cast<float>(wanted[i]));
+      }
+    }
+    return {};
+  }
+
+  /// It is infinite where noise turns a number into NaN, or back.
+  const std::vector<std::vector<double>>& spreads(Trial& trial) {
+    if (!trial.spreads.empty()) {
+      return trial.spreads;
+    }
+    for (const Tensor& answer : trial.answers) {
+      trial.spreads.emplace_back(answer.size());
+    }
+    try {
+      run_with_noise(trial);
+    } catch (const RunError&) {
+      // Without it, all that can be asked is that an element moves little beside the others.
+      for (std::size_t port = 0; port < trial.answers.size(); ++port) {
+        std::ranges::fill(trial.spreads[port], usual_error(trial.answers[port]));
+      }
+    }
+    return trial.spreads;
+  }
+
+  [[nodiscard]] double usual_error(const Tensor& answer) const {
+    double squares = 0;
+    for (std::size_t i = 0; is_floating(answer.element_type()) && i < answer.size(); ++i) {
+      const auto number = answer.at<double>(i);
+      squares += std::isfinite(number) ? number * number / static_cast<double>(answer.size()) : 0;
+    }
+    return std::sqrt(squares) * share_for(answer.element_type(), share_);
+  }
+
+  void run_with_noise(Trial& trial) {
+    constexpr int runs = 24;
+    constexpr double share_of_tolerance = 1.0 / 64;
+    const bool halves = trial.numbers == Numbers::halves;
+    AnySession& noisy = noisy_[halves ? 1 : 0];
+    if (!noisy) {
+      noisy = opener_->runner()(
+          RoundingNoise::added_to(as_defined(source_), share_ * share_of_tolerance, halves),
+          {.optimize = false});
+    }
+    for (int run = 0; run < runs; ++run) {
+      const std::vector<Tensor> moved = checked_outputs(noisy(trial.feed), trial.answers.size());
+      for (std::size_t port = 0; port < moved.size(); ++port) {
+        widen(trial.spreads[port], trial.answers[port], moved[port]);
+      }
+    }
+  }
+
+  static void widen(std::vector<double>& spread, const Tensor& answer, const Tensor& moved) {
+    if (!is_numeric(answer.element_type()) || moved.shape() != answer.shape()) {
+      return;
+    }
+    const std::vector<double> before = answer.to_vector<double>();
+    const std::vector<double> after = moved.to_vector<double>();
+    for (std::size_t i = 0; i < spread.size(); ++i) {
+      const double step = std::fabs(after[i] - before[i]);
+      spread[i] =
+          std::max(spread[i], std::isnan(after[i]) != std::isnan(before[i]) ? Agreement::exact
+                              : std::isnan(step)                            ? 0
+                                                                            : step);
+    }
+  }
+
+  const SessionOpener* opener_;
+  Model source_;
+  AnySession session_;
+  double min_sqnr_;
+  /// The share of itself by which an element may always change.
+  double share_;
+  bool has_tame_constants_;
+  std::vector<Trial> trials_;
+  /// The source with noise, for most feeds and for those of `Numbers::halves`.
+  std::array<AnySession, 2> noisy_;
+};
+
+} // namespace qfuse::detail::drawing
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+namespace drawing {
+
+/// One model and what a pass makes of it. Its arguments must outlive it.
+class Verifier {
+public:
+  Verification result;
+
+  Verifier(const ModelPass& pass, const Model& source, std::vector<Firings::Entry> barred = {})
+      : pass_(&pass), source_(&source), all_{std::move(barred)} {
+    result = rewritten(all_);
+  }
+
+  /// Returns false if there is a fault, but the runtime's optimizer has it on the source too.
+  bool judge(Trials& trials, bool optimize) {
+    Finding finding = trials.judge(result.model, optimize);
+    result.sqnr = finding.sqnr;
+    const bool any_fired = !all_.made.empty() || result.report.total() != 0;
+    if (finding.fault.empty() || !any_fired) {
+      result.message = any_fired ? "" : "no rule fired";
+      return true;
+    }
+    if (const std::string fault = trials.judge(*source_, optimize).fault; !fault.empty()) {
+      result.message = "the runtime's optimizations change the model before any rule: " + fault +
+                       "; set optimize to false";
+      return false;
+    }
+    if (all_.made.empty()) {
+      result.feed = std::move(finding.feed);
+      result.message = "the pass breaks the model: " + finding.fault;
+      return true;
+    }
+    const std::size_t index = find_culprit(all_.made.size(), finding, [&](std::size_t count) {
+      return trials.judge(first(count), optimize);
+    });
+    const auto& [rule, node] = all_.made[index];
+    const bool right_as_written = optimize && trials.judge(first(index + 1), false).fault.empty();
+    result.culprit = {rule, node, index};
+    result.feed = std::move(finding.feed);
+    result.message = "rule " + in_quotes(rule) + " at " + node + " (firing " +
+                     std::to_string(index + 1) + " of " + std::to_string(all_.made.size()) + ") " +
+                     (right_as_written ? "is right as written, and only the runtime's optimizer"
+                                         " then breaks the model: "
+                                       : "breaks the model: ") +
+                     finding.fault;
+    return true;
+  }
+
+  /// A pass need not report all that it does, and may change a model without the driver.
+  [[nodiscard]] bool fired(const std::string& rule) const {
+    return result.report.count(rule) != 0 ||
+           std::ranges::count(all_.made, rule, &Firings::Entry::rule) != 0;
+  }
+
+private:
+  [[nodiscard]] Verification rewritten(Firings& firings) const {
+    const Scoped scope(&firings);
+    Verification made{*source_};
+    made.report = (*pass_)(made.model);
+    return made;
+  }
+
+  [[nodiscard]] Model first(std::size_t count) const {
+    Firings some{all_.barred, count};
+    return rewritten(some).model;
+  }
+
+  const ModelPass* pass_;
+  const Model* source_;
+  Firings all_;
+};
+
+/// One rule of a set, alone, on drawn graphs. Its arguments must outlive it.
+class RuleCheck {
+public:
+  /// The last one that it has found.
+  Verification failure;
+  /// What fired on the graphs that counted.
+  RewriteReport report;
+  /// The last reason why a graph that matched did not count.
+  std::string obstacle = "its action declines or changes nothing";
+
+  RuleCheck(const ModelPass& pass, const std::vector<RuleForm>& rules, std::string_view name,
+            const SessionOpener& opener, const VerifyOptions& options)
+      : pass_(&pass), barred_(all_but(rules, name)), name_(name), opener_(&opener),
+        options_(&options) {}
+
+  Search::Outcome operator()(const Specimen& specimen) {
+    std::optional<Verifier> verifier;
+    std::string thrown;
+    try {
+      verifier.emplace(*pass_, *specimen.model, barred_);
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const std::exception& error) {
+      thrown = error.what();
+    }
+    if (verifier && !verifier->fired(name_)) {
+      const auto& refused = verifier->result.report.refused;
+      obstacle = refused.contains(name_) ? refused.at(name_) : obstacle;
+      return Search::Outcome::idle;
+    }
+    std::optional<Trials> trials = trials_for(specimen);
+    if (!trials) {
+      return Search::Outcome::idle;
+    }
+    if (verifier && !verifier->judge(*trials, options_->optimize) &&
+        !verifier->judge(*trials, false)) {
+      obstacle = "the graphs that it matches give other results in each run";
+      return Search::Outcome::idle;
+    }
+    Verification last = verifier ? std::move(verifier->result)
+                                 : Verification{*specimen.model,
+                                                {},
+                                                -Agreement::exact,
+                                                {{name_, {}}},
+                                                "rule " + in_quotes(name_) + " throws: " + thrown};
+    report += last.report;
+    if (last) {
+      return Search::Outcome::counts;
+    }
+    failure = std::move(last);
+    return Search::Outcome::decides;
+  }
+
+private:
+  /// Nothing if the runtime does not run the graph.
+  std::optional<Trials> trials_for(const Specimen& specimen) {
+    try {
+      Trials trials(*opener_, *specimen.model, options_->min_sqnr);
+      trials.add(FeedVariations(*specimen.model, specimen.base, {}, options_->draw.seed).all());
+      obstacle =
+          trials.empty() ? "the runtime refuses the feeds of the graphs that it matches" : obstacle;
+      return trials.empty() ? std::nullopt : std::optional(std::move(trials));
+    } catch (const RunError& error) {
+      obstacle = "the graphs that it matches do not run: " + Baseline::without_advice(error.what());
+      return std::nullopt;
+    }
+  }
+
+  const ModelPass* pass_;
+  std::vector<Firings::Entry> barred_;
+  std::string name_;
+  const SessionOpener* opener_;
+  const VerifyOptions* options_;
+};
+
+} // namespace drawing
+
+QFUSE_INLINE Verification verify_model(const ModelPass& pass, const Model& given,
+                                       const AnyRunner& runner, const VerifyOptions& options) {
+  Model model = given;
+  if (!options.draw.operators.empty()) {
+    define_operators(model, options.draw.operators);
+  }
+  const Model whole = with_definitions(model);
+  const Harness harness(whole, runner, {}, options.shapes);
+  const Baseline baseline(harness, whole, options.feeds);
+  baseline.require_feeds();
+  drawing::Trials trials(harness, model, options.min_sqnr);
+  for (const Feed& feed : baseline.feeds()) {
+    trials.add(feed);
+  }
+  if (baseline.is_drawn()) {
+    const drawing::BaseFeed base{baseline.feeds().front()};
+    trials.add(drawing::FeedVariations(model, base, options.shapes, options.draw.seed).all());
+  }
+  drawing::Verifier verifier(pass, model);
+  verifier.judge(trials, options.optimize);
+  return std::move(verifier.result);
+}
+
+QFUSE_INLINE Verification verify_forms(const ModelPass& pass, const std::vector<RuleForm>& rules,
+                                       const AnyRunner& runner, const VerifyOptions& options) {
+  using namespace drawing;
+  const SessionOpener opener(runner);
+  const Specimens specimens(options.draw);
+  Verification all{.model = {}, .sqnr = Agreement::exact};
+  for (const RuleForm& rule : rules) {
+    RuleCheck check(pass, rules, rule.name, opener, options);
+    Search search(specimens, rule, options.draw);
+    const std::optional<Specimen> failing = search.run(std::ref(check));
+    all.graphs += search.graphs;
+    all.report += check.report;
+    if (failing) {
+      const Specimen plain = search.shrunk(*failing, std::ref(check));
+      Verification result = std::move(check.failure);
+      result.graphs = all.graphs;
+      result.example = to_text(*plain.model);
+      result.message += "\n" + result.example;
+      return result;
+    }
+    const std::string name = "rule " + in_quotes(rule.name);
+    if (search.graphs == 0) {
+      append_item(all.message,
+                  name +
+                      " never fired: " + (search.closest.empty() ? check.obstacle : search.closest),
+                  "\n");
+      all.unreached.push_back(name + ": all of it");
+      continue;
+    }
+    for (const std::string& branch : search.unreached()) {
+      all.unreached.push_back(name + ": " + branch);
+    }
+  }
+  return all;
+}
+
+} // namespace qfuse::detail
 #undef QFUSE_INLINE
 #endif
 #endif // QFUSE_QFUSE_HPP

@@ -83,8 +83,8 @@ TEST_CASE("the table of signatures allows what the linked onnx does") {
   std::string wrong;
   for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas_with_history()) {
     const Op op = Op::named(schema.domain(), schema.Name());
-    const detail::Signature& known = detail::standard_signatures[detail::OpAccess::id(op)];
-    const auto capped = [](int count) { return std::min<int>(count, detail::Signature::many); };
+    const detail::OpSignature& known = detail::standard_signatures[detail::OpAccess::id(op)];
+    const auto capped = [](int count) { return std::min<int>(count, detail::OpSignature::many); };
     const bool has_become_input =
         known.parameters_since != 0 && schema.SinceVersion() >= known.parameters_since;
     const bool right = known.since <= schema.SinceVersion() &&

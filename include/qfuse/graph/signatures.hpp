@@ -10,7 +10,7 @@
 
 namespace qfuse::detail {
 
-struct Signature {
+struct OpSignature {
   static constexpr std::uint8_t many = 255;
 
   const char* op = nullptr;
@@ -25,9 +25,9 @@ struct Signature {
 
 /// By the id of an operator. Those that are not listed have the defaults.
 inline constexpr auto standard_signatures = [] {
-  constexpr std::uint8_t many = Signature::many;
+  constexpr std::uint8_t many = OpSignature::many;
   // clang-format off
-  const std::initializer_list<Signature> rows = {
+  const std::initializer_list<OpSignature> rows = {
       {"Acos", 7}, {"Acosh", 9}, {"Add", 1, 2, 2}, {"AffineGrid", 20, 2, 2}, {"And", 1, 2, 2},
       {"Asin", 7}, {"Asinh", 9}, {"Atan", 7}, {"Atanh", 9}, {"Attention", 23, 3, 7, 4},
       {"BatchNormalization", 1, 5, 5, 5}, {"Bernoulli", 15}, {"BitCast", 26},
@@ -77,8 +77,8 @@ inline constexpr auto standard_signatures = [] {
       {"Upsample", 1, 1, 2, 1, 9}, {"Where", 9, 3, 3}, {"Xor", 1, 2, 2},
   };
   // clang-format on
-  std::array<Signature, first_custom_op + 1> all{};
-  for (const Signature& row : rows) {
+  std::array<OpSignature, first_custom_op + 1> all{};
+  for (const OpSignature& row : rows) {
     all[standard_op_id(row.op)] = row;
   }
   all[first_custom_op] = {nullptr, 0, 0, many, many};

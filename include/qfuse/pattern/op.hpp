@@ -155,7 +155,7 @@ template <Pattern Which, Pattern... Parts> struct NodeOf : Atom<NodeOf<Which, Pa
     require_attributes<(attributes_fit<Parts>(Which::traits.roots) && ...)>();
     using Inputs = ListedInputs<Parts...>;
     require_inputs<takes_inputs(Which::traits.roots, Inputs::least,
-                                Inputs::is_open || Inputs::has_parameters ? Signature::many
+                                Inputs::is_open || Inputs::has_parameters ? OpSignature::many
                                                                           : Inputs::listed)>();
     Traits all = together({&Parts::traits...});
     all.roots = Which::traits.roots;

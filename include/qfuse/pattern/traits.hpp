@@ -31,7 +31,7 @@ struct OpSet {
   }
 
   /// Whether the signature of some member passes a test.
-  template <std::predicate<Signature> Test>
+  template <std::predicate<OpSignature> Test>
   [[nodiscard]] constexpr bool has(const Test& test) const {
     for (std::size_t word = 0; word < words.size(); ++word) {
       for (std::uint64_t ops = words[word]; ops != 0; ops &= ops - 1) {
@@ -297,9 +297,9 @@ template <bool Known> constexpr void require_attributes() {
 
 /// Whether one of some operators can have at least `least` inputs, and at most `most`.
 constexpr bool takes_inputs(const OpSet& ops, std::size_t least,
-                            std::size_t most = Signature::many) {
-  return ops.has([=](const Signature& op) {
-    return (least <= op.most_inputs || op.most_inputs == Signature::many) &&
+                            std::size_t most = OpSignature::many) {
+  return ops.has([=](const OpSignature& op) {
+    return (least <= op.most_inputs || op.most_inputs == OpSignature::many) &&
            op.least_inputs <= most;
   });
 }

@@ -100,7 +100,7 @@ public:
   }
 
 private:
-  [[nodiscard]] const Signature& signature() const {
+  [[nodiscard]] const OpSignature& signature() const {
     return standard_signatures[OpAccess::id(op_)];
   }
 

@@ -305,6 +305,11 @@ private:
       Wish wish = is_first ? wishes.first(result)
                            : wishes.other(port.index, port.name, before, port.slot->is_constant());
       const ElementType element = element_for(port, bound, site.dice / "element" / port.index);
+      // Such integers may be sizes or places, which a kernel need not check.
+      if (wish.is_guess && site.op.is_standard() && !is_floating(element) &&
+          element != ElementType::boolean) {
+        throw DeadEnd{};
+      }
       const bool divides =
           port.index == 1 && is_among(site.op.name(), "Div|Mod") && !is_floating(element);
       wish = divides ? OperandWishes::among(wish.shape, port.slot->dice,

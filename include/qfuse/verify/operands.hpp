@@ -25,6 +25,8 @@ struct Wish {
   ElementType element = ElementType::unknown;
   /// A shape that fits too, for a pattern that wants more axes.
   Shape larger{};
+  /// Nothing is known of what the operator takes here.
+  bool is_guess = false;
 };
 
 inline bool broadcasts(std::string_view op) {
@@ -132,7 +134,12 @@ public:
               : data.empty()     ? data
                                  : left_padded({data.begin() + 1, data.end()}, data.size())};
     }
-    return {broadcasting(data, dice, is_constant), {}, op_ == "PRelu", {}, data};
+    return {broadcasting(data, dice, is_constant),
+            {},
+            op_ == "PRelu",
+            {},
+            data,
+            !broadcasts(op_) && !is_among(op_, "PRelu|CastLike")};
   }
 
   /// Numbers for a shape, from a short list.

@@ -73,13 +73,13 @@ private:
   /// At 0, 1 and large: all extents, those of one size, since they may have to agree, and each
   /// alone.
   [[nodiscard]] std::vector<Sizes> other_sizes() const {
-    constexpr std::size_t most = 24;
+    constexpr std::size_t most = 32;
     std::vector<Sizes> all;
     const auto add = [&](const auto& changes) {
-      for (const int way : {1, 0, -1}) {
+      for (const int way : {1, 0, 16, 256}) {
         Sizes sizes = sizes_;
         for (auto& [name, size] : sizes) {
-          size = !changes(name, size) ? size : way >= 0 ? way : size * (size < 8 ? 16 : 2);
+          size = !changes(name, size) ? size : way < 2 ? way : size * (size < 8 ? way : 2);
         }
         if (all.size() < most && sizes != sizes_ && std::ranges::count(all, sizes) == 0 &&
             is_affordable(sizes)) {

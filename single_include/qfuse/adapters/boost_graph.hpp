@@ -29,17 +29,14 @@
 // qfuse's graphs for Boost.Graph's algorithms, and qfuse's patterns for any Boost graph.
 
 #include <boost/graph/adjacency_list.hpp>
-#include <boost/graph/topological_sort.hpp>
 #include <boost/property_map/property_map.hpp>
-#include <boost/range/iterator_range.hpp>
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -83,17 +80,6 @@ inline Dataflow dataflow(const Graph& graph) {
 }
 void dataflow(const Graph&&) = delete;
 
-/// What patterns may ask of a vertex of your own graph, beside its operator.
-struct VertexFacts {
-  Attributes attributes{};
-  /// That of its first output.
-  Type type{};
-  /// Its contents, if it has no operator and is a constant.
-  std::optional<Tensor> constant{};
-  /// Something outside the graph uses it. That always holds for a vertex with no out-edge.
-  bool is_output = false;
-};
-
 namespace detail {
 
 template <class M, class Key, class Wanted>
@@ -105,10 +91,7 @@ concept MapOf = requires(const M& map, Key key) {
 
 /// Matches patterns on a directed acyclic Boost graph whose vertices are operators, and gives
 /// back its own descriptors. It mirrors the graph once, so make a new one after a change.
-template <class G>
-  requires std::convertible_to<typename boost::graph_traits<G>::directed_category,
-                               boost::directed_tag>
-class GraphMatcher {
+template <detail::Directed G> class GraphMatcher {
 public:
   using Vertex = typename boost::graph_traits<G>::vertex_descriptor;
   using Edge = typename boost::graph_traits<G>::edge_descriptor;
@@ -117,7 +100,18 @@ public:
   template <Pattern P> class Found {
   public:
     template <pattern::FixedString Name> auto operator[](detail::CaptureName<Name> name) const {
-      return owner_->translated(match_[name]);
+      return each(match_[name], [this](auto captured) { return owner_->translated(captured); });
+    }
+
+    /// The same with the number of the result, in place of each vertex.
+    template <pattern::FixedString Name>
+    [[nodiscard]] auto result(detail::CaptureName<Name> name) const {
+      return each(match_[name], [](auto captured) {
+        static_assert(
+            std::same_as<decltype(captured), Value>,
+            "qfuse: this capture is a node; name its result, as in as<\"x\", output<1, P>>");
+        return captured.port();
+      });
     }
 
   private:
@@ -128,36 +122,24 @@ public:
     Match<P> match_;
   };
 
-  /// Edges run from producers to readers. The property maps give
-  ///   `ops`      each vertex's operator, as "Conv" or "my.ops::Type"; "" for an input or a
-  ///   constant `inputs`   each edge's input number at its reader `facts`    each vertex's
-  ///   `VertexFacts` `outputs`  each edge's output number at its producer
+  /// Edges run from producers to readers. The property maps give:
+  /// - `ops`: each vertex's operator, as "Conv" or "my.ops::Type"; "" for an input or a constant.
+  /// - `inputs`: each edge's input number at its reader.
+  /// - `facts`: each vertex's `VertexFacts`.
+  /// - `outputs`: each edge's output number at its producer.
   template <detail::MapOf<Vertex, std::string_view> Ops, detail::MapOf<Edge, std::size_t> Inputs,
             detail::MapOf<Vertex, VertexFacts> Facts = boost::static_property_map<VertexFacts>,
             detail::MapOf<Edge, std::size_t> Outputs = boost::static_property_map<std::size_t>>
   GraphMatcher(const G& graph, Ops ops, Inputs inputs, Facts facts = Facts(VertexFacts{}),
                Outputs outputs = Outputs(0), std::int64_t opset = 17)
-      : mirror_(opset) {
-    std::map<Vertex, std::vector<Value>> operands;
-    edit_graph(mirror_, [&](Editor& edit) {
-      for (const Vertex vertex : producers_first(graph)) {
-        const auto uses = boost::make_iterator_range(out_edges(vertex, graph));
-        std::size_t count = 1;
-        for (const Edge edge : uses) {
-          count = std::max<std::size_t>(count, get(outputs, edge) + 1);
-        }
-        const VertexFacts known = get(facts, vertex);
-        const std::vector<Value> results =
-            add(edit, vertex, get(ops, vertex), operands[vertex], count, known);
-        for (const Edge edge : uses) {
-          connect(operands[target(edge, graph)], get(inputs, edge), results[get(outputs, edge)]);
-        }
-        if (known.is_output || uses.empty()) {
-          edit.add_output(results.front());
-        }
-      }
-    });
-  }
+      : mirror_(
+            graph, [&](Vertex vertex) { return op_named(get(ops, vertex)); },
+            [&](Vertex vertex) -> VertexFacts { return get(facts, vertex); },
+            [&](Edge edge) {
+              return EdgePorts{static_cast<std::size_t>(get(inputs, edge)),
+                               static_cast<std::size_t>(get(outputs, edge))};
+            },
+            opset) {}
 
   template <Pattern P> [[nodiscard]] std::optional<Found<P>> match(Vertex root) const {
     auto found = qfuse::match<P>(node(root));
@@ -169,73 +151,42 @@ public:
   }
 
 private:
-  static std::vector<Vertex> producers_first(const G& graph) {
-    std::vector<Vertex> order;
-    std::map<Vertex, boost::default_color_type> colours;
-    try {
-      boost::topological_sort(graph, std::back_inserter(order),
-                              boost::color_map(boost::make_assoc_property_map(colours)));
-    } catch (const boost::not_a_dag&) {
-      throw ModelError("the graph has a cycle, so patterns cannot match on it");
-    }
-    return {order.rbegin(), order.rend()};
-  }
-
-  static void connect(std::vector<Value>& operands, std::size_t port, Value value) {
-    operands.resize(std::max(operands.size(), port + 1));
-    if (std::exchange(operands[port], value)) {
-      throw ModelError("two edges lead to input " + std::to_string(port) + " of one vertex");
-    }
-  }
-
-  std::vector<Value> add(Editor& edit, Vertex vertex, std::string_view op,
-                         const std::vector<Value>& operands, std::size_t count,
-                         const VertexFacts& facts) {
-    std::vector<Value> results;
-    if (op.empty() && (!operands.empty() || count != 1)) {
-      throw ModelError("a vertex with inputs or with several outputs needs an operator");
-    }
-    if (op.empty()) {
-      results = {facts.constant ? edit.add_constant(*facts.constant)
-                                : edit.add_input("", facts.type)};
-    } else {
-      const std::size_t cut = detail::domain_length(op);
-      const Op named =
-          cut == op.size() ? Op::named("", op) : Op::named(op.substr(0, cut), op.substr(cut + 2));
-      const Node added = edit.add_node(named, operands, count, facts.attributes);
-      edit.set_type(added.output(), facts.type);
-      nodes_[vertex] = added.id();
-      results = added.outputs();
-    }
-    vertices_.resize(mirror_.id_limit(), vertex);
-    return results;
+  static Op op_named(std::string_view name) {
+    const std::size_t cut = detail::domain_length(name);
+    return name.empty()         ? Op{}
+           : cut == name.size() ? Op::named("", name)
+                                : Op::named(name.substr(0, cut), name.substr(cut + 2));
   }
 
   [[nodiscard]] Node node(Vertex vertex) const {
-    const auto found = nodes_.find(vertex);
-    return found == nodes_.end() ? Node{} : mirror_[found->second];
+    return mirror_.has(vertex) ? mirror_.node(mirror_.images[mirror_.index_of(vertex)]) : Node{};
   }
 
-  template <std::derived_from<detail::Handle> H> [[nodiscard]] Vertex translated(H handle) const {
-    return handle ? vertices_[detail::Access::id(handle)] : boost::graph_traits<G>::null_vertex();
+  [[nodiscard]] Vertex translated(const detail::Handle& handle) const {
+    return handle ? mirror_.vertex_of[detail::Access::id(handle)]
+                  : boost::graph_traits<G>::null_vertex();
   }
-  template <std::derived_from<detail::Handle> H>
-  [[nodiscard]] std::optional<Vertex> translated(std::optional<H> handle) const {
-    return handle ? std::optional(translated(*handle)) : std::nullopt;
+  static Extent translated(Extent extent) { return extent; }
+
+  /// Applies a function to a capture, or to what an optional capture or a range holds.
+  template <std::copyable T, detail::Callable F> static auto each(const T& one, const F& function) {
+    return function(one);
   }
-  template <std::derived_from<detail::Handle> H>
-  [[nodiscard]] std::vector<Vertex> translated(const std::vector<H>& handles) const {
-    std::vector<Vertex> all;
-    for (const H handle : handles) {
-      all.push_back(translated(handle));
+  template <std::copyable T, detail::Callable F>
+  static auto each(const std::optional<T>& some, const F& function) {
+    return some ? std::optional(function(*some)) : std::nullopt;
+  }
+  template <std::copyable T, detail::Callable F>
+  static auto each(const std::vector<T>& range, const F& function) {
+    std::vector<std::invoke_result_t<F, T>> all;
+    all.reserve(range.size());
+    for (const T& one : range) {
+      all.push_back(function(one));
     }
     return all;
   }
 
-  Graph mirror_;
-  std::map<Vertex, NodeId> nodes_;
-  /// By the id of a node or a value in the mirror.
-  std::vector<Vertex> vertices_;
+  detail::Mirror<G> mirror_;
 };
 
 } // namespace qfuse

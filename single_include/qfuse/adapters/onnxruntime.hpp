@@ -1714,7 +1714,9 @@ public:
   /// The data of the initializers is left out, and listed in `pending`.
   Exporter(const Model& model, Purpose purpose, const Names& names)
       : purpose_(purpose), opsets_(storage_of(model.graph).opsets), schemas_(opsets_),
-        proto(parsed<onnx::ModelProto>(model.envelope.unparsed)) {
+        proto(parsed<onnx::ModelProto>(model.envelope.unparsed + (purpose == Purpose::inference
+                                                                      ? model.envelope.definitions
+                                                                      : ""))) {
     functions_ = LocalFunctions(proto);
     write_graph(storage_of(model.graph), names, *proto.mutable_graph());
     write_opsets(*proto.mutable_opset_import());
@@ -2508,8 +2510,9 @@ public:
                                                 const std::string& domain) const override {
     const bool has_rule = !rules_->empty() && rules_->contains(Op::named(domain, type).name());
     // Before opset 11, onnx takes an extent that one branch of an If has for that of both.
-    // Runtimes do not hold a model to that.
-    const int least = type == "If" && domain.empty() ? 11 : 1;
+    // Runtimes do not hold a model to that. It also skips the axes of a Squeeze that are out of
+    // order.
+    const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
                     : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
                                                                     domain);
