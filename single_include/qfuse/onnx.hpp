@@ -5699,8 +5699,10 @@ template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Ch
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -5854,7 +5856,9 @@ private:
     return results;
   }
 
-  std::unordered_map<Vertex, std::size_t, boost::hash<Vertex>> index_;
+  /// std::hash keeps vertices that are neighbours in memory close together.
+  using Hash = std::conditional_t<std::is_scalar_v<Vertex>, std::hash<Vertex>, boost::hash<Vertex>>;
+  std::unordered_map<Vertex, std::size_t, Hash> index_;
 };
 
 } // namespace detail

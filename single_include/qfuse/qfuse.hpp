@@ -5699,8 +5699,10 @@ template <std::invocable<Editor&> Change> bool edit_graph(Graph& graph, const Ch
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -5854,7 +5856,9 @@ private:
     return results;
   }
 
-  std::unordered_map<Vertex, std::size_t, boost::hash<Vertex>> index_;
+  /// std::hash keeps vertices that are neighbours in memory close together.
+  using Hash = std::conditional_t<std::is_scalar_v<Vertex>, std::hash<Vertex>, boost::hash<Vertex>>;
+  std::unordered_map<Vertex, std::size_t, Hash> index_;
 };
 
 } // namespace detail
@@ -34433,19 +34437,20 @@ template <IsModel M> void separate_extent_names(M& model) {
       differs = differs || (own != dynamic && other != dynamic && own != other);
     }
     const Value value = model.graph[extent->value];
-    const bool is_dynamic = value.extent(extent->axis) == dynamic;
-    if (is_dynamic && (differs || (!known && extent->axis >= 2 && value.is_graph_output()))) {
+    const bool misleads =
+        (differs || !known) && value.is_graph_output() && !value.readers().empty();
+    const bool is_wrong = value.extent(extent->axis) == dynamic &&
+                          (differs || (!known && extent->axis >= 2 && value.is_graph_output()));
+    // The runtime can crash on an Identity among the Casts that it puts around float16.
+    if (is_wrong || (misleads && (differs || value.element_type() == ElementType::float16))) {
       rename_extent(model.graph, *extent);
-    } else if (!known || differs) {
+    } else if (misleads && value.producer()) {
       in_doubt.insert(extent->value);
     }
   }
   edit_graph(model.graph, [&](Editor& edit) {
     for (const ValueId id : in_doubt) {
-      if (const Value value = model.graph[id];
-          value.is_graph_output() && value.producer() && !value.readers().empty()) {
-        set_apart(edit, value);
-      }
+      set_apart(edit, model.graph[id]);
     }
   });
 }
@@ -50315,8 +50320,10 @@ inline bool misfits(Node node) {
   bool fits = dilations.size() == kernel.size() && pads.size() == 2 * kernel.size();
   for (std::size_t i = 0; fits && i < kernel.size(); ++i) {
     const std::int64_t extent = node.input(0).extent(static_cast<std::int64_t>(i) + 2);
+    // With gaps as wide as the input, a window can hold nothing but padding.
     fits = extent == dynamic ||
-           (kernel[i] - 1) * dilations[i] < extent + pads[i] + pads[i + kernel.size()];
+           ((kernel[i] - 1) * dilations[i] < extent + pads[i] + pads[i + kernel.size()] &&
+            dilations[i] <= extent);
   }
   return !fits && !node.attribute_or("auto_pad", "").starts_with("SAME");
 }
@@ -50660,8 +50667,12 @@ private:
     }
     constexpr double times_noise = 4;
     const double share = share_for(answer.element_type(), share_);
-    // What lies below the least normal number has no precision to speak of.
-    const double least = answer.element_type() == ElementType::float16 ? 0x1p-14 * share : 0x1p-100;
+    // What lies below the least normal number has no precision to speak of, and a large number
+    // times one that has underflowed is still small.
+    const bool has_large = trial.numbers == Numbers::large || trial.numbers == Numbers::mixed;
+    const double least = has_large                                       ? 1e-6
+                         : answer.element_type() == ElementType::float16 ? 0x1p-14 * share
+                                                                         : 0x1p-100;
     const bool counts_nan = has_tame_constants_ && !are_extreme(trial.numbers);
     const std::vector<double> wanted = answer.to_vector<double>();
     const std::vector<double> given = found.to_vector<double>();

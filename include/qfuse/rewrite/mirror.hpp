@@ -10,8 +10,10 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -165,7 +167,9 @@ private:
     return results;
   }
 
-  std::unordered_map<Vertex, std::size_t, boost::hash<Vertex>> index_;
+  /// std::hash keeps vertices that are neighbours in memory close together.
+  using Hash = std::conditional_t<std::is_scalar_v<Vertex>, std::hash<Vertex>, boost::hash<Vertex>>;
+  std::unordered_map<Vertex, std::size_t, Hash> index_;
 };
 
 } // namespace detail

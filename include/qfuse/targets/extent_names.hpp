@@ -130,19 +130,20 @@ template <IsModel M> void separate_extent_names(M& model) {
       differs = differs || (own != dynamic && other != dynamic && own != other);
     }
     const Value value = model.graph[extent->value];
-    const bool is_dynamic = value.extent(extent->axis) == dynamic;
-    if (is_dynamic && (differs || (!known && extent->axis >= 2 && value.is_graph_output()))) {
+    const bool misleads =
+        (differs || !known) && value.is_graph_output() && !value.readers().empty();
+    const bool is_wrong = value.extent(extent->axis) == dynamic &&
+                          (differs || (!known && extent->axis >= 2 && value.is_graph_output()));
+    // The runtime can crash on an Identity among the Casts that it puts around float16.
+    if (is_wrong || (misleads && (differs || value.element_type() == ElementType::float16))) {
       rename_extent(model.graph, *extent);
-    } else if (!known || differs) {
+    } else if (misleads && value.producer()) {
       in_doubt.insert(extent->value);
     }
   }
   edit_graph(model.graph, [&](Editor& edit) {
     for (const ValueId id : in_doubt) {
-      if (const Value value = model.graph[id];
-          value.is_graph_output() && value.producer() && !value.readers().empty()) {
-        set_apart(edit, value);
-      }
+      set_apart(edit, model.graph[id]);
     }
   });
 }

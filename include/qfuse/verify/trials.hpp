@@ -182,8 +182,12 @@ private:
     }
     constexpr double times_noise = 4;
     const double share = share_for(answer.element_type(), share_);
-    // What lies below the least normal number has no precision to speak of.
-    const double least = answer.element_type() == ElementType::float16 ? 0x1p-14 * share : 0x1p-100;
+    // What lies below the least normal number has no precision to speak of, and a large number
+    // times one that has underflowed is still small.
+    const bool has_large = trial.numbers == Numbers::large || trial.numbers == Numbers::mixed;
+    const double least = has_large                                       ? 1e-6
+                         : answer.element_type() == ElementType::float16 ? 0x1p-14 * share
+                                                                         : 0x1p-100;
     const bool counts_nan = has_tame_constants_ && !are_extreme(trial.numbers);
     const std::vector<double> wanted = answer.to_vector<double>();
     const std::vector<double> given = found.to_vector<double>();

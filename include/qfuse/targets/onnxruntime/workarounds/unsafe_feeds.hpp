@@ -93,8 +93,10 @@ inline bool misfits(Node node) {
   bool fits = dilations.size() == kernel.size() && pads.size() == 2 * kernel.size();
   for (std::size_t i = 0; fits && i < kernel.size(); ++i) {
     const std::int64_t extent = node.input(0).extent(static_cast<std::int64_t>(i) + 2);
+    // With gaps as wide as the input, a window can hold nothing but padding.
     fits = extent == dynamic ||
-           (kernel[i] - 1) * dilations[i] < extent + pads[i] + pads[i + kernel.size()];
+           ((kernel[i] - 1) * dilations[i] < extent + pads[i] + pads[i + kernel.size()] &&
+            dilations[i] <= extent);
   }
   return !fits && !node.attribute_or("auto_pad", "").starts_with("SAME");
 }
