@@ -11,7 +11,7 @@
 
 namespace {
 
-qfuse::InputTypes inputs_of(const Ort::Session& session) {
+qfuse::InputTypes input_types(const Ort::Session& session) {
   qfuse::InputTypes inputs;
   for (const std::string& name : session.GetInputNames()) {
     const Ort::TypeInfo type = session.GetInputTypeInfo(inputs.size());
@@ -47,7 +47,7 @@ int main(int argc, char** argv) {
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(1);
   Ort::Session session(environment, argv[1], options);
-  qfuse::SampleFiles(argv[2]).read(inputs_of(session), [&](const qfuse::Feed& feed) {
+  qfuse::SampleFiles(argv[2]).read(input_types(session), [&](const qfuse::Feed& feed) {
     run(session, feed);
     return true;
   });

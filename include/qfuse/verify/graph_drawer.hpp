@@ -262,8 +262,9 @@ private:
   }
 
   /// One that the schema allows: that of an earlier operand or of the result, if they must agree.
-  ElementType element_for(const Port& port, const std::map<std::string, ElementType>& bound,
-                          const Dice& dice) const {
+  [[nodiscard]] ElementType element_for(const Port& port,
+                                        const std::map<std::string, ElementType>& bound,
+                                        const Dice& dice) const {
     using enum ElementType;
     if (port.formal == nullptr) {
       return usual_.element;
