@@ -1,6 +1,7 @@
 // The definitions of `verify`.
 #pragma once
 
+#include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/support/linkage.hpp"
 #include "qfuse/verify/api.hpp"
 #include "qfuse/verify/search.hpp"
