@@ -22,7 +22,7 @@ using namespace detail;
 /// It draws no body, no node that nothing reads, and so no graph for these.
 const std::set<std::string> out_of_reach = {"fold-if", "drop-dead-node"};
 
-/// The actions of these look beyond their patterns. `check_examples` says at what.
+/// The actions of these look beyond their patterns. They are drawn from examples.
 const std::set<std::string> by_example = {
     "merge-nodes",        "share-list",        "merge-concats",
     "share-transpose",    "cancel-transposes", "matmul-to-gemm",
@@ -41,25 +41,23 @@ public:
     if (!only.empty() && std::ranges::count(only, name) == 0) {
       return;
     }
+    std::vector<RuleForm> forms = forms_of<Rules>();
+    std::erase_if(forms, [&](const RuleForm& rule) {
+      const std::string own(rule.name);
+      return !is_example && (out_of_reach.contains(own) || by_example.contains(own));
+    });
     const auto start = std::chrono::steady_clock::now();
-    const Verification result = verify_pass<Rules>(pass, OnnxRuntime{}, options);
+    const Verification result = verify_forms(pass, forms, OnnxRuntime{}, options);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    bool passes = result.example.empty();
-    for (const std::string& part : result.unreached) {
-      const bool is_whole = part.ends_with(": all of it");
-      const std::string rule = part.substr(6, part.find('\'', 6) - 6);
-      passes = passes && (!is_whole || out_of_reach.contains(rule) ||
-                          (by_example.contains(rule) && !is_example));
-    }
-    std::cout << name << ": " << forms_of<Rules>().size() << " rules, " << result.graphs
-              << " graphs, " << result.unreached.size() << " parts unreached, "
-              << fixed(time.count(), 1) << " s\n";
+    std::cout << name << ": " << forms.size() << " rules, " << result.graphs << " graphs, "
+              << result.unreached.size() << " parts unreached, " << fixed(time.count(), 1)
+              << " s\n";
     for (const std::string& part :
          lists_unreached ? result.unreached : std::vector<std::string>()) {
       std::cout << "  " << part << '\n';
     }
-    std::cout << (passes ? "" : "FAILED: " + result.message + "\n") << std::flush;
-    failures += passes ? 0 : 1;
+    std::cout << (result ? "" : "FAILED: " + result.message + "\n") << std::flush;
+    failures += result ? 0 : 1;
   }
 
   template <RuleOrSet Rules> void check(Pass pass) {

@@ -139,6 +139,12 @@ TEST_CASE("verify is seeded, and reports an action that throws or never settles"
             .message.find("do not converge") != std::string::npos);
 }
 
+TEST_CASE("verify_pass takes a pass that makes and applies its rules itself") {
+  using Wrong = decltype(rule<"abs", op<"Abs", x>, x>);
+  const ModelPass pass = [](Model& model) { return rewrite(model, Wrong{}); };
+  CHECK(verify_pass<Wrong>(pass, OnnxRuntime{}).culprit);
+}
+
 inline constexpr const char* swish = R"(<domain: "my", opset_import: ["" : 17]>
   Swish (x) => (y) { gate = Sigmoid(x) y = Mul(x, gate) })";
 
