@@ -184,6 +184,28 @@ inline void check_workarounds(Checks& checks) {
       [](Model& model) { return rewrite(model.graph, einsum_rule); });
 }
 
+/// The lowerings that only move integers. The others may be a step off, and so are not exact.
+inline void check_lowerings(Checks& checks) {
+  const ModelPass lowering = [](Model& model) {
+    lower(model);
+    return RewriteReport();
+  };
+  using scale = as<"scale", all_of<constant, rank<0>>>;
+  using zero = as<"zero", constant>;
+  using dequantized = op<"DequantizeLinear", any, scale, zero>;
+  checks.check_example<"drop-round-trip", op<"QuantizeLinear", dequantized, scale, zero>>(lowering);
+  checks.check_example<"lower-shape", op<"Shape|Size", dequantized>>(lowering);
+  checks.check_example<"lower-movement",
+                       op<"QuantizeLinear", chain<dequantized, selection_op>, scale, zero>>(
+      lowering);
+  checks.check_example<"lower-clamp",
+                       op<"QuantizeLinear", chain<dequantized, op<"Relu|Clip">>, scale, zero>>(
+      lowering);
+  checks
+      .check_example<"lower-pad", op<"QuantizeLinear", chain<dequantized, op<"Pad">>, scale, zero>>(
+          lowering);
+}
+
 /// Each step of raising an opset is a rule for one operator.
 inline void check_opsets(Checks& checks) {
   using changing =
@@ -220,6 +242,7 @@ int main(int argc, char** argv) {
   check_simplifying_examples(checks);
   check_fusion_examples(checks);
   check_workarounds(checks);
+  check_lowerings(checks);
   check_opsets(checks);
   return checks.failures == 0 ? 0 : 1;
 }
