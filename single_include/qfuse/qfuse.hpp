@@ -30983,6 +30983,11 @@ inline bool is_finite_constant(Value value) {
                              [](float item) { return std::isfinite(item); });
 }
 
+inline bool fills_in_place(Node guard) {
+  return have_same_shape(guard.output(), guard.input(2)) ||
+         (is_one_number(guard.input(1)) && guard.input(1).rank() <= 3);
+}
+
 using scaling = one_of<times<previous, number>, op<"Div", previous, number>>;
 template <FixedString Name>
 using scaled = chain<as<Name, all_of<real, rank<3, 4>>>, maybe<as<Name + "_scaling", scaling>>>;
@@ -30993,7 +30998,8 @@ using fill =
 using filling = one_of<op<"Where", any, fill, previous>, op<"Where", any, previous, fill>>;
 using reshaping = op<"Reshape", previous, any>;
 using masking = all_of<one_of<plus<previous, any>, reshaping>, rank<2, 8>>;
-using nan_guard = op<"Where", op<"IsNaN", previous>, splat<0>, previous>;
+using nan_guard = op<"Where", op<"IsNaN", previous>, splat<0>, previous,
+                     where<fills_in_place, "a zero that broadcasts nothing">>;
 using recast = all_of<op<"Cast">, real>;
 
 using softmax_of_scores =
@@ -34629,9 +34635,6 @@ using with_weight =
 // Some releases of ONNX Runtime mishandle the Pow of a normalization as they fuse it. Whether they
 // try depends on the ranks and casts around it, which rewriting changes.
 
-#include <algorithm>
-#include <cstdint>
-
 namespace qfuse::detail {
 
 template <Pattern Power>
@@ -34644,7 +34647,7 @@ using root_of_mean =
 inline bool has_one_exponent(Node power) {
   const Value exponent = power.input(1);
   return exponent.constant()->size() == 1 &&
-         exponent.rank() <= std::max<std::int64_t>(power.input(0).rank(), 1);
+         (exponent.rank() == 0 || exponent.rank() <= power.input(0).rank());
 }
 
 template <IsModel M> auto power_guards() {

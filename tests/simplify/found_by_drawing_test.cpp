@@ -40,6 +40,14 @@ TEST_CASE("a square whose exponent broadcasts stays a Pow") {
   CHECK(model.graph.nodes().front().is("Pow"));
 }
 
+TEST_CASE("attention whose guard against NaN broadcasts the weights is not fused") {
+  const Model model =
+      rewritten(R"(g (float[2,2,2] q, float[2,2,1] k, float[2,3,3] v) => (float[2,2,3] y)
+    <float[3] zeros = {0, 0, 0}> {
+    s = MatMul(q, k) p = Softmax<axis = -1>(s) n = IsNaN(p) g = Where(n, zeros, p) y = MatMul(g, v) })");
+  CHECK(model.graph.nodes().size() == 5);
+}
+
 TEST_CASE("a product of integers gets no Sum as a fence") {
   const Model model = rewritten(R"(g (int32[2,3] x, int32[2,N,3] w) => (int32[2,2,N] y) {
     i = Identity(w) t = Transpose<perm = [0, 2, 1]>(i) y = MatMul(x, t) })");

@@ -32,6 +32,11 @@ inline bool is_finite_constant(Value value) {
                              [](float item) { return std::isfinite(item); });
 }
 
+inline bool fills_in_place(Node guard) {
+  return have_same_shape(guard.output(), guard.input(2)) ||
+         (is_one_number(guard.input(1)) && guard.input(1).rank() <= 3);
+}
+
 using scaling = one_of<times<previous, number>, op<"Div", previous, number>>;
 template <FixedString Name>
 using scaled = chain<as<Name, all_of<real, rank<3, 4>>>, maybe<as<Name + "_scaling", scaling>>>;
@@ -42,7 +47,8 @@ using fill =
 using filling = one_of<op<"Where", any, fill, previous>, op<"Where", any, previous, fill>>;
 using reshaping = op<"Reshape", previous, any>;
 using masking = all_of<one_of<plus<previous, any>, reshaping>, rank<2, 8>>;
-using nan_guard = op<"Where", op<"IsNaN", previous>, splat<0>, previous>;
+using nan_guard = op<"Where", op<"IsNaN", previous>, splat<0>, previous,
+                     where<fills_in_place, "a zero that broadcasts nothing">>;
 using recast = all_of<op<"Cast">, real>;
 
 using softmax_of_scores =

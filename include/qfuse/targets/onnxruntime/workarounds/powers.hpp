@@ -5,8 +5,6 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
-#include <algorithm>
-#include <cstdint>
 
 namespace qfuse::detail {
 
@@ -20,7 +18,7 @@ using root_of_mean =
 inline bool has_one_exponent(Node power) {
   const Value exponent = power.input(1);
   return exponent.constant()->size() == 1 &&
-         exponent.rank() <= std::max<std::int64_t>(power.input(0).rank(), 1);
+         (exponent.rank() == 0 || exponent.rank() <= power.input(0).rank());
 }
 
 template <IsModel M> auto power_guards() {
