@@ -29155,7 +29155,7 @@ QFUSE_INLINE void allow_gaps(Ranges& ranges, const Placement& placement) {
 
 } // namespace qfuse
 // ---- qfuse/units/folds.hpp
-// The definitions of the folds that quantizing needs.
+// The definitions of the folds and the symbolic shapes that quantizing needs.
 
 // ---- qfuse/evaluate/constants-inl.hpp
 // The definitions for constants.hpp.
@@ -29974,6 +29974,897 @@ QFUSE_INLINE Ints extents_along(const std::vector<Value>& values, std::int64_t a
     extents.push_back(value.extent(axis));
   }
   return extents;
+}
+
+} // namespace qfuse
+// ---- qfuse/shapes/symbolic_shapes.hpp
+// Writes what the analysis of extents finds into the graph, where rules can compare it.
+
+// ---- qfuse/shapes/extent_analysis.hpp
+// Finds which dynamic extents of a graph are equal. The names that a file gives them are not read
+// here: exporters repeat a name for extents that differ.
+
+// ---- qfuse/shapes/extent_lists.hpp
+// The elements of the short lists of integers from which a model computes its shapes.
+
+// ---- qfuse/shapes/extent_shapes.hpp
+// The shape of an operator's result, in the symbols of its operands.
+
+// ---- qfuse/shapes/extent_facts.hpp
+// What is known of each value's extents.
+
+// ---- qfuse/shapes/extent_symbols.hpp
+// The symbols for dynamic extents, and what some of them are known to stand for.
+
+// ---- qfuse/shapes/extent_terms.hpp
+// Arithmetic on extents that are known only at run time.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::symbolic {
+
+/// A number times a product of symbols, as in 12 · batch · length. A symbol stands for an extent,
+/// so it is not negative; nor is the factor of one.
+struct Term {
+  Term() = default;
+  Term(std::int64_t number) : known(true), factor(number) {} // NOLINT(*-explicit-*)
+
+  /// If not, this is any integer, and two of them need not be equal though they compare so.
+  bool known = false;
+  std::int64_t factor = 0;
+  /// In ascending order.
+  std::vector<std::size_t> symbols;
+
+  [[nodiscard]] bool is_constant() const { return known && symbols.empty(); }
+  [[nodiscard]] bool is_positive_constant() const { return is_constant() && factor > 0; }
+
+  friend auto operator<=>(const Term&, const Term&) = default;
+};
+
+using Extents = std::vector<Term>;
+
+/// Nothing where not even the number of extents is known.
+using MaybeExtents = std::optional<Extents>;
+
+inline Term monomial(std::int64_t factor, std::vector<std::size_t> symbols) {
+  constexpr std::size_t most_symbols = 16;
+  if (factor != 0 && !symbols.empty() && (factor < 0 || symbols.size() > most_symbols)) {
+    return {};
+  }
+  Term result(factor);
+  if (factor != 0) {
+    result.symbols = std::move(symbols);
+  }
+  return result;
+}
+
+/// Whether sums and products with it can be checked for overflow in doubles.
+inline bool is_moderate(const Term& a) {
+  return a.known && a.factor >= -limits::tensor_elements && a.factor <= limits::tensor_elements;
+}
+
+inline Term operator*(const Term& a, const Term& b) {
+  const double size = static_cast<double>(a.factor) * static_cast<double>(b.factor);
+  if (!a.known || !b.known || size > 0x1p53 || size < -0x1p53) {
+    return {};
+  }
+  std::vector<std::size_t> symbols;
+  std::ranges::merge(a.symbols, b.symbols, std::back_inserter(symbols));
+  return monomial(a.factor * b.factor, std::move(symbols));
+}
+
+/// Known only if nothing remains.
+inline Term operator/(const Term& a, const Term& b) {
+  if (!a.known || !b.known || b.factor <= 0 || a.factor % b.factor != 0 ||
+      !std::ranges::includes(a.symbols, b.symbols)) {
+    return {};
+  }
+  std::vector<std::size_t> symbols;
+  std::ranges::set_difference(a.symbols, b.symbols, std::back_inserter(symbols));
+  return monomial(a.factor / b.factor, std::move(symbols));
+}
+
+/// a + sign · b
+inline Term sum(const Term& a, const Term& b, std::int64_t sign = 1) {
+  if (!is_moderate(a) || !is_moderate(b) || (a.symbols != b.symbols && a != 0 && b != 0)) {
+    return {};
+  }
+  return monomial(a.factor + sign * b.factor, a == 0 ? b.symbols : a.symbols);
+}
+
+inline Term product(Extents::const_iterator first, Extents::const_iterator last) {
+  Term result = 1;
+  for (; first != last; ++first) {
+    result = result * *first;
+  }
+  return result;
+}
+
+inline bool all_known(const Extents& list) { return std::ranges::all_of(list, &Term::known); }
+
+/// The numbers, if all are constants.
+inline std::optional<Ints> constants_in(const MaybeExtents& list) {
+  if (!list || !std::ranges::all_of(*list, &Term::is_constant)) {
+    return std::nullopt;
+  }
+  Ints numbers;
+  std::ranges::transform(*list, std::back_inserter(numbers), &Term::factor);
+  return numbers;
+}
+
+} // namespace qfuse::detail::symbolic
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace qfuse::detail::symbolic {
+
+/// What a term cannot express becomes a symbol of its own, the same for the same operands.
+class SymbolTable {
+public:
+  Term fresh() { return monomial(1, {count_++}); }
+
+  /// a + b
+  Term total(const Term& a, const Term& b) {
+    const Term plain = sum(a, b);
+    return plain.known || !is_extent(a) || !is_extent(b) ? plain : compound(Kind::sum, {a, b});
+  }
+
+  /// whole - part
+  [[nodiscard]] Term rest(const Term& whole, const Term& part) const {
+    std::set<Term> parts = operands(Kind::sum, whole);
+    return parts.size() == 2 && parts.erase(part) == 1 ? *parts.begin() : sum(whole, part, -1);
+  }
+
+  Term least(const Term& a, const Term& b) {
+    if (!is_extent(a) || !is_extent(b)) {
+      return {};
+    }
+    if (a.is_constant() && b.is_constant()) {
+      return std::min(a, b);
+    }
+    return is_at_most(a, b) ? a : is_at_most(b, a) ? b : compound(Kind::least, {a, b});
+  }
+
+  /// Either of two symbols may be 1, so their result is a third. It stands for the set of all that
+  /// went into it, so that a residual connection leads back to the same one.
+  Term broadcast(const Term& a, const Term& b) {
+    if (b == 1 || (a.is_constant() && a != 1) || a == b || is_cut_short(b, a)) {
+      return a;
+    }
+    if (a == 1 || b.is_constant() || is_cut_short(a, b)) {
+      return b;
+    }
+    constexpr std::size_t most_sources = 16;
+    std::set<Term> sources = operands(Kind::broadcast, a);
+    sources.merge(operands(Kind::broadcast, b));
+    const bool fits = a.known && b.known && sources.size() <= most_sources;
+    return fits ? compound(Kind::broadcast, std::move(sources)) : Term();
+  }
+
+private:
+  enum class Kind : std::uint8_t { sum, least, broadcast };
+  using Compound = std::pair<Kind, std::set<Term>>;
+
+  static bool is_extent(const Term& term) { return term.known && term.factor >= 0; }
+
+  Term compound(Kind kind, std::set<Term> parts) {
+    if (parts.size() < 2) {
+      return {};
+    }
+    const auto [entry, is_new] = symbols_.try_emplace({kind, std::move(parts)});
+    if (is_new) {
+      entry->second = fresh();
+      meanings_[entry->second] = &entry->first;
+    }
+    return entry->second;
+  }
+
+  /// Those of a compound of this kind, or else the term alone.
+  [[nodiscard]] std::set<Term> operands(Kind kind, const Term& term) const {
+    const auto found = meanings_.find(term);
+    return found != meanings_.end() && found->second->first == kind ? found->second->second
+                                                                    : std::set{term};
+  }
+
+  [[nodiscard]] bool is_at_most(const Term& a, const Term& b) const {
+    return operands(Kind::least, a).contains(b) || operands(Kind::sum, b).contains(a) || a == b;
+  }
+
+  /// Whether `a` is the lesser of `b` and a positive number, as a table of positions is once it is
+  /// cut to the length of the input.
+  [[nodiscard]] bool is_cut_short(const Term& a, const Term& b) const {
+    const std::set<Term> parts = operands(Kind::least, a);
+    return !b.is_constant() && parts.contains(b) &&
+           std::ranges::any_of(parts, &Term::is_positive_constant);
+  }
+
+  std::size_t count_ = 0;
+  std::map<Compound, Term> symbols_;
+  std::map<Term, const Compound*> meanings_;
+};
+
+} // namespace qfuse::detail::symbolic
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+
+namespace qfuse::detail::symbolic {
+
+struct Facts {
+  /// Each extent is known, if only as a symbol of its own.
+  MaybeExtents shape;
+  /// The elements of a scalar or a short list, of int32, int64 or bool.
+  MaybeExtents items;
+};
+
+class FactTable {
+public:
+  std::unordered_map<ValueId, Facts> values;
+  /// A graph shares them with its bodies.
+  std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
+
+  /// These two read what has been entered already. An absent input has no facts.
+  const MaybeExtents& shape(Value value) { return values[value.id()].shape; }
+  const MaybeExtents& items(Value value) { return values[value.id()].items; }
+
+  /// A list that older opsets give as an attribute and newer ones as an input.
+  MaybeExtents list(Node node, std::string_view name, std::size_t port) {
+    const auto* given = node.attribute<Ints>(name);
+    return given != nullptr ? Extents(given->begin(), given->end()) : items(node.input(port));
+  }
+
+  [[nodiscard]] MaybeExtents broadcast_shapes(MaybeExtents a, const MaybeExtents& b) const {
+    if (!a || !b) {
+      return std::nullopt;
+    }
+    a->insert(a->begin(), std::max(a->size(), b->size()) - a->size(), 1);
+    std::transform(b->rbegin(), b->rend(), a->rbegin(), a->rbegin(),
+                   [this](const Term& x, const Term& y) { return symbols->broadcast(x, y); });
+    return a;
+  }
+};
+
+} // namespace qfuse::detail::symbolic
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <limits>
+#include <optional>
+
+namespace qfuse::detail::symbolic {
+
+template <FixedString Names> bool is_one_of(Node node) {
+  static constexpr OpList list(Names.view());
+  return list.set.contains(OpAccess::id(node.op()));
+}
+
+/// Exporters write the largest int32 or int64 for "to the end", and runtimes read both so.
+inline constexpr std::int64_t open_end = std::numeric_limits<std::int32_t>::max();
+
+/// A computed extent counts as itself, though without `allowzero` one that turns out 0 would copy
+/// the input's. Where those differ, the Reshape fails or makes an empty tensor of no meaning.
+inline MaybeExtents reshaped(FactTable& facts, Node node) {
+  MaybeExtents shape = facts.list(node, "shape", 1);
+  if (!shape) {
+    return shape;
+  }
+  const MaybeExtents& from = facts.shape(node.input(0));
+  const bool copies = node.attribute<std::int64_t>("allowzero", 0) == 0;
+  for (std::size_t axis = 0; copies && axis < shape->size(); ++axis) {
+    if ((*shape)[axis] == 0) {
+      (*shape)[axis] = from && axis < from->size() ? (*from)[axis] : Term();
+    }
+  }
+  if (const auto open = std::find(shape->begin(), shape->end(), -1); open != shape->end()) {
+    *open = 1;
+    *open =
+        from ? product(from->begin(), from->end()) / product(shape->begin(), shape->end()) : Term();
+  }
+  return shape;
+}
+
+inline MaybeExtents flattened(Node node, const Extents& from) {
+  const auto given = node.attribute<std::int64_t>("axis", 1);
+  const auto axis = given == std::ssize(from) ? given : normal_axis(given, std::ssize(from));
+  if (!axis) {
+    return std::nullopt;
+  }
+  return Extents{product(from.begin(), from.begin() + *axis),
+                 product(from.begin() + *axis, from.end())};
+}
+
+inline MaybeExtents unsqueezed(Node node, Extents shape) {
+  auto axes = list_operand(node, "axes", 1);
+  axes = axes && axes->size() <= limits::rank
+             ? normal_axes(axes, std::ssize(shape) + std::ssize(*axes))
+             : std::nullopt;
+  if (!axes) {
+    return std::nullopt;
+  }
+  std::sort(axes->begin(), axes->end());
+  for (const std::int64_t axis : *axes) {
+    shape.insert(shape.begin() + axis, 1);
+  }
+  return shape;
+}
+
+/// Squeeze and the reductions.
+inline MaybeExtents reduced(Node node, const Extents& from) {
+  const auto axes = normal_axes(list_operand(node, "axes", 1), std::ssize(from));
+  if (!axes || axes->empty()) {
+    return std::nullopt;
+  }
+  const bool keeps = !node.is("Squeeze") && node.attribute<std::int64_t>("keepdims", 1) != 0;
+  Extents shape;
+  for (std::int64_t axis = 0; axis < std::ssize(from); ++axis) {
+    if (keeps || !contains(*axes, axis)) {
+      shape.push_back(contains(*axes, axis) ? 1 : from[axis]);
+    }
+  }
+  return shape;
+}
+
+inline MaybeExtents sliced(FactTable& facts, Node node, Extents shape) {
+  const MaybeExtents starts = facts.list(node, "starts", 1);
+  const MaybeExtents ends = facts.list(node, "ends", 2);
+  if (!starts || !ends || ends->size() != starts->size()) {
+    return std::nullopt;
+  }
+  const auto axes = normal_axes(list_operand(node, "axes", 3, consecutive(std::ssize(*starts))),
+                                std::ssize(shape));
+  const auto steps = list_operand(node, "steps", 4, Ints{});
+  if (!axes || axes->size() != starts->size()) {
+    return std::nullopt;
+  }
+  for (std::size_t i = 0; i < axes->size(); ++i) {
+    Term& extent = shape[(*axes)[i]];
+    const Term& start = (*starts)[i];
+    const Term& end = (*ends)[i];
+    const Term last =
+        end.is_constant() && end.factor >= open_end ? extent : facts.symbols->least(extent, end);
+    // A start past the end would leave nothing, so it must be known to be part of the end.
+    const Term length = start == 0 || !start.is_constant() || last.is_constant()
+                            ? facts.symbols->rest(last, start)
+                            : Term();
+    extent = steps && all_equal(*steps, 1) && start.factor >= 0 ? length : Term();
+  }
+  return shape;
+}
+
+inline MaybeExtents padded(Node node, Extents shape) {
+  const auto pads = list_operand(node, "pads", 1);
+  if (!pads || node.input(3) || pads->size() != 2 * shape.size()) {
+    return std::nullopt;
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = sum(sum(shape[axis], (*pads)[axis]), (*pads)[axis + shape.size()]);
+  }
+  return shape;
+}
+
+/// Concat, Split and Gather, which change one axis.
+inline MaybeExtents along_axis(FactTable& facts, Node node, Extents shape) {
+  const auto axis = normal_axis(node.attribute<std::int64_t>("axis", 0), std::ssize(shape));
+  if (!axis || node.opset() < 4) {
+    return std::nullopt;
+  }
+  if (node.is("Split")) {
+    shape[*axis] = {};
+    return shape;
+  }
+  for (std::size_t port = 1; port < node.input_count(); ++port) {
+    const MaybeExtents& other = facts.shape(node.input(port));
+    if (other && node.is("Gather")) {
+      shape.insert(shape.erase(shape.begin() + *axis), other->begin(), other->end());
+    } else if (other && other->size() == shape.size()) {
+      for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
+        const Term& next = (*other)[i];
+        shape[i] = i == *axis         ? facts.symbols->total(shape[i], next)
+                   : shape[i] == next ? next
+                                      : Term();
+      }
+    } else {
+      return std::nullopt;
+    }
+  }
+  return shape;
+}
+
+inline MaybeExtents tiled(const MaybeExtents& repeats, Extents shape) {
+  if (!repeats || repeats->size() != shape.size()) {
+    return std::nullopt;
+  }
+  std::ranges::transform(shape, *repeats, shape.begin(), std::multiplies());
+  return shape;
+}
+
+/// GatherND.
+inline MaybeExtents gathered_by_tuples(Node node, MaybeExtents indices, const Extents& data) {
+  if (!indices || indices->empty() || !indices->back().is_positive_constant() ||
+      indices->back().factor > std::ssize(data) || node.attribute_or("batch_dims", 0) != 0) {
+    return std::nullopt;
+  }
+  const auto kept = data.begin() + indices->back().factor;
+  indices->pop_back();
+  indices->insert(indices->end(), kept, data.end());
+  return indices;
+}
+
+/// MatMul and Gemm.
+inline MaybeExtents multiplied(FactTable& facts, Node node, const Extents& left) {
+  const MaybeExtents& right = facts.shape(node.input(1));
+  if (!right || left.size() < 2 || right->size() < 2) {
+    return std::nullopt;
+  }
+  MaybeExtents shape = facts.broadcast_shapes(Extents(left.begin(), left.end() - 2),
+                                              Extents(right->begin(), right->end() - 2));
+  shape->push_back(left.end()[node.attribute<std::int64_t>("transA", 0) != 0 ? -1 : -2]);
+  shape->push_back(right->end()[node.attribute<std::int64_t>("transB", 0) != 0 ? -2 : -1]);
+  return shape;
+}
+
+inline bool broadcasts(Node node) {
+  return node.opset() >= 8 &&
+         is_one_of<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Sum|Mean|Equal|Less|Greater|LessOrEqual|"
+                   "GreaterOrEqual|And|Or|Xor|Where|BitwiseAnd|BitwiseOr|BitwiseXor">(node);
+}
+
+using skip_norm = pattern::op<"com.microsoft::SkipLayerNormalization|"
+                              "com.microsoft::SkipSimplifiedLayerNormalization">;
+
+using fused_product = pattern::one_of<
+    pattern::op<"com.microsoft::MatMulNBits">,
+    pattern::op<"com.microsoft::DynamicQuantizeMatMul|com.microsoft::MatMulIntegerToFloat",
+                pattern::input<1, pattern::rank<2>>>>;
+
+inline bool is_skip_sum(Value value) {
+  return value == value.producer().output(3) && match<skip_norm>(value.producer());
+}
+
+inline bool keeps_shape(Node node) {
+  using gelu = pattern::op<"com.microsoft::FastGelu|com.microsoft::Gelu|com.microsoft::QuickGelu">;
+  return match<pattern::one_of<skip_norm, gelu>>(node) ||
+         is_one_of<"Abs|BatchNormalization|Cast|CastLike|Ceil|Celu|Clip|Cos|CumSum|Dropout|"
+                   "DequantizeLinear|DynamicQuantizeLinear|"
+                   "Elu|Erf|Exp|Floor|Gelu|GroupNormalization|HardSigmoid|"
+                   "HardSwish|Identity|InstanceNormalization|IsInf|IsNaN|LRN|LayerNormalization|"
+                   "LeakyRelu|Log|LogSoftmax|LpNormalization|Mish|Neg|Not|QuantizeLinear|"
+                   "RMSNormalization|Reciprocal|Relu|RotaryEmbedding|Round|"
+                   "ScatterElements|ScatterND|Selu|Sigmoid|"
+                   "Sign|Sin|Softmax|Softplus|Softsign|Sqrt|Swish|Tanh|Trilu">(node);
+}
+
+/// For the operators that need the shape of their first input.
+inline MaybeExtents derived_shape(FactTable& facts, Node node, Extents from) {
+  if (keeps_shape(node)) {
+    return from;
+  }
+  if (broadcasts(node)) {
+    MaybeExtents shape = from;
+    for (std::size_t port = 1; port < node.input_count(); ++port) {
+      shape = facts.broadcast_shapes(shape, facts.shape(node.input(port)));
+    }
+    return shape;
+  }
+  if (node.is("Transpose")) {
+    const Ints axes = consecutive(std::ssize(from));
+    const Ints perm = node.attribute<Ints>("perm", Ints(axes.rbegin(), axes.rend()));
+    return std::ranges::is_permutation(perm, axes) ? permuted(from, perm) : MaybeExtents();
+  }
+  if (from.size() > 2 && is_one_of<"Conv|ConvTranspose|MaxPool|AveragePool|LpPool|"
+                                   "GlobalAveragePool|GlobalMaxPool">(node)) {
+    std::fill(from.begin() + (is_one_of<"Conv|ConvTranspose">(node) ? 1 : 2), from.end(), Term());
+    return from;
+  }
+  if (!from.empty() && match<fused_product>(node)) {
+    from.back() = node.attribute_or("N", node.input(1).extent(-1));
+    return from;
+  }
+  if (from.size() == 3 && node.is("com.microsoft::MultiHeadAttention")) {
+    return Extents{from[0], from[1], {}};
+  }
+  if (is_one_of<"Squeeze|ReduceMean|ReduceSum|ReduceMax|ReduceMin|ReduceProd|ReduceL1|ReduceL2|"
+                "ReduceSumSquare">(node)) {
+    return reduced(node, from);
+  }
+  return node.is("Expand")      ? facts.broadcast_shapes(from, facts.items(node.input(1)))
+         : node.is("Flatten")   ? flattened(node, from)
+         : node.is("Unsqueeze") ? unsqueezed(node, from)
+         : node.is("Slice")     ? sliced(facts, node, from)
+         : node.is("Pad")       ? padded(node, from)
+         : node.is("Tile")      ? tiled(facts.items(node.input(1)), from)
+         : node.is("GatherND")  ? gathered_by_tuples(node, facts.shape(node.input(1)), from)
+         : is_one_of<"Concat|Split|Gather">(node)       ? along_axis(facts, node, from)
+         : is_one_of<"MatMul|MatMulInteger|Gemm">(node) ? multiplied(facts, node, from)
+                                                        : std::nullopt;
+}
+
+/// The shape of a node's first result, or of any result of a Split. Extents may be unknown.
+inline MaybeExtents result_shape(FactTable& facts, Node node) {
+  if (node.is("Reshape")) {
+    return reshaped(facts, node);
+  }
+  if (node.is("ConstantOfShape")) {
+    return facts.items(node.input(0));
+  }
+  if (node.is("com.microsoft::GatherBlockQuantized") && node.input(0).rank() == 2 &&
+      node.attribute_or("gather_axis", 0) == 0) {
+    MaybeExtents shape = facts.shape(node.input(1));
+    if (shape) {
+      shape->emplace_back();
+    }
+    return shape;
+  }
+  if (node.is("GatherElements")) {
+    return facts.shape(node.input(1));
+  }
+  if (node.is("Range")) {
+    const MaybeExtents& limit = facts.items(node.input(1));
+    const MaybeExtents& start = facts.items(node.input(0));
+    const bool counts = facts.items(node.input(2)) == Extents{1} && start && start->size() == 1 &&
+                        limit && limit->size() == 1;
+    return Extents{counts ? facts.symbols->rest(limit->front(), start->front()) : Term()};
+  }
+  const MaybeExtents& from = facts.shape(node.input(0));
+  return from ? derived_shape(facts, node, *from) : std::nullopt;
+}
+
+} // namespace qfuse::detail::symbolic
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+
+namespace qfuse::detail::symbolic {
+
+inline Extents listed_extents(Node query, const Extents& shape) {
+  const std::int64_t rank = std::ssize(shape);
+  const auto place = [&](std::int64_t axis) {
+    return shape.begin() + std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const auto first = place(query.attribute<std::int64_t>("start", 0));
+  return {first, std::max(first, place(query.attribute<std::int64_t>("end", rank)))};
+}
+
+/// Slice and Gather.
+inline MaybeExtents selected(Node node, const Extents& list) {
+  const Tensor places = Tensor::list(consecutive(std::ssize(list)));
+  const auto chosen =
+      node.is("Slice") ? evaluate::slice_of(node, places) : evaluate::gather_of(node, places);
+  return chosen ? permuted(list, chosen->to_vector<std::int64_t>()) : MaybeExtents();
+}
+
+inline Term equality(const Term& a, const Term& b) {
+  if (!a.known || !b.known) {
+    return {};
+  }
+  if (a == b) {
+    return 1;
+  }
+  const bool differ = (a.is_constant() && b.is_constant()) || a.factor < 0 || b.factor < 0;
+  return differ ? Term(0) : Term();
+}
+
+inline Term combined(SymbolTable& symbols, Node node, const Extents& operands) {
+  const Term& a = operands[0];
+  const Term& b = operands[1];
+  if (node.is("Where")) {
+    return a.is_constant() ? operands[a == 0 ? 2 : 1] : Term();
+  }
+  return node.is("Equal") ? equality(a, b)
+         : node.is("Mul") ? a * b
+         : node.is("Div") ? a / b
+         : node.is("Add") ? symbols.total(a, b)
+                          : symbols.rest(a, b);
+}
+
+inline MaybeExtents elementwise(FactTable& facts, Node node, std::size_t count) {
+  Extents result;
+  for (std::size_t i = 0; i < count; ++i) {
+    Extents operands;
+    for (const Value input : node.inputs()) {
+      const MaybeExtents& list = facts.items(input);
+      if (!list || (list->size() != 1 && list->size() != count)) {
+        return std::nullopt;
+      }
+      operands.push_back((*list)[i % list->size()]);
+    }
+    result.push_back(combined(*facts.symbols, node, operands));
+  }
+  return result;
+}
+
+/// The `count` elements of a node's first result. A cast to int32 is taken to keep an extent.
+inline MaybeExtents result_items(FactTable& facts, Node node, std::size_t count) {
+  const MaybeExtents& shape = facts.shape(node.input(0));
+  const MaybeExtents& list = facts.items(node.input(0));
+  if (shape && node.is("Shape")) {
+    return listed_extents(node, *shape);
+  }
+  if (shape && node.is("Size")) {
+    return Extents{product(shape->begin(), shape->end())};
+  }
+  if (!list) {
+    return std::nullopt;
+  }
+  if (is_one_of<"Identity|Reshape|Squeeze|Unsqueeze">(node) ||
+      (node.is("Cast") && node.output().element_type() != ElementType::boolean)) {
+    return list;
+  }
+  if (is_one_of<"Slice|Gather">(node)) {
+    return selected(node, *list);
+  }
+  if (node.is("ReduceProd") && reduced_axes(node) == Ints{0}) {
+    return Extents{product(list->begin(), list->end())};
+  }
+  if (node.is("Concat")) {
+    Extents all;
+    for (const Value input : node.inputs()) {
+      const MaybeExtents& part = facts.items(input);
+      if (!part) {
+        return std::nullopt;
+      }
+      all.insert(all.end(), part->begin(), part->end());
+    }
+    return all;
+  }
+  return broadcasts(node) && is_one_of<"Add|Sub|Mul|Div|Equal|Where">(node)
+             ? elementwise(facts, node, count)
+             : std::nullopt;
+}
+
+} // namespace qfuse::detail::symbolic
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::symbolic {
+
+/// Looks at each value once, when it is first asked for. Edits may go on meanwhile, as long as
+/// every value keeps its meaning.
+class Analysis {
+public:
+  const MaybeExtents& shape(Value value) { return facts(value).shape; }
+  const MaybeExtents& items(Value value) { return facts(value).items; }
+
+  /// The shape to which two values broadcast.
+  MaybeExtents broadcast(Value a, Value b) { return table_.broadcast_shapes(shape(a), shape(b)); }
+
+  /// Takes the extents of an input as given. It must come before any question.
+  void assume(Value input, Extents extents) {
+    Facts known{std::move(extents), {}};
+    known.items = items_of(input, known.shape);
+    table_.values[input.id()] = std::move(known);
+  }
+
+  Term new_symbol() { return table_.symbols->fresh(); }
+
+  /// An analysis of one of a node's bodies, which knows what the body captures.
+  Analysis within(Node owner, const Graph& body) {
+    Analysis inner;
+    inner.table_.symbols = table_.symbols;
+    const std::vector<Value> operands = operands_of(owner);
+    for (const Id capture : storage_of(body).captures) {
+      const std::size_t port = owner.input_count() + storage_of(body).at(capture).port;
+      inner.table_.values[static_cast<ValueId>(capture)] = facts(operands[port]);
+    }
+    return inner;
+  }
+
+private:
+  const Facts& facts(Value wanted) {
+    for (std::vector<Value> pending{wanted}; !pending.empty();) {
+      const Value value = pending.back();
+      const std::size_t before = pending.size();
+      if (!table_.values.contains(value.id())) {
+        for (const Value input : value.producer().inputs()) {
+          if (!table_.values.contains(input.id())) {
+            pending.push_back(input);
+          }
+        }
+        if (pending.size() != before) {
+          continue;
+        }
+        Facts found{shape_of(value), {}};
+        found.items = items_of(value, found.shape);
+        table_.values[value.id()] = std::move(found);
+      }
+      pending.pop_back();
+    }
+    return table_.values[wanted.id()];
+  }
+
+  MaybeExtents shape_of(Value value) {
+    const Node node = value.producer();
+    MaybeExtents shape;
+    if (node.is("Shape") && table_.shape(node.input(0))) {
+      shape = Extents{std::ssize(listed_extents(node, *table_.shape(node.input(0))))};
+    } else if (node && (value == node.output() || node.is("Split") || is_skip_sum(value))) {
+      shape = result_shape(table_, node);
+    }
+    // What a file declares for an output is often left over from the sample that it was traced on.
+    const bool trusted = !node || !value.is_graph_output();
+    if (value.shape() && (!shape || (trusted && std::ssize(*shape) != value.rank()))) {
+      shape = Extents(value.shape()->size());
+    }
+    if (!shape || shape->size() > limits::rank) {
+      return std::nullopt;
+    }
+    for (std::int64_t axis = 0; axis < std::ssize(*shape); ++axis) {
+      Term& extent = (*shape)[axis];
+      if (value.extent(axis) != dynamic && trusted) {
+        extent = value.extent(axis);
+      } else if (!extent.known || extent.factor < 0) {
+        extent = table_.symbols->fresh();
+      }
+    }
+    return shape;
+  }
+
+  MaybeExtents items_of(Value value, const MaybeExtents& shape) {
+    using enum ElementType;
+    const ElementType type = value.element_type();
+    const auto extents = constants_in(shape);
+    if ((type != int64 && type != int32 && type != boolean) || !extents || extents->size() > 1 ||
+        (!extents->empty() && std::cmp_greater(extents->front(), limits::rank))) {
+      return std::nullopt;
+    }
+    if (value.constant() != nullptr) {
+      const Ints numbers = value.constant()->to_vector<std::int64_t>();
+      return Extents(numbers.begin(), numbers.end());
+    }
+    const auto count = static_cast<std::size_t>(extents->empty() ? 1 : extents->front());
+    MaybeExtents items = result_items(table_, value.producer(), count);
+    if (!items || items->size() != count) {
+      return Extents(count);
+    }
+    for (Term& item : *items) {
+      item = type == int32 && !std::in_range<std::int32_t>(item.factor) ? Term() : item;
+    }
+    return items;
+  }
+
+  FactTable table_;
+};
+
+/// A constant target with which Reshape turns `from` into `to`. It has 0 for an extent that stays,
+/// and -1 for one more. That is ambiguous in an empty tensor unless all others are constants, so it
+/// is otherwise used only where `old_target` has it too.
+inline std::optional<Ints> constant_target(const MaybeExtents& from, const Extents& to,
+                                           const MaybeExtents& old_target = {}) {
+  const bool one_is_dynamic =
+      std::ranges::count_if(to, &Term::is_positive_constant) + 1 == std::ssize(to);
+  Ints target;
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    const bool was_open = old_target && axis < old_target->size() && (*old_target)[axis] == -1;
+    if (to[axis].is_positive_constant()) {
+      target.push_back(to[axis].factor);
+    } else if (from && axis < from->size() && (*from)[axis] == to[axis]) {
+      target.push_back(0);
+    } else if (one_is_dynamic || was_open) {
+      target.push_back(-1);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return target;
+}
+
+} // namespace qfuse::detail::symbolic
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace qfuse {
+namespace detail::symbolic {
+
+/// Extents of inputs that have one name are equal, as ONNX defines and runtimes assume.
+inline void assume_names(const Graph& graph, Analysis& known) {
+  std::map<std::string, Term> named;
+  for (const Value input : graph.inputs()) {
+    const auto declared = parsed<onnx::ValueInfoProto>(
+        std::string(UnparsedValue::of(*Access::vertex(input).details).declaration));
+    Extents extents;
+    for (const auto& axis : declared.type().tensor_type().shape().dim()) {
+      // Some converters write one of these for every extent that they do not know.
+      const std::string& name = axis.dim_param();
+      const bool is_named = !name.empty() && name != "?" && name != "None" && name != "-1";
+      const Term own = known.new_symbol();
+      const std::int64_t number = input.extent(std::ssize(extents));
+      extents.push_back(number != dynamic ? number
+                        : is_named        ? named.emplace(name, own).first->second
+                                          : own);
+    }
+    if (std::ssize(extents) == input.rank()) {
+      known.assume(input, std::move(extents));
+    }
+  }
+}
+
+class SymbolWriter {
+public:
+  void write(Graph& graph, Analysis& known) {
+    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+      if (const Value value = graph[static_cast<ValueId>(id)]) {
+        write(value, known.shape(value));
+      }
+    }
+    for (const Node owner : graph.nodes()) {
+      for (Attribute& attribute : Access::vertex(owner).details->attributes) {
+        if (attribute.body() != nullptr) {
+          auto body = std::make_shared<Graph>(open_body(owner, *attribute.body()));
+          Analysis inner = known.within(owner, *body);
+          write(*body, inner);
+          attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
+        }
+      }
+    }
+  }
+
+private:
+  void write(Value value, const MaybeExtents& found) {
+    Details& details = *Access::vertex(value).details;
+    details.symbols = nullptr;
+    if (!found || value.element_type() == ElementType::unknown ||
+        (value.shape() && std::ssize(*found) != value.rank())) {
+      return;
+    }
+    Shape shape;
+    SymbolicShape symbols;
+    for (const Term& term : *found) {
+      const std::int64_t declared = value.extent(std::ssize(shape));
+      const bool is_number = term.is_constant() && term.factor <= limits::tensor_elements;
+      symbols.push_back(declared != dynamic ? Extent(declared)
+                        : is_number
+                            ? Extent(term.factor)
+                            : Symbols::inferred(ids_.emplace(term, ids_.size()).first->second));
+      shape.push_back(symbols.back().number());
+    }
+    if (contains(shape, dynamic)) {
+      details.symbols = std::make_shared<const SymbolicShape>(std::move(symbols));
+    }
+    details.type.shape = std::move(shape);
+  }
+
+  std::map<Term, std::size_t> ids_;
+};
+
+} // namespace detail::symbolic
+
+template <IsModel M> void infer_symbolic_shapes(M& model) {
+  detail::symbolic::Analysis known;
+  detail::symbolic::assume_names(model.graph, known);
+  detail::symbolic::SymbolWriter().write(model.graph, known);
 }
 
 } // namespace qfuse
@@ -30884,6 +31775,7 @@ RewriteReport fold_unless_ifs_stay(M& model, const Prepare& prepare) {
 #if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template qfuse::RewriteReport qfuse::detail::fold_constants(Model&, RewriteOptions, std::int64_t);
 template qfuse::RewriteReport qfuse::detail::fold_scale_and_bias(Model&);
+template void qfuse::infer_symbolic_shapes(Model&);
 #endif
 // ---- qfuse/units/fusions.hpp
 // The definitions of the transformer fusions.
@@ -41099,897 +41991,6 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
 // ---- qfuse/units/simplify.hpp
 // The definitions of `simplify`.
 
-// ---- qfuse/shapes/symbolic_shapes.hpp
-// Writes what the analysis of extents finds into the graph, where rules can compare it.
-
-// ---- qfuse/shapes/extent_analysis.hpp
-// Finds which dynamic extents of a graph are equal. The names that a file gives them are not read
-// here: exporters repeat a name for extents that differ.
-
-// ---- qfuse/shapes/extent_lists.hpp
-// The elements of the short lists of integers from which a model computes its shapes.
-
-// ---- qfuse/shapes/extent_shapes.hpp
-// The shape of an operator's result, in the symbols of its operands.
-
-// ---- qfuse/shapes/extent_facts.hpp
-// What is known of each value's extents.
-
-// ---- qfuse/shapes/extent_symbols.hpp
-// The symbols for dynamic extents, and what some of them are known to stand for.
-
-// ---- qfuse/shapes/extent_terms.hpp
-// Arithmetic on extents that are known only at run time.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <optional>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail::symbolic {
-
-/// A number times a product of symbols, as in 12 · batch · length. A symbol stands for an extent,
-/// so it is not negative; nor is the factor of one.
-struct Term {
-  Term() = default;
-  Term(std::int64_t number) : known(true), factor(number) {} // NOLINT(*-explicit-*)
-
-  /// If not, this is any integer, and two of them need not be equal though they compare so.
-  bool known = false;
-  std::int64_t factor = 0;
-  /// In ascending order.
-  std::vector<std::size_t> symbols;
-
-  [[nodiscard]] bool is_constant() const { return known && symbols.empty(); }
-  [[nodiscard]] bool is_positive_constant() const { return is_constant() && factor > 0; }
-
-  friend auto operator<=>(const Term&, const Term&) = default;
-};
-
-using Extents = std::vector<Term>;
-
-/// Nothing where not even the number of extents is known.
-using MaybeExtents = std::optional<Extents>;
-
-inline Term monomial(std::int64_t factor, std::vector<std::size_t> symbols) {
-  constexpr std::size_t most_symbols = 16;
-  if (factor != 0 && !symbols.empty() && (factor < 0 || symbols.size() > most_symbols)) {
-    return {};
-  }
-  Term result(factor);
-  if (factor != 0) {
-    result.symbols = std::move(symbols);
-  }
-  return result;
-}
-
-/// Whether sums and products with it can be checked for overflow in doubles.
-inline bool is_moderate(const Term& a) {
-  return a.known && a.factor >= -limits::tensor_elements && a.factor <= limits::tensor_elements;
-}
-
-inline Term operator*(const Term& a, const Term& b) {
-  const double size = static_cast<double>(a.factor) * static_cast<double>(b.factor);
-  if (!a.known || !b.known || size > 0x1p53 || size < -0x1p53) {
-    return {};
-  }
-  std::vector<std::size_t> symbols;
-  std::ranges::merge(a.symbols, b.symbols, std::back_inserter(symbols));
-  return monomial(a.factor * b.factor, std::move(symbols));
-}
-
-/// Known only if nothing remains.
-inline Term operator/(const Term& a, const Term& b) {
-  if (!a.known || !b.known || b.factor <= 0 || a.factor % b.factor != 0 ||
-      !std::ranges::includes(a.symbols, b.symbols)) {
-    return {};
-  }
-  std::vector<std::size_t> symbols;
-  std::ranges::set_difference(a.symbols, b.symbols, std::back_inserter(symbols));
-  return monomial(a.factor / b.factor, std::move(symbols));
-}
-
-/// a + sign · b
-inline Term sum(const Term& a, const Term& b, std::int64_t sign = 1) {
-  if (!is_moderate(a) || !is_moderate(b) || (a.symbols != b.symbols && a != 0 && b != 0)) {
-    return {};
-  }
-  return monomial(a.factor + sign * b.factor, a == 0 ? b.symbols : a.symbols);
-}
-
-inline Term product(Extents::const_iterator first, Extents::const_iterator last) {
-  Term result = 1;
-  for (; first != last; ++first) {
-    result = result * *first;
-  }
-  return result;
-}
-
-inline bool all_known(const Extents& list) { return std::ranges::all_of(list, &Term::known); }
-
-/// The numbers, if all are constants.
-inline std::optional<Ints> constants_in(const MaybeExtents& list) {
-  if (!list || !std::ranges::all_of(*list, &Term::is_constant)) {
-    return std::nullopt;
-  }
-  Ints numbers;
-  std::ranges::transform(*list, std::back_inserter(numbers), &Term::factor);
-  return numbers;
-}
-
-} // namespace qfuse::detail::symbolic
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <set>
-#include <utility>
-
-namespace qfuse::detail::symbolic {
-
-/// What a term cannot express becomes a symbol of its own, the same for the same operands.
-class SymbolTable {
-public:
-  Term fresh() { return monomial(1, {count_++}); }
-
-  /// a + b
-  Term total(const Term& a, const Term& b) {
-    const Term plain = sum(a, b);
-    return plain.known || !is_extent(a) || !is_extent(b) ? plain : compound(Kind::sum, {a, b});
-  }
-
-  /// whole - part
-  [[nodiscard]] Term rest(const Term& whole, const Term& part) const {
-    std::set<Term> parts = operands(Kind::sum, whole);
-    return parts.size() == 2 && parts.erase(part) == 1 ? *parts.begin() : sum(whole, part, -1);
-  }
-
-  Term least(const Term& a, const Term& b) {
-    if (!is_extent(a) || !is_extent(b)) {
-      return {};
-    }
-    if (a.is_constant() && b.is_constant()) {
-      return std::min(a, b);
-    }
-    return is_at_most(a, b) ? a : is_at_most(b, a) ? b : compound(Kind::least, {a, b});
-  }
-
-  /// Either of two symbols may be 1, so their result is a third. It stands for the set of all that
-  /// went into it, so that a residual connection leads back to the same one.
-  Term broadcast(const Term& a, const Term& b) {
-    if (b == 1 || (a.is_constant() && a != 1) || a == b || is_cut_short(b, a)) {
-      return a;
-    }
-    if (a == 1 || b.is_constant() || is_cut_short(a, b)) {
-      return b;
-    }
-    constexpr std::size_t most_sources = 16;
-    std::set<Term> sources = operands(Kind::broadcast, a);
-    sources.merge(operands(Kind::broadcast, b));
-    const bool fits = a.known && b.known && sources.size() <= most_sources;
-    return fits ? compound(Kind::broadcast, std::move(sources)) : Term();
-  }
-
-private:
-  enum class Kind : std::uint8_t { sum, least, broadcast };
-  using Compound = std::pair<Kind, std::set<Term>>;
-
-  static bool is_extent(const Term& term) { return term.known && term.factor >= 0; }
-
-  Term compound(Kind kind, std::set<Term> parts) {
-    if (parts.size() < 2) {
-      return {};
-    }
-    const auto [entry, is_new] = symbols_.try_emplace({kind, std::move(parts)});
-    if (is_new) {
-      entry->second = fresh();
-      meanings_[entry->second] = &entry->first;
-    }
-    return entry->second;
-  }
-
-  /// Those of a compound of this kind, or else the term alone.
-  [[nodiscard]] std::set<Term> operands(Kind kind, const Term& term) const {
-    const auto found = meanings_.find(term);
-    return found != meanings_.end() && found->second->first == kind ? found->second->second
-                                                                    : std::set{term};
-  }
-
-  [[nodiscard]] bool is_at_most(const Term& a, const Term& b) const {
-    return operands(Kind::least, a).contains(b) || operands(Kind::sum, b).contains(a) || a == b;
-  }
-
-  /// Whether `a` is the lesser of `b` and a positive number, as a table of positions is once it is
-  /// cut to the length of the input.
-  [[nodiscard]] bool is_cut_short(const Term& a, const Term& b) const {
-    const std::set<Term> parts = operands(Kind::least, a);
-    return !b.is_constant() && parts.contains(b) &&
-           std::ranges::any_of(parts, &Term::is_positive_constant);
-  }
-
-  std::size_t count_ = 0;
-  std::map<Compound, Term> symbols_;
-  std::map<Term, const Compound*> meanings_;
-};
-
-} // namespace qfuse::detail::symbolic
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <optional>
-#include <string_view>
-#include <unordered_map>
-
-namespace qfuse::detail::symbolic {
-
-struct Facts {
-  /// Each extent is known, if only as a symbol of its own.
-  MaybeExtents shape;
-  /// The elements of a scalar or a short list, of int32, int64 or bool.
-  MaybeExtents items;
-};
-
-class FactTable {
-public:
-  std::unordered_map<ValueId, Facts> values;
-  /// A graph shares them with its bodies.
-  std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
-
-  /// These two read what has been entered already. An absent input has no facts.
-  const MaybeExtents& shape(Value value) { return values[value.id()].shape; }
-  const MaybeExtents& items(Value value) { return values[value.id()].items; }
-
-  /// A list that older opsets give as an attribute and newer ones as an input.
-  MaybeExtents list(Node node, std::string_view name, std::size_t port) {
-    const auto* given = node.attribute<Ints>(name);
-    return given != nullptr ? Extents(given->begin(), given->end()) : items(node.input(port));
-  }
-
-  [[nodiscard]] MaybeExtents broadcast_shapes(MaybeExtents a, const MaybeExtents& b) const {
-    if (!a || !b) {
-      return std::nullopt;
-    }
-    a->insert(a->begin(), std::max(a->size(), b->size()) - a->size(), 1);
-    std::transform(b->rbegin(), b->rend(), a->rbegin(), a->rbegin(),
-                   [this](const Term& x, const Term& y) { return symbols->broadcast(x, y); });
-    return a;
-  }
-};
-
-} // namespace qfuse::detail::symbolic
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <iterator>
-#include <limits>
-#include <optional>
-
-namespace qfuse::detail::symbolic {
-
-template <FixedString Names> bool is_one_of(Node node) {
-  static constexpr OpList list(Names.view());
-  return list.set.contains(OpAccess::id(node.op()));
-}
-
-/// Exporters write the largest int32 or int64 for "to the end", and runtimes read both so.
-inline constexpr std::int64_t open_end = std::numeric_limits<std::int32_t>::max();
-
-/// A computed extent counts as itself, though without `allowzero` one that turns out 0 would copy
-/// the input's. Where those differ, the Reshape fails or makes an empty tensor of no meaning.
-inline MaybeExtents reshaped(FactTable& facts, Node node) {
-  MaybeExtents shape = facts.list(node, "shape", 1);
-  if (!shape) {
-    return shape;
-  }
-  const MaybeExtents& from = facts.shape(node.input(0));
-  const bool copies = node.attribute<std::int64_t>("allowzero", 0) == 0;
-  for (std::size_t axis = 0; copies && axis < shape->size(); ++axis) {
-    if ((*shape)[axis] == 0) {
-      (*shape)[axis] = from && axis < from->size() ? (*from)[axis] : Term();
-    }
-  }
-  if (const auto open = std::find(shape->begin(), shape->end(), -1); open != shape->end()) {
-    *open = 1;
-    *open =
-        from ? product(from->begin(), from->end()) / product(shape->begin(), shape->end()) : Term();
-  }
-  return shape;
-}
-
-inline MaybeExtents flattened(Node node, const Extents& from) {
-  const auto given = node.attribute<std::int64_t>("axis", 1);
-  const auto axis = given == std::ssize(from) ? given : normal_axis(given, std::ssize(from));
-  if (!axis) {
-    return std::nullopt;
-  }
-  return Extents{product(from.begin(), from.begin() + *axis),
-                 product(from.begin() + *axis, from.end())};
-}
-
-inline MaybeExtents unsqueezed(Node node, Extents shape) {
-  auto axes = list_operand(node, "axes", 1);
-  axes = axes && axes->size() <= limits::rank
-             ? normal_axes(axes, std::ssize(shape) + std::ssize(*axes))
-             : std::nullopt;
-  if (!axes) {
-    return std::nullopt;
-  }
-  std::sort(axes->begin(), axes->end());
-  for (const std::int64_t axis : *axes) {
-    shape.insert(shape.begin() + axis, 1);
-  }
-  return shape;
-}
-
-/// Squeeze and the reductions.
-inline MaybeExtents reduced(Node node, const Extents& from) {
-  const auto axes = normal_axes(list_operand(node, "axes", 1), std::ssize(from));
-  if (!axes || axes->empty()) {
-    return std::nullopt;
-  }
-  const bool keeps = !node.is("Squeeze") && node.attribute<std::int64_t>("keepdims", 1) != 0;
-  Extents shape;
-  for (std::int64_t axis = 0; axis < std::ssize(from); ++axis) {
-    if (keeps || !contains(*axes, axis)) {
-      shape.push_back(contains(*axes, axis) ? 1 : from[axis]);
-    }
-  }
-  return shape;
-}
-
-inline MaybeExtents sliced(FactTable& facts, Node node, Extents shape) {
-  const MaybeExtents starts = facts.list(node, "starts", 1);
-  const MaybeExtents ends = facts.list(node, "ends", 2);
-  if (!starts || !ends || ends->size() != starts->size()) {
-    return std::nullopt;
-  }
-  const auto axes = normal_axes(list_operand(node, "axes", 3, consecutive(std::ssize(*starts))),
-                                std::ssize(shape));
-  const auto steps = list_operand(node, "steps", 4, Ints{});
-  if (!axes || axes->size() != starts->size()) {
-    return std::nullopt;
-  }
-  for (std::size_t i = 0; i < axes->size(); ++i) {
-    Term& extent = shape[(*axes)[i]];
-    const Term& start = (*starts)[i];
-    const Term& end = (*ends)[i];
-    const Term last =
-        end.is_constant() && end.factor >= open_end ? extent : facts.symbols->least(extent, end);
-    // A start past the end would leave nothing, so it must be known to be part of the end.
-    const Term length = start == 0 || !start.is_constant() || last.is_constant()
-                            ? facts.symbols->rest(last, start)
-                            : Term();
-    extent = steps && all_equal(*steps, 1) && start.factor >= 0 ? length : Term();
-  }
-  return shape;
-}
-
-inline MaybeExtents padded(Node node, Extents shape) {
-  const auto pads = list_operand(node, "pads", 1);
-  if (!pads || node.input(3) || pads->size() != 2 * shape.size()) {
-    return std::nullopt;
-  }
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = sum(sum(shape[axis], (*pads)[axis]), (*pads)[axis + shape.size()]);
-  }
-  return shape;
-}
-
-/// Concat, Split and Gather, which change one axis.
-inline MaybeExtents along_axis(FactTable& facts, Node node, Extents shape) {
-  const auto axis = normal_axis(node.attribute<std::int64_t>("axis", 0), std::ssize(shape));
-  if (!axis || node.opset() < 4) {
-    return std::nullopt;
-  }
-  if (node.is("Split")) {
-    shape[*axis] = {};
-    return shape;
-  }
-  for (std::size_t port = 1; port < node.input_count(); ++port) {
-    const MaybeExtents& other = facts.shape(node.input(port));
-    if (other && node.is("Gather")) {
-      shape.insert(shape.erase(shape.begin() + *axis), other->begin(), other->end());
-    } else if (other && other->size() == shape.size()) {
-      for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
-        const Term& next = (*other)[i];
-        shape[i] = i == *axis         ? facts.symbols->total(shape[i], next)
-                   : shape[i] == next ? next
-                                      : Term();
-      }
-    } else {
-      return std::nullopt;
-    }
-  }
-  return shape;
-}
-
-inline MaybeExtents tiled(const MaybeExtents& repeats, Extents shape) {
-  if (!repeats || repeats->size() != shape.size()) {
-    return std::nullopt;
-  }
-  std::ranges::transform(shape, *repeats, shape.begin(), std::multiplies());
-  return shape;
-}
-
-/// GatherND.
-inline MaybeExtents gathered_by_tuples(Node node, MaybeExtents indices, const Extents& data) {
-  if (!indices || indices->empty() || !indices->back().is_positive_constant() ||
-      indices->back().factor > std::ssize(data) || node.attribute_or("batch_dims", 0) != 0) {
-    return std::nullopt;
-  }
-  const auto kept = data.begin() + indices->back().factor;
-  indices->pop_back();
-  indices->insert(indices->end(), kept, data.end());
-  return indices;
-}
-
-/// MatMul and Gemm.
-inline MaybeExtents multiplied(FactTable& facts, Node node, const Extents& left) {
-  const MaybeExtents& right = facts.shape(node.input(1));
-  if (!right || left.size() < 2 || right->size() < 2) {
-    return std::nullopt;
-  }
-  MaybeExtents shape = facts.broadcast_shapes(Extents(left.begin(), left.end() - 2),
-                                              Extents(right->begin(), right->end() - 2));
-  shape->push_back(left.end()[node.attribute<std::int64_t>("transA", 0) != 0 ? -1 : -2]);
-  shape->push_back(right->end()[node.attribute<std::int64_t>("transB", 0) != 0 ? -2 : -1]);
-  return shape;
-}
-
-inline bool broadcasts(Node node) {
-  return node.opset() >= 8 &&
-         is_one_of<"Add|Sub|Mul|Div|Mod|Pow|Min|Max|Sum|Mean|Equal|Less|Greater|LessOrEqual|"
-                   "GreaterOrEqual|And|Or|Xor|Where|BitwiseAnd|BitwiseOr|BitwiseXor">(node);
-}
-
-using skip_norm = pattern::op<"com.microsoft::SkipLayerNormalization|"
-                              "com.microsoft::SkipSimplifiedLayerNormalization">;
-
-using fused_product = pattern::one_of<
-    pattern::op<"com.microsoft::MatMulNBits">,
-    pattern::op<"com.microsoft::DynamicQuantizeMatMul|com.microsoft::MatMulIntegerToFloat",
-                pattern::input<1, pattern::rank<2>>>>;
-
-inline bool is_skip_sum(Value value) {
-  return value == value.producer().output(3) && match<skip_norm>(value.producer());
-}
-
-inline bool keeps_shape(Node node) {
-  using gelu = pattern::op<"com.microsoft::FastGelu|com.microsoft::Gelu|com.microsoft::QuickGelu">;
-  return match<pattern::one_of<skip_norm, gelu>>(node) ||
-         is_one_of<"Abs|BatchNormalization|Cast|CastLike|Ceil|Celu|Clip|Cos|CumSum|Dropout|"
-                   "DequantizeLinear|DynamicQuantizeLinear|"
-                   "Elu|Erf|Exp|Floor|Gelu|GroupNormalization|HardSigmoid|"
-                   "HardSwish|Identity|InstanceNormalization|IsInf|IsNaN|LRN|LayerNormalization|"
-                   "LeakyRelu|Log|LogSoftmax|LpNormalization|Mish|Neg|Not|QuantizeLinear|"
-                   "RMSNormalization|Reciprocal|Relu|RotaryEmbedding|Round|"
-                   "ScatterElements|ScatterND|Selu|Sigmoid|"
-                   "Sign|Sin|Softmax|Softplus|Softsign|Sqrt|Swish|Tanh|Trilu">(node);
-}
-
-/// For the operators that need the shape of their first input.
-inline MaybeExtents derived_shape(FactTable& facts, Node node, Extents from) {
-  if (keeps_shape(node)) {
-    return from;
-  }
-  if (broadcasts(node)) {
-    MaybeExtents shape = from;
-    for (std::size_t port = 1; port < node.input_count(); ++port) {
-      shape = facts.broadcast_shapes(shape, facts.shape(node.input(port)));
-    }
-    return shape;
-  }
-  if (node.is("Transpose")) {
-    const Ints axes = consecutive(std::ssize(from));
-    const Ints perm = node.attribute<Ints>("perm", Ints(axes.rbegin(), axes.rend()));
-    return std::ranges::is_permutation(perm, axes) ? permuted(from, perm) : MaybeExtents();
-  }
-  if (from.size() > 2 && is_one_of<"Conv|ConvTranspose|MaxPool|AveragePool|LpPool|"
-                                   "GlobalAveragePool|GlobalMaxPool">(node)) {
-    std::fill(from.begin() + (is_one_of<"Conv|ConvTranspose">(node) ? 1 : 2), from.end(), Term());
-    return from;
-  }
-  if (!from.empty() && match<fused_product>(node)) {
-    from.back() = node.attribute_or("N", node.input(1).extent(-1));
-    return from;
-  }
-  if (from.size() == 3 && node.is("com.microsoft::MultiHeadAttention")) {
-    return Extents{from[0], from[1], {}};
-  }
-  if (is_one_of<"Squeeze|ReduceMean|ReduceSum|ReduceMax|ReduceMin|ReduceProd|ReduceL1|ReduceL2|"
-                "ReduceSumSquare">(node)) {
-    return reduced(node, from);
-  }
-  return node.is("Expand")      ? facts.broadcast_shapes(from, facts.items(node.input(1)))
-         : node.is("Flatten")   ? flattened(node, from)
-         : node.is("Unsqueeze") ? unsqueezed(node, from)
-         : node.is("Slice")     ? sliced(facts, node, from)
-         : node.is("Pad")       ? padded(node, from)
-         : node.is("Tile")      ? tiled(facts.items(node.input(1)), from)
-         : node.is("GatherND")  ? gathered_by_tuples(node, facts.shape(node.input(1)), from)
-         : is_one_of<"Concat|Split|Gather">(node)       ? along_axis(facts, node, from)
-         : is_one_of<"MatMul|MatMulInteger|Gemm">(node) ? multiplied(facts, node, from)
-                                                        : std::nullopt;
-}
-
-/// The shape of a node's first result, or of any result of a Split. Extents may be unknown.
-inline MaybeExtents result_shape(FactTable& facts, Node node) {
-  if (node.is("Reshape")) {
-    return reshaped(facts, node);
-  }
-  if (node.is("ConstantOfShape")) {
-    return facts.items(node.input(0));
-  }
-  if (node.is("com.microsoft::GatherBlockQuantized") && node.input(0).rank() == 2 &&
-      node.attribute_or("gather_axis", 0) == 0) {
-    MaybeExtents shape = facts.shape(node.input(1));
-    if (shape) {
-      shape->emplace_back();
-    }
-    return shape;
-  }
-  if (node.is("GatherElements")) {
-    return facts.shape(node.input(1));
-  }
-  if (node.is("Range")) {
-    const MaybeExtents& limit = facts.items(node.input(1));
-    const MaybeExtents& start = facts.items(node.input(0));
-    const bool counts = facts.items(node.input(2)) == Extents{1} && start && start->size() == 1 &&
-                        limit && limit->size() == 1;
-    return Extents{counts ? facts.symbols->rest(limit->front(), start->front()) : Term()};
-  }
-  const MaybeExtents& from = facts.shape(node.input(0));
-  return from ? derived_shape(facts, node, *from) : std::nullopt;
-}
-
-} // namespace qfuse::detail::symbolic
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <optional>
-
-namespace qfuse::detail::symbolic {
-
-inline Extents listed_extents(Node query, const Extents& shape) {
-  const std::int64_t rank = std::ssize(shape);
-  const auto place = [&](std::int64_t axis) {
-    return shape.begin() + std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
-  };
-  const auto first = place(query.attribute<std::int64_t>("start", 0));
-  return {first, std::max(first, place(query.attribute<std::int64_t>("end", rank)))};
-}
-
-/// Slice and Gather.
-inline MaybeExtents selected(Node node, const Extents& list) {
-  const Tensor places = Tensor::list(consecutive(std::ssize(list)));
-  const auto chosen =
-      node.is("Slice") ? evaluate::slice_of(node, places) : evaluate::gather_of(node, places);
-  return chosen ? permuted(list, chosen->to_vector<std::int64_t>()) : MaybeExtents();
-}
-
-inline Term equality(const Term& a, const Term& b) {
-  if (!a.known || !b.known) {
-    return {};
-  }
-  if (a == b) {
-    return 1;
-  }
-  const bool differ = (a.is_constant() && b.is_constant()) || a.factor < 0 || b.factor < 0;
-  return differ ? Term(0) : Term();
-}
-
-inline Term combined(SymbolTable& symbols, Node node, const Extents& operands) {
-  const Term& a = operands[0];
-  const Term& b = operands[1];
-  if (node.is("Where")) {
-    return a.is_constant() ? operands[a == 0 ? 2 : 1] : Term();
-  }
-  return node.is("Equal") ? equality(a, b)
-         : node.is("Mul") ? a * b
-         : node.is("Div") ? a / b
-         : node.is("Add") ? symbols.total(a, b)
-                          : symbols.rest(a, b);
-}
-
-inline MaybeExtents elementwise(FactTable& facts, Node node, std::size_t count) {
-  Extents result;
-  for (std::size_t i = 0; i < count; ++i) {
-    Extents operands;
-    for (const Value input : node.inputs()) {
-      const MaybeExtents& list = facts.items(input);
-      if (!list || (list->size() != 1 && list->size() != count)) {
-        return std::nullopt;
-      }
-      operands.push_back((*list)[i % list->size()]);
-    }
-    result.push_back(combined(*facts.symbols, node, operands));
-  }
-  return result;
-}
-
-/// The `count` elements of a node's first result. A cast to int32 is taken to keep an extent.
-inline MaybeExtents result_items(FactTable& facts, Node node, std::size_t count) {
-  const MaybeExtents& shape = facts.shape(node.input(0));
-  const MaybeExtents& list = facts.items(node.input(0));
-  if (shape && node.is("Shape")) {
-    return listed_extents(node, *shape);
-  }
-  if (shape && node.is("Size")) {
-    return Extents{product(shape->begin(), shape->end())};
-  }
-  if (!list) {
-    return std::nullopt;
-  }
-  if (is_one_of<"Identity|Reshape|Squeeze|Unsqueeze">(node) ||
-      (node.is("Cast") && node.output().element_type() != ElementType::boolean)) {
-    return list;
-  }
-  if (is_one_of<"Slice|Gather">(node)) {
-    return selected(node, *list);
-  }
-  if (node.is("ReduceProd") && reduced_axes(node) == Ints{0}) {
-    return Extents{product(list->begin(), list->end())};
-  }
-  if (node.is("Concat")) {
-    Extents all;
-    for (const Value input : node.inputs()) {
-      const MaybeExtents& part = facts.items(input);
-      if (!part) {
-        return std::nullopt;
-      }
-      all.insert(all.end(), part->begin(), part->end());
-    }
-    return all;
-  }
-  return broadcasts(node) && is_one_of<"Add|Sub|Mul|Div|Equal|Where">(node)
-             ? elementwise(facts, node, count)
-             : std::nullopt;
-}
-
-} // namespace qfuse::detail::symbolic
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <optional>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail::symbolic {
-
-/// Looks at each value once, when it is first asked for. Edits may go on meanwhile, as long as
-/// every value keeps its meaning.
-class Analysis {
-public:
-  const MaybeExtents& shape(Value value) { return facts(value).shape; }
-  const MaybeExtents& items(Value value) { return facts(value).items; }
-
-  /// The shape to which two values broadcast.
-  MaybeExtents broadcast(Value a, Value b) { return table_.broadcast_shapes(shape(a), shape(b)); }
-
-  /// Takes the extents of an input as given. It must come before any question.
-  void assume(Value input, Extents extents) {
-    Facts known{std::move(extents), {}};
-    known.items = items_of(input, known.shape);
-    table_.values[input.id()] = std::move(known);
-  }
-
-  Term new_symbol() { return table_.symbols->fresh(); }
-
-  /// An analysis of one of a node's bodies, which knows what the body captures.
-  Analysis within(Node owner, const Graph& body) {
-    Analysis inner;
-    inner.table_.symbols = table_.symbols;
-    const std::vector<Value> operands = operands_of(owner);
-    for (const Id capture : storage_of(body).captures) {
-      const std::size_t port = owner.input_count() + storage_of(body).at(capture).port;
-      inner.table_.values[static_cast<ValueId>(capture)] = facts(operands[port]);
-    }
-    return inner;
-  }
-
-private:
-  const Facts& facts(Value wanted) {
-    for (std::vector<Value> pending{wanted}; !pending.empty();) {
-      const Value value = pending.back();
-      const std::size_t before = pending.size();
-      if (!table_.values.contains(value.id())) {
-        for (const Value input : value.producer().inputs()) {
-          if (!table_.values.contains(input.id())) {
-            pending.push_back(input);
-          }
-        }
-        if (pending.size() != before) {
-          continue;
-        }
-        Facts found{shape_of(value), {}};
-        found.items = items_of(value, found.shape);
-        table_.values[value.id()] = std::move(found);
-      }
-      pending.pop_back();
-    }
-    return table_.values[wanted.id()];
-  }
-
-  MaybeExtents shape_of(Value value) {
-    const Node node = value.producer();
-    MaybeExtents shape;
-    if (node.is("Shape") && table_.shape(node.input(0))) {
-      shape = Extents{std::ssize(listed_extents(node, *table_.shape(node.input(0))))};
-    } else if (node && (value == node.output() || node.is("Split") || is_skip_sum(value))) {
-      shape = result_shape(table_, node);
-    }
-    // What a file declares for an output is often left over from the sample that it was traced on.
-    const bool trusted = !node || !value.is_graph_output();
-    if (value.shape() && (!shape || (trusted && std::ssize(*shape) != value.rank()))) {
-      shape = Extents(value.shape()->size());
-    }
-    if (!shape || shape->size() > limits::rank) {
-      return std::nullopt;
-    }
-    for (std::int64_t axis = 0; axis < std::ssize(*shape); ++axis) {
-      Term& extent = (*shape)[axis];
-      if (value.extent(axis) != dynamic && trusted) {
-        extent = value.extent(axis);
-      } else if (!extent.known || extent.factor < 0) {
-        extent = table_.symbols->fresh();
-      }
-    }
-    return shape;
-  }
-
-  MaybeExtents items_of(Value value, const MaybeExtents& shape) {
-    using enum ElementType;
-    const ElementType type = value.element_type();
-    const auto extents = constants_in(shape);
-    if ((type != int64 && type != int32 && type != boolean) || !extents || extents->size() > 1 ||
-        (!extents->empty() && std::cmp_greater(extents->front(), limits::rank))) {
-      return std::nullopt;
-    }
-    if (value.constant() != nullptr) {
-      const Ints numbers = value.constant()->to_vector<std::int64_t>();
-      return Extents(numbers.begin(), numbers.end());
-    }
-    const auto count = static_cast<std::size_t>(extents->empty() ? 1 : extents->front());
-    MaybeExtents items = result_items(table_, value.producer(), count);
-    if (!items || items->size() != count) {
-      return Extents(count);
-    }
-    for (Term& item : *items) {
-      item = type == int32 && !std::in_range<std::int32_t>(item.factor) ? Term() : item;
-    }
-    return items;
-  }
-
-  FactTable table_;
-};
-
-/// A constant target with which Reshape turns `from` into `to`. It has 0 for an extent that stays,
-/// and -1 for one more. That is ambiguous in an empty tensor unless all others are constants, so it
-/// is otherwise used only where `old_target` has it too.
-inline std::optional<Ints> constant_target(const MaybeExtents& from, const Extents& to,
-                                           const MaybeExtents& old_target = {}) {
-  const bool one_is_dynamic =
-      std::ranges::count_if(to, &Term::is_positive_constant) + 1 == std::ssize(to);
-  Ints target;
-  for (std::size_t axis = 0; axis < to.size(); ++axis) {
-    const bool was_open = old_target && axis < old_target->size() && (*old_target)[axis] == -1;
-    if (to[axis].is_positive_constant()) {
-      target.push_back(to[axis].factor);
-    } else if (from && axis < from->size() && (*from)[axis] == to[axis]) {
-      target.push_back(0);
-    } else if (one_is_dynamic || was_open) {
-      target.push_back(-1);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return target;
-}
-
-} // namespace qfuse::detail::symbolic
-
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <map>
-#include <memory>
-#include <string>
-#include <utility>
-
-namespace qfuse {
-namespace detail::symbolic {
-
-/// Extents of inputs that have one name are equal, as ONNX defines and runtimes assume.
-inline void assume_names(const Graph& graph, Analysis& known) {
-  std::map<std::string, Term> named;
-  for (const Value input : graph.inputs()) {
-    const auto declared = parsed<onnx::ValueInfoProto>(
-        std::string(UnparsedValue::of(*Access::vertex(input).details).declaration));
-    Extents extents;
-    for (const auto& axis : declared.type().tensor_type().shape().dim()) {
-      // Some converters write one of these for every extent that they do not know.
-      const std::string& name = axis.dim_param();
-      const bool is_named = !name.empty() && name != "?" && name != "None" && name != "-1";
-      const Term own = known.new_symbol();
-      const std::int64_t number = input.extent(std::ssize(extents));
-      extents.push_back(number != dynamic ? number
-                        : is_named        ? named.emplace(name, own).first->second
-                                          : own);
-    }
-    if (std::ssize(extents) == input.rank()) {
-      known.assume(input, std::move(extents));
-    }
-  }
-}
-
-class SymbolWriter {
-public:
-  void write(Graph& graph, Analysis& known) {
-    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-      if (const Value value = graph[static_cast<ValueId>(id)]) {
-        write(value, known.shape(value));
-      }
-    }
-    for (const Node owner : graph.nodes()) {
-      for (Attribute& attribute : Access::vertex(owner).details->attributes) {
-        if (attribute.body() != nullptr) {
-          auto body = std::make_shared<Graph>(open_body(owner, *attribute.body()));
-          Analysis inner = known.within(owner, *body);
-          write(*body, inner);
-          attribute = AttributeAccess::make(attribute.name(), Body(std::move(body)));
-        }
-      }
-    }
-  }
-
-private:
-  void write(Value value, const MaybeExtents& found) {
-    Details& details = *Access::vertex(value).details;
-    details.symbols = nullptr;
-    if (!found || value.element_type() == ElementType::unknown ||
-        (value.shape() && std::ssize(*found) != value.rank())) {
-      return;
-    }
-    Shape shape;
-    SymbolicShape symbols;
-    for (const Term& term : *found) {
-      const std::int64_t declared = value.extent(std::ssize(shape));
-      const bool is_number = term.is_constant() && term.factor <= limits::tensor_elements;
-      symbols.push_back(declared != dynamic ? Extent(declared)
-                        : is_number
-                            ? Extent(term.factor)
-                            : Symbols::inferred(ids_.emplace(term, ids_.size()).first->second));
-      shape.push_back(symbols.back().number());
-    }
-    if (contains(shape, dynamic)) {
-      details.symbols = std::make_shared<const SymbolicShape>(std::move(symbols));
-    }
-    details.type.shape = std::move(shape);
-  }
-
-  std::map<Term, std::size_t> ids_;
-};
-
-} // namespace detail::symbolic
-
-template <IsModel M> void infer_symbolic_shapes(M& model) {
-  detail::symbolic::Analysis known;
-  detail::symbolic::assume_names(model.graph, known);
-  detail::symbolic::SymbolWriter().write(model.graph, known);
-}
-
-} // namespace qfuse
 // ---- qfuse/simplify/api-inl.hpp
 // The definitions for api.hpp.
 
@@ -44116,7 +44117,6 @@ QFUSE_INLINE Pass pass_named(std::string_view name) {
 
 #if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template qfuse::RewriteReport qfuse::simplify(Model&, const SimplifyOptions&);
-template void qfuse::infer_symbolic_shapes(Model&);
 #endif
 // ---- qfuse/units/steps.hpp
 // The definitions of the built-in steps.
