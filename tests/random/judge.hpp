@@ -26,8 +26,10 @@ inline void require_valid(onnx::ModelProto model) {
 }
 
 /// The model is valid at the extents of a feed, and its outputs have the extents that ONNX defines.
-/// The runtime lets some empty operands through that do not fit, and keeps some reductions empty.
-inline void require_as_defined(onnx::ModelProto model, const Feed& feed, const Outputs& outputs) {
+/// The runtime lets some empty operands through that do not fit, and reduces empty tensors along
+/// the wrong axes. A later Reshape can hide that, so with an empty input every tensor counts.
+inline void require_as_defined(onnx::ModelProto shown, const Feed& feed) {
+  onnx::ModelProto model = shown;
   // Where inference loses the extents, a Concat of such an operand leaves memory unwritten.
   const auto empty =
       std::ranges::count_if(feed, [](const auto& entry) { return entry.second.size() == 0; });
@@ -36,14 +38,7 @@ inline void require_as_defined(onnx::ModelProto model, const Feed& feed, const O
                   [](const auto& node) { return node.op_type() == "Concat"; })) {
     throw std::runtime_error("an empty input may be joined with one that is not");
   }
-  // It also reduces an empty tensor that it is told to leave alone.
-  for (const auto& node : model.graph().node()) {
-    for (const auto& setting : node.attribute()) {
-      if (empty != 0 && setting.name() == "noop_with_empty_axes" && setting.i() != 0) {
-        throw std::runtime_error("an empty tensor may be reduced over no axes");
-      }
-    }
-  }
+
   for (onnx::ValueInfoProto& input : *model.mutable_graph()->mutable_input()) {
     auto& axes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     for (int axis = 0; feed.contains(input.name()) && axis < axes.size(); ++axis) {
@@ -52,6 +47,14 @@ inline void require_as_defined(onnx::ModelProto model, const Feed& feed, const O
   }
   onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
                                      onnx::ShapeInferenceOptions(true, 1, true));
+
+  for (const onnx::ValueInfoProto& inner : model.graph().value_info()) {
+    if (empty != 0 && inner.type().has_tensor_type()) {
+      *model.mutable_graph()->add_output() = inner;
+      shown.mutable_graph()->add_output()->set_name(inner.name());
+    }
+  }
+  const Outputs outputs = run(shown, {feed}, Mode::as_written);
   for (int index = 0; index < model.graph().output_size(); ++index) {
     const auto& axes = model.graph().output(index).type().tensor_type().shape().dim();
     for (int axis = 0; axis < axes.size(); ++axis) {
@@ -109,7 +112,8 @@ inline double sqnr_db(const Output& wanted, const Output& found) {
 struct Tolerance {
   /// An output with this SQNR is right.
   double enough_db;
-  /// One with less is right if it is at most `margin_db` below what jitter of this level gives.
+  /// One with less is right if it is at most `margin_db` below what jitter of this level gives. A
+  /// jump is not proportional to the noise, so jitter that is stronger by the margin is tried too.
   float level;
   double margin_db;
   /// Every operator rounds its operands, as on DLA.
@@ -147,11 +151,13 @@ public:
       }
       const double db = sqnr_db(outputs_[index], found[index]);
       double least = tolerance.enough_db;
-      for (int seed = 0; seed < 16 && db < least; ++seed) {
-        const Outputs moved =
-            run(Jitter::applied(model_, tolerance.level, tolerance.everywhere, seed), feeds_,
-                Mode::as_written);
-        least = std::min(least, sqnr_db(outputs_[index], moved[index]) - tolerance.margin_db);
+      for (int seed = 0; seed < 32 && db < least; ++seed) {
+        const double stronger_db = seed < 16 ? 0 : tolerance.margin_db;
+        const auto level = static_cast<float>(tolerance.level * std::pow(10, stronger_db / 20));
+        const Outputs moved = run(Jitter::applied(model_, level, tolerance.everywhere, seed),
+                                  feeds_, Mode::as_written);
+        least = std::min(least, sqnr_db(outputs_[index], moved[index]) - tolerance.margin_db +
+                                    stronger_db);
       }
       if (db < least) {
         throw std::runtime_error(subject + " has " + std::to_string(std::lround(db)) +

@@ -136,7 +136,7 @@ private:
   void admit_resized(const Feed& feed) {
     try {
       Reference reference(specimen_.model, {feed});
-      require_as_defined(specimen_.model, feed, reference.outputs());
+      require_as_defined(specimen_.model, feed);
       reference.require_same(specimen_.model, Mode::optimized, exact_);
       resized_.push_back(std::move(reference));
     } catch (const std::runtime_error&) { // NOLINT(bugprone-empty-catch)

@@ -42,6 +42,23 @@ TEST_CASE("a probe runs only what its values need, without unused operators and 
   CHECK_THROWS_AS(probe(model, {"y"}, feed), RunError);
 }
 
+struct RefusesToOptimize {
+  [[nodiscard]] static auto open(const Model& model, const SessionOptions& options) {
+    if (options.optimize) {
+      throw RunError("a fusion went wrong");
+    }
+    return OnnxRuntime::open(model, options);
+  }
+};
+
+TEST_CASE("a probe that the optimizer refuses runs as written") {
+  const Model model = model_from("g (float[1] x) => (float[1] y) { a = Neg(x)  y = Relu(a) }");
+  const RefusesToOptimize runner;
+  const ValueId a = model.graph.nodes().front().output().id();
+  const detail::Probe opened(detail::SessionOpener(runner), model, detail::in_main_graph({a}));
+  CHECK(opened({{"x", Tensor::list(Floats{2})}}) == std::vector{Tensor::list(Floats{-2})});
+}
+
 TEST_CASE("a plugin after the last layer does not stop calibration") {
   Net net;
   const Value boxes = net.op("TRT::Plugin", {net.conv(net.relu(net.conv(net.input())))});

@@ -243,6 +243,35 @@ TEST_CASE("a linear Resize stays channels-first behind any operator that a Trans
   CHECK(count(guarded(model, 2), "Flatten") == 1);
 }
 
+TEST_CASE("the barrier to Transposes does not rely on the extent behind a pool's dropped window") {
+  const Model model = model_from(R"(
+    g (float[1,2,6,7] x) => (float[1,2,H,W] y)
+    <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, float[4] s = {1, 1, 2, 2}> {
+    p = AveragePool<kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1>(x)
+    a = Conv(p, w)  r = Resize<mode = "cubic">(a, , s)  y = Conv(r, w) })");
+  CHECK(count(guarded(model, 2), "Gather") == 1);
+}
+
+TEST_CASE("a float output stays unrounded when a channels-last layer reads it") {
+  const Model model = model_from(R"(
+    g (float[1,32] x) => (float[1,2,4,4] seen, float[1,2,4,4] y)
+    <float[2,2,1,1] w = {1, 0.5, -0.5, 1}, int64[4] s = {1, 2, 4, 4}> {
+    e = Erf(x)  seen = Reshape(e, s)  y = Conv(seen, w) })");
+  Model lowered = guarded(model, 1);
+  lower(lowered, {.channels_last = true});
+  const Feed feed = {{"x", Tensor({1, 32}, std::vector<float>(32, 0.123F))}};
+  CHECK(OnnxRuntime().open(lowered, {}).run(feed).front().at<float>(0) ==
+        doctest::Approx(std::erf(0.123F)));
+}
+
+TEST_CASE("an even Split still takes an empty axis at opset 18") {
+  Model model = model_from("g (float[N] x) => (float[A] a, float[B] b) { a, b = Split(x) }");
+  raise_opset(model, 18);
+  const auto session = OnnxRuntime::open(model, {});
+  CHECK(session.run({{"x", Tensor::list(Floats{})}}).back().size() == 0);
+  CHECK(session.run({{"x", Tensor::list(Floats{1, 2})}}).back() == Tensor::list(Floats{2}));
+}
+
 TEST_CASE("a Conv whose result came quantized gets no second pair") {
   Net n;
   const std::vector<Value> params = {n.scalar(0.05F),

@@ -91,10 +91,16 @@ public:
   /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
   /// only once they are optimized.
   [[nodiscard]] AnySession open_as_reference(const Model& model) const {
+    return open_instrumented(as_defined(model), false);
+  }
+
+  /// For a copy that is only measured. If it does not load in the way that is preferred, it is
+  /// opened in the other, since an optimizer may trip over the outputs and nodes that were added.
+  [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true) const {
     try {
-      return open(as_defined(model), false);
+      return open(model, optimize);
     } catch (const RunError&) {
-      return open(as_defined(model));
+      return open(model, !optimize);
     }
   }
 
@@ -130,7 +136,7 @@ public:
     if (!computed.empty()) {
       Model part = model;
       keep_only(part, computed);
-      main_.session = opener.open(part, optimize);
+      main_.session = opener.open_instrumented(part, optimize);
     }
     if (!in_bodies.empty()) {
       open_bodies(opener, model, in_bodies, optimize);
@@ -182,7 +188,7 @@ private:
       added.push_back(outputs[before + added.size()].id());
     }
     keep_only(model, added);
-    bodies_.session = added.empty() ? AnySession() : opener.open(model, optimize);
+    bodies_.session = added.empty() ? AnySession() : opener.open_instrumented(model, optimize);
   } catch (const RunError&) {
     bodies_ = {};
   }

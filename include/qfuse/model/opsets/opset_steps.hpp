@@ -309,6 +309,25 @@ inline void pad_apart(Editor& edit, Node pool) {
   edit.set_attribute(pool, {"auto_pad", "VALID"});
 }
 
+/// `num_outputs` must not exceed the extent, so the parts of an axis that may be empty get sizes.
+inline void state_equal_parts(Editor& edit, Node split) {
+  const Value x = split.input(0);
+  const auto axis = split.attribute<std::int64_t>("axis", 0);
+  const auto count = static_cast<std::int64_t>(split.output_count());
+  if (x.extent(axis) > 0) {
+    edit.replace(split, edit.add_node("Split", {x}, split.output_count(),
+                                      {{"axis", axis}, {"num_outputs", count}}));
+    return;
+  }
+  const auto list = [&](Ints numbers) {
+    return edit.add_constant(Tensor::list(std::move(numbers)));
+  };
+  const Value extents =
+      edit.add("Gather", {edit.add("Shape", {x}), list(Ints(split.output_count(), axis))});
+  edit.replace(split, edit.add_node("Split", {x, edit.add("Div", {extents, list({count})})},
+                                    split.output_count(), {{"axis", axis}}));
+}
+
 template <IsModel M> void raise_beyond_13(M& model, Versions v) {
   const auto steps = rules(
       rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
@@ -325,13 +344,7 @@ template <IsModel M> void raise_beyond_13(M& model, Versions v) {
                })),
       rule<"axes-18", op<reductions>>(
           v.at(18, [](Editor& edit, Node node) { move_to_input(edit, node, "axes", 1); })),
-      rule<"split-18", op<"Split", input<1, absent>>>(v.at(
-          18,
-          [](Editor& edit, Node node) {
-            edit.replace(node, edit.add_node("Split", {node.input(0)}, node.output_count(),
-                                             {{"axis", node.attribute<std::int64_t>("axis", 0)},
-                                              {"num_outputs", node.output_count()}}));
-          })),
+      rule<"split-18", op<"Split", input<1, absent>>>(v.at(18, state_equal_parts)),
       rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
       // The default axis was 1, and is then -2.
       rule<"dft-20", op<"DFT">>(v.at(20,

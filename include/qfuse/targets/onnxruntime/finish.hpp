@@ -24,10 +24,8 @@ namespace qfuse::detail::onnxruntime_rewrites {
 using builtin::bounded;
 using dequantized = op<"DequantizeLinear">;
 
-/// What the runtime may remove as a no-op.
-using removed = one_of<op<"Identity|Dropout|Cast|CastLike|Expand|Slice|Reshape|Transpose">,
-                       op<"Mul|Div", either_order<previous, splat<1>>>,
-                       op<"Add|Sub", either_order<previous, splat<0>>>>;
+using faulty_kernels::propagating;
+using faulty_kernels::removed;
 
 /// What it may remove, fold into a neighbour, or move Q and DQ across.
 using crossed = one_of<removed, copy_op, op<"MaxPool|Relu|Clip|Resize|Pad">>;
@@ -118,14 +116,6 @@ using unfused_product =
            one_of<all_of<where<has_one_reader>, feeds<through<joins_product>, op<"Relu|Clip">>>,
                   transposed_gemm, shared_with_q,
                   feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
-
-/// The runtime copies a Q/DQ pair to the other side of these.
-using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
-
-/// A copy in front of one would round a float output of the graph.
-using rounded_output =
-    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<dequantized>>>,
-           before_q<one_of<removed, propagating>>>;
 
 using captured_copy = one_of<
     faulty_kernels::read_by_body<crossed, propagating>,
@@ -232,7 +222,7 @@ template <IsModel M> void finish(M& model) {
                 rule<"fence-product", unfused_product>([](const auto& match, Editor& edit) {
                   faulty_kernels::fence_result(edit, match.root().output());
                 }),
-                rule<"fence-output", rounded_output>(Fence{}),
+                rule<"fence-output", faulty_kernels::rounded_output>(Fence{}),
                 rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
   SharedConstants::store_once(model.graph);

@@ -141,6 +141,9 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
       // layer(DQ(x), DQ(w)) = layer(DQ(x), Sum(DQ(w)))
       rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
         faulty_kernels::fence_input(edit, match.root(), 1);
+      }),
+      rule<"fence-output", faulty_kernels::rounded_output>([](const auto& match, Editor& edit) {
+        faulty_kernels::fence_input(edit, match.root(), 0);
       }));
   const Mandatory guard;
   return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });

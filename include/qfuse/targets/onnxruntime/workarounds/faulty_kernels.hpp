@@ -53,6 +53,19 @@ template <Pattern Through, Pattern Last>
 using read_by_body =
     chain<op<"DequantizeLinear">, through<Through>, all_of<Last, where<is_captured>>>;
 
+/// What the runtime may remove as a no-op.
+using removed = one_of<op<"Identity|Dropout|Cast|CastLike|Expand|Slice|Reshape|Transpose">,
+                       op<"Mul|Div", either_order<previous, splat<1>>>,
+                       op<"Add|Sub", either_order<previous, splat<0>>>>;
+
+/// The runtime copies a Q/DQ pair to the other side of these.
+using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
+
+/// A copy in front of one would round a float output of the graph.
+using rounded_output =
+    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<op<"DequantizeLinear">>>>,
+           feeds<through<one_of<removed, propagating>>, op<"QuantizeLinear">>>;
+
 /// A Sum of one input is the cheapest copy that the runtime does not remove, and it fuses nothing
 /// across it.
 inline void fence_input(Editor& edit, Node node, std::size_t port) {

@@ -7,6 +7,7 @@
 #include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/shapes/doubtful_shapes.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -70,18 +71,21 @@ using transposed_resize =
     chain<op<"Conv|QLinearConv|com.microsoft::QLinearConv">, through<passed_through>,
           op<"Transpose">, through<passed_through>, op<"Resize", attribute<"mode", "linear">>>;
 
-using misplaced_by_layout =
-    all_of<one_of<op<"Resize", one_of<has_attribute<"axes">, attribute<"mode", "cubic">,
-                                      attribute<"antialias", 1>>>,
-                  op<"Pad", input<3, any>>, transposed_resize>,
-           none_of<input<0, op<"Reshape", op<"Flatten">, any>>>>;
+using misplaced_by_layout = all_of<
+    one_of<op<"Resize",
+              one_of<has_attribute<"axes">, attribute<"mode", "cubic">, attribute<"antialias", 1>>>,
+           op<"Pad", input<3, any>>, transposed_resize>,
+    none_of<input<0, one_of<op<"Reshape", op<"Flatten">, any>, op<"Gather", any, rank<1>>>>>>;
 
-/// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes.
-inline void stop_transposes(Editor& edit, Node node) {
+/// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes. The
+/// runtime would fold that Shape to a doubtful extent, so there a Gather copies the whole batch.
+inline void stop_transposes(Editor& edit, Node node, bool has_doubtful_shapes) {
   const Value x = node.input(0);
   const Attributes exactly = node.opset() >= 14 ? Attributes{{"allowzero", 1}} : Attributes{};
   const Value same =
-      edit.add("Reshape", {edit.add("Flatten", {x}), edit.add("Shape", {x})}, exactly);
+      has_doubtful_shapes && is_static(x)
+          ? edit.add("Gather", {x, edit.add_constant(Tensor::list(consecutive(x.extent(0))))})
+          : edit.add("Reshape", {edit.add("Flatten", {x}), edit.add("Shape", {x})}, exactly);
   edit.rename(same, label(node) + "/channels_first");
   edit.set_type(same, x.type());
   edit.set_input(node, 0, same);
@@ -123,8 +127,11 @@ template <IsModel M> RewriteReport guard_layout(M& model) {
   }
   const Mandatory guard;
   RewriteReport report = spell_out_axes(model);
+  const bool doubts = std::ranges::any_of(model.graph.nodes(), has_doubtful_extent);
   const auto barrier = rule<"channels-first", layout::misplaced_by_layout>(
-      [](const auto& match, Editor& edit) { layout::stop_transposes(edit, match.root()); });
+      [doubts](const auto& match, Editor& edit) {
+        layout::stop_transposes(edit, match.root(), doubts);
+      });
   return report += rewrite(model.graph, barrier, {.bodies = false});
 }
 
