@@ -78,7 +78,8 @@ inline Runtime make_runtime(const Shared& make, const command::detail::RuntimeOp
       },
       [](std::string_view message) { return std::string(message); });
   const auto open = [runtime](const Model& model, const SessionOptions& chosen) {
-    const Shared session = load_into(runtime, "open", model, chosen.threads, chosen.optimize);
+    const Shared session =
+        load_into(runtime, "open", model, chosen.threads, chosen.optimize, chosen.lean);
     return Runtime::Session{
         [session, unnamed = errors::unnamed_nodes(model.graph)](const Feed& feed) {
           return in_runtime(

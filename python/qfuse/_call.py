@@ -142,8 +142,7 @@ def call(
     floor = metric_floor(rest.pop("metric", None), rest.pop("min_metric", None))
     check = rest.pop("check", None)
     validation = rest.pop("validation_data", None)
-    if rest.get("min_sqnr") is not None:
-        rest["min_sqnr"] = str(rest["min_sqnr"])
+    rest |= {name: str(rest[name]) for name in ("min_sqnr", "size") if rest.get(name) is not None}
     keywords = {keyword: plain(value) for keyword, value in rest.items()}
     keywords |= {"metric": floor, "no_check": check is not None and not check}
     with job.running([samples, validation], depth=2) as given:

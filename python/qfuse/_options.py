@@ -64,12 +64,14 @@ class Calibrating(Placing, total=False):
     metric: Callable[[Model], float]
     min_metric: float
     override_shapes: Shapes
+    state: Sequence[str]
     simplify: bool
     opset: int
     check: bool
 
 
 class Quantize(Calibrating, total=False):
+    size: int | str
     effort: Literal["fast", "best"]
     float_budget: float
     logits: Sequence[str]

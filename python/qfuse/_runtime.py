@@ -77,18 +77,22 @@ class Runtime:
             options.register_custom_ops_library(str(library.absolute()))
         return options
 
-    def load(self, model: bytes, weights: Arrays, options: Any) -> Session:  # noqa: ANN401
+    def load(self, model: bytes, weights: Arrays, options: Any, lean: bool) -> Session:  # noqa: ANN401
         values = [self.ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
         if values:
             options.add_external_initializers(list(weights), values)
+        if lean:
+            options.add_session_config_entry("session.disable_prepacking", "1")
+            for name, value in zip(weights, values, strict=True):
+                options.add_initializer(name, value)
         session = self.ort.InferenceSession(model, options, self.providers, enable_fallback=False)
         return Session(session, (weights, values))
 
-    def open(self, model: bytes, weights: Arrays, threads: int, optimize: bool) -> Session:
+    def open(self, model: bytes, weights: Arrays, threads: int, optimize: bool, lean: bool) -> Session:
         options = self.settings(threads)
         if not optimize:
             options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return self.load(model, weights, options)
+        return self.load(model, weights, options, lean)
 
     def save_fused(self, model: bytes, weights: Arrays, path: Path) -> None:
         options = self.settings(1)
@@ -99,4 +103,4 @@ class Runtime:
         options.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", "weights"
         )
-        self.load(model, weights, options)
+        self.load(model, weights, options, lean=False)

@@ -39,6 +39,14 @@ inline void require_as_defined(onnx::ModelProto shown, const Feed& feed) {
     throw std::runtime_error("an empty input may be joined with one that is not");
   }
 
+  // It also reduces an empty tensor that it is told to leave alone, and onnx infers the same.
+  for (const auto& node : model.graph().node()) {
+    for (const auto& setting : node.attribute()) {
+      if (empty != 0 && setting.name() == "noop_with_empty_axes" && setting.i() != 0) {
+        throw std::runtime_error("an empty tensor may be reduced over no axes");
+      }
+    }
+  }
   for (onnx::ValueInfoProto& input : *model.mutable_graph()->mutable_input()) {
     auto& axes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     for (int axis = 0; feed.contains(input.name()) && axis < axes.size(); ++axis) {

@@ -17,7 +17,7 @@ using Names = std::vector<std::string>;
 Names counted_in(const Model& model) {
   Names names;
   for (const detail::JudgedTensor& tensor :
-       detail::as_users_read(detail::all_outputs(model.graph, {}), model.graph, model.graph)) {
+       detail::as_users_read(detail::all_outputs(model.graph, {}), model, model.graph)) {
     if (tensor.counts) {
       names.push_back(tensor.name);
     }

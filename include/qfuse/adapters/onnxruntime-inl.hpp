@@ -33,17 +33,20 @@ inline Ort::Env& onnxruntime_environment() {
 
 class OnnxRuntimeSession::Loaded {
 public:
-  Loaded(const Model& model, Ort::SessionOptions& options)
+  Loaded(const Model& model, Ort::SessionOptions& options, bool lean)
       : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     const LentModel lent(model, is_numeric);
     held_->weights = lent.weights;
-    std::vector<Ort::Value> values;
+    std::vector<Ort::Value>& values = held_->values;
     values.reserve(lent.weights.size());
     for (const Tensor& weight : lent.weights) {
       values.push_back(to_ort_value(weight));
     }
     if (!values.empty()) {
       options.AddExternalInitializers(lent.names, values);
+    }
+    for (std::size_t i = 0; lean && i < values.size(); ++i) {
+      options.AddInitializer(lent.names[i].c_str(), values[i]);
     }
     held_->session =
         Ort::Session(onnxruntime_environment(), lent.bytes.data(), lent.bytes.size(), options);
@@ -63,6 +66,7 @@ public:
 private:
   struct Held {
     std::vector<Tensor> weights;
+    std::vector<Ort::Value> values;
     Ort::Session session{nullptr};
   };
 
@@ -125,6 +129,9 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   Ort::SessionOptions chosen;
   chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
   chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  if (options.lean) {
+    chosen.AddConfigEntry("session.disable_prepacking", "1");
+  }
   chosen.AddConfigEntry("session.x64quantprecision", may_saturate ? "0" : "1");
   for (const std::filesystem::path& library : libraries) {
     try {
@@ -136,9 +143,10 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   return chosen;
 }
 
-inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen) {
+inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen,
+                                           bool lean = false) {
   try {
-    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen)};
+    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen, lean)};
   } catch (const Ort::Exception& error) {
     throw RunError(onnxruntime_errors::cannot_load(error.what(), model));
   }
@@ -159,7 +167,7 @@ OnnxRuntimeWithOps::OnnxRuntimeWithOps(std::vector<std::filesystem::path> librar
 QFUSE_ADAPTER_INLINE detail::OnnxRuntimeSession
 OnnxRuntimeWithOps::open(const Model& model, const SessionOptions& options) const {
   Ort::SessionOptions chosen = detail::onnxruntime_settings(libraries_, may_saturate_, options);
-  return detail::onnxruntime_load(model, chosen);
+  return detail::onnxruntime_load(model, chosen, options.lean);
 }
 
 QFUSE_ADAPTER_INLINE std::size_t OnnxRuntimeWithOps::integer_layers(const Model& model) const {

@@ -21,6 +21,8 @@ struct GridForm {
   std::size_t block = 0;
   /// Two neighbours in a column must sum to 128 at most, or x86 without VNNI would saturate.
   bool bounds_pairs = false;
+  /// As in `Spec`.
+  bool half_scales = false;
 };
 
 /// For a weight with a row for each input channel and a column for each output channel.
@@ -91,14 +93,17 @@ private:
   [[nodiscard]] Step step_for(Extremes range, float share) const {
     const auto [low, high] = range;
     if (!(high - low > 1e-30F)) {
-      return {1e-30F, 0};
+      return {form_.half_scales ? 0x1p-24F : 1e-30F, 0};
     }
+    const auto stored = [&](float scale) {
+      return form_.half_scales ? detail::half_if_close(scale) : scale;
+    };
     if (!form_.symmetric) {
-      const float scale = share * (high - low) / (form_.highest - form_.lowest);
+      const float scale = stored(share * (high - low) / (form_.highest - form_.lowest));
       const float zero = (form_.highest + form_.lowest - share * (high + low) / scale) / 2;
       return {scale, nearest(zero, 0, 0)};
     }
-    return {share * std::max(high / form_.highest, low / form_.lowest), 0};
+    return {stored(share * std::max(high / form_.highest, low / form_.lowest)), 0};
   }
 
   [[nodiscard]] std::vector<Extremes> extremes(const Matrix& weights, std::size_t first,

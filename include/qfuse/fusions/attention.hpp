@@ -90,6 +90,7 @@ public:
 
   [[nodiscard]] bool is_reshaped() const { return reshaped_; }
   [[nodiscard]] bool is_empty() const { return !sum_; }
+  [[nodiscard]] Value sum() const { return sum_; }
 
   /// Whether no row can be minus infinity all through.
   [[nodiscard]] bool is_finite() const {

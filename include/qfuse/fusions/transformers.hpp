@@ -3,6 +3,7 @@
 
 #include "qfuse/fusions/api.hpp"
 #include "qfuse/fusions/attention.hpp"
+#include "qfuse/fusions/cached_attention.hpp"
 #include "qfuse/fusions/gelu.hpp"
 #include "qfuse/fusions/normalization.hpp"
 #include "qfuse/fusions/reshapes.hpp"
@@ -68,14 +69,39 @@ template <IsModel M, Rule... Rules> RewriteReport stage(M& model, const RuleSet<
   return report.total() == 0 ? report : report += tidy(model);
 }
 
+/// All but attention, the form of whose operands depends on what produces them.
+template <IsModel M> RewriteReport fuse_parts(M& model) {
+  RewriteReport report = tidy(model);
+  return report +=
+         stage(model, rules(normalization_rules<M>(), gelu_rules<M>(), rotary_rules<M>()));
+}
+
 } // namespace detail::fusions
+
+template <IsModel M> RewriteReport fuse_decoder(M& model) {
+  using namespace detail::fusions;
+  const auto grows_cache = [](Node node) {
+    return node.is("Concat") && node.input(0).is_graph_input();
+  };
+  if (std::ranges::none_of(model.graph.nodes(), grows_cache)) {
+    return {};
+  }
+  M fused = model;
+  raise_opset(fused, 13);
+  RewriteReport report = fuse_parts(fused);
+  report += stage(fused, cached::length_rule<M>());
+  report += stage(fused, cached::attention_rule<M>());
+  if (report.count("cached-attention") == 0) {
+    return {.fired = {}, .refused = std::move(report.refused)};
+  }
+  model = std::move(fused);
+  return report;
+}
 
 template <IsModel M> RewriteReport fuse_transformers(M& model) {
   using namespace detail::fusions;
   M fused = model;
-  RewriteReport report = tidy(fused);
-  // Attention comes second, since the form of its operands depends on what produces them.
-  report += stage(fused, rules(normalization_rules<M>(), gelu_rules<M>(), rotary_rules<M>()));
+  RewriteReport report = fuse_parts(fused);
   report += stage(fused, attention_rules<M>());
   model = std::move(fused);
   return report;

@@ -35,6 +35,10 @@ struct CheckResult {
     /// The float model as `simplify` would write it.
     double simplified_ms = 0;
     double quantized_ms = 0;
+    /// For a decoder the feed is a prompt of so many tokens, and the next one is timed too.
+    std::size_t prompt_tokens = 0;
+    double float_token_ms = 0;
+    double quantized_token_ms = 0;
   };
 
   /// How many feeds of the samples it ran. With none, and none drawn, `obstacle` says why.
@@ -69,6 +73,8 @@ struct CheckResult {
   bool too_few_samples = false;
   /// The figure that a floor applies to: the SQNR of the worst output as its users read it.
   std::optional<double> worst{};
+  /// Whether the feeds are text that the model wrote itself.
+  bool own_text = false;
 };
 
 } // namespace qfuse

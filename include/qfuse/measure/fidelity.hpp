@@ -9,6 +9,7 @@
 #include "qfuse/targets/onnxruntime/workarounds/as_defined.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstddef>
 #include <map>
@@ -90,7 +91,8 @@ inline double gain_db(const std::vector<Energy>& before, const std::vector<Energ
 class Comparator {
 public:
   Comparator(const Model& original, Judged judged, std::size_t allowance = 0)
-      : judged_(std::move(judged)), original_(showing(judged_, original)), allowance_(allowance) {}
+      : judged_(std::move(judged)), original_(showing(judged_, original)), form_(original),
+        allowance_(allowance) {}
 
   [[nodiscard]] const Judged& judged() const { return judged_; }
 
@@ -105,7 +107,7 @@ public:
     OrderedSum<Energy> total;
     const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
       const std::vector<Tensor> want = reference(harness, index, feed);
-      const std::vector<Tensor> got = session(feed);
+      const std::vector<Tensor> got = run(session, feed);
       total.add(index, energies_of(want, got, judged_));
       const std::lock_guard lock(mutex_);
       for (std::size_t i = 0; i < choices.size(); ++i) {
@@ -131,7 +133,17 @@ public:
       session_ = harness.open_as_reference(original_);
     }
     lock.unlock();
-    std::vector<Tensor> outputs = checked_outputs(session_(feed), judged_.size());
+    std::vector<Tensor> outputs;
+    try {
+      outputs = checked_outputs(run(session_, feed), judged_.size());
+    } catch (const RunError&) {
+      // A model may look like a decoder, and yet not take its own cache.
+      if (!form_.is_prompt(feed, single_tokens)) {
+        throw;
+      }
+      takes_steps_ = false;
+      outputs = checked_outputs(session_(feed), judged_.size());
+    }
     std::size_t size = 0;
     for (const Tensor& output : outputs) {
       size += output.bytes().size() + 256;
@@ -139,7 +151,7 @@ public:
     lock.lock();
     if (size <= allowance_) {
       allowance_ -= size;
-      // A runtime's own buffers would keep its session alive.
+
       std::ranges::transform(outputs, std::back_inserter(kept_[{&harness, index}]), copy_of);
     }
     return outputs;
@@ -149,14 +161,16 @@ public:
   void release() { session_ = nullptr; }
 
 private:
-  static Tensor copy_of(const Tensor& tensor) {
-    return is_numeric(tensor.element_type())
-               ? owning(tensor.element_type(), tensor.shape(), std::string(as_text(tensor.bytes())))
-               : tensor;
+  /// A decoder is judged on a prompt and on single tokens.
+  [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
+    return takes_steps_ && form_.is_prompt(feed, single_tokens) ? run_in_steps(session, form_, feed)
+                                                                : session(feed);
   }
 
   Judged judged_;
   Model original_;
+  StateForm form_;
+  std::atomic<bool> takes_steps_ = true;
   AnySession session_;
   std::mutex mutex_;
   std::map<std::pair<const Harness*, std::size_t>, std::vector<Tensor>> kept_;

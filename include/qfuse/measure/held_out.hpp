@@ -83,6 +83,8 @@ struct FeedSets {
   /// False if the two are the same feeds.
   bool are_apart = true;
   InputShapes usual_shapes{};
+  /// How many feeds `fitting` has before those of the source.
+  std::size_t more_fitting = 0;
 };
 
 inline std::vector<std::size_t> first_places(std::size_t count) {

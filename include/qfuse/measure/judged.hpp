@@ -9,6 +9,7 @@
 #include "qfuse/rewrite/editor.hpp"
 #include "qfuse/rewrite/splice.hpp"
 #include "qfuse/rewrite/transaction.hpp"
+#include "qfuse/runtime/state_form.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -149,7 +150,9 @@ inline Judged with_named(Judged outputs, const std::vector<std::string>& named) 
 
 /// Caches do not count, and scores take the place of what is chosen from them, if the `prepared`
 /// model still has them.
-inline Judged as_users_read(Judged outputs, const Graph& source, const Graph& prepared) {
+inline Judged as_users_read(Judged outputs, const Model& model, const Graph& prepared) {
+  const Graph& source = model.graph;
+  const StateForm form(model);
   const bool has_others = !std::ranges::all_of(outputs, is_cache, &JudgedTensor::name);
   const FinalChoices choices(source);
   std::optional<std::map<std::string, Value>> kept;
@@ -158,8 +161,10 @@ inline Judged as_users_read(Judged outputs, const Graph& source, const Graph& pr
   };
   std::set<ValueId> inner;
   for (std::size_t i = 0; const Value value : source.outputs()) {
+    const bool is_fed_back =
+        form.is_decoder() && form.is_state(i) && form.links().size() < outputs.size();
     JudgedTensor& output = outputs[i++];
-    if (has_others && is_cache(output.name)) {
+    if (is_fed_back || (has_others && is_cache(output.name))) {
       output.counts = output.is_shown = false;
     } else if (std::set<ValueId> scores = choices.scores_for(value);
                !scores.empty() && std::ranges::all_of(scores, is_kept)) {

@@ -215,9 +215,15 @@ private:
     };
     std::size_t index = 0;
     std::size_t round = 0;
+    // Each token of a prompt is a sample, and a few dozen rank the layers well enough.
+    constexpr std::int64_t most_tokens = 64;
+    const StateForm form(*model_);
     harness_->samples().read([&](const Feed& feed) {
       if (index++ == round * schedule.feeds / rounds.size()) {
-        measure_on(feed, std::span(order).first(rounds[round++]));
+        measure_on(form.is_prompt(feed, most_tokens)
+                       ? form.completed(form.part(feed, 0, most_tokens))
+                       : feed,
+                   std::span(order).first(rounds[round++]));
       }
       return round < rounds.size();
     });

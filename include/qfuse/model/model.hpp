@@ -4,6 +4,7 @@
 #include "qfuse/graph/graph.hpp"
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -40,7 +41,18 @@ struct Envelope {
   std::string definitions{};
   /// By how many bytes folding has made the constants grow.
   std::int64_t folding_growth = 0;
+  /// If the user has said so, the input that each of these outputs feeds in the next run.
+  std::map<std::string, std::string> state{};
 };
+
+inline std::size_t weight_bytes(const Graph& graph) {
+  std::size_t bytes = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    bytes += weight != nullptr ? weight->bytes().size() : 0;
+  }
+  return bytes;
+}
 
 } // namespace detail
 

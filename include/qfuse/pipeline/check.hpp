@@ -83,9 +83,18 @@ inline CheckResult::Times time_against_float(const Baseline& baseline,
     }
   }
   const std::vector<Timing> times = time_in_turns(jobs, harness.progress(), 100);
-  return {.float_ms = times.back().least(),
-          .simplified_ms = times[1].least(),
-          .quantized_ms = times[0].least()};
+  CheckResult::Times found{.float_ms = times.back().least(),
+                           .simplified_ms = times[1].least(),
+                           .quantized_ms = times[0].least()};
+  if (baseline.ends_with_token()) {
+    const Feed& token = baseline.feeds().back();
+    const std::vector<Timing> each = time_in_turns(
+        {[&] { quantized(token); }, [&] { simplified(token); }}, harness.progress(), 100);
+    found.prompt_tokens = static_cast<std::size_t>(StateForm(original).length_of(feed));
+    found.quantized_token_ms = each.front().least();
+    found.float_token_ms = each.back().least();
+  }
+  return found;
 }
 
 /// Whether a target's `finish` has added operators that only its own runtime may know.

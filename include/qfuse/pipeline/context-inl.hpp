@@ -7,6 +7,8 @@
 #include "qfuse/pipeline/layers.hpp"
 #include "qfuse/pipeline/planning.hpp"
 #include "qfuse/pipeline/row_samples.hpp"
+#include "qfuse/runtime/checkpoint.hpp"
+#include "qfuse/runtime/own_text.hpp"
 #include "qfuse/support/linkage.hpp"
 #include "qfuse/targets/api.hpp"
 
@@ -31,6 +33,10 @@ public:
   QuantizeOptions options;
   /// The model as it was given, for as long as a runner may need it.
   Model source;
+  /// A decoder's. It is the samples if there are none, and else adds to them.
+  std::vector<Feed> own_text;
+  bool judges_own_text = false;
+  bool is_decoder = false;
   std::optional<detail::Harness> harness;
   std::optional<detail::Planning> planning;
   /// Set if there is a runner.
@@ -46,6 +52,34 @@ public:
 
   [[nodiscard]] bool has_own_floor() const {
     return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds.
+  void write_text() {
+    constexpr std::int64_t enough_tokens = 16384;
+    const bool fits = options.size || options.plan.mode == Mode::int4;
+    detail::TextWriter writer(source, options.progress);
+    if (!writer.needs_no_data() ||
+        (given.samples && (!fits || count_tokens(writer.form(), enough_tokens) >= enough_tokens))) {
+      return;
+    }
+    try {
+      const detail::AnySession session =
+          detail::SessionOpener(*given.runner).open_instrumented(source, true, detail::Runs::often);
+      own_text = fits ? writer.from_nothing(session, 32, 128) : writer.from_nothing(session, 8, 64);
+    } catch (const RunError&) { // It is then treated as any other model.
+      return;
+    }
+    judges_own_text = !given.samples;
+    given.samples = judges_own_text ? detail::AnySource(own_text) : given.samples;
+  }
+
+  [[nodiscard]] std::int64_t count_tokens(const detail::StateForm& form, std::int64_t most) const {
+    std::int64_t count = 0;
+    detail::Harness(source, *given.runner, given.samples, options.plan.shapes)
+        .samples()
+        .read([&](const Feed& feed) { return (count += form.length_of(feed)) < most; });
+    return count;
   }
 
   const detail::FeedSets& sets() {
@@ -84,7 +118,7 @@ public:
   /// Held-out feeds that have steered a floor's search are no longer a fair draw. If the fitting
   /// feeds do worse by a figure that is reported, they were lucky.
   bool fitting_is_worse(const Draft& draft, Context& context) {
-    if (options.validation || !was_near_floor) {
+    if (options.validation || !was_near_floor || sets().more_fitting != 0) {
       return false;
     }
     const auto holds_up = [](const detail::Energy& fitted, const detail::Energy& held) {
@@ -134,6 +168,10 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
     throw DataError("the statistics were collected on another model, or another version of this "
                     "one; calibrate this model");
   }
+  state.is_decoder = detail::StateForm(state.source).is_decoder();
+  if (state.is_decoder && given.runner && given.ranges == nullptr && given.statistics == nullptr) {
+    state.write_text();
+  }
   if (given.runner) {
     state.harness.emplace(state.source, *state.given.runner, state.given.samples,
                           chosen.plan.shapes, chosen.threads, chosen.progress);
@@ -156,6 +194,8 @@ QFUSE_INLINE Needs Context::offers() const {
                                      : Needs::nothing;
 }
 
+QFUSE_INLINE bool Context::has_decoder() const { return state_->is_decoder; }
+
 QFUSE_INLINE Draft Context::first_draft() {
   State& state = *state_;
   const detail::Given& given = state.given;
@@ -177,9 +217,12 @@ QFUSE_INLINE Draft Context::first_draft() {
     }
   }
   if (state.judge && options().judged_outputs.empty()) {
-    detail::Judged judged = detail::as_users_read(state.judge->comparator().judged(),
-                                                  state.source.graph, draft.model().graph);
+    detail::Judged judged = detail::as_users_read(state.judge->comparator().judged(), state.source,
+                                                  draft.model().graph);
     state.judge.emplace(state.source, *state.harness, options(), std::move(judged));
+  }
+  if (state.judge && !state.judges_own_text) {
+    state.judge->add_fitting(state.own_text);
   }
   return draft;
 }
@@ -246,7 +289,9 @@ QFUSE_INLINE Model Context::build(Draft&& draft) {
   return apply_plan(detail::DraftAccess::take_model(draft), made, target());
 }
 
-QFUSE_INLINE std::size_t Context::feeds() { return state_->sets().fitting_places.size(); }
+QFUSE_INLINE std::size_t Context::feeds() {
+  return state_->sets().fitting_places.size() + state_->sets().more_fitting;
+}
 
 QFUSE_INLINE Ranges Context::ranges(const Draft& draft, const std::vector<ValueAt>& values) {
   return state_->planning->ranges(draft, values);
@@ -269,7 +314,11 @@ QFUSE_INLINE std::vector<Distribution> Context::distributions(const Draft& draft
 
 QFUSE_INLINE void Context::collect(const Draft& draft, const std::vector<ValueAt>& values,
                                    const Collector& collector, const CollectOptions& how) {
-  state_->fitting().collect(draft.model(), values, collector, how);
+  if (how.checkpoint != nullptr) {
+    how.checkpoint->collect(state_->fitting(), draft.model(), values, collector, how);
+  } else {
+    state_->fitting().collect(draft.model(), values, collector, how);
+  }
 }
 
 QFUSE_INLINE void Context::collect_errors(const Draft& draft, const std::vector<NodeId>& nodes,
@@ -398,7 +447,8 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
         draft, fitting_is_worse ? SampleSplit::fitting : SampleSplit::held_out, *this);
     detail::note_figures(verdict, judged, found);
     found.samples = fitting_is_worse ? state.sets().fitting_places : state.sets().judging_places;
-    found.samples.resize(verdict.feeds);
+    found.samples.resize(state.judges_own_text ? 0 : std::min(verdict.feeds, found.samples.size()));
+    found.own_text = state.judges_own_text;
     found.held_out = state.sets().are_apart && !fitting_is_worse;
     found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
   }

@@ -32,15 +32,6 @@ struct Given {
   const Statistics* statistics = nullptr;
 };
 
-inline std::size_t weight_bytes(const Graph& graph) {
-  std::size_t bytes = 0;
-  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
-    bytes += weight != nullptr ? weight->bytes().size() : 0;
-  }
-  return bytes;
-}
-
 /// How many bytes of results, or of sampled rows, are kept at a time.
 inline std::size_t allowance_for(const Graph& graph) {
   return std::max(weight_bytes(graph) / 3, std::size_t{128} << 20U);
@@ -69,6 +60,9 @@ public:
   [[nodiscard]] const Target& target() const { return *options().target; }
   /// The most that a step may need.
   [[nodiscard]] Needs offers() const;
+
+  /// Whether the model is a decoder with a cache, which spends its time on single tokens.
+  [[nodiscard]] bool has_decoder() const;
 
   /// Whether drafts can be measured: on samples, or else on drawn feeds. It is false once the
   /// runner has turned out not to run them, unless the options set a floor.

@@ -54,6 +54,12 @@ QFUSE_INLINE void Draft::set_precision(const NodeAt& node, const Precision& prec
   forget_derived();
 }
 
+QFUSE_INLINE void Draft::reset_precision(const NodeAt& node) {
+  precisions_.erase(node);
+  by_rules_ = std::make_shared<std::optional<Plan>>();
+  forget_derived();
+}
+
 QFUSE_INLINE void Draft::withdraw(const NodeAt& node, Reason reason) {
   withdrawn_[node] = std::move(reason);
   forget_derived();

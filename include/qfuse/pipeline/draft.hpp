@@ -42,6 +42,8 @@ public:
   /// The rules run again with it, so the nodes around may change too. A mode that the user has
   /// given the node prevails, but for `Mode::floating` with `Cause::accuracy`.
   void set_precision(const NodeAt& node, const Precision& precision, Reason reason);
+  /// Leaves the node to the rules again.
+  void reset_precision(const NodeAt& node);
   [[nodiscard]] const std::map<NodeAt, Decided<Precision>>& precisions() const {
     return precisions_;
   }

@@ -53,10 +53,17 @@ public:
         sets_ = split_samples(*all_);
       }
       has_split_ = true;
+      if (sets_ && !more_.empty()) {
+        sets_->more_fitting = more_.size();
+        sets_->fitting.add_first(std::exchange(more_, {}));
+      }
       limit_threads();
     }
     return sets_ ? &*sets_ : nullptr;
   }
+
+  /// Feeds that only serve to fit to. Call it before `sets`.
+  void add_fitting(std::vector<Feed> feeds) { more_ = std::move(feeds); }
 
   Comparator& comparator() { return comparator_; }
 
@@ -66,6 +73,14 @@ public:
       return {*all_, *source_};
     }
     const Harness& judging = sets()->judging;
+    if (const StateForm form(*source_); form.is_decoder()) {
+      if (const Feed first = judging.samples().first(); form.is_prompt(first, single_tokens)) {
+        try {
+          return {judging, *source_, form, first};
+        } catch (const RunError&) { // NOLINT(bugprone-empty-catch): it may not take its own cache.
+        }
+      }
+    }
     Baseline made(judging, *source_, [&](std::size_t index, const Feed& feed) {
       std::vector<Tensor> answer = comparator_.reference(judging, index, feed);
       answer.resize(source_->graph.outputs().size());
@@ -107,6 +122,7 @@ private:
   const QuantizeOptions* options_;
   Comparator comparator_;
   std::vector<Feed> drawn_;
+  std::vector<Feed> more_;
   std::optional<FeedSets> sets_;
   bool has_split_ = false;
 };

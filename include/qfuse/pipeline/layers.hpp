@@ -33,7 +33,8 @@ inline std::optional<GridForm> grid_form(Node layer, const Spec& spec, bool satu
                   .block = static_cast<std::size_t>(spec.block_size),
                   .bounds_pairs =
                       !four_bits && spec.block_size == 0 &&
-                      WeightLayout(layer, 1, spec, saturates).pairs != WeightLayout::Pairs::none};
+                      WeightLayout(layer, 1, spec, saturates).pairs != WeightLayout::Pairs::none,
+                  .half_scales = spec.half_scales};
 }
 
 /// The least scales at which a bias fits int32, with room for its correction.

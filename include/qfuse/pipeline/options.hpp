@@ -74,6 +74,9 @@ struct QuantizeOptions {
   detail::AnySource validation{};
   /// The outputs that count. Unless there are any, all but caches do.
   std::vector<std::string> judged_outputs{};
+  /// The most bytes that the result may take, in `Mode::automatic`. Weights get 4 bits until it
+  /// fits, and no floor applies unless `min_sqnr` is set.
+  std::optional<std::size_t> size{};
 };
 
 namespace detail {
@@ -99,6 +102,9 @@ inline constexpr double floor_margin_db = 1;
 inline std::optional<double> floor_for(const QuantizeOptions& options, Needs offers) {
   if (options.min_sqnr) {
     return *options.min_sqnr == no_floor ? std::nullopt : options.min_sqnr;
+  }
+  if (options.size) {
+    return std::nullopt;
   }
   if (options.plan.mode == Mode::automatic) {
     return automatic_floor + (offers == Needs::samples ? 0 : 3);

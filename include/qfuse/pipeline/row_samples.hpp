@@ -4,13 +4,16 @@
 #include "qfuse/measure/channels.hpp"
 #include "qfuse/measure/patches.hpp"
 #include "qfuse/pipeline/context.hpp"
+#include "qfuse/runtime/checkpoint.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -129,7 +132,8 @@ inline FeedRows rows_of(const Tensor& tensor, const RowRequest& request, std::si
 /// with all, and gives up the last whenever there is too much. The first is always kept.
 inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& context,
                                                std::span<const RowRequest> requests,
-                                               std::size_t feeds, std::size_t allowance) {
+                                               std::size_t feeds, std::size_t allowance,
+                                               Checkpoint* checkpoint) {
   std::vector<ValueAt> values;
   for (const RowRequest& request : requests) {
     values.insert(values.end(), request.values.begin(), request.values.end());
@@ -160,7 +164,7 @@ inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& cont
       }
     }
   };
-  context.collect(draft, values, take, {"sampling rows", feeds});
+  context.collect(draft, values, take, {"sampling rows", feeds, 1, checkpoint});
   std::vector<RowSample> samples(held.size());
   for (std::size_t i = 0; i < held.size(); ++i) {
     for (auto& entry : held[i]) {
@@ -172,20 +176,65 @@ inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& cont
   return samples;
 }
 
+inline double bytes_asked(const RowRequest& request) {
+  return static_cast<double>(sizeof(float) * request.rows * request.width);
+}
+
+inline double bytes_held(const RowSample& sample) {
+  double bytes = 0;
+  for (const FeedRows& feed : sample) {
+    bytes += static_cast<double>(sizeof(float) * feed.rows.numbers.size());
+  }
+  return bytes;
+}
+
+/// The places of the requests, in the order in which their values are computed.
+inline std::vector<std::size_t> front_to_back(const Draft& draft,
+                                              std::span<const RowRequest> requests) {
+  std::map<NodeId, std::size_t> ranks;
+  for (const Node node : draft.model().graph.nodes()) {
+    ranks.emplace(node.id(), ranks.size() + 1);
+  }
+  std::vector<std::size_t> order(requests.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) {
+    const ValueAt& first = requests[i].values.front();
+    return ranks[first.path.empty() ? draft.model().graph[first.id].producer().id()
+                                    : first.path.front().first];
+  });
+  return order;
+}
+
 /// Calls `use(index of a request, its sample)` for each, perhaps from several threads. It reads the
-/// first `most_feeds`, and as often as it takes to hold no more than `allowance` bytes of rows,
-/// which by default go by the model's size.
+/// first `most_feeds`, a few layers at a time, so as to hold no more than `allowance` bytes of
+/// rows. By default those go by the model's size.
 inline void sample_rows(const Draft& draft, Context& context, std::span<const RowRequest> requests,
                         std::size_t most_feeds,
                         const std::function<void(std::size_t, RowSample)>& use,
                         std::size_t allowance = 0) {
   allowance = allowance != 0 ? allowance : allowance_for(draft.model().graph);
   const std::size_t feeds = requests.empty() ? 0 : std::min(context.feeds(), most_feeds);
-  for (std::size_t done = 0; done < requests.size();) {
-    std::vector<RowSample> samples =
-        sample_some_rows(draft, context, requests.subspan(done), feeds, allowance);
+  const std::vector<std::size_t> order = front_to_back(draft, requests);
+  Checkpoint checkpoint(allowance);
+  // The samples may have fewer rows than are asked for.
+  double room = 0.9 * static_cast<double>(allowance);
+  for (std::size_t done = 0; done < order.size();) {
+    std::vector<RowRequest> some;
+    double asked = 0;
+    for (const std::size_t i : std::span(order).subspan(done)) {
+      if (asked + bytes_asked(requests[i]) > room && !some.empty()) {
+        break;
+      }
+      asked += bytes_asked(some.emplace_back(requests[i]));
+    }
+    std::vector<RowSample> samples = sample_some_rows(
+        draft, context, some, feeds, allowance, some.size() < order.size() ? &checkpoint : nullptr);
+    const double held =
+        std::transform_reduce(samples.begin(), samples.end(), 1.0, std::plus(), bytes_held);
+    room = samples.size() == some.size() ? 0.9 * static_cast<double>(allowance) * asked / held
+                                         : room / 2;
     context.spread("fitting layers", samples.size(),
-                   [&](std::size_t i) { use(done + i, std::move(samples[i])); });
+                   [&](std::size_t i) { use(order[done + i], std::move(samples[i])); });
     done += samples.size();
   }
 }

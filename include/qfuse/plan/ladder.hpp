@@ -64,6 +64,8 @@ class Ladders {
 public:
   /// From float to integers, or back.
   Rates conversion{};
+  /// Among which a budget of bytes chooses for `Mode::int4`, the largest first.
+  std::vector<std::int64_t> block_sizes{};
 
   /// The same ladder for every kind of node.
   explicit Ladders(const Ladder& ladder = {{Mode::int8}, {Mode::floating, {.term = 4}, 4}}) {

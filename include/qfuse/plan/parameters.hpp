@@ -66,6 +66,20 @@ inline double steps_of(const Spec& spec) {
   return spec.symmetric ? 2 * levels.half() : levels.highest - levels.lowest;
 }
 
+/// The least float16 that is not below a positive number, or the largest.
+inline float half_above(double scale) {
+  Float16 half = Float16::from(static_cast<float>(std::clamp(scale, 0x1p-24, 65504.0)));
+  if (half.value() < scale && half.value() < 65504) {
+    ++half.bits;
+  }
+  return half.value();
+}
+
+/// For `Spec::half_scales`. From 2^-19 on, float16 has five bits or more.
+inline float half_if_close(float scale) {
+  return scale >= 0x1p-19F && scale <= 65504 ? half_above(scale) : scale;
+}
+
 /// The least scale that `real` can hold, that the spec allows, and that is not below `scale`. The
 /// product of two is normal.
 inline float storable_scale(double scale, const Spec& spec, ElementType real) {
@@ -73,14 +87,11 @@ inline float storable_scale(double scale, const Spec& spec, ElementType real) {
     // A range that was made for a power of two may have been rounded up to float32.
     scale = std::exp2(std::ceil(std::log2(scale) - 1e-6));
   }
-  if (real != ElementType::float16) {
-    return static_cast<float>(std::max(scale, 0x1p-60));
+  if (real == ElementType::float16) {
+    return half_above(scale);
   }
-  Float16 half = Float16::from(static_cast<float>(std::clamp(scale, 0x1p-24, 65504.0)));
-  if (half.value() < scale && half.value() < 65504) {
-    ++half.bits;
-  }
-  return half.value();
+  const auto least = static_cast<float>(std::max(scale, 0x1p-60));
+  return spec.half_scales ? half_if_close(least) : least;
 }
 
 struct Affine {

@@ -33,6 +33,9 @@ struct Spec {
   std::int64_t block_size = 0;
   Source source = Source::calibrated;
   Range range{};
+  /// Scales are rounded up to numbers that float16 holds, so that a target may store them so. One
+  /// that this would make much coarser stays as it is.
+  bool half_scales = false;
 
   friend bool operator==(const Spec&, const Spec&) = default;
 };

@@ -96,6 +96,8 @@ struct Summary {
   /// These two are as in `Calibrated`.
   std::optional<double> floor{};
   std::optional<double> score{};
+  /// The model's path within a folder of several, if the caller sets it.
+  std::string file{};
 };
 
 /// Refuses options that contradict each other or the target, and with `MissingSamples` those that
@@ -162,6 +164,12 @@ Calibrated quantize(Model model, const Stored& stored, const R& runner,
 template <Runner R>
 Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options = {}) {
   return detail::quantize_with(std::move(model), {runner}, options);
+}
+
+/// With neither samples nor a runner, and so with no check.
+template <std::same_as<QuantizeOptions> Options>
+Calibrated quantize(Model model, const Options& options) {
+  return detail::quantize_with(std::move(model), {}, options);
 }
 
 /// With no check. `ranges` needs an entry for each tensor that decides a scale.

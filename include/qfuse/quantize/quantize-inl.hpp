@@ -2,6 +2,7 @@
 // check.
 #pragma once
 
+#include "qfuse/model/files/output.hpp"
 #include "qfuse/plan/pruning.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/support/linkage.hpp"
@@ -117,6 +118,12 @@ QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
     result.choices = choices_in(draft.scopes(), plan);
   }
   static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
+  if (const std::size_t bytes = options.size ? saved_size(result.model) : 0;
+      bytes > options.size.value_or(0)) {
+    throw OptionError("a size of " + std::to_string(options.size.value_or(0)) +
+                      " bytes is out of reach: keeping the floor and passing the check take " +
+                      std::to_string(bytes));
+  }
   // The small products that steps add are no layers of the source.
   result.layers = std::max(result.layers + layers_before - layers_after, result.quantized_layers);
   return result;
@@ -142,6 +149,10 @@ QFUSE_INLINE void check_options(const QuantizeOptions& options, Needs offers) {
   if (!(options.float_budget >= 0) || std::isinf(options.float_budget)) {
     throw OptionError("the float budget is a percentage, and cannot be " +
                       detail::fixed(options.float_budget, 1));
+  }
+  if (options.size && options.plan.mode != Mode::automatic) {
+    throw OptionError("a size chooses each layer's mode, so it excludes the mode " +
+                      to_string(options.plan.mode));
   }
   detail::check_modes(target, options.plan);
   detail::require_needs(

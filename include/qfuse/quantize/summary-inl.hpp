@@ -167,7 +167,13 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
       : has(Mode::dynamic) ? "; small products gain no time from integers"
                            : "; weights alone in integers save time only on a few rows at once, "
                              "and the modes int8 and dynamic on many";
-  if (times.quantized_ms > margin * times.float_ms) {
+  if (times.prompt_tokens != 0) {
+    if (times.quantized_token_ms > margin * times.float_token_ms) {
+      warnings.push_back("a token is slower than in float on this processor, at " +
+                         fixed(times.quantized_token_ms / times.float_token_ms, 2) +
+                         " times its time");
+    }
+  } else if (times.quantized_ms > margin * times.float_ms) {
     warnings.push_back("the result is slower than float on this processor, at " +
                        fixed(times.quantized_ms / times.float_ms, 2) + " times its time" + remedy);
   } else if (times.quantized_ms > margin * times.simplified_ms) {
@@ -185,8 +191,9 @@ inline std::string of_outputs(std::vector<std::string> names, const std::string&
 }
 
 inline void warn_of_outputs(const Calibrated& result, std::vector<std::string>& warnings) {
-  constexpr double least_sound_db = 15;
   const CheckResult& check = *result.check;
+  // Good 4-bit chat models have 12 to 18 dB.
+  const double least_sound_db = check.times && check.times->prompt_tokens != 0 ? 10 : 15;
   std::map<std::string, std::vector<std::string>> by_finding;
   for (const std::string& output : check.noisy_outputs) {
     by_finding["has more noise than signal on drawn feeds; measure it with " +

@@ -15,6 +15,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   const auto time = [&](double CheckResult::Times::* member) {
     return check.times ? Json(*check.times.*member, 4) : Json();
   };
+  const bool is_timed_by_token = check.times && check.times->prompt_tokens != 0;
   const auto output = [](const CheckResult::Output& own) {
     Json json = detail::json_of_output(own.name, own.sqnr, own.distribution);
     json = own.top1 ? json.set("top1_agreement", Json(*own.top1, 4)) : json;
@@ -36,6 +37,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   }
   return Json::object(
              {{"target", summary.target},
+              {"file", summary.file.empty() ? Json() : Json(summary.file)},
               {"layers", summary.layers},
               {"quantized_layers", summary.quantized_layers},
               {"layers_by_mode", modes},
@@ -56,6 +58,12 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
               {"float_ms", time(&CheckResult::Times::float_ms)},
               {"simplified_ms", time(&CheckResult::Times::simplified_ms)},
               {"quantized_ms", time(&CheckResult::Times::quantized_ms)},
+              {"own_text", check.own_text},
+              {"prompt_tokens", is_timed_by_token ? Json(check.times->prompt_tokens) : Json()},
+              {"float_token_ms",
+               is_timed_by_token ? time(&CheckResult::Times::float_token_ms) : Json()},
+              {"quantized_token_ms",
+               is_timed_by_token ? time(&CheckResult::Times::quantized_token_ms) : Json()},
               {"float_nodes", Json::list(summary.float_nodes, nodes)},
               {"float_weights", Json::list(summary.float_weights, weights)},
               {"choices", Json::list(summary.choices, choice)},

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <iterator>
 #include <limits>
 #include <string>
 #include <utility>
@@ -61,6 +62,22 @@ public:
                    [&](std::size_t feed) { answers_[feed] = answer(feed, feeds_[feed]); });
   }
 
+  /// For a decoder: the start of a prompt, and the next token on its cache.
+  Baseline(const Harness& harness, const Model& source, const StateForm& form, const Feed& prompt)
+      : harness_(&harness), source_(&source), is_drawn_(false), ends_with_token_(true) {
+    constexpr std::int64_t most_tokens = 64;
+    const AnySession session = harness.open_as_reference(source);
+    const std::int64_t last = std::min(form.length_of(prompt) - 1, most_tokens);
+    Feed state;
+    for (const Feed& step : {form.part(prompt, 0, last), form.part(prompt, last, last + 1)}) {
+      feeds_.push_back(form.completed(step, state));
+      std::ranges::transform(run(session, feeds_.back()),
+                             std::back_inserter(answers_.emplace_back()), copy_of);
+      state = form.state_after(feeds_.back(), answers_.back());
+    }
+  }
+
+  [[nodiscard]] bool ends_with_token() const { return ends_with_token_; }
   [[nodiscard]] const Harness& harness() const { return *harness_; }
   [[nodiscard]] const Model& source() const { return *source_; }
   [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
@@ -169,6 +186,7 @@ private:
   const Model* source_;
   std::vector<Feed> feeds_;
   bool is_drawn_;
+  bool ends_with_token_ = false;
   Answers answers_;
   std::exception_ptr refusal_ =
       std::make_exception_ptr(OptionError("its inputs are too large to draw; give feeds"));

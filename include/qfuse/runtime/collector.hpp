@@ -16,6 +16,10 @@
 
 namespace qfuse {
 
+namespace detail {
+class Checkpoint;
+} // namespace detail
+
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
 /// What one feed gave.
@@ -39,6 +43,8 @@ struct CollectOptions {
   std::size_t feeds = all_feeds;
   /// Of those, one in this many is run.
   std::size_t stride = 1;
+  /// Where the last pass ended, for passes over every feed that go from the front to the back.
+  detail::Checkpoint* checkpoint = nullptr;
 };
 
 namespace detail {

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -105,7 +106,9 @@ public:
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
         progress_(std::move(progress)) {
     if (source) {
-      samples_.emplace(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model));
+      samples_.emplace(source, model, shapes, batch_axis::test_for(*this, model),
+                       state_links(model).empty() ? nullptr
+                                                  : std::make_shared<StateFeeder>(model, *this));
     }
   }
 
@@ -115,6 +118,9 @@ public:
     part.samples_ = samples().only(std::move(places));
     return part;
   }
+
+  /// Lets these complete feeds come before its own.
+  void add_first(std::vector<Feed> feeds) { samples_ = samples().after(std::move(feeds)); }
 
   void limit_threads(std::size_t most) { threads_ = std::clamp<std::size_t>(most, 1, threads_); }
 

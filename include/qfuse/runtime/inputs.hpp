@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <map>
 #include <string>
@@ -68,6 +69,13 @@ public:
   }
 
   [[nodiscard]] const InputTypes& types() const { return types_; }
+
+  /// Lets a feed leave these inputs out.
+  void make_optional(const std::function<bool(const std::string&)>& is_among) {
+    for (auto& [name, type] : types_) {
+      type.element = is_among(name) ? ElementType::unknown : type.element;
+    }
+  }
 
   /// Throws unless the element type of `given` can be converted to the input's.
   void require_kind(const std::string& name, const Tensor& given) const {

@@ -77,6 +77,8 @@ inline std::vector<Tensor> checked_outputs(std::vector<Tensor> outputs, std::siz
   return outputs;
 }
 
+enum class Runs : bool { seldom, often };
+
 /// Opens sessions of one thread. The runner must outlive it.
 class SessionOpener {
 public:
@@ -96,11 +98,15 @@ public:
 
   /// For a copy that is only measured. If it does not load in the way that is preferred, it is
   /// opened in the other, since an optimizer may trip over the outputs and nodes that were added.
-  [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true) const {
+  /// A large one is lean, which slows each run by a pass over the weights, unless it runs `often`.
+  [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true,
+                                             Runs runs = Runs::seldom) const {
+    constexpr std::size_t large = std::size_t{256} << 20U;
+    const bool lean = runs == Runs::seldom && weight_bytes(model.graph) >= large;
     try {
-      return open(model, optimize);
+      return open_repeatably(runner_, model, {.optimize = optimize, .lean = lean});
     } catch (const RunError&) {
-      return open(model, !optimize);
+      return open_repeatably(runner_, model, {.optimize = !optimize, .lean = lean});
     }
   }
 

@@ -23,6 +23,8 @@ struct SessionOptions {
   std::size_t threads = 1;
   /// Let the runtime rewrite the model as it does by default, and not run it as written.
   bool optimize = true;
+  /// Memory counts for more than speed: read the weights where they lie, and make no packed copies.
+  bool lean = false;
 };
 
 /// A model that is ready to run. `run` returns the graph's outputs in order, and may be called from

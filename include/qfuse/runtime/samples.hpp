@@ -6,6 +6,7 @@
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/runtime/sample_layout.hpp"
 #include "qfuse/runtime/source.hpp"
+#include "qfuse/runtime/stepping.hpp"
 #include "qfuse/support/file.hpp"
 
 #include <algorithm>
@@ -15,8 +16,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse::detail {
 
@@ -133,11 +136,26 @@ private:
 class Samples {
 public:
   /// `test` runs at most once, when a feed would first be cut. Without it a first axis is a batch.
+  /// With a `feeder`, the samples may lack what that makes.
   Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {},
-          BatchTest test = {})
+          BatchTest test = {}, std::shared_ptr<StateFeeder> feeder = {})
       : inputs_(model, shapes), source_(source) {
-    verdict_->test = std::move(test);
-    count_ = source.count(inputs_.types(), batch_question());
+    if (feeder && lacks_state(feeder->form())) {
+      feeder_ = std::move(feeder);
+      inputs_.make_optional([&](const std::string& name) { return feeder_->form().makes(name); });
+    } else {
+      verdict_->test = std::move(test);
+    }
+    count_ = source.count(inputs_.types(), batch_question()) *
+             (feeder_ ? feeder_->feeds_per_sample() : 1);
+  }
+
+  /// These complete feeds, and then its own.
+  [[nodiscard]] Samples after(std::vector<Feed> feeds) const {
+    Samples all = *this;
+    all.count_ += count_ != 0 ? feeds.size() : 0;
+    all.first_ = std::move(feeds);
+    return all;
   }
 
   /// The feeds at these ascending places of the source, of which there is at least one.
@@ -149,12 +167,17 @@ public:
   }
 
   void read(const FeedSink& taker) const {
+    if (!std::ranges::all_of(first_, taker)) {
+      return;
+    }
     auto wanted = places_.begin();
     const FeedSink some = [&, place = std::size_t{0}](const Feed& feed) mutable {
       return place++ != *wanted || (taker(feed) && ++wanted != places_.end());
     };
     const IsBatch is_batch = batch_question();
-    Recutter recutter(inputs_, is_batch, places_.empty() ? taker : some);
+    const FeedSink& chosen = places_.empty() ? taker : some;
+    const FeedSink completing = feeder_ ? feeder_->feeding(chosen) : FeedSink();
+    Recutter recutter(inputs_, is_batch, feeder_ ? completing : chosen);
     source_.read(inputs_.types(), [&](const Feed& feed) { return recutter.take(feed); }, is_batch);
     recutter.finish();
   }
@@ -179,6 +202,31 @@ private:
     bool is_batch = true;
   };
 
+  /// Empty if the source cannot be cut for these inputs.
+  [[nodiscard]] std::optional<Feed> peek(const ModelInputs& inputs, bool is_batch) const try {
+    std::optional<Feed> found;
+    const auto take = [&](const Feed& feed) {
+      found = feed;
+      return false;
+    };
+    source_.read(inputs.types(), take,
+                 [is_batch](const std::function<Feed()>&) { return is_batch; });
+    return found;
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool lacks_state(const StateForm& form) const {
+    ModelInputs fewer = inputs_;
+    fewer.make_optional([&](const std::string& name) { return form.makes(name); });
+    const std::optional<Feed> first = peek(fewer, true);
+    return !first ? !peek(inputs_, false)
+                  : std::ranges::any_of(inputs_.types(), [&](const auto& input) {
+                      return form.makes(input.first) && !is_optional(input.second) &&
+                             !first->contains(input.first);
+                    });
+  }
+
   [[nodiscard]] IsBatch batch_question() const {
     return [this](const std::function<Feed()>& first_rows) {
       const std::lock_guard lock(verdict_->mutex);
@@ -198,6 +246,8 @@ private:
 
   ModelInputs inputs_;
   AnySource source_;
+  std::shared_ptr<StateFeeder> feeder_;
+  std::vector<Feed> first_;
   std::size_t count_ = 0;
   /// Empty for all.
   std::vector<std::size_t> places_;

@@ -17,7 +17,8 @@ public:
   /// The model keeps the count, and must outlive this.
   FoldBudget(Model& model, std::int64_t allowance)
       : growth_(&model.envelope.folding_growth),
-        most_(allowance + (constant_bytes(model.graph) - *growth_) / share_of_weights) {}
+        most_(allowance + (static_cast<std::int64_t>(weight_bytes(model.graph)) - *growth_) /
+                              share_of_weights) {}
 
   /// Counts the constant that is to replace a node's result, unless it would go past the budget.
   bool admit(Value old, const Tensor& result) {
@@ -49,15 +50,6 @@ private:
   static constexpr std::int64_t share_of_weights = 16;
   /// About what the node and its names took in the file.
   static constexpr std::int64_t node_bytes = 128;
-
-  static std::int64_t constant_bytes(const Graph& graph) {
-    std::int64_t bytes = 0;
-    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-      const Tensor* constant = graph[static_cast<ValueId>(id)].constant();
-      bytes += constant == nullptr ? 0 : std::ssize(constant->bytes());
-    }
-    return bytes;
-  }
 
   static bool is_layer_operand(Use use) {
     return is_weighted_layer(use.node) || use.node.is("Einsum") || use.node.is("QuantizeLinear");

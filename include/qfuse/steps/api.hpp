@@ -3,6 +3,7 @@
 
 #include "qfuse/pipeline/options.hpp"
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -45,8 +46,13 @@ Step equalize();
 /// Clips ranges where what follows a tensor stops caring.
 Step search_ranges();
 
-/// Rounds the weights of the products that are not static by what they read.
-Step fit_weights(Rounding rounding);
+/// Evens out the input channels of the products in this mode, whose weights are in blocks. Those
+/// that meet a large channel then keep more of their precision.
+Step scale_channels(Mode mode = Mode::int4);
+
+/// Rounds the weights of the products that are not static by what they read. If there are `modes`,
+/// only those in one of them.
+Step fit_weights(Rounding rounding, std::vector<Mode> modes = {});
 
 /// The same for the static layers.
 Step fit_static_weights(Rounding rounding);
@@ -70,6 +76,9 @@ Step climb(ClimbBudget budget);
 /// The same at any cost, until `Context::score` reaches `least`. If it has to climb at all, it goes
 /// on for as long as that adds at most `spare` to the cost.
 Step floor(double least, double spare = 0);
+/// Gives weights 4 bits, where that costs the outputs least, until the model takes at most so many
+/// bytes. Throws `OptionError` if it cannot.
+Step size(std::size_t most);
 
 } // namespace steps
 } // namespace qfuse

@@ -138,8 +138,15 @@ private:
     if (match<op<"BatchNormalization">>(node) && !seed_.last) {
       return node.output_count() == 1 && add_term(node, 1, 1) && add_term(node, 2, 1);
     }
-    if (match<op<"LayerNormalization", default_attribute<"axis", -1>>>(node) && seed_.last) {
+    // ONNX Runtime has this one in the default domain, though onnx does not define it.
+    const bool is_norm = match<op<"LayerNormalization|RMSNormalization">>(node) ||
+                         node.op().name() == "SimplifiedLayerNormalization";
+    if (is_norm && node.attribute_or("axis", -1) == -1 && seed_.last) {
       return value == node.output() && add_term(node, 1, 1) && add_term(node, 2, 1);
+    }
+    if (const bool shifts = node.is("com.microsoft::SkipLayerNormalization");
+        seed_.last && (shifts || node.is("com.microsoft::SkipSimplifiedLayerNormalization"))) {
+      return value == node.output() && add_term(node, 2, 1) && (!shifts || add_term(node, 3, 1));
     }
     if (match<one_of<op<"Mul", either_order<data, parameter>>, op<"Div", data, parameter>>>(node)) {
       // Runtimes know GELU by its factor of a half, and would no longer fuse it.

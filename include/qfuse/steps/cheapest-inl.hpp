@@ -20,14 +20,23 @@ QFUSE_INLINE Step steps::cheapest() {
         if (weight_count(node) == 0 || (node.is("Conv") && !placed.of(at).is_quantized())) {
           continue;
         }
+        // For a single token, rounding only the weights is as fast, and no outlier can spoil it.
+        const Rung& safe = safe_rung(node, context.target());
         const Rung& rung =
-            is_judged ? first_rung(node, context.target(), [](const Rung&) { return true; })
-                      : safe_rung(node, context.target());
+            !is_judged || (context.has_decoder() && safe.mode != Mode::floating)
+                ? safe
+                : first_rung(node, context.target(), [](const Rung&) { return true; });
         if (rung.mode == Mode::floating) {
           draft.set_precision(at, {rung.mode}, {Cause::step, "too few weights to gain"});
         } else if (!is_calibrated(rung.mode) ||
                    (rung.mode != Mode::int8 && placed.of(at).is_quantized())) {
-          draft.set_precision(at, precision_of(rung), {Cause::step, "cheapest"});
+          Precision precision = precision_of(rung);
+          // The kernel rounds its input in the same blocks, and a decoder's has outlier channels.
+          if (const Ints& blocks = context.target().ladders.block_sizes;
+              context.has_decoder() && !blocks.empty() && context.options().plan.block_size == 0) {
+            precision.block_size = blocks.back();
+          }
+          draft.set_precision(at, precision, {Cause::step, "cheapest"});
         }
       }
     }

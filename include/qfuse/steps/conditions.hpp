@@ -34,6 +34,8 @@ inline Step when(Condition condition, Step step) {
 
 inline bool can_run(const Draft& /*draft*/, Context& context) { return context.can_run(); }
 
+inline bool has_decoder(const Draft& /*draft*/, Context& context) { return context.has_decoder(); }
+
 /// Without samples it runs on drawn feeds, if the model takes any.
 inline Step on_any_feeds(Step step, Needs offers) {
   if (offers != Needs::nothing) {
@@ -78,7 +80,7 @@ inline bool has_many_products(const Draft& draft, Context& context) {
 
 /// Without samples, products begin in a slow form. The judging feeds may never reach a body.
 inline bool needs_rescaling(const Draft& draft, Context& context) {
-  return context.can_run() &&
+  return !context.has_decoder() && context.can_run() &&
          (context.offers() != Needs::samples ||
           (has_many_products(draft, context) &&
            (!context.placed(draft).bodies.empty() || !is_good(draft, context))));

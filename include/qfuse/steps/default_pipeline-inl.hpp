@@ -18,7 +18,8 @@ namespace detail {
 class DefaultSteps {
 public:
   DefaultSteps(const Target& target, const QuantizeOptions& options, Needs offers)
-      : target_(&target), options_(resolved(options, offers)), offers_(offers),
+      : target_(&target), options_(resolved(options, offers)),
+        size_(std::exchange(options_.size, std::nullopt)), offers_(offers),
         samples_(offers == Needs::samples),
         wanted_(wants_more(options_, floor_for(options_, offers))),
         fit_(steps::fit_weights(options.rounding)) {}
@@ -31,13 +32,30 @@ public:
       add_if(options_.float_budget > 0,
              if_better("best-fallback", {steps::climb({.share = options_.float_budget / 100})}));
     }
-    return std::move(steps_);
+    return size_ ? with_size(*size_) : std::move(steps_);
   }
 
 private:
+  /// A decoder's weights begin in 8 bits, and their noise is nothing beside that of 4.
+  [[nodiscard]] Pipeline with_size(std::size_t most) const {
+    Pipeline all;
+    for (const Step& step : steps_.steps()) {
+      // The step's own condition may run the model, so it is asked last.
+      Step own = step;
+      own.when = [step](const Draft& draft, Context& context) {
+        return (step.name == "cheapest" || !context.has_decoder()) &&
+               (!step.when || step.when(draft, context));
+      };
+      all.add(std::move(own));
+    }
+    return all.add(steps::size(most));
+  }
+
   void named() {
     calibrate_if(offers_ != Needs::nothing || any_mode(is_calibrated));
     add_if(samples_ || options_.effort == Effort::best, free_steps(0));
+    add_if(samples_ && options_.plan.mode == Mode::int4,
+           when(has_decoder, steps::scale_channels()));
     add_if(samples_ && any_mode([](Mode mode) { return mode != Mode::int8; }), fit_);
     floor_up_to(named_mode_floor);
   }
@@ -52,6 +70,9 @@ private:
     add_if(samples_ && stores, steps::store_uncalibrated());
     steps_.add(on_any_feeds(when(needs_rescaling, steps::rescale_products()), offers_));
     if (samples_) {
+      add_if(stores, when(wanted_, when(has_decoder,
+                                        if_better("decoder-channels",
+                                                  {steps::scale_channels(Mode::int8_weights)}))));
       // The few layers that ruin a network would hide what the other steps gain.
       floor_up_to(named_mode_floor);
       // Reaching the floor would use up a small lead over float.
@@ -113,6 +134,8 @@ private:
 
   const Target* target_;
   QuantizeOptions options_;
+  /// The other steps are as without it.
+  std::optional<std::size_t> size_;
   Needs offers_;
   bool samples_;
   Condition wanted_;

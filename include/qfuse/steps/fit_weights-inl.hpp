@@ -80,10 +80,13 @@ inline void fit_layers(Draft& draft, Context& context, std::vector<Layer> layers
 
 } // namespace detail
 
-QFUSE_INLINE Step steps::fit_weights(Rounding rounding) {
-  const auto run = [rounding](Draft& draft, Context& context) {
+QFUSE_INLINE Step steps::fit_weights(Rounding rounding, std::vector<Mode> modes) {
+  const auto run = [rounding, modes = std::move(modes)](Draft& draft, Context& context) {
     std::vector<Layer> layers = context.layers(draft);
-    std::erase_if(layers, std::not_fn(detail::scales_at_run_time));
+    std::erase_if(layers, [&](const Layer& layer) {
+      return !detail::scales_at_run_time(layer) ||
+             (!modes.empty() && std::ranges::count(modes, layer.precision.mode) == 0);
+    });
     detail::fit_layers(draft, context, std::move(layers), rounding, detail::most_fitting_feeds);
   };
   return {"fit-weights", Needs::samples, run};

@@ -53,7 +53,8 @@ QFUSE_INLINE Step steps::integers_where_faster(double share) {
     constexpr double margin = 0.95;
     constexpr std::size_t most_regions = 5;
     const std::vector<NodeAt> layers = detail::integer_layers(draft, context);
-    const double cost = layers.empty() ? 0 : context.cost(draft);
+    // A token reads each weight once, so its time goes by their bytes.
+    const double cost = layers.empty() || context.has_decoder() ? 0 : context.cost(draft);
     if (cost < clear_lead) {
       return;
     }

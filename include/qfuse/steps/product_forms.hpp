@@ -144,13 +144,7 @@ inline void add_product_forms(const Draft& draft, Context& context, const Plan& 
   constexpr std::size_t rows = 256;
   std::vector<RowRequest> requests;
   for (const Site* site : sites) {
-    RowRequest& request =
-        requests.emplace_back(RowRequest{.values = {}, .rows = rows, .extremes = true});
-    for (const NodeGroup& readers : site->places) {
-      const Channels input = WeightMatrix(draft.scopes()[readers.front()]).input();
-      request.values.push_back({readers.front().path, input.value});
-      request.width = input.count;
-    }
+    requests.emplace_back(rows_of_site(draft, *site, rows)).extremes = true;
   }
   sample_rows(draft, context, requests, most_feeds, [&](std::size_t i, const RowSample& sample) {
     if (!sample.empty()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/pipeline/context.hpp"
+#include "qfuse/pipeline/row_samples.hpp"
 #include "qfuse/plan/pruning.hpp"
 #include "qfuse/steps/rungs.hpp"
 
@@ -124,6 +125,17 @@ inline std::vector<Site> find_sites(const Scopes& scopes, const Plan& plan, cons
   }
   std::ranges::move(product_sites(scopes, by_input), std::back_inserter(sites));
   return sites;
+}
+
+/// Asks for so many rows of what a site's products read.
+inline RowRequest rows_of_site(const Draft& draft, const Site& site, std::size_t rows) {
+  RowRequest request{.values = {}, .rows = rows};
+  for (const NodeGroup& readers : site.places) {
+    const Channels input = WeightMatrix(draft.scopes()[readers.front()]).input();
+    request.values.push_back({readers.front().path, input.value});
+    request.width = input.count;
+  }
+  return request;
 }
 
 /// The layers whose results can take scales: no range has been measured for them, and no other

@@ -9,3 +9,4 @@
 #include "qfuse/pipeline/step-inl.hpp"
 #include "qfuse/quantize/counts-inl.hpp"
 #include "qfuse/quantize/quantize-inl.hpp"
+#include "qfuse/runtime/decoders-inl.hpp"

@@ -10,5 +10,7 @@
 #include "qfuse/steps/fit_weights-inl.hpp"
 #include "qfuse/steps/floor-inl.hpp"
 #include "qfuse/steps/integers_where_faster-inl.hpp"
+#include "qfuse/steps/scale_channels-inl.hpp"
 #include "qfuse/steps/search_ranges-inl.hpp"
+#include "qfuse/steps/size-inl.hpp"
 #include "qfuse/steps/smooth_quant-inl.hpp"

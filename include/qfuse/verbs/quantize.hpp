@@ -6,8 +6,13 @@
 #include "qfuse/verbs/placement_options.hpp"
 #include "qfuse/verbs/quantize_text.hpp"
 
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -23,6 +28,24 @@ inline std::filesystem::path default_output(const std::filesystem::path& model) 
   return model.parent_path() / (name + ".quant.onnx");
 }
 
+/// Reads "90MB", "1.5 GiB" or a number of bytes.
+inline std::size_t bytes_in(const std::string& text) {
+  static const std::map<std::string, double> units = {
+      {"", 1},     {"b", 1},        {"kb", 1e3},     {"mb", 1e6},
+      {"gb", 1e9}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
+  double number = 0;
+  const char* const end = text.data() + text.size();
+  std::string unit(std::from_chars(text.data(), end, number).ptr, end);
+  std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  const double bytes = units.contains(unit) ? number * units.at(unit) : 0;
+  if (!(bytes >= 1 && bytes < 1e15)) {
+    throw OptionError(printable(text) + " is no size such as 90MB, 1.5GB or 600MiB");
+  }
+  return static_cast<std::size_t>(std::llround(bytes));
+}
+
 struct Quantize {
   ModelInput model;
   std::string output;
@@ -35,12 +58,20 @@ struct Quantize {
   Placing placing;
   Calibration calibration;
   ModelSteps model_steps;
+  std::optional<std::size_t> size;
+  /// Set if the model is one of a folder's.
+  std::string name_in_folder;
 
-  std::vector<Operand> operands() { return {{"model", &model, "The float model"}}; }
+  std::vector<Operand> operands() { return {{"model", &model, "The float model, or its folder"}}; }
 
   Options options(const Program& program) {
-    return Options{
-               option("output", output, "Where to write; MODEL.quant.onnx by default").also("-o")} +
+    return Options{option("output", output,
+                          "Where to write; MODEL.quant.onnx or FOLDER.quant by default")
+                       .also("-o"),
+                   {"size",
+                    Setter<std::string>([this](const std::string& text) { size = bytes_in(text); }),
+                    "The most that the result may take, as in 90MB; weights get 4 bits until it "
+                    "fits"}} +
            calibration.options() +
            Options{option("write-calibration-cache", written_cache,
                           "Also write the scales as a TensorRT cache"),
@@ -55,7 +86,28 @@ struct Quantize {
            logits_options(logits) + placing.options(program) + model_steps.options();
   }
 
-  [[nodiscard]] QuantizeOptions checked_options(Program& program) {
+  /// With no check, only `auto` runs the model.
+  [[nodiscard]] bool takes_own_text(const Model& input, const Program& program) const {
+    return calibration.offers() == Needs::nothing && !to_nearest && program.can_run() &&
+           (!calibration.no_check || placing.plan.mode == qfuse::Mode::automatic) &&
+           writes_text(input);
+  }
+
+  /// Static ranges and lists of nodes are for the graph as it is.
+  static void fuse_if_decoder(const Model& input, QuantizeOptions& chosen) {
+    const PlanOptions& plan = chosen.plan;
+    if (Target& target = chosen.target.value();
+        target.name() == "onnxruntime" && is_decoder(input) && plan.mode != qfuse::Mode::int8 &&
+        plan.nodes_to_exclude.empty() && plan.nodes_to_quantize.empty() &&
+        plan.op_types_to_quantize.empty() && plan.node_modes.empty()) {
+      target.prepare = [rest = target.prepare](Model& model) {
+        fuse_decoder(model);
+        rest(model);
+      };
+    }
+  }
+
+  [[nodiscard]] QuantizeOptions checked_options(const Model& input, Program& program) {
     if (placing.plan.mode == qfuse::Mode::automatic && to_nearest) {
       throw UsageError("round-to-nearest",
                        "is for a mode that needs no samples, so name one with " +
@@ -72,8 +124,17 @@ struct Quantize {
                             .progress = program.console.progress(),
                             .logits = logits,
                             .rounding = gptq(),
-                            .float_budget = float_budget.value_or(QuantizeOptions().float_budget)});
-    const Needs offers = to_nearest ? Needs::nothing : calibration.offers();
+                            .float_budget = float_budget.value_or(QuantizeOptions().float_budget),
+                            .size = size});
+    const Needs offers = to_nearest                       ? Needs::nothing
+                         : takes_own_text(input, program) ? Needs::samples
+                                                          : calibration.offers();
+    if (size && model_steps.saving.external_data) {
+      throw UsageError("size", "it excludes " + Spelling::of("use-external-data-format"));
+    }
+    if (offers == Needs::nothing || offers == Needs::samples) {
+      fuse_if_decoder(input, chosen);
+    }
     check_request(chosen, offers);
     if (float_budget && effort != Effort::best) {
       throw UsageError("float-budget",
@@ -107,6 +168,9 @@ struct Quantize {
     };
     const bool checks_samples = chosen.check && calibration.samples;
     const bool draws = chosen.check && program.can_run();
+    if (takes_own_text(input, program)) {
+      return run_with(runtime());
+    }
     if (calibration.offers() == Needs::statistics) {
       const Statistics statistics = calibration.statistics(input);
       return checks_samples ? with_samples(statistics)
@@ -117,9 +181,7 @@ struct Quantize {
       return with_samples();
     }
     if (calibration.offers() == Needs::nothing && chosen.plan.mode == qfuse::Mode::automatic) {
-      return program.can_run()
-                 ? run_with(runtime())
-                 : Calibrated{quantize(std::move(input), *chosen.target, chosen.plan)};
+      return program.can_run() ? run_with(runtime()) : run_with();
     }
     Ranges ranges = calibration.cache.empty()
                         ? Ranges()
@@ -151,13 +213,15 @@ struct Quantize {
 
   Outcome run(Program& program) {
     Console& console = program.console;
-    const QuantizeOptions chosen = checked_options(program);
-    const Target& target = *chosen.target;
+
     const std::filesystem::path path = output.empty() && !program.caller.keeps
                                            ? default_output(model.path)
                                            : std::filesystem::path(output);
     const std::size_t bytes_in_memory = model.held ? saved_size(*model.held) : 0;
     Model input = model.take();
+    model_steps.note_state(input);
+    const QuantizeOptions chosen = checked_options(input, program);
+    const Target& target = *chosen.target;
     claim_outputs(input, calibration.inputs(), path, {written_cache, report});
     model_steps.prepare(input, target, calibration, console);
     Calibrated result = quantized(std::move(input), chosen, program);
@@ -165,6 +229,7 @@ struct Quantize {
     console.stop_if_interrupted();
     Summary summary = summarize(result, target);
     summary.float_bytes += bytes_in_memory;
+    summary.file = name_in_folder;
     write(result, summary, path);
     if (result.score && chosen.metric) {
       console.say("The metric is " + fixed(*result.score, 4));

@@ -35,8 +35,15 @@ inline std::string findings(const CheckResult& check, std::optional<double> floo
   if (!check.times) {
     return text + " as written; the target's own runtime has not run it";
   }
-  return text + ", " + fixed(check.times->quantized_ms / check.times->float_ms, 2) +
-         " times float's time (" + fixed(check.times->quantized_ms, 2) + " ms on one thread)";
+  const CheckResult::Times& times = *check.times;
+  text += ", " + fixed(times.quantized_ms / times.float_ms, 2) + " times float's time";
+  if (times.prompt_tokens == 0) {
+    return text + " (" + fixed(times.quantized_ms, 2) + " ms on one thread)";
+  }
+  return text + " for a prompt of " + std::to_string(times.prompt_tokens) + " tokens and " +
+         fixed(times.quantized_token_ms / times.float_token_ms, 2) + " for the next (" +
+         fixed(times.quantized_ms, 2) + " and " + fixed(times.quantized_token_ms, 2) +
+         " ms on one thread)";
 }
 
 /// As in " (36 dynamic, 1 int8-weights, 2 float), and 2 tables". Nothing where all is int8.
@@ -59,7 +66,9 @@ inline std::string modes_of(const Summary& summary) {
 inline void show_check(const CheckResult& check, Console& console,
                        std::optional<double> floor = {}) {
   if (check.feeds != 0) {
-    console.say(checked_on(check.feeds, check.held_out ? " held-out" : "") +
+    console.say(checked_on(check.feeds, check.own_text   ? " self-written"
+                                        : check.held_out ? " held-out"
+                                                         : "") +
                 findings(check, floor));
     if (check.too_few_samples) {
       console.say(
@@ -88,9 +97,11 @@ inline void show(const Summary& summary, const std::filesystem::path& path,
     console.say("Layers that store 8-bit weights but compute in float: " +
                 std::to_string(summary.stored_layers));
   }
-  console.say(made_for(summary.target, path) + std::to_string(summary.quantized_layers) + " of " +
-              std::to_string(summary.layers) + " layers quantized" + modes_of(summary) + ", " +
-              file_size(summary.float_bytes) + " -> " + file_size(summary.bytes));
+  console.say((summary.file.empty() ? made_for(summary.target, path)
+                                    : printable(summary.file) + " for " + summary.target + ": ") +
+              std::to_string(summary.quantized_layers) + " of " + std::to_string(summary.layers) +
+              " layers quantized" + modes_of(summary) + ", " + file_size(summary.float_bytes) +
+              " -> " + file_size(summary.bytes));
   if (summary.check) {
     show_check(*summary.check, console, options.metric ? std::nullopt : summary.floor);
   } else {

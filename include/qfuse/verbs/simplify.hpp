@@ -39,7 +39,7 @@ struct Simplify {
            Options{option("passes", passes,
                           "Passes, with commas between. The default is " + joined(names[1]) +
                               ". 'all' adds " + joined(names[0]) +
-                              ". Only when named: pool-to-reduce, fuse-transformers" +
+                              ". Only when named: pool-to-reduce, fuse-transformers, fuse-decoder" +
                               added_pass_names(program))
                        .with_commas()};
   }
@@ -55,6 +55,7 @@ struct Simplify {
     };
     std::map<std::string, ModelPass> whole = program.passes;
     whole.emplace("fuse-transformers", fuse_transformers<Model>);
+    whole.emplace("fuse-decoder", fuse_decoder<Model>);
     for (const std::string& name : passes) {
       if (const auto added = whole.find(name); added != whole.end()) {
         end_row();
@@ -73,8 +74,8 @@ struct Simplify {
       try {
         row.push_back(pass_named(name));
       } catch (const OptionError& error) {
-        throw UsageError("passes",
-                         error.what() + (", all, fuse-transformers" + added_pass_names(program)));
+        throw UsageError("passes", error.what() + (", all, fuse-transformers, fuse-decoder" +
+                                                   added_pass_names(program)));
       }
     }
     // Fusions look for MatMuls, so this part of "all" waits for the passes that follow it.

@@ -6,7 +6,7 @@
 #include "qfuse/verbs/compare.hpp"
 #include "qfuse/verbs/explain.hpp"
 #include "qfuse/verbs/lower.hpp"
-#include "qfuse/verbs/quantize.hpp"
+#include "qfuse/verbs/quantize_folder.hpp"
 #include "qfuse/verbs/simplify.hpp"
 
 #include <concepts>
@@ -35,16 +35,17 @@ template <Request R> Verb verb(std::string name, std::string help, Program& prog
 
 /// The program must outlive them.
 inline std::vector<Verb> verbs(Program& program) {
-  return {verb<Quantize>("quantize", "Turn a float model into a quantized one", program),
-          verb<Explain>("explain", "Show where Q/DQ goes, and by which rule", program),
-          verb<Calibrate>("calibrate", "Collect statistics that serve every target and method",
-                          program),
-          verb<Compare>("compare",
-                        "Show how close two models are, where the noise starts, size and latency",
-                        program),
-          verb<Simplify>("simplify", "Fold constants and remove needless operators", program),
-          verb<Lower>("lower", "Turn a Q/DQ model into integer operators", program),
-          verb<Autotune>("autotune", "Search for the fastest placement by measuring", program)};
+  return {
+      verb<QuantizeFileOrFolder>("quantize", "Turn a float model into a quantized one", program),
+      verb<Explain>("explain", "Show where Q/DQ goes, and by which rule", program),
+      verb<Calibrate>("calibrate", "Collect statistics that serve every target and method",
+                      program),
+      verb<Compare>("compare",
+                    "Show how close two models are, where the noise starts, size and latency",
+                    program),
+      verb<Simplify>("simplify", "Fold constants and remove needless operators", program),
+      verb<Lower>("lower", "Turn a Q/DQ model into integer operators", program),
+      verb<Autotune>("autotune", "Search for the fastest placement by measuring", program)};
 }
 
 } // namespace qfuse::command::detail

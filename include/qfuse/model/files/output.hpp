@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace qfuse {
@@ -48,6 +50,25 @@ public:
 
 private:
   std::function<void()> commit_;
+};
+
+/// The same for a new folder that is made from another. It is as private as that, must not lie
+/// within it, and replaces nothing but an empty folder.
+class StagedFolder {
+public:
+  StagedFolder(const std::filesystem::path& path, const std::filesystem::path& source);
+
+  /// Where to write a file that has this path within the folder.
+  [[nodiscard]] std::filesystem::path place_for(const std::filesystem::path& file) const;
+  void copy(const std::filesystem::path& from, const std::filesystem::path& file) const;
+  void commit() const;
+
+private:
+  void require(std::error_code error) const;
+
+  std::filesystem::path path_;
+  /// Its last owner removes what is there.
+  std::shared_ptr<const std::filesystem::path> draft_;
 };
 
 } // namespace qfuse

@@ -11,6 +11,8 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,6 +77,29 @@ public:
 
   [[nodiscard]] Value cast(Value value, ElementType type) const {
     return add("Cast", {value}, {type, value.shape()}, {{"to", static_cast<int>(type)}});
+  }
+
+  /// Stores float32 scales as float16 if that loses nothing. The runtime folds the Cast.
+  [[nodiscard]] Value scales(const Tensor& numbers, Value like) const {
+    constexpr std::size_t least_worth_a_node = 256;
+    const Tensor halves = numbers.cast(ElementType::float16);
+    return numbers.element_type() == ElementType::float32 && numbers.size() >= least_worth_a_node &&
+                   halves.cast(ElementType::float32) == numbers
+               ? cast(constant(halves, like), ElementType::float32)
+               : constant(numbers, like);
+  }
+
+  /// Stores bytes that are all equal as one. The runtime folds the Expand.
+  [[nodiscard]] Value bytes(const Tensor& numbers, Value like) const {
+    constexpr std::size_t least_worth_a_node = 4096;
+    const std::span all = numbers.view<std::uint8_t>();
+    return all.size() >= least_worth_a_node &&
+                   std::ranges::adjacent_find(all, std::not_equal_to()) == all.end()
+               ? add("Expand",
+                     {constant(Tensor::scalar(all.front()), like),
+                      edit_->add_constant(Tensor::list(numbers.shape()))},
+                     {ElementType::uint8, numbers.shape()})
+               : constant(numbers, like);
   }
 
   /// `kernel` takes over the old node's name, and `result` that of its output.
@@ -248,7 +273,7 @@ inline void write_block_product(Editor& edit, Node layer) {
   const Shape shape{packed.rows, packed.blocks, weight.block_size * packed.bits / 8};
   std::vector<Value> inputs = {
       layer.input(0), write.constant(packed.integers.reshaped(shape), weight.integers),
-      write.constant(times(packed.scales, layer.attribute<float>("alpha", 1)), weight.scales)};
+      write.scales(times(packed.scales, layer.attribute<float>("alpha", 1)), weight.scales)};
   // By default they lie in the middle, as those of a signed type do.
   if (weight.zeros.element_type() == ElementType::uint4 || !is_all_zero(weight.zeros)) {
     inputs.push_back(write.constant(packed.zeros, weight.zeros));
@@ -301,8 +326,8 @@ inline void write_block_lookup(Editor& edit, Node gather) {
   const PackedBlocks packed(table, true);
   const Type type{gather.input(0).element_type(), gather.output().shape()};
   const std::vector<Value> inputs = {write.constant(packed.integers, table.integers),
-                                     gather.input(1), write.constant(packed.scales, table.scales),
-                                     write.constant(packed.zeros, table.zeros)};
+                                     gather.input(1), write.scales(packed.scales, table.scales),
+                                     write.bytes(packed.zeros, table.zeros)};
   Type padded = type;
   if (padded.shape) {
     padded.shape->back() = packed.blocks * table.block_size;

@@ -33,6 +33,7 @@ inline Ladders ladders_at(const OnnxRuntimeRates& rates) {
   };
   Ladders ladders;
   ladders.conversion = rates.conversion;
+  ladders.block_sizes = {128, 64, 32};
   ladders.set(convolution, {{Mode::int8, rates.convolution},
                             stored(rates.float_convolution),
                             floating(rates.float_convolution)});

@@ -71,7 +71,7 @@ inline std::int64_t block_size_for(Node node, const Planner& plan, std::int64_t 
     return depth <= 16 ? 16 : 32;
   }
   return std::ranges::min({128, 64, 32, 16}, {}, [depth](std::int64_t size) {
-    return (depth + size - 1) / size * (size + 4);
+    return (depth + size - 1) / size * (size + 2);
   });
 }
 
@@ -81,7 +81,8 @@ inline Spec block_spec(Node node, const Planner& plan, Value weight, std::int64_
   return {.type = is_int4 ? ElementType::uint4 : ElementType::int8,
           .symmetric = !is_int4,
           .axis = axis,
-          .block_size = block_size_for(node, plan, weight.extent(axis))};
+          .block_size = block_size_for(node, plan, weight.extent(axis)),
+          .half_scales = true};
 }
 
 struct QuantizeBlocks {

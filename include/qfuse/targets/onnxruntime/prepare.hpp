@@ -114,6 +114,20 @@ template <IsModel M> void fold_in_bodies(M& model) {
   fold_constants(model, {}, quantizing_allowance);
 }
 
+inline bool is_read_by_layer(Value weight) {
+  return std::ranges::any_of(weight.readers(), [](Use use) { return is_weighted_layer(use.node); });
+}
+
+/// A table that is stored as the last layer's weight. Folding leaves it alone, since it would then
+/// be there twice, but their integers are stored once.
+using transposed_head =
+    op<"Gather",
+       as<"table",
+          op<"Transpose",
+             all_of<constant, rank<2>, element<ElementType::float32>, where<is_read_by_layer>>,
+             none_of<attribute<"perm", ints<0, 1>>>>>,
+       any, default_attribute<"axis", 0>>;
+
 inline constexpr auto einsum_rule = rule<"einsum", einsum::with_weight<ElementType::float32>>(
     [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
 
@@ -136,6 +150,11 @@ template <IsModel M> void prepare(M& model) {
       rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
             rule<"widen-einsum", half_einsum>(
                 [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+            rule<"tied-transpose", transposed_head>([](const auto& match, Editor& edit) {
+              const Node table = match["table"_c];
+              edit.replace(table.output(),
+                           edit.add_constant(transposed(*table.input(0).constant())));
+            }),
             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
               edit.remove_attribute(match.root(), "dilations");
             })),

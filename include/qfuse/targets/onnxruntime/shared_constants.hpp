@@ -32,14 +32,7 @@ inline Value capture(Storage& outer, Node owner, Graph& body, Value value) {
   if (port == outer.operand_count(node)) {
     outer.push_operand(node, Access::id(value));
   }
-  Storage& inner = storage_of(body);
-  const Id id = inner.add_vertex(Role::captured);
-  inner.at(id).port = static_cast<std::uint32_t>(port - owner.input_count());
-  inner.at(id).details->name = value.name();
-  inner.at(id).details->type = value.type();
-  inner.at(id).details->constant = Access::vertex(value).details->constant;
-  inner.captures.push_back(id);
-  return Access::value(inner, id);
+  return add_capture(body, port - owner.input_count(), value);
 }
 
 class SharedConstants {
