@@ -32,6 +32,26 @@ expect 0 '"rule": "residual"' explain fashion.onnx --target tensorrt --json --do
 grep -q "subgraph cluster" plan.dot || fail "the picture has no partition"
 expect 0 "op-types-to-exclude" explain fashion.onnx --calibration-shapes image:1x1x28x28 --op-types-to-exclude Relu
 
+expect 0 "" quantize fashion.onnx --size 1MiB -o roomy.onnx
+expect 1 "is out of reach: the least is" quantize fashion.onnx --size 1kB -o tiny.onnx
+expect 2 "is no size" quantize fashion.onnx --size 3parsecs
+expect 1 "is given as state" quantize fashion.onnx --state nothing=image
+
+# A folder keeps its names and its other files, but not the float data. It appears whole or not at all.
+mkdir -p folder/onnx folder/.git && echo words >folder/tokenizer.json && echo old >folder/.git/HEAD
+expect 1 "there is no .onnx file" quantize folder
+expect 0 "" simplify fashion.onnx -o folder/first.onnx
+expect 0 "" quantize fashion.onnx -o folder/onnx/second.onnx --quantize-mode float --use-external-data-format
+expect 0 "onnx/second.onnx for onnxruntime" quantize folder/ --report folder.json
+[ "$(cd folder.quant && find . -type f | sort | xargs)" = "./first.onnx ./onnx/second.onnx ./tokenizer.json" ] ||
+  fail "the folder holds $(find folder.quant -type f)"
+grep -q '"file": "first.onnx"' folder.json || fail "the report does not name the folder's models"
+expect 1 "is no empty folder" quantize folder
+expect 1 "lies within" quantize folder -o folder/inner
+expect 1 "is one of the inputs" quantize folder -o other --report folder/tokenizer.json
+expect 1 "out of reach" quantize folder -o other --size 1kB
+[ -z "$(find . -name other -o -name '.qfuse-*')" ] || fail "a refused folder left files behind"
+
 # ModelOpt's command lines.
 expect 0 "for tensorrt" --onnx_path=fashion.onnx --quantize_mode int8 --calibration_cache_path ranges.cache \
   --output_path trt.onnx --op_types_to_quantize Conv Gemm

@@ -122,7 +122,7 @@ TEST_CASE("rows are the same however many passes the bound on memory takes") {
     detail::sample_rows(draft, context, requests, 100, keep, allowance);
     return numbers;
   };
-  CHECK(detail::sample_some_rows(draft, context, requests, 4, 100).size() == 1);
+  CHECK(detail::sample_some_rows(draft, context, requests, 4, 100, nullptr).size() == 1);
   const std::vector<Floats> at_once = sampled(1 << 20);
   CHECK(at_once.at(0).size() == 32 * 48);
   CHECK(at_once.at(1).size() == 4 * 24 * 4);

@@ -45,25 +45,28 @@ struct Heads {
   std::int64_t size = 0;
 
   static std::optional<Heads> of(Value heads) {
-    using split = op<"Transpose", as<"split", output<0, op<"Reshape", as<"x", rank<3>>, any>>>,
-                     attribute<"perm", ints<0, 2, 1, 3>>>;
-    const auto found = match<split>(heads.producer());
+    using turning =
+        op<"RotaryEmbedding", any, any, any, default_attribute<"rotary_embedding_dim", 0>>;
+    using split = one_of<
+        op<"Transpose", op<"Reshape", as<"x", rank<3>>, any>, attribute<"perm", ints<0, 2, 1, 3>>>,
+        op<"Unsqueeze", as<"x", rank<3>>, parameter<"axes", 1>>>;
+    Heads own{{},
+              match<turning>(heads.producer()) ? heads.producer() : Node(),
+              heads.extent(1),
+              heads.extent(3)};
+    const auto found = match<split>((own.rotary ? own.rotary.input(0) : heads).producer());
     if (!found) {
       return std::nullopt;
     }
-    const Value x = (*found)["x"_c];
-    const Value parts = (*found)["split"_c];
-    Heads own{x, {}, parts.extent(2), parts.extent(3)};
-    if (match<
-            op<"RotaryEmbedding", rank<3>, any, any, default_attribute<"rotary_embedding_dim", 0>>>(
-            x.producer()) &&
+    const Value x = own.projected = (*found)["x"_c];
+    if (!own.rotary && match<turning>(x.producer()) &&
         x.producer().attribute_or("num_heads", 0) == own.count) {
       own.rotary = x.producer();
       own.projected = own.rotary.input(0);
     }
     const bool fits = own.count > 0 && own.size > 0 && own.size % 16 == 0 &&
                       x.extent(2) == own.count * own.size &&
-                      x.symbolic_extent(0) == parts.symbolic_extent(0);
+                      x.symbolic_extent(0) == heads.symbolic_extent(0);
     return fits ? std::optional(own) : std::nullopt;
   }
 

@@ -49,7 +49,7 @@ struct RowRequest {
 
 inline constexpr std::size_t most_fitting_feeds = 1024;
 
-/// Four rows for each of a product's own, and eight for each of a convolution's.
+/// Eight rows for each of the weight's own.
 inline RowRequest rows_for_fitting(const Layer& layer) {
   const Node node = layer.node();
   const std::size_t depth = layer.weights.depth();
@@ -58,7 +58,7 @@ inline RowRequest rows_for_fitting(const Layer& layer) {
           .width = depth * groups,
           .rows = node.is("Conv")
                       ? std::clamp<std::size_t>(8 * depth, groups > 1 ? 512 : 2048, 4096)
-                      : std::clamp<std::size_t>(4 * depth, 2048, 8192),
+                      : std::clamp<std::size_t>(8 * depth, 2048, 8192),
           .conv = node.is("Conv") ? node : Node{}};
 }
 

@@ -100,6 +100,11 @@ private:
   }
 
   void add(const Tensor& weight, Use use, const Place& scope) {
+    // Packed integers and their float16 scales reach their kernel through one more node.
+    if ((use.node.is("Identity") || use.node.is("Cast")) && !use.node.output().readers().empty() &&
+        use.node.output().readers().front().node.op().domain() == "com.microsoft") {
+      use = use.node.output().readers().front();
+    }
     const Node reader = use.node;
     const bool is_packed =
         reader.is("com.microsoft::MatMulNBits") || reader.is("com.microsoft::GatherBlockQuantized");

@@ -88,6 +88,7 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
   if (report.total() != 0) {
     // Dropping nodes can bring a Transpose next to a product.
     report += detail::guard_products(model);
+    detail::guard_packed_weights(model);
     report += detail::guard_powers(model);
   }
   return report;

@@ -54,8 +54,10 @@ private:
   void named() {
     calibrate_if(offers_ != Needs::nothing || any_mode(is_calibrated));
     add_if(samples_ || options_.effort == Effort::best, free_steps(0));
-    add_if(samples_ && options_.plan.mode == Mode::int4,
-           when(has_decoder, steps::scale_channels()));
+    if (samples_ && options_.plan.mode == Mode::int4) {
+      steps_.add(when(has_decoder, steps::fastest_blocks()));
+      steps_.add(when(has_decoder, steps::scale_channels()));
+    }
     add_if(samples_ && any_mode([](Mode mode) { return mode != Mode::int8; }), fit_);
     floor_up_to(named_mode_floor);
   }

@@ -23,6 +23,11 @@ inline std::int64_t blocks_in(std::int64_t depth, std::int64_t block) {
   return (depth + block - 1) / block;
 }
 
+/// A 4-bit table's rows are padded to an even number of blocks, and then serve no layer.
+inline bool can_share_table(std::int64_t depth, std::int64_t block) {
+  return blocks_in(depth, block) % 2 == 0;
+}
+
 /// Of a weight with sums of `depth` terms. The last block of a sum is padded.
 inline double bytes_as(const Spec& spec, double weights, std::int64_t depth) {
   const std::int64_t block = spec.block_size != 0 ? spec.block_size : depth;
@@ -86,8 +91,8 @@ private:
                         : asked != 0 ? Ints{asked}
                                      : target.ladders.block_sizes;
     for (const std::int64_t block : blocks) {
-      // A table's rows are padded to an even number of blocks, and then serve no layer.
-      if ((!is_table && tables.lookups_of(node).empty()) || blocks_in(depth, block) % 2 == 0) {
+
+      if ((!is_table && tables.lookups_of(node).empty()) || can_share_table(depth, block)) {
         const Spec spec{.type = ElementType::uint4,
                         .symmetric = false,
                         .block_size = block,

@@ -7,6 +7,7 @@
 #include "qfuse/steps/correct_bias-inl.hpp"
 #include "qfuse/steps/default_pipeline-inl.hpp"
 #include "qfuse/steps/equalize-inl.hpp"
+#include "qfuse/steps/fastest_blocks-inl.hpp"
 #include "qfuse/steps/fit_weights-inl.hpp"
 #include "qfuse/steps/floor-inl.hpp"
 #include "qfuse/steps/integers_where_faster-inl.hpp"

@@ -149,7 +149,8 @@ private:
   using Clock = std::chrono::steady_clock;
   static constexpr int standard_error = 2;
 
-  /// A terminal has one line that is overwritten. A pipe gets a new one every ten seconds.
+  /// A terminal has one line that is overwritten. A pipe gets a new one after ten seconds, and
+  /// then whenever the time has doubled.
   void show_progress(std::string_view task, std::size_t done, std::size_t total) {
     using namespace std::chrono_literals;
     const Clock::time_point now = Clock::now();
@@ -168,9 +169,9 @@ private:
     if (::isatty(standard_error) != 0) {
       std::cerr << "\r\033[K" + line;
       showing_progress_ = true;
-    } else if (now - last_line_ > 10s && total != 0) {
+    } else if (now - began_ > next_line_ && total != 0) {
       std::cerr << line + '\n';
-      last_line_ = now;
+      next_line_ = 2 * (now - began_);
     }
   }
 
@@ -187,7 +188,8 @@ private:
   bool showing_progress_ = false;
   std::string task_;
   Clock::time_point task_began_;
-  Clock::time_point last_line_ = Clock::now();
+  Clock::time_point began_ = Clock::now();
+  Clock::duration next_line_ = std::chrono::seconds(10);
 };
 
 } // namespace qfuse::command::detail

@@ -12,6 +12,7 @@
 #include "qfuse/targets/onnxruntime/shared_constants.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/faulty_kernels.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/layout.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/products.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -226,6 +227,7 @@ template <IsModel M> void finish(M& model) {
                 rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
   SharedConstants::store_once(model.graph);
+  guard_packed_weights(model);
 }
 
 } // namespace qfuse::detail::onnxruntime_rewrites

@@ -15,6 +15,7 @@
 #include "qfuse/targets/onnxruntime/lower/movement.hpp"
 #include "qfuse/targets/onnxruntime/lower/operators.hpp"
 #include "qfuse/targets/onnxruntime/workarounds/layout.hpp"
+#include "qfuse/targets/onnxruntime/workarounds/products.hpp"
 
 #include <concepts>
 #include <string>
@@ -178,6 +179,7 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
     infer_shapes(model);
     report.rewrites += detail::fold_constants(model);
   }
+  detail::guard_packed_weights(model);
   return report;
 }
 

@@ -48,6 +48,18 @@ template <IsModel M> auto product_guards() {
   return rules(turning, fence);
 }
 
+/// With its optimizations off, the runtime packs constant integers without scales that are still to
+/// be computed, and then gives nonsense. It leaves those behind an Identity as they are.
+template <IsModel M> RewriteReport guard_packed_weights(M& model) {
+  using namespace pattern;
+  using early = op<"com.microsoft::MatMulNBits", any, constant, none_of<constant>, more_inputs>;
+  const Mandatory guard;
+  return rewrite(model.graph, rule<"hold-weight", early>([](const auto& match, Editor& edit) {
+                   const Type type = match.root().input(1).type();
+                   edit.set_type(edit.insert_before(match.root(), 1, "Identity"), type);
+                 }));
+}
+
 template <IsModel M> RewriteReport guard_products(M& model) {
   const Mandatory guard;
   return rewrite(model.graph, product_guards<M>());
