@@ -10,6 +10,7 @@
 #include "qfuse/command/parser.hpp"
 #include "qfuse/command/spellings.hpp"
 #include "qfuse/qfuse.hpp"
+#include "qfuse/runtime/state_links.hpp"
 #include "qfuse/targets/onnxruntime/einsum.hpp"
 
 #include <algorithm>
@@ -81,6 +82,8 @@ inline void words(std::string_view bytes) {
     return;
   }
   detail::tuning::matches_glob(lines.front(), lines.back());
+  detail::stem_of(lines.front());
+  parse_config(lines);
   Model model = product;
   edit_graph(model.graph, [&](Editor& edit) {
     const Value weight = edit.add_constant(Tensor({4, 2}, std::vector<float>(8, 1)));
@@ -94,6 +97,7 @@ inline void words(std::string_view bytes) {
   try {
     verbs::translate(lines, program);
     verbs::parse_node_modes({lines.back()});
+    verbs::bytes_in(lines.back());
   } catch (const OptionError&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
   }
   try {
