@@ -7452,6 +7452,7 @@ private:
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -7489,6 +7490,18 @@ inline void put_body(Transaction& edit, Node owner, const std::string& attribute
   storage_of(body).is_body = true;
   edit.put_attribute(
       owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
+
+/// Adds to a body what stands for `value`, which is its owner's capture at this place.
+inline Value add_capture(Graph& body, std::size_t port, Value value) {
+  Storage& inner = storage_of(body);
+  const Id id = inner.add_vertex(Role::captured);
+  inner.at(id).port = static_cast<std::uint32_t>(port);
+  inner.at(id).details->name = value.name();
+  inner.at(id).details->type = value.type();
+  inner.at(id).details->constant = Access::vertex(value).details->constant;
+  inner.captures.push_back(id);
+  return Access::value(inner, id);
 }
 
 /// Disconnects the captured values that none of a node's bodies uses any more.

@@ -7452,6 +7452,7 @@ private:
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -7489,6 +7490,18 @@ inline void put_body(Transaction& edit, Node owner, const std::string& attribute
   storage_of(body).is_body = true;
   edit.put_attribute(
       owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
+
+/// Adds to a body what stands for `value`, which is its owner's capture at this place.
+inline Value add_capture(Graph& body, std::size_t port, Value value) {
+  Storage& inner = storage_of(body);
+  const Id id = inner.add_vertex(Role::captured);
+  inner.at(id).port = static_cast<std::uint32_t>(port);
+  inner.at(id).details->name = value.name();
+  inner.at(id).details->type = value.type();
+  inner.at(id).details->constant = Access::vertex(value).details->constant;
+  inner.captures.push_back(id);
+  return Access::value(inner, id);
 }
 
 /// Disconnects the captured values that none of a node's bodies uses any more.
@@ -8943,6 +8956,7 @@ inline constexpr std::string_view version = "0.2.0";
 // An ONNX model in memory.
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -8979,7 +8993,18 @@ struct Envelope {
   std::string definitions{};
   /// By how many bytes folding has made the constants grow.
   std::int64_t folding_growth = 0;
+  /// If the user has said so, the input that each of these outputs feeds in the next run.
+  std::map<std::string, std::string> state{};
 };
+
+inline std::size_t weight_bytes(const Graph& graph) {
+  std::size_t bytes = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    bytes += weight != nullptr ? weight->bytes().size() : 0;
+  }
+  return bytes;
+}
 
 } // namespace detail
 
@@ -9093,7 +9118,9 @@ detail::onnx::ModelProto to_proto(const Model& model);
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace qfuse {
@@ -9134,6 +9161,25 @@ public:
 
 private:
   std::function<void()> commit_;
+};
+
+/// The same for a new folder that is made from another. It is as private as that, must not lie
+/// within it, and replaces nothing but an empty folder.
+class StagedFolder {
+public:
+  StagedFolder(const std::filesystem::path& path, const std::filesystem::path& source);
+
+  /// Where to write a file that has this path within the folder.
+  [[nodiscard]] std::filesystem::path place_for(const std::filesystem::path& file) const;
+  void copy(const std::filesystem::path& from, const std::filesystem::path& file) const;
+  void commit() const;
+
+private:
+  void require(std::error_code error) const;
+
+  std::filesystem::path path_;
+  /// Its last owner removes what is there.
+  std::shared_ptr<const std::filesystem::path> draft_;
 };
 
 } // namespace qfuse
@@ -12346,6 +12392,11 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
+/// Runtimes can map a large tensor only if it starts on a page.
+inline std::size_t padding_before(std::size_t offset, std::size_t size) {
+  return (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+}
+
 /// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
 /// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
 inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
@@ -12362,8 +12413,7 @@ inline std::size_t write_external_data(Exporter& exported, const std::filesystem
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
     const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    const std::size_t padding = padding_before(offset, size);
     for (AtomicFile& file : files) {
       file.write(std::string(padding, '\0'));
       file.write(as_text(tensor->bytes()));
@@ -12390,11 +12440,13 @@ inline std::size_t stored_size(const Model& model) {
   if (!needs_external_data(exported)) {
     return Encoding(exported).size();
   }
-  std::size_t size = exported.proto.ByteSizeLong();
+  // Each tensor also names its file, its offset and its length.
+  constexpr std::size_t most_for_place = 384;
+  std::size_t size = 0;
   for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
+    size += padding_before(size, data.tensor->bytes().size()) + data.tensor->bytes().size();
   }
-  return size;
+  return size + exported.proto.ByteSizeLong() + most_for_place * exported.pending.size();
 }
 
 } // namespace qfuse::detail
@@ -12492,10 +12544,13 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
 // ---- qfuse/model/files/output-inl.hpp
 // The definitions for output.hpp.
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace qfuse {
@@ -12529,6 +12584,68 @@ QFUSE_INLINE StagedFile::StagedFile(const std::filesystem::path& path, std::stri
   const auto file = std::make_shared<detail::AtomicFile>(path);
   file->write(bytes);
   commit_ = [file] { file->commit(); };
+}
+
+QFUSE_INLINE StagedFolder::StagedFolder(const std::filesystem::path& path,
+                                        const std::filesystem::path& source) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const auto resolved = [&](const fs::path& folder) {
+    const fs::path real = fs::weakly_canonical(fs::absolute(folder, error), error);
+    return real.has_filename() ? real : real.parent_path();
+  };
+  const auto refuse = [&](const std::string& why) {
+    throw FileError("cannot write the folder " + detail::in_quotes(path.string()) + ": " + why +
+                    "; choose another path");
+  };
+  path_ = resolved(path);
+  const fs::path real = resolved(source);
+  if (std::mismatch(real.begin(), real.end(), path_.begin(), path_.end()).first == real.end()) {
+    refuse("it is the input, or lies within that");
+  }
+  if (fs::exists(path_, error) && !(fs::is_directory(path_, error) && fs::is_empty(path_, error))) {
+    refuse("it exists, and is no empty folder");
+  }
+  const auto entry = std::make_shared<detail::Leftovers::Entry>(
+      path_.parent_path() / ("." + detail::unique_name() + ".tmp"));
+  draft_ = {entry, &entry->path()};
+  fs::create_directory(*draft_, real, error);
+  require(error);
+  fs::permissions(*draft_, fs::perms::owner_all, fs::perm_options::add, error);
+  require(error);
+}
+
+QFUSE_INLINE std::filesystem::path
+StagedFolder::place_for(const std::filesystem::path& file) const {
+  std::error_code error;
+  std::filesystem::create_directories((*draft_ / file).parent_path(), error);
+  require(error);
+  return *draft_ / file;
+}
+
+QFUSE_INLINE void StagedFolder::copy(const std::filesystem::path& from,
+                                     const std::filesystem::path& file) const {
+  const detail::MappedFile source(from);
+  detail::AtomicFile written(place_for(file),
+                             detail::permissions_of(from) | std::filesystem::perms::owner_write);
+  written.write(source.text());
+  written.commit();
+}
+
+QFUSE_INLINE void StagedFolder::commit() const {
+  std::error_code error;
+  // Windows renames onto no folder. Only an empty one can be removed.
+  if (std::filesystem::is_directory(path_, error)) {
+    std::filesystem::remove(path_, error);
+  }
+  std::filesystem::rename(*draft_, path_, error);
+  require(error);
+}
+
+QFUSE_INLINE void StagedFolder::require(std::error_code error) const {
+  if (error) {
+    detail::fail_on_file("write the folder", path_, error);
+  }
 }
 
 } // namespace qfuse
@@ -13828,6 +13945,25 @@ inline void pad_apart(Editor& edit, Node pool) {
   edit.set_attribute(pool, {"auto_pad", "VALID"});
 }
 
+/// `num_outputs` must not exceed the extent, so the parts of an axis that may be empty get sizes.
+inline void state_equal_parts(Editor& edit, Node split) {
+  const Value x = split.input(0);
+  const auto axis = split.attribute<std::int64_t>("axis", 0);
+  const auto count = static_cast<std::int64_t>(split.output_count());
+  if (x.extent(axis) > 0) {
+    edit.replace(split, edit.add_node("Split", {x}, split.output_count(),
+                                      {{"axis", axis}, {"num_outputs", count}}));
+    return;
+  }
+  const auto list = [&](Ints numbers) {
+    return edit.add_constant(Tensor::list(std::move(numbers)));
+  };
+  const Value extents =
+      edit.add("Gather", {edit.add("Shape", {x}), list(Ints(split.output_count(), axis))});
+  edit.replace(split, edit.add_node("Split", {x, edit.add("Div", {extents, list({count})})},
+                                    split.output_count(), {{"axis", axis}}));
+}
+
 template <IsModel M> void raise_beyond_13(M& model, Versions v) {
   const auto steps = rules(
       rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
@@ -13844,13 +13980,7 @@ template <IsModel M> void raise_beyond_13(M& model, Versions v) {
                })),
       rule<"axes-18", op<reductions>>(
           v.at(18, [](Editor& edit, Node node) { move_to_input(edit, node, "axes", 1); })),
-      rule<"split-18", op<"Split", input<1, absent>>>(v.at(
-          18,
-          [](Editor& edit, Node node) {
-            edit.replace(node, edit.add_node("Split", {node.input(0)}, node.output_count(),
-                                             {{"axis", node.attribute<std::int64_t>("axis", 0)},
-                                              {"num_outputs", node.output_count()}}));
-          })),
+      rule<"split-18", op<"Split", input<1, absent>>>(v.at(18, state_equal_parts)),
       rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
       // The default axis was 1, and is then -2.
       rule<"dft-20", op<"DFT">>(v.at(20,

@@ -7452,6 +7452,7 @@ private:
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -7489,6 +7490,18 @@ inline void put_body(Transaction& edit, Node owner, const std::string& attribute
   storage_of(body).is_body = true;
   edit.put_attribute(
       owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
+
+/// Adds to a body what stands for `value`, which is its owner's capture at this place.
+inline Value add_capture(Graph& body, std::size_t port, Value value) {
+  Storage& inner = storage_of(body);
+  const Id id = inner.add_vertex(Role::captured);
+  inner.at(id).port = static_cast<std::uint32_t>(port);
+  inner.at(id).details->name = value.name();
+  inner.at(id).details->type = value.type();
+  inner.at(id).details->constant = Access::vertex(value).details->constant;
+  inner.captures.push_back(id);
+  return Access::value(inner, id);
 }
 
 /// Disconnects the captured values that none of a node's bodies uses any more.
@@ -8943,6 +8956,7 @@ inline constexpr std::string_view version = "0.2.0";
 // An ONNX model in memory.
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -8979,7 +8993,18 @@ struct Envelope {
   std::string definitions{};
   /// By how many bytes folding has made the constants grow.
   std::int64_t folding_growth = 0;
+  /// If the user has said so, the input that each of these outputs feeds in the next run.
+  std::map<std::string, std::string> state{};
 };
+
+inline std::size_t weight_bytes(const Graph& graph) {
+  std::size_t bytes = 0;
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    bytes += weight != nullptr ? weight->bytes().size() : 0;
+  }
+  return bytes;
+}
 
 } // namespace detail
 
@@ -9093,7 +9118,9 @@ detail::onnx::ModelProto to_proto(const Model& model);
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace qfuse {
@@ -9134,6 +9161,25 @@ public:
 
 private:
   std::function<void()> commit_;
+};
+
+/// The same for a new folder that is made from another. It is as private as that, must not lie
+/// within it, and replaces nothing but an empty folder.
+class StagedFolder {
+public:
+  StagedFolder(const std::filesystem::path& path, const std::filesystem::path& source);
+
+  /// Where to write a file that has this path within the folder.
+  [[nodiscard]] std::filesystem::path place_for(const std::filesystem::path& file) const;
+  void copy(const std::filesystem::path& from, const std::filesystem::path& file) const;
+  void commit() const;
+
+private:
+  void require(std::error_code error) const;
+
+  std::filesystem::path path_;
+  /// Its last owner removes what is there.
+  std::shared_ptr<const std::filesystem::path> draft_;
 };
 
 } // namespace qfuse
@@ -12346,6 +12392,11 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
+/// Runtimes can map a large tensor only if it starts on a page.
+inline std::size_t padding_before(std::size_t offset, std::size_t size) {
+  return (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+}
+
 /// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
 /// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
 inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
@@ -12362,8 +12413,7 @@ inline std::size_t write_external_data(Exporter& exported, const std::filesystem
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
     const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    const std::size_t padding = padding_before(offset, size);
     for (AtomicFile& file : files) {
       file.write(std::string(padding, '\0'));
       file.write(as_text(tensor->bytes()));
@@ -12390,11 +12440,13 @@ inline std::size_t stored_size(const Model& model) {
   if (!needs_external_data(exported)) {
     return Encoding(exported).size();
   }
-  std::size_t size = exported.proto.ByteSizeLong();
+  // Each tensor also names its file, its offset and its length.
+  constexpr std::size_t most_for_place = 384;
+  std::size_t size = 0;
   for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
+    size += padding_before(size, data.tensor->bytes().size()) + data.tensor->bytes().size();
   }
-  return size;
+  return size + exported.proto.ByteSizeLong() + most_for_place * exported.pending.size();
 }
 
 } // namespace qfuse::detail
@@ -12492,10 +12544,13 @@ QFUSE_INLINE std::size_t save(const Model& model, const std::filesystem::path& p
 // ---- qfuse/model/files/output-inl.hpp
 // The definitions for output.hpp.
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace qfuse {
@@ -12529,6 +12584,68 @@ QFUSE_INLINE StagedFile::StagedFile(const std::filesystem::path& path, std::stri
   const auto file = std::make_shared<detail::AtomicFile>(path);
   file->write(bytes);
   commit_ = [file] { file->commit(); };
+}
+
+QFUSE_INLINE StagedFolder::StagedFolder(const std::filesystem::path& path,
+                                        const std::filesystem::path& source) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const auto resolved = [&](const fs::path& folder) {
+    const fs::path real = fs::weakly_canonical(fs::absolute(folder, error), error);
+    return real.has_filename() ? real : real.parent_path();
+  };
+  const auto refuse = [&](const std::string& why) {
+    throw FileError("cannot write the folder " + detail::in_quotes(path.string()) + ": " + why +
+                    "; choose another path");
+  };
+  path_ = resolved(path);
+  const fs::path real = resolved(source);
+  if (std::mismatch(real.begin(), real.end(), path_.begin(), path_.end()).first == real.end()) {
+    refuse("it is the input, or lies within that");
+  }
+  if (fs::exists(path_, error) && !(fs::is_directory(path_, error) && fs::is_empty(path_, error))) {
+    refuse("it exists, and is no empty folder");
+  }
+  const auto entry = std::make_shared<detail::Leftovers::Entry>(
+      path_.parent_path() / ("." + detail::unique_name() + ".tmp"));
+  draft_ = {entry, &entry->path()};
+  fs::create_directory(*draft_, real, error);
+  require(error);
+  fs::permissions(*draft_, fs::perms::owner_all, fs::perm_options::add, error);
+  require(error);
+}
+
+QFUSE_INLINE std::filesystem::path
+StagedFolder::place_for(const std::filesystem::path& file) const {
+  std::error_code error;
+  std::filesystem::create_directories((*draft_ / file).parent_path(), error);
+  require(error);
+  return *draft_ / file;
+}
+
+QFUSE_INLINE void StagedFolder::copy(const std::filesystem::path& from,
+                                     const std::filesystem::path& file) const {
+  const detail::MappedFile source(from);
+  detail::AtomicFile written(place_for(file),
+                             detail::permissions_of(from) | std::filesystem::perms::owner_write);
+  written.write(source.text());
+  written.commit();
+}
+
+QFUSE_INLINE void StagedFolder::commit() const {
+  std::error_code error;
+  // Windows renames onto no folder. Only an empty one can be removed.
+  if (std::filesystem::is_directory(path_, error)) {
+    std::filesystem::remove(path_, error);
+  }
+  std::filesystem::rename(*draft_, path_, error);
+  require(error);
+}
+
+QFUSE_INLINE void StagedFolder::require(std::error_code error) const {
+  if (error) {
+    detail::fail_on_file("write the folder", path_, error);
+  }
 }
 
 } // namespace qfuse
@@ -13828,6 +13945,25 @@ inline void pad_apart(Editor& edit, Node pool) {
   edit.set_attribute(pool, {"auto_pad", "VALID"});
 }
 
+/// `num_outputs` must not exceed the extent, so the parts of an axis that may be empty get sizes.
+inline void state_equal_parts(Editor& edit, Node split) {
+  const Value x = split.input(0);
+  const auto axis = split.attribute<std::int64_t>("axis", 0);
+  const auto count = static_cast<std::int64_t>(split.output_count());
+  if (x.extent(axis) > 0) {
+    edit.replace(split, edit.add_node("Split", {x}, split.output_count(),
+                                      {{"axis", axis}, {"num_outputs", count}}));
+    return;
+  }
+  const auto list = [&](Ints numbers) {
+    return edit.add_constant(Tensor::list(std::move(numbers)));
+  };
+  const Value extents =
+      edit.add("Gather", {edit.add("Shape", {x}), list(Ints(split.output_count(), axis))});
+  edit.replace(split, edit.add_node("Split", {x, edit.add("Div", {extents, list({count})})},
+                                    split.output_count(), {{"axis", axis}}));
+}
+
 template <IsModel M> void raise_beyond_13(M& model, Versions v) {
   const auto steps = rules(
       rule<"batch-norm-14", op<"BatchNormalization">>(v.at(14,
@@ -13844,13 +13980,7 @@ template <IsModel M> void raise_beyond_13(M& model, Versions v) {
                })),
       rule<"axes-18", op<reductions>>(
           v.at(18, [](Editor& edit, Node node) { move_to_input(edit, node, "axes", 1); })),
-      rule<"split-18", op<"Split", input<1, absent>>>(v.at(
-          18,
-          [](Editor& edit, Node node) {
-            edit.replace(node, edit.add_node("Split", {node.input(0)}, node.output_count(),
-                                             {{"axis", node.attribute<std::int64_t>("axis", 0)},
-                                              {"num_outputs", node.output_count()}}));
-          })),
+      rule<"split-18", op<"Split", input<1, absent>>>(v.at(18, state_equal_parts)),
       rule<"average-pool-19", op<"AveragePool", where<counts_uneven_padding>>>(v.at(19, pad_apart)),
       // The default axis was 1, and is then -2.
       rule<"dft-20", op<"DFT">>(v.at(20,
@@ -14168,6 +14298,8 @@ struct SessionOptions {
   std::size_t threads = 1;
   /// Let the runtime rewrite the model as it does by default, and not run it as written.
   bool optimize = true;
+  /// Memory counts for more than speed: read the weights where they lie, and make no packed copies.
+  bool lean = false;
 };
 
 /// A model that is ready to run. `run` returns the graph's outputs in order, and may be called from
@@ -14747,6 +14879,9 @@ struct Spec {
   std::int64_t block_size = 0;
   Source source = Source::calibrated;
   Range range{};
+  /// Scales are rounded up to numbers that float16 holds, so that a target may store them so. One
+  /// that this would make much coarser stays as it is.
+  bool half_scales = false;
 
   friend bool operator==(const Spec&, const Spec&) = default;
 };
@@ -15474,6 +15609,8 @@ class Ladders {
 public:
   /// From float to integers, or back.
   Rates conversion{};
+  /// Among which a budget of bytes chooses for `Mode::int4`, the largest first.
+  std::vector<std::int64_t> block_sizes{};
 
   /// The same ladder for every kind of node.
   explicit Ladders(const Ladder& ladder = {{Mode::int8}, {Mode::floating, {.term = 4}, 4}}) {
@@ -15862,6 +15999,10 @@ struct CheckResult {
     /// The float model as `simplify` would write it.
     double simplified_ms = 0;
     double quantized_ms = 0;
+    /// For a decoder the feed is a prompt of so many tokens, and the next one is timed too.
+    std::size_t prompt_tokens = 0;
+    double float_token_ms = 0;
+    double quantized_token_ms = 0;
   };
 
   /// How many feeds of the samples it ran. With none, and none drawn, `obstacle` says why.
@@ -15896,6 +16037,8 @@ struct CheckResult {
   bool too_few_samples = false;
   /// The figure that a floor applies to: the SQNR of the worst output as its users read it.
   std::optional<double> worst{};
+  /// Whether the feeds are text that the model wrote itself.
+  bool own_text = false;
 };
 
 } // namespace qfuse
@@ -17176,6 +17319,20 @@ inline double steps_of(const Spec& spec) {
   return spec.symmetric ? 2 * levels.half() : levels.highest - levels.lowest;
 }
 
+/// The least float16 that is not below a positive number, or the largest.
+inline float half_above(double scale) {
+  Float16 half = Float16::from(static_cast<float>(std::clamp(scale, 0x1p-24, 65504.0)));
+  if (half.value() < scale && half.value() < 65504) {
+    ++half.bits;
+  }
+  return half.value();
+}
+
+/// For `Spec::half_scales`. From 2^-19 on, float16 has five bits or more.
+inline float half_if_close(float scale) {
+  return scale >= 0x1p-19F && scale <= 65504 ? half_above(scale) : scale;
+}
+
 /// The least scale that `real` can hold, that the spec allows, and that is not below `scale`. The
 /// product of two is normal.
 inline float storable_scale(double scale, const Spec& spec, ElementType real) {
@@ -17183,14 +17340,11 @@ inline float storable_scale(double scale, const Spec& spec, ElementType real) {
     // A range that was made for a power of two may have been rounded up to float32.
     scale = std::exp2(std::ceil(std::log2(scale) - 1e-6));
   }
-  if (real != ElementType::float16) {
-    return static_cast<float>(std::max(scale, 0x1p-60));
+  if (real == ElementType::float16) {
+    return half_above(scale);
   }
-  Float16 half = Float16::from(static_cast<float>(std::clamp(scale, 0x1p-24, 65504.0)));
-  if (half.value() < scale && half.value() < 65504) {
-    ++half.bits;
-  }
-  return half.value();
+  const auto least = static_cast<float>(std::max(scale, 0x1p-60));
+  return spec.half_scales ? half_if_close(least) : least;
 }
 
 struct Affine {
@@ -17284,6 +17438,8 @@ struct GridForm {
   std::size_t block = 0;
   /// Two neighbours in a column must sum to 128 at most, or x86 without VNNI would saturate.
   bool bounds_pairs = false;
+  /// As in `Spec`.
+  bool half_scales = false;
 };
 
 /// For a weight with a row for each input channel and a column for each output channel.
@@ -17354,14 +17510,17 @@ private:
   [[nodiscard]] Step step_for(Extremes range, float share) const {
     const auto [low, high] = range;
     if (!(high - low > 1e-30F)) {
-      return {1e-30F, 0};
+      return {form_.half_scales ? 0x1p-24F : 1e-30F, 0};
     }
+    const auto stored = [&](float scale) {
+      return form_.half_scales ? detail::half_if_close(scale) : scale;
+    };
     if (!form_.symmetric) {
-      const float scale = share * (high - low) / (form_.highest - form_.lowest);
+      const float scale = stored(share * (high - low) / (form_.highest - form_.lowest));
       const float zero = (form_.highest + form_.lowest - share * (high + low) / scale) / 2;
       return {scale, nearest(zero, 0, 0)};
     }
-    return {share * std::max(high / form_.highest, low / form_.lowest), 0};
+    return {stored(share * std::max(high / form_.highest, low / form_.lowest)), 0};
   }
 
   [[nodiscard]] std::vector<Extremes> extremes(const Matrix& weights, std::size_t first,
@@ -17651,6 +17810,8 @@ public:
   /// The rules run again with it, so the nodes around may change too. A mode that the user has
   /// given the node prevails, but for `Mode::floating` with `Cause::accuracy`.
   void set_precision(const NodeAt& node, const Precision& precision, Reason reason);
+  /// Leaves the node to the rules again.
+  void reset_precision(const NodeAt& node);
   [[nodiscard]] const std::map<NodeAt, Decided<Precision>>& precisions() const {
     return precisions_;
   }
@@ -17849,6 +18010,9 @@ struct QuantizeOptions {
   detail::AnySource validation{};
   /// The outputs that count. Unless there are any, all but caches do.
   std::vector<std::string> judged_outputs{};
+  /// The most bytes that the result may take, in `Mode::automatic`. Weights get 4 bits until it
+  /// fits, and no floor applies unless `min_sqnr` is set.
+  std::optional<std::size_t> size{};
 };
 
 namespace detail {
@@ -17875,6 +18039,9 @@ inline std::optional<double> floor_for(const QuantizeOptions& options, Needs off
   if (options.min_sqnr) {
     return *options.min_sqnr == no_floor ? std::nullopt : options.min_sqnr;
   }
+  if (options.size) {
+    return std::nullopt;
+  }
   if (options.plan.mode == Mode::automatic) {
     return automatic_floor + (offers == Needs::samples ? 0 : 3);
   }
@@ -17899,6 +18066,10 @@ inline std::optional<double> floor_for(const QuantizeOptions& options, Needs off
 
 namespace qfuse {
 
+namespace detail {
+class Checkpoint;
+} // namespace detail
+
 inline constexpr std::size_t all_feeds = std::numeric_limits<std::size_t>::max();
 
 /// What one feed gave.
@@ -17922,6 +18093,8 @@ struct CollectOptions {
   std::size_t feeds = all_feeds;
   /// Of those, one in this many is run.
   std::size_t stride = 1;
+  /// Where the last pass ended, for passes over every feed that go from the front to the back.
+  detail::Checkpoint* checkpoint = nullptr;
 };
 
 namespace detail {
@@ -17975,15 +18148,6 @@ struct Given {
   const Statistics* statistics = nullptr;
 };
 
-inline std::size_t weight_bytes(const Graph& graph) {
-  std::size_t bytes = 0;
-  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
-    bytes += weight != nullptr ? weight->bytes().size() : 0;
-  }
-  return bytes;
-}
-
 /// How many bytes of results, or of sampled rows, are kept at a time.
 inline std::size_t allowance_for(const Graph& graph) {
   return std::max(weight_bytes(graph) / 3, std::size_t{128} << 20U);
@@ -18012,6 +18176,9 @@ public:
   [[nodiscard]] const Target& target() const { return *options().target; }
   /// The most that a step may need.
   [[nodiscard]] Needs offers() const;
+
+  /// Whether the model is a decoder with a cache, which spends its time on single tokens.
+  [[nodiscard]] bool has_decoder() const;
 
   /// Whether drafts can be measured: on samples, or else on drawn feeds. It is false once the
   /// runner has turned out not to run them, unless the options set a floor.
@@ -18099,6 +18266,7 @@ private:
 // ---- qfuse/steps/api.hpp
 // The built-in steps: what a user calls.
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -18141,8 +18309,16 @@ Step equalize();
 /// Clips ranges where what follows a tensor stops caring.
 Step search_ranges();
 
-/// Rounds the weights of the products that are not static by what they read.
-Step fit_weights(Rounding rounding);
+/// Gives 4 bits to a last layer that is tied to the embedding table, and so to the table too.
+Step four_bit_head();
+
+/// Evens out the input channels of the products in this mode, whose weights are in blocks. Those
+/// that meet a large channel then keep more of their precision.
+Step scale_channels(Mode mode = Mode::int4);
+
+/// Rounds the weights of the products that are not static by what they read. If there are `modes`,
+/// only those in one of them.
+Step fit_weights(Rounding rounding, std::vector<Mode> modes = {});
 
 /// The same for the static layers.
 Step fit_static_weights(Rounding rounding);
@@ -18166,6 +18342,9 @@ Step climb(ClimbBudget budget);
 /// The same at any cost, until `Context::score` reaches `least`. If it has to climb at all, it goes
 /// on for as long as that adds at most `spare` to the cost.
 Step floor(double least, double spare = 0);
+/// Gives weights 4 bits, where that costs the outputs least, until the model takes at most so many
+/// bytes. Throws `OptionError` if it cannot.
+Step size(std::size_t most);
 
 } // namespace steps
 } // namespace qfuse
@@ -18256,6 +18435,8 @@ struct Summary {
   /// These two are as in `Calibrated`.
   std::optional<double> floor{};
   std::optional<double> score{};
+  /// The model's path within a folder of several, if the caller sets it.
+  std::string file{};
 };
 
 /// Refuses options that contradict each other or the target, and with `MissingSamples` those that
@@ -18322,6 +18503,12 @@ Calibrated quantize(Model model, const Stored& stored, const R& runner,
 template <Runner R>
 Calibrated quantize(Model model, const R& runner, const QuantizeOptions& options = {}) {
   return detail::quantize_with(std::move(model), {runner}, options);
+}
+
+/// With neither samples nor a runner, and so with no check.
+template <std::same_as<QuantizeOptions> Options>
+Calibrated quantize(Model model, const Options& options) {
+  return detail::quantize_with(std::move(model), {}, options);
 }
 
 /// With no check. `ranges` needs an entry for each tensor that decides a scale.
@@ -18827,6 +19014,91 @@ namespace qfuse {
 /// to 17 for LayerNormalization, and to 23 for RMSNormalization and RotaryEmbedding.
 template <IsModel M> RewriteReport fuse_transformers(M& model);
 
+/// The same for a traced decoder with a cache, whose attention becomes GroupQueryAttention in the
+/// runs of a single token, with Q, K and V from one product. Any other model stays as it is.
+template <IsModel M> RewriteReport fuse_decoder(M& model);
+
+} // namespace qfuse
+// ---- qfuse/quantize/loaders.hpp
+// The files by which other programs load a decoder: what a user calls.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+/// What Hugging Face's files say of a model, and its graph does not.
+struct ModelConfig {
+  std::optional<std::int64_t> begin_token{};
+  std::vector<std::int64_t> end_tokens{};
+  std::optional<std::int64_t> pad_token{};
+  std::optional<std::int64_t> decoder_start_token{};
+  std::optional<std::int64_t> context_length{};
+  std::optional<std::int64_t> hidden_size{};
+  std::optional<std::int64_t> heads{};
+};
+
+/// From the texts of generation_config.json and config.json. The first that has a field decides it,
+/// and one that is no JSON object has none.
+ModelConfig parse_config(const std::vector<std::string>& texts);
+
+/// The genai_config.json with which onnxruntime-genai runs the model in this file. Empty unless it
+/// is a decoder with the usual names, and the config has its end token and its context length.
+std::optional<std::string> genai_config(const Model& model, const std::string& file,
+                                        const ModelConfig& config);
+
+} // namespace qfuse
+// ---- qfuse/rewrite/branches.hpp
+// Adding an If, for a replacement that holds only in some runs.
+
+#include <functional>
+#include <map>
+#include <vector>
+
+namespace qfuse {
+
+class Branch;
+
+/// Adds the nodes of a branch, and returns its results: distinct values that it has added and
+/// typed.
+using BranchWriter = std::function<std::vector<Value>(Branch&)>;
+
+/// Adds an If whose outputs have the types of the first branch's results.
+Node add_if(Editor& edit, Value condition, const BranchWriter& then, const BranchWriter& otherwise);
+
+/// One branch of an If in the making.
+class Branch {
+public:
+  /// Adds nodes to the branch.
+  [[nodiscard]] Editor& edit() { return *edit_; }
+
+  /// What stands, within the branch, for a value of the graph around it.
+  Value outer(Value value);
+
+  /// Lets `inner` stand for an outer value in `recomputed`.
+  void substitute(Value value, Value inner) { copies_[value.id()] = inner; }
+
+  /// Copies the nodes that lead from the substituted values to an outer one into the branch. All
+  /// else that they read stays outside.
+  Value recomputed(Value value);
+
+private:
+  friend Node add_if(Editor&, Value, const BranchWriter&, const BranchWriter&);
+
+  Branch(const Graph& around, Graph& body, Editor& edit, std::vector<Value>& captured)
+      : around_(&around), body_(&body), edit_(&edit), captured_(&captured) {}
+
+  const Graph* around_;
+
+  Graph* body_;
+  Editor* edit_;
+  std::vector<Value>* captured_;
+  std::map<ValueId, Value> captures_;
+  std::map<ValueId, Value> copies_;
+};
+
 } // namespace qfuse
 // ---- qfuse/runtime/checked_rewrite.hpp
 // Exact rewrites whose result is run before it is kept: what a user calls.
@@ -18894,6 +19166,43 @@ template <Runner R>
 RewriteCheck checked_rewrite(Model& model, const std::function<void(Model&)>& change,
                              const R& runner, const CheckOptions& options = {}) {
   return detail::rewrite_checked(model, change, runner, {}, options);
+}
+
+} // namespace qfuse
+// ---- qfuse/runtime/decoders.hpp
+// Models with state: what a user calls.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+
+/// Says, for each output by name, which input of the next run it feeds, where their names do not
+/// tell. It holds for this model and its copies, and is not saved.
+void set_state(Model& model, std::map<std::string, std::string> inputs_by_output);
+
+/// Whether a model reads any number of tokens, and keeps a cache that grows by them.
+bool is_decoder(const Model& model);
+
+/// Whether it is a decoder from token ids alone to logits, which needs no samples.
+bool writes_text(const Model& model);
+
+namespace detail {
+
+std::vector<Feed> decoder_samples_with(const Model& encoder, const Model& decoder,
+                                       const AnyRunner& runner, const AnySource& samples,
+                                       std::int64_t first_token);
+
+} // namespace detail
+
+/// Samples for the decoder of an encoder-decoder, from the first 16 of its encoder. Each has the
+/// encoder's result, and 32 tokens that the decoder writes for it.
+template <Runner R, SampleSource S>
+std::vector<Feed> decoder_samples(const Model& encoder, const Model& decoder, const R& runner,
+                                  const S& samples, std::int64_t first_token) {
+  return detail::decoder_samples_with(encoder, decoder, runner, samples, first_token);
 }
 
 } // namespace qfuse
@@ -21442,6 +21751,7 @@ inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pend
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <map>
 #include <string>
@@ -21500,6 +21810,13 @@ public:
   }
 
   [[nodiscard]] const InputTypes& types() const { return types_; }
+
+  /// Lets a feed leave these inputs out.
+  void make_optional(const std::function<bool(const std::string&)>& is_among) {
+    for (auto& [name, type] : types_) {
+      type.element = is_among(name) ? ElementType::unknown : type.element;
+    }
+  }
 
   /// Throws unless the element type of `given` can be converted to the input's.
   void require_kind(const std::string& name, const Tensor& given) const {
@@ -21587,9 +21904,11 @@ private:
 // Cutting tensors of numbers or strings along their first axes, and joining them again.
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -21599,6 +21918,52 @@ namespace qfuse::detail {
 inline Tensor owning(ElementType type, Shape shape, std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
   return {type, std::move(shape), std::as_bytes(std::span(*owner)), owner};
+}
+
+/// One that owns its numbers. A runtime's buffer would keep its session alive.
+inline Tensor copy_of(const Tensor& tensor) {
+  return is_numeric(tensor.element_type())
+             ? owning(tensor.element_type(), tensor.shape(), std::string(as_text(tensor.bytes())))
+             : tensor;
+}
+
+/// Of one index along the first axis.
+inline std::string_view bytes_of_row(const Tensor& tensor, std::int64_t row) {
+  const std::size_t size = tensor.bytes().size() / static_cast<std::size_t>(tensor.shape().front());
+  return as_text(tensor.bytes()).substr(static_cast<std::size_t>(row) * size, size);
+}
+
+/// The numbers from `first` to `end` along the second axis.
+inline Tensor columns_of(const Tensor& whole, std::int64_t first, std::int64_t end) {
+  Shape shape = whole.shape();
+  const auto count = static_cast<std::size_t>(std::exchange(shape.at(1), end - first));
+  std::string bytes;
+  for (std::int64_t row = 0; count != 0 && row < shape.front(); ++row) {
+    const std::string_view own = bytes_of_row(whole, row);
+    const std::size_t size = own.size() / count;
+    bytes += own.substr(static_cast<std::size_t>(first) * size,
+                        static_cast<std::size_t>(end - first) * size);
+  }
+  return owning(whole.element_type(), std::move(shape), std::move(bytes));
+}
+
+/// Joins numbers along the second axis.
+inline Tensor joined_columns(const std::vector<Tensor>& parts) {
+  Shape shape = parts.front().shape();
+  std::string bytes;
+  std::size_t size = 0;
+  shape.at(1) = 0;
+  for (const Tensor& part : parts) {
+    shape[1] += part.shape().at(1);
+    size += part.bytes().size();
+  }
+  bytes.reserve(size);
+  for (std::int64_t row = 0; row < shape.front(); ++row) {
+    for (const Tensor& part : parts) {
+      bytes += bytes_of_row(part, row);
+    }
+  }
+  return owning(parts.front().element_type(), std::move(shape), std::move(bytes));
 }
 
 /// A tensor as a row of pieces of one shape. Numbers stay in place.
@@ -22308,13 +22673,30 @@ inline AnySession open_repeatably(const AnyRunner& runner, const Model& model,
 
 namespace qfuse::detail {
 
-/// Makes each QuantizeLinear of float16 divide and round in float32. Says whether there was one.
-inline bool widen_quantizers(Graph& graph) {
+/// Folds the Cast of a packed product's scales, and the Identity that goes with it. Only then does
+/// the runtime take the kernel that users get.
+inline bool fold_scales(Editor& edit, Node product) {
+  const Node held = product.input(1).producer();
+  const Node cast = product.input(2).producer();
+  const bool folds = product.is("com.microsoft::MatMulNBits") && held.is("Identity") &&
+                     cast.is("Cast") && cast.input(0).constant() != nullptr &&
+                     cast.attribute_or("to", 0) == static_cast<int>(ElementType::float32);
+  if (folds) {
+    edit.set_input(product, 1, held.input(0));
+    edit.set_input(product, 2,
+                   edit.add_constant(cast.input(0).constant()->cast(ElementType::float32)));
+  }
+  return folds;
+}
+
+/// Does that, and makes each QuantizeLinear of float16 divide and round in float32. Says whether it
+/// changed anything.
+inline bool make_as_defined(Graph& graph) {
   const auto is_half = [](Value value) { return value.element_type() == ElementType::float16; };
   bool changed = false;
   Transaction edit(graph);
   for (const Node node : graph.nodes()) {
-    changed = change_bodies(edit, node, widen_quantizers) || changed;
+    changed = change_bodies(edit, node, make_as_defined) || fold_scales(edit, node) || changed;
     if (!node.is("QuantizeLinear") || !(is_half(node.input(0)) || is_half(node.input(1)))) {
       continue;
     }
@@ -22333,7 +22715,7 @@ inline bool widen_quantizers(Graph& graph) {
 /// ONNX Runtime's QuantizeLinear truncates float16 where the definition rounds, which costs some
 /// 10 dB that no other runtime loses. The copy keeps every id, and is only for measuring.
 inline Model as_defined(Model model) {
-  widen_quantizers(model.graph);
+  make_as_defined(model.graph);
   return model;
 }
 
@@ -22565,6 +22947,19 @@ template <Pattern Through, Pattern Last>
 using read_by_body =
     chain<op<"DequantizeLinear">, through<Through>, all_of<Last, where<is_captured>>>;
 
+/// What the runtime may remove as a no-op.
+using removed = one_of<op<"Identity|Dropout|Cast|CastLike|Expand|Slice|Reshape|Transpose">,
+                       op<"Mul|Div", either_order<previous, splat<1>>>,
+                       op<"Add|Sub", either_order<previous, splat<0>>>>;
+
+/// The runtime copies a Q/DQ pair to the other side of these.
+using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
+
+/// A copy in front of one would round a float output of the graph.
+using rounded_output =
+    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<op<"DequantizeLinear">>>>,
+           feeds<through<one_of<removed, propagating>>, op<"QuantizeLinear">>>;
+
 /// A Sum of one input is the cheapest copy that the runtime does not remove, and it fuses nothing
 /// across it.
 inline void fence_input(Editor& edit, Node node, std::size_t port) {
@@ -22666,6 +23061,8 @@ inline std::vector<Tensor> checked_outputs(std::vector<Tensor> outputs, std::siz
   return outputs;
 }
 
+enum class Runs : bool { seldom, often };
+
 /// Opens sessions of one thread. The runner must outlive it.
 class SessionOpener {
 public:
@@ -22680,10 +23077,20 @@ public:
   /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
   /// only once they are optimized.
   [[nodiscard]] AnySession open_as_reference(const Model& model) const {
+    return open_instrumented(as_defined(model), false);
+  }
+
+  /// For a copy that is only measured. If it does not load in the way that is preferred, it is
+  /// opened in the other, since an optimizer may trip over the outputs and nodes that were added.
+  /// A large one is lean, which slows each run by a pass over the weights, unless it runs `often`.
+  [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true,
+                                             Runs runs = Runs::seldom) const {
+    constexpr std::size_t large = std::size_t{256} << 20U;
+    const bool lean = runs == Runs::seldom && weight_bytes(model.graph) >= large;
     try {
-      return open(as_defined(model), false);
+      return open_repeatably(runner_, model, {.optimize = optimize, .lean = lean});
     } catch (const RunError&) {
-      return open(as_defined(model));
+      return open_repeatably(runner_, model, {.optimize = !optimize, .lean = lean});
     }
   }
 
@@ -22719,7 +23126,7 @@ public:
     if (!computed.empty()) {
       Model part = model;
       keep_only(part, computed);
-      main_.session = opener.open(part, optimize);
+      main_.session = opener.open_instrumented(part, optimize);
     }
     if (!in_bodies.empty()) {
       open_bodies(opener, model, in_bodies, optimize);
@@ -22771,7 +23178,7 @@ private:
       added.push_back(outputs[before + added.size()].id());
     }
     keep_only(model, added);
-    bodies_.session = added.empty() ? AnySession() : opener.open(model, optimize);
+    bodies_.session = added.empty() ? AnySession() : opener.open_instrumented(model, optimize);
   } catch (const RunError&) {
     bodies_ = {};
   }
@@ -23318,6 +23725,464 @@ inline BatchTest test_for(const SessionOpener& opener, const Model& model) {
 // ---- qfuse/runtime/samples.hpp
 // How samples become checked feeds of one size.
 
+// ---- qfuse/runtime/stepping.hpp
+// Running a model with state from one feed to the next.
+
+// ---- qfuse/runtime/state_form.hpp
+// The inputs of a model with state that qfuse can make: the state, and for a decoder its mask, its
+// positions and its choice of branch.
+
+// ---- qfuse/runtime/state_links.hpp
+// Which outputs of a model its next run takes as inputs: caches, and the states of streaming and
+// recurrent models.
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The lower-case words and numbers of a name.
+inline std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  unsigned char last = ' ';
+  for (const unsigned char letter : name) {
+    const bool goes_on = std::isdigit(letter) != 0 ? std::isdigit(last) != 0
+                                                   : std::isalpha(last) != 0 &&
+                                                         std::isupper(letter) <= std::isupper(last);
+    if (std::isalnum(letter) != 0) {
+      (goes_on ? words.back() : words.emplace_back()) += static_cast<char>(std::tolower(letter));
+    }
+    last = letter;
+  }
+  return words;
+}
+
+/// What the two ends of a state have in common: "0 key" for past_key_values.0.key and
+/// present.0.key, "state" for state and stateN, and "h" for h0 and hn.
+inline std::vector<std::string> stem_of(std::string_view name) {
+  static constexpr auto ends = std::to_array<std::string_view>(
+      {"past", "present", "in", "out", "input", "output", "new", "old", "next", "prev", "previous",
+       "updated", "initial", "final", "n"});
+  std::vector<std::string> words = words_of(name);
+  const std::array<std::string, 2> both = {"key", "values"};
+  const auto pair = std::ranges::search(words, both);
+  words.erase(pair.begin(), pair.end());
+  std::erase_if(words, [](const std::string& word) { return std::ranges::count(ends, word) != 0; });
+  for (const std::string letter : {"h", "c"}) {
+    if (words == std::vector{letter + "n"} || words == std::vector<std::string>{letter, "0"}) {
+      return {letter};
+    }
+  }
+  return words;
+}
+
+/// An image that goes in and comes out is no state, and nor are a block's `hidden_states`.
+inline bool is_named_as_state(const std::string& input) {
+  const auto is_telling = [](const std::string& word) {
+    return word == "past" || word == "h" || word == "c" || word == "hidden" ||
+           word.starts_with("cache") || word.starts_with("state") || word.starts_with("mem");
+  };
+  return std::ranges::any_of(words_of(input), is_telling) &&
+         input.find("hidden_states") == std::string::npos;
+}
+
+inline bool could_feed(Value output, Value input) {
+  const auto agree = [](std::int64_t a, std::int64_t b) {
+    return a == b || a == dynamic || b == dynamic;
+  };
+  return input.shape() && is_numeric(input.element_type()) && output != input &&
+         output.element_type() == input.element_type() &&
+         (!output.shape() || std::ranges::equal(*output.shape(), *input.shape(), agree));
+}
+
+/// For the name of each input that holds state, the place of its output. They are as the user has
+/// said, or else as their names and shapes tell.
+inline std::map<std::string, std::size_t> state_links(const Model& model) {
+  const std::vector<Value> outputs = model.graph.outputs();
+  const auto& stated = model.envelope.state;
+  std::multimap<std::vector<std::string>, std::size_t> by_stem;
+  std::map<std::string, std::size_t> links;
+  for (std::size_t place = 0; place < outputs.size(); ++place) {
+    if (stated.empty()) {
+      by_stem.emplace(stem_of(outputs[place].name()), place);
+    } else if (const auto input = stated.find(outputs[place].name()); input != stated.end()) {
+      links[input->second] = place;
+    }
+  }
+  for (const Value input : model.graph.inputs()) {
+    const std::vector<std::string> stem = stem_of(input.name());
+    if (is_named_as_state(input.name()) && by_stem.count(stem) == 1 &&
+        could_feed(outputs[by_stem.find(stem)->second], input)) {
+      links[input.name()] = by_stem.find(stem)->second;
+    }
+  }
+  // With every input a state, nothing would be left for the samples to give.
+  return links.size() < model.graph.inputs().size() ? links : decltype(links)();
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <numeric>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// What the file calls an axis of an input, if anything.
+inline std::string axis_name(Value input, int axis) {
+  const onnx::TypeProto declared = declared_type(input);
+  const auto& axes = declared.tensor_type().shape().dim();
+  return axis < axes.size() ? axes[axis].dim_param() : "";
+}
+
+/// onnxruntime-genai leaves the last extent of a cache open, but the query shows it.
+inline std::int64_t head_size_of(Value cache) {
+  for (const auto [reader, port] : cache.readers()) {
+    if (reader.is("com.microsoft::GroupQueryAttention") && reader.input(0).extent(-1) > 0) {
+      const auto heads = reader.attribute<std::int64_t>("num_heads", 1) +
+                         (reader.input(1) ? 0 : 2 * reader.attribute_or("kv_num_heads", 0));
+      return reader.input(0).extent(-1) / std::max<std::int64_t>(heads, 1);
+    }
+  }
+  return cache.extent(-1);
+}
+
+class StateForm {
+public:
+  struct Link {
+    std::string input;
+    std::size_t output = 0;
+    ElementType element{};
+    /// That of the first run, with `dynamic` for the batch.
+    Shape start{};
+    /// The axis along which a cache grows, or 0.
+    std::size_t grows = 0;
+  };
+
+  explicit StateForm(const Model& model) {
+    const std::map<std::string, std::size_t> outputs = state_links(model);
+    std::vector<Value> others = model.graph.inputs();
+    std::erase_if(others, [&](Value input) { return outputs.contains(input.name()); });
+    if (outputs.empty()) {
+      return;
+    }
+    const Value data = main_input(others);
+    data_ = data.name();
+    for (const Value input : model.graph.inputs()) {
+      if (outputs.contains(input.name())) {
+        links_.push_back(link_for(input, outputs.at(input.name()), axis_name(data, 0)));
+      }
+    }
+    is_decoder_ = data.rank() >= 2 && data.extent(1) == dynamic && links_.front().grows != 0 &&
+                  (!is_floating(data.element_type()) || data_ == "inputs_embeds");
+    for (const Value input : is_decoder_ ? others : std::vector<Value>()) {
+      note_companion(input, data);
+    }
+  }
+
+  [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+  /// It reads any number of tokens, and keeps a cache that grows by them.
+  [[nodiscard]] bool is_decoder() const { return is_decoder_; }
+  /// The input that holds a decoder's tokens.
+  [[nodiscard]] const std::string& tokens() const { return data_; }
+
+  [[nodiscard]] bool makes(const std::string& input) const {
+    return companions_.contains(input) || std::ranges::count(links_, input, &Link::input) != 0;
+  }
+
+  [[nodiscard]] bool is_state(std::size_t output) const {
+    return std::ranges::count(links_, output, &Link::output) != 0;
+  }
+
+  /// Of a decoder's feed.
+  [[nodiscard]] std::int64_t length_of(const Feed& feed) const {
+    return feed.at(data_).shape().at(1);
+  }
+
+  /// Whether a complete feed gives a decoder more than so many tokens, and an empty cache.
+  [[nodiscard]] bool is_prompt(const Feed& feed, std::int64_t more_than) const {
+    return is_decoder_ && past_of(feed) == 0 && length_of(feed) > more_than;
+  }
+
+  /// Adds what a feed lacks. Without a `state` it is that of a first run.
+  [[nodiscard]] Feed completed(Feed feed, const Feed& state = {}) const {
+    const Shape& data = feed.at(data_).shape();
+    feed.insert(state.begin(), state.end());
+    for (const Link& link : links_) {
+      if (!feed.contains(link.input)) {
+        Shape shape = link.start;
+        std::ranges::replace(shape, dynamic, data.size() < 2 ? 1 : data.front());
+        feed[link.input] = filled(shape, 0).cast(link.element);
+      }
+    }
+    for (const auto& [name, companion] : companions_) {
+      if (!feed.contains(name)) {
+        feed[name] = made(companion.role, feed).cast(companion.element);
+      }
+    }
+    return feed;
+  }
+
+  /// What the next run goes on from. A merged decoder gives empty tensors for what stays the same.
+  [[nodiscard]] Feed state_after(const Feed& feed, const std::vector<Tensor>& outputs) const {
+    Feed state;
+    for (const Link& link : links_) {
+      const Tensor& next = outputs.at(link.output);
+      state[link.input] = next.size() != 0 ? next : feed.at(link.input);
+    }
+    return state;
+  }
+
+  /// The tokens of a prompt from `first` to `end`. It is still to be completed.
+  [[nodiscard]] Feed part(const Feed& prompt, std::int64_t first, std::int64_t end) const {
+    Feed cut;
+    for (const auto& [name, tensor] : prompt) {
+      if (per_token_.contains(name) || name == mask_) {
+        cut[name] = columns_of(tensor, name == mask_ ? 0 : first, end);
+      } else if (!makes(name) || name == encoder_mask) {
+        cut[name] = tensor;
+      }
+    }
+    return cut;
+  }
+
+private:
+  enum class Role : std::uint8_t { mask, positions, cache_positions, has_past, encoder_mask };
+
+  struct Companion {
+    Role role;
+    ElementType element;
+  };
+
+  static constexpr const char* encoder_mask = "encoder_attention_mask";
+
+  static Value main_input(const std::vector<Value>& inputs) {
+    const auto named = std::ranges::find_if(inputs, [](Value input) {
+      return input.name().ends_with("input_ids") || input.name() == "inputs_embeds";
+    });
+    return named != inputs.end() ? *named : inputs.front();
+  }
+
+  static Link link_for(Value input, std::size_t output, const std::string& batch) {
+    Link link{input.name(), output, input.element_type(), input.shape().value_or(Shape())};
+    if (input.rank() == 4) {
+      link.start.back() = head_size_of(input);
+    }
+    std::size_t batch_axis = std::ranges::find(link.start, dynamic) - link.start.begin();
+    for (std::size_t axis = 0; !batch.empty() && axis < link.start.size(); ++axis) {
+      batch_axis = axis_name(input, static_cast<int>(axis)) == batch ? axis : batch_axis;
+    }
+    for (std::size_t axis = 1; axis < link.start.size(); ++axis) {
+      // With a fixed batch, a cache's only open axis is that of its tokens.
+      if (link.start[axis] == dynamic && (axis != batch_axis || (input.rank() >= 4 && axis >= 2))) {
+        link.start[axis] = 0;
+        link.grows = link.grows != 0 ? link.grows : axis;
+      }
+    }
+    return link;
+  }
+
+  void note_companion(Value input, Value tokens) {
+    const std::string& name = input.name();
+    const auto note = [&](Role role) { companions_[name] = {role, input.element_type()}; };
+    const bool is_matrix = input.rank() == 2;
+    if (name == encoder_mask && is_matrix) {
+      note(Role::encoder_mask);
+    } else if (name.ends_with("attention_mask") && is_matrix) {
+      note(Role::mask);
+      mask_ = name;
+    } else if (name == "position_ids" && is_matrix) {
+      note(Role::positions);
+      per_token_.insert(name);
+    } else if (name == "cache_position" && input.rank() == 1) {
+      note(Role::cache_positions);
+    } else if (name == "use_cache_branch" && input.rank() == 1) {
+      note(Role::has_past);
+    } else if (input == tokens ||
+               (!axis_name(tokens, 1).empty() && axis_name(input, 1) == axis_name(tokens, 1))) {
+      per_token_.insert(name);
+    }
+  }
+
+  [[nodiscard]] std::int64_t past_of(const Feed& feed) const {
+    return feed.at(links_.front().input).shape().at(links_.front().grows);
+  }
+
+  static Tensor filled(const Shape& shape, std::int64_t number) {
+    return {shape, Ints(static_cast<std::size_t>(element_count(shape).value()), number)};
+  }
+
+  [[nodiscard]] Tensor made(Role role, const Feed& feed) const {
+    const std::int64_t batch = feed.at(data_).shape().front();
+    const std::int64_t past = past_of(feed);
+    const std::int64_t length = length_of(feed);
+    const auto encoded = feed.find("encoder_hidden_states");
+    switch (role) {
+    case Role::mask: return filled({batch, past + length}, 1);
+    case Role::positions: return positions(feed, batch, past);
+    case Role::cache_positions:
+      return positions({{data_, feed.at(data_)}}, 1, past).reshaped({length});
+    case Role::has_past: return filled({1}, past != 0 ? 1 : 0);
+    default: return filled({batch, encoded == feed.end() ? 1 : encoded->second.shape().at(1)}, 1);
+    }
+  }
+
+  /// Padding takes no position.
+  [[nodiscard]] Tensor positions(const Feed& feed, std::int64_t batch, std::int64_t past) const {
+    const std::int64_t total = past + length_of(feed);
+    const auto given = feed.find(mask_);
+    const bool is_masked = given != feed.end() && given->second.shape() == Shape{batch, total};
+    Ints counts = (is_masked ? given->second : filled({batch, total}, 1)).to_vector<std::int64_t>();
+    for (auto row = counts.begin(); row != counts.end(); row += total) {
+      std::exclusive_scan(row, row + total, row, std::int64_t{0});
+    }
+    return columns_of({{batch, total}, std::move(counts)}, past, total);
+  }
+
+  std::vector<Link> links_;
+  std::string data_;
+  std::string mask_;
+  bool is_decoder_ = false;
+  std::map<std::string, Companion> companions_;
+  /// The inputs that have an entry for each new token.
+  std::set<std::string> per_token_;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// So many of a prompt's last tokens are fed one at a time.
+inline constexpr std::int64_t single_tokens = 4;
+
+/// A prompt without its last tokens, and then each of those. All are still to be completed.
+inline std::vector<Feed> steps_of(const StateForm& form, const Feed& prompt) {
+  const std::int64_t length = form.length_of(prompt);
+  std::vector<Feed> steps = {form.part(prompt, 0, length - single_tokens)};
+  for (std::int64_t next = length - single_tokens; next < length; ++next) {
+    steps.push_back(form.part(prompt, next, next + 1));
+  }
+  return steps;
+}
+
+/// What a decoder gives for a prompt when it is run as in generating: the last tokens come one by
+/// one, on its own cache. Their rows are joined again.
+inline std::vector<Tensor> run_in_steps(const AnySession& session, const StateForm& form,
+                                        const Feed& prompt) {
+  Feed state;
+  std::vector<std::vector<Tensor>> parts;
+  for (const Feed& step : steps_of(form, prompt)) {
+    const Feed feed = form.completed(step, state);
+    const std::vector<Tensor> outputs = session(feed);
+    state = form.state_after(feed, outputs);
+    parts.resize(outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Shape& shape = outputs[i].shape();
+      if (form.is_state(i) || shape.size() < 2 || shape[1] != form.length_of(feed)) {
+        parts[i].clear();
+      }
+      parts[i].push_back(outputs[i]);
+    }
+  }
+  std::vector<Tensor> whole;
+  for (const std::vector<Tensor>& own : parts) {
+    whole.push_back(own.size() == single_tokens + 1 ? joined_columns(own) : own.back());
+  }
+  for (const StateForm::Link& link : form.links()) {
+    whole[link.output] = state.at(link.input);
+  }
+  return whole;
+}
+
+/// Completes samples that lack a model's state. Those of a decoder are prompts, each by itself.
+/// Those of any other model follow each other, and the float model carries its state through them.
+class StateFeeder {
+public:
+  /// The opener's runner must outlive it.
+  StateFeeder(const Model& model, const SessionOpener& opener)
+      : form_(model), model_(model), opener_(opener),
+        // A single token has the numbers that it has in a prompt, unless it takes another branch.
+        has_branches_(std::ranges::any_of(model.graph.nodes(), has_body)) {}
+
+  [[nodiscard]] const StateForm& form() const { return form_; }
+
+  [[nodiscard]] std::size_t feeds_per_sample() const {
+    return form_.is_decoder() && has_branches_ ? single_tokens + 1 : 1;
+  }
+
+  /// For one reading of the samples, from their start. `taker` must outlive it.
+  [[nodiscard]] FeedSink feeding(const FeedSink& taker) {
+    return [this, &taker, count = std::size_t{0}, last = Feed()](const Feed& sample) mutable {
+      const bool has_steps =
+          feeds_per_sample() > 1 && form_.is_prompt(form_.completed(sample), single_tokens);
+      bool goes_on = !form_.is_decoder() && count != 0;
+      for (const Feed& step : has_steps ? steps_of(form_, sample) : std::vector{sample}) {
+        last = form_.completed(step, goes_on ? state_after(count, last) : Feed());
+        ++count;
+        goes_on = true;
+        if (!taker(last)) {
+          return false;
+        }
+      }
+      return true;
+    };
+  }
+
+private:
+  /// Remembers as many as fit the allowance, since the samples are read often.
+  Feed state_after(std::size_t count, const Feed& feed) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = states_.find(count); known != states_.end()) {
+      return known->second;
+    }
+    if (!session_) {
+      session_ = opener_.open_as_reference(model_);
+    }
+    Feed state = form_.state_after(feed, session_(feed));
+    std::size_t bytes = 0;
+    for (const auto& [name, tensor] : state) {
+      bytes += tensor.bytes().data() == feed.at(name).bytes().data() ? 0 : tensor.bytes().size();
+    }
+    if (bytes <= allowance_) {
+      allowance_ -= bytes;
+      states_[count] = state;
+    }
+    return state;
+  }
+
+  StateForm form_;
+  Model model_;
+  SessionOpener opener_;
+  bool has_branches_;
+  std::mutex mutex_;
+  AnySession session_;
+  std::map<std::size_t, Feed> states_;
+  std::size_t allowance_ = std::size_t{512} << 20U;
+};
+
+} // namespace qfuse::detail
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -23325,8 +24190,10 @@ inline BatchTest test_for(const SessionOpener& opener, const Model& model) {
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse::detail {
 
@@ -23443,11 +24310,26 @@ private:
 class Samples {
 public:
   /// `test` runs at most once, when a feed would first be cut. Without it a first axis is a batch.
+  /// With a `feeder`, the samples may lack what that makes.
   Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {},
-          BatchTest test = {})
+          BatchTest test = {}, std::shared_ptr<StateFeeder> feeder = {})
       : inputs_(model, shapes), source_(source) {
-    verdict_->test = std::move(test);
-    count_ = source.count(inputs_.types(), batch_question());
+    if (feeder && lacks_state(feeder->form())) {
+      feeder_ = std::move(feeder);
+      inputs_.make_optional([&](const std::string& name) { return feeder_->form().makes(name); });
+    } else {
+      verdict_->test = std::move(test);
+    }
+    count_ = source.count(inputs_.types(), batch_question()) *
+             (feeder_ ? feeder_->feeds_per_sample() : 1);
+  }
+
+  /// These complete feeds, and then its own.
+  [[nodiscard]] Samples after(std::vector<Feed> feeds) const {
+    Samples all = *this;
+    all.count_ += count_ != 0 ? feeds.size() : 0;
+    all.first_ = std::move(feeds);
+    return all;
   }
 
   /// The feeds at these ascending places of the source, of which there is at least one.
@@ -23459,12 +24341,17 @@ public:
   }
 
   void read(const FeedSink& taker) const {
+    if (!std::ranges::all_of(first_, taker)) {
+      return;
+    }
     auto wanted = places_.begin();
     const FeedSink some = [&, place = std::size_t{0}](const Feed& feed) mutable {
       return place++ != *wanted || (taker(feed) && ++wanted != places_.end());
     };
     const IsBatch is_batch = batch_question();
-    Recutter recutter(inputs_, is_batch, places_.empty() ? taker : some);
+    const FeedSink& chosen = places_.empty() ? taker : some;
+    const FeedSink completing = feeder_ ? feeder_->feeding(chosen) : FeedSink();
+    Recutter recutter(inputs_, is_batch, feeder_ ? completing : chosen);
     source_.read(inputs_.types(), [&](const Feed& feed) { return recutter.take(feed); }, is_batch);
     recutter.finish();
   }
@@ -23489,6 +24376,31 @@ private:
     bool is_batch = true;
   };
 
+  /// Empty if the source cannot be cut for these inputs.
+  [[nodiscard]] std::optional<Feed> peek(const ModelInputs& inputs, bool is_batch) const try {
+    std::optional<Feed> found;
+    const auto take = [&](const Feed& feed) {
+      found = feed;
+      return false;
+    };
+    source_.read(inputs.types(), take,
+                 [is_batch](const std::function<Feed()>&) { return is_batch; });
+    return found;
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool lacks_state(const StateForm& form) const {
+    ModelInputs fewer = inputs_;
+    fewer.make_optional([&](const std::string& name) { return form.makes(name); });
+    const std::optional<Feed> first = peek(fewer, true);
+    return !first ? !peek(inputs_, false)
+                  : std::ranges::any_of(inputs_.types(), [&](const auto& input) {
+                      return form.makes(input.first) && !is_optional(input.second) &&
+                             !first->contains(input.first);
+                    });
+  }
+
   [[nodiscard]] IsBatch batch_question() const {
     return [this](const std::function<Feed()>& first_rows) {
       const std::lock_guard lock(verdict_->mutex);
@@ -23508,6 +24420,8 @@ private:
 
   ModelInputs inputs_;
   AnySource source_;
+  std::shared_ptr<StateFeeder> feeder_;
+  std::vector<Feed> first_;
   std::size_t count_ = 0;
   /// Empty for all.
   std::vector<std::size_t> places_;
@@ -23521,6 +24435,7 @@ private:
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -23613,7 +24528,9 @@ public:
         threads_(threads != 0 ? threads : std::max(std::thread::hardware_concurrency(), 1U)),
         progress_(std::move(progress)) {
     if (source) {
-      samples_.emplace(source, model, shapes, batch_axis::test_for(SessionOpener(runner), model));
+      samples_.emplace(source, model, shapes, batch_axis::test_for(*this, model),
+                       state_links(model).empty() ? nullptr
+                                                  : std::make_shared<StateFeeder>(model, *this));
     }
   }
 
@@ -23623,6 +24540,9 @@ public:
     part.samples_ = samples().only(std::move(places));
     return part;
   }
+
+  /// Lets these complete feeds come before its own.
+  void add_first(std::vector<Feed> feeds) { samples_ = samples().after(std::move(feeds)); }
 
   void limit_threads(std::size_t most) { threads_ = std::clamp<std::size_t>(most, 1, threads_); }
 
@@ -26156,7 +27076,9 @@ inline Judged with_named(Judged outputs, const std::vector<std::string>& named) 
 
 /// Caches do not count, and scores take the place of what is chosen from them, if the `prepared`
 /// model still has them.
-inline Judged as_users_read(Judged outputs, const Graph& source, const Graph& prepared) {
+inline Judged as_users_read(Judged outputs, const Model& model, const Graph& prepared) {
+  const Graph& source = model.graph;
+  const StateForm form(model);
   const bool has_others = !std::ranges::all_of(outputs, is_cache, &JudgedTensor::name);
   const FinalChoices choices(source);
   std::optional<std::map<std::string, Value>> kept;
@@ -26165,8 +27087,10 @@ inline Judged as_users_read(Judged outputs, const Graph& source, const Graph& pr
   };
   std::set<ValueId> inner;
   for (std::size_t i = 0; const Value value : source.outputs()) {
+    const bool is_fed_back =
+        form.is_decoder() && form.is_state(i) && form.links().size() < outputs.size();
     JudgedTensor& output = outputs[i++];
-    if (has_others && is_cache(output.name)) {
+    if (is_fed_back || (has_others && is_cache(output.name))) {
       output.counts = output.is_shown = false;
     } else if (std::set<ValueId> scores = choices.scores_for(value);
                !scores.empty() && std::ranges::all_of(scores, is_kept)) {
@@ -26313,6 +27237,7 @@ private:
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstddef>
 #include <map>
@@ -26394,7 +27319,8 @@ inline double gain_db(const std::vector<Energy>& before, const std::vector<Energ
 class Comparator {
 public:
   Comparator(const Model& original, Judged judged, std::size_t allowance = 0)
-      : judged_(std::move(judged)), original_(showing(judged_, original)), allowance_(allowance) {}
+      : judged_(std::move(judged)), original_(showing(judged_, original)), form_(original),
+        allowance_(allowance) {}
 
   [[nodiscard]] const Judged& judged() const { return judged_; }
 
@@ -26409,7 +27335,7 @@ public:
     OrderedSum<Energy> total;
     const auto work = [&](std::size_t, std::size_t index, const Feed& feed) {
       const std::vector<Tensor> want = reference(harness, index, feed);
-      const std::vector<Tensor> got = session(feed);
+      const std::vector<Tensor> got = run(session, feed);
       total.add(index, energies_of(want, got, judged_));
       const std::lock_guard lock(mutex_);
       for (std::size_t i = 0; i < choices.size(); ++i) {
@@ -26435,7 +27361,17 @@ public:
       session_ = harness.open_as_reference(original_);
     }
     lock.unlock();
-    std::vector<Tensor> outputs = checked_outputs(session_(feed), judged_.size());
+    std::vector<Tensor> outputs;
+    try {
+      outputs = checked_outputs(run(session_, feed), judged_.size());
+    } catch (const RunError&) {
+      // A model may look like a decoder, and yet not take its own cache.
+      if (!form_.is_prompt(feed, single_tokens)) {
+        throw;
+      }
+      takes_steps_ = false;
+      outputs = checked_outputs(session_(feed), judged_.size());
+    }
     std::size_t size = 0;
     for (const Tensor& output : outputs) {
       size += output.bytes().size() + 256;
@@ -26443,7 +27379,7 @@ public:
     lock.lock();
     if (size <= allowance_) {
       allowance_ -= size;
-      // A runtime's own buffers would keep its session alive.
+
       std::ranges::transform(outputs, std::back_inserter(kept_[{&harness, index}]), copy_of);
     }
     return outputs;
@@ -26453,14 +27389,16 @@ public:
   void release() { session_ = nullptr; }
 
 private:
-  static Tensor copy_of(const Tensor& tensor) {
-    return is_numeric(tensor.element_type())
-               ? owning(tensor.element_type(), tensor.shape(), std::string(as_text(tensor.bytes())))
-               : tensor;
+  /// A decoder is judged on a prompt and on single tokens.
+  [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
+    return takes_steps_ && form_.is_prompt(feed, single_tokens) ? run_in_steps(session, form_, feed)
+                                                                : session(feed);
   }
 
   Judged judged_;
   Model original_;
+  StateForm form_;
+  std::atomic<bool> takes_steps_ = true;
   AnySession session_;
   std::mutex mutex_;
   std::map<std::pair<const Harness*, std::size_t>, std::vector<Tensor>> kept_;
@@ -27117,6 +28055,7 @@ private:
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <iterator>
 #include <limits>
 #include <string>
 #include <utility>
@@ -27169,6 +28108,22 @@ public:
                    [&](std::size_t feed) { answers_[feed] = answer(feed, feeds_[feed]); });
   }
 
+  /// For a decoder: the start of a prompt, and the next token on its cache.
+  Baseline(const Harness& harness, const Model& source, const StateForm& form, const Feed& prompt)
+      : harness_(&harness), source_(&source), is_drawn_(false), ends_with_token_(true) {
+    constexpr std::int64_t most_tokens = 64;
+    const AnySession session = harness.open_as_reference(source);
+    const std::int64_t last = std::min(form.length_of(prompt) - 1, most_tokens);
+    Feed state;
+    for (const Feed& step : {form.part(prompt, 0, last), form.part(prompt, last, last + 1)}) {
+      feeds_.push_back(form.completed(step, state));
+      std::ranges::transform(run(session, feeds_.back()),
+                             std::back_inserter(answers_.emplace_back()), copy_of);
+      state = form.state_after(feeds_.back(), answers_.back());
+    }
+  }
+
+  [[nodiscard]] bool ends_with_token() const { return ends_with_token_; }
   [[nodiscard]] const Harness& harness() const { return *harness_; }
   [[nodiscard]] const Model& source() const { return *source_; }
   [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
@@ -27277,6 +28232,7 @@ private:
   const Model* source_;
   std::vector<Feed> feeds_;
   bool is_drawn_;
+  bool ends_with_token_ = false;
   Answers answers_;
   std::exception_ptr refusal_ =
       std::make_exception_ptr(OptionError("its inputs are too large to draw; give feeds"));
@@ -31430,7 +32386,8 @@ public:
   /// The model keeps the count, and must outlive this.
   FoldBudget(Model& model, std::int64_t allowance)
       : growth_(&model.envelope.folding_growth),
-        most_(allowance + (constant_bytes(model.graph) - *growth_) / share_of_weights) {}
+        most_(allowance + (static_cast<std::int64_t>(weight_bytes(model.graph)) - *growth_) /
+                              share_of_weights) {}
 
   /// Counts the constant that is to replace a node's result, unless it would go past the budget.
   bool admit(Value old, const Tensor& result) {
@@ -31462,15 +32419,6 @@ private:
   static constexpr std::int64_t share_of_weights = 16;
   /// About what the node and its names took in the file.
   static constexpr std::int64_t node_bytes = 128;
-
-  static std::int64_t constant_bytes(const Graph& graph) {
-    std::int64_t bytes = 0;
-    for (std::size_t id = 0; id < graph.id_limit(); ++id) {
-      const Tensor* constant = graph[static_cast<ValueId>(id)].constant();
-      bytes += constant == nullptr ? 0 : std::ssize(constant->bytes());
-    }
-    return bytes;
-  }
 
   static bool is_layer_operand(Use use) {
     return is_weighted_layer(use.node) || use.node.is("Einsum") || use.node.is("QuantizeLinear");
@@ -31933,6 +32881,7 @@ public:
 
   [[nodiscard]] bool is_reshaped() const { return reshaped_; }
   [[nodiscard]] bool is_empty() const { return !sum_; }
+  [[nodiscard]] Value sum() const { return sum_; }
 
   /// Whether no row can be minus infinity all through.
   [[nodiscard]] bool is_finite() const {
@@ -32177,6 +33126,304 @@ template <IsModel M> auto attention_rules() {
 }
 
 } // namespace qfuse::detail::fusions
+// ---- qfuse/fusions/cached_attention.hpp
+// A traced decoder's rotary embedding, cache, repeated heads and attention = GroupQueryAttention.
+// That operator assumes a causal mask, ignores the positions of a prompt's later tokens, and
+// refuses a batch of several tokens on a cache. For one token on a cache it assumes nothing, and
+// that is where a decoder spends its time. So an If takes it just then, and else the pieces as they
+// were.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace qfuse::detail::fusions::cached {
+
+using past = all_of<graph_input, rank<4>, element<ElementType::float32>>;
+using cache = op<"Concat", as<"past", past>, as<"new">, parameter<"axis", -2>>;
+
+/// Shape(Concat(past, new)), from the extents of its parts. A mask that is cut to a cache's length
+/// then no longer depends on that cache.
+inline bool measure_parts(Editor& edit, Node shape, Value before, Value added) {
+  const SymbolicShape old = before.symbolic_shape();
+  const Value whole = edit.add(
+      "Concat",
+      {edit.add_shape({old[0], old[1]}),
+       edit.add("Add", {edit.add_shape({old[2]}), edit.add_shape({added.symbolic_extent(2)})}),
+       edit.add_shape({old[3]})},
+      {{"axis", 0}});
+  edit.replace(shape, shape.attributes().empty()
+                          ? whole
+                          : edit.add("Slice", {whole, list(edit, {shape.attribute_or("start", 0)}),
+                                               list(edit, {shape.attribute_or("end", 4)})}));
+  return true;
+}
+
+/// One of Q, K and V, from [batch, tokens, heads * size] to [batch, heads, tokens, size].
+struct Heads {
+  Value projected;
+  /// Null if there is none.
+  Node rotary;
+  std::int64_t count = 0;
+  std::int64_t size = 0;
+
+  static std::optional<Heads> of(Value heads) {
+    using turning =
+        op<"RotaryEmbedding", any, any, any, default_attribute<"rotary_embedding_dim", 0>>;
+    using split = one_of<
+        op<"Transpose", op<"Reshape", as<"x", rank<3>>, any>, attribute<"perm", ints<0, 2, 1, 3>>>,
+        op<"Unsqueeze", as<"x", rank<3>>, parameter<"axes", 1>>>;
+    Heads own{{},
+              match<turning>(heads.producer()) ? heads.producer() : Node(),
+              heads.extent(1),
+              heads.extent(3)};
+    const auto found = match<split>((own.rotary ? own.rotary.input(0) : heads).producer());
+    if (!found) {
+      return std::nullopt;
+    }
+    const Value x = own.projected = (*found)["x"_c];
+    if (!own.rotary && match<turning>(x.producer()) &&
+        x.producer().attribute_or("num_heads", 0) == own.count) {
+      own.rotary = x.producer();
+      own.projected = own.rotary.input(0);
+    }
+    const bool fits = own.count > 0 && own.size > 0 && own.size % 16 == 0 &&
+                      x.extent(2) == own.count * own.size &&
+                      x.symbolic_extent(0) == heads.symbolic_extent(0);
+    return fits ? std::optional(own) : std::nullopt;
+  }
+
+  [[nodiscard]] bool turns_as(const Heads& other) const {
+    return rotary.input(1) == other.rotary.input(1) && rotary.input(2) == other.rotary.input(2) &&
+           rotary.attribute_or("interleaved", 0) == other.rotary.attribute_or("interleaved", 0);
+  }
+};
+
+/// The Concat whose heads are each repeated, so as to make `count` of them. Null if there is none.
+inline Node cache_of(Value repeated, std::int64_t count) {
+  using copies = op<"Expand", op<"Unsqueeze", as<"cache", cache>, parameter<"axes", 2>>, any>;
+  const auto found = match<one_of<as<"cache", cache>, op<"Reshape", as<"copies", copies>, any>>>(
+      repeated.producer());
+  if (!found) {
+    return {};
+  }
+  const Node joined = (*found)["cache"_c];
+  const Value whole = joined.output();
+  const auto keeps = [&](Value value) {
+    return value.symbolic_extent(0) == whole.symbolic_extent(0) &&
+           value.extent(-1) == whole.extent(-1);
+  };
+  const std::optional<Node> expand = (*found)["copies"_c];
+  const bool fits = repeated.rank() == 4 && repeated.extent(1) == count && keeps(repeated) &&
+                    (!expand || (expand->output().rank() == 5 && keeps(expand->output()) &&
+                                 expand->output().extent(1) == whole.extent(1) &&
+                                 expand->output().extent(2) * whole.extent(1) == count));
+  return fits ? joined : Node();
+}
+
+/// Q, K and V side by side from one product, if each is a product of the same input. Else null.
+inline Value packed_projection(Editor& edit, const std::array<Heads, 3>& heads) {
+  using product =
+      as<"product", op<"MatMul", any, all_of<constant, rank<2>, element<ElementType::float32>>>>;
+  using biased = plus<single_use<product>, as<"bias", all_of<constant, rank<1>>>>;
+  std::vector<Node> products;
+  std::vector<float> biases;
+  bool has_bias = false;
+  for (const Heads& own : heads) {
+    const auto found = match<one_of<product, biased>>(own.projected.producer());
+    if (!found ||
+        (!products.empty() && Node((*found)["product"_c]).input(0) != products.front().input(0))) {
+      return {};
+    }
+    const std::int64_t width = products.emplace_back((*found)["product"_c]).input(1).extent(1);
+    const std::optional<Value> bias = (*found)["bias"_c];
+    if (width != own.count * own.size) {
+      return {};
+    }
+    for (std::size_t i = 0; std::cmp_less(i, width); ++i) {
+      biases.push_back(bias ? bias->constant()->at<float>(i % bias->constant()->size()) : 0);
+    }
+    has_bias = has_bias || bias;
+  }
+  const std::int64_t depth = products.front().input(1).extent(0);
+  std::vector<float> weights;
+  weights.reserve(static_cast<std::size_t>(depth) * biases.size());
+  for (std::int64_t row = 0; row < depth; ++row) {
+    for (const Node own : products) {
+      const std::int64_t width = own.input(1).extent(1);
+      const auto first = own.input(1).constant()->view<float>().begin() + row * width;
+      weights.insert(weights.end(), first, first + width);
+    }
+  }
+  const Tensor weight({depth, std::ssize(biases)}, std::move(weights));
+  SymbolicShape shape = heads.front().projected.symbolic_shape();
+  shape.back() = std::ssize(biases);
+  Value packed = edit.add("MatMul", {products.front().input(0), edit.add_constant(weight)});
+  edit.rename(packed.producer(), label(products.front()) + "/qkv");
+  edit.set_type(packed, ElementType::float32, shape);
+  for (const Node own : products) {
+    edit.note_folded(own, packed.producer());
+  }
+  if (has_bias) {
+    packed = edit.add("Add", {packed, edit.add_constant(Tensor::list(std::move(biases)))});
+    edit.set_type(packed, ElementType::float32, shape);
+  }
+  return packed;
+}
+
+/// What the operator reads besides Q, K, V and the caches. Every layer gets the same nodes, which
+/// are then merged.
+struct Token {
+  /// Whether the run is of one token on a cache, which its own mask does not hide.
+  Value is_single;
+  Value last_places;
+  Value total;
+  Value cos;
+  Value sin;
+  Value positions;
+  Value bias;
+
+  Token(Editor& edit, const Heads& q, Value before, Value mask) {
+    const auto int32 = [&](Value value) {
+      return edit.add("Cast", {value}, {{"to", static_cast<int>(ElementType::int32)}});
+    };
+    const Value batch = edit.add_shape({q.projected.symbolic_extent(0)});
+    const Value tokens = edit.add_shape({q.projected.symbolic_extent(1)});
+    const Value length = edit.add_shape({before.symbolic_extent(2)});
+    const Value keys = edit.add("Add", {length, tokens});
+    const Value zero = list(edit, {0});
+    const Value one = list(edit, {1});
+    is_single = edit.add("And", {edit.add("Equal", {tokens, one}),
+                                 edit.add("Greater", {edit.add("Mul", {batch, length}), zero})});
+    last_places = edit.add("Expand", {int32(length), batch});
+    total = int32(keys);
+    if (mask) {
+      bias = edit.add("Expand",
+                      {mask, edit.add("Concat", {list(edit, {1, 1, 1}), keys}, {{"axis", 0}})});
+      const Value own = edit.add("Slice", {bias, length, keys, list(edit, {3})});
+      const Value sum = edit.add("ReduceSum", {own}, {{"keepdims", 0}});
+      is_single = edit.add(
+          "And", {is_single, edit.add("Greater", {sum, edit.add_constant(Tensor::scalar(-1e3F))})});
+    }
+    if (q.rotary) {
+      // Each item of the batch gets a row of the tables, which must be as long as the cache.
+      const Value pads = edit.add("Concat", {list(edit, {0, 0}), keys, zero}, {{"axis", 0}});
+      cos = edit.add("Pad", {edit.add("Flatten", {q.rotary.input(1)}, {{"axis", 2}}), pads});
+      sin = edit.add("Pad", {edit.add("Flatten", {q.rotary.input(2)}, {{"axis", 2}}), pads});
+      const auto scalar = [&](Value value) { return edit.add("Squeeze", {value}); };
+      positions = edit.add("Unsqueeze",
+                           {edit.add("Range", {scalar(zero), scalar(batch), scalar(one)}), one});
+    }
+  }
+};
+
+/// `result` is that of the attention, with its heads first.
+inline void write_branches(Editor& edit, Value result, const std::array<Heads, 3>& heads,
+                           const std::array<Node, 2>& caches, Value mask, double scale) {
+  const Heads& q = heads.front();
+  const Value packed = packed_projection(edit, heads);
+  const Token token(edit, q, caches[0].input(0), mask);
+  const Type merged{ElementType::float32, Shape{dynamic, dynamic, q.count * q.size}};
+  const auto fused = [&](Branch& branch) {
+    std::vector<Value> inputs = {packed ? packed : q.projected,
+                                 packed ? Value() : heads[1].projected,
+                                 packed ? Value() : heads[2].projected,
+                                 caches[0].input(0),
+                                 caches[1].input(0),
+                                 token.last_places,
+                                 token.total,
+                                 token.cos,
+                                 token.sin,
+                                 token.positions,
+                                 token.bias};
+    std::ranges::transform(inputs, inputs.begin(),
+                           [&](Value input) { return branch.outer(input); });
+    const Node node =
+        branch.edit().add_node("com.microsoft::GroupQueryAttention", inputs, 3,
+                               {{"num_heads", q.count},
+                                {"kv_num_heads", heads[1].count},
+                                {"scale", scale},
+                                {"do_rotary", q.rotary ? 1 : 0},
+                                {"rotary_interleaved", q.rotary.attribute_or("interleaved", 0)}});
+    branch.edit().set_type(node.output(0), merged);
+    branch.edit().set_type(node.output(1), caches[0].output().type());
+    branch.edit().set_type(node.output(2), caches[1].output().type());
+    return node.outputs();
+  };
+  const auto pieces = [&](Branch& branch) {
+    Editor& inner = branch.edit();
+    for (std::int64_t start = 0; const Heads& own : heads) {
+      const std::int64_t first = std::exchange(start, start + own.count * own.size);
+      const Value part = packed ? inner.add("Slice", {branch.outer(packed), list(inner, {first}),
+                                                      list(inner, {start}), list(inner, {2})})
+                                : branch.outer(own.projected);
+      branch.substitute(own.projected, part);
+    }
+    const Value y = with_heads_merged(
+        inner, transposed(inner, branch.recomputed(result), {0, 2, 1, 3}), q.count * q.size);
+    inner.set_type(y, merged);
+    return std::vector{y, branch.recomputed(caches[0].output()),
+                       branch.recomputed(caches[1].output())};
+  };
+  const Node choice = add_if(edit, token.is_single, fused, pieces);
+  edit.rename(choice, label(result.producer()) + "/cached");
+  edit.set_type(choice.output(), ElementType::float32,
+                {q.projected.symbolic_extent(0), q.projected.symbolic_extent(1), q.count * q.size});
+  edit.replace(result, transposed(edit, with_heads_split(edit, choice.output(), q.count, q.size),
+                                  {0, 2, 1, 3}));
+  edit.replace(caches[0].output(), choice.output(1));
+  edit.replace(caches[1].output(), choice.output(2));
+}
+
+template <Pattern P> bool fuse(const RuleMatch<P>& match, Editor& edit) {
+  const Operands in{match["q"_c], match["k"_c], match["v"_c], match.root().output()};
+  const double scale = factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
+                       factor_of(match["scaling"_c]);
+  if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0 ||
+      !qfuse::match<op<"Transpose", attribute<"perm", ints<0, 1, 3, 2>>>>(in.k.producer())) {
+    return edit.decline("its heads, their size or its scale are not fixed and alike");
+  }
+  const std::array caches = {cache_of(in.k.producer().input(0), in.heads()),
+                             cache_of(in.v, in.heads())};
+  const auto q = Heads::of(in.q);
+  const auto k = Heads::of(caches[0].input(1));
+  const auto v = Heads::of(caches[1].input(1));
+  if (!q || !k || !v || v->rotary || !q->turns_as(*k) || k->count != v->count ||
+      q->size != v->size || !have_same_shape(caches[0].input(0), caches[1].input(0)) ||
+      q->projected.symbolic_extent(0) != k->projected.symbolic_extent(0) ||
+      q->projected.symbolic_extent(1) != k->projected.symbolic_extent(1)) {
+    return edit.decline("its keys and values are no cache that grows by the query's tokens");
+  }
+  Bias bias(edit, match["scores"_c].output());
+  for (const std::optional<Node> step : {match["scaling"_c], match["filling"_c]}) {
+    if (step) {
+      bias.pass(*step);
+    }
+  }
+  for (const Node step : match["masking"_c]) {
+    bias.pass(step);
+  }
+  if (match["filling"_c] || match["reshaping"_c] || bias.is_reshaped()) {
+    return edit.decline("its mask is not simply added to the scores");
+  }
+  write_branches(edit, in.result, {*q, *k, *v}, caches, bias.sum(), scale);
+  return true;
+}
+
+template <IsModel M> auto length_rule() {
+  return rules(rule<"cache-length", op<"Shape", cache>>([](const auto& match, Editor& edit) {
+    return measure_parts(edit, match.root(), match["past"_c], match["new"_c]);
+  }));
+}
+
+template <IsModel M> auto attention_rule() {
+  return rules(rule<"cached-attention", attention>(
+      [](const auto& match, Editor& edit) { return fuse(match, edit); }));
+}
+
+} // namespace qfuse::detail::fusions::cached
 // ---- qfuse/fusions/gelu.hpp
 // GELU: exact, with tanh, and with a sigmoid.
 
@@ -32792,23 +34039,141 @@ template <IsModel M, Rule... Rules> RewriteReport stage(M& model, const RuleSet<
   return report.total() == 0 ? report : report += tidy(model);
 }
 
+/// All but attention, the form of whose operands depends on what produces them.
+template <IsModel M> RewriteReport fuse_parts(M& model) {
+  RewriteReport report = tidy(model);
+  return report +=
+         stage(model, rules(normalization_rules<M>(), gelu_rules<M>(), rotary_rules<M>()));
+}
+
 } // namespace detail::fusions
+
+template <IsModel M> RewriteReport fuse_decoder(M& model) {
+  using namespace detail::fusions;
+  const auto grows_cache = [](Node node) {
+    return node.is("Concat") && node.input(0).is_graph_input();
+  };
+  if (std::ranges::none_of(model.graph.nodes(), grows_cache)) {
+    return {};
+  }
+  M fused = model;
+  raise_opset(fused, 13);
+  RewriteReport report = fuse_parts(fused);
+  report += stage(fused, cached::length_rule<M>());
+  report += stage(fused, cached::attention_rule<M>());
+  if (report.count("cached-attention") == 0) {
+    return {.fired = {}, .refused = std::move(report.refused)};
+  }
+  model = std::move(fused);
+  return report;
+}
 
 template <IsModel M> RewriteReport fuse_transformers(M& model) {
   using namespace detail::fusions;
   M fused = model;
-  RewriteReport report = tidy(fused);
-  // Attention comes second, since the form of its operands depends on what produces them.
-  report += stage(fused, rules(normalization_rules<M>(), gelu_rules<M>(), rotary_rules<M>()));
+  RewriteReport report = fuse_parts(fused);
   report += stage(fused, attention_rules<M>());
   model = std::move(fused);
   return report;
 }
 
 } // namespace qfuse
+// ---- qfuse/rewrite/branches-inl.hpp
+// The definitions for branches.hpp.
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+QFUSE_INLINE Value Branch::outer(Value value) {
+  Value& inner = captures_[value.id()];
+  if (value && !inner) {
+    const auto port =
+        static_cast<std::size_t>(std::ranges::find(*captured_, value) - captured_->begin());
+    captured_->resize(std::max(captured_->size(), port + 1), value);
+    inner = detail::add_capture(*body_, port, value);
+  }
+  return inner;
+}
+
+QFUSE_INLINE Value Branch::recomputed(Value value) {
+  const Graph& around = *around_;
+  std::set<NodeId> leading;
+  for (std::vector<Value> open = {value}; !open.empty();) {
+    const Value next = open.back();
+    open.pop_back();
+    if (next.producer() && !copies_.contains(next.id()) &&
+        leading.insert(next.producer().id()).second) {
+      std::ranges::copy(detail::operands_of(next.producer()), std::back_inserter(open));
+    }
+  }
+  const auto is_copied = [&](Value operand) { return copies_.contains(operand.id()); };
+  const auto inner = [&](Value operand) {
+    return is_copied(operand) ? copies_.at(operand.id()) : outer(operand);
+  };
+  for (const Node node : around.nodes()) {
+    std::vector<Value> operands =
+        leading.contains(node.id()) ? detail::operands_of(node) : std::vector<Value>();
+    if (std::ranges::any_of(operands, is_copied)) {
+      std::ranges::transform(operands, operands.begin(), inner);
+      const Node copy = detail::add_copy(*edit_, node, operands);
+      edit_->rename(copy, "");
+      for (std::size_t port = 0; port < node.output_count(); ++port) {
+        copies_[node.output(port).id()] = copy.output(port);
+        edit_->rename(copy.output(port), "");
+        edit_->set_type(copy.output(port), node.output(port).type());
+      }
+    }
+  }
+  return inner(value);
+}
+
+QFUSE_INLINE Node add_if(Editor& edit, Value condition, const BranchWriter& then,
+                         const BranchWriter& otherwise) {
+  std::vector<Value> operands;
+  const auto written = [&](const BranchWriter& write) {
+    auto body = std::make_shared<Graph>();
+    detail::storage_of(*body).opsets = detail::storage_of(edit.graph()).opsets;
+    detail::Transaction inner(*body);
+    Branch branch(edit.graph(), *body, inner, operands);
+    for (const Value result : write(branch)) {
+      inner.add_output(result);
+    }
+    inner.commit();
+    detail::storage_of(*body).is_body = true;
+    return body;
+  };
+  const std::shared_ptr<const Graph> first = written(then);
+  const std::shared_ptr<const Graph> second = written(otherwise);
+  const std::vector<Value> results = first->outputs();
+  if (results.size() != second->outputs().size()) {
+    throw RewriteError("the branches of an If must have the same number of results");
+  }
+  operands.insert(operands.begin(), condition);
+  const Node node = edit.add_node("If", operands, results.size());
+  // A new vertex needs no record to be taken back.
+  auto& vertex = const_cast<detail::Vertex&>(detail::Access::vertex(node));
+  vertex.arity = vertex.present = 1;
+  vertex.has_body = true;
+  vertex.details->attributes = {detail::AttributeAccess::make("then_branch", first),
+                                detail::AttributeAccess::make("else_branch", second)};
+  for (std::size_t port = 0; port < results.size(); ++port) {
+    edit.set_type(node.output(port), results[port].type());
+  }
+  return node;
+}
+
+} // namespace qfuse
 
 #if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template qfuse::RewriteReport qfuse::fuse_transformers(Model&);
+template qfuse::RewriteReport qfuse::fuse_decoder(Model&);
 #endif
 // ---- qfuse/units/lower.hpp
 // The definitions of `lower`.
@@ -33443,18 +34808,21 @@ using transposed_resize =
     chain<op<"Conv|QLinearConv|com.microsoft::QLinearConv">, through<passed_through>,
           op<"Transpose">, through<passed_through>, op<"Resize", attribute<"mode", "linear">>>;
 
-using misplaced_by_layout =
-    all_of<one_of<op<"Resize", one_of<has_attribute<"axes">, attribute<"mode", "cubic">,
-                                      attribute<"antialias", 1>>>,
-                  op<"Pad", input<3, any>>, transposed_resize>,
-           none_of<input<0, op<"Reshape", op<"Flatten">, any>>>>;
+using misplaced_by_layout = all_of<
+    one_of<op<"Resize",
+              one_of<has_attribute<"axes">, attribute<"mode", "cubic">, attribute<"antialias", 1>>>,
+           op<"Pad", input<3, any>>, transposed_resize>,
+    none_of<input<0, one_of<op<"Reshape", op<"Flatten">, any>, op<"Gather", any, rank<1>>>>>>;
 
-/// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes.
-inline void stop_transposes(Editor& edit, Node node) {
+/// x = Reshape(Flatten(x), Shape(x)), which copies nothing, and which no Transpose passes. The
+/// runtime would fold that Shape to a doubtful extent, so there a Gather copies the whole batch.
+inline void stop_transposes(Editor& edit, Node node, bool has_doubtful_shapes) {
   const Value x = node.input(0);
   const Attributes exactly = node.opset() >= 14 ? Attributes{{"allowzero", 1}} : Attributes{};
   const Value same =
-      edit.add("Reshape", {edit.add("Flatten", {x}), edit.add("Shape", {x})}, exactly);
+      has_doubtful_shapes && is_static(x)
+          ? edit.add("Gather", {x, edit.add_constant(Tensor::list(consecutive(x.extent(0))))})
+          : edit.add("Reshape", {edit.add("Flatten", {x}), edit.add("Shape", {x})}, exactly);
   edit.rename(same, label(node) + "/channels_first");
   edit.set_type(same, x.type());
   edit.set_input(node, 0, same);
@@ -33496,8 +34864,11 @@ template <IsModel M> RewriteReport guard_layout(M& model) {
   }
   const Mandatory guard;
   RewriteReport report = spell_out_axes(model);
+  const bool doubts = std::ranges::any_of(model.graph.nodes(), has_doubtful_extent);
   const auto barrier = rule<"channels-first", layout::misplaced_by_layout>(
-      [](const auto& match, Editor& edit) { layout::stop_transposes(edit, match.root()); });
+      [doubts](const auto& match, Editor& edit) {
+        layout::stop_transposes(edit, match.root(), doubts);
+      });
   return report += rewrite(model.graph, barrier, {.bodies = false});
 }
 
@@ -34728,6 +36099,69 @@ inline Obstacle lower_global_average(Editor& edit, Node node, const Qdq& x,
 }
 
 } // namespace qfuse::detail::lowering
+// ---- qfuse/targets/onnxruntime/workarounds/products.hpp
+// ONNX Runtime fuses a Transpose into the product that reads it. For some operands that kernel is
+// wrong, so there the two must not be left side by side.
+
+namespace qfuse::detail {
+
+inline bool swaps_last_axes(Node transpose) {
+  auto perm = permutation(transpose);
+  if (!perm || perm->size() < 2) {
+    return false;
+  }
+  std::iter_swap(perm->end() - 2, perm->end() - 1);
+  return is_identity(*perm);
+}
+
+/// If the right operand is empty, the kernel forgets to broadcast the left one's batch.
+inline bool broadcasts_to_empty(Node product) {
+  const Value left = product.input(0);
+  const Value right = product.input(1);
+  return right.rank() >= 3 && right.extent(0) != 1 && right.extent(-1) == dynamic &&
+         left.rank() >= 2 && (left.rank() < right.rank() || left.extent(0) == 1);
+}
+
+template <IsModel M> auto product_guards() {
+  using namespace pattern;
+  using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
+  using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
+  // xᵀ v = v x, and v xᵀ = x v
+  const auto turning = rule<"turn-vector-product", product>([](const auto& match, Editor& edit) {
+    const bool vector_was_first = match.root().input(0) == match["vector"_c];
+    edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
+    edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
+  });
+  // The fused kernel is for floats alone.
+  using real = element<ElementType::float32, ElementType::float16, ElementType::float64,
+                       ElementType::bfloat16>;
+  const auto fence =
+      rule<"fence-transpose", op<"MatMul", real, turned, where<broadcasts_to_empty>>>(
+          [](const auto& match, Editor& edit) {
+            const Type type = match.root().input(1).type();
+            edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
+          });
+  return rules(turning, fence);
+}
+
+/// With its optimizations off, the runtime packs constant integers without scales that are still to
+/// be computed, and then gives nonsense. It leaves those behind an Identity as they are.
+template <IsModel M> RewriteReport guard_packed_weights(M& model) {
+  using namespace pattern;
+  using early = op<"com.microsoft::MatMulNBits", any, constant, none_of<constant>, more_inputs>;
+  const Mandatory guard;
+  return rewrite(model.graph, rule<"hold-weight", early>([](const auto& match, Editor& edit) {
+                   const Type type = match.root().input(1).type();
+                   edit.set_type(edit.insert_before(match.root(), 1, "Identity"), type);
+                 }));
+}
+
+template <IsModel M> RewriteReport guard_products(M& model) {
+  const Mandatory guard;
+  return rewrite(model.graph, product_guards<M>());
+}
+
+} // namespace qfuse::detail
 
 #include <concepts>
 #include <string>
@@ -34854,6 +36288,9 @@ template <IsModel M> RewriteReport block_faulty_fusions(M& model) {
       // layer(DQ(x), DQ(w)) = layer(DQ(x), Sum(DQ(w)))
       rule<"fence-weight", misread>([](const auto& match, Editor& edit) {
         faulty_kernels::fence_input(edit, match.root(), 1);
+      }),
+      rule<"fence-output", faulty_kernels::rounded_output>([](const auto& match, Editor& edit) {
+        faulty_kernels::fence_input(edit, match.root(), 0);
       }));
   const Mandatory guard;
   return with_sure_shapes(model, [&] { return rewrite(model.graph, fences); });
@@ -34888,6 +36325,7 @@ template <IsModel M> LowerReport lower(M& model, const LowerOptions& options) {
     infer_shapes(model);
     report.rewrites += detail::fold_constants(model);
   }
+  detail::guard_packed_weights(model);
   return report;
 }
 
@@ -34935,6 +36373,7 @@ inline Ladders ladders_at(const OnnxRuntimeRates& rates) {
   };
   Ladders ladders;
   ladders.conversion = rates.conversion;
+  ladders.block_sizes = {128, 64, 32};
   ladders.set(convolution, {{Mode::int8, rates.convolution},
                             stored(rates.float_convolution),
                             floating(rates.float_convolution)});
@@ -35671,6 +37110,20 @@ template <IsModel M> void fold_in_bodies(M& model) {
   fold_constants(model, {}, quantizing_allowance);
 }
 
+inline bool is_read_by_layer(Value weight) {
+  return std::ranges::any_of(weight.readers(), [](Use use) { return is_weighted_layer(use.node); });
+}
+
+/// A table that is stored as the last layer's weight. Folding leaves it alone, since it would then
+/// be there twice, but their integers are stored once.
+using transposed_head =
+    op<"Gather",
+       as<"table",
+          op<"Transpose",
+             all_of<constant, rank<2>, element<ElementType::float32>, where<is_read_by_layer>>,
+             none_of<attribute<"perm", ints<0, 1>>>>>,
+       any, default_attribute<"axis", 0>>;
+
 inline constexpr auto einsum_rule = rule<"einsum", einsum::with_weight<ElementType::float32>>(
     [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
 
@@ -35693,6 +37146,11 @@ template <IsModel M> void prepare(M& model) {
       rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
             rule<"widen-einsum", half_einsum>(
                 [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+            rule<"tied-transpose", transposed_head>([](const auto& match, Editor& edit) {
+              const Node table = match["table"_c];
+              edit.replace(table.output(),
+                           edit.add_constant(transposed(*table.input(0).constant())));
+            }),
             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
               edit.remove_attribute(match.root(), "dilations");
             })),
@@ -35737,14 +37195,7 @@ inline Value capture(Storage& outer, Node owner, Graph& body, Value value) {
   if (port == outer.operand_count(node)) {
     outer.push_operand(node, Access::id(value));
   }
-  Storage& inner = storage_of(body);
-  const Id id = inner.add_vertex(Role::captured);
-  inner.at(id).port = static_cast<std::uint32_t>(port - owner.input_count());
-  inner.at(id).details->name = value.name();
-  inner.at(id).details->type = value.type();
-  inner.at(id).details->constant = Access::vertex(value).details->constant;
-  inner.captures.push_back(id);
-  return Access::value(inner, id);
+  return add_capture(body, port - owner.input_count(), value);
 }
 
 class SharedConstants {
@@ -35914,10 +37365,8 @@ namespace qfuse::detail::onnxruntime_rewrites {
 using builtin::bounded;
 using dequantized = op<"DequantizeLinear">;
 
-/// What the runtime may remove as a no-op.
-using removed = one_of<op<"Identity|Dropout|Cast|CastLike|Expand|Slice|Reshape|Transpose">,
-                       op<"Mul|Div", either_order<previous, splat<1>>>,
-                       op<"Add|Sub", either_order<previous, splat<0>>>>;
+using faulty_kernels::propagating;
+using faulty_kernels::removed;
 
 /// What it may remove, fold into a neighbour, or move Q and DQ across.
 using crossed = one_of<removed, copy_op, op<"MaxPool|Relu|Clip|Resize|Pad">>;
@@ -36008,14 +37457,6 @@ using unfused_product =
            one_of<all_of<where<has_one_reader>, feeds<through<joins_product>, op<"Relu|Clip">>>,
                   transposed_gemm, shared_with_q,
                   feeds<through<joins_product>, all_of<joins_product, shared_with_q>>>>;
-
-/// The runtime copies a Q/DQ pair to the other side of these.
-using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
-
-/// A copy in front of one would round a float output of the graph.
-using rounded_output =
-    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<dequantized>>>,
-           before_q<one_of<removed, propagating>>>;
 
 using captured_copy = one_of<
     faulty_kernels::read_by_body<crossed, propagating>,
@@ -36122,10 +37563,11 @@ template <IsModel M> void finish(M& model) {
                 rule<"fence-product", unfused_product>([](const auto& match, Editor& edit) {
                   faulty_kernels::fence_result(edit, match.root().output());
                 }),
-                rule<"fence-output", rounded_output>(Fence{}),
+                rule<"fence-output", faulty_kernels::rounded_output>(Fence{}),
                 rule<"fence-capture", captured_copy>(Fence{})));
   guard_layout(model);
   SharedConstants::store_once(model.graph);
+  guard_packed_weights(model);
 }
 
 } // namespace qfuse::detail::onnxruntime_rewrites
@@ -36137,6 +37579,8 @@ template <IsModel M> void finish(M& model) {
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -36201,6 +37645,29 @@ public:
 
   [[nodiscard]] Value cast(Value value, ElementType type) const {
     return add("Cast", {value}, {type, value.shape()}, {{"to", static_cast<int>(type)}});
+  }
+
+  /// Stores float32 scales as float16 if that loses nothing. The runtime folds the Cast.
+  [[nodiscard]] Value scales(const Tensor& numbers, Value like) const {
+    constexpr std::size_t least_worth_a_node = 256;
+    const Tensor halves = numbers.cast(ElementType::float16);
+    return numbers.element_type() == ElementType::float32 && numbers.size() >= least_worth_a_node &&
+                   halves.cast(ElementType::float32) == numbers
+               ? cast(constant(halves, like), ElementType::float32)
+               : constant(numbers, like);
+  }
+
+  /// Stores bytes that are all equal as one. The runtime folds the Expand.
+  [[nodiscard]] Value bytes(const Tensor& numbers, Value like) const {
+    constexpr std::size_t least_worth_a_node = 4096;
+    const std::span all = numbers.view<std::uint8_t>();
+    return all.size() >= least_worth_a_node &&
+                   std::ranges::adjacent_find(all, std::not_equal_to()) == all.end()
+               ? add("Expand",
+                     {constant(Tensor::scalar(all.front()), like),
+                      edit_->add_constant(Tensor::list(numbers.shape()))},
+                     {ElementType::uint8, numbers.shape()})
+               : constant(numbers, like);
   }
 
   /// `kernel` takes over the old node's name, and `result` that of its output.
@@ -36374,7 +37841,7 @@ inline void write_block_product(Editor& edit, Node layer) {
   const Shape shape{packed.rows, packed.blocks, weight.block_size * packed.bits / 8};
   std::vector<Value> inputs = {
       layer.input(0), write.constant(packed.integers.reshaped(shape), weight.integers),
-      write.constant(times(packed.scales, layer.attribute<float>("alpha", 1)), weight.scales)};
+      write.scales(times(packed.scales, layer.attribute<float>("alpha", 1)), weight.scales)};
   // By default they lie in the middle, as those of a signed type do.
   if (weight.zeros.element_type() == ElementType::uint4 || !is_all_zero(weight.zeros)) {
     inputs.push_back(write.constant(packed.zeros, weight.zeros));
@@ -36427,8 +37894,8 @@ inline void write_block_lookup(Editor& edit, Node gather) {
   const PackedBlocks packed(table, true);
   const Type type{gather.input(0).element_type(), gather.output().shape()};
   const std::vector<Value> inputs = {write.constant(packed.integers, table.integers),
-                                     gather.input(1), write.constant(packed.scales, table.scales),
-                                     write.constant(packed.zeros, table.zeros)};
+                                     gather.input(1), write.scales(packed.scales, table.scales),
+                                     write.bytes(packed.zeros, table.zeros)};
   Type padded = type;
   if (padded.shape) {
     padded.shape->back() = packed.blocks * table.block_size;
@@ -36571,17 +38038,18 @@ inline std::int64_t block_size_for(Node node, const Planner& plan, std::int64_t 
     return depth <= 16 ? 16 : 32;
   }
   return std::ranges::min({128, 64, 32, 16}, {}, [depth](std::int64_t size) {
-    return (depth + size - 1) / size * (size + 4);
+    return (depth + size - 1) / size * (size + 2);
   });
 }
 
-/// With only 16 steps, a zero point gains about 2 dB and costs no time.
+/// With only 16 steps, a zero point gains about 2 dB. It costs a single row 7% more time.
 inline Spec block_spec(Node node, const Planner& plan, Value weight, std::int64_t axis) {
   const bool is_int4 = plan.mode(node) == Mode::int4;
   return {.type = is_int4 ? ElementType::uint4 : ElementType::int8,
           .symmetric = !is_int4,
           .axis = axis,
-          .block_size = block_size_for(node, plan, weight.extent(axis))};
+          .block_size = block_size_for(node, plan, weight.extent(axis)),
+          .half_scales = true};
 }
 
 struct QuantizeBlocks {
@@ -37604,7 +39072,7 @@ public:
         zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
       }
     });
-    session_ = harness.open(model);
+    session_ = harness.open_instrumented(model, true, Runs::often);
   }
 
   /// The outputs, with the errors of `nodes` added.
@@ -37836,9 +39304,15 @@ private:
     };
     std::size_t index = 0;
     std::size_t round = 0;
+    // Each token of a prompt is a sample, and a few dozen rank the layers well enough.
+    constexpr std::int64_t most_tokens = 64;
+    const StateForm form(*model_);
     harness_->samples().read([&](const Feed& feed) {
       if (index++ == round * schedule.feeds / rounds.size()) {
-        measure_on(feed, std::span(order).first(rounds[round++]));
+        measure_on(form.is_prompt(feed, most_tokens)
+                       ? form.completed(form.part(feed, 0, most_tokens))
+                       : feed,
+                   std::span(order).first(rounds[round++]));
       }
       return round < rounds.size();
     });
@@ -38368,6 +39842,8 @@ struct FeedSets {
   /// False if the two are the same feeds.
   bool are_apart = true;
   InputShapes usual_shapes{};
+  /// How many feeds `fitting` has before those of the source.
+  std::size_t more_fitting = 0;
 };
 
 inline std::vector<std::size_t> first_places(std::size_t count) {
@@ -38445,10 +39921,17 @@ public:
         sets_ = split_samples(*all_);
       }
       has_split_ = true;
+      if (sets_ && !more_.empty()) {
+        sets_->more_fitting = more_.size();
+        sets_->fitting.add_first(std::exchange(more_, {}));
+      }
       limit_threads();
     }
     return sets_ ? &*sets_ : nullptr;
   }
+
+  /// Feeds that only serve to fit to. Call it before `sets`.
+  void add_fitting(std::vector<Feed> feeds) { more_ = std::move(feeds); }
 
   Comparator& comparator() { return comparator_; }
 
@@ -38458,6 +39941,14 @@ public:
       return {*all_, *source_};
     }
     const Harness& judging = sets()->judging;
+    if (const StateForm form(*source_); form.is_decoder()) {
+      if (const Feed first = all_->samples().first(); form.is_prompt(first, single_tokens)) {
+        try {
+          return {judging, *source_, form, first};
+        } catch (const RunError&) { // NOLINT(bugprone-empty-catch): it may not take its own cache.
+        }
+      }
+    }
     Baseline made(judging, *source_, [&](std::size_t index, const Feed& feed) {
       std::vector<Tensor> answer = comparator_.reference(judging, index, feed);
       answer.resize(source_->graph.outputs().size());
@@ -38499,6 +39990,7 @@ private:
   const QuantizeOptions* options_;
   Comparator comparator_;
   std::vector<Feed> drawn_;
+  std::vector<Feed> more_;
   std::optional<FeedSets> sets_;
   bool has_split_ = false;
 };
@@ -38605,9 +40097,18 @@ inline CheckResult::Times time_against_float(const Baseline& baseline,
     }
   }
   const std::vector<Timing> times = time_in_turns(jobs, harness.progress(), 100);
-  return {.float_ms = times.back().least(),
-          .simplified_ms = times[1].least(),
-          .quantized_ms = times[0].least()};
+  CheckResult::Times found{.float_ms = times.back().least(),
+                           .simplified_ms = times[1].least(),
+                           .quantized_ms = times[0].least()};
+  if (baseline.ends_with_token()) {
+    const Feed& token = baseline.feeds().back();
+    const std::vector<Timing> each = time_in_turns(
+        {[&] { quantized(token); }, [&] { simplified(token); }}, harness.progress(), 100);
+    found.prompt_tokens = static_cast<std::size_t>(StateForm(original).length_of(feed));
+    found.quantized_token_ms = each.front().least();
+    found.float_token_ms = each.back().least();
+  }
+  return found;
 }
 
 /// Whether a target's `finish` has added operators that only its own runtime may know.
@@ -38762,7 +40263,8 @@ inline std::optional<GridForm> grid_form(Node layer, const Spec& spec, bool satu
                   .block = static_cast<std::size_t>(spec.block_size),
                   .bounds_pairs =
                       !four_bits && spec.block_size == 0 &&
-                      WeightLayout(layer, 1, spec, saturates).pairs != WeightLayout::Pairs::none};
+                      WeightLayout(layer, 1, spec, saturates).pairs != WeightLayout::Pairs::none,
+                  .half_scales = spec.half_scales};
 }
 
 /// The least scales at which a bias fits int32, with room for its correction.
@@ -38926,13 +40428,145 @@ inline Matrix patches_of(Node conv, const Tensor& input, std::size_t quota, std:
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/runtime/checkpoint.hpp
+// Passes that work from the front of a model to its back need not each start from its inputs.
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Keeps, for every feed, the tensors that the nodes which have not run yet will read. So each node
+/// runs once, and only a few layers are in a session at a time. All its passes must be over one
+/// model and the same feeds.
+class Checkpoint {
+public:
+  /// If the tensors take more than `allowance` bytes, it stays where it is.
+  explicit Checkpoint(std::size_t allowance) : allowance_(allowance) {}
+
+  void collect(const Harness& harness, const Model& model, const std::vector<ValueAt>& values,
+               const Collector& collector, const CollectOptions& options) {
+    if (!std::ranges::all_of(values, &BodyPath::empty, &ValueAt::path)) {
+      harness.collect(model, values, collector, options);
+      return;
+    }
+    std::set<NodeId> done = with_producers(model.graph, values);
+    const std::vector<ValueId> border =
+        is_stuck_ ? std::vector<ValueId>() : border_of(model.graph, done);
+    std::vector<ValueAt> wanted = values;
+    std::ranges::copy(in_main_graph(border), std::back_inserter(wanted));
+    const Model rest = resumed(model, wanted);
+    const Probe probe(harness, rest, wanted);
+
+    std::mutex mutex;
+    std::map<std::size_t, Feed> next;
+    std::size_t bytes = 0;
+    const auto work = [&](std::size_t worker, std::size_t index, const Feed& feed) {
+      Feed all = tensors_.contains(index) ? tensors_.at(index) : Feed();
+      all.insert(feed.begin(), feed.end());
+      std::vector<Tensor> found = probe(all);
+      for (std::size_t i = 0; i < border.size(); ++i) {
+        const Tensor& tensor = found[values.size() + i];
+        const std::lock_guard lock(mutex);
+        if ((bytes += tensor.bytes().size()) <= allowance_) {
+          next[index][name_of(border[i])] = copy_of(tensor);
+        }
+      }
+      found.resize(values.size());
+      collector({index, worker, feed, std::move(found)});
+    };
+    harness.pass(options.task, work, options.feeds);
+    is_stuck_ = border.empty() || bytes > allowance_;
+    if (!is_stuck_) {
+      done_ = std::move(done);
+      kept_ = border;
+      tensors_ = std::move(next);
+    }
+  }
+
+private:
+  static std::string name_of(ValueId id) {
+    return "qfuse.kept." + std::to_string(static_cast<Id>(id));
+  }
+
+  [[nodiscard]] std::set<NodeId> with_producers(const Graph& graph,
+                                                const std::vector<ValueAt>& values) const {
+    std::set<NodeId> done = done_;
+    std::vector<Value> open;
+    std::ranges::transform(values, std::back_inserter(open),
+                           [&](const ValueAt& at) { return graph[at.id]; });
+    while (!open.empty()) {
+      const Node node = open.back().producer();
+      open.pop_back();
+      if (node && done.insert(node.id()).second) {
+        std::ranges::copy(operands_of(node), std::back_inserter(open));
+      }
+    }
+    return done;
+  }
+
+  /// What is not known to be a tensor of numbers is computed again.
+  static std::vector<ValueId> border_of(const Graph& graph, const std::set<NodeId>& done) {
+    std::vector<ValueId> border;
+    for (const NodeId id : done) {
+      for (const Value result : graph[id].outputs()) {
+        const auto is_waiting = [&](Use use) { return !done.contains(use.node.id()); };
+        if (is_numeric(result.element_type()) &&
+            std::ranges::any_of(result.readers(), is_waiting)) {
+          border.push_back(result.id());
+        }
+      }
+    }
+    return border;
+  }
+
+  /// The model with an input in place of each tensor that is kept. `wanted` follows.
+  [[nodiscard]] Model resumed(Model model, std::vector<ValueAt>& wanted) const {
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const ValueId id : kept_) {
+        const Value kept = model.graph[id];
+        const Value input = edit.add_input(name_of(id), kept.type());
+        // A Probe drops the model's own outputs, which must keep their names until then.
+        kept.is_graph_output() ? redirect_readers(edit, kept, input) : edit.replace(kept, input);
+        std::ranges::replace(wanted, ValueAt{{}, id}, ValueAt{{}, input.id()});
+      }
+    });
+    return model;
+  }
+
+  static void redirect_readers(Editor& edit, Value old, Value with) {
+    for (const auto [reader, port] : old.readers()) {
+      if (port < reader.input_count()) {
+        edit.set_input(reader, port, with);
+      }
+    }
+  }
+
+  std::size_t allowance_;
+  bool is_stuck_ = false;
+  std::set<NodeId> done_;
+  std::vector<ValueId> kept_;
+  /// By the place of their feed.
+  std::map<std::size_t, Feed> tensors_;
+};
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -38968,7 +40602,7 @@ struct RowRequest {
 
 inline constexpr std::size_t most_fitting_feeds = 1024;
 
-/// Four rows for each of a product's own, and eight for each of a convolution's.
+/// Eight rows for each of the weight's own.
 inline RowRequest rows_for_fitting(const Layer& layer) {
   const Node node = layer.node();
   const std::size_t depth = layer.weights.depth();
@@ -38977,7 +40611,7 @@ inline RowRequest rows_for_fitting(const Layer& layer) {
           .width = depth * groups,
           .rows = node.is("Conv")
                       ? std::clamp<std::size_t>(8 * depth, groups > 1 ? 512 : 2048, 4096)
-                      : std::clamp<std::size_t>(4 * depth, 2048, 8192),
+                      : std::clamp<std::size_t>(8 * depth, 2048, 8192),
           .conv = node.is("Conv") ? node : Node{}};
 }
 
@@ -39051,7 +40685,8 @@ inline FeedRows rows_of(const Tensor& tensor, const RowRequest& request, std::si
 /// with all, and gives up the last whenever there is too much. The first is always kept.
 inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& context,
                                                std::span<const RowRequest> requests,
-                                               std::size_t feeds, std::size_t allowance) {
+                                               std::size_t feeds, std::size_t allowance,
+                                               Checkpoint* checkpoint) {
   std::vector<ValueAt> values;
   for (const RowRequest& request : requests) {
     values.insert(values.end(), request.values.begin(), request.values.end());
@@ -39082,7 +40717,7 @@ inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& cont
       }
     }
   };
-  context.collect(draft, values, take, {"sampling rows", feeds});
+  context.collect(draft, values, take, {"sampling rows", feeds, 1, checkpoint});
   std::vector<RowSample> samples(held.size());
   for (std::size_t i = 0; i < held.size(); ++i) {
     for (auto& entry : held[i]) {
@@ -39094,20 +40729,65 @@ inline std::vector<RowSample> sample_some_rows(const Draft& draft, Context& cont
   return samples;
 }
 
+inline double bytes_asked(const RowRequest& request) {
+  return static_cast<double>(sizeof(float) * request.rows * request.width);
+}
+
+inline double bytes_held(const RowSample& sample) {
+  double bytes = 0;
+  for (const FeedRows& feed : sample) {
+    bytes += static_cast<double>(sizeof(float) * feed.rows.numbers.size());
+  }
+  return bytes;
+}
+
+/// The places of the requests, in the order in which their values are computed.
+inline std::vector<std::size_t> front_to_back(const Draft& draft,
+                                              std::span<const RowRequest> requests) {
+  std::map<NodeId, std::size_t> ranks;
+  for (const Node node : draft.model().graph.nodes()) {
+    ranks.emplace(node.id(), ranks.size() + 1);
+  }
+  std::vector<std::size_t> order(requests.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) {
+    const ValueAt& first = requests[i].values.front();
+    return ranks[first.path.empty() ? draft.model().graph[first.id].producer().id()
+                                    : first.path.front().first];
+  });
+  return order;
+}
+
 /// Calls `use(index of a request, its sample)` for each, perhaps from several threads. It reads the
-/// first `most_feeds`, and as often as it takes to hold no more than `allowance` bytes of rows,
-/// which by default go by the model's size.
+/// first `most_feeds`, a few layers at a time, so as to hold no more than `allowance` bytes of
+/// rows. By default those go by the model's size.
 inline void sample_rows(const Draft& draft, Context& context, std::span<const RowRequest> requests,
                         std::size_t most_feeds,
                         const std::function<void(std::size_t, RowSample)>& use,
                         std::size_t allowance = 0) {
   allowance = allowance != 0 ? allowance : allowance_for(draft.model().graph);
   const std::size_t feeds = requests.empty() ? 0 : std::min(context.feeds(), most_feeds);
-  for (std::size_t done = 0; done < requests.size();) {
-    std::vector<RowSample> samples =
-        sample_some_rows(draft, context, requests.subspan(done), feeds, allowance);
+  const std::vector<std::size_t> order = front_to_back(draft, requests);
+  Checkpoint checkpoint(allowance);
+  // The samples may have fewer rows than are asked for.
+  double room = 0.9 * static_cast<double>(allowance);
+  for (std::size_t done = 0; done < order.size();) {
+    std::vector<RowRequest> some;
+    double asked = 0;
+    for (const std::size_t i : std::span(order).subspan(done)) {
+      if (asked + bytes_asked(requests[i]) > room && !some.empty()) {
+        break;
+      }
+      asked += bytes_asked(some.emplace_back(requests[i]));
+    }
+    std::vector<RowSample> samples = sample_some_rows(
+        draft, context, some, feeds, allowance, some.size() < order.size() ? &checkpoint : nullptr);
+    const double held =
+        std::transform_reduce(samples.begin(), samples.end(), 1.0, std::plus(), bytes_held);
+    room = samples.size() == some.size() ? 0.9 * static_cast<double>(allowance) * asked / held
+                                         : room / 2;
     context.spread("fitting layers", samples.size(),
-                   [&](std::size_t i) { use(done + i, std::move(samples[i])); });
+                   [&](std::size_t i) { use(order[done + i], std::move(samples[i])); });
     done += samples.size();
   }
 }
@@ -39162,6 +40842,135 @@ inline std::vector<Moments> column_moments(const Matrix& rows) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/runtime/own_text.hpp
+// A decoder needs no data: the text that it writes itself is what it will read when it is used.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The model must outlive it.
+class TextWriter {
+public:
+  explicit TextWriter(const Model& model, Progress progress = {})
+      : model_(&model), form_(model), progress_(std::move(progress)) {
+    for (const Value input : model.graph.inputs()) {
+      tokens_ = input.name() == form_.tokens() ? input : tokens_;
+    }
+    const std::vector<Value> outputs = model.graph.outputs();
+    while (logits_ < outputs.size() && form_.is_state(logits_)) {
+      ++logits_;
+    }
+    const bool gives_logits =
+        logits_ < outputs.size() && outputs[logits_].name().ends_with("logits");
+    vocabulary_ = form_.is_decoder() && tokens_.rank() == 2 && gives_logits
+                      ? std::max(outputs[logits_].extent(-1), rows_looked_up(tokens_))
+                      : 0;
+  }
+
+  [[nodiscard]] const StateForm& form() const { return form_; }
+
+  [[nodiscard]] std::int64_t vocabulary() const { return vocabulary_; }
+
+  /// Whether the model reads token ids, and gives logits over them.
+  [[nodiscard]] bool can_write() const { return vocabulary_ > 0; }
+
+  /// Whether it also reads nothing else.
+  [[nodiscard]] bool needs_no_data() const {
+    return can_write() && std::ranges::all_of(model_->graph.inputs(), [&](Value input) {
+             return input == tokens_ || form_.makes(input.name()) ||
+                    input.default_value() != nullptr;
+           });
+  }
+
+  /// At least `count` prompts, each from a first token that is drawn among the lowest ids, which
+  /// tokenizers give to common words.
+  std::vector<Feed> from_nothing(const AnySession& session, std::size_t count,
+                                 std::int64_t length) {
+    std::vector<Feed> prompts;
+    const bool is_batch_open = tokens_.extent(0) == dynamic;
+    while (prompts.size() < count) {
+      Ints first(is_batch_open ? count : std::max<std::int64_t>(tokens_.extent(0), 1));
+      for (std::int64_t& token : first) {
+        token = static_cast<std::int64_t>(uniform() * static_cast<double>(vocabulary_) / 8);
+      }
+      const Tensor text = continued(session, {}, first, length);
+      const Pieces rows = is_batch_open ? Pieces::rows_of(text) : Pieces(text, text.shape());
+      for (std::size_t row = 0; row < (is_batch_open ? count : 1); ++row) {
+        prompts.push_back(form_.completed({{form_.tokens(), rows[row]}}));
+      }
+    }
+    return prompts;
+  }
+
+  /// The ids of `length` tokens for each `first` one, drawn at a temperature of 1. `given` has the
+  /// other inputs. A model that runs out of positions gives fewer.
+  Tensor continued(const AnySession& session, Feed given, const Ints& first, std::int64_t length) {
+    std::vector<Tensor> text = {as_ids(first)};
+    Feed state;
+    try {
+      while (std::ssize(text) < length) {
+        report(progress_, "writing text", text.size(), static_cast<std::size_t>(length));
+        given[form_.tokens()] = text.back();
+        const Feed feed = form_.completed(given, state);
+        const std::vector<Tensor> outputs = session(feed);
+        state = form_.state_after(feed, outputs);
+        text.push_back(drawn_from(outputs.at(logits_), first.size()));
+      }
+    } catch (const RunError&) {
+      if (std::ssize(text) <= 2 * single_tokens) {
+        throw;
+      }
+      text.pop_back();
+    }
+    return joined_columns(text);
+  }
+
+private:
+  /// The same with every standard library, unlike its distributions.
+  double uniform() { return static_cast<double>(random_()) / 0x1p32; }
+
+  [[nodiscard]] Tensor as_ids(const Ints& column) const {
+    return Tensor({std::ssize(column), 1}, column).cast(tokens_.element_type());
+  }
+
+  Tensor drawn_from(const Tensor& logits, std::size_t batch) {
+    const Tensor floats = logits.cast(ElementType::float32);
+    std::vector<double> sums(floats.size() / batch);
+    if (sums.empty()) {
+      throw RunError("the decoder gives no logits to draw a token from");
+    }
+    Ints tokens;
+    for (std::size_t row = 0; row < batch; ++row) {
+      const std::span own = floats.view<float>().subspan(row * sums.size(), sums.size());
+      const float top = std::ranges::max(own);
+      double total = 0;
+      std::ranges::transform(own, sums.begin(),
+                             [&](float logit) { return total += std::exp(logit - top); });
+      tokens.push_back(std::upper_bound(sums.begin(), sums.end() - 1, uniform() * total) -
+                       sums.begin());
+    }
+    return as_ids(tokens);
+  }
+
+  const Model* model_;
+  StateForm form_;
+
+  Progress progress_;
+  Value tokens_;
+  std::size_t logits_ = 0;
+  std::int64_t vocabulary_ = 0;
+
+  std::mt19937 random_{1};
+};
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -39184,6 +40993,10 @@ public:
   QuantizeOptions options;
   /// The model as it was given, for as long as a runner may need it.
   Model source;
+  /// A decoder's. It is the samples if there are none, and else adds to them.
+  std::vector<Feed> own_text;
+  bool judges_own_text = false;
+  bool is_decoder = false;
   std::optional<detail::Harness> harness;
   std::optional<detail::Planning> planning;
   /// Set if there is a runner.
@@ -39199,6 +41012,35 @@ public:
 
   [[nodiscard]] bool has_own_floor() const {
     return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds. Shapes that the
+  /// user has given are for drawn feeds.
+  void write_text() {
+    constexpr std::int64_t enough_tokens = 16384;
+    const bool fits = options.size || options.plan.mode == Mode::int4;
+    detail::TextWriter writer(source, options.progress);
+    if (!writer.needs_no_data() || !options.plan.shapes.empty() ||
+        (given.samples && (!fits || count_tokens(writer.form(), enough_tokens) >= enough_tokens))) {
+      return;
+    }
+    try {
+      const detail::AnySession session =
+          detail::SessionOpener(*given.runner).open_instrumented(source, true, detail::Runs::often);
+      own_text = fits ? writer.from_nothing(session, 32, 128) : writer.from_nothing(session, 8, 64);
+    } catch (const RunError&) { // It is then treated as any other model.
+      return;
+    }
+    judges_own_text = !given.samples;
+    given.samples = judges_own_text ? detail::AnySource(own_text) : given.samples;
+  }
+
+  [[nodiscard]] std::int64_t count_tokens(const detail::StateForm& form, std::int64_t most) const {
+    std::int64_t count = 0;
+    detail::Harness(source, *given.runner, given.samples, options.plan.shapes)
+        .samples()
+        .read([&](const Feed& feed) { return (count += form.length_of(feed)) < most; });
+    return count;
   }
 
   const detail::FeedSets& sets() {
@@ -39237,7 +41079,7 @@ public:
   /// Held-out feeds that have steered a floor's search are no longer a fair draw. If the fitting
   /// feeds do worse by a figure that is reported, they were lucky.
   bool fitting_is_worse(const Draft& draft, Context& context) {
-    if (options.validation || !was_near_floor) {
+    if (options.validation || !was_near_floor || sets().more_fitting != 0) {
       return false;
     }
     const auto holds_up = [](const detail::Energy& fitted, const detail::Energy& held) {
@@ -39287,6 +41129,10 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
     throw DataError("the statistics were collected on another model, or another version of this "
                     "one; calibrate this model");
   }
+  state.is_decoder = detail::StateForm(state.source).is_decoder();
+  if (state.is_decoder && given.runner && given.ranges == nullptr && given.statistics == nullptr) {
+    state.write_text();
+  }
   if (given.runner) {
     state.harness.emplace(state.source, *state.given.runner, state.given.samples,
                           chosen.plan.shapes, chosen.threads, chosen.progress);
@@ -39309,6 +41155,8 @@ QFUSE_INLINE Needs Context::offers() const {
                                      : Needs::nothing;
 }
 
+QFUSE_INLINE bool Context::has_decoder() const { return state_->is_decoder; }
+
 QFUSE_INLINE Draft Context::first_draft() {
   State& state = *state_;
   const detail::Given& given = state.given;
@@ -39330,9 +41178,12 @@ QFUSE_INLINE Draft Context::first_draft() {
     }
   }
   if (state.judge && options().judged_outputs.empty()) {
-    detail::Judged judged = detail::as_users_read(state.judge->comparator().judged(),
-                                                  state.source.graph, draft.model().graph);
+    detail::Judged judged = detail::as_users_read(state.judge->comparator().judged(), state.source,
+                                                  draft.model().graph);
     state.judge.emplace(state.source, *state.harness, options(), std::move(judged));
+  }
+  if (state.judge && !state.judges_own_text) {
+    state.judge->add_fitting(state.own_text);
   }
   return draft;
 }
@@ -39399,7 +41250,9 @@ QFUSE_INLINE Model Context::build(Draft&& draft) {
   return apply_plan(detail::DraftAccess::take_model(draft), made, target());
 }
 
-QFUSE_INLINE std::size_t Context::feeds() { return state_->sets().fitting_places.size(); }
+QFUSE_INLINE std::size_t Context::feeds() {
+  return state_->sets().fitting_places.size() + state_->sets().more_fitting;
+}
 
 QFUSE_INLINE Ranges Context::ranges(const Draft& draft, const std::vector<ValueAt>& values) {
   return state_->planning->ranges(draft, values);
@@ -39422,7 +41275,11 @@ QFUSE_INLINE std::vector<Distribution> Context::distributions(const Draft& draft
 
 QFUSE_INLINE void Context::collect(const Draft& draft, const std::vector<ValueAt>& values,
                                    const Collector& collector, const CollectOptions& how) {
-  state_->fitting().collect(draft.model(), values, collector, how);
+  if (how.checkpoint != nullptr) {
+    how.checkpoint->collect(state_->fitting(), draft.model(), values, collector, how);
+  } else {
+    state_->fitting().collect(draft.model(), values, collector, how);
+  }
 }
 
 QFUSE_INLINE void Context::collect_errors(const Draft& draft, const std::vector<NodeId>& nodes,
@@ -39551,7 +41408,8 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
         draft, fitting_is_worse ? SampleSplit::fitting : SampleSplit::held_out, *this);
     detail::note_figures(verdict, judged, found);
     found.samples = fitting_is_worse ? state.sets().fitting_places : state.sets().judging_places;
-    found.samples.resize(verdict.feeds);
+    found.own_text = state.judges_own_text && !options().validation;
+    found.samples.resize(found.own_text ? 0 : verdict.feeds);
     found.held_out = state.sets().are_apart && !fitting_is_worse;
     found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
   }
@@ -39608,6 +41466,12 @@ QFUSE_INLINE void Draft::rewrite(const std::function<void(Model&)>& change, Numb
 QFUSE_INLINE void Draft::set_precision(const NodeAt& node, const Precision& precision,
                                        Reason reason) {
   precisions_[node] = {precision, std::move(reason)};
+  by_rules_ = std::make_shared<std::optional<Plan>>();
+  forget_derived();
+}
+
+QFUSE_INLINE void Draft::reset_precision(const NodeAt& node) {
+  precisions_.erase(node);
   by_rules_ = std::make_shared<std::optional<Plan>>();
   forget_derived();
 }
@@ -39923,6 +41787,12 @@ QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
     result.choices = choices_in(draft.scopes(), plan);
   }
   static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
+  if (const std::size_t bytes = options.size ? saved_size(result.model) : 0;
+      bytes > options.size.value_or(0)) {
+    throw OptionError("a size of " + std::to_string(options.size.value_or(0)) +
+                      " bytes is out of reach: keeping the floor and passing the check take " +
+                      std::to_string(bytes));
+  }
   // The small products that steps add are no layers of the source.
   result.layers = std::max(result.layers + layers_before - layers_after, result.quantized_layers);
   return result;
@@ -39949,6 +41819,10 @@ QFUSE_INLINE void check_options(const QuantizeOptions& options, Needs offers) {
     throw OptionError("the float budget is a percentage, and cannot be " +
                       detail::fixed(options.float_budget, 1));
   }
+  if (options.size && options.plan.mode != Mode::automatic) {
+    throw OptionError("a size chooses each layer's mode, so it excludes the mode " +
+                      to_string(options.plan.mode));
+  }
   detail::check_modes(target, options.plan);
   detail::require_needs(
       detail::steps_for(target, detail::resolved(options, offers), offers).steps(), target, offers);
@@ -39966,6 +41840,74 @@ QFUSE_INLINE Quantized quantize(Model model, const Ranges& ranges, const Target&
 
 QFUSE_INLINE Quantized quantize(Model model, const Target& target, const PlanOptions& options) {
   return detail::quantize_with(std::move(model), {}, {target, options});
+}
+
+} // namespace qfuse
+// ---- qfuse/runtime/decoders-inl.hpp
+// The definitions for decoders.hpp.
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+QFUSE_INLINE void set_state(Model& model, std::map<std::string, std::string> inputs_by_output) {
+  const auto named = [](const std::vector<Value>& values, const std::string& name,
+                        const std::string& kind) {
+    const auto found = std::ranges::find(values, name, &Value::name);
+    if (found == values.end()) {
+      throw OptionError(detail::in_quotes(name) + " is given as state, but is no " + kind +
+                        " of the model");
+    }
+    return *found;
+  };
+  std::set<std::string> fed;
+  for (const auto& [from, to] : inputs_by_output) {
+    const Value output = named(model.graph.outputs(), from, "output");
+    const Value input = named(model.graph.inputs(), to, "input");
+    if (!detail::could_feed(output, input) || !fed.insert(to).second) {
+      throw OptionError("output " + detail::in_quotes(from) + ", which is " +
+                        to_string(output.type()) + ", cannot be the one that feeds input " +
+                        detail::in_quotes(to) + ", which is " + to_string(input.type()));
+    }
+  }
+  model.envelope.state = std::move(inputs_by_output);
+}
+
+QFUSE_INLINE bool is_decoder(const Model& model) { return detail::StateForm(model).is_decoder(); }
+
+QFUSE_INLINE bool writes_text(const Model& model) {
+  return detail::TextWriter(model).needs_no_data();
+}
+
+QFUSE_INLINE std::vector<Feed>
+detail::decoder_samples_with(const Model& encoder, const Model& decoder, const AnyRunner& runner,
+                             const AnySource& samples, std::int64_t first_token) {
+  constexpr std::size_t most_samples = 16;
+  constexpr std::int64_t length = 32;
+  const Harness harness(encoder, runner, samples);
+  TextWriter writer(decoder);
+  if (!writer.can_write()) {
+    throw OptionError("the model is no decoder from token ids and a cache to logits");
+  }
+  const AnySession encode = harness.open_instrumented(encoder);
+  const AnySession decode = harness.open_instrumented(decoder, true, Runs::often);
+  std::vector<Feed> feeds;
+  harness.samples().read([&](const Feed& sample) {
+    Feed feed = {{"encoder_hidden_states", copy_of(encode(sample).at(0))}};
+    if (writer.form().makes("encoder_attention_mask") && sample.contains("attention_mask")) {
+      feed["encoder_attention_mask"] = sample.at("attention_mask");
+    }
+    const Ints first(feed.at("encoder_hidden_states").shape().at(0), first_token);
+    Tensor text = writer.continued(decode, feed, first, length);
+    feed[writer.form().tokens()] = std::move(text);
+    feeds.push_back(std::move(feed));
+    return feeds.size() < most_samples;
+  });
+  return feeds;
 }
 
 } // namespace qfuse
@@ -41664,6 +43606,138 @@ QFUSE_INLINE std::string to_dot(const Placement& placement) {
 }
 
 } // namespace qfuse
+// ---- qfuse/quantize/loaders-inl.hpp
+// The definitions for loaders.hpp.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// The first of these fields that is a count, or a list of counts.
+inline Ints counts_in(const std::vector<google::protobuf::Struct>& files,
+                      std::initializer_list<std::string> names) {
+  Ints counts;
+  const auto add = [&](const google::protobuf::Value& value) {
+    if (value.kind_case() == google::protobuf::Value::kNumberValue && value.number_value() >= 0 &&
+        value.number_value() < 0x1p31) {
+      counts.push_back(static_cast<std::int64_t>(value.number_value()));
+    }
+  };
+  for (const google::protobuf::Struct& file : files) {
+    for (const std::string& name : names) {
+      if (const auto field = file.fields().find(name);
+          counts.empty() && field != file.fields().end()) {
+        add(field->second);
+        std::ranges::for_each(field->second.list_value().values(), add);
+      }
+    }
+  }
+  return counts;
+}
+
+/// Whether each layer has a key and a value of one shape, under the names that the loader expects.
+inline bool has_usual_caches(const StateForm& form, const std::vector<Value>& outputs) {
+  const std::vector<StateForm::Link>& links = form.links();
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    const std::string name = std::to_string(i / 2) + (i % 2 == 0 ? ".key" : ".value");
+    const auto link = std::ranges::find(links, "past_key_values." + name, &StateForm::Link::input);
+    if (link == links.end() || outputs[link->output].name() != "present." + name ||
+        link->start.size() != 4 || link->grows != 2 || link->start != links.front().start) {
+      return false;
+    }
+  }
+  return links.size() % 2 == 0 && links.front().start[1] > 0 && links.front().start[3] > 0;
+}
+
+/// Only this operator can write the present into the buffer of the past.
+inline bool can_share_buffer(Value input) {
+  return !input.name().starts_with("past_key_values") ||
+         std::ranges::all_of(input.readers(), [](Use use) {
+           return use.node.is("com.microsoft::GroupQueryAttention");
+         });
+}
+
+} // namespace detail
+
+QFUSE_INLINE ModelConfig parse_config(const std::vector<std::string>& texts) {
+  std::vector<google::protobuf::Struct> files;
+  for (const std::string& text : texts) {
+    if (google::protobuf::Struct file;
+        google::protobuf::util::JsonStringToMessage(text, &file).ok()) {
+      files.push_back(std::move(file));
+    }
+  }
+  const auto one = [&](std::initializer_list<std::string> names) {
+    const Ints counts = detail::counts_in(files, names);
+    return counts.empty() ? std::nullopt : std::optional(counts.front());
+  };
+  return {.begin_token = one({"bos_token_id"}),
+          .end_tokens = detail::counts_in(files, {"eos_token_id"}),
+          .pad_token = one({"pad_token_id"}),
+          .decoder_start_token = one({"decoder_start_token_id"}),
+          .context_length = one({"max_position_embeddings", "n_positions"}),
+          .hidden_size = one({"hidden_size", "n_embd"}),
+          .heads = one({"num_attention_heads", "n_head"})};
+}
+
+QFUSE_INLINE std::optional<std::string> genai_config(const Model& model, const std::string& file,
+                                                     const ModelConfig& config) {
+  using detail::Json;
+  const detail::TextWriter writer(model);
+  const detail::StateForm& form = writer.form();
+  const std::vector<Value> outputs = model.graph.outputs();
+  const auto logits = std::ranges::find(outputs, "logits", &Value::name);
+  if (!writer.needs_no_data() || form.tokens() != "input_ids" || logits == outputs.end() ||
+      form.makes("use_cache_branch") || form.makes("cache_position") ||
+      !detail::has_usual_caches(form, outputs) || config.end_tokens.empty() ||
+      !config.context_length) {
+    return std::nullopt;
+  }
+  const auto count = [](std::int64_t number) { return Json(static_cast<std::size_t>(number)); };
+  const auto text = [](const std::string& letters) { return Json(letters); };
+  Json inputs = Json::object({{"past_key_names", text("past_key_values.%d.key")},
+                              {"past_value_names", text("past_key_values.%d.value")}});
+  for (const std::string name : {"input_ids", "attention_mask", "position_ids"}) {
+    if (name == form.tokens() || form.makes(name)) {
+      inputs.set(name, name);
+    }
+  }
+  const Shape& cache = form.links().front().start;
+  const std::int64_t heads = config.heads.value_or(cache[1]);
+  const Json decoder = Json::object(
+      {{"filename", file},
+       {"head_size", count(cache[3])},
+       {"hidden_size", count(config.hidden_size.value_or(heads * cache[3]))},
+       {"num_attention_heads", count(heads)},
+       {"num_key_value_heads", count(cache[1])},
+       {"num_hidden_layers", form.links().size() / 2},
+       {"inputs", inputs},
+       {"outputs", Json::object({{"logits", text("logits")},
+                                 {"present_key_names", text("present.%d.key")},
+                                 {"present_value_names", text("present.%d.value")}})}});
+  const std::int64_t end = config.end_tokens.front();
+  return Json::object(
+             {{"model", Json::object({{"type", text("decoder")},
+                                      {"vocab_size", count(writer.vocabulary())},
+                                      {"context_length", count(*config.context_length)},
+                                      {"bos_token_id", count(config.begin_token.value_or(end))},
+                                      {"eos_token_id", Json::list(config.end_tokens, count)},
+                                      {"pad_token_id", count(config.pad_token.value_or(end))},
+                                      {"decoder", decoder}})},
+              {"search", Json::object({{"max_length", count(*config.context_length)},
+                                       {"past_present_share_buffer",
+                                        std::ranges::all_of(model.graph.inputs(),
+                                                            detail::can_share_buffer)}})}})
+      .text();
+}
+
+} // namespace qfuse
 // ---- qfuse/quantize/summary-inl.hpp
 // What there is to say of a quantized model: its size, its check, and what stayed float and why.
 
@@ -41759,6 +43833,11 @@ private:
   }
 
   void add(const Tensor& weight, Use use, const Place& scope) {
+    // Packed integers and their float16 scales reach their kernel through one more node.
+    if ((use.node.is("Identity") || use.node.is("Cast")) && !use.node.output().readers().empty() &&
+        use.node.output().readers().front().node.op().domain() == "com.microsoft") {
+      use = use.node.output().readers().front();
+    }
     const Node reader = use.node;
     const bool is_packed =
         reader.is("com.microsoft::MatMulNBits") || reader.is("com.microsoft::GatherBlockQuantized");
@@ -41826,7 +43905,13 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
       : has(Mode::dynamic) ? "; small products gain no time from integers"
                            : "; weights alone in integers save time only on a few rows at once, "
                              "and the modes int8 and dynamic on many";
-  if (times.quantized_ms > margin * times.float_ms) {
+  if (times.prompt_tokens != 0) {
+    if (times.quantized_token_ms > margin * times.float_token_ms) {
+      warnings.push_back("a token is slower than in float on this processor, at " +
+                         fixed(times.quantized_token_ms / times.float_token_ms, 2) +
+                         " times its time");
+    }
+  } else if (times.quantized_ms > margin * times.float_ms) {
     warnings.push_back("the result is slower than float on this processor, at " +
                        fixed(times.quantized_ms / times.float_ms, 2) + " times its time" + remedy);
   } else if (times.quantized_ms > margin * times.simplified_ms) {
@@ -41844,8 +43929,9 @@ inline std::string of_outputs(std::vector<std::string> names, const std::string&
 }
 
 inline void warn_of_outputs(const Calibrated& result, std::vector<std::string>& warnings) {
-  constexpr double least_sound_db = 15;
   const CheckResult& check = *result.check;
+  // Good 4-bit chat models have 12 to 18 dB.
+  const double least_sound_db = check.times && check.times->prompt_tokens != 0 ? 10 : 15;
   std::map<std::string, std::vector<std::string>> by_finding;
   for (const std::string& output : check.noisy_outputs) {
     by_finding["has more noise than signal on drawn feeds; measure it with " +
@@ -41939,6 +44025,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   const auto time = [&](double CheckResult::Times::* member) {
     return check.times ? Json(*check.times.*member, 4) : Json();
   };
+  const bool is_timed_by_token = check.times && check.times->prompt_tokens != 0;
   const auto output = [](const CheckResult::Output& own) {
     Json json = detail::json_of_output(own.name, own.sqnr, own.distribution);
     json = own.top1 ? json.set("top1_agreement", Json(*own.top1, 4)) : json;
@@ -41960,6 +44047,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
   }
   return Json::object(
              {{"target", summary.target},
+              {"file", summary.file.empty() ? Json() : Json(summary.file)},
               {"layers", summary.layers},
               {"quantized_layers", summary.quantized_layers},
               {"layers_by_mode", modes},
@@ -41980,6 +44068,12 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
               {"float_ms", time(&CheckResult::Times::float_ms)},
               {"simplified_ms", time(&CheckResult::Times::simplified_ms)},
               {"quantized_ms", time(&CheckResult::Times::quantized_ms)},
+              {"own_text", check.own_text},
+              {"prompt_tokens", is_timed_by_token ? Json(check.times->prompt_tokens) : Json()},
+              {"float_token_ms",
+               is_timed_by_token ? time(&CheckResult::Times::float_token_ms) : Json()},
+              {"quantized_token_ms",
+               is_timed_by_token ? time(&CheckResult::Times::quantized_token_ms) : Json()},
               {"float_nodes", Json::list(summary.float_nodes, nodes)},
               {"float_weights", Json::list(summary.float_weights, weights)},
               {"choices", Json::list(summary.choices, choice)},
@@ -43914,57 +46008,6 @@ template <IsModel M> RewriteReport pool_to_reduce(M& model) {
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/targets/onnxruntime/workarounds/products.hpp
-// ONNX Runtime fuses a Transpose into the product that reads it. For some operands that kernel is
-// wrong, so there the two must not be left side by side.
-
-namespace qfuse::detail {
-
-inline bool swaps_last_axes(Node transpose) {
-  auto perm = permutation(transpose);
-  if (!perm || perm->size() < 2) {
-    return false;
-  }
-  std::iter_swap(perm->end() - 2, perm->end() - 1);
-  return is_identity(*perm);
-}
-
-/// If the right operand is empty, the kernel forgets to broadcast the left one's batch.
-inline bool broadcasts_to_empty(Node product) {
-  const Value left = product.input(0);
-  const Value right = product.input(1);
-  return right.rank() >= 3 && right.extent(0) != 1 && right.extent(-1) == dynamic &&
-         left.rank() >= 2 && (left.rank() < right.rank() || left.extent(0) == 1);
-}
-
-template <IsModel M> auto product_guards() {
-  using namespace pattern;
-  using turned = op<"Transpose", as<"matrix">, where<swaps_last_axes>>;
-  using product = op<"MatMul", either_order<turned, as<"vector", rank<1>>>>;
-  // xᵀ v = v x, and v xᵀ = x v
-  const auto turning = rule<"turn-vector-product", product>([](const auto& match, Editor& edit) {
-    const bool vector_was_first = match.root().input(0) == match["vector"_c];
-    edit.set_input(match.root(), vector_was_first ? 0 : 1, match["matrix"_c]);
-    edit.set_input(match.root(), vector_was_first ? 1 : 0, match["vector"_c]);
-  });
-  // The fused kernel is for floats alone.
-  using real = element<ElementType::float32, ElementType::float16, ElementType::float64,
-                       ElementType::bfloat16>;
-  const auto fence =
-      rule<"fence-transpose", op<"MatMul", real, turned, where<broadcasts_to_empty>>>(
-          [](const auto& match, Editor& edit) {
-            const Type type = match.root().input(1).type();
-            edit.set_type(edit.insert_before(match.root(), 1, "Sum"), type);
-          });
-  return rules(turning, fence);
-}
-
-template <IsModel M> RewriteReport guard_products(M& model) {
-  const Mandatory guard;
-  return rewrite(model.graph, product_guards<M>());
-}
-
-} // namespace qfuse::detail
 // ---- qfuse/targets/onnxruntime/workarounds/reshapes.hpp
 // ONNX Runtime merges Reshapes in a row whose last shape is static, and fails to load the model if
 // the first has a computed target. Folding can make a shape static, so it merges them itself.
@@ -44058,6 +46101,7 @@ template <IsModel M> RewriteReport simplify(M& model, const SimplifyOptions& opt
   if (report.total() != 0) {
     // Dropping nodes can bring a Transpose next to a product.
     report += detail::guard_products(model);
+    detail::guard_packed_weights(model);
     report += detail::guard_powers(model);
   }
   return report;
@@ -44205,14 +46249,23 @@ QFUSE_INLINE Step steps::cheapest() {
         if (weight_count(node) == 0 || (node.is("Conv") && !placed.of(at).is_quantized())) {
           continue;
         }
+        // For a single token, rounding only the weights is as fast, and no outlier can spoil it.
+        const Rung& safe = safe_rung(node, context.target());
         const Rung& rung =
-            is_judged ? first_rung(node, context.target(), [](const Rung&) { return true; })
-                      : safe_rung(node, context.target());
+            !is_judged || (context.has_decoder() && safe.mode != Mode::floating)
+                ? safe
+                : first_rung(node, context.target(), [](const Rung&) { return true; });
         if (rung.mode == Mode::floating) {
           draft.set_precision(at, {rung.mode}, {Cause::step, "too few weights to gain"});
         } else if (!is_calibrated(rung.mode) ||
                    (rung.mode != Mode::int8 && placed.of(at).is_quantized())) {
-          draft.set_precision(at, precision_of(rung), {Cause::step, "cheapest"});
+          Precision precision = precision_of(rung);
+          // The kernel rounds its input in the same blocks, and a decoder's has outlier channels.
+          if (const Ints& blocks = context.target().ladders.block_sizes;
+              context.has_decoder() && !blocks.empty() && context.options().plan.block_size == 0) {
+            precision.block_size = blocks.back();
+          }
+          draft.set_precision(at, precision, {Cause::step, "cheapest"});
         }
       }
     }
@@ -44733,8 +46786,15 @@ private:
     if (match<op<"BatchNormalization">>(node) && !seed_.last) {
       return node.output_count() == 1 && add_term(node, 1, 1) && add_term(node, 2, 1);
     }
-    if (match<op<"LayerNormalization", default_attribute<"axis", -1>>>(node) && seed_.last) {
+    // ONNX Runtime has this one in the default domain, though onnx does not define it.
+    const bool is_norm = match<op<"LayerNormalization|RMSNormalization">>(node) ||
+                         node.op().name() == "SimplifiedLayerNormalization";
+    if (is_norm && node.attribute_or("axis", -1) == -1 && seed_.last) {
       return value == node.output() && add_term(node, 1, 1) && add_term(node, 2, 1);
+    }
+    if (const bool shifts = node.is("com.microsoft::SkipLayerNormalization");
+        seed_.last && (shifts || node.is("com.microsoft::SkipSimplifiedLayerNormalization"))) {
+      return value == node.output() && add_term(node, 2, 1) && (!shifts || add_term(node, 3, 1));
     }
     if (match<one_of<op<"Mul", either_order<data, parameter>>, op<"Div", data, parameter>>>(node)) {
       // Runtimes know GELU by its factor of a half, and would no longer fuse it.
@@ -45174,6 +47234,17 @@ inline std::vector<Site> find_sites(const Scopes& scopes, const Plan& plan, cons
   return sites;
 }
 
+/// Asks for so many rows of what a site's products read.
+inline RowRequest rows_of_site(const Draft& draft, const Site& site, std::size_t rows) {
+  RowRequest request{.values = {}, .rows = rows};
+  for (const NodeGroup& readers : site.places) {
+    const Channels input = WeightMatrix(draft.scopes()[readers.front()]).input();
+    request.values.push_back({readers.front().path, input.value});
+    request.width = input.count;
+  }
+  return request;
+}
+
 /// The layers whose results can take scales: no range has been measured for them, and no other
 /// layer shares their weights.
 inline std::set<NodeAt> rescalable_layers(const std::vector<Site>& sites) {
@@ -45327,13 +47398,7 @@ inline void add_product_forms(const Draft& draft, Context& context, const Plan& 
   constexpr std::size_t rows = 256;
   std::vector<RowRequest> requests;
   for (const Site* site : sites) {
-    RowRequest& request =
-        requests.emplace_back(RowRequest{.values = {}, .rows = rows, .extremes = true});
-    for (const NodeGroup& readers : site->places) {
-      const Channels input = WeightMatrix(draft.scopes()[readers.front()]).input();
-      request.values.push_back({readers.front().path, input.value});
-      request.width = input.count;
-    }
+    requests.emplace_back(rows_of_site(draft, *site, rows)).extremes = true;
   }
   sample_rows(draft, context, requests, most_feeds, [&](std::size_t i, const RowSample& sample) {
     if (!sample.empty()) {
@@ -46001,6 +48066,14 @@ inline Step when(Condition condition, Step step) {
 
 inline bool can_run(const Draft& /*draft*/, Context& context) { return context.can_run(); }
 
+inline bool has_decoder(const Draft& /*draft*/, Context& context) { return context.has_decoder(); }
+
+/// Below this, the KL divergence of a decoder nears 0.01, and its text strays from float's.
+inline bool has_noisy_decoder(const Draft& draft, Context& context) {
+  constexpr double ample_db = 24;
+  return context.has_decoder() && context.can_run() && context.sqnr(draft) < ample_db;
+}
+
 /// Without samples it runs on drawn feeds, if the model takes any.
 inline Step on_any_feeds(Step step, Needs offers) {
   if (offers != Needs::nothing) {
@@ -46045,7 +48118,7 @@ inline bool has_many_products(const Draft& draft, Context& context) {
 
 /// Without samples, products begin in a slow form. The judging feeds may never reach a body.
 inline bool needs_rescaling(const Draft& draft, Context& context) {
-  return context.can_run() &&
+  return !context.has_decoder() && context.can_run() &&
          (context.offers() != Needs::samples ||
           (has_many_products(draft, context) &&
            (!context.placed(draft).bodies.empty() || !is_good(draft, context))));
@@ -46066,7 +48139,8 @@ namespace detail {
 class DefaultSteps {
 public:
   DefaultSteps(const Target& target, const QuantizeOptions& options, Needs offers)
-      : target_(&target), options_(resolved(options, offers)), offers_(offers),
+      : target_(&target), options_(resolved(options, offers)),
+        size_(std::exchange(options_.size, std::nullopt)), offers_(offers),
         samples_(offers == Needs::samples),
         wanted_(wants_more(options_, floor_for(options_, offers))),
         fit_(steps::fit_weights(options.rounding)) {}
@@ -46079,13 +48153,32 @@ public:
       add_if(options_.float_budget > 0,
              if_better("best-fallback", {steps::climb({.share = options_.float_budget / 100})}));
     }
-    return std::move(steps_);
+    return size_ ? with_size(*size_) : std::move(steps_);
   }
 
 private:
+  /// A decoder's weights begin in 8 bits, and their noise is nothing beside that of 4.
+  [[nodiscard]] Pipeline with_size(std::size_t most) const {
+    Pipeline all;
+    for (const Step& step : steps_.steps()) {
+      // The step's own condition may run the model, so it is asked last.
+      Step own = step;
+      own.when = [step](const Draft& draft, Context& context) {
+        return (step.name == "cheapest" || !context.has_decoder()) &&
+               (!step.when || step.when(draft, context));
+      };
+      all.add(std::move(own));
+    }
+    return all.add(steps::size(most));
+  }
+
   void named() {
     calibrate_if(offers_ != Needs::nothing || any_mode(is_calibrated));
     add_if(samples_ || options_.effort == Effort::best, free_steps(0));
+    if (samples_ && options_.plan.mode == Mode::int4) {
+      steps_.add(when(has_decoder, steps::four_bit_head()));
+      steps_.add(when(has_decoder, steps::scale_channels()));
+    }
     add_if(samples_ && any_mode([](Mode mode) { return mode != Mode::int8; }), fit_);
     floor_up_to(named_mode_floor);
   }
@@ -46100,6 +48193,9 @@ private:
     add_if(samples_ && stores, steps::store_uncalibrated());
     steps_.add(on_any_feeds(when(needs_rescaling, steps::rescale_products()), offers_));
     if (samples_) {
+      add_if(stores,
+             when(has_noisy_decoder,
+                  if_better("decoder-channels", {steps::scale_channels(Mode::int8_weights)})));
       // The few layers that ruin a network would hide what the other steps gain.
       floor_up_to(named_mode_floor);
       // Reaching the floor would use up a small lead over float.
@@ -46161,6 +48257,8 @@ private:
 
   const Target* target_;
   QuantizeOptions options_;
+  /// The other steps are as without it.
+  std::optional<std::size_t> size_;
   Needs offers_;
   bool samples_;
   Condition wanted_;
@@ -46725,10 +48823,13 @@ inline void fit_layers(Draft& draft, Context& context, std::vector<Layer> layers
 
 } // namespace detail
 
-QFUSE_INLINE Step steps::fit_weights(Rounding rounding) {
-  const auto run = [rounding](Draft& draft, Context& context) {
+QFUSE_INLINE Step steps::fit_weights(Rounding rounding, std::vector<Mode> modes) {
+  const auto run = [rounding, modes = std::move(modes)](Draft& draft, Context& context) {
     std::vector<Layer> layers = context.layers(draft);
-    std::erase_if(layers, std::not_fn(detail::scales_at_run_time));
+    std::erase_if(layers, [&](const Layer& layer) {
+      return !detail::scales_at_run_time(layer) ||
+             (!modes.empty() && std::ranges::count(modes, layer.precision.mode) == 0);
+    });
     detail::fit_layers(draft, context, std::move(layers), rounding, detail::most_fitting_feeds);
   };
   return {"fit-weights", Needs::samples, run};
@@ -46904,6 +49005,178 @@ QFUSE_INLINE Step steps::floor(double least, double spare) {
 }
 
 } // namespace qfuse
+// ---- qfuse/steps/four_bit_head-inl.hpp
+// The step "four-bit-head". A last layer that is tied to the table loses too much in 4 bits unless
+// it is scaled and fitted. But a token reads every weight once, and that layer may have a third.
+
+// ---- qfuse/steps/size_forms.hpp
+// The forms that a weight could take to save bytes, and how many each takes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The nodes that read one weight. The forms go from the smallest to the one that it has.
+struct SizedWeight {
+  NodeGroup readers;
+  std::vector<Form> forms;
+};
+
+inline std::int64_t blocks_in(std::int64_t depth, std::int64_t block) {
+  return (depth + block - 1) / block;
+}
+
+/// A 4-bit table's rows are padded to an even number of blocks, and then serve no layer.
+inline bool can_share_table(std::int64_t depth, std::int64_t block) {
+  return blocks_in(depth, block) % 2 == 0;
+}
+
+/// Of a weight with sums of `depth` terms. The last block of a sum is padded.
+inline double bytes_as(const Spec& spec, double weights, std::int64_t depth) {
+  const std::int64_t block = spec.block_size != 0 ? spec.block_size : depth;
+  const double each = static_cast<double>(bit_width(spec.type)) / 8;
+  const double parameters = (spec.half_scales ? 2 : 4) + (spec.symmetric ? 0 : each);
+  return weights / static_cast<double>(depth) * static_cast<double>(blocks_in(depth, block)) *
+         (each * static_cast<double>(block) + parameters);
+}
+
+class SizeForms {
+public:
+  /// Lists the weights that could be smaller than they are, but for those that the user has
+  /// decided.
+  static std::vector<SizedWeight> of(const Draft& draft, Context& context) {
+    const Plan plan = context.plan(draft);
+    std::vector<SizedWeight> weights;
+    EqualWeights equal;
+    std::map<const Tensor*, std::size_t> places;
+    for (const Scope& scope : draft.scopes()) {
+      const TiedTables tables(scope.graph);
+      for (const Node node : scope.graph.nodes()) {
+        const NodeAt at{scope.path, node.id()};
+        const SizeForms own(node, plan.of(at), tables, context);
+        if (own.smaller_.empty()) {
+          continue;
+        }
+        const auto [place, is_new] =
+            places.emplace(equal.first_like(*node.input(own.port_).constant()), weights.size());
+        (is_new ? weights.emplace_back(SizedWeight{{}, own.all()}) : weights[place->second])
+            .readers.push_back(at);
+      }
+    }
+    keep_those_taken(draft, context, weights);
+    return weights;
+  }
+
+private:
+  SizeForms(Node node, const NodePlan& own, const TiedTables& tables, Context& context)
+      : port_(is_lookup(node) ? 0 : 1) {
+    const Cause cause = own.exclusion.value_or(Reason{Cause::step}).cause;
+    const Tensor* weight = node.input(port_).constant();
+    // A table follows the layer that is tied to it.
+    const bool is_table = port_ == 0 && own.is_quantized() && tables.layers_of(node).empty();
+    if (weight == nullptr || !(is_table || weight_count(node) != 0) || weight->size() == 0 ||
+        has_users_mode(own) || (cause != Cause::step && cause != Cause::accuracy)) {
+      return;
+    }
+    const Target& target = context.target();
+    const auto count = static_cast<double>(weight_count(node) + (is_table ? weight->size() : 0));
+    const bool has_blocks = (is_table || (WeightMatrix(node) && !node.is("Conv"))) &&
+                            find_rung(target.ladders[NodeKind::product], Mode::int4) != nullptr;
+    const auto depth = !has_blocks ? static_cast<std::int64_t>(weight->size())
+                       : is_table  ? node.input(0).extent(1)
+                                   : static_cast<std::int64_t>(WeightMatrix(node).depth());
+    now_.bytes = own.inputs.contains(port_)
+                     ? bytes_as(weight_spec(node, port_, own, target.format(), target.operators()),
+                                count, depth)
+                     : count * static_cast<double>(bit_width(weight->element_type())) / 8;
+    const std::int64_t asked = context.options().plan.block_size;
+    const Ints blocks = !has_blocks  ? Ints()
+                        : asked != 0 ? Ints{asked}
+                                     : target.ladders.block_sizes;
+    for (const std::int64_t block : blocks) {
+
+      if ((!is_table && tables.lookups_of(node).empty()) || can_share_table(depth, block)) {
+        const Spec spec{.type = ElementType::uint4,
+                        .symmetric = false,
+                        .block_size = block,
+                        .half_scales = true};
+        add({Mode::int4, block}, bytes_as(spec, count, depth));
+      }
+    }
+    for (const std::int64_t block : is_table ? Ints() : blocks) {
+      add({Mode::int8_weights, block},
+          bytes_as({.block_size = block, .half_scales = true}, count, depth));
+    }
+    if (const Rung& rung = safe_rung(node, target); !own.is_quantized() && !has_blocks) {
+      add(precision_of(rung), count * rung.bytes);
+    }
+  }
+
+  void add(const Precision& precision, double bytes) {
+    if (bytes < now_.bytes) {
+      std::erase_if(smaller_, [&](const Form& coarser) { return coarser.bytes >= bytes; });
+      smaller_.push_back({.precision = precision, .bytes = bytes});
+    }
+  }
+
+  [[nodiscard]] std::vector<Form> all() const {
+    std::vector<Form> forms = smaller_;
+    forms.push_back(now_);
+    return forms;
+  }
+
+  /// The target's rules have the last word.
+  static void keep_those_taken(Draft draft, Context& context, std::vector<SizedWeight>& weights) {
+    for (const SizedWeight& weight : weights) {
+      for (const NodeAt& reader : weight.readers) {
+        draft.set_precision(reader, weight.forms.front().precision, {Cause::step, "trial"});
+      }
+    }
+    const Plan plan = context.plan(draft);
+    std::erase_if(weights, [&](const SizedWeight& weight) {
+      return std::ranges::any_of(weight.readers, [&](const NodeAt& reader) {
+        return !plan.of(reader).is_quantized() ||
+               plan.of(reader).mode() != weight.forms.front().precision.mode;
+      });
+    });
+  }
+
+  std::size_t port_;
+  Form now_{.precision = {}, .is_current = true};
+  std::vector<Form> smaller_;
+};
+
+} // namespace qfuse::detail
+
+#include <cstdint>
+
+namespace qfuse {
+
+QFUSE_INLINE Step steps::four_bit_head() {
+  const auto run = [](Draft& draft, Context& context) {
+    const Plan plan = context.plan(draft);
+    const Ints& sizes = context.target().ladders.block_sizes;
+    const std::int64_t asked = context.options().plan.block_size;
+    for (const Layer& layer : sizes.empty() ? std::vector<Layer>() : context.layers(draft)) {
+      if (layer.precision.mode == Mode::int8_weights &&
+          !detail::has_users_mode(plan.of(layer.at)) &&
+          !detail::TiedTables(draft.scopes()[layer.at.path].graph)
+               .lookups_of(layer.node())
+               .empty() &&
+          detail::can_share_table(static_cast<std::int64_t>(layer.weights.depth()),
+                                  asked != 0 ? asked : sizes.back())) {
+        draft.set_precision(layer.at, {Mode::int4}, {Cause::step, "four-bit-head"});
+      }
+    }
+  };
+  return {"four-bit-head", Needs::nothing, run};
+}
+
+} // namespace qfuse
 // ---- qfuse/steps/integers_where_faster-inl.hpp
 // The step "integers-where-faster". Between small or depthwise layers, converting the tensors can
 // take longer than the kernels save. It starts from the faster of all layers on integers and none,
@@ -46953,7 +49226,8 @@ QFUSE_INLINE Step steps::integers_where_faster(double share) {
     constexpr double margin = 0.95;
     constexpr std::size_t most_regions = 5;
     const std::vector<NodeAt> layers = detail::integer_layers(draft, context);
-    const double cost = layers.empty() ? 0 : context.cost(draft);
+    // A token reads each weight once, so its time goes by their bytes.
+    const double cost = layers.empty() || context.has_decoder() ? 0 : context.cost(draft);
     if (cost < clear_lead) {
       return;
     }
@@ -46971,6 +49245,101 @@ QFUSE_INLINE Step steps::integers_where_faster(double share) {
     draft = detail::with_stored(draft, context.target(), layers, stored);
   };
   return {"integers-where-faster", Needs::nothing, run};
+}
+
+} // namespace qfuse
+// ---- qfuse/steps/scale_channels-inl.hpp
+// The step "scale-channels", which is AWQ. The weights of a block share one step size, so the
+// errors of those that meet a large input channel count most. Shrinking that channel makes its
+// weights larger, and their errors smaller beside them:  x W = (x g) (W / g).
+
+#include <cmath>
+#include <cstddef>
+#include <map>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// The mean square of each channel. A few rows cannot show that one is always small.
+inline std::vector<double> channel_powers(const RowSample& sample) {
+  Matrix rows = joined_rows(sample);
+  damp_outlier_rows(rows, sample.size());
+  std::vector<double> powers;
+  for (const Moments& channel : column_moments(rows)) {
+    powers.push_back(channel.squares / channel.count);
+  }
+  const double usual =
+      std::reduce(powers.begin(), powers.end()) / static_cast<double>(powers.size());
+  for (double& power : powers) {
+    power += usual / 10;
+  }
+  return powers;
+}
+
+/// The scales that take each channel half of the way to the others' size, or none unless they
+/// promise to remove a tenth of the noise. That is the power of the inputs times that of the
+/// weights.
+inline std::vector<double> scales_for_blocks(const std::vector<WeightMatrix>& layers,
+                                             const std::vector<double>& powers) {
+  std::vector<double> weights(powers.size());
+  for (const WeightMatrix& layer : layers) {
+    const std::span numbers = layer.weight().view<float>();
+    layer.for_each([&](std::size_t index, std::size_t in, std::size_t /*out*/) {
+      weights[in] += numbers[index] * numbers[index];
+    });
+  }
+  const double all_power = std::reduce(powers.begin(), powers.end());
+  std::vector<double> scales;
+  double scaled_power = 0;
+  double scaled_weights = 0;
+  for (std::size_t k = 0; k < powers.size(); ++k) {
+    const double scale = scales.emplace_back(
+        std::pow(powers[k] * static_cast<double>(powers.size()) / all_power, -0.25));
+    scaled_power += powers[k] * scale * scale;
+    scaled_weights += weights[k] / (scale * scale);
+  }
+  const double before = all_power * std::reduce(weights.begin(), weights.end());
+  return scaled_power * scaled_weights < 0.9 * before ? scales : std::vector<double>();
+}
+
+inline void scale_channels(Draft& draft, Context& context, Mode mode) {
+  constexpr std::size_t most_feeds = 16;
+  constexpr std::size_t rows = 1024;
+  const auto is_wanted = [mode](const NodePlan& own) { return own.mode() == mode; };
+  std::vector<Site> sites =
+      find_sites(draft.scopes(), context.plan(draft), context.target(), is_wanted, mode);
+  std::erase_if(sites, [](const Site& site) { return !site.is_product || !site.owns_weights; });
+  std::vector<RowRequest> requests;
+  for (const Site& site : sites) {
+    requests.push_back(rows_of_site(draft, site, rows));
+  }
+  std::vector<Form> forms(sites.size());
+  sample_rows(draft, context, requests, most_feeds, [&](std::size_t i, const RowSample& sample) {
+    const Graph& graph = draft.scopes()[sites[i].first().path].graph;
+    if (!sample.empty()) {
+      forms[i].scales =
+          scales_for_blocks(weights_of(graph, sites[i].places.front()), channel_powers(sample));
+    }
+  });
+  std::map<BodyPath, Rescalings> changes;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    for (const NodeGroup& readers : sites[i].places) {
+      if (forms[i].rewrites()) {
+        changes[readers.front().path].emplace_back(&readers, &forms[i]);
+      }
+    }
+  }
+  take_rescalings(draft, changes, rescalable_layers(sites));
+}
+
+} // namespace detail
+
+QFUSE_INLINE Step steps::scale_channels(Mode mode) {
+  return {"scale-channels", Needs::samples,
+          [mode](Draft& draft, Context& context) { detail::scale_channels(draft, context, mode); }};
 }
 
 } // namespace qfuse
@@ -47308,6 +49677,185 @@ QFUSE_INLINE Step steps::search_ranges() {
     }
   };
   return {"search-ranges", Needs::samples, run};
+}
+
+} // namespace qfuse
+// ---- qfuse/steps/size-inl.hpp
+// The step "size": every weight starts in its smallest form, and the bytes that are left go where
+// each removes most noise from the outputs.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <iterator>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+namespace detail {
+
+/// The context must outlive it.
+class SizeSearch {
+public:
+  /// The index of a form for each weight.
+  using Taken = std::vector<std::size_t>;
+
+  SizeSearch(Draft draft, Context& context, std::size_t most)
+      : context_(&context), most_(static_cast<double>(most)), draft_(std::move(draft)),
+        before_(draft_.precisions()), weights_(SizeForms::of(draft_, context)),
+        noises_(weights_.size(), 1) {}
+
+  /// `bytes` is what the draft takes.
+  Draft run(double bytes) && {
+    for (const SizedWeight& weight : weights_) {
+      bytes -= weight.forms.back().bytes;
+    }
+    // The estimate decides only whether the least size is worth measuring.
+    const Taken least(weights_.size());
+    take(least);
+    Draft smallest = draft_;
+    if (bytes + estimate(least) > 0.98 * most_) {
+      require_within_reach(smallest);
+    }
+    const Taken base = finest_blocks();
+    take(base);
+    if (context_->offers() == Needs::samples && context_->can_run()) {
+      context_->run(steps::scale_channels(), draft_);
+    }
+    if (context_->can_run()) {
+      survey(base);
+    }
+    for (double room = most_ - measured(draft_) + estimate(base);;) {
+      const Taken taken = filled(room);
+      take(taken);
+      fit();
+      const double excess = measured(draft_) - most_;
+      if (excess <= 0) {
+        return std::move(draft_);
+      }
+      // Channel scales take a few bytes too.
+      if (taken == least) {
+        require_within_reach(smallest);
+        return smallest;
+      }
+      room = estimate(taken) - excess;
+    }
+  }
+
+private:
+  /// Noise beside that of 4 bits in blocks of 32. A block's range grows slowly with its size.
+  static double noise_of(const Form& form) {
+    const auto block = static_cast<double>(form.precision.block_size);
+    return form.is_current                     ? 0
+           : form.precision.mode != Mode::int4 ? 1.0 / 100
+                                               : std::max(1 + 0.3 * std::log2(block / 32), 0.2);
+  }
+
+  [[nodiscard]] double measured(const Draft& draft) const {
+    return static_cast<double>(saved_size(context_->build(draft)));
+  }
+
+  void require_within_reach(const Draft& smallest) const {
+    if (const double bytes = measured(smallest); bytes > most_) {
+      throw OptionError("a size of " + fixed(most_, 0) + " bytes is out of reach: the least is " +
+                        fixed(bytes, 0) + " (" + fixed(std::ceil(bytes / 1e5) / 10, 1) + " MB)");
+    }
+  }
+
+  [[nodiscard]] double estimate(const Taken& taken) const {
+    double bytes = 0;
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      bytes += weights_[i].forms[taken[i]].bytes;
+    }
+    return bytes;
+  }
+
+  /// The form in which each weight is measured.
+  [[nodiscard]] Taken finest_blocks() const {
+    Taken taken;
+    for (const SizedWeight& weight : weights_) {
+      const auto has_four_bits = [](const Form& form) { return form.precision.mode == Mode::int4; };
+      taken.push_back(static_cast<std::size_t>(
+          std::max<std::ptrdiff_t>(std::ranges::count_if(weight.forms, has_four_bits) - 1, 0)));
+    }
+    return taken;
+  }
+
+  void take(const Taken& taken) {
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      const Form& form = weights_[i].forms[taken[i]];
+      const std::int64_t block = form.precision.block_size;
+      for (const NodeAt& reader : weights_[i].readers) {
+        if (!form.is_current) {
+          draft_.set_precision(
+              reader, form.precision,
+              {Cause::step,
+               "for the size" + (block == 0 ? "" : ", in blocks of " + std::to_string(block))});
+        } else if (const auto had = before_.find(reader); had != before_.end()) {
+          draft_.set_precision(reader, had->second.choice, had->second.reason);
+        } else {
+          draft_.reset_precision(reader);
+        }
+      }
+    }
+  }
+
+  void fit() {
+    if (context_->offers() == Needs::samples && context_->can_run()) {
+      context_->run(steps::fit_weights(context_->options().rounding, {Mode::int4}), draft_);
+    }
+  }
+
+  void survey(const Taken& taken) {
+    std::vector<NodeGroup> groups;
+    std::ranges::transform(weights_, std::back_inserter(groups), &SizedWeight::readers);
+    const std::vector<Sensitivity> found =
+        context_->sensitivity(draft_, groups, {.runs = groups.size() * 3 / 2 + 16});
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      noises_[i] = std::max(found[i].noise, 1e-12) / noise_of(weights_[i].forms[taken[i]]);
+    }
+  }
+
+  [[nodiscard]] Taken filled(double room) const {
+    std::vector<std::vector<Candidate>> candidates(weights_.size());
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      for (const Form& form : weights_[i].forms) {
+        candidates[i].push_back({form.bytes, noises_[i] * noise_of(form)});
+      }
+    }
+    Taken taken(weights_.size());
+    room -= estimate(taken);
+    for (const Move& move : best_first(candidates)) {
+      const double added =
+          candidates[move.layer][move.to].cost - candidates[move.layer][move.from].cost;
+      if (taken[move.layer] == move.from && added <= room) {
+        taken[move.layer] = move.to;
+        room -= added;
+      }
+    }
+    return taken;
+  }
+
+  Context* context_;
+  double most_;
+  Draft draft_;
+  std::map<NodeAt, Decided<Precision>> before_;
+  std::vector<SizedWeight> weights_;
+  /// What each weight costs the outputs in 4 bits and blocks of 32. With no feeds, all count alike.
+  std::vector<double> noises_;
+};
+
+} // namespace detail
+
+QFUSE_INLINE Step steps::size(std::size_t most) {
+  const auto run = [most](Draft& draft, Context& context) {
+    if (const std::size_t bytes = saved_size(context.build(draft)); bytes > most) {
+      draft = detail::SizeSearch(draft, context, most).run(static_cast<double>(bytes));
+    }
+  };
+  return {"size", Needs::nothing, run};
 }
 
 } // namespace qfuse

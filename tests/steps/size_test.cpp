@@ -27,6 +27,7 @@ TEST_CASE("a size is kept without a runner, or refused with the least that can b
                   OptionError);
 }
 
+#ifdef QFUSE_HAS_ONNXRUNTIME
 TEST_CASE("a config for onnxruntime-genai is read off the graph") {
   const ModelConfig config =
       parse_config({R"({"eos_token_id": [2, 7], "pad_token_id": null})", "not JSON",
@@ -44,7 +45,6 @@ TEST_CASE("a config for onnxruntime-genai is read off the graph") {
   CHECK_FALSE(genai_config(Chat().model(), "m.onnx", {}));
 }
 
-#ifdef QFUSE_HAS_ONNXRUNTIME
 inline double divergence(const Calibrated& result) {
   return result.check.value().outputs.at(0).distribution.value().kl_divergence;
 }
@@ -73,6 +73,17 @@ TEST_CASE("more bytes give a decoder less divergence, and few are left unused") 
   }
 }
 
+TEST_CASE("the least size that a refusal names can be had") {
+  std::string said;
+  try {
+    quantize(Chat().model(), OnnxRuntime(), {.size = 1});
+  } catch (const OptionError& error) {
+    said = error.what();
+  }
+  const std::size_t least = std::stoul(said.substr(said.find("least is ") + 9));
+  CHECK(saved_size(quantize(Chat().model(), OnnxRuntime(), {.size = least}).model) <= least);
+}
+
 TEST_CASE("own text adds to a few samples, which alone judge") {
   Ints ids(80);
   std::iota(ids.begin(), ids.end(), 0);
@@ -91,14 +102,14 @@ TEST_CASE("channel scales keep the float model's numbers, and lessen the noise o
   const OnnxRuntime runtime;
   Context context(model, {runtime}, {.plan = {.mode = Mode::int4}});
   Draft draft = context.first_draft();
-  context.run(steps::fastest_blocks(), draft);
+  context.run(steps::four_bit_head(), draft);
   const Draft before = draft;
   context.run(steps::scale_channels(), draft);
   CHECK(context.gain(before, draft) > 1);
   const std::vector<Feed> samples = {{{"input_ids", Tensor({1, 6}, Ints{3, 1, 4, 1, 5, 9})}}};
   CHECK(compare(model, draft.model(), runtime, samples).outputs.at(0).sqnr > 90);
-  // Half a byte a weight and two for each block of 32, with the table stored once.
-  CHECK(saved_size(context.build(draft)) < 94208 * 9 / 16 + 18000);
+  // Half a byte a weight and 2.5 for each block of 32, with the table stored once.
+  CHECK(saved_size(context.build(draft)) < 94208 * 37 / 64 + 18000);
 }
 #endif
 

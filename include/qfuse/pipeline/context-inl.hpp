@@ -54,12 +54,13 @@ public:
     return options.min_sqnr.value_or(no_floor) != no_floor;
   }
 
-  /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds.
+  /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds. Shapes that the
+  /// user has given are for drawn feeds.
   void write_text() {
     constexpr std::int64_t enough_tokens = 16384;
     const bool fits = options.size || options.plan.mode == Mode::int4;
     detail::TextWriter writer(source, options.progress);
-    if (!writer.needs_no_data() ||
+    if (!writer.needs_no_data() || !options.plan.shapes.empty() ||
         (given.samples && (!fits || count_tokens(writer.form(), enough_tokens) >= enough_tokens))) {
       return;
     }
@@ -447,8 +448,8 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
         draft, fitting_is_worse ? SampleSplit::fitting : SampleSplit::held_out, *this);
     detail::note_figures(verdict, judged, found);
     found.samples = fitting_is_worse ? state.sets().fitting_places : state.sets().judging_places;
-    found.samples.resize(state.judges_own_text ? 0 : std::min(verdict.feeds, found.samples.size()));
-    found.own_text = state.judges_own_text;
+    found.own_text = state.judges_own_text && !options().validation;
+    found.samples.resize(found.own_text ? 0 : verdict.feeds);
     found.held_out = state.sets().are_apart && !fitting_is_worse;
     found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
   }

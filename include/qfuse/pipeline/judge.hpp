@@ -74,7 +74,7 @@ public:
     }
     const Harness& judging = sets()->judging;
     if (const StateForm form(*source_); form.is_decoder()) {
-      if (const Feed first = judging.samples().first(); form.is_prompt(first, single_tokens)) {
+      if (const Feed first = all_->samples().first(); form.is_prompt(first, single_tokens)) {
         try {
           return {judging, *source_, form, first};
         } catch (const RunError&) { // NOLINT(bugprone-empty-catch): it may not take its own cache.

@@ -49,8 +49,6 @@ struct Precision {
   std::int64_t block_size = 0;
   /// The weights are only stored as integers, and the node computes in float.
   bool stored_only = false;
-  /// Weights in 4 bits get no zero points, even if the target has them.
-  bool symmetric = false;
 
   friend bool operator==(const Precision&, const Precision&) = default;
 };

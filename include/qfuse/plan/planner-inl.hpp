@@ -40,7 +40,7 @@ QFUSE_INLINE void Planner::set_mode(Node node, Mode mode) {
   } else if (node && mode != Mode::automatic && mode != notes(node).mode) {
     change(node).mode = mode;
     change(node).block_size = 0;
-    change(node).stored_only = change(node).symmetric = false;
+    change(node).stored_only = false;
     record(Decision::Kind::precision, node);
   }
 }
@@ -221,7 +221,7 @@ QFUSE_INLINE GraphPlan Planner::plan() const {
     if (!own.is_quantized()) {
       own.precision.reset();
     } else if (own.precision || mode(node) != Mode::int8) {
-      own.precision = {Precision{mode(node), block_size(node), stored_only(node), symmetric(node)},
+      own.precision = {Precision{mode(node), block_size(node), stored_only(node)},
                        own.precision ? own.precision->reason : own.inputs.begin()->second};
     }
   }

@@ -80,8 +80,6 @@ public:
 
   /// Whether a node's weights are only to be stored as integers, while it computes in float.
   [[nodiscard]] bool stored_only(Node node) const { return notes(node).stored_only; }
-  /// Whether a node's 4-bit weights are to have no zero points.
-  [[nodiscard]] bool symmetric(Node node) const { return notes(node).symmetric; }
   /// The block size that was asked for a node's weight, or 0.
   [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
 
@@ -168,7 +166,6 @@ private:
     std::int32_t block_size = 0;
     Mode mode = Mode::int8;
     bool stored_only = false;
-    bool symmetric = false;
   };
 
   /// An entry of the log, from whose end a declined rule's decisions are easily taken back.
@@ -303,7 +300,6 @@ struct PlannerAccess {
     notes.mode = precision.mode == Mode::automatic ? Mode::int8 : precision.mode;
     notes.block_size = static_cast<std::int32_t>(precision.block_size);
     notes.stored_only = precision.stored_only;
-    notes.symmetric = precision.symmetric;
   }
 
   /// The same for one node, with a reason that the plan keeps if the node ends in that mode.

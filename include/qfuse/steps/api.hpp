@@ -46,8 +46,8 @@ Step equalize();
 /// Clips ranges where what follows a tensor stops caring.
 Step search_ranges();
 
-/// Takes the zero points from the 4-bit products, and gives a tied last layer 4 bits too.
-Step fastest_blocks();
+/// Gives 4 bits to a last layer that is tied to the embedding table, and so to the table too.
+Step four_bit_head();
 
 /// Evens out the input channels of the products in this mode, whose weights are in blocks. Those
 /// that meet a large channel then keep more of their precision.

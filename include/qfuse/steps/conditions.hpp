@@ -36,6 +36,12 @@ inline bool can_run(const Draft& /*draft*/, Context& context) { return context.c
 
 inline bool has_decoder(const Draft& /*draft*/, Context& context) { return context.has_decoder(); }
 
+/// Below this, the KL divergence of a decoder nears 0.01, and its text strays from float's.
+inline bool has_noisy_decoder(const Draft& draft, Context& context) {
+  constexpr double ample_db = 24;
+  return context.has_decoder() && context.can_run() && context.sqnr(draft) < ample_db;
+}
+
 /// Without samples it runs on drawn feeds, if the model takes any.
 inline Step on_any_feeds(Step step, Needs offers) {
   if (offers != Needs::nothing) {

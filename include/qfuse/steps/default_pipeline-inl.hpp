@@ -55,7 +55,7 @@ private:
     calibrate_if(offers_ != Needs::nothing || any_mode(is_calibrated));
     add_if(samples_ || options_.effort == Effort::best, free_steps(0));
     if (samples_ && options_.plan.mode == Mode::int4) {
-      steps_.add(when(has_decoder, steps::fastest_blocks()));
+      steps_.add(when(has_decoder, steps::four_bit_head()));
       steps_.add(when(has_decoder, steps::scale_channels()));
     }
     add_if(samples_ && any_mode([](Mode mode) { return mode != Mode::int8; }), fit_);
@@ -72,9 +72,9 @@ private:
     add_if(samples_ && stores, steps::store_uncalibrated());
     steps_.add(on_any_feeds(when(needs_rescaling, steps::rescale_products()), offers_));
     if (samples_) {
-      add_if(stores, when(wanted_, when(has_decoder,
-                                        if_better("decoder-channels",
-                                                  {steps::scale_channels(Mode::int8_weights)}))));
+      add_if(stores,
+             when(has_noisy_decoder,
+                  if_better("decoder-channels", {steps::scale_channels(Mode::int8_weights)})));
       // The few layers that ruin a network would hide what the other steps gain.
       floor_up_to(named_mode_floor);
       // Reaching the floor would use up a small lead over float.

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <functional>
 #include <iterator>
 #include <map>
 #include <string>
@@ -38,9 +37,11 @@ public:
       bytes -= weight.forms.back().bytes;
     }
     // The estimate decides only whether the least size is worth measuring.
-    if (const Taken least(weights_.size()); bytes + estimate(least) > 0.98 * most_) {
-      take(least);
-      static_cast<void>(measured_within_reach());
+    const Taken least(weights_.size());
+    take(least);
+    Draft smallest = draft_;
+    if (bytes + estimate(least) > 0.98 * most_) {
+      require_within_reach(smallest);
     }
     const Taken base = finest_blocks();
     take(base);
@@ -50,14 +51,18 @@ public:
     if (context_->can_run()) {
       survey(base);
     }
-    for (double room = most_ - measured() + estimate(base);;) {
+    for (double room = most_ - measured(draft_) + estimate(base);;) {
       const Taken taken = filled(room);
       take(taken);
       fit();
-      const bool is_least = std::ranges::all_of(taken, std::logical_not());
-      const double excess = (is_least ? measured_within_reach() : measured()) - most_;
+      const double excess = measured(draft_) - most_;
       if (excess <= 0) {
         return std::move(draft_);
+      }
+      // Channel scales take a few bytes too.
+      if (taken == least) {
+        require_within_reach(smallest);
+        return smallest;
       }
       room = estimate(taken) - excess;
     }
@@ -72,18 +77,15 @@ private:
                                                : std::max(1 + 0.3 * std::log2(block / 32), 0.2);
   }
 
-  [[nodiscard]] double measured() const {
-    return static_cast<double>(saved_size(context_->build(draft_)));
+  [[nodiscard]] double measured(const Draft& draft) const {
+    return static_cast<double>(saved_size(context_->build(draft)));
   }
 
-  /// For a draft in which every weight has its smallest form.
-  [[nodiscard]] double measured_within_reach() const {
-    const double bytes = measured();
-    if (bytes > most_) {
+  void require_within_reach(const Draft& smallest) const {
+    if (const double bytes = measured(smallest); bytes > most_) {
       throw OptionError("a size of " + fixed(most_, 0) + " bytes is out of reach: the least is " +
                         fixed(bytes, 0) + " (" + fixed(std::ceil(bytes / 1e5) / 10, 1) + " MB)");
     }
-    return bytes;
   }
 
   [[nodiscard]] double estimate(const Taken& taken) const {

@@ -2971,6 +2971,11 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
+/// Runtimes can map a large tensor only if it starts on a page.
+inline std::size_t padding_before(std::size_t offset, std::size_t size) {
+  return (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+}
+
 /// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
 /// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
 inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
@@ -2987,8 +2992,7 @@ inline std::size_t write_external_data(Exporter& exported, const std::filesystem
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
     const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    const std::size_t padding = padding_before(offset, size);
     for (AtomicFile& file : files) {
       file.write(std::string(padding, '\0'));
       file.write(as_text(tensor->bytes()));
@@ -3015,11 +3019,13 @@ inline std::size_t stored_size(const Model& model) {
   if (!needs_external_data(exported)) {
     return Encoding(exported).size();
   }
-  std::size_t size = exported.proto.ByteSizeLong();
+  // Each tensor also names its file, its offset and its length.
+  constexpr std::size_t most_for_place = 384;
+  std::size_t size = 0;
   for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
+    size += padding_before(size, data.tensor->bytes().size()) + data.tensor->bytes().size();
   }
-  return size;
+  return size + exported.proto.ByteSizeLong() + most_for_place * exported.pending.size();
 }
 
 } // namespace qfuse::detail
@@ -3233,17 +3239,20 @@ inline Ort::Env& onnxruntime_environment() {
 
 class OnnxRuntimeSession::Loaded {
 public:
-  Loaded(const Model& model, Ort::SessionOptions& options)
+  Loaded(const Model& model, Ort::SessionOptions& options, bool lean)
       : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     const LentModel lent(model, is_numeric);
     held_->weights = lent.weights;
-    std::vector<Ort::Value> values;
+    std::vector<Ort::Value>& values = held_->values;
     values.reserve(lent.weights.size());
     for (const Tensor& weight : lent.weights) {
       values.push_back(to_ort_value(weight));
     }
     if (!values.empty()) {
       options.AddExternalInitializers(lent.names, values);
+    }
+    for (std::size_t i = 0; lean && i < values.size(); ++i) {
+      options.AddInitializer(lent.names[i].c_str(), values[i]);
     }
     held_->session =
         Ort::Session(onnxruntime_environment(), lent.bytes.data(), lent.bytes.size(), options);
@@ -3263,6 +3272,7 @@ public:
 private:
   struct Held {
     std::vector<Tensor> weights;
+    std::vector<Ort::Value> values;
     Ort::Session session{nullptr};
   };
 
@@ -3325,6 +3335,9 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   Ort::SessionOptions chosen;
   chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
   chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  if (options.lean) {
+    chosen.AddConfigEntry("session.disable_prepacking", "1");
+  }
   chosen.AddConfigEntry("session.x64quantprecision", may_saturate ? "0" : "1");
   for (const std::filesystem::path& library : libraries) {
     try {
@@ -3336,9 +3349,10 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   return chosen;
 }
 
-inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen) {
+inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen,
+                                           bool lean = false) {
   try {
-    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen)};
+    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen, lean)};
   } catch (const Ort::Exception& error) {
     throw RunError(onnxruntime_errors::cannot_load(error.what(), model));
   }
@@ -3359,7 +3373,7 @@ OnnxRuntimeWithOps::OnnxRuntimeWithOps(std::vector<std::filesystem::path> librar
 QFUSE_ADAPTER_INLINE detail::OnnxRuntimeSession
 OnnxRuntimeWithOps::open(const Model& model, const SessionOptions& options) const {
   Ort::SessionOptions chosen = detail::onnxruntime_settings(libraries_, may_saturate_, options);
-  return detail::onnxruntime_load(model, chosen);
+  return detail::onnxruntime_load(model, chosen, options.lean);
 }
 
 QFUSE_ADAPTER_INLINE std::size_t OnnxRuntimeWithOps::integer_layers(const Model& model) const {

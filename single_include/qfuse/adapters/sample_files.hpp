@@ -40,10 +40,343 @@
 #define QFUSE_RUNTIME_PIECES_HPP
 // Cutting tensors of numbers or strings along their first axes, and joining them again.
 
+#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_FILE_HPP
+// Files are read by mapping them, and written atomically.
+
+#if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_SYSTEM_HPP
+// The few calls to the operating system that neither the standard library nor Boost's headers
+// offer, in a form for POSIX and one for Windows.
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#else
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
+#undef MAP_TYPE
+#endif
+
 #include <cstddef>
+#include <cstdio>
+#include <filesystem>
+
+namespace qfuse::detail::os {
+
+/// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
+/// `errno`, if there is one of that name.
+inline std::FILE* create_file(const std::filesystem::path& path,
+                              [[maybe_unused]] std::filesystem::perms permissions) {
+#ifdef _WIN32
+  const int file = ::_wopen(path.c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT,
+                            _S_IREAD | _S_IWRITE);
+  return file < 0 ? nullptr : ::_fdopen(file, "wb");
+#else
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          static_cast<mode_t>(permissions));
+  return file < 0 ? nullptr : ::fdopen(file, "wb");
+#endif
+}
+
+/// Waits until what was written is on the disk.
+inline bool flush_to_disk(std::FILE* file) {
+#ifdef _WIN32
+  return std::fflush(file) == 0 && ::_commit(::_fileno(file)) == 0;
+#else
+  return std::fflush(file) == 0 && ::fsync(::fileno(file)) == 0;
+#endif
+}
+
+/// A hint to start writing now, so that `flush_to_disk` has less to wait for.
+inline void start_write_back([[maybe_unused]] std::FILE* file) {
+#ifdef SYNC_FILE_RANGE_WRITE
+  ::sync_file_range(::fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+}
+
+/// A hint that the pages of a mapped file can leave memory. Boost's `advise` calls posix_madvise,
+/// in which glibc ignores it.
+inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_DONTNEED
+  ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+} // namespace qfuse::detail::os
+#endif // QFUSE_SUPPORT_SYSTEM_HPP
+
+#include <boost/interprocess/file_mapping.hpp>
+#include <boost/interprocess/mapped_region.hpp>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <random>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace qfuse::detail {
+
+[[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,
+                                      std::error_code error = {errno, std::generic_category()}) {
+  throw FileError("cannot " + std::string(verb) + " " + in_quotes(path.string()) + ": " +
+                  error.message());
+}
+
+/// A name that no other process will choose.
+inline std::string unique_name() {
+  std::random_device random;
+  return "qfuse-" + std::to_string(random()) + "-" + std::to_string(random());
+}
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// The file that a write to `path` changes: the end of its chain of symbolic links. It need not
+/// exist yet.
+inline std::filesystem::path destination_of(std::filesystem::path path) {
+  // Linux follows 40 links too. The limit ends a cycle of links.
+  for (int links = 0; links < 40; ++links) {
+    std::error_code no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) {
+      break;
+    }
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// Whether two paths are one file, or would be once it is written.
+inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  if (a.empty() || b.empty()) {
+    return false;
+  }
+  std::error_code missing;
+  const std::filesystem::path first = destination_of(a);
+  const std::filesystem::path second = destination_of(b);
+  return std::filesystem::equivalent(a, b, missing) ||
+         (first.filename() == second.filename() &&
+          std::filesystem::equivalent(folder_of(first), folder_of(second), missing));
+}
+
+/// A whole regular file, mapped for reading.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path& path) {
+    namespace ipc = boost::interprocess;
+    // Checked before opening, since opening a pipe would wait for a writer.
+    std::error_code error;
+    const bool is_regular = std::filesystem::is_regular_file(path, error);
+    if (error) {
+      fail_on_file("read", path, error);
+    }
+    if (!is_regular) {
+      throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
+    }
+    try {
+      const ipc::file_mapping file(path.string().c_str(), ipc::read_only);
+      if (std::filesystem::file_size(path, error) != 0) {
+        region_ = ipc::mapped_region(file, ipc::read_private);
+      }
+    } catch (const ipc::interprocess_exception& refusal) {
+      fail_on_file("read", path,
+                   {static_cast<int>(refusal.get_native_error()), std::system_category()});
+    }
+  }
+
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    return {static_cast<const std::byte*>(region_.get_address()), region_.get_size()};
+  }
+  [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
+
+  /// Hands the pages read so far back to the system. They are read again if they are needed.
+  void release_pages() const { os::release_pages(region_.get_address(), region_.get_size()); }
+
+private:
+  boost::interprocess::mapped_region region_;
+};
+
+/// The drafts and temporary folders of the process, for one that must end without unwinding.
+class Leftovers {
+public:
+  /// Lists a path for as long as it lives, and then removes it.
+  class Entry {
+  public:
+    explicit Entry(std::filesystem::path path) : path_(std::move(path)) {
+      const std::lock_guard lock(all().mutex_);
+      all().paths_.insert(path_);
+    }
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry() {
+      const std::lock_guard lock(all().mutex_);
+      std::error_code gone;
+      std::filesystem::remove_all(path_, gone);
+      all().paths_.erase(path_);
+    }
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  private:
+    std::filesystem::path path_;
+  };
+
+  [[noreturn]] static void remove_and_exit(int status) {
+    const std::lock_guard lock(all().mutex_);
+    for (std::error_code gone; const std::filesystem::path& path : all().paths_) {
+      std::filesystem::remove_all(path, gone);
+    }
+    std::_Exit(status);
+  }
+
+private:
+  /// Never destroyed, so that it outlives every entry.
+  static Leftovers& all() {
+    static auto* const leftovers = new Leftovers;
+    return *leftovers;
+  }
+
+  std::mutex mutex_;
+  std::set<std::filesystem::path> paths_;
+};
+
+/// Those of the file at a path, or else those that a new one may have.
+inline std::filesystem::perms permissions_of(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const fs::file_status status = fs::status(path, missing);
+  return fs::exists(status) ? status.permissions() & fs::perms::all : fs::perms{0666};
+}
+
+/// Writes to a temporary file that `commit` renames to `path`. If `path` is a symbolic link, the
+/// link stays and its target is replaced.
+class AtomicFile {
+public:
+  /// The file allows no more than an earlier one at `path` did, and no more than `at_most`.
+  explicit AtomicFile(std::filesystem::path path,
+                      std::filesystem::perms at_most = std::filesystem::perms::all)
+      : path_(std::move(path)), destination_(destination_of(path_)),
+        temporary_(destination_.parent_path() / ("." + unique_name() + ".tmp")) {
+    namespace fs = std::filesystem;
+    std::error_code error;
+    const fs::file_status earlier = fs::status(path_, error);
+    // This also fails for a link that the system refuses to follow.
+    if (!fs::status_known(earlier)) {
+      fail_on_file("write", path_, error);
+    }
+    if (fs::exists(earlier) && !fs::is_regular_file(earlier)) {
+      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
+    }
+    file_.reset(os::create_file(temporary_.path(), permissions_of(path_) & at_most));
+    if (file_ == nullptr) {
+      fail_on_file("write", path_);
+    }
+  }
+  void write(std::string_view bytes) {
+    Interruptible::poll();
+    if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, open_file()) != 1) {
+      fail_on_file("write", path_);
+    }
+    if ((unsent_ += bytes.size()) >= batch_size) {
+      os::start_write_back(open_file());
+      unsent_ = 0;
+    }
+  }
+
+  void commit() {
+    if (!os::flush_to_disk(open_file())) {
+      fail_on_file("write", path_);
+    }
+    // Windows cannot rename a file that is open.
+    file_.reset();
+    std::error_code error;
+    std::filesystem::rename(temporary_.path(), destination_, error);
+    if (error) {
+      fail_on_file("write", path_, error);
+    }
+  }
+
+private:
+  static constexpr std::size_t batch_size = std::size_t{1} << 22U;
+
+  struct Close {
+    void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+  };
+
+  [[nodiscard]] std::FILE* open_file() const {
+    if (file_ == nullptr) {
+      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is committed already");
+    }
+    return file_.get();
+  }
+
+  std::filesystem::path path_;
+  std::filesystem::path destination_;
+  Leftovers::Entry temporary_;
+  std::unique_ptr<std::FILE, Close> file_;
+  std::size_t unsent_ = 0;
+};
+
+inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+/// A private folder that is removed with all that it holds.
+class TemporaryFolder {
+public:
+  TemporaryFolder() : folder_(created()) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return folder_.path(); }
+
+private:
+  static std::filesystem::path created() {
+    namespace fs = std::filesystem;
+    std::error_code error;
+    fs::path path = fs::temp_directory_path(error) / unique_name();
+    if (!error && !fs::create_directory(path, error) && !error) {
+      error = std::make_error_code(std::errc::file_exists);
+    }
+    if (!error) {
+      fs::permissions(path, fs::perms::owner_all, error);
+    }
+    if (error) {
+      fail_on_file("create the temporary folder", path, error);
+    }
+    return path;
+  }
+
+  Leftovers::Entry folder_;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_SUPPORT_FILE_HPP
+
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -53,6 +386,52 @@ namespace qfuse::detail {
 inline Tensor owning(ElementType type, Shape shape, std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
   return {type, std::move(shape), std::as_bytes(std::span(*owner)), owner};
+}
+
+/// One that owns its numbers. A runtime's buffer would keep its session alive.
+inline Tensor copy_of(const Tensor& tensor) {
+  return is_numeric(tensor.element_type())
+             ? owning(tensor.element_type(), tensor.shape(), std::string(as_text(tensor.bytes())))
+             : tensor;
+}
+
+/// Of one index along the first axis.
+inline std::string_view bytes_of_row(const Tensor& tensor, std::int64_t row) {
+  const std::size_t size = tensor.bytes().size() / static_cast<std::size_t>(tensor.shape().front());
+  return as_text(tensor.bytes()).substr(static_cast<std::size_t>(row) * size, size);
+}
+
+/// The numbers from `first` to `end` along the second axis.
+inline Tensor columns_of(const Tensor& whole, std::int64_t first, std::int64_t end) {
+  Shape shape = whole.shape();
+  const auto count = static_cast<std::size_t>(std::exchange(shape.at(1), end - first));
+  std::string bytes;
+  for (std::int64_t row = 0; count != 0 && row < shape.front(); ++row) {
+    const std::string_view own = bytes_of_row(whole, row);
+    const std::size_t size = own.size() / count;
+    bytes += own.substr(static_cast<std::size_t>(first) * size,
+                        static_cast<std::size_t>(end - first) * size);
+  }
+  return owning(whole.element_type(), std::move(shape), std::move(bytes));
+}
+
+/// Joins numbers along the second axis.
+inline Tensor joined_columns(const std::vector<Tensor>& parts) {
+  Shape shape = parts.front().shape();
+  std::string bytes;
+  std::size_t size = 0;
+  shape.at(1) = 0;
+  for (const Tensor& part : parts) {
+    shape[1] += part.shape().at(1);
+    size += part.bytes().size();
+  }
+  bytes.reserve(size);
+  for (std::int64_t row = 0; row < shape.front(); ++row) {
+    for (const Tensor& part : parts) {
+      bytes += bytes_of_row(part, row);
+    }
+  }
+  return owning(parts.front().element_type(), std::move(shape), std::move(bytes));
 }
 
 /// A tensor as a row of pieces of one shape. Numbers stay in place.
@@ -424,337 +803,6 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 #define QFUSE_MODEL_TENSOR_PROTO_HPP
 // Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
 // neither.
-
-#if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_SUPPORT_FILE_HPP
-// Files are read by mapping them, and written atomically.
-
-#if !defined(QFUSE_SUPPORT_SYSTEM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
-#define QFUSE_SUPPORT_SYSTEM_HPP
-// The few calls to the operating system that neither the standard library nor Boost's headers
-// offer, in a form for POSIX and one for Windows.
-
-#ifdef _WIN32
-#include <fcntl.h>
-#include <io.h>
-#include <sys/stat.h>
-#else
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-// <sys/mman.h> has this internal mask, and onnx/defs/parser.h an enumerator of the same name.
-#undef MAP_TYPE
-#endif
-
-#include <cstddef>
-#include <cstdio>
-#include <filesystem>
-
-namespace qfuse::detail::os {
-
-/// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
-/// `errno`, if there is one of that name.
-inline std::FILE* create_file(const std::filesystem::path& path,
-                              [[maybe_unused]] std::filesystem::perms permissions) {
-#ifdef _WIN32
-  const int file = ::_wopen(path.c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY | _O_NOINHERIT,
-                            _S_IREAD | _S_IWRITE);
-  return file < 0 ? nullptr : ::_fdopen(file, "wb");
-#else
-  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                          static_cast<mode_t>(permissions));
-  return file < 0 ? nullptr : ::fdopen(file, "wb");
-#endif
-}
-
-/// Waits until what was written is on the disk.
-inline bool flush_to_disk(std::FILE* file) {
-#ifdef _WIN32
-  return std::fflush(file) == 0 && ::_commit(::_fileno(file)) == 0;
-#else
-  return std::fflush(file) == 0 && ::fsync(::fileno(file)) == 0;
-#endif
-}
-
-/// A hint to start writing now, so that `flush_to_disk` has less to wait for.
-inline void start_write_back([[maybe_unused]] std::FILE* file) {
-#ifdef SYNC_FILE_RANGE_WRITE
-  ::sync_file_range(::fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
-}
-
-/// A hint that the pages of a mapped file can leave memory. Boost's `advise` calls posix_madvise,
-/// in which glibc ignores it.
-inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
-#ifdef MADV_DONTNEED
-  ::madvise(first, size, MADV_DONTNEED);
-#endif
-}
-
-} // namespace qfuse::detail::os
-#endif // QFUSE_SUPPORT_SYSTEM_HPP
-
-#include <boost/interprocess/file_mapping.hpp>
-#include <boost/interprocess/mapped_region.hpp>
-
-#include <cerrno>
-#include <cstddef>
-#include <cstdio>
-#include <cstdlib>
-#include <filesystem>
-#include <memory>
-#include <mutex>
-#include <random>
-#include <set>
-#include <span>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
-
-namespace qfuse::detail {
-
-[[noreturn]] inline void fail_on_file(std::string_view verb, const std::filesystem::path& path,
-                                      std::error_code error = {errno, std::generic_category()}) {
-  throw FileError("cannot " + std::string(verb) + " " + in_quotes(path.string()) + ": " +
-                  error.message());
-}
-
-/// A name that no other process will choose.
-inline std::string unique_name() {
-  std::random_device random;
-  return "qfuse-" + std::to_string(random()) + "-" + std::to_string(random());
-}
-
-inline std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-/// The file that a write to `path` changes: the end of its chain of symbolic links. It need not
-/// exist yet.
-inline std::filesystem::path destination_of(std::filesystem::path path) {
-  // Linux follows 40 links too. The limit ends a cycle of links.
-  for (int links = 0; links < 40; ++links) {
-    std::error_code no_link;
-    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
-    if (no_link) {
-      break;
-    }
-    path = path.parent_path() / target;
-  }
-  return path;
-}
-
-inline std::filesystem::path folder_of(const std::filesystem::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
-}
-
-/// Whether two paths are one file, or would be once it is written.
-inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  if (a.empty() || b.empty()) {
-    return false;
-  }
-  std::error_code missing;
-  const std::filesystem::path first = destination_of(a);
-  const std::filesystem::path second = destination_of(b);
-  return std::filesystem::equivalent(a, b, missing) ||
-         (first.filename() == second.filename() &&
-          std::filesystem::equivalent(folder_of(first), folder_of(second), missing));
-}
-
-/// A whole regular file, mapped for reading.
-class MappedFile {
-public:
-  explicit MappedFile(const std::filesystem::path& path) {
-    namespace ipc = boost::interprocess;
-    // Checked before opening, since opening a pipe would wait for a writer.
-    std::error_code error;
-    const bool is_regular = std::filesystem::is_regular_file(path, error);
-    if (error) {
-      fail_on_file("read", path, error);
-    }
-    if (!is_regular) {
-      throw FileError("cannot read " + in_quotes(path.string()) + ": it is not a regular file");
-    }
-    try {
-      const ipc::file_mapping file(path.string().c_str(), ipc::read_only);
-      if (std::filesystem::file_size(path, error) != 0) {
-        region_ = ipc::mapped_region(file, ipc::read_private);
-      }
-    } catch (const ipc::interprocess_exception& refusal) {
-      fail_on_file("read", path,
-                   {static_cast<int>(refusal.get_native_error()), std::system_category()});
-    }
-  }
-
-  [[nodiscard]] std::span<const std::byte> bytes() const {
-    return {static_cast<const std::byte*>(region_.get_address()), region_.get_size()};
-  }
-  [[nodiscard]] std::string_view text() const { return as_text(bytes()); }
-
-  /// Hands the pages read so far back to the system. They are read again if they are needed.
-  void release_pages() const { os::release_pages(region_.get_address(), region_.get_size()); }
-
-private:
-  boost::interprocess::mapped_region region_;
-};
-
-/// The drafts and temporary folders of the process, for one that must end without unwinding.
-class Leftovers {
-public:
-  /// Lists a path for as long as it lives, and then removes it.
-  class Entry {
-  public:
-    explicit Entry(std::filesystem::path path) : path_(std::move(path)) {
-      const std::lock_guard lock(all().mutex_);
-      all().paths_.insert(path_);
-    }
-    Entry(const Entry&) = delete;
-    Entry& operator=(const Entry&) = delete;
-    ~Entry() {
-      const std::lock_guard lock(all().mutex_);
-      std::error_code gone;
-      std::filesystem::remove_all(path_, gone);
-      all().paths_.erase(path_);
-    }
-
-    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-  private:
-    std::filesystem::path path_;
-  };
-
-  [[noreturn]] static void remove_and_exit(int status) {
-    const std::lock_guard lock(all().mutex_);
-    for (std::error_code gone; const std::filesystem::path& path : all().paths_) {
-      std::filesystem::remove_all(path, gone);
-    }
-    std::_Exit(status);
-  }
-
-private:
-  /// Never destroyed, so that it outlives every entry.
-  static Leftovers& all() {
-    static auto* const leftovers = new Leftovers;
-    return *leftovers;
-  }
-
-  std::mutex mutex_;
-  std::set<std::filesystem::path> paths_;
-};
-
-/// Those of the file at a path, or else those that a new one may have.
-inline std::filesystem::perms permissions_of(const std::filesystem::path& path) {
-  namespace fs = std::filesystem;
-  std::error_code missing;
-  const fs::file_status status = fs::status(path, missing);
-  return fs::exists(status) ? status.permissions() & fs::perms::all : fs::perms{0666};
-}
-
-/// Writes to a temporary file that `commit` renames to `path`. If `path` is a symbolic link, the
-/// link stays and its target is replaced.
-class AtomicFile {
-public:
-  /// The file allows no more than an earlier one at `path` did, and no more than `at_most`.
-  explicit AtomicFile(std::filesystem::path path,
-                      std::filesystem::perms at_most = std::filesystem::perms::all)
-      : path_(std::move(path)), destination_(destination_of(path_)),
-        temporary_(destination_.parent_path() / ("." + unique_name() + ".tmp")) {
-    namespace fs = std::filesystem;
-    std::error_code error;
-    const fs::file_status earlier = fs::status(path_, error);
-    // This also fails for a link that the system refuses to follow.
-    if (!fs::status_known(earlier)) {
-      fail_on_file("write", path_, error);
-    }
-    if (fs::exists(earlier) && !fs::is_regular_file(earlier)) {
-      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is not a regular file");
-    }
-    file_.reset(os::create_file(temporary_.path(), permissions_of(path_) & at_most));
-    if (file_ == nullptr) {
-      fail_on_file("write", path_);
-    }
-  }
-  void write(std::string_view bytes) {
-    Interruptible::poll();
-    if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, open_file()) != 1) {
-      fail_on_file("write", path_);
-    }
-    if ((unsent_ += bytes.size()) >= batch_size) {
-      os::start_write_back(open_file());
-      unsent_ = 0;
-    }
-  }
-
-  void commit() {
-    if (!os::flush_to_disk(open_file())) {
-      fail_on_file("write", path_);
-    }
-    // Windows cannot rename a file that is open.
-    file_.reset();
-    std::error_code error;
-    std::filesystem::rename(temporary_.path(), destination_, error);
-    if (error) {
-      fail_on_file("write", path_, error);
-    }
-  }
-
-private:
-  static constexpr std::size_t batch_size = std::size_t{1} << 22U;
-
-  struct Close {
-    void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
-  };
-
-  [[nodiscard]] std::FILE* open_file() const {
-    if (file_ == nullptr) {
-      throw FileError("cannot write " + in_quotes(path_.string()) + ": it is committed already");
-    }
-    return file_.get();
-  }
-
-  std::filesystem::path path_;
-  std::filesystem::path destination_;
-  Leftovers::Entry temporary_;
-  std::unique_ptr<std::FILE, Close> file_;
-  std::size_t unsent_ = 0;
-};
-
-inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
-/// A private folder that is removed with all that it holds.
-class TemporaryFolder {
-public:
-  TemporaryFolder() : folder_(created()) {}
-
-  [[nodiscard]] const std::filesystem::path& path() const { return folder_.path(); }
-
-private:
-  static std::filesystem::path created() {
-    namespace fs = std::filesystem;
-    std::error_code error;
-    fs::path path = fs::temp_directory_path(error) / unique_name();
-    if (!error && !fs::create_directory(path, error) && !error) {
-      error = std::make_error_code(std::errc::file_exists);
-    }
-    if (!error) {
-      fs::permissions(path, fs::perms::owner_all, error);
-    }
-    if (error) {
-      fail_on_file("create the temporary folder", path, error);
-    }
-    return path;
-  }
-
-  Leftovers::Entry folder_;
-};
-
-} // namespace qfuse::detail
-#endif // QFUSE_SUPPORT_FILE_HPP
 
 #include <algorithm>
 #include <charconv>
@@ -2705,6 +2753,7 @@ inline InfinityReach follow_infinity(const Graph& graph, std::vector<Value> pend
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <map>
 #include <string>
@@ -2763,6 +2812,13 @@ public:
   }
 
   [[nodiscard]] const InputTypes& types() const { return types_; }
+
+  /// Lets a feed leave these inputs out.
+  void make_optional(const std::function<bool(const std::string&)>& is_among) {
+    for (auto& [name, type] : types_) {
+      type.element = is_among(name) ? ElementType::unknown : type.element;
+    }
+  }
 
   /// Throws unless the element type of `given` can be converted to the input's.
   void require_kind(const std::string& name, const Tensor& given) const {
@@ -3042,6 +3098,2695 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_SAMPLE_LAYOUT_HPP
+#if !defined(QFUSE_RUNTIME_STEPPING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_STEPPING_HPP
+// Running a model with state from one feed to the next.
+
+#if !defined(QFUSE_RUNTIME_PROBE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_PROBE_HPP
+// Running the part of a model that gives some of its values.
+
+#if !defined(QFUSE_REWRITE_TRANSACTION_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_REWRITE_TRANSACTION_HPP
+// An editor with its own journal, which the library reuses for many edits.
+
+#if !defined(QFUSE_REWRITE_JOURNAL_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_REWRITE_JOURNAL_HPP
+// The primitive changes to a graph, each recorded in an undo log.
+
+#if !defined(QFUSE_REWRITE_REFUSALS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_REWRITE_REFUSALS_HPP
+// Why an edit is refused, in words that name the value and its reader.
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// As in "'x'", or "the output of an unnamed Add node".
+inline std::string describe(Value value) {
+  return value.name().empty() && value.producer() ? "the output of " + describe(value.producer())
+                                                  : in_quotes(value.name());
+}
+
+[[gnu::cold, gnu::noinline]] inline std::string cycle_text(Node reader, Value value) {
+  return "it would make a cycle: " + describe(reader) + " would read " + describe(value) +
+         ", which depends on it";
+}
+
+[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+  return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
+         ", by a value that is " + to_string(with.type());
+}
+
+/// Names a use of one of the erased nodes by something that is not erased itself.
+[[gnu::cold, gnu::noinline]] inline std::string still_used_text(const Storage& graph,
+                                                                const std::vector<Id>& erased) {
+  std::string text = "it would drop a value that is still used";
+  for (const Id id : erased) {
+    for (const Value output : Access::node(graph, id).outputs()) {
+      for (std::size_t slot = 0; slot < output.use_count(); ++slot) {
+        const Node reader = output.use(slot).node;
+        if (std::find(erased.begin(), erased.end(), Access::id(reader)) == erased.end()) {
+          return text + ": " + describe(output) +
+                 (reader ? " is read by " + describe(reader) : " is an output of the graph");
+        }
+      }
+    }
+  }
+  return text;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_REWRITE_REFUSALS_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+class Journal {
+public:
+  explicit Journal(Storage& graph) : graph_(&graph), first_new_(graph.size()) {}
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal() { roll_back(); }
+
+  [[nodiscard]] Storage& graph() const { return *graph_; }
+  [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
+
+  /// Saves a copy of a vertex for undoing, and returns the vertex to be changed.
+  [[gnu::noinline]] Vertex& change(Id id) {
+    if (!is_new(id)) {
+      snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
+      record({Kind::changed, id});
+    }
+    graph_->names_are_settled = false;
+    return graph_->at(id);
+  }
+
+  void mark_changed(Id node) {
+    if (graph_->at(node).edited == Edited::no) {
+      graph_->at(node).edited = Edited::changed;
+      record({Kind::marked, node});
+    }
+  }
+
+  /// Sets `Details::folded_into` without `change`'s copy of the node's name and attributes.
+  void set_folded_into(Id node, Id into) {
+    std::uint32_t& folded_into = graph_->at(node).details->folded_into;
+    if (folded_into != into) {
+      record({Kind::folded, node, 0, nothing, folded_into});
+      folded_into = static_cast<std::uint32_t>(into);
+    }
+  }
+
+  void append_input(Id node, Id value) {
+    graph_->push_input(node, value);
+    record({Kind::appended, node});
+  }
+
+  /// Makes an operand read another value. If that would make a cycle, the whole edit is refused.
+  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+    if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
+      move(node, port, value);
+    } else {
+      refuse(cycle_text(Access::node(*graph_, node), Access::value(*graph_, value)));
+    }
+  }
+
+  /// Removes a vertex at the end of the edit, unless something still uses it.
+  void suspect(Id id) { maybe_unused_.push_back(id); }
+
+  /// Removes a node at the end of the edit. If something still uses it, the edit is refused.
+  void require_removal(Id node) {
+    suspect(node);
+    erased_.push_back(node);
+  }
+
+  /// Refuses the edit if, at its end, this vertex is a graph input or output and another has its
+  /// name.
+  void require_unique_name(Id id) { named_.push_back(id); }
+
+  /// The first reason stands.
+  [[gnu::cold, gnu::noinline]] void refuse(std::string_view reason) {
+    if (refusal_.empty()) {
+      refusal_ = reason;
+    }
+  }
+
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }
+
+  /// Commits an edit. If it is refused, undoes it and throws.
+  void commit() {
+    if (!finish()) {
+      const std::string reason = refusal_;
+      roll_back();
+      throw RewriteError("the edit was taken back: " + reason);
+    }
+    release_removed();
+    keep();
+  }
+
+  /// Removes what the edit left unused, and returns whether it is valid and changes the graph. It
+  /// must then be kept or undone.
+  [[gnu::noinline]] bool would_commit() { return is_open() && finish() && has_effect(); }
+
+  /// Keeps an edit that `would_commit`, and appends the nodes to revisit to `affected`.
+  [[gnu::noinline]] void keep_checked(std::vector<Id>& affected) {
+    list_affected(affected);
+    release_removed();
+    keep();
+  }
+
+  [[gnu::noinline]] void roll_back() {
+    for (; !entries_.empty(); entries_.pop_back()) {
+      undo(entries_.back());
+    }
+    while (!graph_->inputs.empty() && is_new(graph_->inputs.back())) {
+      graph_->inputs.pop_back();
+    }
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      graph_->at(id).dead = true;
+      *graph_->at(id).details = {};
+    }
+    keep();
+  }
+
+  /// Whether there are changes that have been neither committed nor undone.
+  [[nodiscard]] bool is_open() const {
+    return !entries_.empty() || first_new_ != graph_->size() || !maybe_unused_.empty() ||
+           !refusal_.empty();
+  }
+
+private:
+  enum class Kind : std::uint8_t { rewired, appended, changed, marked, folded, ranked, removed };
+
+  struct Entry {
+    Kind kind;
+    Id id;
+    std::size_t port = 0;
+    Id old = nothing;
+    /// The earlier slot of a rewired operand, or the earlier rank or `folded_into` of a node.
+    std::uint64_t place = 0;
+  };
+
+  struct Snapshot {
+    Vertex vertex;
+    Details details;
+  };
+
+  /// Removes what the edit left unused, and checks the rest. Returns whether it is valid.
+  bool finish() {
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      if (graph_->at(id).role != Role::computed) {
+        suspect(id);
+      }
+    }
+    while (!maybe_unused_.empty()) {
+      const Id id = maybe_unused_.back();
+      maybe_unused_.pop_back();
+      remove_if_unused(graph_->at(id).role == Role::computed ? graph_->at(id).producer : id);
+    }
+    for (const Id node : erased_) {
+      if (!graph_->at(node).dead) {
+        refuse(still_used_text(*graph_, erased_));
+        break;
+      }
+    }
+    for (const Id id : named_) {
+      if (shares_its_name(id)) {
+        refuse("two of the graph's inputs and outputs would have one name: " +
+               in_quotes(graph_->at(id).details->name));
+      }
+    }
+    return refusal_.empty();
+  }
+
+  [[nodiscard]] bool shares_its_name(Id id) const {
+    const Vertex& vertex = graph_->at(id);
+    if ((vertex.role != Role::input && vertex.exported == 0) || vertex.details->name.empty()) {
+      return false;
+    }
+    const auto clashes = [&](Id other) {
+      return other != id && graph_->at(other).details->name == vertex.details->name;
+    };
+    for (std::size_t port = 0; port < graph_->operand_count(sink); ++port) {
+      if (clashes(graph_->operand(sink, port))) {
+        return true;
+      }
+    }
+    return std::any_of(graph_->inputs.begin(), graph_->inputs.end(), clashes);
+  }
+
+  /// Appends the nodes at which a pattern may now match differently.
+  void list_affected(std::vector<Id>& nodes) const {
+    const auto list = [&](const Id id) {
+      if (graph_->is_live_node(id)) {
+        nodes.push_back(id);
+      }
+    };
+    for (Id id = first_new_; id < graph_->size(); ++id) {
+      list(id);
+    }
+    for (const Entry& entry : entries_) {
+      if (entry.kind != Kind::ranked && entry.kind != Kind::removed && !is_new(entry.id)) {
+        const Vertex& vertex = graph_->at(entry.id);
+        list(vertex.role == Role::computed ? vertex.producer : entry.id);
+        list(graph_->at(entry.old).producer);
+      }
+    }
+  }
+
+  /// Whether the edit changed the graph. One that only added unused vertices did not.
+  [[nodiscard]] bool has_effect() const {
+    return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
+      return entry.kind != Kind::ranked && !is_new(entry.id);
+    });
+  }
+
+  /// Clears the undo log.
+  void keep() {
+    entries_.clear();
+    snapshots_.clear();
+    maybe_unused_.clear();
+    erased_.clear();
+    named_.clear();
+    refusal_.clear();
+    first_new_ = graph_->size();
+  }
+
+  /// Frees the data of the constants that the edit removed. The edit cannot be undone afterwards.
+  void release_removed() {
+    for (const Entry& entry : entries_) {
+      if (entry.kind == Kind::removed) {
+        graph_->at(entry.id).details->constant.reset();
+      }
+    }
+  }
+
+  void move(Id node, std::size_t port, Id value) {
+    if (const Id old = graph_->operand(node, port); old != value) {
+      record({Kind::rewired, node, port, old, graph_->slot(node, port)});
+      graph_->rewire(node, port, value);
+      maybe_unused_.push_back(old);
+    }
+  }
+
+  // push_back of a const reference is small enough to be inlined, unlike that of an rvalue.
+  void record(const Entry& entry) { entries_.push_back(entry); }
+
+  void undo(const Entry& entry) {
+    switch (entry.kind) {
+    case Kind::rewired:
+      graph_->rewire(entry.id, entry.port, entry.old);
+      graph_->swap_with_last_use(entry.old, entry.place);
+      break;
+    case Kind::appended: graph_->pop_input(entry.id); break;
+    case Kind::changed:
+      graph_->restore(entry.id, snapshots_.back().vertex);
+      *graph_->at(entry.id).details = std::move(snapshots_.back().details);
+      snapshots_.pop_back();
+      break;
+    case Kind::marked: graph_->at(entry.id).edited = Edited::no; break;
+    case Kind::folded:
+      graph_->at(entry.id).details->folded_into = static_cast<std::uint32_t>(entry.place);
+      break;
+    case Kind::ranked: graph_->at(entry.id).rank = entry.place; break;
+    case Kind::removed: graph_->at(entry.id).dead = false; break;
+    }
+  }
+
+  void remove(Id id) {
+    record({Kind::removed, id});
+    graph_->at(id).dead = true;
+  }
+
+  void remove_if_unused(Id id) {
+    const Vertex& vertex = graph_->at(id);
+    if (vertex.role == Role::stored && !vertex.dead && graph_->fan_out(id) == 0) {
+      remove(id);
+    }
+    if (!graph_->is_live_node(id)) {
+      return;
+    }
+    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
+      if (graph_->fan_out(graph_->output(id, port)) != 0) {
+        return;
+      }
+    }
+    remove(id);
+    for (std::size_t port = 0; port < graph_->fan_out(id); ++port) {
+      remove(graph_->output(id, port));
+    }
+    for (std::size_t port = 0; port < graph_->operand_count(id); ++port) {
+      move(id, port, nothing);
+    }
+  }
+
+  /// Updates the ranks for a new edge from `producer` to `node`, and returns false if it would make
+  /// a cycle. Nearly always `producer` ranks lower already. If not, the descendants of `node` that
+  /// rank no higher than `producer` are searched, and raised to its rank.
+  bool rank_after(Id node, Id producer) {
+    const std::uint64_t rank = graph_->at(producer).rank;
+    return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
+  }
+
+  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+    std::vector<Id> pending{node};
+    std::unordered_set<Id> seen{node};
+    while (!pending.empty()) {
+      const Id next = pending.back();
+      pending.pop_back();
+      record({Kind::ranked, next, 0, nothing, std::exchange(graph_->at(next).rank, rank)});
+      for (std::size_t port = 0; port < graph_->fan_out(next); ++port) {
+        const Id value = graph_->output(next, port);
+        for (std::size_t slot = 0; slot < graph_->fan_out(value); ++slot) {
+          const Id reader = graph_->reader(value, slot);
+          if (graph_->at(reader).rank <= rank && seen.insert(reader).second) {
+            pending.push_back(reader);
+          }
+        }
+      }
+    }
+    return !seen.contains(producer);
+  }
+
+  Storage* graph_;
+  Id first_new_;
+  std::vector<Entry> entries_;
+  std::vector<Snapshot> snapshots_;
+  std::vector<Id> maybe_unused_;
+  std::vector<Id> erased_;
+  std::vector<Id> named_;
+  std::string refusal_;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_REWRITE_JOURNAL_HPP
+
+namespace qfuse::detail {
+
+class Transaction : public Editor {
+public:
+  explicit Transaction(Graph& graph) : Editor(graph, nullptr), changes_(storage_of(graph)) {
+    journal_ = &changes_;
+  }
+
+  using Editor::put_attribute;
+
+  [[nodiscard]] Journal& journal() { return changes_; }
+  void work_at(Node node) {
+    anchor_ = Access::vertex(node).rank;
+    site_ = Access::id(node);
+  }
+  [[nodiscard]] Node site() const { return Access::node(changes_.graph(), site_); }
+  void commit() { changes_.commit(); }
+
+private:
+  Journal changes_;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_REWRITE_TRANSACTION_HPP
+#if !defined(QFUSE_RUNTIME_BODY_OUTPUTS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_BODY_OUTPUTS_HPP
+// Brings values inside If, Loop and Scan out to the main graph, so that a runner can return them.
+
+#if !defined(QFUSE_REWRITE_BODIES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_REWRITE_BODIES_HPP
+// Editing the bodies of If, Loop and Scan.
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline bool is_control_flow(Node node) {
+  return node.is("If") || node.is("Loop") || node.is("Scan");
+}
+
+/// Calls `visit` with each node of a graph that has a body, and the attribute that holds it.
+template <std::invocable<Node, const Attribute&> Visit>
+void for_each_body(const Graph& graph, const Visit& visit) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    for (std::size_t i = 0; has_body(node) && i < node.attributes().size(); ++i) {
+      if (node.attributes()[i].body() != nullptr) {
+        visit(node, node.attributes()[i]);
+      }
+    }
+  }
+}
+
+inline const Graph& body_of(Node owner, std::string_view attribute) {
+  const Attribute* found = AttributeAccess::find(owner.attributes(), intern(attribute));
+  if (found == nullptr || found->body() == nullptr) {
+    throw OptionError("there is no body " + in_quotes(attribute) + " at that node");
+  }
+  return *found->body();
+}
+
+inline void put_body(Transaction& edit, Node owner, const std::string& attribute, Graph body) {
+  storage_of(body).is_body = true;
+  edit.put_attribute(
+      owner, AttributeAccess::make(attribute, std::make_shared<const Graph>(std::move(body))));
+}
+
+/// Adds to a body what stands for `value`, which is its owner's capture at this place.
+inline Value add_capture(Graph& body, std::size_t port, Value value) {
+  Storage& inner = storage_of(body);
+  const Id id = inner.add_vertex(Role::captured);
+  inner.at(id).port = static_cast<std::uint32_t>(port);
+  inner.at(id).details->name = value.name();
+  inner.at(id).details->type = value.type();
+  inner.at(id).details->constant = Access::vertex(value).details->constant;
+  inner.captures.push_back(id);
+  return Access::value(inner, id);
+}
+
+/// Disconnects the captured values that none of a node's bodies uses any more.
+inline void release_captures(Transaction& edit, Node owner) {
+  const Id id = Access::id(owner);
+  std::vector<std::size_t> used(edit.journal().graph().operand_count(id) - owner.input_count());
+  for (const Attribute& attribute : owner.attributes()) {
+    if (attribute.body() != nullptr) {
+      const Storage& inner = storage_of(*attribute.body());
+      for (const Id capture : inner.captures) {
+        used[inner.at(capture).port] += inner.fan_out(capture);
+      }
+    }
+  }
+  for (std::size_t capture = 0; capture < used.size(); ++capture) {
+    if (used[capture] == 0) {
+      edit.journal().rewire(id, owner.input_count() + capture, nothing);
+    }
+  }
+}
+
+/// Offers `change` a copy of each body of a node, and keeps those for which it returns true.
+template <std::predicate<Graph&> Change>
+bool change_bodies(Transaction& edit, Node owner, const Change& change) {
+  bool changed = false;
+  for (std::size_t index = 0; index < owner.attributes().size(); ++index) {
+    const Attribute& attribute = owner.attributes()[index];
+    if (attribute.body() == nullptr) {
+      continue;
+    }
+    if (Graph body = open_body(owner, *attribute.body()); change(body)) {
+      put_body(edit, owner, attribute.name(), std::move(body));
+      changed = true;
+    }
+  }
+  if (changed) {
+    release_captures(edit, owner);
+  }
+  return changed;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_REWRITE_BODIES_HPP
+#if !defined(QFUSE_REWRITE_SPLICE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_REWRITE_SPLICE_HPP
+// Replaces a node by a copy of the graph that it runs: a branch, or a function's body.
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// All that a node reads: its inputs, and then what its bodies capture.
+inline std::vector<Value> operands_of(Node node) {
+  const Storage& graph = Access::storage(node);
+  std::vector<Value> operands;
+  for (std::size_t port = 0; port < graph.operand_count(Access::id(node)); ++port) {
+    operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
+  }
+  return operands;
+}
+
+/// Adds a copy of another graph's node, with its bodies, its names and its types.
+inline Node add_copy(Editor& edit, Node node, const std::vector<Value>& operands) {
+  const Node copy = edit.add_node(node.op(), operands, node.output_count());
+  // The editor has no call that attaches a body. A new vertex needs no record to be taken back.
+  auto& graph = const_cast<Storage&>(Access::storage(copy));
+  const Vertex& from = Access::vertex(node);
+  Vertex& to = graph.at(Access::id(copy));
+  *to.details = *from.details;
+  to.edited = from.edited;
+  to.has_body = from.has_body;
+  to.arity = from.arity;
+  to.present = from.present;
+  for (std::size_t port = 0; port < node.output_count(); ++port) {
+    Vertex& result = graph.at(Access::id(copy.output(port)));
+    *result.details = *Access::vertex(node.output(port)).details;
+    result.omitted = Access::vertex(node.output(port)).omitted;
+  }
+  return copy;
+}
+
+/// `inner` takes the inputs of `owner`, or captures what `owner` captures, and has at least its
+/// outputs. `prefix` goes in front of each copied name. False if `inner` holds a sparse tensor,
+/// which no edit can add.
+inline bool splice(Editor& edit, Node owner, const Graph& inner, const std::string& prefix = {}) {
+  const std::vector<Value> outer = operands_of(owner);
+  std::vector<Value> copies(inner.id_limit());
+  const auto copy_of = [&](Value value) -> Value& { return copies[Access::id(value)]; };
+  const auto prefixed = [&](const std::string& name) {
+    return name.empty() ? name : prefix + name;
+  };
+  const std::vector<Value> inputs = inner.inputs();
+  for (std::size_t port = 0; port < inputs.size(); ++port) {
+    copy_of(inputs[port]) = owner.input(port);
+  }
+  for (Id id = sink + 1; id < inner.id_limit(); ++id) {
+    const Value value = inner[static_cast<ValueId>(id)];
+    const Vertex& vertex = Access::vertex(value);
+    if (vertex.role == Role::captured) {
+      copy_of(value) = outer[owner.input_count() + vertex.port];
+    } else if (vertex.role == Role::stored && value.constant() != nullptr) {
+      copy_of(value) = edit.add_constant(*value.constant(), prefixed(value.name()));
+    } else if (vertex.role == Role::stored) {
+      return false;
+    }
+  }
+  for (const Node node : inner.nodes()) {
+    std::vector<Value> operands = operands_of(node);
+    std::transform(operands.begin(), operands.end(), operands.begin(), copy_of);
+    const Node copy = add_copy(edit, node, operands);
+    edit.rename(copy, prefixed(node.name()));
+    for (std::size_t port = 0; port < node.output_count(); ++port) {
+      copy_of(node.output(port)) = copy.output(port);
+      edit.rename(copy.output(port), prefixed(node.output(port).name()));
+    }
+  }
+  const std::vector<Value> results = inner.outputs();
+  for (std::size_t port = 0; port < owner.output_count(); ++port) {
+    const Value result = copy_of(results[port]);
+    const Role role = Access::vertex(results[port]).role;
+    // The rest of the graph knows the result by the owner's name for it.
+    if (role != Role::captured && role != Role::input && !result.is_graph_output() &&
+        !owner.output(port).name().empty()) {
+      edit.rename(result, "");
+    }
+    edit.replace(owner.output(port), result);
+  }
+  edit.erase(owner);
+  return true;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_REWRITE_SPLICE_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Each new output is a float32 vector of all the numbers that its value had during a run, and is
+/// empty if the run never got there. Nothing is undone on failure, so give it a copy.
+class BodyOutputs {
+public:
+  /// Appends outputs to the graph at `path`, for the values in it and in its bodies. Returns what
+  /// each stands for.
+  static std::vector<ValueAt> add(Graph& graph, const std::set<ValueAt>& wanted,
+                                  const BodyPath& path = {}, bool in_scan = false) {
+    std::vector<ValueAt> listed;
+    std::set<BodyPath> bodies;
+    storage_of(graph).is_body = false;
+    edit_graph(graph, [&](Editor& edit) {
+      for (auto next = wanted.lower_bound({path});
+           next != wanted.end() && next->path.size() >= path.size() &&
+           std::equal(path.begin(), path.end(), next->path.begin());
+           ++next) {
+        if (next->path == path) {
+          listed.push_back(*next);
+          edit.add_output(flattened(edit, graph[next->id]));
+        } else if (!in_scan) {
+          // A Scan's outputs have one shape in every step, and those of control flow in it may not.
+          bodies.emplace(next->path.begin(), next->path.begin() + std::ssize(path) + 1);
+        }
+      }
+    });
+    for (const BodyPath& inner : bodies) {
+      const auto& [id, attribute] = inner.back();
+      const Node owner = graph[id];
+      Graph body = open_body(owner, body_of(owner, attribute));
+      const std::vector<ValueAt> added = add(body, wanted, inner, owner.is("Scan"));
+      if (added.empty()) {
+        continue;
+      }
+      listed.insert(listed.end(), added.begin(), added.end());
+      Transaction edit(graph);
+      if (owner.is("Loop")) {
+        carry(edit, owner, std::move(body), added.size());
+      } else {
+        append(edit, owner, attribute, std::move(body), added.size());
+      }
+      edit.commit();
+    }
+    return listed;
+  }
+
+private:
+  static Value as_vector(Editor& edit, Value value) {
+    edit.set_type(value, {ElementType::float32, Shape{dynamic}});
+    return value;
+  }
+
+  static Value flattened(Editor& edit, Value value) {
+    if (value.element_type() != ElementType::float32) {
+      value = edit.add("Cast", {value}, {{"to", static_cast<int>(ElementType::float32)}});
+    }
+    return as_vector(edit, edit.add("Reshape", {value, edit.add_constant(Tensor::list(Ints{-1}))}));
+  }
+
+  static Value empty_vector(Editor& edit) {
+    return edit.add_constant(Tensor::list(std::vector<float>()));
+  }
+
+  /// The last `count` outputs of a body become further outputs of an If or a Scan.
+  static void append(Transaction& edit, Node owner, const std::string& attribute, Graph body,
+                     std::size_t count) {
+    put_body(edit, owner, attribute, std::move(body));
+    if (owner.is("If")) {
+      const std::string name = attribute == "then_branch" ? "else_branch" : "then_branch";
+      Graph other = open_body(owner, body_of(owner, name));
+      storage_of(other).is_body = false;
+      edit_graph(other, [count](Editor& inner) {
+        for (std::size_t i = 0; i < count; ++i) {
+          inner.add_output(as_vector(inner, inner.add("Identity", {empty_vector(inner)})));
+        }
+      });
+      put_body(edit, owner, name, std::move(other));
+    }
+    for (const char* list : {"scan_output_axes", "scan_output_directions"}) {
+      if (Ints numbers = owner.attribute<Ints>(list, {}); !numbers.empty()) {
+        numbers.resize(numbers.size() + count);
+        edit.set_attribute(owner, {list, std::move(numbers)});
+      }
+    }
+    Storage& graph = edit.journal().graph();
+    for (std::size_t i = 0; i < count; ++i) {
+      const Value output = Access::value(graph, graph.add_output(Access::id(owner)));
+      edit.set_type(output, {ElementType::float32});
+      edit.add_output(flattened(edit, output));
+    }
+  }
+
+  /// Their sizes may change from trip to trip, so each is joined to a carried value that starts
+  /// empty. Carried values come before the scanned ones.
+  static void carry(Transaction& edit, Node loop, Graph body, std::size_t count) {
+    std::vector<Value> operands = loop.inputs();
+    operands.resize(std::max<std::size_t>(operands.size(), 2));
+    const std::size_t carried = operands.size() - 2;
+    const std::vector<Value> outputs = body.outputs();
+    const std::size_t first_new = outputs.size() - count;
+    while (storage_of(body).operand_count(sink) > 1 + carried) {
+      storage_of(body).pop_input(sink);
+    }
+    edit_graph(body, [&](Editor& inner) {
+      for (std::size_t i = first_new; i < outputs.size(); ++i) {
+        const Value before = as_vector(inner, inner.add_input("", {}));
+        inner.add_output(
+            as_vector(inner, inner.add("Concat", {before, outputs[i]}, {{"axis", 0}})));
+        operands.push_back(empty_vector(edit));
+      }
+      for (std::size_t i = 1 + carried; i < first_new; ++i) {
+        inner.add_output(outputs[i]);
+      }
+    });
+    const auto arity = static_cast<std::uint32_t>(operands.size());
+    const std::vector<Value> all = operands_of(loop);
+    operands.insert(operands.end(), all.begin() + static_cast<std::ptrdiff_t>(loop.input_count()),
+                    all.end());
+    const Node longer = edit.add_node("Loop", operands, outputs.size() - 1);
+    Vertex& vertex = edit.journal().graph().at(Access::id(longer));
+    vertex.arity = vertex.present = arity;
+    vertex.has_body = true;
+    put_body(edit, longer, "body", std::move(body));
+    for (std::size_t port = 0; port < loop.output_count(); ++port) {
+      edit.replace(loop.output(port), longer.output(port < carried ? port : port + count));
+    }
+    edit.erase(loop);
+    for (std::size_t i = 0; i < count; ++i) {
+      edit.add_output(as_vector(edit, longer.output(carried + i)));
+    }
+  }
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_BODY_OUTPUTS_HPP
+#if !defined(QFUSE_RUNTIME_RANDOMNESS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_RANDOMNESS_HPP
+// Measuring a model that has random operators. Two versions of it can be compared only if they
+// draw the same numbers, and a runtime's generator moves on with every run whatever its seed. So
+// the sessions that measure run a copy whose numbers follow from the feed alone.
+
+#if !defined(QFUSE_MODEL_FILES_SAVE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FILES_SAVE_HPP
+// Writing a model.
+
+#if !defined(QFUSE_MODEL_FILES_ENCODING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_FILES_ENCODING_HPP
+// A model's bytes as a list of pieces, in which weights are referred to and not copied.
+
+#if !defined(QFUSE_MODEL_VARINT_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_VARINT_HPP
+// Protocol Buffers' variable-length integers (LEB128), for bytes that no message describes.
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace qfuse::detail {
+
+inline constexpr std::size_t longest_varint = 10;
+
+inline void append_varint(std::string& bytes, std::uint64_t number) {
+  std::array<std::uint8_t, longest_varint> buffer{};
+  const std::uint8_t* end =
+      google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, buffer.data());
+  bytes.append(reinterpret_cast<const char*>(buffer.data()),
+               static_cast<std::size_t>(end - buffer.data()));
+}
+
+/// Removes a number from the front of `bytes`. Empty if they do not start with a whole one.
+inline std::optional<std::uint64_t> take_varint(std::string_view& bytes) {
+  google::protobuf::io::CodedInputStream stream(
+      reinterpret_cast<const std::uint8_t*>(bytes.data()),
+      static_cast<int>(std::min(bytes.size(), longest_varint)));
+  std::uint64_t number = 0;
+  if (!stream.ReadVarint64(&number)) {
+    return std::nullopt;
+  }
+  bytes.remove_prefix(static_cast<std::size_t>(stream.CurrentPosition()));
+  return number;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_MODEL_VARINT_HPP
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// Protocol Buffers lets fields stand in any order. So the graph goes last in the model, the
+/// initializers last in the graph, and each one's data last in it.
+class Encoding {
+public:
+  /// Consumes the exporter's proto. The model that it read must outlive this.
+  explicit Encoding(Exporter& exported) {
+    onnx::GraphProto& graph = *exported.proto.mutable_graph();
+    std::unordered_map<const onnx::TensorProto*, std::string_view> data;
+    for (const auto& initializer : graph.initializer()) {
+      data[&initializer];
+    }
+    for (const auto& [proto, tensor] : exported.pending) {
+      if (const auto top = data.find(proto); top != data.end()) {
+        top->second = as_text(tensor->bytes());
+      } else {
+        write_data(*tensor, *proto);
+      }
+    }
+    pieces_.resize(2);
+    for (const auto& initializer : graph.initializer()) {
+      const std::string_view bytes = data[&initializer];
+      std::string head = serialized(initializer);
+      head += bytes.empty() ? "" : field(onnx::TensorProto::kRawDataFieldNumber, bytes.size());
+      add(own(field(onnx::GraphProto::kInitializerFieldNumber, head.size() + bytes.size()) + head));
+      add(bytes);
+    }
+    graph.clear_initializer();
+    pieces_[1] = own(serialized(graph));
+    size_ += pieces_[1].size();
+    exported.proto.clear_graph();
+    pieces_[0] =
+        own(serialized(exported.proto) + field(onnx::ModelProto::kGraphFieldNumber, size_));
+    size_ += pieces_[0].size();
+    require_fit(size_);
+  }
+
+  [[nodiscard]] const std::vector<std::string_view>& pieces() const { return pieces_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// The pieces, joined.
+  [[nodiscard]] std::string bytes() const {
+    std::string joined;
+    joined.reserve(size_);
+    for (const std::string_view piece : pieces_) {
+      joined += piece;
+    }
+    return joined;
+  }
+
+private:
+  static void require_fit(std::size_t size) {
+    if (size > limits::message_bytes) {
+      throw ModelError("the model is over 2 GB; save it to a file, with external data");
+    }
+  }
+
+  template <Message M> static std::string serialized(const M& message) {
+    require_fit(message.ByteSizeLong());
+    return message.SerializeAsString();
+  }
+
+  /// The tag and the length that start a field of bytes.
+  static std::string field(int number, std::size_t length) {
+    std::string bytes(1, static_cast<char>(number << 3 | 2));
+    append_varint(bytes, length);
+    return bytes;
+  }
+
+  std::string_view own(std::string bytes) { return owned_.emplace_back(std::move(bytes)); }
+
+  void add(std::string_view piece) {
+    pieces_.push_back(piece);
+    size_ += piece.size();
+  }
+
+  std::deque<std::string> owned_;
+  std::vector<std::string_view> pieces_;
+  std::size_t size_ = 0;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_MODEL_FILES_ENCODING_HPP
+#if !defined(QFUSE_MODEL_OPERAND_TYPES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_OPERAND_TYPES_HPP
+// Whether the types around an edit are known, and are those that the operators' definitions allow.
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline bool allows(const onnx::OpSchema::FormalParameter& formal, ElementType element) {
+  const std::string wide = element == ElementType::float64 ? "double" : to_string(element);
+  const std::string name = "tensor(" + (element == ElementType::float32 ? "float" : wide) + ")";
+  return std::any_of(formal.GetTypes().begin(), formal.GetTypes().end(),
+                     [&](const std::string* type) { return *type == name; });
+}
+
+/// What is wrong with the types at one node, or nothing. Types that are not known pass.
+inline std::string type_fault(Node node, const onnx::OpSchema& schema) {
+  std::map<std::string_view, ElementType> bound;
+  std::string fault;
+  const auto check = [&](const std::vector<Value>& values, const auto& formals) {
+    for (std::size_t port = 0; port < values.size() && !formals.empty(); ++port) {
+      const ElementType element = values[port].element_type();
+      if (element == ElementType::unknown || !fault.empty()) {
+        continue;
+      }
+      const auto& formal = formals[std::min(port, formals.size() - 1)];
+      const ElementType first = bound.emplace(formal.GetTypeStr(), element).first->second;
+      if (!allows(formal, element)) {
+        fault = describe(node) + " cannot have " + to_string(element) + " as its " +
+                in_quotes(formal.GetName()) + " at opset " +
+                std::to_string(node.opset(node.op().domain()));
+      } else if (formal.GetIsHomogeneous() && first != element) {
+        fault = describe(node) + " mixes " + to_string(first) + " and " + to_string(element) +
+                ", at its " + in_quotes(formal.GetName());
+      }
+    }
+  };
+  check(node.inputs(), schema.inputs());
+  check(node.outputs(), schema.outputs());
+  return fault;
+}
+
+/// The first type error at a node that was edited or reads a new node. After any such node, the
+/// producers of graph outputs are checked too, since inference does not change their declared
+/// types.
+inline std::string type_fault(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  Schemas schemas(storage.opsets);
+  bool edited = false;
+  for (const Node node : graph.nodes()) {
+    bool suspect = Access::vertex(node).edited != Edited::no;
+    for (std::size_t port = 0; port < node.input_count(); ++port) {
+      suspect = suspect || Access::vertex(node.input(port).producer()).edited == Edited::added;
+    }
+    edited = edited || suspect;
+    if (suspect || (edited && node.output().is_graph_output())) {
+      const onnx::OpSchema* schema = schemas[node.op()];
+      if (std::string fault = schema == nullptr ? "" : type_fault(node, *schema); !fault.empty()) {
+        return fault;
+      }
+    }
+  }
+  return {};
+}
+
+/// Whether an edit has left a type unknown that inference can find, and that saving needs.
+inline bool awaits_inference(const Graph& graph) {
+  const Storage& storage = storage_of(graph);
+  for (Id id = sink + 1; id < storage.size(); ++id) {
+    if (storage.is_live_node(id) && storage.at(id).has_body) {
+      for (const Attribute& attribute : storage.at(id).details->attributes) {
+        if (attribute.body() != nullptr && awaits_inference(*attribute.body())) {
+          return true;
+        }
+      }
+    }
+    const Value value = graph[static_cast<ValueId>(id)];
+    const Node producer = value.producer();
+    const bool is_new =
+        Access::vertex(producer).edited == Edited::added && producer.op().is_standard();
+    if ((is_new && value.use_count() != 0 && value.element_type() == ElementType::unknown) ||
+        (Access::vertex(value).edited != Edited::no && !value.shape())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_MODEL_OPERAND_TYPES_HPP
+#if !defined(QFUSE_SUPPORT_HASH_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_SUPPORT_HASH_HPP
+// A fast 64-bit hash, not a cryptographic one. It is stored in files, so it must never change.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+namespace qfuse::detail {
+
+class Digest {
+public:
+  void add(std::uint64_t word) { state_ = std::rotl((state_ ^ word) * 0x9e3779b97f4a7c15U, 29); }
+
+  void add(std::span<const std::byte> bytes) {
+    add(bytes.size());
+    std::uint64_t word = 0;
+    for (; bytes.size() >= sizeof word; bytes = bytes.subspan(sizeof word)) {
+      std::memcpy(&word, bytes.data(), sizeof word);
+      add(word);
+    }
+    for (const std::byte byte : bytes) {
+      add(static_cast<std::uint64_t>(byte));
+    }
+  }
+
+  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
+
+  [[nodiscard]] std::uint64_t value() const {
+    const std::uint64_t mixed = (state_ ^ state_ >> 32U) * 0xd6e8feb86659fd93U;
+    return mixed ^ mixed >> 32U;
+  }
+
+private:
+  std::uint64_t state_ = 0x243f6a8885a308d3U;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_SUPPORT_HASH_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline Exporter export_model(const Model& model) {
+  std::optional<Model> typed;
+  // A type error may come from a stale type, so shapes are inferred before one is reported.
+  if (awaits_inference(model.graph) || !type_fault(model.graph).empty()) {
+    infer_shapes(typed.emplace(model));
+    if (const std::string fault = type_fault(typed->graph); !fault.empty()) {
+      throw ModelError(fault + "; if a type has changed on purpose, state it with set_type");
+    }
+  }
+  // The copy shares its constants with the model, so the pending data outlives it.
+  const Model& written = typed ? *typed : model;
+  return {written, Exporter::Purpose::file, Names(storage_of(written.graph))};
+}
+
+/// A runtime accepts an output without a type, but onnx's checker does not.
+inline void require_typed_outputs(const Model& model, const Exporter& exported) {
+  auto written = exported.proto.graph().output().begin();
+  for (const Value output : model.graph.outputs()) {
+    if (const auto& declared = *written++;
+        !declared.has_type() && Access::vertex(output.producer()).edited == Edited::added) {
+      throw ModelError("the type of output " + in_quotes(declared.name()) +
+                       " is not known; state it with set_type");
+    }
+  }
+}
+
+inline bool needs_external_data(const Exporter& exported) {
+  // Each piece of data also takes a tag, a length, and longer lengths in the messages around it.
+  std::size_t size = exported.proto.ByteSizeLong();
+  for (const PendingData& data : exported.pending) {
+    size += data.tensor->bytes().size() + 16;
+  }
+  return size > limits::message_bytes;
+}
+
+inline void refuse_source(const Model& model, const std::filesystem::path& path) {
+  const auto is_path = [&](const std::filesystem::path& file) { return same_file(file, path); };
+  if (std::ranges::any_of(model.envelope.sources, is_path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is the input model or its data; choose another path");
+  }
+  const auto holds_path = [&](const std::filesystem::path& file) {
+    return is_path(file) || (same_file(file, path.parent_path()) && std::filesystem::exists(path));
+  };
+  if (std::ranges::any_of(model.envelope.protected_files, holds_path)) {
+    throw FileError("cannot write " + in_quotes(path.string()) +
+                    ": it is one of the inputs, or another output; choose another path");
+  }
+}
+
+/// A runtime looks for external data beside the path that it was given. So if that is a link into
+/// another folder, both folders need the data. A link to the data would not do: onnx refuses one.
+inline std::vector<std::filesystem::path> data_folders(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> folders = {folder_of(destination_of(path))};
+  if (!same_file(folders.front(), folder_of(path))) {
+    folders.push_back(folder_of(path));
+  }
+  return folders;
+}
+
+/// Runtimes can map a large tensor only if it starts on a page.
+inline std::size_t padding_before(std::size_t offset, std::size_t size) {
+  return (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+}
+
+/// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
+/// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
+inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
+  Digest digest;
+  for (const PendingData& data : exported.pending) {
+    digest.add(data.tensor->bytes());
+  }
+  const std::string name =
+      destination_of(path).filename().string() + "." + hex(digest.value(), 16) + ".data";
+  std::deque<AtomicFile> files;
+  for (const std::filesystem::path& folder : data_folders(path)) {
+    files.emplace_back(folder / name, permissions_of(path));
+  }
+  std::size_t offset = 0;
+  for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
+    const std::size_t size = tensor->bytes().size();
+    const std::size_t padding = padding_before(offset, size);
+    for (AtomicFile& file : files) {
+      file.write(std::string(padding, '\0'));
+      file.write(as_text(tensor->bytes()));
+    }
+    proto->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] :
+         {std::pair{"location", name}, std::pair{"offset", std::to_string(offset + padding)},
+          std::pair{"length", std::to_string(size)}}) {
+      auto& entry = *proto->add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    offset += padding + size;
+  }
+  for (AtomicFile& file : files) {
+    file.commit();
+  }
+  return offset;
+}
+
+/// The bytes that a model takes on disk, its external data included.
+inline std::size_t stored_size(const Model& model) {
+  Exporter exported = export_model(model);
+  if (!needs_external_data(exported)) {
+    return Encoding(exported).size();
+  }
+  // Each tensor also names its file, its offset and its length.
+  constexpr std::size_t most_for_place = 384;
+  std::size_t size = 0;
+  for (const PendingData& data : exported.pending) {
+    size += padding_before(size, data.tensor->bytes().size()) + data.tensor->bytes().size();
+  }
+  return size + exported.proto.ByteSizeLong() + most_for_place * exported.pending.size();
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_MODEL_FILES_SAVE_HPP
+#if !defined(QFUSE_RUNTIME_FIXED_NOISE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_FIXED_NOISE_HPP
+// ONNX nodes that stand in for a random operator: they read its numbers from a table, starting at
+// a place that a seed gives. They use only what every opset from 7 on has.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <numbers>
+#include <random>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+inline const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node,
+                                                  std::string_view name) {
+  for (const auto& attribute : node.attribute()) {
+    if (attribute.name() == name) {
+      return &attribute;
+    }
+  }
+  return nullptr;
+}
+
+/// Appends nodes to a list. `count` numbers their results, to make the names unique.
+class NodeWriter {
+public:
+  NodeWriter(NodeProtos& nodes, std::size_t& count) : nodes_(&nodes), count_(&count) {}
+
+  std::string fresh_name() { return "qfuse.noise." + std::to_string(++*count_); }
+
+  std::string add(const char* type, std::initializer_list<std::string> inputs,
+                  const Attributes& attributes = {}) {
+    onnx::NodeProto& node = *nodes_->Add();
+    node.set_op_type(type);
+    for (const std::string& input : inputs) {
+      node.add_input(input);
+    }
+    node.add_output(fresh_name());
+    for (const Attribute& attribute : attributes) {
+      write_attribute(attribute, *node.add_attribute());
+    }
+    return node.output(0);
+  }
+
+  std::string constant(Tensor tensor) {
+    return add("Constant", {}, {{"value", std::move(tensor)}});
+  }
+  std::string integer(std::int64_t number) { return constant(Tensor::scalar(number)); }
+  std::string cast(const std::string& value, ElementType type) {
+    return add("Cast", {value}, {{"to", static_cast<int>(type)}});
+  }
+
+  /// Gives a value a second name.
+  void publish(const std::string& value, const std::string& name) {
+    add("Identity", {value});
+    last().set_output(0, name);
+  }
+
+  /// 0, 1, ... up to a scalar `count`. Before opset 11 there is no Range, so a Loop counts.
+  std::string indices(const std::string& count, std::int64_t opset) {
+    if (opset >= 11) {
+      return add("Range", {integer(0), count, integer(1)});
+    }
+    onnx::GraphProto body;
+    body.set_name("count");
+    const auto declare = [](onnx::ValueInfoProto& info, const std::string& name, ElementType type) {
+      info.set_name(name);
+      write_type({type, Shape{}}, *info.mutable_type());
+    };
+    for (const auto type : {ElementType::int64, ElementType::boolean, ElementType::int64}) {
+      declare(*body.add_input(), fresh_name(), type);
+    }
+    NodeWriter inner(*body.mutable_node(), *count_);
+    for (const int port : {1, 2, 0}) {
+      declare(*body.add_output(), inner.add("Identity", {body.input(port).name()}),
+              port == 1 ? ElementType::boolean : ElementType::int64);
+    }
+    add("Loop", {count, constant(Tensor::scalar(Boolean{1})), count});
+    last().add_output(fresh_name());
+    auto& attribute = *last().add_attribute();
+    attribute.set_name("body");
+    attribute.set_type(onnx::AttributeProto::GRAPH);
+    *attribute.mutable_g() = std::move(body);
+    return last().output(1);
+  }
+
+private:
+  onnx::NodeProto& last() { return *nodes_->rbegin(); }
+
+  NodeProtos* nodes_;
+  std::size_t* count_;
+};
+
+/// Writes the stand-in for one random node.
+class FixedNoise {
+public:
+  struct Setting {
+    /// The name of an int64 scalar that is not negative.
+    std::string seed;
+    /// Seeds the table, so that no two nodes draw the same numbers.
+    std::string key;
+    std::int64_t opset = 0;
+    /// The element type of the node's result, if it is known.
+    ElementType type = ElementType::unknown;
+  };
+
+  /// `tables` must write to a scope that `writer`'s can see.
+  FixedNoise(const onnx::NodeProto& node, NodeWriter writer, NodeWriter tables, Setting setting)
+      : node_(&node), out_(writer), tables_(tables), setting_(std::move(setting)) {}
+
+  void write() {
+    const std::string& type = node_->op_type();
+    const std::string numbers = type == "Dropout"       ? dropout()
+                                : type == "Bernoulli"   ? bernoulli()
+                                : type == "Multinomial" ? multinomial()
+                                                        : noise();
+    out_.publish(numbers, node_->output(0));
+  }
+
+private:
+  /// A prime, so that the noise does not repeat in step with an axis.
+  static constexpr std::int64_t table_size = 16381;
+
+  /// Turns two independent numbers that are uniform in (0, 1) into one of a distribution.
+  using Distribution = std::function<double(double, double)>;
+
+  [[nodiscard]] double real(std::string_view name, float otherwise) const {
+    const auto* attribute = find_attribute(*node_, name);
+    return attribute == nullptr ? otherwise : attribute->f();
+  }
+
+  /// float32 numbers in the shape that the value `shape` holds.
+  std::string draw(const std::string& shape, const std::string& count,
+                   const Distribution& distribution) {
+    if (setting_.opset >= 14 || setting_.opset < 8) {
+      return out_.add("Reshape", {sequence(count, distribution), shape},
+                      setting_.opset >= 14 ? Attributes{{"allowzero", 1}} : Attributes{});
+    }
+    // Without allowzero, Reshape takes an extent of 0 for "as in the input". Expand can make one.
+    const std::string zeros = out_.add("Equal", {shape, out_.integer(0)});
+    const std::string full = out_.add("Add", {shape, out_.cast(zeros, ElementType::int64)});
+    const std::string size =
+        out_.add("Size", {out_.add("Expand", {out_.constant(Tensor::scalar(0.0F)), full})});
+    return out_.add("Expand", {out_.add("Reshape", {sequence(size, distribution), full}), shape});
+  }
+
+  std::string sequence(const std::string& count, const Distribution& distribution) {
+    Digest digest;
+    digest.add(setting_.key);
+    std::mt19937_64 bits(digest.value());
+    const auto uniform = [&] { return (static_cast<double>(bits() >> 41U) + 0.5) * 0x1p-23; };
+    std::vector<float> table(table_size);
+    for (float& number : table) {
+      const double first = uniform();
+      number = static_cast<float>(distribution(first, uniform()));
+    }
+    const std::string places =
+        out_.add("Add", {out_.indices(count, setting_.opset), setting_.seed});
+    const std::string period = out_.integer(table_size);
+    const std::string laps = out_.add("Mul", {out_.add("Div", {places, period}), period});
+    return out_.add("Gather", {tables_.constant(Tensor::list(std::move(table))),
+                               out_.add("Sub", {places, laps})});
+  }
+
+  std::string draw_like(const std::string& value, const Distribution& distribution) {
+    const std::string shape = out_.add("Shape", {value});
+    return draw(shape, out_.add("Size", {value}), distribution);
+  }
+
+  std::string uniform_like_input() {
+    return draw_like(node_->input(0), [](double first, double) { return first; });
+  }
+
+  /// Casts to the type of the node's result: its `dtype`, or else that of its input.
+  std::string typed(const std::string& value) {
+    const auto* stated = find_attribute(*node_, "dtype");
+    const ElementType type = stated == nullptr ? setting_.type : element_type_numbered(stated->i());
+    if (type != ElementType::unknown) {
+      return out_.cast(value, type);
+    }
+    const bool follows_input = node_->input_size() > 0 && setting_.opset >= 15;
+    return follows_input ? out_.add("CastLike", {value, node_->input(0)})
+                         : out_.cast(value, ElementType::float32);
+  }
+
+  /// RandomNormal, by Box and Muller's transform, RandomUniform, and their forms with an input.
+  std::string noise() {
+    const bool normal = node_->op_type().starts_with("RandomNormal");
+    const double base = real(normal ? "mean" : "low", 0);
+    const double spread = normal ? real("scale", 1) : real("high", 1) - base;
+    const Distribution distribution = [=](double first, double second) {
+      const double gauss =
+          std::sqrt(-2 * std::log(first)) * std::cos(2 * std::numbers::pi * second);
+      return base + spread * (normal ? gauss : first);
+    };
+    if (node_->input_size() > 0) {
+      return typed(draw_like(node_->input(0), distribution));
+    }
+    const auto* listed = find_attribute(*node_, "shape");
+    const Shape shape =
+        listed == nullptr ? Shape{} : Shape(listed->ints().begin(), listed->ints().end());
+    const std::string count = out_.integer(element_count(shape).value_or(0));
+    return typed(draw(out_.constant(Tensor::list(shape)), count, distribution));
+  }
+
+  std::string bernoulli() {
+    return typed(
+        out_.add("Less", {uniform_like_input(), out_.cast(node_->input(0), ElementType::float32)}));
+  }
+
+  /// The Gumbel-max trick: the argmax of logits plus Gumbel noise is a draw from their softmax.
+  std::string multinomial() {
+    const auto* size = find_attribute(*node_, "sample_size");
+    const std::int64_t samples = size == nullptr ? 1 : size->i();
+    const std::string logits = out_.cast(node_->input(0), ElementType::float32);
+    const std::string shape =
+        out_.add("Concat", {out_.constant(Tensor::list({samples})), out_.add("Shape", {logits})},
+                 {{"axis", 0}});
+    const std::string count = out_.add("Mul", {out_.add("Size", {logits}), out_.integer(samples)});
+    const std::string gumbel =
+        draw(shape, count, [](double first, double) { return -std::log(-std::log(first)); });
+    const std::string classes =
+        out_.add("ArgMax", {out_.add("Add", {gumbel, logits})}, {{"axis", 2}, {"keepdims", 0}});
+    setting_.type = ElementType::int32;
+    return typed(out_.add("Transpose", {classes}));
+  }
+
+  /// y = x * kept / (1 - ratio), where the ratio is 0 unless the model trains.
+  std::string dropout() {
+    const std::string stated = node_->input(1).empty()
+                                   ? out_.constant(Tensor::scalar(0.5F))
+                                   : out_.cast(node_->input(1), ElementType::float32);
+    const std::string ratio =
+        out_.add("Mul", {stated, out_.cast(node_->input(2), ElementType::float32)});
+    const std::string kept = out_.add("Greater", {uniform_like_input(), ratio});
+    if (node_->output_size() > 1 && !node_->output(1).empty()) {
+      out_.publish(kept, node_->output(1));
+    }
+    const std::string gain =
+        out_.add("Div", {out_.cast(kept, ElementType::float32),
+                         out_.add("Sub", {out_.constant(Tensor::scalar(1.0F)), ratio})});
+    return out_.add("Mul", {node_->input(0), typed(gain)});
+  }
+
+  const onnx::NodeProto* node_;
+  NodeWriter out_;
+  NodeWriter tables_;
+  Setting setting_;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_FIXED_NOISE_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// The input that `without_randomness` adds: an int64 scalar that is not negative.
+inline constexpr std::string_view seed_input = "qfuse.seed";
+
+inline bool always_draws(Op op) {
+  return op.is_standard() &&
+         (op.type().starts_with("Random") || op == "Bernoulli" || op == "Multinomial");
+}
+
+inline bool may_draw(const onnx::NodeProto& node) {
+  const Op op = Op::named(node.domain(), node.op_type());
+  return node.output_size() > 0 &&
+         (op == "Dropout"
+              ? node.input_size() > 2 && !node.input(2).empty()
+              : always_draws(op) && (node.input_size() > 0 || op.type().starts_with("Random")));
+}
+
+inline bool may_draw(const NodeProtos& nodes) {
+  return std::any_of(nodes.begin(), nodes.end(), [](const onnx::NodeProto& node) {
+    return may_draw(node) ||
+           std::any_of(node.attribute().begin(), node.attribute().end(),
+                       [](const auto& attribute) { return may_draw(attribute.g().node()); });
+  });
+}
+
+/// The element type of each random node's result, by its name.
+using RandomResults = std::map<std::string, ElementType>;
+
+inline void find_random_results(const Graph& graph, RandomResults& results) {
+  for (std::size_t id = 0; id < graph.id_limit(); ++id) {
+    const Node node = graph[static_cast<NodeId>(id)];
+    if (!node) {
+      continue;
+    }
+    const Tensor* mode = node.is("Dropout") ? node.input(2).constant() : nullptr;
+    const bool trains = node.is("Dropout") && node.input(2) &&
+                        (mode == nullptr || mode->size() != 1 || mode->at<std::int32_t>(0) != 0);
+    if (trains || always_draws(node.op())) {
+      results[node.output().name()] = node.output().element_type();
+    }
+    if (const Body& definition = Access::vertex(node).details->definition) {
+      find_random_results(*definition, results);
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        find_random_results(*attribute.body(), results);
+      }
+    }
+  }
+}
+
+inline bool has_random_function(const onnx::ModelProto& proto) {
+  return std::any_of(proto.functions().begin(), proto.functions().end(),
+                     [](const auto& function) { return may_draw(function.node()); });
+}
+
+inline bool is_random(const Model& model) {
+  RandomResults results;
+  find_random_results(model.graph, results);
+  return !results.empty() || has_random_function(parsed<onnx::ModelProto>(model.envelope.unparsed));
+}
+
+/// Only newer versions of onnx have defaults for a function's attributes.
+template <Message M>
+void add_default_attributes([[maybe_unused]] const M& function,
+                            [[maybe_unused]] onnx::NodeProto& call) {
+  if constexpr (requires { function.attribute_proto(); }) {
+    for (const auto& attribute : function.attribute_proto()) {
+      if (find_attribute(call, attribute.name()) == nullptr) {
+        *call.add_attribute() = attribute;
+      }
+    }
+  }
+}
+
+/// Gives the attributes that refer to those of a function the values of one call.
+inline void bind_attributes(NodeProtos& nodes, const onnx::NodeProto& call) {
+  for (onnx::NodeProto& node : nodes) {
+    google::protobuf::RepeatedPtrField<onnx::AttributeProto> written;
+    written.Swap(node.mutable_attribute());
+    for (onnx::AttributeProto& attribute : written) {
+      if (attribute.has_g()) {
+        bind_attributes(*attribute.mutable_g()->mutable_node(), call);
+      }
+      const std::string& reference = attribute.ref_attr_name();
+      if (const auto* value = reference.empty() ? &attribute : find_attribute(call, reference)) {
+        (*node.add_attribute() = *value).set_name(attribute.name());
+      }
+    }
+  }
+}
+
+/// Replaces the random nodes of a ModelProto, in its bodies and functions too. A node is known by
+/// its name and those of the calls that lead to it, which all versions of a model share.
+class RandomNodeReplacer {
+public:
+  RandomNodeReplacer(onnx::ModelProto& proto, std::int64_t opset, RandomResults results)
+      : proto_(&proto), opset_(opset), results_(std::move(results)),
+        follow_calls_(has_random_function(proto)) {}
+
+  void run() {
+    NodeProtos& nodes = *proto_->mutable_graph()->mutable_node();
+    replace(nodes, std::string(seed_input), "", 0);
+    tables_.MergeFrom(nodes);
+    tables_.Swap(&nodes);
+  }
+
+private:
+  void replace(NodeProtos& nodes, const std::string& seed, const std::string& path,
+               std::size_t depth) {
+    NodeProtos written;
+    written.Swap(&nodes);
+    for (onnx::NodeProto& node : written) {
+      const std::string key = path + "/" + label(node);
+      if (may_draw(node)) {
+        const auto known = results_.find(node.output(0));
+        const bool typed = path.empty() && known != results_.end();
+        // A Dropout of the main graph that is in inference mode is not in `results_`, and stays.
+        if (typed || !path.empty() || node.op_type() != "Dropout") {
+          const ElementType type = typed ? known->second : ElementType::unknown;
+          FixedNoise(node, NodeWriter(nodes, names_), NodeWriter(tables_, names_),
+                     {seed, key, opset_, type})
+              .write();
+          continue;
+        }
+      }
+      for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_g()) {
+          replace_in_body(node, *attribute.mutable_g(), seed, path, depth);
+        }
+      }
+      if (follow_calls_) {
+        specialize(node, seed, key, depth);
+      }
+      *nodes.Add() = std::move(node);
+    }
+  }
+
+  /// Each round of a Loop starts elsewhere in the table.
+  void replace_in_body(const onnx::NodeProto& owner, onnx::GraphProto& body, std::string seed,
+                       const std::string& path, std::size_t depth) {
+    NodeProtos first;
+    if (owner.op_type() == "Loop" && body.input_size() > 0 &&
+        (follow_calls_ || may_draw(body.node()))) {
+      NodeWriter out(first, names_);
+      const std::string round =
+          out.add("Reshape", {body.input(0).name(), out.constant(Tensor::list(Ints{}))});
+      seed = out.add("Add", {seed, out.add("Mul", {round, out.integer(6121)})});
+    }
+    replace(*body.mutable_node(), seed, path, depth);
+    first.MergeFrom(body.node());
+    first.Swap(body.mutable_node());
+  }
+
+  /// Makes a call go to a copy of its function that takes the seed, and tables of its own.
+  void specialize(onnx::NodeProto& call, const std::string& seed, const std::string& key,
+                  std::size_t depth) {
+    const auto& functions = proto_->functions();
+    const auto called = std::find_if(functions.begin(), functions.end(), [&](const auto& function) {
+      return function.name() == call.op_type() && function.domain() == call.domain() &&
+             overload_of(function) == overload_of(call);
+    });
+    if (called == functions.end()) {
+      return;
+    }
+    if (depth == limits::body_depth) {
+      throw ModelError("the local function " + in_quotes(called->name()) + " is more than " +
+                       std::to_string(depth) + " calls deep, or calls itself; inline it");
+    }
+    onnx::FunctionProto copy = *called;
+    add_default_attributes(copy, call);
+    bind_attributes(*copy.mutable_node(), call);
+    while (call.input_size() < copy.input_size()) {
+      call.add_input("");
+    }
+    call.add_input(seed);
+    copy.add_input(std::string(seed_input));
+    const int earlier_tables = tables_.size();
+    replace(*copy.mutable_node(), std::string(seed_input), key, depth + 1);
+    for (int table = earlier_tables; table < tables_.size(); ++table) {
+      call.add_input(tables_.Get(table).output(0));
+      copy.add_input(tables_.Get(table).output(0));
+    }
+    copy.set_name(copy.name() + ".qfuse." + std::to_string(++names_));
+    call.set_op_type(copy.name());
+    *proto_->add_functions() = std::move(copy);
+  }
+
+  onnx::ModelProto* proto_;
+  std::int64_t opset_;
+  RandomResults results_;
+  bool follow_calls_;
+  std::size_t names_ = 0;
+  /// Tables go to the main graph: ONNX Runtime loses a large constant in a branch that it inlines.
+  NodeProtos tables_;
+};
+
+/// A copy with one more input, `seed_input`, from which all its random numbers follow. They keep
+/// their distributions and shapes. The copy has ids of its own, and is only for measuring.
+inline Model without_randomness(const Model& model) {
+  Exporter exported = export_model(model);
+  for (const auto& [proto, tensor] : exported.pending) {
+    write_data(*tensor, *proto);
+  }
+  onnx::GraphProto& graph = *exported.proto.mutable_graph();
+  onnx::ValueInfoProto& seed = *graph.add_input();
+  seed.set_name(std::string(seed_input));
+  write_type({ElementType::int64, Shape{}}, *seed.mutable_type());
+  RandomResults results;
+  find_random_results(model.graph, results);
+  RandomNodeReplacer(exported.proto, model.graph.opset(), std::move(results)).run();
+  return from_proto(std::move(exported.proto));
+}
+
+/// A seed that differs from feed to feed, so that calibration sees many draws. It ignores the
+/// inputs that qfuse adds for its own measurements.
+inline Tensor seed_for(const Feed& feed) {
+  Digest digest;
+  for (const auto& [name, tensor] : feed) {
+    if (!name.starts_with("qfuse.")) {
+      digest.add(tensor.bytes());
+    }
+  }
+  return Tensor::scalar(static_cast<std::int64_t>(digest.value() >> 40U));
+}
+
+/// A session that gives the same results for the same feed, whatever it has run before.
+inline AnySession open_repeatably(const AnyRunner& runner, const Model& model,
+                                  const SessionOptions& options) {
+  if (!is_random(model)) {
+    return runner(model, options);
+  }
+  return [session = runner(without_randomness(model), options)](Feed feed) {
+    feed[std::string(seed_input)] = seed_for(feed);
+    return session(feed);
+  };
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_RANDOMNESS_HPP
+#if !defined(QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_AS_DEFINED_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_AS_DEFINED_HPP
+// A copy of a model that computes what onnx defines, when a runtime runs it as written.
+
+#include <cstddef>
+
+namespace qfuse::detail {
+
+/// Folds the Cast of a packed product's scales, and the Identity that goes with it. Only then does
+/// the runtime take the kernel that users get.
+inline bool fold_scales(Editor& edit, Node product) {
+  const Node held = product.input(1).producer();
+  const Node cast = product.input(2).producer();
+  const bool folds = product.is("com.microsoft::MatMulNBits") && held.is("Identity") &&
+                     cast.is("Cast") && cast.input(0).constant() != nullptr &&
+                     cast.attribute_or("to", 0) == static_cast<int>(ElementType::float32);
+  if (folds) {
+    edit.set_input(product, 1, held.input(0));
+    edit.set_input(product, 2,
+                   edit.add_constant(cast.input(0).constant()->cast(ElementType::float32)));
+  }
+  return folds;
+}
+
+/// Does that, and makes each QuantizeLinear of float16 divide and round in float32. Says whether it
+/// changed anything.
+inline bool make_as_defined(Graph& graph) {
+  const auto is_half = [](Value value) { return value.element_type() == ElementType::float16; };
+  bool changed = false;
+  Transaction edit(graph);
+  for (const Node node : graph.nodes()) {
+    changed = change_bodies(edit, node, make_as_defined) || fold_scales(edit, node) || changed;
+    if (!node.is("QuantizeLinear") || !(is_half(node.input(0)) || is_half(node.input(1)))) {
+      continue;
+    }
+    for (std::size_t port = 0; port < 2; ++port) {
+      const Type wide{ElementType::float32, node.input(port).shape()};
+      const Attributes to_float = {{"to", static_cast<int>(wide.element)}};
+      edit.set_type(edit.insert_before(node, port, "Cast", {}, to_float), wide);
+    }
+    edit.remove_attribute(node, "precision");
+    changed = true;
+  }
+  edit.commit();
+  return changed;
+}
+
+/// ONNX Runtime's QuantizeLinear truncates float16 where the definition rounds, which costs some
+/// 10 dB that no other runtime loses. The copy keeps every id, and is only for measuring.
+inline Model as_defined(Model model) {
+  make_as_defined(model.graph);
+  return model;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_AS_DEFINED_HPP
+#if !defined(QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_PROBES_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_PROBES_HPP
+// What ONNX Runtime needs before an inner value can become an output.
+#if !defined(QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_FAULTY_KERNELS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_FAULTY_KERNELS_HPP
+// Where ONNX Runtime's integer pools and Q/DQ passes fail or give wrong numbers, and the fence that
+// keeps them from a node. Placement, `finish` and `lower` all go by this.
+
+#if !defined(QFUSE_OPS_OPERANDS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_OPS_OPERANDS_HPP
+// Reading and writing the axes and lists that an operator takes, in the form of its opset.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <numeric>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// first, first + 1, and so on.
+inline Ints consecutive(std::int64_t count, std::int64_t first = 0) {
+  Ints numbers(static_cast<std::size_t>(std::max<std::int64_t>(count, 0)));
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
+inline bool all_equal(const Ints& numbers, std::int64_t wanted) {
+  return std::all_of(numbers.begin(), numbers.end(), [=](auto number) { return number == wanted; });
+}
+
+inline bool contains(const Ints& numbers, std::int64_t wanted) {
+  return std::find(numbers.begin(), numbers.end(), wanted) != numbers.end();
+}
+
+inline bool is_static(Value value) { return value.shape() && element_count(*value.shape()); }
+
+/// An axis counted from the front; nothing if it is out of range or the rank is not known.
+inline std::optional<std::int64_t> normal_axis(std::int64_t axis, std::int64_t rank) {
+  if (rank <= 0 || axis < -rank || axis >= rank) {
+    return std::nullopt;
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+/// The same for several, which must differ.
+inline std::optional<Ints> normal_axes(std::optional<Ints> axes, std::int64_t rank) {
+  if (!axes || rank == dynamic) {
+    return std::nullopt;
+  }
+  Ints normal;
+  for (const std::int64_t axis : *axes) {
+    const auto found = normal_axis(axis, rank);
+    if (!found || contains(normal, *found)) {
+      return std::nullopt;
+    }
+    normal.push_back(*found);
+  }
+  return normal;
+}
+
+/// A list that older opsets give as an attribute and newer ones as an input; `unset` if the node
+/// has neither; nothing if it is known only at run time.
+inline std::optional<Ints> list_operand(Node node, std::string_view name, std::size_t port,
+                                        std::optional<Ints> unset = std::nullopt) {
+  if (const Value input = node.input(port)) {
+    const Tensor* list = input.constant();
+    if (list == nullptr || list->shape().size() > 1 ||
+        (list->element_type() != ElementType::int64 &&
+         list->element_type() != ElementType::int32)) {
+      return std::nullopt;
+    }
+    return list->to_vector<std::int64_t>();
+  }
+  const auto* list = node.attribute<Ints>(name);
+  return list != nullptr ? *list : std::move(unset);
+}
+
+/// The axes that a Reduce node reduces, which are none if it only passes its input on.
+inline std::optional<Ints> reduced_axes(Node node) {
+  const std::int64_t rank = node.input(0).rank();
+  const auto axes = list_operand(node, "axes", 1, Ints{});
+  if (axes && axes->empty()) {
+    const bool none = node.attribute<std::int64_t>("noop_with_empty_axes", 0) != 0;
+    return none ? axes : normal_axes(consecutive(rank), rank);
+  }
+  return normal_axes(axes, rank);
+}
+
+/// Whether a Reduce operator takes its axes as an input at an opset, and not as an attribute.
+inline bool takes_axes_as_input(Op reduction, std::int64_t opset) {
+  return opset >= (reduction == "ReduceSum" ? 13 : 18);
+}
+
+/// Adds a reduction that keeps its rank, at the opset of the graph.
+inline Value add_reduction(Editor& edit, Op reduction, Value data, Ints axes) {
+  if (takes_axes_as_input(reduction, edit.graph().opset())) {
+    const Value list = edit.add_constant(Tensor::list(std::move(axes)), "axes");
+    return edit.add(reduction, {data, list}, {{"keepdims", 1}});
+  }
+  return edit.add(reduction, {data}, {{"axes", std::move(axes)}, {"keepdims", 1}});
+}
+
+/// The `perm` of a Transpose, if it is known and valid.
+inline std::optional<Ints> permutation(Node transpose) {
+  const std::int64_t rank = transpose.input(0).rank();
+  const auto* given = transpose.attribute<Ints>("perm");
+  if (given == nullptr) {
+    const Ints axes = consecutive(rank);
+    return rank == dynamic ? std::nullopt : std::optional(Ints(axes.rbegin(), axes.rend()));
+  }
+  const bool valid = given->size() <= limits::rank &&
+                     normal_axes(*given, std::ssize(*given)) == *given &&
+                     (rank == dynamic || rank == std::ssize(*given));
+  return valid ? std::optional(*given) : std::nullopt;
+}
+
+/// What a Transpose does to a list with one item for each axis.
+template <std::copyable T> std::vector<T> permuted(const std::vector<T>& items, const Ints& perm) {
+  std::vector<T> result;
+  result.reserve(perm.size());
+  for (const std::int64_t axis : perm) {
+    result.push_back(items[static_cast<std::size_t>(axis)]);
+  }
+  return result;
+}
+
+inline Ints inverse(const Ints& perm) {
+  Ints result(perm.size());
+  for (std::size_t axis = 0; axis < perm.size(); ++axis) {
+    result[static_cast<std::size_t>(perm[axis])] = static_cast<std::int64_t>(axis);
+  }
+  return result;
+}
+
+inline bool is_identity(const Ints& perm) { return perm == consecutive(std::ssize(perm)); }
+
+/// The type that a Transpose gives.
+inline Type permuted_type(const Type& type, const Ints& perm) {
+  const bool known = type.shape && type.shape->size() == perm.size();
+  return {type.element, known ? permuted(*type.shape, perm) : Shape(perm.size(), dynamic)};
+}
+
+/// Gives a value that now holds something else a new type, and takes away its name and whatever
+/// the file declared for it.
+inline void reset_name_and_type(Editor& edit, Value value, Type type) {
+  edit.rename(value, "");
+  edit.set_type(value, {});
+  edit.set_type(value, std::move(type));
+}
+
+/// Puts `op(value, more...)` in front of every use of a value, under that value's name and type.
+inline Value insert_keeping_name(Editor& edit, Value value, Op op, std::vector<Value> more,
+                                 Attributes attributes = {}) {
+  const Value heir = edit.insert_after(value, op, std::move(more), std::move(attributes));
+  edit.rename(heir, value.name());
+  edit.set_type(heir, value.type());
+  return heir;
+}
+
+/// Whether only the first of a node's outputs is used.
+inline bool has_one_result(Node node) {
+  for (std::size_t port = 1; port < node.output_count(); ++port) {
+    if (node.output(port).use_count() != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Whether the body of an If, Loop or Scan reads the value.
+inline bool is_captured(Value value) {
+  return std::ranges::any_of(value.readers(),
+                             [](Use use) { return use.port >= use.node.input_count(); });
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_OPS_OPERANDS_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace qfuse::detail::faulty_kernels {
+
+using namespace pattern;
+
+/// Whether ceil_mode may add a window that reaches past the padding.
+inline bool may_overhang(Node pool) {
+  const auto kernel = pool.attribute<Ints>("kernel_shape", {});
+  const std::size_t count = kernel.size();
+  const auto strides = pool.attribute<Ints>("strides", Ints(count, 1));
+  const auto pads = pool.attribute<Ints>("pads", Ints(2 * count, 0));
+  const auto in_range = [](std::int64_t pad) { return pad >= 0 && pad < limits::tensor_elements; };
+  bool fits = strides.size() == count && pads.size() == 2 * count &&
+              std::all_of(pads.begin(), pads.end(), in_range);
+  for (std::size_t i = 0; fits && i < count; ++i) {
+    const std::int64_t extent = pool.input(0).extent(static_cast<std::int64_t>(i) + 2);
+    fits = strides[i] == 1 || (strides[i] > 0 && extent != dynamic &&
+                               (extent - kernel[i] + pads[i] + pads[i + count]) % strides[i] == 0);
+  }
+  return pool.attribute<std::int64_t>("ceil_mode", 0) != 0 && !fits;
+}
+
+/// QLinearAveragePool miscounts such a window.
+using miscounted_pool = op<"AveragePool", attribute<"count_include_pad", 1>, where<may_overhang>>;
+
+/// Nor does it load with `dilations`, which the runtime copies even if they are all 1.
+using unfusible_pool = one_of<miscounted_pool, op<"AveragePool", has_attribute<"dilations">>>;
+
+/// The kernel for a mean over a whole map refuses a step of the sum that is 256 steps of the result
+/// or more, or under 2^-32. `ratio` is the input's scale over the result's.
+inline bool refuses_mean(Value map, double ratio) {
+  double size = 1;
+  for (std::int64_t axis = 2; axis < map.rank(); ++axis) {
+    size *= static_cast<double>(std::max<std::int64_t>(map.extent(axis), 1));
+  }
+  return size >= 0x1p23 || ratio / size >= 255 || ratio < 0x1p-8;
+}
+
+/// The runtime carries a DQ forward across data movement, and corrupts its graph if a body reads
+/// the result.
+template <Pattern Through, Pattern Last>
+using read_by_body =
+    chain<op<"DequantizeLinear">, through<Through>, all_of<Last, where<is_captured>>>;
+
+/// What the runtime may remove as a no-op.
+using removed = one_of<op<"Identity|Dropout|Cast|CastLike|Expand|Slice|Reshape|Transpose">,
+                       op<"Mul|Div", either_order<previous, splat<1>>>,
+                       op<"Add|Sub", either_order<previous, splat<0>>>>;
+
+/// The runtime copies a Q/DQ pair to the other side of these.
+using propagating = op<"MaxPool|Reshape|Transpose|Squeeze|Unsqueeze|Slice">;
+
+/// A copy in front of one would round a float output of the graph.
+using rounded_output =
+    all_of<propagating, input<0, all_of<graph_output, any_op<>, none_of<op<"DequantizeLinear">>>>,
+           feeds<through<one_of<removed, propagating>>, op<"QuantizeLinear">>>;
+
+/// A Sum of one input is the cheapest copy that the runtime does not remove, and it fuses nothing
+/// across it.
+inline void fence_input(Editor& edit, Node node, std::size_t port) {
+  const Type type = node.input(port).type();
+  const Value copy = edit.insert_before(node, port, "Sum");
+  edit.set_type(copy, type);
+  edit.rename(copy, label(node) + "/fence");
+}
+
+/// Returns the copy, which gets the value's uses.
+inline Value fence_result(Editor& edit, Value result) {
+  const Value copy = edit.insert_after(result, "Sum");
+  edit.set_type(copy, result.type());
+  return copy;
+}
+
+} // namespace qfuse::detail::faulty_kernels
+#endif // QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_FAULTY_KERNELS_HPP
+
+namespace qfuse::detail {
+
+/// To fuse a Transpose into a MatMul, the runtime swaps it with a Cast between them. That loses the
+/// Cast's other uses, or crashes.
+inline Value safe_as_output(Editor& edit, Value value) {
+  using namespace pattern;
+  using transposed_cast =
+      all_of<op<"Cast", op<"Transpose">>,
+             element<ElementType::float16, ElementType::float32, ElementType::float64>>;
+  return match<transposed_cast>(value.producer()) ? faulty_kernels::fence_result(edit, value)
+                                                  : value;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_TARGETS_ONNXRUNTIME_WORKAROUNDS_PROBES_HPP
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+inline void list_domains(const Graph& graph, std::set<std::string>& domains) {
+  for (const Node node : graph.nodes()) {
+    domains.emplace(node.op().domain());
+    if (const Body& definition = Access::vertex(node).details->definition) {
+      list_domains(*definition, domains);
+    }
+    for (const Attribute& attribute : node.attributes()) {
+      if (attribute.body() != nullptr) {
+        list_domains(*attribute.body(), domains);
+      }
+    }
+  }
+}
+
+/// A runtime refuses a version that it does not know, even of a domain that no node has.
+inline void drop_unused_imports(Model& model) {
+  std::set<std::string> used{""};
+  list_domains(model.graph, used);
+  const auto envelope = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  for (const auto& function : envelope.functions()) {
+    used.insert(function.domain());
+    for (const auto& imported : function.opset_import()) {
+      used.insert(imported.domain());
+    }
+  }
+  std::erase_if(storage_of(model.graph).opsets,
+                [&](const auto& entry) { return !used.contains(entry.first); });
+}
+
+/// Makes these distinct values the only outputs, and drops the nodes that they do not need. Every
+/// input stays, so the same feeds fit. It is not undone on failure, so give it a copy.
+inline void keep_only(Model& model, const std::vector<ValueId>& values) {
+  Storage& graph = storage_of(model.graph);
+  while (graph.operand_count(sink) > 0) {
+    graph.pop_input(sink);
+  }
+  Transaction edit(model.graph);
+  for (const ValueId id : values) {
+    const Value value = safe_as_output(edit, model.graph[id]);
+    if (value.name().empty()) {
+      edit.rename(value, "qfuse.probe." + std::to_string(static_cast<Id>(id)));
+    }
+    edit.add_output(value);
+  }
+  for (const Id node : live_nodes(graph)) {
+    edit.journal().suspect(node);
+  }
+  edit.commit();
+  drop_unused_imports(model);
+}
+
+inline std::vector<Tensor> checked_outputs(std::vector<Tensor> outputs, std::size_t count) {
+  if (outputs.size() != count) {
+    throw RunError("the runner gave " + std::to_string(outputs.size()) +
+                   " outputs for a model with " + std::to_string(count));
+  }
+  return outputs;
+}
+
+enum class Runs : bool { seldom, often };
+
+/// Opens sessions of one thread. The runner must outlive it.
+class SessionOpener {
+public:
+  explicit SessionOpener(const AnyRunner& runner) : runner_(runner) {}
+
+  /// Parallelism is across feeds. Each run has one thread, so results do not depend on the number
+  /// of threads.
+  [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
+    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
+  }
+
+  /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
+  /// only once they are optimized.
+  [[nodiscard]] AnySession open_as_reference(const Model& model) const {
+    return open_instrumented(as_defined(model), false);
+  }
+
+  /// For a copy that is only measured. If it does not load in the way that is preferred, it is
+  /// opened in the other, since an optimizer may trip over the outputs and nodes that were added.
+  /// A large one is lean, which slows each run by a pass over the weights, unless it runs `often`.
+  [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true,
+                                             Runs runs = Runs::seldom) const {
+    constexpr std::size_t large = std::size_t{256} << 20U;
+    const bool lean = runs == Runs::seldom && weight_bytes(model.graph) >= large;
+    try {
+      return open_repeatably(runner_, model, {.optimize = optimize, .lean = lean});
+    } catch (const RunError&) {
+      return open_repeatably(runner_, model, {.optimize = !optimize, .lean = lean});
+    }
+  }
+
+  [[nodiscard]] const AnyRunner& runner() const { return runner_; }
+
+private:
+  AnyRunner runner_;
+};
+
+/// A session that returns chosen values of a model, be they inputs, outputs, inner ones or in
+/// bodies. The runner sees only the nodes that they depend on.
+///
+/// A value in a body comes as a float32 vector of its numbers on all trips. It is empty if the feed
+/// never computes it, or if the runtime cannot bring it out, as from a Scan whose steps differ in
+/// shape.
+class Probe {
+public:
+  Probe(const SessionOpener& opener, const Model& model, std::vector<ValueAt> values,
+        bool optimize = true)
+      : values_(std::move(values)) {
+    std::set<ValueAt> in_bodies;
+    std::vector<ValueId> computed;
+    for (const ValueAt& at : values_) {
+      if (!at.path.empty()) {
+        in_bodies.insert(at);
+      } else if (const Value value = model.graph[at.id]; value.is_graph_input()) {
+        const Tensor* given = value.default_value();
+        inputs_[at] = {value.name(), given != nullptr ? *given : Tensor()};
+      } else if (main_.places.emplace(at, computed.size()).second) {
+        computed.push_back(at.id);
+      }
+    }
+    if (!computed.empty()) {
+      Model part = model;
+      keep_only(part, computed);
+      main_.session = opener.open_instrumented(part, optimize);
+    }
+    if (!in_bodies.empty()) {
+      open_bodies(opener, model, in_bodies, optimize);
+    }
+  }
+
+  [[nodiscard]] std::vector<Tensor> operator()(const Feed& feed) const {
+    const std::vector<Tensor> of_main = main_.run(feed);
+    const Tensor none = Tensor::list(std::vector<float>());
+    std::vector<Tensor> of_bodies;
+    try {
+      of_bodies = bodies_.run(feed);
+    } catch (const RunError&) {
+      of_bodies.resize(bodies_.places.size(), none);
+    }
+    std::vector<Tensor> chosen(values_.size(), none);
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      if (const auto input = inputs_.find(values_[i]); input != inputs_.end()) {
+        const auto& [name, otherwise] = input->second;
+        chosen[i] = feed.contains(name) ? feed.at(name) : otherwise;
+      } else if (values_[i].path.empty()) {
+        chosen[i] = of_main[main_.places.at(values_[i])];
+      } else if (bodies_.places.contains(values_[i])) {
+        chosen[i] = of_bodies[bodies_.places.at(values_[i])];
+      }
+    }
+    return chosen;
+  }
+
+private:
+  struct Part {
+    AnySession session;
+    /// Among the session's outputs.
+    std::map<ValueAt, std::size_t> places;
+
+    [[nodiscard]] std::vector<Tensor> run(const Feed& feed) const {
+      return session ? checked_outputs(session(feed), places.size()) : std::vector<Tensor>();
+    }
+  };
+
+  void open_bodies(const SessionOpener& opener, Model model, const std::set<ValueAt>& wanted,
+                   bool optimize) try {
+    const std::size_t before = model.graph.outputs().size();
+    const std::vector<ValueAt> listed = BodyOutputs::add(model.graph, wanted);
+    const std::vector<Value> outputs = model.graph.outputs();
+    std::vector<ValueId> added;
+    for (const ValueAt& value : listed) {
+      bodies_.places[value] = added.size();
+      added.push_back(outputs[before + added.size()].id());
+    }
+    keep_only(model, added);
+    bodies_.session = added.empty() ? AnySession() : opener.open_instrumented(model, optimize);
+  } catch (const RunError&) {
+    bodies_ = {};
+  }
+
+  std::vector<ValueAt> values_;
+  /// Each input's name, and its value for a feed that leaves it out.
+  std::map<ValueAt, std::pair<std::string, Tensor>> inputs_;
+  Part main_;
+  Part bodies_;
+};
+
+/// The addresses of values of the main graph.
+inline std::vector<ValueAt> in_main_graph(const std::vector<ValueId>& values) {
+  std::vector<ValueAt> addresses;
+  addresses.reserve(values.size());
+  for (const ValueId id : values) {
+    addresses.push_back({{}, id});
+  }
+  return addresses;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_PROBE_HPP
+#if !defined(QFUSE_RUNTIME_STATE_FORM_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_STATE_FORM_HPP
+// The inputs of a model with state that qfuse can make: the state, and for a decoder its mask, its
+// positions and its choice of branch.
+
+#if !defined(QFUSE_RUNTIME_STATE_LINKS_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_STATE_LINKS_HPP
+// Which outputs of a model its next run takes as inputs: caches, and the states of streaming and
+// recurrent models.
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The lower-case words and numbers of a name.
+inline std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  unsigned char last = ' ';
+  for (const unsigned char letter : name) {
+    const bool goes_on = std::isdigit(letter) != 0 ? std::isdigit(last) != 0
+                                                   : std::isalpha(last) != 0 &&
+                                                         std::isupper(letter) <= std::isupper(last);
+    if (std::isalnum(letter) != 0) {
+      (goes_on ? words.back() : words.emplace_back()) += static_cast<char>(std::tolower(letter));
+    }
+    last = letter;
+  }
+  return words;
+}
+
+/// What the two ends of a state have in common: "0 key" for past_key_values.0.key and
+/// present.0.key, "state" for state and stateN, and "h" for h0 and hn.
+inline std::vector<std::string> stem_of(std::string_view name) {
+  static constexpr auto ends = std::to_array<std::string_view>(
+      {"past", "present", "in", "out", "input", "output", "new", "old", "next", "prev", "previous",
+       "updated", "initial", "final", "n"});
+  std::vector<std::string> words = words_of(name);
+  const std::array<std::string, 2> both = {"key", "values"};
+  const auto pair = std::ranges::search(words, both);
+  words.erase(pair.begin(), pair.end());
+  std::erase_if(words, [](const std::string& word) { return std::ranges::count(ends, word) != 0; });
+  for (const std::string letter : {"h", "c"}) {
+    if (words == std::vector{letter + "n"} || words == std::vector<std::string>{letter, "0"}) {
+      return {letter};
+    }
+  }
+  return words;
+}
+
+/// An image that goes in and comes out is no state, and nor are a block's `hidden_states`.
+inline bool is_named_as_state(const std::string& input) {
+  const auto is_telling = [](const std::string& word) {
+    return word == "past" || word == "h" || word == "c" || word == "hidden" ||
+           word.starts_with("cache") || word.starts_with("state") || word.starts_with("mem");
+  };
+  return std::ranges::any_of(words_of(input), is_telling) &&
+         input.find("hidden_states") == std::string::npos;
+}
+
+inline bool could_feed(Value output, Value input) {
+  const auto agree = [](std::int64_t a, std::int64_t b) {
+    return a == b || a == dynamic || b == dynamic;
+  };
+  return input.shape() && is_numeric(input.element_type()) && output != input &&
+         output.element_type() == input.element_type() &&
+         (!output.shape() || std::ranges::equal(*output.shape(), *input.shape(), agree));
+}
+
+/// For the name of each input that holds state, the place of its output. They are as the user has
+/// said, or else as their names and shapes tell.
+inline std::map<std::string, std::size_t> state_links(const Model& model) {
+  const std::vector<Value> outputs = model.graph.outputs();
+  const auto& stated = model.envelope.state;
+  std::multimap<std::vector<std::string>, std::size_t> by_stem;
+  std::map<std::string, std::size_t> links;
+  for (std::size_t place = 0; place < outputs.size(); ++place) {
+    if (stated.empty()) {
+      by_stem.emplace(stem_of(outputs[place].name()), place);
+    } else if (const auto input = stated.find(outputs[place].name()); input != stated.end()) {
+      links[input->second] = place;
+    }
+  }
+  for (const Value input : model.graph.inputs()) {
+    const std::vector<std::string> stem = stem_of(input.name());
+    if (is_named_as_state(input.name()) && by_stem.count(stem) == 1 &&
+        could_feed(outputs[by_stem.find(stem)->second], input)) {
+      links[input.name()] = by_stem.find(stem)->second;
+    }
+  }
+  // With every input a state, nothing would be left for the samples to give.
+  return links.size() < model.graph.inputs().size() ? links : decltype(links)();
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_STATE_LINKS_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <numeric>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// What the file calls an axis of an input, if anything.
+inline std::string axis_name(Value input, int axis) {
+  const onnx::TypeProto declared = declared_type(input);
+  const auto& axes = declared.tensor_type().shape().dim();
+  return axis < axes.size() ? axes[axis].dim_param() : "";
+}
+
+/// onnxruntime-genai leaves the last extent of a cache open, but the query shows it.
+inline std::int64_t head_size_of(Value cache) {
+  for (const auto [reader, port] : cache.readers()) {
+    if (reader.is("com.microsoft::GroupQueryAttention") && reader.input(0).extent(-1) > 0) {
+      const auto heads = reader.attribute<std::int64_t>("num_heads", 1) +
+                         (reader.input(1) ? 0 : 2 * reader.attribute_or("kv_num_heads", 0));
+      return reader.input(0).extent(-1) / std::max<std::int64_t>(heads, 1);
+    }
+  }
+  return cache.extent(-1);
+}
+
+class StateForm {
+public:
+  struct Link {
+    std::string input;
+    std::size_t output = 0;
+    ElementType element{};
+    /// That of the first run, with `dynamic` for the batch.
+    Shape start{};
+    /// The axis along which a cache grows, or 0.
+    std::size_t grows = 0;
+  };
+
+  explicit StateForm(const Model& model) {
+    const std::map<std::string, std::size_t> outputs = state_links(model);
+    std::vector<Value> others = model.graph.inputs();
+    std::erase_if(others, [&](Value input) { return outputs.contains(input.name()); });
+    if (outputs.empty()) {
+      return;
+    }
+    const Value data = main_input(others);
+    data_ = data.name();
+    for (const Value input : model.graph.inputs()) {
+      if (outputs.contains(input.name())) {
+        links_.push_back(link_for(input, outputs.at(input.name()), axis_name(data, 0)));
+      }
+    }
+    is_decoder_ = data.rank() >= 2 && data.extent(1) == dynamic && links_.front().grows != 0 &&
+                  (!is_floating(data.element_type()) || data_ == "inputs_embeds");
+    for (const Value input : is_decoder_ ? others : std::vector<Value>()) {
+      note_companion(input, data);
+    }
+  }
+
+  [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+  /// It reads any number of tokens, and keeps a cache that grows by them.
+  [[nodiscard]] bool is_decoder() const { return is_decoder_; }
+  /// The input that holds a decoder's tokens.
+  [[nodiscard]] const std::string& tokens() const { return data_; }
+
+  [[nodiscard]] bool makes(const std::string& input) const {
+    return companions_.contains(input) || std::ranges::count(links_, input, &Link::input) != 0;
+  }
+
+  [[nodiscard]] bool is_state(std::size_t output) const {
+    return std::ranges::count(links_, output, &Link::output) != 0;
+  }
+
+  /// Of a decoder's feed.
+  [[nodiscard]] std::int64_t length_of(const Feed& feed) const {
+    return feed.at(data_).shape().at(1);
+  }
+
+  /// Whether a complete feed gives a decoder more than so many tokens, and an empty cache.
+  [[nodiscard]] bool is_prompt(const Feed& feed, std::int64_t more_than) const {
+    return is_decoder_ && past_of(feed) == 0 && length_of(feed) > more_than;
+  }
+
+  /// Adds what a feed lacks. Without a `state` it is that of a first run.
+  [[nodiscard]] Feed completed(Feed feed, const Feed& state = {}) const {
+    const Shape& data = feed.at(data_).shape();
+    feed.insert(state.begin(), state.end());
+    for (const Link& link : links_) {
+      if (!feed.contains(link.input)) {
+        Shape shape = link.start;
+        std::ranges::replace(shape, dynamic, data.size() < 2 ? 1 : data.front());
+        feed[link.input] = filled(shape, 0).cast(link.element);
+      }
+    }
+    for (const auto& [name, companion] : companions_) {
+      if (!feed.contains(name)) {
+        feed[name] = made(companion.role, feed).cast(companion.element);
+      }
+    }
+    return feed;
+  }
+
+  /// What the next run goes on from. A merged decoder gives empty tensors for what stays the same.
+  [[nodiscard]] Feed state_after(const Feed& feed, const std::vector<Tensor>& outputs) const {
+    Feed state;
+    for (const Link& link : links_) {
+      const Tensor& next = outputs.at(link.output);
+      state[link.input] = next.size() != 0 ? next : feed.at(link.input);
+    }
+    return state;
+  }
+
+  /// The tokens of a prompt from `first` to `end`. It is still to be completed.
+  [[nodiscard]] Feed part(const Feed& prompt, std::int64_t first, std::int64_t end) const {
+    Feed cut;
+    for (const auto& [name, tensor] : prompt) {
+      if (per_token_.contains(name) || name == mask_) {
+        cut[name] = columns_of(tensor, name == mask_ ? 0 : first, end);
+      } else if (!makes(name) || name == encoder_mask) {
+        cut[name] = tensor;
+      }
+    }
+    return cut;
+  }
+
+private:
+  enum class Role : std::uint8_t { mask, positions, cache_positions, has_past, encoder_mask };
+
+  struct Companion {
+    Role role;
+    ElementType element;
+  };
+
+  static constexpr const char* encoder_mask = "encoder_attention_mask";
+
+  static Value main_input(const std::vector<Value>& inputs) {
+    const auto named = std::ranges::find_if(inputs, [](Value input) {
+      return input.name().ends_with("input_ids") || input.name() == "inputs_embeds";
+    });
+    return named != inputs.end() ? *named : inputs.front();
+  }
+
+  static Link link_for(Value input, std::size_t output, const std::string& batch) {
+    Link link{input.name(), output, input.element_type(), input.shape().value_or(Shape())};
+    if (input.rank() == 4) {
+      link.start.back() = head_size_of(input);
+    }
+    std::size_t batch_axis = std::ranges::find(link.start, dynamic) - link.start.begin();
+    for (std::size_t axis = 0; !batch.empty() && axis < link.start.size(); ++axis) {
+      batch_axis = axis_name(input, static_cast<int>(axis)) == batch ? axis : batch_axis;
+    }
+    for (std::size_t axis = 1; axis < link.start.size(); ++axis) {
+      // With a fixed batch, a cache's only open axis is that of its tokens.
+      if (link.start[axis] == dynamic && (axis != batch_axis || (input.rank() >= 4 && axis >= 2))) {
+        link.start[axis] = 0;
+        link.grows = link.grows != 0 ? link.grows : axis;
+      }
+    }
+    return link;
+  }
+
+  void note_companion(Value input, Value tokens) {
+    const std::string& name = input.name();
+    const auto note = [&](Role role) { companions_[name] = {role, input.element_type()}; };
+    const bool is_matrix = input.rank() == 2;
+    if (name == encoder_mask && is_matrix) {
+      note(Role::encoder_mask);
+    } else if (name.ends_with("attention_mask") && is_matrix) {
+      note(Role::mask);
+      mask_ = name;
+    } else if (name == "position_ids" && is_matrix) {
+      note(Role::positions);
+      per_token_.insert(name);
+    } else if (name == "cache_position" && input.rank() == 1) {
+      note(Role::cache_positions);
+    } else if (name == "use_cache_branch" && input.rank() == 1) {
+      note(Role::has_past);
+    } else if (input == tokens ||
+               (!axis_name(tokens, 1).empty() && axis_name(input, 1) == axis_name(tokens, 1))) {
+      per_token_.insert(name);
+    }
+  }
+
+  [[nodiscard]] std::int64_t past_of(const Feed& feed) const {
+    return feed.at(links_.front().input).shape().at(links_.front().grows);
+  }
+
+  static Tensor filled(const Shape& shape, std::int64_t number) {
+    return {shape, Ints(static_cast<std::size_t>(element_count(shape).value()), number)};
+  }
+
+  [[nodiscard]] Tensor made(Role role, const Feed& feed) const {
+    const std::int64_t batch = feed.at(data_).shape().front();
+    const std::int64_t past = past_of(feed);
+    const std::int64_t length = length_of(feed);
+    const auto encoded = feed.find("encoder_hidden_states");
+    switch (role) {
+    case Role::mask: return filled({batch, past + length}, 1);
+    case Role::positions: return positions(feed, batch, past);
+    case Role::cache_positions:
+      return positions({{data_, feed.at(data_)}}, 1, past).reshaped({length});
+    case Role::has_past: return filled({1}, past != 0 ? 1 : 0);
+    default: return filled({batch, encoded == feed.end() ? 1 : encoded->second.shape().at(1)}, 1);
+    }
+  }
+
+  /// Padding takes no position.
+  [[nodiscard]] Tensor positions(const Feed& feed, std::int64_t batch, std::int64_t past) const {
+    const std::int64_t total = past + length_of(feed);
+    const auto given = feed.find(mask_);
+    const bool is_masked = given != feed.end() && given->second.shape() == Shape{batch, total};
+    Ints counts = (is_masked ? given->second : filled({batch, total}, 1)).to_vector<std::int64_t>();
+    for (auto row = counts.begin(); row != counts.end(); row += total) {
+      std::exclusive_scan(row, row + total, row, std::int64_t{0});
+    }
+    return columns_of({{batch, total}, std::move(counts)}, past, total);
+  }
+
+  std::vector<Link> links_;
+  std::string data_;
+  std::string mask_;
+  bool is_decoder_ = false;
+  std::map<std::string, Companion> companions_;
+  /// The inputs that have an entry for each new token.
+  std::set<std::string> per_token_;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_STATE_FORM_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// So many of a prompt's last tokens are fed one at a time.
+inline constexpr std::int64_t single_tokens = 4;
+
+/// A prompt without its last tokens, and then each of those. All are still to be completed.
+inline std::vector<Feed> steps_of(const StateForm& form, const Feed& prompt) {
+  const std::int64_t length = form.length_of(prompt);
+  std::vector<Feed> steps = {form.part(prompt, 0, length - single_tokens)};
+  for (std::int64_t next = length - single_tokens; next < length; ++next) {
+    steps.push_back(form.part(prompt, next, next + 1));
+  }
+  return steps;
+}
+
+/// What a decoder gives for a prompt when it is run as in generating: the last tokens come one by
+/// one, on its own cache. Their rows are joined again.
+inline std::vector<Tensor> run_in_steps(const AnySession& session, const StateForm& form,
+                                        const Feed& prompt) {
+  Feed state;
+  std::vector<std::vector<Tensor>> parts;
+  for (const Feed& step : steps_of(form, prompt)) {
+    const Feed feed = form.completed(step, state);
+    const std::vector<Tensor> outputs = session(feed);
+    state = form.state_after(feed, outputs);
+    parts.resize(outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Shape& shape = outputs[i].shape();
+      if (form.is_state(i) || shape.size() < 2 || shape[1] != form.length_of(feed)) {
+        parts[i].clear();
+      }
+      parts[i].push_back(outputs[i]);
+    }
+  }
+  std::vector<Tensor> whole;
+  for (const std::vector<Tensor>& own : parts) {
+    whole.push_back(own.size() == single_tokens + 1 ? joined_columns(own) : own.back());
+  }
+  for (const StateForm::Link& link : form.links()) {
+    whole[link.output] = state.at(link.input);
+  }
+  return whole;
+}
+
+/// Completes samples that lack a model's state. Those of a decoder are prompts, each by itself.
+/// Those of any other model follow each other, and the float model carries its state through them.
+class StateFeeder {
+public:
+  /// The opener's runner must outlive it.
+  StateFeeder(const Model& model, const SessionOpener& opener)
+      : form_(model), model_(model), opener_(opener),
+        // A single token has the numbers that it has in a prompt, unless it takes another branch.
+        has_branches_(std::ranges::any_of(model.graph.nodes(), has_body)) {}
+
+  [[nodiscard]] const StateForm& form() const { return form_; }
+
+  [[nodiscard]] std::size_t feeds_per_sample() const {
+    return form_.is_decoder() && has_branches_ ? single_tokens + 1 : 1;
+  }
+
+  /// For one reading of the samples, from their start. `taker` must outlive it.
+  [[nodiscard]] FeedSink feeding(const FeedSink& taker) {
+    return [this, &taker, count = std::size_t{0}, last = Feed()](const Feed& sample) mutable {
+      const bool has_steps =
+          feeds_per_sample() > 1 && form_.is_prompt(form_.completed(sample), single_tokens);
+      bool goes_on = !form_.is_decoder() && count != 0;
+      for (const Feed& step : has_steps ? steps_of(form_, sample) : std::vector{sample}) {
+        last = form_.completed(step, goes_on ? state_after(count, last) : Feed());
+        ++count;
+        goes_on = true;
+        if (!taker(last)) {
+          return false;
+        }
+      }
+      return true;
+    };
+  }
+
+private:
+  /// Remembers as many as fit the allowance, since the samples are read often.
+  Feed state_after(std::size_t count, const Feed& feed) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = states_.find(count); known != states_.end()) {
+      return known->second;
+    }
+    if (!session_) {
+      session_ = opener_.open_as_reference(model_);
+    }
+    Feed state = form_.state_after(feed, session_(feed));
+    std::size_t bytes = 0;
+    for (const auto& [name, tensor] : state) {
+      bytes += tensor.bytes().data() == feed.at(name).bytes().data() ? 0 : tensor.bytes().size();
+    }
+    if (bytes <= allowance_) {
+      allowance_ -= bytes;
+      states_[count] = state;
+    }
+    return state;
+  }
+
+  StateForm form_;
+  Model model_;
+  SessionOpener opener_;
+  bool has_branches_;
+  std::mutex mutex_;
+  AnySession session_;
+  std::map<std::size_t, Feed> states_;
+  std::size_t allowance_ = std::size_t{512} << 20U;
+};
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_STEPPING_HPP
 
 #include <algorithm>
 #include <cstddef>
@@ -3050,8 +5795,10 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace qfuse::detail {
 
@@ -3168,11 +5915,26 @@ private:
 class Samples {
 public:
   /// `test` runs at most once, when a feed would first be cut. Without it a first axis is a batch.
+  /// With a `feeder`, the samples may lack what that makes.
   Samples(const AnySource& source, const Model& model, const InputShapes& shapes = {},
-          BatchTest test = {})
+          BatchTest test = {}, std::shared_ptr<StateFeeder> feeder = {})
       : inputs_(model, shapes), source_(source) {
-    verdict_->test = std::move(test);
-    count_ = source.count(inputs_.types(), batch_question());
+    if (feeder && lacks_state(feeder->form())) {
+      feeder_ = std::move(feeder);
+      inputs_.make_optional([&](const std::string& name) { return feeder_->form().makes(name); });
+    } else {
+      verdict_->test = std::move(test);
+    }
+    count_ = source.count(inputs_.types(), batch_question()) *
+             (feeder_ ? feeder_->feeds_per_sample() : 1);
+  }
+
+  /// These complete feeds, and then its own.
+  [[nodiscard]] Samples after(std::vector<Feed> feeds) const {
+    Samples all = *this;
+    all.count_ += count_ != 0 ? feeds.size() : 0;
+    all.first_ = std::move(feeds);
+    return all;
   }
 
   /// The feeds at these ascending places of the source, of which there is at least one.
@@ -3184,12 +5946,17 @@ public:
   }
 
   void read(const FeedSink& taker) const {
+    if (!std::ranges::all_of(first_, taker)) {
+      return;
+    }
     auto wanted = places_.begin();
     const FeedSink some = [&, place = std::size_t{0}](const Feed& feed) mutable {
       return place++ != *wanted || (taker(feed) && ++wanted != places_.end());
     };
     const IsBatch is_batch = batch_question();
-    Recutter recutter(inputs_, is_batch, places_.empty() ? taker : some);
+    const FeedSink& chosen = places_.empty() ? taker : some;
+    const FeedSink completing = feeder_ ? feeder_->feeding(chosen) : FeedSink();
+    Recutter recutter(inputs_, is_batch, feeder_ ? completing : chosen);
     source_.read(inputs_.types(), [&](const Feed& feed) { return recutter.take(feed); }, is_batch);
     recutter.finish();
   }
@@ -3214,6 +5981,31 @@ private:
     bool is_batch = true;
   };
 
+  /// Empty if the source cannot be cut for these inputs.
+  [[nodiscard]] std::optional<Feed> peek(const ModelInputs& inputs, bool is_batch) const try {
+    std::optional<Feed> found;
+    const auto take = [&](const Feed& feed) {
+      found = feed;
+      return false;
+    };
+    source_.read(inputs.types(), take,
+                 [is_batch](const std::function<Feed()>&) { return is_batch; });
+    return found;
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool lacks_state(const StateForm& form) const {
+    ModelInputs fewer = inputs_;
+    fewer.make_optional([&](const std::string& name) { return form.makes(name); });
+    const std::optional<Feed> first = peek(fewer, true);
+    return !first ? !peek(inputs_, false)
+                  : std::ranges::any_of(inputs_.types(), [&](const auto& input) {
+                      return form.makes(input.first) && !is_optional(input.second) &&
+                             !first->contains(input.first);
+                    });
+  }
+
   [[nodiscard]] IsBatch batch_question() const {
     return [this](const std::function<Feed()>& first_rows) {
       const std::lock_guard lock(verdict_->mutex);
@@ -3233,6 +6025,8 @@ private:
 
   ModelInputs inputs_;
   AnySource source_;
+  std::shared_ptr<StateFeeder> feeder_;
+  std::vector<Feed> first_;
   std::size_t count_ = 0;
   /// Empty for all.
   std::vector<std::size_t> places_;

@@ -3172,6 +3172,11 @@ inline std::vector<std::filesystem::path> data_folders(const std::filesystem::pa
   return folders;
 }
 
+/// Runtimes can map a large tensor only if it starts on a page.
+inline std::size_t padding_before(std::size_t offset, std::size_t size) {
+  return (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+}
+
 /// Writes the pending data to NAME.DIGEST.data, and returns its size. Because the name follows from
 /// the contents, an earlier model at `path`, and any copy of that, keeps its own data.
 inline std::size_t write_external_data(Exporter& exported, const std::filesystem::path& path) {
@@ -3188,8 +3193,7 @@ inline std::size_t write_external_data(Exporter& exported, const std::filesystem
   std::size_t offset = 0;
   for (const auto& [proto, tensor] : std::exchange(exported.pending, {})) {
     const std::size_t size = tensor->bytes().size();
-    // Runtimes can map a large tensor only if it starts on a page.
-    const std::size_t padding = (0 - offset) % (size >= 1U << 20U ? 1U << 16U : 64U);
+    const std::size_t padding = padding_before(offset, size);
     for (AtomicFile& file : files) {
       file.write(std::string(padding, '\0'));
       file.write(as_text(tensor->bytes()));
@@ -3216,11 +3220,13 @@ inline std::size_t stored_size(const Model& model) {
   if (!needs_external_data(exported)) {
     return Encoding(exported).size();
   }
-  std::size_t size = exported.proto.ByteSizeLong();
+  // Each tensor also names its file, its offset and its length.
+  constexpr std::size_t most_for_place = 384;
+  std::size_t size = 0;
   for (const PendingData& data : exported.pending) {
-    size += data.tensor->bytes().size();
+    size += padding_before(size, data.tensor->bytes().size()) + data.tensor->bytes().size();
   }
-  return size;
+  return size + exported.proto.ByteSizeLong() + most_for_place * exported.pending.size();
 }
 
 } // namespace qfuse::detail

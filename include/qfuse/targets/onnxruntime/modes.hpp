@@ -78,11 +78,8 @@ inline std::int64_t block_size_for(Node node, const Planner& plan, std::int64_t 
 /// With only 16 steps, a zero point gains about 2 dB. It costs a single row 7% more time.
 inline Spec block_spec(Node node, const Planner& plan, Value weight, std::int64_t axis) {
   const bool is_int4 = plan.mode(node) == Mode::int4;
-  const bool has_zeros = is_int4 && !plan.symmetric(node);
-  return {.type = has_zeros ? ElementType::uint4
-                  : is_int4 ? ElementType::int4
-                            : ElementType::int8,
-          .symmetric = !has_zeros,
+  return {.type = is_int4 ? ElementType::uint4 : ElementType::int8,
+          .symmetric = !is_int4,
           .axis = axis,
           .block_size = block_size_for(node, plan, weight.extent(axis)),
           .half_scales = true};
