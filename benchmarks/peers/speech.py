@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
-from sentences import CALIBRATION, EVALUATION
 from transformers import WhisperProcessor
+
+from sentences import CALIBRATION, EVALUATION
 
 Floats = NDArray[np.float32]
 VOICES = ["slt", "awb", "rms", "kal16"]

@@ -88,7 +88,9 @@ class Runtime:
         session = self.ort.InferenceSession(model, options, self.providers, enable_fallback=False)
         return Session(session, (weights, values))
 
-    def open(self, model: bytes, weights: Arrays, threads: int, optimize: bool, lean: bool) -> Session:
+    def open(
+        self, model: bytes, weights: Arrays, threads: int, optimize: bool, lean: bool
+    ) -> Session:
         options = self.settings(threads)
         if not optimize:
             options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
