@@ -207,7 +207,9 @@ private:
     Reference quantized(written(result), specimen_.feeds);
     original_->require_close(quantized.outputs(), "against float", tolerance);
     if (target == "onnxruntime") {
-      quantized.require_same(quantized.model(), Mode::optimized, steps());
+      // As written, a packed product with float16 scales does not round its input.
+      Reference(to_proto(detail::as_defined(result)), specimen_.feeds)
+          .require_same(quantized.model(), Mode::optimized, steps());
       for (const Reference& reference : resized_) {
         reference.require_alike(quantized.model(), Mode::optimized);
       }
