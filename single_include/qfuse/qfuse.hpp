@@ -41051,6 +41051,14 @@ public:
     return *found;
   }
 
+  /// How many feeds judge. A long prompt counts as one for each 64 tokens.
+  std::size_t judging_worth() {
+    const std::int64_t tokens =
+        is_decoder ? sets().usual_shapes.at(detail::StateForm(source).tokens()).at(1) : 0;
+    return sets().judging_places.size() *
+           static_cast<std::size_t>(std::max<std::int64_t>(tokens / 64, 1));
+  }
+
   const detail::Harness& fitting() { return sets().fitting; }
 
   const detail::Verdict& verdict(const Draft& draft, SampleSplit on, Context& context) {
@@ -41349,8 +41357,7 @@ QFUSE_INLINE double Context::score(const Draft& draft, double floor) {
     return held_out;
   }
   // A draft that a search has chosen by these feeds has to be far better to be believed.
-  const bool is_fair =
-      !state_->was_near_floor && state_->sets().judging_places.size() >= enough_feeds;
+  const bool is_fair = !state_->was_near_floor && state_->judging_worth() >= enough_feeds;
   if (held_out >= floor + (is_fair ? detail::floor_margin_db : 10)) {
     return held_out;
   }
