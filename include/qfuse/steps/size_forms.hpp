@@ -1,6 +1,7 @@
 // The forms that a weight could take to save bytes, and how many each takes.
 #pragma once
 
+#include "qfuse/emit/scales.hpp"
 #include "qfuse/emit/tied_tables.hpp"
 #include "qfuse/steps/rounder.hpp"
 #include "qfuse/steps/sites.hpp"
