@@ -71,6 +71,8 @@ class Calibrating(Placing, total=False):
 
 
 class Quantize(Calibrating, total=False):
+    # Where to write at once. A folder needs it.
+    output: Path
     size: int | str
     effort: Literal["fast", "best"]
     float_budget: float

@@ -245,3 +245,13 @@ def test_save_refuses_what_the_result_was_made_from(model, images, tmp_path):
             with pytest.raises(qfuse.FileError, match="choose another path"):
                 made.save(path)
         assert path.read_bytes() == before
+
+
+def test_a_folder_is_written_to_its_output(model, tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    qfuse.simplify(model).save(source / "model.onnx")
+    with pytest.raises(qfuse.OptionError, match=r"^output: a folder needs one"):
+        qfuse.quantize(source)
+    result = qfuse.quantize(source, output=tmp_path / "small", size=10**7)
+    assert (tmp_path / "small" / "model.onnx").stat().st_size == result.report["bytes"]
