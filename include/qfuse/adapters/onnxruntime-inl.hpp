@@ -130,6 +130,7 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
   chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   if (options.lean) {
+    chosen.DisableCpuMemArena();
     chosen.AddConfigEntry("session.disable_prepacking", "1");
   }
   chosen.AddConfigEntry("session.x64quantprecision", may_saturate ? "0" : "1");

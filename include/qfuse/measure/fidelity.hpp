@@ -144,12 +144,9 @@ public:
       takes_steps_ = false;
       outputs = checked_outputs(session_(feed), judged_.size());
     }
-    std::size_t size = 0;
-    for (const Tensor& output : outputs) {
-      size += output.bytes().size() + 256;
-    }
+    WeightFiles::release_memory();
     lock.lock();
-    if (size <= allowance_) {
+    if (const std::size_t size = size_of(outputs); size <= allowance_) {
       allowance_ -= size;
 
       std::ranges::transform(outputs, std::back_inserter(kept_[{&harness, index}]), copy_of);
@@ -160,7 +157,23 @@ public:
   /// Frees the original's session, which holds a copy of its weights.
   void release() { session_ = nullptr; }
 
+  /// Frees the results that it has kept, too.
+  void forget() {
+    for (const auto& entry : std::exchange(kept_, {})) {
+      allowance_ += size_of(entry.second);
+    }
+    release();
+  }
+
 private:
+  static std::size_t size_of(const std::vector<Tensor>& outputs) {
+    std::size_t size = 0;
+    for (const Tensor& output : outputs) {
+      size += output.bytes().size() + 256;
+    }
+    return size;
+  }
+
   /// A decoder is judged on a prompt and on single tokens.
   [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
     return takes_steps_ && form_.is_prompt(feed, single_tokens) ? run_in_steps(session, form_, feed)

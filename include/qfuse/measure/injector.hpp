@@ -107,7 +107,7 @@ public:
         zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
       }
     });
-    session_ = harness.open_instrumented(model, true, Runs::often);
+    session_ = harness.open_instrumented(model);
   }
 
   /// The outputs, with the errors of `nodes` added.

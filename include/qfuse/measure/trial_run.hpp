@@ -53,7 +53,6 @@ struct TrialRun {
   std::string fault;
   bool runs_as_written = false;
   /// As the target runs the model.
-  AnySession session;
   Answers answers;
 };
 
@@ -97,9 +96,8 @@ private:
       return trial;
     }
     try {
-      trial.session = harness.open(candidate);
       const Answers half =
-          std::exchange(trial.answers, baseline_->answers_of(trial.session, feeds));
+          std::exchange(trial.answers, baseline_->answers_of(harness.open(candidate), feeds));
       trial.fault = trial.runs_as_written && !changed_output(half, trial.answers).empty()
                         ? changed_output(baseline_->answers_of(as_written, feeds), trial.answers)
                         : "";

@@ -4,6 +4,7 @@
 
 #include "qfuse/graph/tensor.hpp"
 #include "qfuse/model/onnx.hpp"
+#include "qfuse/model/paging.hpp"
 #include "qfuse/support/file.hpp"
 
 #include <algorithm>
@@ -152,7 +153,7 @@ private:
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
     paths_.push_back(locate(*model_, location));
-    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+    return files_[location] = WeightFiles::open(paths_.back());
   }
 
   /// Data must lie in the model's folder or beside the model's own file, once links are resolved:

@@ -65,12 +65,13 @@ inline Model as_in_file(Model model, Feed& feed) {
   return model;
 }
 
-inline CheckResult::Times time_against_float(const Baseline& baseline,
-                                             const AnySession& quantized) {
+/// Packing the float weights takes most memory, so their session is opened first.
+inline CheckResult::Times time_against_float(const Baseline& baseline, const Model& result) {
   const Harness& harness = baseline.harness();
   const Model& original = baseline.source();
   const Feed& feed = baseline.feeds().front();
   const AnySession simplified = harness.open(original);
+  const AnySession quantized = harness.open(result);
   std::vector<std::function<void()>> jobs = {[&] { quantized(feed); }, [&] { simplified(feed); }};
   Feed with_weights = feed;
   AnySession unsimplified;
@@ -105,15 +106,13 @@ inline bool has_new_domain(const Model& prepared, const Model& result) {
   });
 }
 
-enum class Timed : bool { no, yes };
-
 class Checker {
 public:
   Checker(const Harness& harness, const Model& original, Context& context, Judge& judge)
       : harness_(&harness), original_(&original), context_(&context), judge_(&judge) {}
 
-  /// Withdraws the nodes at fault, but does not name them. It gives no figures of accuracy.
-  CheckResult check(Draft& draft, Timed timed) {
+  /// Withdraws the nodes at fault, but does not name them. It gives no figures.
+  CheckResult check(Draft& draft) {
     Model result = runnable(context_->build(draft), context_->target());
     CheckResult found;
     try {
@@ -149,13 +148,17 @@ public:
     found.obstacle = baseline_->why_no_feeds();
     if (baseline_->is_drawn()) {
       note_drawn(trial.answers, feeds_fit, found);
-    } else if (judge.optimized && timed == Timed::yes) {
-      found.times = time_against_float(*baseline_, trial.session);
-      trial = {};
-      baseline_.reset();
-      found.integer_layers = harness_->runner().integer_layers(result);
     }
     return found;
+  }
+
+  /// After a check that has loaded the result, and run it on samples.
+  void note_speed(const Draft& draft, CheckResult& found) {
+    const Model result = runnable(context_->build(draft), context_->target());
+    baseline_->forget_answers();
+    judge_->comparator().forget();
+    found.times = time_against_float(*baseline_, result);
+    found.integer_layers = harness_->runner().integer_layers(result);
   }
 
 private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/measure/sensitivity.hpp"
+#include "qfuse/model/paging.hpp"
 #include "qfuse/pipeline/check.hpp"
 #include "qfuse/pipeline/context.hpp"
 #include "qfuse/pipeline/layers.hpp"
@@ -37,6 +38,8 @@ public:
   std::vector<Feed> own_text;
   bool judges_own_text = false;
   bool is_decoder = false;
+  /// Set if several versions of a large model are to be run.
+  bool pages = false;
   std::optional<detail::Harness> harness;
   std::optional<detail::Planning> planning;
   /// Set if there is a runner.
@@ -52,6 +55,12 @@ public:
 
   [[nodiscard]] bool has_own_floor() const {
     return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  void page_out(Model& model) const {
+    if (pages) {
+      detail::page_out(model.graph);
+    }
   }
 
   /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds. Shapes that the
@@ -146,8 +155,10 @@ public:
     return *sizes_;
   }
 
-  CheckResult check(Draft& draft, Context& context, detail::Timed timed) {
-    CheckResult found = detail::Checker(*harness, source, context, *judge).check(draft, timed);
+  detail::Checker checker(Context& context) { return {*harness, source, context, *judge}; }
+
+  CheckResult check(Draft& draft, detail::Checker& by) {
+    CheckResult found = by.check(draft);
     fault = found.fault = found.fault.empty() ? fault : found.fault;
     has_obstacle = !found.loaded;
     judge->optimized = options.target->format().run_optimized && found.optimizer_fault.empty();
@@ -177,6 +188,8 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
     throw DataError("the statistics were collected on another model, or another version of this "
                     "one; calibrate this model");
   }
+  state.pages = given.runner && detail::is_large(state.source.graph);
+  state.page_out(state.source);
   state.is_decoder = detail::StateForm(state.source).is_decoder();
   if (state.is_decoder && given.runner && given.ranges == nullptr && given.statistics == nullptr) {
     state.write_text();
@@ -213,6 +226,7 @@ QFUSE_INLINE Draft Context::first_draft() {
   detail::stamp(placed.model, target(),
                 to_string(options().plan.mode) +
                     (options().effort == Effort::best ? ", best effort" : ""));
+  state.page_out(placed.model);
   Draft draft(std::move(placed));
   // A cache has only the tensors that are quantized, and their ranges are clipped.
   if (detail::has_half_precision(target()) && (given.statistics != nullptr || given.samples)) {
@@ -286,6 +300,7 @@ QFUSE_INLINE Model Context::build(const Draft& draft) {
   std::optional<Model>& built = detail::DraftAccess::derived(draft).built;
   if (!built) {
     built = apply_plan(draft.model(), state_->planning->plan(draft), target());
+    state_->page_out(*built);
   }
   return *built;
 }
@@ -438,7 +453,8 @@ QFUSE_INLINE double Context::cost(const Draft& draft) {
 
 QFUSE_INLINE void Context::mend(Draft& draft) {
   if (state_->judge && !std::exchange(state_->has_mended, true)) {
-    state_->check(draft, *this, detail::Timed::no);
+    detail::Checker checker = state_->checker(*this);
+    state_->check(draft, checker);
   }
 }
 
@@ -447,7 +463,8 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
   if (!state.judge || !options().check) {
     return std::nullopt;
   }
-  CheckResult found = state.check(draft, *this, detail::Timed::yes);
+  detail::Checker checker = state.checker(*this);
+  CheckResult found = state.check(draft, checker);
   if (found.loaded && state.harness->has_samples()) {
     const detail::Judged& judged = state.judge->comparator().judged();
     const bool fitting_is_worse = state.fitting_is_worse(draft, *this);
@@ -459,6 +476,9 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
     found.samples.resize(found.own_text ? 0 : verdict.feeds);
     found.held_out = state.sets().are_apart && !fitting_is_worse;
     found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
+    if (state.judge->optimized) {
+      checker.note_speed(draft, found);
+    }
   }
   found.at_fault =
       detail::nodes_excluded_for(Cause::runtime_fault, draft.scopes(), state.planning->plan(draft));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/names.hpp"
+#include "qfuse/model/paging.hpp"
 #include "qfuse/pipeline/draft.hpp"
 #include "qfuse/plan/inner_layers.hpp"
 #include "qfuse/support/linkage.hpp"
@@ -37,6 +38,7 @@ QFUSE_INLINE void Draft::rewrite(const std::function<void(Model&)>& change, Numb
   if (has_bodies_) {
     detail::name_body_values(changed.graph);
   }
+  detail::page_out_if_large(changed.graph);
   opened_ = std::make_shared<Opened>(Opened{std::move(changed)});
   statistics_ =
       std::make_shared<Statistics>(numbers == Numbers::stay ? *statistics_ : Statistics());
@@ -66,6 +68,9 @@ QFUSE_INLINE void Draft::withdraw(const NodeAt& node, Reason reason) {
 }
 
 QFUSE_INLINE void Draft::set_integers(const Layer& layer, Integers integers, std::string reason) {
+  if (detail::is_large(model().graph)) {
+    integers.numbers = detail::paged(integers.numbers);
+  }
   Fitted& own = fitted_for(layer);
   own.integers = {std::move(integers), {Cause::step, std::move(reason)}};
   own.bias_shift.reset();

@@ -84,6 +84,9 @@ public:
   [[nodiscard]] const Answers& answers() const { return answers_; }
   [[nodiscard]] bool is_drawn() const { return is_drawn_; }
 
+  /// They may hold a session's memory.
+  void forget_answers() { answers_.clear(); }
+
   /// Throws the reason if there is no feed.
   void require_feeds() const {
     if (feeds_.empty()) {

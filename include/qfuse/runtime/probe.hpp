@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/model/onnx.hpp"
+#include "qfuse/model/paging.hpp"
 #include "qfuse/rewrite/transaction.hpp"
 #include "qfuse/runtime/body_outputs.hpp"
 #include "qfuse/runtime/randomness.hpp"
@@ -87,7 +88,7 @@ public:
   /// Parallelism is across feeds. Each run has one thread, so results do not depend on the number
   /// of threads.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
+    return open_with(model, {.optimize = optimize});
   }
 
   /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
@@ -101,18 +102,24 @@ public:
   /// A large one is lean, which slows each run by a pass over the weights, unless it runs `often`.
   [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true,
                                              Runs runs = Runs::seldom) const {
-    constexpr std::size_t large = std::size_t{256} << 20U;
-    const bool lean = runs == Runs::seldom && weight_bytes(model.graph) >= large;
+    const bool lean = runs == Runs::seldom && is_large(model.graph);
     try {
-      return open_repeatably(runner_, model, {.optimize = optimize, .lean = lean});
+      return open_with(model, {.optimize = optimize, .lean = lean});
     } catch (const RunError&) {
-      return open_repeatably(runner_, model, {.optimize = !optimize, .lean = lean});
+      return open_with(model, {.optimize = !optimize, .lean = lean});
     }
   }
 
   [[nodiscard]] const AnyRunner& runner() const { return runner_; }
 
 private:
+  [[nodiscard]] AnySession open_with(const Model& model, const SessionOptions& options) const {
+    WeightFiles::release_memory();
+    AnySession session = open_repeatably(runner_, model, options);
+    WeightFiles::release_memory();
+    return session;
+  }
+
   AnyRunner runner_;
 };
 

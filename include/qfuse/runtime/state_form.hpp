@@ -119,7 +119,8 @@ public:
     Feed state;
     for (const Link& link : links_) {
       const Tensor& next = outputs.at(link.output);
-      state[link.input] = next.size() != 0 ? next : feed.at(link.input);
+      state[link.input] =
+          next.size() != 0 || !feed.contains(link.input) ? next : feed.at(link.input);
     }
     return state;
   }
@@ -195,8 +196,10 @@ private:
     }
   }
 
+  /// A feed may leave out a cache that has a default value.
   [[nodiscard]] std::int64_t past_of(const Feed& feed) const {
-    return feed.at(links_.front().input).shape().at(links_.front().grows);
+    const auto cache = feed.find(links_.front().input);
+    return cache == feed.end() ? 0 : cache->second.shape().at(links_.front().grows);
   }
 
   static Tensor filled(const Shape& shape, std::int64_t number) {

@@ -1,6 +1,7 @@
 // Gives a draft the forms that the search has chosen.
 #pragma once
 
+#include "qfuse/model/paging.hpp"
 #include "qfuse/steps/rescaling.hpp"
 #include "qfuse/steps/sites.hpp"
 
@@ -57,6 +58,7 @@ inline std::vector<NodeId> rescale(Graph& graph, const Rescalings& changes,
       const auto space = free_space(graph, layers, may_change);
       space ? equalize::fold_into(graph, tables, *space, form->scales)
             : equalize::multiply_before(graph, tables, layers, form->scales);
+      page_out_if_large(graph);
     }
   }
   for (const auto& [readers, form] : changes) {

@@ -18,6 +18,10 @@
 #include <cstdio>
 #include <filesystem>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace qfuse::detail::os {
 
 /// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
@@ -56,6 +60,13 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use.
+inline void release_free_heap() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
 #endif
 }
 
