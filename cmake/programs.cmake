@@ -40,7 +40,7 @@ target_link_libraries(qfuse-quantizing PUBLIC qfuse-settings)
 target_precompile_headers(qfuse-quantizing PRIVATE
   <qfuse/onnx.hpp> <onnx/defs/schema.h> <onnx/shape_inference/implementation.h>)
 
-qfuse_add_library(qfuse-prebuilt UNITS simplify fusions lower tensorrt_target autotune verify checks reports)
+qfuse_add_library(qfuse-prebuilt UNITS simplify fusions lower tensorrt_target qnn_target autotune verify checks reports)
 target_link_libraries(qfuse-prebuilt PUBLIC qfuse-quantizing)
 target_precompile_headers(qfuse-prebuilt REUSE_FROM qfuse-quantizing)
 

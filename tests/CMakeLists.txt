@@ -102,6 +102,11 @@ if(TARGET qfuse-cli)
   qfuse_test(command COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" $<TARGET_FILE:qfuse-cli>
              "${demo}" $<TARGET_EXISTS:qfuse::onnxruntime> $<TARGET_FILE:qfuse-extended>)
 endif()
+if(TARGET qfuse-cli AND TARGET qfuse::onnxruntime)
+  qfuse_test(qnn COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/qnn/run.sh" $<TARGET_FILE:qfuse-cli>
+             $<TARGET_FILE:qfuse-random-graphs> "${demo}")
+  set_tests_properties(qnn PROPERTIES SKIP_RETURN_CODE 77)
+endif()
 include(engines/engines.cmake)
 qfuse_test(layers COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/compile/layers.sh"
            "${PROJECT_SOURCE_DIR}/include/qfuse")

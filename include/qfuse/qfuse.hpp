@@ -29,6 +29,7 @@
 #include "qfuse/units/onnxruntime_target.hpp"
 #include "qfuse/units/pipeline.hpp"
 #include "qfuse/units/plan.hpp"
+#include "qfuse/units/qnn_target.hpp"
 #include "qfuse/units/reports.hpp"
 #include "qfuse/units/simplify.hpp"
 #include "qfuse/units/steps.hpp"

@@ -67,25 +67,29 @@ inline std::vector<Tensor> run_session(const nb::object& session, const Feed& fe
   return results;
 }
 
+inline Runtime::Session as_session(const Shared& session, const Model& model) {
+  return {[session, unnamed = errors::unnamed_nodes(model.graph)](const Feed& feed) {
+    return in_runtime(
+        [&] { return run_session(*session, feed); },
+        [&](std::string_view message) { return errors::cannot_run(message, unnamed); });
+  }};
+}
+
 /// `make` takes the operator libraries and whether sums may saturate.
 inline Runtime make_runtime(const Shared& make, const command::detail::RuntimeOptions& options) {
   bool on_cpu = true;
+  bool has_npu = false;
   const Shared runtime = in_runtime(
       [&] {
         const nb::object made = (*make)(options.custom_ops, options.may_saturate);
         on_cpu = nb::cast<bool>(made.attr("on_cpu"));
+        has_npu = options.htp_architecture != 0 && nb::cast<bool>(made.attr("has_npu"));
         return share(made);
       },
       [](std::string_view message) { return std::string(message); });
   const auto open = [runtime](const Model& model, const SessionOptions& chosen) {
-    const Shared session =
-        load_into(runtime, "open", model, chosen.threads, chosen.optimize, chosen.lean);
-    return Runtime::Session{
-        [session, unnamed = errors::unnamed_nodes(model.graph)](const Feed& feed) {
-          return in_runtime(
-              [&] { return run_session(*session, feed); },
-              [&](std::string_view message) { return errors::cannot_run(message, unnamed); });
-        }};
+    return as_session(
+        load_into(runtime, "open", model, chosen.threads, chosen.optimize, chosen.lean), model);
   };
   // Other providers compile nodes, and then the runtime cannot save its graph.
   const auto count = [runtime, on_cpu](const Model& model) -> std::optional<std::size_t> {
@@ -95,7 +99,17 @@ inline Runtime make_runtime(const Shared& make, const command::detail::RuntimeOp
     return detail::count_integer_kernels(
         [&](const std::filesystem::path& path) { load_into(runtime, "save_fused", model, path); });
   };
-  return {open, count, on_cpu};
+  Runtime made{open, count, on_cpu};
+  if (has_npu) {
+    made.compile = [runtime, version = options.htp_architecture](const Model& model) {
+      const Shared session = load_into(runtime, "compile", model, version);
+      const nb::gil_scoped_acquire gil;
+      return Compiled{nb::cast<std::string>(session->attr("device")),
+                      nb::cast<std::vector<std::string>>(session->attr("on_cpu")),
+                      as_session(session, model).run};
+    };
+  }
+  return made;
 }
 
 } // namespace qfuse::python

@@ -10,8 +10,8 @@ from ._samples import Samples
 
 Path = str | PathLike[str]
 Shapes = str | Mapping[str, Sequence[int]]
-Mode = Literal["int8", "auto", "dynamic", "int8-weights", "int4", "fp8"]
-Target = Literal["onnxruntime", "tensorrt", "dla"]
+Mode = Literal["int8", "int16", "auto", "dynamic", "int8-weights", "int4", "fp8"]
+Target = Literal["onnxruntime", "tensorrt", "dla", "qnn"]
 # Told the task, the steps done and their total, or 0. Returning False stops the work.
 Progress = Callable[[str, int, int], bool | None]
 
@@ -46,6 +46,7 @@ class Placing(Running, total=False):
     force_op_types: bool
     always_regex: bool
     cpu: Literal["any", "avx2", "vnni"]
+    htp_arch: Literal[68, 69, 73, 75, 79, 81]
     float_weights: bool
     high_precision_dtype: Literal["fp32", "fp16", "bf16"]
     op_types_to_exclude_fp16: Sequence[str]

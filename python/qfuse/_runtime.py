@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _npu
 from ._arrays import Native, to_native
 
 # As `onnxruntime.InferenceSession` takes them: names, or pairs of a name and its options.
@@ -41,6 +42,12 @@ class Session:
         return [output_of(value) for value in self.session.run(None, feed)]
 
 
+@dataclass
+class Compiled(Session):
+    device: str
+    on_cpu: list[str]
+
+
 class Runtime:
     def __init__(
         self, custom_ops: list[Path], may_saturate: bool, providers: Providers | None = None
@@ -63,6 +70,7 @@ class Runtime:
                 f"this onnxruntime has no {missing.pop()}, only {', '.join(available)}"
             )
         self.on_cpu = names == {CPU}
+        self.has_npu = _npu.is_installed()
         self.settings(1)
 
     def settings(self, threads: int) -> Any:  # noqa: ANN401
@@ -85,7 +93,8 @@ class Runtime:
             options.add_session_config_entry("session.disable_prepacking", "1")
             for name, value in zip(weights, values, strict=True):
                 options.add_initializer(name, value)
-        session = self.ort.InferenceSession(model, options, self.providers, enable_fallback=False)
+        providers = None if options.has_providers() else self.providers
+        session = self.ort.InferenceSession(model, options, providers, enable_fallback=False)
         return Session(session, (weights, values))
 
     def open(
@@ -95,6 +104,13 @@ class Runtime:
         if not optimize:
             options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return self.load(model, weights, options, lean)
+
+    def compile(self, model: bytes, weights: Arrays, architecture: int) -> Compiled:
+        options = self.settings(1)
+        _npu.add_provider(options, architecture)
+        made = self.load(model, weights, options, lean=False)
+        device = f"Qualcomm's {_npu.backend()} v{architecture}"
+        return Compiled(made.session, made.weights, device, _npu.nodes_on_cpu(made.session))
 
     def save_fused(self, model: bytes, weights: Arrays, path: Path) -> None:
         options = self.settings(1)

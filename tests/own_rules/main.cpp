@@ -108,7 +108,8 @@ inline void check_fusions(Checks& checks) {
   using M = Model;
   checks.check<decltype(fusions::reshape_rules<M>())>("reshapes", fuse_transformers<M>);
   checks.check<decltype(fusions::gelu_rules<M>())>("gelu", fuse_transformers<M>);
-  checks.check<decltype(fusions::normalization_rules<M>())>("normalization", fuse_transformers<M>);
+  checks.check<decltype(rules(fusions::normalization_rules<M>(), fusions::skip_rule<M>()))>(
+      "normalization", fuse_transformers<M>);
   checks.check<decltype(fusions::rotary_rules<M>())>("rotary", fuse_transformers<M>);
   checks.check<decltype(fusions::attention_rules<M>())>("attention", fuse_transformers<M>);
 }

@@ -27,6 +27,7 @@ struct Options {
   std::string keep;
   bool discards = false;
   bool clutter = false;
+  bool for_qnn = false;
 };
 
 /// The newest that both onnx and the runtime know.
@@ -64,6 +65,10 @@ void work(const Options& options, Ledger& ledger, std::int64_t opset) {
       continue;
     }
     ++totals.graphs;
+    if (options.for_qnn) {
+      trial.run_for_qnn();
+      continue;
+    }
     trial.run_simplifying();
     if (!options.clutter) {
       trial.run_quantizing();
@@ -129,6 +134,8 @@ int main(int argc, char** argv) {
   app.add_option("--keep", options.keep, "A folder for the models and samples of findings");
   app.add_flag("--discards", options.discards, "Say why each discarded graph does not count");
   app.add_flag("--clutter", options.clutter, "Only simplify, on graphs with many needless nodes");
+  app.add_flag("--qnn", options.for_qnn,
+               "Only quantize for qnn, and also keep the results that leave nothing to the CPU");
   CLI11_PARSE(app, argc, argv);
   try {
     return qfuse::testing::random_graphs::search(options);

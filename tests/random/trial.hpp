@@ -91,6 +91,35 @@ public:
     }
   }
 
+  /// Its results have static shapes, and so another interface.
+  void run_for_qnn() {
+    const qfuse::Mode mode =
+        dice_.pick({qfuse::Mode::automatic, qfuse::Mode::int8, qfuse::Mode::int16});
+    step("quantize for qnn in " + to_string(mode), [&] {
+      PlanOptions plan{.mode = mode};
+      for (const auto& [name, tensor] : specimen_.feeds.front()) {
+        plan.shapes[name] = tensor.shape();
+      }
+      const Model model = parse(specimen_.model.SerializeAsString());
+      original_->require_same(written_.emplace(to_proto(place(model, qnn(), plan).model)),
+                              Mode::as_written, exact_);
+      const Calibrated result = quantize(model, OnnxRuntime(), specimen_.feeds,
+                                         {.target = qnn(), .plan = plan, .threads = 1});
+      require_valid(written_.emplace(to_proto(result.model)));
+      count_check(result.check.value());
+      ledger_->totals().layers += result.layers;
+      ledger_->totals().quantized_layers += result.quantized_layers;
+      Tolerance tolerance = eight_bits;
+      tolerance.everywhere = true;
+      original_->require_close(Reference(*written_, specimen_.feeds).outputs(), "against float",
+                               tolerance);
+      const auto lists = summarize(result, qnn()).float_nodes;
+      if (lists.empty() || !lists.front().reason.starts_with("on the CPU")) {
+        ledger_->keep(specimen_, written_);
+      }
+    });
+  }
+
 private:
   /// An integer kernel may be a step off.
   [[nodiscard]] Tolerance steps() const { return {35, exact_.level, 3}; }

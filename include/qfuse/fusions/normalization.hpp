@@ -175,55 +175,53 @@ template <IsModel M> auto normalization_rules() {
                        plus<times<op<"Neg", as<"mean">>, as<"k">>, as<"bias", constant>>>;
   using unscaled = norm<"LayerNormalization|RMSNormalization", x, splat<1>>;
   using unshifted = norm<"LayerNormalization", x, any>;
+  return rules(
+      // (x - mean(x)) / √(variance(x) + epsilon)
+      rule<"layer-norm", Normalized<"centred", centred>::type>([](const auto& match, Editor& edit) {
+        return fuse_norm(edit, match, "LayerNormalization", match["x"_c], match["epsilon"_c]);
+      }),
+      // (x - mean(x)) k, as Flax writes it
+      rule<"flax-layer-norm", times<op<"Sub", x, as<"mean">>, as<"k">>>(
+          [](const auto& match, Editor& edit) {
+            return is_mean_of(match["mean"_c], match["x"_c]) &&
+                   fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c], {});
+          }),
+      // x k + (bias - mean(x) k), as Keras writes it
+      rule<"keras-layer-norm", plus<times<x, as<"k">>, shift>>([](const auto& match, Editor& edit) {
+        return is_mean_of(match["mean"_c], match["x"_c]) &&
+               fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c],
+                                  match["bias"_c].value_or(Value{}));
+      }),
+      // x / √(mean(x²) + epsilon)
+      rule<"rms-norm", Normalized<"x", all_of<real, fixed_width,
+                                              none_of<op<"Sub", as<"u">, mean<as<"u">>>>>>::type>(
+          [](const auto& match, Editor& edit) {
+            return fuse_norm(edit, match, "RMSNormalization", match["x"_c], match["epsilon"_c]);
+          }),
+      // Norm(x, 1) * scale = Norm(x, scale)
+      rule<"norm-scale", per_channel<times<single_use<unscaled>, channels>>>(
+          [](const auto& match, Editor& edit) {
+            const Node bare = match["norm"_c];
+            edit.fuse(match, bare.op(), {match["x"_c], as_vector(edit, match["channels"_c])},
+                      bare.attributes());
+          }),
+      // LayerNorm(x, scale) + bias = LayerNorm(x, scale, bias)
+      rule<"norm-bias", per_channel<plus<single_use<unshifted>, channels>>>(
+          [](const auto& match, Editor& edit) {
+            const Node bare = match["norm"_c];
+            edit.fuse(match, bare.op(),
+                      {match["x"_c], bare.input(1), as_vector(edit, match["channels"_c])},
+                      bare.attributes());
+          }));
+}
+
+/// Norm(x + skip) = SkipNorm(x, skip), which also gives the sum
+template <IsModel M> auto skip_rule() {
+  using x = as<"x", all_of<real, fixed_width>>;
   using summed = as<"add", op<"Add", all_of<x, rank<2, 3>>, as<"skip">>>;
   using skipped = norm<"LayerNormalization|RMSNormalization", summed, more_inputs>;
-  return rules(
-      preferred(
-          // (x - mean(x)) / √(variance(x) + epsilon)
-          rule<"layer-norm", Normalized<"centred", centred>::type>([](const auto& match,
-                                                                      Editor& edit) {
-            return fuse_norm(edit, match, "LayerNormalization", match["x"_c], match["epsilon"_c]);
-          }),
-          // (x - mean(x)) k, as Flax writes it
-          rule<"flax-layer-norm", times<op<"Sub", x, as<"mean">>, as<"k">>>(
-              [](const auto& match, Editor& edit) {
-                return is_mean_of(match["mean"_c], match["x"_c]) &&
-                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c], {});
-              }),
-          // x k + (bias - mean(x) k), as Keras writes it
-          rule<"keras-layer-norm", plus<times<x, as<"k">>, shift>>(
-              [](const auto& match, Editor& edit) {
-                return is_mean_of(match["mean"_c], match["x"_c]) &&
-                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c],
-                                          match["bias"_c].value_or(Value{}));
-              }),
-          // x / √(mean(x²) + epsilon)
-          rule<"rms-norm",
-               Normalized<"x", all_of<real, fixed_width,
-                                      none_of<op<"Sub", as<"u">, mean<as<"u">>>>>>::type>(
-              [](const auto& match, Editor& edit) {
-                return fuse_norm(edit, match, "RMSNormalization", match["x"_c], match["epsilon"_c]);
-              }),
-          // Norm(x, 1) * scale = Norm(x, scale)
-          rule<"norm-scale", per_channel<times<single_use<unscaled>, channels>>>(
-              [](const auto& match, Editor& edit) {
-                const Node bare = match["norm"_c];
-                edit.fuse(match, bare.op(), {match["x"_c], as_vector(edit, match["channels"_c])},
-                          bare.attributes());
-              }),
-          // LayerNorm(x, scale) + bias = LayerNorm(x, scale, bias)
-          rule<"norm-bias", per_channel<plus<single_use<unshifted>, channels>>>(
-              [](const auto& match, Editor& edit) {
-                const Node bare = match["norm"_c];
-                edit.fuse(match, bare.op(),
-                          {match["x"_c], bare.input(1), as_vector(edit, match["channels"_c])},
-                          bare.attributes());
-              })),
-      // Norm(x + skip) = SkipNorm(x, skip), which also gives the sum
-      rule<"skip-norm", such_that<skipped, fits_skip, "x", "skip", "norm">>(
-          [](const auto& match, Editor& edit) {
-            fuse_skip(edit, match["norm"_c], match["add"_c]);
-          }));
+  return rules(rule<"skip-norm", such_that<skipped, fits_skip, "x", "skip", "norm">>(
+      [](const auto& match, Editor& edit) { fuse_skip(edit, match["norm"_c], match["add"_c]); }));
 }
 
 } // namespace qfuse::detail::fusions

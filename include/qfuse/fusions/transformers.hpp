@@ -71,12 +71,17 @@ template <IsModel M, Rule... Rules> RewriteReport stage(M& model, const RuleSet<
 
 /// All but attention, the form of whose operands depends on what produces them.
 template <IsModel M> RewriteReport fuse_parts(M& model) {
-  RewriteReport report = tidy(model);
-  return report +=
-         stage(model, rules(normalization_rules<M>(), gelu_rules<M>(), rotary_rules<M>()));
+  RewriteReport report = fuse_norms_and_gelu(model);
+  return report += stage(model, rules(skip_rule<M>(), rotary_rules<M>()));
 }
 
 } // namespace detail::fusions
+
+template <IsModel M> RewriteReport fuse_norms_and_gelu(M& model) {
+  using namespace detail::fusions;
+  RewriteReport report = tidy(model);
+  return report += stage(model, rules(normalization_rules<M>(), gelu_rules<M>()));
+}
 
 template <IsModel M> RewriteReport fuse_decoder(M& model) {
   using namespace detail::fusions;

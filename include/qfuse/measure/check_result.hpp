@@ -41,6 +41,16 @@ struct CheckResult {
     double quantized_token_ms = 0;
   };
 
+  /// What became of the result under the target's own compiler.
+  struct OnDevice {
+    /// These two are as in `Compiled`.
+    std::string device;
+    std::vector<std::string> on_cpu;
+    /// The first of the check's feeds, and the SQNR of the worst output on them.
+    std::size_t feeds = 0;
+    std::optional<double> worst{};
+  };
+
   /// How many feeds of the samples it ran. With none, and none drawn, `obstacle` says why.
   std::size_t feeds = 0;
   std::string obstacle{};
@@ -75,6 +85,8 @@ struct CheckResult {
   std::optional<double> worst{};
   /// Whether the feeds are text that the model wrote itself.
   bool own_text = false;
+  /// Empty unless the runner can compile for the target.
+  std::optional<OnDevice> on_device{};
 };
 
 } // namespace qfuse

@@ -100,8 +100,12 @@ public:
   /// shows the judged tensors, and `optimize` is how the target runs it.
   Verdict judge(const Harness& harness, const Model& candidate, bool optimize,
                 std::size_t limit = all_feeds) {
-    const AnySession session =
-        optimize ? harness.open(candidate) : harness.open(as_defined(candidate), false);
+    return judge(harness,
+                 optimize ? harness.open(candidate) : harness.open(as_defined(candidate), false),
+                 limit);
+  }
+
+  Verdict judge(const Harness& harness, const AnySession& session, std::size_t limit) {
     const std::vector<Value> tensors = original_.graph.outputs();
     std::vector<Top1> choices(tensors.begin(), tensors.end());
     OrderedSum<Energy> total;

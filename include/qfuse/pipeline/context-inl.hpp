@@ -191,6 +191,11 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
   state.pages = given.runner && detail::is_large(state.source.graph);
   state.page_out(state.source);
   state.is_decoder = detail::StateForm(state.source).is_decoder();
+  // A decoder's samples have empty caches, and a model with those could only read prompts.
+  if (target().format().static_shapes && given.runner && given.samples && !state.is_decoder) {
+    state.options.plan.shapes = detail::common_shapes(
+        detail::Harness(state.source, *given.runner, given.samples, chosen.plan.shapes).samples());
+  }
   if (state.is_decoder && given.runner && given.ranges == nullptr && given.statistics == nullptr) {
     state.write_text();
   }
@@ -479,6 +484,9 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
     if (state.judge->optimized) {
       checker.note_speed(draft, found);
     }
+  }
+  if (found.loaded) {
+    found.on_device = state.judge->on_device(build(draft));
   }
   found.at_fault =
       detail::nodes_excluded_for(Cause::runtime_fault, draft.scopes(), state.planning->plan(draft));

@@ -7,10 +7,12 @@
 #include "qfuse/measure/held_out.hpp"
 #include "qfuse/pipeline/context.hpp"
 #include "qfuse/runtime/baseline.hpp"
+#include "qfuse/support/spelling.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -20,6 +22,33 @@ namespace qfuse::detail {
 inline Model runnable(Model built, const Target& target) {
   const ElementType type = target.format().high_precision;
   return type == ElementType::float32 ? std::move(built) : as_rounded(std::move(built), type);
+}
+
+/// Fills in the figures of a check from the verdict on its judging feeds.
+inline void note_figures(const Verdict& verdict, const Judged& judged, CheckResult& found) {
+  found.feeds = verdict.feeds;
+  for (std::size_t i = 0; i < judged.size(); ++i) {
+    const Energy& energy = verdict.outputs.at(i);
+    if (judged[i].counts && energy.measured()) {
+      found.worst = std::min(found.worst.value_or(exact_db), energy.judged_db());
+    }
+    if (!judged[i].is_output || !judged[i].is_shown) {
+      continue;
+    }
+    CheckResult::Output& output = found.outputs.emplace_back(CheckResult::Output{judged[i].name});
+    if (!energy.measured()) {
+      output.remark = "cannot be measured: " + why_unmeasured(energy);
+      continue;
+    }
+    output.sqnr = energy.db();
+    output.distribution = distribution_figures(energy);
+    output.top1 = energy.is_centred() || energy.has_distribution() ? verdict.top1[i] : std::nullopt;
+    if (energy.sizes_differ()) {
+      output.remark = "differs in size from float's in some feeds, which its SQNR leaves out";
+    } else if (energy.ruined()) {
+      output.remark = "holds NaN or infinity where float's has a number";
+    }
+  }
 }
 
 /// Feeds that are long enough to show a model's outlier channels, and what its layers cost.
@@ -90,6 +119,31 @@ public:
     return made;
   }
 
+  /// By its outputs alone, since that is all a compiled model shows. An emulator is slow, so it
+  /// gets a few feeds.
+  std::optional<CheckResult::OnDevice> on_device(const Model& result) try {
+    constexpr std::size_t most_feeds = 8;
+    std::optional<Compiled> compiled = all_->runner().compile(result);
+    if (!compiled) {
+      return std::nullopt;
+    }
+    CheckResult::OnDevice found{std::move(compiled->device), std::move(compiled->on_cpu)};
+    if (all_->has_samples()) {
+      const Judged outputs =
+          with_named(all_outputs(source_->graph, options_->logits), options_->judged_outputs);
+      CheckResult figures;
+      note_figures(Comparator(*source_, outputs).judge(sets()->judging, compiled->run, most_feeds),
+                   outputs, figures);
+      found.feeds = figures.feeds;
+      found.worst = figures.worst;
+    }
+    return found;
+  } catch (const RunError& error) {
+    throw RunError(std::string("the target's compiler refuses the result: ") + error.what() +
+                   "; to write it all the same, turn the check off (" + Spelling::of("no-check") +
+                   ")");
+  }
+
 private:
   /// Long feeds run fewer at a time, so that memory does not grow with the processors.
   void limit_threads() {
@@ -126,32 +180,5 @@ private:
   std::optional<FeedSets> sets_;
   bool has_split_ = false;
 };
-
-/// Fills in the figures of a check from the verdict on its judging feeds.
-inline void note_figures(const Verdict& verdict, const Judged& judged, CheckResult& found) {
-  found.feeds = verdict.feeds;
-  for (std::size_t i = 0; i < judged.size(); ++i) {
-    const Energy& energy = verdict.outputs.at(i);
-    if (judged[i].counts && energy.measured()) {
-      found.worst = std::min(found.worst.value_or(exact_db), energy.judged_db());
-    }
-    if (!judged[i].is_output || !judged[i].is_shown) {
-      continue;
-    }
-    CheckResult::Output& output = found.outputs.emplace_back(CheckResult::Output{judged[i].name});
-    if (!energy.measured()) {
-      output.remark = "cannot be measured: " + why_unmeasured(energy);
-      continue;
-    }
-    output.sqnr = energy.db();
-    output.distribution = distribution_figures(energy);
-    output.top1 = energy.is_centred() || energy.has_distribution() ? verdict.top1[i] : std::nullopt;
-    if (energy.sizes_differ()) {
-      output.remark = "differs in size from float's in some feeds, which its SQNR leaves out";
-    } else if (energy.ruined()) {
-      output.remark = "holds NaN or infinity where float's has a number";
-    }
-  }
-}
 
 } // namespace qfuse::detail

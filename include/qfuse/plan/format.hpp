@@ -49,6 +49,10 @@ struct Format {
   std::vector<std::string> float32_op_types{};
   /// Q/DQ pays only around layers. Where none is quantized, nothing is, unless the options name it.
   bool needs_layers = false;
+  /// The runtime takes no dynamic extent. Inputs get the shapes of the options, or of the samples.
+  bool static_shapes = false;
+  /// With samples, the steps that cost no run time are taken even where the floor is met.
+  bool always_refines = false;
 };
 
 namespace detail {

@@ -66,6 +66,8 @@ public:
   Rates conversion{};
   /// Among which a budget of bytes chooses for `Mode::int4`, the largest first.
   std::vector<std::int64_t> block_sizes{};
+  /// A budget of bytes may give a static layer 4-bit weights, with a scale for each channel.
+  bool four_bit_channels = false;
 
   /// The same ladder for every kind of node.
   explicit Ladders(const Ladder& ladder = {{Mode::int8}, {Mode::floating, {.term = 4}, 4}}) {

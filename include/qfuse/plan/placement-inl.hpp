@@ -13,6 +13,7 @@
 #include "qfuse/plan/target.hpp"
 #include "qfuse/simplify/folds.hpp"
 #include "qfuse/support/linkage.hpp"
+#include "qfuse/support/spelling.hpp"
 #include "qfuse/support/version.hpp"
 
 #include <map>
@@ -52,6 +53,18 @@ QFUSE_INLINE Model normalized(Model model) {
           rule<"idle-transpose", idle_transpose, pattern::op<"Identity", pattern::as<"x">>>);
   spread_ranks(storage_of(model.graph));
   settle_names(model.graph);
+  return model;
+}
+
+inline Model with_static_inputs(Model model, const InputShapes& shapes, const Target& target) {
+  model = specialized(std::move(model), shapes);
+  for (const Value input : model.graph.inputs()) {
+    if (!input.shape() || !element_count(*input.shape())) {
+      throw OptionError("target " + in_quotes(target.name()) + " needs static shapes, and input " +
+                        in_quotes(input.name()) + " is " + to_string(input.type()) +
+                        "; give its shape with " + Spelling::of("calibration-shapes"));
+    }
+  }
   return model;
 }
 
@@ -141,6 +154,9 @@ QFUSE_INLINE Placement place(Model model, const Target& target, const PlanOption
     detail::inline_layers(model, target.operators());
   }
   detail::check_selection(model, options);
+  if (target.format().static_shapes) {
+    model = detail::with_static_inputs(std::move(model), options.shapes, target);
+  }
   Model prepared = detail::normalized(std::move(model));
   if (bodies) {
     detail::name_body_values(prepared.graph);

@@ -29,6 +29,7 @@ enum class Cause : std::uint8_t {
   outliers,      ///< Outliers would round the rest of an input away.
   runtime_fault, ///< The runtime refuses the node, or gets it wrong.
   no_layer,      ///< No layer is quantized, so nothing else gains.
+  no_kernel,     ///< The target cannot run the node at all, so the CPU does.
 };
 
 struct Reason {
@@ -49,6 +50,8 @@ struct Precision {
   std::int64_t block_size = 0;
   /// The weights are only stored as integers, and the node computes in float.
   bool stored_only = false;
+  /// In a mode with static activations, the weights have 4 bits and not 8.
+  bool four_bit_weights = false;
 
   friend bool operator==(const Precision&, const Precision&) = default;
 };

@@ -17,6 +17,7 @@
 #include <string_view>
 #include <type_traits>
 #include <typeindex>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
@@ -80,6 +81,8 @@ public:
 
   /// Whether a node's weights are only to be stored as integers, while it computes in float.
   [[nodiscard]] bool stored_only(Node node) const { return notes(node).stored_only; }
+  /// As in `Precision`.
+  [[nodiscard]] bool has_four_bit_weights(Node node) const { return notes(node).four_bit_weights; }
   /// The block size that was asked for a node's weight, or 0.
   [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
 
@@ -89,6 +92,12 @@ public:
 
   /// Keeps a node float.
   void exclude(Node node);
+  /// The same for a cause that the summary tells, such as `Cause::no_kernel`.
+  void exclude(Node node, Cause cause) {
+    const Cause usual = std::exchange(cause_, cause);
+    exclude(node);
+    cause_ = usual;
+  }
 
   /// Keeps one input float.
   void exclude_input(Node node, std::size_t port) { change(node).facts |= input_bit(port); }
@@ -166,6 +175,7 @@ private:
     std::int32_t block_size = 0;
     Mode mode = Mode::int8;
     bool stored_only = false;
+    bool four_bit_weights = false;
   };
 
   /// An entry of the log, from whose end a declined rule's decisions are easily taken back.
@@ -300,6 +310,7 @@ struct PlannerAccess {
     notes.mode = precision.mode == Mode::automatic ? Mode::int8 : precision.mode;
     notes.block_size = static_cast<std::int32_t>(precision.block_size);
     notes.stored_only = precision.stored_only;
+    notes.four_bit_weights = precision.four_bit_weights;
   }
 
   /// The same for one node, with a reason that the plan keeps if the node ends in that mode.

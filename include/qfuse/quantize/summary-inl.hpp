@@ -149,6 +149,7 @@ inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
   const Scopes scopes(result.model, result.plan);
   const auto left_for = [&](Cause cause) { return nodes_excluded_for(cause, scopes, result.plan); };
   std::vector<Summary::FloatNodes> lists = {
+      {"on the CPU, since the target has no kernel for them", left_for(Cause::no_kernel)},
       {"for accuracy", result.kept_float},
       {"since outliers would round the rest of an input away", result.with_outliers},
       {"since the samples never varied or never reached a tensor, so its range is unknown",
@@ -243,6 +244,11 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
                        " quantized layers on integers; 'qfuse lower' makes them integer operators");
   }
   warn_of_outputs(result, warnings);
+  if (const auto& own = check.on_device;
+      own && own->worst && check.worst &&
+      *own->worst < std::min(*check.worst - 6, 2 * automatic_floor)) {
+    warnings.push_back("the result is far less accurate in " + own->device + " than as written");
+  }
   if (check.times && result.quantized_layers > result.stored_layers) {
     warn_of_speed(result, warnings);
   }

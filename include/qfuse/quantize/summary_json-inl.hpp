@@ -31,6 +31,12 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
     return Json::object(
         {{"node", own.node}, {"mode", to_string(own.mode)}, {"reason", own.reason}});
   };
+  const auto device = [](const CheckResult::OnDevice& own) {
+    return Json::object({{"device", own.device},
+                         {"on_cpu", Json::list(own.on_cpu)},
+                         {"checked_feeds", own.feeds},
+                         {"worst_db", Json(own.worst, 2)}});
+  };
   Json modes = Json::object();
   for (const auto& [mode, count] : summary.layers_by_mode) {
     modes.set(to_string(mode), count);
@@ -64,6 +70,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
                is_timed_by_token ? time(&CheckResult::Times::float_token_ms) : Json()},
               {"quantized_token_ms",
                is_timed_by_token ? time(&CheckResult::Times::quantized_token_ms) : Json()},
+              {"on_device", check.on_device ? device(*check.on_device) : Json()},
               {"float_nodes", Json::list(summary.float_nodes, nodes)},
               {"float_weights", Json::list(summary.float_weights, weights)},
               {"choices", Json::list(summary.choices, choice)},

@@ -34,9 +34,19 @@ concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
   { session.run(feed) } -> std::same_as<std::vector<Tensor>>;
 };
 
+/// A model as the compiler of an accelerator has made it.
+struct Compiled {
+  /// For people, as in "Qualcomm's emulator of v73".
+  std::string device;
+  /// The nodes that the compiler has left to the CPU.
+  std::vector<std::string> on_cpu;
+  std::function<std::vector<Tensor>(const Feed&)> run;
+};
+
 /// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
 /// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs
-/// on integers once it has optimized a model. It may return an empty `std::optional`.
+/// on integers once it has optimized a model. It may return an empty `std::optional`. So may an
+/// optional `compile(model)`, which gives the result of `quantize` as `Compiled` for its target.
 template <class R>
 concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
   { runner.open(model, options) } -> Session;
@@ -55,6 +65,11 @@ public:
         return static_cast<const R*>(erased)->integer_layers(model);
       };
     }
+    if constexpr (requires(const Model& model) { runner.compile(model); }) {
+      compile_ = [](const void* erased, const Model& model) -> std::optional<Compiled> {
+        return static_cast<const R*>(erased)->compile(model);
+      };
+    }
   }
 
   AnySession operator()(const Model& model, const SessionOptions& options) const {
@@ -64,6 +79,10 @@ public:
   [[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
   [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
     return count_ == nullptr ? std::nullopt : count_(runner_, model);
+  }
+
+  [[nodiscard]] std::optional<Compiled> compile(const Model& model) const {
+    return compile_ == nullptr ? std::nullopt : compile_(runner_, model);
   }
 
 private:
@@ -80,6 +99,7 @@ private:
   const void* runner_;
   AnySession (*open_)(const void*, const Model&, const SessionOptions&);
   std::optional<std::size_t> (*count_)(const void*, const Model&) = nullptr;
+  std::optional<Compiled> (*compile_)(const void*, const Model&) = nullptr;
 };
 
 } // namespace detail

@@ -254,4 +254,21 @@ private:
   std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
 };
 
+/// For a runtime that takes no others.
+inline InputShapes common_shapes(const Samples& samples) {
+  InputShapes shapes;
+  samples.read([&](const Feed& feed) {
+    for (const auto& [name, tensor] : feed) {
+      if (const Shape& first = shapes.try_emplace(name, tensor.shape()).first->second;
+          first != tensor.shape()) {
+        throw DataError("the target needs static shapes, and the samples of input " +
+                        in_quotes(name) + " have both " + to_string(first) + " and " +
+                        to_string(tensor.shape()) + "; pad them all to the shape that will be run");
+      }
+    }
+    return true;
+  });
+  return shapes;
+}
+
 } // namespace qfuse::detail

@@ -58,7 +58,8 @@ inline Step on_any_feeds(Step step, Needs offers) {
 inline Condition wants_more(const QuantizeOptions& options, std::optional<double> floor) {
   return [floor, is_best = options.effort == Effort::best,
           automatic = options.plan.mode == Mode::automatic](const Draft& draft, Context& context) {
-    return is_best || (context.can_run() && ((automatic && !is_good(draft, context)) ||
+    return is_best || (context.can_run() && (context.target().format().always_refines ||
+                                             (automatic && !is_good(draft, context)) ||
                                              (floor && context.score(draft, *floor) < *floor)));
   };
 }

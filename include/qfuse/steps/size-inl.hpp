@@ -72,9 +72,10 @@ private:
   /// Noise beside that of 4 bits in blocks of 32. A block's range grows slowly with its size.
   static double noise_of(const Form& form) {
     const auto block = static_cast<double>(form.precision.block_size);
-    return form.is_current                     ? 0
-           : form.precision.mode != Mode::int4 ? 1.0 / 100
-                                               : std::max(1 + 0.3 * std::log2(block / 32), 0.2);
+    return form.is_current        ? 0
+           : !has_four_bits(form) ? 1.0 / 100
+           : block == 0           ? 1
+                                  : std::max(1 + 0.3 * std::log2(block / 32), 0.2);
   }
 
   [[nodiscard]] double measured(const Draft& draft) const {
@@ -100,7 +101,7 @@ private:
   [[nodiscard]] Taken finest_blocks() const {
     Taken taken;
     for (const SizedWeight& weight : weights_) {
-      const auto has_four_bits = [](const Form& form) { return form.precision.mode == Mode::int4; };
+
       taken.push_back(static_cast<std::size_t>(
           std::max<std::ptrdiff_t>(std::ranges::count_if(weight.forms, has_four_bits) - 1, 0)));
     }
@@ -129,6 +130,10 @@ private:
   void fit() {
     if (context_->offers() == Needs::samples && context_->can_run()) {
       context_->run(steps::fit_weights(context_->options().rounding, {Mode::int4}), draft_);
+      if (context_->target().ladders.four_bit_channels) {
+        context_->run(steps::fit_static_weights(context_->options().rounding), draft_);
+        context_->run(steps::correct_bias(), draft_);
+      }
     }
   }
 

@@ -20,6 +20,10 @@ struct SizedWeight {
   std::vector<Form> forms;
 };
 
+inline bool has_four_bits(const Form& form) {
+  return form.precision.mode == Mode::int4 || form.precision.four_bit_weights;
+}
+
 inline std::int64_t blocks_in(std::int64_t depth, std::int64_t block) {
   return (depth + block - 1) / block;
 }
@@ -104,6 +108,14 @@ private:
     for (const std::int64_t block : is_table ? Ints() : blocks) {
       add({Mode::int8_weights, block},
           bytes_as({.block_size = block, .half_scales = true}, count, depth));
+    }
+    if (target.ladders.four_bit_channels && own.is_quantized() && is_calibrated(own.mode())) {
+      if (is_table) {
+        add({Mode::int8}, bytes_as({}, count, depth));
+      } else if (WeightMatrix(node) && kind_of(node, target.operators()) != NodeKind::depthwise) {
+        add({.mode = own.mode(), .four_bit_weights = true},
+            bytes_as({.type = ElementType::int4}, count, depth));
+      }
     }
     if (const Rung& rung = safe_rung(node, target); !own.is_quantized() && !has_blocks) {
       add(precision_of(rung), count * rung.bytes);

@@ -5,6 +5,7 @@
 #include "qfuse/targets/groups.hpp"
 #include "qfuse/targets/partitions.hpp"
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <string>
@@ -34,7 +35,16 @@ template <std::same_as<Target> T = Target> T tensorrt();
 /// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
 template <std::same_as<Target> T = Target> T dla();
 
-/// "onnxruntime", "tensorrt" or "dla".
+/// The versions of Qualcomm's NPU, the Hexagon Tensor Processor.
+inline constexpr std::array htp_architectures = {68, 69, 73, 75, 79, 81};
+/// That of Snapdragon X and 8 Gen 2.
+inline constexpr int default_htp_architecture = 73;
+
+/// Qualcomm's NPU under ONNX Runtime's QNN provider: static shapes, and every operator on uint8 or
+/// uint16.
+template <std::same_as<Target> T = Target> T qnn(int architecture = default_htp_architecture);
+
+/// "onnxruntime", "tensorrt", "dla" or "qnn".
 template <std::same_as<Target> T = Target> T target_named(std::string_view name);
 
 } // namespace qfuse

@@ -18,8 +18,11 @@ template <std::same_as<Target> T> T target_named(std::string_view name) {
   if (name == "dla") {
     return dla<T>();
   }
+  if (name == "qnn") {
+    return qnn<T>();
+  }
   throw OptionError("there is no target " + detail::in_quotes(name) +
-                    "; choose onnxruntime, tensorrt or dla");
+                    "; choose onnxruntime, tensorrt, dla or qnn");
 }
 
 } // namespace qfuse

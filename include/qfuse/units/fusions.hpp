@@ -6,5 +6,6 @@
 
 #if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template qfuse::RewriteReport qfuse::fuse_transformers(Model&);
+template qfuse::RewriteReport qfuse::fuse_norms_and_gelu(Model&);
 template qfuse::RewriteReport qfuse::fuse_decoder(Model&);
 #endif

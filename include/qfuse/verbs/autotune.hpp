@@ -161,6 +161,9 @@ struct Autotune {
 
   void check(const QuantizeOptions& chosen, const Program& program) const {
     const Target& target = *chosen.target;
+    if (target.name() == "qnn") {
+      throw UsageError("target", "nothing here can time Qualcomm's NPU; use 'quantize'");
+    }
     require_output(model_path(), program);
     check_request(chosen, calibration.offers());
     if (!calibration.samples && !on_trtexec(target)) {

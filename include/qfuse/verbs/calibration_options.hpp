@@ -64,8 +64,10 @@ struct Running {
     }
   }
 
-  [[nodiscard]] Runtime runtime(const Program& program, bool may_saturate = true) const {
-    return program.runtime({{custom_ops.begin(), custom_ops.end()}, may_saturate});
+  [[nodiscard]] Runtime runtime(const Program& program, bool may_saturate = true,
+                                int htp_architecture = 0) const {
+    return program.runtime(
+        {{custom_ops.begin(), custom_ops.end()}, may_saturate, htp_architecture});
   }
 
   /// Calls `use` with the caller's samples, or else with the files.

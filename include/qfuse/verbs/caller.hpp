@@ -19,6 +19,8 @@ struct RuntimeOptions {
   std::vector<std::filesystem::path> custom_ops{};
   /// If not, it computes what a processor with VNNI would.
   bool may_saturate = true;
+  /// Of Qualcomm's NPU, if results are for that. Otherwise 0.
+  int htp_architecture = 0;
 };
 
 /// Any `Runner`.
@@ -31,6 +33,9 @@ struct Runtime {
   std::function<std::optional<std::size_t>(const Model&)> integer_layers;
   /// Whether a run of one thread does all its work on the calling one.
   bool on_calling_thread = true;
+  std::function<std::optional<Compiled>(const Model&)> compile = [](const Model& /*model*/) {
+    return std::nullopt;
+  };
 };
 
 /// Any `SampleSource`.

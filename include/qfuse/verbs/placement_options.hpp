@@ -23,6 +23,11 @@ public:
 
   [[nodiscard]] bool may_saturate() const { return cpu != Cpu::vnni; }
 
+  /// 0 for any other target than `qnn`.
+  [[nodiscard]] int htp_architecture() const {
+    return target_ != "qnn" ? 0 : architecture_.value_or(default_htp_architecture);
+  }
+
   Options options(const Program& program) {
     target_ = program.default_target("onnxruntime");
     const auto set_node_modes = [this](const NodeModes& entries) {
@@ -55,6 +60,9 @@ public:
                           "Take every entry for nodes as a regular expression, as ModelOpt does"),
                    calibration_shapes_option(plan.shapes),
                    cpu_option(cpu),
+                   number("htp-arch", architecture_, htp_architectures.front(),
+                          htp_architectures.back(),
+                          "For qnn, the version of the NPU; 73 by default"),
                    option("float-weights", float_weights_,
                           "Keep weights float behind Q/DQ, and do not store them as int8"),
                    option("format", change_format_, "Changes the target's format")} +
@@ -62,7 +70,10 @@ public:
   }
 
   [[nodiscard]] Target target(const Program& program) const {
-    Target target = program.target(target_);
+    if (architecture_ && target_ != "qnn") {
+      throw UsageError("htp-arch", "it applies only to the target qnn");
+    }
+    Target target = architecture_ ? qnn(*architecture_) : program.target(target_);
     Format& format = target.format();
     format.float_weights |= float_weights_;
     format.saturates &= may_saturate();
@@ -104,6 +115,7 @@ private:
   }
 
   std::string target_;
+  std::optional<int> architecture_;
   bool float_weights_ = false;
   FormatChange change_format_;
   ElementType precision_ = ElementType::unknown;

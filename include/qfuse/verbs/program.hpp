@@ -65,7 +65,7 @@ struct Program {
   }
 
   [[nodiscard]] std::vector<std::string> target_names() const {
-    std::vector<std::string> names = {"onnxruntime", "tensorrt", "dla"};
+    std::vector<std::string> names = {"onnxruntime", "tensorrt", "dla", "qnn"};
     for (const Target& added : targets) {
       std::erase(names, added.name());
       names.push_back(added.name());

@@ -160,7 +160,9 @@ struct Quantize {
     const auto run_with = [&](const auto&... arguments) {
       return quantize(std::move(input), arguments..., chosen);
     };
-    const auto runtime = [&] { return calibration.runtime(program, placing.may_saturate()); };
+    const auto runtime = [&] {
+      return calibration.runtime(program, placing.may_saturate(), placing.htp_architecture());
+    };
     const auto with_samples = [&](const auto&... stored) {
       return calibration.with_samples([&](const SampleSource auto& samples) {
         return run_with(stored..., runtime(), samples);

@@ -33,7 +33,8 @@ inline std::string findings(const CheckResult& check, std::optional<double> floo
     text += ", " + std::to_string(*check.integer_layers) + " layers run on integers";
   }
   if (!check.times) {
-    return text + " as written; the target's own runtime has not run it";
+    return text + " as written" +
+           (check.on_device ? "" : "; the target's own runtime has not run it");
   }
   const CheckResult::Times& times = *check.times;
   text += ", " + fixed(times.quantized_ms / times.float_ms, 2) + " times float's time";
@@ -63,6 +64,11 @@ inline std::string modes_of(const Summary& summary) {
                       : ", and " + std::to_string(tables) + (tables == 1 ? " table" : " tables"));
 }
 
+inline std::string first_and_more(const std::vector<std::string>& names) {
+  return printable(names.front()) +
+         (names.size() > 1 ? " and " + std::to_string(names.size() - 1) + " more" : "");
+}
+
 inline void show_check(const CheckResult& check, Console& console,
                        std::optional<double> floor = {}) {
   if (check.feeds != 0) {
@@ -81,13 +87,20 @@ inline void show_check(const CheckResult& check, Console& console,
   } else if (check.loaded) {
     console.say(only_loaded(check.obstacle));
   }
+  if (const auto& own = check.on_device) {
+    console.say("In " + own->device + ": " +
+                (own->worst ? "SQNR " + fixed(*own->worst, 1) + " dB on " +
+                                  std::to_string(own->feeds) + " of those feeds, and "
+                            : "") +
+                (own->on_cpu.empty() ? "no node falls to the CPU"
+                                     : "the CPU runs " + first_and_more(own->on_cpu)));
+  }
 }
 
 inline void show(const Summary& summary, const std::filesystem::path& path,
                  const QuantizeOptions& options, Console& console) {
   for (const auto& [reason, nodes] : summary.float_nodes) {
-    console.say("Left float " + reason + ": " + printable(nodes.front()) +
-                (nodes.size() > 1 ? " and " + std::to_string(nodes.size() - 1) + " more" : ""));
+    console.say("Left float " + reason + ": " + first_and_more(nodes));
   }
   for (const auto& [op, share, reason] : summary.float_weights) {
     console.say(fixed(100 * share, 0) + "% of the weights stay float in " + printable(op) + ": " +

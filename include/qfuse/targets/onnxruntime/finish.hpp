@@ -7,6 +7,7 @@
 #include "qfuse/ops/op_classes.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/targets/groups.hpp"
+#include "qfuse/targets/implied_activation.hpp"
 #include "qfuse/targets/onnxruntime/gates.hpp"
 #include "qfuse/targets/onnxruntime/prepare.hpp"
 #include "qfuse/targets/onnxruntime/shared_constants.hpp"
@@ -30,26 +31,6 @@ using faulty_kernels::removed;
 
 /// What it may remove, fold into a neighbour, or move Q and DQ across.
 using crossed = one_of<removed, copy_op, op<"MaxPool|Relu|Clip|Resize|Pad">>;
-
-/// Whether Q, with these parameters, saturates wherever the activation would clamp.
-inline bool is_implied(Node activation, Value scale, Value zero) {
-  if (scale.constant()->size() != 1 || zero.constant()->size() != 1 ||
-      zero.element_type() != ElementType::uint8) {
-    return false;
-  }
-  const Range bounds = bounds_of(activation);
-  const auto step = [&](float bound) {
-    return std::nearbyint(bound / scale.constant()->at<float>(0)) + zero.constant()->at<float>(0);
-  };
-  return step(bounds.min) <= 0 && step(bounds.max) >= 255;
-}
-
-/// Q(Relu(DQ(Q(x)))) = Q(x)
-using implied_activation = such_that<
-    chain<op<"QuantizeLinear", as<"x">, as<"scale", constant>, as<"zero", constant>>,
-          op<"DequantizeLinear", previous, as<"scale">, as<"zero">>, as<"activation", bounded>,
-          op<"QuantizeLinear", previous, as<"scale">, as<"zero">>>,
-    is_implied, "activation", "scale", "zero">;
 
 /// P behind a DQ, or in front of a Q, once the runtime has cleared the way.
 template <Pattern P> using behind_dq = chain<dequantized, through<crossed>, P>;
@@ -207,10 +188,7 @@ inline constexpr auto respell = rule<Name, as<"node", P>, op<Other, inputs_of<"n
 
 template <IsModel M> void finish(M& model) {
   rewrite(model.graph,
-          rules(rule<"implied-activation", implied_activation>([](const auto& match, Editor& edit) {
-                  edit.set_input(match.root(), 0, match["x"_c]);
-                }),
-                rule<"integer-gate", quantized_gate>(GateAsSum{}),
+          rules(drop_implied_activation, rule<"integer-gate", quantized_gate>(GateAsSum{}),
                 rule<"integer-bias", float_bias>([](const auto& match, Editor& edit) {
                   return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
                                     match["weight_scales"_c]);

@@ -5,6 +5,7 @@
 #include "qfuse/model/model.hpp"
 #include "qfuse/ops/operands.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
+#include "qfuse/targets/hard_swish.hpp"
 
 #include <cstdint>
 #include <optional>
@@ -14,23 +15,8 @@ namespace qfuse::detail::onnxruntime_rewrites {
 
 using namespace pattern;
 
-inline bool is_single(Value constant) {
-  return constant.rank() <= 1 && constant.constant()->size() == 1;
-}
-
-template <Pattern Number> using single = all_of<Number, where<is_single>>;
-template <Pattern P>
-using sixth_of = one_of<op<"Div", single_use<P>, single<splat<6>>>,
-                        op<"Mul", either_order<single_use<P>, single<about<1.0 / 6, 1e-6>>>>>;
-
 using feature_map = as<"x", all_of<op<"Conv">, element<ElementType::float32>>>;
-using relu6_of_sum =
-    op<"Clip", single_use<op<"Add", either_order<as<"x">, single<splat<3>>>>>, splat<0>, splat<6>>;
-
-/// x clip(x + 3, 0, 6) / 6
-using hard_swish = one_of<op<"HardSwish", feature_map>,
-                          sixth_of<op<"Mul", either_order<feature_map, single_use<relu6_of_sum>>>>,
-                          op<"Mul", either_order<feature_map, single_use<sixth_of<relu6_of_sum>>>>>;
+using hard_swish = one_of<op<"HardSwish", feature_map>, spelt_hard_swish<feature_map>>;
 
 inline bool averages_pixels(Node mean) {
   std::optional<Ints> axes = reduced_axes(mean);

@@ -1,0 +1,137 @@
+// Placement for Qualcomm's NPU, under ONNX Runtime's QNN provider.
+#pragma once
+
+#include "qfuse/fusions/api.hpp"
+#include "qfuse/model/onnx.hpp"
+#include "qfuse/model/opsets/kernel_gaps.hpp"
+#include "qfuse/simplify/api.hpp"
+#include "qfuse/targets/api.hpp"
+#include "qfuse/targets/implied_activation.hpp"
+#include "qfuse/targets/qnn/kernels.hpp"
+#include "qfuse/targets/qnn/masks.hpp"
+#include "qfuse/targets/qnn/rewrites.hpp"
+#include "qfuse/targets/widening.hpp"
+
+#include <algorithm>
+#include <concepts>
+#include <string>
+
+namespace qfuse {
+namespace detail::qnn_rules {
+
+/// A move to 16 bits costs the numbers that it widens. Float is the last resort.
+inline Ladders ladders() {
+  const auto costing = [](double Rates::* number, double wide_bytes) {
+    Ladder ladder = {{Mode::int8, {}}, {Mode::int16, {}, wide_bytes}, {Mode::floating, {}, 4}};
+    ladder[0].time.*number = 1;
+    ladder[1].time.*number = 2;
+    ladder[2].time.*number = 1000;
+    return ladder;
+  };
+  Ladders all(costing(&Rates::output, 1));
+  all.set(NodeKind::table, costing(&Rates::term, 2));
+  all.set(NodeKind::movement, costing(&Rates::term, 1));
+  all.set(NodeKind::arithmetic, costing(&Rates::term, 1));
+  all.conversion = {.term = 1};
+  all.four_bit_channels = true;
+  return all;
+}
+
+template <IsModel M> void prepare(M& model) {
+  using half = all_of<any_op<where<qnn_rewrites::has_one_result>>, element<ElementType::float16>,
+                      none_of<op<"Cast">>, any_op<some_input<element<ElementType::float16>>>>;
+  constexpr RewriteOptions main_graph{.bodies = false};
+  SimplifyOptions passes{all_passes()};
+  std::erase(passes.passes, Pass::matmul_to_gemm);
+  // Gelu is an operator of ONNX from opset 20 on.
+  raise_opset(model, std::min({std::int64_t{20}, opset_limit(model).opset, newest_opset()}));
+  simplify(model, passes);
+  rewrite(model.graph,
+          rule<"widen", all_of<half, none_of<any_op<where<has_body>>>>>(
+              [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+          main_graph);
+  fuse_norms_and_gelu(model);
+  qnn_masks::soften_masks(model);
+  infer_shapes(model);
+  rewrite(model.graph, qnn_rewrites::rewriting_rules<M>(), main_graph);
+  infer_shapes(model);
+  simplify(model, passes);
+}
+
+/// The runtime would quantize a float weight between a DQ and a Q by itself, with one scale. It
+/// looks for no such layer behind a Max, which the NPU has.
+template <IsModel M> void finish(M& model) {
+  using float_layer = chain<op<"DequantizeLinear">, through<selection_op>,
+                            op<"Conv|ConvTranspose|Gemm", previous, constant, more_inputs>>;
+  rewrite(model.graph,
+          rules(drop_implied_activation,
+                rule<"fence-layer", float_layer>([](const auto& match, Editor& edit) {
+                  const Value x = match.root().input(0);
+                  edit.set_type(edit.insert_before(match.root(), 0, "Max", {x}), x.type());
+                })),
+          {.bodies = false});
+}
+
+/// Scores and a mask that the caller gives, which may hold any number.
+using given_mask =
+    chain<graph_input, through<marked<Fact::copy>>,
+          op<"Add", either_order<previous, in_context<op<"MatMul|Mul|Div">>>>, op<"Softmax">>;
+
+/// The samples may never mask anything.
+struct CoverFill {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.share_scale(match.root().output(), match.root().input(2));
+  }
+};
+
+} // namespace detail::qnn_rules
+
+template <std::same_as<Target> T> T qnn(int architecture) {
+  using namespace detail::qnn_rules;
+  if (std::ranges::count(htp_architectures, architecture) == 0) {
+    throw OptionError("there is no architecture " + std::to_string(architecture) +
+                      " of the NPU; choose 68, 69, 73, 75, 79 or 81");
+  }
+  T target = basic_target<T>("qnn", {.activations = ElementType::uint8,
+                                     .symmetric = false,
+                                     .integer_bias = true,
+                                     .static_shapes = true,
+                                     .always_refines = true});
+  target.modes() = {Mode::int8, Mode::int16};
+  target.ladders = ladders();
+  target.prepare = [](auto& model) { prepare(model); };
+  target.finish = [](auto& model) { finish(model); };
+  describe_operators(target.operators());
+  target.remove("vector").remove("int16").remove("from-int16");
+  target.replace("attention-mask", exclusion<"attention-mask", given_mask>);
+  target.add(Stage::classify, rule<"cpu-only", cpu_only>([](const auto& match, Planner& plan) {
+               plan.exclude(match.root(), Cause::no_kernel);
+             }));
+  target.add(Stage::exclude, rules(rule<"float-kernel", float_operator>(ExcludeRoot{}),
+                                   rule<"infinity", reads_infinity>(ExcludeRoot{})));
+  target.add(Stage::place, rule<"readers", any_op<>>(NoteReaders{}), Direction::consumers_first);
+
+  const auto kernel_with = [quantize = QuantizeKernel{architecture >= 73}](auto before,
+                                                                           auto after) {
+    return [=](const auto& match, Planner& plan) {
+      return detail::accepts(before, match, plan) && quantize(match, plan) &&
+             detail::accepts(after, match, plan);
+    };
+  };
+  target.add(Stage::place,
+             rules(rule<"table", lookup>(kernel_with(InTurn<>{}, KeepTableScale{})),
+                   rule<"movement", keeps_scale>(kernel_with(FollowInput{}, KeepScale{})),
+                   rule<"resampling", movement>(kernel_with(FollowInput{}, InTurn<>{})),
+                   rule<"kernel", kernel>(kernel_with(Bridge{}, AbsorbActivation{}))));
+  using quantized = all_of<marked_value<rounded>, none_of<read_by<bounded>>>;
+  target.add(
+      Stage::share,
+      rules(rule<"unit-range", all_of<op<"Sigmoid|HardSigmoid|Softmax">, quantized>>(FixRange<0>{}),
+            rule<"signed-unit-range", all_of<op<"Tanh">, quantized>>(FixRange<-1>{}),
+            rule<"masked-scores",
+                 all_of<op<"Where", any, any, detail::qnn_masks::row_floor>, quantized>>(
+                CoverFill{})));
+  return target;
+}
+
+} // namespace qfuse
