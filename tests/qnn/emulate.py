@@ -87,7 +87,8 @@ def check_model(qfuse, work, model, samples, unseen, cases):
 def check_demo(qfuse, work, demo):
     model = demo / "fashion.onnx"
     name = onnx.load(model).graph.input[0].name
-    unseen = [{name: image[None]} for image in np.load(demo / "test_images.npy")[:8]]
+    images = np.load(demo / "test_images.npy")[:8].astype(np.float32)
+    unseen = [{name: image[None]} for image in images]
     samples = {name: np.load(demo / "calibration.npy")[:16]}
     cases = [("", 20), ("--quantize-mode int16", 30), ("--size 180kB", 12)]
     check_model(qfuse, work, model, samples, unseen, cases)

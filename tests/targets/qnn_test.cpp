@@ -41,7 +41,9 @@ TEST_CASE("the NPU needs static shapes, and a known architecture") {
   const Model model = n.finish({n.conv(n.input({dynamic, 16, 8, 8}))});
   CHECK_THROWS_WITH_AS(place(model, qnn()), doctest::Contains("needs static shapes"), OptionError);
   const Placement placed = place(model, qnn(), {.shapes = {{"x", {2, 16, 8, 8}}}});
-  CHECK(placed.model.graph.outputs().at(0).shape() == Shape{2, 16, 8, 8});
+  const Model saved = parse(serialize(placed.model));
+  CHECK(saved.graph.inputs().at(0).shape() == Shape{2, 16, 8, 8});
+  CHECK(saved.graph.outputs().at(0).shape() == Shape{2, 16, 8, 8});
   CHECK_THROWS_AS(qnn(70), OptionError);
 }
 
@@ -51,7 +53,9 @@ TEST_CASE("what the NPU lacks becomes what it has") {
     const Model model = n.finish({make(n, n.op("Tanh", {n.input({1, 16, 4, 4})}))});
     CAPTURE(std::string(op.type()));
     const Placement placed = place(model, qnn());
-    CHECK(count(placed.model, op) == 0);
+    CHECK(std::ranges::none_of(placed.model.graph.nodes(), [op](Node node) {
+      return node.is(op) && node.input(0).constant() == nullptr;
+    }));
     CHECK(to_table(placed).find("cpu-only") == std::string::npos);
     check_same(model, placed.model, 90);
   };
@@ -72,11 +76,30 @@ TEST_CASE("what the NPU lacks becomes what it has") {
     const Value length = n.op("ReduceL2", {x}, {{"axes", Ints{-1}}});
     return n.op("Div", {x, n.op("Clip", {length, n.scalar(1e-12F)})});
   });
+  check_gone("Resize",
+             [](Net& n, Value x) { return n.op("Resize", {x, {}, {}, n.ints({1, 16, 7, 3})}); });
+  check_gone("Resize", [](Net& n, Value x) {
+    return n.op("Resize", {x, {}, n.constant(Tensor::list(Floats{1, 1, 2, 1.6F}))},
+                {{"nearest_mode", "floor"}});
+  });
   check_gone("DepthToSpace", [](Net& n, Value x) {
     const Value parts = n.op("Reshape", {x, n.ints({1, 4, 2, 2, 4, 4})});
     return n.op("Reshape", {n.op("Transpose", {parts}, {{"perm", Ints{0, 1, 4, 2, 5, 3}}}),
                             n.ints({1, 4, 8, 8})});
   });
+}
+
+TEST_CASE("a float node between integer ones is kept from the runtime's own quantizing") {
+  Net n;
+  const Value sums =
+      n.op("CumSum", {n.conv(n.input()), n.constant(Tensor::scalar(std::int64_t{1}))});
+  const Value exact = n.conv(n.op("Tanh", {sums}));
+  const Model model = n.finish({n.conv(exact)});
+  const Model result =
+      quantize_within(model, qnn(), {-24, 24}, {.nodes_to_exclude = {exact.producer().name()}})
+          .model;
+  CHECK(node_named(result, sums.producer().name()).input(0).producer().is("Max"));
+  CHECK(node_named(result, exact.producer().name()).input(0).producer().is("Max"));
 }
 
 /// Attention over eight tokens, of which a token is kept where its first number is positive.

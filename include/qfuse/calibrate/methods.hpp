@@ -228,7 +228,18 @@ inline Range least_squares_range(const Distribution& seen, const Spec& spec, dou
   return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
 }
 
+/// Other inputs pass the extremes of the samples, and the further, the fewer numbers those have
+/// shown. 16 bits can spare up to one for that.
+inline Range with_margin(const Distribution& seen) {
+  const double count = std::reduce(seen.counts.begin(), seen.counts.end(), 1.0);
+  const auto stretch = static_cast<float>(1 + std::min(256 / std::sqrt(count), 1.0));
+  return {stretch * std::min(seen.range.min, 0.0F), stretch * std::max(seen.range.max, 0.0F)};
+}
+
 inline Range range_of(const Distribution& seen, Method method, const Spec& spec) {
+  if (method == Method::mse && bit_width(spec.type) == 16 && !seen.counts.empty()) {
+    return with_margin(seen);
+  }
   // The steps of float8 grow with its numbers, and those of 16 bits are finer than the histogram's
   // bins. Clipping gains nothing in either.
   const bool never_clips = spec.type == ElementType::float8e4m3fn || steps_of(spec) > 2 * bins;

@@ -59,20 +59,7 @@ private:
         groups_(graph, plan, activation_spec(target.format())), edit_(graph) {}
 
   void apply(const BodyPath& path, const Plan& whole, const Ranges& ranges) {
-    const auto pool_for = [&](const Spec& spec) {
-      if (!pools_.contains(spec.headroom)) {
-        pools_[spec.headroom] = groups_.pooled(ranges, spec.headroom);
-      }
-    };
-    pool_for({});
-    for (const auto& [id, own] : plan_->values) {
-      pool_for(own.spec ? own.spec->choice : Spec());
-    }
-    for (const auto& [id, own] : plan_->nodes) {
-      for (const auto& entry : own.specs) {
-        pool_for(entry.second.choice);
-      }
-    }
+    pools_ = groups_.pooled(ranges);
     // No constant is freed before the first commit, so until then its address stands for it.
     Captured shared;
     for (auto body = whole.bodies.upper_bound(path);
@@ -184,7 +171,6 @@ private:
     if (!is_floating(value.element_type())) {
       require(false, "it is " + to_string(value.type()));
     }
-    require(spec.headroom >= 1 && spec.headroom < 0x1p16F, "its headroom is out of range");
     if (spec.axis || spec.block_size != 0) {
       require(is_constant, "only a constant can have more than one scale");
       require(spec.axis && axis >= -value.rank() && axis < value.rank() && spec.block_size >= 0,
@@ -236,8 +222,7 @@ private:
     const Id group = groups_.leader(value);
     Parameters& shared = parameters_[group][spec];
     if (!shared.scale) {
-      const Range range =
-          spec.source == Spec::Source::fixed ? spec.range : pools_.at(spec.headroom)[group];
+      const Range range = spec.source == Spec::Source::fixed ? spec.range : pools_[group];
       const Affine affine = affine_for(range, spec, value.element_type());
       shared = add_parameters(value, Tensor::scalar(affine.scale),
                               stored_as(spec.type, {}, {static_cast<float>(affine.zero_point)}));
@@ -393,8 +378,7 @@ private:
   Captured* captured_;
   ScaleGroups groups_;
   Transaction edit_;
-  /// By their headroom.
-  std::map<float, std::vector<Range>> pools_;
+  std::vector<Range> pools_;
   std::unordered_map<Id, BySpec<Parameters>> parameters_;
   std::map<std::pair<ValueId, WeightLayout>, BySpec<StoredWeight>> weights_;
 };

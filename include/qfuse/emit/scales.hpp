@@ -101,15 +101,14 @@ public:
   }
 
   /// The range of each group, at its leader's id.
-  [[nodiscard]] std::vector<Range> pooled(const Ranges& ranges, float headroom = 1) const {
+  [[nodiscard]] std::vector<Range> pooled(const Ranges& ranges) const {
     std::vector<Range> pools(marks_.size());
     const auto widen = [&](Value value, Range range) {
       Range& pool = pools[leader(value)];
       pool = {std::min(pool.min, range.min), std::max(pool.max, range.max)};
     };
     for (const Value value : measured_) {
-      const auto [min, max] = checked_range(value, ranges);
-      widen(value, clipped({headroom * min, headroom * max}, value, steps_of(finest(value))));
+      widen(value, clipped(checked_range(value, ranges), value, steps_of(finest(value))));
     }
     for (const Value value : fixed_) {
       widen(value, spec(value).range);

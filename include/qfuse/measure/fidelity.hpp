@@ -100,6 +100,11 @@ public:
   /// shows the judged tensors, and `optimize` is how the target runs it.
   Verdict judge(const Harness& harness, const Model& candidate, bool optimize,
                 std::size_t limit = all_feeds) {
+    // Opening it takes most memory, so for a large model that comes first.
+    const std::size_t last = std::min(harness.samples().expected(), limit) - 1;
+    if (is_large(original_.graph) && !kept_.contains({&harness, last})) {
+      session_ = harness.open_as_reference(original_);
+    }
     return judge(harness,
                  optimize ? harness.open(candidate) : harness.open(as_defined(candidate), false),
                  limit);

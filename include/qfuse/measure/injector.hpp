@@ -91,7 +91,7 @@ public:
     edit_graph(model.graph, [&](Editor& edit) {
       for (const NodeId id : nodes) {
         const Value result = model.graph[id].output();
-        const ElementType element = model.graph[id].input(0).element_type();
+        const ElementType element = result_element(model.graph[id]);
         const bool flat = resizable_.contains(id);
         const auto rank =
             static_cast<std::size_t>(flat ? 1 : std::max<std::int64_t>(result.rank(), 0));

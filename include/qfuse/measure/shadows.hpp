@@ -19,6 +19,12 @@ inline std::string error_name(NodeId id) {
   return "qfuse.error." + std::to_string(static_cast<Id>(id));
 }
 
+/// Inference may not have reached the result of a node that is quantized.
+inline ElementType result_element(Node node) {
+  return is_floating(node.output().element_type()) ? node.output().element_type()
+                                                   : node.input(0).element_type();
+}
+
 /// The float model, with a quantized shadow beside some nodes. A shadow reads the same float inputs
 /// as its node, and nothing reads the shadow, so no error reaches another.
 struct Shadows {
@@ -49,7 +55,7 @@ inline Shadows with_shadows(Model prepared, const Plan& plan, const Target& targ
       const Node shadow =
           edit.add_node(node.op(), node.inputs(), node.output_count(), node.attributes());
       const Value error = edit.add("Sub", {shadow.output(), node.output()});
-      const Type type{node.input(0).element_type(), node.output().shape()};
+      const Type type{result_element(node), node.output().shape()};
       edit.set_type(shadow.output(), type);
       edit.set_type(error, type);
       edit.rename(error, error_name(id));

@@ -51,12 +51,13 @@ public:
   /// Takes a node out of every plan, and leaves the rest as the rules made it.
   void withdraw(const NodeAt& node, Reason reason);
 
-  /// These two hold for as long as the layer keeps its weight, its mode and its spec. New integers
-  /// drop the shift, which was for the old ones.
+  /// These two hold for as long as the layer keeps its weight, its spec and its mode, or goes
+  /// from one static mode to another. New integers drop the shift, which was for the old ones.
   void set_integers(const Layer& layer, Integers integers, std::string reason);
   void shift_bias(const Layer& layer, std::vector<double> mean_errors, std::string reason);
 
-  /// Those that steps have set. Any other that a plan needs is measured.
+  /// Those that steps have set. Any other that a plan needs is measured, and one of 16 bits is
+  /// widened to what is measured.
   [[nodiscard]] const Ranges& ranges() const { return ranges_; }
   /// Adds to them, or replaces those of the same names.
   void set_ranges(Ranges ranges);
@@ -81,7 +82,9 @@ private:
     std::optional<Decided<std::vector<double>>> bias_shift{};
 
     [[nodiscard]] bool fits(const Tensor& now, Mode in, const Spec& as) const {
-      return weight.bytes().data() == now.bytes().data() && mode == in && spec == as;
+      const bool same_kind =
+          mode == in || (detail::is_calibrated(mode) && detail::is_calibrated(in));
+      return weight.bytes().data() == now.bytes().data() && same_kind && spec == as;
     }
   };
 

@@ -165,6 +165,20 @@ public:
   }
 
 private:
+  [[nodiscard]] std::vector<ValueAt> wide_values(const Scopes& scopes, const Plan& plan) const {
+    std::vector<ValueAt> values;
+    for (const Scope& scope : scopes) {
+      const ScaleGroups groups(scope.graph, plan.within(scope.path),
+                               activation_spec(target_->format()));
+      for (const Value value : groups.measured()) {
+        if (bit_width(groups.finest(value).type) == 16) {
+          values.push_back({scope.path, value.id()});
+        }
+      }
+    }
+    return values;
+  }
+
   void complete_ranges(const Draft& draft, Plan& plan) {
     plan.ranges = draft.ranges();
     std::vector<ValueAt> missing = measured_values(draft.scopes(), plan);
@@ -173,6 +187,14 @@ private:
     });
     if (harness_ != nullptr || given_->statistics != nullptr || given_->ranges != nullptr) {
       plan.ranges.merge(ranges(draft, missing));
+    }
+    // A range that was clipped to suit 8 bits would waste 16.
+    if (given_->ranges == nullptr && target_->ladders.has(Mode::int16) &&
+        (harness_ != nullptr || given_->statistics != nullptr)) {
+      for (const auto& [name, range] : ranges(draft, wide_values(draft.scopes(), plan))) {
+        Range& own = plan.ranges[name];
+        own = {std::min(own.min, range.min), std::max(own.max, range.max)};
+      }
     }
     if (given_->ranges != nullptr && target_->format().whole_groups) {
       allow_gaps_between_layers(draft.model().graph, plan);

@@ -57,14 +57,24 @@ QFUSE_INLINE Model normalized(Model model) {
 }
 
 inline Model with_static_inputs(Model model, const InputShapes& shapes, const Target& target) {
-  model = specialized(std::move(model), shapes);
-  for (const Value input : model.graph.inputs()) {
+  const Model shaped = specialized(model, shapes);
+  for (const Value input : shaped.graph.inputs()) {
     if (!input.shape() || !element_count(*input.shape())) {
       throw OptionError("target " + in_quotes(target.name()) + " needs static shapes, and input " +
                         in_quotes(input.name()) + " is " + to_string(input.type()) +
                         "; give its shape with " + Spelling::of("calibration-shapes"));
     }
   }
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const std::vector<Value>& side : {shaped.graph.inputs(), shaped.graph.outputs()}) {
+      for (const Value fixed : side) {
+        if (const Value own = model.graph[fixed.id()]; own.type() != fixed.type()) {
+          edit.set_type(own, fixed.type());
+        }
+      }
+    }
+  });
+  infer_shapes(model);
   return model;
 }
 

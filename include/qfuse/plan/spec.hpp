@@ -36,8 +36,6 @@ struct Spec {
   /// Scales are rounded up to numbers that float16 holds, so that a target may store them so. One
   /// that this would make much coarser stays as it is.
   bool half_scales = false;
-  /// An activation's calibrated range is stretched by this factor, as far as its numbers can go.
-  float headroom = 1;
 
   friend bool operator==(const Spec&, const Spec&) = default;
 };

@@ -63,9 +63,11 @@ inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::si
 #endif
 }
 
-/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use.
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use. This hands those
+/// back, and has it map each block of a megabyte by itself from now on.
 inline void release_free_heap() {
 #ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20); // NOLINT(concurrency-mt-unsafe): it takes the arena's lock.
   ::malloc_trim(0);
 #endif
 }

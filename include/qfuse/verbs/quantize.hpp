@@ -226,7 +226,12 @@ struct Quantize {
     const Target& target = *chosen.target;
     claim_outputs(input, calibration.inputs(), path, {written_cache, report});
     model_steps.prepare(input, target, calibration, console);
+    const std::string shapes = input_shapes(input);
     Calibrated result = quantized(std::move(input), chosen, program);
+    if (target.format().static_shapes && input_shapes(result.model) != shapes) {
+      console.say("The target needs static shapes, so the inputs are now " +
+                  input_shapes(result.model));
+    }
     model_steps.finish(result.model);
     console.stop_if_interrupted();
     Summary summary = summarize(result, target);

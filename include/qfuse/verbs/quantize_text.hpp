@@ -64,6 +64,14 @@ inline std::string modes_of(const Summary& summary) {
                       : ", and " + std::to_string(tables) + (tables == 1 ? " table" : " tables"));
 }
 
+inline std::string input_shapes(const Model& model) {
+  std::vector<std::string> inputs;
+  for (const Value input : model.graph.inputs()) {
+    inputs.push_back(printable(input.name()) + " " + to_string(input.type()));
+  }
+  return joined(inputs);
+}
+
 inline std::string first_and_more(const std::vector<std::string>& names) {
   return printable(names.front()) +
          (names.size() > 1 ? " and " + std::to_string(names.size() - 1) + " more" : "");

@@ -25,12 +25,9 @@ inline bool is_wide(Value value, const Planner& plan) {
   return plan.has(value, rounded) && plan.spec(value).type == ElementType::uint16;
 }
 
-/// Ranges are clipped to suit 8 bits. With 16 a tensor can spare one bit for what lies beyond.
 inline Spec spec_for(Mode mode) {
-  const bool wide = mode == Mode::int16;
-  return {.type = wide ? ElementType::uint16 : ElementType::uint8,
-          .symmetric = false,
-          .headroom = wide ? 2.0F : 1.0F};
+  return {.type = mode == Mode::int16 ? ElementType::uint16 : ElementType::uint8,
+          .symmetric = false};
 }
 
 /// It must have seen the readers of the node's results.
@@ -126,8 +123,7 @@ private:
     } else if (is_constant && (is_layer || node.is("PRelu"))) {
       spec = spec_for(Mode::int8);
     } else if (node.is("MatMul") && port == 1 && plan.mode(node) == Mode::int16) {
-      spec = has_wide_products ? Spec{.type = ElementType::int16, .headroom = spec.headroom}
-                               : spec_for(Mode::int8);
+      spec = has_wide_products ? Spec{.type = ElementType::int16} : spec_for(Mode::int8);
     }
     return spec;
   }

@@ -96,8 +96,9 @@ inline Value kept_by(Editor& edit, Value mask) {
       mask.producer().input(0).shape() == mask.shape()) {
     return mask.producer().input(0);
   }
-  return edit.add("Greater",
-                  {with_unit_fills(edit, mask), edit.add_constant(Tensor::scalar(-0.5F))});
+  // The compiler can fail on a comparison of floats in front of an integer Where.
+  const Attributes to_flags = {{"to", static_cast<int>(ElementType::boolean)}};
+  return edit.add("Not", {edit.add("Cast", {with_unit_fills(edit, mask)}, to_flags)});
 }
 
 inline bool keeps_rows(Node reshape) {

@@ -5,6 +5,7 @@
 #include "qfuse/plan/planner.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 namespace qfuse::detail::qnn_rules {
 
@@ -31,19 +32,20 @@ using keeps_scale = all_of<of_class<OpClass::selection>,
 using integer_operator = one_of<
     op<"Conv|ConvTranspose|MatMul">,
     op<"Gemm", default_attribute<"alpha", 1.0>, default_attribute<"beta", 1.0>>,
-    op<"Add|Sub|Mul|Div|Min|Max|Pow|Where|Concat|Abs|Neg|Exp|Sin|Cos|Atan|Sqrt|Reciprocal|CumSum">,
+    op<"Add|Sub|Mul|Div|Min|Max|Pow|Where|Concat|Abs|Neg|Exp|Sin|Cos|Atan|Sqrt|Reciprocal">,
     op<"Relu|Clip|LeakyRelu|PRelu|Elu|Sigmoid|Tanh|HardSigmoid|HardSwish|Softplus|Mish|Gelu">,
     op<"com.microsoft::Gelu|com.microsoft::QuickGelu|Softmax|LogSoftmax|LpNormalization">,
     op<"LayerNormalization|RMSNormalization", parameter<"axis", -1>>,
     op<"AveragePool|GlobalAveragePool|ReduceMean|ReduceSum|ReduceL2|GridSample">,
     of_class<OpClass::selection>>;
 
-/// These have no integer kernel for both widths, or gain nothing from one. That of Log is wrong in
-/// 16 bits.
+/// In one width or the other, their integer kernels are missing or give wrong numbers.
+using faulty_on_integers = op<"Log|CumSum|LRN|Einsum|ScatterND|ScatterElements">;
+
 using float_operator =
-    one_of<op<"Log|Floor|Ceil|Round|Sign|Tan|Einsum|LRN|LSTM|GRU|TopK|ArgMax|ArgMin|OneHot">,
+    one_of<faulty_on_integers, op<"Floor|Ceil|Round|Sign|Tan|LSTM|GRU|TopK|ArgMax|ArgMin|OneHot">,
            op<"Equal|Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|Xor|Not|IsNaN|IsInf|Cast">,
-           op<"ScatterND|ScatterElements|QuantizeLinear|DequantizeLinear">>;
+           op<"QuantizeLinear|DequantizeLinear">>;
 
 inline bool fits_npu(Value value) {
   constexpr std::int64_t most_axes = 5;
@@ -61,10 +63,22 @@ inline bool has_fit_tensors(Node node) {
          std::ranges::all_of(node.outputs(), fits_npu);
 }
 
+inline bool is_dilated(Node layer) {
+  return std::ranges::any_of(layer.attribute<Ints>("dilations", {}),
+                             [](std::int64_t step) { return step != 1; });
+}
+
+/// Forms of those operators that the compiler refuses.
+using refused_form =
+    one_of<op<"Pad", input<3, any>>, op<"Pad", attribute<"mode", "wrap">>,
+           op<"Resize", has_attribute<"axes">>, op<"ConvTranspose", where<is_dilated>>,
+           op<"LpNormalization", attribute<"p", 1>>,
+           all_of<op<"Gelu|com.microsoft::Gelu|LogSoftmax">, rank<5>>>;
+
 /// The runtime folds what follows from constants alone.
-using cpu_only = all_of<
-    any_op<some_input<all_of<any, none_of<constant>>>>,
-    none_of<all_of<one_of<integer_operator, float_operator>, any_op<where<has_fit_tensors>>>>>;
+using cpu_only = all_of<any_op<some_input<all_of<any, none_of<constant>>>>,
+                        none_of<all_of<one_of<integer_operator, float_operator>,
+                                       none_of<refused_form>, any_op<where<has_fit_tensors>>>>>;
 
 inline bool holds_infinity(Value value) {
   return value.constant() != nullptr && value.element_type() == ElementType::float32 &&

@@ -12,6 +12,7 @@
 #include <functional>
 #include <numeric>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -119,6 +120,46 @@ inline bool gather_flat(Editor& edit, Node gather) {
   return true;
 }
 
+/// Whether it only repeats each pixel a whole number of times.
+inline bool repeats_pixels(Node resize) {
+  const Shape from = resize.input(0).shape().value_or(Shape());
+  const std::string places = resize.attribute_or("coordinate_transformation_mode", "half_pixel");
+  const Tensor* scales = resize.input(2).constant();
+  return places.ends_with("half_pixel") &&
+         resize.attribute_or("nearest_mode", "round_prefer_floor").starts_with("round") &&
+         std::ranges::equal(
+             from, resize.output().shape().value_or(Shape()),
+             [](std::int64_t in, std::int64_t out) { return in > 0 && out % in == 0; }) &&
+         (scales == nullptr || std::ranges::all_of(scales->to_vector<float>(), [](float scale) {
+            return scale == std::floor(scale);
+          }));
+}
+
+/// The NPU takes other pixels than ONNX says, in most forms of a nearest Resize. The same Resize of
+/// an axis' indices, which the runtime folds, tells a Gather the right ones.
+inline void gather_nearest(Editor& edit, Node resize) {
+  const Tensor* scales = resize.input(2).constant();
+  const bool has_scales = scales != nullptr && scales->size() != 0;
+  Value result = resize.input(0);
+  for (std::int64_t axis = 0; axis < resize.input(0).rank(); ++axis) {
+    std::vector<float> places(static_cast<std::size_t>(resize.input(0).extent(axis)));
+    std::iota(places.begin(), places.end(), 0.0F);
+    const std::int64_t extent = resize.output().extent(axis);
+    const float scale = has_scales ? scales->at<float>(static_cast<std::size_t>(axis)) : 1;
+    if (extent == std::ssize(places) && scale == 1) {
+      continue;
+    }
+    std::vector<Value> inputs = {edit.add_constant(Tensor::list(std::move(places))), {}};
+    inputs.resize(has_scales ? 3 : 4);
+    inputs.back() = edit.add_constant(has_scales ? Tensor::list(std::vector{scale})
+                                                 : Tensor::list(Ints{extent}));
+    const Value indices = edit.add("Cast", {edit.add("Resize", inputs, resize.attributes())},
+                                   {{"to", static_cast<int>(ElementType::int64)}});
+    result = edit.add("Gather", {result, indices}, {{"axis", axis}});
+  }
+  edit.replace(resize.output(), result);
+}
+
 inline bool has_other_arity(Node node) {
   return node.is("Sum") || node.is("Mean") || node.input_count() > 2;
 }
@@ -162,7 +203,18 @@ template <IsModel M> auto rewriting_rules() {
       as<"transpose",
          op<"Transpose", all_of<op<"Reshape">, rank<6, limits::rank>, where<is_static>>,
             has_attribute<"perm">>>;
+  using stray_nearest = all_of<
+      op<"Resize", data, more_inputs, input<2, absent_or<constant>>,
+         default_attribute<"mode", "nearest">,
+         default_attribute<"keep_aspect_ratio_policy", "stretch">>,
+      data,
+      none_of<op<"Resize", has_attribute<"axes">>, op<"Resize", where<repeats_pixels>>,
+              op<"Resize", attribute<"coordinate_transformation_mode", "tf_crop_and_resize">>,
+              op<"Resize", attribute<"coordinate_transformation_mode", "asymmetric">,
+                 attribute<"nearest_mode", "floor">>>>;
   return rules(
+      rule<"nearest", stray_nearest>(
+          [](const auto& match, Editor& edit) { gather_nearest(edit, match.root()); }),
       rule<"biased-product", such_that<all_of<layer, data>, is_bias_of, "bias", "product">>(
           [](const auto& match, Editor& edit) {
             make_gemm(edit, match["product"_c], match["bias"_c], match["relu"_c], match.root());

@@ -19,19 +19,17 @@
 namespace qfuse {
 namespace detail::qnn_rules {
 
-/// A move to 16 bits costs the numbers that it widens. Float is the last resort.
+/// A move to 16 bits costs the numbers that it widens. Float is the last resort. No rung has 16-bit
+/// weights, since their kernels keep only about nine bits of a result.
 inline Ladders ladders() {
-  const auto costing = [](double Rates::* number, double wide_bytes) {
-    Ladder ladder = {{Mode::int8, {}}, {Mode::int16, {}, wide_bytes}, {Mode::floating, {}, 4}};
-    ladder[0].time.*number = 1;
-    ladder[1].time.*number = 2;
-    ladder[2].time.*number = 1000;
-    return ladder;
+  const auto costing = [](const Rates& narrow, const Rates& wide, double wide_bytes) {
+    return Ladder{
+        {Mode::int8, narrow}, {Mode::int16, wide, wide_bytes}, {Mode::floating, {.call = 1e9}, 4}};
   };
-  Ladders all(costing(&Rates::output, 1));
-  all.set(NodeKind::table, costing(&Rates::term, 2));
-  all.set(NodeKind::movement, costing(&Rates::term, 1));
-  all.set(NodeKind::arithmetic, costing(&Rates::term, 1));
+  Ladders all(costing({.output = 1}, {.output = 2}, 1));
+  all.set(NodeKind::table, costing({.term = 1}, {.term = 2}, 2));
+  all.set(NodeKind::movement, costing({.term = 1}, {.term = 2}, 1));
+  all.set(NodeKind::arithmetic, all[NodeKind::movement]);
   all.conversion = {.term = 1};
   all.four_bit_channels = true;
   return all;
@@ -58,18 +56,19 @@ template <IsModel M> void prepare(M& model) {
   simplify(model, passes);
 }
 
-/// The runtime would quantize a float weight between a DQ and a Q by itself, with one scale. It
-/// looks for no such layer behind a Max, which the NPU has.
+/// The runtime takes any node between a DQ and a Q for an integer kernel, and gives a float weight
+/// there one scale. It looks for none behind a Max, which the NPU has.
 template <IsModel M> void finish(M& model) {
-  using float_layer = chain<op<"DequantizeLinear">, through<selection_op>,
-                            op<"Conv|ConvTranspose|Gemm", previous, constant, more_inputs>>;
-  rewrite(model.graph,
-          rules(drop_implied_activation,
-                rule<"fence-layer", float_layer>([](const auto& match, Editor& edit) {
-                  const Value x = match.root().input(0);
-                  edit.set_type(edit.insert_before(match.root(), 0, "Max", {x}), x.type());
-                })),
-          {.bodies = false});
+  using float_node = chain<
+      op<"DequantizeLinear">, through<selection_op>,
+      one_of<op<"Conv|ConvTranspose|Gemm", previous, constant, more_inputs>, faulty_on_integers>>;
+  rewrite(
+      model.graph,
+      rules(drop_implied_activation, rule<"fence", float_node>([](const auto& match, Editor& edit) {
+              const Value x = match.root().input(0);
+              edit.set_type(edit.insert_before(match.root(), 0, "Max", {x}), x.type());
+            })),
+      {.bodies = false});
 }
 
 /// Scores and a mask that the caller gives, which may hold any number.
