@@ -90,6 +90,7 @@ class Runtime:
         if values:
             options.add_external_initializers(list(weights), values)
         if lean:
+            options.enable_cpu_mem_arena = False
             options.add_session_config_entry("session.disable_prepacking", "1")
             for name, value in zip(weights, values, strict=True):
                 options.add_initializer(name, value)

@@ -32,6 +32,7 @@ block (int64[batch, tokens] ids, int64[batch, tokens] mask) => (float[batch, tok
     g0 = Div(u, root)  g1 = Erf(g0)  g2 = Add(g1, one)  g3 = Mul(u, g2)  g = Mul(g3, half)
     d = MatMul(g, wd)  y = Add(n, d)
 }"""
+JUMPS = {"Less", "Greater", "Equal", "Floor", "Ceil", "Round", "Sign"}
 SQUARE = (32, 32)
 WEIGHTS = {"wq": SQUARE, "wk": SQUARE, "wv": SQUARE, "wu": (32, 64), "wd": (64, 32)}
 TERMS = {"table": (100, 32), "bq": (32,), "bu": (64,), "gain": (32,)}
@@ -121,7 +122,10 @@ def check_random_graph(folder):
     (result,) = folder.glob("quantize*.onnx")
     want = on_cpu(folder / "model.onnx", feeds)
     written = sqnr(want, on_cpu(result, feeds))
-    require(folder.name, sqnr(want, emulate(result, feeds, chip="43")), min(written - 6, 25))
+    # A result that is one step off can tip a comparison.
+    jumps = any(node.op_type in JUMPS for node in onnx.load(result).graph.node)
+    least = min(written - 6, 10 if jumps else 25)
+    require(folder.name, sqnr(want, emulate(result, feeds, chip="43")), least)
 
 
 def main():
