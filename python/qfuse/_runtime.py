@@ -85,15 +85,10 @@ class Runtime:
             options.register_custom_ops_library(str(library.absolute()))
         return options
 
-    def load(self, model: bytes, weights: Arrays, options: Any, lean: bool) -> Session:  # noqa: ANN401
+    def load(self, model: bytes, weights: Arrays, options: Any) -> Session:  # noqa: ANN401
         values = [self.ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
         if values:
             options.add_external_initializers(list(weights), values)
-        if lean:
-            options.enable_cpu_mem_arena = False
-            options.add_session_config_entry("session.disable_prepacking", "1")
-            for name, value in zip(weights, values, strict=True):
-                options.add_initializer(name, value)
         providers = None if options.has_providers() else self.providers
         session = self.ort.InferenceSession(model, options, providers, enable_fallback=False)
         return Session(session, (weights, values))
@@ -104,12 +99,13 @@ class Runtime:
         options = self.settings(threads)
         if not optimize:
             options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return self.load(model, weights, options, lean)
+        options.enable_cpu_mem_arena = not lean
+        return self.load(model, weights, options)
 
     def compile(self, model: bytes, weights: Arrays, architecture: int) -> Compiled:
         options = self.settings(1)
         _npu.add_provider(options, architecture)
-        made = self.load(model, weights, options, lean=False)
+        made = self.load(model, weights, options)
         device = f"Qualcomm's {_npu.backend()} v{architecture}"
         return Compiled(made.session, made.weights, device, _npu.nodes_on_cpu(made.session))
 
@@ -122,4 +118,4 @@ class Runtime:
         options.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", "weights"
         )
-        self.load(model, weights, options, lean=False)
+        self.load(model, weights, options)

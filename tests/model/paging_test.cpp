@@ -1,7 +1,13 @@
+#include "qfuse/measure/energy.hpp"
 #include "qfuse/model/paging.hpp"
+#include "qfuse/runtime/lean.hpp"
 #include "support/net.hpp"
 
 #include <doctest/doctest.h>
+
+#ifdef QFUSE_HAS_ONNXRUNTIME
+#include "qfuse/adapters/onnxruntime.hpp"
+#endif
 
 namespace qfuse::testing::paging_test {
 
@@ -27,5 +33,23 @@ TEST_CASE("weights that are paged out keep their numbers, and what they share") 
   detail::page_out(model.graph);
   CHECK(stored(weight).bytes().data() == first.bytes().data());
 }
+
+#ifdef QFUSE_HAS_ONNXRUNTIME
+TEST_CASE("a lean session gives the same numbers, with a tied table read where it lies") {
+  Net n;
+  const Value head = n.weight({256, 512});
+  const Value rows =
+      n.op("Gather", {n.op("Transpose", {head}), n.input({2, 3}, "ids", ElementType::int64)});
+  const Model model = n.finish({n.op("MatMul", {rows, head})});
+  const Model turned = detail::with_tables_in_place(model);
+  CHECK(turned.graph[head.id()].use(0).node.is("Transpose") == false);
+  const OnnxRuntime runner;
+  const Feed feed = {{"ids", Tensor({2, 3}, Ints{5, 0, 511, -1, 7, 7})}};
+  const Tensor want = runner.open(model, {.optimize = false}).run(feed).at(0);
+  const Tensor got =
+      detail::open_session(runner, turned, {.optimize = false, .lean = true})(feed).at(0);
+  CHECK(detail::energy_of(want, got).db() > 100);
+}
+#endif
 
 } // namespace qfuse::testing::paging_test

@@ -151,6 +151,10 @@ TEST_CASE("a mask becomes a number that a scale holds, however large the scores 
       CHECK(count(placed.model, "IsNaN") == 0);
       for (const Node node : placed.model.graph.nodes()) {
         CHECK((!node.is("Softmax") || placed.plan.of(node.id()).is_quantized()));
+        if (node.is("ReduceMin")) {
+          const Value masked = node.output().use(0).node.output().use(0).node.output();
+          CHECK(placed.plan.of(masked.id()).ties.size() == 1);
+        }
       }
     }
   }

@@ -33,7 +33,7 @@ inline Ort::Env& onnxruntime_environment() {
 
 class OnnxRuntimeSession::Loaded {
 public:
-  Loaded(const Model& model, Ort::SessionOptions& options, bool lean)
+  Loaded(const Model& model, Ort::SessionOptions& options)
       : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     const LentModel lent(model, is_numeric);
     held_->weights = lent.weights;
@@ -45,9 +45,7 @@ public:
     if (!values.empty()) {
       options.AddExternalInitializers(lent.names, values);
     }
-    for (std::size_t i = 0; lean && i < values.size(); ++i) {
-      options.AddInitializer(lent.names[i].c_str(), values[i]);
-    }
+
     held_->session =
         Ort::Session(onnxruntime_environment(), lent.bytes.data(), lent.bytes.size(), options);
     for (const Value output : model.graph.outputs()) {
@@ -131,7 +129,6 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   if (options.lean) {
     chosen.DisableCpuMemArena();
-    chosen.AddConfigEntry("session.disable_prepacking", "1");
   }
   chosen.AddConfigEntry("session.x64quantprecision", may_saturate ? "0" : "1");
   for (const std::filesystem::path& library : libraries) {
@@ -144,10 +141,9 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   return chosen;
 }
 
-inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen,
-                                           bool lean = false) {
+inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen) {
   try {
-    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen, lean)};
+    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen)};
   } catch (const Ort::Exception& error) {
     throw RunError(onnxruntime_errors::cannot_load(error.what(), model));
   }
@@ -168,7 +164,7 @@ OnnxRuntimeWithOps::OnnxRuntimeWithOps(std::vector<std::filesystem::path> librar
 QFUSE_ADAPTER_INLINE detail::OnnxRuntimeSession
 OnnxRuntimeWithOps::open(const Model& model, const SessionOptions& options) const {
   Ort::SessionOptions chosen = detail::onnxruntime_settings(libraries_, may_saturate_, options);
-  return detail::onnxruntime_load(model, chosen, options.lean);
+  return detail::onnxruntime_load(model, chosen);
 }
 
 QFUSE_ADAPTER_INLINE std::size_t OnnxRuntimeWithOps::integer_layers(const Model& model) const {

@@ -52,17 +52,11 @@ find_faulty(std::size_t count,
 
 /// Where a file lists its weights among its inputs, the runtime can neither fold nor pack them.
 /// This makes them inputs again, and adds them to `feed`.
-inline Model as_in_file(Model model, Feed& feed) {
-  edit_graph(model.graph, [&](Editor& edit) {
-    for (const ValueId id : model.envelope.overridable) {
-      if (const Value weight = model.graph[id]; weight.constant() != nullptr) {
-        const std::string name = "qfuse.weight." + std::to_string(feed.size());
-        feed[name] = *weight.constant();
-        edit.replace(weight, edit.add_input(name, weight.type()));
-      }
-    }
-  });
-  return model;
+inline Model as_in_file(const Model& model, Feed& feed) {
+  const std::set<ValueId> listed(model.envelope.overridable.begin(),
+                                 model.envelope.overridable.end());
+  return with_weights_as_inputs(
+      model, [&](Value weight) { return listed.contains(weight.id()); }, feed);
 }
 
 /// Packing the float weights takes most memory, so their session is opened first.

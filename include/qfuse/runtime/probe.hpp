@@ -115,7 +115,9 @@ public:
 private:
   [[nodiscard]] AnySession open_with(const Model& model, const SessionOptions& options) const {
     WeightFiles::release_memory();
-    AnySession session = open_repeatably(runner_, model, options);
+    AnySession session = is_large(model.graph)
+                             ? open_repeatably(runner_, with_tables_in_place(model), options)
+                             : open_repeatably(runner_, model, options);
     WeightFiles::release_memory();
     return session;
   }

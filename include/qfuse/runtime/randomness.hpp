@@ -6,6 +6,7 @@
 #include "qfuse/model/files/save.hpp"
 #include "qfuse/model/functions/function_table.hpp"
 #include "qfuse/runtime/fixed_noise.hpp"
+#include "qfuse/runtime/lean.hpp"
 #include "qfuse/runtime/runner.hpp"
 
 #include <algorithm>
@@ -247,9 +248,9 @@ inline Tensor seed_for(const Feed& feed) {
 inline AnySession open_repeatably(const AnyRunner& runner, const Model& model,
                                   const SessionOptions& options) {
   if (!is_random(model)) {
-    return runner(model, options);
+    return open_session(runner, model, options);
   }
-  return [session = runner(without_randomness(model), options)](Feed feed) {
+  return [session = open_session(runner, without_randomness(model), options)](Feed feed) {
     feed[std::string(seed_input)] = seed_for(feed);
     return session(feed);
   };

@@ -23,7 +23,8 @@ struct SessionOptions {
   std::size_t threads = 1;
   /// Let the runtime rewrite the model as it does by default, and not run it as written.
   bool optimize = true;
-  /// Memory counts for more than speed: read the weights where they lie, and make no packed copies.
+  /// Memory counts for more than speed, so none is kept between runs. The model's large weights
+  /// have become inputs.
   bool lean = false;
 };
 

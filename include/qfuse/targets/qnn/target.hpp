@@ -76,10 +76,13 @@ using given_mask =
     chain<graph_input, through<marked<Fact::copy>>,
           op<"Add", either_order<previous, in_context<op<"MatMul|Mul|Div">>>>, op<"Softmax">>;
 
+using masked_scores = op<"Where", some_input<as<"floor", qnn_masks::row_floor>>>;
+
 /// The samples may never mask anything.
 struct CoverFill {
   template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
-    plan.share_scale(match.root().output(), match.root().input(2));
+    const Node floor = match["floor"_c];
+    plan.share_scale(match.root().output(), floor.output());
   }
 };
 
@@ -127,9 +130,7 @@ template <std::same_as<Target> T> T qnn(int architecture) {
       Stage::share,
       rules(rule<"unit-range", all_of<op<"Sigmoid|HardSigmoid|Softmax">, quantized>>(FixRange<0>{}),
             rule<"signed-unit-range", all_of<op<"Tanh">, quantized>>(FixRange<-1>{}),
-            rule<"masked-scores",
-                 all_of<op<"Where", any, any, detail::qnn_masks::row_floor>, quantized>>(
-                CoverFill{})));
+            rule<"masked-scores", all_of<masked_scores, quantized>>(CoverFill{})));
   return target;
 }
 
