@@ -8,6 +8,7 @@
 #include "qfuse/fusions/api.hpp"
 #include "qfuse/measure/comparison.hpp"
 #include "qfuse/onnx.hpp"
+#include "qfuse/page/api.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/quantize/loaders.hpp"
 #include "qfuse/rewrite/branches.hpp"

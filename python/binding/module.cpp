@@ -85,6 +85,7 @@ inline Caller with_runtime(const nb::object& make) {
 inline Caller caller_for(const nb::object& job) {
   const Shared held = share(job);
   Caller caller = with_runtime(job.attr("runtime"));
+  caller.shows_pages = nb::cast<bool>(job.attr("shows_pages"));
   // Python raises KeyboardInterrupt in this call, which is how Ctrl-C stops the work.
   caller.progress = [held](std::string_view task, std::size_t done, std::size_t total) {
     const nb::gil_scoped_acquire gil;
@@ -97,8 +98,8 @@ inline Caller caller_for(const nb::object& job) {
   return caller;
 }
 
-/// Gives the report and the model, or None. It takes the models out of their list, so that float
-/// weights can be freed as they are quantized.
+/// Gives the report, the model or None, and the page. It takes the models out of their list, so
+/// that float weights can be freed as they are quantized.
 inline nb::tuple call(const std::string& verb, nb::list models, const nb::dict& keywords,
                       const nb::object& job) {
   const Spelling spelling(as_keyword);
@@ -117,7 +118,7 @@ inline nb::tuple call(const std::string& verb, nb::list models, const nb::dict& 
   if (outcome.check) {
     report.attr("update")(to_python(*outcome.check));
   }
-  return nb::make_tuple(report, std::move(outcome.model));
+  return nb::make_tuple(report, std::move(outcome.model), outcome.page);
 }
 
 inline nb::bytes bytes_of(const Model& model) {

@@ -1,6 +1,7 @@
 """One call of a verb in the native module."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -47,6 +48,12 @@ class Job:
     warnings: list[str] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
     made: _core.Model | None = None
+    page: str = ""
+
+    @property
+    def shows_pages(self) -> bool:
+        """Whether this is a notebook."""
+        return "ipykernel" in sys.modules
 
     def runtime(self, custom_ops: list[Path], may_saturate: bool) -> Runtime:
         return Runtime(custom_ops, may_saturate, self.providers)
@@ -75,11 +82,11 @@ class Job:
             _core.call_as_modelopt(words, given, self)
 
     def findings(self) -> Findings:
-        return Findings(self.report, self.text())
+        return Findings(self.report, self.text(), self.page)
 
     def result(self) -> Result:
         assert self.made is not None
-        return Result(_native=self.made, report=self.report, _text=self.text())
+        return Result(_native=self.made, report=self.report, _text=self.text(), _page=self.page)
 
     def text(self) -> str:
         return "".join(self.lines).rstrip()
@@ -147,5 +154,6 @@ def call(
     keywords |= {"metric": floor, "no_check": check is not None and not check}
     with job.running([samples, validation], depth=2) as given:
         keywords["calibration_data"], keywords["validation_data"] = given
-        job.report, job.made = _core.call(verb, list(map(native_model, models)), keywords, job)
+        outcome = _core.call(verb, list(map(native_model, models)), keywords, job)
+    job.report, job.made, job.page = outcome
     return job

@@ -80,6 +80,8 @@ class Quantize(Calibrating, total=False):
     logits: Sequence[str]
     round_to_nearest: bool
     write_calibration_cache: Path
+    # JSON, or a page if it ends in .html.
+    report: Path
 
 
 class Explain(Placing, total=False):
@@ -91,6 +93,7 @@ class Compare(Running, total=False):
     target: Target
     logits: Sequence[str]
     all_layers: bool
+    report: Path
     threads: int
 
 

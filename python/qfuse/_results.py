@@ -45,9 +45,14 @@ class Findings:
 
     report: dict[str, Any]
     _text: str = field(repr=False)
+    _page: str = field(repr=False)
 
     def __str__(self) -> str:
         return self._text
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows."""
+        return self._page or None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ cd "$1"
 # ONNX Runtime's workarounds stand apart from the rest of its folder, since every exact rewrite has
 # to leave a model that the runtime gets right.
 order="support graph pattern rewrite ops model evaluate shapes targets/onnxruntime/workarounds
-       simplify fusions plan emit targets runtime verify calibrate measure pipeline steps quantize autotune
+       simplify fusions plan emit targets runtime verify calibrate measure pipeline steps quantize page autotune
        units adapters verbs command"
 
 grep -rHno '^#include ["<]qfuse/[^">]*' -- */ | awk -F: -v order="${order//$'\n'/}" '

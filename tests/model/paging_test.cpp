@@ -50,6 +50,16 @@ TEST_CASE("a lean session gives the same numbers, with a tied table read where i
       detail::open_session(runner, turned, {.optimize = false, .lean = true})(feed).at(0);
   CHECK(detail::energy_of(want, got).db() > 100);
 }
+TEST_CASE("a lean session keeps the scales of packed weights constant") {
+  Net n;
+  const Model model = n.finish({n.op("MatMul", {n.input({1, 1024}), n.weight({1024, 2048})})});
+  const Model packed =
+      quantize(model, onnxruntime_cpu(), {.mode = Mode::int4, .block_size = 32}).model;
+  const OnnxRuntime runner;
+  const Feed feed = random_feeds(model, 1).front();
+  CHECK(detail::open_session(runner, packed, {.lean = true})(feed).at(0) ==
+        runner.open(packed, {}).run(feed).at(0));
+}
 #endif
 
 } // namespace qfuse::testing::paging_test

@@ -52,6 +52,16 @@ inline std::vector<Move> best_first(const std::vector<std::vector<Candidate>>& l
   return moves;
 }
 
+/// The sums over the layers, with each in the form that is `taken`.
+inline Candidate total_of(const std::vector<std::vector<Candidate>>& layers,
+                          const std::vector<std::size_t>& taken) {
+  Candidate sum;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    sum = {sum.cost + layers[i][taken[i]].cost, sum.noise + layers[i][taken[i]].noise};
+  }
+  return sum;
+}
+
 /// The noise that is left after each number of moves. It is summed from the end, since one layer's
 /// noise can be so large that it hides all the others'.
 inline std::vector<double> noise_left(const std::vector<std::vector<Candidate>>& layers,

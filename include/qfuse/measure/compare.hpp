@@ -3,8 +3,9 @@
 
 #include "qfuse/measure/comparison.hpp"
 #include "qfuse/measure/fidelity.hpp"
-#include "qfuse/measure/layer_noise.hpp"
+#include "qfuse/measure/layer_details.hpp"
 #include "qfuse/model/files/save.hpp"
+#include "qfuse/plan/modules.hpp"
 #include "qfuse/runtime/timing.hpp"
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <concepts>
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -66,16 +68,28 @@ inline bool compare_outputs(const Harness& harness, const Model& original, const
 }
 
 inline void compare_layers(const Harness& harness, const Model& original, const Model& quantized,
-                           LoneNaN lone, Comparison& result) {
+                           LoneNaN lone, bool histograms, Comparison& result) {
+  std::map<std::string, std::string> modules;
+  for (const Node node : original.graph.nodes()) {
+    if (is_weighted_layer(node)) {
+      modules[label(node)] = module_of(node);
+    }
+  }
   const ValuePairs pairs(original.graph, quantized.graph);
   const std::vector<Energy> energies = measure_pairs(harness, original, quantized, pairs, lone);
   for (const ValuePairs::Step& step : pairs.steps) {
     if (match<pattern::linear_op>(step.node) || is_kernel(step.node)) {
-      result.layers.push_back({label(step.node), db_or_nan(energies[step.result])});
+      const std::string name = label(step.node);
+      result.layers.push_back({name, db_or_nan(energies[step.result])});
+      result.layer_details.push_back(
+          {name, modules[name], precision_in_graph(step.node), result.layers.back().sqnr});
     }
   }
   sort_worst_first(result.layers, 2 * exact_db);
   result.drops = largest_drops(pairs, energies);
+  if (histograms) {
+    result.histograms = histograms_at(result.drops, pairs, harness, quantized);
+  }
 }
 
 /// A model for another runtime may fail under this one's optimizations. It is then timed as
@@ -99,6 +113,21 @@ inline void time_both(const Harness& harness, const Model& original, const Model
                                                   harness.progress(), 1000, Patience::to_the_end);
   result.original = {stored_size(original), times[0].median()};
   result.quantized = {stored_size(quantized), times[1].median()};
+}
+
+/// Whether a model is meant for another runtime than ONNX Runtime's CPU provider, by its int8
+/// activations or by what `quantize` has noted in it.
+inline bool is_foreign(const Model& model) {
+  const auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  const auto names_other = [](const onnx::StringStringEntryProto& entry) {
+    return entry.key() == "quantized_by" &&
+           entry.value().find(" for onnxruntime,") == std::string::npos;
+  };
+  return std::ranges::any_of(file.metadata_props(), names_other) ||
+         std::ranges::any_of(model.graph.nodes(), [](Node node) {
+           return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
+                  node.input(2).element_type() == ElementType::int8;
+         });
 }
 
 inline std::string interface_of(const Graph& graph) {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "qfuse/measure/check_result.hpp"
+#include "qfuse/plan/range.hpp"
 #include "qfuse/runtime/runner.hpp"
 #include "qfuse/runtime/source.hpp"
 #include "qfuse/support/progress.hpp"
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,12 +18,16 @@ namespace qfuse {
 struct CompareOptions {
   InputShapes shapes{};
   /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
-  /// model with int8 activations, which is meant for another runtime, runs as written.
+  /// model that was made for another target, or has int8 activations, runs as written.
   std::optional<bool> optimize{};
   std::size_t threads = 0;
   Progress progress{};
   /// As in `QuantizeOptions`.
   std::optional<std::vector<std::string>> logits{};
+  /// If not 0, only so many of the first feeds are run.
+  std::size_t most_feeds = 0;
+  /// Also fill in `Comparison::histograms`, which takes one more pass.
+  bool histograms = false;
 };
 
 struct Comparison {
@@ -65,6 +71,27 @@ struct Comparison {
     double result_sqnr = 0;
   };
 
+  struct Layer {
+    std::string name;
+    /// The path of the module that it lies in, if the graph tells.
+    std::string module;
+    /// As in "uint8 by int8", for its data and its weight.
+    std::string precision;
+    /// As in `Entry`.
+    double sqnr = 0;
+  };
+
+  struct Histogram {
+    /// Of the tensor, and of the node that reads it.
+    std::string name;
+    std::string reader;
+    /// The range within which it is rounded, if that is fixed.
+    std::optional<Range> range{};
+    /// Its extremes, and how many of its numbers lie in equal bins between them.
+    Range seen{};
+    std::vector<std::uint64_t> counts{};
+  };
+
   /// The worst first, after any that could not be measured.
   std::vector<Entry> outputs;
   /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
@@ -77,6 +104,10 @@ struct Comparison {
   std::vector<Output> output_details{};
   /// Where the noise starts: up to five nodes, the largest drop first.
   std::vector<Drop> drops{};
+  /// The `layers` in the model's order.
+  std::vector<Layer> layer_details{};
+  /// Of the inputs of the `drops`, on request.
+  std::vector<Histogram> histograms{};
 };
 
 namespace detail {

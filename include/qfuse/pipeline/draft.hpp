@@ -4,6 +4,7 @@
 #include "qfuse/calibrate/api.hpp"
 #include "qfuse/measure/energy.hpp"
 #include "qfuse/pipeline/layer.hpp"
+#include "qfuse/pipeline/trade.hpp"
 #include "qfuse/plan/placement.hpp"
 #include "qfuse/plan/scopes.hpp"
 
@@ -62,6 +63,10 @@ public:
   /// Adds to them, or replaces those of the same names.
   void set_ranges(Ranges ranges);
 
+  /// That of the last search that led to it, for the report.
+  [[nodiscard]] const std::optional<Trade>& trade() const { return trade_; }
+  void set_trade(Trade trade) { trade_ = std::move(trade); }
+
   /// Whether one is a copy of the other, and neither has changed since.
   [[nodiscard]] bool is_same_as(const Draft& other) const { return derived_ == other.derived_; }
 
@@ -100,6 +105,7 @@ private:
   std::map<NodeAt, Reason> withdrawn_;
   std::map<NodeAt, Fitted> fitted_;
   Ranges ranges_;
+  std::optional<Trade> trade_;
   /// A context fills these three in. The first two outlast most changes.
   std::shared_ptr<Statistics> statistics_;
   std::shared_ptr<std::optional<Plan>> by_rules_;

@@ -37,11 +37,13 @@ struct Quantized {
   std::size_t quantized_tables = 0;
 };
 
-/// What `Mode::automatic` made of a layer.
+/// What became of a layer.
 struct LayerChoice {
   std::string node;
   Mode mode{};
   std::string reason;
+  /// The path of the module that it lies in, if the graph tells.
+  std::string module{};
 };
 
 struct Calibrated : Quantized {
@@ -55,10 +57,16 @@ struct Calibrated : Quantized {
   std::optional<double> score{};
   /// Empty if there was no runner, or the check was turned off.
   std::optional<CheckResult> check{};
-  /// Empty unless the mode is `Mode::automatic`.
+  /// For each layer with a weight, in the model's order.
   std::vector<LayerChoice> choices{};
   /// The floor that was kept, if any.
   std::optional<double> floor{};
+  /// Whether the floor and the score are of the options' metric, and not in dB.
+  bool has_metric = false;
+  /// Whether the mode was `Mode::automatic`.
+  bool is_automatic = false;
+  /// That of the last search, if there was one.
+  std::optional<Trade> trade{};
 };
 
 /// What the command says of its result, and writes for `--report`.
@@ -98,6 +106,9 @@ struct Summary {
   std::optional<double> score{};
   /// The model's path within a folder of several, if the caller sets it.
   std::string file{};
+  /// These two are as in `Calibrated`.
+  bool has_metric = false;
+  std::optional<Trade> trade{};
 };
 
 /// Refuses options that contradict each other or the target, and with `MissingSamples` those that

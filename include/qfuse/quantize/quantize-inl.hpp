@@ -3,6 +3,8 @@
 #pragma once
 
 #include "qfuse/model/files/output.hpp"
+#include "qfuse/plan/modules.hpp"
+#include "qfuse/plan/provenance.hpp"
 #include "qfuse/plan/pruning.hpp"
 #include "qfuse/quantize/api.hpp"
 #include "qfuse/support/linkage.hpp"
@@ -45,18 +47,25 @@ inline void require_needs(const std::vector<Step>& steps, const Target& target, 
 }
 
 /// Each layer's mode, with the reason for it.
-inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& plan) {
+inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& plan,
+                                           bool is_automatic) {
   std::vector<LayerChoice> choices;
   for (const Scope& scope : scopes) {
     for (const Node node : scope.graph.nodes()) {
-      const NodeAt at{scope.path, node.id()};
-      if (const NodePlan& own = plan.of(at); weight_count(node) != 0 && own.precision) {
-        choices.push_back({scopes.name_of(at), own.mode(), own.precision->reason.text});
-      } else if (weight_count(node) != 0 && own.exclusion) {
-        choices.push_back({scopes.name_of(at), Mode::floating, own.exclusion->text});
-      } else if (weight_count(node) != 0 && own.is_quantized()) {
-        choices.push_back({scopes.name_of(at), own.mode(), "cheapest"});
+      if (weight_count(node) == 0) {
+        continue;
       }
+      const NodeAt at{scope.path, node.id()};
+      const NodePlan& own = plan.of(at);
+      const std::string reason = own.precision         ? own.precision->reason.text
+                                 : own.exclusion       ? own.exclusion->text
+                                 : !own.is_quantized() ? "no rule quantizes it"
+                                 : is_automatic        ? "cheapest"
+                                                       : own.inputs.begin()->second.text;
+      const Node source =
+          Access::node(storage_of(scope.graph), source_of(scope.model, Access::id(node)));
+      choices.push_back({scopes.name_of(at), own.is_quantized() ? own.mode() : Mode::floating,
+                         reason, module_of(source ? source : node)});
     }
   }
   return choices;
@@ -114,9 +123,10 @@ QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
     result.floor = floor;
     result.score = context.score(draft, *floor);
   }
-  if (context.options().plan.mode == Mode::automatic) {
-    result.choices = choices_in(draft.scopes(), plan);
-  }
+  result.has_metric = static_cast<bool>(context.options().metric);
+  result.is_automatic = context.options().plan.mode == Mode::automatic;
+  result.choices = choices_in(draft.scopes(), plan, result.is_automatic);
+  result.trade = draft.trade();
   static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
   if (const std::size_t bytes = options.size ? saved_size(result.model) : 0;
       bytes > options.size.value_or(0)) {

@@ -167,7 +167,7 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   constexpr double margin = 1.03;
   const auto has = [&](Mode mode) { return result.layers_by_mode.contains(mode); };
   const std::string remedy =
-      !result.choices.empty() ? "; 'qfuse autotune' measures which layers gain from integers"
+      result.is_automatic ? "; 'qfuse autotune' measures which layers gain from integers"
       : has(Mode::int8)
           ? "; the mode auto, or 'qfuse autotune', finds the layers that gain from integers"
       : has(Mode::dynamic) ? "; small products gain no time from integers"
@@ -267,6 +267,8 @@ QFUSE_INLINE Summary summarize(const Calibrated& result, const Target& target) {
   summary.layers_by_mode = result.layers_by_mode;
   summary.choices = result.choices;
   summary.floor = result.floor;
+  summary.has_metric = result.has_metric;
+  summary.trade = result.trade;
   summary.score = result.score;
   summary.stored_layers = result.stored_layers;
   summary.quantized_tables = result.quantized_tables;

@@ -1,9 +1,11 @@
 // A runtime copies a model's weights as it loads them, but reads its inputs where they lie.
 #pragma once
 
+#include "qfuse/ops/linear.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/runtime/runner.hpp"
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <numeric>
@@ -35,8 +37,13 @@ inline AnySession open_session(const AnyRunner& runner, const Model& model,
   if (!options.lean) {
     return runner(model, options);
   }
-  const auto is_sizeable = [](Value weight) {
-    return is_floating(weight.element_type()) && weight.constant()->size() >= 1U << 16U;
+  // Other kernels may need constants: MatMulNBits gives nonsense unless its scales are.
+  const auto takes_any = [](Use use) {
+    return is_weighted_layer(use.node) || use.node.is("Gather");
+  };
+  const auto is_sizeable = [&](Value weight) {
+    return is_floating(weight.element_type()) && weight.constant()->size() >= 1U << 16U &&
+           std::ranges::all_of(weight.readers(), takes_any);
   };
   Feed weights;
   AnySession session = runner(with_weights_as_inputs(model, is_sizeable, weights), options);

@@ -18,6 +18,23 @@
 
 namespace qfuse::detail {
 
+/// The curve of the moves among some candidates, whose costs are bytes or else shares.
+inline Trade trade_among(const std::vector<std::vector<Candidate>>& candidates,
+                         const std::vector<std::size_t>& taken, bool in_bytes) {
+  const std::vector<Move> moves = best_first(candidates);
+  const std::vector<double> left = noise_left(candidates, moves);
+  double cost = total_of(candidates, std::vector<std::size_t>(candidates.size())).cost;
+  const double unit = in_bytes ? 1 : std::max(cost, 1e-30);
+  const Candidate chosen = total_of(candidates, taken);
+  Trade trade{{{cost / unit, left.front()}}, {chosen.cost / unit, chosen.noise}, in_bytes};
+  for (const Move& move : moves) {
+    cost += candidates[move.layer][move.to].cost - candidates[move.layer][move.from].cost;
+    trade.points.push_back({cost / unit, left[trade.points.size()]});
+  }
+  std::ranges::stable_sort(trade.points, {}, &Trade::Point::cost);
+  return trade;
+}
+
 /// The context must outlive it.
 class LadderSearch {
 public:
@@ -91,7 +108,11 @@ public:
   }
 
   [[nodiscard]] Draft draft(const std::vector<std::size_t>& taken) const {
-    return with_forms(start_, plan_, sites_, taken);
+    Draft made = with_forms(start_, plan_, sites_, taken);
+    if (!moves_.empty()) {
+      made.set_trade(trade_among(candidates_, taken, false));
+    }
+    return made;
   }
 
 private:

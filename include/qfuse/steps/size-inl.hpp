@@ -5,6 +5,7 @@
 #include "qfuse/measure/budget.hpp"
 #include "qfuse/model/files/output.hpp"
 #include "qfuse/steps/api.hpp"
+#include "qfuse/steps/search.hpp"
 #include "qfuse/steps/size_forms.hpp"
 #include "qfuse/support/linkage.hpp"
 
@@ -57,6 +58,7 @@ public:
       fit();
       const double excess = measured(draft_) - most_;
       if (excess <= 0) {
+        draft_.set_trade(trade_among(candidates(), taken, true));
         return std::move(draft_);
       }
       // Channel scales take a few bytes too.
@@ -147,13 +149,18 @@ private:
     }
   }
 
-  [[nodiscard]] Taken filled(double room) const {
-    std::vector<std::vector<Candidate>> candidates(weights_.size());
+  [[nodiscard]] std::vector<std::vector<Candidate>> candidates() const {
+    std::vector<std::vector<Candidate>> all(weights_.size());
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       for (const Form& form : weights_[i].forms) {
-        candidates[i].push_back({form.bytes, noises_[i] * noise_of(form)});
+        all[i].push_back({form.bytes, noises_[i] * noise_of(form)});
       }
     }
+    return all;
+  }
+
+  [[nodiscard]] Taken filled(double room) const {
+    const std::vector<std::vector<Candidate>> candidates = this->candidates();
     Taken taken(weights_.size());
     room -= estimate(taken);
     for (const Move& move : best_first(candidates)) {

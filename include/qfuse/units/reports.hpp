@@ -1,7 +1,8 @@
-// The definitions of tables, pictures, summaries and JSON.
+// The definitions of tables, pictures, summaries, JSON and pages.
 #pragma once
 
 #include "qfuse/measure/comparison_json-inl.hpp"
+#include "qfuse/page/page-inl.hpp"
 #include "qfuse/plan/explain/decisions-inl.hpp"
 #include "qfuse/plan/explain/picture-inl.hpp"
 #include "qfuse/quantize/loaders-inl.hpp"

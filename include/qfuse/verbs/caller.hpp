@@ -50,6 +50,8 @@ struct Outcome {
   std::variant<std::string, RewriteReport, LowerReport, Tuned> report;
   std::optional<Model> model{};
   std::optional<RewriteCheck> check{};
+  /// The report as HTML, if the verb has one.
+  std::string page{};
 };
 
 enum class Line : std::uint8_t { summary, warning, result };
@@ -63,6 +65,8 @@ struct Caller {
   std::function<void(Line, const std::string&)> print{};
   /// It keeps the outcome, so a model is written only if the request says where.
   bool keeps = false;
+  /// It shows the outcome's page, so all that a page can hold is measured.
+  bool shows_pages = false;
 };
 
 } // namespace qfuse::command::detail

@@ -14,6 +14,7 @@ struct Compare {
   ModelInput quantized;
   /// If empty, the model tells how it is to be run.
   std::string target;
+  std::string report;
   bool json = false;
   bool all_layers = false;
   Running running;
@@ -28,6 +29,8 @@ struct Compare {
     target = program.default_target("");
     return Options{running.samples_option().also("--data"),
                    option("json", json, "Print JSON and not a table"),
+                   option("report", report,
+                          "Also write the JSON to a file, or a page if it ends in .html"),
                    option("all-layers", all_layers, "List the SQNR of every layer"),
                    choice_of("target", target, program.target_names(),
                              "What the model was made for; by default " +
@@ -45,13 +48,21 @@ struct Compare {
     }
     chosen.threads = running.threads;
     chosen.progress = program.console.progress();
-    const Model first = original.take();
+    chosen.histograms = is_page(report) || program.caller.shows_pages;
+    Model first = original.take();
     const Model second = quantized.take();
+    protect(first, source_files(second));
+    claim_outputs(first, running.files(), {}, {report});
     const Comparison found = running.with_samples([&](const SampleSource auto& samples) {
       return compare(first, second, running.runtime(program), samples, chosen);
     });
+    const std::string page = to_html(found);
+    if (!report.empty()) {
+      program.console.stop_if_interrupted();
+      StagedFile(report, is_page(report) ? page : to_json(found)).commit();
+    }
     program.console.show_result(json ? to_json(found) : table(found, all_layers));
-    return {to_json(found)};
+    return {.report = to_json(found), .page = page};
   }
 };
 

@@ -35,6 +35,11 @@ inline void claim_outputs(Model& model, const std::vector<std::filesystem::path>
   }
 }
 
+/// Whether a report is to be a page, and not JSON.
+inline bool is_page(const std::string& report) {
+  return report.ends_with(".html") || report.ends_with(".htm");
+}
+
 struct Program {
   std::string name;
   /// Those that were added. They hide built-in ones of the same name.

@@ -82,7 +82,9 @@ struct Quantize {
                           "10 by default"),
                    option("round-to-nearest", to_nearest,
                           "In a mode that needs no samples, use them only for the check"),
-                   option("report", report, "Also write the summary and the check as JSON")} +
+                   option("report", report,
+                          "Also write the summary and the check as JSON, or as a page if it ends "
+                          "in .html")} +
            logits_options(logits) + placing.options(program) + model_steps.options();
   }
 
@@ -194,16 +196,37 @@ struct Quantize {
                                 std::move(ranges)};
   }
 
+  /// For the page. It only adds to a result that has passed its check, so a failure is a warning.
+  [[nodiscard]] std::optional<Comparison> layer_noise(const Model& source, const Model& result,
+                                                      const QuantizeOptions& chosen,
+                                                      Program& program) const try {
+    constexpr std::size_t most_feeds = 8;
+    const CompareOptions how{chosen.plan.shapes,
+                             chosen.target->format().run_optimized,
+                             chosen.threads,
+                             chosen.progress,
+                             chosen.logits,
+                             most_feeds,
+                             true};
+    return calibration.with_samples([&](const SampleSource auto& samples) {
+      return compare(source, result, calibration.runtime(program, placing.may_saturate()), samples,
+                     how);
+    });
+  } catch (const RunError& error) {
+    program.console.warn(std::string("the page lacks the layers' noise: ") + error.what());
+    return std::nullopt;
+  }
+
   /// The other files are staged first and put in place last, so that if any is refused, the old
   /// ones all stay.
-  void write(const Calibrated& result, const Summary& summary,
+  void write(const Calibrated& result, const std::string& report_text,
              const std::filesystem::path& path) const {
     std::vector<StagedFile> staged;
     if (!written_cache.empty()) {
       staged.emplace_back(written_cache, to_calibration_cache(result.ranges));
     }
-    if (!report.empty()) {
-      staged.emplace_back(report, to_json(summary));
+    if (!report.empty() && name_in_folder.empty()) {
+      staged.emplace_back(report, report_text);
     }
     if (!path.empty()) {
       save(result.model, path, model_steps.saving);
@@ -227,17 +250,22 @@ struct Quantize {
     claim_outputs(input, calibration.inputs(), path, {written_cache, report});
     model_steps.prepare(input, target, calibration, console);
     const std::string shapes = input_shapes(input);
+    const bool compares =
+        (is_page(report) || program.caller.shows_pages) && calibration.samples && chosen.check;
+    const Model source = compares ? input : Model();
     Calibrated result = quantized(std::move(input), chosen, program);
     if (target.format().static_shapes && input_shapes(result.model) != shapes) {
       console.say("The target needs static shapes, so the inputs are now " +
                   input_shapes(result.model));
     }
+    const auto noise = compares ? layer_noise(source, result.model, chosen, program) : std::nullopt;
     model_steps.finish(result.model);
     console.stop_if_interrupted();
     Summary summary = summarize(result, target);
     summary.float_bytes += bytes_in_memory;
     summary.file = name_in_folder;
-    write(result, summary, path);
+    const std::string page = to_html(summary, noise);
+    write(result, is_page(report) ? page : to_json(summary), path);
     if (result.score && chosen.metric) {
       console.say("The metric is " + fixed(*result.score, 4));
     }
@@ -245,7 +273,7 @@ struct Quantize {
     if (!placing.may_saturate() && program.target(target.name()).format().saturates) {
       console.say("The weights need VNNI or Arm; other x86 processors compute wrong numbers");
     }
-    return {to_json(summary), std::move(result.model)};
+    return {.report = to_json(summary), .model = std::move(result.model), .page = page};
   }
 };
 

@@ -74,9 +74,11 @@ public:
   Outcome run() {
     std::optional<Outcome> largest;
     std::vector<std::string> reports;
+    std::string pages;
     for (const auto& [file, bytes] : bytes_) {
       Outcome outcome = quantized(file);
       reports.push_back(std::get<std::string>(outcome.report));
+      pages += outcome.page;
       add_genai_config(file, outcome.model.value());
       if (bytes == std::ranges::max_element(bytes_, {}, &Sizes::value_type::second)->second) {
         largest = std::move(outcome);
@@ -90,8 +92,9 @@ public:
     }
     std::optional<StagedFile> report;
     if (!request_->report.empty()) {
-      report.emplace(request_->report,
-                     reports.size() == 1 ? reports.front() : "[" + joined(reports, ",") + "]\n");
+      report.emplace(request_->report, is_page(request_->report) ? pages
+                                       : reports.size() == 1     ? reports.front()
+                                                             : "[" + joined(reports, ",") + "]\n");
     }
     program_->console.stop_if_interrupted();
     staged_.commit();
@@ -131,7 +134,7 @@ private:
     Quantize own = *request_;
     own.model.path = (source_ / file).string();
     own.output = staged_.place_for(file).string();
-    own.report.clear();
+
     own.name_in_folder = file.generic_string();
     if (own.size) {
       own.size = static_cast<std::size_t>(

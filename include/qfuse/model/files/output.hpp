@@ -17,6 +17,9 @@ namespace qfuse {
 /// Escapes a name from a model or a file so that it is safe on one line of a terminal.
 using detail::printable;
 
+/// As in "44.6 MB".
+using detail::file_size;
+
 /// Whether two paths are one file, or would be once it is written.
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
