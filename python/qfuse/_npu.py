@@ -35,8 +35,7 @@ def add_provider(options: Any, architecture: int) -> None:  # noqa: ANN401
 def nodes_on_cpu(session: Any) -> list[str]:  # noqa: ANN401
     """Q and DQ are listed only if nothing else is, since they follow their node."""
     parts = session.get_provider_graph_assignment_info()
-    nodes = [
-        node for part in parts if part.ep_name == "CPUExecutionProvider" for node in part.get_nodes()
-    ]
+    on_cpu = [part for part in parts if part.ep_name == "CPUExecutionProvider"]
+    nodes = [node for part in on_cpu for node in part.get_nodes()]
     others = [node for node in nodes if not node.op_type.lower().endswith("quantizelinear")]
     return [f"{node.op_type} {node.name}".strip() for node in others or nodes]

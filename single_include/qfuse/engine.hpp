@@ -541,6 +541,15 @@ inline std::string fixed(double number, int decimals) {
       std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
+/// As in "44.6 MB".
+inline std::string file_size(std::size_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size >= 1e9) {
+    return fixed(size / 1e9, 2) + " GB";
+  }
+  return size >= 1e6 ? fixed(size / 1e6, 1) + " MB" : fixed(size / 1e3, 1) + " kB";
+}
+
 } // namespace qfuse::detail
 
 #include <algorithm>

@@ -541,6 +541,15 @@ inline std::string fixed(double number, int decimals) {
       std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
+/// As in "44.6 MB".
+inline std::string file_size(std::size_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size >= 1e9) {
+    return fixed(size / 1e9, 2) + " GB";
+  }
+  return size >= 1e6 ? fixed(size / 1e6, 1) + " MB" : fixed(size / 1e3, 1) + " kB";
+}
+
 } // namespace qfuse::detail
 
 #include <algorithm>
@@ -9128,6 +9137,9 @@ namespace qfuse {
 /// Escapes a name from a model or a file so that it is safe on one line of a terminal.
 using detail::printable;
 
+/// As in "44.6 MB".
+using detail::file_size;
+
 /// Whether two paths are one file, or would be once it is written.
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
@@ -9344,6 +9356,11 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 // Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
 // neither.
 
+// ---- qfuse/model/paging.hpp
+// A large model's weights lie in mapped files, from which the system reads them as they are needed.
+// So its rescaled and quantized versions take room on the disk, and only the one in use takes
+// memory.
+
 // ---- qfuse/support/file.hpp
 // Files are read by mapping them, and written atomically.
 
@@ -9366,6 +9383,10 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace qfuse::detail::os {
 
@@ -9405,6 +9426,15 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use. This hands those
+/// back, and has it map each block of a megabyte by itself from now on.
+inline void release_free_heap() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20); // NOLINT(concurrency-mt-unsafe): it takes the arena's lock.
+  ::malloc_trim(0);
 #endif
 }
 
@@ -9672,6 +9702,127 @@ private:
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// From this many bytes of weights on, memory counts for more than a little time.
+inline constexpr std::size_t large_model = std::size_t{256} << 20U;
+
+inline bool is_large(const Graph& graph) { return weight_bytes(graph) >= large_model; }
+
+/// The files in which the weights of the process lie.
+class WeightFiles {
+public:
+  static std::shared_ptr<const MappedFile> open(const std::filesystem::path& path) {
+    auto file = std::make_shared<const MappedFile>(path);
+    const std::lock_guard lock(all().mutex_);
+    std::erase_if(all().files_, [](const auto& entry) { return entry.second.expired(); });
+    all().files_[file->bytes().data()] = file;
+    return file;
+  }
+
+  static bool hold(const Tensor& weight) {
+    const std::lock_guard lock(all().mutex_);
+    const auto next = all().files_.upper_bound(weight.bytes().data());
+    const auto file = next == all().files_.begin() ? nullptr : std::prev(next)->second.lock();
+    return file && std::less()(weight.bytes().data(), file->bytes().data() + file->bytes().size());
+  }
+
+  /// Where a large model is at work, hands back the pages that were read, and the free heap.
+  static void release_memory() {
+    std::vector<std::shared_ptr<const MappedFile>> files;
+    std::size_t bytes = 0;
+    const std::lock_guard lock(all().mutex_);
+    for (const auto& entry : all().files_) {
+      if (const auto file = entry.second.lock()) {
+        bytes += files.emplace_back(file)->bytes().size();
+      }
+    }
+    if (bytes >= large_model) {
+      std::ranges::for_each(files, &MappedFile::release_pages);
+      os::release_free_heap();
+    }
+  }
+
+private:
+  static WeightFiles& all() {
+    static WeightFiles files;
+    return files;
+  }
+
+  std::mutex mutex_;
+  /// By their first bytes.
+  std::map<const std::byte*, std::weak_ptr<const MappedFile>> files_;
+};
+
+/// The same numbers in a private temporary file. A small tensor stays where it is, and so does any
+/// for which the disk has no room.
+inline Tensor paged(const Tensor& weight) try {
+  struct Owner {
+    TemporaryFolder folder;
+    std::shared_ptr<const MappedFile> file;
+  };
+  const std::string_view bytes = as_text(weight.bytes());
+  if (bytes.size() < 1U << 18U || WeightFiles::hold(weight)) {
+    return weight;
+  }
+  const auto owner = std::make_shared<Owner>();
+  const std::filesystem::path path = owner->folder.path() / "weight";
+  if (!(std::ofstream(path, std::ios::binary) << bytes << std::flush)) {
+    return weight;
+  }
+  owner->file = WeightFiles::open(path);
+  // The mapping outlives the name, so a killed process leaves nothing. Windows refuses for now.
+  std::error_code in_use;
+  std::filesystem::remove_all(owner->folder.path(), in_use);
+  return {weight.element_type(), weight.shape(), owner->file->bytes(), owner};
+} catch (const FileError&) {
+  return weight;
+}
+
+/// Does that to the constants of a graph. Those that share their numbers go on doing so.
+inline void page_out(Graph& graph) {
+  std::map<std::tuple<const std::byte*, ElementType, std::size_t>, Tensor> moved;
+  for (Id id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    if (weight == nullptr || !is_numeric(weight->element_type())) {
+      continue;
+    }
+    const auto [place, is_new] =
+        moved.try_emplace({weight->bytes().data(), weight->element_type(), weight->size()});
+    if (is_new) {
+      place->second = paged(*weight);
+    }
+    if (place->second.bytes().data() != weight->bytes().data()) {
+      storage_of(graph).at(id).details->constant =
+          std::make_shared<const Tensor>(place->second.reshaped(weight->shape()));
+    }
+  }
+  WeightFiles::release_memory();
+}
+
+inline void page_out_if_large(Graph& graph) {
+  if (is_large(graph)) {
+    page_out(graph);
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstring>
@@ -9817,7 +9968,7 @@ private:
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
     paths_.push_back(locate(*model_, location));
-    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+    return files_[location] = WeightFiles::open(paths_.back());
   }
 
   /// Data must lie in the model's folder or beside the model's own file, once links are resolved:

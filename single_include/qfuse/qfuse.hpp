@@ -541,6 +541,15 @@ inline std::string fixed(double number, int decimals) {
       std::to_chars(first, first + text.size(), number, std::chars_format::fixed, decimals).ptr};
 }
 
+/// As in "44.6 MB".
+inline std::string file_size(std::size_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size >= 1e9) {
+    return fixed(size / 1e9, 2) + " GB";
+  }
+  return size >= 1e6 ? fixed(size / 1e6, 1) + " MB" : fixed(size / 1e3, 1) + " kB";
+}
+
 } // namespace qfuse::detail
 
 #include <algorithm>
@@ -9128,6 +9137,9 @@ namespace qfuse {
 /// Escapes a name from a model or a file so that it is safe on one line of a terminal.
 using detail::printable;
 
+/// As in "44.6 MB".
+using detail::file_size;
+
 /// Whether two paths are one file, or would be once it is written.
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
@@ -9344,6 +9356,11 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 // Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
 // neither.
 
+// ---- qfuse/model/paging.hpp
+// A large model's weights lie in mapped files, from which the system reads them as they are needed.
+// So its rescaled and quantized versions take room on the disk, and only the one in use takes
+// memory.
+
 // ---- qfuse/support/file.hpp
 // Files are read by mapping them, and written atomically.
 
@@ -9366,6 +9383,10 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace qfuse::detail::os {
 
@@ -9405,6 +9426,15 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use. This hands those
+/// back, and has it map each block of a megabyte by itself from now on.
+inline void release_free_heap() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20); // NOLINT(concurrency-mt-unsafe): it takes the arena's lock.
+  ::malloc_trim(0);
 #endif
 }
 
@@ -9672,6 +9702,127 @@ private:
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// From this many bytes of weights on, memory counts for more than a little time.
+inline constexpr std::size_t large_model = std::size_t{256} << 20U;
+
+inline bool is_large(const Graph& graph) { return weight_bytes(graph) >= large_model; }
+
+/// The files in which the weights of the process lie.
+class WeightFiles {
+public:
+  static std::shared_ptr<const MappedFile> open(const std::filesystem::path& path) {
+    auto file = std::make_shared<const MappedFile>(path);
+    const std::lock_guard lock(all().mutex_);
+    std::erase_if(all().files_, [](const auto& entry) { return entry.second.expired(); });
+    all().files_[file->bytes().data()] = file;
+    return file;
+  }
+
+  static bool hold(const Tensor& weight) {
+    const std::lock_guard lock(all().mutex_);
+    const auto next = all().files_.upper_bound(weight.bytes().data());
+    const auto file = next == all().files_.begin() ? nullptr : std::prev(next)->second.lock();
+    return file && std::less()(weight.bytes().data(), file->bytes().data() + file->bytes().size());
+  }
+
+  /// Where a large model is at work, hands back the pages that were read, and the free heap.
+  static void release_memory() {
+    std::vector<std::shared_ptr<const MappedFile>> files;
+    std::size_t bytes = 0;
+    const std::lock_guard lock(all().mutex_);
+    for (const auto& entry : all().files_) {
+      if (const auto file = entry.second.lock()) {
+        bytes += files.emplace_back(file)->bytes().size();
+      }
+    }
+    if (bytes >= large_model) {
+      std::ranges::for_each(files, &MappedFile::release_pages);
+      os::release_free_heap();
+    }
+  }
+
+private:
+  static WeightFiles& all() {
+    static WeightFiles files;
+    return files;
+  }
+
+  std::mutex mutex_;
+  /// By their first bytes.
+  std::map<const std::byte*, std::weak_ptr<const MappedFile>> files_;
+};
+
+/// The same numbers in a private temporary file. A small tensor stays where it is, and so does any
+/// for which the disk has no room.
+inline Tensor paged(const Tensor& weight) try {
+  struct Owner {
+    TemporaryFolder folder;
+    std::shared_ptr<const MappedFile> file;
+  };
+  const std::string_view bytes = as_text(weight.bytes());
+  if (bytes.size() < 1U << 18U || WeightFiles::hold(weight)) {
+    return weight;
+  }
+  const auto owner = std::make_shared<Owner>();
+  const std::filesystem::path path = owner->folder.path() / "weight";
+  if (!(std::ofstream(path, std::ios::binary) << bytes << std::flush)) {
+    return weight;
+  }
+  owner->file = WeightFiles::open(path);
+  // The mapping outlives the name, so a killed process leaves nothing. Windows refuses for now.
+  std::error_code in_use;
+  std::filesystem::remove_all(owner->folder.path(), in_use);
+  return {weight.element_type(), weight.shape(), owner->file->bytes(), owner};
+} catch (const FileError&) {
+  return weight;
+}
+
+/// Does that to the constants of a graph. Those that share their numbers go on doing so.
+inline void page_out(Graph& graph) {
+  std::map<std::tuple<const std::byte*, ElementType, std::size_t>, Tensor> moved;
+  for (Id id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    if (weight == nullptr || !is_numeric(weight->element_type())) {
+      continue;
+    }
+    const auto [place, is_new] =
+        moved.try_emplace({weight->bytes().data(), weight->element_type(), weight->size()});
+    if (is_new) {
+      place->second = paged(*weight);
+    }
+    if (place->second.bytes().data() != weight->bytes().data()) {
+      storage_of(graph).at(id).details->constant =
+          std::make_shared<const Tensor>(place->second.reshaped(weight->shape()));
+    }
+  }
+  WeightFiles::release_memory();
+}
+
+inline void page_out_if_large(Graph& graph) {
+  if (is_large(graph)) {
+    page_out(graph);
+  }
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstring>
@@ -9817,7 +9968,7 @@ private:
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
     paths_.push_back(locate(*model_, location));
-    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+    return files_[location] = WeightFiles::open(paths_.back());
   }
 
   /// Data must lie in the model's folder or beside the model's own file, once links are resolved:
@@ -14298,7 +14449,8 @@ struct SessionOptions {
   std::size_t threads = 1;
   /// Let the runtime rewrite the model as it does by default, and not run it as written.
   bool optimize = true;
-  /// Memory counts for more than speed: read the weights where they lie, and make no packed copies.
+  /// Memory counts for more than speed, so none is kept between runs. The model's large weights
+  /// have become inputs.
   bool lean = false;
 };
 
@@ -14309,9 +14461,19 @@ concept Session = std::movable<S> && requires(S& session, const Feed& feed) {
   { session.run(feed) } -> std::same_as<std::vector<Tensor>>;
 };
 
+/// A model as the compiler of an accelerator has made it.
+struct Compiled {
+  /// For people, as in "Qualcomm's emulator of v73".
+  std::string device;
+  /// The nodes that the compiler has left to the CPU.
+  std::vector<std::string> on_cpu;
+  std::function<std::vector<Tensor>(const Feed&)> run;
+};
+
 /// Opens sessions, which must not depend on the model afterwards. Failures throw `RunError`.
 /// An optional `integer_layers(model)` counts the convolutions and products that the runtime runs
-/// on integers once it has optimized a model. It may return an empty `std::optional`.
+/// on integers once it has optimized a model. It may return an empty `std::optional`. So may an
+/// optional `compile(model)`, which gives the result of `quantize` as `Compiled` for its target.
 template <class R>
 concept Runner = requires(const R& runner, const Model& model, const SessionOptions& options) {
   { runner.open(model, options) } -> Session;
@@ -14330,6 +14492,11 @@ public:
         return static_cast<const R*>(erased)->integer_layers(model);
       };
     }
+    if constexpr (requires(const Model& model) { runner.compile(model); }) {
+      compile_ = [](const void* erased, const Model& model) -> std::optional<Compiled> {
+        return static_cast<const R*>(erased)->compile(model);
+      };
+    }
   }
 
   AnySession operator()(const Model& model, const SessionOptions& options) const {
@@ -14339,6 +14506,10 @@ public:
   [[nodiscard]] bool counts_integer_layers() const { return count_ != nullptr; }
   [[nodiscard]] std::optional<std::size_t> integer_layers(const Model& model) const {
     return count_ == nullptr ? std::nullopt : count_(runner_, model);
+  }
+
+  [[nodiscard]] std::optional<Compiled> compile(const Model& model) const {
+    return compile_ == nullptr ? std::nullopt : compile_(runner_, model);
   }
 
 private:
@@ -14355,6 +14526,7 @@ private:
   const void* runner_;
   AnySession (*open_)(const void*, const Model&, const SessionOptions&);
   std::optional<std::size_t> (*count_)(const void*, const Model&) = nullptr;
+  std::optional<Compiled> (*compile_)(const void*, const Model&) = nullptr;
 };
 
 } // namespace detail
@@ -14909,6 +15081,7 @@ enum class Cause : std::uint8_t {
   outliers,      ///< Outliers would round the rest of an input away.
   runtime_fault, ///< The runtime refuses the node, or gets it wrong.
   no_layer,      ///< No layer is quantized, so nothing else gains.
+  no_kernel,     ///< The target cannot run the node at all, so the CPU does.
 };
 
 struct Reason {
@@ -14929,6 +15102,8 @@ struct Precision {
   std::int64_t block_size = 0;
   /// The weights are only stored as integers, and the node computes in float.
   bool stored_only = false;
+  /// In a mode with static activations, the weights have 4 bits and not 8.
+  bool four_bit_weights = false;
 
   friend bool operator==(const Precision&, const Precision&) = default;
 };
@@ -15076,6 +15251,10 @@ struct Format {
   std::vector<std::string> float32_op_types{};
   /// Q/DQ pays only around layers. Where none is quantized, nothing is, unless the options name it.
   bool needs_layers = false;
+  /// The runtime takes no dynamic extent. Inputs get the shapes of the options, or of the samples.
+  bool static_shapes = false;
+  /// With samples, the steps that cost no run time are taken even where the floor is met.
+  bool always_refines = false;
 };
 
 namespace detail {
@@ -15117,6 +15296,7 @@ inline Spec constant_spec(Node reader, std::size_t port, const Format& format, c
 #include <string_view>
 #include <type_traits>
 #include <typeindex>
+#include <utility>
 #include <vector>
 
 namespace qfuse {
@@ -15180,6 +15360,8 @@ public:
 
   /// Whether a node's weights are only to be stored as integers, while it computes in float.
   [[nodiscard]] bool stored_only(Node node) const { return notes(node).stored_only; }
+  /// As in `Precision`.
+  [[nodiscard]] bool has_four_bit_weights(Node node) const { return notes(node).four_bit_weights; }
   /// The block size that was asked for a node's weight, or 0.
   [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
 
@@ -15189,6 +15371,12 @@ public:
 
   /// Keeps a node float.
   void exclude(Node node);
+  /// The same for a cause that the summary tells, such as `Cause::no_kernel`.
+  void exclude(Node node, Cause cause) {
+    const Cause usual = std::exchange(cause_, cause);
+    exclude(node);
+    cause_ = usual;
+  }
 
   /// Keeps one input float.
   void exclude_input(Node node, std::size_t port) { change(node).facts |= input_bit(port); }
@@ -15266,6 +15454,7 @@ private:
     std::int32_t block_size = 0;
     Mode mode = Mode::int8;
     bool stored_only = false;
+    bool four_bit_weights = false;
   };
 
   /// An entry of the log, from whose end a declined rule's decisions are easily taken back.
@@ -15400,6 +15589,7 @@ struct PlannerAccess {
     notes.mode = precision.mode == Mode::automatic ? Mode::int8 : precision.mode;
     notes.block_size = static_cast<std::int32_t>(precision.block_size);
     notes.stored_only = precision.stored_only;
+    notes.four_bit_weights = precision.four_bit_weights;
   }
 
   /// The same for one node, with a reason that the plan keeps if the node ends in that mode.
@@ -15611,6 +15801,8 @@ public:
   Rates conversion{};
   /// Among which a budget of bytes chooses for `Mode::int4`, the largest first.
   std::vector<std::int64_t> block_sizes{};
+  /// A budget of bytes may give a static layer 4-bit weights, with a scale for each channel.
+  bool four_bit_channels = false;
 
   /// The same ladder for every kind of node.
   explicit Ladders(const Ladder& ladder = {{Mode::int8}, {Mode::floating, {.term = 4}, 4}}) {
@@ -16005,6 +16197,16 @@ struct CheckResult {
     double quantized_token_ms = 0;
   };
 
+  /// What became of the result under the target's own compiler.
+  struct OnDevice {
+    /// These two are as in `Compiled`.
+    std::string device;
+    std::vector<std::string> on_cpu;
+    /// The first of the check's feeds, and the SQNR of the worst output on them.
+    std::size_t feeds = 0;
+    std::optional<double> worst{};
+  };
+
   /// How many feeds of the samples it ran. With none, and none drawn, `obstacle` says why.
   std::size_t feeds = 0;
   std::string obstacle{};
@@ -16039,6 +16241,8 @@ struct CheckResult {
   std::optional<double> worst{};
   /// Whether the feeds are text that the model wrote itself.
   bool own_text = false;
+  /// Empty unless the runner can compile for the target.
+  std::optional<OnDevice> on_device{};
 };
 
 } // namespace qfuse
@@ -16160,6 +16364,7 @@ Feed first_feed(const AnyRunner& runner, const AnySource& source, const Model& m
 } // namespace qfuse
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16169,12 +16374,16 @@ namespace qfuse {
 struct CompareOptions {
   InputShapes shapes{};
   /// Whether the runner may optimize the quantized model, or runs it as written. Unless set, a
-  /// model with int8 activations, which is meant for another runtime, runs as written.
+  /// model that was made for another target, or has int8 activations, runs as written.
   std::optional<bool> optimize{};
   std::size_t threads = 0;
   Progress progress{};
   /// As in `QuantizeOptions`.
   std::optional<std::vector<std::string>> logits{};
+  /// If not 0, only so many of the first feeds are run.
+  std::size_t most_feeds = 0;
+  /// Also fill in `Comparison::histograms`, which takes one more pass.
+  bool histograms = false;
 };
 
 struct Comparison {
@@ -16218,6 +16427,27 @@ struct Comparison {
     double result_sqnr = 0;
   };
 
+  struct Layer {
+    std::string name;
+    /// The path of the module that it lies in, if the graph tells.
+    std::string module;
+    /// As in "uint8 by int8", for its data and its weight.
+    std::string precision;
+    /// As in `Entry`.
+    double sqnr = 0;
+  };
+
+  struct Histogram {
+    /// Of the tensor, and of the node that reads it.
+    std::string name;
+    std::string reader;
+    /// The range within which it is rounded, if that is fixed.
+    std::optional<Range> range{};
+    /// Its extremes, and how many of its numbers lie in equal bins between them.
+    Range seen{};
+    std::vector<std::uint64_t> counts{};
+  };
+
   /// The worst first, after any that could not be measured.
   std::vector<Entry> outputs;
   /// The results of Conv, ConvTranspose, Gemm and MatMul nodes, with the noise of all that precedes
@@ -16230,6 +16460,10 @@ struct Comparison {
   std::vector<Output> output_details{};
   /// Where the noise starts: up to five nodes, the largest drop first.
   std::vector<Drop> drops{};
+  /// The `layers` in the model's order.
+  std::vector<Layer> layer_details{};
+  /// Of the inputs of the `drops`, on request.
+  std::vector<Histogram> histograms{};
 };
 
 namespace detail {
@@ -17666,6 +17900,28 @@ struct Layer {
 };
 
 } // namespace qfuse
+// ---- qfuse/pipeline/trade.hpp
+// What a search could have had for which cost, and what it took.
+
+#include <vector>
+
+namespace qfuse {
+
+struct Trade {
+  struct Point {
+    /// In bytes of weights, or else as a multiple of what the search began with.
+    double cost = 0;
+    /// As estimated for the outputs, up to a factor.
+    double noise = 0;
+  };
+
+  /// The cheapest first.
+  std::vector<Point> points{};
+  Point taken{};
+  bool in_bytes = false;
+};
+
+} // namespace qfuse
 // ---- qfuse/plan/placement.hpp
 // The parts of `place` that the pipeline and the autotuner call by themselves.
 
@@ -17819,15 +18075,20 @@ public:
   /// Takes a node out of every plan, and leaves the rest as the rules made it.
   void withdraw(const NodeAt& node, Reason reason);
 
-  /// These two hold for as long as the layer keeps its weight, its mode and its spec. New integers
-  /// drop the shift, which was for the old ones.
+  /// These two hold for as long as the layer keeps its weight, its spec and its mode, or goes
+  /// from one static mode to another. New integers drop the shift, which was for the old ones.
   void set_integers(const Layer& layer, Integers integers, std::string reason);
   void shift_bias(const Layer& layer, std::vector<double> mean_errors, std::string reason);
 
-  /// Those that steps have set. Any other that a plan needs is measured.
+  /// Those that steps have set. Any other that a plan needs is measured, and one of 16 bits is
+  /// widened to what is measured.
   [[nodiscard]] const Ranges& ranges() const { return ranges_; }
   /// Adds to them, or replaces those of the same names.
   void set_ranges(Ranges ranges);
+
+  /// That of the last search that led to it, for the report.
+  [[nodiscard]] const std::optional<Trade>& trade() const { return trade_; }
+  void set_trade(Trade trade) { trade_ = std::move(trade); }
 
   /// Whether one is a copy of the other, and neither has changed since.
   [[nodiscard]] bool is_same_as(const Draft& other) const { return derived_ == other.derived_; }
@@ -17849,7 +18110,9 @@ private:
     std::optional<Decided<std::vector<double>>> bias_shift{};
 
     [[nodiscard]] bool fits(const Tensor& now, Mode in, const Spec& as) const {
-      return weight.bytes().data() == now.bytes().data() && mode == in && spec == as;
+      const bool same_kind =
+          mode == in || (detail::is_calibrated(mode) && detail::is_calibrated(in));
+      return weight.bytes().data() == now.bytes().data() && same_kind && spec == as;
     }
   };
 
@@ -17865,6 +18128,7 @@ private:
   std::map<NodeAt, Reason> withdrawn_;
   std::map<NodeAt, Fitted> fitted_;
   Ranges ranges_;
+  std::optional<Trade> trade_;
   /// A context fills these three in. The first two outlast most changes.
   std::shared_ptr<Statistics> statistics_;
   std::shared_ptr<std::optional<Plan>> by_rules_;
@@ -18376,11 +18640,13 @@ struct Quantized {
   std::size_t quantized_tables = 0;
 };
 
-/// What `Mode::automatic` made of a layer.
+/// What became of a layer.
 struct LayerChoice {
   std::string node;
   Mode mode{};
   std::string reason;
+  /// The path of the module that it lies in, if the graph tells.
+  std::string module{};
 };
 
 struct Calibrated : Quantized {
@@ -18394,10 +18660,16 @@ struct Calibrated : Quantized {
   std::optional<double> score{};
   /// Empty if there was no runner, or the check was turned off.
   std::optional<CheckResult> check{};
-  /// Empty unless the mode is `Mode::automatic`.
+  /// For each layer with a weight, in the model's order.
   std::vector<LayerChoice> choices{};
   /// The floor that was kept, if any.
   std::optional<double> floor{};
+  /// Whether the floor and the score are of the options' metric, and not in dB.
+  bool has_metric = false;
+  /// Whether the mode was `Mode::automatic`.
+  bool is_automatic = false;
+  /// That of the last search, if there was one.
+  std::optional<Trade> trade{};
 };
 
 /// What the command says of its result, and writes for `--report`.
@@ -18437,6 +18709,9 @@ struct Summary {
   std::optional<double> score{};
   /// The model's path within a folder of several, if the caller sets it.
   std::string file{};
+  /// These two are as in `Calibrated`.
+  bool has_metric = false;
+  std::optional<Trade> trade{};
 };
 
 /// Refuses options that contradict each other or the target, and with `MissingSamples` those that
@@ -18797,6 +19072,7 @@ struct FuseResidual {
 } // namespace builtin
 } // namespace qfuse
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <string>
@@ -18826,7 +19102,16 @@ template <std::same_as<Target> T = Target> T tensorrt();
 /// NVIDIA's Deep Learning Accelerator, which needs a scale for every tensor.
 template <std::same_as<Target> T = Target> T dla();
 
-/// "onnxruntime", "tensorrt" or "dla".
+/// The versions of Qualcomm's NPU, the Hexagon Tensor Processor.
+inline constexpr std::array htp_architectures = {68, 69, 73, 75, 79, 81};
+/// That of Snapdragon X and 8 Gen 2.
+inline constexpr int default_htp_architecture = 73;
+
+/// Qualcomm's NPU under ONNX Runtime's QNN provider: static shapes, and every operator on uint8 or
+/// uint16.
+template <std::same_as<Target> T = Target> T qnn(int architecture = default_htp_architecture);
+
+/// "onnxruntime", "tensorrt", "dla" or "qnn".
 template <std::same_as<Target> T = Target> T target_named(std::string_view name);
 
 } // namespace qfuse
@@ -19014,9 +19299,29 @@ namespace qfuse {
 /// to 17 for LayerNormalization, and to 23 for RMSNormalization and RotaryEmbedding.
 template <IsModel M> RewriteReport fuse_transformers(M& model);
 
-/// The same for a traced decoder with a cache, whose attention becomes GroupQueryAttention in the
+/// Only its normalizations and GELUs, for a runtime that lacks ONNX Runtime's other fused
+/// operators.
+template <IsModel M> RewriteReport fuse_norms_and_gelu(M& model);
+
+/// For a traced decoder with a cache, whose attention becomes GroupQueryAttention in the
 /// runs of a single token, with Q, K and V from one product. Any other model stays as it is.
 template <IsModel M> RewriteReport fuse_decoder(M& model);
+
+} // namespace qfuse
+// ---- qfuse/page/api.hpp
+// Reports as pages: what a user calls. A page is one file, with no script and no link to another.
+
+#include <optional>
+#include <string>
+
+namespace qfuse {
+
+/// What `qfuse quantize --report FILE.html` writes. A comparison of the result with its source adds
+/// each layer's noise, and the histograms.
+std::string to_html(const Summary& summary, const std::optional<Comparison>& comparison = {});
+
+/// The same for `qfuse compare`.
+std::string to_html(const Comparison& comparison);
 
 } // namespace qfuse
 // ---- qfuse/quantize/loaders.hpp
@@ -21521,7 +21826,18 @@ inline Range least_squares_range(const Distribution& seen, const Spec& spec, dou
   return {static_cast<float>(bottom * stretch), static_cast<float>(top * stretch)};
 }
 
+/// Other inputs pass the extremes of the samples, and the further, the fewer numbers those have
+/// shown. 16 bits can spare up to one for that.
+inline Range with_margin(const Distribution& seen) {
+  const double count = std::reduce(seen.counts.begin(), seen.counts.end(), 1.0);
+  const auto stretch = static_cast<float>(1 + std::min(256 / std::sqrt(count), 1.0));
+  return {stretch * std::min(seen.range.min, 0.0F), stretch * std::max(seen.range.max, 0.0F)};
+}
+
 inline Range range_of(const Distribution& seen, Method method, const Spec& spec) {
+  if (method == Method::mse && bit_width(spec.type) == 16 && !seen.counts.empty()) {
+    return with_margin(seen);
+  }
   // The steps of float8 grow with its numbers, and those of 16 bits are finer than the histogram's
   // bins. Clipping gains nothing in either.
   const bool never_clips = spec.type == ElementType::float8e4m3fn || steps_of(spec) > 2 * bins;
@@ -22417,6 +22733,77 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/runtime/lean.hpp
+// A runtime copies a model's weights as it loads them, but reads its inputs where they lie.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <numeric>
+#include <string>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// Makes inputs of the constants for which a test holds, and adds them to `feed`.
+template <std::predicate<Value> Holds>
+Model with_weights_as_inputs(Model model, const Holds& holds, Feed& feed) {
+  const std::size_t count = model.graph.id_limit();
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (std::size_t id = 0; id < count; ++id) {
+      if (const Value weight = model.graph[static_cast<ValueId>(id)];
+          weight.constant() != nullptr && !weight.is_graph_output() && holds(weight)) {
+        const std::string name = "qfuse.weight." + std::to_string(id);
+        feed[name] = *weight.constant();
+        edit.replace(weight, edit.add_input(name, weight.type()));
+      }
+    }
+  });
+  return model;
+}
+
+/// Opens a model, as `SessionOptions::lean` asks or else as it is.
+inline AnySession open_session(const AnyRunner& runner, const Model& model,
+                               const SessionOptions& options) {
+  if (!options.lean) {
+    return runner(model, options);
+  }
+  // Other kernels may need constants: MatMulNBits gives nonsense unless its scales are.
+  const auto takes_any = [](Use use) {
+    return is_weighted_layer(use.node) || use.node.is("Gather");
+  };
+  const auto is_sizeable = [&](Value weight) {
+    return is_floating(weight.element_type()) && weight.constant()->size() >= 1U << 16U &&
+           std::ranges::all_of(weight.readers(), takes_any);
+  };
+  Feed weights;
+  AnySession session = runner(with_weights_as_inputs(model, is_sizeable, weights), options);
+  return [session = std::move(session), weights = std::move(weights)](Feed feed) {
+    feed.insert(weights.begin(), weights.end());
+    return session(feed);
+  };
+}
+
+/// Gather(Transpose(W), ids) = Transpose(Gather(W, ids, axis 1)), which spares the runtime a copy
+/// of a table that is stored as the last layer's weight.
+template <IsModel M> M with_tables_in_place(M model) {
+  using namespace pattern;
+  using table = op<"Transpose", as<"w", all_of<constant, rank<2>, element<ElementType::float32>>>,
+                   default_attribute<"perm", ints<1, 0>>>;
+  using lookup = op<"Gather", table, as<"ids", rank<1, 4>>, default_attribute<"axis", 0>>;
+  rewrite(model.graph, rule<"gather-columns", lookup>([](const auto& match, Editor& edit) {
+            const Value ids = match["ids"_c];
+            Ints order(static_cast<std::size_t>(ids.rank()));
+            std::iota(order.begin(), order.end(), 1);
+            order.push_back(0);
+            const Value columns = edit.add("Gather", {match["w"_c], ids}, {{"axis", 1}});
+            edit.replace(match.root(), edit.add("Transpose", {columns}, {{"perm", order}}));
+          }),
+          {.bodies = false});
+  return model;
+}
+
+} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -22657,9 +23044,9 @@ inline Tensor seed_for(const Feed& feed) {
 inline AnySession open_repeatably(const AnyRunner& runner, const Model& model,
                                   const SessionOptions& options) {
   if (!is_random(model)) {
-    return runner(model, options);
+    return open_session(runner, model, options);
   }
-  return [session = runner(without_randomness(model), options)](Feed feed) {
+  return [session = open_session(runner, without_randomness(model), options)](Feed feed) {
     feed[std::string(seed_input)] = seed_for(feed);
     return session(feed);
   };
@@ -23071,7 +23458,7 @@ public:
   /// Parallelism is across feeds. Each run has one thread, so results do not depend on the number
   /// of threads.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
+    return open_with(model, {.optimize = optimize});
   }
 
   /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
@@ -23085,18 +23472,26 @@ public:
   /// A large one is lean, which slows each run by a pass over the weights, unless it runs `often`.
   [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true,
                                              Runs runs = Runs::seldom) const {
-    constexpr std::size_t large = std::size_t{256} << 20U;
-    const bool lean = runs == Runs::seldom && weight_bytes(model.graph) >= large;
+    const bool lean = runs == Runs::seldom && is_large(model.graph);
     try {
-      return open_repeatably(runner_, model, {.optimize = optimize, .lean = lean});
+      return open_with(model, {.optimize = optimize, .lean = lean});
     } catch (const RunError&) {
-      return open_repeatably(runner_, model, {.optimize = !optimize, .lean = lean});
+      return open_with(model, {.optimize = !optimize, .lean = lean});
     }
   }
 
   [[nodiscard]] const AnyRunner& runner() const { return runner_; }
 
 private:
+  [[nodiscard]] AnySession open_with(const Model& model, const SessionOptions& options) const {
+    WeightFiles::release_memory();
+    AnySession session = is_large(model.graph)
+                             ? open_repeatably(runner_, with_tables_in_place(model), options)
+                             : open_repeatably(runner_, model, options);
+    WeightFiles::release_memory();
+    return session;
+  }
+
   AnyRunner runner_;
 };
 
@@ -23940,7 +24335,8 @@ public:
     Feed state;
     for (const Link& link : links_) {
       const Tensor& next = outputs.at(link.output);
-      state[link.input] = next.size() != 0 ? next : feed.at(link.input);
+      state[link.input] =
+          next.size() != 0 || !feed.contains(link.input) ? next : feed.at(link.input);
     }
     return state;
   }
@@ -24016,8 +24412,10 @@ private:
     }
   }
 
+  /// A feed may leave out a cache that has a default value.
   [[nodiscard]] std::int64_t past_of(const Feed& feed) const {
-    return feed.at(links_.front().input).shape().at(links_.front().grows);
+    const auto cache = feed.find(links_.front().input);
+    return cache == feed.end() ? 0 : cache->second.shape().at(links_.front().grows);
   }
 
   static Tensor filled(const Shape& shape, std::int64_t number) {
@@ -24427,6 +24825,23 @@ private:
   std::vector<std::size_t> places_;
   std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
 };
+
+/// For a runtime that takes no others.
+inline InputShapes common_shapes(const Samples& samples) {
+  InputShapes shapes;
+  samples.read([&](const Feed& feed) {
+    for (const auto& [name, tensor] : feed) {
+      if (const Shape& first = shapes.try_emplace(name, tensor.shape()).first->second;
+          first != tensor.shape()) {
+        throw DataError("the target needs static shapes, and the samples of input " +
+                        in_quotes(name) + " have both " + to_string(first) + " and " +
+                        to_string(tensor.shape()) + "; pad them all to the shape that will be run");
+      }
+    }
+    return true;
+  });
+  return shapes;
+}
 
 } // namespace qfuse::detail
 
@@ -26752,6 +27167,20 @@ public:
   }
 
 private:
+  [[nodiscard]] std::vector<ValueAt> wide_values(const Scopes& scopes, const Plan& plan) const {
+    std::vector<ValueAt> values;
+    for (const Scope& scope : scopes) {
+      const ScaleGroups groups(scope.graph, plan.within(scope.path),
+                               activation_spec(target_->format()));
+      for (const Value value : groups.measured()) {
+        if (bit_width(groups.finest(value).type) == 16) {
+          values.push_back({scope.path, value.id()});
+        }
+      }
+    }
+    return values;
+  }
+
   void complete_ranges(const Draft& draft, Plan& plan) {
     plan.ranges = draft.ranges();
     std::vector<ValueAt> missing = measured_values(draft.scopes(), plan);
@@ -26760,6 +27189,14 @@ private:
     });
     if (harness_ != nullptr || given_->statistics != nullptr || given_->ranges != nullptr) {
       plan.ranges.merge(ranges(draft, missing));
+    }
+    // A range that was clipped to suit 8 bits would waste 16.
+    if (given_->ranges == nullptr && target_->ladders.has(Mode::int16) &&
+        (harness_ != nullptr || given_->statistics != nullptr)) {
+      for (const auto& [name, range] : ranges(draft, wide_values(draft.scopes(), plan))) {
+        Range& own = plan.ranges[name];
+        own = {std::min(own.min, range.min), std::max(own.max, range.max)};
+      }
     }
     if (given_->ranges != nullptr && target_->format().whole_groups) {
       allow_gaps_between_layers(draft.model().graph, plan);
@@ -27328,8 +27765,17 @@ public:
   /// shows the judged tensors, and `optimize` is how the target runs it.
   Verdict judge(const Harness& harness, const Model& candidate, bool optimize,
                 std::size_t limit = all_feeds) {
-    const AnySession session =
-        optimize ? harness.open(candidate) : harness.open(as_defined(candidate), false);
+    // Opening it takes most memory, so for a large model that comes first.
+    const std::size_t last = std::min(harness.samples().expected(), limit) - 1;
+    if (is_large(original_.graph) && !kept_.contains({&harness, last})) {
+      session_ = harness.open_as_reference(original_);
+    }
+    return judge(harness,
+                 optimize ? harness.open(candidate) : harness.open(as_defined(candidate), false),
+                 limit);
+  }
+
+  Verdict judge(const Harness& harness, const AnySession& session, std::size_t limit) {
     const std::vector<Value> tensors = original_.graph.outputs();
     std::vector<Top1> choices(tensors.begin(), tensors.end());
     OrderedSum<Energy> total;
@@ -27372,12 +27818,9 @@ public:
       takes_steps_ = false;
       outputs = checked_outputs(session_(feed), judged_.size());
     }
-    std::size_t size = 0;
-    for (const Tensor& output : outputs) {
-      size += output.bytes().size() + 256;
-    }
+    WeightFiles::release_memory();
     lock.lock();
-    if (size <= allowance_) {
+    if (const std::size_t size = size_of(outputs); size <= allowance_) {
       allowance_ -= size;
 
       std::ranges::transform(outputs, std::back_inserter(kept_[{&harness, index}]), copy_of);
@@ -27388,7 +27831,23 @@ public:
   /// Frees the original's session, which holds a copy of its weights.
   void release() { session_ = nullptr; }
 
+  /// Frees the results that it has kept, too.
+  void forget() {
+    for (const auto& entry : std::exchange(kept_, {})) {
+      allowance_ += size_of(entry.second);
+    }
+    release();
+  }
+
 private:
+  static std::size_t size_of(const std::vector<Tensor>& outputs) {
+    std::size_t size = 0;
+    for (const Tensor& output : outputs) {
+      size += output.bytes().size() + 256;
+    }
+    return size;
+  }
+
   /// A decoder is judged on a prompt and on single tokens.
   [[nodiscard]] std::vector<Tensor> run(const AnySession& session, const Feed& feed) const {
     return takes_steps_ && form_.is_prompt(feed, single_tokens) ? run_in_steps(session, form_, feed)
@@ -27406,6 +27865,10 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/measure/layer_details.hpp
+// What a page shows of a quantized graph: each layer's precision, and the numbers of the worst
+// inputs.
+
 // ---- qfuse/measure/layer_noise.hpp
 // The noise inside a quantized model: how much each layer's result has, and where it starts.
 
@@ -27760,10 +28223,159 @@ inline std::vector<Comparison::Drop> largest_drops(const ValuePairs& pairs,
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// As in "uint8 by int8": the types in which a layer's data and its weight are rounded or stored.
+inline std::string precision_in_graph(Node layer) {
+  if (layer.is("com.microsoft::MatMulNBits")) {
+    return "float by int" + std::to_string(layer.attribute_or("bits", 4));
+  }
+  const auto type_of = [](Value operand) {
+    using namespace pattern;
+    using stored = one_of<op<"DequantizeLinear", as<"integers">, more_inputs>,
+                          op<"Mul", op<"Cast", as<"integers", constant>>, constant>>;
+    const auto found = match<stored>(operand.producer());
+    const ElementType type = (found ? Value((*found)["integers"_c]) : operand).element_type();
+    return type == ElementType::float32 || type == ElementType::unknown ? "float" : to_string(type);
+  };
+  const std::string data = type_of(layer.input(0));
+  const std::string weight = type_of(layer.input(1));
+  return data == "float" && weight == "float" ? data : data + " by " + weight;
+}
+
+/// That of the first Q which reads a value with constant parameters.
+inline std::optional<Range> rounded_range(Value value) {
+  using namespace pattern;
+  using parameter = all_of<constant, rank<0>>;
+  using integer =
+      element<ElementType::int8, ElementType::uint8, ElementType::int16, ElementType::uint16>;
+  for (const auto [node, port] : value.readers()) {
+    if (match<op<"QuantizeLinear", any, parameter, all_of<parameter, integer>>>(node)) {
+      const auto scale = node.input(1).constant()->at<double>(0);
+      const auto zero = node.input(2).constant()->at<double>(0);
+      const Levels levels = levels_of(node.input(2).element_type());
+      return Range{static_cast<float>((levels.lowest - zero) * scale),
+                   static_cast<float>((levels.highest - zero) * scale)};
+    }
+  }
+  return std::nullopt;
+}
+
+/// In so many equal bins between the extremes.
+inline std::vector<std::uint64_t> coarse_counts(const Distribution& seen, std::size_t count) {
+  std::vector<std::uint64_t> coarse(count);
+  const double span = std::max(double{seen.range.max} - seen.range.min, 1e-30);
+  for (std::size_t slot = 0; slot < seen.counts.size(); ++slot) {
+    const double size =
+        slot < 2 * bins ? (static_cast<double>(slot % bins) + 0.5) * seen.bin_width() : 0;
+    const double share = ((slot < bins ? size : -size) - seen.range.min) / span;
+    const auto last = static_cast<double>(count - 1);
+    coarse[static_cast<std::size_t>(std::clamp(share * (last + 1), 0.0, last))] +=
+        seen.counts[slot];
+  }
+  return coarse;
+}
+
+/// Of the first input of each node at which the SQNR drops, as the quantized model computes it.
+inline std::vector<Comparison::Histogram> histograms_at(const std::vector<Comparison::Drop>& drops,
+                                                        const ValuePairs& pairs,
+                                                        const Harness& harness,
+                                                        const Model& quantized) {
+  std::vector<Comparison::Histogram> found;
+  std::vector<ValueId> values;
+  for (const Comparison::Drop& drop : drops) {
+    const auto step = std::ranges::find_if(pairs.steps, [&](const ValuePairs::Step& own) {
+      return label(own.node) == drop.name && !own.inputs.empty();
+    });
+    const Value input = quantized.graph[pairs.found.at(step->inputs.front())];
+    if (std::ranges::count(values, input.id()) == 0) {
+      values.push_back(input.id());
+      found.push_back({input.name(), drop.name, rounded_range(input)});
+    }
+  }
+  std::vector<Distribution> seen(values.size());
+  std::mutex mutex;
+  const auto add = [&](const Collected& feed) {
+    const std::lock_guard lock(mutex);
+    for (std::size_t i = 0; i < seen.size(); ++i) {
+      seen[i].add(feed.tensors[i], true);
+    }
+  };
+  if (!values.empty()) {
+    harness.collect(as_defined(quantized), in_main_graph(values), add, {"counting numbers"}, false);
+  }
+  for (std::size_t i = 0; i < seen.size(); ++i) {
+    found[i].seen = seen[i].range;
+    found[i].counts = coarse_counts(seen[i], 110);
+  }
+  return found;
+}
+
+} // namespace qfuse::detail
+// ---- qfuse/plan/modules.hpp
+// Where a node stood in the network that was exported.
+
+#include <google/protobuf/unknown_field_set.h>
+
+#include <cstddef>
+#include <string>
+
+namespace qfuse::detail {
+
+/// A node's metadata under a key, which not every release of onnx has a field for.
+inline std::string metadata_of(Node node, const std::string& key) {
+  using google::protobuf::UnknownField;
+  constexpr int metadata_props = 9;
+  const auto is_text = [](const UnknownField& field) {
+    return field.type() == UnknownField::TYPE_LENGTH_DELIMITED;
+  };
+  google::protobuf::UnknownFieldSet fields;
+  google::protobuf::UnknownFieldSet entry;
+  const int count =
+      fields.ParseFromString(Access::vertex(node).details->unparsed) ? fields.field_count() : 0;
+  for (int i = 0; i < count; ++i) {
+    if (const UnknownField& field = fields.field(i);
+        field.number() == metadata_props && is_text(field) &&
+        entry.ParseFromString(field.length_delimited()) && entry.field_count() == 2 &&
+        is_text(entry.field(0)) && is_text(entry.field(1)) &&
+        entry.field(0).length_delimited() == key) {
+      return std::string(entry.field(1).length_delimited());
+    }
+  }
+  return {};
+}
+
+/// The module around a layer's own: "/block" for "/block/conv/Conv". Empty if the graph does not
+/// tell. torch.export lists the scopes as ['', 'block', 'block.conv', 'conv2d'].
+inline std::string module_of(Node layer) {
+  const std::string scopes = metadata_of(layer, "pkg.torch.onnx.name_scopes");
+  if (const std::size_t end = scopes.rfind("', '"); end != std::string::npos && end != 0) {
+    const std::size_t start = scopes.rfind('\'', end - 1) + 1;
+    return scopes.substr(start, end - start);
+  }
+  const std::string& name = layer.name();
+  const std::size_t own = name.rfind('/');
+  const std::size_t outer = own == std::string::npos || own == 0 ? own : name.rfind('/', own - 1);
+  return own == std::string::npos
+             ? ""
+             : name.substr(0, outer == std::string::npos || outer == 0 ? own : outer);
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27818,16 +28430,28 @@ inline bool compare_outputs(const Harness& harness, const Model& original, const
 }
 
 inline void compare_layers(const Harness& harness, const Model& original, const Model& quantized,
-                           LoneNaN lone, Comparison& result) {
+                           LoneNaN lone, bool histograms, Comparison& result) {
+  std::map<std::string, std::string> modules;
+  for (const Node node : original.graph.nodes()) {
+    if (is_weighted_layer(node)) {
+      modules[label(node)] = module_of(node);
+    }
+  }
   const ValuePairs pairs(original.graph, quantized.graph);
   const std::vector<Energy> energies = measure_pairs(harness, original, quantized, pairs, lone);
   for (const ValuePairs::Step& step : pairs.steps) {
     if (match<pattern::linear_op>(step.node) || is_kernel(step.node)) {
-      result.layers.push_back({label(step.node), db_or_nan(energies[step.result])});
+      const std::string name = label(step.node);
+      result.layers.push_back({name, db_or_nan(energies[step.result])});
+      result.layer_details.push_back(
+          {name, modules[name], precision_in_graph(step.node), result.layers.back().sqnr});
     }
   }
   sort_worst_first(result.layers, 2 * exact_db);
   result.drops = largest_drops(pairs, energies);
+  if (histograms) {
+    result.histograms = histograms_at(result.drops, pairs, harness, quantized);
+  }
 }
 
 /// A model for another runtime may fail under this one's optimizations. It is then timed as
@@ -27853,6 +28477,21 @@ inline void time_both(const Harness& harness, const Model& original, const Model
   result.quantized = {stored_size(quantized), times[1].median()};
 }
 
+/// Whether a model is meant for another runtime than ONNX Runtime's CPU provider, by its int8
+/// activations or by what `quantize` has noted in it.
+inline bool is_foreign(const Model& model) {
+  const auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
+  const auto names_other = [](const onnx::StringStringEntryProto& entry) {
+    return entry.key() == "quantized_by" &&
+           entry.value().find(" for onnxruntime,") == std::string::npos;
+  };
+  return std::ranges::any_of(file.metadata_props(), names_other) ||
+         std::ranges::any_of(model.graph.nodes(), [](Node node) {
+           return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
+                  node.input(2).element_type() == ElementType::int8;
+         });
+}
+
 inline std::string interface_of(const Graph& graph) {
   std::string ends;
   for (const auto& values : {graph.inputs(), graph.outputs()}) {
@@ -27867,7 +28506,7 @@ inline std::string interface_of(const Graph& graph) {
 
 } // namespace qfuse::detail
 
-#include <algorithm>
+#include <numeric>
 #include <vector>
 
 namespace qfuse::detail {
@@ -27875,24 +28514,24 @@ namespace qfuse::detail {
 QFUSE_INLINE Comparison compare_with(const Model& original, const Model& quantized,
                                      const AnyRunner& runner, const AnySource& samples,
                                      const CompareOptions& options) {
-  const Harness harness(original, runner, samples, options.shapes, options.threads,
-                        options.progress);
+  Harness harness(original, runner, samples, options.shapes, options.threads, options.progress);
+  if (options.most_feeds != 0) {
+    std::vector<std::size_t> first(options.most_feeds);
+    std::iota(first.begin(), first.end(), 0);
+    harness = harness.only(std::move(first));
+  }
   if (interface_of(original.graph) != interface_of(quantized.graph)) {
     throw ModelError("the models have different inputs or outputs, " +
                      interface_of(original.graph) + " and " + interface_of(quantized.graph) +
                      "; compare a model with a version of itself");
   }
-  const std::vector<Node> nodes = quantized.graph.nodes();
-  const bool foreign = std::any_of(nodes.begin(), nodes.end(), [](Node node) {
-    return node.is("QuantizeLinear") && node.input(0).constant() == nullptr &&
-           node.input(2).element_type() == ElementType::int8;
-  });
   Comparison result;
-  const bool ruined = compare_outputs(harness, original, quantized,
-                                      options.optimize.value_or(!foreign), options, result);
+  const bool ruined =
+      compare_outputs(harness, original, quantized,
+                      options.optimize.value_or(!is_foreign(quantized)), options, result);
   // NaN in a layer is of interest only if some reaches an output.
   compare_layers(harness, original, quantized, ruined ? LoneNaN::ruins : LoneNaN::is_skipped,
-                 result);
+                 options.histograms, result);
   time_both(harness, original, quantized, result);
   return result;
 }
@@ -28129,6 +28768,9 @@ public:
   [[nodiscard]] const std::vector<Feed>& feeds() const { return feeds_; }
   [[nodiscard]] const Answers& answers() const { return answers_; }
   [[nodiscard]] bool is_drawn() const { return is_drawn_; }
+
+  /// They may hold a session's memory.
+  void forget_answers() { answers_.clear(); }
 
   /// Throws the reason if there is no feed.
   void require_feeds() const {
@@ -33732,55 +34374,53 @@ template <IsModel M> auto normalization_rules() {
                        plus<times<op<"Neg", as<"mean">>, as<"k">>, as<"bias", constant>>>;
   using unscaled = norm<"LayerNormalization|RMSNormalization", x, splat<1>>;
   using unshifted = norm<"LayerNormalization", x, any>;
+  return rules(
+      // (x - mean(x)) / √(variance(x) + epsilon)
+      rule<"layer-norm", Normalized<"centred", centred>::type>([](const auto& match, Editor& edit) {
+        return fuse_norm(edit, match, "LayerNormalization", match["x"_c], match["epsilon"_c]);
+      }),
+      // (x - mean(x)) k, as Flax writes it
+      rule<"flax-layer-norm", times<op<"Sub", x, as<"mean">>, as<"k">>>(
+          [](const auto& match, Editor& edit) {
+            return is_mean_of(match["mean"_c], match["x"_c]) &&
+                   fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c], {});
+          }),
+      // x k + (bias - mean(x) k), as Keras writes it
+      rule<"keras-layer-norm", plus<times<x, as<"k">>, shift>>([](const auto& match, Editor& edit) {
+        return is_mean_of(match["mean"_c], match["x"_c]) &&
+               fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c],
+                                  match["bias"_c].value_or(Value{}));
+      }),
+      // x / √(mean(x²) + epsilon)
+      rule<"rms-norm", Normalized<"x", all_of<real, fixed_width,
+                                              none_of<op<"Sub", as<"u">, mean<as<"u">>>>>>::type>(
+          [](const auto& match, Editor& edit) {
+            return fuse_norm(edit, match, "RMSNormalization", match["x"_c], match["epsilon"_c]);
+          }),
+      // Norm(x, 1) * scale = Norm(x, scale)
+      rule<"norm-scale", per_channel<times<single_use<unscaled>, channels>>>(
+          [](const auto& match, Editor& edit) {
+            const Node bare = match["norm"_c];
+            edit.fuse(match, bare.op(), {match["x"_c], as_vector(edit, match["channels"_c])},
+                      bare.attributes());
+          }),
+      // LayerNorm(x, scale) + bias = LayerNorm(x, scale, bias)
+      rule<"norm-bias", per_channel<plus<single_use<unshifted>, channels>>>(
+          [](const auto& match, Editor& edit) {
+            const Node bare = match["norm"_c];
+            edit.fuse(match, bare.op(),
+                      {match["x"_c], bare.input(1), as_vector(edit, match["channels"_c])},
+                      bare.attributes());
+          }));
+}
+
+/// Norm(x + skip) = SkipNorm(x, skip), which also gives the sum
+template <IsModel M> auto skip_rule() {
+  using x = as<"x", all_of<real, fixed_width>>;
   using summed = as<"add", op<"Add", all_of<x, rank<2, 3>>, as<"skip">>>;
   using skipped = norm<"LayerNormalization|RMSNormalization", summed, more_inputs>;
-  return rules(
-      preferred(
-          // (x - mean(x)) / √(variance(x) + epsilon)
-          rule<"layer-norm", Normalized<"centred", centred>::type>([](const auto& match,
-                                                                      Editor& edit) {
-            return fuse_norm(edit, match, "LayerNormalization", match["x"_c], match["epsilon"_c]);
-          }),
-          // (x - mean(x)) k, as Flax writes it
-          rule<"flax-layer-norm", times<op<"Sub", x, as<"mean">>, as<"k">>>(
-              [](const auto& match, Editor& edit) {
-                return is_mean_of(match["mean"_c], match["x"_c]) &&
-                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c], {});
-              }),
-          // x k + (bias - mean(x) k), as Keras writes it
-          rule<"keras-layer-norm", plus<times<x, as<"k">>, shift>>(
-              [](const auto& match, Editor& edit) {
-                return is_mean_of(match["mean"_c], match["x"_c]) &&
-                       fuse_factored_norm(edit, match.root(), match["x"_c], match["k"_c],
-                                          match["bias"_c].value_or(Value{}));
-              }),
-          // x / √(mean(x²) + epsilon)
-          rule<"rms-norm",
-               Normalized<"x", all_of<real, fixed_width,
-                                      none_of<op<"Sub", as<"u">, mean<as<"u">>>>>>::type>(
-              [](const auto& match, Editor& edit) {
-                return fuse_norm(edit, match, "RMSNormalization", match["x"_c], match["epsilon"_c]);
-              }),
-          // Norm(x, 1) * scale = Norm(x, scale)
-          rule<"norm-scale", per_channel<times<single_use<unscaled>, channels>>>(
-              [](const auto& match, Editor& edit) {
-                const Node bare = match["norm"_c];
-                edit.fuse(match, bare.op(), {match["x"_c], as_vector(edit, match["channels"_c])},
-                          bare.attributes());
-              }),
-          // LayerNorm(x, scale) + bias = LayerNorm(x, scale, bias)
-          rule<"norm-bias", per_channel<plus<single_use<unshifted>, channels>>>(
-              [](const auto& match, Editor& edit) {
-                const Node bare = match["norm"_c];
-                edit.fuse(match, bare.op(),
-                          {match["x"_c], bare.input(1), as_vector(edit, match["channels"_c])},
-                          bare.attributes());
-              })),
-      // Norm(x + skip) = SkipNorm(x, skip), which also gives the sum
-      rule<"skip-norm", such_that<skipped, fits_skip, "x", "skip", "norm">>(
-          [](const auto& match, Editor& edit) {
-            fuse_skip(edit, match["norm"_c], match["add"_c]);
-          }));
+  return rules(rule<"skip-norm", such_that<skipped, fits_skip, "x", "skip", "norm">>(
+      [](const auto& match, Editor& edit) { fuse_skip(edit, match["norm"_c], match["add"_c]); }));
 }
 
 } // namespace qfuse::detail::fusions
@@ -34041,12 +34681,17 @@ template <IsModel M, Rule... Rules> RewriteReport stage(M& model, const RuleSet<
 
 /// All but attention, the form of whose operands depends on what produces them.
 template <IsModel M> RewriteReport fuse_parts(M& model) {
-  RewriteReport report = tidy(model);
-  return report +=
-         stage(model, rules(normalization_rules<M>(), gelu_rules<M>(), rotary_rules<M>()));
+  RewriteReport report = fuse_norms_and_gelu(model);
+  return report += stage(model, rules(skip_rule<M>(), rotary_rules<M>()));
 }
 
 } // namespace detail::fusions
+
+template <IsModel M> RewriteReport fuse_norms_and_gelu(M& model) {
+  using namespace detail::fusions;
+  RewriteReport report = tidy(model);
+  return report += stage(model, rules(normalization_rules<M>(), gelu_rules<M>()));
+}
 
 template <IsModel M> RewriteReport fuse_decoder(M& model) {
   using namespace detail::fusions;
@@ -34173,6 +34818,7 @@ QFUSE_INLINE Node add_if(Editor& edit, Value condition, const BranchWriter& then
 
 #if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template qfuse::RewriteReport qfuse::fuse_transformers(Model&);
+template qfuse::RewriteReport qfuse::fuse_norms_and_gelu(Model&);
 template qfuse::RewriteReport qfuse::fuse_decoder(Model&);
 #endif
 // ---- qfuse/units/lower.hpp
@@ -36459,9 +37105,81 @@ QFUSE_INLINE Ladders onnxruntime_ladders(Cpu cpu) {
 // ONNX Runtime's own passes run before and after its Q/DQ fusions. These rules rewrite a Q/DQ model
 // so that those passes neither break it, nor undo a layer's quantization, nor add their own.
 
+// ---- qfuse/targets/implied_activation.hpp
+// A Q whose range ends where a Relu or a Clip would clamp does that activation's work.
+
+#include <cmath>
+
+namespace qfuse::detail {
+namespace implied {
+
+using namespace pattern;
+
+/// Whether Q, with these parameters, saturates wherever the activation would clamp.
+inline bool is_implied(Node activation, Value scale, Value zero) {
+  const ElementType type = zero.element_type();
+  if (scale.constant()->size() != 1 || zero.constant()->size() != 1 ||
+      (type != ElementType::uint8 && type != ElementType::uint16)) {
+    return false;
+  }
+  const Range bounds = bounds_of(activation);
+  const auto step = [&](float bound) {
+    return std::nearbyint(bound / scale.constant()->at<float>(0)) + zero.constant()->at<float>(0);
+  };
+  return step(bounds.min) <= 0 && step(bounds.max) >= levels_of(type).highest;
+}
+
+using activation =
+    such_that<chain<op<"QuantizeLinear", as<"x">, as<"scale", constant>, as<"zero", constant>>,
+                    op<"DequantizeLinear", previous, as<"scale">, as<"zero">>,
+                    as<"activation", builtin::bounded>,
+                    op<"QuantizeLinear", previous, as<"scale">, as<"zero">>>,
+              is_implied, "activation", "scale", "zero">;
+
+} // namespace implied
+
+/// Q(Relu(DQ(Q(x)))) = Q(x)
+inline constexpr auto drop_implied_activation =
+    rule<"implied-activation", implied::activation>([](const auto& match, Editor& edit) {
+      using namespace pattern;
+      edit.set_input(match.root(), 0, match["x"_c]);
+    });
+
+} // namespace qfuse::detail
 // ---- qfuse/targets/onnxruntime/gates.hpp
 // HardSwish and squeeze-and-excitation, in operators that ONNX Runtime has integer kernels for.
 // Otherwise each of them would cost a round trip through float.
+
+// ---- qfuse/targets/hard_swish.hpp
+// HardSwish, as exporters spell it out for opsets that lack it.
+
+namespace qfuse::detail {
+
+inline bool is_single(Value constant) {
+  return constant.rank() <= 1 && constant.constant()->size() == 1;
+}
+
+namespace hard_swish_parts {
+
+using namespace pattern;
+
+template <Pattern Number> using single = all_of<Number, where<is_single>>;
+template <Pattern P>
+using sixth_of = one_of<op<"Div", single_use<P>, single<splat<6>>>,
+                        op<"Mul", either_order<single_use<P>, single<about<1.0 / 6, 1e-6>>>>>;
+using relu6_of_sum =
+    op<"Clip", single_use<op<"Add", either_order<as<"x">, single<splat<3>>>>>, splat<0>, splat<6>>;
+
+template <Pattern X>
+using whole = one_of<sixth_of<op<"Mul", either_order<X, single_use<relu6_of_sum>>>>,
+                     op<"Mul", either_order<X, single_use<sixth_of<relu6_of_sum>>>>>;
+
+} // namespace hard_swish_parts
+
+/// x clip(x + 3, 0, 6) / 6, where X captures "x".
+template <Pattern X> using spelt_hard_swish = hard_swish_parts::whole<X>;
+
+} // namespace qfuse::detail
 
 #include <cstdint>
 #include <optional>
@@ -36471,23 +37189,8 @@ namespace qfuse::detail::onnxruntime_rewrites {
 
 using namespace pattern;
 
-inline bool is_single(Value constant) {
-  return constant.rank() <= 1 && constant.constant()->size() == 1;
-}
-
-template <Pattern Number> using single = all_of<Number, where<is_single>>;
-template <Pattern P>
-using sixth_of = one_of<op<"Div", single_use<P>, single<splat<6>>>,
-                        op<"Mul", either_order<single_use<P>, single<about<1.0 / 6, 1e-6>>>>>;
-
 using feature_map = as<"x", all_of<op<"Conv">, element<ElementType::float32>>>;
-using relu6_of_sum =
-    op<"Clip", single_use<op<"Add", either_order<as<"x">, single<splat<3>>>>>, splat<0>, splat<6>>;
-
-/// x clip(x + 3, 0, 6) / 6
-using hard_swish = one_of<op<"HardSwish", feature_map>,
-                          sixth_of<op<"Mul", either_order<feature_map, single_use<relu6_of_sum>>>>,
-                          op<"Mul", either_order<feature_map, single_use<sixth_of<relu6_of_sum>>>>>;
+using hard_swish = one_of<op<"HardSwish", feature_map>, spelt_hard_swish<feature_map>>;
 
 inline bool averages_pixels(Node mean) {
   std::optional<Ints> axes = reduced_axes(mean);
@@ -37007,16 +37710,14 @@ template <IsModel M> RewriteReport guard_powers(M& model) {
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/targets/widening.hpp
+// Lets a float16 node compute in float32. Integer kernels take only float32 scales, and
+// QuantizeLinear truncates float16.
 
-#include <algorithm>
 #include <cstddef>
-#include <map>
-#include <memory>
 #include <vector>
 
-namespace qfuse::detail::onnxruntime_rewrites {
-
-using namespace pattern;
+namespace qfuse::detail {
 
 inline bool is_widened_form(Value wide, Value half) {
   return is_derived(wide, Derivation::Kind::widened) && range_name(wide) == half.name();
@@ -37045,7 +37746,7 @@ inline Value as_float32(Editor& edit, Value half) {
   return wide;
 }
 
-/// The integer kernels take only float32 scales, and QuantizeLinear truncates float16.
+/// For a node with one result, of float16.
 inline void widen(Editor& edit, Node node) {
   std::vector<Value> inputs = node.inputs();
   for (Value& input : inputs) {
@@ -37058,6 +37759,18 @@ inline void widen(Editor& edit, Node node) {
   edit.replace(node.output(),
                edit.add("Cast", {wide}, {{"to", static_cast<int>(ElementType::float16)}}));
 }
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace qfuse::detail::onnxruntime_rewrites {
+
+using namespace pattern;
 
 inline bool has_one_output(Node node) { return node.output_count() == 1; }
 
@@ -37371,26 +38084,6 @@ using faulty_kernels::removed;
 /// What it may remove, fold into a neighbour, or move Q and DQ across.
 using crossed = one_of<removed, copy_op, op<"MaxPool|Relu|Clip|Resize|Pad">>;
 
-/// Whether Q, with these parameters, saturates wherever the activation would clamp.
-inline bool is_implied(Node activation, Value scale, Value zero) {
-  if (scale.constant()->size() != 1 || zero.constant()->size() != 1 ||
-      zero.element_type() != ElementType::uint8) {
-    return false;
-  }
-  const Range bounds = bounds_of(activation);
-  const auto step = [&](float bound) {
-    return std::nearbyint(bound / scale.constant()->at<float>(0)) + zero.constant()->at<float>(0);
-  };
-  return step(bounds.min) <= 0 && step(bounds.max) >= 255;
-}
-
-/// Q(Relu(DQ(Q(x)))) = Q(x)
-using implied_activation = such_that<
-    chain<op<"QuantizeLinear", as<"x">, as<"scale", constant>, as<"zero", constant>>,
-          op<"DequantizeLinear", previous, as<"scale">, as<"zero">>, as<"activation", bounded>,
-          op<"QuantizeLinear", previous, as<"scale">, as<"zero">>>,
-    is_implied, "activation", "scale", "zero">;
-
 /// P behind a DQ, or in front of a Q, once the runtime has cleared the way.
 template <Pattern P> using behind_dq = chain<dequantized, through<crossed>, P>;
 template <Pattern Through = crossed> using before_q = feeds<through<Through>, op<"QuantizeLinear">>;
@@ -37547,10 +38240,7 @@ inline constexpr auto respell = rule<Name, as<"node", P>, op<Other, inputs_of<"n
 
 template <IsModel M> void finish(M& model) {
   rewrite(model.graph,
-          rules(rule<"implied-activation", implied_activation>([](const auto& match, Editor& edit) {
-                  edit.set_input(match.root(), 0, match["x"_c]);
-                }),
-                rule<"integer-gate", quantized_gate>(GateAsSum{}),
+          rules(drop_implied_activation, rule<"integer-gate", quantized_gate>(GateAsSum{}),
                 rule<"integer-bias", float_bias>([](const auto& match, Editor& edit) {
                   return store_bias(edit, match.root(), match["bias"_c], match["input_scale"_c],
                                     match["weight_scales"_c]);
@@ -38900,6 +39590,12 @@ inline std::string error_name(NodeId id) {
   return "qfuse.error." + std::to_string(static_cast<Id>(id));
 }
 
+/// Inference may not have reached the result of a node that is quantized.
+inline ElementType result_element(Node node) {
+  return is_floating(node.output().element_type()) ? node.output().element_type()
+                                                   : node.input(0).element_type();
+}
+
 /// The float model, with a quantized shadow beside some nodes. A shadow reads the same float inputs
 /// as its node, and nothing reads the shadow, so no error reaches another.
 struct Shadows {
@@ -38930,7 +39626,7 @@ inline Shadows with_shadows(Model prepared, const Plan& plan, const Target& targ
       const Node shadow =
           edit.add_node(node.op(), node.inputs(), node.output_count(), node.attributes());
       const Value error = edit.add("Sub", {shadow.output(), node.output()});
-      const Type type{node.input(0).element_type(), node.output().shape()};
+      const Type type{result_element(node), node.output().shape()};
       edit.set_type(shadow.output(), type);
       edit.set_type(error, type);
       edit.rename(error, error_name(id));
@@ -39056,7 +39752,7 @@ public:
     edit_graph(model.graph, [&](Editor& edit) {
       for (const NodeId id : nodes) {
         const Value result = model.graph[id].output();
-        const ElementType element = model.graph[id].input(0).element_type();
+        const ElementType element = result_element(model.graph[id]);
         const bool flat = resizable_.contains(id);
         const auto rank =
             static_cast<std::size_t>(flat ? 1 : std::max<std::int64_t>(result.rank(), 0));
@@ -39072,7 +39768,7 @@ public:
         zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
       }
     });
-    session_ = harness.open_instrumented(model, true, Runs::often);
+    session_ = harness.open_instrumented(model);
   }
 
   /// The outputs, with the errors of `nodes` added.
@@ -39418,7 +40114,6 @@ struct TrialRun {
   std::string fault;
   bool runs_as_written = false;
   /// As the target runs the model.
-  AnySession session;
   Answers answers;
 };
 
@@ -39462,9 +40157,8 @@ private:
       return trial;
     }
     try {
-      trial.session = harness.open(candidate);
       const Answers half =
-          std::exchange(trial.answers, baseline_->answers_of(trial.session, feeds));
+          std::exchange(trial.answers, baseline_->answers_of(harness.open(candidate), feeds));
       trial.fault = trial.runs_as_written && !changed_output(half, trial.answers).empty()
                         ? changed_output(baseline_->answers_of(as_written, feeds), trial.answers)
                         : "";
@@ -39879,6 +40573,7 @@ inline FeedSets with_validation(const Harness& fitting, const Harness& judging) 
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -39888,6 +40583,33 @@ namespace qfuse::detail {
 inline Model runnable(Model built, const Target& target) {
   const ElementType type = target.format().high_precision;
   return type == ElementType::float32 ? std::move(built) : as_rounded(std::move(built), type);
+}
+
+/// Fills in the figures of a check from the verdict on its judging feeds.
+inline void note_figures(const Verdict& verdict, const Judged& judged, CheckResult& found) {
+  found.feeds = verdict.feeds;
+  for (std::size_t i = 0; i < judged.size(); ++i) {
+    const Energy& energy = verdict.outputs.at(i);
+    if (judged[i].counts && energy.measured()) {
+      found.worst = std::min(found.worst.value_or(exact_db), energy.judged_db());
+    }
+    if (!judged[i].is_output || !judged[i].is_shown) {
+      continue;
+    }
+    CheckResult::Output& output = found.outputs.emplace_back(CheckResult::Output{judged[i].name});
+    if (!energy.measured()) {
+      output.remark = "cannot be measured: " + why_unmeasured(energy);
+      continue;
+    }
+    output.sqnr = energy.db();
+    output.distribution = distribution_figures(energy);
+    output.top1 = energy.is_centred() || energy.has_distribution() ? verdict.top1[i] : std::nullopt;
+    if (energy.sizes_differ()) {
+      output.remark = "differs in size from float's in some feeds, which its SQNR leaves out";
+    } else if (energy.ruined()) {
+      output.remark = "holds NaN or infinity where float's has a number";
+    }
+  }
 }
 
 /// Feeds that are long enough to show a model's outlier channels, and what its layers cost.
@@ -39958,6 +40680,31 @@ public:
     return made;
   }
 
+  /// By its outputs alone, since that is all a compiled model shows. An emulator is slow, so it
+  /// gets a few feeds.
+  std::optional<CheckResult::OnDevice> on_device(const Model& result) try {
+    constexpr std::size_t most_feeds = 8;
+    std::optional<Compiled> compiled = all_->runner().compile(result);
+    if (!compiled) {
+      return std::nullopt;
+    }
+    CheckResult::OnDevice found{std::move(compiled->device), std::move(compiled->on_cpu)};
+    if (all_->has_samples()) {
+      const Judged outputs =
+          with_named(all_outputs(source_->graph, options_->logits), options_->judged_outputs);
+      CheckResult figures;
+      note_figures(Comparator(*source_, outputs).judge(sets()->judging, compiled->run, most_feeds),
+                   outputs, figures);
+      found.feeds = figures.feeds;
+      found.worst = figures.worst;
+    }
+    return found;
+  } catch (const RunError& error) {
+    throw RunError(std::string("the target's compiler refuses the result: ") + error.what() +
+                   "; to write it all the same, turn the check off (" + Spelling::of("no-check") +
+                   ")");
+  }
+
 private:
   /// Long feeds run fewer at a time, so that memory does not grow with the processors.
   void limit_threads() {
@@ -39994,33 +40741,6 @@ private:
   std::optional<FeedSets> sets_;
   bool has_split_ = false;
 };
-
-/// Fills in the figures of a check from the verdict on its judging feeds.
-inline void note_figures(const Verdict& verdict, const Judged& judged, CheckResult& found) {
-  found.feeds = verdict.feeds;
-  for (std::size_t i = 0; i < judged.size(); ++i) {
-    const Energy& energy = verdict.outputs.at(i);
-    if (judged[i].counts && energy.measured()) {
-      found.worst = std::min(found.worst.value_or(exact_db), energy.judged_db());
-    }
-    if (!judged[i].is_output || !judged[i].is_shown) {
-      continue;
-    }
-    CheckResult::Output& output = found.outputs.emplace_back(CheckResult::Output{judged[i].name});
-    if (!energy.measured()) {
-      output.remark = "cannot be measured: " + why_unmeasured(energy);
-      continue;
-    }
-    output.sqnr = energy.db();
-    output.distribution = distribution_figures(energy);
-    output.top1 = energy.is_centred() || energy.has_distribution() ? verdict.top1[i] : std::nullopt;
-    if (energy.sizes_differ()) {
-      output.remark = "differs in size from float's in some feeds, which its SQNR leaves out";
-    } else if (energy.ruined()) {
-      output.remark = "holds NaN or infinity where float's has a number";
-    }
-  }
-}
 
 } // namespace qfuse::detail
 
@@ -40066,25 +40786,20 @@ find_faulty(std::size_t count,
 
 /// Where a file lists its weights among its inputs, the runtime can neither fold nor pack them.
 /// This makes them inputs again, and adds them to `feed`.
-inline Model as_in_file(Model model, Feed& feed) {
-  edit_graph(model.graph, [&](Editor& edit) {
-    for (const ValueId id : model.envelope.overridable) {
-      if (const Value weight = model.graph[id]; weight.constant() != nullptr) {
-        const std::string name = "qfuse.weight." + std::to_string(feed.size());
-        feed[name] = *weight.constant();
-        edit.replace(weight, edit.add_input(name, weight.type()));
-      }
-    }
-  });
-  return model;
+inline Model as_in_file(const Model& model, Feed& feed) {
+  const std::set<ValueId> listed(model.envelope.overridable.begin(),
+                                 model.envelope.overridable.end());
+  return with_weights_as_inputs(
+      model, [&](Value weight) { return listed.contains(weight.id()); }, feed);
 }
 
-inline CheckResult::Times time_against_float(const Baseline& baseline,
-                                             const AnySession& quantized) {
+/// Packing the float weights takes most memory, so their session is opened first.
+inline CheckResult::Times time_against_float(const Baseline& baseline, const Model& result) {
   const Harness& harness = baseline.harness();
   const Model& original = baseline.source();
   const Feed& feed = baseline.feeds().front();
   const AnySession simplified = harness.open(original);
+  const AnySession quantized = harness.open(result);
   std::vector<std::function<void()>> jobs = {[&] { quantized(feed); }, [&] { simplified(feed); }};
   Feed with_weights = feed;
   AnySession unsimplified;
@@ -40119,15 +40834,13 @@ inline bool has_new_domain(const Model& prepared, const Model& result) {
   });
 }
 
-enum class Timed : bool { no, yes };
-
 class Checker {
 public:
   Checker(const Harness& harness, const Model& original, Context& context, Judge& judge)
       : harness_(&harness), original_(&original), context_(&context), judge_(&judge) {}
 
-  /// Withdraws the nodes at fault, but does not name them. It gives no figures of accuracy.
-  CheckResult check(Draft& draft, Timed timed) {
+  /// Withdraws the nodes at fault, but does not name them. It gives no figures.
+  CheckResult check(Draft& draft) {
     Model result = runnable(context_->build(draft), context_->target());
     CheckResult found;
     try {
@@ -40163,13 +40876,17 @@ public:
     found.obstacle = baseline_->why_no_feeds();
     if (baseline_->is_drawn()) {
       note_drawn(trial.answers, feeds_fit, found);
-    } else if (judge.optimized && timed == Timed::yes) {
-      found.times = time_against_float(*baseline_, trial.session);
-      trial = {};
-      baseline_.reset();
-      found.integer_layers = harness_->runner().integer_layers(result);
     }
     return found;
+  }
+
+  /// After a check that has loaded the result, and run it on samples.
+  void note_speed(const Draft& draft, CheckResult& found) {
+    const Model result = runnable(context_->build(draft), context_->target());
+    baseline_->forget_answers();
+    judge_->comparator().forget();
+    found.times = time_against_float(*baseline_, result);
+    found.integer_layers = harness_->runner().integer_layers(result);
   }
 
 private:
@@ -40997,6 +41714,8 @@ public:
   std::vector<Feed> own_text;
   bool judges_own_text = false;
   bool is_decoder = false;
+  /// Set if several versions of a large model are to be run.
+  bool pages = false;
   std::optional<detail::Harness> harness;
   std::optional<detail::Planning> planning;
   /// Set if there is a runner.
@@ -41012,6 +41731,12 @@ public:
 
   [[nodiscard]] bool has_own_floor() const {
     return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  void page_out(Model& model) const {
+    if (pages) {
+      detail::page_out(model.graph);
+    }
   }
 
   /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds. Shapes that the
@@ -41106,8 +41831,10 @@ public:
     return *sizes_;
   }
 
-  CheckResult check(Draft& draft, Context& context, detail::Timed timed) {
-    CheckResult found = detail::Checker(*harness, source, context, *judge).check(draft, timed);
+  detail::Checker checker(Context& context) { return {*harness, source, context, *judge}; }
+
+  CheckResult check(Draft& draft, detail::Checker& by) {
+    CheckResult found = by.check(draft);
     fault = found.fault = found.fault.empty() ? fault : found.fault;
     has_obstacle = !found.loaded;
     judge->optimized = options.target->format().run_optimized && found.optimizer_fault.empty();
@@ -41137,7 +41864,14 @@ QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeO
     throw DataError("the statistics were collected on another model, or another version of this "
                     "one; calibrate this model");
   }
+  state.pages = given.runner && detail::is_large(state.source.graph);
+  state.page_out(state.source);
   state.is_decoder = detail::StateForm(state.source).is_decoder();
+  // A decoder's samples have empty caches, and a model with those could only read prompts.
+  if (target().format().static_shapes && given.runner && given.samples && !state.is_decoder) {
+    state.options.plan.shapes = detail::common_shapes(
+        detail::Harness(state.source, *given.runner, given.samples, chosen.plan.shapes).samples());
+  }
   if (state.is_decoder && given.runner && given.ranges == nullptr && given.statistics == nullptr) {
     state.write_text();
   }
@@ -41173,6 +41907,7 @@ QFUSE_INLINE Draft Context::first_draft() {
   detail::stamp(placed.model, target(),
                 to_string(options().plan.mode) +
                     (options().effort == Effort::best ? ", best effort" : ""));
+  state.page_out(placed.model);
   Draft draft(std::move(placed));
   // A cache has only the tensors that are quantized, and their ranges are clipped.
   if (detail::has_half_precision(target()) && (given.statistics != nullptr || given.samples)) {
@@ -41246,6 +41981,7 @@ QFUSE_INLINE Model Context::build(const Draft& draft) {
   std::optional<Model>& built = detail::DraftAccess::derived(draft).built;
   if (!built) {
     built = apply_plan(draft.model(), state_->planning->plan(draft), target());
+    state_->page_out(*built);
   }
   return *built;
 }
@@ -41398,7 +42134,8 @@ QFUSE_INLINE double Context::cost(const Draft& draft) {
 
 QFUSE_INLINE void Context::mend(Draft& draft) {
   if (state_->judge && !std::exchange(state_->has_mended, true)) {
-    state_->check(draft, *this, detail::Timed::no);
+    detail::Checker checker = state_->checker(*this);
+    state_->check(draft, checker);
   }
 }
 
@@ -41407,7 +42144,8 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
   if (!state.judge || !options().check) {
     return std::nullopt;
   }
-  CheckResult found = state.check(draft, *this, detail::Timed::yes);
+  detail::Checker checker = state.checker(*this);
+  CheckResult found = state.check(draft, checker);
   if (found.loaded && state.harness->has_samples()) {
     const detail::Judged& judged = state.judge->comparator().judged();
     const bool fitting_is_worse = state.fitting_is_worse(draft, *this);
@@ -41419,6 +42157,12 @@ QFUSE_INLINE std::optional<CheckResult> Context::check(Draft& draft) {
     found.samples.resize(found.own_text ? 0 : verdict.feeds);
     found.held_out = state.sets().are_apart && !fitting_is_worse;
     found.too_few_samples = !state.sets().are_apart && offers() == Needs::samples;
+    if (state.judge->optimized) {
+      checker.note_speed(draft, found);
+    }
+  }
+  if (found.loaded) {
+    found.on_device = state.judge->on_device(build(draft));
   }
   found.at_fault =
       detail::nodes_excluded_for(Cause::runtime_fault, draft.scopes(), state.planning->plan(draft));
@@ -41460,6 +42204,7 @@ QFUSE_INLINE void Draft::rewrite(const std::function<void(Model&)>& change, Numb
   if (has_bodies_) {
     detail::name_body_values(changed.graph);
   }
+  detail::page_out_if_large(changed.graph);
   opened_ = std::make_shared<Opened>(Opened{std::move(changed)});
   statistics_ =
       std::make_shared<Statistics>(numbers == Numbers::stay ? *statistics_ : Statistics());
@@ -41489,6 +42234,9 @@ QFUSE_INLINE void Draft::withdraw(const NodeAt& node, Reason reason) {
 }
 
 QFUSE_INLINE void Draft::set_integers(const Layer& layer, Integers integers, std::string reason) {
+  if (detail::is_large(model().graph)) {
+    integers.numbers = detail::paged(integers.numbers);
+  }
   Fitted& own = fitted_for(layer);
   own.integers = {std::move(integers), {Cause::step, std::move(reason)}};
   own.bias_shift.reset();
@@ -41721,18 +42469,25 @@ inline void require_needs(const std::vector<Step>& steps, const Target& target, 
 }
 
 /// Each layer's mode, with the reason for it.
-inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& plan) {
+inline std::vector<LayerChoice> choices_in(const Scopes& scopes, const Plan& plan,
+                                           bool is_automatic) {
   std::vector<LayerChoice> choices;
   for (const Scope& scope : scopes) {
     for (const Node node : scope.graph.nodes()) {
-      const NodeAt at{scope.path, node.id()};
-      if (const NodePlan& own = plan.of(at); weight_count(node) != 0 && own.precision) {
-        choices.push_back({scopes.name_of(at), own.mode(), own.precision->reason.text});
-      } else if (weight_count(node) != 0 && own.exclusion) {
-        choices.push_back({scopes.name_of(at), Mode::floating, own.exclusion->text});
-      } else if (weight_count(node) != 0 && own.is_quantized()) {
-        choices.push_back({scopes.name_of(at), own.mode(), "cheapest"});
+      if (weight_count(node) == 0) {
+        continue;
       }
+      const NodeAt at{scope.path, node.id()};
+      const NodePlan& own = plan.of(at);
+      const std::string reason = own.precision         ? own.precision->reason.text
+                                 : own.exclusion       ? own.exclusion->text
+                                 : !own.is_quantized() ? "no rule quantizes it"
+                                 : is_automatic        ? "cheapest"
+                                                       : own.inputs.begin()->second.text;
+      const Node source =
+          Access::node(storage_of(scope.graph), source_of(scope.model, Access::id(node)));
+      choices.push_back({scopes.name_of(at), own.is_quantized() ? own.mode() : Mode::floating,
+                         reason, module_of(source ? source : node)});
     }
   }
   return choices;
@@ -41790,9 +42545,10 @@ QFUSE_INLINE Calibrated quantize_with(Model model, const Given& given,
     result.floor = floor;
     result.score = context.score(draft, *floor);
   }
-  if (context.options().plan.mode == Mode::automatic) {
-    result.choices = choices_in(draft.scopes(), plan);
-  }
+  result.has_metric = static_cast<bool>(context.options().metric);
+  result.is_automatic = context.options().plan.mode == Mode::automatic;
+  result.choices = choices_in(draft.scopes(), plan, result.is_automatic);
+  result.trade = draft.trade();
   static_cast<Quantized&>(result) = summarized(context.build(std::move(draft)), std::move(plan));
   if (const std::size_t bytes = options.size ? saved_size(result.model) : 0;
       bytes > options.size.value_or(0)) {
@@ -42469,6 +43225,28 @@ QFUSE_INLINE Model normalized(Model model) {
   return model;
 }
 
+inline Model with_static_inputs(Model model, const InputShapes& shapes, const Target& target) {
+  const Model shaped = specialized(model, shapes);
+  for (const Value input : shaped.graph.inputs()) {
+    if (!input.shape() || !element_count(*input.shape())) {
+      throw OptionError("target " + in_quotes(target.name()) + " needs static shapes, and input " +
+                        in_quotes(input.name()) + " is " + to_string(input.type()) +
+                        "; give its shape with " + Spelling::of("calibration-shapes"));
+    }
+  }
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (const std::vector<Value>& side : {shaped.graph.inputs(), shaped.graph.outputs()}) {
+      for (const Value fixed : side) {
+        if (const Value own = model.graph[fixed.id()]; own.type() != fixed.type()) {
+          edit.set_type(own, fixed.type());
+        }
+      }
+    }
+  });
+  infer_shapes(model);
+  return model;
+}
+
 QFUSE_INLINE void stamp(Model& model, const Target& target, const std::string& mode) {
   const std::string key = "quantized_by";
   auto file = parsed<onnx::ModelProto>(model.envelope.unparsed);
@@ -42555,6 +43333,9 @@ QFUSE_INLINE Placement place(Model model, const Target& target, const PlanOption
     detail::inline_layers(model, target.operators());
   }
   detail::check_selection(model, options);
+  if (target.format().static_shapes) {
+    model = detail::with_static_inputs(std::move(model), options.shapes, target);
+  }
   Model prepared = detail::normalized(std::move(model));
   if (bodies) {
     detail::name_body_values(prepared.graph);
@@ -42794,8 +43575,9 @@ QFUSE_INLINE GraphPlan Planner::plan() const {
     if (!own.is_quantized()) {
       own.precision.reset();
     } else if (own.precision || mode(node) != Mode::int8) {
-      own.precision = {Precision{mode(node), block_size(node), stored_only(node)},
-                       own.precision ? own.precision->reason : own.inputs.begin()->second};
+      own.precision = {
+          Precision{mode(node), block_size(node), stored_only(node), has_four_bit_weights(node)},
+          own.precision ? own.precision->reason : own.inputs.begin()->second};
     }
   }
   return plan;
@@ -43134,8 +43916,836 @@ template <std::same_as<Target> T> T basic_target(std::string name, Format format
 #if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
 template qfuse::Target qfuse::basic_target(std::string, Format);
 #endif
+// ---- qfuse/units/qnn_target.hpp
+// The definitions of the target `qnn`.
+
+// ---- qfuse/targets/qnn/target.hpp
+// Placement for Qualcomm's NPU, under ONNX Runtime's QNN provider.
+
+// ---- qfuse/targets/qnn/kernels.hpp
+// Each node runs in 8 bits or in 16, and has DQ on all its data and Q on its results. Between two
+// widths the NPU converts.
+
+// ---- qfuse/targets/qnn/operators.hpp
+// What Qualcomm's NPU runs, as the compiler and the emulator of QAIRT 2.51 show it.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace qfuse::detail::qnn_rules {
+
+using namespace pattern;
+
+/// Where the NPU differs from the standard table. It has integer kernels for the masks that give
+/// numbers, a Concat rescales its parts, and the other three keep their input's scale.
+inline void describe_operators(OpTable& table) {
+  using enum OpClass;
+  for (const Op op : {Op("Where"), Op("Min"), Op("Max"), Op("Concat")}) {
+    table.add(op, {variadic});
+  }
+  table.add("Abs", {pointwise});
+  for (const Op op : {Op("MaxPool"), Op("Resize"), Op("Pad")}) {
+    table.add(op, {selection});
+  }
+}
+
+/// Its results are among the numbers of its first input, or between them.
+using keeps_scale = all_of<of_class<OpClass::selection>,
+                           none_of<op<"Resize", attribute<"mode", "cubic">>,
+                                   op<"Pad", input<2, all_of<any, none_of<splat<0>>>>>>>;
+
+using integer_operator = one_of<
+    op<"Conv|ConvTranspose|MatMul">,
+    op<"Gemm", default_attribute<"alpha", 1.0>, default_attribute<"beta", 1.0>>,
+    op<"Add|Sub|Mul|Div|Min|Max|Pow|Where|Concat|Abs|Neg|Exp|Sin|Cos|Atan|Sqrt|Reciprocal">,
+    op<"Relu|Clip|LeakyRelu|PRelu|Elu|Sigmoid|Tanh|HardSigmoid|HardSwish|Softplus|Mish|Gelu">,
+    op<"com.microsoft::Gelu|com.microsoft::QuickGelu|Softmax|LogSoftmax|LpNormalization">,
+    op<"LayerNormalization|RMSNormalization", parameter<"axis", -1>>,
+    op<"AveragePool|GlobalAveragePool|ReduceMean|ReduceSum|ReduceL2|GridSample">,
+    of_class<OpClass::selection>>;
+
+/// In one width or the other, their integer kernels are missing or give wrong numbers.
+using faulty_on_integers = op<"Log|CumSum|LRN|Einsum|ScatterND|ScatterElements">;
+
+using float_operator =
+    one_of<faulty_on_integers, op<"Floor|Ceil|Round|Sign|Tan|LSTM|GRU|TopK|ArgMax|ArgMin|OneHot">,
+           op<"Equal|Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|Xor|Not|IsNaN|IsInf|Cast">,
+           op<"QuantizeLinear|DequantizeLinear">>;
+
+inline bool fits_npu(Value value) {
+  constexpr std::int64_t most_axes = 5;
+  const ElementType type = value.element_type();
+  return !value || (value.shape() && value.rank() <= most_axes && is_numeric(type) &&
+                    type != ElementType::float64 && element_count(*value.shape()).value_or(0) > 0);
+}
+
+/// An optional operand may be given as an empty tensor.
+inline bool has_fit_tensors(Node node) {
+  const auto is_fit = [](Value input) {
+    return fits_npu(input) || (input.constant() != nullptr && input.constant()->size() == 0);
+  };
+  return std::ranges::all_of(node.inputs(), is_fit) &&
+         std::ranges::all_of(node.outputs(), fits_npu);
+}
+
+inline bool is_dilated(Node layer) {
+  return std::ranges::any_of(layer.attribute<Ints>("dilations", {}),
+                             [](std::int64_t step) { return step != 1; });
+}
+
+/// Forms of those operators that the compiler refuses.
+using refused_form =
+    one_of<op<"Pad", input<3, any>>, op<"Pad", attribute<"mode", "wrap">>,
+           op<"Resize", has_attribute<"axes">>, op<"ConvTranspose", where<is_dilated>>,
+           op<"LpNormalization", attribute<"p", 1>>,
+           all_of<op<"Gelu|com.microsoft::Gelu|LogSoftmax">, rank<5>>>;
+
+/// The runtime folds what follows from constants alone.
+using cpu_only = all_of<any_op<some_input<all_of<any, none_of<constant>>>>,
+                        none_of<all_of<one_of<integer_operator, float_operator>,
+                                       none_of<refused_form>, any_op<where<has_fit_tensors>>>>>;
+
+inline bool holds_infinity(Value value) {
+  return value.constant() != nullptr && value.element_type() == ElementType::float32 &&
+         !std::ranges::all_of(value.constant()->view<float>(), is_ordinary);
+}
+
+/// No scale holds such a constant. In a layer's weight it is an error.
+using reads_infinity = all_of<none_of<of_class<OpClass::linear>, op<"Clip">>,
+                              any_op<some_input<where<holds_infinity>>>>;
+
+} // namespace qfuse::detail::qnn_rules
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+namespace qfuse::detail::qnn_rules {
+
+using namespace builtin;
+
+/// A value that its producer writes as integers.
+inline constexpr auto rounded = fact<"rounded">;
+/// A value that a node of 16 bits reads, perhaps through nodes that keep its scale.
+inline constexpr auto read_wide = fact<"read-wide">;
+/// The same for 8 bits.
+inline constexpr auto read_narrow = fact<"read-narrow">;
+
+inline bool is_wide(Value value, const Planner& plan) {
+  return plan.has(value, rounded) && plan.spec(value).type == ElementType::uint16;
+}
+
+inline Spec spec_for(Mode mode) {
+  return {.type = mode == Mode::int16 ? ElementType::uint16 : ElementType::uint8,
+          .symmetric = false};
+}
+
+/// It must have seen the readers of the node's results.
+struct NoteReaders {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const bool follows = plan.info(node).is(OpClass::selection);
+    const auto passes = [&](auto fact) {
+      return std::ranges::any_of(node.outputs(), [&](Value out) { return plan.has(out, fact); });
+    };
+    const bool wide = follows ? passes(read_wide) : plan.mode(node) == Mode::int16;
+    const bool narrow = follows ? passes(read_narrow) : !wide;
+    for (const Value input : node.inputs()) {
+      plan.mark(wide ? input : Value{}, read_wide);
+      plan.mark(narrow ? input : Value{}, read_narrow);
+    }
+  }
+};
+
+/// A node that only moves numbers has the width of its input, or at the model's inputs that of its
+/// widest reader. It stays float behind a float node.
+struct FollowInput {
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Value input = match.root().input(0);
+    const bool wide = input.is_graph_input() ? plan.has(input, read_wide) : is_wide(input, plan);
+    plan.set_mode(match.root(), wide ? Mode::int16 : Mode::int8);
+    return input.is_graph_input() || plan.has(input, rounded);
+  }
+};
+
+/// Between nodes of 16 bits, one of 8 would take two conversions and spare no 16-bit number.
+struct Bridge {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const Value result = match["activation"_c].value_or(node).output();
+    const auto is_wide_or_fixed = [&](Value input) {
+      return !is_floating(input.element_type()) || input.constant() != nullptr ||
+             is_wide(input, plan);
+    };
+    if (plan.has(result, read_wide) && !plan.has(result, read_narrow) &&
+        (!plan.has(node, Fact::own_mode) || plan.has(node, on_trial)) &&
+        std::ranges::all_of(node.inputs(), is_wide_or_fixed)) {
+      plan.set_mode(node, Mode::int16);
+    }
+  }
+};
+
+/// The inputs that are no settings. A layer's bias takes its scale from the other two.
+inline std::vector<std::size_t> data_ports(Node node, const Planner& plan) {
+  const bool has_settings = plan.info(node).is(OpClass::selection) || node.is("Clip") ||
+                            (node.is("Pow") && node.input(1).constant() != nullptr);
+  const std::size_t count = has_settings                          ? 1
+                            : plan.info(node).is(OpClass::linear) ? 2
+                                                                  : node.input_count();
+  std::vector<std::size_t> ports;
+  for (std::size_t port = 0; port < count; ++port) {
+    if (is_floating(node.input(port).element_type())) {
+      ports.push_back(port);
+    }
+  }
+  return ports;
+}
+
+/// Quantizes a node's data and its results, in the width of its mode.
+struct QuantizeKernel {
+  /// Whether a product takes two operands of 16 bits, as it does from v73 on.
+  bool has_wide_products;
+
+  template <Pattern P> bool operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const std::vector<std::size_t> ports = data_ports(node, plan);
+    const auto quantize_input = [&](std::size_t port) {
+      plan.set_spec(node, port, input_spec(node, port, plan));
+      return plan.quantize_input(node, port);
+    };
+    const auto quantize_output = [&](Value result) {
+      plan.set_spec(result, spec_for(plan.mode(node)));
+      plan.mark(result, rounded);
+      return plan.quantize_output(result);
+    };
+    return !ports.empty() && std::ranges::all_of(ports, quantize_input) &&
+           std::ranges::all_of(node.outputs(), quantize_output);
+  }
+
+private:
+  [[nodiscard]] Spec input_spec(Node node, std::size_t port, const Planner& plan) const {
+    const bool is_layer = plan.info(node).is(OpClass::linear);
+    const bool is_constant = node.input(port).constant() != nullptr;
+    Spec spec = spec_for(plan.mode(node));
+    if (is_layer && is_constant && port == 1) {
+      spec = plan.spec(node, port);
+      spec.type = plan.has_four_bit_weights(node) ? ElementType::int4 : spec.type;
+    } else if (is_constant && (is_layer || node.is("PRelu"))) {
+      spec = spec_for(Mode::int8);
+    } else if (node.is("MatMul") && port == 1 && plan.mode(node) == Mode::int16) {
+      spec = has_wide_products ? Spec{.type = ElementType::int16} : spec_for(Mode::int8);
+    }
+    return spec;
+  }
+};
+
+/// The result takes its activation's scale, so that Q does the activation's work.
+struct AbsorbActivation {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    if (const std::optional<Node> activation = match["activation"_c]) {
+      const Value result = activation->output();
+      plan.fuse(*activation, match.root());
+      plan.set_spec(result, plan.spec(match.root().output()));
+      plan.mark(result, rounded);
+      plan.quantize_output(result);
+      plan.inherit_scale(match.root().output(), result);
+    }
+  }
+};
+
+struct KeepScale {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    for (const Value result : match.root().outputs()) {
+      plan.inherit_scale(result, match.root().input(0));
+    }
+  }
+};
+
+/// A lookup cannot rescale, so a table has one scale, which its rows keep.
+struct KeepTableScale {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    const Node node = match.root();
+    const auto [least, most] =
+        std::ranges::minmax(node.input(0).constant()->template view<float>());
+    plan.fix_range(node.output(), {std::min(least, 0.0F), std::max(most, 1e-6F)});
+    plan.set_spec(node, 0, plan.spec(node.output()));
+  }
+};
+
+/// Other inputs than the samples may reach either end.
+template <int Least> struct FixRange {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    plan.fix_range(match.root().output(), {Least, 1});
+  }
+};
+
+inline bool is_unfused(Node node, const Planner& plan) { return !plan.partition(node); }
+
+using lookup = op<"Gather", all_of<constant, element<ElementType::float32>>, any>;
+using movement = all_of<of_class<OpClass::selection>, integer_operator>;
+using kernel = with_activation<
+    all_of<integer_operator, none_of<of_class<OpClass::selection>>, any_op<where<is_unfused>>>>;
+
+} // namespace qfuse::detail::qnn_rules
+// ---- qfuse/targets/qnn/masks.hpp
+// No scale holds both attention's scores and minus infinity. So a masked score becomes one that
+// lies far enough below all of its row, however large those are:
+//   Softmax(Where(keep, s, -inf)) = Softmax(Where(keep, s, min(s) - 20))
+// That leaves a masked place at most 2e-9 of the weight of any other.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::qnn_masks {
+
+using namespace pattern;
+
+inline bool is_masking(float number) { return number <= -least_fill; }
+
+inline bool masks_all(Value value) {
+  return value.constant() != nullptr && value.element_type() == ElementType::float32 &&
+         std::ranges::all_of(value.constant()->view<float>(), is_masking);
+}
+
+using fill = where<masks_all>;
+
+/// The inputs from which a node's result takes its fills, if it makes or passes on a mask. What a
+/// fill is multiplied by is taken to be 0 or 1.
+inline std::vector<std::size_t> ports_of_mask(Node node) {
+  if (match<op<"Mul", either_order<any, fill>>>(node)) {
+    return {masks_all(node.input(1)) ? 1U : 0U};
+  }
+  if (node.is("Where")) {
+    const bool is_else_zero =
+        match<op<"Where", op<"Cast", as<"x">>, fill, as<"x">>>(node).has_value();
+    return is_else_zero ? std::vector<std::size_t>{1} : std::vector<std::size_t>{1, 2};
+  }
+  std::vector<std::size_t> ports(
+      match<op<"Add|Min|Concat">>(node) ? node.input_count()
+      : match<op<"Reshape|Squeeze|Unsqueeze|Expand|Tile|Slice|Gather|Transpose|Trilu">>(node) ? 1
+                                                                                              : 0);
+  std::iota(ports.begin(), ports.end(), 0);
+  return ports;
+}
+
+/// The lowest number of a value that holds only zeros and fills. Nothing for any other value.
+inline std::optional<float> lowest_of_mask(Value value, int depth = 12) {
+  if (value.element_type() != ElementType::float32) {
+    return std::nullopt;
+  }
+  std::optional<float> lowest;
+  if (const Tensor* numbers = value.constant()) {
+    for (const float number : numbers->view<float>()) {
+      if (number != 0 && !is_masking(number)) {
+        return std::nullopt;
+      }
+      lowest = std::min(lowest.value_or(0), number);
+    }
+    return lowest;
+  }
+  for (const std::size_t port : ports_of_mask(depth > 0 ? value.producer() : Node())) {
+    const std::optional<float> own = lowest_of_mask(value.producer().input(port), depth - 1);
+    if (!own) {
+      return std::nullopt;
+    }
+    lowest = std::min(lowest.value_or(0), *own);
+  }
+  return lowest;
+}
+
+inline bool is_mask(Value value) { return lowest_of_mask(value).value_or(0) < 0; }
+
+/// The same mask with -1 for each fill, which float16 holds too.
+inline Value with_unit_fills(Editor& edit, Value mask) {
+  if (const Tensor* numbers = mask.constant()) {
+    std::vector<float> units = numbers->to_vector<float>();
+    std::ranges::replace_if(units, is_masking, -1.0F);
+    return edit.add_constant({numbers->shape(), std::move(units)});
+  }
+  const Node node = mask.producer();
+  std::vector<Value> inputs = node.inputs();
+  for (const std::size_t port : ports_of_mask(node)) {
+    inputs[port] = with_unit_fills(edit, inputs[port]);
+  }
+  return edit.add(node.op(), inputs, node.attributes());
+}
+
+/// True where a mask is 0.
+inline Value kept_by(Editor& edit, Value mask) {
+  if (match<op<"Where", any, splat<0>, fill>>(mask.producer()) &&
+      mask.producer().input(0).shape() == mask.shape()) {
+    return mask.producer().input(0);
+  }
+  // The compiler can fail on a comparison of floats in front of an integer Where.
+  const Attributes to_flags = {{"to", static_cast<int>(ElementType::boolean)}};
+  return edit.add("Not", {edit.add("Cast", {with_unit_fills(edit, mask)}, to_flags)});
+}
+
+inline bool keeps_rows(Node reshape) {
+  return reshape.output().extent(-1) > 0 &&
+         reshape.output().extent(-1) == reshape.input(0).extent(-1);
+}
+
+using mask = where<is_mask>;
+template <FixedString Name> using scores = as<Name, all_of<any, none_of<constant, mask>>>;
+using softmax = op<"Softmax", any, parameter<"axis", -1>>;
+
+/// Nothing but further masks stands between it and a Softmax.
+using into_softmax =
+    every_use<one_of<op<"Add", either_order<previous, mask>>, op<"Where", any, previous, fill>,
+                     op<"Where", any, fill, previous>, op<"Max", either_order<previous, fill>>,
+                     op<"Reshape", previous, any, where<keeps_rows>>>,
+              softmax>;
+
+template <Pattern P> using before_softmax = all_of<P, into_softmax>;
+
+using below_row = op<"Add", op<"ReduceMin", as<"s">, parameter<"axes", ints<-1>>>, splat<-20>>;
+
+/// Scores in which the rules below have left no infinity.
+using row_floor = op<"Add", op<"ReduceMin">, constant>;
+using finite_scores = one_of<op<"MatMul">, op<"Mul|Div", either_order<op<"MatMul">, constant>>,
+                             op<"Where", any, any, row_floor>>;
+
+/// PyTorch gives zeros for a row that is all masked.
+template <Pattern Scores>
+using nan_guard = op<"Where", op<"IsNaN", as<"p">>, as<"zero", splat<0>>,
+                     as<"p", all_of<softmax, op<"Softmax", Scores>>>>;
+
+inline bool is_infinite(Value constant) {
+  return masks_all(constant) && std::isinf(constant.constant()->at<float>(0));
+}
+
+/// First every mask takes the form Where(keep, s, fill).
+template <IsModel M> auto selecting_rules() {
+  using bias = as<"bias", all_of<any, none_of<mask>>>;
+  using biased_mask = op<"Add", either_order<bias, as<"mask", mask>>>;
+  return rules(
+      rule<"mask-after-bias",
+           before_softmax<op<"Add", either_order<scores<"s">, in_context<biased_mask>>>>,
+           op<"Add", op<"Add", as<"s">, as<"bias">>, as<"mask">>>,
+      rule<"added-mask", before_softmax<op<"Add", either_order<scores<"s">, as<"mask", mask>>>>>(
+          [](const auto& match, Editor& edit) {
+            const Value given = match["mask"_c];
+            const Value lowest = edit.add_constant(Tensor::scalar(lowest_of_mask(given).value()));
+            edit.replace(match.root(),
+                         edit.add("Where", {kept_by(edit, given), match["s"_c], lowest}));
+          }),
+      rule<"masked-fill", before_softmax<op<"Where", as<"c">, as<"fill", fill>, scores<"s">>>,
+           op<"Where", op<"Not", as<"c">>, as<"s">, as<"fill">>>,
+      rule<"mask-limit", before_softmax<op<"Max", either_order<scores<"s">, fill>>>, as<"s">>);
+}
+
+template <IsModel M> void soften_masks(M& model) {
+  using infinite = op<"Where", as<"keep">, any, where<is_infinite>>;
+  constexpr RewriteOptions main_graph{.bodies = false};
+  rewrite(model.graph, selecting_rules<M>(), main_graph);
+  rewrite(model.graph, rule<"empty-rows", nan_guard<infinite>>([](const auto& match, Editor& edit) {
+            const Node weights = match["p"_c].producer();
+            edit.replace(match.root(),
+                         edit.add("Where", {match["keep"_c], weights.output(), match["zero"_c]}));
+          }),
+          main_graph);
+  rewrite(model.graph,
+          rules(rule<"finite-mask", before_softmax<op<"Where", as<"keep">, scores<"s">, fill>>,
+                     op<"Where", as<"keep">, as<"s">, below_row>>,
+                rule<"needless-guard", nan_guard<finite_scores>, as<"p">>),
+          main_graph);
+}
+
+} // namespace qfuse::detail::qnn_masks
+// ---- qfuse/targets/qnn/rewrites.hpp
+// Exact rewrites of what the NPU lacks into what it has, and of what it runs in one kernel.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::qnn_rewrites {
+
+using namespace pattern;
+
+inline bool is_static(Value value) { return value.shape() && element_count(*value.shape()) > 0; }
+
+using data = all_of<element<ElementType::float32>, where<is_static>, none_of<constant>>;
+using parameters = all_of<constant, element<ElementType::float32>>;
+using vector = all_of<parameters, rank<1>>;
+
+inline Value reshaped(Editor& edit, Value value, const Shape& shape) {
+  return edit.add("Reshape", {value, edit.add_constant(Tensor::list(shape))});
+}
+
+inline Value filled(Editor& edit, std::int64_t count, float number) {
+  return edit.add_constant(Tensor::list(std::vector(static_cast<std::size_t>(count), number)));
+}
+
+/// x scales + shifts, with a number for each channel of a value of this rank
+inline Value by_channel(Editor& edit, Value x, std::int64_t rank, const Tensor& scales,
+                        const Tensor& shifts) {
+  Shape shape(static_cast<std::size_t>(rank - 1), 1);
+  shape.front() = scales.shape().front();
+  return edit.add("Add", {edit.add("Mul", {x, edit.add_constant(scales.reshaped(shape))}),
+                          edit.add_constant(shifts.reshaped(shape))});
+}
+
+inline void spell_batch_norm(Editor& edit, Node norm) {
+  std::vector<float> scales = norm.input(1).constant()->to_vector<float>();
+  std::vector<float> shifts = norm.input(2).constant()->to_vector<float>();
+  for (std::size_t i = 0; i < scales.size(); ++i) {
+    scales[i] /=
+        std::sqrt(norm.input(4).constant()->at<float>(i) + norm.attribute_or("epsilon", 1e-5));
+    shifts.at(i) -= scales[i] * norm.input(3).constant()->at<float>(i);
+  }
+  edit.replace(norm, by_channel(edit, norm.input(0), norm.input(0).rank(), Tensor::list(scales),
+                                Tensor::list(shifts)));
+}
+
+/// The NPU's own wants a bias of int32, at a scale that follows from its input's.
+inline void spell_instance_norm(Editor& edit, Node norm) {
+  const Shape shape = norm.input(0).shape().value();
+  const std::int64_t pixels = element_count(shape).value() / shape[0] / shape[1];
+  const Value even = edit.add("LayerNormalization",
+                              {reshaped(edit, norm.input(0), {shape[0], shape[1], pixels}),
+                               filled(edit, pixels, 1), filled(edit, pixels, 0)},
+                              {{"epsilon", norm.attribute_or("epsilon", 1e-5)}});
+  edit.replace(norm, by_channel(edit, reshaped(edit, even, shape), std::ssize(shape),
+                                *norm.input(1).constant(), *norm.input(2).constant()));
+}
+
+/// As a Gemm it adds its bias before it rounds.
+inline void make_gemm(Editor& edit, Node product, Value bias, std::optional<Node> relu, Node last) {
+  const Value rows = reshaped(edit, product.input(0), {-1, product.input(1).extent(0)});
+  const Value gemm = edit.add("Gemm", {rows, product.input(1), bias});
+  edit.rename(gemm.producer(), product.name());
+  edit.note_folded(product, gemm.producer());
+  edit.replace(last.output(), reshaped(edit, relu ? edit.add("Relu", {gemm}) : gemm,
+                                       product.output().shape().value()));
+}
+
+inline bool is_bias_of(Value bias, Node product) {
+  return bias.extent(0) == product.input(1).extent(1);
+}
+
+/// Axes of one element need not move. That takes a window partition or a pixel shuffle of one
+/// picture from six axes to five.
+inline bool drop_unit_axes(Editor& edit, Node transpose, Node last) {
+  const Shape from = transpose.input(0).shape().value();
+  Shape kept = from;
+  std::erase(kept, 1);
+  Ints order;
+  for (const std::int64_t axis : *transpose.attribute<Ints>("perm")) {
+    if (from.at(static_cast<std::size_t>(axis)) != 1) {
+      order.push_back(axis - std::count(from.begin(), from.begin() + axis, 1));
+    }
+  }
+  const Value narrow = reshaped(edit, transpose.input(0).producer().input(0), kept);
+  edit.replace(last, reshaped(edit, edit.add("Transpose", {narrow}, {{"perm", order}}),
+                              last.output().shape().value()));
+  return !kept.empty() && kept.size() < from.size();
+}
+
+/// For constant indices, each of which names one element.
+inline bool gather_flat(Editor& edit, Node gather) {
+  const Shape from = gather.input(0).shape().value();
+  const Tensor& indices = *gather.input(1).constant();
+  Shape shape = indices.shape();
+  if (from.empty() || shape.back() != std::ssize(from)) {
+    return false;
+  }
+  Ints places(indices.size() / from.size());
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const std::int64_t extent = from[i % from.size()];
+    const auto index = indices.at<std::int64_t>(i);
+    places[i / from.size()] =
+        places[i / from.size()] * extent + (index < 0 ? index + extent : index);
+  }
+  shape.pop_back();
+  edit.replace(gather, edit.add("Gather", {reshaped(edit, gather.input(0), {-1}),
+                                           edit.add_constant({shape, std::move(places)})}));
+  return true;
+}
+
+/// Whether it only repeats each pixel a whole number of times.
+inline bool repeats_pixels(Node resize) {
+  const Shape from = resize.input(0).shape().value_or(Shape());
+  const std::string places = resize.attribute_or("coordinate_transformation_mode", "half_pixel");
+  const Tensor* scales = resize.input(2).constant();
+  return places.ends_with("half_pixel") &&
+         resize.attribute_or("nearest_mode", "round_prefer_floor").starts_with("round") &&
+         std::ranges::equal(
+             from, resize.output().shape().value_or(Shape()),
+             [](std::int64_t in, std::int64_t out) { return in > 0 && out % in == 0; }) &&
+         (scales == nullptr || std::ranges::all_of(scales->to_vector<float>(), [](float scale) {
+            return scale == std::floor(scale);
+          }));
+}
+
+/// The NPU takes other pixels than ONNX says, in most forms of a nearest Resize. The same Resize of
+/// an axis' indices, which the runtime folds, tells a Gather the right ones.
+inline void gather_nearest(Editor& edit, Node resize) {
+  const Tensor* scales = resize.input(2).constant();
+  const bool has_scales = scales != nullptr && scales->size() != 0;
+  Value result = resize.input(0);
+  for (std::int64_t axis = 0; axis < resize.input(0).rank(); ++axis) {
+    std::vector<float> places(static_cast<std::size_t>(resize.input(0).extent(axis)));
+    std::iota(places.begin(), places.end(), 0.0F);
+    const std::int64_t extent = resize.output().extent(axis);
+    const float scale = has_scales ? scales->at<float>(static_cast<std::size_t>(axis)) : 1;
+    if (extent == std::ssize(places) && scale == 1) {
+      continue;
+    }
+    std::vector<Value> inputs = {edit.add_constant(Tensor::list(std::move(places))), {}};
+    inputs.resize(has_scales ? 3 : 4);
+    inputs.back() = edit.add_constant(has_scales ? Tensor::list(std::vector{scale})
+                                                 : Tensor::list(Ints{extent}));
+    const Value indices = edit.add("Cast", {edit.add("Resize", inputs, resize.attributes())},
+                                   {{"to", static_cast<int>(ElementType::int64)}});
+    result = edit.add("Gather", {result, indices}, {{"axis", axis}});
+  }
+  edit.replace(resize.output(), result);
+}
+
+inline bool has_other_arity(Node node) {
+  return node.is("Sum") || node.is("Mean") || node.input_count() > 2;
+}
+
+inline void make_binary(Editor& edit, Node node) {
+  const Op op = node.is("Sum") || node.is("Mean") ? Op("Add") : node.op();
+  Value result = node.input(0);
+  for (std::size_t port = 1; port < node.input_count(); ++port) {
+    result = edit.add(op, {result, node.input(port)});
+  }
+  const Tensor share = Tensor::scalar(1 / static_cast<float>(node.input_count()));
+  edit.replace(node.output(),
+               node.is("Mean") ? edit.add("Mul", {result, edit.add_constant(share)}) : result);
+}
+
+inline bool is_tiny(Value epsilon) {
+  return epsilon.constant() != nullptr && epsilon.constant()->size() == 1 &&
+         std::fabs(epsilon.constant()->at<float>(0)) <= 1e-12F;
+}
+
+inline bool has_one_result(Node node) { return node.output_count() == 1; }
+inline bool lacks_bias(Node norm) { return !norm.input(2) && norm.input(1).rank() == 1; }
+
+inline Tensor selu_gamma(Node selu) {
+  return Tensor::scalar(selu.attribute_or("gamma", 1.05070102));
+}
+inline float selu_alpha(Node selu) { return selu.attribute_or("alpha", 1.67326319); }
+
+template <IsModel M> auto rewriting_rules() {
+  using x = as<"x", data>;
+  using product =
+      as<"product", op<"MatMul", all_of<data, rank<3, 8>>, all_of<parameters, rank<2>>>>;
+  using biased = op<"Add", either_order<single_use<product>, as<"bias", vector>>>;
+  using layer = one_of<as<"relu", op<"Relu", single_use<biased>>>,
+                       all_of<biased, none_of<only_read_by<op<"Relu">>>>>;
+  using length = op<"ReduceL2", as<"x">, parameter<"axes", -1>, parameter<"keepdims", 1>>;
+  using safe_length = one_of<length, op<"Clip", length, where<is_tiny>, absent_or<none_of<any>>>>;
+  using gate =
+      op<"HardSigmoid", as<"x">, attribute<"alpha", 1.0F / 6>, default_attribute<"beta", 0.5>>;
+  using wide_transpose =
+      as<"transpose",
+         op<"Transpose", all_of<op<"Reshape">, rank<6, limits::rank>, where<is_static>>,
+            has_attribute<"perm">>>;
+  using stray_nearest = all_of<
+      op<"Resize", data, more_inputs, input<2, absent_or<constant>>,
+         default_attribute<"mode", "nearest">,
+         default_attribute<"keep_aspect_ratio_policy", "stretch">>,
+      data,
+      none_of<op<"Resize", has_attribute<"axes">>, op<"Resize", where<repeats_pixels>>,
+              op<"Resize", attribute<"coordinate_transformation_mode", "tf_crop_and_resize">>,
+              op<"Resize", attribute<"coordinate_transformation_mode", "asymmetric">,
+                 attribute<"nearest_mode", "floor">>>>;
+  return rules(
+      rule<"nearest", stray_nearest>(
+          [](const auto& match, Editor& edit) { gather_nearest(edit, match.root()); }),
+      rule<"biased-product", such_that<all_of<layer, data>, is_bias_of, "bias", "product">>(
+          [](const auto& match, Editor& edit) {
+            make_gemm(edit, match["product"_c], match["bias"_c], match["relu"_c], match.root());
+          }),
+      rule<"gemm-term",
+           as<"gemm", op<"Gemm", as<"a">, as<"b">, as<"c", all_of<any, none_of<vector>>>,
+                         default_attribute<"beta", 1.0>>>,
+           op<"Add", op<"Gemm", as<"a">, as<"b">, attributes_of<"gemm">>, as<"c">>>,
+      rule<"hard-swish",
+           all_of<one_of<spelt_hard_swish<x>, op<"Mul", either_order<x, gate>>>,
+                  any_op<in_opset<14>>>,
+           op<"HardSwish", as<"x">>>,
+      rule<"l2-norm", op<"Div", x, one_of<safe_length, op<"Expand", safe_length, constant>>>,
+           op<"LpNormalization", as<"x">, attribute<"axis", -1>>>,
+      rule<"norm-bias", op<"LayerNormalization", data, parameters, more_inputs, where<lacks_bias>,
+                           where<has_one_result>>>([](const auto& match, Editor& edit) {
+        const Node norm = match.root();
+        const Value zeros = filled(edit, norm.input(1).extent(0), 0);
+        edit.replace(norm,
+                     edit.add(norm.op(), {norm.input(0), norm.input(1), zeros}, norm.attributes()));
+      }),
+      rule<"batch-norm", op<"BatchNormalization", all_of<data, rank<2, 8>>, vector, vector, vector,
+                            vector, where<has_one_result>>>(
+          [](const auto& match, Editor& edit) { spell_batch_norm(edit, match.root()); }),
+      rule<"instance-norm",
+           op<"InstanceNormalization", all_of<data, rank<3, 8>>, vector, vector, in_opset<17>>>(
+          [](const auto& match, Editor& edit) { spell_instance_norm(edit, match.root()); }),
+      rule<"binary", all_of<op<"Sum|Mean|Min|Max", where<has_other_arity>>, data>>(
+          [](const auto& match, Editor& edit) { make_binary(edit, match.root()); }),
+      rule<"selu", as<"selu", op<"Selu", x>>,
+           op<"Mul", op<"Elu", as<"x">, computed_attribute<"alpha", selu_alpha, "selu">>,
+              computed_constant<selu_gamma, "selu">>>,
+      rule<"softsign", op<"Softsign", x>,
+           op<"Div", as<"x">, op<"Add", op<"Abs", as<"x">>, splat<1>>>>,
+      rule<"unit-axes", all_of<op<"Reshape", wide_transpose, any>, where<is_static>>>(
+          [](const auto& match, Editor& edit) {
+            return drop_unit_axes(edit, match["transpose"_c], match.root());
+          }),
+      rule<"gather-flags", op<"GatherND", all_of<element<ElementType::boolean>, where<is_static>>,
+                              constant, default_attribute<"batch_dims", 0>>>(
+          [](const auto& match, Editor& edit) { return gather_flat(edit, match.root()); }));
+}
+
+} // namespace qfuse::detail::qnn_rewrites
+
+#include <algorithm>
+#include <concepts>
+#include <string>
+
+namespace qfuse {
+namespace detail::qnn_rules {
+
+/// A move to 16 bits costs the numbers that it widens. Float is the last resort. No rung has 16-bit
+/// weights, since their kernels keep only about nine bits of a result.
+inline Ladders ladders() {
+  const auto costing = [](const Rates& narrow, const Rates& wide, double wide_bytes) {
+    return Ladder{
+        {Mode::int8, narrow}, {Mode::int16, wide, wide_bytes}, {Mode::floating, {.call = 1e9}, 4}};
+  };
+  Ladders all(costing({.output = 1}, {.output = 2}, 1));
+  all.set(NodeKind::table, costing({.term = 1}, {.term = 2}, 2));
+  all.set(NodeKind::movement, costing({.term = 1}, {.term = 2}, 1));
+  all.set(NodeKind::arithmetic, all[NodeKind::movement]);
+  all.conversion = {.term = 1};
+  all.four_bit_channels = true;
+  return all;
+}
+
+template <IsModel M> void prepare(M& model) {
+  using half = all_of<any_op<where<qnn_rewrites::has_one_result>>, element<ElementType::float16>,
+                      none_of<op<"Cast">>, any_op<some_input<element<ElementType::float16>>>>;
+  constexpr RewriteOptions main_graph{.bodies = false};
+  SimplifyOptions passes{all_passes()};
+  std::erase(passes.passes, Pass::matmul_to_gemm);
+  // Gelu is an operator of ONNX from opset 20 on.
+  raise_opset(model, std::min({std::int64_t{20}, opset_limit(model).opset, newest_opset()}));
+  simplify(model, passes);
+  rewrite(model.graph,
+          rule<"widen", all_of<half, none_of<any_op<where<has_body>>>>>(
+              [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
+          main_graph);
+  fuse_norms_and_gelu(model);
+  qnn_masks::soften_masks(model);
+  infer_shapes(model);
+  rewrite(model.graph, qnn_rewrites::rewriting_rules<M>(), main_graph);
+  infer_shapes(model);
+  simplify(model, passes);
+}
+
+/// The runtime takes any node between a DQ and a Q for an integer kernel, and gives a float weight
+/// there one scale. It looks for none behind a Max, which the NPU has.
+template <IsModel M> void finish(M& model) {
+  using float_node = chain<
+      op<"DequantizeLinear">, through<selection_op>,
+      one_of<op<"Conv|ConvTranspose|Gemm", previous, constant, more_inputs>, faulty_on_integers>>;
+  rewrite(
+      model.graph,
+      rules(drop_implied_activation, rule<"fence", float_node>([](const auto& match, Editor& edit) {
+              const Value x = match.root().input(0);
+              edit.set_type(edit.insert_before(match.root(), 0, "Max", {x}), x.type());
+            })),
+      {.bodies = false});
+}
+
+/// Scores and a mask that the caller gives, which may hold any number.
+using given_mask =
+    chain<graph_input, through<marked<Fact::copy>>,
+          op<"Add", either_order<previous, in_context<op<"MatMul|Mul|Div">>>>, op<"Softmax">>;
+
+using masked_scores = op<"Where", some_input<as<"floor", qnn_masks::row_floor>>>;
+
+/// The samples may never mask anything.
+struct CoverFill {
+  template <Pattern P> void operator()(const Match<P>& match, Planner& plan) const {
+    const Node floor = match["floor"_c];
+    plan.share_scale(match.root().output(), floor.output());
+  }
+};
+
+} // namespace detail::qnn_rules
+
+template <std::same_as<Target> T> T qnn(int architecture) {
+  using namespace detail::qnn_rules;
+  if (std::ranges::count(htp_architectures, architecture) == 0) {
+    throw OptionError("there is no architecture " + std::to_string(architecture) +
+                      " of the NPU; choose 68, 69, 73, 75, 79 or 81");
+  }
+  T target = basic_target<T>("qnn", {.activations = ElementType::uint8,
+                                     .symmetric = false,
+                                     .integer_bias = true,
+                                     .static_shapes = true,
+                                     .always_refines = true});
+  target.modes() = {Mode::int8, Mode::int16};
+  target.ladders = ladders();
+  target.prepare = [](auto& model) { prepare(model); };
+  target.finish = [](auto& model) { finish(model); };
+  describe_operators(target.operators());
+  target.remove("vector").remove("int16").remove("from-int16");
+  target.replace("attention-mask", exclusion<"attention-mask", given_mask>);
+  target.add(Stage::classify, rule<"cpu-only", cpu_only>([](const auto& match, Planner& plan) {
+               plan.exclude(match.root(), Cause::no_kernel);
+             }));
+  target.add(Stage::exclude, rules(rule<"float-kernel", float_operator>(ExcludeRoot{}),
+                                   rule<"infinity", reads_infinity>(ExcludeRoot{})));
+  target.add(Stage::place, rule<"readers", any_op<>>(NoteReaders{}), Direction::consumers_first);
+
+  const auto kernel_with = [quantize = QuantizeKernel{architecture >= 73}](auto before,
+                                                                           auto after) {
+    return [=](const auto& match, Planner& plan) {
+      return detail::accepts(before, match, plan) && quantize(match, plan) &&
+             detail::accepts(after, match, plan);
+    };
+  };
+  target.add(Stage::place,
+             rules(rule<"table", lookup>(kernel_with(InTurn<>{}, KeepTableScale{})),
+                   rule<"movement", keeps_scale>(kernel_with(FollowInput{}, KeepScale{})),
+                   rule<"resampling", movement>(kernel_with(FollowInput{}, InTurn<>{})),
+                   rule<"kernel", kernel>(kernel_with(Bridge{}, AbsorbActivation{}))));
+  using quantized = all_of<marked_value<rounded>, none_of<read_by<bounded>>>;
+  target.add(
+      Stage::share,
+      rules(rule<"unit-range", all_of<op<"Sigmoid|HardSigmoid|Softmax">, quantized>>(FixRange<0>{}),
+            rule<"signed-unit-range", all_of<op<"Tanh">, quantized>>(FixRange<-1>{}),
+            rule<"masked-scores", all_of<masked_scores, quantized>>(CoverFill{})));
+  return target;
+}
+
+} // namespace qfuse
+
+#if defined(QFUSE_IMPLEMENTATION) || defined(QFUSE_SEPARATE_COMPILATION)
+template qfuse::Target qfuse::qnn(int);
+#endif
 // ---- qfuse/units/reports.hpp
-// The definitions of tables, pictures, summaries and JSON.
+// The definitions of tables, pictures, summaries, JSON and pages.
 
 // ---- qfuse/measure/comparison_json-inl.hpp
 // A comparison as JSON.
@@ -43290,6 +44900,471 @@ QFUSE_INLINE std::string to_json(const Comparison& found) {
                        {"drops", Json::list(found.drops, drop)},
                        {"layers", Json::list(found.layers, layer)}})
       .text();
+}
+
+} // namespace qfuse
+// ---- qfuse/page/page-inl.hpp
+// The definitions for api.hpp: the verdict, the layers, the search's trade and the worst tensors.
+
+// ---- qfuse/page/charts.hpp
+// The page's two charts, as SVG.
+
+// ---- qfuse/page/markup.hpp
+// HTML in which a string is always text. Only a literal tag can make an element.
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace qfuse::detail {
+
+class Markup {
+public:
+  using Properties = std::initializer_list<std::pair<const char*, std::string>>;
+
+  Markup() = default;
+  Markup(const std::string& text) : html_(encoded(text)) {}
+  Markup(const char* text) : html_(encoded(text)) {}
+
+  Markup(const char* tag, Properties properties, const Markup& content = {})
+      : html_(std::string("<") + tag) {
+    for (const auto& [name, value] : properties) {
+      html_ += std::string(" ") + name + "=\"" + encoded(value) + "\"";
+    }
+    html_ += ">" + content.html_ + "</" + tag + ">";
+  }
+
+  Markup& operator+=(const Markup& more) {
+    html_ += more.html_;
+    return *this;
+  }
+  friend Markup operator+(Markup first, const Markup& second) { return std::move(first += second); }
+
+  [[nodiscard]] const std::string& html() const { return html_; }
+
+private:
+  static std::string encoded(std::string_view text) {
+    std::string html;
+    for (const char letter : printable(text)) {
+      const bool is_markup = std::string_view("&<>\"$").find(letter) != std::string_view::npos;
+      html += is_markup ? "&#" + std::to_string(letter) + ";" : std::string(1, letter);
+    }
+    return html;
+  }
+
+  std::string html_;
+};
+
+inline Markup tag(const char* name, const Markup& content) { return {name, {}, content}; }
+
+inline Markup tag(const char* name, const std::string& style, const Markup& content) {
+  return {name, {{"class", style}}, content};
+}
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qfuse::detail::page {
+
+/// With three significant digits.
+inline std::string brief(double number) {
+  std::array<char, 32> text{};
+  char* const first = text.data();
+  return {first,
+          std::to_chars(first, first + text.size(), number, std::chars_format::general, 3).ptr};
+}
+
+/// Maps numbers onto a stretch of the picture.
+struct Axis {
+  double least;
+  double most;
+  double from;
+  double to;
+
+  [[nodiscard]] std::string at(double number) const {
+    const double share = most > least ? (number - least) / (most - least) : 0;
+    return fixed(from + std::clamp(share, 0.0, 1.0) * (to - from), 1);
+  }
+
+  /// Up to six multiples of 1, 2 or 5 times a power of ten.
+  [[nodiscard]] std::vector<double> ticks() const {
+    if (!std::isnormal(most - least)) {
+      return {least};
+    }
+    const double power = std::pow(10, std::floor(std::log10((most - least) / 5)));
+    const double rough = (most - least) / 5 / power;
+    const double step = power * (rough > 5 ? 10 : rough > 2 ? 5 : rough > 1 ? 2 : 1);
+    std::vector<double> marks;
+    for (double count = std::ceil(least / step); count * step <= most && marks.size() < 6;) {
+      marks.push_back(count++ * step + 0.0);
+    }
+    return marks;
+  }
+};
+
+inline Markup label(const std::string& x, const std::string& y, const char* anchor,
+                    const std::string& text) {
+  return {"text", {{"x", x}, {"y", y}, {"text-anchor", anchor}}, text};
+}
+
+inline Markup level(const Axis& x, const std::string& y, const char* style) {
+  return {"line",
+          {{"class", style}, {"x1", x.at(x.least)}, {"x2", x.at(x.most)}, {"y1", y}, {"y2", y}}};
+}
+
+inline Markup picture(const char* size, const std::string& meaning, const Markup& content) {
+  return {"svg", {{"viewBox", size}, {"role", "img"}, {"aria-label", meaning}}, content};
+}
+
+/// The estimates are relative, so the curve is laid through the figure that was `measured`.
+inline Markup curve(const Trade& trade, double measured, std::optional<double> floor) {
+  const auto db = [&](const Trade::Point& point) {
+    return measured +
+           10 * std::log10(std::max(trade.taken.noise, 1e-30) / std::max(point.noise, 1e-30));
+  };
+  // Towards float it rises without end.
+  std::vector<Trade::Point> points = trade.points;
+  std::erase_if(points, [&](const Trade::Point& point) { return db(point) > measured + 20; });
+  points.insert(std::ranges::lower_bound(points, trade.taken.cost, {}, &Trade::Point::cost),
+                trade.taken);
+  std::erase_if(points, [&](const Trade::Point& point) {
+    return point.cost > points.front().cost + std::max(3 * (trade.taken.cost - points.front().cost),
+                                                       points.front().cost);
+  });
+  const Axis x{points.front().cost, points.back().cost, 50, 700};
+  const Axis y{std::min(db(points.front()), floor.value_or(measured)) - 1, db(points.back()) + 1,
+               200, 12};
+  Markup content;
+  for (const double mark : y.ticks()) {
+    content += level(x, y.at(mark), "grid") + label("44", y.at(mark), "end", brief(mark) + " dB");
+  }
+  for (const double mark : x.ticks()) {
+    content += label(x.at(mark), "216", "middle",
+                     trade.in_bytes ? brief(mark / 1e6) + " MB" : brief(100 * mark) + "%");
+  }
+  if (floor) {
+    content += level(x, y.at(*floor), "floor") + label("704", y.at(*floor), "start", "floor");
+  }
+  std::string path;
+  for (const Trade::Point& point : points) {
+    path += x.at(point.cost) + "," + y.at(db(point)) + " ";
+  }
+  content += Markup("polyline", {{"points", path}});
+  content += Markup("circle", {{"cx", x.at(trade.taken.cost)}, {"cy", y.at(measured)}, {"r", "5"}});
+  return picture("0 0 740 228", "Accuracy against cost", content);
+}
+
+/// Counts are on a logarithmic scale, so that single outliers show.
+inline Markup histogram(const Comparison::Histogram& tensor) {
+  const Range range = tensor.range.value_or(tensor.seen);
+  const Axis x{std::min(range.min, tensor.seen.min), std::max(range.max, tensor.seen.max), 14, 346};
+  const Axis y{0, std::log(static_cast<double>(std::ranges::max(tensor.counts)) + 1), 110, 6};
+  Markup content;
+  if (tensor.range) {
+    const std::string band = "M" + x.at(range.min) + ",2V110H" + x.at(range.max) + "V2";
+    content += Markup("path", {{"class", "range"}, {"d", band}});
+  }
+  const double width =
+      double{tensor.seen.max - tensor.seen.min} / static_cast<double>(tensor.counts.size());
+  std::string bars = "M" + x.at(tensor.seen.min) + ",110";
+  for (double edge = tensor.seen.min; const std::uint64_t count : tensor.counts) {
+    bars += "V" + y.at(std::log(static_cast<double>(count) + 1)) + "H" + x.at(edge += width);
+  }
+  content += Markup("path", {{"class", "bars"}, {"d", bars + "V110"}}) + level(x, "110", "grid");
+  for (const double mark : x.ticks()) {
+    content += label(x.at(mark), "122", "middle", brief(mark));
+  }
+  return picture("0 0 360 132", "Histogram of " + tensor.name, content);
+}
+
+} // namespace qfuse::detail::page
+// ---- qfuse/page/style.hpp
+// The page's style sheet. Every rule is scoped, since a notebook shows the page inside its own.
+
+#include <string_view>
+
+namespace qfuse::detail::page {
+
+inline constexpr std::string_view style = R"(
+.qfuse { --ink: #1c2128; --faint: #5d6673; --line: #dde1e6; --soft: #f4f6f8; --blue: #2563b0; --orange: #c8600c;
+  font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: #fff; max-width: 980px; margin: auto; padding: 16px 24px }
+.qfuse h1 { font-size: 22px; margin: 0 0 12px; overflow-wrap: anywhere }
+.qfuse h2 { font-size: 17px; margin: 28px 0 2px }
+.qfuse p { margin: 2px 0 10px; color: var(--faint); overflow-wrap: anywhere }
+.qfuse .warning { color: var(--ink); border-left: 3px solid var(--orange); padding-left: 10px }
+.qfuse .cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); gap: 12px; margin-bottom: 12px }
+.qfuse .card { background: var(--soft); border-radius: 8px; padding: 12px 16px; overflow-wrap: anywhere }
+.qfuse .card p { margin: 0 }
+.qfuse .figure { font-size: 28px; font-weight: 600 }
+.qfuse .tensors { grid-template-columns: repeat(auto-fill, minmax(260px, 1fr)) }
+.qfuse .module { content-visibility: auto; contain-intrinsic-size: auto 60px }
+.qfuse .path { font-weight: 600; padding-top: 8px; overflow-wrap: anywhere }
+.qfuse .row { display: grid; grid-template-columns: 4fr 2.6fr 2.4fr 4fr; gap: 12px; padding: 3px 0;
+  border-bottom: 1px solid var(--line); overflow-wrap: anywhere }
+.qfuse .head, .qfuse .faint { color: var(--faint) }
+.qfuse .path ~ .row > :first-child { padding-left: 14px }
+.qfuse .meter { display: inline-block; height: 8px; margin-left: 6px; border-radius: 2px; background: var(--blue) }
+.qfuse .low { background: var(--orange) }
+.qfuse svg { width: 100%; font-size: 11px; dominant-baseline: middle }
+.qfuse text { fill: var(--faint) }
+.qfuse .grid { stroke: var(--line) }
+.qfuse .floor { stroke: var(--orange); stroke-dasharray: 5 4 }
+.qfuse polyline { fill: none; stroke: var(--blue); stroke-width: 2 }
+.qfuse circle, .qfuse .bars { fill: var(--blue) }
+.qfuse .range { fill: var(--orange); fill-opacity: .13; stroke: var(--orange) }
+)";
+
+} // namespace qfuse::detail::page
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace qfuse {
+namespace detail::page {
+
+inline std::string decibels(double db) { return db < 300 ? fixed(db, 1) + " dB" : "exact"; }
+
+inline std::string percent(double share, int decimals) {
+  return fixed(100 * share, decimals) + "%";
+}
+
+inline Markup card(const char* title, const std::string& figure,
+                   const std::vector<std::string>& notes) {
+  Markup content = tag("p", title) + tag("div", "figure", figure);
+  for (const std::string& note : notes) {
+    content += tag("p", note);
+  }
+  return tag("div", "card", content);
+}
+
+/// Of the outputs of a check or of a comparison, the worst of each figure.
+template <std::ranges::range Outputs>
+Markup accuracy(std::optional<double> db, const Outputs& outputs, const std::string& basis) {
+  std::optional<double> top1;
+  std::optional<double> divergence;
+  for (const auto& output : outputs) {
+    top1 = output.top1 ? std::min(*output.top1, top1.value_or(1)) : top1;
+    if (output.distribution) {
+      divergence = std::max(output.distribution->kl_divergence, divergence.value_or(0));
+    }
+  }
+  std::vector<std::string> notes;
+  if (top1) {
+    notes.push_back("The same top class as float in " + percent(*top1, 1));
+  }
+  if (divergence) {
+    notes.push_back("KL divergence " + fixed(*divergence, 4));
+  }
+  notes.push_back(basis);
+  return card("Accuracy, as signal to noise",
+              db && !std::isnan(*db) ? decibels(*db) : "not measured", notes);
+}
+
+inline Markup size(std::size_t bytes, std::size_t in_float) {
+  const double share = static_cast<double>(bytes) / static_cast<double>(in_float);
+  return card("Size", file_size(bytes),
+              {in_float == 0 ? "" : percent(share, 0) + " of float's " + file_size(in_float)});
+}
+
+inline std::string beside_float(double ms, double in_float) {
+  return percent(ms / in_float, 0) + " of float's " + brief(in_float) + " ms";
+}
+
+inline Markup time(const std::optional<CheckResult::Times>& times) {
+  if (!times) {
+    return card("Time", "not measured", {"That needs samples, and the target's own runtime"});
+  }
+  const std::string whole = beside_float(times->quantized_ms, times->float_ms);
+  if (times->prompt_tokens == 0) {
+    return card("Time on one thread", brief(times->quantized_ms) + " ms", {whole});
+  }
+  return card("Time of a token on one thread", brief(times->quantized_token_ms) + " ms",
+              {beside_float(times->quantized_token_ms, times->float_token_ms),
+               "A prompt of " + std::to_string(times->prompt_tokens) + " tokens: " + whole});
+}
+
+struct Row {
+  std::string name;
+  std::string module;
+  std::string precision;
+  std::optional<double> sqnr{};
+  std::string remark{};
+};
+
+inline Markup noise(std::optional<double> db) {
+  constexpr double full_db = 60;
+  if (!db || std::isnan(*db)) {
+    return {};
+  }
+  const std::string width = percent(std::clamp(*db / full_db, 0.02, 1.0) / 2, 0);
+  return Markup(decibels(*db)) +
+         Markup("span", {{"class", *db < 15 ? "meter low" : "meter"}, {"style", "width:" + width}});
+}
+
+inline Markup row(const char* kind, const Markup& name, const Markup& precision, const Markup& db,
+                  const Markup& remark) {
+  return tag("div", kind,
+             tag("div", name) + tag("div", precision) + tag("div", db) +
+                 tag("div", "faint", remark));
+}
+
+/// A browser lays out a block of rows only when it comes into view.
+inline Markup layers(const std::vector<Row>& rows, const char* last_column) {
+  constexpr std::size_t most_in_block = 100;
+  const bool has_noise =
+      std::ranges::any_of(rows, [](const Row& own) { return own.sqnr.has_value(); });
+  Markup all =
+      tag("h2", "Layers") +
+      tag("p", has_noise ? "In the model's order. A layer's result has the noise of all that comes "
+                           "before it; more dB is better."
+                         : "In the model's order.") +
+      row("row head", "Layer", "Precision", has_noise ? "Signal to noise" : "", last_column);
+  for (std::size_t next = 0; next < rows.size();) {
+    const std::string& module = rows[next].module;
+    Markup block = module.empty() ? Markup() : tag("div", "path", module);
+    for (const std::size_t end = std::min(next + most_in_block, rows.size());
+         next < end && rows[next].module == module; ++next) {
+      const Row& own = rows[next];
+      const bool repeats = !module.empty() && own.name.starts_with(module + "/");
+      block += row("row", own.name.substr(repeats ? module.size() + 1 : 0), own.precision,
+                   noise(own.sqnr), own.remark);
+    }
+    all += tag("div", "module", block);
+  }
+  return rows.empty() ? Markup() : all;
+}
+
+inline Markup tensors(const Comparison& comparison) {
+  Markup cards;
+  for (const Comparison::Histogram& tensor : comparison.histograms) {
+    const std::string range = tensor.range ? ", rounded within " + brief(tensor.range->min) +
+                                                 " to " + brief(tensor.range->max)
+                                           : "";
+    cards += tag("div", "card",
+                 tag("div", tensor.name) + tag("p", "Read by " + tensor.reader + range) +
+                     histogram(tensor));
+  }
+  return comparison.histograms.empty()
+             ? Markup()
+             : tag("h2", "Where the noise starts") +
+                   tag("p", "The inputs of the nodes that lose most, the worst first. Counts are "
+                            "logarithmic, and a calibrated range is orange. One that begins at 0 "
+                            "may do a Relu's work.") +
+                   tag("div", "cards tensors", cards);
+}
+
+inline Markup trade(const Summary& summary) {
+  if (!summary.trade || !summary.check || !summary.check->worst || *summary.check->worst >= 300) {
+    return {};
+  }
+  const std::string cost =
+      summary.trade->in_bytes ? "bytes of weights" : "cost, from where it began";
+  return tag("h2", "The trade") +
+         tag("p", "What the last search estimated for each step up in " + cost +
+                      ". The dot is the result, as measured.") +
+         curve(*summary.trade, *summary.check->worst,
+               summary.has_metric ? std::nullopt : summary.floor);
+}
+
+inline std::string document(const std::string& title, const Markup& content) {
+  return R"(<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">)" +
+         tag("title", title).html() + "<style>" + std::string(style) + "</style>" +
+         tag("div", "qfuse tex2jax_ignore mathjax_ignore", tag("h1", title) + content).html() +
+         "\n";
+}
+
+inline std::string basis_of(const Summary& summary) {
+  const CheckResult check = summary.check.value_or(CheckResult());
+  if (check.feeds == 0) {
+    return "That needs samples, and the check";
+  }
+  return "On " + std::to_string(check.feeds) +
+         (check.own_text   ? " self-written"
+          : check.held_out ? " held-out"
+                           : "") +
+         (check.feeds == 1 ? " feed" : " feeds") + (check.times ? "" : ", as written");
+}
+
+inline Markup remarks(const Summary& summary) {
+  Markup all;
+  if (summary.check && summary.check->on_device) {
+    const CheckResult::OnDevice& own = *summary.check->on_device;
+    all += tag("p", "In " + own.device + ": " + (own.worst ? decibels(*own.worst) + ", and " : "") +
+                        (own.on_cpu.empty() ? "no node" : first_few(own.on_cpu)) + " on the CPU");
+  }
+  for (const auto& [reason, nodes] : summary.float_nodes) {
+    all += tag("p", "Left float " + reason + ": " + first_few(nodes));
+  }
+  for (const std::string& warning : summary.warnings) {
+    all += tag("p", "warning", warning);
+  }
+  return all;
+}
+
+} // namespace detail::page
+
+QFUSE_INLINE std::string to_html(const Summary& summary,
+                                 const std::optional<Comparison>& comparison) {
+  using namespace detail::page;
+  std::map<std::string, double> measured;
+  for (const Comparison::Entry& layer :
+       comparison ? std::span(comparison->layers) : std::span<const Comparison::Entry>()) {
+    measured[layer.name] = layer.sqnr;
+  }
+  std::vector<Row> rows;
+  for (const LayerChoice& layer : summary.choices) {
+    const auto found = measured.find(layer.node);
+    rows.push_back({layer.node, layer.module, to_string(layer.mode),
+                    found == measured.end() ? std::nullopt : std::optional(found->second),
+                    layer.reason});
+  }
+  const CheckResult check = summary.check.value_or(CheckResult());
+  const detail::Markup verdict = accuracy(check.worst, check.outputs, basis_of(summary)) +
+                                 size(summary.bytes, summary.float_bytes) +
+                                 detail::page::time(check.times);
+  return document((summary.file.empty() ? "" : summary.file + ": ") +
+                      std::to_string(summary.quantized_layers) + " of " +
+                      std::to_string(summary.layers) + " layers quantized for " + summary.target,
+                  detail::tag("div", "cards", verdict) + remarks(summary) + layers(rows, "Reason") +
+                      trade(summary) + (comparison ? tensors(*comparison) : detail::Markup()));
+}
+
+QFUSE_INLINE std::string to_html(const Comparison& comparison) {
+  using namespace detail::page;
+  std::vector<Row> rows;
+  for (const Comparison::Layer& layer : comparison.layer_details) {
+    const auto drop = std::ranges::find(comparison.drops, layer.name, &Comparison::Drop::name);
+    rows.push_back({layer.name, layer.module, layer.precision, layer.sqnr,
+                    drop == comparison.drops.end()
+                        ? ""
+                        : "Noise starts here; its input has " + decibels(drop->inputs_sqnr)});
+  }
+  const std::vector<Comparison::Output>& outputs = comparison.output_details;
+  const CheckResult::Times times{.float_ms = comparison.original.milliseconds,
+                                 .quantized_ms = comparison.quantized.milliseconds};
+  const detail::Markup verdict =
+      accuracy(outputs.empty() ? std::nullopt : std::optional(outputs.front().sqnr), outputs,
+               "At the worst output, on " + std::to_string(comparison.feeds) + " feeds") +
+      size(comparison.quantized.bytes, comparison.original.bytes) + detail::page::time(times);
+  return document("A quantized model beside float",
+                  detail::tag("div", "cards", verdict) + layers(rows, "") + tensors(comparison));
 }
 
 } // namespace qfuse
@@ -43889,6 +45964,7 @@ inline std::vector<Summary::FloatNodes> float_nodes(const Calibrated& result) {
   const Scopes scopes(result.model, result.plan);
   const auto left_for = [&](Cause cause) { return nodes_excluded_for(cause, scopes, result.plan); };
   std::vector<Summary::FloatNodes> lists = {
+      {"on the CPU, since the target has no kernel for them", left_for(Cause::no_kernel)},
       {"for accuracy", result.kept_float},
       {"since outliers would round the rest of an input away", result.with_outliers},
       {"since the samples never varied or never reached a tensor, so its range is unknown",
@@ -43906,7 +45982,7 @@ inline void warn_of_speed(const Calibrated& result, std::vector<std::string>& wa
   constexpr double margin = 1.03;
   const auto has = [&](Mode mode) { return result.layers_by_mode.contains(mode); };
   const std::string remedy =
-      !result.choices.empty() ? "; 'qfuse autotune' measures which layers gain from integers"
+      result.is_automatic ? "; 'qfuse autotune' measures which layers gain from integers"
       : has(Mode::int8)
           ? "; the mode auto, or 'qfuse autotune', finds the layers that gain from integers"
       : has(Mode::dynamic) ? "; small products gain no time from integers"
@@ -43983,6 +46059,11 @@ inline void warn_of_check(const Calibrated& result, std::vector<std::string>& wa
                        " quantized layers on integers; 'qfuse lower' makes them integer operators");
   }
   warn_of_outputs(result, warnings);
+  if (const auto& own = check.on_device;
+      own && own->worst && check.worst &&
+      *own->worst < std::min(*check.worst - 6, 2 * automatic_floor)) {
+    warnings.push_back("the result is far less accurate in " + own->device + " than as written");
+  }
   if (check.times && result.quantized_layers > result.stored_layers) {
     warn_of_speed(result, warnings);
   }
@@ -44001,6 +46082,8 @@ QFUSE_INLINE Summary summarize(const Calibrated& result, const Target& target) {
   summary.layers_by_mode = result.layers_by_mode;
   summary.choices = result.choices;
   summary.floor = result.floor;
+  summary.has_metric = result.has_metric;
+  summary.trade = result.trade;
   summary.score = result.score;
   summary.stored_layers = result.stored_layers;
   summary.quantized_tables = result.quantized_tables;
@@ -44048,6 +46131,12 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
     return Json::object(
         {{"node", own.node}, {"mode", to_string(own.mode)}, {"reason", own.reason}});
   };
+  const auto device = [](const CheckResult::OnDevice& own) {
+    return Json::object({{"device", own.device},
+                         {"on_cpu", Json::list(own.on_cpu)},
+                         {"checked_feeds", own.feeds},
+                         {"worst_db", Json(own.worst, 2)}});
+  };
   Json modes = Json::object();
   for (const auto& [mode, count] : summary.layers_by_mode) {
     modes.set(to_string(mode), count);
@@ -44081,6 +46170,7 @@ QFUSE_INLINE std::string to_json(const Summary& summary) {
                is_timed_by_token ? time(&CheckResult::Times::float_token_ms) : Json()},
               {"quantized_token_ms",
                is_timed_by_token ? time(&CheckResult::Times::quantized_token_ms) : Json()},
+              {"on_device", check.on_device ? device(*check.on_device) : Json()},
               {"float_nodes", Json::list(summary.float_nodes, nodes)},
               {"float_weights", Json::list(summary.float_weights, weights)},
               {"choices", Json::list(summary.choices, choice)},
@@ -46365,6 +48455,16 @@ inline std::vector<Move> best_first(const std::vector<std::vector<Candidate>>& l
   return moves;
 }
 
+/// The sums over the layers, with each in the form that is `taken`.
+inline Candidate total_of(const std::vector<std::vector<Candidate>>& layers,
+                          const std::vector<std::size_t>& taken) {
+  Candidate sum;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    sum = {sum.cost + layers[i][taken[i]].cost, sum.noise + layers[i][taken[i]].noise};
+  }
+  return sum;
+}
+
 /// The noise that is left after each number of moves. It is summed from the end, since one layer's
 /// noise can be so large that it hides all the others'.
 inline std::vector<double> noise_left(const std::vector<std::vector<Candidate>>& layers,
@@ -47662,6 +49762,7 @@ inline std::vector<NodeId> rescale(Graph& graph, const Rescalings& changes,
       const auto space = free_space(graph, layers, may_change);
       space ? equalize::fold_into(graph, tables, *space, form->scales)
             : equalize::multiply_before(graph, tables, layers, form->scales);
+      page_out_if_large(graph);
     }
   }
   for (const auto& [readers, form] : changes) {
@@ -47759,6 +49860,23 @@ inline Draft with_forms(Draft draft, const Plan& plan, const std::vector<Site>& 
 
 namespace qfuse::detail {
 
+/// The curve of the moves among some candidates, whose costs are bytes or else shares.
+inline Trade trade_among(const std::vector<std::vector<Candidate>>& candidates,
+                         const std::vector<std::size_t>& taken, bool in_bytes) {
+  const std::vector<Move> moves = best_first(candidates);
+  const std::vector<double> left = noise_left(candidates, moves);
+  double cost = total_of(candidates, std::vector<std::size_t>(candidates.size())).cost;
+  const double unit = in_bytes ? 1 : std::max(cost, 1e-30);
+  const Candidate chosen = total_of(candidates, taken);
+  Trade trade{{{cost / unit, left.front()}}, {chosen.cost / unit, chosen.noise}, in_bytes};
+  for (const Move& move : moves) {
+    cost += candidates[move.layer][move.to].cost - candidates[move.layer][move.from].cost;
+    trade.points.push_back({cost / unit, left[trade.points.size()]});
+  }
+  std::ranges::stable_sort(trade.points, {}, &Trade::Point::cost);
+  return trade;
+}
+
 /// The context must outlive it.
 class LadderSearch {
 public:
@@ -47832,7 +49950,11 @@ public:
   }
 
   [[nodiscard]] Draft draft(const std::vector<std::size_t>& taken) const {
-    return with_forms(start_, plan_, sites_, taken);
+    Draft made = with_forms(start_, plan_, sites_, taken);
+    if (!moves_.empty()) {
+      made.set_trade(trade_among(candidates_, taken, false));
+    }
+    return made;
   }
 
 private:
@@ -48097,7 +50219,8 @@ inline Step on_any_feeds(Step step, Needs offers) {
 inline Condition wants_more(const QuantizeOptions& options, std::optional<double> floor) {
   return [floor, is_best = options.effort == Effort::best,
           automatic = options.plan.mode == Mode::automatic](const Draft& draft, Context& context) {
-    return is_best || (context.can_run() && ((automatic && !is_good(draft, context)) ||
+    return is_best || (context.can_run() && (context.target().format().always_refines ||
+                                             (automatic && !is_good(draft, context)) ||
                                              (floor && context.score(draft, *floor) < *floor)));
   };
 }
@@ -49033,6 +51156,10 @@ struct SizedWeight {
   std::vector<Form> forms;
 };
 
+inline bool has_four_bits(const Form& form) {
+  return form.precision.mode == Mode::int4 || form.precision.four_bit_weights;
+}
+
 inline std::int64_t blocks_in(std::int64_t depth, std::int64_t block) {
   return (depth + block - 1) / block;
 }
@@ -49117,6 +51244,14 @@ private:
     for (const std::int64_t block : is_table ? Ints() : blocks) {
       add({Mode::int8_weights, block},
           bytes_as({.block_size = block, .half_scales = true}, count, depth));
+    }
+    if (target.ladders.four_bit_channels && own.is_quantized() && is_calibrated(own.mode())) {
+      if (is_table) {
+        add({Mode::int8}, bytes_as({}, count, depth));
+      } else if (WeightMatrix(node) && kind_of(node, target.operators()) != NodeKind::depthwise) {
+        add({.mode = own.mode(), .four_bit_weights = true},
+            bytes_as({.type = ElementType::int4}, count, depth));
+      }
     }
     if (const Rung& rung = safe_rung(node, target); !own.is_quantized() && !has_blocks) {
       add(precision_of(rung), count * rung.bytes);
@@ -49740,6 +51875,7 @@ public:
       fit();
       const double excess = measured(draft_) - most_;
       if (excess <= 0) {
+        draft_.set_trade(trade_among(candidates(), taken, true));
         return std::move(draft_);
       }
       // Channel scales take a few bytes too.
@@ -49755,9 +51891,10 @@ private:
   /// Noise beside that of 4 bits in blocks of 32. A block's range grows slowly with its size.
   static double noise_of(const Form& form) {
     const auto block = static_cast<double>(form.precision.block_size);
-    return form.is_current                     ? 0
-           : form.precision.mode != Mode::int4 ? 1.0 / 100
-                                               : std::max(1 + 0.3 * std::log2(block / 32), 0.2);
+    return form.is_current        ? 0
+           : !has_four_bits(form) ? 1.0 / 100
+           : block == 0           ? 1
+                                  : std::max(1 + 0.3 * std::log2(block / 32), 0.2);
   }
 
   [[nodiscard]] double measured(const Draft& draft) const {
@@ -49783,7 +51920,7 @@ private:
   [[nodiscard]] Taken finest_blocks() const {
     Taken taken;
     for (const SizedWeight& weight : weights_) {
-      const auto has_four_bits = [](const Form& form) { return form.precision.mode == Mode::int4; };
+
       taken.push_back(static_cast<std::size_t>(
           std::max<std::ptrdiff_t>(std::ranges::count_if(weight.forms, has_four_bits) - 1, 0)));
     }
@@ -49812,6 +51949,10 @@ private:
   void fit() {
     if (context_->offers() == Needs::samples && context_->can_run()) {
       context_->run(steps::fit_weights(context_->options().rounding, {Mode::int4}), draft_);
+      if (context_->target().ladders.four_bit_channels) {
+        context_->run(steps::fit_static_weights(context_->options().rounding), draft_);
+        context_->run(steps::correct_bias(), draft_);
+      }
     }
   }
 
@@ -49825,13 +51966,18 @@ private:
     }
   }
 
-  [[nodiscard]] Taken filled(double room) const {
-    std::vector<std::vector<Candidate>> candidates(weights_.size());
+  [[nodiscard]] std::vector<std::vector<Candidate>> candidates() const {
+    std::vector<std::vector<Candidate>> all(weights_.size());
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       for (const Form& form : weights_[i].forms) {
-        candidates[i].push_back({form.bytes, noises_[i] * noise_of(form)});
+        all[i].push_back({form.bytes, noises_[i] * noise_of(form)});
       }
     }
+    return all;
+  }
+
+  [[nodiscard]] Taken filled(double room) const {
+    const std::vector<std::vector<Candidate>> candidates = this->candidates();
     Taken taken(weights_.size());
     room -= estimate(taken);
     for (const Move& move : best_first(candidates)) {
@@ -50027,8 +52173,11 @@ template <std::same_as<Target> T> T target_named(std::string_view name) {
   if (name == "dla") {
     return dla<T>();
   }
+  if (name == "qnn") {
+    return qnn<T>();
+  }
   throw OptionError("there is no target " + detail::in_quotes(name) +
-                    "; choose onnxruntime, tensorrt or dla");
+                    "; choose onnxruntime, tensorrt, dla or qnn");
 }
 
 } // namespace qfuse

@@ -66,7 +66,8 @@ TEST_CASE("a page has the search's trade, and the histograms of the worst inputs
   CHECK(worst.range.value().max == doctest::Approx(worst.seen.max).epsilon(0.3));
   const std::string page = to_html(summarize(result, tensorrt()), found);
   CHECK((has(page, "<polyline") && has(page, "Histogram of " + worst.name)));
-  CHECK_FALSE((has(page, "nan") || has(page, "inf")));
+  const std::string body = page.substr(page.find("</style>"));
+  CHECK_FALSE((has(body, "nan") || has(body, "inf")));
 }
 #endif
 

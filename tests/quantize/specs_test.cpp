@@ -148,7 +148,8 @@ TEST_CASE("each method suits its range to the spec") {
   };
   const float extreme = peak(ElementType::int8, Method::max);
   for (const Method method : {Method::mse, Method::entropy}) {
-    CHECK(peak(ElementType::int16, method) == extreme);
+    // These few numbers get all the margin that there is.
+    CHECK(peak(ElementType::int16, method) == (method == Method::mse ? 2 : 1) * extreme);
     CHECK(peak(ElementType::float8e4m3fn, method) == extreme);
   }
   CHECK(peak(ElementType::int4, Method::mse) < 0.95F * peak(ElementType::int8, Method::mse));

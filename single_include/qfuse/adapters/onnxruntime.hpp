@@ -439,6 +439,12 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 // Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
 // neither.
 
+#if !defined(QFUSE_MODEL_PAGING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_PAGING_HPP
+// A large model's weights lie in mapped files, from which the system reads them as they are needed.
+// So its rescaled and quantized versions take room on the disk, and only the one in use takes
+// memory.
+
 #if !defined(QFUSE_SUPPORT_FILE_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
 #define QFUSE_SUPPORT_FILE_HPP
 // Files are read by mapping them, and written atomically.
@@ -463,6 +469,10 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace qfuse::detail::os {
 
@@ -502,6 +512,15 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use. This hands those
+/// back, and has it map each block of a megabyte by itself from now on.
+inline void release_free_heap() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20); // NOLINT(concurrency-mt-unsafe): it takes the arena's lock.
+  ::malloc_trim(0);
 #endif
 }
 
@@ -771,6 +790,128 @@ private:
 #endif // QFUSE_SUPPORT_FILE_HPP
 
 #include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// From this many bytes of weights on, memory counts for more than a little time.
+inline constexpr std::size_t large_model = std::size_t{256} << 20U;
+
+inline bool is_large(const Graph& graph) { return weight_bytes(graph) >= large_model; }
+
+/// The files in which the weights of the process lie.
+class WeightFiles {
+public:
+  static std::shared_ptr<const MappedFile> open(const std::filesystem::path& path) {
+    auto file = std::make_shared<const MappedFile>(path);
+    const std::lock_guard lock(all().mutex_);
+    std::erase_if(all().files_, [](const auto& entry) { return entry.second.expired(); });
+    all().files_[file->bytes().data()] = file;
+    return file;
+  }
+
+  static bool hold(const Tensor& weight) {
+    const std::lock_guard lock(all().mutex_);
+    const auto next = all().files_.upper_bound(weight.bytes().data());
+    const auto file = next == all().files_.begin() ? nullptr : std::prev(next)->second.lock();
+    return file && std::less()(weight.bytes().data(), file->bytes().data() + file->bytes().size());
+  }
+
+  /// Where a large model is at work, hands back the pages that were read, and the free heap.
+  static void release_memory() {
+    std::vector<std::shared_ptr<const MappedFile>> files;
+    std::size_t bytes = 0;
+    const std::lock_guard lock(all().mutex_);
+    for (const auto& entry : all().files_) {
+      if (const auto file = entry.second.lock()) {
+        bytes += files.emplace_back(file)->bytes().size();
+      }
+    }
+    if (bytes >= large_model) {
+      std::ranges::for_each(files, &MappedFile::release_pages);
+      os::release_free_heap();
+    }
+  }
+
+private:
+  static WeightFiles& all() {
+    static WeightFiles files;
+    return files;
+  }
+
+  std::mutex mutex_;
+  /// By their first bytes.
+  std::map<const std::byte*, std::weak_ptr<const MappedFile>> files_;
+};
+
+/// The same numbers in a private temporary file. A small tensor stays where it is, and so does any
+/// for which the disk has no room.
+inline Tensor paged(const Tensor& weight) try {
+  struct Owner {
+    TemporaryFolder folder;
+    std::shared_ptr<const MappedFile> file;
+  };
+  const std::string_view bytes = as_text(weight.bytes());
+  if (bytes.size() < 1U << 18U || WeightFiles::hold(weight)) {
+    return weight;
+  }
+  const auto owner = std::make_shared<Owner>();
+  const std::filesystem::path path = owner->folder.path() / "weight";
+  if (!(std::ofstream(path, std::ios::binary) << bytes << std::flush)) {
+    return weight;
+  }
+  owner->file = WeightFiles::open(path);
+  // The mapping outlives the name, so a killed process leaves nothing. Windows refuses for now.
+  std::error_code in_use;
+  std::filesystem::remove_all(owner->folder.path(), in_use);
+  return {weight.element_type(), weight.shape(), owner->file->bytes(), owner};
+} catch (const FileError&) {
+  return weight;
+}
+
+/// Does that to the constants of a graph. Those that share their numbers go on doing so.
+inline void page_out(Graph& graph) {
+  std::map<std::tuple<const std::byte*, ElementType, std::size_t>, Tensor> moved;
+  for (Id id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    if (weight == nullptr || !is_numeric(weight->element_type())) {
+      continue;
+    }
+    const auto [place, is_new] =
+        moved.try_emplace({weight->bytes().data(), weight->element_type(), weight->size()});
+    if (is_new) {
+      place->second = paged(*weight);
+    }
+    if (place->second.bytes().data() != weight->bytes().data()) {
+      storage_of(graph).at(id).details->constant =
+          std::make_shared<const Tensor>(place->second.reshaped(weight->shape()));
+    }
+  }
+  WeightFiles::release_memory();
+}
+
+inline void page_out_if_large(Graph& graph) {
+  if (is_large(graph)) {
+    page_out(graph);
+  }
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_MODEL_PAGING_HPP
+
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstring>
@@ -916,7 +1057,7 @@ private:
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
     paths_.push_back(locate(*model_, location));
-    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+    return files_[location] = WeightFiles::open(paths_.back());
   }
 
   /// Data must lie in the model's folder or beside the model's own file, once links are resolved:
@@ -3239,7 +3380,7 @@ inline Ort::Env& onnxruntime_environment() {
 
 class OnnxRuntimeSession::Loaded {
 public:
-  Loaded(const Model& model, Ort::SessionOptions& options, bool lean)
+  Loaded(const Model& model, Ort::SessionOptions& options)
       : unnamed_(onnxruntime_errors::unnamed_nodes(model.graph)) {
     const LentModel lent(model, is_numeric);
     held_->weights = lent.weights;
@@ -3251,9 +3392,7 @@ public:
     if (!values.empty()) {
       options.AddExternalInitializers(lent.names, values);
     }
-    for (std::size_t i = 0; lean && i < values.size(); ++i) {
-      options.AddInitializer(lent.names[i].c_str(), values[i]);
-    }
+
     held_->session =
         Ort::Session(onnxruntime_environment(), lent.bytes.data(), lent.bytes.size(), options);
     for (const Value output : model.graph.outputs()) {
@@ -3336,7 +3475,7 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   chosen.SetIntraOpNumThreads(static_cast<int>(options.threads));
   chosen.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   if (options.lean) {
-    chosen.AddConfigEntry("session.disable_prepacking", "1");
+    chosen.DisableCpuMemArena();
   }
   chosen.AddConfigEntry("session.x64quantprecision", may_saturate ? "0" : "1");
   for (const std::filesystem::path& library : libraries) {
@@ -3349,10 +3488,9 @@ inline Ort::SessionOptions onnxruntime_settings(const std::vector<std::filesyste
   return chosen;
 }
 
-inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen,
-                                           bool lean = false) {
+inline OnnxRuntimeSession onnxruntime_load(const Model& model, Ort::SessionOptions& chosen) {
   try {
-    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen, lean)};
+    return {std::make_shared<OnnxRuntimeSession::Loaded>(model, chosen)};
   } catch (const Ort::Exception& error) {
     throw RunError(onnxruntime_errors::cannot_load(error.what(), model));
   }
@@ -3373,7 +3511,7 @@ OnnxRuntimeWithOps::OnnxRuntimeWithOps(std::vector<std::filesystem::path> librar
 QFUSE_ADAPTER_INLINE detail::OnnxRuntimeSession
 OnnxRuntimeWithOps::open(const Model& model, const SessionOptions& options) const {
   Ort::SessionOptions chosen = detail::onnxruntime_settings(libraries_, may_saturate_, options);
-  return detail::onnxruntime_load(model, chosen, options.lean);
+  return detail::onnxruntime_load(model, chosen);
 }
 
 QFUSE_ADAPTER_INLINE std::size_t OnnxRuntimeWithOps::integer_layers(const Model& model) const {

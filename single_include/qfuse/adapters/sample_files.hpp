@@ -65,6 +65,10 @@
 #include <cstdio>
 #include <filesystem>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace qfuse::detail::os {
 
 /// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
@@ -103,6 +107,15 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use. This hands those
+/// back, and has it map each block of a megabyte by itself from now on.
+inline void release_free_heap() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20); // NOLINT(concurrency-mt-unsafe): it takes the arena's lock.
+  ::malloc_trim(0);
 #endif
 }
 
@@ -804,6 +817,134 @@ inline void write_type(const Type& type, onnx::TypeProto& proto) {
 // Between TensorProto and Tensor. Reading moves raw data and maps external data, and copies
 // neither.
 
+#if !defined(QFUSE_MODEL_PAGING_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_MODEL_PAGING_HPP
+// A large model's weights lie in mapped files, from which the system reads them as they are needed.
+// So its rescaled and quantized versions take room on the disk, and only the one in use takes
+// memory.
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// From this many bytes of weights on, memory counts for more than a little time.
+inline constexpr std::size_t large_model = std::size_t{256} << 20U;
+
+inline bool is_large(const Graph& graph) { return weight_bytes(graph) >= large_model; }
+
+/// The files in which the weights of the process lie.
+class WeightFiles {
+public:
+  static std::shared_ptr<const MappedFile> open(const std::filesystem::path& path) {
+    auto file = std::make_shared<const MappedFile>(path);
+    const std::lock_guard lock(all().mutex_);
+    std::erase_if(all().files_, [](const auto& entry) { return entry.second.expired(); });
+    all().files_[file->bytes().data()] = file;
+    return file;
+  }
+
+  static bool hold(const Tensor& weight) {
+    const std::lock_guard lock(all().mutex_);
+    const auto next = all().files_.upper_bound(weight.bytes().data());
+    const auto file = next == all().files_.begin() ? nullptr : std::prev(next)->second.lock();
+    return file && std::less()(weight.bytes().data(), file->bytes().data() + file->bytes().size());
+  }
+
+  /// Where a large model is at work, hands back the pages that were read, and the free heap.
+  static void release_memory() {
+    std::vector<std::shared_ptr<const MappedFile>> files;
+    std::size_t bytes = 0;
+    const std::lock_guard lock(all().mutex_);
+    for (const auto& entry : all().files_) {
+      if (const auto file = entry.second.lock()) {
+        bytes += files.emplace_back(file)->bytes().size();
+      }
+    }
+    if (bytes >= large_model) {
+      std::ranges::for_each(files, &MappedFile::release_pages);
+      os::release_free_heap();
+    }
+  }
+
+private:
+  static WeightFiles& all() {
+    static WeightFiles files;
+    return files;
+  }
+
+  std::mutex mutex_;
+  /// By their first bytes.
+  std::map<const std::byte*, std::weak_ptr<const MappedFile>> files_;
+};
+
+/// The same numbers in a private temporary file. A small tensor stays where it is, and so does any
+/// for which the disk has no room.
+inline Tensor paged(const Tensor& weight) try {
+  struct Owner {
+    TemporaryFolder folder;
+    std::shared_ptr<const MappedFile> file;
+  };
+  const std::string_view bytes = as_text(weight.bytes());
+  if (bytes.size() < 1U << 18U || WeightFiles::hold(weight)) {
+    return weight;
+  }
+  const auto owner = std::make_shared<Owner>();
+  const std::filesystem::path path = owner->folder.path() / "weight";
+  if (!(std::ofstream(path, std::ios::binary) << bytes << std::flush)) {
+    return weight;
+  }
+  owner->file = WeightFiles::open(path);
+  // The mapping outlives the name, so a killed process leaves nothing. Windows refuses for now.
+  std::error_code in_use;
+  std::filesystem::remove_all(owner->folder.path(), in_use);
+  return {weight.element_type(), weight.shape(), owner->file->bytes(), owner};
+} catch (const FileError&) {
+  return weight;
+}
+
+/// Does that to the constants of a graph. Those that share their numbers go on doing so.
+inline void page_out(Graph& graph) {
+  std::map<std::tuple<const std::byte*, ElementType, std::size_t>, Tensor> moved;
+  for (Id id = 0; id < graph.id_limit(); ++id) {
+    const Tensor* weight = graph[static_cast<ValueId>(id)].constant();
+    if (weight == nullptr || !is_numeric(weight->element_type())) {
+      continue;
+    }
+    const auto [place, is_new] =
+        moved.try_emplace({weight->bytes().data(), weight->element_type(), weight->size()});
+    if (is_new) {
+      place->second = paged(*weight);
+    }
+    if (place->second.bytes().data() != weight->bytes().data()) {
+      storage_of(graph).at(id).details->constant =
+          std::make_shared<const Tensor>(place->second.reshaped(weight->shape()));
+    }
+  }
+  WeightFiles::release_memory();
+}
+
+inline void page_out_if_large(Graph& graph) {
+  if (is_large(graph)) {
+    page_out(graph);
+  }
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_MODEL_PAGING_HPP
+
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
@@ -950,7 +1091,7 @@ private:
       throw ModelError("its data is in " + in_quotes(location) + "; load the model from its file");
     }
     paths_.push_back(locate(*model_, location));
-    return files_[location] = std::make_shared<const MappedFile>(paths_.back());
+    return files_[location] = WeightFiles::open(paths_.back());
   }
 
   /// Data must lie in the model's folder or beside the model's own file, once links are resolved:
@@ -4534,6 +4675,79 @@ private:
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_FIXED_NOISE_HPP
+#if !defined(QFUSE_RUNTIME_LEAN_HPP) && defined(QFUSE_SEPARATE_COMPILATION) && !defined(QFUSE_IMPLEMENTATION)
+#define QFUSE_RUNTIME_LEAN_HPP
+// A runtime copies a model's weights as it loads them, but reads its inputs where they lie.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <numeric>
+#include <string>
+#include <utility>
+
+namespace qfuse::detail {
+
+/// Makes inputs of the constants for which a test holds, and adds them to `feed`.
+template <std::predicate<Value> Holds>
+Model with_weights_as_inputs(Model model, const Holds& holds, Feed& feed) {
+  const std::size_t count = model.graph.id_limit();
+  edit_graph(model.graph, [&](Editor& edit) {
+    for (std::size_t id = 0; id < count; ++id) {
+      if (const Value weight = model.graph[static_cast<ValueId>(id)];
+          weight.constant() != nullptr && !weight.is_graph_output() && holds(weight)) {
+        const std::string name = "qfuse.weight." + std::to_string(id);
+        feed[name] = *weight.constant();
+        edit.replace(weight, edit.add_input(name, weight.type()));
+      }
+    }
+  });
+  return model;
+}
+
+/// Opens a model, as `SessionOptions::lean` asks or else as it is.
+inline AnySession open_session(const AnyRunner& runner, const Model& model,
+                               const SessionOptions& options) {
+  if (!options.lean) {
+    return runner(model, options);
+  }
+  // Other kernels may need constants: MatMulNBits gives nonsense unless its scales are.
+  const auto takes_any = [](Use use) {
+    return is_weighted_layer(use.node) || use.node.is("Gather");
+  };
+  const auto is_sizeable = [&](Value weight) {
+    return is_floating(weight.element_type()) && weight.constant()->size() >= 1U << 16U &&
+           std::ranges::all_of(weight.readers(), takes_any);
+  };
+  Feed weights;
+  AnySession session = runner(with_weights_as_inputs(model, is_sizeable, weights), options);
+  return [session = std::move(session), weights = std::move(weights)](Feed feed) {
+    feed.insert(weights.begin(), weights.end());
+    return session(feed);
+  };
+}
+
+/// Gather(Transpose(W), ids) = Transpose(Gather(W, ids, axis 1)), which spares the runtime a copy
+/// of a table that is stored as the last layer's weight.
+template <IsModel M> M with_tables_in_place(M model) {
+  using namespace pattern;
+  using table = op<"Transpose", as<"w", all_of<constant, rank<2>, element<ElementType::float32>>>,
+                   default_attribute<"perm", ints<1, 0>>>;
+  using lookup = op<"Gather", table, as<"ids", rank<1, 4>>, default_attribute<"axis", 0>>;
+  rewrite(model.graph, rule<"gather-columns", lookup>([](const auto& match, Editor& edit) {
+            const Value ids = match["ids"_c];
+            Ints order(static_cast<std::size_t>(ids.rank()));
+            std::iota(order.begin(), order.end(), 1);
+            order.push_back(0);
+            const Value columns = edit.add("Gather", {match["w"_c], ids}, {{"axis", 1}});
+            edit.replace(match.root(), edit.add("Transpose", {columns}, {{"perm", order}}));
+          }),
+          {.bodies = false});
+  return model;
+}
+
+} // namespace qfuse::detail
+#endif // QFUSE_RUNTIME_LEAN_HPP
 
 #include <algorithm>
 #include <cstddef>
@@ -4774,9 +4988,9 @@ inline Tensor seed_for(const Feed& feed) {
 inline AnySession open_repeatably(const AnyRunner& runner, const Model& model,
                                   const SessionOptions& options) {
   if (!is_random(model)) {
-    return runner(model, options);
+    return open_session(runner, model, options);
   }
-  return [session = runner(without_randomness(model), options)](Feed feed) {
+  return [session = open_session(runner, without_randomness(model), options)](Feed feed) {
     feed[std::string(seed_input)] = seed_for(feed);
     return session(feed);
   };
@@ -5197,7 +5411,7 @@ public:
   /// Parallelism is across feeds. Each run has one thread, so results do not depend on the number
   /// of threads.
   [[nodiscard]] AnySession open(const Model& model, bool optimize = true) const {
-    return open_repeatably(runner_, model, {.threads = 1, .optimize = optimize});
+    return open_with(model, {.optimize = optimize});
   }
 
   /// What a model means: it runs as written, since an optimizer may get it wrong. Some models load
@@ -5211,18 +5425,26 @@ public:
   /// A large one is lean, which slows each run by a pass over the weights, unless it runs `often`.
   [[nodiscard]] AnySession open_instrumented(const Model& model, bool optimize = true,
                                              Runs runs = Runs::seldom) const {
-    constexpr std::size_t large = std::size_t{256} << 20U;
-    const bool lean = runs == Runs::seldom && weight_bytes(model.graph) >= large;
+    const bool lean = runs == Runs::seldom && is_large(model.graph);
     try {
-      return open_repeatably(runner_, model, {.optimize = optimize, .lean = lean});
+      return open_with(model, {.optimize = optimize, .lean = lean});
     } catch (const RunError&) {
-      return open_repeatably(runner_, model, {.optimize = !optimize, .lean = lean});
+      return open_with(model, {.optimize = !optimize, .lean = lean});
     }
   }
 
   [[nodiscard]] const AnyRunner& runner() const { return runner_; }
 
 private:
+  [[nodiscard]] AnySession open_with(const Model& model, const SessionOptions& options) const {
+    WeightFiles::release_memory();
+    AnySession session = is_large(model.graph)
+                             ? open_repeatably(runner_, with_tables_in_place(model), options)
+                             : open_repeatably(runner_, model, options);
+    WeightFiles::release_memory();
+    return session;
+  }
+
   AnyRunner runner_;
 };
 
@@ -5543,7 +5765,8 @@ public:
     Feed state;
     for (const Link& link : links_) {
       const Tensor& next = outputs.at(link.output);
-      state[link.input] = next.size() != 0 ? next : feed.at(link.input);
+      state[link.input] =
+          next.size() != 0 || !feed.contains(link.input) ? next : feed.at(link.input);
     }
     return state;
   }
@@ -5619,8 +5842,10 @@ private:
     }
   }
 
+  /// A feed may leave out a cache that has a default value.
   [[nodiscard]] std::int64_t past_of(const Feed& feed) const {
-    return feed.at(links_.front().input).shape().at(links_.front().grows);
+    const auto cache = feed.find(links_.front().input);
+    return cache == feed.end() ? 0 : cache->second.shape().at(links_.front().grows);
   }
 
   static Tensor filled(const Shape& shape, std::int64_t number) {
@@ -6032,6 +6257,23 @@ private:
   std::vector<std::size_t> places_;
   std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
 };
+
+/// For a runtime that takes no others.
+inline InputShapes common_shapes(const Samples& samples) {
+  InputShapes shapes;
+  samples.read([&](const Feed& feed) {
+    for (const auto& [name, tensor] : feed) {
+      if (const Shape& first = shapes.try_emplace(name, tensor.shape()).first->second;
+          first != tensor.shape()) {
+        throw DataError("the target needs static shapes, and the samples of input " +
+                        in_quotes(name) + " have both " + to_string(first) + " and " +
+                        to_string(tensor.shape()) + "; pad them all to the shape that will be run");
+      }
+    }
+    return true;
+  });
+  return shapes;
+}
 
 } // namespace qfuse::detail
 #endif // QFUSE_RUNTIME_SAMPLES_HPP

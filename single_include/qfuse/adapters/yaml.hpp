@@ -904,6 +904,10 @@ private:
 #include <cstdio>
 #include <filesystem>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace qfuse::detail::os {
 
 /// Opens a new file for writing, which child processes do not inherit. Gives null, and sets
@@ -942,6 +946,15 @@ inline void start_write_back([[maybe_unused]] std::FILE* file) {
 inline void release_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_DONTNEED
   ::madvise(first, size, MADV_DONTNEED);
+#endif
+}
+
+/// glibc keeps freed blocks of up to 32 MB for as long as a later one is in use. This hands those
+/// back, and has it map each block of a megabyte by itself from now on.
+inline void release_free_heap() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20); // NOLINT(concurrency-mt-unsafe): it takes the arena's lock.
+  ::malloc_trim(0);
 #endif
 }
 
