@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "single_include" / "qfuse"
 OWN_INCLUDE = re.compile(r'#include "(qfuse/[^"]+)"')
 DEFINITIONS = "#if defined(QFUSE_IMPLEMENTATION) || !defined(QFUSE_SEPARATE_COMPILATION)"
+COMPILER, COMPILER_END = "qfuse/support/compiler.hpp", "qfuse/support/compiler_end.hpp"
 # Each holds those before it.
 TIERS = {"engine": "qfuse's engine", "onnx": "qfuse's engine and models", "qfuse": "qfuse"}
 ADAPTERS = ["boost_graph", "eigen", "onnxruntime", "sample_files", "trtexec", "yaml"]
@@ -42,6 +43,9 @@ def expand(name: str, seen: dict[str, bool], hidden: bool = False) -> list[str]:
             conditions.pop()
         elif line == "#undef QFUSE_INLINE":
             del seen["qfuse/support/linkage.hpp"]
+        elif line == f'#include "{COMPILER_END}"':
+            seen.pop(COMPILER, None)
+            seen.pop(COMPILER_END, None)
         if included := OWN_INCLUDE.match(line):
             lines += expand(included[1], seen, hidden or DEFINITIONS in conditions)
         elif line != "#pragma once":

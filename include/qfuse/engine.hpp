@@ -6,3 +6,5 @@
 #include "qfuse/rewrite/in_place.hpp"
 #include "qfuse/rewrite/rewrite.hpp"
 #include "qfuse/support/version.hpp"
+
+#include "qfuse/support/compiler_end.hpp"

@@ -13,3 +13,5 @@
 #include "qfuse/units/opsets.hpp"
 #undef QFUSE_INLINE
 #endif
+
+#include "qfuse/support/compiler_end.hpp"

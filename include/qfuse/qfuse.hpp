@@ -38,3 +38,5 @@
 #include "qfuse/units/verify.hpp"
 #undef QFUSE_INLINE
 #endif
+
+#include "qfuse/support/compiler_end.hpp"

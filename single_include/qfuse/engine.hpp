@@ -184,6 +184,55 @@ constexpr std::uint32_t standard_op_id(std::string_view type) {
 // ---- qfuse/graph/symbol.hpp
 // Interned text: equal strings share one address, so comparing them is exact and takes one step.
 
+// ---- qfuse/support/compiler.hpp
+// Every attribute and builtin of g++ and clang that qfuse uses. Other compilers go without, and
+// compute the same more slowly.
+//
+// It has no guard, since each entry header ends with compiler_end.hpp, which undefines them.
+
+#ifdef __GNUC__
+#define QFUSE_NOINLINE [[gnu::noinline]]
+#define QFUSE_COLD [[gnu::cold, gnu::noinline]]
+#define QFUSE_ALWAYS_INLINE [[gnu::always_inline]]
+#define QFUSE_FLATTEN [[gnu::flatten]]
+#define QFUSE_VISIBLE [[gnu::visibility("default")]]
+#define QFUSE_VECTOR_OF(bytes) __attribute__((vector_size(bytes)))
+#define QFUSE_CONVERT_VECTOR(vector, Type) __builtin_convertvector(vector, Type)
+#else
+#define QFUSE_NOINLINE
+#define QFUSE_COLD
+#define QFUSE_ALWAYS_INLINE
+#define QFUSE_FLATTEN
+#define QFUSE_VISIBLE
+#endif
+
+// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
+// dangles.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
+#else
+#define QFUSE_IN_GRAPH [[nodiscard]]
+#endif
+
+// Stands before a loop in which no iteration reads what another writes.
+#if defined(__GNUC__) && !defined(__clang__)
+#define QFUSE_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#else
+#define QFUSE_INDEPENDENT_ITERATIONS
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define QFUSE_X86_HAS(feature) __builtin_cpu_supports(feature)
+#if defined(__clang__) && __clang_major__ < 19
+#define QFUSE_X86_HAS_VNNI QFUSE_X86_HAS("avx512vnni")
+#else
+#define QFUSE_X86_HAS_VNNI (QFUSE_X86_HAS("avx512vnni") || QFUSE_X86_HAS("avxvnni"))
+#endif
+// On Windows, g++ does not align the stack for wider vectors.
+#ifndef _WIN32
+#define QFUSE_X86_TARGET(features) [[gnu::target(features)]]
+#endif
+#endif
 // ---- qfuse/support/fixed_string.hpp
 // A string literal as a template argument.
 
@@ -235,7 +284,7 @@ namespace qfuse::detail {
 using Symbol = const std::string*;
 
 // Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::visibility("default")]] Symbol intern(std::string_view text);
+QFUSE_VISIBLE Symbol intern(std::string_view text);
 
 /// Interns a literal once.
 template <FixedString Text> Symbol symbol() {
@@ -478,7 +527,7 @@ inline bool is_control(std::uint32_t point) {
 }
 
 /// Writes control characters and stray bytes as \uXXXX, and puts a backslash before `special`.
-[[gnu::noinline]] inline std::string escaped(std::string_view text, std::string_view special) {
+QFUSE_NOINLINE inline std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
   while (!text.empty()) {
     auto end = text.begin();
@@ -502,7 +551,7 @@ inline bool is_control(std::uint32_t point) {
 inline std::string printable(std::string_view text) { return escaped(text, ""); }
 
 /// A name as it stands in a message.
-[[gnu::cold, gnu::noinline]] inline std::string in_quotes(std::string_view name) {
+QFUSE_COLD inline std::string in_quotes(std::string_view name) {
   return "'" + printable(name) + "'";
 }
 
@@ -1452,14 +1501,6 @@ std::pair<typename G::edge_descriptor, bool> edge(std::size_t from, std::size_t 
 #include <string_view>
 #include <vector>
 
-// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
-// dangles.
-#if __has_cpp_attribute(gnu::no_dangling)
-#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
-#else
-#define QFUSE_IN_GRAPH [[nodiscard]]
-#endif
-
 namespace qfuse {
 
 /// Ids are small, dense and never reused. They mean the same in every copy of a graph.
@@ -1500,7 +1541,7 @@ protected:
 private:
   friend Access;
 
-  [[gnu::noinline]] static const Storage& empty() {
+  QFUSE_NOINLINE static const Storage& empty() {
     static const Storage storage;
     return storage;
   }
@@ -1735,8 +1776,6 @@ inline std::string describe(Node node) {
 
 } // namespace detail
 } // namespace qfuse
-
-#undef QFUSE_IN_GRAPH
 // ---- qfuse/ops/table.hpp
 // What is known of each operator, in one table.
 
@@ -2089,7 +2128,7 @@ std::optional<T> parameter_of(Node node, std::string_view name) {
 namespace qfuse::detail {
 
 /// Out of line, or each caller would hold a copy of the vector's growth.
-[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+QFUSE_NOINLINE inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
 
 /// Live nodes, in the order in which they were added.
 std::vector<Id> live_nodes(const Storage& graph);
@@ -2844,14 +2883,14 @@ inline std::string to_text(const Attribute& attribute) {
 }
 
 /// A number, rounded to the precision of a numeric tensor's type.
-[[gnu::noinline]] inline double as_stored(const Tensor& tensor, double number) {
+QFUSE_NOINLINE inline double as_stored(const Tensor& tensor, double number) {
   return with_element(tensor.element_type(), [number]<Element T>(T) {
     return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
   });
 }
 
 /// Whether a tensor is not empty and each element equals `number`, to the precision of its type.
-[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
+QFUSE_NOINLINE inline bool is_filled_with(const Tensor& tensor, double number) {
   if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
     return false;
   }
@@ -3021,8 +3060,8 @@ struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
 };
 
 /// Axes that differ by `rank` are the same. It is 0 for what is no axis.
-[[gnu::noinline]] inline bool is_set_to(const Setting& setting, const Literal& wanted,
-                                        std::int64_t rank) {
+QFUSE_NOINLINE inline bool is_set_to(const Setting& setting, const Literal& wanted,
+                                     std::int64_t rank) {
   if (wanted.kind == Literal::Kind::text) {
     const auto text = setting.text();
     return text && std::equal(text->begin(), text->end(), wanted.items.begin(),
@@ -3120,7 +3159,7 @@ private:
     return {node, detail::find_attribute<Name>(node), detail::Owners<Name>::row_of(node)};
   }
 
-  [[gnu::noinline]] static bool holds_otherwise(Node node) {
+  QFUSE_NOINLINE static bool holds_otherwise(Node node) {
     constexpr bool names_axes = Name.view() == "axis" || Name.view() == "axes";
     const Value indexed = node.is("Unsqueeze") || node.is("OneHot") ? node.output() : node.input(0);
     const bool counts = names_axes && node.op().is_standard() && indexed.rank() != dynamic;
@@ -3343,7 +3382,7 @@ template <FixedString Names> struct OneOfOps : Test<OneOfOps<Names>> {
   }
 
 private:
-  [[gnu::noinline]] static auto custom_symbols() {
+  QFUSE_NOINLINE static auto custom_symbols() {
     std::array<Symbol, list.custom_count> symbols{};
     Symbol* next = symbols.data();
     for_each_name(Names.view(), [&](std::string_view name) {
@@ -3962,7 +4001,7 @@ struct where
 private:
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <std::derived_from<detail::Handle> Subject, Environment E>
-  [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
+  QFUSE_NOINLINE static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
     if constexpr (std::predicate<decltype(Predicate), Subject>) {
       return subject && Predicate(subject);
     } else if constexpr (std::predicate<decltype(Predicate), Subject, const E&>) {
@@ -4031,7 +4070,7 @@ public:
     return handles;
   }
 
-  [[gnu::noinline]] void reverse() {
+  QFUSE_NOINLINE void reverse() {
     IdRange reversed;
     for (std::size_t index = size_; index-- > 0;) {
       reversed.push_back((*this)[index]);
@@ -4220,7 +4259,7 @@ private:
 
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <Environment E, std::copyable... Captured>
-  [[gnu::noinline]] static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
+  QFUSE_NOINLINE static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
     if constexpr (std::invocable<decltype(Predicate), const Captured&...>) {
       return Predicate(captures...);
     } else if constexpr (std::invocable<decltype(Predicate), const Captured&..., E&>) {
@@ -4391,7 +4430,7 @@ template <class Self> struct ConstantTest : Test<Self> {
   }
 };
 
-[[gnu::noinline]] inline bool is_about(const Tensor& tensor, double number, double tolerance) {
+QFUSE_NOINLINE inline bool is_about(const Tensor& tensor, double number, double tolerance) {
   bool close = is_numeric(tensor.element_type()) && tensor.size() != 0;
   for (std::size_t index = 0; close && index < tensor.size(); ++index) {
     close = std::abs(tensor.at<double>(index) - number) <= tolerance * std::abs(number);
@@ -5115,7 +5154,7 @@ private:
   }
 
   template <detail::Matching C>
-  [[gnu::noinline]] static detail::Id shared_crossing(C context, detail::Cursor at) {
+  QFUSE_NOINLINE static detail::Id shared_crossing(C context, detail::Cursor at) {
     return crossing(context, at);
   }
 
@@ -5335,8 +5374,8 @@ template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <=
 /// optimizes the flat code once more. It is static, since g++ then inlines it into a sole caller.
 template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires is_inlined_whole<P>
-[[gnu::flatten]] static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                             const E& environment, std::vector<Id>* nodes) {
+QFUSE_FLATTEN static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                          const E& environment, std::vector<Id>* nodes) {
   if constexpr (Rounds == 0) {
     return search<Mode>(found, graph, node, environment, nodes, nullptr);
   } else {
@@ -5373,7 +5412,7 @@ template <Pattern P> bool can_match_at(std::uint8_t op) {
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-[[gnu::always_inline]] inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+QFUSE_ALWAYS_INLINE inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
@@ -6663,7 +6702,7 @@ public:
 private:
   using Clock = std::chrono::steady_clock;
 
-  [[gnu::noinline]] void report_if_due() {
+  QFUSE_NOINLINE void report_if_due() {
     if (const Clock::time_point now = Clock::now(); now - last_ > std::chrono::milliseconds(100)) {
       last_ = now;
       detail::report(progress_, "working", 0, 0);
@@ -6807,7 +6846,7 @@ QFUSE_INLINE std::vector<Value> Graph::inputs() const& {
 
 namespace qfuse::detail {
 
-[[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
+QFUSE_NOINLINE QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
   std::vector<Id> nodes(graph.size());
   std::size_t count = 0;
   for (Id id = 0; id < nodes.size(); ++id) {
@@ -6818,7 +6857,7 @@ namespace qfuse::detail {
   return nodes;
 }
 
-[[gnu::noinline]] QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
+QFUSE_NOINLINE QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
   if (graph.is_sorted()) {
     return live_nodes(graph);
   }
@@ -6882,7 +6921,7 @@ QFUSE_INLINE Storage::Storage() {
   at(sink).rank = std::numeric_limits<std::uint64_t>::max();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Storage::Storage(const Storage& other)
+QFUSE_NOINLINE QFUSE_INLINE Storage::Storage(const Storage& other)
     : Storage(other.size() + other.size() / 4) {
   inputs = other.inputs;
   captures = other.captures;
@@ -6905,7 +6944,7 @@ QFUSE_INLINE Storage::Storage() {
   names_are_settled = other.names_are_settled;
 }
 
-[[gnu::noinline]] QFUSE_INLINE Storage::~Storage() {
+QFUSE_NOINLINE QFUSE_INLINE Storage::~Storage() {
   for (Id id = 0; id < size(); ++id) {
     std::destroy_at(at(id).details);
   }
@@ -6916,7 +6955,7 @@ QFUSE_INLINE void Storage::reserve(std::size_t vertices) {
   adjacency_.m_edges.reserve(2 * vertices);
 }
 
-[[gnu::noinline]] QFUSE_INLINE Id Storage::add_vertex(Role role) {
+QFUSE_NOINLINE QFUSE_INLINE Id Storage::add_vertex(Role role) {
   void* place = details_.allocate(sizeof(Details), alignof(Details));
   Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
   vertex.role = role;
@@ -6937,7 +6976,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
   note_input(node, --at(node).arity);
 }
 
-[[gnu::noinline]] QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
+QFUSE_NOINLINE QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
   const auto edge = in(node)[port].get_iter();
   detach(node, port);
   edge->m_source = value;
@@ -6948,7 +6987,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
   at(value).exported += node == sink ? 1 : 0;
 }
 
-[[gnu::noinline]] QFUSE_INLINE void Storage::connect(Id source, Id target) {
+QFUSE_NOINLINE QFUSE_INLINE void Storage::connect(Id source, Id target) {
   adjacency_.m_edges.emplace_back(source, target,
                                   Link{narrow(in(target).size()), narrow(out(source).size())});
   out(source).extend(arena_);
@@ -6962,7 +7001,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
 
 namespace qfuse::detail {
 
-[[gnu::noinline]] QFUSE_INLINE Symbol intern(std::string_view text) {
+QFUSE_NOINLINE QFUSE_INLINE Symbol intern(std::string_view text) {
   static std::mutex mutex;
   static std::set<std::string, std::less<>> table;
   const std::lock_guard lock(mutex);
@@ -7076,19 +7115,18 @@ inline std::string describe(Value value) {
                                                   : in_quotes(value.name());
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string cycle_text(Node reader, Value value) {
+QFUSE_COLD inline std::string cycle_text(Node reader, Value value) {
   return "it would make a cycle: " + describe(reader) + " would read " + describe(value) +
          ", which depends on it";
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+QFUSE_COLD inline std::string mismatch_text(Value old, Value with) {
   return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
          ", by a value that is " + to_string(with.type());
 }
 
 /// Names a use of one of the erased nodes by something that is not erased itself.
-[[gnu::cold, gnu::noinline]] inline std::string still_used_text(const Storage& graph,
-                                                                const std::vector<Id>& erased) {
+QFUSE_COLD inline std::string still_used_text(const Storage& graph, const std::vector<Id>& erased) {
   std::string text = "it would drop a value that is still used";
   for (const Id id : erased) {
     for (const Value output : Access::node(graph, id).outputs()) {
@@ -7127,7 +7165,7 @@ public:
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
 
   /// Saves a copy of a vertex for undoing, and returns the vertex to be changed.
-  [[gnu::noinline]] Vertex& change(Id id) {
+  QFUSE_NOINLINE Vertex& change(Id id) {
     if (!is_new(id)) {
       snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
       record({Kind::changed, id});
@@ -7158,7 +7196,7 @@ public:
   }
 
   /// Makes an operand read another value. If that would make a cycle, the whole edit is refused.
-  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+  QFUSE_NOINLINE void rewire(Id node, std::size_t port, Id value) {
     if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
       move(node, port, value);
     } else {
@@ -7180,7 +7218,7 @@ public:
   void require_unique_name(Id id) { named_.push_back(id); }
 
   /// The first reason stands.
-  [[gnu::cold, gnu::noinline]] void refuse(std::string_view reason) {
+  QFUSE_COLD void refuse(std::string_view reason) {
     if (refusal_.empty()) {
       refusal_ = reason;
     }
@@ -7201,16 +7239,16 @@ public:
 
   /// Removes what the edit left unused, and returns whether it is valid and changes the graph. It
   /// must then be kept or undone.
-  [[gnu::noinline]] bool would_commit() { return is_open() && finish() && has_effect(); }
+  QFUSE_NOINLINE bool would_commit() { return is_open() && finish() && has_effect(); }
 
   /// Keeps an edit that `would_commit`, and appends the nodes to revisit to `affected`.
-  [[gnu::noinline]] void keep_checked(std::vector<Id>& affected) {
+  QFUSE_NOINLINE void keep_checked(std::vector<Id>& affected) {
     list_affected(affected);
     release_removed();
     keep();
   }
 
-  [[gnu::noinline]] void roll_back() {
+  QFUSE_NOINLINE void roll_back() {
     for (; !entries_.empty(); entries_.pop_back()) {
       undo(entries_.back());
     }
@@ -7403,7 +7441,7 @@ private:
     return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
   }
 
-  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+  QFUSE_COLD bool raise(Id node, Id producer, std::uint64_t rank) {
     std::vector<Id> pending{node};
     std::unordered_set<Id> seen{node};
     while (!pending.empty()) {
@@ -7703,8 +7741,8 @@ private:
 class Driver {
 public:
   /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
-  [[gnu::noinline]] static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
-                                    RewriteReport& report) {
+  QFUSE_NOINLINE static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
+                                 RewriteReport& report) {
     Driver driver(graph, job, options, report);
     if (options.once) {
       driver.sweep_once();
@@ -7813,7 +7851,7 @@ private:
     Interruptible::poll();
   }
 
-  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
+  QFUSE_COLD void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
     if (edit_.journal().would_commit()) {
@@ -7852,7 +7890,7 @@ QFUSE_INLINE std::string rehearse(Driver& driver, bool accepted) {
 
 QFUSE_INLINE Editor& editor_at(Driver& driver, Id node) { return driver.editor_at(node); }
 
-[[gnu::noinline]] QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
+QFUSE_NOINLINE QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
   return driver.conclude(accepted, rule);
 }
 
@@ -8144,8 +8182,8 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
-                                                     std::size_t outputs, Attributes attributes) {
+QFUSE_NOINLINE QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
+                                                  std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -8294,9 +8332,9 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
   return inserted;
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
-                                                 const std::vector<Value>& inputs,
-                                                 Attributes attributes) {
+QFUSE_NOINLINE QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
+                                              const std::vector<Value>& inputs,
+                                              Attributes attributes) {
   std::vector<Value> boundary = inputs;
   for (std::size_t i = 0; i < boundary.size(); ++i) {
     const Node producer = boundary[i].producer();
@@ -8392,7 +8430,7 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
 
 /// Moves the uses of `old` to `with`. `equal` says that `with` has the same contents, and is not
 /// merely computed from `old`.
-[[gnu::noinline]] QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
+QFUSE_NOINLINE QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
   const detail::Id from = present(old);
   if (from == present(with)) {
     return;
@@ -8649,6 +8687,22 @@ template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
 #endif
 #undef QFUSE_INLINE
 #endif
+
+// ---- qfuse/support/compiler_end.hpp
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
 
 #include <algorithm>
 #include <concepts>
@@ -8944,11 +8998,27 @@ RewriteReport rewrite(G& graph, T traits, const Rules& given, const RewriteOptio
 #include <string_view>
 
 /// MAJOR * 10000 + MINOR * 100 + PATCH, for `#if`.
-#define QFUSE_VERSION 200
+#define QFUSE_VERSION 300
 
 namespace qfuse {
 
-inline constexpr std::string_view version = "0.2.0";
+inline constexpr std::string_view version = "0.3.0";
 
 } // namespace qfuse
+
+// ---- qfuse/support/compiler_end.hpp
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
 #endif // QFUSE_ENGINE_HPP

@@ -184,6 +184,55 @@ constexpr std::uint32_t standard_op_id(std::string_view type) {
 // ---- qfuse/graph/symbol.hpp
 // Interned text: equal strings share one address, so comparing them is exact and takes one step.
 
+// ---- qfuse/support/compiler.hpp
+// Every attribute and builtin of g++ and clang that qfuse uses. Other compilers go without, and
+// compute the same more slowly.
+//
+// It has no guard, since each entry header ends with compiler_end.hpp, which undefines them.
+
+#ifdef __GNUC__
+#define QFUSE_NOINLINE [[gnu::noinline]]
+#define QFUSE_COLD [[gnu::cold, gnu::noinline]]
+#define QFUSE_ALWAYS_INLINE [[gnu::always_inline]]
+#define QFUSE_FLATTEN [[gnu::flatten]]
+#define QFUSE_VISIBLE [[gnu::visibility("default")]]
+#define QFUSE_VECTOR_OF(bytes) __attribute__((vector_size(bytes)))
+#define QFUSE_CONVERT_VECTOR(vector, Type) __builtin_convertvector(vector, Type)
+#else
+#define QFUSE_NOINLINE
+#define QFUSE_COLD
+#define QFUSE_ALWAYS_INLINE
+#define QFUSE_FLATTEN
+#define QFUSE_VISIBLE
+#endif
+
+// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
+// dangles.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
+#else
+#define QFUSE_IN_GRAPH [[nodiscard]]
+#endif
+
+// Stands before a loop in which no iteration reads what another writes.
+#if defined(__GNUC__) && !defined(__clang__)
+#define QFUSE_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#else
+#define QFUSE_INDEPENDENT_ITERATIONS
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define QFUSE_X86_HAS(feature) __builtin_cpu_supports(feature)
+#if defined(__clang__) && __clang_major__ < 19
+#define QFUSE_X86_HAS_VNNI QFUSE_X86_HAS("avx512vnni")
+#else
+#define QFUSE_X86_HAS_VNNI (QFUSE_X86_HAS("avx512vnni") || QFUSE_X86_HAS("avxvnni"))
+#endif
+// On Windows, g++ does not align the stack for wider vectors.
+#ifndef _WIN32
+#define QFUSE_X86_TARGET(features) [[gnu::target(features)]]
+#endif
+#endif
 // ---- qfuse/support/fixed_string.hpp
 // A string literal as a template argument.
 
@@ -235,7 +284,7 @@ namespace qfuse::detail {
 using Symbol = const std::string*;
 
 // Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::visibility("default")]] Symbol intern(std::string_view text);
+QFUSE_VISIBLE Symbol intern(std::string_view text);
 
 /// Interns a literal once.
 template <FixedString Text> Symbol symbol() {
@@ -478,7 +527,7 @@ inline bool is_control(std::uint32_t point) {
 }
 
 /// Writes control characters and stray bytes as \uXXXX, and puts a backslash before `special`.
-[[gnu::noinline]] inline std::string escaped(std::string_view text, std::string_view special) {
+QFUSE_NOINLINE inline std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
   while (!text.empty()) {
     auto end = text.begin();
@@ -502,7 +551,7 @@ inline bool is_control(std::uint32_t point) {
 inline std::string printable(std::string_view text) { return escaped(text, ""); }
 
 /// A name as it stands in a message.
-[[gnu::cold, gnu::noinline]] inline std::string in_quotes(std::string_view name) {
+QFUSE_COLD inline std::string in_quotes(std::string_view name) {
   return "'" + printable(name) + "'";
 }
 
@@ -1452,14 +1501,6 @@ std::pair<typename G::edge_descriptor, bool> edge(std::size_t from, std::size_t 
 #include <string_view>
 #include <vector>
 
-// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
-// dangles.
-#if __has_cpp_attribute(gnu::no_dangling)
-#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
-#else
-#define QFUSE_IN_GRAPH [[nodiscard]]
-#endif
-
 namespace qfuse {
 
 /// Ids are small, dense and never reused. They mean the same in every copy of a graph.
@@ -1500,7 +1541,7 @@ protected:
 private:
   friend Access;
 
-  [[gnu::noinline]] static const Storage& empty() {
+  QFUSE_NOINLINE static const Storage& empty() {
     static const Storage storage;
     return storage;
   }
@@ -1735,8 +1776,6 @@ inline std::string describe(Node node) {
 
 } // namespace detail
 } // namespace qfuse
-
-#undef QFUSE_IN_GRAPH
 // ---- qfuse/ops/table.hpp
 // What is known of each operator, in one table.
 
@@ -2089,7 +2128,7 @@ std::optional<T> parameter_of(Node node, std::string_view name) {
 namespace qfuse::detail {
 
 /// Out of line, or each caller would hold a copy of the vector's growth.
-[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+QFUSE_NOINLINE inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
 
 /// Live nodes, in the order in which they were added.
 std::vector<Id> live_nodes(const Storage& graph);
@@ -2844,14 +2883,14 @@ inline std::string to_text(const Attribute& attribute) {
 }
 
 /// A number, rounded to the precision of a numeric tensor's type.
-[[gnu::noinline]] inline double as_stored(const Tensor& tensor, double number) {
+QFUSE_NOINLINE inline double as_stored(const Tensor& tensor, double number) {
   return with_element(tensor.element_type(), [number]<Element T>(T) {
     return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
   });
 }
 
 /// Whether a tensor is not empty and each element equals `number`, to the precision of its type.
-[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
+QFUSE_NOINLINE inline bool is_filled_with(const Tensor& tensor, double number) {
   if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
     return false;
   }
@@ -3021,8 +3060,8 @@ struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
 };
 
 /// Axes that differ by `rank` are the same. It is 0 for what is no axis.
-[[gnu::noinline]] inline bool is_set_to(const Setting& setting, const Literal& wanted,
-                                        std::int64_t rank) {
+QFUSE_NOINLINE inline bool is_set_to(const Setting& setting, const Literal& wanted,
+                                     std::int64_t rank) {
   if (wanted.kind == Literal::Kind::text) {
     const auto text = setting.text();
     return text && std::equal(text->begin(), text->end(), wanted.items.begin(),
@@ -3120,7 +3159,7 @@ private:
     return {node, detail::find_attribute<Name>(node), detail::Owners<Name>::row_of(node)};
   }
 
-  [[gnu::noinline]] static bool holds_otherwise(Node node) {
+  QFUSE_NOINLINE static bool holds_otherwise(Node node) {
     constexpr bool names_axes = Name.view() == "axis" || Name.view() == "axes";
     const Value indexed = node.is("Unsqueeze") || node.is("OneHot") ? node.output() : node.input(0);
     const bool counts = names_axes && node.op().is_standard() && indexed.rank() != dynamic;
@@ -3343,7 +3382,7 @@ template <FixedString Names> struct OneOfOps : Test<OneOfOps<Names>> {
   }
 
 private:
-  [[gnu::noinline]] static auto custom_symbols() {
+  QFUSE_NOINLINE static auto custom_symbols() {
     std::array<Symbol, list.custom_count> symbols{};
     Symbol* next = symbols.data();
     for_each_name(Names.view(), [&](std::string_view name) {
@@ -3962,7 +4001,7 @@ struct where
 private:
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <std::derived_from<detail::Handle> Subject, Environment E>
-  [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
+  QFUSE_NOINLINE static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
     if constexpr (std::predicate<decltype(Predicate), Subject>) {
       return subject && Predicate(subject);
     } else if constexpr (std::predicate<decltype(Predicate), Subject, const E&>) {
@@ -4031,7 +4070,7 @@ public:
     return handles;
   }
 
-  [[gnu::noinline]] void reverse() {
+  QFUSE_NOINLINE void reverse() {
     IdRange reversed;
     for (std::size_t index = size_; index-- > 0;) {
       reversed.push_back((*this)[index]);
@@ -4220,7 +4259,7 @@ private:
 
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <Environment E, std::copyable... Captured>
-  [[gnu::noinline]] static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
+  QFUSE_NOINLINE static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
     if constexpr (std::invocable<decltype(Predicate), const Captured&...>) {
       return Predicate(captures...);
     } else if constexpr (std::invocable<decltype(Predicate), const Captured&..., E&>) {
@@ -4391,7 +4430,7 @@ template <class Self> struct ConstantTest : Test<Self> {
   }
 };
 
-[[gnu::noinline]] inline bool is_about(const Tensor& tensor, double number, double tolerance) {
+QFUSE_NOINLINE inline bool is_about(const Tensor& tensor, double number, double tolerance) {
   bool close = is_numeric(tensor.element_type()) && tensor.size() != 0;
   for (std::size_t index = 0; close && index < tensor.size(); ++index) {
     close = std::abs(tensor.at<double>(index) - number) <= tolerance * std::abs(number);
@@ -5115,7 +5154,7 @@ private:
   }
 
   template <detail::Matching C>
-  [[gnu::noinline]] static detail::Id shared_crossing(C context, detail::Cursor at) {
+  QFUSE_NOINLINE static detail::Id shared_crossing(C context, detail::Cursor at) {
     return crossing(context, at);
   }
 
@@ -5335,8 +5374,8 @@ template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <=
 /// optimizes the flat code once more. It is static, since g++ then inlines it into a sole caller.
 template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires is_inlined_whole<P>
-[[gnu::flatten]] static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                             const E& environment, std::vector<Id>* nodes) {
+QFUSE_FLATTEN static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                          const E& environment, std::vector<Id>* nodes) {
   if constexpr (Rounds == 0) {
     return search<Mode>(found, graph, node, environment, nodes, nullptr);
   } else {
@@ -5373,7 +5412,7 @@ template <Pattern P> bool can_match_at(std::uint8_t op) {
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-[[gnu::always_inline]] inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+QFUSE_ALWAYS_INLINE inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }
@@ -6663,7 +6702,7 @@ public:
 private:
   using Clock = std::chrono::steady_clock;
 
-  [[gnu::noinline]] void report_if_due() {
+  QFUSE_NOINLINE void report_if_due() {
     if (const Clock::time_point now = Clock::now(); now - last_ > std::chrono::milliseconds(100)) {
       last_ = now;
       detail::report(progress_, "working", 0, 0);
@@ -6807,7 +6846,7 @@ QFUSE_INLINE std::vector<Value> Graph::inputs() const& {
 
 namespace qfuse::detail {
 
-[[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
+QFUSE_NOINLINE QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
   std::vector<Id> nodes(graph.size());
   std::size_t count = 0;
   for (Id id = 0; id < nodes.size(); ++id) {
@@ -6818,7 +6857,7 @@ namespace qfuse::detail {
   return nodes;
 }
 
-[[gnu::noinline]] QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
+QFUSE_NOINLINE QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
   if (graph.is_sorted()) {
     return live_nodes(graph);
   }
@@ -6882,7 +6921,7 @@ QFUSE_INLINE Storage::Storage() {
   at(sink).rank = std::numeric_limits<std::uint64_t>::max();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Storage::Storage(const Storage& other)
+QFUSE_NOINLINE QFUSE_INLINE Storage::Storage(const Storage& other)
     : Storage(other.size() + other.size() / 4) {
   inputs = other.inputs;
   captures = other.captures;
@@ -6905,7 +6944,7 @@ QFUSE_INLINE Storage::Storage() {
   names_are_settled = other.names_are_settled;
 }
 
-[[gnu::noinline]] QFUSE_INLINE Storage::~Storage() {
+QFUSE_NOINLINE QFUSE_INLINE Storage::~Storage() {
   for (Id id = 0; id < size(); ++id) {
     std::destroy_at(at(id).details);
   }
@@ -6916,7 +6955,7 @@ QFUSE_INLINE void Storage::reserve(std::size_t vertices) {
   adjacency_.m_edges.reserve(2 * vertices);
 }
 
-[[gnu::noinline]] QFUSE_INLINE Id Storage::add_vertex(Role role) {
+QFUSE_NOINLINE QFUSE_INLINE Id Storage::add_vertex(Role role) {
   void* place = details_.allocate(sizeof(Details), alignof(Details));
   Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
   vertex.role = role;
@@ -6937,7 +6976,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
   note_input(node, --at(node).arity);
 }
 
-[[gnu::noinline]] QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
+QFUSE_NOINLINE QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
   const auto edge = in(node)[port].get_iter();
   detach(node, port);
   edge->m_source = value;
@@ -6948,7 +6987,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
   at(value).exported += node == sink ? 1 : 0;
 }
 
-[[gnu::noinline]] QFUSE_INLINE void Storage::connect(Id source, Id target) {
+QFUSE_NOINLINE QFUSE_INLINE void Storage::connect(Id source, Id target) {
   adjacency_.m_edges.emplace_back(source, target,
                                   Link{narrow(in(target).size()), narrow(out(source).size())});
   out(source).extend(arena_);
@@ -6962,7 +7001,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
 
 namespace qfuse::detail {
 
-[[gnu::noinline]] QFUSE_INLINE Symbol intern(std::string_view text) {
+QFUSE_NOINLINE QFUSE_INLINE Symbol intern(std::string_view text) {
   static std::mutex mutex;
   static std::set<std::string, std::less<>> table;
   const std::lock_guard lock(mutex);
@@ -7076,19 +7115,18 @@ inline std::string describe(Value value) {
                                                   : in_quotes(value.name());
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string cycle_text(Node reader, Value value) {
+QFUSE_COLD inline std::string cycle_text(Node reader, Value value) {
   return "it would make a cycle: " + describe(reader) + " would read " + describe(value) +
          ", which depends on it";
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+QFUSE_COLD inline std::string mismatch_text(Value old, Value with) {
   return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
          ", by a value that is " + to_string(with.type());
 }
 
 /// Names a use of one of the erased nodes by something that is not erased itself.
-[[gnu::cold, gnu::noinline]] inline std::string still_used_text(const Storage& graph,
-                                                                const std::vector<Id>& erased) {
+QFUSE_COLD inline std::string still_used_text(const Storage& graph, const std::vector<Id>& erased) {
   std::string text = "it would drop a value that is still used";
   for (const Id id : erased) {
     for (const Value output : Access::node(graph, id).outputs()) {
@@ -7127,7 +7165,7 @@ public:
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
 
   /// Saves a copy of a vertex for undoing, and returns the vertex to be changed.
-  [[gnu::noinline]] Vertex& change(Id id) {
+  QFUSE_NOINLINE Vertex& change(Id id) {
     if (!is_new(id)) {
       snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
       record({Kind::changed, id});
@@ -7158,7 +7196,7 @@ public:
   }
 
   /// Makes an operand read another value. If that would make a cycle, the whole edit is refused.
-  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+  QFUSE_NOINLINE void rewire(Id node, std::size_t port, Id value) {
     if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
       move(node, port, value);
     } else {
@@ -7180,7 +7218,7 @@ public:
   void require_unique_name(Id id) { named_.push_back(id); }
 
   /// The first reason stands.
-  [[gnu::cold, gnu::noinline]] void refuse(std::string_view reason) {
+  QFUSE_COLD void refuse(std::string_view reason) {
     if (refusal_.empty()) {
       refusal_ = reason;
     }
@@ -7201,16 +7239,16 @@ public:
 
   /// Removes what the edit left unused, and returns whether it is valid and changes the graph. It
   /// must then be kept or undone.
-  [[gnu::noinline]] bool would_commit() { return is_open() && finish() && has_effect(); }
+  QFUSE_NOINLINE bool would_commit() { return is_open() && finish() && has_effect(); }
 
   /// Keeps an edit that `would_commit`, and appends the nodes to revisit to `affected`.
-  [[gnu::noinline]] void keep_checked(std::vector<Id>& affected) {
+  QFUSE_NOINLINE void keep_checked(std::vector<Id>& affected) {
     list_affected(affected);
     release_removed();
     keep();
   }
 
-  [[gnu::noinline]] void roll_back() {
+  QFUSE_NOINLINE void roll_back() {
     for (; !entries_.empty(); entries_.pop_back()) {
       undo(entries_.back());
     }
@@ -7403,7 +7441,7 @@ private:
     return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
   }
 
-  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+  QFUSE_COLD bool raise(Id node, Id producer, std::uint64_t rank) {
     std::vector<Id> pending{node};
     std::unordered_set<Id> seen{node};
     while (!pending.empty()) {
@@ -7703,8 +7741,8 @@ private:
 class Driver {
 public:
   /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
-  [[gnu::noinline]] static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
-                                    RewriteReport& report) {
+  QFUSE_NOINLINE static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
+                                 RewriteReport& report) {
     Driver driver(graph, job, options, report);
     if (options.once) {
       driver.sweep_once();
@@ -7813,7 +7851,7 @@ private:
     Interruptible::poll();
   }
 
-  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
+  QFUSE_COLD void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
     if (edit_.journal().would_commit()) {
@@ -7852,7 +7890,7 @@ QFUSE_INLINE std::string rehearse(Driver& driver, bool accepted) {
 
 QFUSE_INLINE Editor& editor_at(Driver& driver, Id node) { return driver.editor_at(node); }
 
-[[gnu::noinline]] QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
+QFUSE_NOINLINE QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
   return driver.conclude(accepted, rule);
 }
 
@@ -8144,8 +8182,8 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
-                                                     std::size_t outputs, Attributes attributes) {
+QFUSE_NOINLINE QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
+                                                  std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -8294,9 +8332,9 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
   return inserted;
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
-                                                 const std::vector<Value>& inputs,
-                                                 Attributes attributes) {
+QFUSE_NOINLINE QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
+                                              const std::vector<Value>& inputs,
+                                              Attributes attributes) {
   std::vector<Value> boundary = inputs;
   for (std::size_t i = 0; i < boundary.size(); ++i) {
     const Node producer = boundary[i].producer();
@@ -8392,7 +8430,7 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
 
 /// Moves the uses of `old` to `with`. `equal` says that `with` has the same contents, and is not
 /// merely computed from `old`.
-[[gnu::noinline]] QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
+QFUSE_NOINLINE QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
   const detail::Id from = present(old);
   if (from == present(with)) {
     return;
@@ -8649,6 +8687,22 @@ template qfuse::Tensor qfuse::Tensor::cast(ElementType) const;
 #endif
 #undef QFUSE_INLINE
 #endif
+
+// ---- qfuse/support/compiler_end.hpp
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
 
 #include <algorithm>
 #include <concepts>
@@ -8944,13 +8998,29 @@ RewriteReport rewrite(G& graph, T traits, const Rules& given, const RewriteOptio
 #include <string_view>
 
 /// MAJOR * 10000 + MINOR * 100 + PATCH, for `#if`.
-#define QFUSE_VERSION 200
+#define QFUSE_VERSION 300
 
 namespace qfuse {
 
-inline constexpr std::string_view version = "0.2.0";
+inline constexpr std::string_view version = "0.3.0";
 
 } // namespace qfuse
+
+// ---- qfuse/support/compiler_end.hpp
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
 #endif // QFUSE_ENGINE_HPP
 #ifndef QFUSE_ONNX_HPP
 #define QFUSE_ONNX_HPP
@@ -9285,6 +9355,9 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
+/// onnx's definitions of operators. If its build does not register them, the first call does.
+const onnx::ISchemaRegistry& schema_registry();
+
 /// The newest version of a domain that the linked onnx knows, or 0.
 inline std::int64_t newest_opset(const std::string& domain = "") {
   const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
@@ -9298,8 +9371,8 @@ inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
   if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
     return nullptr;
   }
-  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
-                                        std::string(op.domain()));
+  return schema_registry().GetSchema(std::string(op.type()), static_cast<int>(version->second),
+                                     std::string(op.domain()));
 }
 
 /// The same, remembered for each standard operator.
@@ -11784,8 +11857,7 @@ public:
     // order.
     const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
-                                                                    domain);
+                    : schema_registry().GetSchema(type, std::max(version, least), domain);
   }
 
   /// onnx swallows what an inference function throws.
@@ -13549,6 +13621,28 @@ detail::change_with_functions(Model& model, const std::function<RewriteReport(Gr
 }
 
 } // namespace qfuse
+// ---- qfuse/model/onnx-inl.hpp
+// Registers onnx's definitions of operators, which Conan's and vcpkg's builds leave to the program.
+
+#include <onnx/defs/operator_sets.h>
+#include <onnx/defs/operator_sets_ml.h>
+
+namespace qfuse::detail {
+
+QFUSE_INLINE const onnx::ISchemaRegistry& schema_registry() {
+  static const onnx::ISchemaRegistry* const registry = [] {
+    if (onnx::OpSchemaRegistry::Schema("Identity") == nullptr) {
+      onnx::RegisterOnnxOperatorSetSchema();
+    }
+    if (onnx::OpSchemaRegistry::Schema("Scaler", "ai.onnx.ml") == nullptr) {
+      onnx::RegisterOnnxMLOperatorSetSchema();
+    }
+    return onnx::OpSchemaRegistry::Instance();
+  }();
+  return *registry;
+}
+
+} // namespace qfuse::detail
 // ---- qfuse/model/opsets/kernel_gaps-inl.hpp
 // The definitions for kernel_gaps.hpp.
 
@@ -14414,6 +14508,22 @@ template void qfuse::detail::require_opset(Model&, std::int64_t);
 #endif
 #undef QFUSE_INLINE
 #endif
+
+// ---- qfuse/support/compiler_end.hpp
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
 #endif // QFUSE_ONNX_HPP
 #ifndef QFUSE_QFUSE_HPP
 #define QFUSE_QFUSE_HPP
@@ -16516,6 +16626,55 @@ inline constexpr float mask_size = 0x1p100F;
 inline bool is_ordinary(double number) { return std::fabs(number) < mask_size; }
 
 } // namespace qfuse::detail
+// ---- qfuse/support/compiler.hpp
+// Every attribute and builtin of g++ and clang that qfuse uses. Other compilers go without, and
+// compute the same more slowly.
+//
+// It has no guard, since each entry header ends with compiler_end.hpp, which undefines them.
+
+#ifdef __GNUC__
+#define QFUSE_NOINLINE [[gnu::noinline]]
+#define QFUSE_COLD [[gnu::cold, gnu::noinline]]
+#define QFUSE_ALWAYS_INLINE [[gnu::always_inline]]
+#define QFUSE_FLATTEN [[gnu::flatten]]
+#define QFUSE_VISIBLE [[gnu::visibility("default")]]
+#define QFUSE_VECTOR_OF(bytes) __attribute__((vector_size(bytes)))
+#define QFUSE_CONVERT_VECTOR(vector, Type) __builtin_convertvector(vector, Type)
+#else
+#define QFUSE_NOINLINE
+#define QFUSE_COLD
+#define QFUSE_ALWAYS_INLINE
+#define QFUSE_FLATTEN
+#define QFUSE_VISIBLE
+#endif
+
+// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
+// dangles.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
+#else
+#define QFUSE_IN_GRAPH [[nodiscard]]
+#endif
+
+// Stands before a loop in which no iteration reads what another writes.
+#if defined(__GNUC__) && !defined(__clang__)
+#define QFUSE_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#else
+#define QFUSE_INDEPENDENT_ITERATIONS
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define QFUSE_X86_HAS(feature) __builtin_cpu_supports(feature)
+#if defined(__clang__) && __clang_major__ < 19
+#define QFUSE_X86_HAS_VNNI QFUSE_X86_HAS("avx512vnni")
+#else
+#define QFUSE_X86_HAS_VNNI (QFUSE_X86_HAS("avx512vnni") || QFUSE_X86_HAS("avxvnni"))
+#endif
+// On Windows, g++ does not align the stack for wider vectors.
+#ifndef _WIN32
+#define QFUSE_X86_TARGET(features) [[gnu::target(features)]]
+#endif
+#endif
 
 #include <algorithm>
 #include <array>
@@ -16564,29 +16723,28 @@ template <> struct Scan<1> {
   }
 };
 
-#if defined(__GNUC__)
+#ifdef QFUSE_VECTOR_OF
 using BaseScan = Scan<4>;
 
 template <std::size_t Lanes> struct Vectors;
 template <> struct Vectors<4> {
-  using Floats = float __attribute__((vector_size(16)));
-  using Ints = std::int32_t __attribute__((vector_size(16)));
+  using Floats = float QFUSE_VECTOR_OF(16);
+  using Ints = std::int32_t QFUSE_VECTOR_OF(16);
 };
 template <> struct Vectors<8> {
-  using Floats = float __attribute__((vector_size(32)));
-  using Ints = std::int32_t __attribute__((vector_size(32)));
+  using Floats = float QFUSE_VECTOR_OF(32);
+  using Ints = std::int32_t QFUSE_VECTOR_OF(32);
 };
 template <> struct Vectors<16> {
-  using Floats = float __attribute__((vector_size(64)));
-  using Ints = std::int32_t __attribute__((vector_size(64)));
+  using Floats = float QFUSE_VECTOR_OF(64);
+  using Ints = std::int32_t QFUSE_VECTOR_OF(64);
 };
 
 template <std::size_t Lanes> struct Scan {
   using Floats = typename Vectors<Lanes>::Floats;
   using Ints = typename Vectors<Lanes>::Ints;
 
-  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
-                                           Floats& high) {
+  QFUSE_ALWAYS_INLINE static void widen(const float* at, float limit, Floats& low, Floats& high) {
     Floats x;
     std::memcpy(&x, at, sizeof x);
     const auto size = reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7fffffff);
@@ -16595,8 +16753,8 @@ template <std::size_t Lanes> struct Scan {
     high = x > high ? x : high;
   }
 
-  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
-                                              Range& range) {
+  QFUSE_ALWAYS_INLINE static void extremes(std::span<const float> numbers, float limit,
+                                           Range& range) {
     Floats low{};
     Floats high{};
     Floats other_low{};
@@ -16612,8 +16770,8 @@ template <std::size_t Lanes> struct Scan {
     }
   }
 
-  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
-                                           float bins_per_unit, std::uint64_t* counts) {
+  QFUSE_ALWAYS_INLINE static void tally(std::span<const float> numbers, float limit,
+                                        float bins_per_unit, std::uint64_t* counts) {
     constexpr std::size_t batch = 512;
     Ints lane{};
     for (std::size_t i = 0; i < Lanes; ++i) {
@@ -16634,9 +16792,9 @@ template <std::size_t Lanes> struct Scan {
         const auto bits = reinterpret_cast<Ints>(x);
         const Ints size = bits & 0x7fffffff;
         const Ints measured = (size - std::bit_cast<std::int32_t>(limit)) >> 31;
-        const Ints bin = __builtin_convertvector(
-                             reinterpret_cast<Floats>(size & measured) * bins_per_unit, Ints) +
-                         ((bits >> 31) & static_cast<std::int32_t>(bins));
+        const Ints bin =
+            QFUSE_CONVERT_VECTOR(reinterpret_cast<Floats>(size & measured) * bins_per_unit, Ints) +
+            ((bits >> 31) & static_cast<std::int32_t>(bins));
         const Ints slot = ((size == 0 ? zero : bin) & measured) | (ignored & ~measured);
         std::memcpy(found + i, &slot, sizeof slot);
       }
@@ -16653,27 +16811,26 @@ template <std::size_t Lanes> struct Scan {
 using BaseScan = Scan<1>;
 #endif
 
-// On Windows, g++ does not align the stack for wider vectors.
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
-#define QFUSE_WIDE_SCANS
-[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
-                                                  Range& range) {
+#ifdef QFUSE_X86_TARGET
+QFUSE_X86_TARGET("avx2")
+inline void extremes_avx2(std::span<const float> numbers, float limit, Range& range) {
   Scan<8>::extremes(numbers, limit, range);
 }
 
-[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
-                                               float bins_per_unit, std::uint64_t* counts) {
+QFUSE_X86_TARGET("avx2")
+inline void tally_avx2(std::span<const float> numbers, float limit, float bins_per_unit,
+                       std::uint64_t* counts) {
   Scan<8>::tally(numbers, limit, bins_per_unit, counts);
 }
 
-[[gnu::target("avx512f,avx512dq")]] inline void extremes_avx512(std::span<const float> numbers,
-                                                                float limit, Range& range) {
+QFUSE_X86_TARGET("avx512f,avx512dq")
+inline void extremes_avx512(std::span<const float> numbers, float limit, Range& range) {
   Scan<16>::extremes(numbers, limit, range);
 }
 
-[[gnu::target("avx512f,avx512dq")]] inline void tally_avx512(std::span<const float> numbers,
-                                                             float limit, float bins_per_unit,
-                                                             std::uint64_t* counts) {
+QFUSE_X86_TARGET("avx512f,avx512dq")
+inline void tally_avx512(std::span<const float> numbers, float limit, float bins_per_unit,
+                         std::uint64_t* counts) {
   Scan<16>::tally(numbers, limit, bins_per_unit, counts);
 }
 #endif
@@ -16694,12 +16851,12 @@ inline std::span<const float> whole_blocks(std::span<const float> numbers) {
 /// Widens a range to hold zero and the numbers smaller than `limit` in size.
 inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
   BaseScan::extremes(last_block(numbers), limit, range);
-#ifdef QFUSE_WIDE_SCANS
-  if (__builtin_cpu_supports("avx512dq")) {
+#ifdef QFUSE_X86_TARGET
+  if (QFUSE_X86_HAS("avx512dq")) {
     extremes_avx512(whole_blocks(numbers), limit, range);
     return;
   }
-  if (__builtin_cpu_supports("avx2")) {
+  if (QFUSE_X86_HAS("avx2")) {
     extremes_avx2(whole_blocks(numbers), limit, range);
     return;
   }
@@ -16711,12 +16868,12 @@ inline void scan_extremes(std::span<const float> numbers, float limit, Range& ra
 inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
                         std::uint64_t* counts) {
   BaseScan::tally(last_block(numbers), limit, bins_per_unit, counts);
-#ifdef QFUSE_WIDE_SCANS
-  if (__builtin_cpu_supports("avx512dq")) {
+#ifdef QFUSE_X86_TARGET
+  if (QFUSE_X86_HAS("avx512dq")) {
     tally_avx512(whole_blocks(numbers), limit, bins_per_unit, counts);
     return;
   }
-  if (__builtin_cpu_supports("avx2")) {
+  if (QFUSE_X86_HAS("avx2")) {
     tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
     return;
   }
@@ -16725,8 +16882,6 @@ inline void scan_counts(std::span<const float> numbers, float limit, float bins_
 }
 
 } // namespace qfuse::detail
-
-#undef QFUSE_WIDE_SCANS
 
 #include <algorithm>
 #include <cmath>
@@ -26501,13 +26656,11 @@ inline std::uint32_t size_bits(float number) {
 /// Calls `visit` with each index below `count`, in runs of a fixed length, which compilers
 /// vectorize at -O2. No call may read what another writes.
 template <std::invocable<std::size_t> Visit>
-[[gnu::always_inline]] inline void for_each_index(std::size_t count, const Visit& visit) {
+QFUSE_ALWAYS_INLINE inline void for_each_index(std::size_t count, const Visit& visit) {
   constexpr std::size_t run = 16;
   std::size_t start = 0;
   for (; start + run <= count; start += run) {
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC ivdep
-#endif
+    QFUSE_INDEPENDENT_ITERATIONS
     for (std::size_t i = 0; i < run; ++i) {
       visit(start + i);
     }
@@ -37082,13 +37235,10 @@ constexpr OnnxRuntimeRates rates_with_vnni() {
 } // namespace detail
 
 QFUSE_INLINE Cpu this_cpu() {
-#if !defined(__GNUC__) || !defined(__x86_64__)
-  return Cpu::vnni;
-#elif defined(__clang__) && __clang_major__ < 19
-  return __builtin_cpu_supports("avx512vnni") ? Cpu::vnni : Cpu::avx2;
+#ifdef QFUSE_X86_HAS_VNNI
+  return QFUSE_X86_HAS_VNNI ? Cpu::vnni : Cpu::avx2;
 #else
-  return __builtin_cpu_supports("avx512vnni") || __builtin_cpu_supports("avxvnni") ? Cpu::vnni
-                                                                                   : Cpu::avx2;
+  return Cpu::vnni;
 #endif
 }
 
@@ -39564,15 +39714,7 @@ QFUSE_INLINE void Distribution::widen(Range wider) {
 
 } // namespace qfuse
 // ---- qfuse/pipeline/context-inl.hpp
-// The definitions for context.hpp.
-
-// ---- qfuse/measure/sensitivity.hpp
-// The one estimator of what nodes cost the outputs. Shadows give each node's own error, and the
-// float model, with that error added in its place, shows how much of it comes out. So two sessions
-// serve every node. Nothing can be added inside a body, so the nodes there are quantized on trial.
-
-// ---- qfuse/measure/injector.hpp
-// The float model, with an error added to the results of some nodes.
+// The definitions for context.hpp that plan, build and observe a draft.
 
 // ---- qfuse/measure/shadows.hpp
 // What each node of a plan would get wrong by itself, from one run of one model.
@@ -39664,557 +39806,8 @@ inline Shadows with_shadows(Model prepared, const Plan& plan, const Target& targ
 }
 
 } // namespace qfuse::detail
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <set>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// An error is NaN or infinite where the float result is. Added to that, it would only turn masks
-/// into NaN, so it becomes 0 there.
-inline Tensor finite_part(const Tensor& error) {
-  std::vector<float> numbers = error.to_vector<float>();
-  const auto is_stray = [](float number) { return !std::isfinite(number); };
-  if (std::none_of(numbers.begin(), numbers.end(), is_stray)) {
-    return error;
-  }
-  std::replace_if(numbers.begin(), numbers.end(), is_stray, 0.0F);
-  return Tensor(error.shape(), std::move(numbers)).cast(error.element_type());
-}
-
-/// Those of `nodes` whose result may change its size when the numbers of another of them change.
-/// It errs on the side of too many: whatever turns floats into anything else may decide a size.
-inline std::set<NodeId> resizable_among(const Graph& graph, std::span<const NodeId> nodes) {
-  enum class Change : std::uint8_t { none, numbers, size };
-  const std::set<NodeId> disturbed(nodes.begin(), nodes.end());
-  std::vector<Change> changes(graph.id_limit());
-  const Storage& storage = storage_of(graph);
-  std::set<NodeId> resizable;
-  for (const Node node : graph.nodes()) {
-    const bool opaque = has_body(node) || !node.op().is_standard();
-    const bool reads_shape = node.is("Shape") || node.is("Size");
-    Change change = disturbed.contains(node.id()) ? Change::numbers : Change::none;
-    for (std::size_t port = 0; port < storage.operand_count(Access::id(node)); ++port) {
-      const Id input = storage.operand(Access::id(node), port);
-      const bool sets_size = opaque || node.is("Range") || node.is("Unique") || node.is("OneHot") ||
-                             (port > 0 && node.is("Resize"));
-      if (changes[input] == Change::size || (changes[input] == Change::numbers && sets_size)) {
-        change = Change::size;
-      } else if (!reads_shape) {
-        change = std::max(change, changes[input]);
-      }
-    }
-    for (const Value output : node.outputs()) {
-      const bool decides = change == Change::numbers && !is_floating(output.element_type());
-      changes[Access::id(output)] = decides ? Change::size : change;
-    }
-    const auto& shape = node.output().shape();
-    if (change == Change::size && disturbed.contains(node.id()) &&
-        !(shape && element_count(*shape))) {
-      resizable.insert(node.id());
-    }
-  }
-  return resizable;
-}
-
-/// Gives a flat `error` the shape of `result` if their sizes agree, and else makes it a single
-/// zero.
-inline Value fitted(Editor& edit, Value error, Value result) {
-  const auto cast = [&](Value value, ElementType type) {
-    return edit.add("Cast", {value}, {{"to", static_cast<int>(type)}});
-  };
-  const Value fits = edit.add("Equal", {edit.add("Size", {error}), edit.add("Size", {result})});
-  const Value flag = cast(fits, ElementType::int64);
-  const Value rest = cast(edit.add("Not", {fits}), ElementType::int64);
-  const auto shape_or_ones = [&](Value value) {
-    return edit.add("Add", {edit.add("Mul", {edit.add("Shape", {value}), flag}), rest});
-  };
-  const Value part =
-      edit.add("Slice", {error, edit.add_constant(Tensor::list(Ints{0})), shape_or_ones(error)});
-  return edit.add("Reshape", {edit.add("Mul", {part, cast(fits, error.element_type())}),
-                              shape_or_ones(result)});
-}
-
-/// Has an input for the error of each node. An error that no longer fits its tensor, because an
-/// earlier one has changed that tensor's size, is left out.
-class Injector {
-public:
-  Injector(const Harness& harness, Model model, std::span<const NodeId> nodes)
-      : resizable_(resizable_among(model.graph, nodes)) {
-    edit_graph(model.graph, [&](Editor& edit) {
-      for (const NodeId id : nodes) {
-        const Value result = model.graph[id].output();
-        const ElementType element = result_element(model.graph[id]);
-        const bool flat = resizable_.contains(id);
-        const auto rank =
-            static_cast<std::size_t>(flat ? 1 : std::max<std::int64_t>(result.rank(), 0));
-        const Type open{element, flat || result.shape() ? std::optional(Shape(rank, dynamic))
-                                                        : std::nullopt};
-        const Type type = result.type();
-        const Value error = edit.add_input(error_name(id), open);
-        const Value sum = edit.insert_after(result, "Add", {error});
-        if (flat) {
-          edit.set_input(sum.producer(), 1, fitted(edit, error, result));
-        }
-        edit.set_type(sum, type);
-        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
-      }
-    });
-    session_ = harness.open_instrumented(model);
-  }
-
-  /// The outputs, with the errors of `nodes` added.
-  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
-                                               const std::map<NodeId, Tensor>& errors) const {
-    for (const NodeId id : nodes) {
-      const Tensor& error = errors.at(id);
-      if (error.size() > 0) {
-        feed.emplace(error_name(id), resizable_.contains(id)
-                                         ? error.reshaped({static_cast<std::int64_t>(error.size())})
-                                         : error);
-      }
-    }
-    feed.insert(zeros_.begin(), zeros_.end());
-    return session_(feed);
-  }
-
-private:
-  std::set<NodeId> resizable_;
-  Feed zeros_;
-  AnySession session_;
-};
-
-} // namespace qfuse::detail
-
-#include <algorithm>
-#include <cstddef>
-#include <functional>
-#include <iterator>
-#include <map>
-#include <numeric>
-#include <random>
-#include <set>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// An output that never had the float model's size is judged by how far its size was off.
-inline Sensitivity sensitivity_of(const std::vector<Energy>& outputs) {
-  Sensitivity found;
-  for (const Energy& output : outputs) {
-    const double noise = output.measured() ? output.steady_ratio()
-                                           : noise_ratio(output.size_noise, output.size_signal);
-    found = {found.noise + noise, std::max(found.worst, noise),
-             found.resizes || output.sizes_differ()};
-  }
-  return found;
-}
-
-inline Sensitivity share_of(const Sensitivity& whole, double share) {
-  return {whole.noise * share, whole.worst * share, whole.resizes};
-}
-
-/// How the runs of a survey are shared out.
-struct Schedule {
-  /// How many feeds the samples have.
-  std::size_t feeds = 0;
-  /// These two are as in `SurveyOptions`.
-  std::size_t runs = 0;
-  std::size_t finalists = 0;
-
-  /// How many groups to measure on each feed. After the first few, the insensitive ones drop out.
-  [[nodiscard]] std::vector<std::size_t> rounds(std::size_t groups) const {
-    constexpr std::size_t overhead = 4;
-    const std::size_t full = std::max<std::size_t>(runs / (groups + overhead) / 2, 1);
-    std::vector<std::size_t> sizes;
-    for (std::size_t spent = 0; sizes.size() < std::min<std::size_t>(feeds, 16);) {
-      const std::size_t size =
-          std::min(groups, std::max(finalists, groups * full / (sizes.size() + 1)));
-      if (spent += size + overhead; spent > runs && !sizes.empty()) {
-        break;
-      }
-      sizes.push_back(size);
-    }
-    return sizes;
-  }
-};
-
-/// A tensor like `result` of random signs, with the given size in each channel of its last axis.
-inline Tensor white_noise(const Tensor& result, std::span<const float> sizes,
-                          std::mt19937& random) {
-  std::vector<float> numbers(result.size());
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    numbers[i] = (static_cast<float>(random() & 2U) - 1) * sizes[i % sizes.size()];
-  }
-  return {result.shape(), std::move(numbers)};
-}
-
-/// What it is given must outlive it.
-class Survey {
-public:
-  Survey(const Harness& harness, Comparator& comparator, const Scopes& scopes, const Plan& plan,
-         const Target& target, const SurveyOptions& options)
-      : harness_(&harness), comparator_(&comparator), scopes_(&scopes),
-        model_(&scopes[BodyPath()].model), plan_(&plan), target_(&target), options_(&options) {}
-
-  [[nodiscard]] std::vector<Sensitivity> run(const std::vector<NodeGroup>& groups,
-                                             const Schedule& schedule) const {
-    const auto takes_error = [&](const NodeAt& node) {
-      return node.path.empty() && is_floating((*scopes_)[node].output().element_type());
-    };
-    std::vector<std::vector<NodeId>> injected;
-    std::vector<std::size_t> tried;
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      if (std::ranges::all_of(groups[i], takes_error)) {
-        std::ranges::transform(groups[i], std::back_inserter(injected.emplace_back()), &NodeAt::id);
-      } else {
-        tried.push_back(i);
-      }
-    }
-    std::vector<Sensitivity> found = by_injection(injected, schedule);
-    for (const std::size_t i : tried) {
-      found.emplace(found.begin() + static_cast<std::ptrdiff_t>(i));
-    }
-    by_trials(groups, tried, found);
-    return found;
-  }
-
-private:
-  using Groups = std::vector<std::vector<NodeId>>;
-  /// For a feed, what to add to the result of each node.
-  using ErrorSource = std::function<std::map<NodeId, Tensor>(const Feed&)>;
-
-  [[nodiscard]] ErrorSource own_errors(const std::vector<NodeId>& nodes) const {
-    const Shadows shadows = with_shadows(*model_, *plan_, *target_, nodes, Results::rounded);
-    return [this, &nodes,
-            probe = Probe(*harness_, shadows.model, shadows.errors,
-                          target_->format().run_optimized)](const Feed& feed) {
-      std::map<NodeId, Tensor> errors;
-      for (const Tensor& error : probe(feed)) {
-        const NodeId id = nodes[errors.size()];
-        const auto& shift = plan_->of(id).bias_shift;
-        errors[id] =
-            finite_part(shift ? less_shift(error, model_->graph[id], shift->choice) : error);
-      }
-      return errors;
-    };
-  }
-
-  [[nodiscard]] ErrorSource noise_errors() const {
-    std::vector<ValueAt> results;
-    for (const auto& entry : options_->white_noise) {
-      results.push_back({{}, model_->graph[entry.first].output().id()});
-    }
-    // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): the same samples, the same model.
-    return [this, random = std::mt19937(),
-            probe = Probe(*harness_, *model_, results)](const Feed& feed) mutable {
-      std::map<NodeId, Tensor> errors;
-      for (auto layer = options_->white_noise.begin(); const Tensor& result : probe(feed)) {
-        errors[layer->first] = white_noise(result, layer->second, random);
-        ++layer;
-      }
-      return errors;
-    };
-  }
-
-  /// If there are more groups than runs, neighbours are measured together and share the noise, and
-  /// only the noisiest are then measured singly. So the runs are as many for any depth.
-  [[nodiscard]] std::vector<Sensitivity> by_injection(const Groups& groups,
-                                                      const Schedule& schedule) const {
-    std::vector<NodeId> nodes;
-    for (const std::vector<NodeId>& group : groups) {
-      nodes.insert(nodes.end(), group.begin(), group.end());
-    }
-    std::vector<Sensitivity> found(groups.size());
-    if (nodes.empty()) {
-      return found;
-    }
-    const ErrorSource errors = options_->white_noise.empty() ? own_errors(nodes) : noise_errors();
-    const Injector inject(*harness_, showing(comparator_->judged(), *model_), nodes);
-    const std::size_t room = std::max<std::size_t>(schedule.runs, 96);
-    if (groups.size() <= room) {
-      return measure(inject, errors, groups, schedule);
-    }
-    const Schedule once{schedule.feeds, 0, 0};
-    Groups joined(room / 2);
-    const auto place_of = [&](std::size_t i) { return i * joined.size() / groups.size(); };
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      std::ranges::copy(groups[i], std::back_inserter(joined[place_of(i)]));
-    }
-    const std::vector<Sensitivity> coarse = measure(inject, errors, joined, once);
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      found[i] = share_of(coarse[place_of(i)],
-                          static_cast<double>(joined.size()) / static_cast<double>(groups.size()));
-    }
-    std::vector<std::size_t> order(groups.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return found[i].noise; });
-    for (std::size_t i = 0; i < joined.size(); ++i) {
-      joined[i] = groups[order[i]];
-    }
-    for (std::size_t i = 0; const Sensitivity& own : measure(inject, errors, joined, once)) {
-      found[order[i++]] = own;
-    }
-    return found;
-  }
-
-  /// Measures every group at least once, on feeds that are spread evenly over the samples.
-  [[nodiscard]] std::vector<Sensitivity> measure(const Injector& inject,
-                                                 const ErrorSource& errors_for,
-                                                 const Groups& groups,
-                                                 const Schedule& schedule) const {
-    std::vector<Sensitivity> found(groups.size());
-    std::vector<std::vector<Energy>> sums(groups.size());
-    std::vector<std::size_t> order(groups.size());
-    std::iota(order.begin(), order.end(), 0);
-    const std::vector<std::size_t> rounds = schedule.rounds(groups.size());
-    Harness::Part part{0, std::accumulate(rounds.begin(), rounds.end(), std::size_t{0})};
-    const Judged& judged = comparator_->judged();
-    const auto measure_on = [&](const Feed& feed, std::span<std::size_t> chosen) {
-      const std::map<NodeId, Tensor> errors = errors_for(feed);
-      const std::vector<Tensor> exact = inject(feed, {}, errors);
-      const auto measure_one = [&](std::size_t place) {
-        const std::size_t group = chosen[place];
-        const std::vector<Energy> more =
-            counted(energies_of(exact, inject(feed, groups[group], errors), judged), judged);
-        sums[group].resize(more.size());
-        for (std::size_t i = 0; i < more.size(); ++i) {
-          sums[group][i] += more[i];
-        }
-        found[group] = sensitivity_of(sums[group]);
-      };
-      harness_->spread("measuring layers", chosen.size(), measure_one, part);
-      part.done += chosen.size();
-      std::ranges::stable_sort(chosen, std::greater(),
-                               [&](std::size_t i) { return found[i].noise; });
-    };
-    std::size_t index = 0;
-    std::size_t round = 0;
-    // Each token of a prompt is a sample, and a few dozen rank the layers well enough.
-    constexpr std::int64_t most_tokens = 64;
-    const StateForm form(*model_);
-    harness_->samples().read([&](const Feed& feed) {
-      if (index++ == round * schedule.feeds / rounds.size()) {
-        measure_on(form.is_prompt(feed, most_tokens)
-                       ? form.completed(form.part(feed, 0, most_tokens))
-                       : feed,
-                   std::span(order).first(rounds[round++]));
-      }
-      return round < rounds.size();
-    });
-    return found;
-  }
-
-  /// Builds models with only some of the `chosen` groups quantized, which share that noise.
-  void by_trials(const std::vector<NodeGroup>& groups, std::span<const std::size_t> chosen,
-                 std::vector<Sensitivity>& found) const {
-    constexpr std::size_t most_trials = 12;
-    constexpr std::size_t feeds = 16;
-    const auto share = [&](std::size_t i) {
-      return options_->shares.empty() ? 1 : options_->shares.at(i);
-    };
-    const std::size_t trials = std::min(chosen.size(), most_trials);
-    for (std::size_t trial = 0; trial < trials; ++trial) {
-      const std::size_t first = trial * chosen.size() / trials;
-      const std::span members = chosen.subspan(first, (trial + 1) * chosen.size() / trials - first);
-      std::set<NodeAt> nodes;
-      double shares = 1e-30;
-      for (const std::size_t i : members) {
-        nodes.insert(groups[i].begin(), groups[i].end());
-        shares += share(i);
-      }
-      Plan fewer = *plan_;
-      keep_float_if(*scopes_, fewer, {Cause::step, "trial"},
-                    [&](const NodeAt& node) { return !nodes.contains(node); });
-      const Judged& judged = comparator_->judged();
-      const Model model = insert_pairs(showing(judged, *model_), fewer, *target_, fewer.ranges);
-      Sensitivity whole = sensitivity_of(counted(
-          comparator_->judge(*harness_, model, target_->format().run_optimized, feeds).outputs,
-          judged));
-      // Beyond that, the outputs no longer follow the error.
-      whole.worst = std::min(whole.worst, 1.0);
-      for (const std::size_t i : members) {
-        found[i] = share_of(whole, share(i) / shares);
-      }
-    }
-  }
-
-  const Harness* harness_;
-  Comparator* comparator_;
-  const Scopes* scopes_;
-  const Model* model_;
-  const Plan* plan_;
-  const Target* target_;
-  const SurveyOptions* options_;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/pipeline/check.hpp
-// The end of `quantize`: it runs the result, and leaves float what the runtime gets wrong.
-
-// ---- qfuse/measure/trial_run.hpp
-// Opens a quantized model as its users will, and tells whether the runtime does what it says.
-
-#include <concepts>
-#include <cstddef>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// One output of `got` against that of `want`, over all feeds.
-inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output) {
-  Energy sum;
-  for (std::size_t feed = 0; feed < want.size(); ++feed) {
-    sum += energy_of(want[feed].at(output), got[feed].at(output));
-  }
-  return sum;
-}
-
-/// Integer kernels round a few numbers the other way, and a deep model amplifies that until the two
-/// runs differ about as much as either does from float. So the optimized run is wrong only if it is
-/// much further from float than the run as written: over all feeds, and on most of them singly.
-/// `written` may lack the last feeds, which then count against the optimized run.
-inline bool strays(const Answers& reference, const Answers& written, const Answers& optimized,
-                   std::size_t output) {
-  // The error of an output with few numbers varies more by chance.
-  const double margin = reference.front().at(output).size() < 16 ? 25 : 4;
-  constexpr double negligible = 1e-4;
-  const auto is_worse = [margin](const Energy& as_written, const Energy& as_run) {
-    return as_run.resized > as_written.resized ||
-           (as_written.measured() && as_run.ratio() > margin * as_written.ratio() + negligible);
-  };
-  std::size_t worse = reference.size() - written.size();
-  for (std::size_t feed = 0; feed < written.size(); ++feed) {
-    const Tensor& want = reference[feed][output];
-    worse += is_worse(energy_of(want, written[feed].at(output)),
-                      energy_of(want, optimized[feed].at(output)))
-                 ? 1U
-                 : 0U;
-  }
-  return 2 * worse > reference.size() &&
-         (written.size() < reference.size() ||
-          is_worse(energy_over_feeds(reference, written, output),
-                   energy_over_feeds(reference, optimized, output)));
-}
-
-struct TrialRun {
-  /// What went wrong, or nothing.
-  std::string fault;
-  bool runs_as_written = false;
-  /// As the target runs the model.
-  Answers answers;
-};
-
-/// Runs quantized versions of a baseline's source, which must outlive it.
-class TrialJudge {
-public:
-  /// The target's users let the runner optimize the model.
-  bool optimized;
-  /// NaN or infinity in place of a number is a fault. It is not where the scales were made for
-  /// other inputs than the feeds.
-  bool must_be_finite;
-
-  TrialJudge(const Baseline& baseline, bool optimize, bool finite)
-      : optimized(optimize), must_be_finite(finite), baseline_(&baseline) {}
-
-  [[nodiscard]] TrialRun run(const Model& candidate) const {
-    TrialRun trial = run_both_ways(candidate);
-    if (trial.fault.empty() && must_be_finite) {
-      trial.fault = first_output("the result gives NaN or infinity in", [&](std::size_t output) {
-        return is_ruined(trial.answers, output);
-      });
-    }
-    return trial;
-  }
-
-private:
-  [[nodiscard]] TrialRun run_both_ways(const Model& candidate) const {
-    const Harness& harness = baseline_->harness();
-    const std::size_t feeds = baseline_->feeds().size();
-    TrialRun trial;
-    AnySession as_written;
-    try {
-      as_written = harness.open(as_defined(candidate), false);
-      // The run as written is the slowest, and half of the feeds mostly clear the optimized one.
-      trial.answers = baseline_->answers_of(as_written, optimized ? (feeds + 1) / 2 : feeds);
-      trial.runs_as_written = true;
-    } catch (const RunError& error) {
-      trial.fault = error.what();
-    }
-    if (!optimized || (!trial.runs_as_written && source_runs_as_written())) {
-      return trial;
-    }
-    try {
-      const Answers half =
-          std::exchange(trial.answers, baseline_->answers_of(harness.open(candidate), feeds));
-      trial.fault = trial.runs_as_written && !changed_output(half, trial.answers).empty()
-                        ? changed_output(baseline_->answers_of(as_written, feeds), trial.answers)
-                        : "";
-    } catch (const RunError& error) {
-      trial.fault = error.what();
-    }
-    return trial;
-  }
-
-  /// Some models run only once they are optimized, and no more can be asked of their results.
-  [[nodiscard]] bool source_runs_as_written() const {
-    try {
-      static_cast<void>(baseline_->harness().open(baseline_->source(), false));
-      return true;
-    } catch (const RunError&) {
-      return false;
-    }
-  }
-
-  /// Where the source gives NaN too, the feed is outside its domain and proves nothing.
-  [[nodiscard]] bool is_ruined(const Answers& answers, std::size_t output) const {
-    for (std::size_t feed = 0; feed < answers.size(); ++feed) {
-      const Tensor& want = baseline_->answers()[feed][output];
-      const Tensor& got = answers[feed][output];
-      if (energy_of(want, got).ruined() &&
-          energy_of(got, got).elements < energy_of(want, want).elements && !holds_nan(want)) {
-        return true;
-      }
-    }
-    return false;
-  }
-
-  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& as_run) const {
-    return first_output(
-        "the runtime's optimizations change the numbers of",
-        [&](std::size_t output) { return strays(baseline_->answers(), written, as_run, output); });
-  }
-
-  /// Names the first output for which a test holds, or gives nothing.
-  template <std::predicate<std::size_t> Fails>
-  [[nodiscard]] std::string first_output(const std::string& fault, const Fails& fails) const {
-    const std::vector<Value> outputs = baseline_->source().graph.outputs();
-    for (std::size_t output = 0; !baseline_->feeds().empty() && output < outputs.size(); ++output) {
-      if (fails(output)) {
-        return fault + " output " + in_quotes(outputs[output].name());
-      }
-    }
-    return {};
-  }
-
-  const Baseline* baseline_;
-};
-
-} // namespace qfuse::detail
-// ---- qfuse/pipeline/judge.hpp
-// Which feeds a call fits to and which it judges by, and what its drafts make of those.
+// ---- qfuse/pipeline/context_state.hpp
+// What a Context keeps between its calls.
 
 // ---- qfuse/measure/costs.hpp
 // The one cost model: what a plan takes to run, from the sizes of its tensors and a target's
@@ -40454,6 +40047,163 @@ inline double estimate_time(const Scopes& scopes, const Plan& plan, const Target
 }
 
 } // namespace qfuse::detail
+// ---- qfuse/pipeline/check.hpp
+// The end of `quantize`: it runs the result, and leaves float what the runtime gets wrong.
+
+// ---- qfuse/measure/trial_run.hpp
+// Opens a quantized model as its users will, and tells whether the runtime does what it says.
+
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// One output of `got` against that of `want`, over all feeds.
+inline Energy energy_over_feeds(const Answers& want, const Answers& got, std::size_t output) {
+  Energy sum;
+  for (std::size_t feed = 0; feed < want.size(); ++feed) {
+    sum += energy_of(want[feed].at(output), got[feed].at(output));
+  }
+  return sum;
+}
+
+/// Integer kernels round a few numbers the other way, and a deep model amplifies that until the two
+/// runs differ about as much as either does from float. So the optimized run is wrong only if it is
+/// much further from float than the run as written: over all feeds, and on most of them singly.
+/// `written` may lack the last feeds, which then count against the optimized run.
+inline bool strays(const Answers& reference, const Answers& written, const Answers& optimized,
+                   std::size_t output) {
+  // The error of an output with few numbers varies more by chance.
+  const double margin = reference.front().at(output).size() < 16 ? 25 : 4;
+  constexpr double negligible = 1e-4;
+  const auto is_worse = [margin](const Energy& as_written, const Energy& as_run) {
+    return as_run.resized > as_written.resized ||
+           (as_written.measured() && as_run.ratio() > margin * as_written.ratio() + negligible);
+  };
+  std::size_t worse = reference.size() - written.size();
+  for (std::size_t feed = 0; feed < written.size(); ++feed) {
+    const Tensor& want = reference[feed][output];
+    worse += is_worse(energy_of(want, written[feed].at(output)),
+                      energy_of(want, optimized[feed].at(output)))
+                 ? 1U
+                 : 0U;
+  }
+  return 2 * worse > reference.size() &&
+         (written.size() < reference.size() ||
+          is_worse(energy_over_feeds(reference, written, output),
+                   energy_over_feeds(reference, optimized, output)));
+}
+
+struct TrialRun {
+  /// What went wrong, or nothing.
+  std::string fault;
+  bool runs_as_written = false;
+  /// As the target runs the model.
+  Answers answers;
+};
+
+/// Runs quantized versions of a baseline's source, which must outlive it.
+class TrialJudge {
+public:
+  /// The target's users let the runner optimize the model.
+  bool optimized;
+  /// NaN or infinity in place of a number is a fault. It is not where the scales were made for
+  /// other inputs than the feeds.
+  bool must_be_finite;
+
+  TrialJudge(const Baseline& baseline, bool optimize, bool finite)
+      : optimized(optimize), must_be_finite(finite), baseline_(&baseline) {}
+
+  [[nodiscard]] TrialRun run(const Model& candidate) const {
+    TrialRun trial = run_both_ways(candidate);
+    if (trial.fault.empty() && must_be_finite) {
+      trial.fault = first_output("the result gives NaN or infinity in", [&](std::size_t output) {
+        return is_ruined(trial.answers, output);
+      });
+    }
+    return trial;
+  }
+
+private:
+  [[nodiscard]] TrialRun run_both_ways(const Model& candidate) const {
+    const Harness& harness = baseline_->harness();
+    const std::size_t feeds = baseline_->feeds().size();
+    TrialRun trial;
+    AnySession as_written;
+    try {
+      as_written = harness.open(as_defined(candidate), false);
+      // The run as written is the slowest, and half of the feeds mostly clear the optimized one.
+      trial.answers = baseline_->answers_of(as_written, optimized ? (feeds + 1) / 2 : feeds);
+      trial.runs_as_written = true;
+    } catch (const RunError& error) {
+      trial.fault = error.what();
+    }
+    if (!optimized || (!trial.runs_as_written && source_runs_as_written())) {
+      return trial;
+    }
+    try {
+      const Answers half =
+          std::exchange(trial.answers, baseline_->answers_of(harness.open(candidate), feeds));
+      trial.fault = trial.runs_as_written && !changed_output(half, trial.answers).empty()
+                        ? changed_output(baseline_->answers_of(as_written, feeds), trial.answers)
+                        : "";
+    } catch (const RunError& error) {
+      trial.fault = error.what();
+    }
+    return trial;
+  }
+
+  /// Some models run only once they are optimized, and no more can be asked of their results.
+  [[nodiscard]] bool source_runs_as_written() const {
+    try {
+      static_cast<void>(baseline_->harness().open(baseline_->source(), false));
+      return true;
+    } catch (const RunError&) {
+      return false;
+    }
+  }
+
+  /// Where the source gives NaN too, the feed is outside its domain and proves nothing.
+  [[nodiscard]] bool is_ruined(const Answers& answers, std::size_t output) const {
+    for (std::size_t feed = 0; feed < answers.size(); ++feed) {
+      const Tensor& want = baseline_->answers()[feed][output];
+      const Tensor& got = answers[feed][output];
+      if (energy_of(want, got).ruined() &&
+          energy_of(got, got).elements < energy_of(want, want).elements && !holds_nan(want)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::string changed_output(const Answers& written, const Answers& as_run) const {
+    return first_output(
+        "the runtime's optimizations change the numbers of",
+        [&](std::size_t output) { return strays(baseline_->answers(), written, as_run, output); });
+  }
+
+  /// Names the first output for which a test holds, or gives nothing.
+  template <std::predicate<std::size_t> Fails>
+  [[nodiscard]] std::string first_output(const std::string& fault, const Fails& fails) const {
+    const std::vector<Value> outputs = baseline_->source().graph.outputs();
+    for (std::size_t output = 0; !baseline_->feeds().empty() && output < outputs.size(); ++output) {
+      if (fails(output)) {
+        return fault + " output " + in_quotes(outputs[output].name());
+      }
+    }
+    return {};
+  }
+
+  const Baseline* baseline_;
+};
+
+} // namespace qfuse::detail
+// ---- qfuse/pipeline/judge.hpp
+// Which feeds a call fits to and which it judges by, and what its drafts make of those.
+
 // ---- qfuse/measure/held_out.hpp
 // Which samples judge a result, and so take no part in fitting it.
 
@@ -40951,6 +40701,290 @@ private:
 };
 
 } // namespace qfuse::detail
+// ---- qfuse/runtime/own_text.hpp
+// A decoder needs no data: the text that it writes itself is what it will read when it is used.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// The model must outlive it.
+class TextWriter {
+public:
+  explicit TextWriter(const Model& model, Progress progress = {})
+      : model_(&model), form_(model), progress_(std::move(progress)) {
+    for (const Value input : model.graph.inputs()) {
+      tokens_ = input.name() == form_.tokens() ? input : tokens_;
+    }
+    const std::vector<Value> outputs = model.graph.outputs();
+    while (logits_ < outputs.size() && form_.is_state(logits_)) {
+      ++logits_;
+    }
+    const bool gives_logits =
+        logits_ < outputs.size() && outputs[logits_].name().ends_with("logits");
+    vocabulary_ = form_.is_decoder() && tokens_.rank() == 2 && gives_logits
+                      ? std::max(outputs[logits_].extent(-1), rows_looked_up(tokens_))
+                      : 0;
+  }
+
+  [[nodiscard]] const StateForm& form() const { return form_; }
+
+  [[nodiscard]] std::int64_t vocabulary() const { return vocabulary_; }
+
+  /// Whether the model reads token ids, and gives logits over them.
+  [[nodiscard]] bool can_write() const { return vocabulary_ > 0; }
+
+  /// Whether it also reads nothing else.
+  [[nodiscard]] bool needs_no_data() const {
+    return can_write() && std::ranges::all_of(model_->graph.inputs(), [&](Value input) {
+             return input == tokens_ || form_.makes(input.name()) ||
+                    input.default_value() != nullptr;
+           });
+  }
+
+  /// At least `count` prompts, each from a first token that is drawn among the lowest ids, which
+  /// tokenizers give to common words.
+  std::vector<Feed> from_nothing(const AnySession& session, std::size_t count,
+                                 std::int64_t length) {
+    std::vector<Feed> prompts;
+    const bool is_batch_open = tokens_.extent(0) == dynamic;
+    while (prompts.size() < count) {
+      Ints first(is_batch_open ? count : std::max<std::int64_t>(tokens_.extent(0), 1));
+      for (std::int64_t& token : first) {
+        token = static_cast<std::int64_t>(uniform() * static_cast<double>(vocabulary_) / 8);
+      }
+      const Tensor text = continued(session, {}, first, length);
+      const Pieces rows = is_batch_open ? Pieces::rows_of(text) : Pieces(text, text.shape());
+      for (std::size_t row = 0; row < (is_batch_open ? count : 1); ++row) {
+        prompts.push_back(form_.completed({{form_.tokens(), rows[row]}}));
+      }
+    }
+    return prompts;
+  }
+
+  /// The ids of `length` tokens for each `first` one, drawn at a temperature of 1. `given` has the
+  /// other inputs. A model that runs out of positions gives fewer.
+  Tensor continued(const AnySession& session, Feed given, const Ints& first, std::int64_t length) {
+    std::vector<Tensor> text = {as_ids(first)};
+    Feed state;
+    try {
+      while (std::ssize(text) < length) {
+        report(progress_, "writing text", text.size(), static_cast<std::size_t>(length));
+        given[form_.tokens()] = text.back();
+        const Feed feed = form_.completed(given, state);
+        const std::vector<Tensor> outputs = session(feed);
+        state = form_.state_after(feed, outputs);
+        text.push_back(drawn_from(outputs.at(logits_), first.size()));
+      }
+    } catch (const RunError&) {
+      if (std::ssize(text) <= 2 * single_tokens) {
+        throw;
+      }
+      text.pop_back();
+    }
+    return joined_columns(text);
+  }
+
+private:
+  /// The same with every standard library, unlike its distributions.
+  double uniform() { return static_cast<double>(random_()) / 0x1p32; }
+
+  [[nodiscard]] Tensor as_ids(const Ints& column) const {
+    return Tensor({std::ssize(column), 1}, column).cast(tokens_.element_type());
+  }
+
+  Tensor drawn_from(const Tensor& logits, std::size_t batch) {
+    const Tensor floats = logits.cast(ElementType::float32);
+    std::vector<double> sums(floats.size() / batch);
+    if (sums.empty()) {
+      throw RunError("the decoder gives no logits to draw a token from");
+    }
+    Ints tokens;
+    for (std::size_t row = 0; row < batch; ++row) {
+      const std::span own = floats.view<float>().subspan(row * sums.size(), sums.size());
+      const float top = std::ranges::max(own);
+      double total = 0;
+      std::ranges::transform(own, sums.begin(),
+                             [&](float logit) { return total += std::exp(logit - top); });
+      tokens.push_back(std::upper_bound(sums.begin(), sums.end() - 1, uniform() * total) -
+                       sums.begin());
+    }
+    return as_ids(tokens);
+  }
+
+  const Model* model_;
+  StateForm form_;
+
+  Progress progress_;
+  Value tokens_;
+  std::size_t logits_ = 0;
+  std::int64_t vocabulary_ = 0;
+
+  std::mt19937 random_{1};
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
+
+class Context::State {
+public:
+  detail::Given given;
+  QuantizeOptions options;
+  /// The model as it was given, for as long as a runner may need it.
+  Model source;
+  /// A decoder's. It is the samples if there are none, and else adds to them.
+  std::vector<Feed> own_text;
+  bool judges_own_text = false;
+  bool is_decoder = false;
+  /// Set if several versions of a large model are to be run.
+  bool pages = false;
+  std::optional<detail::Harness> harness;
+  std::optional<detail::Planning> planning;
+  /// Set if there is a runner.
+  std::optional<detail::Judge> judge;
+  /// What the runtime did when a check last found nodes at fault.
+  std::string fault;
+  /// A check has found that the runner cannot run the source, or the result.
+  bool has_obstacle = false;
+  bool has_mended = false;
+  bool was_near_floor = false;
+  std::optional<double> float_time;
+  std::optional<double> first_sqnr;
+
+  [[nodiscard]] bool has_own_floor() const {
+    return options.min_sqnr.value_or(no_floor) != no_floor;
+  }
+
+  void page_out(Model& model) const {
+    if (pages) {
+      detail::page_out(model.graph);
+    }
+  }
+
+  /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds. Shapes that the
+  /// user has given are for drawn feeds.
+  void write_text() {
+    constexpr std::int64_t enough_tokens = 16384;
+    const bool fits = options.size || options.plan.mode == Mode::int4;
+    detail::TextWriter writer(source, options.progress);
+    if (!writer.needs_no_data() || !options.plan.shapes.empty() ||
+        (given.samples && (!fits || count_tokens(writer.form(), enough_tokens) >= enough_tokens))) {
+      return;
+    }
+    try {
+      const detail::AnySession session =
+          detail::SessionOpener(*given.runner).open_instrumented(source, true, detail::Runs::often);
+      own_text = fits ? writer.from_nothing(session, 32, 128) : writer.from_nothing(session, 8, 64);
+    } catch (const RunError&) { // It is then treated as any other model.
+      return;
+    }
+    judges_own_text = !given.samples;
+    given.samples = judges_own_text ? detail::AnySource(own_text) : given.samples;
+  }
+
+  [[nodiscard]] std::int64_t count_tokens(const detail::StateForm& form, std::int64_t most) const {
+    std::int64_t count = 0;
+    detail::Harness(source, *given.runner, given.samples, options.plan.shapes)
+        .samples()
+        .read([&](const Feed& feed) { return (count += form.length_of(feed)) < most; });
+    return count;
+  }
+
+  const detail::FeedSets& sets() {
+    const detail::FeedSets* found = judge ? judge->sets() : nullptr;
+    if (found == nullptr) {
+      throw MissingSamples("a step runs the model, so it needs samples; give it Needs::samples");
+    }
+    return *found;
+  }
+
+  /// How many feeds judge. A long prompt counts as one for each 64 tokens.
+  std::size_t judging_worth() {
+    const std::int64_t tokens =
+        is_decoder ? sets().usual_shapes.at(detail::StateForm(source).tokens()).at(1) : 0;
+    return sets().judging_places.size() *
+           static_cast<std::size_t>(std::max<std::int64_t>(tokens / 64, 1));
+  }
+
+  const detail::Harness& fitting() { return sets().fitting; }
+
+  const detail::Verdict& verdict(const Draft& draft, SampleSplit on, Context& context) {
+    constexpr std::size_t most_fitting = 128;
+    const bool judging = on == SampleSplit::held_out || !sets().are_apart;
+    const detail::Harness& feeds = judging ? sets().judging : fitting();
+    auto& known = detail::DraftAccess::derived(draft).verdicts;
+    if (!known.contains({judging, judge->optimized})) {
+      const detail::Judged& judged = judge->comparator().judged();
+      Model model = detail::has_inner(judged) ? apply_plan(detail::showing(judged, draft.model()),
+                                                           planning->plan(draft), *options.target)
+                                              : context.build(draft);
+      known.emplace(
+          std::pair(judging, judge->optimized),
+          judge->comparator().judge(feeds, detail::runnable(std::move(model), *options.target),
+                                    judge->optimized, judging ? all_feeds : most_fitting));
+    }
+    return known.at({judging, judge->optimized});
+  }
+
+  std::vector<detail::Energy> counted(const Draft& draft, SampleSplit on, Context& context) {
+    const detail::Verdict& found = verdict(draft, on, context);
+    return detail::counted(found.outputs, judge->comparator().judged());
+  }
+
+  /// Held-out feeds that have steered a floor's search are no longer a fair draw. If the fitting
+  /// feeds do worse by a figure that is reported, they were lucky.
+  bool fitting_is_worse(const Draft& draft, Context& context) {
+    if (options.validation || !was_near_floor || sets().more_fitting != 0) {
+      return false;
+    }
+    const auto holds_up = [](const detail::Energy& fitted, const detail::Energy& held) {
+      return fitted.db() > held.db() - 1 && fitted.judged_db() > held.judged_db() - 1;
+    };
+    return !std::ranges::equal(counted(draft, SampleSplit::fitting, context),
+                               counted(draft, SampleSplit::held_out, context), holds_up);
+  }
+
+  const detail::Sizes& sizes(const Draft& draft) {
+    if (const auto owner = detail::DraftAccess::owner(draft); !sizes_ || sized_.lock() != owner) {
+      const detail::FeedSets* feeds = judge ? judge->sets() : nullptr;
+      sizes_.emplace(draft.scopes(), feeds != nullptr ? feeds->usual_shapes : options.plan.shapes);
+      sized_ = owner;
+    }
+    return *sizes_;
+  }
+
+  detail::Checker checker(Context& context) { return {*harness, source, context, *judge}; }
+
+  CheckResult check(Draft& draft, detail::Checker& by) {
+    CheckResult found = by.check(draft);
+    fault = found.fault = found.fault.empty() ? fault : found.fault;
+    has_obstacle = !found.loaded;
+    judge->optimized = options.target->format().run_optimized && found.optimizer_fault.empty();
+    return found;
+  }
+
+private:
+  std::optional<detail::Sizes> sizes_;
+  std::weak_ptr<const void> sized_;
+};
+
+} // namespace qfuse
 // ---- qfuse/pipeline/layers.hpp
 // Lists the layers of a plan.
 
@@ -41559,135 +41593,6 @@ inline std::vector<Moments> column_moments(const Matrix& rows) {
 }
 
 } // namespace qfuse::detail
-// ---- qfuse/runtime/own_text.hpp
-// A decoder needs no data: the text that it writes itself is what it will read when it is used.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <random>
-#include <span>
-#include <vector>
-
-namespace qfuse::detail {
-
-/// The model must outlive it.
-class TextWriter {
-public:
-  explicit TextWriter(const Model& model, Progress progress = {})
-      : model_(&model), form_(model), progress_(std::move(progress)) {
-    for (const Value input : model.graph.inputs()) {
-      tokens_ = input.name() == form_.tokens() ? input : tokens_;
-    }
-    const std::vector<Value> outputs = model.graph.outputs();
-    while (logits_ < outputs.size() && form_.is_state(logits_)) {
-      ++logits_;
-    }
-    const bool gives_logits =
-        logits_ < outputs.size() && outputs[logits_].name().ends_with("logits");
-    vocabulary_ = form_.is_decoder() && tokens_.rank() == 2 && gives_logits
-                      ? std::max(outputs[logits_].extent(-1), rows_looked_up(tokens_))
-                      : 0;
-  }
-
-  [[nodiscard]] const StateForm& form() const { return form_; }
-
-  [[nodiscard]] std::int64_t vocabulary() const { return vocabulary_; }
-
-  /// Whether the model reads token ids, and gives logits over them.
-  [[nodiscard]] bool can_write() const { return vocabulary_ > 0; }
-
-  /// Whether it also reads nothing else.
-  [[nodiscard]] bool needs_no_data() const {
-    return can_write() && std::ranges::all_of(model_->graph.inputs(), [&](Value input) {
-             return input == tokens_ || form_.makes(input.name()) ||
-                    input.default_value() != nullptr;
-           });
-  }
-
-  /// At least `count` prompts, each from a first token that is drawn among the lowest ids, which
-  /// tokenizers give to common words.
-  std::vector<Feed> from_nothing(const AnySession& session, std::size_t count,
-                                 std::int64_t length) {
-    std::vector<Feed> prompts;
-    const bool is_batch_open = tokens_.extent(0) == dynamic;
-    while (prompts.size() < count) {
-      Ints first(is_batch_open ? count : std::max<std::int64_t>(tokens_.extent(0), 1));
-      for (std::int64_t& token : first) {
-        token = static_cast<std::int64_t>(uniform() * static_cast<double>(vocabulary_) / 8);
-      }
-      const Tensor text = continued(session, {}, first, length);
-      const Pieces rows = is_batch_open ? Pieces::rows_of(text) : Pieces(text, text.shape());
-      for (std::size_t row = 0; row < (is_batch_open ? count : 1); ++row) {
-        prompts.push_back(form_.completed({{form_.tokens(), rows[row]}}));
-      }
-    }
-    return prompts;
-  }
-
-  /// The ids of `length` tokens for each `first` one, drawn at a temperature of 1. `given` has the
-  /// other inputs. A model that runs out of positions gives fewer.
-  Tensor continued(const AnySession& session, Feed given, const Ints& first, std::int64_t length) {
-    std::vector<Tensor> text = {as_ids(first)};
-    Feed state;
-    try {
-      while (std::ssize(text) < length) {
-        report(progress_, "writing text", text.size(), static_cast<std::size_t>(length));
-        given[form_.tokens()] = text.back();
-        const Feed feed = form_.completed(given, state);
-        const std::vector<Tensor> outputs = session(feed);
-        state = form_.state_after(feed, outputs);
-        text.push_back(drawn_from(outputs.at(logits_), first.size()));
-      }
-    } catch (const RunError&) {
-      if (std::ssize(text) <= 2 * single_tokens) {
-        throw;
-      }
-      text.pop_back();
-    }
-    return joined_columns(text);
-  }
-
-private:
-  /// The same with every standard library, unlike its distributions.
-  double uniform() { return static_cast<double>(random_()) / 0x1p32; }
-
-  [[nodiscard]] Tensor as_ids(const Ints& column) const {
-    return Tensor({std::ssize(column), 1}, column).cast(tokens_.element_type());
-  }
-
-  Tensor drawn_from(const Tensor& logits, std::size_t batch) {
-    const Tensor floats = logits.cast(ElementType::float32);
-    std::vector<double> sums(floats.size() / batch);
-    if (sums.empty()) {
-      throw RunError("the decoder gives no logits to draw a token from");
-    }
-    Ints tokens;
-    for (std::size_t row = 0; row < batch; ++row) {
-      const std::span own = floats.view<float>().subspan(row * sums.size(), sums.size());
-      const float top = std::ranges::max(own);
-      double total = 0;
-      std::ranges::transform(own, sums.begin(),
-                             [&](float logit) { return total += std::exp(logit - top); });
-      tokens.push_back(std::upper_bound(sums.begin(), sums.end() - 1, uniform() * total) -
-                       sums.begin());
-    }
-    return as_ids(tokens);
-  }
-
-  const Model* model_;
-  StateForm form_;
-
-  Progress progress_;
-  Value tokens_;
-  std::size_t logits_ = 0;
-  std::int64_t vocabulary_ = 0;
-
-  std::mt19937 random_{1};
-};
-
-} // namespace qfuse::detail
 
 #include <algorithm>
 #include <cstddef>
@@ -41695,156 +41600,12 @@ private:
 #include <iterator>
 #include <memory>
 #include <mutex>
-#include <numeric>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace qfuse {
-
-class Context::State {
-public:
-  detail::Given given;
-  QuantizeOptions options;
-  /// The model as it was given, for as long as a runner may need it.
-  Model source;
-  /// A decoder's. It is the samples if there are none, and else adds to them.
-  std::vector<Feed> own_text;
-  bool judges_own_text = false;
-  bool is_decoder = false;
-  /// Set if several versions of a large model are to be run.
-  bool pages = false;
-  std::optional<detail::Harness> harness;
-  std::optional<detail::Planning> planning;
-  /// Set if there is a runner.
-  std::optional<detail::Judge> judge;
-  /// What the runtime did when a check last found nodes at fault.
-  std::string fault;
-  /// A check has found that the runner cannot run the source, or the result.
-  bool has_obstacle = false;
-  bool has_mended = false;
-  bool was_near_floor = false;
-  std::optional<double> float_time;
-  std::optional<double> first_sqnr;
-
-  [[nodiscard]] bool has_own_floor() const {
-    return options.min_sqnr.value_or(no_floor) != no_floor;
-  }
-
-  void page_out(Model& model) const {
-    if (pages) {
-      detail::page_out(model.graph);
-    }
-  }
-
-  /// Fitting 4-bit weights takes thousands of tokens, and a check only hundreds. Shapes that the
-  /// user has given are for drawn feeds.
-  void write_text() {
-    constexpr std::int64_t enough_tokens = 16384;
-    const bool fits = options.size || options.plan.mode == Mode::int4;
-    detail::TextWriter writer(source, options.progress);
-    if (!writer.needs_no_data() || !options.plan.shapes.empty() ||
-        (given.samples && (!fits || count_tokens(writer.form(), enough_tokens) >= enough_tokens))) {
-      return;
-    }
-    try {
-      const detail::AnySession session =
-          detail::SessionOpener(*given.runner).open_instrumented(source, true, detail::Runs::often);
-      own_text = fits ? writer.from_nothing(session, 32, 128) : writer.from_nothing(session, 8, 64);
-    } catch (const RunError&) { // It is then treated as any other model.
-      return;
-    }
-    judges_own_text = !given.samples;
-    given.samples = judges_own_text ? detail::AnySource(own_text) : given.samples;
-  }
-
-  [[nodiscard]] std::int64_t count_tokens(const detail::StateForm& form, std::int64_t most) const {
-    std::int64_t count = 0;
-    detail::Harness(source, *given.runner, given.samples, options.plan.shapes)
-        .samples()
-        .read([&](const Feed& feed) { return (count += form.length_of(feed)) < most; });
-    return count;
-  }
-
-  const detail::FeedSets& sets() {
-    const detail::FeedSets* found = judge ? judge->sets() : nullptr;
-    if (found == nullptr) {
-      throw MissingSamples("a step runs the model, so it needs samples; give it Needs::samples");
-    }
-    return *found;
-  }
-
-  /// How many feeds judge. A long prompt counts as one for each 64 tokens.
-  std::size_t judging_worth() {
-    const std::int64_t tokens =
-        is_decoder ? sets().usual_shapes.at(detail::StateForm(source).tokens()).at(1) : 0;
-    return sets().judging_places.size() *
-           static_cast<std::size_t>(std::max<std::int64_t>(tokens / 64, 1));
-  }
-
-  const detail::Harness& fitting() { return sets().fitting; }
-
-  const detail::Verdict& verdict(const Draft& draft, SampleSplit on, Context& context) {
-    constexpr std::size_t most_fitting = 128;
-    const bool judging = on == SampleSplit::held_out || !sets().are_apart;
-    const detail::Harness& feeds = judging ? sets().judging : fitting();
-    auto& known = detail::DraftAccess::derived(draft).verdicts;
-    if (!known.contains({judging, judge->optimized})) {
-      const detail::Judged& judged = judge->comparator().judged();
-      Model model = detail::has_inner(judged) ? apply_plan(detail::showing(judged, draft.model()),
-                                                           planning->plan(draft), *options.target)
-                                              : context.build(draft);
-      known.emplace(
-          std::pair(judging, judge->optimized),
-          judge->comparator().judge(feeds, detail::runnable(std::move(model), *options.target),
-                                    judge->optimized, judging ? all_feeds : most_fitting));
-    }
-    return known.at({judging, judge->optimized});
-  }
-
-  std::vector<detail::Energy> counted(const Draft& draft, SampleSplit on, Context& context) {
-    const detail::Verdict& found = verdict(draft, on, context);
-    return detail::counted(found.outputs, judge->comparator().judged());
-  }
-
-  /// Held-out feeds that have steered a floor's search are no longer a fair draw. If the fitting
-  /// feeds do worse by a figure that is reported, they were lucky.
-  bool fitting_is_worse(const Draft& draft, Context& context) {
-    if (options.validation || !was_near_floor || sets().more_fitting != 0) {
-      return false;
-    }
-    const auto holds_up = [](const detail::Energy& fitted, const detail::Energy& held) {
-      return fitted.db() > held.db() - 1 && fitted.judged_db() > held.judged_db() - 1;
-    };
-    return !std::ranges::equal(counted(draft, SampleSplit::fitting, context),
-                               counted(draft, SampleSplit::held_out, context), holds_up);
-  }
-
-  const detail::Sizes& sizes(const Draft& draft) {
-    if (const auto owner = detail::DraftAccess::owner(draft); !sizes_ || sized_.lock() != owner) {
-      const detail::FeedSets* feeds = judge ? judge->sets() : nullptr;
-      sizes_.emplace(draft.scopes(), feeds != nullptr ? feeds->usual_shapes : options.plan.shapes);
-      sized_ = owner;
-    }
-    return *sizes_;
-  }
-
-  detail::Checker checker(Context& context) { return {*harness, source, context, *judge}; }
-
-  CheckResult check(Draft& draft, detail::Checker& by) {
-    CheckResult found = by.check(draft);
-    fault = found.fault = found.fault.empty() ? fault : found.fault;
-    has_obstacle = !found.loaded;
-    judge->optimized = options.target->format().run_optimized && found.optimizer_fault.empty();
-    return found;
-  }
-
-private:
-  std::optional<detail::Sizes> sizes_;
-  std::weak_ptr<const void> sized_;
-};
 
 QFUSE_INLINE Context::Context(Model model, const detail::Given& given, QuantizeOptions options)
     : state_(std::make_unique<State>()) {
@@ -42057,6 +41818,421 @@ QFUSE_INLINE void Context::spread(std::string_view task, std::size_t count,
                                   const std::function<void(std::size_t)>& job) const {
   state_->fitting().spread(task, count, job);
 }
+
+} // namespace qfuse
+// ---- qfuse/pipeline/context_figures-inl.hpp
+// The definitions for context.hpp that judge a draft: its accuracy, its cost and its check.
+
+// ---- qfuse/measure/sensitivity.hpp
+// The one estimator of what nodes cost the outputs. Shadows give each node's own error, and the
+// float model, with that error added in its place, shows how much of it comes out. So two sessions
+// serve every node. Nothing can be added inside a body, so the nodes there are quantized on trial.
+
+// ---- qfuse/measure/injector.hpp
+// The float model, with an error added to the results of some nodes.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An error is NaN or infinite where the float result is. Added to that, it would only turn masks
+/// into NaN, so it becomes 0 there.
+inline Tensor finite_part(const Tensor& error) {
+  std::vector<float> numbers = error.to_vector<float>();
+  const auto is_stray = [](float number) { return !std::isfinite(number); };
+  if (std::none_of(numbers.begin(), numbers.end(), is_stray)) {
+    return error;
+  }
+  std::replace_if(numbers.begin(), numbers.end(), is_stray, 0.0F);
+  return Tensor(error.shape(), std::move(numbers)).cast(error.element_type());
+}
+
+/// Those of `nodes` whose result may change its size when the numbers of another of them change.
+/// It errs on the side of too many: whatever turns floats into anything else may decide a size.
+inline std::set<NodeId> resizable_among(const Graph& graph, std::span<const NodeId> nodes) {
+  enum class Change : std::uint8_t { none, numbers, size };
+  const std::set<NodeId> disturbed(nodes.begin(), nodes.end());
+  std::vector<Change> changes(graph.id_limit());
+  const Storage& storage = storage_of(graph);
+  std::set<NodeId> resizable;
+  for (const Node node : graph.nodes()) {
+    const bool opaque = has_body(node) || !node.op().is_standard();
+    const bool reads_shape = node.is("Shape") || node.is("Size");
+    Change change = disturbed.contains(node.id()) ? Change::numbers : Change::none;
+    for (std::size_t port = 0; port < storage.operand_count(Access::id(node)); ++port) {
+      const Id input = storage.operand(Access::id(node), port);
+      const bool sets_size = opaque || node.is("Range") || node.is("Unique") || node.is("OneHot") ||
+                             (port > 0 && node.is("Resize"));
+      if (changes[input] == Change::size || (changes[input] == Change::numbers && sets_size)) {
+        change = Change::size;
+      } else if (!reads_shape) {
+        change = std::max(change, changes[input]);
+      }
+    }
+    for (const Value output : node.outputs()) {
+      const bool decides = change == Change::numbers && !is_floating(output.element_type());
+      changes[Access::id(output)] = decides ? Change::size : change;
+    }
+    const auto& shape = node.output().shape();
+    if (change == Change::size && disturbed.contains(node.id()) &&
+        !(shape && element_count(*shape))) {
+      resizable.insert(node.id());
+    }
+  }
+  return resizable;
+}
+
+/// Gives a flat `error` the shape of `result` if their sizes agree, and else makes it a single
+/// zero.
+inline Value fitted(Editor& edit, Value error, Value result) {
+  const auto cast = [&](Value value, ElementType type) {
+    return edit.add("Cast", {value}, {{"to", static_cast<int>(type)}});
+  };
+  const Value fits = edit.add("Equal", {edit.add("Size", {error}), edit.add("Size", {result})});
+  const Value flag = cast(fits, ElementType::int64);
+  const Value rest = cast(edit.add("Not", {fits}), ElementType::int64);
+  const auto shape_or_ones = [&](Value value) {
+    return edit.add("Add", {edit.add("Mul", {edit.add("Shape", {value}), flag}), rest});
+  };
+  const Value part =
+      edit.add("Slice", {error, edit.add_constant(Tensor::list(Ints{0})), shape_or_ones(error)});
+  return edit.add("Reshape", {edit.add("Mul", {part, cast(fits, error.element_type())}),
+                              shape_or_ones(result)});
+}
+
+/// Has an input for the error of each node. An error that no longer fits its tensor, because an
+/// earlier one has changed that tensor's size, is left out.
+class Injector {
+public:
+  Injector(const Harness& harness, Model model, std::span<const NodeId> nodes)
+      : resizable_(resizable_among(model.graph, nodes)) {
+    edit_graph(model.graph, [&](Editor& edit) {
+      for (const NodeId id : nodes) {
+        const Value result = model.graph[id].output();
+        const ElementType element = result_element(model.graph[id]);
+        const bool flat = resizable_.contains(id);
+        const auto rank =
+            static_cast<std::size_t>(flat ? 1 : std::max<std::int64_t>(result.rank(), 0));
+        const Type open{element, flat || result.shape() ? std::optional(Shape(rank, dynamic))
+                                                        : std::nullopt};
+        const Type type = result.type();
+        const Value error = edit.add_input(error_name(id), open);
+        const Value sum = edit.insert_after(result, "Add", {error});
+        if (flat) {
+          edit.set_input(sum.producer(), 1, fitted(edit, error, result));
+        }
+        edit.set_type(sum, type);
+        zeros_[error_name(id)] = Tensor(Shape(rank, 1), std::vector<float>(1)).cast(element);
+      }
+    });
+    session_ = harness.open_instrumented(model);
+  }
+
+  /// The outputs, with the errors of `nodes` added.
+  [[nodiscard]] std::vector<Tensor> operator()(Feed feed, std::span<const NodeId> nodes,
+                                               const std::map<NodeId, Tensor>& errors) const {
+    for (const NodeId id : nodes) {
+      const Tensor& error = errors.at(id);
+      if (error.size() > 0) {
+        feed.emplace(error_name(id), resizable_.contains(id)
+                                         ? error.reshaped({static_cast<std::int64_t>(error.size())})
+                                         : error);
+      }
+    }
+    feed.insert(zeros_.begin(), zeros_.end());
+    return session_(feed);
+  }
+
+private:
+  std::set<NodeId> resizable_;
+  Feed zeros_;
+  AnySession session_;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <numeric>
+#include <random>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail {
+
+/// An output that never had the float model's size is judged by how far its size was off.
+inline Sensitivity sensitivity_of(const std::vector<Energy>& outputs) {
+  Sensitivity found;
+  for (const Energy& output : outputs) {
+    const double noise = output.measured() ? output.steady_ratio()
+                                           : noise_ratio(output.size_noise, output.size_signal);
+    found = {found.noise + noise, std::max(found.worst, noise),
+             found.resizes || output.sizes_differ()};
+  }
+  return found;
+}
+
+inline Sensitivity share_of(const Sensitivity& whole, double share) {
+  return {whole.noise * share, whole.worst * share, whole.resizes};
+}
+
+/// How the runs of a survey are shared out.
+struct Schedule {
+  /// How many feeds the samples have.
+  std::size_t feeds = 0;
+  /// These two are as in `SurveyOptions`.
+  std::size_t runs = 0;
+  std::size_t finalists = 0;
+
+  /// How many groups to measure on each feed. After the first few, the insensitive ones drop out.
+  [[nodiscard]] std::vector<std::size_t> rounds(std::size_t groups) const {
+    constexpr std::size_t overhead = 4;
+    const std::size_t full = std::max<std::size_t>(runs / (groups + overhead) / 2, 1);
+    std::vector<std::size_t> sizes;
+    for (std::size_t spent = 0; sizes.size() < std::min<std::size_t>(feeds, 16);) {
+      const std::size_t size =
+          std::min(groups, std::max(finalists, groups * full / (sizes.size() + 1)));
+      if (spent += size + overhead; spent > runs && !sizes.empty()) {
+        break;
+      }
+      sizes.push_back(size);
+    }
+    return sizes;
+  }
+};
+
+/// A tensor like `result` of random signs, with the given size in each channel of its last axis.
+inline Tensor white_noise(const Tensor& result, std::span<const float> sizes,
+                          std::mt19937& random) {
+  std::vector<float> numbers(result.size());
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = (static_cast<float>(random() & 2U) - 1) * sizes[i % sizes.size()];
+  }
+  return {result.shape(), std::move(numbers)};
+}
+
+/// What it is given must outlive it.
+class Survey {
+public:
+  Survey(const Harness& harness, Comparator& comparator, const Scopes& scopes, const Plan& plan,
+         const Target& target, const SurveyOptions& options)
+      : harness_(&harness), comparator_(&comparator), scopes_(&scopes),
+        model_(&scopes[BodyPath()].model), plan_(&plan), target_(&target), options_(&options) {}
+
+  [[nodiscard]] std::vector<Sensitivity> run(const std::vector<NodeGroup>& groups,
+                                             const Schedule& schedule) const {
+    const auto takes_error = [&](const NodeAt& node) {
+      return node.path.empty() && is_floating((*scopes_)[node].output().element_type());
+    };
+    std::vector<std::vector<NodeId>> injected;
+    std::vector<std::size_t> tried;
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      if (std::ranges::all_of(groups[i], takes_error)) {
+        std::ranges::transform(groups[i], std::back_inserter(injected.emplace_back()), &NodeAt::id);
+      } else {
+        tried.push_back(i);
+      }
+    }
+    std::vector<Sensitivity> found = by_injection(injected, schedule);
+    for (const std::size_t i : tried) {
+      found.emplace(found.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+    by_trials(groups, tried, found);
+    return found;
+  }
+
+private:
+  using Groups = std::vector<std::vector<NodeId>>;
+  /// For a feed, what to add to the result of each node.
+  using ErrorSource = std::function<std::map<NodeId, Tensor>(const Feed&)>;
+
+  [[nodiscard]] ErrorSource own_errors(const std::vector<NodeId>& nodes) const {
+    const Shadows shadows = with_shadows(*model_, *plan_, *target_, nodes, Results::rounded);
+    return [this, &nodes,
+            probe = Probe(*harness_, shadows.model, shadows.errors,
+                          target_->format().run_optimized)](const Feed& feed) {
+      std::map<NodeId, Tensor> errors;
+      for (const Tensor& error : probe(feed)) {
+        const NodeId id = nodes[errors.size()];
+        const auto& shift = plan_->of(id).bias_shift;
+        errors[id] =
+            finite_part(shift ? less_shift(error, model_->graph[id], shift->choice) : error);
+      }
+      return errors;
+    };
+  }
+
+  [[nodiscard]] ErrorSource noise_errors() const {
+    std::vector<ValueAt> results;
+    for (const auto& entry : options_->white_noise) {
+      results.push_back({{}, model_->graph[entry.first].output().id()});
+    }
+    // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): the same samples, the same model.
+    return [this, random = std::mt19937(),
+            probe = Probe(*harness_, *model_, results)](const Feed& feed) mutable {
+      std::map<NodeId, Tensor> errors;
+      for (auto layer = options_->white_noise.begin(); const Tensor& result : probe(feed)) {
+        errors[layer->first] = white_noise(result, layer->second, random);
+        ++layer;
+      }
+      return errors;
+    };
+  }
+
+  /// If there are more groups than runs, neighbours are measured together and share the noise, and
+  /// only the noisiest are then measured singly. So the runs are as many for any depth.
+  [[nodiscard]] std::vector<Sensitivity> by_injection(const Groups& groups,
+                                                      const Schedule& schedule) const {
+    std::vector<NodeId> nodes;
+    for (const std::vector<NodeId>& group : groups) {
+      nodes.insert(nodes.end(), group.begin(), group.end());
+    }
+    std::vector<Sensitivity> found(groups.size());
+    if (nodes.empty()) {
+      return found;
+    }
+    const ErrorSource errors = options_->white_noise.empty() ? own_errors(nodes) : noise_errors();
+    const Injector inject(*harness_, showing(comparator_->judged(), *model_), nodes);
+    const std::size_t room = std::max<std::size_t>(schedule.runs, 96);
+    if (groups.size() <= room) {
+      return measure(inject, errors, groups, schedule);
+    }
+    const Schedule once{schedule.feeds, 0, 0};
+    Groups joined(room / 2);
+    const auto place_of = [&](std::size_t i) { return i * joined.size() / groups.size(); };
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      std::ranges::copy(groups[i], std::back_inserter(joined[place_of(i)]));
+    }
+    const std::vector<Sensitivity> coarse = measure(inject, errors, joined, once);
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      found[i] = share_of(coarse[place_of(i)],
+                          static_cast<double>(joined.size()) / static_cast<double>(groups.size()));
+    }
+    std::vector<std::size_t> order(groups.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return found[i].noise; });
+    for (std::size_t i = 0; i < joined.size(); ++i) {
+      joined[i] = groups[order[i]];
+    }
+    for (std::size_t i = 0; const Sensitivity& own : measure(inject, errors, joined, once)) {
+      found[order[i++]] = own;
+    }
+    return found;
+  }
+
+  /// Measures every group at least once, on feeds that are spread evenly over the samples.
+  [[nodiscard]] std::vector<Sensitivity> measure(const Injector& inject,
+                                                 const ErrorSource& errors_for,
+                                                 const Groups& groups,
+                                                 const Schedule& schedule) const {
+    std::vector<Sensitivity> found(groups.size());
+    std::vector<std::vector<Energy>> sums(groups.size());
+    std::vector<std::size_t> order(groups.size());
+    std::iota(order.begin(), order.end(), 0);
+    const std::vector<std::size_t> rounds = schedule.rounds(groups.size());
+    Harness::Part part{0, std::accumulate(rounds.begin(), rounds.end(), std::size_t{0})};
+    const Judged& judged = comparator_->judged();
+    const auto measure_on = [&](const Feed& feed, std::span<std::size_t> chosen) {
+      const std::map<NodeId, Tensor> errors = errors_for(feed);
+      const std::vector<Tensor> exact = inject(feed, {}, errors);
+      const auto measure_one = [&](std::size_t place) {
+        const std::size_t group = chosen[place];
+        const std::vector<Energy> more =
+            counted(energies_of(exact, inject(feed, groups[group], errors), judged), judged);
+        sums[group].resize(more.size());
+        for (std::size_t i = 0; i < more.size(); ++i) {
+          sums[group][i] += more[i];
+        }
+        found[group] = sensitivity_of(sums[group]);
+      };
+      harness_->spread("measuring layers", chosen.size(), measure_one, part);
+      part.done += chosen.size();
+      std::ranges::stable_sort(chosen, std::greater(),
+                               [&](std::size_t i) { return found[i].noise; });
+    };
+    std::size_t index = 0;
+    std::size_t round = 0;
+    // Each token of a prompt is a sample, and a few dozen rank the layers well enough.
+    constexpr std::int64_t most_tokens = 64;
+    const StateForm form(*model_);
+    harness_->samples().read([&](const Feed& feed) {
+      if (index++ == round * schedule.feeds / rounds.size()) {
+        measure_on(form.is_prompt(feed, most_tokens)
+                       ? form.completed(form.part(feed, 0, most_tokens))
+                       : feed,
+                   std::span(order).first(rounds[round++]));
+      }
+      return round < rounds.size();
+    });
+    return found;
+  }
+
+  /// Builds models with only some of the `chosen` groups quantized, which share that noise.
+  void by_trials(const std::vector<NodeGroup>& groups, std::span<const std::size_t> chosen,
+                 std::vector<Sensitivity>& found) const {
+    constexpr std::size_t most_trials = 12;
+    constexpr std::size_t feeds = 16;
+    const auto share = [&](std::size_t i) {
+      return options_->shares.empty() ? 1 : options_->shares.at(i);
+    };
+    const std::size_t trials = std::min(chosen.size(), most_trials);
+    for (std::size_t trial = 0; trial < trials; ++trial) {
+      const std::size_t first = trial * chosen.size() / trials;
+      const std::span members = chosen.subspan(first, (trial + 1) * chosen.size() / trials - first);
+      std::set<NodeAt> nodes;
+      double shares = 1e-30;
+      for (const std::size_t i : members) {
+        nodes.insert(groups[i].begin(), groups[i].end());
+        shares += share(i);
+      }
+      Plan fewer = *plan_;
+      keep_float_if(*scopes_, fewer, {Cause::step, "trial"},
+                    [&](const NodeAt& node) { return !nodes.contains(node); });
+      const Judged& judged = comparator_->judged();
+      const Model model = insert_pairs(showing(judged, *model_), fewer, *target_, fewer.ranges);
+      Sensitivity whole = sensitivity_of(counted(
+          comparator_->judge(*harness_, model, target_->format().run_optimized, feeds).outputs,
+          judged));
+      // Beyond that, the outputs no longer follow the error.
+      whole.worst = std::min(whole.worst, 1.0);
+      for (const std::size_t i : members) {
+        found[i] = share_of(whole, share(i) / shares);
+      }
+    }
+  }
+
+  const Harness* harness_;
+  Comparator* comparator_;
+  const Scopes* scopes_;
+  const Model* model_;
+  const Plan* plan_;
+  const Target* target_;
+  const SurveyOptions* options_;
+};
+
+} // namespace qfuse::detail
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace qfuse {
 
 QFUSE_INLINE double Context::sqnr(const Draft& draft, SampleSplit on) {
   const std::vector<detail::Energy>& all = state_->verdict(draft, on, *this).outputs;
@@ -55695,4 +55871,20 @@ QFUSE_INLINE Verification verify_forms(const ModelPass& pass, const std::vector<
 } // namespace qfuse::detail
 #undef QFUSE_INLINE
 #endif
+
+// ---- qfuse/support/compiler_end.hpp
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
 #endif // QFUSE_QFUSE_HPP

@@ -3,6 +3,8 @@
 
 #include "qfuse/support/text.hpp"
 
+#include <google/protobuf/io/strtod.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -10,7 +12,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 namespace qfuse::detail {
@@ -32,11 +33,10 @@ inline std::optional<double> trtexec_median(std::string_view log, std::string_vi
     if (at == std::string_view::npos) {
       continue;
     }
-    double ms = 0;
-    const char* end = line.data() + line.size();
-    const auto [rest, error] = std::from_chars(line.data() + at + label.size(), end, ms);
-    if (error == std::errc() && std::string_view(rest, end).starts_with(" ms") &&
-        std::isfinite(ms) && ms > 0) {
+    const std::string figure(line.substr(at + label.size()));
+    char* unit = nullptr;
+    const double ms = google::protobuf::io::NoLocaleStrtod(figure.c_str(), &unit);
+    if (std::string_view(unit).starts_with(" ms") && std::isfinite(ms) && ms > 0) {
       latency = ms;
     }
   }

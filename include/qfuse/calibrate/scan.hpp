@@ -5,6 +5,7 @@
 
 #include "qfuse/ops/masks.hpp"
 #include "qfuse/plan/range.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <algorithm>
 #include <array>
@@ -53,29 +54,28 @@ template <> struct Scan<1> {
   }
 };
 
-#if defined(__GNUC__)
+#ifdef QFUSE_VECTOR_OF
 using BaseScan = Scan<4>;
 
 template <std::size_t Lanes> struct Vectors;
 template <> struct Vectors<4> {
-  using Floats = float __attribute__((vector_size(16)));
-  using Ints = std::int32_t __attribute__((vector_size(16)));
+  using Floats = float QFUSE_VECTOR_OF(16);
+  using Ints = std::int32_t QFUSE_VECTOR_OF(16);
 };
 template <> struct Vectors<8> {
-  using Floats = float __attribute__((vector_size(32)));
-  using Ints = std::int32_t __attribute__((vector_size(32)));
+  using Floats = float QFUSE_VECTOR_OF(32);
+  using Ints = std::int32_t QFUSE_VECTOR_OF(32);
 };
 template <> struct Vectors<16> {
-  using Floats = float __attribute__((vector_size(64)));
-  using Ints = std::int32_t __attribute__((vector_size(64)));
+  using Floats = float QFUSE_VECTOR_OF(64);
+  using Ints = std::int32_t QFUSE_VECTOR_OF(64);
 };
 
 template <std::size_t Lanes> struct Scan {
   using Floats = typename Vectors<Lanes>::Floats;
   using Ints = typename Vectors<Lanes>::Ints;
 
-  [[gnu::always_inline]] static void widen(const float* at, float limit, Floats& low,
-                                           Floats& high) {
+  QFUSE_ALWAYS_INLINE static void widen(const float* at, float limit, Floats& low, Floats& high) {
     Floats x;
     std::memcpy(&x, at, sizeof x);
     const auto size = reinterpret_cast<Floats>(reinterpret_cast<Ints>(x) & 0x7fffffff);
@@ -84,8 +84,8 @@ template <std::size_t Lanes> struct Scan {
     high = x > high ? x : high;
   }
 
-  [[gnu::always_inline]] static void extremes(std::span<const float> numbers, float limit,
-                                              Range& range) {
+  QFUSE_ALWAYS_INLINE static void extremes(std::span<const float> numbers, float limit,
+                                           Range& range) {
     Floats low{};
     Floats high{};
     Floats other_low{};
@@ -101,8 +101,8 @@ template <std::size_t Lanes> struct Scan {
     }
   }
 
-  [[gnu::always_inline]] static void tally(std::span<const float> numbers, float limit,
-                                           float bins_per_unit, std::uint64_t* counts) {
+  QFUSE_ALWAYS_INLINE static void tally(std::span<const float> numbers, float limit,
+                                        float bins_per_unit, std::uint64_t* counts) {
     constexpr std::size_t batch = 512;
     Ints lane{};
     for (std::size_t i = 0; i < Lanes; ++i) {
@@ -123,9 +123,9 @@ template <std::size_t Lanes> struct Scan {
         const auto bits = reinterpret_cast<Ints>(x);
         const Ints size = bits & 0x7fffffff;
         const Ints measured = (size - std::bit_cast<std::int32_t>(limit)) >> 31;
-        const Ints bin = __builtin_convertvector(
-                             reinterpret_cast<Floats>(size & measured) * bins_per_unit, Ints) +
-                         ((bits >> 31) & static_cast<std::int32_t>(bins));
+        const Ints bin =
+            QFUSE_CONVERT_VECTOR(reinterpret_cast<Floats>(size & measured) * bins_per_unit, Ints) +
+            ((bits >> 31) & static_cast<std::int32_t>(bins));
         const Ints slot = ((size == 0 ? zero : bin) & measured) | (ignored & ~measured);
         std::memcpy(found + i, &slot, sizeof slot);
       }
@@ -142,27 +142,26 @@ template <std::size_t Lanes> struct Scan {
 using BaseScan = Scan<1>;
 #endif
 
-// On Windows, g++ does not align the stack for wider vectors.
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
-#define QFUSE_WIDE_SCANS
-[[gnu::target("avx2")]] inline void extremes_avx2(std::span<const float> numbers, float limit,
-                                                  Range& range) {
+#ifdef QFUSE_X86_TARGET
+QFUSE_X86_TARGET("avx2")
+inline void extremes_avx2(std::span<const float> numbers, float limit, Range& range) {
   Scan<8>::extremes(numbers, limit, range);
 }
 
-[[gnu::target("avx2")]] inline void tally_avx2(std::span<const float> numbers, float limit,
-                                               float bins_per_unit, std::uint64_t* counts) {
+QFUSE_X86_TARGET("avx2")
+inline void tally_avx2(std::span<const float> numbers, float limit, float bins_per_unit,
+                       std::uint64_t* counts) {
   Scan<8>::tally(numbers, limit, bins_per_unit, counts);
 }
 
-[[gnu::target("avx512f,avx512dq")]] inline void extremes_avx512(std::span<const float> numbers,
-                                                                float limit, Range& range) {
+QFUSE_X86_TARGET("avx512f,avx512dq")
+inline void extremes_avx512(std::span<const float> numbers, float limit, Range& range) {
   Scan<16>::extremes(numbers, limit, range);
 }
 
-[[gnu::target("avx512f,avx512dq")]] inline void tally_avx512(std::span<const float> numbers,
-                                                             float limit, float bins_per_unit,
-                                                             std::uint64_t* counts) {
+QFUSE_X86_TARGET("avx512f,avx512dq")
+inline void tally_avx512(std::span<const float> numbers, float limit, float bins_per_unit,
+                         std::uint64_t* counts) {
   Scan<16>::tally(numbers, limit, bins_per_unit, counts);
 }
 #endif
@@ -183,12 +182,12 @@ inline std::span<const float> whole_blocks(std::span<const float> numbers) {
 /// Widens a range to hold zero and the numbers smaller than `limit` in size.
 inline void scan_extremes(std::span<const float> numbers, float limit, Range& range) {
   BaseScan::extremes(last_block(numbers), limit, range);
-#ifdef QFUSE_WIDE_SCANS
-  if (__builtin_cpu_supports("avx512dq")) {
+#ifdef QFUSE_X86_TARGET
+  if (QFUSE_X86_HAS("avx512dq")) {
     extremes_avx512(whole_blocks(numbers), limit, range);
     return;
   }
-  if (__builtin_cpu_supports("avx2")) {
+  if (QFUSE_X86_HAS("avx2")) {
     extremes_avx2(whole_blocks(numbers), limit, range);
     return;
   }
@@ -200,12 +199,12 @@ inline void scan_extremes(std::span<const float> numbers, float limit, Range& ra
 inline void scan_counts(std::span<const float> numbers, float limit, float bins_per_unit,
                         std::uint64_t* counts) {
   BaseScan::tally(last_block(numbers), limit, bins_per_unit, counts);
-#ifdef QFUSE_WIDE_SCANS
-  if (__builtin_cpu_supports("avx512dq")) {
+#ifdef QFUSE_X86_TARGET
+  if (QFUSE_X86_HAS("avx512dq")) {
     tally_avx512(whole_blocks(numbers), limit, bins_per_unit, counts);
     return;
   }
-  if (__builtin_cpu_supports("avx2")) {
+  if (QFUSE_X86_HAS("avx2")) {
     tally_avx2(whole_blocks(numbers), limit, bins_per_unit, counts);
     return;
   }
@@ -214,5 +213,3 @@ inline void scan_counts(std::span<const float> numbers, float limit, float bins_
 }
 
 } // namespace qfuse::detail
-
-#undef QFUSE_WIDE_SCANS

@@ -4,6 +4,7 @@
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/plan/format.hpp"
 #include "qfuse/plan/parameters.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <algorithm>
 #include <array>
@@ -86,13 +87,11 @@ inline std::uint32_t size_bits(float number) {
 /// Calls `visit` with each index below `count`, in runs of a fixed length, which compilers
 /// vectorize at -O2. No call may read what another writes.
 template <std::invocable<std::size_t> Visit>
-[[gnu::always_inline]] inline void for_each_index(std::size_t count, const Visit& visit) {
+QFUSE_ALWAYS_INLINE inline void for_each_index(std::size_t count, const Visit& visit) {
   constexpr std::size_t run = 16;
   std::size_t start = 0;
   for (; start + run <= count; start += run) {
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC ivdep
-#endif
+    QFUSE_INDEPENDENT_ITERATIONS
     for (std::size_t i = 0; i < run; ++i) {
       visit(start + i);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -9,14 +10,6 @@
 #include <string>
 #include <string_view>
 #include <vector>
-
-// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
-// dangles.
-#if __has_cpp_attribute(gnu::no_dangling)
-#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
-#else
-#define QFUSE_IN_GRAPH [[nodiscard]]
-#endif
 
 namespace qfuse {
 
@@ -58,7 +51,7 @@ protected:
 private:
   friend Access;
 
-  [[gnu::noinline]] static const Storage& empty() {
+  QFUSE_NOINLINE static const Storage& empty() {
     static const Storage storage;
     return storage;
   }
@@ -293,5 +286,3 @@ inline std::string describe(Node node) {
 
 } // namespace detail
 } // namespace qfuse
-
-#undef QFUSE_IN_GRAPH

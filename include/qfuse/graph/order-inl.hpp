@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/order.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 
 namespace qfuse::detail {
 
-[[gnu::noinline]] QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
+QFUSE_NOINLINE QFUSE_INLINE std::vector<Id> live_nodes(const Storage& graph) {
   std::vector<Id> nodes(graph.size());
   std::size_t count = 0;
   for (Id id = 0; id < nodes.size(); ++id) {
@@ -20,7 +21,7 @@ namespace qfuse::detail {
   return nodes;
 }
 
-[[gnu::noinline]] QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
+QFUSE_NOINLINE QFUSE_INLINE std::vector<Id> topological_order(const Storage& graph) {
   if (graph.is_sorted()) {
     return live_nodes(graph);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -11,7 +12,7 @@
 namespace qfuse::detail {
 
 /// Out of line, or each caller would hold a copy of the vector's growth.
-[[gnu::noinline]] inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
+QFUSE_NOINLINE inline void append(std::vector<Id>& ids, Id id) { ids.push_back(id); }
 
 /// Live nodes, in the order in which they were added.
 std::vector<Id> live_nodes(const Storage& graph);

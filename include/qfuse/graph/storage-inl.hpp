@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/storage.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/linkage.hpp"
 
 namespace qfuse::detail {
@@ -13,7 +14,7 @@ QFUSE_INLINE Storage::Storage() {
   at(sink).rank = std::numeric_limits<std::uint64_t>::max();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Storage::Storage(const Storage& other)
+QFUSE_NOINLINE QFUSE_INLINE Storage::Storage(const Storage& other)
     : Storage(other.size() + other.size() / 4) {
   inputs = other.inputs;
   captures = other.captures;
@@ -36,7 +37,7 @@ QFUSE_INLINE Storage::Storage() {
   names_are_settled = other.names_are_settled;
 }
 
-[[gnu::noinline]] QFUSE_INLINE Storage::~Storage() {
+QFUSE_NOINLINE QFUSE_INLINE Storage::~Storage() {
   for (Id id = 0; id < size(); ++id) {
     std::destroy_at(at(id).details);
   }
@@ -47,7 +48,7 @@ QFUSE_INLINE void Storage::reserve(std::size_t vertices) {
   adjacency_.m_edges.reserve(2 * vertices);
 }
 
-[[gnu::noinline]] QFUSE_INLINE Id Storage::add_vertex(Role role) {
+QFUSE_NOINLINE QFUSE_INLINE Id Storage::add_vertex(Role role) {
   void* place = details_.allocate(sizeof(Details), alignof(Details));
   Vertex& vertex = adjacency_.m_vertices.emplace_back().m_property;
   vertex.role = role;
@@ -68,7 +69,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
   note_input(node, --at(node).arity);
 }
 
-[[gnu::noinline]] QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
+QFUSE_NOINLINE QFUSE_INLINE void Storage::rewire(Id node, std::size_t port, Id value) {
   const auto edge = in(node)[port].get_iter();
   detach(node, port);
   edge->m_source = value;
@@ -79,7 +80,7 @@ QFUSE_INLINE void Storage::pop_input(Id node) {
   at(value).exported += node == sink ? 1 : 0;
 }
 
-[[gnu::noinline]] QFUSE_INLINE void Storage::connect(Id source, Id target) {
+QFUSE_NOINLINE QFUSE_INLINE void Storage::connect(Id source, Id target) {
   adjacency_.m_edges.emplace_back(source, target,
                                   Link{narrow(in(target).size()), narrow(out(source).size())});
   out(source).extend(arena_);

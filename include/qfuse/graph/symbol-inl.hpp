@@ -2,11 +2,12 @@
 #pragma once
 
 #include "qfuse/graph/symbol.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/linkage.hpp"
 
 namespace qfuse::detail {
 
-[[gnu::noinline]] QFUSE_INLINE Symbol intern(std::string_view text) {
+QFUSE_NOINLINE QFUSE_INLINE Symbol intern(std::string_view text) {
   static std::mutex mutex;
   static std::set<std::string, std::less<>> table;
   const std::lock_guard lock(mutex);

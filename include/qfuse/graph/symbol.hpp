@@ -1,6 +1,7 @@
 // Interned text: equal strings share one address, so comparing them is exact and takes one step.
 #pragma once
 
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <functional>
@@ -14,7 +15,7 @@ namespace qfuse::detail {
 using Symbol = const std::string*;
 
 // Visible, so that shared libraries in one process agree on their symbols.
-[[gnu::visibility("default")]] Symbol intern(std::string_view text);
+QFUSE_VISIBLE Symbol intern(std::string_view text);
 
 /// Interns a literal once.
 template <FixedString Text> Symbol symbol() {

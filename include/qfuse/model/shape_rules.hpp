@@ -34,8 +34,7 @@ public:
     // order.
     const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
-                                                                    domain);
+                    : schema_registry().GetSchema(type, std::max(version, least), domain);
   }
 
   /// onnx swallows what an inference function throws.

@@ -4,6 +4,7 @@
 #include "qfuse/graph/parameter.hpp"
 #include "qfuse/pattern/context.hpp"
 #include "qfuse/pattern/literal.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <array>
@@ -64,8 +65,8 @@ struct AttributeIs : Test<AttributeIs<Name, Wanted, IsDefault>, true> {
 };
 
 /// Axes that differ by `rank` are the same. It is 0 for what is no axis.
-[[gnu::noinline]] inline bool is_set_to(const Setting& setting, const Literal& wanted,
-                                        std::int64_t rank) {
+QFUSE_NOINLINE inline bool is_set_to(const Setting& setting, const Literal& wanted,
+                                     std::int64_t rank) {
   if (wanted.kind == Literal::Kind::text) {
     const auto text = setting.text();
     return text && std::equal(text->begin(), text->end(), wanted.items.begin(),
@@ -163,7 +164,7 @@ private:
     return {node, detail::find_attribute<Name>(node), detail::Owners<Name>::row_of(node)};
   }
 
-  [[gnu::noinline]] static bool holds_otherwise(Node node) {
+  QFUSE_NOINLINE static bool holds_otherwise(Node node) {
     constexpr bool names_axes = Name.view() == "axis" || Name.view() == "axes";
     const Value indexed = node.is("Unsqueeze") || node.is("OneHot") ? node.output() : node.input(0);
     const bool counts = names_axes && node.op().is_standard() && indexed.rank() != dynamic;

@@ -3,6 +3,7 @@
 
 #include "qfuse/pattern/context.hpp"
 #include "qfuse/pattern/predicates.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <array>
@@ -58,7 +59,7 @@ public:
     return handles;
   }
 
-  [[gnu::noinline]] void reverse() {
+  QFUSE_NOINLINE void reverse() {
     IdRange reversed;
     for (std::size_t index = size_; index-- > 0;) {
       reversed.push_back((*this)[index]);
@@ -247,7 +248,7 @@ private:
 
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <Environment E, std::copyable... Captured>
-  [[gnu::noinline]] static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
+  QFUSE_NOINLINE static bool ask([[maybe_unused]] E& environment, const Captured&... captures) {
     if constexpr (std::invocable<decltype(Predicate), const Captured&...>) {
       return Predicate(captures...);
     } else if constexpr (std::invocable<decltype(Predicate), const Captured&..., E&>) {

@@ -5,6 +5,7 @@
 #include "qfuse/pattern/context.hpp"
 #include "qfuse/pattern/literal.hpp"
 #include "qfuse/pattern/predicates.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <cmath>
 #include <cstddef>
@@ -24,7 +25,7 @@ template <class Self> struct ConstantTest : Test<Self> {
   }
 };
 
-[[gnu::noinline]] inline bool is_about(const Tensor& tensor, double number, double tolerance) {
+QFUSE_NOINLINE inline bool is_about(const Tensor& tensor, double number, double tolerance) {
   bool close = is_numeric(tensor.element_type()) && tensor.size() != 0;
   for (std::size_t index = 0; close && index < tensor.size(); ++index) {
     close = std::abs(tensor.at<double>(index) - number) <= tolerance * std::abs(number);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/attribute.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <algorithm>
 #include <array>
@@ -47,14 +48,14 @@ inline std::string to_text(const Attribute& attribute) {
 }
 
 /// A number, rounded to the precision of a numeric tensor's type.
-[[gnu::noinline]] inline double as_stored(const Tensor& tensor, double number) {
+QFUSE_NOINLINE inline double as_stored(const Tensor& tensor, double number) {
   return with_element(tensor.element_type(), [number]<Element T>(T) {
     return is_floating(element_type_of<T>) ? convert<double>(convert<T>(number)) : number;
   });
 }
 
 /// Whether a tensor is not empty and each element equals `number`, to the precision of its type.
-[[gnu::noinline]] inline bool is_filled_with(const Tensor& tensor, double number) {
+QFUSE_NOINLINE inline bool is_filled_with(const Tensor& tensor, double number) {
   if (!is_numeric(tensor.element_type()) || tensor.size() == 0) {
     return false;
   }

@@ -16,6 +16,7 @@
 #include "qfuse/pattern/predicates.hpp"
 #include "qfuse/pattern/repetition.hpp"
 #include "qfuse/pattern/siblings.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <array>
 #include <cstddef>
@@ -89,8 +90,8 @@ template <Pattern P> inline constexpr bool is_inlined_whole = P::traits.exits <=
 /// optimizes the flat code once more. It is static, since g++ then inlines it into a sole caller.
 template <unsigned Mode, int Rounds = 0, Pattern P, Environment E>
   requires is_inlined_whole<P>
-[[gnu::flatten]] static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
-                                             const E& environment, std::vector<Id>* nodes) {
+QFUSE_FLATTEN static inline bool match_at(Bindings<P>& found, const Storage& graph, Id node,
+                                          const E& environment, std::vector<Id>* nodes) {
   if constexpr (Rounds == 0) {
     return search<Mode>(found, graph, node, environment, nodes, nullptr);
   } else {
@@ -127,7 +128,7 @@ template <Pattern P> bool can_match_at(std::uint8_t op) {
 
 /// Matches P at a node. A failure makes no virtual call, compares no name and allocates nothing.
 template <Pattern P, Environment E = detail::NoEnvironment>
-[[gnu::always_inline]] inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
+QFUSE_ALWAYS_INLINE inline std::optional<Match<P>> match(Node node, const E& environment = {}) {
   if (!detail::can_match_at<P>(detail::Access::vertex(node).op)) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include "qfuse/pattern/attributes.hpp"
 #include "qfuse/pattern/context.hpp"
 #include "qfuse/pattern/operands.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <algorithm>
@@ -84,7 +85,7 @@ template <FixedString Names> struct OneOfOps : Test<OneOfOps<Names>> {
   }
 
 private:
-  [[gnu::noinline]] static auto custom_symbols() {
+  QFUSE_NOINLINE static auto custom_symbols() {
     std::array<Symbol, list.custom_count> symbols{};
     Symbol* next = symbols.data();
     for_each_name(Names.view(), [&](std::string_view name) {

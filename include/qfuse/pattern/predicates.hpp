@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/pattern/context.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/fixed_string.hpp"
 
 #include <concepts>
@@ -140,7 +141,7 @@ struct where
 private:
   // Out of line, or flattening a matcher would also inline all that the predicate calls.
   template <std::derived_from<detail::Handle> Subject, Environment E>
-  [[gnu::noinline]] static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
+  QFUSE_NOINLINE static bool ask(Subject subject, [[maybe_unused]] const E& environment) {
     if constexpr (std::predicate<decltype(Predicate), Subject>) {
       return subject && Predicate(subject);
     } else if constexpr (std::predicate<decltype(Predicate), Subject, const E&>) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/pattern/context.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -162,7 +163,7 @@ private:
   }
 
   template <detail::Matching C>
-  [[gnu::noinline]] static detail::Id shared_crossing(C context, detail::Cursor at) {
+  QFUSE_NOINLINE static detail::Id shared_crossing(C context, detail::Cursor at) {
     return crossing(context, at);
   }
 

@@ -6,6 +6,7 @@
 #include "qfuse/rewrite/firings.hpp"
 #include "qfuse/rewrite/job.hpp"
 #include "qfuse/rewrite/transaction.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/linkage.hpp"
 #include "qfuse/support/progress.hpp"
@@ -109,8 +110,8 @@ private:
 class Driver {
 public:
   /// Returns whether the graph changed. It recurses only into bodies, whose depth is limited.
-  [[gnu::noinline]] static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
-                                    RewriteReport& report) {
+  QFUSE_NOINLINE static bool run(Graph& graph, const Job& job, const RewriteOptions& options,
+                                 RewriteReport& report) {
     Driver driver(graph, job, options, report);
     if (options.once) {
       driver.sweep_once();
@@ -219,7 +220,7 @@ private:
     Interruptible::poll();
   }
 
-  [[gnu::cold, gnu::noinline]] void visit_bodies(Id node) {
+  QFUSE_COLD void visit_bodies(Id node) {
     change_bodies(edit_, Access::node(graph_, node),
                   [this](Graph& body) { return run(body, job_, options_, report_); });
     if (edit_.journal().would_commit()) {
@@ -258,7 +259,7 @@ QFUSE_INLINE std::string rehearse(Driver& driver, bool accepted) {
 
 QFUSE_INLINE Editor& editor_at(Driver& driver, Id node) { return driver.editor_at(node); }
 
-[[gnu::noinline]] QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
+QFUSE_NOINLINE QFUSE_INLINE bool conclude(Driver& driver, bool accepted, std::size_t rule) {
   return driver.conclude(accepted, rule);
 }
 

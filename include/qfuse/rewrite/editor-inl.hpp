@@ -5,6 +5,7 @@
 #include "qfuse/rewrite/journal.hpp"
 #include "qfuse/rewrite/retyping.hpp"
 #include "qfuse/rewrite/span.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/linkage.hpp"
 
 #include <algorithm>
@@ -105,8 +106,8 @@ QFUSE_INLINE Value Editor::add(Op op, const std::vector<Value>& inputs, Attribut
   return add_node(op, inputs, 1, std::move(attributes)).output();
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
-                                                     std::size_t outputs, Attributes attributes) {
+QFUSE_NOINLINE QFUSE_INLINE Node Editor::add_node(Op op, const std::vector<Value>& inputs,
+                                                  std::size_t outputs, Attributes attributes) {
   if (op == Op{} || outputs == 0) {
     throw RewriteError("a new node needs an operator and at least one output");
   }
@@ -255,9 +256,9 @@ QFUSE_INLINE Value Editor::insert_after(Value source, Op op, std::vector<Value> 
   return inserted;
 }
 
-[[gnu::noinline]] QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
-                                                 const std::vector<Value>& inputs,
-                                                 Attributes attributes) {
+QFUSE_NOINLINE QFUSE_INLINE Node Editor::fuse(const MatchedNodes& match, Op op,
+                                              const std::vector<Value>& inputs,
+                                              Attributes attributes) {
   std::vector<Value> boundary = inputs;
   for (std::size_t i = 0; i < boundary.size(); ++i) {
     const Node producer = boundary[i].producer();
@@ -353,7 +354,7 @@ QFUSE_INLINE Node Editor::collapse(const detail::Span& span, Node fused) {
 
 /// Moves the uses of `old` to `with`. `equal` says that `with` has the same contents, and is not
 /// merely computed from `old`.
-[[gnu::noinline]] QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
+QFUSE_NOINLINE QFUSE_INLINE void Editor::redirect(Value old, Value with, bool equal) {
   const detail::Id from = present(old);
   if (from == present(with)) {
     return;

@@ -4,6 +4,7 @@
 #include "qfuse/graph/handles.hpp"
 #include "qfuse/graph/storage.hpp"
 #include "qfuse/rewrite/refusals.hpp"
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/error.hpp"
 
 #include <algorithm>
@@ -27,7 +28,7 @@ public:
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
 
   /// Saves a copy of a vertex for undoing, and returns the vertex to be changed.
-  [[gnu::noinline]] Vertex& change(Id id) {
+  QFUSE_NOINLINE Vertex& change(Id id) {
     if (!is_new(id)) {
       snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
       record({Kind::changed, id});
@@ -58,7 +59,7 @@ public:
   }
 
   /// Makes an operand read another value. If that would make a cycle, the whole edit is refused.
-  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+  QFUSE_NOINLINE void rewire(Id node, std::size_t port, Id value) {
     if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
       move(node, port, value);
     } else {
@@ -80,7 +81,7 @@ public:
   void require_unique_name(Id id) { named_.push_back(id); }
 
   /// The first reason stands.
-  [[gnu::cold, gnu::noinline]] void refuse(std::string_view reason) {
+  QFUSE_COLD void refuse(std::string_view reason) {
     if (refusal_.empty()) {
       refusal_ = reason;
     }
@@ -101,16 +102,16 @@ public:
 
   /// Removes what the edit left unused, and returns whether it is valid and changes the graph. It
   /// must then be kept or undone.
-  [[gnu::noinline]] bool would_commit() { return is_open() && finish() && has_effect(); }
+  QFUSE_NOINLINE bool would_commit() { return is_open() && finish() && has_effect(); }
 
   /// Keeps an edit that `would_commit`, and appends the nodes to revisit to `affected`.
-  [[gnu::noinline]] void keep_checked(std::vector<Id>& affected) {
+  QFUSE_NOINLINE void keep_checked(std::vector<Id>& affected) {
     list_affected(affected);
     release_removed();
     keep();
   }
 
-  [[gnu::noinline]] void roll_back() {
+  QFUSE_NOINLINE void roll_back() {
     for (; !entries_.empty(); entries_.pop_back()) {
       undo(entries_.back());
     }
@@ -303,7 +304,7 @@ private:
     return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
   }
 
-  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+  QFUSE_COLD bool raise(Id node, Id producer, std::uint64_t rank) {
     std::vector<Id> pending{node};
     std::unordered_set<Id> seen{node};
     while (!pending.empty()) {

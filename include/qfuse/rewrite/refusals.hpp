@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qfuse/graph/handles.hpp"
+#include "qfuse/support/compiler.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -16,19 +17,18 @@ inline std::string describe(Value value) {
                                                   : in_quotes(value.name());
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string cycle_text(Node reader, Value value) {
+QFUSE_COLD inline std::string cycle_text(Node reader, Value value) {
   return "it would make a cycle: " + describe(reader) + " would read " + describe(value) +
          ", which depends on it";
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+QFUSE_COLD inline std::string mismatch_text(Value old, Value with) {
   return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
          ", by a value that is " + to_string(with.type());
 }
 
 /// Names a use of one of the erased nodes by something that is not erased itself.
-[[gnu::cold, gnu::noinline]] inline std::string still_used_text(const Storage& graph,
-                                                                const std::vector<Id>& erased) {
+QFUSE_COLD inline std::string still_used_text(const Storage& graph, const std::vector<Id>& erased) {
   std::string text = "it would drop a value that is still used";
   for (const Id id : erased) {
     for (const Value output : Access::node(graph, id).outputs()) {

@@ -57,3 +57,5 @@ RewriteReport rewrite(Graph& graph, const R& one, const RewriteOptions& options 
 #include "qfuse/units/engine.hpp"
 #undef QFUSE_INLINE
 #endif
+
+#include "qfuse/support/compiler_end.hpp"

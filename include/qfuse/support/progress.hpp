@@ -1,6 +1,7 @@
 // Progress reports from long work, and cancellation.
 #pragma once
 
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/error.hpp"
 #include "qfuse/support/scoped.hpp"
 
@@ -43,7 +44,7 @@ public:
 private:
   using Clock = std::chrono::steady_clock;
 
-  [[gnu::noinline]] void report_if_due() {
+  QFUSE_NOINLINE void report_if_due() {
     if (const Clock::time_point now = Clock::now(); now - last_ > std::chrono::milliseconds(100)) {
       last_ = now;
       detail::report(progress_, "working", 0, 0);

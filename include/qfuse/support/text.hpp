@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "qfuse/support/compiler.hpp"
+
 namespace qfuse::detail {
 
 /// The low `digits` hexadecimal digits of a number, in lower case.
@@ -32,7 +34,7 @@ inline bool is_control(std::uint32_t point) {
 }
 
 /// Writes control characters and stray bytes as \uXXXX, and puts a backslash before `special`.
-[[gnu::noinline]] inline std::string escaped(std::string_view text, std::string_view special) {
+QFUSE_NOINLINE inline std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
   while (!text.empty()) {
     auto end = text.begin();
@@ -56,7 +58,7 @@ inline bool is_control(std::uint32_t point) {
 inline std::string printable(std::string_view text) { return escaped(text, ""); }
 
 /// A name as it stands in a message.
-[[gnu::cold, gnu::noinline]] inline std::string in_quotes(std::string_view name) {
+QFUSE_COLD inline std::string in_quotes(std::string_view name) {
   return "'" + printable(name) + "'";
 }
 

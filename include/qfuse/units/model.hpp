@@ -5,4 +5,5 @@
 #include "qfuse/model/files/output-inl.hpp"
 #include "qfuse/model/files/text-inl.hpp"
 #include "qfuse/model/functions/functions-inl.hpp"
+#include "qfuse/model/onnx-inl.hpp"
 #include "qfuse/model/opsets/kernel_gaps-inl.hpp"

@@ -5,6 +5,7 @@
 #include "qfuse/calibrate/api-inl.hpp"
 #include "qfuse/calibrate/distribution-inl.hpp"
 #include "qfuse/pipeline/context-inl.hpp"
+#include "qfuse/pipeline/context_figures-inl.hpp"
 #include "qfuse/pipeline/draft-inl.hpp"
 #include "qfuse/pipeline/step-inl.hpp"
 #include "qfuse/quantize/counts-inl.hpp"

@@ -3,8 +3,9 @@
 
 #include "qfuse/verbs/program.hpp"
 
+#include <google/protobuf/io/strtod.h>
+
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -88,11 +89,12 @@ struct Running {
 
 inline double floor_in(const std::string& text) {
   constexpr double most_db = 1000;
-  double db = no_floor;
-  const char* const end = text.data() + text.size();
-  if (const auto read = std::from_chars(text.data(), end, db);
-      text != "none" &&
-      (read.ec != std::errc() || read.ptr != end || !(std::fabs(db) <= most_db))) {
+  if (text == "none") {
+    return no_floor;
+  }
+  char* rest = nullptr;
+  const double db = google::protobuf::io::NoLocaleStrtod(text.c_str(), &rest);
+  if (text.empty() || *rest != '\0' || !(std::fabs(db) <= most_db)) {
     throw OptionError(printable(text) + " is neither 'none' nor a number between -1000 and 1000");
   }
   return db;

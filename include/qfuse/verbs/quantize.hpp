@@ -6,9 +6,10 @@
 #include "qfuse/verbs/placement_options.hpp"
 #include "qfuse/verbs/quantize_text.hpp"
 
+#include <google/protobuf/io/strtod.h>
+
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
@@ -33,9 +34,9 @@ inline std::size_t bytes_in(const std::string& text) {
   static const std::map<std::string, double> units = {
       {"", 1},     {"b", 1},        {"kb", 1e3},     {"mb", 1e6},
       {"gb", 1e9}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
-  double number = 0;
-  const char* const end = text.data() + text.size();
-  std::string unit(std::from_chars(text.data(), end, number).ptr, end);
+  char* rest = nullptr;
+  const double number = google::protobuf::io::NoLocaleStrtod(text.c_str(), &rest);
+  std::string unit = rest;
   std::erase(unit, ' ');
   std::ranges::transform(unit, unit.begin(),
                          [](unsigned char letter) { return std::tolower(letter); });

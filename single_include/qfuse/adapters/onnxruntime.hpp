@@ -366,6 +366,9 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
+/// onnx's definitions of operators. If its build does not register them, the first call does.
+const onnx::ISchemaRegistry& schema_registry();
+
 /// The newest version of a domain that the linked onnx knows, or 0.
 inline std::int64_t newest_opset(const std::string& domain = "") {
   const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
@@ -379,8 +382,8 @@ inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
   if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
     return nullptr;
   }
-  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
-                                        std::string(op.domain()));
+  return schema_registry().GetSchema(std::string(op.type()), static_cast<int>(version->second),
+                                     std::string(op.domain()));
 }
 
 /// The same, remembered for each standard operator.
@@ -2655,8 +2658,7 @@ public:
     // order.
     const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
-                                                                    domain);
+                    : schema_registry().GetSchema(type, std::max(version, least), domain);
   }
 
   /// onnx swallows what an inference function throws.

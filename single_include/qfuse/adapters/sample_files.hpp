@@ -744,6 +744,9 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
+/// onnx's definitions of operators. If its build does not register them, the first call does.
+const onnx::ISchemaRegistry& schema_registry();
+
 /// The newest version of a domain that the linked onnx knows, or 0.
 inline std::int64_t newest_opset(const std::string& domain = "") {
   const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
@@ -757,8 +760,8 @@ inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
   if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
     return nullptr;
   }
-  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
-                                        std::string(op.domain()));
+  return schema_registry().GetSchema(std::string(op.type()), static_cast<int>(version->second),
+                                     std::string(op.domain()));
 }
 
 /// The same, remembered for each standard operator.
@@ -2547,8 +2550,7 @@ public:
     // order.
     const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
-                                                                    domain);
+                    : schema_registry().GetSchema(type, std::max(version, least), domain);
   }
 
   /// onnx swallows what an inference function throws.
@@ -3259,6 +3261,58 @@ inline Layout lay_out(const InputShapes& arrays, const InputTypes& inputs, bool 
 #define QFUSE_REWRITE_REFUSALS_HPP
 // Why an edit is refused, in words that name the value and its reader.
 
+#if !defined(QFUSE_SUPPORT_COMPILER_HPP)
+#define QFUSE_SUPPORT_COMPILER_HPP
+// Every attribute and builtin of g++ and clang that qfuse uses. Other compilers go without, and
+// compute the same more slowly.
+//
+// It has no guard, since each entry header ends with compiler_end.hpp, which undefines them.
+
+#ifdef __GNUC__
+#define QFUSE_NOINLINE [[gnu::noinline]]
+#define QFUSE_COLD [[gnu::cold, gnu::noinline]]
+#define QFUSE_ALWAYS_INLINE [[gnu::always_inline]]
+#define QFUSE_FLATTEN [[gnu::flatten]]
+#define QFUSE_VISIBLE [[gnu::visibility("default")]]
+#define QFUSE_VECTOR_OF(bytes) __attribute__((vector_size(bytes)))
+#define QFUSE_CONVERT_VECTOR(vector, Type) __builtin_convertvector(vector, Type)
+#else
+#define QFUSE_NOINLINE
+#define QFUSE_COLD
+#define QFUSE_ALWAYS_INLINE
+#define QFUSE_FLATTEN
+#define QFUSE_VISIBLE
+#endif
+
+// References that a handle returns point into the graph, but g++ warns that `node.input(0).shape()`
+// dangles.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define QFUSE_IN_GRAPH [[nodiscard, gnu::no_dangling]]
+#else
+#define QFUSE_IN_GRAPH [[nodiscard]]
+#endif
+
+// Stands before a loop in which no iteration reads what another writes.
+#if defined(__GNUC__) && !defined(__clang__)
+#define QFUSE_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#else
+#define QFUSE_INDEPENDENT_ITERATIONS
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define QFUSE_X86_HAS(feature) __builtin_cpu_supports(feature)
+#if defined(__clang__) && __clang_major__ < 19
+#define QFUSE_X86_HAS_VNNI QFUSE_X86_HAS("avx512vnni")
+#else
+#define QFUSE_X86_HAS_VNNI (QFUSE_X86_HAS("avx512vnni") || QFUSE_X86_HAS("avxvnni"))
+#endif
+// On Windows, g++ does not align the stack for wider vectors.
+#ifndef _WIN32
+#define QFUSE_X86_TARGET(features) [[gnu::target(features)]]
+#endif
+#endif
+#endif // QFUSE_SUPPORT_COMPILER_HPP
+
 #include <algorithm>
 #include <cstddef>
 #include <string>
@@ -3272,19 +3326,18 @@ inline std::string describe(Value value) {
                                                   : in_quotes(value.name());
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string cycle_text(Node reader, Value value) {
+QFUSE_COLD inline std::string cycle_text(Node reader, Value value) {
   return "it would make a cycle: " + describe(reader) + " would read " + describe(value) +
          ", which depends on it";
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string mismatch_text(Value old, Value with) {
+QFUSE_COLD inline std::string mismatch_text(Value old, Value with) {
   return "it would replace " + describe(old) + ", which is " + to_string(old.type()) +
          ", by a value that is " + to_string(with.type());
 }
 
 /// Names a use of one of the erased nodes by something that is not erased itself.
-[[gnu::cold, gnu::noinline]] inline std::string still_used_text(const Storage& graph,
-                                                                const std::vector<Id>& erased) {
+QFUSE_COLD inline std::string still_used_text(const Storage& graph, const std::vector<Id>& erased) {
   std::string text = "it would drop a value that is still used";
   for (const Id id : erased) {
     for (const Value output : Access::node(graph, id).outputs()) {
@@ -3324,7 +3377,7 @@ public:
   [[nodiscard]] bool is_new(Id id) const { return id >= first_new_; }
 
   /// Saves a copy of a vertex for undoing, and returns the vertex to be changed.
-  [[gnu::noinline]] Vertex& change(Id id) {
+  QFUSE_NOINLINE Vertex& change(Id id) {
     if (!is_new(id)) {
       snapshots_.push_back({graph_->at(id), *graph_->at(id).details});
       record({Kind::changed, id});
@@ -3355,7 +3408,7 @@ public:
   }
 
   /// Makes an operand read another value. If that would make a cycle, the whole edit is refused.
-  [[gnu::noinline]] void rewire(Id node, std::size_t port, Id value) {
+  QFUSE_NOINLINE void rewire(Id node, std::size_t port, Id value) {
     if (graph_->operand(node, port) == value || rank_after(node, graph_->at(value).producer)) {
       move(node, port, value);
     } else {
@@ -3377,7 +3430,7 @@ public:
   void require_unique_name(Id id) { named_.push_back(id); }
 
   /// The first reason stands.
-  [[gnu::cold, gnu::noinline]] void refuse(std::string_view reason) {
+  QFUSE_COLD void refuse(std::string_view reason) {
     if (refusal_.empty()) {
       refusal_ = reason;
     }
@@ -3398,16 +3451,16 @@ public:
 
   /// Removes what the edit left unused, and returns whether it is valid and changes the graph. It
   /// must then be kept or undone.
-  [[gnu::noinline]] bool would_commit() { return is_open() && finish() && has_effect(); }
+  QFUSE_NOINLINE bool would_commit() { return is_open() && finish() && has_effect(); }
 
   /// Keeps an edit that `would_commit`, and appends the nodes to revisit to `affected`.
-  [[gnu::noinline]] void keep_checked(std::vector<Id>& affected) {
+  QFUSE_NOINLINE void keep_checked(std::vector<Id>& affected) {
     list_affected(affected);
     release_removed();
     keep();
   }
 
-  [[gnu::noinline]] void roll_back() {
+  QFUSE_NOINLINE void roll_back() {
     for (; !entries_.empty(); entries_.pop_back()) {
       undo(entries_.back());
     }
@@ -3600,7 +3653,7 @@ private:
     return producer == nothing || rank < graph_->at(node).rank || raise(node, producer, rank);
   }
 
-  [[gnu::cold, gnu::noinline]] bool raise(Id node, Id producer, std::uint64_t rank) {
+  QFUSE_COLD bool raise(Id node, Id producer, std::uint64_t rank) {
     std::vector<Id> pending{node};
     std::unordered_set<Id> seen{node};
     while (!pending.empty()) {

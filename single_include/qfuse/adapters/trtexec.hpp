@@ -125,6 +125,8 @@ inline TrtexecFlags shape_flags(const Graph& graph, const InputShapes& shapes,
 #define QFUSE_ADAPTERS_TRTEXEC_LOG_HPP
 // Reading what trtexec prints.
 
+#include <google/protobuf/io/strtod.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -132,7 +134,6 @@ inline TrtexecFlags shape_flags(const Graph& graph, const InputShapes& shapes,
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 namespace qfuse::detail {
@@ -154,11 +155,10 @@ inline std::optional<double> trtexec_median(std::string_view log, std::string_vi
     if (at == std::string_view::npos) {
       continue;
     }
-    double ms = 0;
-    const char* end = line.data() + line.size();
-    const auto [rest, error] = std::from_chars(line.data() + at + label.size(), end, ms);
-    if (error == std::errc() && std::string_view(rest, end).starts_with(" ms") &&
-        std::isfinite(ms) && ms > 0) {
+    const std::string figure(line.substr(at + label.size()));
+    char* unit = nullptr;
+    const double ms = google::protobuf::io::NoLocaleStrtod(figure.c_str(), &unit);
+    if (std::string_view(unit).starts_with(" ms") && std::isfinite(ms) && ms > 0) {
       latency = ms;
     }
   }
@@ -911,6 +911,9 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
+/// onnx's definitions of operators. If its build does not register them, the first call does.
+const onnx::ISchemaRegistry& schema_registry();
+
 /// The newest version of a domain that the linked onnx knows, or 0.
 inline std::int64_t newest_opset(const std::string& domain = "") {
   const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
@@ -924,8 +927,8 @@ inline const onnx::OpSchema* find_schema(Op op, const Opsets& opsets) {
   if (version == opsets.end() || (op.domain().empty() && !op.is_standard())) {
     return nullptr;
   }
-  return onnx::OpSchemaRegistry::Schema(std::string(op.type()), static_cast<int>(version->second),
-                                        std::string(op.domain()));
+  return schema_registry().GetSchema(std::string(op.type()), static_cast<int>(version->second),
+                                     std::string(op.domain()));
 }
 
 /// The same, remembered for each standard operator.
@@ -2856,8 +2859,7 @@ public:
     // order.
     const int least = (type == "If" || type == "Squeeze") && domain.empty() ? 11 : 1;
     return has_rule ? &schema_
-                    : onnx::OpSchemaRegistry::Instance()->GetSchema(type, std::max(version, least),
-                                                                    domain);
+                    : schema_registry().GetSchema(type, std::max(version, least), domain);
   }
 
   /// onnx swallows what an inference function throws.

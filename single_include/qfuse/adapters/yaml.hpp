@@ -35,14 +35,16 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <google/protobuf/io/strtod.h>
+
 #include <charconv>
+#include <concepts>
 #include <cstddef>
 #include <limits>
 #include <sstream>
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <type_traits>
 #include <vector>
 
 namespace qfuse::detail::yaml {
@@ -134,9 +136,14 @@ public:
   }
 
 private:
-  template <class Number>
-    requires std::is_arithmetic_v<Number>
-  static bool read(const std::string& text, Number& number) {
+  // Before version 20, libc++ has `from_chars` only for integers.
+  static bool read(const std::string& text, double& number) {
+    char* rest = nullptr;
+    number = google::protobuf::io::NoLocaleStrtod(text.c_str(), &rest);
+    return !text.empty() && rest == text.data() + text.size();
+  }
+
+  template <std::integral Number> static bool read(const std::string& text, Number& number) {
     const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     return error == std::errc() && rest == text.data() + text.size();
   }

@@ -1,6 +1,7 @@
 // What ONNX Runtime's kernels take on one thread, for each class of processor.
 #pragma once
 
+#include "qfuse/support/compiler.hpp"
 #include "qfuse/support/linkage.hpp"
 #include "qfuse/targets/api.hpp"
 #include "qfuse/targets/onnxruntime/ladders.hpp"
@@ -39,13 +40,10 @@ constexpr OnnxRuntimeRates rates_with_vnni() {
 } // namespace detail
 
 QFUSE_INLINE Cpu this_cpu() {
-#if !defined(__GNUC__) || !defined(__x86_64__)
-  return Cpu::vnni;
-#elif defined(__clang__) && __clang_major__ < 19
-  return __builtin_cpu_supports("avx512vnni") ? Cpu::vnni : Cpu::avx2;
+#ifdef QFUSE_X86_HAS_VNNI
+  return QFUSE_X86_HAS_VNNI ? Cpu::vnni : Cpu::avx2;
 #else
-  return __builtin_cpu_supports("avx512vnni") || __builtin_cpu_supports("avxvnni") ? Cpu::vnni
-                                                                                   : Cpu::avx2;
+  return Cpu::vnni;
 #endif
 }
 

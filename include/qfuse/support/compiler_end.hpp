@@ -1,0 +1,14 @@
+// Undefines the macros of compiler.hpp.
+
+#undef QFUSE_ALWAYS_INLINE
+#undef QFUSE_COLD
+#undef QFUSE_CONVERT_VECTOR
+#undef QFUSE_FLATTEN
+#undef QFUSE_INDEPENDENT_ITERATIONS
+#undef QFUSE_IN_GRAPH
+#undef QFUSE_NOINLINE
+#undef QFUSE_VECTOR_OF
+#undef QFUSE_VISIBLE
+#undef QFUSE_X86_HAS
+#undef QFUSE_X86_HAS_VNNI
+#undef QFUSE_X86_TARGET
