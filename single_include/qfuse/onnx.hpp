@@ -9355,7 +9355,7 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
-/// onnx's definitions of operators. If its build does not register them, the first call does.
+/// onnx's definitions of operators. If its build has not registered them, the first call does.
 const onnx::ISchemaRegistry& schema_registry();
 
 /// The newest version of a domain that the linked onnx knows, or 0.
@@ -13623,19 +13623,25 @@ detail::change_with_functions(Model& model, const std::function<RewriteReport(Gr
 } // namespace qfuse
 // ---- qfuse/model/onnx-inl.hpp
 // Registers onnx's definitions of operators, which Conan's and vcpkg's builds leave to the program.
+// A shared onnx may hide the symbols for that, so the code is there only on request.
 
+#if defined(QFUSE_REGISTER_SCHEMAS) || defined(__ONNX_DISABLE_STATIC_REGISTRATION)
 #include <onnx/defs/operator_sets.h>
 #include <onnx/defs/operator_sets_ml.h>
+#endif
 
 namespace qfuse::detail {
 
 QFUSE_INLINE const onnx::ISchemaRegistry& schema_registry() {
   static const onnx::ISchemaRegistry* const registry = [] {
     if (onnx::OpSchemaRegistry::Schema("Identity") == nullptr) {
+#if defined(QFUSE_REGISTER_SCHEMAS) || defined(__ONNX_DISABLE_STATIC_REGISTRATION)
       onnx::RegisterOnnxOperatorSetSchema();
-    }
-    if (onnx::OpSchemaRegistry::Schema("Scaler", "ai.onnx.ml") == nullptr) {
       onnx::RegisterOnnxMLOperatorSetSchema();
+#else
+      throw OptionError("the linked onnx has registered no operators; define "
+                        "QFUSE_REGISTER_SCHEMAS to have qfuse do that");
+#endif
     }
     return onnx::OpSchemaRegistry::Instance();
   }();

@@ -9355,7 +9355,7 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
-/// onnx's definitions of operators. If its build does not register them, the first call does.
+/// onnx's definitions of operators. If its build has not registered them, the first call does.
 const onnx::ISchemaRegistry& schema_registry();
 
 /// The newest version of a domain that the linked onnx knows, or 0.
@@ -13623,19 +13623,25 @@ detail::change_with_functions(Model& model, const std::function<RewriteReport(Gr
 } // namespace qfuse
 // ---- qfuse/model/onnx-inl.hpp
 // Registers onnx's definitions of operators, which Conan's and vcpkg's builds leave to the program.
+// A shared onnx may hide the symbols for that, so the code is there only on request.
 
+#if defined(QFUSE_REGISTER_SCHEMAS) || defined(__ONNX_DISABLE_STATIC_REGISTRATION)
 #include <onnx/defs/operator_sets.h>
 #include <onnx/defs/operator_sets_ml.h>
+#endif
 
 namespace qfuse::detail {
 
 QFUSE_INLINE const onnx::ISchemaRegistry& schema_registry() {
   static const onnx::ISchemaRegistry* const registry = [] {
     if (onnx::OpSchemaRegistry::Schema("Identity") == nullptr) {
+#if defined(QFUSE_REGISTER_SCHEMAS) || defined(__ONNX_DISABLE_STATIC_REGISTRATION)
       onnx::RegisterOnnxOperatorSetSchema();
-    }
-    if (onnx::OpSchemaRegistry::Schema("Scaler", "ai.onnx.ml") == nullptr) {
       onnx::RegisterOnnxMLOperatorSetSchema();
+#else
+      throw OptionError("the linked onnx has registered no operators; define "
+                        "QFUSE_REGISTER_SCHEMAS to have qfuse do that");
+#endif
     }
     return onnx::OpSchemaRegistry::Instance();
   }();
@@ -34698,12 +34704,12 @@ inline std::optional<std::int64_t> start_of(Node slice, std::int64_t step) {
 template <bool Interleaved> bool takes_pairs_of(Value x, Node first, Node second) {
   const Value whole = first.input(0);
   const bool is_part = x.producer().input(0) == whole && match<cut<"x">>(x.producer());
-  const auto start = whole == x ? 0 : is_part ? start_of(x.producer(), 1) : std::nullopt;
+  const std::int64_t start = whole == x ? 0 : is_part ? start_of(x.producer(), 1).value_or(-1) : -1;
   const std::int64_t pairs = first.output().extent(-1);
   const std::int64_t step = Interleaved ? 2 : 1;
   return start >= 0 && second.input(0) == whole && pairs > 0 && 2 * pairs == x.extent(-1) &&
          second.output().extent(-1) == pairs && start_of(first, step) == start &&
-         start_of(second, step) == *start + (Interleaved ? 1 : pairs);
+         start_of(second, step) == start + (Interleaved ? 1 : pairs);
 }
 
 template <Pattern P> using column = op<"Unsqueeze", P, parameter<"axes", -1>>;
@@ -44173,7 +44179,7 @@ inline bool is_dilated(Node layer) {
 using refused_form =
     one_of<op<"Pad", input<3, any>>, op<"Pad", attribute<"mode", "wrap">>,
            op<"Resize", has_attribute<"axes">>, op<"ConvTranspose", where<is_dilated>>,
-           op<"LpNormalization", attribute<"p", 1>>,
+           op<"LpNormalization", attribute<"p", 1>>, all_of<op<"Resize">, rank<0, 2>>,
            all_of<op<"Gelu|com.microsoft::Gelu|LogSoftmax">, rank<5>>>;
 
 /// The runtime folds what follows from constants alone.
@@ -44741,17 +44747,24 @@ template <IsModel M> auto rewriting_rules() {
          default_attribute<"mode", "nearest">,
          default_attribute<"keep_aspect_ratio_policy", "stretch">>,
       data,
-      none_of<op<"Resize", has_attribute<"axes">>, op<"Resize", where<repeats_pixels>>,
+      none_of<op<"Resize", has_attribute<"axes">>,
+              all_of<op<"Resize", where<repeats_pixels>>, rank<4>>,
               op<"Resize", attribute<"coordinate_transformation_mode", "tf_crop_and_resize">>,
-              op<"Resize", attribute<"coordinate_transformation_mode", "asymmetric">,
-                 attribute<"nearest_mode", "floor">>>>;
+              all_of<op<"Resize", attribute<"coordinate_transformation_mode", "asymmetric">,
+                        attribute<"nearest_mode", "floor">>,
+                     rank<3, 5>>>>;
   return rules(
       rule<"nearest", stray_nearest>(
           [](const auto& match, Editor& edit) { gather_nearest(edit, match.root()); }),
-      rule<"biased-product", such_that<all_of<layer, data>, is_bias_of, "bias", "product">>(
-          [](const auto& match, Editor& edit) {
-            make_gemm(edit, match["product"_c], match["bias"_c], match["relu"_c], match.root());
-          }),
+      preferred(
+          rule<"biased-product", such_that<all_of<layer, data>, is_bias_of, "bias", "product">>(
+              [](const auto& match, Editor& edit) {
+                make_gemm(edit, match["product"_c], match["bias"_c], match["relu"_c], match.root());
+              })),
+      rule<"wide-product", all_of<product, data, rank<5, 8>>>([](const auto& match, Editor& edit) {
+        const Node root = match.root();
+        make_gemm(edit, root, filled(edit, root.input(1).extent(1), 0), {}, root);
+      }),
       rule<"gemm-term",
            as<"gemm", op<"Gemm", as<"a">, as<"b">, as<"c", all_of<any, none_of<vector>>>,
                          default_attribute<"beta", 1.0>>>,
@@ -55423,8 +55436,9 @@ public:
 
   /// A feed on which each output as a whole must also reach the SQNR.
   void add(const Feed& feed) {
-    trials_.push_back(
-        {{feed}, checked_outputs(session_(feed), source_.graph.outputs().size()), true});
+    trials_.emplace_back(VariedFeed{feed},
+                         checked_outputs(session_(feed), source_.graph.outputs().size()));
+    trials_.back().needs_sqnr = true;
   }
 
   /// Those that the source refuses prove nothing, and are left out.
@@ -55435,7 +55449,7 @@ public:
       try {
         std::vector<Tensor> answers =
             checked_outputs(session_(each.feed), source_.graph.outputs().size());
-        trials_.push_back({std::move(each), std::move(answers)});
+        trials_.emplace_back(std::move(each), std::move(answers));
       } catch (const RunError&) { // NOLINT(bugprone-empty-catch)
       }
     }
@@ -55473,10 +55487,13 @@ public:
 
 private:
   struct Trial : VariedFeed {
+    Trial(VariedFeed varied, std::vector<Tensor> outputs)
+        : VariedFeed(std::move(varied)), answers(std::move(outputs)) {}
+
     std::vector<Tensor> answers;
     bool needs_sqnr = false;
     /// For each element of each output, how far noise moves it. It is found when it is needed.
-    std::vector<std::vector<double>> spreads{};
+    std::vector<std::vector<double>> spreads;
   };
 
   static bool has_tame_constants(const Graph& graph) {

@@ -82,6 +82,14 @@ TEST_CASE("what the NPU lacks becomes what it has") {
     return n.op("Resize", {x, {}, n.constant(Tensor::list(Floats{1, 1, 2, 1.6F}))},
                 {{"nearest_mode", "floor"}});
   });
+  check_gone("Resize", [](Net& n, Value x) {
+    const Value rows = n.op("Reshape", {x, n.ints({1, 16, 16})});
+    return n.op("Resize", {rows, {}, n.constant(Tensor::list(Floats{1, 1, 2}))});
+  });
+  check_gone("MatMul", [](Net& n, Value x) {
+    const Value wide = n.op("Tanh", {n.op("Reshape", {x, n.ints({2, 2, 4, 4, 4})})});
+    return n.op("MatMul", {wide, n.weight({4, 8})});
+  });
   check_gone("DepthToSpace", [](Net& n, Value x) {
     const Value parts = n.op("Reshape", {x, n.ints({1, 4, 2, 2, 4, 4})});
     return n.op("Reshape", {n.op("Transpose", {parts}, {{"perm", Ints{0, 1, 4, 2, 5, 3}}}),

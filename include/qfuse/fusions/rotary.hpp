@@ -66,12 +66,12 @@ inline std::optional<std::int64_t> start_of(Node slice, std::int64_t step) {
 template <bool Interleaved> bool takes_pairs_of(Value x, Node first, Node second) {
   const Value whole = first.input(0);
   const bool is_part = x.producer().input(0) == whole && match<cut<"x">>(x.producer());
-  const auto start = whole == x ? 0 : is_part ? start_of(x.producer(), 1) : std::nullopt;
+  const std::int64_t start = whole == x ? 0 : is_part ? start_of(x.producer(), 1).value_or(-1) : -1;
   const std::int64_t pairs = first.output().extent(-1);
   const std::int64_t step = Interleaved ? 2 : 1;
   return start >= 0 && second.input(0) == whole && pairs > 0 && 2 * pairs == x.extent(-1) &&
          second.output().extent(-1) == pairs && start_of(first, step) == start &&
-         start_of(second, step) == *start + (Interleaved ? 1 : pairs);
+         start_of(second, step) == start + (Interleaved ? 1 : pairs);
 }
 
 template <Pattern P> using column = op<"Unsqueeze", P, parameter<"axes", -1>>;

@@ -54,8 +54,9 @@ public:
 
   /// A feed on which each output as a whole must also reach the SQNR.
   void add(const Feed& feed) {
-    trials_.push_back(
-        {{feed}, checked_outputs(session_(feed), source_.graph.outputs().size()), true});
+    trials_.emplace_back(VariedFeed{feed},
+                         checked_outputs(session_(feed), source_.graph.outputs().size()));
+    trials_.back().needs_sqnr = true;
   }
 
   /// Those that the source refuses prove nothing, and are left out.
@@ -66,7 +67,7 @@ public:
       try {
         std::vector<Tensor> answers =
             checked_outputs(session_(each.feed), source_.graph.outputs().size());
-        trials_.push_back({std::move(each), std::move(answers)});
+        trials_.emplace_back(std::move(each), std::move(answers));
       } catch (const RunError&) { // NOLINT(bugprone-empty-catch)
       }
     }
@@ -104,10 +105,13 @@ public:
 
 private:
   struct Trial : VariedFeed {
+    Trial(VariedFeed varied, std::vector<Tensor> outputs)
+        : VariedFeed(std::move(varied)), answers(std::move(outputs)) {}
+
     std::vector<Tensor> answers;
     bool needs_sqnr = false;
     /// For each element of each output, how far noise moves it. It is found when it is needed.
-    std::vector<std::vector<double>> spreads{};
+    std::vector<std::vector<double>> spreads;
   };
 
   static bool has_tame_constants(const Graph& graph) {

@@ -744,7 +744,7 @@ template <Message M> M parsed(const std::string& unparsed) {
   return message;
 }
 
-/// onnx's definitions of operators. If its build does not register them, the first call does.
+/// onnx's definitions of operators. If its build has not registered them, the first call does.
 const onnx::ISchemaRegistry& schema_registry();
 
 /// The newest version of a domain that the linked onnx knows, or 0.

@@ -72,7 +72,7 @@ inline bool is_dilated(Node layer) {
 using refused_form =
     one_of<op<"Pad", input<3, any>>, op<"Pad", attribute<"mode", "wrap">>,
            op<"Resize", has_attribute<"axes">>, op<"ConvTranspose", where<is_dilated>>,
-           op<"LpNormalization", attribute<"p", 1>>,
+           op<"LpNormalization", attribute<"p", 1>>, all_of<op<"Resize">, rank<0, 2>>,
            all_of<op<"Gelu|com.microsoft::Gelu|LogSoftmax">, rank<5>>>;
 
 /// The runtime folds what follows from constants alone.

@@ -208,17 +208,24 @@ template <IsModel M> auto rewriting_rules() {
          default_attribute<"mode", "nearest">,
          default_attribute<"keep_aspect_ratio_policy", "stretch">>,
       data,
-      none_of<op<"Resize", has_attribute<"axes">>, op<"Resize", where<repeats_pixels>>,
+      none_of<op<"Resize", has_attribute<"axes">>,
+              all_of<op<"Resize", where<repeats_pixels>>, rank<4>>,
               op<"Resize", attribute<"coordinate_transformation_mode", "tf_crop_and_resize">>,
-              op<"Resize", attribute<"coordinate_transformation_mode", "asymmetric">,
-                 attribute<"nearest_mode", "floor">>>>;
+              all_of<op<"Resize", attribute<"coordinate_transformation_mode", "asymmetric">,
+                        attribute<"nearest_mode", "floor">>,
+                     rank<3, 5>>>>;
   return rules(
       rule<"nearest", stray_nearest>(
           [](const auto& match, Editor& edit) { gather_nearest(edit, match.root()); }),
-      rule<"biased-product", such_that<all_of<layer, data>, is_bias_of, "bias", "product">>(
-          [](const auto& match, Editor& edit) {
-            make_gemm(edit, match["product"_c], match["bias"_c], match["relu"_c], match.root());
-          }),
+      preferred(
+          rule<"biased-product", such_that<all_of<layer, data>, is_bias_of, "bias", "product">>(
+              [](const auto& match, Editor& edit) {
+                make_gemm(edit, match["product"_c], match["bias"_c], match["relu"_c], match.root());
+              })),
+      rule<"wide-product", all_of<product, data, rank<5, 8>>>([](const auto& match, Editor& edit) {
+        const Node root = match.root();
+        make_gemm(edit, root, filled(edit, root.input(1).extent(1), 0), {}, root);
+      }),
       rule<"gemm-term",
            as<"gemm", op<"Gemm", as<"a">, as<"b">, as<"c", all_of<any, none_of<vector>>>,
                          default_attribute<"beta", 1.0>>>,
