@@ -9,8 +9,18 @@ option(QFUSE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(QFUSE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(QFUSE_BUILD_PYTHON "Build the Python package. Nothing in such a build links ONNX Runtime" OFF)
 option(QFUSE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(QFUSE_INSTALL_DEPENDENCY_PATHS "Let the installed package and command look where this build found its dependencies" OFF)
 option(QFUSE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(QFUSE_WARNINGS_AS_ERRORS "Fail on compiler warnings in qfuse's own programs" OFF)
+
+set(qfuse_optional ONNXRUNTIME ZIP YAML EIGEN CLI11)
+foreach(name IN LISTS qfuse_optional)
+  set(QFUSE_WITH_${name} AUTO CACHE STRING "ON to require it, OFF to leave it alone, AUTO to use it if found")
+endforeach()
+# The Python package runs models with Python's onnxruntime.
+if(QFUSE_BUILD_PYTHON)
+  set(QFUSE_WITH_ONNXRUNTIME OFF)
+endif()
 
 set(qfuse_include_dir "${PROJECT_SOURCE_DIR}/include")
 include(cmake/targets.cmake)

@@ -1,6 +1,6 @@
 # Defines qfuse's targets over the headers in `qfuse_include_dir`, for a build and for an installed
-# package alike. A target exists only if its dependencies are found. `qfuse_missing` names what
-# qfuse::qfuse lacks.
+# package alike. A target exists only if its dependencies are found. `qfuse_missing` names a
+# dependency that is required and was not.
 #
 #   qfuse::engine       engine.hpp                     Boost
 #   qfuse::qfuse        onnx.hpp, qfuse.hpp            onnx, protobuf
@@ -9,6 +9,9 @@
 #   qfuse::yaml         adapters/yaml.hpp              yaml-cpp
 #   qfuse::eigen        adapters/eigen.hpp             Eigen 3.4 or later
 #   qfuse::command      command/command.hpp            CLI11, libzip, yaml-cpp, Eigen; ONNX Runtime if found
+#
+# QFUSE_WITH_<NAME> says of each optional dependency whether it is required (ON), left alone (OFF), or
+# used if it is found (AUTO).
 
 function(qfuse_define name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "INCLUDE;LINK")
@@ -82,38 +85,61 @@ else()
 endif()
 qfuse_define(qfuse LINK qfuse::engine ${qfuse_onnx} protobuf::libprotobuf Threads::Threads)
 
+list(GET qfuse_onnx 0 qfuse_onnx_type)
+get_target_property(qfuse_onnx_type ${qfuse_onnx_type} TYPE)
+if(NOT qfuse_onnx_type STREQUAL "SHARED_LIBRARY")
+  target_compile_definitions(qfuse::qfuse INTERFACE QFUSE_REGISTER_SCHEMAS)
+endif()
+
 # conda-forge's libraries need their environment's libstdc++, which may be newer than the compiler's.
 get_filename_component(qfuse_onnx_libraries "${ONNX_DIR}/../.." ABSOLUTE)
 if(EXISTS "${qfuse_onnx_libraries}/../conda-meta" AND EXISTS "${qfuse_onnx_libraries}/libstdc++.so.6")
   target_link_libraries(qfuse::qfuse INTERFACE "${qfuse_onnx_libraries}/libstdc++.so.6")
 endif()
 
-# The Python package runs models with Python's onnxruntime.
-if(NOT QFUSE_BUILD_PYTHON)
-  find_path(QFUSE_ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h
-            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
-  find_library(QFUSE_ONNXRUNTIME_LIBRARY onnxruntime)
-  qfuse_define(onnxruntime INCLUDE "${QFUSE_ONNXRUNTIME_INCLUDE_DIR}"
-               LINK qfuse::qfuse "${QFUSE_ONNXRUNTIME_LIBRARY}")
-endif()
+# Sets QFUSE_<NAME>_INCLUDE_DIR, and `qfuse_<NAME>` to the arguments of `qfuse_define`.
+function(qfuse_find name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;LIBRARY;PACKAGE;TARGET" "FOLDERS")
+  set(qfuse_${name} ${name}-NOTFOUND PARENT_SCOPE)
+  if(NOT QFUSE_WITH_${name})
+    return()
+  endif()
+  find_path(QFUSE_${name}_INCLUDE_DIR ${arg_HEADER} PATH_SUFFIXES ${arg_FOLDERS})
+  set(found INCLUDE "${QFUSE_${name}_INCLUDE_DIR}")
+  if(arg_LIBRARY)
+    # vcpkg's and Conan's libraries are static, and only their packages say what those need. Elsewhere
+    # packages are not asked: Debian's of libzip stops CMake unless its tools are installed.
+    if(VCPKG_TOOLCHAIN OR CMAKE_FIND_PACKAGE_PREFER_CONFIG)
+      find_package(${arg_PACKAGE} CONFIG QUIET)
+    endif()
+    if(TARGET ${arg_TARGET})
+      list(APPEND found LINK ${arg_TARGET})
+    else()
+      find_library(QFUSE_${name}_LIBRARY ${arg_LIBRARY})
+      list(APPEND found LINK "${QFUSE_${name}_LIBRARY}")
+    endif()
+  endif()
+  set(qfuse_${name} ${found} PARENT_SCOPE)
+  if("${found}" MATCHES "-NOTFOUND" AND NOT QFUSE_WITH_${name} STREQUAL "AUTO")
+    set(qfuse_missing "${arg_HEADER}, since QFUSE_WITH_${name} is ${QFUSE_WITH_${name}}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+qfuse_find(ONNXRUNTIME HEADER onnxruntime_cxx_api.h FOLDERS onnxruntime onnxruntime/core/session
+           LIBRARY onnxruntime PACKAGE onnxruntime TARGET onnxruntime::onnxruntime)
+qfuse_find(ZIP HEADER zip.h LIBRARY zip PACKAGE libzip TARGET libzip::zip)
+qfuse_find(YAML HEADER yaml-cpp/yaml.h LIBRARY yaml-cpp PACKAGE yaml-cpp TARGET yaml-cpp::yaml-cpp)
+qfuse_find(EIGEN HEADER Eigen/Cholesky FOLDERS eigen3)
+qfuse_find(CLI11 HEADER CLI/CLI.hpp)
+
+qfuse_define(onnxruntime ${qfuse_ONNXRUNTIME} LINK qfuse::qfuse)
 if(TARGET qfuse::onnxruntime)
   target_compile_definitions(qfuse::onnxruntime INTERFACE QFUSE_HAS_ONNXRUNTIME)
 endif()
-
-find_path(QFUSE_ZIP_INCLUDE_DIR zip.h)
-find_library(QFUSE_ZIP_LIBRARY zip)
-qfuse_define(samples INCLUDE "${QFUSE_ZIP_INCLUDE_DIR}" LINK qfuse::qfuse "${QFUSE_ZIP_LIBRARY}")
-
-find_path(QFUSE_YAML_INCLUDE_DIR yaml-cpp/yaml.h)
-find_library(QFUSE_YAML_LIBRARY yaml-cpp)
-qfuse_define(yaml INCLUDE "${QFUSE_YAML_INCLUDE_DIR}" LINK qfuse::qfuse "${QFUSE_YAML_LIBRARY}")
-
-find_path(QFUSE_EIGEN_INCLUDE_DIR Eigen/Cholesky PATH_SUFFIXES eigen3)
-qfuse_define(eigen INCLUDE "${QFUSE_EIGEN_INCLUDE_DIR}" LINK qfuse::qfuse)
-
-find_path(QFUSE_CLI11_INCLUDE_DIR CLI/CLI.hpp)
+qfuse_define(samples ${qfuse_ZIP} LINK qfuse::qfuse)
+qfuse_define(yaml ${qfuse_YAML} LINK qfuse::qfuse)
+qfuse_define(eigen ${qfuse_EIGEN} LINK qfuse::qfuse)
 if(TARGET qfuse::samples AND TARGET qfuse::yaml AND TARGET qfuse::eigen)
-  qfuse_define(command INCLUDE "${QFUSE_CLI11_INCLUDE_DIR}"
-               LINK qfuse::samples qfuse::yaml qfuse::eigen
-                    $<TARGET_NAME_IF_EXISTS:qfuse::onnxruntime>)
+  qfuse_define(command ${qfuse_CLI11}
+               LINK qfuse::samples qfuse::yaml qfuse::eigen $<TARGET_NAME_IF_EXISTS:qfuse::onnxruntime>)
 endif()

@@ -3,7 +3,11 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS binding/module.cpp)
+option(QFUSE_PYTHON_STABLE_ABI "Serve every later Python too. The package then needs nanobind-backend" ON)
+if(QFUSE_PYTHON_STABLE_ABI)
+  set(backend BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${backend} binding/module.cpp)
 target_link_libraries(_core PRIVATE qfuse-command-prebuilt)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Python's onnx and onnxruntime have their own copies of onnx's symbols, which must not meet these.

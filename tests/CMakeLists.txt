@@ -1,10 +1,6 @@
 find_path(QFUSE_DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 
-option(QFUSE_REQUIRE_ONNXRUNTIME "Fail if the tests would be built without ONNX Runtime" OFF)
-if(QFUSE_REQUIRE_ONNXRUNTIME AND NOT TARGET qfuse::onnxruntime)
-  message(FATAL_ERROR "ONNX Runtime was not found, so the tests would run no model. "
-    "Set CMAKE_PREFIX_PATH, or set QFUSE_REQUIRE_ONNXRUNTIME to OFF.")
-elseif(NOT TARGET qfuse::onnxruntime)
+if(NOT TARGET qfuse::onnxruntime)
   message(WARNING "Without ONNX Runtime the tests run no model, and compare no outputs.")
 endif()
 
