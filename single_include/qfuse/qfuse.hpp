@@ -18236,8 +18236,8 @@ public:
   /// Takes a node out of every plan, and leaves the rest as the rules made it.
   void withdraw(const NodeAt& node, Reason reason);
 
-  /// These two hold for as long as the layer keeps its weight, its spec and its mode, or goes
-  /// from one static mode to another. New integers drop the shift, which was for the old ones.
+  /// These two hold for as long as the layer keeps its weight, its spec and its mode, and integers
+  /// also from one static mode to another. New integers drop the shift, which was for the old ones.
   void set_integers(const Layer& layer, Integers integers, std::string reason);
   void shift_bias(const Layer& layer, std::vector<double> mean_errors, std::string reason);
 
@@ -27402,7 +27402,8 @@ private:
       if (node.input(1).constant() != nullptr &&
           fitted.fits(*node.input(1).constant(), own.mode(),
                       weight_spec(node, 1, own, target_->format(), target_->operators()))) {
-        own.bias_shift = fitted.bias_shift;
+        // A shift also makes up for rounding the input, which is another error in another width.
+        own.bias_shift = fitted.mode == own.mode() ? fitted.bias_shift : std::nullopt;
         if (fitted.integers) {
           own.integers[1] = *fitted.integers;
         }
@@ -42439,8 +42440,9 @@ QFUSE_INLINE Draft::Fitted& Draft::fitted_for(const Layer& layer) {
   forget_derived();
   Fitted& own = fitted_[layer.at];
   if (!own.fits(layer.weights.weight(), layer.precision.mode, layer.spec)) {
-    own = {layer.weights.weight(), layer.precision.mode, layer.spec};
+    own = {.weight = layer.weights.weight(), .spec = layer.spec};
   }
+  own.mode = layer.precision.mode;
   return own;
 }
 

@@ -134,6 +134,26 @@ TEST_CASE("a user's step gets the floor, and on trial it is dropped if it does h
   CHECK(sqnr_db(model, held.model, feeds, true) >= 25);
 }
 
+TEST_CASE("a layer that goes from 8 bits to 16 keeps its integers, and not its bias's shift") {
+  Net net;
+  const Model model = net.finish({net.conv(net.input())});
+  bool has_run = false;
+  const auto widen = [&](Draft& draft, Context& context) {
+    zero_first_layer(draft, context);
+    const Layer layer = context.layers(draft).front();
+    draft.shift_bias(layer, std::vector<double>(layer.weights.outputs(), 1), "shift");
+    CHECK(context.plan(draft).of(layer.at).bias_shift);
+    draft.set_precision(layer.at, {Mode::int16}, {Cause::step, "wide"});
+    CHECK(context.plan(draft).of(layer.at).integers.contains(1));
+    CHECK(!context.plan(draft).of(layer.at).bias_shift);
+    has_run = true;
+  };
+  QuantizeOptions options{.target = qnn(), .plan = {.mode = Mode::int8}, .min_sqnr = no_floor};
+  options.pipeline = Pipeline().add(steps::calibrate()).add({"widen", Needs::ranges, widen});
+  quantize(model, runtime, random_feeds(model), options);
+  CHECK(has_run);
+}
+
 TEST_CASE("a rewrite drops the integers and the ranges that it makes stale") {
   Net net;
   const Value sum = net.op("Mul", {net.input({16, 32}), net.scalar(1)});

@@ -91,8 +91,9 @@ QFUSE_INLINE Draft::Fitted& Draft::fitted_for(const Layer& layer) {
   forget_derived();
   Fitted& own = fitted_[layer.at];
   if (!own.fits(layer.weights.weight(), layer.precision.mode, layer.spec)) {
-    own = {layer.weights.weight(), layer.precision.mode, layer.spec};
+    own = {.weight = layer.weights.weight(), .spec = layer.spec};
   }
+  own.mode = layer.precision.mode;
   return own;
 }
 

@@ -52,8 +52,8 @@ public:
   /// Takes a node out of every plan, and leaves the rest as the rules made it.
   void withdraw(const NodeAt& node, Reason reason);
 
-  /// These two hold for as long as the layer keeps its weight, its spec and its mode, or goes
-  /// from one static mode to another. New integers drop the shift, which was for the old ones.
+  /// These two hold for as long as the layer keeps its weight, its spec and its mode, and integers
+  /// also from one static mode to another. New integers drop the shift, which was for the old ones.
   void set_integers(const Layer& layer, Integers integers, std::string reason);
   void shift_bias(const Layer& layer, std::vector<double> mean_errors, std::string reason);
 

@@ -241,7 +241,8 @@ private:
       if (node.input(1).constant() != nullptr &&
           fitted.fits(*node.input(1).constant(), own.mode(),
                       weight_spec(node, 1, own, target_->format(), target_->operators()))) {
-        own.bias_shift = fitted.bias_shift;
+        // A shift also makes up for rounding the input, which is another error in another width.
+        own.bias_shift = fitted.mode == own.mode() ? fitted.bias_shift : std::nullopt;
         if (fitted.integers) {
           own.integers[1] = *fitted.integers;
         }
