@@ -175,7 +175,7 @@ qfuse=$extended
 expect 0 "own-conv" explain fashion.onnx
 expect 0 "own-conv" explain --onnx_path fashion.onnx
 expect 0 "residual" explain fashion.onnx --target tensorrt
-expect 2 "npu: --target: gpu not in {onnxruntime,tensorrt,small,dla}; see npu --help" explain fashion.onnx --target gpu
+expect 2 "npu: --target: gpu not in {onnxruntime,tensorrt,qnn,small,dla}; see npu --help" explain fashion.onnx --target gpu
 expect 1 "npu: error: " explain missing.onnx
 expect 0 "npu, on qfuse" --version
 expect 0 "for small: 7 of 8 layers" quantize fashion.onnx "${cache[@]}" -o small.onnx

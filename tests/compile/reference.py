@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fails if a public name is in neither docs/reference.md nor docs/language.md.
+"""Fails if a public name is in neither api.md nor language.md of docs/reference.
 
 Usage: reference.py CLANG_FOLDER COMPILER_FLAGS...
 
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = ["docs/reference.md", "docs/language.md"]
+PAGES = ["docs/reference/api.md", "docs/reference/language.md"]
 TYPES = {"CXXRecordDecl", "EnumDecl"}
 TEMPLATES = {"ClassTemplateDecl", "FunctionTemplateDecl", "VarTemplateDecl"}
 OTHERS = {
@@ -32,8 +32,8 @@ Name = tuple[str, str]
 
 def declarations(clang: Path, flags: list[str]) -> Iterator[Declaration]:
     """Each block of the namespace qfuse, in the headers that users may include."""
-    vendoring = (ROOT / "docs/vendoring.md").read_text()
-    headers = dict.fromkeys(["qfuse/qfuse.hpp", *re.findall(r"`(qfuse/\S+\.hpp)`", vendoring)])
+    install = (ROOT / "docs/install.md").read_text()
+    headers = dict.fromkeys(["qfuse/qfuse.hpp", *re.findall(r"`(qfuse/\S+\.hpp)`", install)])
     compiled = subprocess.run(
         [
             *(f"{clang}/bin/clang", "-xc++", "-fsyntax-only", "-w", *flags),

@@ -184,12 +184,12 @@ Calibrated quantize(Model model, const Options& options) {
 }
 
 /// With no check. `ranges` needs an entry for each tensor that decides a scale.
-Quantized quantize(Model model, const Ranges& ranges, const Target& target,
-                   const PlanOptions& options = {});
+Calibrated quantize(Model model, const Ranges& ranges, const Target& target,
+                    const PlanOptions& options = {});
 
 /// With no check, in modes that need no samples, such as `{.mode = Mode::dynamic}`. If the model is
 /// moved in, each float weight is freed as soon as it has been quantized.
-Quantized quantize(Model model, const Target& target, const PlanOptions& options = {});
+Calibrated quantize(Model model, const Target& target, const PlanOptions& options = {});
 
 Summary summarize(const Calibrated& result, const Target& target);
 std::string to_json(const Summary& summary);

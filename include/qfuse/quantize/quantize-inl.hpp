@@ -174,12 +174,12 @@ QFUSE_INLINE Calibrated quantize(Model model, const Statistics& statistics,
   return detail::quantize_with(std::move(model), {.statistics = &statistics}, options);
 }
 
-QFUSE_INLINE Quantized quantize(Model model, const Ranges& ranges, const Target& target,
-                                const PlanOptions& options) {
+QFUSE_INLINE Calibrated quantize(Model model, const Ranges& ranges, const Target& target,
+                                 const PlanOptions& options) {
   return detail::quantize_with(std::move(model), {.ranges = &ranges}, {target, options});
 }
 
-QFUSE_INLINE Quantized quantize(Model model, const Target& target, const PlanOptions& options) {
+QFUSE_INLINE Calibrated quantize(Model model, const Target& target, const PlanOptions& options) {
   return detail::quantize_with(std::move(model), {}, {target, options});
 }
 

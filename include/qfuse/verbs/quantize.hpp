@@ -188,13 +188,12 @@ struct Quantize {
     if (calibration.offers() == Needs::nothing && chosen.plan.mode == qfuse::Mode::automatic) {
       return program.can_run() ? run_with(runtime()) : run_with();
     }
-    Ranges ranges = calibration.cache.empty()
-                        ? Ranges()
-                        : model_steps.read_cache(calibration.cache, input, chosen);
+    const Ranges ranges = calibration.cache.empty()
+                              ? Ranges()
+                              : model_steps.read_cache(calibration.cache, input, chosen);
     return checks_samples ? with_samples(ranges)
            : draws        ? run_with(ranges, runtime())
-                   : Calibrated{quantize(std::move(input), ranges, *chosen.target, chosen.plan),
-                                std::move(ranges)};
+                          : quantize(std::move(input), ranges, *chosen.target, chosen.plan);
   }
 
   /// For the page. It only adds to a result that has passed its check, so a failure is a warning.
