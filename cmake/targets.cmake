@@ -110,7 +110,7 @@ function(qfuse_find name)
     # vcpkg's and Conan's libraries are static, and only their packages say what those need. Elsewhere
     # packages are not asked: Debian's of libzip stops CMake unless its tools are installed.
     if(VCPKG_TOOLCHAIN OR CMAKE_FIND_PACKAGE_PREFER_CONFIG)
-      find_package(${arg_PACKAGE} CONFIG QUIET)
+      find_package(${arg_PACKAGE} CONFIG QUIET NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
     endif()
     if(TARGET ${arg_TARGET})
       list(APPEND found LINK ${arg_TARGET})

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime.quantization import quantize_dynamic
 from transformers import WhisperProcessor
 
 from sentences import CALIBRATION, EVALUATION
@@ -64,6 +65,21 @@ def edits(wanted: list[str], found: list[str]) -> int:
     return row[-1]
 
 
+def by_the_peer(source: Path, folder: Path) -> Path:
+    """In 7 bits, so that it cannot saturate either."""
+    folder.mkdir()
+    for name in MODELS:
+        quantize_dynamic(
+            source / name,
+            folder / name,
+            ["MatMul", "Gemm", "Gather"],
+            per_channel=True,
+            reduce_range=True,
+            extra_options={"EnableSubgraph": True},
+        )
+    return folder
+
+
 def main(qfuse: str, source: Path, work: Path) -> None:
     work.mkdir()
     processor = WhisperProcessor.from_pretrained(source)
@@ -76,7 +92,7 @@ def main(qfuse: str, source: Path, work: Path) -> None:
     options.intra_op_num_threads = 1
     truth = [words_of(sentence) for sentence in EVALUATION]
     print("| Model | MB | Word errors | Milliseconds a clip |\n|---|--:|--:|--:|")
-    for folder in [source, *(work / name for name in calls)]:
+    for folder in [source, *(work / name for name in calls), by_the_peer(source, work / "peer")]:
         sessions = [onnxruntime.InferenceSession(folder / name, options) for name in MODELS]
         start = time.thread_time()
         heard = [transcribe(sessions, clip) for clip in clips]

@@ -9,6 +9,7 @@
 #include "qfuse/calibrate/statistics_file.hpp"
 #include "qfuse/command/parser.hpp"
 #include "qfuse/command/spellings.hpp"
+#include "qfuse/plan/modules.hpp"
 #include "qfuse/qfuse.hpp"
 #include "qfuse/runtime/state_links.hpp"
 #include "qfuse/targets/onnxruntime/einsum.hpp"
@@ -25,7 +26,14 @@
 
 namespace qfuse::testing::fuzz {
 
-inline void model(std::string_view bytes) { serialize(parse(bytes)); }
+inline void model(std::string_view bytes) {
+  const Model parsed = parse(bytes);
+  std::ranges::for_each(parsed.graph.nodes(), detail::module_of);
+  serialize(parsed);
+}
+
+/// A model folder's config.json.
+inline void config(std::string_view bytes) { parse_config({std::string(bytes)}); }
 
 inline void samples(std::string_view bytes) {
   const detail::NpyHeader header = detail::parse_npy_header(bytes, bytes.size());
@@ -83,7 +91,7 @@ inline void words(std::string_view bytes) {
   }
   detail::tuning::matches_glob(lines.front(), lines.back());
   detail::stem_of(lines.front());
-  parse_config(lines);
+
   Model model = product;
   edit_graph(model.graph, [&](Editor& edit) {
     const Value weight = edit.add_constant(Tensor({4, 2}, std::vector<float>(8, 1)));
@@ -94,28 +102,28 @@ inline void words(std::string_view bytes) {
   });
   verbs::Program program{.name = "qfuse"};
   program.caller.print = [](verbs::Line /*kind*/, const std::string& /*text*/) {};
-  try {
-    verbs::translate(lines, program);
-    verbs::parse_node_modes({lines.back()});
-    verbs::bytes_in(lines.back());
-  } catch (const OptionError&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
-  }
-  try {
-    verbs::parse_shapes("shapes", lines.back());
-  } catch (const OptionError&) { // NOLINT(bugprone-empty-catch): so is this one.
-  }
+  const auto attempt = [](const auto& read) {
+    try {
+      read();
+    } catch (const OptionError&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+    }
+  };
+  attempt([&] { verbs::translate(lines, program); });
+  attempt([&] { verbs::parse_node_modes({lines.back()}); });
+  attempt([&] { verbs::parse_shapes("shapes", lines.back()); });
+  attempt([&] { verbs::bytes_in(lines.back()); });
+  attempt([&] { verbs::floor_in(lines.back()); });
 }
 
 } // namespace qfuse::testing::fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace qfuse::testing;
-  static const auto target =
-      std::map<std::string, void (*)(std::string_view)>{
-          {"model", fuzz::model}, {"samples", fuzz::samples},       {"archive", fuzz::archive},
-          {"cache", fuzz::cache}, {"statistics", fuzz::statistics}, {"tuning", fuzz::tuning},
-          {"text", fuzz::text},   {"messages", fuzz::messages},     {"words", fuzz::words}}
-          .at(std::getenv("QFUSE_FUZZ"));
+  static const auto target = std::map<std::string, void (*)(std::string_view)>{
+      {"model", fuzz::model},  {"samples", fuzz::samples},       {"archive", fuzz::archive},
+      {"cache", fuzz::cache},  {"statistics", fuzz::statistics}, {"tuning", fuzz::tuning},
+      {"text", fuzz::text},    {"messages", fuzz::messages},     {"words", fuzz::words},
+      {"config", fuzz::config}}.at(std::getenv("QFUSE_FUZZ"));
   try {
     target({reinterpret_cast<const char*>(data), size});
   } catch (const qfuse::Error&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
