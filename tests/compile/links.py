@@ -21,7 +21,9 @@ def anchors(page):
 def broken_links():
     names = subprocess.check_output(["git", "-C", ROOT, "ls-files", "*.md"], text=True).split()
     for page in (ROOT / name for name in names):
-        for path, anchor in re.findall(r"(?<!\[)\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        for path, anchor in re.findall(
+            r"(?<!\[)\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)
+        ):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 yield f"{page.relative_to(ROOT)}: {path}#{anchor} leads nowhere"

@@ -1,4 +1,5 @@
 // qfuse-random-graphs: takes seeded graphs through every verb and target, and prints what fails.
+#include "qfuse/model/onnx.hpp"
 #include "random/generator.hpp"
 #include "random/ledger.hpp"
 #include "random/trial.hpp"
@@ -126,6 +127,8 @@ int search(const Options& options) {
 } // namespace qfuse::testing::random_graphs
 
 int main(int argc, char** argv) {
+  // The generator asks onnx itself, which may have no operators until qfuse has registered them.
+  qfuse::detail::schema_registry();
   qfuse::testing::random_graphs::Options options;
   CLI::App app("Takes seeded graphs through every verb and target, and prints what fails");
   app.add_option("first", options.first, "The first seed")->required();
