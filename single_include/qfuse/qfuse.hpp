@@ -9775,10 +9775,12 @@ private:
 } // namespace qfuse::detail
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <iterator>
 #include <map>
 #include <memory>
@@ -9814,8 +9816,8 @@ public:
     return file && std::less()(weight.bytes().data(), file->bytes().data() + file->bytes().size());
   }
 
-  /// Where a large model is at work, hands back the pages that were read, and the free heap.
-  static void release_memory() {
+  /// Where a large model is at work, hands back the pages that were read, and returns true.
+  static bool release_pages() {
     std::vector<std::shared_ptr<const MappedFile>> files;
     std::size_t bytes = 0;
     const std::lock_guard lock(all().mutex_);
@@ -9826,6 +9828,13 @@ public:
     }
     if (bytes >= large_model) {
       std::ranges::for_each(files, &MappedFile::release_pages);
+    }
+    return bytes >= large_model;
+  }
+
+  /// The same, and the free heap too.
+  static void release_memory() {
+    if (release_pages()) {
       os::release_free_heap();
     }
   }
@@ -9839,6 +9848,24 @@ private:
   std::mutex mutex_;
   /// By their first bytes.
   std::map<const std::byte*, std::weak_ptr<const MappedFile>> files_;
+};
+
+/// While it lives, pages that were read keep leaving memory. A runtime copies each weight as it
+/// loads a model, and would otherwise hold them all twice.
+class PageSweeper {
+public:
+  PageSweeper() {
+    sweeps_ = std::async(std::launch::async, [ended = end_.get_future()] {
+      while (ended.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout) {
+        WeightFiles::release_pages();
+      }
+    });
+  }
+
+private:
+  std::future<void> sweeps_;
+  /// It is destroyed first, which ends the sweeps.
+  std::promise<void> end_;
 };
 
 /// The same numbers in a private temporary file. A small tensor stays where it is, and so does any
@@ -23646,9 +23673,11 @@ public:
 private:
   [[nodiscard]] AnySession open_with(const Model& model, const SessionOptions& options) const {
     WeightFiles::release_memory();
-    AnySession session = is_large(model.graph)
-                             ? open_repeatably(runner_, with_tables_in_place(model), options)
-                             : open_repeatably(runner_, model, options);
+    if (!is_large(model.graph)) {
+      return open_repeatably(runner_, model, options);
+    }
+    const PageSweeper sweeper;
+    AnySession session = open_repeatably(runner_, with_tables_in_place(model), options);
     WeightFiles::release_memory();
     return session;
   }

@@ -115,9 +115,11 @@ public:
 private:
   [[nodiscard]] AnySession open_with(const Model& model, const SessionOptions& options) const {
     WeightFiles::release_memory();
-    AnySession session = is_large(model.graph)
-                             ? open_repeatably(runner_, with_tables_in_place(model), options)
-                             : open_repeatably(runner_, model, options);
+    if (!is_large(model.graph)) {
+      return open_repeatably(runner_, model, options);
+    }
+    const PageSweeper sweeper;
+    AnySession session = open_repeatably(runner_, with_tables_in_place(model), options);
     WeightFiles::release_memory();
     return session;
   }

@@ -793,10 +793,12 @@ private:
 #endif // QFUSE_SUPPORT_FILE_HPP
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <iterator>
 #include <map>
 #include <memory>
@@ -832,8 +834,8 @@ public:
     return file && std::less()(weight.bytes().data(), file->bytes().data() + file->bytes().size());
   }
 
-  /// Where a large model is at work, hands back the pages that were read, and the free heap.
-  static void release_memory() {
+  /// Where a large model is at work, hands back the pages that were read, and returns true.
+  static bool release_pages() {
     std::vector<std::shared_ptr<const MappedFile>> files;
     std::size_t bytes = 0;
     const std::lock_guard lock(all().mutex_);
@@ -844,6 +846,13 @@ public:
     }
     if (bytes >= large_model) {
       std::ranges::for_each(files, &MappedFile::release_pages);
+    }
+    return bytes >= large_model;
+  }
+
+  /// The same, and the free heap too.
+  static void release_memory() {
+    if (release_pages()) {
       os::release_free_heap();
     }
   }
@@ -857,6 +866,24 @@ private:
   std::mutex mutex_;
   /// By their first bytes.
   std::map<const std::byte*, std::weak_ptr<const MappedFile>> files_;
+};
+
+/// While it lives, pages that were read keep leaving memory. A runtime copies each weight as it
+/// loads a model, and would otherwise hold them all twice.
+class PageSweeper {
+public:
+  PageSweeper() {
+    sweeps_ = std::async(std::launch::async, [ended = end_.get_future()] {
+      while (ended.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout) {
+        WeightFiles::release_pages();
+      }
+    });
+  }
+
+private:
+  std::future<void> sweeps_;
+  /// It is destroyed first, which ends the sweeps.
+  std::promise<void> end_;
 };
 
 /// The same numbers in a private temporary file. A small tensor stays where it is, and so does any
