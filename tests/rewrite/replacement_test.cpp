@@ -66,7 +66,7 @@ TEST_CASE(
   const Value difference = s.op("Sub", {s.x, s.x}).output();
   s.edit.set_type(difference, s.x.type());
   Graph& graph = s.finish({s.op("PRelu", {difference, s.constant(3)}).output()});
-  constexpr auto doubled = [](Value c) { return 2 * c; };
+  constexpr auto doubled = [](Value c) { return Tensor::scalar(2 * c.constant()->at<float>(0)); };
   constexpr auto number = [](Value c) { return c.constant()->at<float>(0); };
   using index = all_of<splat<1>, element<ElementType::int64>>;
   rewrite(

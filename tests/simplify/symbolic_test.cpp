@@ -59,6 +59,11 @@ TEST_CASE("a symbolic shape becomes a list at run time, read from the earliest v
   check_same(source, model);
 }
 
+TEST_CASE("arithmetic takes a constant value and a number") {
+  Net net;
+  CHECK(2 * net.scalar(3) == Tensor::scalar(6.0F));
+}
+
 TEST_CASE("constants are joined, split and transposed, and misfits are errors") {
   const Tensor a({2, 2}, Floats{1, 2, 3, 4});
   const Tensor b({2, 1}, Floats{5, 6});
