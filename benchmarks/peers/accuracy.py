@@ -1,8 +1,9 @@
-"""Print the SQNR, the latency and the time to quantize, of qfuse and of four other quantizers.
+"""Print the accuracy, size, latency and time to quantize, of qfuse and of four other quantizers.
 
 Results stay in the work folder, so a second run only scores them again. Delete one to have it made
-anew. SQNR is that of the worst output, with the graph run as written, which is what a processor
-with VNNI computes. Latency is with ONNX Runtime's default optimizations.
+anew. Accuracy is with the graph run as written, which is what a processor with VNNI computes. SQNR
+is that of the worst output, and top-1 needs a `label` in each evaluation feed. Latency is with ONNX
+Runtime's default optimizations.
 """
 
 import argparse
@@ -21,10 +22,11 @@ from latency import latencies
 HERE = Path(__file__).resolve().parent
 # By a short name: the title, the script that drives a peer, and the options.
 TOOLS = {
-    "fast": ("qfuse", None, ""),
-    "vnni": ("qfuse `--cpu vnni`", None, "--cpu vnni"),
-    "best": ("qfuse `--cpu vnni --effort best`", None, "--cpu vnni --effort best"),
+    "plain": ("qfuse, no options", None, ""),
+    "int8": ("qfuse `int8`", None, "--quantize-mode int8"),
+    "best": ("qfuse `int8 --effort best`", None, "--quantize-mode int8 --effort best"),
     "onnxruntime": ("ONNX Runtime", "quantize_onnxruntime.py", ""),
+    "layers": ("ONNX Runtime, layers only", "quantize_onnxruntime.py", "--linear-only"),
     "nncf": ("NNCF", "quantize_nncf.py", ""),
     "nncf7": ("NNCF, 7-bit weights", "quantize_nncf.py", "--reduce-range"),
     "aimet": ("AIMET", "quantize_aimet.py", ""),
@@ -32,7 +34,7 @@ TOOLS = {
     "adaround": ("Quark, AdaRound", "quantize_quark.py", "--adaround"),
 }
 # Those whose weights cannot saturate, so that OpenVINO computes the same on every processor.
-UNDER_OPENVINO = ("fast", "nncf7")
+UNDER_OPENVINO = ("plain", "int8", "nncf7")
 
 
 def quantize(program: Path, tool: str, files: ModelFiles, result: Path) -> float:
@@ -41,7 +43,7 @@ def quantize(program: Path, tool: str, files: ModelFiles, result: Path) -> float
     log = result.with_suffix(".log")
     if not result.exists():
         command: list[str | Path] = [program, "quantize", files.model, "-o", result]
-        command += ["--calibration-data", files.calibration, "--quantize-mode", "int8"]
+        command += ["--calibration-data", files.calibration]
         if script:
             command = [sys.executable, HERE / script, files.model, files.calibration, result]
         command += ["--threads", "1", *options.split()]
@@ -76,18 +78,24 @@ def under_openvino(model: Path, feeds: list[Feed], want: list[Array]) -> str:
 
 def print_rows(program: Path, files: ModelFiles, work: Path, tools: list[str]) -> None:
     feeds = read_feeds(files.evaluation)
+    labels = [feed.pop("label") for feed in feeds if "label" in feed]
+
+    def top1(outputs: list[Array]) -> str:
+        return f"{np.mean(outputs[0].argmax(-1) == labels):.1%}" if labels else ""
+
+    def cost(model: Path, latency: float) -> str:
+        return f"{model.stat().st_size / 1e6:.1f} | {latency:.1f}"
+
     want = scores.run_all(files.model, feeds, optimized=True)
     results = [work / f"{files.name}.{tool}.onnx" for tool in tools]
     seconds = [quantize(program, tool, files, work / f"{files.name}.{tool}.onnx") for tool in tools]
     unquantized, *times = latencies([files.model, *results], feeds[0], sessions=1, rounds=15)
-    print(f"| {files.name} | Float | | {unquantized:.2f} | | |")
+    print(f"| {files.name} | Float | {top1(want)} | | {cost(files.model, unquantized)} | | |")
     for tool, result, latency, taken in zip(tools, results, times, seconds, strict=True):
-        sqnr = worst_sqnr(want, scores.run_all(result, feeds, optimized=False))
+        got = scores.run_all(result, feeds, optimized=False)
         other = under_openvino(result, feeds, want) if tool in UNDER_OPENVINO else ""
-        print(
-            f"| | {TOOLS[tool][0]} | {sqnr:.1f} | {latency:.2f} | {taken:.1f} | {other} |",
-            flush=True,
-        )
+        cells = f"{top1(got)} | {worst_sqnr(want, got):.1f} | {cost(result, latency)} | {taken:.1f}"
+        print(f"| | {TOOLS[tool][0]} | {cells} | {other} |", flush=True)
 
 
 def main() -> None:
@@ -99,8 +107,8 @@ def main() -> None:
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
-    print("| Model | Quantizer | SQNR, dB | Latency, ms | Seconds to quantize | Under OpenVINO |")
-    print("|---|---|--:|--:|--:|---|")
+    print("| Model | Quantizer | Top-1 | dB | MB | ms | Seconds to quantize | Under OpenVINO |")
+    print("|---|---|--:|--:|--:|--:|--:|---|")
     for name in arguments.names:
         files = ModelFiles(arguments.models.resolve(), name)
         print_rows(arguments.program.resolve(), files, arguments.work.resolve(), arguments.tools)
