@@ -36,6 +36,8 @@ expect 0 "" quantize fashion.onnx --size 1MiB -o roomy.onnx
 expect 1 "is out of reach: the least is" quantize fashion.onnx --size 1kB -o tiny.onnx
 expect 2 "is no size" quantize fashion.onnx --size 3parsecs
 expect 1 "is given as state" quantize fashion.onnx --state nothing=image
+expect 1 "is given as state" calibrate fashion.onnx --data any.npz -o any.stats --state nothing=image
+expect 1 "is given as state" compare fashion.onnx simple.onnx --data any.npz --state nothing=image
 
 # A folder keeps its names and its other files, but not the float data. It appears whole or not at all.
 mkdir -p folder/onnx folder/.git && echo words >folder/tokenizer.json && echo old >folder/.git/HEAD

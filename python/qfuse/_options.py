@@ -93,6 +93,7 @@ class Compare(Running, total=False):
     target: Target
     logits: Sequence[str]
     all_layers: bool
+    state: Sequence[str]
     report: Path
     threads: int
 

@@ -272,7 +272,7 @@ struct Autotune {
     const QuantizeOptions options = calibration.filled(
         {.target = placing.target(program), .plan = placing.plan, .progress = console.progress()});
     check(options, program);
-    Model input = model.take();
+    Model input = calibration.with_state(model.take());
     SearchOptions search = search_options();
     check_outputs(input, search);
     model_steps.prepare(input, *options.target, calibration, console);

@@ -25,14 +25,15 @@ struct Calibrate {
                       "Changes nothing, since the statistics serve every target"),
             calibration_shapes_option(shapes),
             running.threads_option(),
-            running.custom_ops_option()};
+            running.custom_ops_option(),
+            running.state_option()};
   }
 
   Outcome run(Program& program) {
     Console& console = program.console;
     require_output(output, program);
     running.require_samples();
-    Model input = model.take();
+    Model input = running.with_state(model.take());
     check_output(output, input, running.files());
     const Statistics statistics = running.with_samples([&](const SampleSource auto& samples) {
       return calibrate(std::move(input), running.runtime(program), samples,

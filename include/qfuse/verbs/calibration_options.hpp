@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -45,6 +46,7 @@ struct Running {
   SampleInput samples;
   std::size_t threads = 0;
   Words custom_ops;
+  Words state;
 
   Option samples_option(std::string help = "Samples: an .npy or .npz file, or a folder") {
     return option("calibration-data", samples, std::move(help));
@@ -57,6 +59,27 @@ struct Running {
 
   Option custom_ops_option() {
     return option("custom-ops", custom_ops, "Operator libraries for ONNX Runtime to load");
+  }
+
+  Option state_option() {
+    return option("state", state,
+                  "OUTPUT=INPUT: which outputs feed the next run, if their names do not tell")
+        .with_commas();
+  }
+
+  [[nodiscard]] Model with_state(Model model) const {
+    std::map<std::string, std::string> links;
+    for (const std::string& entry : state) {
+      const std::size_t sign = entry.find('=');
+      if (sign == std::string::npos ||
+          !links.emplace(entry.substr(0, sign), entry.substr(sign + 1)).second) {
+        throw UsageError("state", in_quotes(entry) + " is not a new OUTPUT=INPUT");
+      }
+    }
+    if (!links.empty()) {
+      set_state(model, std::move(links));
+    }
+    return model;
   }
 
   void require_samples() const {
@@ -123,6 +146,7 @@ struct Calibration : Running {
             option("calibration-stats", stats, "Take the ranges from files that 'calibrate' wrote"),
             threads_option(),
             custom_ops_option(),
+            state_option(),
             {"min-sqnr",
              Setter<std::string>([this](const std::string& text) { min_sqnr = floor_in(text); }),
              "The least dB of the worst output, or 'none'; 20 in auto, and 10 in another mode"},

@@ -37,7 +37,8 @@ struct Compare {
                                  (target.empty() ? "its activations' type tells" : target)),
                    calibration_shapes_option(chosen.shapes),
                    running.threads_option(),
-                   running.custom_ops_option()} +
+                   running.custom_ops_option(),
+                   running.state_option()} +
            logits_options(chosen.logits);
   }
 
@@ -49,7 +50,7 @@ struct Compare {
     chosen.threads = running.threads;
     chosen.progress = program.console.progress();
     chosen.histograms = is_page(report) || program.caller.shows_pages;
-    Model first = original.take();
+    Model first = running.with_state(original.take());
     const Model second = quantized.take();
     protect(first, source_files(second));
     claim_outputs(first, running.files(), {}, {report});

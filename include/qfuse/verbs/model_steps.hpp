@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -18,9 +17,6 @@ public:
   Options options() {
     return {shapes_option("override-shapes", shapes_,
                           "Make dynamic inputs static, as in x:1x3x224x224"),
-            option("state", state_,
-                   "OUTPUT=INPUT: which outputs feed the next run, if their names do not tell")
-                .with_commas(),
             option("simplify", simplifies_, "Run the default passes of 'simplify' first"),
             number("opset", opset_, 1, 1000, "The least opset of the result"),
             option("use-external-data-format", saving.external_data,
@@ -29,23 +25,8 @@ public:
                    "Leave float the nodes whose tensors the calibration cache lacks")};
   }
 
-  void note_state(Model& model) const {
-    std::map<std::string, std::string> links;
-    for (const std::string& entry : state_) {
-      const std::size_t sign = entry.find('=');
-      if (sign == std::string::npos ||
-          !links.emplace(entry.substr(0, sign), entry.substr(sign + 1)).second) {
-        throw UsageError("state", in_quotes(entry) + " is not a new OUTPUT=INPUT");
-      }
-    }
-    if (!links.empty()) {
-      set_state(model, std::move(links));
-    }
-  }
-
   void prepare(Model& model, const Target& target, const Calibration& calibration,
                Console& console) const {
-    note_state(model);
     for (const auto& [name, shape] : shapes_) {
       fix_shape(model, name, shape);
     }
@@ -104,7 +85,6 @@ private:
   }
 
   InputShapes shapes_;
-  Words state_;
   bool simplifies_ = false;
   std::int64_t opset_ = 0;
   bool allows_gaps_ = false;

@@ -238,13 +238,11 @@ struct Quantize {
 
   Outcome run(Program& program) {
     Console& console = program.console;
-
     const std::filesystem::path path = output.empty() && !program.caller.keeps
                                            ? default_output(model.path)
                                            : std::filesystem::path(output);
     const std::size_t bytes_in_memory = model.held ? saved_size(*model.held) : 0;
-    Model input = model.take();
-    model_steps.note_state(input);
+    Model input = calibration.with_state(model.take());
     const QuantizeOptions chosen = checked_options(input, program);
     const Target& target = *chosen.target;
     claim_outputs(input, calibration.inputs(), path, {written_cache, report});
