@@ -104,6 +104,11 @@ TEST_CASE("a cache does not count, nor does an output that the user leaves out")
   const Calibrated result = quantize(model, runtime, feeds, options);
   CHECK(result.kept_float.empty());
   CHECK(result.check->outputs.size() == 1);
+
+  for (const char* name : {"presentation", "uncached_score"}) {
+    edit_graph(model.graph, [&](Editor& edit) { edit.rename(model.graph.outputs().back(), name); });
+    CHECK_FALSE(quantize(model, runtime, feeds, options).kept_float.empty());
+  }
 }
 
 TEST_CASE("a label is kept right through the scores behind it") {

@@ -5,6 +5,7 @@
 
 #include "qfuse/fusions/parts.hpp"
 #include "qfuse/model/model.hpp"
+#include "qfuse/rewrite/splice.hpp"
 
 #include <cmath>
 #include <cstddef>
@@ -69,23 +70,16 @@ inline double factor_of(std::optional<Node> step) {
 /// The sum of the masks, laid out as the scores are at the step that it has come to.
 class Bias {
 public:
-  Bias(Editor& edit, Value scores) : edit_(edit), scores_(scores), at_(scores) {}
-
-  void pass(Node step) {
-    if (step.is("Reshape")) {
-      reshaped_ = true;
-      move_to(step.output());
-    } else if (step.is("Add")) {
-      const Value mask = step.input(step.input(0) == at_ ? 1 : 0);
-      add(mask, mask);
-    } else if (step.is("Where")) {
-      const Value zero = edit_.add_constant(Tensor::scalar(0.0F).cast(at_.element_type()));
-      const bool fills_first = step.input(2) == at_;
-      add(edit_.add("Where", {step.input(0), fills_first ? step.input(1) : zero,
-                              fills_first ? zero : step.input(2)}),
-          step.input(0));
+  /// Takes the steps from the scores to the weights of a matched `attention`.
+  template <Pattern P>
+  Bias(Editor& edit, const RuleMatch<P>& match)
+      : edit_(edit), scores_(match["scores"_c].output()), at_(scores_) {
+    pass(match["scaling"_c].value_or(Node()));
+    pass(match["filling"_c].value_or(Node()));
+    for (const Node step : match["masking"_c]) {
+      pass(step);
     }
-    at_ = step.output();
+    pass(match["reshaping"_c].value_or(Node()));
   }
 
   [[nodiscard]] bool is_reshaped() const { return reshaped_; }
@@ -125,6 +119,23 @@ public:
   }
 
 private:
+  void pass(Node step) {
+    if (step.is("Reshape")) {
+      reshaped_ = true;
+      move_to(step.output());
+    } else if (step.is("Add")) {
+      const Value mask = step.input(step.input(0) == at_ ? 1 : 0);
+      add(mask, mask);
+    } else if (step.is("Where")) {
+      const Value zero = edit_.add_constant(Tensor::scalar(0.0F).cast(at_.element_type()));
+      const bool fills_first = step.input(2) == at_;
+      add(edit_.add("Where", {step.input(0), fills_first ? step.input(1) : zero,
+                              fills_first ? zero : step.input(2)}),
+          step.input(0));
+    }
+    at_ = step ? step.output() : at_;
+  }
+
   /// `like` has the shape of `mask`, which has no type if it is new.
   void add(Value mask, Value like) {
     masks_.push_back(like);
@@ -153,6 +164,14 @@ struct Operands {
   Value k;
   Value v;
   Value result;
+  double scale;
+
+  /// Those of a matched `attention`.
+  template <Pattern P>
+  explicit Operands(const RuleMatch<P>& match)
+      : q(match["q"_c]), k(match["k"_c]), v(match["v"_c]), result(match.root().output()),
+        scale(factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
+              factor_of(match["scaling"_c])) {}
 
   [[nodiscard]] std::int64_t heads() const { return q.rank() == 3 ? 1 : q.extent(1); }
 
@@ -162,7 +181,7 @@ struct Operands {
              (q.rank() == 3 || value.extent(1) == heads());
     };
     return heads() > 0 && q.extent(-1) > 0 && v.extent(-1) > 0 && fits(k) && fits(v) &&
-           fits(result);
+           fits(result) && std::isnormal(static_cast<float>(scale)) && scale > 0;
   }
 };
 
@@ -194,20 +213,14 @@ inline Value pads_for_empty_axes(Editor& edit, Value x, std::size_t rank) {
 
 /// The real values that a graph is given, and from which a value follows.
 inline std::set<ValueId> real_sources(Value value) {
-  std::set<ValueId> seen;
   std::set<ValueId> sources;
-  for (std::vector<Value> pending{value}; !pending.empty();) {
-    const Value next = pending.back();
-    pending.pop_back();
-    if (next.constant() != nullptr || !is_floating(next.element_type()) ||
-        !seen.insert(next.id()).second) {
-      continue;
-    }
-    if (!next.producer()) {
+  walk_back({value}, [&](Value next) {
+    const bool is_real = next.constant() == nullptr && is_floating(next.element_type());
+    if (is_real && !next.producer()) {
       sources.insert(next.id());
     }
-    std::ranges::copy(next.producer().inputs(), std::back_inserter(pending));
-  }
+    return is_real;
+  });
   return sources;
 }
 
@@ -218,8 +231,7 @@ inline bool may_hide_nan(const Operands& in) {
 }
 
 /// Returns the fused node, and the value that has the numbers of the pieces.
-inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bias& bias,
-                                            double scale) {
+inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bias& bias) {
   const bool flat = in.q.rank() == 3;
   // Keys and values that come heads first, from a cache or repeated for groups, can stay so.
   const bool heads_first =
@@ -259,7 +271,7 @@ inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bi
     }
   }
   const Value fused = edit.add("com.microsoft::MultiHeadAttention", inputs,
-                               {{"num_heads", in.heads()}, {"scale", scale}});
+                               {{"num_heads", in.heads()}, {"scale", in.scale}});
   const std::int64_t width = in.heads() * in.v.extent(-1);
   Value result = fused;
   if (pads) {
@@ -273,12 +285,10 @@ inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bi
 }
 
 template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit) {
-  const Operands in{match["q"_c], match["k"_c], match["v"_c], match.root().output()};
+  const Operands in(match);
   const Value scores = match["scores"_c].output();
   const Node softmax = match["softmax"_c];
-  const double scale = factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
-                       factor_of(match["scaling"_c]);
-  if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0) {
+  if (!in.are_regular()) {
     return edit.decline("its heads, their size or its scale are not fixed and alike");
   }
   if (match["filling"_c] && may_hide_nan(in)) {
@@ -287,18 +297,7 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
   if (edit.graph().opset() < (may_be_empty(in) ? 11 : 9)) {
     return edit.decline(needs_opset(17));
   }
-  Bias bias(edit, scores);
-  for (const std::optional<Node> step : {match["scaling"_c], match["filling"_c]}) {
-    if (step) {
-      bias.pass(*step);
-    }
-  }
-  for (const Node step : match["masking"_c]) {
-    bias.pass(step);
-  }
-  if (const std::optional<Node> step = match["reshaping"_c]) {
-    bias.pass(*step);
-  }
+  Bias bias(edit, match);
   const Value weights = match.root().input(0);
   const Extent keys = scores.symbolic_extent(-1);
   const bool keeps_shape =
@@ -310,7 +309,7 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
     return edit.decline("its masks or Reshapes may change the shape of the scores");
   }
   const bool may_be_nan = match["guard"_c] && !bias.is_finite();
-  auto [fused, result] = add_attention(edit, in, bias, scale);
+  auto [fused, result] = add_attention(edit, in, bias);
   if (may_be_nan) {
     // A row that is masked whole is NaN, in the result as in the weights.
     const Value zero = edit.add_constant(Tensor::scalar(0.0F).cast(in.q.element_type()));

@@ -253,10 +253,8 @@ inline void write_branches(Editor& edit, Value result, const std::array<Heads, 3
 }
 
 template <Pattern P> bool fuse(const RuleMatch<P>& match, Editor& edit) {
-  const Operands in{match["q"_c], match["k"_c], match["v"_c], match.root().output()};
-  const double scale = factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
-                       factor_of(match["scaling"_c]);
-  if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0 ||
+  const Operands in(match);
+  if (!in.are_regular() ||
       !qfuse::match<op<"Transpose", attribute<"perm", ints<0, 1, 3, 2>>>>(in.k.producer())) {
     return edit.decline("its heads, their size or its scale are not fixed and alike");
   }
@@ -271,19 +269,11 @@ template <Pattern P> bool fuse(const RuleMatch<P>& match, Editor& edit) {
       q->projected.symbolic_extent(1) != k->projected.symbolic_extent(1)) {
     return edit.decline("its keys and values are no cache that grows by the query's tokens");
   }
-  Bias bias(edit, match["scores"_c].output());
-  for (const std::optional<Node> step : {match["scaling"_c], match["filling"_c]}) {
-    if (step) {
-      bias.pass(*step);
-    }
-  }
-  for (const Node step : match["masking"_c]) {
-    bias.pass(step);
-  }
-  if (match["filling"_c] || match["reshaping"_c] || bias.is_reshaped()) {
+  const Bias bias(edit, match);
+  if (match["filling"_c] || bias.is_reshaped()) {
     return edit.decline("its mask is not simply added to the scores");
   }
-  write_branches(edit, in.result, {*q, *k, *v}, caches, bias.sum(), scale);
+  write_branches(edit, in.result, {*q, *k, *v}, caches, bias.sum(), in.scale);
   return true;
 }
 

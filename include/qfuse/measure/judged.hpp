@@ -34,12 +34,6 @@ struct JudgedTensor {
 /// The outputs in their order, and then any inner tensors.
 using Judged = std::vector<JudgedTensor>;
 
-/// The keys and values that a decoder hands to its next run. Their noise shows in the logits.
-inline bool is_cache(const std::string& output) {
-  return output.starts_with("present") || output.find("past_key") != std::string::npos ||
-         output.find("cache") != std::string::npos;
-}
-
 /// Labels, masks and lists of boxes come from a choice among the scores of the last layers. The
 /// least noise can reorder or resize them, so their SQNR says nothing, and that of the scores does.
 class FinalChoices {
@@ -77,19 +71,14 @@ public:
   /// The scores behind an output, or none if it is no choice.
   [[nodiscard]] std::set<ValueId> scores_for(Value output) const {
     std::set<ValueId> scores;
-    std::set<ValueId> seen;
-    std::vector<Value> open(marks_[Access::id(output)] == Mark::chosen ? 1 : 0, output);
-    while (!open.empty()) {
-      const Value value = open.back();
-      open.pop_back();
-      for (const Value operand : operands_of(value.producer())) {
-        const Mark mark = marks_[Access::id(operand)];
-        if (mark == Mark::chosen && seen.insert(operand.id()).second) {
-          open.push_back(operand);
-        } else if (mark == Mark::score && is_floating(operand.element_type())) {
-          scores.insert(operand.id());
+    if (marks_[Access::id(output)] == Mark::chosen) {
+      walk_back({output}, [&](Value value) {
+        const Mark mark = marks_[Access::id(value)];
+        if (mark == Mark::score && is_floating(value.element_type())) {
+          scores.insert(value.id());
         }
-      }
+        return mark == Mark::chosen;
+      });
     }
     return scores;
   }
@@ -153,7 +142,7 @@ inline Judged with_named(Judged outputs, const std::vector<std::string>& named) 
 inline Judged as_users_read(Judged outputs, const Model& model, const Graph& prepared) {
   const Graph& source = model.graph;
   const StateForm form(model);
-  const bool has_others = !std::ranges::all_of(outputs, is_cache, &JudgedTensor::name);
+  const bool has_others = !std::ranges::all_of(outputs, is_named_as_cache, &JudgedTensor::name);
   const FinalChoices choices(source);
   std::optional<std::map<std::string, Value>> kept;
   const auto is_kept = [&](ValueId id) {
@@ -164,7 +153,7 @@ inline Judged as_users_read(Judged outputs, const Model& model, const Graph& pre
     const bool is_fed_back =
         form.is_decoder() && form.is_state(i) && form.links().size() < outputs.size();
     JudgedTensor& output = outputs[i++];
-    if (is_fed_back || (has_others && is_cache(output.name))) {
+    if (is_fed_back || (has_others && is_named_as_cache(output.name))) {
       output.counts = output.is_shown = false;
     } else if (std::set<ValueId> scores = choices.scores_for(value);
                !scores.empty() && std::ranges::all_of(scores, is_kept)) {

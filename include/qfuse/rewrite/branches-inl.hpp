@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <iterator>
 #include <memory>
 #include <set>
 #include <utility>
@@ -30,15 +29,10 @@ QFUSE_INLINE Value Branch::outer(Value value) {
 QFUSE_INLINE Value Branch::recomputed(Value value) {
   const Graph& around = *around_;
   std::set<NodeId> leading;
-  for (std::vector<Value> open = {value}; !open.empty();) {
-    const Value next = open.back();
-    open.pop_back();
-    if (next.producer() && !copies_.contains(next.id()) &&
-        leading.insert(next.producer().id()).second) {
-      std::ranges::copy(detail::operands_of(next.producer()), std::back_inserter(open));
-    }
-  }
   const auto is_copied = [&](Value operand) { return copies_.contains(operand.id()); };
+  detail::walk_back({value}, [&](Value next) {
+    return next.producer() && !is_copied(next) && leading.insert(next.producer().id()).second;
+  });
   const auto inner = [&](Value operand) {
     return is_copied(operand) ? copies_.at(operand.id()) : outer(operand);
   };

@@ -4,7 +4,10 @@
 #include "qfuse/rewrite/editor.hpp"
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <iterator>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +21,18 @@ inline std::vector<Value> operands_of(Node node) {
     operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
   }
   return operands;
+}
+
+/// Visits some values, and once each those from which they follow. It goes no further back from a
+/// value for which `visit` returns false.
+template <std::predicate<Value> Visit> void walk_back(std::vector<Value> open, const Visit& visit) {
+  for (std::set<ValueId> seen; !open.empty();) {
+    const Value value = open.back();
+    open.pop_back();
+    if (value && seen.insert(value.id()).second && visit(value) && value.producer()) {
+      std::ranges::copy(operands_of(value.producer()), std::back_inserter(open));
+    }
+  }
 }
 
 /// Adds a copy of another graph's node, with its bodies, its names and its types.

@@ -72,15 +72,10 @@ private:
   [[nodiscard]] std::set<NodeId> with_producers(const Graph& graph,
                                                 const std::vector<ValueAt>& values) const {
     std::set<NodeId> done = done_;
-    std::vector<Value> open;
-    std::ranges::transform(values, std::back_inserter(open),
-                           [&](const ValueAt& at) { return graph[at.id]; });
-    while (!open.empty()) {
-      const Node node = open.back().producer();
-      open.pop_back();
-      if (node && done.insert(node.id()).second) {
-        std::ranges::copy(operands_of(node), std::back_inserter(open));
-      }
+    for (const ValueAt& at : values) {
+      walk_back({graph[at.id]}, [&](Value value) {
+        return value.producer() && done.insert(value.producer().id()).second;
+      });
     }
     return done;
   }

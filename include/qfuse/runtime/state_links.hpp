@@ -60,6 +60,14 @@ inline bool is_named_as_state(const std::string& input) {
          input.find("hidden_states") == std::string::npos;
 }
 
+/// Keys and values for another model to read, as a model for prompts alone gives them.
+inline bool is_named_as_cache(const std::string& output) {
+  const std::vector<std::string> words = words_of(output);
+  const auto has = [&](std::string_view word) { return std::ranges::count(words, word) != 0; };
+  return has("cache") || has("caches") || has("kvcache") || (has("past") && has("key")) ||
+         (!words.empty() && (words.front() == "present" || words.front() == "presents"));
+}
+
 inline bool could_feed(Value output, Value input) {
   const auto agree = [](std::int64_t a, std::int64_t b) {
     return a == b || a == dynamic || b == dynamic;
