@@ -49,44 +49,46 @@ inline bool is_outer_weight(Value value) {
 using rearranged_outer_weight = op<"Transpose|Reshape|Slice|Split|Squeeze|Unsqueeze|Cast",
                                    input<0, where<is_outer_weight>>, every_input<constant>>;
 
-using transposed_outer_matrix =
-    op<"Transpose",
-       all_of<where<is_outer_weight>, rank<2>, element<ElementType::float32, ElementType::float16>>,
-       none_of<attribute<"perm", ints<0, 1>>>>;
+/// A layer's weight that is also the table of a lookup, once it is transposed.
+inline bool is_tied_table(Node transpose) {
+  const auto is_layer = [](Use use) { return is_weighted_layer(use.node); };
+  return transpose.output().element_type() == ElementType::float32 &&
+         std::ranges::any_of(transpose.input(0).readers(), is_layer) &&
+         std::ranges::any_of(transpose.output().readers(), [](Use use) {
+           return use.port == 0 && match<op<"Gather", default_attribute<"axis", 0>>>(use.node);
+         });
+}
 
-template <IsModel M> void fold_in_bodies(M& model) {
+/// Folding leaves these alone too, since the matrix would then be there twice. But the integers of
+/// a matrix and of its transpose are stored once.
+using shared_transpose =
+    op<"Transpose", all_of<constant, rank<2>, element<ElementType::float32, ElementType::float16>>,
+       none_of<attribute<"perm", ints<0, 1>>>,
+       one_of<input<0, where<is_outer_weight>>, where<is_tied_table>>>;
+
+/// Makes a constant of each weight that has to be rearranged from one that others read too.
+template <IsModel M> void fold_shared_weights(M& model, bool bodies) {
   // Both branches of a decoder transpose the embedding table, and one result serves them. A key
   // keeps its tensor alive.
   std::map<std::shared_ptr<const Tensor>, Tensor> transposes;
-  rewrite(
-      model.graph,
-      rules(rule<"outer-transpose", transposed_outer_matrix>([&](const auto& match, Editor& edit) {
-              const Value outer = match.root().input(0);
-              const auto [known, is_new] =
-                  transposes.try_emplace(Access::vertex(outer).details->constant);
-              known->second = is_new ? transposed(*outer.constant()) : known->second;
-              edit.replace(match.root().output(), edit.add_constant(known->second));
-            }),
-            rule<"own-weight", rearranged_outer_weight>([](const auto& match, Editor& edit) {
-              const Value outer = match.root().input(0);
-              edit.set_input(match.root(), 0, edit.add_constant(*outer.constant(), outer.name()));
-            })));
-  fold_constants(model, {}, quantizing_allowance);
+  rewrite(model.graph,
+          rules(rule<"shared-transpose", shared_transpose>([&](const auto& match, Editor& edit) {
+                  const Value matrix = match.root().input(0);
+                  const auto [known, is_new] =
+                      transposes.try_emplace(Access::vertex(matrix).details->constant);
+                  known->second = is_new ? transposed(*matrix.constant()) : known->second;
+                  edit.replace(match.root().output(), edit.add_constant(known->second));
+                }),
+                rule<"own-weight", rearranged_outer_weight>([](const auto& match, Editor& edit) {
+                  const Value outer = match.root().input(0);
+                  edit.set_input(match.root(), 0,
+                                 edit.add_constant(*outer.constant(), outer.name()));
+                })),
+          {.bodies = bodies});
+  if (bodies) {
+    fold_constants(model, {}, quantizing_allowance);
+  }
 }
-
-inline bool is_read_by_layer(Value weight) {
-  return std::ranges::any_of(weight.readers(), [](Use use) { return is_weighted_layer(use.node); });
-}
-
-/// A table that is stored as the last layer's weight. Folding leaves it alone, since it would then
-/// be there twice, but their integers are stored once.
-using transposed_head =
-    op<"Gather",
-       as<"table",
-          op<"Transpose",
-             all_of<constant, rank<2>, element<ElementType::float32>, where<is_read_by_layer>>,
-             none_of<attribute<"perm", ints<0, 1>>>>>,
-       any, default_attribute<"axis", 0>>;
 
 inline constexpr auto einsum_rule = rule<"einsum", einsum::with_weight<ElementType::float32>>(
     [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
@@ -102,26 +104,19 @@ template <IsModel M> void prepare(M& model) {
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
   guard_powers(model);
   const bool bodies = has_layers_in_bodies(model.graph);
-  if (bodies) {
-    fold_in_bodies(model);
-  }
+  fold_shared_weights(model, bodies);
   rewrite(
       model.graph,
       rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
             rule<"widen-einsum", half_einsum>(
                 [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
-            rule<"tied-transpose", transposed_head>([](const auto& match, Editor& edit) {
-              const Node table = match["table"_c];
-              edit.replace(table.output(),
-                           edit.add_constant(transposed(*table.input(0).constant())));
-            }),
             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
               edit.remove_attribute(match.root(), "dilations");
             })),
       {.bodies = bodies});
   if (rewrite(model.graph, einsum_rule).total() != 0) {
     infer_shapes(model);
-    fold_in_bodies(model);
+    fold_shared_weights(model, true);
   }
   fold_scale_and_bias(model);
   rewrite(model.graph, gate_rules<M>(), {.bodies = false});
