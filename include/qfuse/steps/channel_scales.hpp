@@ -124,7 +124,7 @@ inline bool fold_scales(Graph& graph, const TiedTables& tables, const Space& spa
   std::vector<WeightMatrix> measured = space.readers;
   std::erase_if(measured,
                 [&](const WeightMatrix& layer) { return !moments.contains(layer.input()); });
-  const std::vector<double> scales = choose_scales(measured, moments, 0.9);
+  const std::vector<double> scales = choose_scales(measured, moments, worth_folding);
   if (scales.empty()) {
     return true;
   }
@@ -142,7 +142,7 @@ inline bool fold_scales(Graph& graph, const TiedTables& tables, const Space& spa
 /// Puts a Mul in front of the matrix products that read a value, if that halves their noise.
 inline void insert_scales(Graph& graph, const TiedTables& tables, const Channels& channels,
                           const std::vector<WeightMatrix>& layers, ChannelMoments& moments) {
-  const std::vector<double> scales = choose_scales(layers, moments, 0.5);
+  const std::vector<double> scales = choose_scales(layers, moments, worth_a_mul);
   if (scales.empty()) {
     return;
   }

@@ -28,6 +28,11 @@ using namespace pattern;
 using parameter = all_of<constant, element<ElementType::float32>>;
 using data = none_of<constant>;
 
+/// The share of a layer's noise that scales must get below: if they fold into constants, and if
+/// they take a Mul in every run.
+inline constexpr double worth_folding = 0.9;
+inline constexpr double worth_a_mul = 0.5;
+
 /// f(g x) = g f(x), along whichever axis the channels lie.
 using elementwise = op<"Relu|LeakyRelu|Identity">;
 /// The same for channels on axis 1.

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -35,10 +36,10 @@ inline std::vector<double> channel_powers(const RowSample& sample) {
 }
 
 /// The scales that take each channel half of the way to the others' size, or none unless they
-/// promise to remove a tenth of the noise. That is the power of the inputs times that of the
+/// promise to leave under `worth` of the noise. That is the power of the inputs times that of the
 /// weights.
 inline std::vector<double> scales_for_blocks(const std::vector<WeightMatrix>& layers,
-                                             const std::vector<double>& powers) {
+                                             const std::vector<double>& powers, double worth) {
   std::vector<double> weights(powers.size());
   for (const WeightMatrix& layer : layers) {
     const std::span numbers = layer.weight().view<float>();
@@ -57,7 +58,7 @@ inline std::vector<double> scales_for_blocks(const std::vector<WeightMatrix>& la
     scaled_weights += weights[k] / (scale * scale);
   }
   const double before = all_power * std::reduce(weights.begin(), weights.end());
-  return scaled_power * scaled_weights < 0.9 * before ? scales : std::vector<double>();
+  return scaled_power * scaled_weights < worth * before ? scales : std::vector<double>();
 }
 
 inline void scale_channels(Draft& draft, Context& context, Mode mode) {
@@ -71,12 +72,17 @@ inline void scale_channels(Draft& draft, Context& context, Mode mode) {
   for (const Site& site : sites) {
     requests.push_back(rows_of_site(draft, site, rows));
   }
+  const std::set<NodeAt> rescalable = rescalable_layers(sites);
   std::vector<Form> forms(sites.size());
   sample_rows(draft, context, requests, most_feeds, [&](std::size_t i, const RowSample& sample) {
-    const Graph& graph = draft.scopes()[sites[i].first().path].graph;
+    const BodyPath& path = sites[i].first().path;
+    const Graph& graph = draft.scopes()[path].graph;
+    const std::vector<WeightMatrix> layers = weights_of(graph, sites[i].places.front());
+    const auto may_change = [&](Node source) { return rescalable.contains({path, source.id()}); };
     if (!sample.empty()) {
-      forms[i].scales =
-          scales_for_blocks(weights_of(graph, sites[i].places.front()), channel_powers(sample));
+      forms[i].scales = scales_for_blocks(
+          layers, channel_powers(sample),
+          free_space(graph, layers, may_change) ? equalize::worth_folding : equalize::worth_a_mul);
     }
   });
   std::map<BodyPath, Rescalings> changes;
@@ -87,7 +93,7 @@ inline void scale_channels(Draft& draft, Context& context, Mode mode) {
       }
     }
   }
-  take_rescalings(draft, changes, rescalable_layers(sites));
+  take_rescalings(draft, changes, rescalable);
 }
 
 } // namespace detail
