@@ -561,7 +561,6 @@ inline void append_item(std::string& list, std::string_view item, std::string_vi
   list += item;
 }
 
-/// As in "a, b".
 /// As in "a, b, c and 4 more".
 inline std::string first_few(const std::vector<std::string>& names) {
   constexpr std::size_t most = 3;
@@ -573,6 +572,7 @@ inline std::string first_few(const std::vector<std::string>& names) {
                              : list;
 }
 
+/// As in "a, b".
 inline std::string joined(const std::vector<std::string>& names) {
   std::string list;
   for (const std::string& name : names) {

@@ -561,7 +561,6 @@ inline void append_item(std::string& list, std::string_view item, std::string_vi
   list += item;
 }
 
-/// As in "a, b".
 /// As in "a, b, c and 4 more".
 inline std::string first_few(const std::vector<std::string>& names) {
   constexpr std::size_t most = 3;
@@ -573,6 +572,7 @@ inline std::string first_few(const std::vector<std::string>& names) {
                              : list;
 }
 
+/// As in "a, b".
 inline std::string joined(const std::vector<std::string>& names) {
   std::string list;
   for (const std::string& name : names) {
@@ -13320,7 +13320,10 @@ private:
 // Replaces a node by a copy of the graph that it runs: a branch, or a function's body.
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <iterator>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13334,6 +13337,18 @@ inline std::vector<Value> operands_of(Node node) {
     operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
   }
   return operands;
+}
+
+/// Visits some values, and once each those from which they follow. It goes no further back from a
+/// value for which `visit` returns false.
+template <std::predicate<Value> Visit> void walk_back(std::vector<Value> open, const Visit& visit) {
+  for (std::set<ValueId> seen; !open.empty();) {
+    const Value value = open.back();
+    open.pop_back();
+    if (value && seen.insert(value.id()).second && visit(value) && value.producer()) {
+      std::ranges::copy(operands_of(value.producer()), std::back_inserter(open));
+    }
+  }
 }
 
 /// Adds a copy of another graph's node, with its bodies, its names and its types.

@@ -561,7 +561,6 @@ inline void append_item(std::string& list, std::string_view item, std::string_vi
   list += item;
 }
 
-/// As in "a, b".
 /// As in "a, b, c and 4 more".
 inline std::string first_few(const std::vector<std::string>& names) {
   constexpr std::size_t most = 3;
@@ -573,6 +572,7 @@ inline std::string first_few(const std::vector<std::string>& names) {
                              : list;
 }
 
+/// As in "a, b".
 inline std::string joined(const std::vector<std::string>& names) {
   std::string list;
   for (const std::string& name : names) {
@@ -13320,7 +13320,10 @@ private:
 // Replaces a node by a copy of the graph that it runs: a branch, or a function's body.
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <iterator>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13334,6 +13337,18 @@ inline std::vector<Value> operands_of(Node node) {
     operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
   }
   return operands;
+}
+
+/// Visits some values, and once each those from which they follow. It goes no further back from a
+/// value for which `visit` returns false.
+template <std::predicate<Value> Visit> void walk_back(std::vector<Value> open, const Visit& visit) {
+  for (std::set<ValueId> seen; !open.empty();) {
+    const Value value = open.back();
+    open.pop_back();
+    if (value && seen.insert(value.id()).second && visit(value) && value.producer()) {
+      std::ranges::copy(operands_of(value.producer()), std::back_inserter(open));
+    }
+  }
 }
 
 /// Adds a copy of another graph's node, with its bodies, its names and its types.
@@ -15197,6 +15212,9 @@ struct Spec {
   /// Scales are rounded up to numbers that float16 holds, so that a target may store them so. One
   /// that this would make much coarser stays as it is.
   bool half_scales = false;
+  /// For symmetric blocks of int4 or int8. The largest number of a block becomes the type's lowest,
+  /// which a positive scale would leave unused. So a scale may be negative.
+  bool signed_scales = false;
 
   friend bool operator==(const Spec&, const Spec&) = default;
 };
@@ -15247,6 +15265,8 @@ struct Precision {
   bool stored_only = false;
   /// In a mode with static activations, the weights have 4 bits and not 8.
   bool four_bit_weights = false;
+  /// In `Mode::int4`, blocks have zero points if the target has a kernel for those.
+  bool zero_points = false;
 
   friend bool operator==(const Precision&, const Precision&) = default;
 };
@@ -15501,10 +15521,11 @@ public:
   /// The mode that a node is to be in. It is never `automatic`, which starts from `int8`.
   [[nodiscard]] Mode mode(Node node) const { return notes(node).mode; }
 
-  /// Whether a node's weights are only to be stored as integers, while it computes in float.
-  [[nodiscard]] bool stored_only(Node node) const { return notes(node).stored_only; }
-  /// As in `Precision`.
-  [[nodiscard]] bool has_four_bit_weights(Node node) const { return notes(node).four_bit_weights; }
+  /// All that is asked of a node, with its mode and its block size.
+  [[nodiscard]] Precision precision(Node node) const {
+    const Notes& own = notes(node);
+    return {own.mode, own.block_size, own.stored_only, own.four_bit_weights, own.zero_points};
+  }
   /// The block size that was asked for a node's weight, or 0.
   [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
 
@@ -15598,6 +15619,7 @@ private:
     Mode mode = Mode::int8;
     bool stored_only = false;
     bool four_bit_weights = false;
+    bool zero_points = false;
   };
 
   /// An entry of the log, from whose end a declined rule's decisions are easily taken back.
@@ -15733,6 +15755,7 @@ struct PlannerAccess {
     notes.block_size = static_cast<std::int32_t>(precision.block_size);
     notes.stored_only = precision.stored_only;
     notes.four_bit_weights = precision.four_bit_weights;
+    notes.zero_points = precision.zero_points;
   }
 
   /// The same for one node, with a reason that the plan keeps if the node ends in that mode.
@@ -17724,6 +17747,7 @@ inline Levels levels_of(ElementType type) {
 inline std::string to_text(const Spec& spec) {
   std::string text = to_string(spec.type) + (spec.symmetric ? ", symmetric" : ", asymmetric");
   text += spec.power_of_two ? ", power of two" : "";
+  text += spec.signed_scales ? ", signed scales" : "";
   text += spec.block_size != 0 ? ", blocks of " + std::to_string(spec.block_size) : "";
   text += spec.axis ? ", along axis " + std::to_string(*spec.axis) : "";
   switch (spec.source) {
@@ -17779,6 +17803,10 @@ inline Affine affine_for(Range range, const Spec& spec, ElementType real, double
   const Levels levels = levels_of(spec.type);
   const double low = std::min(range.min, 0.0F);
   const double high = std::max(range.max, 0.0F);
+  if (spec.signed_scales && high > low) {
+    const float size = storable_scale(std::max(-low, high) / -levels.lowest, spec, real);
+    return {high > -low ? -size : size, 0};
+  }
   const double step = (spec.symmetric ? 2 * std::max(-low, high) : high - low) / steps_of(spec);
   const float scale = step == 0 ? 1 : storable_scale(std::max(step, least_scale), spec, real);
   const double zero = spec.symmetric
@@ -17860,8 +17888,9 @@ struct GridForm {
   std::size_t block = 0;
   /// Two neighbours in a column must sum to 128 at most, or x86 without VNNI would saturate.
   bool bounds_pairs = false;
-  /// As in `Spec`.
+  /// These two are as in `Spec`.
   bool half_scales = false;
+  bool signed_scales = false;
 };
 
 /// For a weight with a row for each input channel and a column for each output channel.
@@ -17942,6 +17971,10 @@ private:
       const float zero = (form_.highest + form_.lowest - share * (high + low) / scale) / 2;
       return {scale, nearest(zero, 0, 0)};
     }
+    if (form_.signed_scales) {
+      const float size = stored(share * std::max(-low, high) / -form_.lowest);
+      return {high > -low ? -size : size, 0};
+    }
     return {stored(share * std::max(high / form_.highest, low / form_.lowest)), 0};
   }
 
@@ -17964,6 +17997,8 @@ private:
                  std::span<const float> power) {
     // With more levels, a clipped weight costs as much as more roundings do.
     const int trials = form_.highest - form_.lowest < 16 ? 8 : 3;
+    // A signed scale clips the other end, which has one level less, unless the range is wider.
+    const float widest = form_.signed_scales ? -form_.lowest / form_.highest : 1;
     const std::vector<Extremes> ranges = extremes(weights, first, end);
     const std::size_t start = scales_.size();
     scales_.resize(start + width_);
@@ -17972,7 +18007,7 @@ private:
     std::vector<Step> steps(width_);
     for (int trial = 0; trial < trials; ++trial) {
       for (std::size_t i = 0; i < width_; ++i) {
-        steps[i] = step_for(ranges[i], 1 - 0.04F * static_cast<float>(trial));
+        steps[i] = step_for(ranges[i], widest - 0.04F * static_cast<float>(trial));
       }
       std::vector<float> errors(width_);
       std::vector<float> previous(width_);
@@ -24377,6 +24412,14 @@ inline bool is_named_as_state(const std::string& input) {
          input.find("hidden_states") == std::string::npos;
 }
 
+/// Keys and values for another model to read, as a model for prompts alone gives them.
+inline bool is_named_as_cache(const std::string& output) {
+  const std::vector<std::string> words = words_of(output);
+  const auto has = [&](std::string_view word) { return std::ranges::count(words, word) != 0; };
+  return has("cache") || has("caches") || has("kvcache") || (has("past") && has("key")) ||
+         (!words.empty() && (words.front() == "present" || words.front() == "presents"));
+}
+
 inline bool could_feed(Value output, Value input) {
   const auto agree = [](std::int64_t a, std::int64_t b) {
     return a == b || a == dynamic || b == dynamic;
@@ -27586,12 +27629,6 @@ struct JudgedTensor {
 /// The outputs in their order, and then any inner tensors.
 using Judged = std::vector<JudgedTensor>;
 
-/// The keys and values that a decoder hands to its next run. Their noise shows in the logits.
-inline bool is_cache(const std::string& output) {
-  return output.starts_with("present") || output.find("past_key") != std::string::npos ||
-         output.find("cache") != std::string::npos;
-}
-
 /// Labels, masks and lists of boxes come from a choice among the scores of the last layers. The
 /// least noise can reorder or resize them, so their SQNR says nothing, and that of the scores does.
 class FinalChoices {
@@ -27629,19 +27666,14 @@ public:
   /// The scores behind an output, or none if it is no choice.
   [[nodiscard]] std::set<ValueId> scores_for(Value output) const {
     std::set<ValueId> scores;
-    std::set<ValueId> seen;
-    std::vector<Value> open(marks_[Access::id(output)] == Mark::chosen ? 1 : 0, output);
-    while (!open.empty()) {
-      const Value value = open.back();
-      open.pop_back();
-      for (const Value operand : operands_of(value.producer())) {
-        const Mark mark = marks_[Access::id(operand)];
-        if (mark == Mark::chosen && seen.insert(operand.id()).second) {
-          open.push_back(operand);
-        } else if (mark == Mark::score && is_floating(operand.element_type())) {
-          scores.insert(operand.id());
+    if (marks_[Access::id(output)] == Mark::chosen) {
+      walk_back({output}, [&](Value value) {
+        const Mark mark = marks_[Access::id(value)];
+        if (mark == Mark::score && is_floating(value.element_type())) {
+          scores.insert(value.id());
         }
-      }
+        return mark == Mark::chosen;
+      });
     }
     return scores;
   }
@@ -27705,7 +27737,7 @@ inline Judged with_named(Judged outputs, const std::vector<std::string>& named) 
 inline Judged as_users_read(Judged outputs, const Model& model, const Graph& prepared) {
   const Graph& source = model.graph;
   const StateForm form(model);
-  const bool has_others = !std::ranges::all_of(outputs, is_cache, &JudgedTensor::name);
+  const bool has_others = !std::ranges::all_of(outputs, is_named_as_cache, &JudgedTensor::name);
   const FinalChoices choices(source);
   std::optional<std::map<std::string, Value>> kept;
   const auto is_kept = [&](ValueId id) {
@@ -27716,7 +27748,7 @@ inline Judged as_users_read(Judged outputs, const Model& model, const Graph& pre
     const bool is_fed_back =
         form.is_decoder() && form.is_state(i) && form.links().size() < outputs.size();
     JudgedTensor& output = outputs[i++];
-    if (is_fed_back || (has_others && is_cache(output.name))) {
+    if (is_fed_back || (has_others && is_named_as_cache(output.name))) {
       output.counts = output.is_shown = false;
     } else if (std::set<ValueId> scores = choices.scores_for(value);
                !scores.empty() && std::ranges::all_of(scores, is_kept)) {
@@ -30491,9 +30523,11 @@ inline QuantizedWeight as_given(const Decided<Integers>& given, Value weight, co
   };
   require(std::ranges::all_of(numbers, fits) && std::ranges::all_of(zeros, fits),
           "do not fit the type of its spec");
-  require(
-      std::ranges::all_of(given.choice.scales, [](float s) { return std::isfinite(s) && s > 0; }),
-      "have a scale that is not positive and finite");
+  const auto is_scale = [&](float scale) {
+    return std::isfinite(scale) && (spec.signed_scales ? scale != 0 : scale > 0);
+  };
+  require(std::ranges::all_of(given.choice.scales, is_scale),
+          "have a scale that is not positive and finite");
   if (spec.type == ElementType::int8 && spec.block_size == 0) {
     require(std::ranges::all_of(channel_maxima(numbers, layout), [](float n) { return n <= 128; }),
             "would saturate without VNNI: two neighbours along the summed axis exceed 128");
@@ -30678,6 +30712,10 @@ private:
       require(spec.axis && axis >= -value.rank() && axis < value.rank() && spec.block_size >= 0,
               "its spec needs one of its axes, and a block size that is not negative");
     }
+    require(!spec.signed_scales ||
+                (spec.symmetric && spec.block_size != 0 &&
+                 (spec.type == ElementType::int4 || spec.type == ElementType::int8)),
+            "signed scales are for symmetric blocks of int4 or int8");
     if (spec.source != calibrated || !spec.symmetric) {
       require(spec.source != derived, "only a layer's bias can have a derived scale");
       require(spec.symmetric || spec.type != ElementType::float8e4m3fn, "float8 is symmetric");
@@ -33691,23 +33729,16 @@ inline double factor_of(std::optional<Node> step) {
 /// The sum of the masks, laid out as the scores are at the step that it has come to.
 class Bias {
 public:
-  Bias(Editor& edit, Value scores) : edit_(edit), scores_(scores), at_(scores) {}
-
-  void pass(Node step) {
-    if (step.is("Reshape")) {
-      reshaped_ = true;
-      move_to(step.output());
-    } else if (step.is("Add")) {
-      const Value mask = step.input(step.input(0) == at_ ? 1 : 0);
-      add(mask, mask);
-    } else if (step.is("Where")) {
-      const Value zero = edit_.add_constant(Tensor::scalar(0.0F).cast(at_.element_type()));
-      const bool fills_first = step.input(2) == at_;
-      add(edit_.add("Where", {step.input(0), fills_first ? step.input(1) : zero,
-                              fills_first ? zero : step.input(2)}),
-          step.input(0));
+  /// Takes the steps from the scores to the weights of a matched `attention`.
+  template <Pattern P>
+  Bias(Editor& edit, const RuleMatch<P>& match)
+      : edit_(edit), scores_(match["scores"_c].output()), at_(scores_) {
+    pass(match["scaling"_c].value_or(Node()));
+    pass(match["filling"_c].value_or(Node()));
+    for (const Node step : match["masking"_c]) {
+      pass(step);
     }
-    at_ = step.output();
+    pass(match["reshaping"_c].value_or(Node()));
   }
 
   [[nodiscard]] bool is_reshaped() const { return reshaped_; }
@@ -33747,6 +33778,23 @@ public:
   }
 
 private:
+  void pass(Node step) {
+    if (step.is("Reshape")) {
+      reshaped_ = true;
+      move_to(step.output());
+    } else if (step.is("Add")) {
+      const Value mask = step.input(step.input(0) == at_ ? 1 : 0);
+      add(mask, mask);
+    } else if (step.is("Where")) {
+      const Value zero = edit_.add_constant(Tensor::scalar(0.0F).cast(at_.element_type()));
+      const bool fills_first = step.input(2) == at_;
+      add(edit_.add("Where", {step.input(0), fills_first ? step.input(1) : zero,
+                              fills_first ? zero : step.input(2)}),
+          step.input(0));
+    }
+    at_ = step ? step.output() : at_;
+  }
+
   /// `like` has the shape of `mask`, which has no type if it is new.
   void add(Value mask, Value like) {
     masks_.push_back(like);
@@ -33775,6 +33823,14 @@ struct Operands {
   Value k;
   Value v;
   Value result;
+  double scale;
+
+  /// Those of a matched `attention`.
+  template <Pattern P>
+  explicit Operands(const RuleMatch<P>& match)
+      : q(match["q"_c]), k(match["k"_c]), v(match["v"_c]), result(match.root().output()),
+        scale(factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
+              factor_of(match["scaling"_c])) {}
 
   [[nodiscard]] std::int64_t heads() const { return q.rank() == 3 ? 1 : q.extent(1); }
 
@@ -33784,7 +33840,7 @@ struct Operands {
              (q.rank() == 3 || value.extent(1) == heads());
     };
     return heads() > 0 && q.extent(-1) > 0 && v.extent(-1) > 0 && fits(k) && fits(v) &&
-           fits(result);
+           fits(result) && std::isnormal(static_cast<float>(scale)) && scale > 0;
   }
 };
 
@@ -33816,20 +33872,14 @@ inline Value pads_for_empty_axes(Editor& edit, Value x, std::size_t rank) {
 
 /// The real values that a graph is given, and from which a value follows.
 inline std::set<ValueId> real_sources(Value value) {
-  std::set<ValueId> seen;
   std::set<ValueId> sources;
-  for (std::vector<Value> pending{value}; !pending.empty();) {
-    const Value next = pending.back();
-    pending.pop_back();
-    if (next.constant() != nullptr || !is_floating(next.element_type()) ||
-        !seen.insert(next.id()).second) {
-      continue;
-    }
-    if (!next.producer()) {
+  walk_back({value}, [&](Value next) {
+    const bool is_real = next.constant() == nullptr && is_floating(next.element_type());
+    if (is_real && !next.producer()) {
       sources.insert(next.id());
     }
-    std::ranges::copy(next.producer().inputs(), std::back_inserter(pending));
-  }
+    return is_real;
+  });
   return sources;
 }
 
@@ -33840,8 +33890,7 @@ inline bool may_hide_nan(const Operands& in) {
 }
 
 /// Returns the fused node, and the value that has the numbers of the pieces.
-inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bias& bias,
-                                            double scale) {
+inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bias& bias) {
   const bool flat = in.q.rank() == 3;
   // Keys and values that come heads first, from a cache or repeated for groups, can stay so.
   const bool heads_first =
@@ -33881,7 +33930,7 @@ inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bi
     }
   }
   const Value fused = edit.add("com.microsoft::MultiHeadAttention", inputs,
-                               {{"num_heads", in.heads()}, {"scale", scale}});
+                               {{"num_heads", in.heads()}, {"scale", in.scale}});
   const std::int64_t width = in.heads() * in.v.extent(-1);
   Value result = fused;
   if (pads) {
@@ -33895,12 +33944,10 @@ inline std::pair<Node, Value> add_attention(Editor& edit, const Operands& in, Bi
 }
 
 template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit) {
-  const Operands in{match["q"_c], match["k"_c], match["v"_c], match.root().output()};
+  const Operands in(match);
   const Value scores = match["scores"_c].output();
   const Node softmax = match["softmax"_c];
-  const double scale = factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
-                       factor_of(match["scaling"_c]);
-  if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0) {
+  if (!in.are_regular()) {
     return edit.decline("its heads, their size or its scale are not fixed and alike");
   }
   if (match["filling"_c] && may_hide_nan(in)) {
@@ -33909,18 +33956,7 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
   if (edit.graph().opset() < (may_be_empty(in) ? 11 : 9)) {
     return edit.decline(needs_opset(17));
   }
-  Bias bias(edit, scores);
-  for (const std::optional<Node> step : {match["scaling"_c], match["filling"_c]}) {
-    if (step) {
-      bias.pass(*step);
-    }
-  }
-  for (const Node step : match["masking"_c]) {
-    bias.pass(step);
-  }
-  if (const std::optional<Node> step = match["reshaping"_c]) {
-    bias.pass(*step);
-  }
+  Bias bias(edit, match);
   const Value weights = match.root().input(0);
   const Extent keys = scores.symbolic_extent(-1);
   const bool keeps_shape =
@@ -33932,7 +33968,7 @@ template <Pattern P> bool fuse_attention(const RuleMatch<P>& match, Editor& edit
     return edit.decline("its masks or Reshapes may change the shape of the scores");
   }
   const bool may_be_nan = match["guard"_c] && !bias.is_finite();
-  auto [fused, result] = add_attention(edit, in, bias, scale);
+  auto [fused, result] = add_attention(edit, in, bias);
   if (may_be_nan) {
     // A row that is masked whole is NaN, in the result as in the weights.
     const Value zero = edit.add_constant(Tensor::scalar(0.0F).cast(in.q.element_type()));
@@ -34209,10 +34245,8 @@ inline void write_branches(Editor& edit, Value result, const std::array<Heads, 3
 }
 
 template <Pattern P> bool fuse(const RuleMatch<P>& match, Editor& edit) {
-  const Operands in{match["q"_c], match["k"_c], match["v"_c], match.root().output()};
-  const double scale = factor_of(match["q_scaling"_c]) * factor_of(match["k_scaling"_c]) *
-                       factor_of(match["scaling"_c]);
-  if (!in.are_regular() || !std::isnormal(static_cast<float>(scale)) || scale < 0 ||
+  const Operands in(match);
+  if (!in.are_regular() ||
       !qfuse::match<op<"Transpose", attribute<"perm", ints<0, 1, 3, 2>>>>(in.k.producer())) {
     return edit.decline("its heads, their size or its scale are not fixed and alike");
   }
@@ -34227,19 +34261,11 @@ template <Pattern P> bool fuse(const RuleMatch<P>& match, Editor& edit) {
       q->projected.symbolic_extent(1) != k->projected.symbolic_extent(1)) {
     return edit.decline("its keys and values are no cache that grows by the query's tokens");
   }
-  Bias bias(edit, match["scores"_c].output());
-  for (const std::optional<Node> step : {match["scaling"_c], match["filling"_c]}) {
-    if (step) {
-      bias.pass(*step);
-    }
-  }
-  for (const Node step : match["masking"_c]) {
-    bias.pass(step);
-  }
-  if (match["filling"_c] || match["reshaping"_c] || bias.is_reshaped()) {
+  const Bias bias(edit, match);
+  if (match["filling"_c] || bias.is_reshaped()) {
     return edit.decline("its mask is not simply added to the scores");
   }
-  write_branches(edit, in.result, {*q, *k, *v}, caches, bias.sum(), scale);
+  write_branches(edit, in.result, {*q, *k, *v}, caches, bias.sum(), in.scale);
   return true;
 }
 
@@ -34917,7 +34943,6 @@ template <IsModel M> RewriteReport fuse_transformers(M& model) {
 
 #include <algorithm>
 #include <cstddef>
-#include <iterator>
 #include <memory>
 #include <set>
 #include <utility>
@@ -34939,15 +34964,10 @@ QFUSE_INLINE Value Branch::outer(Value value) {
 QFUSE_INLINE Value Branch::recomputed(Value value) {
   const Graph& around = *around_;
   std::set<NodeId> leading;
-  for (std::vector<Value> open = {value}; !open.empty();) {
-    const Value next = open.back();
-    open.pop_back();
-    if (next.producer() && !copies_.contains(next.id()) &&
-        leading.insert(next.producer().id()).second) {
-      std::ranges::copy(detail::operands_of(next.producer()), std::back_inserter(open));
-    }
-  }
   const auto is_copied = [&](Value operand) { return copies_.contains(operand.id()); };
+  detail::walk_back({value}, [&](Value next) {
+    return next.producer() && !is_copied(next) && leading.insert(next.producer().id()).second;
+  });
   const auto inner = [&](Value operand) {
     return is_copied(operand) ? copies_.at(operand.id()) : outer(operand);
   };
@@ -37984,44 +38004,46 @@ inline bool is_outer_weight(Value value) {
 using rearranged_outer_weight = op<"Transpose|Reshape|Slice|Split|Squeeze|Unsqueeze|Cast",
                                    input<0, where<is_outer_weight>>, every_input<constant>>;
 
-using transposed_outer_matrix =
-    op<"Transpose",
-       all_of<where<is_outer_weight>, rank<2>, element<ElementType::float32, ElementType::float16>>,
-       none_of<attribute<"perm", ints<0, 1>>>>;
+/// A layer's weight that is also the table of a lookup, once it is transposed.
+inline bool is_tied_table(Node transpose) {
+  const auto is_layer = [](Use use) { return is_weighted_layer(use.node); };
+  return transpose.output().element_type() == ElementType::float32 &&
+         std::ranges::any_of(transpose.input(0).readers(), is_layer) &&
+         std::ranges::any_of(transpose.output().readers(), [](Use use) {
+           return use.port == 0 && match<op<"Gather", default_attribute<"axis", 0>>>(use.node);
+         });
+}
 
-template <IsModel M> void fold_in_bodies(M& model) {
+/// Folding leaves these alone too, since the matrix would then be there twice. But the integers of
+/// a matrix and of its transpose are stored once.
+using shared_transpose =
+    op<"Transpose", all_of<constant, rank<2>, element<ElementType::float32, ElementType::float16>>,
+       none_of<attribute<"perm", ints<0, 1>>>,
+       one_of<input<0, where<is_outer_weight>>, where<is_tied_table>>>;
+
+/// Makes a constant of each weight that has to be rearranged from one that others read too.
+template <IsModel M> void fold_shared_weights(M& model, bool bodies) {
   // Both branches of a decoder transpose the embedding table, and one result serves them. A key
   // keeps its tensor alive.
   std::map<std::shared_ptr<const Tensor>, Tensor> transposes;
-  rewrite(
-      model.graph,
-      rules(rule<"outer-transpose", transposed_outer_matrix>([&](const auto& match, Editor& edit) {
-              const Value outer = match.root().input(0);
-              const auto [known, is_new] =
-                  transposes.try_emplace(Access::vertex(outer).details->constant);
-              known->second = is_new ? transposed(*outer.constant()) : known->second;
-              edit.replace(match.root().output(), edit.add_constant(known->second));
-            }),
-            rule<"own-weight", rearranged_outer_weight>([](const auto& match, Editor& edit) {
-              const Value outer = match.root().input(0);
-              edit.set_input(match.root(), 0, edit.add_constant(*outer.constant(), outer.name()));
-            })));
-  fold_constants(model, {}, quantizing_allowance);
+  rewrite(model.graph,
+          rules(rule<"shared-transpose", shared_transpose>([&](const auto& match, Editor& edit) {
+                  const Value matrix = match.root().input(0);
+                  const auto [known, is_new] =
+                      transposes.try_emplace(Access::vertex(matrix).details->constant);
+                  known->second = is_new ? transposed(*matrix.constant()) : known->second;
+                  edit.replace(match.root().output(), edit.add_constant(known->second));
+                }),
+                rule<"own-weight", rearranged_outer_weight>([](const auto& match, Editor& edit) {
+                  const Value outer = match.root().input(0);
+                  edit.set_input(match.root(), 0,
+                                 edit.add_constant(*outer.constant(), outer.name()));
+                })),
+          {.bodies = bodies});
+  if (bodies) {
+    fold_constants(model, {}, quantizing_allowance);
+  }
 }
-
-inline bool is_read_by_layer(Value weight) {
-  return std::ranges::any_of(weight.readers(), [](Use use) { return is_weighted_layer(use.node); });
-}
-
-/// A table that is stored as the last layer's weight. Folding leaves it alone, since it would then
-/// be there twice, but their integers are stored once.
-using transposed_head =
-    op<"Gather",
-       as<"table",
-          op<"Transpose",
-             all_of<constant, rank<2>, element<ElementType::float32>, where<is_read_by_layer>>,
-             none_of<attribute<"perm", ints<0, 1>>>>>,
-       any, default_attribute<"axis", 0>>;
 
 inline constexpr auto einsum_rule = rule<"einsum", einsum::with_weight<ElementType::float32>>(
     [](const auto& match, Editor& edit) { return einsum::write_product(edit, match.root()); });
@@ -38037,26 +38059,19 @@ template <IsModel M> void prepare(M& model) {
   using undilated = op<"AveragePool", has_attribute<"dilations">, none_of<where<is_dilated>>>;
   guard_powers(model);
   const bool bodies = has_layers_in_bodies(model.graph);
-  if (bodies) {
-    fold_in_bodies(model);
-  }
+  fold_shared_weights(model, bodies);
   rewrite(
       model.graph,
       rules(rule<"widen", half>([](const auto& match, Editor& edit) { widen(edit, match.root()); }),
             rule<"widen-einsum", half_einsum>(
                 [](const auto& match, Editor& edit) { widen(edit, match.root()); }),
-            rule<"tied-transpose", transposed_head>([](const auto& match, Editor& edit) {
-              const Node table = match["table"_c];
-              edit.replace(table.output(),
-                           edit.add_constant(transposed(*table.input(0).constant())));
-            }),
             rule<"unit-dilations", undilated>([](const auto& match, Editor& edit) {
               edit.remove_attribute(match.root(), "dilations");
             })),
       {.bodies = bodies});
   if (rewrite(model.graph, einsum_rule).total() != 0) {
     infer_shapes(model);
-    fold_in_bodies(model);
+    fold_shared_weights(model, true);
   }
   fold_scale_and_bias(model);
   rewrite(model.graph, gate_rules<M>(), {.bodies = false});
@@ -38451,19 +38466,15 @@ template <IsModel M> void finish(M& model) {
 // From the Q/DQ of the modes without samples to the operators that ONNX Runtime runs them with.
 // Left as Q/DQ, most would dequantize a whole weight on every run.
 
-#include <algorithm>
-#include <concepts>
+// ---- qfuse/targets/onnxruntime/packed_blocks.hpp
+// From the operands of a DequantizeLinear to the layout of ONNX Runtime's kernels for blocks.
+
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
 namespace qfuse::detail::onnxruntime_kernels {
-
-using namespace pattern;
 
 /// A weight as the inserter leaves it: the operands of a DQ.
 struct StoredWeight {
@@ -38479,6 +38490,89 @@ struct StoredWeight {
   std::int64_t axis;
   std::int64_t block_size;
 };
+
+/// Unsigned numbers with a row for each index that is not along `axis`, each row padded with zeros
+/// to `length` numbers. Two of 4 bits share a byte, the first in its low half.
+inline Tensor packed_rows(const Tensor& matrix, std::int64_t axis, std::int64_t length) {
+  const std::size_t bits = bit_width(matrix.element_type());
+  const auto height = static_cast<std::size_t>(matrix.shape()[0]);
+  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
+  const std::size_t rows = axis == 1 ? height : width;
+  const std::size_t row_bytes = (static_cast<std::size_t>(length) * bits + 7) / 8;
+  const unsigned offset = matrix.element_type() == ElementType::uint4 ? 0 : 1U << (bits - 1);
+  std::vector<std::uint8_t> bytes(rows * row_bytes);
+  all_in_tiles(height, width,
+               [=, in = matrix.bytes().data(), out = bytes.data()](std::size_t y, std::size_t x) {
+                 const std::size_t along = axis == 1 ? x : y;
+                 std::uint8_t* const row = out + (axis == 1 ? y : x) * row_bytes;
+                 if (bits == 8) {
+                   row[along] = static_cast<std::uint8_t>(
+                       std::to_integer<unsigned>(in[y * width + x]) ^ offset);
+                 } else {
+                   row[along / 2] |= static_cast<std::uint8_t>(
+                       (nibble_at(in, y * width + x) ^ offset) << (along % 2 * 4));
+                 }
+                 return true;
+               });
+  return {{static_cast<std::int64_t>(rows), static_cast<std::int64_t>(row_bytes)},
+          std::move(bytes)};
+}
+
+/// The same matrix with one more column, of ones.
+inline Tensor with_spare_column(const Tensor& matrix) {
+  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
+  std::vector<float> numbers;
+  for (std::size_t index = 0; const float number : matrix.to_vector<float>()) {
+    numbers.push_back(number);
+    if (++index % width == 0) {
+      numbers.push_back(1);
+    }
+  }
+  return Tensor({matrix.shape()[0], matrix.shape()[1] + 1}, std::move(numbers))
+      .cast(matrix.element_type());
+}
+
+/// A weight in the layout that MatMulNBits and GatherBlockQuantized share.
+struct PackedBlocks {
+  /// With `whole_bytes`, a row has an even number of 4-bit blocks.
+  PackedBlocks(const StoredWeight& weight, bool whole_bytes)
+      : bits(static_cast<std::int64_t>(bit_width(weight.integers.element_type()))),
+        rows(weight.integers.extent(1 - weight.axis)), depth(weight.integers.extent(weight.axis)),
+        blocks(weight.scales.extent(weight.axis)),
+        scales(weight.axis == 1 ? *weight.scales.constant()
+                                : transposed(*weight.scales.constant())) {
+    if (whole_bytes && bits == 4 && blocks % 2 != 0) {
+      ++blocks;
+      scales = with_spare_column(scales);
+    }
+    integers = packed_rows(*weight.integers.constant(), weight.axis, blocks * weight.block_size);
+    zeros = packed_rows(*weight.zeros.constant(), weight.axis, blocks);
+  }
+
+  std::int64_t bits;
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t blocks;
+  Tensor scales;
+  Tensor integers;
+  Tensor zeros;
+};
+
+} // namespace qfuse::detail::onnxruntime_kernels
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace qfuse::detail::onnxruntime_kernels {
+
+using namespace pattern;
 
 inline bool is_all_zero(Value value) {
   return std::ranges::all_of(value.constant()->bytes(),
@@ -38634,73 +38728,6 @@ inline void write_dynamic_lstm(Editor& edit, Node lstm) {
   edit.replace(lstm, edit.add_node("com.microsoft::DynamicQuantizeLSTM", inputs,
                                    lstm.output_count(), std::move(attributes)));
 }
-
-/// Unsigned numbers with a row for each index that is not along `axis`, each row padded with zeros
-/// to `length` numbers. Two of 4 bits share a byte, the first in its low half.
-inline Tensor packed_rows(const Tensor& matrix, std::int64_t axis, std::int64_t length) {
-  const std::size_t bits = bit_width(matrix.element_type());
-  const auto height = static_cast<std::size_t>(matrix.shape()[0]);
-  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
-  const std::size_t rows = axis == 1 ? height : width;
-  const std::size_t row_bytes = (static_cast<std::size_t>(length) * bits + 7) / 8;
-  const unsigned offset = matrix.element_type() == ElementType::uint4 ? 0 : 1U << (bits - 1);
-  std::vector<std::uint8_t> bytes(rows * row_bytes);
-  all_in_tiles(height, width,
-               [=, in = matrix.bytes().data(), out = bytes.data()](std::size_t y, std::size_t x) {
-                 const std::size_t along = axis == 1 ? x : y;
-                 std::uint8_t* const row = out + (axis == 1 ? y : x) * row_bytes;
-                 if (bits == 8) {
-                   row[along] = static_cast<std::uint8_t>(
-                       std::to_integer<unsigned>(in[y * width + x]) ^ offset);
-                 } else {
-                   row[along / 2] |= static_cast<std::uint8_t>(
-                       (nibble_at(in, y * width + x) ^ offset) << (along % 2 * 4));
-                 }
-                 return true;
-               });
-  return {{static_cast<std::int64_t>(rows), static_cast<std::int64_t>(row_bytes)},
-          std::move(bytes)};
-}
-
-/// The same matrix with one more column, of ones.
-inline Tensor with_spare_column(const Tensor& matrix) {
-  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
-  std::vector<float> numbers;
-  for (std::size_t index = 0; const float number : matrix.to_vector<float>()) {
-    numbers.push_back(number);
-    if (++index % width == 0) {
-      numbers.push_back(1);
-    }
-  }
-  return Tensor({matrix.shape()[0], matrix.shape()[1] + 1}, std::move(numbers))
-      .cast(matrix.element_type());
-}
-
-/// A weight in the layout that MatMulNBits and GatherBlockQuantized share.
-struct PackedBlocks {
-  /// With `whole_bytes`, a row has an even number of 4-bit blocks.
-  PackedBlocks(const StoredWeight& weight, bool whole_bytes)
-      : bits(static_cast<std::int64_t>(bit_width(weight.integers.element_type()))),
-        rows(weight.integers.extent(1 - weight.axis)), depth(weight.integers.extent(weight.axis)),
-        blocks(weight.scales.extent(weight.axis)),
-        scales(weight.axis == 1 ? *weight.scales.constant()
-                                : transposed(*weight.scales.constant())) {
-    if (whole_bytes && bits == 4 && blocks % 2 != 0) {
-      ++blocks;
-      scales = with_spare_column(scales);
-    }
-    integers = packed_rows(*weight.integers.constant(), weight.axis, blocks * weight.block_size);
-    zeros = packed_rows(*weight.zeros.constant(), weight.axis, blocks);
-  }
-
-  std::int64_t bits;
-  std::int64_t rows;
-  std::int64_t depth;
-  std::int64_t blocks;
-  Tensor scales;
-  Tensor integers;
-  Tensor zeros;
-};
 
 inline bool sums_blocks(Node layer) {
   return StoredWeight(layer.input(1)).axis == 1 - LinearLayer(layer).output_axis();
@@ -38869,7 +38896,9 @@ using product = one_of<op<"MatMul", variable, matrix>,
 inline bool has_weights(Node layer) { return layer.input(1).constant()->size() != 0; }
 
 using dynamic_product = all_of<product, in_mode<Mode::dynamic>, any_op<where<has_weights>>>;
-inline bool has_blocks(Node layer, const Planner& plan) { return !plan.stored_only(layer); }
+inline bool has_blocks(Node layer, const Planner& plan) {
+  return !plan.precision(layer).stored_only;
+}
 
 using block_product = all_of<product, in_mode<Mode::int8_weights, Mode::int4>,
                              any_op<where<has_weights>, where<has_blocks>>>;
@@ -38918,14 +38947,19 @@ inline std::int64_t block_size_for(Node node, const Planner& plan, std::int64_t 
   });
 }
 
-/// With only 16 steps, a zero point gains about 2 dB. It costs a single row 7% more time.
+/// In 4 bits, zero points gain about 0.4 dB over signed scales, and cost a single row 7% more time.
+/// A table gains 1 dB and must state them anyway, so it has them, as does a layer that shares it.
 inline Spec block_spec(Node node, const Planner& plan, Value weight, std::int64_t axis) {
-  const bool is_int4 = plan.mode(node) == Mode::int4;
-  return {.type = is_int4 ? ElementType::uint4 : ElementType::int8,
-          .symmetric = !is_int4,
-          .axis = axis,
-          .block_size = block_size_for(node, plan, weight.extent(axis)),
-          .half_scales = true};
+  Spec spec{.axis = axis,
+            .block_size = block_size_for(node, plan, weight.extent(axis)),
+            .half_scales = true};
+  if (plan.mode(node) == Mode::int4) {
+    const bool has_zero_points = plan.precision(node).zero_points || is_lookup(node) ||
+                                 !plan.analysis<TiedTables>().lookups_of(node).empty();
+    spec.type = has_zero_points ? ElementType::uint4 : ElementType::int4;
+    spec.symmetric = spec.signed_scales = !has_zero_points;
+  }
+  return spec;
 }
 
 struct QuantizeBlocks {
@@ -41051,7 +41085,8 @@ inline std::optional<GridForm> grid_form(Node layer, const Spec& spec, bool satu
                   .bounds_pairs =
                       !four_bits && spec.block_size == 0 &&
                       WeightLayout(layer, 1, spec, saturates).pairs != WeightLayout::Pairs::none,
-                  .half_scales = spec.half_scales};
+                  .half_scales = spec.half_scales,
+                  .signed_scales = spec.signed_scales};
 }
 
 /// The least scales at which a bias fits int32, with room for its correction.
@@ -41286,15 +41321,10 @@ private:
   [[nodiscard]] std::set<NodeId> with_producers(const Graph& graph,
                                                 const std::vector<ValueAt>& values) const {
     std::set<NodeId> done = done_;
-    std::vector<Value> open;
-    std::ranges::transform(values, std::back_inserter(open),
-                           [&](const ValueAt& at) { return graph[at.id]; });
-    while (!open.empty()) {
-      const Node node = open.back().producer();
-      open.pop_back();
-      if (node && done.insert(node.id()).second) {
-        std::ranges::copy(operands_of(node), std::back_inserter(open));
-      }
+    for (const ValueAt& at : values) {
+      walk_back({graph[at.id]}, [&](Value value) {
+        return value.producer() && done.insert(value.producer().id()).second;
+      });
     }
     return done;
   }
@@ -43788,9 +43818,8 @@ QFUSE_INLINE GraphPlan Planner::plan() const {
     if (!own.is_quantized()) {
       own.precision.reset();
     } else if (own.precision || mode(node) != Mode::int8) {
-      own.precision = {
-          Precision{mode(node), block_size(node), stored_only(node), has_four_bit_weights(node)},
-          own.precision ? own.precision->reason : own.inputs.begin()->second};
+      own.precision = {Planner::precision(node),
+                       own.precision ? own.precision->reason : own.inputs.begin()->second};
     }
   }
   return plan;
@@ -44343,7 +44372,7 @@ private:
     Spec spec = spec_for(plan.mode(node));
     if (is_layer && is_constant && port == 1) {
       spec = plan.spec(node, port);
-      spec.type = plan.has_four_bit_weights(node) ? ElementType::int4 : spec.type;
+      spec.type = plan.precision(node).four_bit_weights ? ElementType::int4 : spec.type;
     } else if (is_constant && (is_layer || node.is("PRelu"))) {
       spec = spec_for(Mode::int8);
     } else if (node.is("MatMul") && port == 1 && plan.mode(node) == Mode::int16) {
@@ -48925,7 +48954,6 @@ private:
 
   [[nodiscard]] double input_noise(Granularity granularity,
                                    const std::vector<float>& scales) const {
-
     const std::size_t run = granularity == Granularity::block ? block_size : depth_;
     std::vector<double> errors(depth_);
     auto share = shares_.begin();
@@ -49002,6 +49030,11 @@ using namespace pattern;
 
 using parameter = all_of<constant, element<ElementType::float32>>;
 using data = none_of<constant>;
+
+/// The share of a layer's noise that scales must get below: if they fold into constants, and if
+/// they take a Mul in every run.
+inline constexpr double worth_folding = 0.9;
+inline constexpr double worth_a_mul = 0.5;
 
 /// f(g x) = g f(x), along whichever axis the channels lie.
 using elementwise = op<"Relu|LeakyRelu|Identity">;
@@ -50193,6 +50226,7 @@ private:
     }
     return time;
   }
+
   /// A higher rung is never free, so that a node stays where it is unless its noise matters.
   static void arrange(Site& site, const Terms& terms) {
     std::vector<Form>& forms = site.forms;
@@ -50240,7 +50274,6 @@ inline bool is_plain_layer(const Draft& draft, const Site& site) {
 /// A layer that cannot be rescaled must make twice the noise of a usual one. Otherwise small layers
 /// would fall back by the dozen, for next to nothing.
 inline std::vector<bool> worth_a_move(const Draft& draft, const std::vector<Site>& sites) {
-
   std::vector<double> noises;
   for (const Site& site : sites) {
     if (is_weighted_layer(draft.scopes()[site.first()])) {
@@ -50266,6 +50299,7 @@ struct ClimbLimits {
   /// Below this, only moves that cost nothing are made.
   double least_noise = 0;
 };
+
 inline Draft climbed(const Draft& draft, Context& context, const LadderSearch::Terms& terms,
                      ClimbLimits left) {
   const LadderSearch search(draft, context, terms);
@@ -50758,7 +50792,7 @@ inline bool fold_scales(Graph& graph, const TiedTables& tables, const Space& spa
   std::vector<WeightMatrix> measured = space.readers;
   std::erase_if(measured,
                 [&](const WeightMatrix& layer) { return !moments.contains(layer.input()); });
-  const std::vector<double> scales = choose_scales(measured, moments, 0.9);
+  const std::vector<double> scales = choose_scales(measured, moments, worth_folding);
   if (scales.empty()) {
     return true;
   }
@@ -50776,7 +50810,7 @@ inline bool fold_scales(Graph& graph, const TiedTables& tables, const Space& spa
 /// Puts a Mul in front of the matrix products that read a value, if that halves their noise.
 inline void insert_scales(Graph& graph, const TiedTables& tables, const Channels& channels,
                           const std::vector<WeightMatrix>& layers, ChannelMoments& moments) {
-  const std::vector<double> scales = choose_scales(layers, moments, 0.5);
+  const std::vector<double> scales = choose_scales(layers, moments, worth_a_mul);
   if (scales.empty()) {
     return;
   }
@@ -51451,14 +51485,15 @@ private:
     const Ints blocks = !has_blocks  ? Ints()
                         : asked != 0 ? Ints{asked}
                                      : target.ladders.block_sizes;
+    // For each byte, blocks without zero points are no more accurate than larger ones with them.
     for (const std::int64_t block : blocks) {
-
       if ((!is_table && tables.lookups_of(node).empty()) || can_share_table(depth, block)) {
         const Spec spec{.type = ElementType::uint4,
                         .symmetric = false,
                         .block_size = block,
                         .half_scales = true};
-        add({Mode::int4, block}, bytes_as(spec, count, depth));
+        add({.mode = Mode::int4, .block_size = block, .zero_points = true},
+            bytes_as(spec, count, depth));
       }
     }
     for (const std::int64_t block : is_table ? Ints() : blocks) {
@@ -51619,6 +51654,7 @@ QFUSE_INLINE Step steps::integers_where_faster(double share) {
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -51642,10 +51678,10 @@ inline std::vector<double> channel_powers(const RowSample& sample) {
 }
 
 /// The scales that take each channel half of the way to the others' size, or none unless they
-/// promise to remove a tenth of the noise. That is the power of the inputs times that of the
+/// promise to leave under `worth` of the noise. That is the power of the inputs times that of the
 /// weights.
 inline std::vector<double> scales_for_blocks(const std::vector<WeightMatrix>& layers,
-                                             const std::vector<double>& powers) {
+                                             const std::vector<double>& powers, double worth) {
   std::vector<double> weights(powers.size());
   for (const WeightMatrix& layer : layers) {
     const std::span numbers = layer.weight().view<float>();
@@ -51664,7 +51700,7 @@ inline std::vector<double> scales_for_blocks(const std::vector<WeightMatrix>& la
     scaled_weights += weights[k] / (scale * scale);
   }
   const double before = all_power * std::reduce(weights.begin(), weights.end());
-  return scaled_power * scaled_weights < 0.9 * before ? scales : std::vector<double>();
+  return scaled_power * scaled_weights < worth * before ? scales : std::vector<double>();
 }
 
 inline void scale_channels(Draft& draft, Context& context, Mode mode) {
@@ -51678,12 +51714,17 @@ inline void scale_channels(Draft& draft, Context& context, Mode mode) {
   for (const Site& site : sites) {
     requests.push_back(rows_of_site(draft, site, rows));
   }
+  const std::set<NodeAt> rescalable = rescalable_layers(sites);
   std::vector<Form> forms(sites.size());
   sample_rows(draft, context, requests, most_feeds, [&](std::size_t i, const RowSample& sample) {
-    const Graph& graph = draft.scopes()[sites[i].first().path].graph;
+    const BodyPath& path = sites[i].first().path;
+    const Graph& graph = draft.scopes()[path].graph;
+    const std::vector<WeightMatrix> layers = weights_of(graph, sites[i].places.front());
+    const auto may_change = [&](Node source) { return rescalable.contains({path, source.id()}); };
     if (!sample.empty()) {
-      forms[i].scales =
-          scales_for_blocks(weights_of(graph, sites[i].places.front()), channel_powers(sample));
+      forms[i].scales = scales_for_blocks(
+          layers, channel_powers(sample),
+          free_space(graph, layers, may_change) ? equalize::worth_folding : equalize::worth_a_mul);
     }
   });
   std::map<BodyPath, Rescalings> changes;
@@ -51694,7 +51735,7 @@ inline void scale_channels(Draft& draft, Context& context, Mode mode) {
       }
     }
   }
-  take_rescalings(draft, changes, rescalable_layers(sites));
+  take_rescalings(draft, changes, rescalable);
 }
 
 } // namespace detail
@@ -52140,7 +52181,6 @@ private:
   [[nodiscard]] Taken finest_blocks() const {
     Taken taken;
     for (const SizedWeight& weight : weights_) {
-
       taken.push_back(static_cast<std::size_t>(
           std::max<std::ptrdiff_t>(std::ranges::count_if(weight.forms, has_four_bits) - 1, 0)));
     }
@@ -53501,55 +53541,13 @@ private:
 };
 
 } // namespace qfuse::detail::drawing
+// ---- qfuse/verify/related_shapes.hpp
+// Draws shapes that fit a given one.
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <limits>
-#include <map>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace qfuse::detail::drawing {
-
-/// Whether an operator is in a list such as "Add|Mul".
-inline bool is_among(std::string_view name, std::string_view list) {
-  bool found = false;
-  for_each_name(list, [&](std::string_view each) { found = found || each == name; });
-  return found;
-}
-
-using Reals = std::vector<double>;
-
-inline Reals as_reals(const Ints& numbers) { return {numbers.begin(), numbers.end()}; }
-
-inline Reals numbers_in(const Literal& literal) {
-  return literal.is_number() ? Reals{literal.number()}
-                             : Reals(literal.items.begin(), literal.items.begin() + literal.size);
-}
-
-/// The words that an attribute may be.
-inline std::string_view words_for(std::string_view op, std::string_view name) {
-  constexpr auto rows = std::to_array<std::array<std::string_view, 3>>({
-      {"", "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER"},
-      {"", "approximate", "none|tanh"},
-      {"", "nearest_mode", "round_prefer_floor|round_prefer_ceil|floor|ceil"},
-      {"Pad", "mode", "constant|reflect|edge"},
-      {"Resize|Upsample", "mode", "nearest|linear"},
-      {"Resize", "coordinate_transformation_mode", "half_pixel|asymmetric|align_corners"},
-      {"DepthToSpace", "mode", "DCR|CRD"},
-      {"BitShift", "direction", "LEFT|RIGHT"},
-      {"ScatterElements|ScatterND", "reduction", "none|add|mul"},
-      {"Einsum", "equation", "...j,jk->...k|ij,jk->ik|bij,jk->bik|ij,jk->ki"},
-  });
-  const auto row = std::ranges::find_if(rows, [&](const auto& each) {
-    return each[1] == name && (each[0].empty() || is_among(op, each[0]));
-  });
-  return row == rows.end() ? "" : (*row)[2];
-}
 
 /// A shape with as many elements as `from`.
 inline Shape regrouped(Shape from, const Dice& dice) {
@@ -53601,6 +53599,57 @@ inline Shape broadcasting(Shape other, const Dice& dice, bool is_small) {
     other.insert(other.begin(), way == 5 ? 1 : 2);
   }
   return other;
+}
+
+} // namespace qfuse::detail::drawing
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qfuse::detail::drawing {
+
+/// Whether an operator is in a list such as "Add|Mul".
+inline bool is_among(std::string_view name, std::string_view list) {
+  bool found = false;
+  for_each_name(list, [&](std::string_view each) { found = found || each == name; });
+  return found;
+}
+
+using Reals = std::vector<double>;
+
+inline Reals as_reals(const Ints& numbers) { return {numbers.begin(), numbers.end()}; }
+
+inline Reals numbers_in(const Literal& literal) {
+  return literal.is_number() ? Reals{literal.number()}
+                             : Reals(literal.items.begin(), literal.items.begin() + literal.size);
+}
+
+/// The words that an attribute may be.
+inline std::string_view words_for(std::string_view op, std::string_view name) {
+  constexpr auto rows = std::to_array<std::array<std::string_view, 3>>({
+      {"", "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER"},
+      {"", "approximate", "none|tanh"},
+      {"", "nearest_mode", "round_prefer_floor|round_prefer_ceil|floor|ceil"},
+      {"Pad", "mode", "constant|reflect|edge"},
+      {"Resize|Upsample", "mode", "nearest|linear"},
+      {"Resize", "coordinate_transformation_mode", "half_pixel|asymmetric|align_corners"},
+      {"DepthToSpace", "mode", "DCR|CRD"},
+      {"BitShift", "direction", "LEFT|RIGHT"},
+      {"ScatterElements|ScatterND", "reduction", "none|add|mul"},
+      {"Einsum", "equation", "...j,jk->...k|ij,jk->ik|bij,jk->bik|ij,jk->ki"},
+  });
+  const auto row = std::ranges::find_if(rows, [&](const auto& each) {
+    return each[1] == name && (each[0].empty() || is_among(op, each[0]));
+  });
+  return row == rows.end() ? "" : (*row)[2];
 }
 
 class Parameters {

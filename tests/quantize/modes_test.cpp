@@ -93,7 +93,7 @@ TEST_CASE("a plan can bring the numbers of a weight") {
   const Model wanted = same.finish({same.op("MatMul", {x, halves})});
   check_same(wanted, result_with(Mode::int4, 5, 2, 3), 30, true);
   check_same(wanted, result_with(Mode::dynamic, 2, 2, 0), 30, true);
-  CHECK_THROWS_WITH_AS(result_with(Mode::int4, 16, 2, 0), doctest::Contains("type"), OptionError);
+  CHECK_THROWS_WITH_AS(result_with(Mode::int4, 8, 2, 0), doctest::Contains("type"), OptionError);
   CHECK_THROWS_WITH_AS(result_with(Mode::int4, 5, 3, 0), doctest::Contains("shape"), OptionError);
   CHECK_THROWS_WITH_AS(result_with(Mode::dynamic, 100, 2, 0), doctest::Contains("saturate"),
                        OptionError);

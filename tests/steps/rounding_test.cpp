@@ -13,6 +13,7 @@
 namespace qfuse::testing::rounding_test {
 
 constexpr GridForm four_bits{.lowest = 0, .highest = 15, .symmetric = false, .block = 16};
+constexpr GridForm signed_bits{.lowest = -8, .highest = 7, .block = 16, .signed_scales = true};
 
 Matrix random_matrix(std::mt19937& random, std::int64_t height, std::int64_t width) {
   return {static_cast<std::size_t>(width), noise(random, {height, width}).to_vector<float>()};
@@ -52,7 +53,7 @@ TEST_CASE("GPTQ lowers the error on other rows, and keeps neighbours from satura
   const detail::InputRows inputs(correlated(random, 200, 40), 200);
   const Matrix unseen = correlated(random, 50, 40);
   const Matrix weights = random_matrix(random, 40, 12);
-  for (const GridForm form : {four_bits, GridForm{.bounds_pairs = true}}) {
+  for (const GridForm form : {four_bits, signed_bits, GridForm{.bounds_pairs = true}}) {
     const WeightGrid unrounded(weights, form, inputs.power());
     const WeightGrid grid = inputs.round(weights, unrounded, gptq());
     CHECK(3 * error_on(unseen, weights, grid, form.block) <
@@ -63,6 +64,21 @@ TEST_CASE("GPTQ lowers the error on other rows, and keeps neighbours from satura
     }
     CHECK(most <= 128);
   }
+}
+
+TEST_CASE("signed scales lose less than positive ones, and give a weight and its negative alike") {
+  std::mt19937 random(3);
+  const Matrix rows = random_matrix(random, 200, 64);
+  const detail::InputRows inputs(rows, 200);
+  const auto rounded = [&](const Matrix& weights, const GridForm& form) {
+    return inputs.round(weights, WeightGrid(weights, form), {});
+  };
+  Matrix weights = random_matrix(random, 64, 32);
+  const WeightGrid grid = rounded(weights, signed_bits);
+  const WeightGrid positive = rounded(weights, {.lowest = -8, .highest = 7, .block = 16});
+  CHECK(error_on(rows, weights, grid, 16) < error_on(rows, weights, positive, 16));
+  std::ranges::transform(weights.numbers, weights.numbers.begin(), std::negate());
+  CHECK(rounded(weights, signed_bits).integers() == grid.integers());
 }
 
 TEST_CASE("the range clips a large weight only if its input is quiet") {

@@ -92,6 +92,24 @@ TEST_CASE("block sizes") {
   CHECK_THROWS_AS(block_of(Mode::dynamic, 32), OptionError);
 }
 
+TEST_CASE("4-bit blocks have zero points only for a size, and hold their peak of either sign") {
+  Net n;
+  Floats numbers(64 * 64);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    // Eighths of a peak that is 1 in even columns and -1 in odd ones. The first column is empty.
+    const auto eighths = static_cast<float>(8 - static_cast<int>(i / 64 % 16));
+    numbers[i] = i % 64 == 0 ? 0 : eighths / (i % 2 == 0 ? 8.0F : -8.0F);
+  }
+  const Model model =
+      n.finish({n.op("MatMul", {n.input({4, 64}), n.constant({{64, 64}, numbers})})});
+  const Model named = checked(model, {.mode = Mode::int4}).model;
+  CHECK(node_named(named, "MatMul1").input_count() == 3);
+  check_same(model, named, 35, true);
+  const Model sized = quantize(model, QuantizeOptions{.size = saved_size(named) + 400}).model;
+  CHECK(node_named(sized, "MatMul1").attribute<std::int64_t>("bits", 0) == 4);
+  CHECK(node_named(sized, "MatMul1").input_count() == 4);
+}
+
 TEST_CASE("layers without a kernel store 8-bit weights that the runtime unpacks once") {
   Net n;
   const Value x = n.conv(n.input());

@@ -176,6 +176,10 @@ private:
       require(spec.axis && axis >= -value.rank() && axis < value.rank() && spec.block_size >= 0,
               "its spec needs one of its axes, and a block size that is not negative");
     }
+    require(!spec.signed_scales ||
+                (spec.symmetric && spec.block_size != 0 &&
+                 (spec.type == ElementType::int4 || spec.type == ElementType::int8)),
+            "signed scales are for symmetric blocks of int4 or int8");
     if (spec.source != calibrated || !spec.symmetric) {
       require(spec.source != derived, "only a layer's bias can have a derived scale");
       require(spec.symmetric || spec.type != ElementType::float8e4m3fn, "float8 is symmetric");

@@ -47,9 +47,11 @@ inline QuantizedWeight as_given(const Decided<Integers>& given, Value weight, co
   };
   require(std::ranges::all_of(numbers, fits) && std::ranges::all_of(zeros, fits),
           "do not fit the type of its spec");
-  require(
-      std::ranges::all_of(given.choice.scales, [](float s) { return std::isfinite(s) && s > 0; }),
-      "have a scale that is not positive and finite");
+  const auto is_scale = [&](float scale) {
+    return std::isfinite(scale) && (spec.signed_scales ? scale != 0 : scale > 0);
+  };
+  require(std::ranges::all_of(given.choice.scales, is_scale),
+          "have a scale that is not positive and finite");
   if (spec.type == ElementType::int8 && spec.block_size == 0) {
     require(std::ranges::all_of(channel_maxima(numbers, layout), [](float n) { return n <= 128; }),
             "would saturate without VNNI: two neighbours along the summed axis exceed 128");

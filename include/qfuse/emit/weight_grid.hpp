@@ -21,8 +21,9 @@ struct GridForm {
   std::size_t block = 0;
   /// Two neighbours in a column must sum to 128 at most, or x86 without VNNI would saturate.
   bool bounds_pairs = false;
-  /// As in `Spec`.
+  /// These two are as in `Spec`.
   bool half_scales = false;
+  bool signed_scales = false;
 };
 
 /// For a weight with a row for each input channel and a column for each output channel.
@@ -103,6 +104,10 @@ private:
       const float zero = (form_.highest + form_.lowest - share * (high + low) / scale) / 2;
       return {scale, nearest(zero, 0, 0)};
     }
+    if (form_.signed_scales) {
+      const float size = stored(share * std::max(-low, high) / -form_.lowest);
+      return {high > -low ? -size : size, 0};
+    }
     return {stored(share * std::max(high / form_.highest, low / form_.lowest)), 0};
   }
 
@@ -125,6 +130,8 @@ private:
                  std::span<const float> power) {
     // With more levels, a clipped weight costs as much as more roundings do.
     const int trials = form_.highest - form_.lowest < 16 ? 8 : 3;
+    // A signed scale clips the other end, which has one level less, unless the range is wider.
+    const float widest = form_.signed_scales ? -form_.lowest / form_.highest : 1;
     const std::vector<Extremes> ranges = extremes(weights, first, end);
     const std::size_t start = scales_.size();
     scales_.resize(start + width_);
@@ -133,7 +140,7 @@ private:
     std::vector<Step> steps(width_);
     for (int trial = 0; trial < trials; ++trial) {
       for (std::size_t i = 0; i < width_; ++i) {
-        steps[i] = step_for(ranges[i], 1 - 0.04F * static_cast<float>(trial));
+        steps[i] = step_for(ranges[i], widest - 0.04F * static_cast<float>(trial));
       }
       std::vector<float> errors(width_);
       std::vector<float> previous(width_);

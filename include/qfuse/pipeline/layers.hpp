@@ -34,7 +34,8 @@ inline std::optional<GridForm> grid_form(Node layer, const Spec& spec, bool satu
                   .bounds_pairs =
                       !four_bits && spec.block_size == 0 &&
                       WeightLayout(layer, 1, spec, saturates).pairs != WeightLayout::Pairs::none,
-                  .half_scales = spec.half_scales};
+                  .half_scales = spec.half_scales,
+                  .signed_scales = spec.signed_scales};
 }
 
 /// The least scales at which a bias fits int32, with room for its correction.

@@ -49,6 +49,7 @@ inline Levels levels_of(ElementType type) {
 inline std::string to_text(const Spec& spec) {
   std::string text = to_string(spec.type) + (spec.symmetric ? ", symmetric" : ", asymmetric");
   text += spec.power_of_two ? ", power of two" : "";
+  text += spec.signed_scales ? ", signed scales" : "";
   text += spec.block_size != 0 ? ", blocks of " + std::to_string(spec.block_size) : "";
   text += spec.axis ? ", along axis " + std::to_string(*spec.axis) : "";
   switch (spec.source) {
@@ -104,6 +105,10 @@ inline Affine affine_for(Range range, const Spec& spec, ElementType real, double
   const Levels levels = levels_of(spec.type);
   const double low = std::min(range.min, 0.0F);
   const double high = std::max(range.max, 0.0F);
+  if (spec.signed_scales && high > low) {
+    const float size = storable_scale(std::max(-low, high) / -levels.lowest, spec, real);
+    return {high > -low ? -size : size, 0};
+  }
   const double step = (spec.symmetric ? 2 * std::max(-low, high) : high - low) / steps_of(spec);
   const float scale = step == 0 ? 1 : storable_scale(std::max(step, least_scale), spec, real);
   const double zero = spec.symmetric

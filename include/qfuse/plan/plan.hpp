@@ -52,6 +52,8 @@ struct Precision {
   bool stored_only = false;
   /// In a mode with static activations, the weights have 4 bits and not 8.
   bool four_bit_weights = false;
+  /// In `Mode::int4`, blocks have zero points if the target has a kernel for those.
+  bool zero_points = false;
 
   friend bool operator==(const Precision&, const Precision&) = default;
 };

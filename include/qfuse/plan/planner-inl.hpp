@@ -221,9 +221,8 @@ QFUSE_INLINE GraphPlan Planner::plan() const {
     if (!own.is_quantized()) {
       own.precision.reset();
     } else if (own.precision || mode(node) != Mode::int8) {
-      own.precision = {
-          Precision{mode(node), block_size(node), stored_only(node), has_four_bit_weights(node)},
-          own.precision ? own.precision->reason : own.inputs.begin()->second};
+      own.precision = {Planner::precision(node),
+                       own.precision ? own.precision->reason : own.inputs.begin()->second};
     }
   }
   return plan;

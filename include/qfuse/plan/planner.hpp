@@ -79,10 +79,11 @@ public:
   /// The mode that a node is to be in. It is never `automatic`, which starts from `int8`.
   [[nodiscard]] Mode mode(Node node) const { return notes(node).mode; }
 
-  /// Whether a node's weights are only to be stored as integers, while it computes in float.
-  [[nodiscard]] bool stored_only(Node node) const { return notes(node).stored_only; }
-  /// As in `Precision`.
-  [[nodiscard]] bool has_four_bit_weights(Node node) const { return notes(node).four_bit_weights; }
+  /// All that is asked of a node, with its mode and its block size.
+  [[nodiscard]] Precision precision(Node node) const {
+    const Notes& own = notes(node);
+    return {own.mode, own.block_size, own.stored_only, own.four_bit_weights, own.zero_points};
+  }
   /// The block size that was asked for a node's weight, or 0.
   [[nodiscard]] std::int64_t block_size(Node node) const { return notes(node).block_size; }
 
@@ -176,6 +177,7 @@ private:
     Mode mode = Mode::int8;
     bool stored_only = false;
     bool four_bit_weights = false;
+    bool zero_points = false;
   };
 
   /// An entry of the log, from whose end a declined rule's decisions are easily taken back.
@@ -311,6 +313,7 @@ struct PlannerAccess {
     notes.block_size = static_cast<std::int32_t>(precision.block_size);
     notes.stored_only = precision.stored_only;
     notes.four_bit_weights = precision.four_bit_weights;
+    notes.zero_points = precision.zero_points;
   }
 
   /// The same for one node, with a reason that the plan keeps if the node ends in that mode.

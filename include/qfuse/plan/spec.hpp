@@ -36,6 +36,9 @@ struct Spec {
   /// Scales are rounded up to numbers that float16 holds, so that a target may store them so. One
   /// that this would make much coarser stays as it is.
   bool half_scales = false;
+  /// For symmetric blocks of int4 or int8. The largest number of a block becomes the type's lowest,
+  /// which a positive scale would leave unused. So a scale may be negative.
+  bool signed_scales = false;
 
   friend bool operator==(const Spec&, const Spec&) = default;
 };

@@ -20,7 +20,6 @@ inline bool is_plain_layer(const Draft& draft, const Site& site) {
 /// A layer that cannot be rescaled must make twice the noise of a usual one. Otherwise small layers
 /// would fall back by the dozen, for next to nothing.
 inline std::vector<bool> worth_a_move(const Draft& draft, const std::vector<Site>& sites) {
-
   std::vector<double> noises;
   for (const Site& site : sites) {
     if (is_weighted_layer(draft.scopes()[site.first()])) {
@@ -46,6 +45,7 @@ struct ClimbLimits {
   /// Below this, only moves that cost nothing are made.
   double least_noise = 0;
 };
+
 inline Draft climbed(const Draft& draft, Context& context, const LadderSearch::Terms& terms,
                      ClimbLimits left) {
   const LadderSearch search(draft, context, terms);

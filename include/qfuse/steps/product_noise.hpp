@@ -220,7 +220,6 @@ private:
 
   [[nodiscard]] double input_noise(Granularity granularity,
                                    const std::vector<float>& scales) const {
-
     const std::size_t run = granularity == Granularity::block ? block_size : depth_;
     std::vector<double> errors(depth_);
     auto share = shares_.begin();

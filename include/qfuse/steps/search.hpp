@@ -131,6 +131,7 @@ private:
     }
     return time;
   }
+
   /// A higher rung is never free, so that a node stays where it is unless its noise matters.
   static void arrange(Site& site, const Terms& terms) {
     std::vector<Form>& forms = site.forms;

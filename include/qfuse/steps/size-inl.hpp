@@ -103,7 +103,6 @@ private:
   [[nodiscard]] Taken finest_blocks() const {
     Taken taken;
     for (const SizedWeight& weight : weights_) {
-
       taken.push_back(static_cast<std::size_t>(
           std::max<std::ptrdiff_t>(std::ranges::count_if(weight.forms, has_four_bits) - 1, 0)));
     }

@@ -95,14 +95,15 @@ private:
     const Ints blocks = !has_blocks  ? Ints()
                         : asked != 0 ? Ints{asked}
                                      : target.ladders.block_sizes;
+    // For each byte, blocks without zero points are no more accurate than larger ones with them.
     for (const std::int64_t block : blocks) {
-
       if ((!is_table && tables.lookups_of(node).empty()) || can_share_table(depth, block)) {
         const Spec spec{.type = ElementType::uint4,
                         .symmetric = false,
                         .block_size = block,
                         .half_scales = true};
-        add({Mode::int4, block}, bytes_as(spec, count, depth));
+        add({.mode = Mode::int4, .block_size = block, .zero_points = true},
+            bytes_as(spec, count, depth));
       }
     }
     for (const std::int64_t block : is_table ? Ints() : blocks) {

@@ -3845,7 +3845,10 @@ bool change_bodies(Transaction& edit, Node owner, const Change& change) {
 // Replaces a node by a copy of the graph that it runs: a branch, or a function's body.
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <iterator>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -3859,6 +3862,18 @@ inline std::vector<Value> operands_of(Node node) {
     operands.push_back(Access::value(graph, graph.operand(Access::id(node), port)));
   }
   return operands;
+}
+
+/// Visits some values, and once each those from which they follow. It goes no further back from a
+/// value for which `visit` returns false.
+template <std::predicate<Value> Visit> void walk_back(std::vector<Value> open, const Visit& visit) {
+  for (std::set<ValueId> seen; !open.empty();) {
+    const Value value = open.back();
+    open.pop_back();
+    if (value && seen.insert(value.id()).second && visit(value) && value.producer()) {
+      std::ranges::copy(operands_of(value.producer()), std::back_inserter(open));
+    }
+  }
 }
 
 /// Adds a copy of another graph's node, with its bodies, its names and its types.
@@ -5696,6 +5711,14 @@ inline bool is_named_as_state(const std::string& input) {
   };
   return std::ranges::any_of(words_of(input), is_telling) &&
          input.find("hidden_states") == std::string::npos;
+}
+
+/// Keys and values for another model to read, as a model for prompts alone gives them.
+inline bool is_named_as_cache(const std::string& output) {
+  const std::vector<std::string> words = words_of(output);
+  const auto has = [&](std::string_view word) { return std::ranges::count(words, word) != 0; };
+  return has("cache") || has("caches") || has("kvcache") || (has("past") && has("key")) ||
+         (!words.empty() && (words.front() == "present" || words.front() == "presents"));
 }
 
 inline bool could_feed(Value output, Value input) {

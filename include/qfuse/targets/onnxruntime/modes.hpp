@@ -26,7 +26,9 @@ using product = one_of<op<"MatMul", variable, matrix>,
 inline bool has_weights(Node layer) { return layer.input(1).constant()->size() != 0; }
 
 using dynamic_product = all_of<product, in_mode<Mode::dynamic>, any_op<where<has_weights>>>;
-inline bool has_blocks(Node layer, const Planner& plan) { return !plan.stored_only(layer); }
+inline bool has_blocks(Node layer, const Planner& plan) {
+  return !plan.precision(layer).stored_only;
+}
 
 using block_product = all_of<product, in_mode<Mode::int8_weights, Mode::int4>,
                              any_op<where<has_weights>, where<has_blocks>>>;
@@ -75,14 +77,19 @@ inline std::int64_t block_size_for(Node node, const Planner& plan, std::int64_t 
   });
 }
 
-/// With only 16 steps, a zero point gains about 2 dB. It costs a single row 7% more time.
+/// In 4 bits, zero points gain about 0.4 dB over signed scales, and cost a single row 7% more time.
+/// A table gains 1 dB and must state them anyway, so it has them, as does a layer that shares it.
 inline Spec block_spec(Node node, const Planner& plan, Value weight, std::int64_t axis) {
-  const bool is_int4 = plan.mode(node) == Mode::int4;
-  return {.type = is_int4 ? ElementType::uint4 : ElementType::int8,
-          .symmetric = !is_int4,
-          .axis = axis,
-          .block_size = block_size_for(node, plan, weight.extent(axis)),
-          .half_scales = true};
+  Spec spec{.axis = axis,
+            .block_size = block_size_for(node, plan, weight.extent(axis)),
+            .half_scales = true};
+  if (plan.mode(node) == Mode::int4) {
+    const bool has_zero_points = plan.precision(node).zero_points || is_lookup(node) ||
+                                 !plan.analysis<TiedTables>().lookups_of(node).empty();
+    spec.type = has_zero_points ? ElementType::uint4 : ElementType::int4;
+    spec.symmetric = spec.signed_scales = !has_zero_points;
+  }
+  return spec;
 }
 
 struct QuantizeBlocks {

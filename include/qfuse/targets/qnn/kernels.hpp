@@ -119,7 +119,7 @@ private:
     Spec spec = spec_for(plan.mode(node));
     if (is_layer && is_constant && port == 1) {
       spec = plan.spec(node, port);
-      spec.type = plan.has_four_bit_weights(node) ? ElementType::int4 : spec.type;
+      spec.type = plan.precision(node).four_bit_weights ? ElementType::int4 : spec.type;
     } else if (is_constant && (is_layer || node.is("PRelu"))) {
       spec = spec_for(Mode::int8);
     } else if (node.is("MatMul") && port == 1 && plan.mode(node) == Mode::int16) {
