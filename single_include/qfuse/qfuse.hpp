@@ -24415,8 +24415,10 @@ inline bool is_named_as_state(const std::string& input) {
 /// Keys and values for another model to read, as a model for prompts alone gives them.
 inline bool is_named_as_cache(const std::string& output) {
   const std::vector<std::string> words = words_of(output);
-  const auto has = [&](std::string_view word) { return std::ranges::count(words, word) != 0; };
-  return has("cache") || has("caches") || has("kvcache") || (has("past") && has("key")) ||
+  const auto is_telling = [](const std::string& word) {
+    return word.starts_with("cache") || word.ends_with("cache");
+  };
+  return std::ranges::any_of(words, is_telling) || output.find("past_key") != std::string::npos ||
          (!words.empty() && (words.front() == "present" || words.front() == "presents"));
 }
 

@@ -99,15 +99,17 @@ TEST_CASE("a cache does not count, nor does an output that the user leaves out")
   CHECK(quantize(model, runtime, feeds, options).kept_float.empty());
 
   options.judged_outputs.clear();
-  edit_graph(model.graph,
-             [&](Editor& edit) { edit.rename(model.graph.outputs().back(), "present.0.key"); });
-  const Calibrated result = quantize(model, runtime, feeds, options);
-  CHECK(result.kept_float.empty());
-  CHECK(result.check->outputs.size() == 1);
-
-  for (const char* name : {"presentation", "uncached_score"}) {
+  const auto result_with = [&](const char* name) {
     edit_graph(model.graph, [&](Editor& edit) { edit.rename(model.graph.outputs().back(), name); });
-    CHECK_FALSE(quantize(model, runtime, feeds, options).kept_float.empty());
+    return quantize(model, runtime, feeds, options);
+  };
+  for (const char* name : {"present.0.key", "new_cached_key_0", "KVCache"}) {
+    const Calibrated result = result_with(name);
+    CHECK(result.kept_float.empty());
+    CHECK(result.check->outputs.size() == 1);
+  }
+  for (const char* name : {"presentation", "uncached_score"}) {
+    CHECK_FALSE(result_with(name).kept_float.empty());
   }
 }
 
