@@ -237,6 +237,32 @@ TEST_CASE("the result is calibrated, and keeps to the accuracy floor") {
   CHECK(held.quantized_layers > 0);
 }
 
+TEST_CASE("by default no placement that ruins the model wins, nor one that a state records") {
+  // The first row is so large that one scale rounds the others away.
+  Net net;
+  Floats sizes(8, 1);
+  sizes[0] = 1e4F;
+  const Value scales = net.constant({{8, 1}, sizes});
+  const Value rows = net.op("Mul", {net.linear(net.input({8, 32})), scales});
+  const Model model = net.finish({net.linear(net.relu(net.op("Div", {net.linear(rows), scales})))});
+  const std::vector<Feed> feeds = random_feeds(model, 12);
+  const Cost fewer_floats = [](const Model& trial) {
+    return 40.0 - static_cast<double>(count(trial, "DequantizeLinear"));
+  };
+  std::optional<TuningState> state;
+  SearchOptions search{.schemes_per_pattern = 4};
+  search.checkpoint = [&](const TuningState& now) { state = now; };
+  const auto db_with = [&](const QuantizeOptions& options) {
+    const Tuned result = autotune(model, OnnxRuntime(), feeds, fewer_floats, options, search);
+    CHECK(result.quantized_layers > 0);
+    return sqnr_db(model, result.model, feeds, true);
+  };
+  CHECK(db_with({}) > 10);
+  CHECK(db_with({.min_sqnr = no_floor}) < 10);
+  search.state = state;
+  CHECK(db_with({}) > 10);
+}
+
 TEST_CASE("by default the runner is the benchmark") {
   const Model model = blocks(1);
   const Tuned result = autotune(model, OnnxRuntime(), random_feeds(model), {},

@@ -40,7 +40,6 @@ inline QuantizeOptions for_tuning(QuantizeOptions options) {
   for (const PlanOptions::NodeMode& entry : options.plan.node_modes) {
     require_static(entry.mode);
   }
-  options.min_sqnr = options.min_sqnr.value_or(no_floor);
   options.pipeline = Pipeline().add(steps::calibrate());
   return options;
 }
@@ -78,7 +77,7 @@ QFUSE_INLINE Tuned tune(const Model& model, const Given& given, AnyBenchmark ben
     contest.is_accurate = [&](const Plan& plan) {
       return context.score(draft_of(plan), *floor) >= *floor;
     };
-    contest.accuracy_terms = accuracy_terms(*floor, draft.ranges());
+    contest.accuracy_terms = options.min_sqnr ? accuracy_terms(*floor, draft.ranges()) : 0;
   }
 
   SearchResult found = std::move(search).run(contest);

@@ -79,7 +79,8 @@ struct Contest {
   AnyBenchmark benchmark;
   /// Whether a plan's model meets the accuracy floor. Empty if there is none.
   std::function<bool(const Plan&)> is_accurate{};
-  /// A digest of all that `is_accurate` depends on, since its verdicts are recorded.
+  /// A digest of all that `is_accurate` depends on, which is then asked before a plan is timed, and
+  /// recorded. With 0, for a floor that few plans miss, only a winner is asked, and anew each time.
   std::uint64_t accuracy_terms = 0;
   Progress progress{};
 };
@@ -121,17 +122,14 @@ public:
 
   /// Times two placements against each other, unless that trial is recorded under this `purpose`.
   Trial meet(std::string_view purpose, const Candidate& challenger, const Candidate& rival) {
-    return recorded(purpose, challenger, rival, [&] {
-      try {
-        return hold(challenger, rival);
-      } catch (const RunError& error) {
-        return failed(error);
-      } catch (const DataError& error) {
-        return failed(error);
-      } catch (const ModelError& error) {
-        return failed(error);
-      }
+    const Trial timed = recorded(purpose, challenger, rival, [&] {
+      return or_failed([&] { return hold(challenger, rival); });
     });
+    if (contest_->accuracy_terms != 0 || timed.verdict != Trial::Verdict::faster) {
+      return timed;
+    }
+    return or_failed(
+        [&] { return misses_floor(challenger) ? Trial{{}, Trial::Verdict::inaccurate} : timed; });
   }
 
   /// Makes the next trial reopen its rival, since a session's speed depends on where its memory
@@ -166,9 +164,25 @@ private:
     return trial;
   }
 
+  [[nodiscard]] bool misses_floor(const Candidate& candidate) const {
+    return contest_->is_accurate && quantizes_anything(candidate.plan) &&
+           !contest_->is_accurate(candidate.plan);
+  }
+
+  Trial or_failed(const std::function<Trial()>& attempt) {
+    try {
+      return attempt();
+    } catch (const RunError& error) {
+      return failed(error);
+    } catch (const DataError& error) {
+      return failed(error);
+    } catch (const ModelError& error) {
+      return failed(error);
+    }
+  }
+
   Trial hold(const Candidate& challenger, const Candidate& rival) {
-    if (contest_->is_accurate && quantizes_anything(challenger.plan) &&
-        !contest_->is_accurate(challenger.plan)) {
+    if (contest_->accuracy_terms != 0 && misses_floor(challenger)) {
       return {{}, Trial::Verdict::inaccurate};
     }
     const Model model = contest_->build(challenger.plan);
