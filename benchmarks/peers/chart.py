@@ -1,4 +1,4 @@
-"""Draw the README's chart from the results that speed.py left in its work folder."""
+"""Draw the chart of docs/figures.md from the results that speed.py left in its work folder."""
 
 import argparse
 import json

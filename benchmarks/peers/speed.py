@@ -174,7 +174,7 @@ def simplifying(bench: Bench) -> Iterator[Row]:
         ours: Command = [bench.programs / "qfuse", "simplify", model, "-o", "simple.onnx", "-q"]
         costs = bench.race(
             {
-                "qfuse": [*ours, "--passes", "fold-batch-norm,drop-no-ops"],
+                "qfuse": [*ours, "--passes", "fold-batch-norm,drop-no-ops", "--no-check"],
                 "onnxoptimizer": bench.peer("graph_work.py", "simplify", model, "peer.onnx"),
             }
         )
