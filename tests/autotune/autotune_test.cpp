@@ -249,7 +249,7 @@ TEST_CASE("by default no placement that ruins the model wins, nor one that a sta
   const Cost fewer_floats = [](const Model& trial) {
     return 40.0 - static_cast<double>(count(trial, "DequantizeLinear"));
   };
-  std::optional<TuningState> state;
+  TuningState state;
   SearchOptions search{.schemes_per_pattern = 4};
   search.checkpoint = [&](const TuningState& now) { state = now; };
   const auto db_with = [&](const QuantizeOptions& options) {
