@@ -25981,9 +25981,8 @@ public:
 
   /// Times two placements against each other, unless that trial is recorded under this `purpose`.
   Trial meet(std::string_view purpose, const Candidate& challenger, const Candidate& rival) {
-    const Trial timed = recorded(purpose, challenger, rival, [&] {
-      return or_failed([&] { return hold(challenger, rival); });
-    });
+    Trial timed = recorded(purpose, challenger, rival,
+                           [&] { return or_failed([&] { return hold(challenger, rival); }); });
     if (contest_->accuracy_terms != 0 || timed.verdict != Trial::Verdict::faster) {
       return timed;
     }
